@@ -1,0 +1,58 @@
+// Package message is the message and its encoding.
+//
+// A message's content is stored in AMQP 1.0's encoding whichever way it
+// arrived, so what an AMQP client sent is forwarded byte for byte, and nothing
+// is stored twice. Storage looks only at Meta.
+package message
+
+// MaxPriority is the highest priority; the lowest is 0.
+const MaxPriority = 9
+
+// DefaultPriority in a message being put stands for the queue's DEFPRTY.
+const DefaultPriority = 0xff
+
+// Persistence says whether a message survives a restart.
+type Persistence uint8
+
+// A message that has been put is either Persistent or NonPersistent.
+const (
+	AsQueue Persistence = iota // follow the queue's DEFPSIST
+	Persistent
+	NonPersistent
+)
+
+// Meta is what queues need to know about a message without decoding it.
+// Times are Unix milliseconds, and 0 means none.
+type Meta struct {
+	PutTime   int64
+	Expiry    int64
+	DeliverAt int64
+	// Hashes of the message, correlation and group id (see Hash); 0 if absent.
+	IDHash, CorrelationHash, GroupHash uint32
+	// BodySize is the application's payload in bytes, which MAXMSGL limits.
+	BodySize    uint32
+	Priority    uint8
+	Persistence Persistence
+}
+
+// Message is a message as queues hold it.
+type Message struct {
+	Meta
+	// Content is these AMQP sections, each optional: message annotations,
+	// properties, application properties, body, footer. It is never changed once
+	// the message has been put, so it can be shared.
+	Content []byte
+}
+
+// Hash is the stored hash of an id in its text form: 32-bit FNV-1a, with 0 kept
+// for the empty id. It is part of the on-disk format.
+func Hash[T string | []byte](id T) uint32 {
+	if len(id) == 0 {
+		return 0
+	}
+	h := uint32(2166136261)
+	for i := range len(id) {
+		h = (h ^ uint32(id[i])) * 16777619
+	}
+	return max(h, 1)
+}

@@ -1,0 +1,41 @@
+// Package object describes what a queue manager can have defined, and holds the
+// one table of attributes.
+package object
+
+// Kind is a type of object. The numbers are part of the on-disk format.
+type Kind uint8
+
+// The kinds of object.
+const (
+	QMgr Kind = iota + 1
+	QLocal
+	QAlias
+	QModel
+	Topic
+	Sub
+)
+
+// Namespace is the kind among whose names an object's must be unique: all
+// kinds of queue share one.
+func (k Kind) Namespace() Kind {
+	if k == QAlias || k == QModel {
+		return QLocal
+	}
+	return k
+}
+
+// ID identifies an object. It is never reused, even after a delete.
+type ID uint64
+
+// Def is an object's definition. It is never changed once the queue manager has
+// it; an ALTER makes a new one with the same ID.
+type Def struct {
+	ID   ID
+	Kind Kind
+	Name string
+	// Unix milliseconds.
+	Created, Altered int64
+	// Attrs holds, by MQSC keyword and in MQSC's spelling, the attributes that
+	// differ from the table's defaults. A default therefore never changes.
+	Attrs map[string]string
+}

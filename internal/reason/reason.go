@@ -1,0 +1,131 @@
+// Package reason holds IBM MQ's reason codes, and the error that carries one.
+package reason
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Code is a reason code. It is an error itself, so that
+// errors.Is(err, reason.QueueFull) works on any Error with that code.
+type Code int
+
+// The codes that keelq answers with.
+const (
+	AliasBaseTypeError   Code = 2001
+	BackedOut            Code = 2003
+	ConnectionBroken     Code = 2009
+	ExpiryError          Code = 2013
+	GetInhibited         Code = 2016
+	HandleNotAvailable   Code = 2017
+	HandleError          Code = 2019
+	SyncpointLimit       Code = 2024
+	MessageError         Code = 2026
+	MessageTooBigForQ    Code = 2030
+	MessageTooBigForQMgr Code = 2031
+	NoMessage            Code = 2033
+	NotAuthorized        Code = 2035
+	ObjectInUse          Code = 2042
+	ObjectTypeError      Code = 2043
+	OptionsError         Code = 2046
+	PriorityError        Code = 2050
+	PutInhibited         Code = 2051
+	QueueDeleted         Code = 2052
+	QueueFull            Code = 2053
+	QueueNotEmpty        Code = 2055
+	QueueSpace           Code = 2056
+	QMgrNameError        Code = 2058
+	QMgrNotAvailable     Code = 2059
+	SyncpointUnavailable Code = 2072
+	UnknownAliasBase     Code = 2082
+	UnknownObject        Code = 2085
+	ObjectExists         Code = 2100
+	ObjectDamaged        Code = 2101
+	ResourceProblem      Code = 2102
+	OutcomeUnknown       Code = 2124
+	ObjectNameError      Code = 2152
+	Quiescing            Code = 2161
+	Stopping             Code = 2162
+	NotSupported         Code = 2298
+	TopicStringError     Code = 2425
+	NoSubscription       Code = 2428
+	SubscriptionInUse    Code = 2429
+	SelectorSyntax       Code = 2459
+	PropertyTypeError    Code = 2473
+)
+
+var names = map[Code]string{
+	AliasBaseTypeError:   "ALIAS_BASE_Q_TYPE_ERROR",
+	BackedOut:            "BACKED_OUT",
+	ConnectionBroken:     "CONNECTION_BROKEN",
+	ExpiryError:          "EXPIRY_ERROR",
+	GetInhibited:         "GET_INHIBITED",
+	HandleNotAvailable:   "HANDLE_NOT_AVAILABLE",
+	HandleError:          "HOBJ_ERROR",
+	SyncpointLimit:       "SYNCPOINT_LIMIT_REACHED",
+	MessageError:         "MD_ERROR",
+	MessageTooBigForQ:    "MSG_TOO_BIG_FOR_Q",
+	MessageTooBigForQMgr: "MSG_TOO_BIG_FOR_Q_MGR",
+	NoMessage:            "NO_MSG_AVAILABLE",
+	NotAuthorized:        "NOT_AUTHORIZED",
+	ObjectInUse:          "OBJECT_IN_USE",
+	ObjectTypeError:      "OBJECT_TYPE_ERROR",
+	OptionsError:         "OPTIONS_ERROR",
+	PriorityError:        "PRIORITY_ERROR",
+	PutInhibited:         "PUT_INHIBITED",
+	QueueDeleted:         "Q_DELETED",
+	QueueFull:            "Q_FULL",
+	QueueNotEmpty:        "Q_NOT_EMPTY",
+	QueueSpace:           "Q_SPACE_NOT_AVAILABLE",
+	QMgrNameError:        "Q_MGR_NAME_ERROR",
+	QMgrNotAvailable:     "Q_MGR_NOT_AVAILABLE",
+	SyncpointUnavailable: "SYNCPOINT_NOT_AVAILABLE",
+	UnknownAliasBase:     "UNKNOWN_ALIAS_BASE_Q",
+	UnknownObject:        "UNKNOWN_OBJECT_NAME",
+	ObjectExists:         "OBJECT_ALREADY_EXISTS",
+	ObjectDamaged:        "OBJECT_DAMAGED",
+	ResourceProblem:      "RESOURCE_PROBLEM",
+	OutcomeUnknown:       "OUTCOME_PENDING",
+	ObjectNameError:      "OBJECT_NAME_ERROR",
+	Quiescing:            "Q_MGR_QUIESCING",
+	Stopping:             "Q_MGR_STOPPING",
+	NotSupported:         "FUNCTION_NOT_SUPPORTED",
+	TopicStringError:     "TOPIC_STRING_ERROR",
+	NoSubscription:       "NO_SUBSCRIPTION",
+	SubscriptionInUse:    "SUBSCRIPTION_IN_USE",
+	SelectorSyntax:       "SELECTOR_SYNTAX_ERROR",
+	PropertyTypeError:    "PROPERTY_TYPE_ERROR",
+}
+
+// Error gives the number and IBM's name for it, as in "2053 MQRC_Q_FULL".
+func (c Code) Error() string {
+	if name, ok := names[c]; ok {
+		return fmt.Sprintf("%d MQRC_%s", int(c), name)
+	}
+	return fmt.Sprintf("%d", int(c))
+}
+
+// Errorf makes an Error. The text says what happened, where, and what to do;
+// %w works as in fmt.Errorf.
+func (c Code) Errorf(format string, args ...any) error {
+	return &Error{Code: c, Cause: fmt.Errorf(format, args...)}
+}
+
+// Error is a failure with a reason code.
+type Error struct {
+	Code  Code
+	Cause error
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("%v (reason %v)", e.Cause, e.Code)
+}
+
+// Unwrap puts the code first, so that the outermost code is the one found.
+func (e *Error) Unwrap() []error { return []error{e.Code, e.Cause} }
+
+// Of returns err's reason code, or 0 if it has none.
+func Of(err error) Code {
+	code, _ := errors.AsType[Code](err)
+	return code
+}
