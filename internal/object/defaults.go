@@ -1,0 +1,38 @@
+package object
+
+// The names of the objects that every queue manager starts with.
+const (
+	DefaultLocalQueue = "SYSTEM.DEFAULT.LOCAL.QUEUE"
+	DefaultAliasQueue = "SYSTEM.DEFAULT.ALIAS.QUEUE"
+	DefaultModelQueue = "SYSTEM.DEFAULT.MODEL.QUEUE"
+	DefaultTopic      = "SYSTEM.DEFAULT.TOPIC"
+	DefaultSub        = "SYSTEM.DEFAULT.SUB"
+	DeadLetterQueue   = "SYSTEM.DEAD.LETTER.QUEUE"
+	PerfEventQueue    = "SYSTEM.ADMIN.PERFM.EVENT"
+	LoggerEventQueue  = "SYSTEM.ADMIN.LOGGER.EVENT"
+)
+
+// Template names the object from which a new one of this kind takes the
+// attributes that its definition leaves out.
+func (k Kind) Template() string {
+	return map[Kind]string{
+		QLocal: DefaultLocalQueue, QAlias: DefaultAliasQueue, QModel: DefaultModelQueue,
+		Topic: DefaultTopic, Sub: DefaultSub,
+	}[k]
+}
+
+// Defaults returns the SYSTEM objects of a new queue manager, without IDs. The
+// topic and the subscription are only templates: they have no topic string.
+func Defaults() []*Def {
+	type attrs = map[string]string
+	return []*Def{
+		{Kind: QLocal, Name: DefaultLocalQueue},
+		{Kind: QAlias, Name: DefaultAliasQueue},
+		{Kind: QModel, Name: DefaultModelQueue, Attrs: attrs{"DEFSOPT": "EXCL"}},
+		{Kind: QLocal, Name: DeadLetterQueue, Attrs: attrs{"DESCR": "Undeliverable messages", "MAXDEPTH": "999999999", "MAXMSGL": "104857600"}},
+		{Kind: QLocal, Name: PerfEventQueue, Attrs: attrs{"DESCR": "Queue depth events", "MAXDEPTH": "3000"}},
+		{Kind: QLocal, Name: LoggerEventQueue, Attrs: attrs{"DESCR": "Logger events", "MAXDEPTH": "3000"}},
+		{Kind: Topic, Name: DefaultTopic},
+		{Kind: Sub, Name: DefaultSub},
+	}
+}

@@ -1,0 +1,56 @@
+package object
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/keelq/keelq/internal/reason"
+)
+
+// MaxNameBytes is the length of the longest object name.
+const MaxNameBytes = 255
+
+// Kinds lists every kind, each before those that may refer to it.
+var Kinds = []Kind{QMgr, QLocal, QModel, QAlias, Topic, Sub}
+
+var kindNames = map[Kind]string{
+	QMgr: "QMGR", QLocal: "QLOCAL", QAlias: "QALIAS", QModel: "QMODEL", Topic: "TOPIC", Sub: "SUB",
+}
+
+// String is the kind's MQSC keyword.
+func (k Kind) String() string {
+	if name, ok := kindNames[k]; ok {
+		return name
+	}
+	return fmt.Sprintf("KIND%d", uint8(k))
+}
+
+// ParseKind is the reverse of String, in any letter case.
+func ParseKind(keyword string) (Kind, bool) {
+	for kind, name := range kindNames {
+		if strings.EqualFold(name, keyword) {
+			return kind, true
+		}
+	}
+	return 0, false
+}
+
+// CheckName reports why name cannot be an object's, if it cannot.
+func CheckName(name string) error {
+	switch {
+	case name == "":
+		return reason.ObjectNameError.Errorf("the name is empty; give 1 to %d bytes", MaxNameBytes)
+	case len(name) > MaxNameBytes:
+		return reason.ObjectNameError.Errorf("the name that starts %.32q has %d bytes; give at most %d", name, len(name), MaxNameBytes)
+	case !Printable(name):
+		return reason.ObjectNameError.Errorf("the name %q is not printable UTF-8; remove its control characters and stray bytes", name)
+	}
+	return nil
+}
+
+// Printable reports whether s is UTF-8 that cannot break a line or steer a terminal.
+func Printable(s string) bool {
+	return utf8.ValidString(s) && !strings.ContainsFunc(s, func(c rune) bool { return !unicode.IsGraphic(c) })
+}

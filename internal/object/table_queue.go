@@ -1,0 +1,87 @@
+package object
+
+import "slices"
+
+func queueRows() []Attr {
+	return slices.Concat(
+		on([]Kind{QLocal, QModel, QAlias},
+			oneOf("PUT", "ENABLED DISABLED").acts("DISABLED refuses puts with 2051"),
+			oneOf("GET", "ENABLED DISABLED").acts("DISABLED refuses gets with 2016"),
+			oneOf("DEFPSIST", "YES NO").acts("Persistence of a message that does not say"),
+			number("DEFPRTY", "0", 0, 9).acts("Priority of a message that does not say"),
+			number("CAPEXPRY", "NOLIMIT", 1, maxNumber, "NOLIMIT").acts("Longest life of a new message, in tenths of a second"),
+			oneOf("DEFPRESP", "SYNC ASYNC").kept("Default put response"),
+			oneOf("DEFREADA", "NO YES DISABLED").kept("Default read-ahead"),
+			oneOf("PROPCTL", "COMPAT ALL FORCE NONE V6COMPAT").kept("Conversion of message properties"),
+			oneOf("OTELPCTL", "QMGR MANUAL AUTO").kept("Propagation of trace context"),
+			oneOf("OTELTRAC", "QMGR ON OFF NONE").kept("OpenTelemetry tracing"),
+		),
+		on([]Kind{QLocal, QAlias},
+			objectName("CLUSTER").warned(noClusters),
+			objectName("CLUSNL").warned(noClusters),
+			number("CLWLPRTY", "0", 0, 9).kept("Cluster workload priority"),
+			number("CLWLRANK", "0", 0, 9).kept("Cluster workload rank"),
+			oneOf("DEFBIND", "OPEN NOTFIXED GROUP").kept("Cluster binding"),
+			oneOf("SCOPE", "QMGR CELL").kept("Scope of the name"),
+		),
+		on([]Kind{QLocal, QModel}, storedQueueRows()...),
+		on([]Kind{QLocal},
+			objectName("CLCHNAME").kept("Cluster-sender channels"),
+			oneOf("CLWLUSEQ", "QMGR ANY LOCAL").kept("Cluster workload preference"),
+			oneOf("DEFTYPE", "PREDEFINED PERMDYN TEMPDYN").readOnly("Whether the queue was defined or made from a model"),
+			number("CURDEPTH", "0", 0, maxNumber).readOnly("Messages on the queue"),
+			number("IPPROCS", "0", 0, maxNumber).readOnly("Handles open for getting"),
+			number("OPPROCS", "0", 0, maxNumber).readOnly("Handles open for putting"),
+		),
+		on([]Kind{QModel},
+			objectName("CLCHNAME").kept("Cluster-sender channels"),
+			oneOf("DEFTYPE", "TEMPDYN PERMDYN").acts("Whether queues made from the model end with their creator, or stay"),
+		),
+		on([]Kind{QAlias},
+			objectName("TARGET").acts("The queue or topic object that the alias stands for"),
+			oneOf("TARGTYPE", "QUEUE TOPIC").acts("What TARGET names"),
+		),
+	)
+}
+
+// storedQueueRows are those of a queue that holds messages, and of its model.
+func storedQueueRows() []Attr {
+	return []Attr{
+		number("MAXDEPTH", "5000", 0, maxNumber).acts("Most messages on the queue; beyond it, 2053"),
+		number("MAXMSGL", "4194304", 0, maxMessageBytes).acts("Largest message, in bytes; beyond it, 2030"),
+		number("MAXFSIZE", "DEFAULT", 20, 267_386_880, "DEFAULT").acts("Most disk for the queue's files, in MB; beyond it, 2056. DEFAULT is 2088960"),
+		number("FULLWAIT", "0", 0, 600_000).acts("Milliseconds for which a full queue holds a sender before refusing it").own(),
+		oneOf("MSGDLVSQ", "PRIORITY FIFO").acts("Order of delivery"),
+		flag("SHARE", "YES").acts("NOSHARE allows one getter at a time"),
+		oneOf("DEFSOPT", "SHARED EXCL").acts("Whether a getter that does not say shares the queue"),
+		oneOf("NPMCLASS", "NORMAL HIGH").acts("HIGH keeps non-persistent messages over a clean restart"),
+		number("BOTHRESH", "0", 0, maxNumber).acts("Backouts after which a message is moved away; 0 for never"),
+		objectName("BOQNAME").acts("Where BOTHRESH moves a message; if blank, the queue manager's DEADQ"),
+		number("QDEPTHHI", "80", 0, 100).acts("Depth for a high event, in per cent of MAXDEPTH"),
+		number("QDEPTHLO", "20", 0, 100).acts("Depth for a low event, in per cent of MAXDEPTH"),
+		oneOf("QDPHIEV", "DISABLED ENABLED").acts("Depth high events; they need the queue manager's PERFMEV"),
+		oneOf("QDPLOEV", "DISABLED ENABLED").acts("Depth low events; they need the queue manager's PERFMEV"),
+		oneOf("QDPMAXEV", "ENABLED DISABLED").acts("Queue full events; they need the queue manager's PERFMEV"),
+		oneOf("IMGRCOVQ", "QMGR YES NO").acts("Whether a linear log keeps media images of the queue"),
+
+		flag("TRIGGER", "NO").warned("no trigger messages are written, so no application is started"),
+		oneOf("USAGE", "NORMAL XMITQ").warned(noChannels),
+		objectName("STREAMQ").warned("messages are not copied to a streaming queue"),
+		oneOf("QSVCIEV", "NONE HIGH OK").warned(noEvents),
+
+		flag("HARDENBO", "YES").kept("Backout counts are always kept on disk"),
+		oneOf("ACCTQ", "QMGR ON OFF").kept("Accounting messages"),
+		oneOf("DISTL", "NO YES").kept("Distribution lists"),
+		objectName("INITQ").kept("Initiation queue for triggering"),
+		oneOf("MONQ", "QMGR OFF LOW MEDIUM HIGH").kept("Status figures are always collected"),
+		objectName("PROCESS").kept("Process for triggering"),
+		number("QSVCINT", "999999999", 0, maxNumber).kept("Service interval"),
+		number("RETINTVL", "999999999", 0, maxNumber).kept("Retention interval"),
+		oneOf("STATQ", "QMGR ON OFF").kept("Statistics messages"),
+		oneOf("STRMQOS", "BESTEF MUSTDUP").kept("Quality of service for STREAMQ"),
+		text("TRIGDATA", 64).kept("Trigger data"),
+		number("TRIGDPTH", "1", 1, maxNumber).kept("Trigger depth"),
+		number("TRIGMPRI", "0", 0, 9).kept("Trigger priority"),
+		oneOf("TRIGTYPE", "FIRST EVERY DEPTH NONE").kept("Trigger type"),
+	}
+}
