@@ -1,0 +1,34 @@
+package vfs
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
+
+func (f osFile) Sync() error {
+	return f.control("sync", func(fd uintptr) error {
+		return uninterrupted(func() error { return unix.Fdatasync(int(fd)) })
+	})
+}
+
+func (f osFile) Allocate(size int64) error {
+	if size == 0 {
+		return nil // fallocate refuses an empty range
+	}
+	err := f.control("allocate", func(fd uintptr) error {
+		return uninterrupted(func() error { return unix.Fallocate(int(fd), 0, 0, size) })
+	})
+	if errors.Is(err, errors.ErrUnsupported) {
+		return f.extendWithZeros(size)
+	}
+	return err
+}
+
+func (f osFile) DropCache() error {
+	return f.control("drop cache", func(fd uintptr) error {
+		return unix.Fadvise(int(fd), 0, 0, unix.FADV_DONTNEED)
+	})
+}
+
+func blockSize(s *unix.Statfs_t) int64 { return int64(s.Frsize) } //nolint:unconvert // 32 bits on some processors

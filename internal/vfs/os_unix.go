@@ -1,0 +1,52 @@
+//go:build unix
+
+package vfs
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+func openFile(name string, flag int) (*os.File, error) { return os.OpenFile(name, flag, fileMode) }
+
+func rename(from, to string) error { return os.Rename(from, to) }
+
+func syncDir(name string) error {
+	dir, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	err = dir.Sync()
+	if errors.Is(err, unix.EINVAL) {
+		err = nil // this filesystem has no such operation for folders
+	}
+	return errors.Join(err, dir.Close())
+}
+
+func lock(fd uintptr) error {
+	err := uninterrupted(func() error { return unix.Flock(int(fd), unix.LOCK_EX|unix.LOCK_NB) })
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return ErrLocked
+	}
+	return err
+}
+
+func space(dir string) (Space, error) {
+	var s unix.Statfs_t
+	if err := uninterrupted(func() error { return unix.Statfs(dir, &s) }); err != nil {
+		return Space{}, err
+	}
+	return Space{Free: int64(s.Bavail) * blockSize(&s), Total: int64(s.Blocks) * blockSize(&s)}, nil
+}
+
+func isNoSpace(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
+
+func uninterrupted(call func() error) error {
+	for {
+		if err := call(); !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}
