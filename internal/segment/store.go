@@ -1,0 +1,198 @@
+package segment
+
+import (
+	"container/list"
+	"errors"
+	"io/fs"
+	"sync"
+	"sync/atomic"
+
+	"github.com/keelq/keelq/internal/vfs"
+)
+
+// Store reads runs through one bounded cache and a bounded set of open files.
+// It is safe for concurrent use.
+type Store struct {
+	fs           vfs.FS
+	maxOpenFiles int
+
+	mu        sync.Mutex // never held across I/O, opening and closing included
+	files     map[FileID]*file
+	cache     cache
+	openFiles int
+	idle      list.List // of *file: open with no reader, the longest idle first
+	closed    bool
+}
+
+// file is a registered file. Store.mu guards the fields that change.
+type file struct {
+	path      string
+	forgotten atomic.Bool
+	open      vfs.File // nil when closed
+	readers   int
+	idle      *list.Element
+	runs      map[int64]*run // those in the cache, by offset
+}
+
+// NewStore returns a store that caches at most cacheBytes, or 128 KiB if that is
+// more. It exceeds maxOpenFiles only while more files than that are being read at
+// once: to wait instead would let one stalled file hold up the others.
+func NewStore(fs vfs.FS, cacheBytes int64, maxOpenFiles int) *Store {
+	s := &Store{fs: fs, maxOpenFiles: maxOpenFiles, files: map[FileID]*file{}}
+	s.cache.init(max(cacheBytes, minCacheBytes))
+	return s
+}
+
+// Register says where a file is; it is opened when first read. Registering it
+// again under another path is like Forget and then Register.
+func (s *Store) Register(id FileID, path string) {
+	s.mu.Lock()
+	var unused vfs.File
+	if f := s.files[id]; !s.closed && (f == nil || f.path != path) {
+		unused = s.forget(id)
+		s.files[id] = &file{path: path}
+	}
+	s.mu.Unlock()
+	closeUnused(unused)
+}
+
+// Forget drops a file from the cache, and closes it once its readers are done.
+// Later reads give ErrForgotten. Call it before removing or reusing the file.
+func (s *Store) Forget(id FileID) {
+	s.mu.Lock()
+	unused := s.forget(id)
+	s.mu.Unlock()
+	closeUnused(unused)
+}
+
+// Close forgets every file.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	s.closed = true
+	var unused []vfs.File
+	for id := range s.files {
+		if open := s.forget(id); open != nil {
+			unused = append(unused, open)
+		}
+	}
+	s.mu.Unlock()
+	var err error
+	for _, open := range unused {
+		err = errors.Join(err, open.Close())
+	}
+	return err
+}
+
+// forget returns the descriptor, if any, that its caller must close after unlocking.
+func (s *Store) forget(id FileID) vfs.File {
+	f := s.files[id]
+	if f == nil {
+		return nil
+	}
+	delete(s.files, id)
+	f.forgotten.Store(true)
+	for _, r := range f.runs {
+		s.cache.dropRun(r)
+	}
+	if f.idle == nil {
+		return nil
+	}
+	return s.detach(f)
+}
+
+// detach takes away the descriptor of an idle file.
+func (s *Store) detach(f *file) vfs.File {
+	open := f.open
+	s.idle.Remove(f.idle)
+	f.open, f.idle = nil, nil
+	s.openFiles--
+	return open
+}
+
+// closeUnused ignores errors, since nothing was written through the descriptor.
+func closeUnused(open vfs.File) {
+	if open != nil {
+		_ = open.Close()
+	}
+}
+
+// source returns a source that is not yet open.
+func (s *Store) source(ref *Ref) (source, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f := s.files[ref.File]; f != nil {
+		return source{ref: ref, file: f}, nil
+	}
+	return source{}, ErrForgotten
+}
+
+func (s *Store) openPath(src source) (vfs.File, error) {
+	open, err := s.fs.OpenRead(src.file.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, src.damage(0, "the file is missing")
+	}
+	return open, err
+}
+
+// acquire returns a source with the file's shared descriptor. Call release after.
+func (s *Store) acquire(ref *Ref) (source, error) {
+	s.mu.Lock()
+	f := s.files[ref.File]
+	if f == nil {
+		s.mu.Unlock()
+		return source{}, ErrForgotten
+	}
+	src := source{ref, f, f.open}
+	f.readers++
+	var unused vfs.File
+	switch {
+	case f.idle != nil:
+		s.idle.Remove(f.idle)
+		f.idle = nil
+	case f.open == nil && s.openFiles >= s.maxOpenFiles:
+		unused = s.detachLongestIdle()
+	}
+	s.mu.Unlock()
+	closeUnused(unused)
+	if src.open != nil {
+		return src, nil
+	}
+
+	open, err := s.openPath(src)
+	if err != nil {
+		s.release(src)
+		return source{}, err
+	}
+	s.mu.Lock()
+	if f.open == nil { // or else another reader was quicker
+		f.open, open = open, nil
+		s.openFiles++
+	}
+	src.open = f.open
+	s.mu.Unlock()
+	closeUnused(open)
+	return src, nil
+}
+
+func (s *Store) release(src source) {
+	s.mu.Lock()
+	f := src.file
+	var unused vfs.File
+	if f.readers--; f.readers == 0 && f.open != nil {
+		f.idle = s.idle.PushBack(f)
+		if f.forgotten.Load() {
+			unused = s.detach(f)
+		} else if s.openFiles > s.maxOpenFiles {
+			unused = s.detachLongestIdle()
+		}
+	}
+	s.mu.Unlock()
+	closeUnused(unused)
+}
+
+func (s *Store) detachLongestIdle() vfs.File {
+	if s.idle.Len() == 0 {
+		return nil
+	}
+	return s.detach(s.idle.Front().Value.(*file))
+}
