@@ -153,7 +153,7 @@ func appendAny(b []byte, v any, depth int) ([]byte, error) {
 		}
 		return appendAny(b, v.Value, depth+1)
 	case []any, Map, Array:
-		return appendCompound(b, v, depth, endCompound)
+		return appendCompound(b, v, depth, false)
 	}
 	return appendWidest(b, v, depth)
 }
@@ -219,12 +219,12 @@ func appendWidest(b []byte, v any, depth int) ([]byte, error) {
 	case Symbol:
 		return append(be.AppendUint32(append(b, codeSymbol8|wide), uint32(len(v))), v...), nil
 	case []any, Map, Array:
-		return appendCompound(b, v, depth, endWide)
+		return appendCompound(b, v, depth, true)
 	}
 	return nil, fmt.Errorf("%T has no AMQP encoding", v)
 }
 
-func appendCompound(b []byte, v any, depth int, end func(b []byte, start, count int) []byte) (_ []byte, err error) {
+func appendCompound(b []byte, v any, depth int, widest bool) (_ []byte, err error) {
 	if depth++; depth > MaxDepth {
 		return nil, errTooDeep
 	}
@@ -253,7 +253,10 @@ func appendCompound(b []byte, v any, depth int, end func(b []byte, start, count 
 			return nil, err
 		}
 	}
-	return end(b, start, count), nil
+	if widest {
+		return endWide(b, start, count), nil
+	}
+	return endCompound(b, start, count), nil
 }
 
 func appendElements(b []byte, a Array, depth int) (_ []byte, err error) {
