@@ -25,7 +25,7 @@ func (w Want) hashes() [filterCount]uint32 { return [...]uint32{w.IDHash, w.Corr
 // A Bloom filter would save a byte a key, but could not name the page, and the
 // second table that did would cost more than that.
 const (
-	bucketKeys      = 16   // on average
+	bucketKeys      = 8    // on average
 	filterBlockKeys = 1024 // on average, at most
 	bucketEndSize   = 4
 	filterEntrySize = 3
