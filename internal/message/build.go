@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -14,6 +15,11 @@ import (
 )
 
 var errNotUTF8 = errors.New("it is not UTF-8")
+
+// scratchBuffer holds all but the body of a usual message.
+type scratchBuffer [2048]byte
+
+var scratchPool = sync.Pool{New: func() any { return new(scratchBuffer) }}
 
 // Build encodes f; equal fields give equal bytes. The message shares no memory
 // with f, follows the queue's persistence and priority, and has the rest of its
@@ -24,7 +30,8 @@ func Build(f *Fields) (Message, error) {
 	}
 	// All but the body is put together apart, so that Content, which a queue may
 	// hold for long, is allocated once and at its size.
-	var scratch [512]byte
+	scratch := scratchPool.Get().(*scratchBuffer)
+	defer scratchPool.Put(scratch)
 	head, err := appendMap(scratch[:0], codec.DescMessageAnnotations, f.Annotations)
 	if err != nil {
 		return Message{}, err
