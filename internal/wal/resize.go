@@ -1,0 +1,102 @@
+package wal
+
+import "fmt"
+
+// Grow widens the window by one secondary extent, and returns when it is ready.
+// The error matches ErrNoSecondaries, or vfs.ErrNoSpace if the disk is full.
+func (l *Log) Grow() error {
+	l.folder <- struct{}{}
+	defer func() { <-l.folder }()
+
+	l.mu.Lock()
+	err := l.usable()
+	l.growing = err == nil
+	target := l.limit + 1
+	l.mu.Unlock()
+	if err != nil {
+		return err
+	}
+
+	err = l.growTo(target)
+
+	l.mu.Lock()
+	l.growing, l.roomChanged = false, true
+	if err == nil {
+		l.grants = min(l.secondariesInUse(), uint64(l.cfg.Secondaries))
+	}
+	l.mu.Unlock()
+	wake(l.wakePreparer)
+	return err
+}
+
+// growTo makes the extents below limit, those that the window still lacks included.
+func (l *Log) growTo(limit uint64) error {
+	for {
+		l.mu.Lock()
+		next, surplus := l.nextExtent(), len(l.surplus) > 0
+		allowed := next < max(l.limit, l.base+uint64(l.cfg.maxExtents())) && l.mayAddExtent()
+		l.mu.Unlock()
+
+		var err error
+		switch {
+		case next >= limit:
+			return nil
+		case !allowed:
+			return fmt.Errorf("%w (LogPrimaryFiles=%d, LogSecondaryFiles=%d); end what holds the log, or raise these",
+				ErrNoSecondaries, l.cfg.Primaries, l.cfg.Secondaries)
+		case surplus:
+			err = l.removeSurplus()
+		default:
+			if err = l.addExtent(); err != nil {
+				l.mu.Lock()
+				l.extentError = err
+				l.mu.Unlock()
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// Reduce deletes the files kept for reuse, and the secondaries that neither
+// hold records nor are needed for those queued. Room falls by the latter.
+func (l *Log) Reduce() (removed int, err error) {
+	l.folder <- struct{}{}
+	defer func() { <-l.folder }()
+
+	l.mu.Lock()
+	if err = l.usable(); err == nil {
+		limit := max(l.base+uint64(l.cfg.Primaries), l.claimed+1, l.end.Extent()+1)
+		for limit < l.limit && l.roomBelow(limit) < 0 {
+			limit++
+		}
+		l.cutWindow(min(limit, l.limit))
+	}
+	before := l.counters.ExtentsDeleted
+	l.mu.Unlock()
+
+	for more := true; more; {
+		var task func() error
+		l.mu.Lock()
+		switch {
+		case err != nil:
+		case len(l.surplus) > 0:
+			task = l.removeSurplus
+		case len(l.reusable) > 0:
+			task = l.removeReusable
+		case l.oldestIsFree() && l.nextExtent() >= l.limit:
+			task = l.retireOldest
+		}
+		removed = int(l.counters.ExtentsDeleted - before)
+		l.mu.Unlock()
+		if more = task != nil; more {
+			err = task()
+		}
+	}
+	if err == nil && removed > 0 {
+		err = l.syncFolder()
+	}
+	wake(l.wakePreparer)
+	return removed, err
+}
