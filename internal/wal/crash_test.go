@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	crashSeeds = flag.Uint64("wal.seeds", 60, "how many seeds TestRandomCrashes runs, each with a dozen crashes")
-	firstSeed  = flag.Uint64("wal.seed", 0, "the first of them")
+	seeds     = flag.Uint64("wal.seeds", 60, "how many seeds the random tests run")
+	firstSeed = flag.Uint64("wal.seed", 0, "the first seed of TestRandomCrashes")
 )
 
 type crash int
@@ -127,7 +127,7 @@ func randomCrashes(t *testing.T, seed uint64, sabotage func(simdisk.Op) error) (
 }
 
 func TestRandomCrashes(t *testing.T) {
-	for seed := *firstSeed; seed < *firstSeed+*crashSeeds; seed++ {
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		if err := randomCrashes(t, seed, nil); err != nil {
 			t.Fatalf("-wal.seed=%d: %v", seed, err)
 		}

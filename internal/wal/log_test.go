@@ -201,7 +201,7 @@ func TestStalledDiskBlocksNobody(t *testing.T) {
 		time.Sleep(3 * time.Second)
 		l.Append(Header{}, []byte("second"))
 		l.Hold(Holder{Transaction, "t"}, l.End().Pos)
-		if s := l.Status(); time.Since(s.WritingSince) != 3*time.Second || s.Room != room-2*l.Cost(6) {
+		if s := l.Status(); time.Since(s.WritingSince) != 3*time.Second || s.Room != room-l.Cost(5)-l.Cost(6) {
 			t.Errorf("status is %+v", s)
 		}
 		close(gate)

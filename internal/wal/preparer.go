@@ -18,6 +18,7 @@ const retryDelay = time.Second
 func (l *Log) prepare() {
 	defer close(l.preparerDone)
 	for {
+		l.closeInactiveReaders()
 		l.folder <- struct{}{}
 		worked, err := l.tend()
 		<-l.folder
@@ -309,6 +310,5 @@ func (l *Log) noticeRemovals() {
 		l.mu.Lock()
 		l.extents = l.extents[1:]
 		l.mu.Unlock()
-		l.forgetReader(n)
 	}
 }

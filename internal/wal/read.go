@@ -6,7 +6,8 @@ import (
 )
 
 // maxIdleReaders bounds the extents kept open for reading. Beyond it, the least
-// recently used is closed.
+// recently used is closed. Only active extents are kept open: an open file
+// would hide that the operator has deleted it, and would keep its disk space.
 const maxIdleReaders = 8
 
 // reader is an extent open for reading, shared between goroutines.
@@ -114,7 +115,7 @@ func (l *Log) acquire(n uint64) (*reader, error) {
 
 	l.mu.Lock()
 	var evicted *reader
-	if l.phase != closed && l.has(n) {
+	if l.phase != closed && n >= l.base && l.has(n) {
 		evicted = l.takeReader(n) // opened by another goroutine meanwhile
 		if len(l.readers) == maxIdleReaders {
 			evicted = l.takeReader(l.readers[0].number)
@@ -158,4 +159,19 @@ func (l *Log) forgetReader(n uint64) {
 	r := l.takeReader(n)
 	l.mu.Unlock()
 	l.release(r)
+}
+
+// closeInactiveReaders closes the extents that have left the active log.
+func (l *Log) closeInactiveReaders() {
+	var inactive []uint64
+	l.mu.Lock()
+	for _, r := range l.readers {
+		if r.number < l.base {
+			inactive = append(inactive, r.number)
+		}
+	}
+	l.mu.Unlock()
+	for _, n := range inactive {
+		l.forgetReader(n)
+	}
 }

@@ -30,7 +30,8 @@ func (l *Log) Cost(payloadBytes int) int64 {
 	// A frame ends where the buffer does, where an extent does, and a page
 	// before that if the next extent is late.
 	frames := 1 + 3*(size/(largest-3*frameHeaderSize)+1)
-	return roundUpToPage(size+frames*frameHeaderSize) + pageSize
+	const padding, mark = pageSize, pageSize
+	return size + frames*frameHeaderSize + padding + mark
 }
 
 // Room is the Cost that can surely still be appended, into extents that are
@@ -152,7 +153,7 @@ func (l *Log) moveWindow() {
 	if l.oldestIsFree() {
 		l.stalled = false
 		wake(l.wakePreparer)
-	} else if limit > l.limit {
+	} else if base > l.base {
 		wake(l.wakePreparer)
 	}
 	l.base, l.limit = base, limit
