@@ -47,7 +47,7 @@ type Hooks struct {
 	// Failed is called once. The log is dead for good, and whether unreported
 	// records are on disk is unknown.
 	Failed func(error)
-	// RoomChanged says that an extent became ready, or that making one failed.
+	// RoomChanged follows Reduce, and each success or failure in making an extent.
 	RoomChanged func()
 	// NewExtent says that writing has moved on to extent n.
 	NewExtent func(n uint64)

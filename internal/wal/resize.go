@@ -72,6 +72,7 @@ func (l *Log) Reduce() (removed int, err error) {
 			limit++
 		}
 		l.cutWindow(min(limit, l.limit))
+		l.roomChanged = true // someone may be waiting for an extent that will not come now
 	}
 	before := l.counters.ExtentsDeleted
 	l.mu.Unlock()

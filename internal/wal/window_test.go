@@ -135,6 +135,12 @@ func TestReduceKeepsWhatQueuedRecordsNeed(t *testing.T) {
 		}
 		close(gate)
 		r.wantFiles("S0 S1 S2 S3")
+		before := r.changes
+		_, err := r.log.Reduce()
+		r.must(err)
+		if synctest.Wait(); r.changes == before {
+			r.t.Error("RoomChanged did not follow Reduce")
+		}
 		r.must(r.readBack(len(r.sizes) - 1))
 	})
 }
