@@ -1,0 +1,182 @@
+package state
+
+import (
+	"iter"
+
+	"github.com/keelq/keelq/internal/record"
+	"github.com/keelq/keelq/internal/wal"
+)
+
+// Queue holds the committed messages of a local queue or a subscription.
+type Queue struct {
+	Depth int64 // locked and delayed messages included
+	Bytes int64 // of content
+	// Deadline is at or before that of every unlocked message; 0 if none has one.
+	Deadline int64
+
+	free     int64
+	lanes    [record.LaneLimit]*Lane // made on first use
+	backouts map[record.Key]uint32   // of live messages, where not 0
+}
+
+// Lane returns nil for a lane that was never used.
+func (q *Queue) Lane(id record.Lane) *Lane { return q.lanes[id] }
+
+// Lanes yields the lanes that have been used.
+func (q *Queue) Lanes() iter.Seq[*Lane] {
+	return func(yield func(*Lane) bool) {
+		for _, l := range &q.lanes {
+			if l != nil && !yield(l) {
+				return
+			}
+		}
+	}
+}
+
+// Available is the number of messages that are neither locked nor delayed.
+func (q *Queue) Available() int64 { return q.free }
+
+// Backouts is the number of the message's deliveries that have failed.
+func (q *Queue) Backouts(key record.Key) uint32 { return q.backouts[key] }
+
+// Has reports whether the message is on the queue, locked or not.
+func (q *Queue) Has(key record.Key) bool { return q.chunk(key) != nil }
+
+func (q *Queue) chunk(key record.Key) *chunk {
+	if l := q.lanes[key.Lane]; l != nil {
+		return l.live.at(key.Seq)
+	}
+	return nil
+}
+
+func (q *Queue) countFree(lane record.Lane, n int64) {
+	if !lane.IsWaiting() {
+		q.free += n
+	}
+}
+
+// Lock hides a message where it lies, and reports false if it is gone or locked
+// already. Locks are not durable: a restart drops them.
+func (q *Queue) Lock(key record.Key) bool {
+	c := q.chunk(key)
+	if c == nil || c.free&bit(key.Seq) == 0 {
+		return false
+	}
+	c.free &^= bit(key.Seq)
+	q.countFree(key.Lane, -1)
+	return true
+}
+
+// Unlock shows a locked message again, and reports false if it is gone.
+func (q *Queue) Unlock(key record.Key, deadline int64) bool {
+	c := q.chunk(key)
+	if c == nil || c.free&bit(key.Seq) != 0 {
+		return false
+	}
+	c.free |= bit(key.Seq)
+	q.countFree(key.Lane, 1)
+	if deadline != 0 {
+		l := q.lanes[key.Lane]
+		if _, run := l.Locate(key.Seq); run != nil {
+			run.Deadline, run.PageDeadlines = Earlier(run.Deadline, deadline), nil
+		} else {
+			l.TailDeadline = Earlier(l.TailDeadline, deadline)
+		}
+		q.Deadline = Earlier(q.Deadline, deadline)
+	}
+	return true
+}
+
+func (s *State) put(q *Queue, op *record.Op, pos wal.Pos, number, size uint32) {
+	l := q.lanes[op.Lane]
+	if l == nil {
+		l = &Lane{ID: op.Lane, next: 1}
+		q.lanes[op.Lane] = l
+	}
+	slot := Slot{Message: op.Message, Pos: pos, Op: number, Size: size}
+	if !op.Lane.IsVolatile() {
+		if s.Persistent.Resident+int64(size) > s.ResidentBudget {
+			slot.Content = nil
+		}
+	} else if peer := q.lanes[op.Lane&^record.Volatile]; peer != nil {
+		slot.After = peer.next - 1
+	}
+	use := s.usage(l)
+	use.count(&slot, 1)
+	use.Slots++
+	l.tail = append(l.tail, slot)
+	l.live.add(l.next)
+	l.next++
+
+	deadline := Deadline(l.ID, &slot.Meta)
+	l.TailDeadline = Earlier(l.TailDeadline, deadline)
+	q.Deadline = Earlier(q.Deadline, deadline)
+	q.Depth++
+	q.Bytes += int64(size)
+	q.countFree(l.ID, 1)
+}
+
+func (s *State) remove(q *Queue, key record.Key, size uint32) {
+	l := q.lanes[key.Lane]
+	if l == nil {
+		return
+	}
+	wasLive, wasFree := l.live.remove(key.Seq)
+	if !wasLive {
+		return
+	}
+	if wasFree {
+		q.countFree(l.ID, -1)
+	}
+	q.Depth--
+	q.Bytes -= int64(size)
+	delete(q.backouts, key)
+	if key.Seq < l.frozenAt {
+		l.removed = append(l.removed, removal{key.Seq, size})
+		s.Vacated++
+	}
+	if first, slots := l.Tail(); key.Seq >= first {
+		use := s.usage(l)
+		use.count(&slots[key.Seq-first], -1)
+		slots[key.Seq-first] = Slot{}
+		if key.Seq == first {
+			use.Slots -= l.trimTail()
+		}
+		return
+	}
+	l.leaveRun(l.runIndex(key.Seq), size)
+	s.Vacated++
+}
+
+func (q *Queue) setBackouts(key record.Key, count uint32) {
+	if !q.Has(key) {
+		return
+	}
+	if q.backouts == nil {
+		q.backouts = map[record.Key]uint32{}
+	}
+	q.backouts[key] = count
+}
+
+// clear keeps each lane's next sequence, so that a key held by a getter can
+// never come to mean another message.
+func (s *State) clear(q *Queue) {
+	for l := range q.Lanes() {
+		s.dropSlots(l, len(l.tail))
+		*l = Lane{ID: l.ID, next: l.next}
+	}
+	*q = Queue{lanes: q.lanes}
+	s.Vacated++
+}
+
+// dropSlots forgets the first n slots of the tail.
+func (s *State) dropSlots(l *Lane, n int) {
+	use := s.usage(l)
+	first, slots := l.Tail()
+	for seq, ok := l.NextLive(first); ok && seq < first+uint64(n); seq, ok = l.NextLive(seq + 1) {
+		use.count(&slots[seq-first], -1)
+	}
+	// A fresh slice, so that an idle queue gives the old one back.
+	l.tail = append([]Slot(nil), slots[n:]...)
+	use.Slots -= n + l.trimTail()
+}

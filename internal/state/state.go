@@ -1,0 +1,209 @@
+// Package state holds the objects, queues and open transactions that the log's
+// entries add up to. It reads no clock, disk or random source, and Apply cannot
+// fail, so live work and restart arrive at the same state.
+//
+// A State is not safe for concurrent use.
+package state
+
+import (
+	"iter"
+	"maps"
+
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/record"
+	"github.com/keelq/keelq/internal/wal"
+)
+
+// State is the queue manager's state after the entry numbered Index.
+type State struct {
+	Index, Term uint64
+	// The highest ids that any entry has used.
+	LastID object.ID
+	LastTx uint64
+
+	// What the tails hold.
+	Persistent, Volatile Usage
+	// ResidentBudget bounds Persistent.Resident; past it, contents stay in the log.
+	ResidentBudget int64
+	// Vacated counts removals since the last cut that left dead bytes in a queue file.
+	Vacated int
+
+	objects map[object.ID]*Object
+	names   map[name]*Object
+	open    map[uint64]*openTx
+}
+
+// Usage measures the messages that are not in queue files yet.
+type Usage struct {
+	Messages int
+	Slots    int // dead ones between the live included
+	Bytes    int64
+	Resident int64 // the part of Bytes that is in memory
+}
+
+func (u *Usage) count(slot *Slot, n int) {
+	u.Messages += n
+	u.Bytes += int64(n) * int64(slot.Size)
+	u.Resident += int64(n) * int64(len(slot.Content))
+}
+
+func (s *State) usage(l *Lane) *Usage {
+	if l.ID.IsVolatile() {
+		return &s.Volatile
+	}
+	return &s.Persistent
+}
+
+// Object is a definition and, for the kinds that hold messages, its queue.
+type Object struct {
+	Def   *object.Def
+	Queue *Queue
+}
+
+type name struct {
+	space object.Kind
+	text  string
+}
+
+func nameOf(d *object.Def) name { return name{d.Kind.Namespace(), d.Name} }
+
+// openTx is a transaction with pieces in the log and no outcome yet.
+type openTx struct {
+	pieces []wal.Pos
+	ops    []heldOp
+}
+
+// heldOp is an op whose content, if persistent, has been left in the log.
+type heldOp struct {
+	record.Op
+	pos          wal.Pos
+	number, size uint32
+}
+
+// New returns an empty state.
+func New() *State {
+	return &State{Term: 1, objects: map[object.ID]*Object{}, names: map[name]*Object{}, open: map[uint64]*openTx{}}
+}
+
+// Object returns nil if there is none with that id.
+func (s *State) Object(id object.ID) *Object { return s.objects[id] }
+
+// Lookup finds an object by name among all kinds that share kind's names.
+func (s *State) Lookup(kind object.Kind, text string) *Object {
+	return s.names[name{kind.Namespace(), text}]
+}
+
+// Objects yields every object, in no order.
+func (s *State) Objects() iter.Seq[*Object] { return maps.Values(s.objects) }
+
+// OpenTransactions yields each open transaction's id and first log position.
+func (s *State) OpenTransactions() iter.Seq2[uint64, wal.Pos] {
+	return func(yield func(uint64, wal.Pos) bool) {
+		for id, tx := range s.open {
+			if !yield(id, tx.pieces[0]) {
+				return
+			}
+		}
+	}
+}
+
+// Apply makes an entry take effect; pos is where it lies in the log, if it does.
+// It keeps e.Def and the contents of messages, but not e or e.Ops. The caller
+// advances Index.
+func (s *State) Apply(e *record.Entry, pos wal.Pos) {
+	switch e.Type {
+	case record.Commit:
+		if tx := s.open[e.Tx]; tx != nil {
+			for i := range tx.ops {
+				held := &tx.ops[i]
+				s.applyOp(&held.Op, held.pos, held.number, held.size)
+			}
+			delete(s.open, e.Tx)
+		}
+		for number, op := range numbered(e.Ops) {
+			s.applyOp(op, pos, number, uint32(len(op.Message.Content)))
+		}
+	case record.Piece:
+		s.hold(e, pos)
+	case record.Rollback:
+		if e.Tx == 0 {
+			clear(s.open)
+		}
+		delete(s.open, e.Tx)
+	case record.Define:
+		s.define(e.Def)
+	case record.Delete, record.Clear:
+		o := s.objects[e.Object]
+		if o != nil && o.Queue != nil {
+			s.clear(o.Queue)
+		}
+		if o != nil && e.Type == record.Delete {
+			delete(s.objects, e.Object)
+			delete(s.names, nameOf(o.Def))
+		}
+	}
+}
+
+// numbered yields ops with their number in the logged entry, which leaves out
+// the volatile ones.
+func numbered(ops []record.Op) iter.Seq2[uint32, *record.Op] {
+	return func(yield func(uint32, *record.Op) bool) {
+		var number uint32
+		for i := range ops {
+			if !yield(number, &ops[i]) {
+				return
+			}
+			if !ops[i].Lane.IsVolatile() {
+				number++
+			}
+		}
+	}
+}
+
+func (s *State) applyOp(op *record.Op, pos wal.Pos, number, size uint32) {
+	o := s.objects[op.Queue]
+	if o == nil || o.Queue == nil {
+		return
+	}
+	switch op.Kind {
+	case record.Put:
+		s.put(o.Queue, op, pos, number, size)
+	case record.Remove:
+		s.remove(o.Queue, op.Key, op.Size)
+	case record.Backout:
+		o.Queue.setBackouts(op.Key, op.Count)
+	}
+}
+
+func (s *State) hold(e *record.Entry, pos wal.Pos) {
+	tx := s.open[e.Tx]
+	if tx == nil {
+		tx = &openTx{}
+		s.open[e.Tx] = tx
+		s.LastTx = max(s.LastTx, e.Tx)
+	}
+	tx.pieces = append(tx.pieces, pos)
+	for number, op := range numbered(e.Ops) {
+		held := heldOp{*op, pos, number, uint32(len(op.Message.Content))}
+		if !op.Lane.IsVolatile() {
+			held.Message.Content = nil
+		}
+		tx.ops = append(tx.ops, held)
+	}
+}
+
+func (s *State) define(d *object.Def) *Object {
+	o := s.objects[d.ID]
+	if o == nil {
+		o = &Object{}
+		if d.Kind == object.QLocal || d.Kind == object.Sub {
+			o.Queue = &Queue{}
+		}
+		s.objects[d.ID], s.names[nameOf(d)] = o, o
+	}
+	o.Def = d
+	if d.ID&record.Temporary == 0 {
+		s.LastID = max(s.LastID, d.ID)
+	}
+	return o
+}
