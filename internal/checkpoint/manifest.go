@@ -1,0 +1,189 @@
+// Package checkpoint puts a cut of the state on disk, so that the log before it
+// is no longer needed. The order is what makes it safe:
+//
+//  1. Write puts the cut's survivors in new queue files, and syncs them and
+//     their folders.
+//  2. Publish writes the manifest that names them, in two copies, one after the
+//     other.
+//  3. Only then does Publish remove the files that the manifest no longer names,
+//     and the caller release the log.
+//
+// A power cut at any point leaves a whole manifest, and all that it needs.
+package checkpoint
+
+import (
+	"encoding/binary"
+	"path/filepath"
+
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/record"
+	"github.com/keelq/keelq/internal/segment"
+	"github.com/keelq/keelq/internal/state"
+	"github.com/keelq/keelq/internal/wal"
+	"github.com/keelq/keelq/internal/wire"
+)
+
+// Manifest is everything that restart needs besides the queue files and the log
+// from Resume on.
+type Manifest struct {
+	StoreID [16]byte
+	Resume  wal.Cursor
+	Clean   bool // written by an orderly stop
+	Cut     *state.Cut
+
+	lastFile segment.FileID
+	files    []file
+}
+
+// file is a queue file. It never changes, except that the reserve is appended to.
+type file struct {
+	id   segment.FileID
+	path string // below the data folder, with forward slashes
+	size int64
+}
+
+// The manifest's body. Numbers are varints, and each list starts with its count.
+//
+//	| store id 16 | resume cursor | clean 1 | index | term | last object id | last tx | last file id |
+//	| files: id, path, size |
+//	| open transactions: id, (log positions of its pieces) |
+//	| objects: definition, (lanes), (backouts: lane 1, sequence, count) |
+//
+//	lane: | id 1 | next sequence | live set | runs: reference, live messages, live bytes |
+func (m *Manifest) append(b []byte) []byte {
+	b = m.Resume.Append(append(b, m.StoreID[:]...))
+	if m.Clean {
+		b = append(b, 1)
+	} else {
+		b = append(b, 0)
+	}
+	cut := m.Cut
+	b = appendNumbers(b, cut.Index, cut.Term, uint64(cut.LastID), cut.LastTx, uint64(m.lastFile), uint64(len(m.files)))
+	for _, f := range m.files {
+		b = appendNumbers(wire.AppendBytes(appendNumbers(b, uint64(f.id)), f.path), uint64(f.size))
+	}
+	b = appendNumbers(b, uint64(len(cut.Open)))
+	for _, tx := range cut.Open {
+		b = appendNumbers(b, tx.ID, uint64(len(tx.Pieces)))
+		for _, pos := range tx.Pieces {
+			b = appendNumbers(b, uint64(pos))
+		}
+	}
+	b = appendNumbers(b, uint64(len(cut.Objects)))
+	for i := range cut.Objects {
+		b = appendObject(b, &cut.Objects[i])
+	}
+	return b
+}
+
+func appendNumbers(b []byte, numbers ...uint64) []byte {
+	for _, n := range numbers {
+		b = binary.AppendUvarint(b, n)
+	}
+	return b
+}
+
+func appendObject(b []byte, oc *state.ObjectCut) []byte {
+	b = appendNumbers(record.AppendDef(b, oc.Def), uint64(len(oc.Lanes)))
+	for _, lc := range oc.Lanes {
+		b = lc.Live.Append(appendNumbers(append(b, byte(lc.ID)), lc.Next))
+		b = appendNumbers(b, uint64(len(lc.Runs)))
+		for i := range lc.Runs {
+			run := &lc.Runs[i]
+			b = appendNumbers(run.Ref.Append(b), uint64(run.Live), uint64(run.LiveBytes))
+		}
+	}
+	b = appendNumbers(b, uint64(len(oc.Backouts)))
+	for key, count := range oc.Backouts {
+		b = appendNumbers(append(b, byte(key.Lane)), key.Seq, uint64(count))
+	}
+	return b
+}
+
+func decodeManifest(body []byte) (*Manifest, error) {
+	r := wire.NewReader(body)
+	m := &Manifest{}
+	copy(m.StoreID[:], r.Take(uint64(len(m.StoreID))))
+	m.Resume, m.Clean = wal.ReadCursor(&r), r.Byte() == 1
+	m.Cut = &state.Cut{Index: r.Uvarint(), Term: r.Uvarint(), LastID: object.ID(r.Uvarint()), LastTx: r.Uvarint()}
+	m.lastFile = segment.FileID(r.Uvarint())
+	for range r.Count(3) {
+		f := file{segment.FileID(r.Uvarint()), r.Text(), int64(r.Uvarint())}
+		if !filepath.IsLocal(f.path) {
+			r.Fail()
+		}
+		m.files = append(m.files, f)
+	}
+	for range r.Count(2) {
+		tx := state.TxCut{ID: r.Uvarint()}
+		for range r.Count(1) {
+			tx.Pieces = append(tx.Pieces, wal.Pos(r.Uvarint()))
+		}
+		m.Cut.Open = append(m.Cut.Open, tx)
+	}
+	for range r.Count(8) {
+		m.Cut.Objects = append(m.Cut.Objects, readObject(&r))
+	}
+	return m, r.End()
+}
+
+func readObject(r *wire.Reader) state.ObjectCut {
+	oc := state.ObjectCut{Def: record.ReadDef(r)}
+	for range r.Count(4) {
+		lc := state.LaneCut{ID: readLane(r), Next: r.Uvarint(), Live: state.ReadFrozen(r)}
+		var live uint64
+		for range r.Count(8) {
+			run := state.NewRun(segment.ReadRef(r))
+			run.Live, run.LiveBytes = uint32(r.Uvarint()), int64(r.Uvarint())
+			lc.Runs = append(lc.Runs, run)
+			live += uint64(run.Live)
+		}
+		if live != lc.Live.Len() {
+			r.Fail()
+		}
+		oc.Lanes = append(oc.Lanes, lc)
+	}
+	if n := r.Count(3); n > 0 {
+		oc.Backouts = make(map[record.Key]uint32, n)
+		for range n {
+			key := record.Key{Lane: readLane(r), Seq: r.Uvarint()}
+			oc.Backouts[key] = uint32(r.Uvarint())
+		}
+	}
+	return oc
+}
+
+func readLane(r *wire.Reader) record.Lane {
+	lane := record.Lane(r.Byte())
+	if !lane.Valid() {
+		r.Fail()
+	}
+	return lane
+}
+
+// durable returns the part of the cut that a restart may see: no temporary
+// objects, and volatile lanes only where keepVolatile says so.
+func durable(cut *state.Cut, keepVolatile func(*object.Def) bool) *state.Cut {
+	kept := *cut
+	kept.Objects = make([]state.ObjectCut, 0, len(cut.Objects))
+	for _, oc := range cut.Objects {
+		if oc.Def.ID&record.Temporary != 0 {
+			continue
+		}
+		// Volatile lanes sort last.
+		if n := len(oc.Lanes); n > 0 && oc.Lanes[n-1].ID.IsVolatile() && (keepVolatile == nil || !keepVolatile(oc.Def)) {
+			for n > 0 && oc.Lanes[n-1].ID.IsVolatile() {
+				n--
+			}
+			all := oc.Backouts
+			oc.Lanes, oc.Backouts = oc.Lanes[:n], map[record.Key]uint32{}
+			for key, count := range all {
+				if !key.Lane.IsVolatile() {
+					oc.Backouts[key] = count
+				}
+			}
+		}
+		kept.Objects = append(kept.Objects, oc)
+	}
+	return &kept
+}

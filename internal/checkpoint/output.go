@@ -1,0 +1,115 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/keelq/keelq/internal/segment"
+	"github.com/keelq/keelq/internal/vfs"
+)
+
+// paceBytes is how much a checkpoint writes between syncs. A log write that
+// shares the disk then waits behind this much at most, not a whole file.
+const paceBytes = 1 << 20
+
+// output is the queue file being written.
+type output struct {
+	*segment.Writer
+	file *pacedFile
+}
+
+type pacedFile struct {
+	vfs.File
+	unsynced int
+}
+
+func (f *pacedFile) WriteAt(b []byte, offset int64) (int, error) {
+	if f.unsynced >= paceBytes {
+		if err := f.Sync(); err != nil {
+			return 0, err
+		}
+		f.unsynced = 0
+	}
+	f.unsynced += len(b)
+	return f.File.WriteAt(b, offset)
+}
+
+func (w *writer) openFile() error {
+	if w.out != nil {
+		return nil
+	}
+	s := w.store
+	s.lastFile++
+	next := file{id: s.lastFile, path: fmt.Sprintf("%s/%010d%s", w.folder, s.lastFile, fileSuffix)}
+	var f vfs.File
+	var err error
+	if w.toReserve {
+		next.path, next.size = reserveName, s.reserve.next()
+		if s.reserve.id != 0 {
+			next.id = s.reserve.id
+		}
+		w.folders["."] = true
+		f, err = s.fs.Open(s.abs(reserveName))
+	} else {
+		w.folders[w.folder], w.folders[queuesFolder], s.folders[w.folder] = true, true, true
+		f, err = s.create(w.folder, next.path)
+	}
+	if err != nil {
+		return err
+	}
+	w.written = append(w.written, next)
+	paced := &pacedFile{File: f}
+	w.out = &output{segment.NewWriter(paced, next.id, next.size), paced}
+	return nil
+}
+
+func (s *Store) create(folder, rel string) (vfs.File, error) {
+	f, err := s.fs.Create(s.abs(rel))
+	if !errors.Is(err, fs.ErrNotExist) {
+		return f, err
+	}
+	if err = s.fs.Mkdir(s.abs(folder)); errors.Is(err, fs.ErrNotExist) {
+		err = vfs.MkdirAll(s.fs, s.abs(folder))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.fs.Create(s.abs(rel))
+}
+
+func (w *writer) closeFile() error {
+	out := w.out
+	if out == nil {
+		return nil
+	}
+	w.out = nil
+	w.written[len(w.written)-1].size = out.Offset()
+	err := out.Flush()
+	if err == nil {
+		err = out.file.Sync()
+	}
+	return errors.Join(err, out.file.Close())
+}
+
+func (w *writer) finishFiles() error {
+	for folder := range w.folders {
+		if err := w.store.fs.SyncDir(w.store.abs(folder)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// discardFiles never syncs a file again after an error: the next attempt writes
+// new files from the same sources.
+func (w *writer) discardFiles() {
+	if w.out != nil {
+		_ = w.out.file.Close()
+	}
+	for _, f := range w.written {
+		if f.path != reserveName && w.store.fs.Remove(w.store.abs(f.path)) != nil {
+			w.store.files[f.id] = f // for removeUnused
+		}
+	}
+}

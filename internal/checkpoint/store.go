@@ -1,0 +1,254 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/segment"
+	"github.com/keelq/keelq/internal/state"
+	"github.com/keelq/keelq/internal/vfs"
+)
+
+const (
+	queuesFolder = "queues"
+	sharedFolder = queuesFolder + "/shared"
+	fileSuffix   = ".seg"
+	// maxFolderName bounds the part of a folder's name that comes from its queue's.
+	maxFolderName = 100
+)
+
+// Store keeps the manifest and the queue files of one data folder. It is used
+// by one goroutine at a time.
+type Store struct {
+	fs       vfs.FS
+	dir      string
+	segments *segment.Store
+	copies   copies
+
+	lastFile segment.FileID
+	// files has all that any manifest that may be on disk names, or the state does.
+	files   map[segment.FileID]file
+	folders map[string]bool // those that may exist in the queues folder
+	// sparseSince is when each file was first seen to be mostly dead.
+	sparseSince map[segment.FileID]time.Time
+	reserve     reserve
+}
+
+// NewStore prepares to use dir, and registers the files there with segments.
+func NewStore(fsys vfs.FS, dir string, segments *segment.Store) *Store {
+	return &Store{
+		fs: fsys, dir: dir, segments: segments,
+		copies:      copies{fs: fsys, dir: dir},
+		files:       map[segment.FileID]file{},
+		folders:     map[string]bool{},
+		sparseSince: map[segment.FileID]time.Time{},
+	}
+}
+
+func (s *Store) abs(rel string) string { return filepath.Join(s.dir, filepath.FromSlash(rel)) }
+
+// Load reads the newest manifest. If one copy was unusable, fault says why; the
+// next Publish repairs it.
+func (s *Store) Load() (m *Manifest, fault, err error) {
+	if m, fault, err = s.copies.load(); err != nil {
+		return nil, nil, err
+	}
+	s.lastFile = m.lastFile
+	for _, f := range m.files {
+		s.track(f)
+	}
+	return m, fault, nil
+}
+
+func (s *Store) track(f file) {
+	s.files[f.id] = f
+	s.segments.Register(f.id, s.abs(f.path))
+	if f.path == reserveName {
+		s.reserve.id, s.reserve.used = f.id, f.size
+	}
+}
+
+// listFiles returns the queue files that are on disk, and notes their folders.
+func (s *Store) listFiles() ([]string, error) {
+	folders, err := s.fs.List(s.abs(queuesFolder))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var found []string
+	for _, folder := range folders {
+		if !folder.IsDir {
+			continue
+		}
+		rel := path.Join(queuesFolder, folder.Name)
+		s.folders[rel] = true
+		entries, err := s.fs.List(s.abs(rel))
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range entries {
+			if strings.HasSuffix(e.Name, fileSuffix) {
+				found = append(found, path.Join(rel, e.Name))
+			}
+		}
+	}
+	return found, nil
+}
+
+// HasQueueFiles reports whether the folder holds any messages at all.
+func (s *Store) HasQueueFiles() (bool, error) {
+	found, err := s.listFiles()
+	return len(found) > 0, err
+}
+
+// Begin publishes m as the manifest of a running queue manager, and removes the
+// files of checkpoints that were never finished. Non-persistent messages that a
+// clean stop saved are left out from now on, so that a crash cannot bring back
+// those that have been got since.
+func (s *Store) Begin(m *Manifest) error {
+	if err := vfs.MkdirAll(s.fs, s.abs(queuesFolder)); err != nil {
+		return err
+	}
+	found, err := s.listFiles()
+	if err != nil {
+		return err
+	}
+	running := *m
+	running.Clean = false
+	if err := s.Publish(running, nil); err != nil {
+		return err
+	}
+	known := map[string]bool{}
+	for _, f := range s.files {
+		known[f.path] = true
+	}
+	for _, rel := range found {
+		if !known[rel] {
+			_ = s.fs.Remove(s.abs(rel)) // it only costs space, and the next start tries again
+		}
+	}
+	return nil
+}
+
+// Publish makes m the manifest, once Write has dealt with the tails of its cut,
+// and removes the files that the cut no longer uses. keepVolatile, if not nil,
+// picks the queues whose non-persistent messages the next start will find.
+func (s *Store) Publish(m Manifest, keepVolatile func(*object.Def) bool) error {
+	whole := m.Cut
+	m.Cut, m.lastFile, m.files = durable(whole, keepVolatile), s.lastFile, nil
+	for id := range filesOf(m.Cut) {
+		m.files = append(m.files, s.files[id])
+	}
+	if err := s.copies.publish(&m); err != nil {
+		return fmt.Errorf("writing the checkpoint manifest: %w", err)
+	}
+	s.removeUnused(whole)
+	return nil
+}
+
+// filesOf returns the files that the cut uses, and about how many of their bytes.
+func filesOf(cut *state.Cut) map[segment.FileID]int64 {
+	used := map[segment.FileID]int64{}
+	for i := range cut.Objects {
+		for _, lc := range cut.Objects[i].Lanes {
+			for j := range lc.Runs {
+				used[lc.Runs[j].Ref.File] += LiveLength(&lc.Runs[j])
+			}
+		}
+	}
+	return used
+}
+
+// LiveLength estimates how much of its file a run's live messages take.
+func LiveLength(run *state.Run) int64 {
+	overhead := run.Ref.Length - run.Ref.Bytes
+	return run.LiveBytes + overhead*int64(run.Live)/int64(max(run.Ref.Count, 1))
+}
+
+// removeUnused syncs no folder: a file that comes back after a power cut is
+// removed again by Begin.
+func (s *Store) removeUnused(cut *state.Cut) {
+	used := filesOf(cut)
+	for id, f := range s.files {
+		if _, ok := used[id]; ok {
+			continue
+		}
+		s.segments.Forget(id)
+		if id == s.reserve.id {
+			s.reserve.id, s.reserve.used = 0, 0
+		} else if err := s.fs.Remove(s.abs(f.path)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			continue // tried again at the next checkpoint
+		}
+		delete(s.files, id)
+		delete(s.sparseSince, id)
+	}
+	if len(s.folders) == 0 {
+		return
+	}
+	defined := map[string]bool{sharedFolder: true}
+	for i := range cut.Objects {
+		if oc := &cut.Objects[i]; len(oc.Lanes) > 0 {
+			defined[folderOf(oc.Def)] = true
+		}
+	}
+	for rel := range s.folders {
+		if !defined[rel] {
+			_ = s.fs.Remove(s.abs(rel)) // fails if someone has left a file of their own there
+			delete(s.folders, rel)
+		}
+	}
+}
+
+// folderOf ends in the queue's id, which keeps apart names that differ only in
+// case or in what was cut off.
+func folderOf(d *object.Def) string {
+	var name strings.Builder
+	for _, c := range []byte(d.Name) {
+		if name.Len() >= maxFolderName {
+			break
+		}
+		plain := c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z' || c >= '0' && c <= '9' || c == '_' || c == '-'
+		if plain || c == '.' && name.Len() > 0 {
+			name.WriteByte(c)
+		} else {
+			fmt.Fprintf(&name, "%%%02X", c)
+		}
+	}
+	return fmt.Sprintf("%s/%s-%x", queuesFolder, name.String(), uint64(d.ID))
+}
+
+// CheckFiles returns the queues of the cut that have a file missing or cut short.
+func (s *Store) CheckFiles(cut *state.Cut) (map[object.ID]error, error) {
+	sizes := map[segment.FileID]int64{}
+	for id := range filesOf(cut) {
+		info, err := s.fs.Stat(s.abs(s.files[id].path))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		sizes[id] = info.Size
+	}
+	damaged := map[object.ID]error{}
+	for i := range cut.Objects {
+		for _, lc := range cut.Objects[i].Lanes {
+			for _, run := range lc.Runs {
+				size, exists := sizes[run.Ref.File]
+				if size >= run.Ref.Offset+run.Ref.Length {
+					continue
+				}
+				fault := &segment.DamageError{Path: s.abs(s.files[run.Ref.File].path), Offset: size, Problem: "the file is missing"}
+				if exists {
+					fault.Problem = "the file is cut short"
+				}
+				damaged[cut.Objects[i].Def.ID] = fault
+			}
+		}
+	}
+	return damaged, nil
+}

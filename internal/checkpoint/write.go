@@ -1,0 +1,238 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/segment"
+	"github.com/keelq/keelq/internal/state"
+	"github.com/keelq/keelq/internal/vfs"
+)
+
+// Options steer Write.
+type Options struct {
+	Now time.Time
+	// Log gives the contents that are not in memory.
+	Log *LogReader
+	// Damaged queues get new files, but their old ones are left alone.
+	Damaged map[object.ID]bool
+	// Eager rewrites sparse files without waiting to see if they drain.
+	Eager bool
+	// Quick rewrites nothing.
+	Quick bool
+}
+
+// Result says what Write did and found.
+type Result struct {
+	Bytes int64
+	// Damage is what was found in the files that were read.
+	Damage map[object.ID]error
+	// MoreToReclaim means that another checkpoint would give space back.
+	MoreToReclaim bool
+	// DiskFull means that some of the work did not fit on the disk.
+	DiskFull bool
+}
+
+// Write moves the cut's tails into durable queue files and rewrites sparse and
+// small files, changing the cut to match. After an error the cut is as it was.
+func (s *Store) Write(cut *state.Cut, o Options) (Result, error) {
+	result := Result{Damage: map[object.ID]error{}}
+	attempt := func(jobs []job, toReserve bool) error {
+		w := &writer{store: s, log: o.Log, result: &result, toReserve: toReserve, runs: map[*state.LaneCut][]state.Run{}, folders: map[string]bool{}}
+		return w.run(jobs)
+	}
+	if !o.Quick {
+		var sparse map[segment.FileID]bool
+		sparse, result.MoreToReclaim = s.chooseSparse(cut, &o)
+		if err := attempt(plan(cut, sparse, o.Damaged), false); !errors.Is(err, vfs.ErrNoSpace) {
+			return result, err
+		}
+		result.DiskFull, result.MoreToReclaim = true, true
+	}
+	jobs := plan(cut, nil, nil)
+	if err := attempt(jobs, false); !errors.Is(err, vfs.ErrNoSpace) {
+		return result, err
+	}
+	result.DiskFull, result.MoreToReclaim = true, true
+	return result, attempt(jobs, true)
+}
+
+// writer is one attempt at a checkpoint's files.
+type writer struct {
+	store     *Store
+	log       *LogReader
+	result    *Result
+	toReserve bool
+
+	runs    map[*state.LaneCut][]state.Run // each lane's runs, if the attempt succeeds
+	written []file
+	folders map[string]bool // to sync
+
+	folder string // for the next file
+	out    *output
+}
+
+func (w *writer) run(jobs []job) error {
+	err := w.writeJobs(jobs)
+	if err == nil {
+		err = w.finishFiles()
+	}
+	if err != nil {
+		w.discardFiles()
+		return err
+	}
+	for _, f := range w.written {
+		w.store.track(f)
+	}
+	for lc, runs := range w.runs {
+		lc.Runs, lc.Tail = runs, nil
+	}
+	return nil
+}
+
+func (w *writer) writeJobs(jobs []job) error {
+	shallow := 0
+	for i := range jobs {
+		if jobs[i].bytes < shallowBytes {
+			shallow++
+		}
+	}
+	// Non-persistent messages are kept in files apart, which a restart can discard.
+	var shared [2][]*job
+	for i := range jobs {
+		j := &jobs[i]
+		switch {
+		case w.toReserve:
+			shared[0] = append(shared[0], j)
+		case shallow <= maxOwnFiles || j.bytes >= shallowBytes:
+			if err := w.writeTo(folderOf(j.def), j); err != nil {
+				return err
+			}
+		case j.volatile():
+			shared[1] = append(shared[1], j)
+		default:
+			shared[0] = append(shared[0], j)
+		}
+	}
+	if err := w.writeTo(sharedFolder, shared[0]...); err != nil {
+		return err
+	}
+	return w.writeTo(sharedFolder, shared[1]...)
+}
+
+func (w *writer) writeTo(folder string, jobs ...*job) error {
+	w.folder = folder
+	for _, j := range jobs {
+		for _, lj := range j.lanes {
+			if err := w.writeLane(j.def, lj); err != nil {
+				return fmt.Errorf("writing the messages of %s: %w", j.def.Name, err)
+			}
+		}
+	}
+	return w.closeFile()
+}
+
+// writeLane settles for the lane's tail if a run that it would rewrite is damaged.
+func (w *writer) writeLane(def *object.Def, lj laneJob) error {
+	b := &runBuilder{w: w, queue: def.ID, lane: lj.cut}
+	err := b.build(lj.rewrite)
+	if errors.Is(err, segment.ErrDamaged) {
+		w.result.Damage[def.ID] = err
+		if err = b.endRun(); err != nil {
+			return err
+		}
+		b.runs = nil
+		err = b.build(make([]bool, len(lj.rewrite)))
+	}
+	w.runs[lj.cut] = slices.Clip(b.runs)
+	return err
+}
+
+// runBuilder cuts a lane's messages into runs.
+type runBuilder struct {
+	w     *writer
+	queue object.ID
+	lane  *state.LaneCut
+	runs  []state.Run
+	// Of the open run.
+	messages int
+	bytes    int64
+}
+
+func (b *runBuilder) build(rewrite []bool) error {
+	for i := range b.lane.Runs {
+		run := &b.lane.Runs[i]
+		if rewrite[i] {
+			if err := b.copyRun(run); err != nil {
+				return err
+			}
+			continue
+		}
+		if err := b.endRun(); err != nil {
+			return err
+		}
+		b.runs = append(b.runs, *run)
+	}
+	for i := range b.lane.Tail {
+		survivor := &b.lane.Tail[i]
+		m, err := b.w.log.Message(&survivor.Slot)
+		if err != nil {
+			return err
+		}
+		if err := b.add(survivor.Seq, survivor.After, &m); err != nil {
+			return err
+		}
+	}
+	return b.endRun()
+}
+
+func (b *runBuilder) copyRun(run *state.Run) error {
+	var copied uint32
+	err := b.w.store.segments.Scan(&run.Ref, b.lane.Live.Has, func(e segment.Entry, m *message.Message) error {
+		copied++
+		return b.add(e.Seq, e.After, m)
+	})
+	if err == nil && copied != run.Live {
+		panic(fmt.Sprintf("checkpoint: run %+v has %d live messages, not %d", run.Ref, copied, run.Live))
+	}
+	return err
+}
+
+func (b *runBuilder) add(seq, after uint64, m *message.Message) error {
+	if b.messages == 0 {
+		if err := b.w.openFile(); err != nil {
+			return err
+		}
+		b.w.out.Begin(uint64(b.queue), uint8(b.lane.ID))
+	}
+	b.messages++
+	b.bytes += int64(len(m.Content))
+	if err := b.w.out.Add(seq, after, state.Deadline(b.lane.ID, &m.Meta), m); err != nil {
+		return err
+	}
+	if b.messages == maxRunMessages || b.bytes >= maxRunBytes {
+		return b.endRun()
+	}
+	return nil
+}
+
+func (b *runBuilder) endRun() error {
+	if b.messages == 0 {
+		return nil
+	}
+	b.messages, b.bytes = 0, 0
+	ref, err := b.w.out.End()
+	if err != nil {
+		return err
+	}
+	b.runs = append(b.runs, state.NewRun(ref))
+	b.w.result.Bytes += ref.Length
+	if !b.w.toReserve && b.w.out.Offset() >= maxRunBytes {
+		return b.w.closeFile()
+	}
+	return nil
+}
