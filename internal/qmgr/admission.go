@@ -1,0 +1,209 @@
+package qmgr
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/keelq/keelq/internal/checkpoint"
+	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/record"
+	"github.com/keelq/keelq/internal/vfs"
+)
+
+// errNotYet means that there is no room now, but will be or an answer will come.
+var errNotYet = errors.New("no room yet")
+
+// claim is a put's share of its queue's limits and of memory and disk, from when
+// it is admitted until it is applied or abandoned.
+type claim struct {
+	queue                  *queue
+	size                   uint32
+	id, correlation, group uint32
+	lane                   record.Lane
+	inTransaction          bool
+}
+
+// claimed totals the claims.
+type claimed struct {
+	persistent, volatile int64
+	// buffered is what transactions hold in memory because they have not logged it.
+	buffered int64
+}
+
+func (m *Manager) claim(q *queue, op *record.Op, inTransaction bool) claim {
+	meta := &op.Message.Meta
+	c := claim{
+		queue: q, size: uint32(len(op.Message.Content)), lane: op.Lane, inTransaction: inTransaction,
+		id: meta.IDHash, correlation: meta.CorrelationHash, group: meta.GroupHash,
+	}
+	m.countClaim(&c, 1)
+	return c
+}
+
+func (m *Manager) unclaim(c *claim) { m.countClaim(c, -1) }
+
+func (m *Manager) countClaim(c *claim, n int64) {
+	c.queue.claimedDepth += n
+	c.queue.claimedBytes += n * int64(c.size)
+	if c.inTransaction {
+		c.queue.uncommitted += int(n)
+	}
+	bytes := n * (int64(c.size) + checkpoint.MessageOverhead)
+	if c.lane.IsVolatile() {
+		m.claimed.volatile += bytes
+	} else {
+		m.claimed.persistent += bytes
+	}
+}
+
+// admission is one caller's attempts to get puts in.
+type admission struct {
+	m *Manager
+	// moving puts take the place of messages that they remove, so a full disk
+	// does not refuse them while the reserve lasts.
+	moving bool
+	// Set once a full queue holds the caller.
+	heldUntil time.Time
+	timer     *time.Timer
+	ticket    uint64
+}
+
+// await runs try until it gives something other than errNotYet.
+func (a *admission) await(ctx context.Context, try func() error) error {
+	m := a.m
+	defer func() {
+		if a.timer != nil {
+			a.timer.Stop()
+		}
+		if a.yieldTurn() {
+			m.broadcast()
+		}
+	}()
+	for {
+		hadTurn := a.yieldTurn()
+		err := try()
+		if hadTurn && m.logSpace.turn != a.ticket {
+			m.broadcast()
+		}
+		if err != errNotYet { //nolint:errorlint // never wrapped
+			return err
+		}
+		var timeout <-chan time.Time
+		if a.timer != nil {
+			timeout = a.timer.C
+		}
+		if err := m.wait(ctx, timeout); err != nil {
+			return err
+		}
+	}
+}
+
+func (a *admission) yieldTurn() bool {
+	if a.ticket == 0 || a.m.logSpace.turn != a.ticket {
+		return false
+	}
+	a.m.logSpace.turn = 0
+	return true
+}
+
+// hold answers a full queue: the caller waits for up to the queue's FULLWAIT.
+func (a *admission) hold(q *queue, full error) error {
+	if q.fullWait > 0 && !a.moving {
+		if a.timer == nil {
+			a.heldUntil, a.timer = time.Now().Add(q.fullWait), time.NewTimer(q.fullWait)
+		}
+		if time.Now().Before(a.heldUntil) {
+			return errNotYet
+		}
+	}
+	a.m.foundFull(q)
+	return full
+}
+
+// room checks memory, disk and log for the puts among ops. logBytes is the size
+// of the entry to be logged now, if any.
+func (a *admission) room(ops []record.Op, logBytes int) error {
+	m := a.m
+	var persistent, volatile int64
+	for i := range ops {
+		if op := &ops[i]; op.Kind == record.Put && op.Lane.IsVolatile() {
+			volatile += int64(len(op.Message.Content)) + checkpoint.MessageOverhead
+		} else if op.Kind == record.Put {
+			persistent += int64(len(op.Message.Content)) + checkpoint.MessageOverhead
+		}
+	}
+	if logBytes > 0 {
+		if err := m.fitsLog(logBytes); err != nil {
+			return err
+		}
+	}
+	if len(m.pipeline.stalled) > 0 {
+		return errNotYet
+	}
+	if volatile > 0 {
+		if err := m.volatileRoom(); err != nil {
+			return err
+		}
+	}
+	if persistent > 0 {
+		if err := m.diskRoom(persistent, a.moving); err != nil {
+			return err
+		}
+	}
+	if logBytes == 0 {
+		return nil
+	}
+	return a.logRoom(logBytes)
+}
+
+func (a *admission) logRoom(logBytes int) error {
+	m, ls := a.m, &a.m.logSpace
+	if ls.turn != 0 {
+		return errNotYet
+	}
+	// These two bound the memory of entries being written, and of the tails' slots.
+	if m.pipeline.bytes > 4*int64(m.cfg.LogBufferPages)*vfs.PageSize {
+		return errNotYet
+	}
+	if m.state.Persistent.Slots > 3*max(m.cfg.CheckpointRecords, 50_000) {
+		return m.awaitCheckpoint()
+	}
+	err := m.logRoom(m.log.Cost(logBytes) + ls.reserved + ls.margin)
+	if err == errNotYet { //nolint:errorlint // never wrapped
+		// Later puts queue behind this one, or small ones would starve a large one.
+		ls.lastTicket++
+		a.ticket, ls.turn = ls.lastTicket, ls.lastTicket
+	}
+	return err
+}
+
+// volatileBytes is the memory that non-persistent messages take on queues.
+func (m *Manager) volatileBytes() int64 {
+	return m.state.Volatile.Resident + int64(m.state.Volatile.Slots)*checkpoint.MessageOverhead
+}
+
+func (m *Manager) volatileRoom() error {
+	used := m.volatileBytes()
+	if used <= m.cfg.TailMemory {
+		return nil
+	}
+	if m.diskSpace.full != nil {
+		return m.diskSpace.full
+	}
+	if used > 2*m.cfg.TailMemory {
+		return m.awaitCheckpoint()
+	}
+	signal(m.keeper.kick)
+	return nil
+}
+
+// awaitCheckpoint slows a producer down to the pace of checkpoints.
+func (m *Manager) awaitCheckpoint() error {
+	if err := m.keeper.failure; err != nil {
+		return reason.ResourceProblem.Errorf("queue manager %s takes no more messages while its checkpoints fail: %w; check the disk that holds %s", m.cfg.Name, err, m.cfg.DataDir)
+	}
+	m.keeper.urgent = true
+	signal(m.keeper.kick)
+	return errNotYet
+}

@@ -1,0 +1,111 @@
+package qmgr
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/wal"
+)
+
+// Config says where a queue manager lives and how it is tuned. A zero field
+// takes the default given beside it.
+type Config struct {
+	Name    string
+	FS      vfs.FS // the real disk
+	DataDir string
+	LogDir  string // the folder of the extents
+
+	LogRetention      wal.Retention // circular
+	LogPrimaryFiles   int           // 3
+	LogSecondaryFiles int           // 2
+	LogFilePages      int           // 4096
+	LogBufferPages    int           // 512
+
+	// A checkpoint is taken after CheckpointRecords puts and gets (50,000), or
+	// after CheckpointInterval (30 minutes) if there were CheckpointMinRecords (100).
+	CheckpointRecords    int
+	CheckpointInterval   time.Duration
+	CheckpointMinRecords int
+
+	// TailMemory bounds the recent persistent messages kept in memory (8 MiB).
+	// Non-persistent ones spill to queue files at the same size.
+	TailMemory int64
+	// CacheMemory bounds what is cached of the queue files (8 MiB).
+	CacheMemory int64
+
+	// AutoCreateQueues makes a queue that does not exist on its first use.
+	AutoCreateQueues bool
+
+	// Report receives the error log's entries, one at a time.
+	Report func(errlog.Entry)
+	// Progress is told how a restart is going.
+	Progress func(Progress)
+}
+
+// Phase is a step of a restart.
+type Phase string
+
+// The phases, in order. A first start has only PhaseCreate.
+const (
+	PhaseCreate  Phase = "formatting the log"
+	PhaseLoad    Phase = "loading the checkpoint"
+	PhaseReplay  Phase = "replaying the log"
+	PhaseResolve Phase = "resolving open transactions"
+)
+
+// Progress is reported as each phase begins, and every second of the replay.
+type Progress struct {
+	Phase   Phase
+	Records int    // replayed so far
+	Bytes   int64  // likewise
+	Extent  string // being replayed
+}
+
+const (
+	maxOpenQueueFiles = 256
+	// maxPiece bounds what a transaction keeps in memory before it starts logging.
+	maxPiece = 1 << 20
+	// maxBuffered bounds that for all transactions together.
+	maxBuffered = 16 << 20
+	// maxUncommittedVolatile bounds the non-persistent bytes in open transactions,
+	// which have nowhere to spill.
+	maxUncommittedVolatile = 128 << 20
+	// maxPropertyBytes is what a message may hold besides its body.
+	maxPropertyBytes = 1<<20 + 4<<10
+	// maxUnreported bounds the entries waiting for a slow error log.
+	maxUnreported = 1024
+)
+
+func (c Config) withDefaults() Config {
+	if c.FS == nil {
+		c.FS = vfs.OS
+	}
+	c.LogPrimaryFiles = cmp.Or(c.LogPrimaryFiles, 3)
+	c.LogSecondaryFiles = cmp.Or(c.LogSecondaryFiles, 2)
+	c.LogFilePages = cmp.Or(c.LogFilePages, 4096)
+	c.LogBufferPages = cmp.Or(c.LogBufferPages, 512)
+	c.CheckpointRecords = cmp.Or(c.CheckpointRecords, 50_000)
+	c.CheckpointInterval = cmp.Or(c.CheckpointInterval, 30*time.Minute)
+	c.CheckpointMinRecords = cmp.Or(c.CheckpointMinRecords, 100)
+	c.TailMemory = cmp.Or(c.TailMemory, 8<<20)
+	c.CacheMemory = cmp.Or(c.CacheMemory, 8<<20)
+	if c.Report == nil {
+		c.Report = func(errlog.Entry) {}
+	}
+	if c.Progress == nil {
+		c.Progress = func(Progress) {}
+	}
+	return c
+}
+
+func (c *Config) extentSize() int64 { return int64(c.LogFilePages) * vfs.PageSize }
+
+func (c *Config) log(storeID [16]byte) wal.Config {
+	return wal.Config{
+		FS: c.FS, Dir: c.LogDir, StoreID: storeID, Retention: c.LogRetention,
+		ExtentPages: c.LogFilePages, BufferPages: c.LogBufferPages,
+		Primaries: c.LogPrimaryFiles, Secondaries: c.LogSecondaryFiles,
+	}
+}

@@ -1,0 +1,311 @@
+package qmgr
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/record"
+	"github.com/keelq/keelq/internal/segment"
+	"github.com/keelq/keelq/internal/selector"
+)
+
+// ConsumerOptions say which messages a Consumer wants, and how.
+type ConsumerOptions struct {
+	// Browse shows each available message once, and leaves it there.
+	Browse bool
+	// Delayed also offers, after all others, those whose delivery time has not come.
+	Delayed bool
+	// Exclusive keeps other getters off the queue.
+	Exclusive bool
+
+	MessageID, CorrelationID string // in their text form
+	Selector                 *selector.Selector
+
+	// Affinity lets consumers that follow each other, as in one transaction, share
+	// their message groups. It must be comparable.
+	Affinity any
+	// Notify is called once after each Next that found nothing, when another is
+	// worth trying. Leave it nil to use Receive.
+	Notify func()
+}
+
+// Consumer gets or browses the messages of one queue or subscription.
+type Consumer struct {
+	session *Session
+	queue   *queue
+	alias   *object.Def
+	options ConsumerOptions
+	want    segment.Want
+	dynamic bool
+	notify  func()
+	ready   chan struct{} // for Receive
+
+	closed, armed, hasGroups bool
+	search
+}
+
+// OpenConsumer opens a local queue, an alias, or a new queue made from a model.
+// It waits for the log only when that defines a queue.
+func (s *Session) OpenConsumer(ctx context.Context, queueName string, options ConsumerOptions) (*Consumer, error) {
+	s.m.mu.Lock()
+	defer s.m.unlock()
+	t, err := s.resolve(ctx, queueName)
+	if err != nil {
+		return nil, err
+	}
+	if t.queue == nil {
+		return nil, reason.AliasBaseTypeError.Errorf("alias %s leads to topic '%s', which holds no messages; subscribe to the topic instead", queueName, t.topic)
+	}
+	return s.openConsumer(t, options)
+}
+
+func (s *Session) openConsumer(t target, options ConsumerOptions) (*Consumer, error) {
+	q := t.queue
+	if err := cmp.Or(s.mayOpen(), q.usable()); err != nil {
+		return nil, err
+	}
+	if owner := s.m.owners[q.def.ID]; owner != nil && owner != s && !options.Browse {
+		return nil, reason.NotAuthorized.Errorf("%v is temporary, so only the connection that made it may get from it", q)
+	}
+	options.Exclusive = !options.Browse && (options.Exclusive || q.exclusive || !q.shareable)
+	// Exclusive use is the connection's, so that its own gets never collide.
+	for _, other := range q.consumers {
+		if !options.Browse && !other.options.Browse && other.session != s && (options.Exclusive || other.options.Exclusive) {
+			return nil, reason.ObjectInUse.Errorf("%v takes one getter at a time, and %v has it open; try later, or see its SHARE and DEFSOPT", q, other.session)
+		}
+	}
+	options.MessageID, options.CorrelationID = message.CanonicalID(options.MessageID), message.CanonicalID(options.CorrelationID)
+	c := &Consumer{session: s, queue: q, alias: t.alias, dynamic: t.dynamic, options: options, notify: options.Notify}
+	id, correlationID := options.MessageID, options.CorrelationID
+	if options.Selector != nil {
+		selectedID, selectedCorrelationID := options.Selector.Equality()
+		id, correlationID = cmp.Or(id, selectedID), cmp.Or(correlationID, selectedCorrelationID)
+	}
+	c.want = segment.Want{IDHash: message.Hash(id), CorrelationHash: message.Hash(correlationID)}
+	if options.Affinity == nil {
+		c.options.Affinity = c
+	}
+	if c.notify == nil {
+		c.ready = make(chan struct{}, 1)
+		c.notify = func() { signal(c.ready) }
+	}
+	q.consumers = append(q.consumers, c)
+	s.consumers[c] = struct{}{}
+	return c, nil
+}
+
+// Name is the queue's name after aliases and models.
+func (c *Consumer) Name() string {
+	c.session.m.mu.Lock()
+	defer c.session.m.unlock()
+	return c.queue.def.Name
+}
+
+// Close leaves the consumer's deliveries with the session, still to be settled.
+func (c *Consumer) Close() {
+	c.session.m.mu.Lock()
+	defer c.session.m.unlock()
+	c.close()
+}
+
+func (c *Consumer) close() {
+	if c.closed {
+		return
+	}
+	m, q := c.session.m, c.queue
+	c.closed = true
+	c.pause()
+	q.consumers = without(q.consumers, c)
+	delete(c.session.consumers, c)
+	m.releaseGroups(c)
+	if c.dynamic || q.subscription != nil && q.temporary() && len(q.consumers) == 0 {
+		m.deleteTemporary(q.def.ID)
+	}
+}
+
+func without(list []*Consumer, c *Consumer) []*Consumer {
+	if i := slices.Index(list, c); i >= 0 {
+		return slices.Delete(list, i, i+1)
+	}
+	return list
+}
+
+// Receive is Next that waits for a message until ctx ends.
+func (c *Consumer) Receive(ctx context.Context) (*Delivery, message.Message, error) {
+	for {
+		d, msg, err := c.Next()
+		if d != nil || err != nil {
+			return d, msg, err
+		}
+		select {
+		case <-c.ready:
+		case <-ctx.Done():
+			c.Pause()
+			return nil, message.Message{}, context.Cause(ctx)
+		}
+	}
+}
+
+// Next returns the first message that the consumer wants, by priority and then
+// in commit order, and locks it in its place. It may read the disk, but does not
+// wait for a message to arrive: a nil Delivery means that there is none now, in
+// memory or on disk. Notify follows that, and also a reason.GetInhibited.
+//
+// A consumer that has been notified must call Next, Pause or Close, since the
+// others that wait have not been told.
+func (c *Consumer) Next() (*Delivery, message.Message, error) {
+	m, q := c.session.m, c.queue
+	m.mu.Lock()
+	defer m.unlock()
+	for {
+		if err := c.usable(); err != nil {
+			if errors.Is(err, reason.GetInhibited) {
+				c.arm()
+			}
+			return nil, message.Message{}, err
+		}
+		found, ok, err := c.find(time.Now().UnixMilli())
+		switch {
+		case errors.Is(err, errLookAgain):
+			continue
+		case err != nil:
+			return nil, message.Message{}, err
+		case !ok:
+			c.arm()
+			return nil, message.Message{}, nil
+		}
+		d, msg, err := c.take(found)
+		if errors.Is(err, errLookAgain) {
+			continue
+		}
+		c.disarm()
+		if q.Available() > 0 && !c.options.Browse {
+			m.wakeOne(q)
+		}
+		return d, msg, err
+	}
+}
+
+func (c *Consumer) usable() error {
+	switch q := c.queue; {
+	case c.session.err != nil:
+		return c.session.err
+	case c.closed:
+		return reason.HandleError.Errorf("the consumer of %v has been closed; open a new one", q)
+	case q.getInhibited:
+		return inhibitedGet(q.def)
+	case c.alias != nil && c.alias.Text("GET") == "DISABLED":
+		return inhibitedGet(c.alias)
+	}
+	return c.queue.usable()
+}
+
+func inhibitedGet(d *object.Def) error {
+	return reason.GetInhibited.Errorf("gets from %s are disabled; allow them with ALTER %v('%s') GET(ENABLED)", d.Name, d.Kind, d.Name)
+}
+
+// choosy consumers may turn a message down, so they cannot stand in for others.
+func (c *Consumer) choosy() bool { return c.options.Browse || c.filters() || len(c.refused) > 0 }
+
+func (c *Consumer) filters() bool {
+	return c.options.Selector != nil || c.want != segment.Want{}
+}
+
+func (c *Consumer) matches(msg *message.Message, backouts uint32) bool {
+	o := &c.options
+	return (o.MessageID == "" || o.MessageID == msg.ID()) &&
+		(o.CorrelationID == "" || o.CorrelationID == msg.CorrelationID()) &&
+		(o.Selector == nil || o.Selector.Matches(msg, backouts))
+}
+
+// take delivers what find has found, unless it proves unwanted or is gone.
+func (c *Consumer) take(found candidate) (d *Delivery, msg message.Message, err error) {
+	m, q, key := c.session.m, c.queue, found.key
+	// One who may turn the message down reads it unlocked, so as not to hide it from others.
+	readFirst := c.options.Browse || c.filters()
+	if readFirst {
+		if msg, err = m.read(q, key); err != nil {
+			return nil, msg, err
+		}
+		wanted, backouts := true, q.Backouts(key)
+		if c.filters() {
+			m.unlocked(func() { wanted = c.matches(&msg, backouts) })
+		}
+		if c.cursors[key.Lane] != key.Seq || c.usable() != nil {
+			return nil, msg, errLookAgain // an earlier message has come back meanwhile
+		}
+		if !wanted || c.options.Browse {
+			c.cursors[key.Lane]++
+		}
+		if !wanted {
+			return nil, msg, errLookAgain
+		}
+		if c.options.Browse {
+			return &Delivery{Backouts: backouts, session: c.session, state: settled}, msg, nil
+		}
+	}
+	if !c.mayHaveGroup(found.GroupHash) || !q.Lock(key) {
+		return nil, msg, errLookAgain
+	}
+	d = &Delivery{session: c.session, consumer: c, queue: q, key: key, size: found.Size, deadline: found.Deadline}
+	q.delivered++
+	c.claimGroup(d, found.GroupHash)
+	// A count is shown only once it is durable, so it never goes down after a crash.
+	for q.hardening[key] > 0 {
+		_ = m.wait(context.Background(), nil) // the log ends the wait, by writing or by failing
+	}
+	if !readFirst {
+		msg, err = m.read(q, key)
+	}
+	if err = cmp.Or(c.usable(), err); err != nil {
+		m.unlockMessage(d)
+		return nil, message.Message{}, err
+	}
+	d.Backouts = q.Backouts(key)
+	c.session.held[d] = struct{}{}
+	return d, msg, nil
+}
+
+// read returns a message with its content, releasing the mutex if that is on disk.
+// A checkpoint may move it meanwhile, so a failure counts only if none has.
+func (m *Manager) read(q *queue, key record.Key) (msg message.Message, err error) {
+	for q.Has(key) {
+		slot, run := q.Lane(key.Lane).Locate(key.Seq)
+		if run != nil {
+			m.unlocked(func() { msg, err = m.readRun(&run.Ref, key.Seq) })
+		} else if slot.Resident() {
+			return slot.Message, nil
+		} else {
+			logged := *slot
+			m.unlocked(func() { msg, err = m.logReader.Message(&logged) })
+		}
+		if err == nil {
+			return msg, nil
+		}
+		if q.Has(key) {
+			if _, now := q.Lane(key.Lane).Locate(key.Seq); now == run {
+				return msg, m.readFailed(q, err)
+			}
+		}
+	}
+	return msg, errLookAgain
+}
+
+// readRun needs no mutex.
+func (m *Manager) readRun(ref *segment.Ref, seq uint64) (message.Message, error) {
+	entries, err := m.segments.Page(ref, seq, segment.Want{})
+	if err != nil {
+		return message.Message{}, err
+	}
+	entries = entriesFrom(entries, seq)
+	if len(entries) == 0 || entries[0].Seq != seq {
+		panic("qmgr: a live message is missing from its run")
+	}
+	return m.segments.Read(ref, entries[0])
+}

@@ -1,0 +1,248 @@
+package qmgr
+
+import (
+	"slices"
+
+	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/record"
+)
+
+// Delivery is a message that is locked in its place for a session, until it is
+// acknowledged or returned.
+type Delivery struct {
+	// Backouts is the number of earlier deliveries that failed.
+	Backouts uint32
+
+	session  *Session
+	consumer *Consumer
+	queue    *queue
+	group    *group
+	key      record.Key
+	size     uint32
+	deadline int64
+
+	state deliveryState
+	// failures are the rollbacks that left it with the session; they are logged
+	// when it is returned.
+	failures uint32
+	keep     bool // on rollback
+	rejected bool
+}
+
+type deliveryState uint8
+
+const (
+	held deliveryState = iota
+	inTransaction
+	leaving // its removal is being logged, or it is being moved
+	settled
+)
+
+// Outcome says why a message is returned.
+type Outcome uint8
+
+const (
+	// Released messages were not processed, and keep their backout count.
+	Released Outcome = iota
+	// Failed messages count one more backout. At the queue's BOTHRESH they move
+	// to its BOQNAME.
+	Failed
+	// Rejected messages move to the backout or dead-letter queue at once.
+	Rejected
+
+	// NotHere, added to another outcome, keeps the message from that consumer for good.
+	NotHere Outcome = 1 << 7
+)
+
+func (d *Delivery) removeOp() record.Op {
+	return record.Op{Kind: record.Remove, Queue: d.queue.def.ID, Key: d.key, Size: d.size}
+}
+
+func (s *Session) holds(d *Delivery) error {
+	if s.err != nil {
+		return s.err
+	}
+	if d.state != held || d.session != s {
+		return reason.BackedOut.Errorf("the message has been settled or returned to its queue already; get it again")
+	}
+	return nil
+}
+
+// Ack removes delivered messages for good, as a commit of its own. It never
+// blocks. done, if not nil, is called once, with nil when the removal is durable;
+// until then a crash brings the messages back. On any error but
+// reason.OutcomeUnknown they are, or will be, on their queues again.
+func (s *Session) Ack(deliveries []*Delivery, done func(error)) {
+	m := s.m
+	m.mu.Lock()
+	defer m.unlock()
+	commit := newCommit(nil, nil)
+	var failure error
+	if done != nil {
+		// Entries are applied in order, so the last one answers for all.
+		commit.done = func(err error) {
+			if err == nil {
+				err = failure
+			}
+			done(err)
+		}
+	}
+	for _, d := range deliveries {
+		if err := s.holds(d); err != nil {
+			failure = err
+			continue
+		}
+		if len(commit.removing) == m.opsPerEntry() {
+			full := newCommit(s, nil)
+			full.entry.Ops, full.removing = commit.entry.Ops, commit.removing
+			full.settled = func(err error) {
+				if err != nil {
+					failure = err
+				}
+			}
+			m.submit(full)
+			commit.session, commit.entry.Ops, commit.removing = s, nil, nil
+		}
+		delete(s.held, d)
+		d.state = leaving
+		commit.entry.Ops, commit.removing = append(commit.entry.Ops, d.removeOp()), append(commit.removing, d)
+	}
+	m.submit(commit)
+}
+
+// opsPerEntry bounds the removals or backouts in one entry outside a transaction.
+func (m *Manager) opsPerEntry() int { return m.logSpace.piece / record.NonPutSize }
+
+// Return puts delivered messages back in their places, at once. It ignores those
+// that are settled. It blocks only to move a poison or rejected message.
+func (s *Session) Return(deliveries []*Delivery, outcome Outcome) {
+	m := s.m
+	m.mu.Lock()
+	defer m.unlock()
+	var returning []*Delivery
+	for _, d := range deliveries {
+		if s.holds(d) == nil {
+			d.state = leaving
+			returning = append(returning, d)
+			if outcome&NotHere != 0 || outcome == Rejected {
+				d.consumer.refuse(d.key)
+			}
+		}
+	}
+	m.sideline(m.giveBack(returning, outcome&^NotHere, true))
+}
+
+// CountFailure adds a backout to messages that were returned as Released before
+// it was known that they had failed. It ignores those that have gone.
+func (s *Session) CountFailure(deliveries []*Delivery) {
+	s.m.mu.Lock()
+	defer s.m.unlock()
+	var failed []*Delivery
+	for _, d := range deliveries {
+		if d.state == settled && d.queue != nil && d.failures == 0 && d.queue.Has(d.key) && d.queue.Backouts(d.key) == d.Backouts {
+			d.failures = 1
+			failed = append(failed, d)
+		}
+	}
+	if s.m.stopped == nil {
+		s.m.logBackouts(failed)
+	}
+}
+
+// giveBack unlocks messages and logs their new counts. With mayMove it leaves the
+// poison ones locked, and returns them for sideline.
+func (m *Manager) giveBack(deliveries []*Delivery, outcome Outcome, mayMove bool) (poison []*Delivery) {
+	var failed []*Delivery
+	for _, d := range deliveries {
+		delete(d.session.held, d)
+		if outcome != Released {
+			d.failures = max(d.failures, 1)
+		}
+		threshold := d.queue.backoutThreshold
+		d.rejected = outcome == Rejected
+		if mayMove && (d.rejected || d.failures > 0 && threshold > 0 && d.Backouts+d.failures >= threshold) {
+			d.setState(leaving)
+			poison = append(poison, d)
+			continue
+		}
+		if d.failures > 0 {
+			failed = append(failed, d)
+		}
+		m.unlockMessage(d)
+	}
+	m.logBackouts(failed)
+	return poison
+}
+
+// logBackouts does not wait. The next delivery of each message does.
+func (m *Manager) logBackouts(failed []*Delivery) {
+	for batch := range slices.Chunk(failed, m.opsPerEntry()) {
+		commit := newCommit(nil, nil)
+		for _, d := range batch {
+			q := d.queue
+			count := max(d.Backouts+d.failures, q.Backouts(d.key))
+			commit.entry.Ops = append(commit.entry.Ops, record.Op{Kind: record.Backout, Queue: q.def.ID, Key: d.key, Count: count})
+			if q.hardening == nil {
+				q.hardening = map[record.Key]int{}
+			}
+			q.hardening[d.key]++
+		}
+		commit.settled = func(error) {
+			for _, d := range batch {
+				if d.queue.hardening[d.key]--; d.queue.hardening[d.key] == 0 {
+					delete(d.queue.hardening, d.key)
+				}
+			}
+			m.broadcast()
+		}
+		m.submit(commit)
+	}
+}
+
+func (d *Delivery) setState(next deliveryState) {
+	if d.state == inTransaction {
+		d.queue.uncommitted--
+	}
+	if d.state = next; next == inTransaction {
+		d.queue.uncommitted++
+	}
+}
+
+func (m *Manager) settle(d *Delivery) {
+	d.setState(settled)
+	if d.consumer != nil {
+		d.queue.delivered--
+	}
+	m.leaveGroup(d)
+}
+
+// unlockMessage makes a message available again, in its old place.
+func (m *Manager) unlockMessage(d *Delivery) {
+	q := d.queue
+	if q.Unlock(d.key, d.deadline) {
+		for _, c := range q.consumers {
+			if !c.options.Browse {
+				c.cursors[d.key.Lane] = min(c.cursors[d.key.Lane], d.key.Seq)
+			}
+		}
+		m.watchDeadline(q)
+		m.wakeChoosing(q, func(c *Consumer) bool { return !c.options.Browse })
+		if d.group != nil {
+			m.wake(d.group.consumer)
+		}
+		m.wakeOne(q)
+	}
+	m.settle(d)
+}
+
+// departed follows the applying of a removal.
+func (m *Manager) departed(d *Delivery) {
+	q := d.queue
+	if d.consumer != nil {
+		q.gets++
+		q.lastGet = m.now
+		m.counters.Gets++
+	}
+	m.settle(d)
+	m.checkDepth(q)
+}

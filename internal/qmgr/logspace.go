@@ -1,0 +1,193 @@
+package qmgr
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/state"
+	"github.com/keelq/keelq/internal/wal"
+)
+
+// logSpace divides the log's room. Puts leave margin and reserved alone; gets,
+// commits and definitions leave reserved alone; that is for ending the
+// transactions that have pieces in the log. So puts are refused first.
+type logSpace struct {
+	margin, reserved int64
+	primary, largest int64 // the primaries' capacity; the most that one entry can ever have
+	piece            int   // a transaction starts logging at this size
+
+	heldFrom wal.Pos // the oldest that a restart needs
+	txHolds  map[uint64]wal.Holder
+
+	wanted int64 // the most room that anyone is waiting for
+	// full answers those who need at least fullAt, until fullUntil.
+	full      error
+	fullAt    int64
+	fullUntil time.Time
+
+	turn, lastTicket uint64 // turn is the ticket of the put that is waiting for room
+}
+
+// retryDelay is how long a failure to make room stands before the next attempt.
+const retryDelay = time.Second
+
+func (m *Manager) sizeLog() {
+	ls := &m.logSpace
+	var total int64
+	ls.primary, total = m.log.Capacity()
+	ls.margin = min(ls.primary/8, 4<<20)
+	// The extent being written cannot be freed, however little of it is needed.
+	ls.largest = total - m.cfg.extentSize() - ls.margin
+	ls.piece = int(min(maxPiece, m.cfg.extentSize()/16))
+}
+
+// fitsLog refuses an entry that the log could never hold.
+func (m *Manager) fitsLog(size int) error {
+	ls, cost := &m.logSpace, m.log.Cost(size)
+	if cost <= ls.largest {
+		return nil
+	}
+	extent := m.cfg.extentSize()
+	have := int64(m.cfg.LogPrimaryFiles + m.cfg.LogSecondaryFiles)
+	need := have + (cost-ls.largest)*9/8/extent + 1
+	return reason.MessageTooBigForQMgr.Errorf("%d bytes can never fit in the recovery log of %s, which has %d extents of %d KiB; raise LogPrimaryFiles and LogSecondaryFiles in qm.ini to %d in all, and restart",
+		size, m.cfg.Name, have, extent>>10, need)
+}
+
+// logRoom gives nil if the log has that much room, errNotYet if the keeper is
+// seeing to it, or why there will be none.
+func (m *Manager) logRoom(need int64) error {
+	ls := &m.logSpace
+	if m.log.Room() >= need {
+		return nil
+	}
+	if ls.full != nil && need >= ls.fullAt && time.Now().Before(ls.fullUntil) {
+		return ls.full
+	}
+	if m.keeper.running && m.log.Room()+m.pipeline.cost < need {
+		m.reportRarely("log too small", errlog.Entry{
+			ID: "AMQ7466W", Text: "The recovery log filled before a checkpoint could free it.",
+			Explanation: "Records arrive faster than checkpoints move messages to the queue files, so producers are being slowed down. Nothing is lost.",
+			Action:      "Raise LogPrimaryFiles in qm.ini, or check the speed of the disk that holds " + m.cfg.DataDir + ".",
+		})
+	}
+	ls.wanted = max(ls.wanted, need)
+	signal(m.keeper.kick)
+	return errNotYet
+}
+
+// makeLogRoom takes the mildest step that helps. Secondaries come only after a
+// checkpoint has done all it can, so ordinary work never touches one.
+func (m *Manager) makeLogRoom() {
+	ls := &m.logSpace
+	need := ls.wanted
+	ls.wanted = 0
+	switch room := m.log.Room(); {
+	case room >= need:
+	case room+m.pipeline.cost >= need || m.log.Preparing():
+		return // the log's next call brings them back
+	case m.log.Room() >= need: // an extent became ready between those two looks
+	case m.checkpointFreesLog() && m.mayCheckpoint():
+		_ = m.checkpoint(checkpointOptions{}) // a failure is reported, and leads to the next step
+	default:
+		var err error
+		m.unlocked(func() { err = m.log.Grow() })
+		if err != nil && m.log.Room()+m.pipeline.cost < need && !m.rollBackOldest() && !m.logMayYetClear() {
+			m.declareLogFull(need, err)
+		} else if err != nil && len(m.pipeline.writing) > 0 {
+			return
+		}
+	}
+	m.unstall()
+	m.broadcast()
+}
+
+// logMayYetClear reports whether the transaction that pins the log is already
+// ending, or has ended, so that a checkpoint will help after all.
+func (m *Manager) logMayYetClear() bool {
+	if m.keeper.failure != nil {
+		return false
+	}
+	id, from := m.oldestTransaction()
+	ending := id != 0 && m.loggedTxs[id] == nil && from.Extent() < m.pipeline.resume.Pos.Extent()
+	return ending || m.checkpointFreesLog()
+}
+
+func (m *Manager) declareLogFull(need int64, cause error) {
+	if m.keeper.failure != nil {
+		cause = fmt.Errorf("checkpoints are failing: %w", m.keeper.failure)
+	} else if errors.Is(cause, wal.ErrNoSecondaries) {
+		if err := m.log.Status().ExtentError; err != nil {
+			cause = err
+		}
+	}
+	ls := &m.logSpace
+	ls.full = reason.ResourceProblem.Errorf("the recovery log of %s is full: %w; free disk space or raise LogPrimaryFiles, and try again", m.cfg.Name, cause)
+	ls.fullAt, ls.fullUntil = need, time.Now().Add(retryDelay)
+	m.reportRarely("log full", errlog.Entry{
+		ID: "AMQ7463E", Text: "The recovery log is full: " + cause.Error(),
+		Explanation: "Persistent puts are refused until there is room. They then resume by themselves.",
+		Action:      "Free space on the disks that hold " + m.cfg.LogDir + " and " + m.cfg.DataDir + ", or raise LogPrimaryFiles in qm.ini.",
+	})
+}
+
+// oldestTransaction returns the open transaction with the earliest piece, or 0.
+func (m *Manager) oldestTransaction() (id uint64, from wal.Pos) {
+	for txID, pos := range m.state.OpenTransactions() {
+		if id == 0 || pos < from {
+			id, from = txID, pos
+		}
+	}
+	return id, from
+}
+
+func (m *Manager) checkpointFreesLog() bool {
+	from := m.pipeline.resume.Pos
+	if id, pos := m.oldestTransaction(); id != 0 {
+		from = min(from, pos)
+	}
+	return from.Extent() > m.logSpace.heldFrom.Extent()
+}
+
+// rollBackOldest ends the transaction that pins the log, if one does.
+func (m *Manager) rollBackOldest() bool {
+	id, from := m.oldestTransaction()
+	tx := m.loggedTxs[id]
+	if tx == nil || from.Extent() >= m.pipeline.resume.Pos.Extent() || m.keeper.failure != nil {
+		return false
+	}
+	m.report(errlog.Entry{
+		ID: "AMQ7469W", Text: fmt.Sprintf("The transaction of %v was rolled back to free the recovery log.", tx.session),
+		Explanation: fmt.Sprintf("It had held the log from extent %s since %s, and the secondaries had run out.", wal.ExtentName(from.Extent()), tx.loggedAt.Format(time.RFC3339)),
+		Action:      "Have that application commit sooner, or raise LogSecondaryFiles in qm.ini.",
+	})
+	tx.abort(reason.BackedOut.Errorf("the transaction was rolled back because it held the recovery log of %s until that was full; do the work again in smaller transactions, or raise LogSecondaryFiles", m.cfg.Name))
+	return true
+}
+
+// holdLog tells the log what a restart from a published checkpoint needs, which
+// frees all before that.
+func (m *Manager) holdLog(resume wal.Cursor, open []state.TxCut) {
+	ls := &m.logSpace
+	before := ls.txHolds
+	ls.txHolds, ls.heldFrom = map[uint64]wal.Holder{}, resume.Pos
+	for _, tx := range open {
+		holder, held := before[tx.ID]
+		if !held {
+			holder = wal.Holder{Kind: wal.Transaction, Name: fmt.Sprintf("transaction %d", tx.ID)}
+			if owner := m.loggedTxs[tx.ID]; owner != nil {
+				holder.Name += " of " + owner.session.String()
+			}
+			m.log.Hold(holder, tx.Pieces[0])
+		}
+		delete(before, tx.ID)
+		ls.txHolds[tx.ID], ls.heldFrom = holder, min(ls.heldFrom, tx.Pieces[0])
+	}
+	m.log.Hold(wal.Holder{Kind: wal.Restart}, resume.Pos)
+	for _, holder := range before {
+		m.log.Release(holder)
+	}
+}

@@ -1,0 +1,307 @@
+// Package qmgr is the running queue manager. Front ends Connect to it, and put
+// and get through the Producers, Consumers and transactions of their Session.
+//
+// Every durable change goes the same way: it is checked and its room claimed,
+// it is appended to the log, and once the log has synced it, it is applied to the
+// state and confirmed. So nothing is visible before it is durable.
+//
+// One mutex guards everything, and is never held across I/O or a callback.
+// Unexported methods expect it to be held unless they say otherwise.
+//
+// Callbacks (done and Notify) run on the log's goroutine, or on the caller's
+// before the call returns. They must not block or call the queue manager.
+package qmgr
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/keelq/keelq/internal/checkpoint"
+	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/segment"
+	"github.com/keelq/keelq/internal/state"
+	"github.com/keelq/keelq/internal/wal"
+)
+
+// Manager is a running queue manager. Its methods are safe for concurrent use.
+type Manager struct {
+	cfg       Config
+	started   time.Time
+	storeID   [16]byte
+	locks     []io.Closer
+	log       *wal.Log
+	logReader *checkpoint.LogReader
+	segments  *segment.Store
+	store     *checkpoint.Store // the keeper's alone, while that runs
+
+	// changing is held, as a semaphore, by whoever is changing a logged definition.
+	changing chan struct{}
+	reports  chan errlog.Entry
+	quit     chan struct{} // closed when the queue manager stops serving
+	workers  sync.WaitGroup
+	reported chan struct{}
+	closing  sync.Once
+	closeErr error
+
+	mu      sync.Mutex
+	calls   *[]call       // to make once mu is released
+	changed chan struct{} // closed by broadcast; nil while nobody waits
+
+	state    *state.State
+	limits   limits
+	queues   map[object.ID]*queue
+	topics   topics
+	sessions map[uint64]*Session
+	owners   map[object.ID]*Session // of temporary queues and topics
+	// generation counts the changes of definitions that can alter a route.
+	generation    uint64
+	lastSession   uint64
+	lastTemporary object.ID
+	lastTx        uint64
+	loggedTxs     map[uint64]*Tx // open, with pieces in the log
+
+	pipeline  pipeline
+	claimed   claimed
+	logSpace  logSpace
+	diskSpace diskSpace
+	keeper    keeper
+	sweeper   sweeper
+	counters  Counters
+	now       int64 // of the entry being applied
+
+	quiescing bool
+	stopped   error // why no more work is taken
+	failure   error // the fault that stopped it, if one did
+	lastSaid  map[string]time.Time
+}
+
+// ErrWouldWait is what a call that was given NoWait returns in place of waiting.
+var ErrWouldWait = errors.New("the call would have to wait")
+
+// NoWait is a context with which a call waits neither for room nor for a
+// definition to be logged.
+var NoWait = func() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	cancel(ErrWouldWait)
+	return ctx
+}()
+
+// call is a callback put off until the mutex is free.
+type call struct {
+	done   func(error)
+	err    error
+	notify func()
+}
+
+var callLists = sync.Pool{New: func() any { return new([]call) }}
+
+func (m *Manager) later(c call) {
+	if c.done == nil && c.notify == nil {
+		return
+	}
+	if m.calls == nil {
+		m.calls = callLists.Get().(*[]call)
+	}
+	*m.calls = append(*m.calls, c)
+}
+
+// unlock releases the mutex, then makes the calls that were put off.
+func (m *Manager) unlock() {
+	calls := m.calls
+	m.calls = nil
+	m.mu.Unlock()
+	if calls == nil {
+		return
+	}
+	for _, c := range *calls {
+		if c.done != nil {
+			c.done(c.err)
+		} else {
+			c.notify()
+		}
+	}
+	clear(*calls)
+	*calls = (*calls)[:0]
+	callLists.Put(calls)
+}
+
+// unlocked runs fn without the mutex.
+func (m *Manager) unlocked(fn func()) {
+	m.unlock()
+	defer m.mu.Lock()
+	fn()
+}
+
+// wait releases the mutex until the next broadcast, timeout or the end of ctx.
+func (m *Manager) wait(ctx context.Context, timeout <-chan time.Time) (err error) {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if m.changed == nil {
+		m.changed = make(chan struct{})
+	}
+	changed := m.changed
+	m.unlocked(func() {
+		select {
+		case <-changed:
+		case <-timeout:
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+	})
+	return err
+}
+
+// broadcast makes all who wait look again.
+func (m *Manager) broadcast() {
+	if m.changed != nil {
+		close(m.changed)
+		m.changed = nil
+	}
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// Name is the queue manager's name.
+func (m *Manager) Name() string { return m.cfg.Name }
+
+// Done is closed once the queue manager has stopped serving, through Close or
+// because its log failed. Close must be called in either case.
+func (m *Manager) Done() <-chan struct{} { return m.quit }
+
+// Err returns the fault that stopped the queue manager, or nil.
+func (m *Manager) Err() error {
+	m.mu.Lock()
+	defer m.unlock()
+	return m.failure
+}
+
+// Quiesce refuses new connections, and waits until those there are have closed.
+func (m *Manager) Quiesce(ctx context.Context) error {
+	m.mu.Lock()
+	defer m.unlock()
+	m.quiescing = true
+	for len(m.sessions) > 0 {
+		if err := m.wait(ctx, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close ends all sessions, rolling back their transactions, finishes the commits
+// under way, and takes a last checkpoint. Once ctx has ended it leaves queue
+// files uncompacted. It returns the fault that stopped the queue manager, if any.
+func (m *Manager) Close(ctx context.Context) error {
+	m.closing.Do(func() { m.closeErr = m.close(ctx) })
+	return m.closeErr
+}
+
+func (m *Manager) close(ctx context.Context) error {
+	m.mu.Lock()
+	m.stop(reason.Stopping.Errorf("queue manager %s is stopping; connect again once it has been started", m.cfg.Name))
+	for m.pipeline.busy() {
+		_ = m.wait(context.Background(), nil) // the log ends the wait, by writing or by failing
+	}
+	m.keeper.quitting = true
+	signal(m.keeper.kick)
+	m.unlocked(m.workers.Wait)
+	err := m.failure
+	if err == nil {
+		err = m.lastCheckpoint(ctx)
+	}
+	m.unlock()
+
+	closeErr := m.log.Close()
+	if err == nil {
+		err = closeErr
+	}
+	if err == nil {
+		m.report(errlog.Entry{ID: "AMQ8004I", Text: "Queue manager " + m.cfg.Name + " has ended."})
+	}
+	return errors.Join(err, m.release())
+}
+
+// release frees what Open acquired besides the log. It needs no mutex.
+func (m *Manager) release() error {
+	m.reports <- errlog.Entry{}
+	<-m.reported
+	err := m.segments.Close()
+	for _, lock := range m.locks {
+		err = errors.Join(err, lock.Close())
+	}
+	return err
+}
+
+func (m *Manager) stop(why error) {
+	if m.stopped != nil {
+		return
+	}
+	m.stopped = why
+	for _, s := range m.sessions {
+		s.end(why)
+	}
+	close(m.quit)
+	m.broadcast()
+}
+
+// fail stops the queue manager because its log cannot be trusted. A write is
+// never retried: after a failed sync, nobody knows what the disk holds.
+func (m *Manager) fail(cause error) {
+	if m.failure != nil {
+		return
+	}
+	m.failure = reason.QMgrNotAvailable.Errorf("queue manager %s stopped because its recovery log failed: %w; check the disk, then start it again", m.cfg.Name, cause)
+	m.report(errlog.Entry{
+		ID:          "AMQ7017S",
+		Text:        "The recovery log failed: " + cause.Error(),
+		Explanation: "The queue manager has stopped rather than confirm work that may not be on disk. Confirmed work is safe; commits that were waiting have an unknown outcome.",
+		Action:      "Check the disk that holds " + m.cfg.LogDir + ", then start the queue manager again.",
+	})
+	m.abandonPipeline(cause)
+	m.stop(m.failure)
+	signal(m.keeper.kick)
+	m.broadcast()
+}
+
+// report never blocks, and needs no mutex.
+func (m *Manager) report(e errlog.Entry) {
+	select {
+	case m.reports <- e:
+	default:
+	}
+}
+
+// repeatInterval is how often a condition that persists is reported again.
+const repeatInterval = time.Minute
+
+// reportRarely reports e unless one with the same subject was reported lately.
+func (m *Manager) reportRarely(subject string, e errlog.Entry) {
+	now := time.Now()
+	if last, ok := m.lastSaid[subject]; ok && now.Sub(last) < repeatInterval {
+		return
+	}
+	if len(m.lastSaid) >= maxUnreported {
+		clear(m.lastSaid)
+	}
+	m.lastSaid[subject] = now
+	m.report(e)
+}
+
+// deliverReports runs until it meets the empty entry.
+func (m *Manager) deliverReports() {
+	defer close(m.reported)
+	for e := <-m.reports; e.ID != ""; e = <-m.reports {
+		m.cfg.Report(e)
+	}
+}

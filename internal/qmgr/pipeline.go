@@ -1,0 +1,257 @@
+package qmgr
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/record"
+	"github.com/keelq/keelq/internal/wal"
+)
+
+// pipeline holds the entries between their checks and their effect.
+type pipeline struct {
+	encoder record.Encoder
+	// writing is in log order and starts with a logged entry. Unlogged entries
+	// stand in it only to keep their place behind their session's earlier ones.
+	writing []*pending
+	// stalled entries wait for room in the log. They are never puts, which wait
+	// before they become entries.
+	stalled []*pending
+
+	lastIndex uint64     // state.Index <= lastIndex
+	resume    wal.Cursor // a replay from here meets every entry above state.Index
+	bytes     int64      // payloads in writing
+	cost      int64      // log space counted for them
+}
+
+func (p *pipeline) busy() bool { return len(p.writing)+len(p.stalled) > 0 }
+
+// pending is an entry, and what to do when its fate is known.
+type pending struct {
+	entry    record.Entry
+	session  *Session // nil for the queue manager's own work
+	claims   []claim
+	removing []*Delivery
+	settled  func(error) // runs with the mutex held
+	done     func(error) // runs without
+
+	size, cost int64 // not 0 once it is in the log
+
+	// Most entries have one op, and then need no other allocation.
+	oneOp       [1]record.Op
+	oneClaim    [1]claim
+	oneDelivery [1]*Delivery
+}
+
+func newCommit(s *Session, done func(error)) *pending {
+	p := &pending{session: s, done: done}
+	p.entry = record.Entry{Type: record.Commit, Ops: p.oneOp[:0]}
+	p.claims, p.removing = p.oneClaim[:0], p.oneDelivery[:0]
+	return p
+}
+
+// submit sends an entry on its way without blocking. If the log has no room,
+// the entry waits for it.
+func (m *Manager) submit(p *pending) {
+	pl := &m.pipeline
+	switch logged := p.entry.Logged(); {
+	case m.failure != nil:
+		m.finish(p, m.failure)
+	case !logged && (p.session == nil || p.session.pendingEntries == 0):
+		m.apply(p, 0)
+	case len(pl.stalled) > 0 || logged && m.log.Room() < m.roomNeeded(p):
+		p.enter()
+		pl.stalled = append(pl.stalled, p)
+		m.unstall()
+	default:
+		m.append(p)
+	}
+}
+
+func (p *pending) enter() {
+	if p.session != nil {
+		p.session.pendingEntries++
+	}
+}
+
+func (p *pending) leave() {
+	if p.session != nil {
+		p.session.pendingEntries--
+	}
+}
+
+// roomNeeded is for an entry that may use the margin kept from puts, but not
+// the room kept for ending transactions.
+func (m *Manager) roomNeeded(p *pending) int64 {
+	return m.log.Cost(p.entry.Bound()) + m.logSpace.reserved
+}
+
+// append gives the log an entry that it is known to have room for.
+func (m *Manager) append(p *pending) {
+	pl := &m.pipeline
+	if m.failure != nil {
+		m.finish(p, m.failure)
+		return
+	}
+	if p.entry.Logged() {
+		if p.entry.Time == 0 {
+			p.entry.Time = time.Now().UnixMilli()
+		}
+		parts, size := pl.encoder.Encode(&p.entry)
+		p.size, p.cost = int64(size), m.log.Cost(size)
+		pl.bytes += p.size
+		pl.cost += p.cost
+		pl.lastIndex++
+		m.log.Append(wal.Header{Index: pl.lastIndex, Term: m.state.Term, Type: uint8(p.entry.Type), Version: record.Version}, parts...)
+	} else if len(pl.writing) == 0 || p.session == nil || p.session.pendingEntries == 0 {
+		m.apply(p, 0)
+		return
+	}
+	p.enter()
+	pl.writing = append(pl.writing, p)
+}
+
+// unstall appends the stalled entries that now fit, and fails those that never will.
+func (m *Manager) unstall() {
+	pl := &m.pipeline
+	for len(pl.stalled) > 0 {
+		p := pl.stalled[0]
+		var err error
+		if p.entry.Logged() {
+			if err = m.logRoom(m.roomNeeded(p)); err == errNotYet { //nolint:errorlint // never wrapped
+				return
+			}
+		}
+		pl.stalled[0], pl.stalled = nil, pl.stalled[1:]
+		p.leave()
+		if err != nil {
+			m.finish(p, err)
+		} else {
+			m.append(p)
+		}
+	}
+}
+
+// onDurable is called by the log, without the mutex, after each sync.
+func (m *Manager) onDurable(positions []wal.Pos, resume wal.Cursor) {
+	m.mu.Lock()
+	defer m.unlock()
+	if m.failure != nil {
+		return
+	}
+	pl := &m.pipeline
+	// Applying can append, so the slice is read afresh each time.
+	n := 0
+	for ; n < len(pl.writing) && (len(positions) > 0 || pl.writing[n].size == 0); n++ {
+		p := pl.writing[n]
+		var pos wal.Pos
+		if p.size > 0 {
+			pos, positions = positions[0], positions[1:]
+			pl.bytes -= p.size
+			pl.cost -= p.cost
+			m.state.Index++
+			m.keeper.records += max(1, len(p.entry.Ops))
+		}
+		p.leave()
+		m.apply(p, pos)
+	}
+	pl.writing = slices.Delete(pl.writing, 0, n)
+	pl.resume = resume
+	m.unstall()
+	if m.checkpointWanted() {
+		signal(m.keeper.kick)
+	}
+	m.broadcast()
+}
+
+func (m *Manager) apply(p *pending, pos wal.Pos) {
+	if m.now = p.entry.Time; m.now == 0 {
+		m.now = time.Now().UnixMilli()
+	}
+	m.state.Apply(&p.entry, pos)
+	switch p.entry.Type {
+	case record.Define:
+		m.defined(p.entry.Def)
+	case record.Delete:
+		m.deleted(p.entry.Object)
+	}
+	if m.state.Vacated > 0 && m.keeper.dueAt.IsZero() {
+		m.scheduleCheckpoint(reclaimDelay)
+	}
+	m.finish(p, nil)
+	if p.size == 0 {
+		m.broadcast()
+	}
+}
+
+// finish follows an entry's taking effect, or its failing to.
+func (m *Manager) finish(p *pending, err error) {
+	for i := range p.claims {
+		c := &p.claims[i]
+		m.unclaim(c)
+		if err == nil {
+			m.arrived(c)
+		}
+	}
+	for _, d := range p.removing {
+		if err == nil {
+			m.departed(d)
+		} else {
+			m.unlockMessage(d)
+		}
+	}
+	if p.settled != nil {
+		p.settled(err)
+	}
+	m.later(call{done: p.done, err: err})
+}
+
+func (m *Manager) abandonPipeline(cause error) {
+	pl := &m.pipeline
+	writing, stalled := pl.writing, pl.stalled
+	pl.writing, pl.stalled = nil, nil
+	unknown := reason.OutcomeUnknown.Errorf("the recovery log of %s failed during this commit, which may or may not have happened: %w; check after the restart", m.cfg.Name, cause)
+	for _, p := range writing {
+		m.finish(p, unknown)
+	}
+	for _, p := range stalled {
+		m.finish(p, m.failure)
+	}
+}
+
+// commitAndWait submits an entry and releases the mutex until its fate is known.
+func (m *Manager) commitAndWait(p *pending, send func(*pending)) (err error) {
+	result := make(chan error, 1)
+	p.done = func(err error) { result <- err }
+	send(p)
+	m.unlocked(func() { err = <-result })
+	return err
+}
+
+// The log calls these without the mutex.
+
+func (m *Manager) onLogFailed(err error) {
+	m.mu.Lock()
+	defer m.unlock()
+	m.fail(err)
+}
+
+func (m *Manager) onRoomChanged() {
+	m.mu.Lock()
+	defer m.unlock()
+	m.unstall()
+	m.broadcast()
+}
+
+func (m *Manager) onSlowWrite(took time.Duration) {
+	m.mu.Lock()
+	defer m.unlock()
+	m.reportRarely("slow write", errlog.Entry{
+		ID: "AMQ6729W", Text: fmt.Sprintf("A write to the recovery log took %v.", took.Round(time.Millisecond)),
+		Explanation: "Every persistent put, get and commit waits for the log.",
+		Action:      "Check the disk that holds " + m.cfg.LogDir + ", and what else is using it.",
+	})
+}

@@ -1,0 +1,296 @@
+package qmgr
+
+import (
+	"context"
+	"time"
+
+	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/record"
+	"github.com/keelq/keelq/internal/state"
+)
+
+// Producer puts messages on a queue, or publishes them on a topic.
+type Producer struct {
+	session *Session
+	target
+	closed bool
+
+	// What follows from the definitions, as of generation.
+	generation uint64
+	routeErr   error
+	aliasRules putPolicy
+	routes     []route
+	selective  bool
+}
+
+// route is one queue that a message may go to, and the subscription that leads there.
+type route struct {
+	queue        *queue
+	subscription *subscription
+}
+
+// OpenProducer opens a local queue, an alias, or a new queue made from a model.
+// It waits for the log only when that defines a queue.
+func (s *Session) OpenProducer(ctx context.Context, queueName string) (*Producer, error) {
+	s.m.mu.Lock()
+	defer s.m.unlock()
+	t, err := s.resolve(ctx, queueName)
+	if err != nil {
+		return nil, err
+	}
+	return s.openProducer(t)
+}
+
+// OpenPublisher opens a topic string. A message put through it reaches all the
+// matching subscriptions, or none of them.
+func (s *Session) OpenPublisher(topic string) (*Producer, error) {
+	s.m.mu.Lock()
+	defer s.m.unlock()
+	if err := s.mayOpen(); err != nil {
+		return nil, err
+	}
+	if err := s.m.checkTopic(topic); err != nil {
+		return nil, err
+	}
+	return s.openProducer(target{topic: topic})
+}
+
+func (s *Session) openProducer(t target) (*Producer, error) {
+	p := &Producer{session: s, target: t}
+	if q := t.queue; q != nil {
+		if err := q.usable(); err != nil {
+			return nil, err
+		}
+		if q.producers == nil {
+			q.producers = map[*Producer]struct{}{}
+		}
+		q.producers[p] = struct{}{}
+		p.routes = []route{{queue: q}}
+	}
+	s.producers[p] = struct{}{}
+	return p, nil
+}
+
+// Name is the queue's name after aliases and models, or the topic string.
+func (p *Producer) Name() string {
+	p.session.m.mu.Lock()
+	defer p.session.m.unlock()
+	if p.queue != nil {
+		return p.queue.def.Name
+	}
+	return p.topic
+}
+
+// Close leaves puts under way to finish.
+func (p *Producer) Close() {
+	p.session.m.mu.Lock()
+	defer p.session.m.unlock()
+	p.close()
+}
+
+func (p *Producer) close() {
+	if p.closed {
+		return
+	}
+	p.closed = true
+	delete(p.session.producers, p)
+	if p.queue != nil {
+		delete(p.queue.producers, p)
+	}
+	if p.dynamic {
+		p.session.m.deleteTemporary(p.queue.def.ID)
+	}
+	p.session.m.broadcast()
+}
+
+// Put puts a message as a commit of its own. It blocks only until the message is
+// admitted, which may take a while if the log or the queue is full; see NoWait.
+// An error means that the message was not put, and done is not called. Otherwise
+// done, if not nil, is called once: with nil when the message is durable and
+// visible, or with reason.OutcomeUnknown if the log failed.
+//
+// The puts of one session take effect in the order of their admission. The queue
+// manager keeps msg.Content, and fills in PutTime if it is 0.
+func (p *Producer) Put(ctx context.Context, msg *message.Message, done func(error)) error {
+	m := p.session.m
+	now := time.Now().UnixMilli()
+	commit := newCommit(p.session, done)
+	m.mu.Lock()
+	defer m.unlock()
+	a := admission{m: m}
+	return a.await(ctx, func() error {
+		ops, routes, err := p.prepare(&a, msg, now, commit.entry.Ops[:0])
+		if err != nil {
+			return err
+		}
+		commit.entry.Ops, commit.entry.Time = ops, now
+		logBytes := 0
+		if commit.entry.Logged() {
+			logBytes = commit.entry.Bound()
+		}
+		if err := a.room(ops, logBytes); err != nil {
+			return err
+		}
+		for i := range ops {
+			commit.claims = append(commit.claims, m.claim(routes[i].queue, &ops[i], false))
+		}
+		m.append(commit)
+		return nil
+	})
+}
+
+// prepare appends an op for each queue that msg goes to, if all of them can take
+// it now. It may release the mutex, but not after its last check.
+func (p *Producer) prepare(a *admission, msg *message.Message, now int64, ops []record.Op) ([]record.Op, []route, error) {
+	m := p.session.m
+	routes, err := p.routesFor(msg)
+	switch limit := m.limits.maxBody; {
+	case p.session.err != nil:
+		return nil, nil, p.session.err
+	case p.closed:
+		return nil, nil, reason.HandleError.Errorf("the producer has been closed; open a new one")
+	case err != nil:
+		return nil, nil, err
+	case msg.Priority > message.MaxPriority && msg.Priority != message.DefaultPriority:
+		return nil, nil, reason.PriorityError.Errorf("priority %d is out of range; use 0 to %d", msg.Priority, message.MaxPriority)
+	case p.queue != nil && p.queue.maxBody <= limit && p.queue.tooLarge(msg.BodySize) != nil:
+		return nil, nil, p.queue.tooLarge(msg.BodySize)
+	case int64(msg.BodySize) > limit || int64(len(msg.Content)) > limit+maxPropertyBytes:
+		return nil, nil, reason.MessageTooBigForQMgr.Errorf("a message of %d bytes is too large for queue manager %s, which takes %d; send less, or raise the limit with ALTER QMGR MAXMSGL(n)", msg.BodySize, m.cfg.Name, limit)
+	}
+	for i, r := range routes {
+		q := r.queue
+		if err := q.takes(msg); err != nil {
+			return nil, nil, err
+		}
+		// Subscriptions that share a destination are next to each other.
+		copies := 1
+		for copies <= i && routes[i-copies].queue == q {
+			copies++
+		}
+		if err := q.full(copies, len(msg.Content)); err != nil {
+			return nil, nil, a.hold(q, err)
+		}
+		policy := q.putPolicy
+		if p.alias != nil {
+			policy = p.aliasRules
+			policy.maxLife = state.Earlier(policy.maxLife, q.maxLife)
+		}
+		ops = append(ops, q.putOp(msg, policy, now))
+	}
+	return ops, routes, nil
+}
+
+// takes checks all but room.
+func (q *queue) takes(msg *message.Message) error {
+	if err := q.usable(); err != nil {
+		return err
+	}
+	if q.putInhibited {
+		return inhibitedPut(q.def.Kind.String(), q.def.Name)
+	}
+	return q.tooLarge(msg.BodySize)
+}
+
+func inhibitedPut(kind, name string) error {
+	return reason.PutInhibited.Errorf("puts to %s are disabled; allow them with ALTER %s('%s') PUT(ENABLED)", name, kind, name)
+}
+
+// putOp settles all that depends on the clock or a definition, so that the op
+// means the same whenever it is applied.
+func (q *queue) putOp(msg *message.Message, policy putPolicy, now int64) record.Op {
+	op := record.Op{Kind: record.Put, Queue: q.def.ID, Message: *msg}
+	meta := &op.Message.Meta
+	if meta.PutTime == 0 {
+		meta.PutTime = now
+	}
+	if meta.Priority == message.DefaultPriority {
+		meta.Priority = policy.priority
+	}
+	if policy.maxLife > 0 {
+		meta.Expiry = state.Earlier(meta.Expiry, now+policy.maxLife)
+	}
+	if meta.Persistence == message.AsQueue && policy.persistent {
+		meta.Persistence = message.Persistent
+	}
+	// A subscriber still sees how the message was published.
+	if meta.Persistence == message.AsQueue || q.temporary() && q.subscription == nil {
+		meta.Persistence = message.NonPersistent
+	}
+	switch {
+	case meta.DeliverAt > now:
+		op.Lane = record.Waiting
+	case q.fifo:
+		op.Lane = record.Lane(q.priority)
+	default:
+		op.Lane = record.Lane(meta.Priority)
+	}
+	if meta.Persistence == message.NonPersistent || q.temporary() {
+		op.Lane |= record.Volatile
+	}
+	return op
+}
+
+// routesFor releases the mutex while it evaluates selectors.
+func (p *Producer) routesFor(msg *message.Message) ([]route, error) {
+	m := p.session.m
+	if p.queue != nil && p.alias == nil {
+		return p.routes, nil
+	}
+	for {
+		if p.generation != m.generation {
+			p.reroute()
+		}
+		if p.routeErr != nil || !p.selective {
+			return p.routes, p.routeErr
+		}
+		var chosen []route
+		m.unlocked(func() {
+			for _, r := range p.routes {
+				if s := r.subscription.selector; s == nil || s.Matches(msg, 0) {
+					chosen = append(chosen, r)
+				}
+			}
+		})
+		if p.generation == m.generation {
+			return chosen, nil
+		}
+	}
+}
+
+// reroute follows changes to the alias's attributes and to subscriptions. An
+// alias keeps the target that it had when it was opened.
+func (p *Producer) reroute() {
+	m := p.session.m
+	p.generation, p.routeErr = m.generation, nil
+	if p.queue == nil {
+		p.routes, p.routeErr = m.subscribers(p.topic, p.session)
+		p.selective = false
+		for _, r := range p.routes {
+			p.selective = p.selective || r.subscription.selector != nil
+		}
+	}
+	if p.alias == nil {
+		return
+	}
+	if o := m.state.Object(p.alias.ID); o != nil {
+		p.alias = o.Def
+	}
+	if p.aliasRules = readPutPolicy(p.alias); p.aliasRules.putInhibited {
+		p.routeErr = inhibitedPut(p.alias.Kind.String(), p.alias.Name)
+	}
+}
+
+// arrived follows the applying of a put.
+func (m *Manager) arrived(c *claim) {
+	q := c.queue
+	q.puts++
+	q.lastPut = m.now
+	m.counters.Puts++
+	m.watchDeadline(q)
+	m.checkDepth(q)
+	if !c.lane.IsWaiting() {
+		m.offer(q, c.id, c.correlation, c.group)
+	}
+}

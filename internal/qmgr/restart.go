@@ -1,0 +1,248 @@
+package qmgr
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/keelq/keelq/internal/checkpoint"
+	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/record"
+	"github.com/keelq/keelq/internal/segment"
+	"github.com/keelq/keelq/internal/state"
+	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/wal"
+)
+
+// LockFile, in the data folder and beside the log's folder, is locked while the
+// queue manager is open.
+const LockFile = "keelq.lock"
+
+// Open starts the queue manager in cfg's folders, recovering it from its log, or
+// creating it if they hold none. If another process has it open, the error
+// matches vfs.ErrLocked. Open may be interrupted anywhere, by ctx or a power cut.
+func Open(ctx context.Context, cfg Config) (*Manager, error) {
+	cfg = cfg.withDefaults()
+	m := &Manager{
+		cfg: cfg, started: time.Now(),
+		segments: segment.NewStore(cfg.FS, cfg.CacheMemory, maxOpenQueueFiles),
+		changing: make(chan struct{}, 1), quit: make(chan struct{}),
+		reports: make(chan errlog.Entry, maxUnreported), reported: make(chan struct{}),
+		queues: map[object.ID]*queue{}, sessions: map[uint64]*Session{}, loggedTxs: map[uint64]*Tx{},
+		owners: map[object.ID]*Session{}, lastSaid: map[string]time.Time{}, lastTemporary: record.Temporary,
+		topics:  topics{subscriptions: map[object.ID]*queue{}, objects: map[object.ID]*object.Def{}},
+		keeper:  keeper{kick: make(chan struct{}, 1), last: time.Now()},
+		sweeper: sweeper{kick: make(chan struct{}, 1)},
+	}
+	m.store = checkpoint.NewStore(cfg.FS, cfg.DataDir, m.segments)
+	go m.deliverReports()
+	if err := m.restart(ctx); err != nil {
+		if m.log != nil {
+			_ = m.log.Close()
+		}
+		err = reason.QMgrNotAvailable.Errorf("queue manager %s cannot start: %w", cfg.Name, err)
+		if !errors.Is(err, vfs.ErrLocked) && ctx.Err() == nil {
+			m.report(errlog.Entry{ID: "AMQ7017S", Text: err.Error(), Explanation: "No message was changed or removed.", Action: "Put the fault right, then start the queue manager again."})
+		}
+		_ = m.release()
+		return nil, err
+	}
+	m.report(errlog.Entry{ID: "AMQ8003I", Text: "Queue manager " + cfg.Name + " has started."})
+	m.workers.Go(m.keep)
+	m.workers.Go(m.sweep)
+	return m, nil
+}
+
+// restart needs no mutex until the log is started.
+func (m *Manager) restart(ctx context.Context) error {
+	if err := m.lockFolders(); err != nil {
+		return err
+	}
+	manifest, created, err := m.loadOrCreate()
+	if err != nil {
+		return err
+	}
+	m.storeID, m.state = manifest.StoreID, state.Restore(manifest.Cut)
+	if m.log, err = wal.Open(m.cfg.log(m.storeID)); err != nil {
+		return err
+	}
+	m.logReader = &checkpoint.LogReader{Log: m.log}
+	if created {
+		m.cfg.Progress = func(Progress) {}
+	}
+	replayed, err := m.replay(ctx, manifest)
+	if err != nil {
+		return err
+	}
+	damaged, err := m.store.CheckFiles(manifest.Cut)
+	if err != nil {
+		return err
+	}
+	if err := m.store.Begin(manifest); err != nil {
+		return err
+	}
+	m.sizeLog()
+	if err := m.store.Reserve(m.reserveSize()); err != nil && !errors.Is(err, vfs.ErrNoSpace) {
+		return err
+	}
+	m.holdLog(manifest.Resume, manifest.Cut.Open)
+	m.pipeline.resume, m.pipeline.lastIndex = m.log.End(), m.state.Index
+	m.state.ResidentBudget, m.lastTx = m.cfg.TailMemory, m.state.LastTx
+	for o := range m.state.Objects() {
+		m.defined(o.Def)
+	}
+	hooks := wal.Hooks{Durable: m.onDurable, Failed: m.onLogFailed, RoomChanged: m.onRoomChanged, SlowWrite: m.onSlowWrite}
+	if err := m.log.Start(hooks); err != nil {
+		return err
+	}
+
+	m.mu.Lock()
+	defer m.unlock()
+	for id, fault := range damaged {
+		if q := m.queues[id]; q != nil && q.hasRuns() {
+			m.quarantine(q, fault)
+		}
+	}
+	m.cfg.Progress(Progress{Phase: PhaseResolve, Records: replayed})
+	rolledBack := m.rollBackOpenTransactions()
+	if !manifest.Clean && !created {
+		m.report(errlog.Entry{
+			ID:          "AMQ7230I",
+			Text:        fmt.Sprintf("Restart replayed %d log records and rolled back %d transactions, in %v.", replayed, rolledBack, time.Since(m.started).Round(time.Millisecond)),
+			Explanation: "The queue manager did not stop in an orderly way. All confirmed persistent work has been recovered.",
+		})
+	}
+	m.checkDisks()
+	m.keeper.records = replayed
+	if replayed > 0 || !manifest.Clean && !created {
+		m.scheduleCheckpoint(reclaimDelay)
+	}
+	return nil
+}
+
+func (m *Manager) lockFolders() error {
+	for _, dir := range slices.Compact([]string{filepath.Clean(m.cfg.DataDir), filepath.Dir(filepath.Clean(m.cfg.LogDir))}) {
+		if err := vfs.MkdirAll(m.cfg.FS, dir); err != nil {
+			return err
+		}
+		lock, err := m.cfg.FS.Lock(filepath.Join(dir, LockFile))
+		if errors.Is(err, vfs.ErrLocked) {
+			return fmt.Errorf("it is running already, or another queue manager uses %s (%w); stop that one first", dir, vfs.ErrLocked)
+		} else if err != nil {
+			return err
+		}
+		m.locks = append(m.locks, lock)
+	}
+	return nil
+}
+
+func (m *Manager) loadOrCreate() (_ *checkpoint.Manifest, created bool, err error) {
+	manifest, fault, err := m.store.Load()
+	if errors.Is(err, checkpoint.ErrNoManifest) {
+		manifest, err = m.create(err)
+		return manifest, true, err
+	} else if err != nil {
+		return nil, false, err
+	}
+	m.cfg.Progress(Progress{Phase: PhaseLoad})
+	if fault != nil {
+		m.report(errlog.Entry{
+			ID: "KLQ0001W", Text: "One copy of the checkpoint manifest was unusable: " + fault.Error(),
+			Explanation: "The other copy was used, and this one is written again. Nothing is lost.",
+			Action:      "None after a power cut. Otherwise check the disk.",
+		})
+	}
+	return manifest, false, nil
+}
+
+// create takes a missing manifest for a first start only if nothing shows that
+// there has been a message. Otherwise starting empty would hide a loss.
+func (m *Manager) create(missing error) (*checkpoint.Manifest, error) {
+	refusal := fmt.Errorf("%w; yet the log or the queue files hold data, so restore manifest.1 or manifest.2 in %s, or check LogPath", missing, m.cfg.DataDir)
+	if has, err := m.store.HasQueueFiles(); err != nil {
+		return nil, err
+	} else if has {
+		return nil, refusal
+	}
+	m.cfg.Progress(Progress{Phase: PhaseCreate})
+	manifest := &checkpoint.Manifest{}
+	_, _ = rand.Read(manifest.StoreID[:]) // never fails
+	var err error
+	if manifest.Resume, err = wal.Create(m.cfg.log(manifest.StoreID)); errors.Is(err, wal.ErrNotEmpty) {
+		return nil, refusal
+	} else if err != nil {
+		return nil, err
+	}
+	initial, now := state.New(), time.Now().UnixMilli()
+	for _, d := range append([]*object.Def{{Kind: object.QMgr}}, object.Defaults()...) {
+		def := *d
+		def.ID, def.Created, def.Altered = initial.LastID+1, now, now
+		initial.Apply(&record.Entry{Type: record.Define, Def: &def}, 0)
+	}
+	manifest.Cut = initial.Freeze(nil)
+	return manifest, nil
+}
+
+// replay applies the log from the checkpoint on. It keeps no message contents,
+// so its memory does not follow the size of the log.
+func (m *Manager) replay(ctx context.Context, manifest *checkpoint.Manifest) (records int, err error) {
+	progress, reported := Progress{Phase: PhaseReplay, Extent: wal.ExtentName(manifest.Resume.Pos.Extent())}, time.Now()
+	m.cfg.Progress(progress)
+	for _, tx := range manifest.Cut.Open {
+		for _, pos := range tx.Pieces {
+			piece, err := m.logReader.Entry(pos)
+			if err != nil {
+				return 0, err
+			}
+			m.state.Apply(piece, pos)
+		}
+	}
+	var entry record.Entry
+	err = m.log.Replay(manifest.Resume, func(rec wal.Record) error {
+		if rec.Index <= manifest.Cut.Index {
+			return nil // a local record, or one from before the cut
+		}
+		err := entry.Decode(record.Type(rec.Type), rec.Version, rec.Payload)
+		if rec.Index != m.state.Index+1 {
+			err = fmt.Errorf("entry %d follows entry %d: %w; restore the log and the data folder from the same backup", rec.Index, m.state.Index, wal.ErrDamaged)
+		}
+		if err != nil {
+			return fmt.Errorf("%s, offset %d: %w", filepath.Join(m.cfg.LogDir, wal.ExtentName(rec.Pos.Extent())), rec.Pos.Offset(), err)
+		}
+		m.state.Apply(&entry, rec.Pos)
+		m.state.Index, m.state.Term = rec.Index, rec.Term
+		progress.Records++
+		progress.Bytes += int64(len(rec.Payload))
+		if (progress.Records%256 == 0 || len(rec.Payload) > maxPiece) && time.Since(reported) >= time.Second {
+			progress.Extent, reported = wal.ExtentName(rec.Pos.Extent()), time.Now()
+			m.cfg.Progress(progress)
+		}
+		return ctx.Err()
+	})
+	return progress.Records, err
+}
+
+// rollBackOpenTransactions ends those whose owners died with the last run.
+func (m *Manager) rollBackOpenTransactions() (n int) {
+	for range m.state.OpenTransactions() {
+		n++
+	}
+	if n == 0 {
+		return 0
+	}
+	// Applied at once and logged only if there is room: ids are never reused, so
+	// nothing can commit these pieces, and a replay that misses the entry drops
+	// them here again.
+	p := &pending{entry: record.Entry{Type: record.Rollback}}
+	m.state.Apply(&p.entry, 0)
+	if m.log.Room() >= m.log.Cost(record.HeadSize) {
+		m.append(p)
+	}
+	return n
+}

@@ -1,0 +1,142 @@
+package qmgr
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/reason"
+)
+
+// Client says who is behind a session.
+type Client struct {
+	Application string // such as "keelq put", or an AMQP container id
+	Protocol    string // such as "AMQP", "local" or "embedded"
+	Address     string // remote, if it came over the network
+	User        string
+	ClientID    string // JMS's; a NoLocal subscription leaves out its own client's messages
+	PID         int    // of a local process, if known
+}
+
+// Session is one client's connection. It and its transactions and deliveries
+// are safe for concurrent use; each Producer and Consumer serves one goroutine
+// at a time, except that anyone may close it.
+type Session struct {
+	m       *Manager
+	id      uint64
+	client  Client
+	started time.Time
+	done    chan struct{}
+	err     error // why it ended
+
+	producers   map[*Producer]struct{}
+	consumers   map[*Consumer]struct{}
+	txs         map[*Tx]struct{}
+	held        map[*Delivery]struct{}
+	temporaries map[object.ID]struct{}
+	// pendingEntries is how many of its entries are in the pipeline.
+	pendingEntries int
+}
+
+// Connect opens a session. It does no I/O.
+func (m *Manager) Connect(client Client) (*Session, error) {
+	m.mu.Lock()
+	defer m.unlock()
+	if m.stopped != nil {
+		return nil, m.stopped
+	}
+	if m.quiescing {
+		return nil, reason.Quiescing.Errorf("queue manager %s is stopping and takes no new connections; connect again once it has been started", m.cfg.Name)
+	}
+	m.lastSession++
+	s := &Session{
+		m: m, id: m.lastSession, client: client, started: time.Now(), done: make(chan struct{}),
+		producers: map[*Producer]struct{}{}, consumers: map[*Consumer]struct{}{}, txs: map[*Tx]struct{}{},
+		held: map[*Delivery]struct{}{}, temporaries: map[object.ID]struct{}{},
+	}
+	m.sessions[s.id] = s
+	return s, nil
+}
+
+// ID identifies the session until the queue manager stops.
+func (s *Session) ID() uint64 { return s.id }
+
+func (s *Session) String() string {
+	text := fmt.Sprintf("connection %016X (%s", s.id, s.client.Application)
+	if s.client.Address != "" {
+		text += " at " + s.client.Address
+	}
+	return text + ")"
+}
+
+// Done is closed when the session has ended: by Close, by an operator, or with
+// the queue manager.
+func (s *Session) Done() <-chan struct{} { return s.done }
+
+// Err says why the session has ended, and is nil until then.
+func (s *Session) Err() error {
+	s.m.mu.Lock()
+	defer s.m.unlock()
+	return s.err
+}
+
+// Close rolls back the session's transactions, returns its unsettled deliveries
+// as failed, and deletes its temporary queues. Commits under way still finish.
+func (s *Session) Close() {
+	s.m.mu.Lock()
+	defer s.m.unlock()
+	s.m.sideline(s.end(reason.ConnectionBroken.Errorf("the connection to %s has been closed; open a new one", s.m.cfg.Name)))
+}
+
+// StopConnection ends a session as if its client had vanished.
+func (m *Manager) StopConnection(id uint64) error {
+	m.mu.Lock()
+	defer m.unlock()
+	s := m.sessions[id]
+	if s == nil {
+		return reason.UnknownObject.Errorf("there is no connection %016X; DISPLAY CONN(*) lists them", id)
+	}
+	m.sideline(s.end(reason.ConnectionBroken.Errorf("an operator stopped this connection to %s, and its uncommitted work was rolled back; open a new one", m.cfg.Name)))
+	return nil
+}
+
+// end returns the poison messages that the caller must pass to sideline. There
+// are none once the queue manager is stopping.
+func (s *Session) end(why error) (poison []*Delivery) {
+	if s.err != nil {
+		return nil
+	}
+	m := s.m
+	s.err = why
+	for c := range s.consumers {
+		m.later(call{notify: c.notify})
+		c.close()
+	}
+	for p := range s.producers {
+		p.close()
+	}
+	for tx := range s.txs {
+		poison = append(poison, tx.rollBack(why, m.stopped == nil)...)
+	}
+	poison = append(poison, m.giveBack(slices.Collect(maps.Keys(s.held)), Failed, m.stopped == nil)...)
+	for id := range s.temporaries {
+		m.deleteTemporary(id)
+	}
+	delete(m.sessions, s.id)
+	close(s.done)
+	m.broadcast()
+	return poison
+}
+
+// mayOpen checks that the session can have one more producer or consumer.
+func (s *Session) mayOpen() error {
+	if s.err != nil {
+		return s.err
+	}
+	if limit := s.m.limits.maxHandles; len(s.producers)+len(s.consumers) >= limit {
+		return reason.HandleNotAvailable.Errorf("this connection has %d queues open, which is the limit; close some, or raise it with ALTER QMGR MAXHANDS(n)", limit)
+	}
+	return nil
+}

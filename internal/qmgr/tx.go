@@ -1,0 +1,302 @@
+package qmgr
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/keelq/keelq/internal/checkpoint"
+	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/record"
+)
+
+// Tx is a unit of work over any number of queues.
+//
+// A small transaction stays in memory and is logged as one entry when it commits,
+// so it never holds the log. A large one logs its puts as they come, and keeps
+// room reserved for its end.
+type Tx struct {
+	session *Session
+	// err is why the transaction takes no more work; nil while it is open.
+	err error
+
+	ops      []record.Op // puts that are not in the log
+	buffered int64       // their persistent bytes
+	claims   []claim
+	gets     []*Delivery
+	messages int
+
+	id                uint64 // not 0 once it has a piece in the log
+	reserved          int64
+	started, loggedAt time.Time // of its first work, and first piece
+	timeout           *time.Timer
+}
+
+var errTxEnded = reason.SyncpointUnavailable.Errorf("the transaction has ended; begin a new one")
+
+// Begin starts a transaction, which costs nothing until it has work. It must be
+// ended with Commit or Rollback, unless the session ends first.
+func (s *Session) Begin() *Tx {
+	s.m.mu.Lock()
+	defer s.m.unlock()
+	tx := &Tx{session: s}
+	if s.err != nil {
+		tx.err = backedOut(s.err)
+	} else {
+		s.txs[tx] = struct{}{}
+	}
+	return tx
+}
+
+func backedOut(cause error) error {
+	if reason.Of(cause) == reason.BackedOut || cause == errTxEnded { //nolint:errorlint // never wrapped
+		return cause
+	}
+	return reason.BackedOut.Errorf("the transaction was rolled back: %w", cause)
+}
+
+// takesMore checks that one more message may join.
+func (tx *Tx) takesMore() error {
+	if tx.err != nil {
+		return tx.err
+	}
+	if limit := tx.session.m.limits.maxUncommitted; tx.messages >= limit {
+		return reason.SyncpointLimit.Errorf("the transaction has %d messages, which is the limit; commit sooner, or raise it with ALTER QMGR MAXUMSGS(n)", limit)
+	}
+	return nil
+}
+
+func (tx *Tx) joined() {
+	if tx.messages++; tx.messages > 1 {
+		return
+	}
+	tx.started = time.Now()
+	if limit := tx.session.m.limits.transactionLimit; limit > 0 {
+		tx.timeout = time.AfterFunc(limit, func() { tx.timeOut(limit) })
+	}
+}
+
+// ErrTxTimeout is matched by the errors of a transaction that outlived UOWTIMEOUT.
+var ErrTxTimeout = errors.New("it was open for longer than UOWTIMEOUT")
+
+func (tx *Tx) timeOut(limit time.Duration) {
+	m := tx.session.m
+	m.mu.Lock()
+	defer m.unlock()
+	if tx.err != nil {
+		return
+	}
+	m.report(errlog.Entry{
+		ID: "KLQ0007W", Text: fmt.Sprintf("The transaction of %v was rolled back after %v.", tx.session, limit),
+		Explanation: "It was open for longer than the queue manager's UOWTIMEOUT. The messages that it had got are available again.",
+		Action:      "Find out why that application does not commit, or raise the limit with ALTER QMGR UOWTIMEOUT(n).",
+	})
+	m.sideline(tx.rollBack(fmt.Errorf("%w, %v; do the work again, and commit sooner", ErrTxTimeout, limit), true))
+}
+
+// Put adds a put through one of the session's producers. Nobody sees the message
+// before the commit. It blocks like Producer.Put, and does not wait for the disk.
+// After an error the transaction goes on without the message; see Fail.
+func (tx *Tx) Put(ctx context.Context, p *Producer, msg *message.Message) error {
+	m := tx.session.m
+	now := time.Now().UnixMilli()
+	m.mu.Lock()
+	defer m.unlock()
+	a := admission{m: m}
+	var one [1]record.Op
+	return a.await(ctx, func() error {
+		if tx.err != nil {
+			return tx.err
+		}
+		ops, routes, err := p.prepare(&a, msg, now, one[:0])
+		if err == nil {
+			err = tx.takesMore()
+		}
+		if err == nil {
+			err = tx.add(&a, ops)
+		}
+		if err != nil {
+			return err
+		}
+		for i := range ops {
+			tx.claims = append(tx.claims, m.claim(routes[i].queue, &ops[i], true))
+		}
+		tx.joined()
+		return nil
+	})
+}
+
+// add keeps puts in memory, or logs them with all that were kept.
+func (tx *Tx) add(a *admission, ops []record.Op) error {
+	m := tx.session.m
+	size := int64(record.OpsBound(ops))
+	if len(ops) > 0 && ops[0].Lane.IsVolatile() && m.claimed.volatile+int64(len(ops[0].Message.Content))+checkpoint.MessageOverhead > maxUncommittedVolatile {
+		return reason.SyncpointLimit.Errorf("open transactions hold %d MiB of non-persistent messages, which is the limit; commit sooner, or make the messages persistent", maxUncommittedVolatile>>20)
+	}
+	keep := size == 0 || tx.id == 0 && tx.buffered+size <= int64(m.logSpace.piece) && m.claimed.buffered+size <= maxBuffered
+	if keep {
+		if err := a.room(ops, 0); err != nil {
+			return err
+		}
+		tx.ops = append(tx.ops, ops...)
+		tx.setBuffered(tx.buffered + size)
+		return nil
+	}
+	// The piece must leave room for the transaction's own end.
+	end := m.log.Cost(tx.endSize()) - tx.reserved
+	if err := a.room(ops, record.HeadSize+int(tx.buffered+size+end)); err != nil {
+		return err
+	}
+	if tx.id == 0 {
+		m.lastTx++
+		tx.id, tx.loggedAt, m.loggedTxs[m.lastTx] = m.lastTx, time.Now(), tx
+	}
+	tx.reserve(tx.reserved + end)
+	m.append(&pending{session: tx.session, entry: record.Entry{Type: record.Piece, Tx: tx.id, Ops: append(tx.ops, ops...)}})
+	tx.ops = nil
+	tx.setBuffered(0)
+	return nil
+}
+
+// endSize bounds the commit entry, less the puts that are still in memory.
+func (tx *Tx) endSize() int { return record.HeadSize + len(tx.gets)*record.NonPutSize }
+
+func (tx *Tx) setBuffered(n int64) {
+	tx.session.m.claimed.buffered += n - tx.buffered
+	tx.buffered = n
+}
+
+func (tx *Tx) reserve(n int64) {
+	tx.session.m.logSpace.reserved += n - tx.reserved
+	tx.reserved = n
+}
+
+// Ack adds the removal of a delivered message. It never blocks. After an error
+// the message is still the caller's to settle.
+//
+// A rollback returns the message to its place as Failed. With keep, Rollback
+// leaves it with the session instead, and the failure is counted when it is returned.
+func (tx *Tx) Ack(d *Delivery, keep bool) error {
+	s, m := tx.session, tx.session.m
+	m.mu.Lock()
+	defer m.unlock()
+	if err := tx.takesMore(); err != nil {
+		return err
+	}
+	if err := s.holds(d); err != nil {
+		return err
+	}
+	end := m.log.Cost(tx.endSize() + record.NonPutSize)
+	if end+tx.buffered > m.logSpace.largest || tx.id != 0 && end > tx.reserved && m.log.Room() < m.logSpace.reserved+end-tx.reserved {
+		return reason.SyncpointLimit.Errorf("the recovery log of %s has no room for more gets in this transaction; commit it now, or raise LogPrimaryFiles", m.cfg.Name)
+	}
+	if tx.id != 0 {
+		tx.reserve(end)
+	}
+	delete(s.held, d)
+	d.setState(inTransaction)
+	d.keep = keep
+	tx.gets = append(tx.gets, d)
+	tx.joined()
+	return nil
+}
+
+// Commit never blocks. It calls done, if not nil, once: with nil when all the work
+// is durable and visible; with reason.OutcomeUnknown if the log failed; and with
+// any other error if none of it has happened.
+func (tx *Tx) Commit(done func(error)) {
+	m := tx.session.m
+	m.mu.Lock()
+	defer m.unlock()
+	if tx.err != nil {
+		m.later(call{done: done, err: tx.err})
+		tx.err = errTxEnded
+		return
+	}
+	ops := slices.Grow(tx.ops, len(tx.gets))
+	for _, d := range tx.gets {
+		ops = append(ops, d.removeOp())
+	}
+	commit := &pending{
+		session: tx.session, done: done, claims: tx.claims, removing: tx.gets,
+		entry: record.Entry{Type: record.Commit, Tx: tx.id, Ops: ops},
+	}
+	if tx.messages > 0 {
+		m.counters.Commits++
+	}
+	tx.end(errTxEnded)
+	if commit.entry.Tx != 0 {
+		m.append(commit) // into the room that end has just released
+	} else {
+		m.submit(commit)
+	}
+}
+
+// Rollback discards the puts and returns the gets to their places. It does not
+// wait for the disk, except to move a poison message. It does nothing after Commit.
+func (tx *Tx) Rollback() {
+	m := tx.session.m
+	m.mu.Lock()
+	defer m.unlock()
+	tx.gets = slices.DeleteFunc(tx.gets, func(d *Delivery) bool {
+		if d.keep {
+			d.setState(held)
+			d.failures++
+			tx.session.held[d] = struct{}{}
+		}
+		return d.keep
+	})
+	poison := tx.rollBack(errTxEnded, true)
+	tx.err = errTxEnded
+	m.sideline(poison)
+}
+
+// Fail rolls the transaction back now, returning all its gets, and makes its
+// further work and its Commit answer reason.BackedOut with cause.
+func (tx *Tx) Fail(cause error) {
+	m := tx.session.m
+	m.mu.Lock()
+	defer m.unlock()
+	m.sideline(tx.rollBack(cause, true))
+}
+
+// abort is Fail for the keeper, which must not wait for the room that it makes.
+func (tx *Tx) abort(cause error) { tx.rollBack(cause, false) }
+
+func (tx *Tx) rollBack(cause error, mayMove bool) (poison []*Delivery) {
+	if tx.err != nil {
+		return nil
+	}
+	m := tx.session.m
+	id, gets := tx.id, tx.gets
+	for i := range tx.claims {
+		m.unclaim(&tx.claims[i])
+	}
+	if tx.messages > 0 {
+		m.counters.Rollbacks++
+	}
+	tx.end(backedOut(cause))
+	if id != 0 {
+		m.append(&pending{entry: record.Entry{Type: record.Rollback, Tx: id}})
+	}
+	for _, d := range gets {
+		d.failures++
+	}
+	m.broadcast()
+	return m.giveBack(gets, Failed, mayMove)
+}
+
+func (tx *Tx) end(why error) {
+	if tx.timeout != nil {
+		tx.timeout.Stop()
+	}
+	tx.reserve(0)
+	tx.setBuffered(0)
+	delete(tx.session.txs, tx)
+	delete(tx.session.m.loggedTxs, tx.id)
+	tx.err, tx.ops, tx.claims, tx.gets = why, nil, nil, nil
+}
