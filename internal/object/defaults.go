@@ -6,6 +6,7 @@ const (
 	DefaultAliasQueue = "SYSTEM.DEFAULT.ALIAS.QUEUE"
 	DefaultModelQueue = "SYSTEM.DEFAULT.MODEL.QUEUE"
 	DefaultTopic      = "SYSTEM.DEFAULT.TOPIC"
+	BaseTopic         = "SYSTEM.BASE.TOPIC"
 	DefaultSub        = "SYSTEM.DEFAULT.SUB"
 	DeadLetterQueue   = "SYSTEM.DEAD.LETTER.QUEUE"
 	PerfEventQueue    = "SYSTEM.ADMIN.PERFM.EVENT"
@@ -21,8 +22,8 @@ func (k Kind) Template() string {
 	}[k]
 }
 
-// Defaults returns the SYSTEM objects of a new queue manager, without IDs. The
-// topic and the subscription are only templates: they have no topic string.
+// Defaults returns the SYSTEM objects of a new queue manager, without IDs. Its
+// topics and its subscription have no topic string.
 func Defaults() []*Def {
 	type attrs = map[string]string
 	return []*Def{
@@ -33,6 +34,7 @@ func Defaults() []*Def {
 		{Kind: QLocal, Name: PerfEventQueue, Attrs: attrs{"DESCR": "Queue depth events", "MAXDEPTH": "3000"}},
 		{Kind: QLocal, Name: LoggerEventQueue, Attrs: attrs{"DESCR": "Logger events", "MAXDEPTH": "3000"}},
 		{Kind: Topic, Name: DefaultTopic},
+		{Kind: Topic, Name: BaseTopic, Attrs: attrs{"DESCR": "The parent of all topics", "PUB": "ENABLED", "SUB": "ENABLED"}},
 		{Kind: Sub, Name: DefaultSub},
 	}
 }

@@ -37,6 +37,18 @@ func ParseKind(keyword string) (Kind, bool) {
 	return 0, false
 }
 
+// MarshalText makes a kind its keyword in JSON.
+func (k Kind) MarshalText() ([]byte, error) { return []byte(kindNames[k]), nil }
+
+// UnmarshalText is the reverse of MarshalText.
+func (k *Kind) UnmarshalText(keyword []byte) error {
+	var known bool
+	if *k, known = ParseKind(string(keyword)); !known && len(keyword) > 0 {
+		return reason.ObjectTypeError.Errorf("%.40q is not a type of object; give one of %v", keyword, Kinds)
+	}
+	return nil
+}
+
 // CheckName reports why name cannot be an object's, if it cannot.
 func CheckName(name string) error {
 	switch {

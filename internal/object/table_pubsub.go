@@ -40,7 +40,7 @@ func subRows() []Attr {
 	return on([]Kind{Sub},
 		text("TOPICSTR", maxTopicChars).acts("The topic string, in which # and + are wildcards; it cannot be altered"),
 		objectName("TOPICOBJ").acts("A topic whose string is put before TOPICSTR when the subscription is defined"),
-		text("SELECTOR", maxTopicChars).acts("A JMS selector that publications must match; it cannot be altered"),
+		text("SELECTOR", 16<<10).acts("A JMS selector that publications must match; it cannot be altered"),
 		objectName("DEST").acts("The queue that receives publications; if blank, the subscription holds them itself"),
 		oneOf("DESTCLAS", "MANAGED PROVIDED").acts("Follows DEST: MANAGED if that is blank"),
 		number("MAXDEPTH", "999999999", 0, maxNumber).acts("Most messages that a managed subscription holds").own(),

@@ -1,0 +1,91 @@
+package admin
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/wal"
+)
+
+type qmgrRow = *qmgr.Status
+
+var generalColumns = columns[qmgrRow]{
+	textColumn("STATUS", "RUNNING or QUIESCING", func(s qmgrRow) string {
+		if s.Quiescing {
+			return "QUIESCING"
+		}
+		return "RUNNING"
+	}),
+	numberColumn("CONNS", "Connections", func(s qmgrRow) int { return s.Connections }),
+	textColumn("STARTDA", "Date at which it started", func(s qmgrRow) string { return date(s.Started) }),
+	textColumn("STARTTI", "Time at which it started", func(s qmgrRow) string { return clock(s.Started) }),
+	textColumn("DATPATH", "The data folder", func(s qmgrRow) string { return s.Config.DataDir }),
+	numberColumn("DATFSSZ", "Size of its file system, in MB", func(s qmgrRow) int64 { return megabytes(s.DataDisk.Total) }),
+	numberColumn("DATFSUSE", "Per cent of that in use", func(s qmgrRow) int64 { return percentUsed(s.DataDisk) }),
+	numberColumn("CHKPTCNT", "Checkpoints since it started", func(s qmgrRow) uint64 { return s.Checkpoints }),
+	numberColumn("CHKPTOPS", "Operations since the last checkpoint", func(s qmgrRow) int { return s.UncheckpointedOps }),
+	numberColumn("CHKPTSZ", "MB that the last checkpoint wrote to queue files", func(s qmgrRow) int64 { return megabytes(s.CheckpointBytes) }),
+	textColumn("CHKPTERR", "† Why the last checkpoint failed, if it did", func(s qmgrRow) string { return errorText(s.CheckpointError) }),
+	textColumn("DISKFULL", "† Why puts are refused, if a disk is full", func(s qmgrRow) string { return errorText(s.PutsRefused) }),
+	textColumn("DAMAGED", "† The damaged queues", func(s qmgrRow) string { return strings.Join(s.DamagedQueues, ",") }),
+}
+
+var logColumns = columns[qmgrRow]{
+	textColumn("LOGTYPE", "Log: CIRCULAR or LINEAR", func(s qmgrRow) string {
+		if s.Config.LogRetention == wal.Circular {
+			return "CIRCULAR"
+		}
+		return "LINEAR"
+	}),
+	textColumn("LOGPATH", "Log: its folder", func(s qmgrRow) string { return s.Config.LogDir }),
+	numberColumn("LOGPRIM", "Log: primary extents", func(s qmgrRow) int { return s.Config.LogPrimaryFiles }),
+	numberColumn("LOGSEC", "Log: most secondary extents", func(s qmgrRow) int { return s.Config.LogSecondaryFiles }),
+	numberColumn("LOGEXTSZ", "Log: size of an extent, in KB", func(s qmgrRow) int { return s.Config.LogFilePages * (vfs.PageSize >> 10) }),
+	numberColumn("LOGINUSE", "Log: per cent of the primaries that a restart needs; over 100, secondaries are in use", func(s qmgrRow) int { return s.LogInUse }),
+	numberColumn("LOGFSSZ", "Log: size of its file system, in MB", func(s qmgrRow) int64 { return megabytes(s.LogDisk.Total) }),
+	numberColumn("LOGFSUSE", "Log: per cent of that in use", func(s qmgrRow) int64 { return percentUsed(s.LogDisk) }),
+	textColumn("DISKLSN", "Log: sequence number of the last durable entry, in four parts of 16 bits", func(s qmgrRow) string {
+		n := s.LogIndex
+		return fmt.Sprintf("<%d:%d:%d:%d>", n>>48, uint16(n>>32), uint16(n>>16), uint16(n))
+	}),
+	textColumn("CURRLOG", "Log: the extent being written", func(s qmgrRow) string { return wal.ExtentName(s.Log.Current) }),
+	textColumn("RECLOG", "Log: the oldest extent that a restart needs", func(s qmgrRow) string {
+		oldest := s.Log.Current
+		for _, hold := range s.Log.Holds {
+			if hold.Kind == wal.Restart || hold.Kind == wal.Transaction {
+				oldest = min(oldest, hold.From.Extent())
+			}
+		}
+		return wal.ExtentName(oldest)
+	}),
+	numberColumn("RECSZ", "Log: MB of the extents that a restart needs", func(s qmgrRow) int64 { return megabytes(s.Log.Active.Bytes) }),
+	numberColumn("REUSESZ", "Log: MB of the extents that await reuse", func(s qmgrRow) int64 { return megabytes(s.Log.Reusable.Bytes) }),
+}
+
+var qmgrColumns = slices.Concat(generalColumns, logColumns)
+
+// The fields of QMgrStatus, and those among them that describe the log.
+var (
+	QMgrStatusFields = qmgrColumns.fields()
+	LogStatusFields  = logColumns.fields()
+)
+
+// QMgrStatus describes the queue manager in one row, or none if q filters it
+// out. It does no I/O.
+func (a *Admin) QMgrStatus(q Query) ([]Object, error) {
+	l, err := a.newListing(q, QMgrStatusFields)
+	if err != nil {
+		return nil, err
+	}
+	if status := a.m.Status(); MatchName(l.Name, a.Name()) {
+		l.add(Object{Type: "QMGR", Name: a.Name()}, qmgrColumns.of(&status))
+	}
+	return l.rows, nil
+}
+
+func percentUsed(disk vfs.Space) int64 {
+	return (disk.Total - disk.Free) * 100 / max(disk.Total, 1)
+}

@@ -1,0 +1,55 @@
+package mqsc
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// ibmCommands holds every command of IBM MQ on Linux, as the object types of
+// each verb. One that has no form is valid but not supported.
+var ibmCommands = map[string][]string{
+	"ALTER":   strings.Fields("AUTHINFO CHANNEL COMMINFO LISTENER NAMELIST PROCESS QALIAS QLOCAL QMGR QMODEL QREMOTE SERVICE SUB TOPIC"),
+	"CLEAR":   strings.Fields("QLOCAL TOPICSTR"),
+	"DEFINE":  strings.Fields("AUTHINFO CHANNEL COMMINFO LISTENER NAMELIST PROCESS QALIAS QLOCAL QMODEL QREMOTE SERVICE SUB TOPIC"),
+	"DELETE":  strings.Fields("AUTHINFO AUTHREC CHANNEL COMMINFO LISTENER NAMELIST POLICY PROCESS QALIAS QLOCAL QMODEL QREMOTE SERVICE SUB TOPIC"),
+	"DISPLAY": strings.Fields("APSTATUS AUTHINFO AUTHREC AUTHSERV CHANNEL CHLAUTH CHSTATUS CLUSQMGR COMMINFO CONN ENTAUTH LISTENER LSSTATUS NAMELIST POLICY PROCESS PUBSUB QALIAS QCLUSTER QLOCAL QMGR QMODEL QMSTATUS QREMOTE QSTATUS QUEUE SBSTATUS SERVICE SUB SVSTATUS TCLUSTER TOPIC TPSTATUS"),
+	"PING":    strings.Fields("CHANNEL QMGR"),
+	"PURGE":   strings.Fields("CHANNEL"),
+	"REFRESH": strings.Fields("CLUSTER QMGR SECURITY"),
+	"RESET":   strings.Fields("CHANNEL CLUSTER QMGR"),
+	"RESOLVE": strings.Fields("CHANNEL"),
+	"RESUME":  strings.Fields("QMGR"),
+	"SET":     strings.Fields("AUTHREC CHLAUTH LOG POLICY"),
+	"START":   strings.Fields("CHANNEL CHINIT LISTENER SERVICE"),
+	"STOP":    strings.Fields("CHANNEL CONN LISTENER SERVICE"),
+	"SUSPEND": strings.Fields("QMGR"),
+}
+
+// securityObjects are those whose commands grant or withhold access.
+var securityObjects = strings.Fields("AUTHINFO AUTHREC CHLAUTH POLICY")
+
+// Synonyms are a fixed list, not prefixes.
+var (
+	verbSynonyms   = synonyms{"DEF": "DEFINE", "DIS": "DISPLAY", "ALT": "ALTER", "REF": "REFRESH", "STA": "START"}
+	objectSynonyms = synonyms{
+		"QL": "QLOCAL", "QA": "QALIAS", "QR": "QREMOTE", "QM": "QMODEL", "Q": "QUEUE", "QS": "QSTATUS", "QC": "QCLUSTER",
+		"CHL": "CHANNEL", "CHS": "CHSTATUS", "CHI": "CHINIT", "LSTR": "LISTENER", "NL": "NAMELIST", "PRO": "PROCESS",
+		"SEC": "SECURITY", "TPS": "TPSTATUS", "APS": "APSTATUS",
+	}
+	keywordSynonyms = synonyms{"TARGQ": "TARGET"}
+)
+
+type synonyms map[string]string
+
+func (s synonyms) resolve(word string) string {
+	if full, ok := s[word]; ok {
+		return full
+	}
+	return word
+}
+
+func verbs() []string { return slices.Sorted(maps.Keys(ibmCommands)) }
+
+// endWords end a script or a session.
+var endWords = []string{"END", "EXIT", "QUIT"}
