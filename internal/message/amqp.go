@@ -31,17 +31,31 @@ var (
 
 // FromAMQP makes a message of a transfer's payload, without allocating: Content
 // is part of payload. It fills in all of Meta but PutTime. A message with no header
-// follows the queue's persistence and priority. Delivery annotations are dropped.
+// follows the queue's persistence and priority, as does one that says so (see
+// AppendPutHeader). Delivery annotations are dropped.
 //
 // Everything but the inside of the body is checked, so stored content always parses.
 func FromAMQP(payload []byte, now int64) (Message, error) {
+	m, err := parse(payload, now, MaxOverhead)
+	m.PutTime = 0 // the queue manager's to say, not the sender's
+	return m, err
+}
+
+// Received is FromAMQP for a client, of what a queue manager has sent. That may
+// exceed MaxOverhead, by what was added on its way, and may have a PutTime (see
+// AppendPutTime).
+func Received(payload []byte, now int64) (Message, error) {
+	return parse(payload, now, math.MaxInt)
+}
+
+func parse(payload []byte, now int64, maxOverhead int) (Message, error) {
 	var s sections
 	if err := s.split(payload); err != nil {
 		return Message{}, malformed(err)
 	}
-	if overhead := len(payload) - s.bodySize; overhead > MaxOverhead {
+	if overhead := len(payload) - s.bodySize; overhead > maxOverhead {
 		return Message{}, reason.MessageTooBigForQMgr.Errorf(
-			"the message's properties and annotations take %d bytes, and the limit is %d; move large values to the body", overhead, MaxOverhead)
+			"the message's properties and annotations take %d bytes, and the limit is %d; move large values to the body", overhead, maxOverhead)
 	}
 	if uint64(s.bodySize) > math.MaxUint32 {
 		return Message{}, bodyTooBig(s.bodySize)
@@ -51,6 +65,9 @@ func FromAMQP(payload []byte, now int64) (Message, error) {
 		Content: payload[len(s.header)+len(s.deliveryAnnotations) : len(payload) : len(payload)],
 	}
 	err := m.readHeader(s.header, now)
+	if err == nil {
+		err = m.readDeliveryAnnotations(s.deliveryAnnotations)
+	}
 	if err == nil {
 		err = m.readProperties(s.properties)
 	}
