@@ -63,7 +63,7 @@ func (t *terminal) readLine(continued bool) (line, error) {
 	switch {
 	case errors.Is(err, liner.ErrPromptAborted):
 		return line{}, errAbandoned
-	case err == io.EOF:
+	case errors.Is(err, io.EOF):
 		fmt.Println() // the editor leaves the cursor after its prompt
 		return line{}, err
 	case err != nil:

@@ -1,7 +1,6 @@
 package mqsc
 
 import (
-	"fmt"
 	"os"
 	"regexp"
 	"slices"
@@ -83,8 +82,13 @@ func rowsOf(kinds []object.Kind, effects ...object.Effect) (rows []*object.Attr)
 }
 
 func kindList(attr *object.Attr, among []object.Kind) string {
-	kinds := slices.DeleteFunc(slices.Clone(among), func(k object.Kind) bool { return !slices.Contains(attr.Kinds, k) })
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint(kinds), "[]"), " ", ", ")
+	var names []string
+	for _, kind := range among {
+		if slices.Contains(attr.Kinds, kind) {
+			names = append(names, kind.String())
+		}
+	}
+	return strings.Join(names, ", ")
 }
 
 func attributeTable(kinds ...object.Kind) string {

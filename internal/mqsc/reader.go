@@ -9,6 +9,7 @@ package mqsc
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -58,10 +59,10 @@ func linesOf(r io.Reader) lineSource {
 	return func(bool) (line, error) {
 		b, err := in.ReadSlice('\n')
 		switch {
-		case err == bufio.ErrBufferFull: //nolint:errorlint // bufio returns it bare
+		case errors.Is(err, bufio.ErrBufferFull):
 			last := lastNonBlank(b, 0)
 			return line{string(b), func() (byte, error) { return skipLine(in, last) }}, nil
-		case err == nil, err == io.EOF && len(b) > 0:
+		case err == nil, errors.Is(err, io.EOF) && len(b) > 0:
 			return line{text: strings.TrimSuffix(string(b), "\n")}, nil
 		}
 		return line{}, err
@@ -72,7 +73,7 @@ func skipLine(in *bufio.Reader, last byte) (byte, error) {
 	for {
 		b, err := in.ReadSlice('\n')
 		last = lastNonBlank(b, last)
-		if err != bufio.ErrBufferFull { //nolint:errorlint // bufio returns it bare
+		if !errors.Is(err, bufio.ErrBufferFull) {
 			return last, err
 		}
 	}
@@ -105,7 +106,7 @@ func (r *reader) next() (Command, error) {
 	for {
 		open := j.command.Line > 0
 		l, err := r.nextLine(open)
-		if err == io.EOF && open {
+		if errors.Is(err, io.EOF) && open {
 			return j.finish("the input ends where this command should continue; remove the last + or -, or add the missing lines"), nil
 		}
 		if err != nil {

@@ -120,7 +120,9 @@ func TestInterruptEndsARunThatWaitsForInput(t *testing.T) {
 		var out strings.Builder
 		code := make(chan int)
 		go func() { code <- Run(ctx, in, &out, nil, Options{VerifyOnly: true}) }()
-		io.WriteString(keyboard, "PING\n")
+		if _, err := io.WriteString(keyboard, "PING\n"); err != nil {
+			t.Fatal(err)
+		}
 		synctest.Wait()
 		if !strings.Contains(out.String(), "AMQ8405I") {
 			t.Errorf("no answer before the next line:\n%s", &out)

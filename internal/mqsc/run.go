@@ -133,7 +133,7 @@ func (s *session) runCommands(ctx context.Context, r *reader) error {
 	for {
 		c, err := r.next()
 		switch {
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return nil
 		case errors.Is(err, errAbandoned):
 			continue

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -138,16 +139,20 @@ func (q *testQMgr) act(t *testing.T, out *strings.Builder, action string, args [
 	switch action {
 	case "dump":
 		var o DumpOptions
-		flags := flag.NewFlagSet("dump", flag.PanicOnError)
+		flags := flag.NewFlagSet("dump", flag.ContinueOnError)
 		flags.BoolVar(&o.All, "a", false, "")
 		flags.StringVar(&o.Type, "t", "", "")
 		flags.StringVar(&o.Name, "n", "", "")
 		flags.StringVar(&o.Format, "o", "", "")
-		flags.Parse(args)
+		if err := flags.Parse(args); err != nil {
+			t.Fatal(err)
+		}
 		return Dump(q.admin, out, o)
 	case "put", "hold":
-		var n int
-		fmt.Sscan(args[2], &n)
+		n, err := strconv.Atoi(args[2])
+		if err != nil {
+			t.Fatal(err)
+		}
 		tx, err := putInTransaction(t.Context(), q.session(t, args[0]), args[1], n)
 		if err != nil || action == "hold" {
 			return err

@@ -4,6 +4,7 @@ package textfile
 import (
 	"bufio"
 	"encoding/binary"
+	"errors"
 	"io"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -97,7 +98,7 @@ func (r *reader) detect() (rune, error) {
 		return r.decode()
 	}
 	switch head, err = r.in.Peek(2); {
-	case err == io.EOF:
+	case errors.Is(err, io.EOF):
 	case err != nil:
 		return 0, err
 	case head[0] == 0xFF && head[1] == 0xFE, head[0] != 0 && head[1] == 0:
@@ -128,7 +129,7 @@ func (r *reader) utf16Decoder(order binary.ByteOrder) func() (rune, error) {
 	}
 	return func() (rune, error) {
 		c, err := peek()
-		if err == io.EOF && r.in.Buffered() > 0 {
+		if errors.Is(err, io.EOF) && r.in.Buffered() > 0 {
 			c, err = utf8.RuneError, nil // half a character ends the file
 		}
 		if err != nil {
@@ -139,7 +140,7 @@ func (r *reader) utf16Decoder(order binary.ByteOrder) func() (rune, error) {
 			return c, nil
 		}
 		low, err := peek()
-		if err != nil && err != io.EOF {
+		if err != nil && !errors.Is(err, io.EOF) {
 			return 0, err
 		}
 		if c = utf16.DecodeRune(c, low); c != utf8.RuneError {

@@ -67,7 +67,7 @@ func TestALineArrivesWithoutTheNext(t *testing.T) {
 	for _, line := range []string{"\n", "\r", "a\r", "\xe9\n", "a\x00\n\x00"} {
 		synctest.Test(t, func(t *testing.T) {
 			pr, pw := io.Pipe()
-			go pw.Write([]byte(line))
+			go func() { _, _ = pw.Write([]byte(line)) }()
 			if _, err := bufio.NewReader(NewReader(pr)).ReadString('\n'); err != nil {
 				t.Errorf("%q: %v", line, err)
 			}
