@@ -21,7 +21,7 @@ func readAll(t *testing.T, script string) (commands []Command) {
 	r := reader{source: linesOf(strings.NewReader(script)), echo: func(string, bool) {}}
 	for {
 		c, err := r.next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return commands
 		}
 		if err != nil {
