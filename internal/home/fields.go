@@ -1,0 +1,139 @@
+package home
+
+import (
+	"fmt"
+	"math"
+	"net"
+	"regexp"
+	"runtime"
+	"strconv"
+	"strings"
+)
+
+// field converts between a value in qm.ini and a field of Settings.
+type field struct {
+	allowed string // completes "set it to"
+	parse   func(s *Settings, text string) (ok bool)
+	format  func(s *Settings) string // "" for the zero value
+}
+
+func number(at func(*Settings) *int, least, most int) field {
+	return field{
+		allowed: fmt.Sprintf("a whole number from %d to %d", least, most),
+		parse: func(s *Settings, text string) bool {
+			n, err := strconv.Atoi(text)
+			*at(s) = n
+			return err == nil && least <= n && n <= most
+		},
+		format: func(s *Settings) string { return decimal(int64(*at(s))) },
+	}
+}
+
+func decimal(n int64) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.FormatInt(n, 10)
+}
+
+var sizePattern = regexp.MustCompile(`^(\d+) *(?:([KMGT])(?:I?B)?|B)?$`)
+
+// byteSize takes KB, MB and so on for powers of 1024, as IBM MQ does.
+func byteSize(at func(*Settings) *int64, least, most int64) field {
+	return field{
+		allowed: fmt.Sprintf("a size from %d to %d bytes, such as 64MiB", least, most),
+		parse: func(s *Settings, text string) bool {
+			parts := sizePattern.FindStringSubmatch(strings.ToUpper(text))
+			if parts == nil {
+				return false
+			}
+			n, err := strconv.ParseInt(parts[1], 10, 64)
+			shift := 10 * strings.Index(" KMGT", parts[2])
+			if err != nil || n > math.MaxInt64>>shift {
+				return false
+			}
+			*at(s) = n << shift
+			return least <= *at(s) && *at(s) <= most
+		},
+		format: func(s *Settings) string { return decimal(*at(s)) },
+	}
+}
+
+func oneOf(at func(*Settings) *string, words ...string) field {
+	last := len(words) - 1
+	return field{
+		allowed: strings.Join(words[:last], ", ") + " or " + words[last],
+		parse: func(s *Settings, text string) bool {
+			for _, word := range words {
+				if strings.EqualFold(word, text) {
+					*at(s) = word
+					return true
+				}
+			}
+			return false
+		},
+		format: func(s *Settings) string { return *at(s) },
+	}
+}
+
+func yesNo(at func(*Settings) *bool) field {
+	return field{
+		allowed: "Yes or No",
+		parse: func(s *Settings, text string) bool {
+			*at(s) = containsFold([]string{"Yes", "Y", "True", "On", "1"}, text)
+			return *at(s) || containsFold([]string{"No", "N", "False", "Off", "0"}, text)
+		},
+		format: func(s *Settings) string {
+			if *at(s) {
+				return "Yes"
+			}
+			return "No"
+		},
+	}
+}
+
+// errorLogFormat only ever adds JSON: the text is always written, and IBM's
+// files have a DiagnosticMessages stanza for each format.
+var errorLogFormat = field{
+	allowed: "text or json",
+	parse: func(s *Settings, text string) bool {
+		s.ErrorLogJSON = s.ErrorLogJSON || strings.EqualFold(text, "json")
+		return containsFold([]string{"text", "json"}, text)
+	},
+	format: func(s *Settings) string {
+		if s.ErrorLogJSON {
+			return "json"
+		}
+		return ""
+	},
+}
+
+// foreignPath matches what this system would take for an oddly named relative
+// path: one from Windows, or one that expects a shell to expand it.
+var foreignPath = regexp.MustCompile(`^([A-Za-z]:[\\/]|\\\\|[~$])`)
+
+func filePath(at func(*Settings) *string) field {
+	return field{
+		allowed: "a path on this machine, written out in full, or leave it out",
+		parse: func(s *Settings, text string) bool {
+			*at(s) = text
+			return runtime.GOOS == "windows" || !foreignPath.MatchString(text)
+		},
+		format: func(s *Settings) string { return *at(s) },
+	}
+}
+
+func address(at func(*Settings) *string) field {
+	return field{
+		allowed: "host:port with a port from 0 to 65535, such as 127.0.0.1:5672",
+		parse: func(s *Settings, text string) bool {
+			*at(s) = text
+			_, port, err := net.SplitHostPort(text)
+			if err == nil {
+				_, err = strconv.ParseUint(port, 10, 16)
+			}
+			return err == nil && !strings.ContainsAny(text, "/ \t")
+		},
+		format: func(s *Settings) string { return *at(s) },
+	}
+}

@@ -1,0 +1,99 @@
+package home
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// key is one setting of qm.ini.
+type key struct {
+	stanza, name string
+	field
+	// alsoIn is another stanza in which the key counts, or anyStanza.
+	alsoIn string
+}
+
+const anyStanza = "*"
+
+// keys is every setting that acts, in the order in which Create writes them.
+// A new one needs a row here, a field in Settings, and a row in docs/qm-ini.md.
+var keys = []key{
+	{"QueueManager", "AutoCreateQueues", yesNo(func(s *Settings) *bool { return &s.AutoCreateQueues }), anyStanza},
+
+	{"Log", "LogType", oneOf(func(s *Settings) *string { return &s.LogType }, Circular, Linear), ""},
+	{"Log", "LogManagement", oneOf(func(s *Settings) *string { return &s.LogManagement }, Manual, Automatic, Archive), ""},
+	{"Log", "LogPrimaryFiles", number(func(s *Settings) *int { return &s.LogPrimaryFiles }, 2, 510), ""},
+	{"Log", "LogSecondaryFiles", number(func(s *Settings) *int { return &s.LogSecondaryFiles }, 1, 509), ""},
+	{"Log", "LogFilePages", number(func(s *Settings) *int { return &s.LogFilePages }, 64, 65535), ""},
+	{"Log", "LogBufferPages", number(func(s *Settings) *int { return &s.LogBufferPages }, 0, 4096), ""},
+	{"Log", "LogPath", filePath(func(s *Settings) *string { return &s.LogPath }), ""},
+
+	{"TuningParameters", "CheckPointLogRecdMax", number(func(s *Settings) *int { return &s.CheckpointRecords }, 1, 999_999_999), ""},
+	{"TuningParameters", "CheckPointWaitTime", number(func(s *Settings) *int { return &s.CheckpointMinutes }, 1, 7*24*60), ""},
+	{"TuningParameters", "CheckPointLogRecdMin", number(func(s *Settings) *int { return &s.CheckpointMinRecords }, 1, 999_999_999), ""},
+	{"TuningParameters", "TailMemory", byteSize(func(s *Settings) *int64 { return &s.TailMemory }, 64<<10, 1<<40), ""},
+	{"TuningParameters", "CacheMemory", byteSize(func(s *Settings) *int64 { return &s.CacheMemory }, 64<<10, 1<<40), ""},
+
+	{"QMErrorLog", "ErrorLogSize", byteSize(func(s *Settings) *int64 { return &s.ErrorLogSize }, 32<<10, 2<<30), ""},
+	{"QMErrorLog", "Format", errorLogFormat, "DiagnosticMessages"},
+
+	{"Listeners", "AMQP", address(func(s *Settings) *string { return &s.AMQP }), ""},
+	{"Listeners", "HTTP", address(func(s *Settings) *string { return &s.HTTP }), ""},
+
+	{"AutoConfig", "MQSCConfig", filePath(func(s *Settings) *string { return &s.StartupMQSC }), ""},
+}
+
+// ignoredKeys are IBM's that have no effect here, in stanzas where others do.
+var ignoredKeys = map[string][]string{
+	"Log":        {"LogWriteIntegrity"},
+	"QMErrorLog": {"ExcludeMessage", "SuppressMessage", "SuppressInterval"},
+	"AutoConfig": {"IniConfig", "ConfigTimeout"},
+	"TuningParameters": {
+		"DefaultQBufferSize", "DefaultPQBufferSize", "ImplSyncOpenOutput", "ExpiryInterval", "SuppressDspAuthFail",
+		"UniformClusterName", "OAMLdapConnectTimeout", "OAMLdapQueryTimeLimit", "OAMLdapResponseWarningTime",
+		"LivenessHeartBeatLen", "FileLockHeartBeatLen", "ECHeartBeatLen", "ClusterCacheType", "IgnoreSeqNumberMismatch",
+	},
+}
+
+// ignoredStanzas are IBM's whose keys, whatever they are, have no effect here.
+var ignoredStanzas = []string{
+	"ApiExitCommon", "ApiExitLocal", "ApiExitTemplate", "AutoCluster", "Broker", "Channels", "Connection",
+	"DiagnosticMessages", "ExitPath", "ExitPropertiesLocal", "Filesystem", "InstanceData", "JWKS", "LU62",
+	"NativeHAInstance", "NativeHALocalInstance", "NativeHARecoveryGroup", "NETBIOS", "RestrictedMode", "Security",
+	"Service", "ServiceComponent", "SPX", "SSL", "Subpool", "TCP", "Variables", "XAResourceManager",
+}
+
+func (k *key) countsIn(stanza string) bool {
+	return strings.EqualFold(stanza, k.stanza) || k.alsoIn == anyStanza || k.alsoIn != "" && strings.EqualFold(stanza, k.alsoIn)
+}
+
+func (k *key) apply(s *Settings, text string) error {
+	if !k.parse(s, text) {
+		return fmt.Errorf("%s is %.80q; set it to %s", k.name, text, k.allowed)
+	}
+	return nil
+}
+
+// keyNamed returns the key of that name, whatever its stanza, or nil.
+func keyNamed(name string) *key {
+	for i := range keys {
+		if strings.EqualFold(keys[i].name, name) {
+			return &keys[i]
+		}
+	}
+	return nil
+}
+
+func containsFold(words []string, word string) bool {
+	return slices.ContainsFunc(words, func(w string) bool { return strings.EqualFold(w, word) })
+}
+
+func isIgnoredKey(stanza, name string) bool {
+	for known, names := range ignoredKeys {
+		if strings.EqualFold(known, stanza) {
+			return containsFold(names, name)
+		}
+	}
+	return false
+}
