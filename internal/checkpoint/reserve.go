@@ -23,8 +23,9 @@ type reserve struct {
 	size int64
 }
 
-// Reserve makes the reserve at least size bytes long.
-func (s *Store) Reserve(size int64) (err error) {
+// Reserve makes at least that much room in the reserve.
+func (s *Store) Reserve(room int64) (err error) {
+	size := s.reserve.next() + room
 	f, err := s.fs.Open(s.abs(reserveName))
 	if errors.Is(err, fs.ErrNotExist) {
 		f, err = s.fs.Create(s.abs(reserveName))
@@ -48,11 +49,8 @@ func (s *Store) Reserve(size int64) (err error) {
 	return nil
 }
 
-// ReserveRoom is how much a checkpoint could write with no free disk at all, and
-// whether the reserve holds messages now.
-func (s *Store) ReserveRoom() (room int64, inUse bool) {
-	return s.reserve.size - s.reserve.next(), s.reserve.id != 0
-}
+// ReserveRoom is how much a checkpoint could write with no free disk at all.
+func (s *Store) ReserveRoom() int64 { return s.reserve.size - s.reserve.next() }
 
 // next is on a page of its own, since a torn write may destroy a whole page.
 func (r *reserve) next() int64 {

@@ -18,6 +18,9 @@ type diskSpace struct {
 	reserve int64 // room left in it
 	wanted  int64 // what a waiting put needs that to be
 	full    error // answers puts; nil while there is space
+	// metFull is set if the last checkpoint ran out of space, as a quota can make
+	// it do while the disk shows plenty.
+	metFull bool
 
 	checkAt  time.Time // the earliest next look at the disks
 	checkNow bool
@@ -89,8 +92,7 @@ func (m *Manager) checkDisks() {
 		err = errors.Join(err, logErr)
 	})
 	ds.checkNow, ds.checkAt = false, time.Now().Add(diskCheckInterval)
-	var reserveInUse bool
-	ds.reserve, reserveInUse = m.store.ReserveRoom()
+	ds.reserve = m.store.ReserveRoom()
 	if err == nil {
 		ds.data, ds.log = data, log
 		m.warnIfLow(&ds.warned[0], m.cfg.DataDir, data)
@@ -98,7 +100,7 @@ func (m *Manager) checkDisks() {
 			m.warnIfLow(&ds.warned[1], m.cfg.LogDir, log)
 		}
 	}
-	if reserveInUse || ds.data.Free < min(minFreeBytes, ds.data.Total/50) {
+	if ds.metFull || ds.data.Free < min(minFreeBytes, ds.data.Total/50) {
 		m.setDiskFull(fmt.Errorf("%d KiB are free", ds.data.Free>>10))
 	} else if ds.full != nil {
 		ds.full = nil

@@ -180,6 +180,7 @@ func (m *Manager) checkpoint(o checkpointOptions) error {
 	} else {
 		k.records += records
 	}
+	m.diskSpace.metFull = result.DiskFull
 	m.checkDisks()
 	k.running, k.failure, k.last = false, err, time.Now()
 	m.afterCheckpoint(&result, err)

@@ -120,8 +120,8 @@ func (m *Manager) restart(ctx context.Context) error {
 	}
 	m.checkDisks()
 	m.keeper.records = replayed
-	if replayed > 0 || !manifest.Clean && !created {
-		m.scheduleCheckpoint(reclaimDelay)
+	if !created {
+		m.scheduleCheckpoint(reclaimDelay) // the last run may have left space to give back
 	}
 	return nil
 }

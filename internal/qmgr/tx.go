@@ -59,6 +59,13 @@ func backedOut(cause error) error {
 	return reason.BackedOut.Errorf("the transaction was rolled back: %w", cause)
 }
 
+// Err is nil while the transaction is open, and then says why it is not.
+func (tx *Tx) Err() error {
+	tx.session.m.mu.Lock()
+	defer tx.session.m.unlock()
+	return tx.err
+}
+
 // takesMore checks that one more message may join.
 func (tx *Tx) takesMore() error {
 	if tx.err != nil {

@@ -1,0 +1,355 @@
+package simulation
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/reason"
+)
+
+const (
+	poisonQueue  = "POISON"
+	backoutQueue = "BACKOUT"
+	topic        = "news" // which has a subscription into each of subscribed
+)
+
+var subscribed = []string{"A", "B"}
+
+// client does random work on a session of its own, and tells the model.
+type client struct {
+	*world
+	id       int
+	rng      *rand.Rand
+	manager  *qmgr.Manager
+	session  *qmgr.Session
+	inFlight sync.WaitGroup
+}
+
+var ctx = context.Background()
+
+func (c *client) run(steps int) {
+	var err error
+	if c.session, err = c.manager.Connect(qmgr.Client{Application: fmt.Sprint("client ", c.id)}); err != nil {
+		c.check(err)
+		return
+	}
+	defer c.inFlight.Wait()
+	for ; steps > 0 && c.session.Err() == nil && c.model.err() == nil; steps-- {
+		switch n := c.rng.IntN(100); {
+		case n < 30:
+			c.put(c.anyQueue(), c.rng.IntN(3) == 0)
+		case n < 33:
+			c.put(topic, false)
+		case n < 35:
+			c.sprinkle()
+		case n < 60:
+			c.get()
+		case n < 85:
+			c.transaction()
+		case n < 89:
+			c.ownQueue()
+		case n < 93:
+			c.check(c.manager.Checkpoint(ctx))
+		case n < 95:
+			c.maintain()
+		default:
+			c.pause()
+		}
+	}
+}
+
+// check allows only the errors that this round's faults explain.
+func (c *client) check(err error) bool {
+	code := reason.Of(err)
+	expected := code == reason.QueueFull || code == reason.BackedOut || code == reason.Stopping || code == reason.MessageTooBigForQMgr ||
+		code == reason.ResourceProblem && c.logMayFill()
+	if err != nil && !expected && !c.troubled.Load() {
+		c.model.fail(fmt.Errorf("client %d, on a healthy disk: %w", c.id, err))
+	}
+	return err == nil
+}
+
+func (c *client) pause() {
+	time.Sleep(time.Duration(c.rng.Int64N(int64(time.Millisecond << c.rng.IntN(13)))))
+}
+
+func (c *client) anyQueue() string { return c.queues[c.rng.IntN(4)] }
+
+func (c *client) newMessage() (copyOf, *message.Message) {
+	cp := copyOf{place: place{id: c.model.newID()}, size: c.rng.IntN(200 << c.rng.IntN(7))}
+	if c.rng.IntN(60) == 0 {
+		cp.size = c.rng.IntN(c.config.LogFilePages * 4096 * 5 / 4)
+	}
+	msg, err := message.Build(&message.Fields{ID: fmt.Sprint(cp.id), Body: bodyFor(cp.id, cp.size)})
+	if err != nil {
+		panic(err)
+	}
+	soon := time.Now().UnixMilli() + 1 + c.rng.Int64N(3000)
+	switch c.rng.IntN(20) {
+	case 0, 1:
+		cp.volatile, msg.Persistence = true, message.NonPersistent
+	case 2:
+		cp.expiry, msg.Expiry = soon, soon
+	case 3:
+		cp.delayed, msg.DeliverAt = true, soon
+	case 4, 5:
+		cp.priority = 7
+	}
+	msg.Priority = cp.priority
+	return cp, &msg
+}
+
+func (c *client) openProducer(to string) (*qmgr.Producer, []string, error) {
+	if to == topic {
+		p, err := c.session.OpenPublisher(topic)
+		return p, subscribed, err
+	}
+	p, err := c.session.OpenProducer(ctx, to)
+	return p, []string{to}, err
+}
+
+func (c *client) put(to string, pipelined bool) {
+	p, queues, err := c.openProducer(to)
+	if !c.check(err) {
+		return
+	}
+	defer p.Close()
+	for n := 1 + c.rng.IntN(8); n > 0; n-- {
+		u := &unit{client: c.id}
+		cp, msg := c.newMessage()
+		c.model.addPut(u, cp, queues...)
+		done := c.submit(u)
+		if err := p.Put(ctx, msg, done); err != nil {
+			done(err)
+		}
+		if !pipelined {
+			c.inFlight.Wait()
+			return
+		}
+	}
+}
+
+// sprinkle gives many queues a message each, so that they share a file.
+func (c *client) sprinkle() {
+	for _, queue := range c.queues[4:] {
+		c.put(queue, false)
+	}
+}
+
+func (c *client) submit(u *unit) func(error) {
+	c.model.submit(u)
+	c.inFlight.Add(1)
+	return func(err error) {
+		defer c.inFlight.Done()
+		c.model.answer(u, err)
+		c.check(err)
+	}
+}
+
+func (c *client) lock() (*qmgr.Delivery, *copyOf) {
+	queue := c.anyQueue()
+	var options qmgr.ConsumerOptions
+	switch c.rng.IntN(8) {
+	case 0:
+		queue = c.queues[c.rng.IntN(len(c.queues))]
+	case 1:
+		queue = backoutQueue
+	case 2:
+		options.MessageID = fmt.Sprint(c.model.newID() - c.rng.Uint64N(40))
+	}
+	consumer, err := c.session.OpenConsumer(ctx, queue, options)
+	if !c.check(err) {
+		return nil, nil
+	}
+	defer consumer.Close()
+	d, msg, err := consumer.Next()
+	if !c.check(err) || d == nil {
+		return nil, nil
+	}
+	cp := c.model.delivered(queue, &msg, d.Backouts, c.troubled.Load() || c.longTransactions.Load() > 0)
+	if cp == nil {
+		return nil, nil
+	}
+	return d, cp
+}
+
+func (c *client) get() {
+	u := &unit{client: c.id}
+	var deliveries []*qmgr.Delivery
+	for range 1 + c.rng.IntN(6) {
+		if d, cp := c.lock(); d != nil {
+			deliveries, u.gets = append(deliveries, d), append(u.gets, cp)
+		}
+	}
+	if c.rng.IntN(4) == 0 {
+		c.model.release(u.gets...)
+		c.session.Return(deliveries, []qmgr.Outcome{qmgr.Released, qmgr.Failed}[c.rng.IntN(2)])
+		return
+	}
+	c.session.Ack(deliveries, c.submit(u))
+	c.inFlight.Wait()
+}
+
+func (c *client) transaction() {
+	tx, u := c.session.Begin(), &unit{client: c.id}
+	holdsLog := false
+	ok := true
+	for n := 1 + c.rng.IntN(2<<c.rng.IntN(4)); n > 0 && ok; n-- {
+		switch c.rng.IntN(7) {
+		case 0:
+			c.pause()
+		case 1, 2, 3:
+			if d, cp := c.lock(); d != nil {
+				u.gets = append(u.gets, cp)
+				if ok = c.check(tx.Ack(d, false)); !ok {
+					c.model.release(cp)
+					c.session.Return([]*qmgr.Delivery{d}, qmgr.Released)
+				}
+			}
+		default:
+			if !holdsLog {
+				holdsLog = true
+				c.longTransactions.Add(1)
+				defer c.longTransactions.Add(-1)
+			}
+			ok = c.putIn(tx, u)
+		}
+	}
+	if !ok || c.rng.IntN(4) == 0 {
+		c.model.release(u.gets...)
+		tx.Rollback()
+		return
+	}
+	// A transaction that the engine has rolled back holds nothing any more, and
+	// must not claim in the model what others have got since.
+	if c.check(tx.Err()) {
+		tx.Commit(c.submit(u))
+		c.inFlight.Wait()
+	} else {
+		c.model.release(u.gets...)
+	}
+}
+
+func (c *client) putIn(tx *qmgr.Tx, u *unit) bool {
+	to := c.anyQueue()
+	if c.rng.IntN(10) == 0 {
+		to = topic
+	}
+	p, queues, err := c.openProducer(to)
+	if !c.check(err) {
+		return false
+	}
+	defer p.Close()
+	cp, msg := c.newMessage()
+	if err = tx.Put(ctx, p, msg); err == nil {
+		c.model.addPut(u, cp, queues...)
+	}
+	return c.check(err) || reason.Of(err) == reason.QueueFull
+}
+
+func ownQueueOf(client int) string { return fmt.Sprint("own/", client) }
+
+// ownQueue fills, clears or deletes a queue that no other client uses.
+func (c *client) ownQueue() {
+	queue := ownQueueOf(c.id)
+	c.inFlight.Wait()
+	if c.rng.IntN(3) > 0 || c.manager.Object(object.QLocal, queue) == nil {
+		c.put(queue, true)
+		return
+	}
+	if c.session.Err() != nil {
+		return
+	}
+	done := c.submit(&unit{client: c.id, gets: c.model.on(queue)})
+	if c.rng.IntN(2) == 0 {
+		done(c.manager.Clear(ctx, queue))
+	} else {
+		done(c.manager.Delete(ctx, object.QLocal, queue, true))
+	}
+}
+
+// setUp defines what is missing, and fails if a confirmed definition is.
+func (w *world) setUp(m *qmgr.Manager) error {
+	type definition struct {
+		kind  object.Kind
+		name  string
+		attrs map[string]string
+	}
+	definitions := []definition{
+		{object.QLocal, "A", nil}, {object.QLocal, "B", nil}, {object.QLocal, backoutQueue, nil},
+		{object.QLocal, "SHALLOW", map[string]string{"MAXDEPTH": "12"}},
+		{object.QLocal, poisonQueue, map[string]string{"BOTHRESH": "2", "BOQNAME": backoutQueue}},
+	}
+	for _, queue := range subscribed {
+		definitions = append(definitions, definition{object.Sub, queue, map[string]string{"TOPICSTR": topic, "DEST": queue}})
+	}
+	for i, d := range definitions {
+		if m.Object(d.kind, d.name) == nil && i < w.defined {
+			w.model.fail(fmt.Errorf("the definition of %s is lost", d.name))
+		}
+		if i >= w.defined {
+			if err := m.Define(ctx, d.kind, d.name, func(*object.Def) (map[string]string, error) { return d.attrs, nil }); err != nil {
+				return err
+			}
+			w.defined++
+		}
+	}
+	return nil
+}
+
+// survey returns every message, in queue order.
+func survey(m *qmgr.Manager) ([]found, error) {
+	s, err := m.Connect(qmgr.Client{Application: "survey"})
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	var all []found
+	for _, def := range m.Objects(object.QLocal) {
+		if slices.ContainsFunc(object.Defaults(), func(d *object.Def) bool { return d.Name == def.Name }) {
+			continue
+		}
+		onQueue, err := surveyQueue(m, s, def)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, onQueue...)
+	}
+	return all, nil
+}
+
+// surveyQueue browses until it sees as many messages as the queue has, since
+// those that are expiring or coming due are hidden for a moment.
+func surveyQueue(m *qmgr.Manager, s *qmgr.Session, def *object.Def) ([]found, error) {
+	for attempt := 0; ; attempt++ {
+		before, _ := m.QueueStatus(def.ID)
+		c, err := s.OpenConsumer(ctx, def.Name, qmgr.ConsumerOptions{Browse: true, Delayed: true})
+		if err != nil {
+			return nil, err
+		}
+		var all []found
+		for {
+			d, msg, err := c.Next()
+			if err != nil {
+				return nil, err
+			} else if d == nil {
+				break
+			}
+			all = append(all, found{def.Name, msg, d.Backouts})
+		}
+		c.Close()
+		if after, _ := m.QueueStatus(def.ID); after.Depth == int64(len(all)) && after.Puts == before.Puts {
+			return all, nil
+		} else if attempt == 200 {
+			return nil, fmt.Errorf("%s has depth %d, but shows %d messages", def.Name, after.Depth, len(all))
+		}
+		time.Sleep(25 * time.Millisecond)
+	}
+}

@@ -1,0 +1,15 @@
+// Package simulation has the seeded power-cut test of the whole engine, and
+// nothing that the product uses.
+//
+// Each seed picks a configuration with tiny extents. In each round, clients do
+// random concurrent work on a simulated disk that is slow, stalls, fails or fills
+// up, until the power is cut at a random I/O, which may be one of the restart's
+// own. What the next start finds is compared with what the clients were told.
+//
+//	go test ./internal/simulation -cuts 100000
+//	go test ./internal/simulation -run TestPowerCuts -seed 42
+//
+// A seed fixes the configuration, the work and the faults, and the clock is fake.
+// Goroutines that become runnable at the same instant may still run in either
+// order, so add -count to repeat a failure.
+package simulation

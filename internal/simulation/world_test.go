@@ -1,0 +1,190 @@
+package simulation
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/vfs/simdisk"
+)
+
+// world is one seed's queue manager, through all its crashes.
+type world struct {
+	rng     *rand.Rand
+	disk    *simdisk.Disk
+	config  qmgr.Config
+	model   *model
+	queues  []string
+	defined int
+	// skipSync picks syncs that only pretend, to show that the test would notice.
+	skipSync func(simdisk.Op) bool
+
+	// troubled is set once this round's disk has failed, filled or lost power.
+	troubled         atomic.Bool
+	longTransactions atomic.Int32
+	cuts             int
+}
+
+func newWorld(seed uint64) *world {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	w := &world{rng: rng, disk: simdisk.New(seed), model: &model{messages: map[place]*copyOf{}}}
+	w.config = qmgr.Config{
+		Name: "SIM", DataDir: "/home/qmgrs/SIM", LogDir: "/logs/SIM/active", AutoCreateQueues: true,
+		LogPrimaryFiles: 2 + rng.IntN(3), LogSecondaryFiles: 1 + rng.IntN(3),
+		LogFilePages: 32 << rng.IntN(2), LogBufferPages: 2 << rng.IntN(5),
+		CheckpointRecords: 20 << rng.IntN(6), TailMemory: 1 << (12 + rng.IntN(10)), CacheMemory: 1,
+	}
+	w.queues = []string{"A", "B", poisonQueue, "SHALLOW"}
+	if rng.IntN(4) == 0 {
+		for i := range 20 {
+			w.queues = append(w.queues, fmt.Sprint("SMALL.", i))
+		}
+	}
+	return w
+}
+
+func (w *world) logMayFill() bool { return false }
+
+// weather is what the disk does in one round.
+type weather struct {
+	mu      sync.Mutex
+	rng     *rand.Rand
+	left    int  // operations until the power goes
+	kill    bool // kill -9 instead, which keeps the page cache
+	latency time.Duration
+	// One operation in this many stalls, fails, or finds the disk full; 0 for none.
+	stalls, failures, fills int
+	over                    bool
+}
+
+func (w *world) newWeather() *weather {
+	rng := w.rng
+	sometimes := func(oneIn, rate int) int {
+		if rng.IntN(oneIn) == 0 {
+			return rate
+		}
+		return 0
+	}
+	return &weather{
+		rng: rand.New(rand.NewPCG(rng.Uint64(), 1)), left: 1 + rng.IntN(16<<rng.IntN(6)), kill: rng.IntN(6) == 0,
+		latency: 10 * time.Microsecond << rng.IntN(9), stalls: sometimes(4, 40), failures: sometimes(8, 60), fills: sometimes(6, 60),
+	}
+}
+
+func (w *world) hook(disk *simdisk.Disk, sky *weather) func(simdisk.Op) error {
+	return func(op simdisk.Op) error {
+		sky.mu.Lock()
+		chance := func(oneIn int) bool { return oneIn > 0 && sky.rng.IntN(oneIn) == 0 }
+		delay := time.Duration(sky.rng.Int64N(int64(sky.latency)))
+		if chance(sky.stalls) {
+			delay = time.Duration(sky.rng.Int64N(int64(3 * time.Second)))
+		}
+		fails, fills := chance(sky.failures), chance(sky.fills)
+		if op.Kind != simdisk.OpRead {
+			sky.left--
+		}
+		ends := sky.left == 0
+		sky.mu.Unlock()
+
+		if op.Kind != simdisk.OpRead || delay > time.Second {
+			time.Sleep(delay)
+		}
+		switch {
+		case ends:
+			w.pullPlug(disk, sky)
+		case fails:
+			w.troubled.Store(true)
+			return simdisk.ErrIO
+		case fills:
+			w.troubled.Store(true)
+			disk.SetCapacity(0)
+		case w.skipSync != nil && (op.Kind == simdisk.OpSync || op.Kind == simdisk.OpSyncDir) && w.skipSync(op):
+			return simdisk.ErrSkip
+		}
+		return nil
+	}
+}
+
+func (w *world) pullPlug(disk *simdisk.Disk, sky *weather) {
+	sky.mu.Lock()
+	defer sky.mu.Unlock()
+	if sky.over {
+		return
+	}
+	sky.over = true
+	w.troubled.Store(true)
+	if sky.kill {
+		w.disk = disk.Kill()
+	} else {
+		w.disk = disk.PowerCut()
+		w.cuts++
+	}
+}
+
+// round starts the queue manager, checks it, and works it until the power goes.
+func (w *world) round(sky *weather, steps int) {
+	disk := w.disk
+	w.troubled.Store(false)
+	if sky.fills == 0 {
+		disk.SetCapacity(simdisk.DefaultCapacity)
+	} else if space, err := disk.Space("/"); err != nil || space.Free == 0 {
+		w.troubled.Store(true)
+	}
+	disk.SetHook(w.hook(disk, sky))
+	w.config.FS = disk
+	m, err := qmgr.Open(ctx, w.config)
+	if err == nil {
+		if err = w.work(m, steps); w.rng.IntN(5) > 0 {
+			w.blame(err)
+			w.pullPlug(disk, sky)
+		}
+		if closeErr := m.Close(ctx); err == nil {
+			err = closeErr
+		}
+	}
+	w.blame(err)
+	w.pullPlug(disk, sky)
+}
+
+func (w *world) blame(err error) {
+	if err != nil && !w.troubled.Load() {
+		w.model.fail(fmt.Errorf("on a healthy disk: %w", err))
+	}
+}
+
+func (w *world) work(m *qmgr.Manager, steps int) error {
+	all, err := survey(m)
+	if err != nil {
+		return err
+	}
+	w.model.compare(all)
+	if err := w.setUp(m); err != nil {
+		return err
+	}
+	var clients sync.WaitGroup
+	for id := range 1 + w.rng.IntN(5) {
+		c := &client{world: w, id: id, rng: rand.New(rand.NewPCG(w.rng.Uint64(), 2)), manager: m}
+		clients.Go(func() { c.run(steps) })
+	}
+	clients.Wait()
+	if damaged := m.Status().DamagedQueues; len(damaged) > 0 {
+		w.model.fail(fmt.Errorf("queues %v are damaged", damaged))
+	}
+	return nil
+}
+
+// run goes on until it has cut the power that often, then checks once more in calm.
+func (w *world) run(cuts int) error {
+	for w.cuts < cuts && w.model.err() == nil {
+		w.round(w.newWeather(), 60)
+	}
+	if w.model.err() == nil {
+		w.round(&weather{rng: rand.New(rand.NewPCG(0, 0)), left: -1, latency: 1, kill: true}, 0)
+	}
+	return w.model.err()
+}
+
+func (c *client) maintain() {}
