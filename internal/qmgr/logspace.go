@@ -92,28 +92,25 @@ func (m *Manager) makeLogRoom() {
 	case m.log.Room() >= need: // an extent became ready between those two looks
 	case m.checkpointFreesLog() && m.mayCheckpoint():
 		_ = m.checkpoint(checkpointOptions{}) // a failure is reported, and leads to the next step
+	case m.pinIsEnding():
+		return // likewise
 	default:
 		var err error
 		m.unlocked(func() { err = m.log.Grow() })
-		if err != nil && m.log.Room()+m.pipeline.cost < need && !m.rollBackOldest() && !m.logMayYetClear() {
+		mayClear := m.log.Room()+m.pipeline.cost >= need || m.pinIsEnding() || m.keeper.failure == nil && m.checkpointFreesLog()
+		if err != nil && !mayClear && !m.rollBackOldest() {
 			m.declareLogFull(need, err)
-		} else if err != nil && len(m.pipeline.writing) > 0 {
-			return
 		}
 	}
 	m.unstall()
 	m.broadcast()
 }
 
-// logMayYetClear reports whether the transaction that pins the log is already
-// ending, or has ended, so that a checkpoint will help after all.
-func (m *Manager) logMayYetClear() bool {
-	if m.keeper.failure != nil {
-		return false
-	}
+// pinIsEnding reports whether the end of the transaction that pins the log is
+// being written, after which a checkpoint will help.
+func (m *Manager) pinIsEnding() bool {
 	id, from := m.oldestTransaction()
-	ending := id != 0 && m.loggedTxs[id] == nil && from.Extent() < m.pipeline.resume.Pos.Extent()
-	return ending || m.checkpointFreesLog()
+	return id != 0 && m.loggedTxs[id] == nil && from.Extent() < m.pipeline.resume.Pos.Extent()
 }
 
 func (m *Manager) declareLogFull(need int64, cause error) {
