@@ -2,6 +2,9 @@ module github.com/keelq/keelq
 
 go 1.26.0
 
+// Some npm packages ship Go files.
+ignore node_modules
+
 require (
 	github.com/Azure/go-amqp v1.7.0 // indirect
 	github.com/clipperhouse/uax29/v2 v2.7.0 // indirect

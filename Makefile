@@ -1,0 +1,60 @@
+# build, test, race, vet and fuzz need only Go. lint also needs Python 3.11 and
+# Node 20.19; interop needs those, Java 17, Maven and a C compiler.
+
+GOLANGCI_LINT ?= bin/golangci-lint-v2.15.0/golangci-lint
+FUZZTIME ?= 10s
+PYTHON := .venv/bin/python
+PYTHON_TESTS := (^|/)(test_[^/]*|conftest)\.py$$
+
+.PHONY: build test race vet lint lint-go lint-python lint-js interop fuzz
+
+build:
+	CGO_ENABLED=0 go build -o bin/keelq ./cmd/keelq
+
+test:
+	go test ./...
+
+race:
+	go test -race -short ./...
+
+vet:
+	go vet ./...
+	GOOS=darwin GOARCH=arm64 go build ./...
+	GOOS=windows GOARCH=amd64 go build ./...
+
+lint: vet lint-go lint-python lint-js
+
+lint-go: $(GOLANGCI_LINT)
+	$(GOLANGCI_LINT) run ./...
+
+lint-python: .venv/installed
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check $$(git ls-files '*.py')
+	$(PYTHON) -m mypy $$(git ls-files '*.py' | grep -Ev '$(PYTHON_TESTS)')
+
+lint-js: node_modules/installed
+	npx eslint .
+	npx tsc --checkJs
+
+# Choose tests with, for example, make interop ARGS='-k proton'.
+interop: build .venv/installed node_modules/installed
+	$(PYTHON) -m pytest $(ARGS)
+
+# Go fuzzes one target at a time.
+fuzz:
+	@set -e; git grep -Eo '^func Fuzz\w+' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
+		echo "$$name in $$file"; \
+		go test -C "$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME); \
+	done
+
+bin/golangci-lint-%/golangci-lint:
+	GOBIN="$(abspath $(@D))" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
+
+.venv/installed: requirements-dev.txt examples/python/requirements.txt
+	python3 -m venv .venv
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+node_modules/installed: package-lock.json
+	npm ci
+	touch $@

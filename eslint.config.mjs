@@ -1,0 +1,9 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+export default [
+  { ignores: [".venv/", "**/*.min.js"] },
+  js.configs.recommended,
+  { files: ["examples/**", "interop/**"], languageOptions: { globals: globals.node } },
+  { files: ["internal/**"], languageOptions: { globals: globals.browser } },
+];
