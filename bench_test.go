@@ -1,0 +1,52 @@
+package keelq_test
+
+import (
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/keelq/keelq"
+)
+
+var body2KiB = make([]byte, 2048)
+
+// rate runs work n times over so many goroutines, and returns runs a second.
+func rate(b *testing.B, n, goroutines int, work func() error) float64 {
+	var (
+		started atomic.Int64
+		all     sync.WaitGroup
+	)
+	start := time.Now()
+	for range goroutines {
+		all.Go(func() {
+			for started.Add(1) <= int64(n) {
+				if err := work(); err != nil {
+					b.Error(err)
+					return
+				}
+			}
+		})
+	}
+	all.Wait()
+	return float64(n) / time.Since(start).Seconds()
+}
+
+func openForBenchmark(b *testing.B) *keelq.QueueManager {
+	qm, err := keelq.Open(b.Context(), b.TempDir(), nil)
+	check(b, err)
+	b.Cleanup(func() { check(b, qm.Close()) })
+	check(b, qm.Put(b.Context(), "q", text("makes the queue")))
+	return qm
+}
+
+// BenchmarkCommitters shows what sharing log writes is worth, on the disk of TMPDIR.
+func BenchmarkCommitters(b *testing.B) {
+	qm := openForBenchmark(b)
+	put := func() error { return qm.Put(b.Context(), "q", &keelq.Message{Body: body2KiB}) }
+	b.ResetTimer()
+	one, many := rate(b, b.N, 1, put), rate(b, 64*b.N, 64, put)
+	b.ReportMetric(one, "puts/s@1")
+	b.ReportMetric(many, "puts/s@64")
+	b.ReportMetric(many/one, "ratio")
+}

@@ -1,0 +1,182 @@
+package keelq
+
+import (
+	"context"
+
+	"github.com/keelq/keelq/internal/backend"
+	"github.com/keelq/keelq/internal/home"
+	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/qmgr"
+)
+
+// embedded is the backend.Conn of Open. It opens a queue for each call, which does
+// no I/O, because a handle that was kept would block CLEAR and DELETE.
+type embedded struct {
+	session *qmgr.Session
+	running *home.Running
+}
+
+func newOutcome() (backend.Outcome, func(error)) {
+	outcome := make(chan error, 1)
+	return outcome, func(err error) { outcome <- err }
+}
+
+func (e *embedded) producer(ctx context.Context, to backend.Destination) (*qmgr.Producer, error) {
+	if to.Topic {
+		return e.session.OpenPublisher(to.Name)
+	}
+	return e.session.OpenProducer(ctx, to.Name)
+}
+
+func (e *embedded) Put(ctx context.Context, to backend.Destination, msg *message.Message) (backend.Outcome, error) {
+	p, err := e.producer(ctx, to)
+	if err != nil {
+		return nil, err
+	}
+	defer p.Close()
+	outcome, done := newOutcome()
+	return outcome, p.Put(ctx, msg, done)
+}
+
+func (e *embedded) Receive(ctx context.Context, q backend.Query, patience backend.Patience) (backend.Delivery, error) {
+	return e.receive(ctx, q, patience, qmgr.ConsumerOptions{})
+}
+
+func (e *embedded) receive(ctx context.Context, q backend.Query, patience backend.Patience, options qmgr.ConsumerOptions) (backend.Delivery, error) {
+	c, err := e.open(ctx, q, options)
+	if err != nil {
+		return nil, err
+	}
+	defer c.Close()
+	return c.next(ctx, patience)
+}
+
+func (e *embedded) Browse(ctx context.Context, q backend.Query) (backend.Cursor, error) {
+	return e.open(ctx, q, qmgr.ConsumerOptions{Browse: true})
+}
+
+func (e *embedded) open(ctx context.Context, q backend.Query, options qmgr.ConsumerOptions) (c *embeddedCursor, err error) {
+	c = e.newCursor()
+	options.MessageID, options.CorrelationID, options.Selector, options.Notify = q.MessageID, q.CorrelationID, q.Selector, c.notify
+	c.consumer, err = e.session.OpenConsumer(ctx, q.Queue, options)
+	return c, err
+}
+
+func (e *embedded) Subscribe(ctx context.Context, s backend.Subscription) (_ backend.Cursor, err error) {
+	c, durable := e.newCursor(), s.Name != ""
+	want := qmgr.Subscription{Topic: s.Topic, Selector: s.Selector.String(), Name: s.Name, Durable: durable, Shared: durable}
+	c.consumer, err = e.session.Subscribe(ctx, want, qmgr.ConsumerOptions{Notify: c.notify})
+	return c, err
+}
+
+func (e *embedded) Unsubscribe(ctx context.Context, name string) error {
+	return e.session.Unsubscribe(ctx, "", name)
+}
+
+func (e *embedded) TemporaryQueue(context.Context) (string, func(), error) {
+	name, err := e.session.CreateTemporaryQueue()
+	return name, func() { e.session.DeleteTemporary(name) }, err
+}
+
+func (e *embedded) Begin() backend.Tx { return &embeddedTx{e, e.session.Begin()} }
+
+func (e *embedded) Close() error {
+	e.session.Close()
+	return e.running.Close(context.Background())
+}
+
+type embeddedTx struct {
+	conn *embedded
+	tx   *qmgr.Tx
+}
+
+func (t *embeddedTx) Put(ctx context.Context, to backend.Destination, msg *message.Message) error {
+	p, err := t.conn.producer(ctx, to)
+	if err != nil {
+		return err
+	}
+	defer p.Close()
+	return t.tx.Put(ctx, p, msg)
+}
+
+func (t *embeddedTx) Receive(ctx context.Context, q backend.Query, patience backend.Patience) (backend.Delivery, error) {
+	return t.conn.receive(ctx, q, patience, qmgr.ConsumerOptions{Affinity: t})
+}
+
+func (t *embeddedTx) Remove(_ context.Context, d backend.Delivery) error {
+	err := t.tx.Ack(d.(*embeddedDelivery).held[0], false)
+	if err != nil {
+		d.Release()
+	}
+	return err
+}
+
+func (t *embeddedTx) Commit(context.Context) backend.Outcome {
+	outcome, done := newOutcome()
+	t.tx.Commit(done)
+	return outcome
+}
+
+func (t *embeddedTx) Rollback() { t.tx.Rollback() }
+
+type embeddedCursor struct {
+	session  *qmgr.Session
+	consumer *qmgr.Consumer
+	ready    chan struct{}
+}
+
+func (e *embedded) newCursor() *embeddedCursor {
+	return &embeddedCursor{session: e.session, ready: make(chan struct{}, 1)}
+}
+
+func (c *embeddedCursor) notify() {
+	select {
+	case c.ready <- struct{}{}:
+	default:
+	}
+}
+
+func (c *embeddedCursor) Next(ctx context.Context, patience backend.Patience) (backend.Delivery, error) {
+	d, err := c.next(ctx, patience)
+	if d == nil {
+		c.consumer.Pause()
+	}
+	return d, err
+}
+
+func (c *embeddedCursor) next(ctx context.Context, patience backend.Patience) (backend.Delivery, error) {
+	for {
+		d, msg, err := c.consumer.Next()
+		if err != nil {
+			return nil, err
+		}
+		if d != nil {
+			return &embeddedDelivery{c.session, [1]*qmgr.Delivery{d}, msg}, nil
+		}
+		select {
+		case <-c.ready:
+		case <-patience:
+			return nil, nil
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+func (c *embeddedCursor) Close() { c.consumer.Close() }
+
+type embeddedDelivery struct {
+	session *qmgr.Session
+	held    [1]*qmgr.Delivery
+	msg     message.Message
+}
+
+func (d *embeddedDelivery) Message() (*message.Message, uint32) { return &d.msg, d.held[0].Backouts }
+
+func (d *embeddedDelivery) Remove() backend.Outcome {
+	outcome, done := newOutcome()
+	d.session.Ack(d.held[:], done)
+	return outcome
+}
+
+func (d *embeddedDelivery) Release() { d.session.Return(d.held[:], qmgr.Released) }

@@ -1,0 +1,90 @@
+// Package backend is what the public API needs from a queue manager, whether that
+// is embedded or across a network. All that can be done once for both, the public
+// API does itself.
+//
+// An error from a call means that it did nothing. A call that finds the
+// connection's handles used up answers reason.HandleNotAvailable, and may be repeated.
+package backend
+
+import (
+	"context"
+
+	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/selector"
+)
+
+// Outcome yields one value: nil once work is durable, reason.OutcomeUnknown if its
+// answer was lost, and any other error if it has not happened.
+type Outcome <-chan error
+
+// Patience is closed when a receiver is to stop waiting. It still looks once.
+type Patience <-chan struct{}
+
+// Destination is a queue or a topic.
+type Destination struct {
+	Name  string
+	Topic bool
+}
+
+// Query says which of a queue's messages are wanted.
+type Query struct {
+	Queue                    string
+	MessageID, CorrelationID string
+	Selector                 *selector.Selector
+}
+
+// Subscription says which publications are wanted. One with a Name is durable, and
+// is shared by all who open it.
+type Subscription struct {
+	Topic, Name string
+	Selector    *selector.Selector
+}
+
+// Conn is one connection. It is safe for concurrent use.
+type Conn interface {
+	Put(ctx context.Context, to Destination, msg *message.Message) (Outcome, error)
+	// Receive gives nil if it finds nothing.
+	Receive(ctx context.Context, q Query, patience Patience) (Delivery, error)
+	Browse(ctx context.Context, q Query) (Cursor, error)
+	Subscribe(ctx context.Context, s Subscription) (Cursor, error)
+	Unsubscribe(ctx context.Context, name string) error
+	TemporaryQueue(ctx context.Context) (name string, remove func(), err error)
+	Begin() Tx
+	// Close rolls back open transactions and closes cursors.
+	Close() error
+}
+
+// Tx is a transaction. It serves one goroutine at a time, and ends with one call of
+// Commit or Rollback. After an error from Put or Remove, it must be Rollback.
+type Tx interface {
+	// Put may leave its error to a later call.
+	Put(ctx context.Context, to Destination, msg *message.Message) error
+	Receive(ctx context.Context, q Query, patience Patience) (Delivery, error)
+	// Remove takes over a delivery of the same Conn, even if it fails.
+	Remove(ctx context.Context, d Delivery) error
+	Commit(ctx context.Context) Outcome
+	Rollback()
+}
+
+// Cursor is an open browser or subscription. It serves one goroutine at a time.
+type Cursor interface {
+	// Next gives nil if it finds nothing.
+	Next(ctx context.Context, patience Patience) (Delivery, error)
+	Close()
+}
+
+// Delivery is a message that is hidden from others until one call of Remove,
+// Release or Tx.Remove. A browser's needs none.
+type Delivery interface {
+	Message() (msg *message.Message, backouts uint32)
+	Remove() Outcome
+	// Release leaves the message as if it had not been delivered.
+	Release()
+}
+
+// Known returns an Outcome that is there already.
+func Known(err error) Outcome {
+	outcome := make(chan error, 1)
+	outcome <- err
+	return outcome
+}
