@@ -94,8 +94,8 @@ func (r *Reader) makeRoom(need int) {
 	switch size := len(buf); {
 	case r.end == size && size < max(need, busyBufferSize):
 		buf = make([]byte, min(2*size, max(need, busyBufferSize)))
-	case size > busyBufferSize && r.start == r.end && 0 < r.end && r.end <= HeaderSize:
-		// A heartbeat came alone: the large frames are over.
+	case size > idleBufferSize && r.start == r.end && 0 < r.end && r.end <= HeaderSize:
+		// A heartbeat came alone: the busy time is over.
 		buf = make([]byte, idleBufferSize)
 	case r.start == 0:
 		return

@@ -122,6 +122,12 @@ func SelectorFilter(text string) Filter {
 	return Filter{"jms-selector", codec.AppendString(codec.AppendDescriptor(nil, codec.DescSelectorFilter), text)}
 }
 
+// NoLocalFilter returns the filter that leaves out the client's own publications.
+func NoLocalFilter() Filter {
+	b, list := codec.BeginList(nil, codec.DescNoLocalFilter)
+	return Filter{"no-local", list.End(b)}
+}
+
 // Descriptor returns the filter's type, such as codec.DescSelectorFilter or
 // codec.DescNoLocalFilter; codec.DescUnknown if it is not a described value.
 func (f Filter) Descriptor() codec.Descriptor {

@@ -1,0 +1,115 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/keelq/keelq/internal/amqp/codec"
+	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/reason"
+)
+
+const (
+	topicPrefix = "topic://"
+	queuePrefix = "queue://"
+)
+
+// nodeKind is what a client has said about an address.
+type nodeKind uint8
+
+const (
+	anyNode nodeKind = iota
+	queueNode
+	topicNode
+)
+
+func kindOf(capabilities []symbol) nodeKind {
+	switch has := func(s symbol) bool { return slices.Contains(capabilities, s) }; {
+	case has("topic") || has("temporary-topic"):
+		return topicNode
+	case has("queue") || has("temporary-queue"):
+		return queueNode
+	}
+	return anyNode
+}
+
+// kindOfDestination reads what JMS says about a message's own address.
+func kindOfDestination(msg *message.Message) nodeKind {
+	d := msg.Annotation("x-opt-jms-dest")
+	if kind := d.Peek(); kind != codec.KindByte && kind != codec.KindUbyte {
+		return anyNode
+	}
+	// 0 queue, 1 topic, 2 temporary queue, 3 temporary topic
+	if d.Long()%2 == 1 {
+		return topicNode
+	}
+	return queueNode
+}
+
+// node is a queue's name or a topic string.
+type node struct {
+	name  string
+	topic bool
+}
+
+// resolve needs no turn.
+func (c *conn) resolve(address string, kind nodeKind) node {
+	m := c.server.manager
+	topic, hasPrefix := strings.CutPrefix(address, topicPrefix)
+	switch {
+	case kind == topicNode:
+		return node{topic, true}
+	case m.Object(object.QLocal, address) != nil:
+		return node{address, false}
+	case hasPrefix:
+		return node{topic, true}
+	}
+	if d := m.Object(object.Topic, address); kind == anyNode && d != nil && qmgr.IsTemporary(d) {
+		return node{address, true}
+	}
+	return node{strings.TrimPrefix(address, queuePrefix), false}
+}
+
+// openProducer needs no turn.
+func (c *conn) openProducer(ctx context.Context, n node) (*qmgr.Producer, error) {
+	if n.topic {
+		return c.engine.OpenPublisher(n.name)
+	}
+	return c.engine.OpenProducer(ctx, n.name)
+}
+
+// destination is where the anonymous relay sends msg. It needs no turn.
+func (c *conn) destination(msg *message.Message) (node, error) {
+	to := msg.To()
+	if to == "" {
+		return node{}, reason.UnknownObject.Errorf("neither the link nor the message has an address; set the message's 'to' property")
+	}
+	n := c.resolve(to, kindOfDestination(msg))
+	if d := c.server.manager.Object(object.QLocal, n.name); !n.topic && d != nil && d.Kind == object.QModel {
+		return node{}, reason.ObjectTypeError.Errorf("%s is a model, so nobody would know of the queue that this message went to; send to a local queue", n.name)
+	}
+	return n, nil
+}
+
+// createDynamic makes the temporary queue or topic that ends with the link.
+func (l *link) createDynamic(kind nodeKind) (n node, err error) {
+	if n.topic = kind == topicNode; n.topic {
+		n.name, err = l.conn.engine.CreateTemporaryTopic()
+	} else {
+		n.name, err = l.conn.engine.CreateTemporaryQueue()
+	}
+	l.dynamic = n.name
+	return n, err
+}
+
+// addressOf is the address to answer with: the client's own, unless that was a
+// model's, and opened is the queue that was made from it.
+func (c *conn) addressOf(asked string, n node, opened func() string) string {
+	if d := c.server.manager.Object(object.QLocal, n.name); !n.topic && d != nil && d.Kind == object.QModel {
+		return opened()
+	}
+	return asked
+}

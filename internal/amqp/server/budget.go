@@ -1,0 +1,122 @@
+package server
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/keelq/keelq/internal/amqp/frame"
+	"github.com/keelq/keelq/internal/reason"
+)
+
+// budget bounds the memory of messages in transit, over all connections. One
+// share at a time may overdraw it, or messages that are all half received would
+// wait for each other.
+type budget struct {
+	limit int64
+
+	mu        sync.Mutex
+	used      int64
+	overdrawn *share
+	freed     chan struct{} // closed and dropped when memory is released; nil if nobody waits
+}
+
+func newBudget(limit int64) *budget { return &budget{limit: limit} }
+
+// add counts memory that is in use already, or with a negative n no longer.
+func (b *budget) add(n int64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.used += n
+	if n < 0 && b.freed != nil {
+		close(b.freed)
+		b.freed = nil
+	}
+}
+
+func (b *budget) spent() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.used > b.limit
+}
+
+// hasRoom reports whether a new share could take n bytes now.
+func (b *budget) hasRoom(n int) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.used+int64(n) <= b.limit || b.overdrawn == nil
+}
+
+// share is one message's part of a budget. Others may be waiting for it, so its
+// connection is closed if the message makes no progress.
+type share struct {
+	budget   *budget
+	bytes    int64
+	stalled  *time.Timer
+	patience time.Duration
+}
+
+func (c *conn) newShare(b *budget) *share {
+	patience := c.server.options.IdleTimeout
+	return &share{budget: b, patience: patience, stalled: time.AfterFunc(patience, func() {
+		c.abort(refusal(frame.ResourceLimitExceeded, reason.ConnectionBroken, "a message was left half transferred for %v; finish each message, and keep the session's window open", patience))
+	})}
+}
+
+// take returns nil if it got n more bytes, and otherwise a channel that is closed
+// when another try is worthwhile.
+func (s *share) take(n int) <-chan struct{} {
+	b := s.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.used+int64(n) > b.limit {
+		if b.overdrawn != nil && b.overdrawn != s {
+			if b.freed == nil {
+				b.freed = make(chan struct{})
+			}
+			return b.freed
+		}
+		b.overdrawn = s
+	}
+	b.used += int64(n)
+	s.bytes += int64(n)
+	return nil
+}
+
+// await is take that waits until ctx ends.
+func (s *share) await(ctx context.Context, n int) bool {
+	for {
+		freed := s.take(n)
+		if freed == nil {
+			return true
+		}
+		select {
+		case <-freed:
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+func (s *share) progressed() {
+	if s != nil {
+		s.stalled.Reset(s.patience)
+	}
+}
+
+// release may be called again, and on nil.
+func (s *share) release() {
+	if s == nil {
+		return
+	}
+	s.stalled.Stop()
+	b := s.budget
+	b.mu.Lock()
+	if b.overdrawn == s {
+		b.overdrawn = nil
+	}
+	bytes := s.bytes
+	s.bytes = 0
+	b.mu.Unlock()
+	b.add(-bytes)
+}

@@ -1,0 +1,184 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/keelq/keelq/internal/amqp/frame"
+	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/reason"
+)
+
+const (
+	// With maxWaitingBytes of puts waiting for room, a connection's frames are no longer read.
+	maxWaitingBytes = 16 << 20
+	// waitingOverhead is counted for each of them, besides its content.
+	waitingOverhead = 256
+)
+
+var accepted = frame.State{Kind: frame.Accepted}
+
+// producerLink takes messages from the client.
+type producerLink struct {
+	receiver
+	// Without a producer, one is opened for each message: to the link's temporary
+	// node, which JMS never sends to this way, or else to the message's own address.
+	producer  *qmgr.Producer
+	temporary node
+	// waiting puts are made in order by a goroutine that lives as long as there are any.
+	waiting []*put
+}
+
+// put is a message on its way to a queue.
+type put struct {
+	arrival
+	link *producerLink
+	msg  message.Message
+	err  error
+	done func(error) // made once, and pooled with the put
+}
+
+var puts = sync.Pool{New: func() any {
+	p := new(put)
+	p.done = func(err error) {
+		p.err = err
+		p.link.conn.mailbox.post(p)
+	}
+	return p
+}}
+
+func (l *link) attachProducer(a, reply *frame.Attach) (err error) {
+	if a.Target == nil {
+		return reason.OptionsError.Errorf("link %q has no target; give it one, with a queue's name as its address", l.name)
+	}
+	c, kind := l.conn, kindOf(a.Target.Capabilities)
+	p := &producerLink{receiver: newReceiver(l, a, maxMessageSize)}
+	p.take = p.put
+	target := *a.Target
+	target.DynamicNodeProperties = nil
+	switch {
+	case target.Dynamic:
+		p.temporary, err = l.createDynamic(kind)
+		target.Address, target.DynamicNodeProperties = l.dynamic, frame.DeleteOnClose.Properties()
+	case target.Address != "":
+		n := c.resolve(target.Address, kind)
+		if p.producer, err = c.openProducer(c.ctx, n); err == nil {
+			target.Address = c.addressOf(target.Address, n, p.producer.Name)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	l.role = p
+	reply.Target, reply.MaxMessageSize, reply.OfferedCapabilities = &target, maxMessageSize, []symbol{capDelayedDelivery}
+	l.session.send(reply)
+	p.grantCredit()
+	return nil
+}
+
+func (l *producerLink) put(d arrival, payload []byte, err error) {
+	p := puts.Get().(*put)
+	p.arrival, p.link = d, l
+	l.started()
+	if err == nil {
+		p.msg, err = message.FromAMQP(payload, l.conn.now)
+	}
+	switch {
+	case err != nil:
+	case len(l.waiting) > 0:
+		l.wait(p)
+		return
+	default:
+		if err = p.submit(qmgr.NoWait); errors.Is(err, qmgr.ErrWouldWait) {
+			l.wait(p)
+			return
+		}
+	}
+	if err != nil || d.tx != nil {
+		p.err = err
+		p.handle()
+	}
+}
+
+// submit needs no turn. Unless it fails or p is in a transaction, p.done follows,
+// and p may be in use again by the time it returns.
+func (p *put) submit(ctx context.Context) (err error) {
+	l, producer := p.link, p.link.producer
+	if producer == nil {
+		n := l.temporary
+		if n.name == "" {
+			if n, err = l.conn.destination(&p.msg); err != nil {
+				return err
+			}
+		}
+		if producer, err = l.conn.openProducer(ctx, n); err != nil {
+			return err
+		}
+		defer producer.Close()
+	}
+	if p.tx != nil {
+		return p.tx.work.Put(ctx, producer, &p.msg)
+	}
+	return producer.Put(ctx, &p.msg, p.done)
+}
+
+// handle answers the put, whose fate is known.
+func (p *put) handle() {
+	l := p.link
+	if p.err != nil {
+		p.tx.doom(p.err)
+	}
+	l.answer(p.arrival, accepted, p.err)
+	l.ended()
+	*p = put{done: p.done}
+	puts.Put(p)
+}
+
+func (l *producerLink) wait(p *put) {
+	p.tx.join()
+	l.conn.addWaiting(len(p.msg.Content) + waitingOverhead)
+	if l.waiting = append(l.waiting, p); len(l.waiting) == 1 {
+		l.withhold = true
+		l.conn.server.handling.Go(func() { l.putWaiting(p) })
+	}
+}
+
+func (c *conn) addWaiting(bytes int) {
+	c.waitingBytes += bytes
+	c.server.inbound.add(int64(bytes))
+}
+
+func (l *producerLink) putWaiting(p *put) {
+	c := l.conn
+	for p != nil {
+		tx, size := p.tx, len(p.msg.Content)+waitingOverhead
+		err := c.aborted()
+		if err == nil {
+			err = p.submit(c.ctx)
+		}
+		c.beginTurn()
+		if err != nil || tx != nil {
+			p.err = err
+			p.handle()
+		}
+		tx.leave()
+		c.addWaiting(-size)
+		l.waiting[0], l.waiting = nil, l.waiting[1:]
+		if len(l.waiting) > 0 {
+			p = l.waiting[0]
+		} else {
+			p, l.waiting, l.withhold = nil, nil, false
+			l.grantCredit()
+		}
+		c.endTurn()
+	}
+}
+
+func (l *producerLink) finish() error {
+	if l.producer != nil {
+		l.producer.Close()
+	}
+	return nil
+}

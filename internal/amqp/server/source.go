@@ -1,0 +1,197 @@
+package server
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/keelq/keelq/internal/amqp/codec"
+	"github.com/keelq/keelq/internal/amqp/frame"
+	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/selector"
+)
+
+const (
+	capShared symbol = "shared"
+	capGlobal symbol = "global"
+
+	messageIDFilter     symbol = "keelq:message-id-filter:string"
+	correlationIDFilter symbol = "keelq:correlation-id-filter:string"
+	affinityProperty           = "keelq:affinity"
+)
+
+// affinity is one client's name for consumers that share their message groups.
+type affinity struct {
+	session uint64
+	name    string
+}
+
+func (l *link) attachConsumer(a, reply *frame.Attach) (err error) {
+	c := &consumerLink{
+		link: l, maxSize: a.MaxMessageSize, presettle: a.SenderSettleMode == frame.SenderSettled,
+		settleLast: a.ReceiverSettleMode == frame.ReceiverSecond,
+	}
+	c.options.Notify = func() { l.conn.mailbox.post(c) }
+	if err := c.readAffinity(a.Properties); err != nil {
+		return err
+	}
+	if a.Source == nil {
+		reply.Source, err = c.findSubscription(slices.Contains(a.DesiredCapabilities, capGlobal))
+	} else {
+		reply.Source, err = c.open(*a.Source)
+	}
+	if err != nil {
+		return err
+	}
+	if c.options.Browse && a.SenderSettleMode == frame.SenderMixed {
+		c.presettle = true
+	}
+	if slices.Contains(a.DesiredCapabilities, capSharedSubs) {
+		reply.OfferedCapabilities = []symbol{capSharedSubs}
+	}
+	l.role = c
+	l.session.send(reply)
+	return nil
+}
+
+func (l *consumerLink) readAffinity(properties codec.Map) error {
+	var name string
+	switch value := properties.Get(affinityProperty).(type) {
+	case nil:
+		return nil
+	case string:
+		name = value
+	case []byte:
+		name = string(value)
+	}
+	if name == "" || len(name) > maxNameBytes {
+		return reason.OptionsError.Errorf("the link property %s must be a string or a binary of 1 to %d bytes", affinityProperty, maxNameBytes)
+	}
+	l.options.Affinity = affinity{l.conn.engine.ID(), name}
+	return nil
+}
+
+// open returns the source as it is in force.
+func (l *consumerLink) open(source frame.Source) (_ *frame.Source, err error) {
+	c, kind := l.conn, kindOf(source.Capabilities)
+	l.defaultOutcome, _ = outcomeOf(&source.DefaultOutcome)
+	source.DynamicNodeProperties = nil
+	var n node
+	switch {
+	case source.Dynamic:
+		n, err = l.createDynamic(kind)
+		source.Address, source.DynamicNodeProperties = l.dynamic, frame.DeleteOnClose.Properties()
+	case source.Address == "":
+		err = reason.UnknownObject.Errorf("the source of link %q has no address; give a queue's name, or ask for a dynamic source", l.name)
+	default:
+		n = c.resolve(source.Address, kind)
+	}
+	if err == nil {
+		source.Filters, err = l.applyFilters(source.Filters, n.topic)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if n.topic {
+		l.describeSubscription(&source, n.name)
+		return &source, l.subscribe()
+	}
+	if text := l.subscription.Selector; strings.TrimSpace(text) != "" {
+		if l.options.Selector, err = selector.Parse(text); err != nil {
+			return nil, err
+		}
+	}
+	if l.options.Browse = source.DistributionMode == frame.DistributionCopy; !l.options.Browse {
+		source.DistributionMode = frame.DistributionMove
+	}
+	if l.consumer, err = c.engine.OpenConsumer(c.ctx, n.name, l.options); err != nil {
+		return nil, err
+	}
+	source.Address = c.addressOf(source.Address, n, l.consumer.Name)
+	return &source, nil
+}
+
+// applyFilters returns those that it knows, so that the client can tell.
+func (l *consumerLink) applyFilters(filters []frame.Filter, topic bool) (applied []frame.Filter, err error) {
+	for _, f := range filters {
+		d := codec.NewDecoder(f.Raw)
+		described, _ := d.Any().(codec.Described)
+		var into *string
+		switch name, _ := described.Descriptor.(symbol); {
+		case f.Descriptor() == codec.DescSelectorFilter:
+			into = &l.subscription.Selector
+		case name == messageIDFilter:
+			into = &l.options.MessageID
+		case name == correlationIDFilter:
+			into = &l.options.CorrelationID
+		case f.Descriptor() == codec.DescNoLocalFilter && topic:
+			l.subscription.NoLocal = true
+		default:
+			continue
+		}
+		if into != nil {
+			text, ok := described.Value.(string)
+			if !ok || *into != "" {
+				return nil, reason.SelectorSyntax.Errorf("filter %.100q must be a string, and the only one of its kind on the link", f.Name)
+			}
+			*into = text
+		}
+		applied = append(applied, f)
+	}
+	return applied, nil
+}
+
+func (l *consumerLink) describeSubscription(source *frame.Source, topic string) {
+	s := &l.subscription
+	s.Topic, s.Name, s.ClientID = topic, l.name, l.conn.containerID
+	s.Durable = source.Durable != frame.DurableNone && source.ExpiryPolicy == frame.ExpiryNever
+	s.Shared = slices.Contains(source.Capabilities, capShared)
+	if s.Shared {
+		s.Name, _, _ = strings.Cut(l.name, "|")
+		if slices.Contains(source.Capabilities, capGlobal) {
+			s.ClientID = ""
+		}
+	}
+	if !s.Durable {
+		source.Durable = frame.DurableNone
+	}
+	l.durable = s.Durable
+}
+
+func (l *consumerLink) subscribe() (err error) {
+	l.consumer, err = l.conn.engine.Subscribe(l.conn.ctx, l.subscription, l.options)
+	return err
+}
+
+// findSubscription answers a link with no source, which names a durable
+// subscription. It is opened only if credit comes, since JMS attaches this way
+// just to unsubscribe.
+func (l *consumerLink) findSubscription(global bool) (_ *frame.Source, err error) {
+	name, clientID := l.name, l.conn.containerID
+	if global {
+		name, _, _ = strings.Cut(name, "|")
+		clientID = ""
+	}
+	var s qmgr.Subscription
+	if s, err = l.conn.engine.Subscription(clientID, name); err != nil {
+		return nil, err
+	}
+	l.subscription, l.durable = s, true
+	source := &frame.Source{
+		Address: s.Topic, Durable: frame.DurableUnsettledState, ExpiryPolicy: frame.ExpiryNever,
+		DistributionMode: frame.DistributionCopy, Capabilities: []symbol{"topic"},
+	}
+	if s.Shared {
+		source.Capabilities = append(source.Capabilities, capShared)
+	}
+	if global {
+		source.Capabilities = append(source.Capabilities, capGlobal)
+	}
+	if s.Selector != "" {
+		source.Filters = append(source.Filters, frame.SelectorFilter(s.Selector))
+	}
+	if s.NoLocal {
+		source.Filters = append(source.Filters, frame.NoLocalFilter())
+	}
+	return source, nil
+}

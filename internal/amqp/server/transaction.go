@@ -1,0 +1,182 @@
+package server
+
+import (
+	"encoding/binary"
+
+	"github.com/keelq/keelq/internal/amqp/frame"
+	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/reason"
+)
+
+// transaction is a unit of work that a client has declared. Its methods that
+// accompany a delivery do nothing on nil, which is a delivery outside any.
+type transaction struct {
+	id          [8]byte
+	coordinator *coordinatorLink
+	work        *qmgr.Tx
+	// doomed is why it cannot commit. Its gets are kept until the discharge all the
+	// same, or they would be delivered into it again and again.
+	doomed error
+	gets   []*txGet
+
+	arriving int // puts that are partly received
+	waiting  int // puts that wait for room; the discharge waits for them
+
+	commit bool
+	done   func(error) // not nil once it has been discharged
+}
+
+// txGet is a delivery whose transaction leaves us something to do when it ends.
+type txGet struct {
+	sent
+	tx       *transaction
+	id       uint32
+	outcome  outcome
+	enlisted bool // the queue manager's transaction removes the message
+	settled  bool // by the client, or its link has gone
+}
+
+var errPutDiscarded = reason.BackedOut.Errorf("a message of the transaction did not arrive whole, or came on a link that had been detached; do the work again")
+
+func (c *conn) transaction(id []byte) (*transaction, *frame.Error) {
+	if len(id) == len(transaction{}.id) {
+		if tx := c.transactions[binary.BigEndian.Uint64(id)]; tx != nil {
+			return tx, nil
+		}
+	}
+	return nil, refusal(frame.TransactionUnknownID, reason.SyncpointUnavailable, "transaction %.32x is not open on this connection; declare a new one", id)
+}
+
+// doom makes the commit fail. Clients do not wait for the answers to their puts,
+// so the rest of the work would otherwise commit without one that failed.
+func (tx *transaction) doom(cause error) {
+	if tx != nil && tx.doomed == nil {
+		tx.doomed = cause
+	}
+}
+
+// doomDiscarded accounts for a transfer that no link takes.
+func (s *session) doomDiscarded(t *frame.Transfer) {
+	if t.State.Transactional {
+		tx, _ := s.conn.transaction(t.State.TxnID)
+		tx.doom(errPutDiscarded)
+	}
+}
+
+func (tx *transaction) expect() {
+	if tx != nil {
+		tx.arriving++
+	}
+}
+
+func (tx *transaction) arrived() {
+	if tx != nil {
+		tx.arriving--
+	}
+}
+
+func (tx *transaction) join() {
+	if tx != nil {
+		tx.waiting++
+	}
+}
+
+func (tx *transaction) leave() {
+	if tx == nil {
+		return
+	}
+	if tx.waiting--; tx.waiting == 0 && tx.done != nil && tx.commit {
+		tx.end()
+	}
+}
+
+// enlist makes a delivery's outcome part of the transaction.
+func (tx *transaction) enlist(id uint32, d sent, o outcome, settled bool) {
+	s, enlisted := d.link.session, false
+	if o.kind == frame.Accepted {
+		if err := tx.work.Ack(d.delivery, !settled); err != nil {
+			tx.doom(err)
+		} else if enlisted = true; settled {
+			s.forget(id, d.link)
+			return
+		}
+	}
+	d.get = &txGet{sent: d, tx: tx, id: id, outcome: o, enlisted: enlisted, settled: settled}
+	s.unsettled[id] = d
+	tx.gets = append(tx.gets, d.get)
+}
+
+// discharge calls done in a turn, with nil once the transaction has ended as asked.
+func (tx *transaction) discharge(commit bool, done func(error)) {
+	delete(tx.coordinator.conn.transactions, binary.BigEndian.Uint64(tx.id[:]))
+	tx.commit, tx.done = commit, done
+	if tx.arriving > 0 {
+		tx.doom(errPutDiscarded)
+	}
+	if tx.waiting == 0 || !commit {
+		tx.end()
+	}
+}
+
+func (tx *transaction) end() {
+	c, done := tx.coordinator.conn, tx.done
+	tx.done = nil
+	switch {
+	case !tx.commit:
+		tx.work.Rollback()
+		tx.rolledBack(true)
+		done(nil)
+	case tx.doomed != nil:
+		tx.work.Fail(tx.doomed)
+		tx.rolledBack(false)
+		done(tx.doomed)
+	default:
+		tx.work.Commit(func(err error) {
+			c.mailbox.post(eventFunc(func() {
+				if err == nil {
+					tx.committed()
+				} else if !inDoubt(err) {
+					tx.rolledBack(false)
+				}
+				done(err)
+			}))
+		})
+	}
+}
+
+func (tx *transaction) committed() {
+	c := tx.coordinator.conn
+	var back returns
+	for _, g := range tx.gets {
+		if !g.enlisted {
+			back.add(c, g.delivery, g.outcome.returnAs())
+		}
+		g.settle(g.outcome)
+	}
+	back.flush(c)
+}
+
+// rolledBack returns the gets to their queues. With keep, those that the client has
+// not settled stay with their link.
+func (tx *transaction) rolledBack(keep bool) {
+	var back []*qmgr.Delivery
+	for _, g := range tx.gets {
+		if keep && !g.settled {
+			g.link.session.unsettled[g.id] = g.sent
+			continue
+		}
+		back = append(back, g.delivery)
+		g.settle(failedDelivery)
+	}
+	if len(back) > 0 {
+		tx.coordinator.conn.engine.Return(back, qmgr.Failed)
+	}
+}
+
+func (g *txGet) settle(o outcome) {
+	s := g.link.session
+	s.forget(g.id, g.link)
+	if !g.settled {
+		s.dispose(frame.Sender, g.id, true, o.state())
+	}
+}

@@ -1,0 +1,93 @@
+package server
+
+import (
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"github.com/keelq/keelq/internal/amqp/frame"
+	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/qmgr"
+)
+
+// headerRoom holds any header section that we write.
+const headerRoom = 32
+
+// outgoing is a message on its way to the client.
+type outgoing struct {
+	link     *consumerLink
+	delivery *qmgr.Delivery
+	meta     message.Meta
+	body     []byte // what is left to send
+	share    *share
+
+	begun bool
+	id    uint32
+}
+
+func (o *outgoing) appendHeader(b []byte) []byte {
+	var now int64
+	if o.meta.Expiry != 0 {
+		now = time.Now().UnixMilli()
+	}
+	return message.AppendHeader(b, &o.meta, o.delivery.Backouts, now)
+}
+
+func (o *outgoing) headerSize() int {
+	var room [headerRoom]byte
+	return len(o.appendHeader(room[:0]))
+}
+
+// transmit sends unsent messages as far as the session's window and the socket
+// allow, and reports whether that was all of them.
+func (s *session) transmit() bool {
+	sent := 0
+	for sent < len(s.unsent) && s.window > 0 && !s.silent && s.conn.hasRoom() {
+		if s.sendFrame(&s.unsent[sent]) {
+			sent++
+		}
+	}
+	s.unsent = slices.Delete(s.unsent, 0, sent)
+	return len(s.unsent) == 0
+}
+
+// sendFrame reports whether the frame was the message's last.
+func (s *session) sendFrame(o *outgoing) bool {
+	c, l := s.conn, o.link
+	var room [headerRoom]byte
+	var header []byte // always fits the first frame
+	if !o.begun {
+		o.begun, o.id, header = true, s.nextDelivery, o.appendHeader(room[:0])
+		s.nextDelivery++
+		l.deliveryCount++
+		l.credit -= min(l.credit, 1)
+		// A browser's outcomes mean nothing, but it may wait for us to settle.
+		if !l.presettle && (!l.options.Browse || l.settleLast) {
+			s.remember(o.id, sent{link: l, delivery: o.delivery})
+		}
+	}
+	var tag [4]byte
+	binary.BigEndian.PutUint32(tag[:], o.id)
+	t := frame.Transfer{Handle: l.link.handle, DeliveryID: frame.Some(o.id), DeliveryTag: tag[:], Settled: l.presettle}
+	c.out, _, o.body = t.AppendPart(c.buffer(), s.channel, c.frameSize, header, o.body)
+	s.nextOutgoing++
+	s.window--
+	if len(o.body) > 0 {
+		o.share.progressed()
+		return false
+	}
+	o.share.release()
+	l.taken--
+	return true
+}
+
+// dropUnsent forgets the unsent messages of a link, or with nil of all.
+func (s *session) dropUnsent(l *consumerLink) {
+	s.unsent = slices.DeleteFunc(s.unsent, func(o outgoing) bool {
+		drop := l == nil || o.link == l
+		if drop {
+			o.share.release()
+		}
+		return drop
+	})
+}
