@@ -58,9 +58,12 @@ type share struct {
 
 func (c *conn) newShare(b *budget) *share {
 	patience := c.server.options.IdleTimeout
-	return &share{budget: b, patience: patience, stalled: time.AfterFunc(patience, func() {
+	s := &share{budget: b, patience: patience}
+	s.stalled = time.AfterFunc(patience, func() {
+		s.giveBack() // its connection may be gone already
 		c.abort(refusal(frame.ResourceLimitExceeded, reason.ConnectionBroken, "a message was left half transferred for %v; finish each message, and keep the session's window open", patience))
-	})}
+	})
+	return s
 }
 
 // take returns nil if it got n more bytes, and otherwise a channel that is closed
@@ -106,10 +109,13 @@ func (s *share) progressed() {
 
 // release may be called again, and on nil.
 func (s *share) release() {
-	if s == nil {
-		return
+	if s != nil {
+		s.stalled.Stop()
+		s.giveBack()
 	}
-	s.stalled.Stop()
+}
+
+func (s *share) giveBack() {
 	b := s.budget
 	b.mu.Lock()
 	if b.overdrawn == s {

@@ -30,6 +30,7 @@ type consumerLink struct {
 	maxSize        uint64 // the client's; 0 for any
 	presettle      bool
 	settleLast     bool
+	native         bool // see putTimeProperty
 
 	deliveryCount, credit uint32
 	drain                 bool // a reply is owed
@@ -158,7 +159,7 @@ func (l *consumerLink) fetch(batch *[]outgoing) {
 		}
 		l.needsMemory = 0
 		d, msg, err := l.consumer.Next()
-		if err != nil && !errors.Is(err, reason.GetInhibited) {
+		if err != nil && (l.native || !errors.Is(err, reason.GetInhibited)) {
 			l.failUnlessEnded(err)
 			return
 		}

@@ -18,6 +18,9 @@ const (
 	messageIDFilter     symbol = "keelq:message-id-filter:string"
 	correlationIDFilter symbol = "keelq:correlation-id-filter:string"
 	affinityProperty           = "keelq:affinity"
+	// putTimeProperty asks for each message's put time, and for an error in place of
+	// a wait while gets are disabled: what the embedded API gives.
+	putTimeProperty = "keelq:put-time"
 )
 
 // affinity is one client's name for consumers that share their message groups.
@@ -29,7 +32,7 @@ type affinity struct {
 func (l *link) attachConsumer(a, reply *frame.Attach) (err error) {
 	c := &consumerLink{
 		link: l, maxSize: a.MaxMessageSize, presettle: a.SenderSettleMode == frame.SenderSettled,
-		settleLast: a.ReceiverSettleMode == frame.ReceiverSecond,
+		settleLast: a.ReceiverSettleMode == frame.ReceiverSecond, native: a.Properties.Get(putTimeProperty) == true,
 	}
 	c.options.Notify = func() { l.conn.mailbox.post(c) }
 	if err := c.readAffinity(a.Properties); err != nil {

@@ -10,8 +10,8 @@ import (
 	"github.com/keelq/keelq/internal/qmgr"
 )
 
-// headerRoom holds any header section that we write.
-const headerRoom = 32
+// headerRoom holds the sections that we write in front of a message's content.
+const headerRoom = 96
 
 // outgoing is a message on its way to the client.
 type outgoing struct {
@@ -30,7 +30,11 @@ func (o *outgoing) appendHeader(b []byte) []byte {
 	if o.meta.Expiry != 0 {
 		now = time.Now().UnixMilli()
 	}
-	return message.AppendHeader(b, &o.meta, o.delivery.Backouts, now)
+	b = message.AppendHeader(b, &o.meta, o.delivery.Backouts, now)
+	if o.link.native {
+		b = message.AppendPutTime(b, &o.meta)
+	}
+	return b
 }
 
 func (o *outgoing) headerSize() int {
