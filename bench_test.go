@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq"
+	"github.com/keelq/keelq/internal/amqp/server"
 )
 
 var body2KiB = make([]byte, 2048)
@@ -49,4 +50,32 @@ func BenchmarkCommitters(b *testing.B) {
 	b.ReportMetric(one, "puts/s@1")
 	b.ReportMetric(many, "puts/s@64")
 	b.ReportMetric(many/one, "ratio")
+}
+
+// BenchmarkDialTransactions compares the message rates of transactions of 1 and of
+// 100 puts, from one goroutine over loopback.
+func BenchmarkDialTransactions(b *testing.B) {
+	listener := listen(b)
+	serve(b, openForBenchmark(b).Engine(), listener, server.Options{})
+	ctx, qm := b.Context(), dial(b, "amqp://"+listener.Addr().String(), nil)
+	messageRate := func(size int) float64 {
+		return float64(size) * rate(b, b.N, 1, func() error {
+			tx, err := qm.Begin(ctx)
+			if err != nil {
+				return err
+			}
+			defer tx.Rollback()
+			for range size {
+				if err := tx.Put(ctx, "q", &keelq.Message{Body: body2KiB}); err != nil {
+					return err
+				}
+			}
+			return tx.Commit(ctx)
+		})
+	}
+	b.ResetTimer()
+	one, hundred := messageRate(1), messageRate(100)
+	b.ReportMetric(one, "msgs/s@1")
+	b.ReportMetric(hundred, "msgs/s@100")
+	b.ReportMetric(hundred/one, "ratio")
 }

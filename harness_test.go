@@ -2,13 +2,16 @@ package keelq_test
 
 import (
 	"errors"
+	"net"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/keelq/keelq"
+	"github.com/keelq/keelq/internal/amqp/server"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
 )
@@ -39,6 +42,35 @@ func bothWays(t *testing.T, script string, test func(*testing.T, fixture)) {
 		qm := open(t, t.TempDir(), script)
 		test(t, fixture{qm, t, qm.Engine()})
 	})
+	t.Run("Dial", func(t *testing.T) {
+		engine := open(t, t.TempDir(), script).Engine()
+		listener := listen(t)
+		serve(t, engine, listener, server.Options{})
+		test(t, fixture{dial(t, "amqp://"+listener.Addr().String(), nil), t, engine})
+	})
+}
+
+func listen(t testing.TB) net.Listener {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	return listener
+}
+
+func serve(t testing.TB, engine *qmgr.Manager, listener net.Listener, o server.Options) (stop func()) {
+	s, served := server.New(engine, o), make(chan error, 1)
+	go func() { served <- s.Serve(listener) }()
+	stop = sync.OnceFunc(func() { check(t, errors.Join(s.Close(), <-served)) })
+	t.Cleanup(stop)
+	return stop
+}
+
+func dial(t testing.TB, url string, o *keelq.DialOptions) *keelq.QueueManager {
+	t.Helper()
+	qm, err := keelq.Dial(t.Context(), url, o)
+	check(t, err)
+	t.Cleanup(func() { check(t, qm.Close()) })
+	return qm
 }
 
 func check(t testing.TB, err error) {
