@@ -1,0 +1,11 @@
+// Command keelq is a durable, transactional message queue manager. See
+// docs/commands.md.
+package main
+
+import (
+	"os"
+
+	"github.com/keelq/keelq/internal/cli"
+)
+
+func main() { os.Exit(cli.Main(os.Args)) }

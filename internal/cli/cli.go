@@ -1,0 +1,218 @@
+// Package cli is keelq's command line. Each command is a file here; to add one,
+// add its constructor to a group in root.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelq/keelq/internal/daemon"
+	"github.com/keelq/keelq/internal/home"
+	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/reason"
+)
+
+// The exit codes of native commands.
+const (
+	exitFailed      = 1
+	exitUsage       = 2
+	exitInterrupted = 130
+)
+
+// app is what the commands share.
+type app struct {
+	stdin, stdout, stderr *os.File
+	homeFlag              string
+	// command is the name under which DISPLAY CONN shows this process.
+	command string
+}
+
+// Main runs the command that args give, and returns its exit code. args[0] may be
+// one of IBM's names.
+func Main(args []string) int {
+	// A closed pipe must be an error that a command can answer, not its death.
+	signal.Ignore(syscall.SIGPIPE)
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	root := a.root()
+	root.SetArgs(throughLink(root, args))
+	cmd, err := root.ExecuteC()
+
+	var exit exitError
+	switch {
+	case err == nil:
+		return 0
+	case errors.As(err, &exit):
+		if exit.err != nil {
+			fmt.Fprintln(a.stderr, exit.err)
+		}
+		return exit.code
+	}
+	fmt.Fprintf(a.stderr, "keelq: %s\n", strings.TrimSpace(err.Error()))
+	switch {
+	case a.command == "" || errors.As(err, new(usageError)):
+		fmt.Fprintf(a.stderr, "See: %s --help\n", cmd.CommandPath())
+		return exitUsage
+	case errors.Is(err, local.ErrInterrupted):
+		return exitInterrupted
+	}
+	return exitFailed
+}
+
+// exitError ends the process with a code of the command's choosing. err, if not
+// nil, is printed as it is.
+type exitError struct {
+	code int
+	err  error
+}
+
+func (e exitError) Error() string { return fmt.Sprintf("exit code %d: %v", e.code, e.err) }
+
+// usageError is a fault in the command line.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func (a *app) root() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "keelq",
+		Short: "A durable, transactional message queue manager",
+		Example: `  keelq run                        # in one terminal
+  echo hello | keelq put ORDERS    # in another
+  keelq get ORDERS`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		// Cobra gets here only with a command line that it has understood.
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			if err := cmd.ValidateFlagGroups(); err != nil {
+				return err
+			}
+			a.command = cmd.CommandPath()
+			return nil
+		},
+	}
+	root.SetVersionTemplate("keelq {{.Version}}\n")
+	root.PersistentFlags().StringVar(&a.homeFlag, "home", "", "the `folder` of all queue managers (default $KEELQ_HOME, else keelq in your data folder)")
+	_ = root.MarkPersistentFlagDirname("home")
+	group := func(id, title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: id, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = id
+			root.AddCommand(cmd)
+		}
+	}
+	group("qmgr", "Queue managers:", a.runCommand(), a.createCommand(), a.startCommand(), a.stopCommand(), a.statusCommand(), a.listCommand(), a.deleteCommand())
+	group("messages", "Messages:", a.putCommand(), a.getCommand(), a.browseCommand(), a.queueCommand())
+	group("definitions", "Definitions:", a.mqscCommand(), a.configCommand())
+	group(ibmGroup, "IBM MQ's names:", a.ibmCommands()...)
+	root.AddCommand(a.versionCommand())
+	root.InitDefaultCompletionCmd()
+	describeCompletion(root)
+	return root
+}
+
+// parent makes a command that only holds others.
+func parent(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
+	cmd.AddCommand(children...)
+	// Without these, cobra answers an unknown child with help and success.
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	return cmd
+}
+
+// oneQueue accepts exactly a queue's name.
+func oneQueue(_ *cobra.Command, args []string) error {
+	switch {
+	case len(args) == 0:
+		return errors.New("name a queue")
+	case len(args) > 1:
+		return fmt.Errorf("name one queue, without %q after it; a queue manager is named with -m", args[1])
+	}
+	return nil
+}
+
+// interruptible ends at the first Ctrl-C or SIGTERM, so that a command can finish
+// its step and say how far it came. The second has its usual effect.
+func interruptible() context.Context {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx
+}
+
+func (a *app) home() (home.Home, error) { return home.New(a.homeFlag) }
+
+// load finds the queue manager of that name, or with none, the obvious one.
+func (a *app) load(name string) (*home.QMgr, error) {
+	h, err := a.home()
+	if err == nil {
+		name, err = h.Choose(name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return h.Load(name)
+}
+
+// locate is load without qm.ini, in which a slip must not put a running queue
+// manager out of reach.
+func (a *app) locate(name string) (*home.QMgr, error) {
+	h, err := a.home()
+	if err == nil {
+		name, err = h.Choose(name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return located(h, name), nil
+}
+
+func located(h home.Home, name string) *home.QMgr {
+	return &home.QMgr{Name: name, DataDir: h.DataDir(name)}
+}
+
+func (a *app) dial(name string) (*home.QMgr, *local.Client, error) {
+	qm, err := a.locate(name)
+	if err != nil {
+		return nil, nil, err
+	}
+	c, err := daemon.Dial(qm, a.command)
+	return qm, c, err
+}
+
+// qmgrFlag adds -m.
+func (a *app) qmgrFlag(cmd *cobra.Command, name *string) {
+	cmd.Flags().StringVarP(name, "qmgr", "m", "", "the queue manager's `name`, if the home has several and no default")
+	_ = cmd.RegisterFlagCompletionFunc("qmgr", a.completeQMgrs)
+}
+
+// qmgrArg lets the queue manager be named by the only argument, or by -m.
+func (a *app) qmgrArg(cmd *cobra.Command, name *string) {
+	a.qmgrFlag(cmd, name)
+	cmd.ValidArgsFunction = upTo(1, a.completeQMgrs)
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) > 1 || len(args) == 1 && *name != "" && *name != args[0] {
+			return errors.New("name one queue manager")
+		}
+		if len(args) == 1 {
+			*name = args[0]
+		}
+		return nil
+	}
+}
+
+// noted adds to an error what the command had done by then, on a line of its own.
+func noted(err error, format string, args ...any) error {
+	return fmt.Errorf("%w\nkeelq: %s", err, fmt.Sprintf(format, args...))
+}
+
+func notSupported(what, instead string) error {
+	return reason.NotSupported.Errorf("%s is not supported; %s", what, instead)
+}

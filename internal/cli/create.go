@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelq/keelq/internal/admin"
+	"github.com/keelq/keelq/internal/home"
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/vfs"
+)
+
+type createOptions struct {
+	home.Settings
+	// attrs are the queue manager's own, by MQSC keyword.
+	attrs     map[string]string
+	isDefault bool
+}
+
+func (a *app) createCommand() *cobra.Command {
+	var o createOptions
+	var fileSize, description, deadLetterQueue string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "create QM",
+		Short: "Make a queue manager",
+		Example: `  keelq create QM1
+  keelq create QM2 --amqp 127.0.0.1:5673 --http 127.0.0.1:9158 --max-log-file-size 64MiB`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("give the new queue manager one name")
+			}
+			return nil
+		},
+		RunE: func(_ *cobra.Command, args []string) error {
+			if fileSize != "" {
+				size, err := parseSize(fileSize)
+				if err != nil || size%vfs.PageSize != 0 {
+					return usagef("--max-log-file-size %q: write a multiple of 4KiB, such as 64MiB", fileSize)
+				}
+				o.LogFilePages = int(size / vfs.PageSize)
+			}
+			o.attrs = map[string]string{"DESCR": description, "DEADQ": deadLetterQueue}
+			qm, err := a.create(args[0], &o)
+			if err != nil {
+				return err
+			}
+			created := map[string]string{"name": qm.Name, "dataDir": qm.DataDir, "logDir": qm.LogDir}
+			return a.report(asJSON, created, "Created queue manager %s in %s\nStart it with: keelq start %[1]s", qm.Name, qm.DataDir)
+		},
+	}
+	f := cmd.Flags()
+	f.StringVar(&o.LogType, "log-type", "circular", "the log's `type`: circular or linear")
+	f.StringVar(&o.LogManagement, "log-management", "", "`who` removes a linear log's old extents: manual, automatic or archive")
+	f.Var(number[int]{&o.LogPrimaryFiles, 1}, "log-primary-files", "extents that are written ahead of need (default 3)")
+	f.Var(number[int]{&o.LogSecondaryFiles, 1}, "log-secondary-files", "more extents for long transactions (default 2)")
+	f.StringVar(&fileSize, "max-log-file-size", "", "the `size` of each extent (default 16MiB)")
+	f.Var(number[int]{&o.LogBufferPages, 1}, "log-buffer-pages", "the most 4 KiB pages in one log write (default 512)")
+	f.StringVar(&o.LogPath, "log-path", "", "the log's own `folder`, such as one on a faster disk")
+	f.Var(address{&o.AMQP}, "amqp", "where it is to listen for AMQP")
+	f.Var(address{&o.HTTP}, "http", "where it is to listen for HTTP")
+	f.BoolVar(&o.AutoCreateQueues, "auto-create-queues", false, "make each queue on its first use")
+	f.StringVar(&o.StartupMQSC, "startup-mqsc", "", "a script, or a folder of *.mqsc, to run from this `path` at each start")
+	f.StringVar(&deadLetterQueue, "dead-letter-queue", "", "the `queue` for messages that keep failing (DEADQ)")
+	f.StringVar(&description, "description", "", "a `text` that describes it (DESCR)")
+	f.BoolVar(&o.isDefault, "default", false, "make it the one that commands use when they name none")
+	jsonFlag(cmd, &asJSON)
+	completeFlag(cmd, "log-type", "circular", "linear")
+	completeFlag(cmd, "log-management", "manual", "automatic", "archive")
+	_ = cmd.MarkFlagDirname("log-path")
+	return cmd
+}
+
+// create leaves nothing behind if it fails.
+func (a *app) create(name string, o *createOptions) (*home.QMgr, error) {
+	if strings.EqualFold(o.LogType, "syncpoint") {
+		return nil, notSupported("a syncpoint log", "use circular or linear")
+	}
+	h, err := a.home()
+	if err != nil {
+		return nil, err
+	}
+	attrs := map[string]string{}
+	for keyword, value := range o.attrs {
+		if value != "" {
+			attrs[keyword] = value
+		}
+	}
+	_, change, err := admin.Check(object.QMgr, attrs)
+	if err != nil {
+		return nil, err
+	}
+	if o.StartupMQSC != "" {
+		if _, err := vfs.OS.Stat(o.StartupMQSC); err != nil {
+			return nil, noted(err, "the startup MQSC must be there when the queue manager is created")
+		}
+	}
+	qm, err := h.Create(name, o.Settings)
+	if err != nil {
+		return nil, err
+	}
+	if err = format(qm, attrs); err == nil && o.isDefault {
+		err = h.SetDefault(name)
+	}
+	if err != nil {
+		return nil, errors.Join(err, h.Delete(name))
+	}
+	for _, warning := range change.Warnings {
+		a.warn("%s", warning)
+	}
+	return qm, nil
+}
+
+// format writes the log now, so that a disk too small for it is found now.
+func format(qm *home.QMgr, attrs map[string]string) error {
+	ctx := context.Background()
+	running, err := qm.Open(interruptible(), nil)
+	if err != nil {
+		return err
+	}
+	if len(attrs) > 0 {
+		_, err = admin.New(running.Manager).Alter(ctx, admin.AlterRequest{Kind: object.QMgr, Attrs: attrs})
+	}
+	return errors.Join(err, running.Close(ctx))
+}

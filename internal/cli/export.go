@@ -1,0 +1,179 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/msgfile"
+	"github.com/keelq/keelq/internal/vfs"
+)
+
+type exportOptions struct {
+	local.GetParams
+	qmgr, file         string
+	format             msgfile.Format
+	consume, overwrite bool
+}
+
+type exportReport struct {
+	Queue    string `json:"queue"`
+	Exported int64  `json:"exported"`
+	Removed  int64  `json:"removed"`
+	// PassedOver counts the messages that other applications had locked.
+	PassedOver int64 `json:"passedOver"`
+}
+
+var fileFormats = map[string]msgfile.Format{"jsonl": msgfile.JSONLines, "dmpmqmsg": msgfile.Dmpmqmsg}
+
+// queueAndFile accepts a queue's name and, optionally, a file's.
+func (a *app) queueAndFile(cmd *cobra.Command, queue, file *string) {
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) < 1 || len(args) > 2 {
+			return errors.New("name a queue, and then a file")
+		}
+		if *queue, *file = args[0], "-"; len(args) == 2 {
+			*file = args[1]
+		}
+		return nil
+	}
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveDefault
+		}
+		return a.completeQueues(cmd, args, prefix)
+	}
+}
+
+func (a *app) exportCommand() *cobra.Command {
+	var o exportOptions
+	var formatName string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "export QUEUE [FILE]",
+		Short: "Write a queue's messages to a file, or to standard output",
+		Long: `Write a queue's messages, delayed ones too, to a file or to standard output.
+
+The messages stay on the queue. With --consume each is removed once it is synced
+in the file, so an interrupted export loses nothing.`,
+		Example: `  keelq queue export ORDERS orders.jsonl
+  keelq queue export ORDERS orders.txt --format dmpmqmsg --consume`,
+		RunE: func(*cobra.Command, []string) error {
+			var known bool
+			if o.format, known = fileFormats[formatName]; !known {
+				return usagef("--format is jsonl or dmpmqmsg, not %q", formatName)
+			}
+			if asJSON && o.file == "-" {
+				return usagef("--json reports on standard output, so name a file for the messages")
+			}
+			r, err := a.export(&o)
+			if err != nil || o.file == "-" {
+				return err
+			}
+			fate := "they are still on the queue"
+			if o.consume {
+				fate = "they have left the queue"
+			}
+			return a.report(asJSON, r, "Exported %s from %s to %s; %s.", plural(r.Exported, "message"), o.Queue, o.file, fate)
+		},
+	}
+	a.queueAndFile(cmd, &o.Queue, &o.file)
+	a.qmgrFlag(cmd, &o.qmgr)
+	sourceFlags(cmd, &o.Source)
+	f := cmd.Flags()
+	f.StringVar(&formatName, "format", "jsonl", "the file's `format`: jsonl (JSON Lines) or dmpmqmsg")
+	f.BoolVar(&o.consume, "consume", false, "remove the messages from the queue")
+	f.BoolVar(&o.overwrite, "overwrite", false, "replace FILE if it exists")
+	jsonFlag(cmd, &asJSON)
+	completeFlag(cmd, "format", "jsonl", "dmpmqmsg")
+	return cmd
+}
+
+func (a *app) export(o *exportOptions) (exportReport, error) {
+	qm, c, err := a.dial(o.qmgr)
+	if err != nil {
+		return exportReport{}, err
+	}
+	defer c.Close()
+	o.Whole, o.Browse = true, !o.consume
+	bar := &progress{}
+	if o.file != "-" || !isTerminal(a.stdout) {
+		bar = a.newProgress("Exporting")
+	}
+	// The file is opened late, so that a mistyped queue does not cost an old export.
+	var out *sink
+	var done int64
+	receive := func(batch []local.Delivery, expected int64) (int, error) {
+		if out == nil {
+			file, err := a.createOutput(o.file, o.overwrite)
+			if err != nil {
+				return 0, err
+			}
+			out = newSink(file, o.consume)
+			out.encode = fileEncoder(&out.buffer, o.format, qm.Name, o.Queue)
+		}
+		n, err := out.write(batch)
+		done += int64(n)
+		bar.show(done, expected)
+		return n, err
+	}
+	result, err := c.Get(interruptible(), o.GetParams, receive)
+	if err == nil && out == nil {
+		_, err = receive(nil, 0)
+	}
+	bar.clear()
+	if out != nil && o.file != "-" {
+		err = cmp.Or(err, closeOutput(out))
+	}
+	switch {
+	case err != nil && o.consume:
+		err = noted(err, "%s", removalNote(result, err))
+	case err != nil && result.Taken > 0:
+		err = noted(err, "the export is incomplete, with %s; all are still on the queue", plural(result.Taken, "message"))
+	case result.PassedOver > 0:
+		a.warn("passed over %s that other applications had locked", plural(result.PassedOver, "message"))
+	}
+	return exportReport{Queue: o.Queue, Exported: result.Taken, Removed: result.Removed, PassedOver: result.PassedOver}, err
+}
+
+// createOutput makes the file's name durable. It goes past vfs, since the path may
+// be a pipe or a device.
+func (a *app) createOutput(path string, overwrite bool) (*os.File, error) {
+	if path == "-" {
+		return a.stdout, nil
+	}
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return os.OpenFile(path, os.O_WRONLY, 0)
+	}
+	mode := os.O_EXCL
+	if overwrite {
+		mode = os.O_TRUNC
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|mode, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil, fmt.Errorf("%s exists, and may hold the only copy of some messages; name another file, or overwrite it with --overwrite (dmpmqmsg: -F)", path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := vfs.OS.SyncDir(filepath.Dir(path)); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+// closeOutput cuts off what a failed write left of messages that are still queued,
+// so that the file can be imported.
+func closeOutput(out *sink) error {
+	var err error
+	if info, statErr := out.file.Stat(); statErr == nil && info.Mode().IsRegular() {
+		err = cmp.Or(out.file.Truncate(out.kept), out.file.Sync())
+	}
+	return cmp.Or(err, out.file.Close())
+}

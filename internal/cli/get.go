@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/msgfile"
+	"github.com/keelq/keelq/internal/reason"
+)
+
+type getOptions struct {
+	local.GetParams
+	qmgr             string
+	all, raw, asJSON bool
+}
+
+func (a *app) getCommand() *cobra.Command {
+	var o getOptions
+	cmd := &cobra.Command{
+		Use:   "get QUEUE",
+		Short: "Print a message and remove it",
+		Long: `Print a message's body and a newline, and remove the message.
+
+A message is removed only after it has been written out, so a closed pipe or a
+full disk loses nothing. Without --all, finding no message is reason 2033.`,
+		Example: `  keelq get ORDERS
+  keelq get ORDERS --all > orders.txt
+  keelq get REPLIES --correlation-id order-7 --wait 30s`,
+		RunE: func(_ *cobra.Command, args []string) error {
+			if !o.all && o.Count == 0 {
+				o.Count = 1
+			}
+			return a.get(args[0], &o)
+		},
+	}
+	cmd.Flags().BoolVarP(&o.all, "all", "a", false, "get until the queue is empty")
+	a.getFlags(cmd, &o)
+	return cmd
+}
+
+func (a *app) browseCommand() *cobra.Command {
+	o := getOptions{GetParams: local.GetParams{Browse: true}, all: true}
+	cmd := &cobra.Command{
+		Use:   "browse QUEUE",
+		Short: "Print a queue's messages and leave them there",
+		Long:  "Print the body of each message that could be got now, and a newline. The messages stay.",
+		Example: `  keelq browse ORDERS
+  keelq browse ORDERS --selector "region = 'EU'" --count 10 --json`,
+		RunE: func(_ *cobra.Command, args []string) error { return a.get(args[0], &o) },
+	}
+	a.getFlags(cmd, &o)
+	return cmd
+}
+
+func (a *app) getFlags(cmd *cobra.Command, o *getOptions) {
+	cmd.Args, cmd.ValidArgsFunction = oneQueue, upTo(1, a.completeQueues)
+	a.qmgrFlag(cmd, &o.qmgr)
+	sourceFlags(cmd, &o.Source)
+	f := cmd.Flags()
+	f.VarP(duration{&o.Wait, true}, "wait", "w", "wait this long for each message, or \"forever\"")
+	f.BoolVar(&o.raw, "raw", false, "print no newline after a body")
+	f.BoolVar(&o.asJSON, "json", false, "print each message, with its ids and properties, as a line of JSON")
+	cmd.MarkFlagsMutuallyExclusive("raw", "json")
+}
+
+func (a *app) get(queue string, o *getOptions) error {
+	qm, c, err := a.dial(o.qmgr)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	out := newSink(a.stdout, !o.Browse)
+	switch {
+	case o.asJSON:
+		out.encode = fileEncoder(&out.buffer, msgfile.JSONLines, qm.Name, queue)
+	case o.raw:
+		out.encode = bodyEncoder(&out.buffer, "")
+	default:
+		out.encode = bodyEncoder(&out.buffer, "\n")
+	}
+	o.Queue = queue
+	result, err := c.Get(interruptible(), o.GetParams, func(batch []local.Delivery, _ int64) (int, error) { return out.write(batch) })
+	switch {
+	case o.Browse && errors.Is(err, syscall.EPIPE): // as in `keelq browse Q | head`
+		return nil
+	case err != nil && !o.Browse && (result.Taken > 0 || reason.Of(err) == 0):
+		return noted(err, "%s", removalNote(result, err))
+	case err == nil && result.Taken == 0 && !o.all:
+		return noMessage(o)
+	}
+	return err
+}
+
+// removalNote says what became of the messages of a get that failed.
+func removalNote(r local.GetResult, err error) string {
+	switch kept := r.Taken - r.Removed; {
+	case kept == 0:
+		return fmt.Sprintf("%s written and removed; the rest are still on the queue", plural(r.Taken, "message"))
+	case local.InDoubt(err):
+		return fmt.Sprintf("%s written; the last %d may also still be on the queue", plural(r.Taken, "message"), kept)
+	default:
+		return fmt.Sprintf("%s written; the last %d were not removed, and will be delivered again", plural(r.Taken, "message"), kept)
+	}
+}
+
+func noMessage(o *getOptions) error {
+	what := "no message"
+	if o.Chooses() {
+		what = "no matching message"
+	}
+	if o.Wait > 0 {
+		return reason.NoMessage.Errorf("%s came to %s within %v", what, o.Queue, o.Wait)
+	}
+	return reason.NoMessage.Errorf("%s is available on %s; wait for one with --wait 30s", what, o.Queue)
+}
+
+func bodyEncoder(to *bytes.Buffer, suffix string) func(*local.Delivery) error {
+	return func(d *local.Delivery) error {
+		f, err := d.Fields()
+		to.Write(f.Body)
+		to.WriteString(suffix)
+		return err
+	}
+}
+
+func fileEncoder(to *bytes.Buffer, format msgfile.Format, qmgrName, queue string) func(*local.Delivery) error {
+	w := msgfile.NewWriter(to, format, qmgrName, queue)
+	return func(d *local.Delivery) error {
+		if err := w.Write(&d.Message, d.Backouts); err != nil {
+			return err
+		}
+		return w.Flush()
+	}
+}

@@ -1,0 +1,233 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/keelq/keelq/internal/admin"
+	"github.com/keelq/keelq/internal/daemon"
+	"github.com/keelq/keelq/internal/home"
+	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/object"
+)
+
+func (a *app) crtmqm() ibmCommand {
+	return ibmCommand{
+		use: "crtmqm [flags] QM", native: "create", example: "crtmqm -lc -lp 10 -lf 16384 -u DLQ -p 5673 QM1",
+		takesName: true, usageCode: ibmBadParameter, run: a.runCrtmqm,
+		flags: []ibmFlag{
+			{"-lc", "", "a circular log (the default)"},
+			{"-ll", "", "a linear log whose old extents you remove"},
+			{"-lla", "", "a linear log whose old extents are reused"},
+			{"-lln", "", "a linear log whose old extents are reused once archived"},
+			{"-lp", "n", "primary extents"},
+			{"-ls", "n", "secondary extents"},
+			{"-lf", "n", "4 KiB pages in an extent"},
+			{"-ld", "folder", "keep the log in folder/QM"},
+			{"-p", "port", "the AMQP port"},
+			{"-u", "queue", "the dead-letter queue (DEADQ)"},
+			{"-c", "text", "a description (DESCR)"},
+			{"-d", "queue", "the default transmission queue (DEFXMITQ)"},
+			{"-h", "n", "the most handles of a connection (MAXHANDS)"},
+			{"-x", "n", "the most messages in a transaction (MAXUMSGS)"},
+			{"-ic", "path", "MQSC to run at each start"},
+			{"-q", "", "make it the default queue manager"},
+			quietFlag,
+		},
+	}
+}
+
+func (a *app) runCrtmqm(args *ibmArgs) error {
+	v := args.values
+	o := createOptions{
+		Settings: home.Settings{
+			LogPrimaryFiles: args.number("-lp", 1), LogSecondaryFiles: args.number("-ls", 1), LogFilePages: args.number("-lf", 1),
+			StartupMQSC: v["-ic"],
+		},
+		attrs:     map[string]string{},
+		isDefault: args.has("-q"),
+	}
+	for flag, keyword := range map[string]string{"-u": "DEADQ", "-c": "DESCR", "-d": "DEFXMITQ", "-h": "MAXHANDS", "-x": "MAXUMSGS"} {
+		if args.has(flag) {
+			o.attrs[keyword] = v[flag]
+		}
+	}
+	managements := map[string]string{"-ll": home.Manual, "-lla": home.Automatic, "-lln": home.Archive}
+	if o.LogManagement = managements[args.oneOf("-lc", "-ll", "-lla", "-lln")]; o.LogManagement != "" {
+		o.LogType = home.Linear
+	}
+	if args.has("-ld") {
+		o.LogPath = filepath.Join(v["-ld"], args.qmgr)
+	}
+	if args.has("-p") {
+		if err := (address{&o.AMQP}).Set(strconv.Itoa(args.number("-p", 0))); err != nil {
+			args.fail(err)
+		}
+	}
+	args.needName()
+	if _, _, err := admin.Check(object.QMgr, o.attrs); err != nil {
+		args.fail(err)
+	}
+	if err := o.Validate(); err != nil {
+		args.fail(err)
+	}
+	if args.err != nil {
+		return args.err
+	}
+	qm, err := a.create(args.qmgr, &o)
+	if err == nil {
+		a.say(args, "keelq queue manager '%s' created.\nDirectory '%s' created.\nSetup completed.", qm.Name, qm.DataDir)
+	}
+	return err
+}
+
+func (a *app) strmqm() ibmCommand {
+	return ibmCommand{
+		use: "strmqm [-z] [QM]", native: "start", example: "strmqm QM1",
+		takesName: true, usageCode: ibmBadParameter, flags: []ibmFlag{quietFlag},
+		run: func(args *ibmArgs) error {
+			announced := false
+			return a.start(&serveOptions{name: args.qmgr}, func(e daemon.Event) {
+				if !announced {
+					a.say(args, "keelq queue manager '%s' starting.", e.Name)
+					announced = true
+				}
+				switch {
+				case e.Kind == daemon.Warning:
+					a.warn("%s", e.Text)
+				case e.Restart != nil:
+					a.say(args, "Restart: %s.", restartText(e.Restart))
+				case e.State == local.Running:
+					a.say(args, "Listening on amqp://%s and http://%s.\nkeelq queue manager '%s' started using %s.", e.AMQP, e.HTTP, e.Name, e.Version)
+				}
+			})
+		},
+	}
+}
+
+func (a *app) endmqm() ibmCommand {
+	return ibmCommand{
+		use: "endmqm [-c | -w | -i | -p] [-t n | -tp n] [-z] QM", native: "stop", example: "endmqm -w QM1",
+		takesName: true, usageCode: ibmBadParameter, run: a.runEndmqm,
+		flags: []ibmFlag{
+			{"-c", "", "give applications " + defaultGrace.String() + " to disconnect, and return at once (the default)"},
+			{"-w", "", "the same, but return when it has ended"},
+			{"-i", "", "close connections at once"},
+			{"-p", "", "close connections at once, and leave queue files uncompacted"},
+			{"-t", "seconds", "close the connections that are left after this long"},
+			{"-tp", "seconds", "aim to end in this time, if need be by leaving queue files uncompacted"},
+			quietFlag,
+		},
+	}
+}
+
+func (a *app) runEndmqm(args *ibmArgs) error {
+	mode, timed := args.oneOf("-c", "-w", "-i", "-p"), args.oneOf("-t", "-tp")
+	p := local.StopParams{Grace: defaultGrace, NoWait: mode == "-c" || mode == "" && timed == ""}
+	switch target := time.Duration(args.number(timed, 1)) * time.Second; timed {
+	case "-t":
+		p.Grace = target
+	case "-tp":
+		p.Grace, p.Within = target, target
+	}
+	switch mode {
+	case "-i":
+		p.Grace = 0
+	case "-p":
+		p.Grace, p.Within = 0, time.Nanosecond
+	}
+	if args.err != nil {
+		return args.err
+	}
+	process, err := a.stop(args.qmgr, p, func(int) {})
+	switch {
+	case err != nil:
+		return err
+	case p.NoWait:
+		a.say(args, "Quiesce request accepted. keelq queue manager '%s' ending.", process.Name)
+	default:
+		a.say(args, "keelq queue manager '%s' ended.", process.Name)
+	}
+	return nil
+}
+
+func (a *app) dltmqm() ibmCommand {
+	return ibmCommand{
+		use: "dltmqm [-z] QM", native: "delete", example: "dltmqm TEST",
+		takesName: true, usageCode: ibmBadParameter, flags: []ibmFlag{quietFlag},
+		run: func(args *ibmArgs) error {
+			if args.needName(); args.err != nil {
+				return args.err
+			}
+			err := a.delete(args.qmgr)
+			if err == nil {
+				a.say(args, "keelq queue manager '%s' deleted.", args.qmgr)
+			}
+			return err
+		},
+	}
+}
+
+var ibmStates = map[local.State]string{
+	local.Starting: "Starting", local.Running: "Running", local.Embedded: "Running", local.Quiescing: "Quiescing",
+	local.Stopping: "Ending immediately", local.EndedNormally: "Ended normally", local.EndedImmediately: "Ended immediately",
+	local.EndedUnexpectedly: "Ended unexpectedly", stateUnknown: "Status not available",
+}
+
+func (a *app) dspmq() ibmCommand {
+	return ibmCommand{
+		use: "dspmq [-m QM] [-o all|status|default|standby] [-s] [-a] [-n]", native: "list", example: "dspmq -m QM1",
+		usageCode: ibmBadArguments, run: a.runDspmq,
+		flags: []ibmFlag{
+			{"-m", "QM", "only this queue manager"},
+			{"-o", "what", "show its status (the default), default, standby, or all of these"},
+			{"-s", "", "show its status"},
+			{"-a", "", "only those that are running"},
+			{"-n", "", "give the values in capitals"},
+		},
+	}
+}
+
+func (a *app) runDspmq(args *ibmArgs) error {
+	shown := strings.ToLower(cmp.Or(args.values["-o"], "status"))
+	if !slices.Contains([]string{"all", "status", "default", "standby"}, shown) {
+		return usageError{notSupported("-o "+strconv.Quote(shown), "use all, status, default or standby")}
+	}
+	all, err := a.list()
+	if err != nil {
+		return err
+	}
+	if args.has("-m") {
+		qm, err := a.locate(args.values["-m"])
+		if err != nil {
+			return exitError{ibmBadName, fmt.Errorf("AMQ7048E: %w", err)}
+		}
+		all = slices.DeleteFunc(all, func(l listed) bool { return l.Name != qm.Name })
+	}
+	for _, qm := range all {
+		if args.has("-a") && qm.State.Ended() {
+			continue
+		}
+		var fields []string
+		if shown == "all" || shown == "status" || args.has("-s") {
+			fields = append(fields, "STATUS("+ibmStates[qm.State]+")")
+		}
+		if shown == "all" || shown == "default" {
+			fields = append(fields, map[bool]string{true: "DEFAULT(yes)", false: "DEFAULT(no)"}[qm.Default])
+		}
+		if shown == "all" || shown == "standby" {
+			fields = append(fields, map[bool]string{true: "STANDBY(Not applicable)", false: "STANDBY(Not permitted)"}[qm.State.Ended()])
+		}
+		text := strings.Join(fields, " ")
+		if args.has("-n") {
+			text = strings.ToUpper(text)
+		}
+		fmt.Fprintf(a.stdout, "%-57s %s\n", "QMNAME("+qm.Name+")", text)
+	}
+	return nil
+}

@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/keelq/keelq/internal/mqsc"
+)
+
+func (a *app) runmqsc() ibmCommand {
+	return ibmCommand{
+		use: "runmqsc [-e] [-v] [-f file] [QM]", native: "mqsc", example: "runmqsc QM1 < queues.mqsc",
+		takesName: true, usageCode: mqsc.ExitNotRun, failCode: mqsc.ExitNotRun,
+		flags: []ibmFlag{
+			{"-e", "", "do not repeat the commands in the output"},
+			{"-v", "", "check the commands and run none"},
+			{"-f", "file", "read the script from this file"},
+			{"--skip-unsupported", "", "do not count valid commands that keelq lacks as failures"},
+		},
+		run: func(args *ibmArgs) error {
+			code, err := a.mqsc(args.values["-f"], mqsc.Options{
+				QMgr: args.qmgr, NoEcho: args.has("-e"), VerifyOnly: args.has("-v"), SkipUnsupported: args.has("--skip-unsupported"),
+			})
+			if err != nil {
+				return err
+			}
+			return exitError{code: code}
+		},
+	}
+}
+
+func (a *app) dmpmqcfg() ibmCommand {
+	return ibmCommand{
+		use: "dmpmqcfg [-m QM] [-a] [-t type] [-n name] [-x object|all] [-o mqsc|1line]", native: "config dump", example: "dmpmqcfg -m QM1 -a > qm1.mqsc",
+		usageCode: ibmBadArguments,
+		flags: []ibmFlag{
+			{"-m", "QM", "the queue manager"},
+			{"-a", "", "give every attribute"},
+			{"-t", "type", "only qmgr, queue, qlocal, qalias, qmodel, topic or sub"},
+			{"-n", "name", "only this name, which may end in *"},
+			{"-x", "what", "object or all, which are the same here"},
+			{"-o", "layout", "mqsc or 1line"},
+		},
+		run: func(args *ibmArgs) error {
+			v := args.values
+			if x := strings.ToLower(v["-x"]); x != "" && x != "all" && x != "object" {
+				return usageError{notSupported("-x "+strconv.Quote(x), "use object or all")}
+			}
+			return a.dumpConfig(v["-m"], mqsc.DumpOptions{All: args.has("-a"), Type: v["-t"], Name: v["-n"], Format: v["-o"]}, false)
+		},
+	}
+}

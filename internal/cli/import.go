@@ -1,0 +1,161 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/msgfile"
+)
+
+const defaultImportBatch = 1000
+
+type importOptions struct {
+	local.PutParams
+	qmgr, file  string
+	skip, count int64
+}
+
+func (a *app) importCommand() *cobra.Command {
+	o := importOptions{PutParams: local.PutParams{Batch: defaultImportBatch}}
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "import QUEUE [FILE]",
+		Short: "Put the messages of an exported file, or of standard input",
+		Long: `Put the messages of a file in JSON Lines or dmpmqmsg format, or of standard input.
+
+A file is checked to its end before anything is put. The messages are committed
+in batches, in order; a run that stops early says which --skip resumes it.`,
+		Example: `  keelq queue import ORDERS orders.jsonl
+  keelq queue export ORDERS -m OLD | keelq queue import ORDERS -m NEW`,
+		RunE: func(*cobra.Command, []string) error {
+			r, err := a.importFile(&o)
+			if err != nil && !asJSON {
+				return err
+			}
+			return cmp.Or(err, a.report(asJSON, r, "Imported %s to %s.", plural(r.Stored, "message"), o.Queue))
+		},
+	}
+	a.queueAndFile(cmd, &o.Queue, &o.file)
+	a.qmgrFlag(cmd, &o.qmgr)
+	f := cmd.Flags()
+	f.Var(number[int64]{&o.skip, 0}, "skip", "leave out this many messages at the start")
+	f.VarP(number[int64]{&o.count, 1}, "count", "n", "at most this many messages")
+	f.Var(number[int]{&o.Batch, 1}, "batch", "at most this many messages in a transaction")
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+func (a *app) importFile(o *importOptions) (putReport, error) {
+	report := putReport{Queue: o.Queue}
+	file, err := a.openInput(o.file)
+	if err != nil {
+		return report, err
+	}
+	defer file.Close()
+	_, c, err := a.dial(o.qmgr)
+	if err != nil {
+		return report, err
+	}
+	defer c.Close()
+	ctx := interruptible()
+	total, err := o.check(ctx, file)
+	if err != nil {
+		return report, err
+	}
+
+	var expired atomic.Int64
+	feed := func(s *local.Sender) error {
+		_, err := o.each(flushingReader{file, s}, func(m *message.Message) error {
+			if m.Expiry != 0 && m.Expiry <= time.Now().UnixMilli() {
+				expired.Add(1)
+			}
+			return s.Send(m)
+		})
+		return err
+	}
+	bar := a.newProgress("Importing")
+	result, err := c.Put(ctx, o.PutParams, feed, func(stored int64) { bar.show(stored, total) })
+	bar.clear()
+	if n := expired.Load(); n > 0 {
+		a.warn("%s had passed their expiry time, and will not be delivered", plural(n, "message"))
+	}
+	report = newPutReport(o.Queue, result, err)
+	report.InDoubt = min(report.InDoubt, int64(o.Batch))
+	if err != nil {
+		err = noted(err, "%s", o.resumeNote(report))
+	}
+	return report, err
+}
+
+func (o *importOptions) resumeNote(r putReport) string {
+	flags := fmt.Sprintf("--skip %d", o.skip+r.Stored)
+	if o.count > r.Stored {
+		flags += fmt.Sprintf(" --count %d", o.count-r.Stored)
+	}
+	if r.InDoubt > 0 {
+		return fmt.Sprintf("%s imported, and perhaps one batch of up to %d more; resume with %s, plus any of those that the queue proves to hold", plural(r.Stored, "message"), r.InDoubt, flags)
+	}
+	return fmt.Sprintf("%s imported; resume with %s", plural(r.Stored, "message"), flags)
+}
+
+// check reads a file through and rewinds it. A pipe cannot be read twice, and gives 0.
+func (o *importOptions) check(ctx context.Context, file *os.File) (messages int64, err error) {
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return 0, err
+	}
+	start, err := file.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return 0, err
+	}
+	messages, err = o.each(file, func(*message.Message) error {
+		if ctx.Err() != nil {
+			return local.ErrInterrupted
+		}
+		return nil
+	})
+	switch {
+	case err != nil && (messages == 0 || ctx.Err() != nil):
+		return 0, noted(err, "nothing was imported")
+	case err != nil:
+		return 0, noted(err, "nothing was imported; correct the file, or take the %s before the fault with --count %d", plural(messages, "message"), messages)
+	}
+	_, err = file.Seek(start, io.SeekStart)
+	return messages, err
+}
+
+// each visits the messages that --skip and --count choose, and counts them.
+func (o *importOptions) each(input io.Reader, visit func(*message.Message) error) (visited int64, err error) {
+	name := o.file
+	if name == "-" {
+		name = "standard input"
+	}
+	r := msgfile.NewReader(input)
+	for read := int64(0); o.count == 0 || visited < o.count; read++ {
+		m, err := r.Next()
+		switch {
+		case errors.Is(err, io.EOF) && read < o.skip:
+			return 0, fmt.Errorf("%s has only %s, so %d cannot be skipped", name, plural(read, "message"), o.skip)
+		case errors.Is(err, io.EOF):
+			return visited, nil
+		case err != nil:
+			return visited, fmt.Errorf("%s: %w", name, err)
+		case read < o.skip:
+			continue
+		}
+		if err := visit(&m); err != nil {
+			return visited, err
+		}
+		visited++
+	}
+	return visited, nil
+}

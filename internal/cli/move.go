@@ -1,0 +1,101 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelq/keelq/internal/local"
+)
+
+func (a *app) moveCommand() *cobra.Command {
+	var qmgrName string
+	var p local.MoveParams
+	var toSource, asJSON bool
+	cmd := &cobra.Command{
+		Use:   "move FROM {TO | --to-source}",
+		Short: "Move messages to another queue, atomically",
+		Long: `Move messages to another queue, with their ids, properties and times.
+
+The move is one transaction if that can hold it, and otherwise several; the
+command says which. However it is interrupted, each message is on exactly one of
+the two queues.`,
+		Example: `  keelq queue move ORDERS ORDERS.EU --selector "region = 'EU'"
+  keelq queue move SYSTEM.DEAD.LETTER.QUEUE --to-source`,
+		ValidArgsFunction: upTo(2, a.completeQueues),
+		Args: func(_ *cobra.Command, args []string) error {
+			if toSource && len(args) != 1 || !toSource && (len(args) != 2 || args[1] == "") {
+				return errors.New("name the queue to move from, and either the one to move to or --to-source")
+			}
+			return nil
+		},
+		RunE: func(_ *cobra.Command, args []string) error {
+			if p.Queue = args[0]; !toSource {
+				p.To = args[1]
+			}
+			r, err := a.move(qmgrName, p)
+			if err != nil {
+				return err
+			}
+			return a.report(asJSON, r, "%s", moveText(p, r))
+		},
+	}
+	a.qmgrFlag(cmd, &qmgrName)
+	sourceFlags(cmd, &p.Source)
+	f := cmd.Flags()
+	f.BoolVar(&toSource, "to-source", false, "send each dead letter back to the queue that it came from")
+	f.BoolVar(&p.Copy, "copy", false, "leave the messages on FROM as well")
+	f.BoolVar(&p.Atomic, "atomic", false, "move nothing unless one transaction can hold all")
+	f.Var(number[int]{&p.Batch, 1}, "batch", "at most this many messages in a transaction")
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+func (a *app) move(qmgrName string, p local.MoveParams) (local.MoveResult, error) {
+	_, c, err := a.dial(qmgrName)
+	if err != nil {
+		return local.MoveResult{}, err
+	}
+	defer c.Close()
+	bar, moved, verb := a.newProgress("Moving"), int64(0), "moved"
+	if p.Copy {
+		verb = "copied"
+	}
+	r, err := local.Move.Follow(interruptible(), c, p, func(p local.Progress) {
+		moved = p.Done
+		bar.show(p.Done, p.Total)
+	})
+	bar.clear()
+	switch {
+	case local.InDoubt(err):
+		return r, noted(err, "%s %s, and perhaps one whole batch more; none is lost", plural(moved, "message"), verb)
+	case err != nil:
+		return r, noted(err, "%s %s; the rest are still on %s", plural(moved, "message"), verb, p.Queue)
+	}
+	return r, nil
+}
+
+func moveText(p local.MoveParams, r local.MoveResult) string {
+	verb, to, how := "Moved", "to "+p.To, ""
+	if p.Copy {
+		verb = "Copied"
+	}
+	if p.To == "" {
+		to = "back to the queues they came from"
+	}
+	switch {
+	case r.Transactions == 1:
+		how = " in one transaction"
+	case r.Transactions > 1:
+		how = fmt.Sprintf(" in %d transactions, each atomic", r.Transactions)
+	}
+	text := fmt.Sprintf("%s %s from %s %s%s.", verb, plural(r.Moved, "message"), p.Queue, to, how)
+	if r.Left > 0 && !p.Copy {
+		text += fmt.Sprintf(" It still holds %d.", r.Left)
+	}
+	if r.NoSource > 0 {
+		text += fmt.Sprintf("\nPassed over %s with no source queue.", plural(r.NoSource, "message"))
+	}
+	return text
+}

@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/mqsc"
+)
+
+// historyFile, in a queue manager's folder, has the commands typed at its prompt.
+const historyFile = "mqsc.history"
+
+func (a *app) mqscCommand() *cobra.Command {
+	var o mqsc.Options
+	var file string
+	cmd := &cobra.Command{
+		Use:   "mqsc [QM]",
+		Short: "Run MQSC commands, from a script or at a prompt",
+		Long: `Run MQSC commands from standard input or a file. On a terminal there is a prompt,
+with history, completion and HELP.
+
+The exit code is 0 if all went well, 10 if a command failed, and 20 if the script
+could not be run to its end.`,
+		Example: `  echo 'DEFINE QLOCAL(ORDERS) MAXDEPTH(100000)' | keelq mqsc
+  keelq mqsc QM1 --file queues.mqsc --skip-unsupported`,
+		RunE: func(*cobra.Command, []string) error {
+			code, err := a.mqsc(file, o)
+			if err != nil {
+				err = fmt.Errorf("keelq: %w", err)
+			}
+			return exitError{code, err}
+		},
+	}
+	a.qmgrArg(cmd, &o.QMgr)
+	f := cmd.Flags()
+	f.StringVarP(&file, "file", "f", "", "read the script from this `file`")
+	f.BoolVarP(&o.NoEcho, "no-echo", "e", false, "do not repeat the commands in the output")
+	f.BoolVarP(&o.VerifyOnly, "verify", "v", false, "check the commands and run none; needs no queue manager")
+	f.BoolVar(&o.SkipUnsupported, "skip-unsupported", false, "list valid commands that keelq lacks, and do not count them as failures")
+	f.BoolVar(&o.JSON, "json", false, "report each command as a line of JSON")
+	return cmd
+}
+
+// mqsc gives an error only if it could not begin.
+func (a *app) mqsc(file string, o mqsc.Options) (exitCode int, err error) {
+	script, err := a.openInput(cmp.Or(file, "-"))
+	if err != nil {
+		return mqsc.ExitNotRun, err
+	}
+	defer script.Close()
+	var exec mqsc.Executor
+	var history string
+	if !o.VerifyOnly {
+		qm, c, err := a.dial(o.QMgr)
+		if err != nil {
+			return mqsc.ExitNotRun, err
+		}
+		defer c.Close()
+		o.QMgr, history = qm.Name, filepath.Join(qm.DataDir, historyFile)
+		exec = func(ctx context.Context, command mqsc.Command) (mqsc.Result, error) {
+			return local.MQSC.Call(ctx, c, command)
+		}
+	}
+	if script == a.stdin && isTerminal(a.stdin) && isTerminal(a.stdout) && !o.JSON && !o.VerifyOnly {
+		return mqsc.Interactive(context.Background(), a.stdout, exec, history, o), nil
+	}
+	return mqsc.Run(context.Background(), script, a.stdout, exec, o), nil
+}
+
+func (a *app) configCommand() *cobra.Command {
+	var name string
+	var o mqsc.DumpOptions
+	var asJSON bool
+	dump := &cobra.Command{
+		Use:   "dump [QM]",
+		Short: "Print the definitions as an MQSC script that rebuilds them",
+		Example: `  keelq config dump > qm1.mqsc
+  keelq config dump --type qlocal --name 'APP.*' --format 1line`,
+		RunE: func(*cobra.Command, []string) error { return a.dumpConfig(name, o, asJSON) },
+	}
+	a.qmgrArg(dump, &name)
+	f := dump.Flags()
+	f.BoolVarP(&o.All, "all", "a", false, "give every attribute, not only those that differ from their default")
+	f.StringVarP(&o.Type, "type", "t", "all", "only this `type`: qmgr, queue, qlocal, qalias, qmodel, topic or sub")
+	f.StringVarP(&o.Name, "name", "n", "", "only this `name`, which may end in *")
+	f.StringVar(&o.Format, "format", "mqsc", "the `layout`: mqsc has a line for each attribute, 1line for each object")
+	f.BoolVar(&asJSON, "json", false, "give the script as the field mqsc of a JSON object")
+	completeFlag(dump, "type", "all", "qmgr", "queue", "qlocal", "qalias", "qmodel", "topic", "sub")
+	completeFlag(dump, "format", "mqsc", "1line")
+	return parent(&cobra.Command{Use: "config", Short: "Save a queue manager's definitions", Example: "  keelq config dump > qm1.mqsc"}, dump)
+}
+
+func (a *app) dumpConfig(name string, o mqsc.DumpOptions, asJSON bool) error {
+	qm, c, err := a.dial(name)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	script, err := local.DumpConfig.Call(context.Background(), c, o)
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		return a.printJSON(map[string]string{"name": qm.Name, "mqsc": script})
+	}
+	_, err = io.WriteString(a.stdout, script)
+	return err
+}

@@ -1,0 +1,190 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelq/keelq/internal/daemon"
+	"github.com/keelq/keelq/internal/home"
+	"github.com/keelq/keelq/internal/local"
+)
+
+// defaultQMgr is the name of the queue manager that run makes in an empty home.
+const defaultQMgr = "QM1"
+
+// serveOptions are run's and start's.
+type serveOptions struct {
+	name, amqp, http string
+	asJSON           bool
+	// background is how start runs it: a default port that is taken gives way to a free one.
+	background bool
+}
+
+// address is a flag that is refused unless it could be bound.
+type address struct{ value *string }
+
+func (a address) Type() string   { return "address" }
+func (a address) String() string { return *a.value }
+
+func (a address) Set(text string) error {
+	parsed, err := daemon.ParseAddress(text)
+	if err == nil {
+		*a.value = parsed.String()
+	}
+	return err
+}
+
+func (a *app) serveFlags(cmd *cobra.Command, o *serveOptions) {
+	a.qmgrArg(cmd, &o.name)
+	cmd.Flags().Var(address{&o.amqp}, "amqp", "where to listen for AMQP; port 0 is any free one (default qm.ini's, else "+daemon.DefaultAMQP+")")
+	cmd.Flags().Var(address{&o.http}, "http", "where to listen for HTTP (default qm.ini's, else "+daemon.DefaultHTTP+")")
+	jsonFlag(cmd, &o.asJSON)
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var o serveOptions
+	cmd := &cobra.Command{
+		Use:   "run [QM]",
+		Short: "Serve a queue manager in the foreground",
+		Long: `Serve a queue manager in the foreground, until SIGTERM or Ctrl-C.
+
+One that is missing is created, as ` + defaultQMgr + ` if it has no name, and makes each queue on
+its first use.`,
+		Example: `  keelq run
+  keelq run TEST --amqp 127.0.0.1:0 --http 127.0.0.1:0`,
+		RunE: func(*cobra.Command, []string) error {
+			notify := a.eventPrinter(&o)
+			err := a.run(&o, notify)
+			if err != nil && o.asJSON {
+				notify(daemon.Event{Kind: daemon.Failure, Process: local.Process{Name: o.name, State: local.EndedUnexpectedly}, Text: err.Error()})
+			}
+			return err
+		},
+	}
+	a.serveFlags(cmd, &o)
+	cmd.Flags().BoolVar(&o.background, "background", false, "")
+	_ = cmd.Flags().MarkHidden("background")
+	return cmd
+}
+
+func (a *app) run(o *serveOptions, notify func(daemon.Event)) error {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	qm, err := a.loadOrCreate(o)
+	if err != nil {
+		return err
+	}
+	o.name = qm.Name
+	choose := func(flag, stored, standard string) daemon.Address {
+		return daemon.Address{Text: cmp.Or(flag, stored, standard), OrFree: o.background && flag == "" && stored == ""}
+	}
+	d := daemon.New(qm, daemon.Options{
+		Version: version(), Notify: notify,
+		AMQP: choose(o.amqp, qm.Settings.AMQP, daemon.DefaultAMQP),
+		HTTP: choose(o.http, qm.Settings.HTTP, daemon.DefaultHTTP),
+	})
+	go func() {
+		for range signals {
+			d.Terminate()
+		}
+	}()
+	return d.Run()
+}
+
+func (a *app) loadOrCreate(o *serveOptions) (*home.QMgr, error) {
+	qm, err := a.load(o.name)
+	if !errors.Is(err, home.ErrNotFound) || o.background {
+		return qm, err
+	}
+	h, err := a.home()
+	if err != nil {
+		return nil, err
+	}
+	name := cmp.Or(o.name, defaultQMgr)
+	qm, err = h.Create(name, home.Settings{AutoCreateQueues: true})
+	if errors.Is(err, home.ErrExists) { // another run was quicker
+		if qm, loadErr := h.Load(name); loadErr == nil {
+			return qm, nil
+		}
+	}
+	if err == nil && !o.asJSON {
+		fmt.Fprintf(a.stdout, "Created queue manager %s in %s\n", name, qm.DataDir)
+	}
+	return qm, err
+}
+
+// eventPrinter ignores failures: a queue manager goes on when nobody reads its output.
+func (a *app) eventPrinter(o *serveOptions) func(daemon.Event) {
+	if o.asJSON {
+		encoder := json.NewEncoder(a.stdout)
+		return func(e daemon.Event) { _ = encoder.Encode(e) }
+	}
+	return func(e daemon.Event) {
+		switch {
+		case e.Kind == daemon.Warning:
+			a.warn("%s", e.Text)
+		case e.State == local.Starting:
+			fmt.Fprintf(a.stdout, "Starting %s: %s\n", e.Name, restartText(e.Restart))
+		case e.State == local.Running:
+			fmt.Fprint(a.stdout, a.welcome(&e.Process))
+		case e.State == local.Quiescing:
+			fmt.Fprintf(a.stdout, "Stopping %s: waiting for applications to disconnect\n", e.Name)
+		case e.State == local.Stopping:
+			fmt.Fprintf(a.stdout, "Stopping %s: taking the last checkpoint\n", e.Name)
+		default:
+			fmt.Fprintf(a.stdout, "Queue manager %s has stopped.\n", e.Name)
+		}
+	}
+}
+
+// welcome says where a queue manager listens, and gives commands that work as typed.
+func (a *app) welcome(p *local.Process) string {
+	keelq, named := programName(), ""
+	if a.homeFlag != "" {
+		keelq += " --home " + shellQuote(a.homeFlag)
+	}
+	if obvious, err := a.locate(""); err != nil || obvious.Name != p.Name {
+		named = " -m " + p.Name
+	}
+	var b strings.Builder
+	fmt.Fprintf(&b, "Queue manager %s is running (process %d).\n  AMQP  amqp://%s\n  HTTP  http://%s\n\n", p.Name, p.PID, p.AMQP, p.HTTP)
+	if p.PID == os.Getpid() {
+		b.WriteString("Ctrl-C stops it. In another terminal, try:\n")
+	} else {
+		b.WriteString("Try:\n")
+	}
+	if qm, err := a.load(p.Name); err == nil && !qm.Settings.AutoCreateQueues {
+		fmt.Fprintf(&b, "  echo 'DEFINE QLOCAL(ORDERS)' | %s mqsc%s\n", keelq, named)
+	}
+	fmt.Fprintf(&b, "  echo hello | %[1]s put ORDERS%[2]s\n  %[1]s get ORDERS%[2]s\n  %[1]s status%[2]s\n", keelq, named)
+	return b.String()
+}
+
+// programName is how the user runs this program. Under `go run` its file is temporary.
+func programName() string {
+	if strings.Contains(os.Args[0], "go-build") {
+		return "go run ./cmd/keelq"
+	}
+	return shellQuote(os.Args[0])
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:%+,@=-]+$`)
+
+func shellQuote(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}

@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelq/keelq/internal/daemon"
+	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/reason"
+)
+
+func (a *app) startCommand() *cobra.Command {
+	var o serveOptions
+	cmd := &cobra.Command{
+		Use:   "start [QM]",
+		Short: "Start a queue manager in the background",
+		Long: `Start a queue manager in the background, and return when it serves.
+
+If a default port is in use, it takes a free one and warns, so that several queue
+managers can run together. An address from a flag or qm.ini is bound or fails.`,
+		Example: "  keelq start QM1",
+		RunE: func(*cobra.Command, []string) error {
+			return a.start(&o, a.eventPrinter(&o))
+		},
+	}
+	a.serveFlags(cmd, &o)
+	return cmd
+}
+
+func (a *app) start(o *serveOptions, notify func(daemon.Event)) error {
+	h, err := a.home()
+	if err != nil {
+		return err
+	}
+	qm, err := a.load(o.name)
+	if err != nil {
+		return err
+	}
+	// The new process would refuse too, but its error would cross as mere text.
+	if p, err := daemon.Inspect(qm); err == nil && !p.State.Ended() && p.State != local.Embedded {
+		return reason.ObjectInUse.Errorf("queue manager %s %w, as process %d%s", qm.Name, daemon.ErrRunning, p.PID, unlessRunning(p.State))
+	}
+	args := []string{"run", "--qmgr=" + qm.Name, "--home=" + h.Dir, "--json", "--background"}
+	if o.amqp != "" {
+		args = append(args, "--amqp="+o.amqp)
+	}
+	if o.http != "" {
+		args = append(args, "--http="+o.http)
+	}
+	return daemon.Spawn(qm, args, notify)
+}
+
+func unlessRunning(s local.State) string {
+	if s == local.Running {
+		return ""
+	}
+	return fmt.Sprintf(", which is %s; wait for that to finish", s)
+}

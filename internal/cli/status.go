@@ -1,0 +1,207 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelq/keelq/internal/daemon"
+	"github.com/keelq/keelq/internal/local"
+)
+
+// maxStatusQueues is how many queues status shows without --all.
+const maxStatusQueues = 25
+
+func (a *app) statusCommand() *cobra.Command {
+	var name string
+	var all, asJSON bool
+	cmd := &cobra.Command{
+		Use:   "status [QM]",
+		Short: "Show a queue manager's state, log, disks and queues",
+		Example: `  keelq status
+  keelq status QM1 --json`,
+		RunE: func(*cobra.Command, []string) error {
+			qm, err := a.locate(name)
+			if err != nil {
+				return err
+			}
+			if loaded, err := a.load(qm.Name); err == nil {
+				qm = loaded
+			} else {
+				a.warn("the next start will fail: %v", err)
+			}
+			r, err := daemon.Report(qm)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return a.printJSON(r)
+			}
+			w := bufio.NewWriter(a.stdout)
+			printStatus(w, &r, all)
+			return w.Flush()
+		},
+	}
+	a.qmgrArg(cmd, &name)
+	cmd.Flags().BoolVarP(&all, "all", "a", false, "show every queue, not only the deepest of those in use")
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+// statusRows are the lines under the headline. One with nothing to say is left out.
+var statusRows = []struct {
+	label string
+	// open rows need the queue manager to be open.
+	open bool
+	text func(*local.Report) string
+}{
+	{"AMQP", false, func(r *local.Report) string { return url("amqp", r.AMQP) }},
+	{"HTTP", false, func(r *local.Report) string { return url("http", r.HTTP) }},
+	{"Connections", true, func(r *local.Report) string { return fmt.Sprint(r.Connections) }},
+	{"Since start", true, workText},
+	{"Log", true, logText},
+	{"Log writes", true, logWritesText},
+	{"Log held by", true, holdersText},
+	{"Checkpoints", true, checkpointsText},
+	{"Data folder", false, func(r *local.Report) string { return diskText(r.DataDisk) }},
+	{"Log folder", false, func(r *local.Report) string { return diskText(r.LogDisk) }},
+}
+
+func printStatus(w io.Writer, r *local.Report, allQueues bool) {
+	fmt.Fprintf(w, "%s\n\n", headline(&r.Process))
+	if r.Status != nil && len(r.Problems) > 0 {
+		fmt.Fprintf(w, "PROBLEM  %s\n\n", strings.Join(r.Problems, "\nPROBLEM  "))
+	}
+	t := newTable(w)
+	for _, row := range statusRows {
+		if row.open && r.Status == nil {
+			continue
+		}
+		if text := row.text(r); text != "" {
+			t.row(row.label, text)
+		}
+	}
+	t.Flush()
+	switch {
+	case r.Status != nil:
+		printQueues(w, r.Queues, allQueues)
+	case r.State.Ended():
+		fmt.Fprintf(w, "\nStart it with: keelq start %s\n", r.Name)
+	}
+}
+
+func headline(p *local.Process) string {
+	subject := "Queue manager " + p.Name
+	switch {
+	case p.State == local.Embedded:
+		return subject + " is open in a program that embeds it."
+	case p.Restart != nil:
+		return fmt.Sprintf("%s is starting: %s (process %d).", subject, restartText(p.Restart), p.PID)
+	case !p.State.Ended():
+		return fmt.Sprintf("%s is %s (process %d, keelq %s, up %s).", subject, p.State, p.PID, p.Version, formatAge(p.Started))
+	case p.Fault != "":
+		return fmt.Sprintf("%s is stopped. It %s at %s:\n%s", subject, p.State, p.Ended.Local().Format(time.DateTime), p.Fault)
+	case p.State == local.EndedUnexpectedly:
+		return subject + " is stopped. It ended unexpectedly; the next start recovers it from its log."
+	case p.Ended.IsZero():
+		return subject + " is stopped."
+	}
+	return fmt.Sprintf("%s is stopped. It %s at %s.", subject, p.State, p.Ended.Local().Format(time.DateTime))
+}
+
+func restartText(r *local.Restart) string {
+	if r.Records == 0 {
+		return r.Phase
+	}
+	return fmt.Sprintf("%s, after %s (%s)", strings.TrimSpace(r.Phase+" "+r.Extent), plural(r.Records, "record"), formatBytes(r.Bytes))
+}
+
+func url(scheme, address string) string {
+	if address == "" {
+		return ""
+	}
+	return scheme + "://" + address
+}
+
+func workText(r *local.Report) string {
+	return fmt.Sprintf("%s, %s, %d expired; transactions: %d committed, %d rolled back", plural(r.Puts, "put"), plural(r.Gets, "get"), r.Expired, r.Commits, r.Rollbacks)
+}
+
+func logText(r *local.Report) string {
+	l := &r.Log
+	return fmt.Sprintf("%d%% of the primaries (%d x %s) in use, and %d of %d secondaries; writing %s",
+		l.InUsePercent, l.Primaries, formatBytes(l.ExtentBytes), l.SecondariesInUse, l.Secondaries, l.CurrentExtent)
+}
+
+func logWritesText(r *local.Report) string {
+	l := &r.Log
+	if l.Writes == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d, carrying %s; mean %s, slowest %s", l.Writes, plural(l.Records, "record"), formatSeconds(l.MeanWriteSeconds), formatSeconds(l.MaxWriteSeconds))
+}
+
+// maxStatusHolders is how many of the oldest holders of the log are named.
+const maxStatusHolders = 5
+
+func holdersText(r *local.Report) string {
+	var lines []string
+	for i, h := range r.Log.Holders {
+		if i == maxStatusHolders {
+			lines = append(lines, fmt.Sprintf("and %d more", len(r.Log.Holders)-i))
+			break
+		}
+		lines = append(lines, strings.TrimSpace(h.Kind+" "+h.Name)+", from "+h.Extent)
+	}
+	return strings.Join(lines, "\n\t")
+}
+
+func checkpointsText(r *local.Report) string {
+	c := &r.Checkpoints
+	if c.Count == 0 {
+		return fmt.Sprintf("none since the start; %s waiting", plural(c.RecordsSince, "record"))
+	}
+	return fmt.Sprintf("%d; the last, %s ago, wrote %s in %s; %s since", c.Count, formatAge(c.Last), formatBytes(c.LastBytes), formatSeconds(c.LastSeconds), plural(c.RecordsSince, "record"))
+}
+
+func diskText(d local.Disk) string {
+	if d.TotalBytes == 0 {
+		return d.Path
+	}
+	return fmt.Sprintf("%s (%s free of %s)", d.Path, formatBytes(d.FreeBytes), formatBytes(d.TotalBytes))
+}
+
+func printQueues(w io.Writer, queues []local.Queue, all bool) {
+	hidden := 0
+	if !all {
+		queues = slices.DeleteFunc(queues, func(q local.Queue) bool { return q.Unremarkable() })
+		if hidden = len(queues) - maxStatusQueues; hidden > 0 {
+			slices.SortStableFunc(queues, func(a, b local.Queue) int { return cmp.Compare(b.Depth, a.Depth) })
+			queues = queues[:maxStatusQueues]
+		}
+	}
+	if len(queues) == 0 {
+		fmt.Fprintln(w, "\nThere are no queues yet besides the queue manager's own.")
+		return
+	}
+	fmt.Fprintln(w)
+	t := newTable(w)
+	t.row("QUEUE", "DEPTH", "MAXDEPTH", "UNCOMMITTED", "GETTERS", "PUTTERS", "DATA", "FILES")
+	for _, q := range queues {
+		files := formatBytes(q.FileBytes)
+		if q.Damage != "" {
+			files += " DAMAGED"
+		}
+		t.row(q.Name, q.Depth, q.MaxDepth, q.Uncommitted, q.Getters, q.Putters, formatBytes(q.DataBytes), files)
+	}
+	t.Flush()
+	if hidden > 0 {
+		fmt.Fprintf(w, "and %d more, none of them deeper; see them with --all\n", hidden)
+	}
+}

@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelq/keelq/internal/daemon"
+	"github.com/keelq/keelq/internal/local"
+)
+
+// defaultGrace has a limit because an idle AMQP client never learns of a quiesce,
+// and so never leaves.
+const defaultGrace = 10 * time.Second
+
+func (a *app) stopCommand() *cobra.Command {
+	var name string
+	var immediate, asJSON bool
+	p := local.StopParams{Grace: defaultGrace}
+	cmd := &cobra.Command{
+		Use:   "stop [QM]",
+		Short: "Stop a queue manager",
+		Long: `Stop a queue manager, and return when it has ended.
+
+It refuses new connections, and gives those there are a while to finish. It then
+closes them, which rolls back their uncommitted work, and takes a checkpoint.`,
+		Example: `  keelq stop
+  keelq stop QM1 --immediate --within 5s`,
+		RunE: func(*cobra.Command, []string) error {
+			if immediate {
+				p.Grace = 0
+			}
+			process, err := a.stop(name, p, func(connections int) {
+				if !asJSON && !p.NoWait && connections > 0 && p.Grace != 0 {
+					fmt.Fprintf(a.stdout, "Waiting %s for %s to close; stop --immediate does not wait.\n", graceText(p), plural(connections, "connection"))
+				}
+			})
+			switch {
+			case err != nil:
+				return err
+			case p.NoWait:
+				return a.report(asJSON, process, "Queue manager %s is stopping.", process.Name)
+			}
+			return a.report(asJSON, process, "Queue manager %s has stopped.", process.Name)
+		},
+	}
+	a.qmgrArg(cmd, &name)
+	f := cmd.Flags()
+	f.BoolVarP(&immediate, "immediate", "i", false, "close connections at once")
+	f.Var(duration{&p.Grace, true}, "grace", "how long connections have to close by themselves, or \"forever\"")
+	f.Var(duration{value: &p.Within}, "within", "aim to end in this time, if need be by leaving queue files uncompacted")
+	f.BoolVar(&p.NoWait, "no-wait", false, "return as soon as the stop has begun")
+	jsonFlag(cmd, &asJSON)
+	cmd.MarkFlagsMutuallyExclusive("immediate", "grace")
+	return cmd
+}
+
+func graceText(p local.StopParams) string {
+	if p.Within > 0 && (p.Grace == local.Forever || p.Within/2 < p.Grace) {
+		p.Grace = p.Within / 2
+	}
+	if p.Grace == local.Forever {
+		return "without a limit"
+	}
+	return "up to " + p.Grace.String()
+}
+
+// stop calls begin once it has reached the queue manager.
+func (a *app) stop(name string, p local.StopParams, begin func(connections int)) (local.Process, error) {
+	qm, c, err := a.dial(name)
+	if err != nil {
+		return local.Process{}, err
+	}
+	defer c.Close()
+	ctx := context.Background()
+	before, err := local.GetStatus.Call(ctx, c, local.None{})
+	if err != nil {
+		return local.Process{}, err
+	}
+	connections := 0
+	if before.Status != nil {
+		connections = before.Connections
+	}
+	begin(connections)
+	if _, err := local.Stop.Call(ctx, c, p); err != nil {
+		return local.Process{}, err
+	}
+	return daemon.Inspect(qm)
+}

@@ -1,0 +1,68 @@
+package daemon
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+)
+
+// The addresses that are used when neither a flag nor qm.ini gives one.
+const (
+	DefaultAMQP = "127.0.0.1:5672"
+	DefaultHTTP = "127.0.0.1:9157"
+)
+
+// Address is where to listen.
+type Address struct {
+	// Text is as ParseAddress takes it.
+	Text string
+	// OrFree takes any free port, with a warning, if that one is in use.
+	OrFree bool
+}
+
+var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+
+// ParseAddress reads HOST:PORT, :PORT or PORT, where a missing host is 127.0.0.1
+// and port 0 is any free one. It refuses all but loopback addresses, and looks up
+// no name.
+func ParseAddress(text string) (netip.AddrPort, error) {
+	hostPort := text
+	if !strings.Contains(text, ":") {
+		hostPort = ":" + text
+	}
+	host, portText, err := net.SplitHostPort(hostPort)
+	port, portErr := strconv.ParseUint(portText, 10, 16)
+	if err != nil || portErr != nil {
+		return netip.AddrPort{}, fmt.Errorf("%q is not an address; write HOST:PORT with a port up to 65535, as in 127.0.0.1:5672", text)
+	}
+	ip := loopback
+	if host != "" && !strings.EqualFold(host, "localhost") {
+		if ip, err = netip.ParseAddr(host); err != nil || !ip.IsLoopback() {
+			return netip.AddrPort{}, fmt.Errorf("%q is not a loopback address: with no users defined, anyone who could reach it could read and remove every message; use 127.0.0.1:%d", text, port)
+		}
+	}
+	return netip.AddrPortFrom(ip, uint16(port)), nil
+}
+
+func (d *Daemon) listen(a Address, protocol, flag string) (net.Listener, error) {
+	address, err := ParseAddress(a.Text)
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen for %s: %w", protocol, err)
+	}
+	anyPort := netip.AddrPortFrom(address.Addr(), 0)
+	l, err := net.Listen("tcp", address.String())
+	switch {
+	case err == nil:
+		return l, nil
+	case !isInUse(err):
+		return nil, fmt.Errorf("cannot listen for %s: %w; pass another address with %s", protocol, err, flag)
+	case !a.OrFree:
+		return nil, fmt.Errorf("cannot listen for %s on %v, which is in use; pass another address with %s, or %s %v for any free port", protocol, address, flag, flag, anyPort)
+	}
+	if l, err = d.listen(Address{Text: anyPort.String()}, protocol, flag); err == nil {
+		d.notify(Warning, fmt.Sprintf("the default %s address, %v, is in use, so %s has %v until it stops; to keep one, pass %s or set it in %s", protocol, address, d.qm.Name, l.Addr(), flag, d.qm.IniPath))
+	}
+	return l, err
+}

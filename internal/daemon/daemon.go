@@ -1,0 +1,291 @@
+// Package daemon is the process that serves a queue manager: its lock, its ports
+// and its life from restart to stop.
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	amqpserver "github.com/keelq/keelq/internal/amqp/server"
+	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/home"
+	"github.com/keelq/keelq/internal/httpapi"
+	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/reason"
+)
+
+// Options say how to serve.
+type Options struct {
+	Version    string
+	AMQP, HTTP Address
+	// Notify is told of each Event, one at a time.
+	Notify func(Event)
+	// Tune, if not nil, has the last word on the queue manager's configuration.
+	Tune func(*qmgr.Config)
+}
+
+// Event is something to tell whoever started the process. Its JSON is what
+// `keelq run --json` prints, so its names are public.
+type Event struct {
+	Kind EventKind `json:"event"`
+	local.Process
+	Text string `json:"text,omitempty"`
+}
+
+// EventKind says what an Event is about.
+type EventKind string
+
+// The kinds of event.
+const (
+	StateChanged EventKind = "state" // or the restart has come further
+	Warning      EventKind = "warning"
+	Failure      EventKind = "error"
+)
+
+// Daemon serves one queue manager, once.
+type Daemon struct {
+	qm      *home.QMgr
+	options Options
+
+	// A stop ends these in order: stopping at once, grace when applications have
+	// had their time, and target when queue files have had theirs.
+	stopping, grace, target deadline
+	ended                   chan struct{}
+	fault                   error // set before ended is closed
+
+	notifying sync.Mutex
+
+	mu        sync.Mutex
+	process   local.Process
+	running   *home.Running
+	immediate bool
+}
+
+type deadline struct {
+	context.Context
+	end context.CancelFunc
+}
+
+func newDeadline() deadline {
+	ctx, cancel := context.WithCancel(context.Background())
+	return deadline{ctx, cancel}
+}
+
+// New does no I/O.
+func New(qm *home.QMgr, o Options) *Daemon {
+	return &Daemon{
+		qm: qm, options: o, ended: make(chan struct{}),
+		stopping: newDeadline(), grace: newDeadline(), target: newDeadline(),
+		process: local.Process{Name: qm.Name, State: local.Starting, Version: o.Version, PID: os.Getpid(), Started: time.Now()},
+	}
+}
+
+// Run serves until Stop, or until the log fails. If another process has the queue
+// manager, Run binds nothing, and its error matches ErrRunning.
+func (d *Daemon) Run() error {
+	lock, err := acquire(d.qm)
+	if err != nil {
+		return err
+	}
+	socket, err := local.Listen(runDir(d.qm))
+	if err != nil {
+		return errors.Join(err, lock.Close())
+	}
+	commands := local.Serve(socket, d)
+	d.fault = d.serve()
+	// The socket goes before the lock, or it might be a successor's that went.
+	// `keelq stop` is answered only after both, so that a start may follow at once.
+	_ = socket.Close()
+	_ = lock.Close()
+	close(d.ended)
+	commands.Close()
+	return d.fault
+}
+
+func (d *Daemon) serve() error {
+	amqp, err := d.listen(d.options.AMQP, "AMQP", "--amqp")
+	if err != nil {
+		return err
+	}
+	defer amqp.Close()
+	http, err := d.listen(d.options.HTTP, "HTTP", "--http")
+	if err != nil {
+		return err
+	}
+	defer http.Close()
+	d.update(func(p *local.Process) { p.AMQP, p.HTTP = amqp.Addr().String(), http.Addr().String() })
+	d.record()
+
+	web := httpapi.New(httpapi.Options{Health: d.health})
+	defer web.Close()
+	go d.supervise("HTTP", func() error { return web.Serve(http) })
+
+	err = d.serveMessages(amqp)
+	d.update(func(p *local.Process) {
+		p.State, p.Ended, p.Restart = local.EndedNormally, time.Now(), nil
+		if err != nil {
+			p.State, p.Fault = local.EndedUnexpectedly, err.Error()
+		} else if d.immediate {
+			p.State = local.EndedImmediately
+		}
+	})
+	d.record()
+	if err == nil {
+		d.notify(StateChanged, "")
+	}
+	return err
+}
+
+func (d *Daemon) serveMessages(l net.Listener) error {
+	scripts, err := startupScripts(d.qm)
+	if err != nil {
+		return err
+	}
+	running, err := d.qm.Open(d.stopping, d.tune)
+	if err != nil {
+		if d.stopping.Err() != nil && errors.Is(err, context.Canceled) {
+			return nil
+		}
+		return err
+	}
+	report := func(e errlog.Entry) { running.ErrorLog.Report(e); d.echo(e) }
+	d.runStartupScripts(running.Manager, scripts, report)
+	amqp := amqpserver.New(running.Manager, amqpserver.Options{Version: d.options.Version, Report: report})
+	defer amqp.Close()
+	go d.supervise("AMQP", func() error { return amqp.Serve(l) })
+	d.update(func(p *local.Process) { p.State, p.Restart, d.running = local.Running, nil, running })
+	d.notify(StateChanged, "")
+
+	select {
+	case <-running.Done():
+	case <-d.stopping.Done():
+		if d.grace.Err() == nil {
+			d.enter(local.Quiescing)
+			_ = running.Quiesce(d.grace) // Close ends the sessions that outstay it
+		}
+	}
+	d.enter(local.Stopping)
+	return running.Close(d.target)
+}
+
+// supervise reports a port that fails while the queue manager serves.
+func (d *Daemon) supervise(name string, serve func() error) {
+	err := serve()
+	if state := d.Process().State; err != nil && (state == local.Starting || state == local.Running) {
+		d.notify(Warning, "the "+name+" port takes no more connections: "+err.Error()+"; stop the queue manager and start it again")
+	}
+}
+
+func (d *Daemon) tune(c *qmgr.Config) {
+	c.Progress, c.Report = d.progress, d.echo
+	if d.options.Tune != nil {
+		d.options.Tune(c)
+	}
+}
+
+func (d *Daemon) progress(p qmgr.Progress) {
+	d.update(func(process *local.Process) {
+		process.Restart = &local.Restart{Phase: string(p.Phase), Records: p.Records, Bytes: p.Bytes, Extent: p.Extent}
+	})
+	d.notify(StateChanged, "")
+}
+
+// echo passes on an entry of the error log. It leaves out information, and severe
+// faults, which come back from Run.
+func (d *Daemon) echo(e errlog.Entry) {
+	if strings.HasSuffix(e.ID, "W") || strings.HasSuffix(e.ID, "E") {
+		d.notify(Warning, e.String())
+	}
+}
+
+func (d *Daemon) update(change func(*local.Process)) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	change(&d.process)
+}
+
+func (d *Daemon) enter(state local.State) {
+	d.update(func(p *local.Process) { p.State = state })
+	d.notify(StateChanged, "")
+}
+
+func (d *Daemon) notify(kind EventKind, text string) {
+	d.notifying.Lock()
+	defer d.notifying.Unlock()
+	d.options.Notify(Event{Kind: kind, Process: d.Process(), Text: text})
+}
+
+func (d *Daemon) health() httpapi.Health {
+	p := d.Process()
+	h := httpapi.Health{QMgr: p.Name, State: string(p.State), Restart: (*httpapi.Restart)(p.Restart)}
+	if m, err := d.Manager(); err == nil && p.State == local.Running {
+		h.Ready = m.Err() == nil
+	}
+	return h
+}
+
+// Process describes the process now.
+func (d *Daemon) Process() local.Process {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.process
+}
+
+// Manager fails until the restart is over.
+func (d *Daemon) Manager() (*qmgr.Manager, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.running != nil {
+		return d.running.Manager, nil
+	}
+	phase := cmp.Or(d.process.Restart, &local.Restart{Phase: "opening its files"}).Phase
+	return nil, reason.QMgrNotAvailable.Errorf("queue manager %s is still starting (%s); try again when keelq status says that it is running", d.qm.Name, phase)
+}
+
+// Stop returns at once. Of several stops, the shortest times count.
+func (d *Daemon) Stop(p local.StopParams) {
+	switch {
+	case p.Grace == 0:
+		d.update(func(*local.Process) { d.immediate = true })
+		d.grace.end()
+	case p.Grace != local.Forever:
+		time.AfterFunc(p.Grace, d.grace.end)
+	}
+	if p.Within > 0 {
+		// The other half is for the last checkpoint.
+		time.AfterFunc(p.Within/2, d.grace.end)
+		time.AfterFunc(p.Within, d.target.end)
+	}
+	d.stopping.end()
+}
+
+// Terminate is the stop that a signal asks for. It does not wait for applications,
+// since whoever sends one seldom waits long. Called again, it gives up compacting.
+func (d *Daemon) Terminate() {
+	if d.grace.Err() != nil {
+		d.target.end()
+	}
+	d.grace.end()
+	d.stopping.end()
+}
+
+// Wait returns what Run returns, once the lock and the ports are free.
+func (d *Daemon) Wait(ctx context.Context) error {
+	select {
+	case <-d.ended:
+	case <-ctx.Done():
+	}
+	select {
+	case <-d.ended:
+		return d.fault
+	default:
+		return context.Cause(ctx)
+	}
+}
