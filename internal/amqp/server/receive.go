@@ -115,7 +115,7 @@ func (r *receiver) transfer(t *frame.Transfer) {
 		d.tx, err = r.conn.transaction(t.State.TxnID)
 	}
 	if err != nil {
-		r.session.doomDiscarded(t)
+		r.conn.doomDiscarded(t)
 		r.fail(err)
 		return
 	}

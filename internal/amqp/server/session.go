@@ -30,7 +30,9 @@ type session struct {
 	nextDelivery uint32
 	unsent       []outgoing // the first may be partly sent
 	unsettled    map[uint32]sent
-	returned     map[uint32]sent // see consumerLink.stop
+	returned     map[uint32]sent // see abandon
+	// Deliveries before this id may have been dropped from returned.
+	forgottenBefore frame.Optional[uint32]
 }
 
 func (c *conn) begin(channel uint16, b *frame.Begin) error {
@@ -68,6 +70,7 @@ func (s *session) handle(body frame.Body) error {
 		s.conn.ending = append(s.conn.ending, s)
 	}
 	if s.stopped {
+		s.conn.doomDiscarded(body)
 		return nil
 	}
 	switch body := body.(type) {
@@ -103,7 +106,7 @@ func (s *session) transfer(t *frame.Transfer) {
 	}
 	l := s.link(t.Handle)
 	if l == nil || l.stopped {
-		s.doomDiscarded(t)
+		s.conn.doomDiscarded(t)
 	} else if r, ok := l.role.(interface{ transfer(*frame.Transfer) }); ok {
 		r.transfer(t)
 	} else {

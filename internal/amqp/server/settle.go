@@ -129,7 +129,9 @@ func (s *session) disposition(p *frame.Disposition) {
 		tx, unknown = c.transaction(p.State.TxnID)
 	}
 	var back returns
+	missing := p.Last - p.First + 1
 	eachIn(s.unsettled, p.First, p.Last, func(id uint32, d sent) {
+		missing--
 		// Settling with no outcome never loses a message, unless the link asked for that.
 		o := cmp.Or(given, d.link.defaultOutcome, failedDelivery)
 		switch {
@@ -159,6 +161,9 @@ func (s *session) disposition(p *frame.Disposition) {
 		}
 	})
 	back.flush(c)
+	if before := s.forgottenBefore; missing > 0 && before.Set && int32(p.First-before.Value) < 0 {
+		tx.doom(errGetLost)
+	}
 	if len(s.returned) > 0 {
 		s.lateDisposition(p, given, tx)
 	}
@@ -225,8 +230,11 @@ func (s *session) abandon(l *consumerLink, orderly bool) {
 	}
 	counts := !orderly || l.defaultOutcome.failed || l.defaultOutcome.kind == frame.Rejected
 	late := orderly && !s.stopped
-	if late && (s.returned == nil || len(s.returned)+l.unsettled > maxReturned) {
+	if late && len(s.returned) > 0 && len(s.returned)+l.unsettled > maxReturned {
 		s.countReturned()
+		s.forgottenBefore = frame.Some(s.nextDelivery)
+	}
+	if late && s.returned == nil {
 		s.returned = map[uint32]sent{}
 	}
 	var back []*qmgr.Delivery

@@ -55,11 +55,14 @@ func (tx *transaction) doom(cause error) {
 	}
 }
 
-// doomDiscarded accounts for a transfer that no link takes.
-func (s *session) doomDiscarded(t *frame.Transfer) {
-	if t.State.Transactional {
-		tx, _ := s.conn.transaction(t.State.TxnID)
+// doomDiscarded accounts for a frame that crossed our detach or end.
+func (c *conn) doomDiscarded(body frame.Body) {
+	if t, ok := body.(*frame.Transfer); ok && t.State.Transactional {
+		tx, _ := c.transaction(t.State.TxnID)
 		tx.doom(errPutDiscarded)
+	} else if d, ok := body.(*frame.Disposition); ok && d.State.Transactional && d.Role == frame.Receiver {
+		tx, _ := c.transaction(d.State.TxnID)
+		tx.doom(errGetLost)
 	}
 }
 

@@ -2,6 +2,7 @@ package server
 
 import (
 	"encoding/binary"
+	"math"
 	"slices"
 	"time"
 
@@ -62,7 +63,9 @@ func (s *session) sendFrame(o *outgoing) bool {
 	var header []byte // always fits the first frame
 	if !o.begun {
 		o.begun, o.id, header = true, s.nextDelivery, o.appendHeader(room[:0])
-		s.nextDelivery++
+		if s.nextDelivery++; s.nextDelivery-s.forgottenBefore.Value > math.MaxInt32/2 {
+			s.forgottenBefore.Set = false // before new ids come round to it
+		}
 		l.deliveryCount++
 		l.credit -= min(l.credit, 1)
 		// A browser's outcomes mean nothing, but it may wait for us to settle.
