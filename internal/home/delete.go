@@ -48,7 +48,7 @@ func (h Home) Delete(name string) error {
 //  2. The log goes, while the tombstone says where it is and the manifest whose.
 //  3. The data goes.
 //  4. The tombstone goes.
-func (h Home) delete(name string) (err error) {
+func (h Home) delete(name string) error {
 	dataDir := h.DataDir(name)
 	var locks []io.Closer
 	unlock := func() {

@@ -132,7 +132,7 @@ func address(at func(*Settings) *string) field {
 			if err == nil {
 				_, err = strconv.ParseUint(port, 10, 16)
 			}
-			return err == nil && !strings.ContainsAny(text, "/ \t")
+			return text == "" || err == nil && !strings.ContainsAny(text, "/ \t")
 		},
 		format: func(s *Settings) string { return *at(s) },
 	}

@@ -1,6 +1,7 @@
 package home
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -32,10 +33,11 @@ func readIni(fsys vfs.FS, path, stanza string) (*ini.File, error) {
 	}
 	defer file.Close()
 	f, err := ini.Parse(path, io.NewSectionReader(file, 0, math.MaxInt64))
-	if err != nil {
-		return nil, err
+	if f != nil {
+		// A newer version explains any other fault.
+		err = cmp.Or(checkVersion(f, stanza), err)
 	}
-	return f, checkVersion(f, stanza)
+	return f, err
 }
 
 func checkVersion(f *ini.File, stanza string) error {

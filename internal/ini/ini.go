@@ -15,6 +15,7 @@ import (
 	"iter"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/keelq/keelq/internal/textfile"
 )
@@ -61,17 +62,17 @@ type line struct {
 }
 
 // Parse reads a file in any encoding that package textfile knows. A fault in
-// the text is an *Error.
+// the text is an *Error, and comes with the lines before it.
 func Parse(path string, r io.Reader) (*File, error) {
 	raw, err := io.ReadAll(io.LimitReader(r, MaxFileSize+1))
 	if err != nil {
 		return nil, err
 	}
-	// Twice, because Latin-1 and UTF-16 can grow as they are decoded.
 	text, err := io.ReadAll(textfile.NewReader(bytes.NewReader(raw)))
 	if err != nil {
 		return nil, err
 	}
+	// The text may be the longer, and is what a rewrite must be able to read back.
 	if max(len(raw), len(text)) > MaxFileSize {
 		return nil, fmt.Errorf("%s is larger than the limit of %d bytes; check that it is an ini file", path, MaxFileSize)
 	}
@@ -80,7 +81,7 @@ func Parse(path string, r io.Reader) (*File, error) {
 	for text := range strings.Lines(string(text)) {
 		l, err := parseLine(strings.TrimSuffix(text, "\n"), stanza)
 		if err != nil {
-			return nil, &Error{Path: path, Line: len(f.lines) + 1, Problem: err.Error()}
+			return f, &Error{Path: path, Line: len(f.lines) + 1, Problem: err.Error()}
 		}
 		f.lines, stanza = append(f.lines, l), l.stanza
 	}
@@ -160,11 +161,13 @@ func unquote(s string) (inner string, ok bool) {
 // commentStart finds a # or ; with a blank beside it. Without one it is part of
 // the value: cutting a path short would send the log to another folder.
 func commentStart(s string) int {
-	blankAt := func(i int) bool { return i >= 0 && (i == len(s) || s[i] == ' ' || s[i] == '\t') }
-	for i := range len(s) {
-		if s[i] == ';' && (blankAt(i-1) || blankAt(i+1)) || s[i] == '#' && blankAt(i-1) {
+	afterBlank := false
+	for i, c := range s {
+		next, size := utf8.DecodeRuneInString(s[i+1:])
+		if c == '#' && afterBlank || c == ';' && (afterBlank || size == 0 || isBlank(next)) {
 			return i
 		}
+		afterBlank = isBlank(c)
 	}
 	return len(s)
 }
