@@ -82,7 +82,7 @@ func (o *output) admitLoss(from origin, now time.Time) error {
 	}
 	err := o.files.append(o.format(from, now, Entry{
 		ID:          "KLQ0100W",
-		Text:        fmt.Sprintf("The error log could not be written, and lacks %d entries: %v", o.unreported, o.cause),
+		Text:        fmt.Sprintf("The error log could not be written, and lacks %d of its entries: %v", o.unreported, o.cause),
 		Explanation: "The queue manager does not wait for its error log. No message was affected.",
 		Action:      "Check the free space and the permissions of " + o.files.dir + ".",
 	}), false)
