@@ -126,7 +126,7 @@ func parseLine(text, stanza string) (line, error) {
 	case name != "" && strings.HasPrefix(rest, ":"):
 		return l, fmt.Errorf("%.60q has text after the colon; a stanza's name stands alone on its line, and a setting is Key=Value", content)
 	case content[0] == '[':
-		return l, fmt.Errorf("%.60q is not how a stanza begins; write its name and a colon, as in Log:", content)
+		return l, fmt.Errorf("%.60q is not how a stanza begins; write \"Log:\" for [Log]", content)
 	}
 	return l, fmt.Errorf("%.60q is neither a stanza (Name:) nor a setting (Key=Value); correct it, or start the line with # to make it a comment", content)
 }

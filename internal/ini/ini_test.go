@@ -81,7 +81,7 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		"LogPath /a":                       "neither a stanza",
 		"=3":                               "neither a stanza",
 		"LogType: LINEAR":                  "text after the colon",
-		"[Log]":                            "as in Log:",
+		"[Log]":                            `write "Log:"`,
 		"A=\x1b[2J":                        "control character",
 		"\x1b[2J":                          `"\x1b[2J"`,
 		strings.Repeat("#", MaxLineSize+1): "longer than the limit",

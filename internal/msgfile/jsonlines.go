@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -23,10 +25,10 @@ type record struct {
 	BodyBase64 *[]byte `json:"bodyBase64,omitempty"`
 	BodyType   string  `json:"bodyType,omitempty"`
 
-	ID            string `json:"id,omitempty"`
-	CorrelationID string `json:"correlationId,omitempty"`
-	Persistent    *bool  `json:"persistent,omitempty"`
-	Priority      *int   `json:"priority,omitempty"`
+	ID            string      `json:"id,omitempty"`
+	CorrelationID string      `json:"correlationId,omitempty"`
+	Persistent    *bool       `json:"persistent,omitempty"`
+	Priority      json.Number `json:"priority,omitempty"`
 
 	PutTime   instant  `json:"putTime,omitempty"`
 	Expiry    *instant `json:"expiry,omitempty"`
@@ -73,7 +75,7 @@ func recordOf(d *draft) *record {
 		r.Persistent = new(d.persistence == message.Persistent)
 	}
 	if d.priority != message.DefaultPriority {
-		r.Priority = new(int(d.priority))
+		r.Priority = json.Number(strconv.Itoa(int(d.priority)))
 	}
 	if isText(d.UserID) {
 		r.UserID = string(d.UserID)
@@ -102,11 +104,12 @@ func (r *record) draft() (*draft, error) {
 			d.persistence = message.Persistent
 		}
 	}
-	if r.Priority != nil {
-		if *r.Priority < 0 || *r.Priority > message.MaxPriority {
-			return nil, fmt.Errorf("priority is %d; set it from 0 to %d", *r.Priority, message.MaxPriority)
+	if r.Priority != "" {
+		p, err := r.Priority.Float64() // data tools write 6 as 6.0 or "6"
+		if err != nil || p < 0 || p > message.MaxPriority || p != math.Trunc(p) {
+			return nil, fmt.Errorf("priority is %.40s; set it from 0 to %d", r.Priority, message.MaxPriority)
 		}
-		d.priority = uint8(*r.Priority)
+		d.priority = uint8(p)
 	}
 	if kind := slices.Index(bodyTypes, r.BodyType); kind >= 0 {
 		d.BodyKind = message.BodyKind(kind)
@@ -237,6 +240,9 @@ func explainJSON(err error) error {
 }
 
 func describeType(t reflect.Type) string {
+	if t == reflect.TypeFor[json.Number]() {
+		return "a number"
+	}
 	switch t.Kind() {
 	case reflect.Bool:
 		return "true or false"

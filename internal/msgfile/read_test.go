@@ -60,9 +60,9 @@ func TestBodies(t *testing.T) {
 }
 
 func TestJSONWrittenByHand(t *testing.T) {
-	m, f := loadOne(t, `{"body":"", "persistent":false, "priority":0, "expiry":"2030-01-01 01:00:00+01:00", "deliverAt":5000,`+
+	m, f := loadOne(t, `{"body":"", "persistent":false, "priority":6.0, "expiry":"2030-01-01 01:00:00+0100", "deliverAt":5000,`+
 		`"properties":{"long":1, "double":1.0, "short":{"short":"2"}, "at":{"timestamp":"1970-01-01T00:00:01Z"}}}`)
-	if m.Persistence != message.NonPersistent || m.Priority != 0 || m.Expiry != 1_893_456_000_000 || m.DeliverAt != 5000 {
+	if m.Persistence != message.NonPersistent || m.Priority != 6 || m.Expiry != 1_893_456_000_000 || m.DeliverAt != 5000 {
 		t.Errorf("meta is %+v", m.Meta)
 	}
 	if p := f.Properties; p["long"] != int64(1) || p["double"] != 1.0 || p["short"] != int16(2) || p["at"].(time.Time).Unix() != 1 {

@@ -28,12 +28,14 @@ func (t *instant) UnmarshalJSON(data []byte) error {
 	if json.Unmarshal(data, (*int64)(t)) == nil {
 		return nil
 	}
-	at, err := time.Parse(`"`+time.RFC3339+`"`, strings.Replace(string(data), " ", "T", 1))
-	if err != nil {
-		return fmt.Errorf(`%.60q is not a time; write one with its zone, as in "2030-01-31T09:00:00Z", or Unix milliseconds`, bytes.Trim(data, `"`))
+	text := strings.Trim(string(data), `"`)
+	for _, zone := range []string{"Z07:00", "Z0700", "Z07"} {
+		if at, err := time.Parse("2006-01-02T15:04:05"+zone, strings.Replace(text, " ", "T", 1)); err == nil {
+			*t = instant(at.UnixMilli())
+			return nil
+		}
 	}
-	*t = instant(at.UnixMilli())
-	return nil
+	return fmt.Errorf(`%.60q is not a time; write one with its zone, as in "2030-01-31T09:00:00Z", or Unix milliseconds`, text)
 }
 
 // values is properties or annotations. A string, boolean, long, double or null is
