@@ -46,6 +46,8 @@ type Config struct {
 	BufferPages int // the largest write
 
 	Retention Retention
+
+	inspection *inspection // set by Inspect
 }
 
 func (c *Config) check() error {
@@ -74,7 +76,7 @@ func (c *Config) extentSpace() int64 { return c.extentSize() - pageSize }
 
 func (c *Config) maxExtents() int { return c.Primaries + c.Secondaries }
 
-func (c *Config) path(name string) string { return filepath.Join(c.Dir, name) }
+func (c *Config) path(name string) string { return filepath.Join(c.inspection.folderOf(name, c.Dir), name) }
 
 func (c *Config) extentPath(n uint64) string { return c.path(ExtentName(n)) }
 

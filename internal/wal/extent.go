@@ -93,6 +93,9 @@ func (c *Config) openExtent(n uint64, open func(string) (vfs.File, error)) (exte
 		return extentFile{}, fmt.Errorf("open log extent: %w", err)
 	}
 	seed, err := c.verifyExtent(f, n)
+	if err != nil && c.inspection.isTolerant() {
+		seed, err = c.deriveSeed(f, n, err)
+	}
 	if err != nil {
 		f.Close()
 		return extentFile{}, err
