@@ -1,6 +1,7 @@
 package keelq_test
 
 import (
+	"errors"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -8,6 +9,8 @@ import (
 
 	"github.com/keelq/keelq"
 	"github.com/keelq/keelq/internal/amqp/server"
+	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/qmgr"
 )
 
 var body2KiB = make([]byte, 2048)
@@ -78,4 +81,37 @@ func BenchmarkDialTransactions(b *testing.B) {
 	b.ReportMetric(one, "msgs/s@1")
 	b.ReportMetric(hundred, "msgs/s@100")
 	b.ReportMetric(hundred/one, "ratio")
+}
+
+// BenchmarkCostOverEngine compares a put and get through the API with the same on
+// handles that the engine keeps open. Its messages are not persistent, so that the
+// disk hides nothing.
+func BenchmarkCostOverEngine(b *testing.B) {
+	ctx, qm := b.Context(), openForBenchmark(b)
+	session, err := qm.Engine().Connect(qmgr.Client{})
+	check(b, err)
+	defer session.Close()
+	producer, err := session.OpenProducer(ctx, "direct")
+	check(b, err)
+	consumer, err := session.OpenConsumer(ctx, "direct", qmgr.ConsumerOptions{})
+	check(b, err)
+	b.ResetTimer()
+	engine := rate(b, b.N, 1, func() error {
+		msg, err := message.Build(&message.Fields{ID: message.NewID(), Body: body2KiB})
+		msg.Persistence = message.NonPersistent
+		if err := errors.Join(err, producer.Put(ctx, &msg, nil)); err != nil {
+			return err
+		}
+		d, got, err := consumer.Receive(ctx)
+		if err != nil {
+			return err
+		}
+		session.Ack([]*qmgr.Delivery{d}, nil)
+		return errorOf(got.Fields())
+	})
+	api := rate(b, b.N, 1, func() error {
+		return errors.Join(qm.Put(ctx, "api", &keelq.Message{Body: body2KiB, Persistence: keelq.NonPersistent}), errorOf(qm.Get(ctx, "api")))
+	})
+	b.ReportMetric(1e9/api-1e9/engine, "extra-ns/op")
+	b.ReportMetric(engine/api, "ratio")
 }

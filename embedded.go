@@ -6,6 +6,7 @@ import (
 	"github.com/keelq/keelq/internal/backend"
 	"github.com/keelq/keelq/internal/home"
 	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
 )
 
@@ -24,6 +25,9 @@ func newOutcome() (backend.Outcome, func(error)) {
 func (e *embedded) producer(ctx context.Context, to backend.Destination) (*qmgr.Producer, error) {
 	if to.Topic {
 		return e.session.OpenPublisher(to.Name)
+	}
+	if d := e.running.Object(object.QLocal, to.Name); d != nil && d.Kind == object.QModel {
+		return nil, backend.PutToModel(to.Name)
 	}
 	return e.session.OpenProducer(ctx, to.Name)
 }

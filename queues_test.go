@@ -136,7 +136,8 @@ func TestBrowse(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	const script = `
 DEFINE QLOCAL('small') MAXDEPTH(1) MAXMSGL(10) FULLWAIT(0)
-DEFINE QLOCAL('shut') PUT(DISABLED) GET(DISABLED)`
+DEFINE QLOCAL('shut') PUT(DISABLED) GET(DISABLED)
+DEFINE QMODEL('model')`
 	bothWays(t, script, func(t *testing.T, f fixture) {
 		const gone = "AMQ.0123456789ABCDEF"
 		ctx := t.Context()
@@ -149,6 +150,7 @@ DEFINE QLOCAL('shut') PUT(DISABLED) GET(DISABLED)`
 			{f.Put(ctx, "small", text("more than ten bytes")), 2030},
 			{f.Put(ctx, "shut", text("")), 2051},
 			{f.Put(ctx, gone, text("")), 2085},
+			{f.Put(ctx, "model", text("")), 2043},
 			{f.Put(ctx, "", text("")), 2152},
 			{f.Put(ctx, "q", nil), 2026},
 			{f.Put(ctx, "q", &keelq.Message{Priority: new(10)}), 2050},

@@ -10,6 +10,7 @@ import (
 	"context"
 
 	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/selector"
 )
 
@@ -87,4 +88,10 @@ func Known(err error) Outcome {
 	outcome := make(chan error, 1)
 	outcome <- err
 	return outcome
+}
+
+// PutToModel refuses a put to a model queue. Opening one makes a new queue, whose
+// name the caller would never learn, and the message would be lost with it.
+func PutToModel(name string) error {
+	return reason.ObjectTypeError.Errorf("%s is a model queue, which holds no messages; put to a local queue, or use CreateTemporaryQueue", name)
 }

@@ -112,20 +112,22 @@ func (c *conn) nextFrame() (frame.Body, error) {
 }
 
 func (c *conn) readFrames() {
-	for {
-		body, err := c.nextFrame()
-		c.mu.Lock()
-		if err == nil && c.err == nil {
-			err = c.handle(body)
-		}
-		if err != nil {
-			c.fail(err)
-		}
-		c.mu.Unlock()
-		if err != nil {
-			return
-		}
+	for alive := true; alive; {
+		alive = c.receiveFrame(c.nextFrame())
 	}
+}
+
+// receiveFrame takes the mutex.
+func (c *conn) receiveFrame(body frame.Body, err error) (alive bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err == nil && c.err == nil {
+		err = c.handle(body)
+	}
+	if err != nil {
+		c.fail(err)
+	}
+	return c.err == nil
 }
 
 func (c *conn) handle(body frame.Body) error {
@@ -337,8 +339,10 @@ func (c *conn) close() {
 	c.mu.Lock()
 	// A message on its way to a get that has given up is released first, or the
 	// close would count as its failed delivery.
-	for c.withdrawing() && c.awaitRoom(ctx) == nil {
-		continue
+	for c.withdrawing() {
+		if c.awaitRoom(ctx) != nil {
+			break
+		}
 	}
 	c.write(&frame.Close{})
 	c.closing = true

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -35,7 +36,7 @@ func fromPeer(e *frame.Error) error {
 	}
 	if encoded, err := codec.AppendAny(nil, e.Info.Get("reason")); err == nil {
 		if d := codec.NewDecoder(encoded); d.Peek().IsInteger() {
-			code = reason.Code(d.Long())
+			code = cmp.Or(reason.Code(d.Long()), code)
 		}
 	}
 	if e.Description == "" {

@@ -50,6 +50,10 @@ func (c *conn) put(ctx context.Context, to backend.Destination, msg *message.Mes
 		return err
 	}
 	defer l.release()
+	if target := l.reply.Target; target == nil || target.Address != to.Name {
+		l.retire()
+		return backend.PutToModel(to.Name)
+	}
 	if !l.takes(size) {
 		return reason.MessageTooBigForQMgr.Errorf("a message of %d bytes is too large for %s; send less, or raise MAXMSGL on the queue and the queue manager", msg.BodySize, to.Name)
 	}
