@@ -276,8 +276,6 @@ func (l *consumerLink) closeConsumer() {
 }
 
 func (l *consumerLink) stop(orderly bool) {
-	// Closing the consumer may delete a temporary queue, so what was accepted goes first.
-	l.conn.submitAcks()
 	l.closeConsumer()
 	if l.retry != nil {
 		l.retry.Stop()

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"net"
+	"strconv"
 	"testing"
 	"time"
 
@@ -29,7 +31,7 @@ func (*replay) SetWriteDeadline(time.Time) error { return nil }
 // converse plays input to a new server, and checks that the answers are well formed
 // and that the connection leaves nothing behind.
 func converse(t *testing.T, input []byte) {
-	r := newRig(t, func(r *rig) { r.config.LogFilePages, r.config.LogPrimaryFiles, r.options.Report = 64, 2, nil })
+	r := newRig(t, func(r *rig) { r.options.Report = nil })
 	r.fill("Q", "a", "b", "c")
 	socket := &replay{input: bytes.NewReader(input)}
 	c := newConn(r.server, socket)
@@ -38,7 +40,10 @@ func converse(t *testing.T, input []byte) {
 		t.Errorf("left: %d busy, %d unsettled, %d bytes waiting, %d transactions", c.busy, c.unsettled, c.waitingBytes, len(c.transactions))
 	}
 	for _, d := range r.manager.Objects(object.QLocal) {
-		if s, _ := r.manager.QueueStatus(d.ID); s.Uncommitted != 0 || s.Getters != 0 || s.Putters != 0 || d.Name == "Q" && s.Depth > 0 && s.Depth <= 3 && s.Puts == 3 && s.Available != s.Depth {
+		s, _ := r.manager.QueueStatus(d.ID)
+		// A new message may be a delayed one, and so not available.
+		locked := d.Name == "Q" && s.Puts == 3 && s.Available != s.Depth
+		if locked || s.Uncommitted != 0 || s.Getters != 0 || s.Putters != 0 {
 			t.Errorf("%s: %+v", d.Name, s)
 		}
 	}
@@ -68,6 +73,27 @@ func FuzzFrameOrder(f *testing.F) {
 	f.Add([]byte{0, 0x11, 0x22, 0x23, 0x14, 0x05, 0x18, 0x27, 0x1a, 0x0b, 0x0c, 0x0d})
 	f.Add([]byte{0x41, 0x04, 0x81, 0x96, 0xc4, 0xc8, 0x4a, 0x8e})
 	f.Fuzz(func(t *testing.T, script []byte) { converse(t, conversation(script)) })
+}
+
+// Frames come in random order, but mostly on the handles that suit them.
+func TestRandomConversations(t *testing.T) {
+	const producer, consumer, coordinator = 0x00, 0x10, 0x20
+	suits := [16]byte{1: consumer, 2: coordinator, 3: coordinator, 4: consumer, 10: coordinator, 11: consumer, 12: producer}
+	for seed := range uint64(200) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		script := []byte{byte(random.IntN(4)) << 6, byte(random.IntN(3))<<6 | consumer | 1, coordinator | 2, coordinator | 3, consumer | 4}
+		for range 30 {
+			op := byte(random.IntN(256))&0xf0 | byte(3+random.IntN(8))
+			if random.IntN(12) == 0 {
+				op = byte(random.IntN(256))
+			}
+			if kind := op & 15; kind != 8 && kind != 9 && random.IntN(20) > 0 {
+				op = op&^0x30 | suits[kind]
+			}
+			script = append(script, op)
+		}
+		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) { converse(t, conversation(script)) })
+	}
 }
 
 // conversation makes a well-formed frame of each byte: the low four bits choose its

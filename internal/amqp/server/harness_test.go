@@ -182,8 +182,8 @@ func (r *rig) holds(queue string, want ...string) {
 	s, err := r.manager.Connect(qmgr.Client{})
 	r.must(err)
 	defer s.Close()
-	// Backout counts show once they are durable, which this waits for.
-	r.must(r.manager.Checkpoint(r.ctx))
+	// Backout counts show once they are durable, and this is logged after them.
+	r.define(object.QLocal, "BARRIER")
 	c, err := s.OpenConsumer(r.ctx, queue, qmgr.ConsumerOptions{Browse: true})
 	r.must(err)
 	var got []string

@@ -176,7 +176,7 @@ func TestSessionWindowAndFrameSize(t *testing.T) {
 	p.open(&frame.Open{ContainerID: "peer", MaxFrameSize: frame.MinMaxSize})
 	from := p.begin().consumerOf("", &frame.Source{Address: "Q"})
 	p.write(p.linkFlow(from, 5, true))
-	if !next[*frame.Transfer](p).More || !next[*frame.Transfer](p).More {
+	if first, second := next[*frame.Transfer](p), next[*frame.Transfer](p); !first.More || !second.More {
 		t.Fatal("want two parts of the message")
 	}
 	p.window = 0
@@ -232,7 +232,7 @@ func TestUnsettledMessagesOfAnEndedLink(t *testing.T) {
 	}
 	t.Run("a late release keeps the count", func(t *testing.T) {
 		p, from := start(t)
-		p.detach(from, true)
+		p.leave(from, true)
 		p.holds("Q", "a", "b", "c")
 		p.write(settling(2, 2, released), settling(0, 0, failedDelivery.state()))
 		p.quiet()

@@ -271,6 +271,14 @@ func (p *peer) detach(handle uint32, closed bool) *frame.Error {
 	return reply.Error
 }
 
+// leave is a detach that must succeed.
+func (p *peer) leave(handle uint32, closed bool) {
+	p.Helper()
+	if err := p.detach(handle, closed); err != nil {
+		p.Fatal(err)
+	}
+}
+
 func (p *peer) close() {
 	p.Helper()
 	p.write(&frame.Close{})

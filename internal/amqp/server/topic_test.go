@@ -44,7 +44,7 @@ func TestAddressesOfTopics(t *testing.T) {
 func TestDurableSubscription(t *testing.T) {
 	r := newRig(t)
 	p := r.peer()
-	p.detach(p.consumerOf("sub", durable("t")), false)
+	p.leave(p.consumerOf("sub", durable("t")), false)
 	p.put(p.producer("topic://t"), "a")
 	p.close()
 	r.powerCut()
@@ -55,17 +55,17 @@ func TestDurableSubscription(t *testing.T) {
 	twin := r.peer()
 	twin.refusedLink(&frame.Attach{Name: "sub", Role: frame.Receiver, Source: durable("u")}, frame.ResourceLocked, reason.SubscriptionInUse)
 	twin.is(twin.detach(twin.consumerOf("sub", nil), true), frame.ResourceLocked, reason.SubscriptionInUse)
-	p.detach(from, false)
+	p.leave(from, false)
 
 	// A link with no source resumes it.
 	from = p.consumerOf("sub", nil)
 	p.drain(from, 9, "a")
-	p.detach(from, false)
+	p.leave(from, false)
 
 	// Another topic replaces it.
 	from = p.consumerOf("sub", durable("u"))
 	p.drain(from, 9)
-	p.detach(from, false)
+	p.leave(from, false)
 
 	lookup := p.attach(&frame.Attach{Name: "sub", Role: frame.Receiver})
 	if s := lookup.Source; s == nil || s.Address != "u" || p.detach(lookup.Handle, true) != nil {
@@ -95,14 +95,14 @@ func TestSharedSubscriptions(t *testing.T) {
 		}
 		return names
 	}
-	p.detach(volatile, true)
-	q.detach(ownClient, true)
-	p.detach(first, false)
-	q.detach(second, false)
+	p.leave(volatile, true)
+	q.leave(ownClient, true)
+	p.leave(first, false)
+	q.leave(second, false)
 	if left := subscriptions(); !slices.Equal(left, []string{"s"}) {
 		t.Fatalf("subscriptions: %v", left)
 	}
-	p.detach(p.attach(&frame.Attach{Name: "s|global", Role: frame.Receiver, DesiredCapabilities: []symbol{capShared, capGlobal}}).Handle, true)
+	p.leave(p.attach(&frame.Attach{Name: "s|global", Role: frame.Receiver, DesiredCapabilities: []symbol{capShared, capGlobal}}).Handle, true)
 	if left := subscriptions(); len(left) != 0 {
 		t.Fatalf("subscriptions: %v", left)
 	}
@@ -115,13 +115,29 @@ func TestTemporaryNodeEndsWithItsLink(t *testing.T) {
 		made := p.attach(&frame.Attach{Target: &frame.Target{Dynamic: true, Capabilities: []symbol{capability}}})
 		next[*frame.Flow](p)
 		source := &frame.Source{Address: made.Target.Address, Capabilities: []symbol{capability}}
-		p.detach(p.consumerOf("", source), true)
+		p.leave(p.consumerOf("", source), true)
 		from := p.consumerOf("", source)
 		other.put(other.producer(source.Address), "a")
 		p.put(made.Handle, "b")
 		p.drain(from, 9, "a", "b")
 		other.refusedLink(&frame.Attach{Role: frame.Receiver, Source: source}, frame.UnauthorizedAccess, reason.NotAuthorized)
-		p.detach(made.Handle, true)
+		p.leave(made.Handle, true)
 		other.refusedLink(&frame.Attach{Target: &frame.Target{Address: source.Address}}, frame.NotFound, reason.UnknownObject)
 	}
+}
+
+func TestAcceptanceMayCrossTheEndOfATemporaryQueue(t *testing.T) {
+	p := newRig(t).peer()
+	subscriber := p.consumerOf("", topic("t"))
+	p.put(p.producer("topic://t"), "a")
+	id := p.drain(subscriber, 1, "a")[0]
+	p.write(settling(id, id, accepted), &frame.Detach{Handle: subscriber, Closed: true})
+	next[*frame.Detach](p)
+
+	made := p.attach(&frame.Attach{Target: &frame.Target{Dynamic: true}})
+	p.put(made.Handle, "b")
+	id = p.drain(p.consumer(made.Target.Address, 0), 1, "b")[0]
+	p.leave(made.Handle, true)
+	p.write(settling(id, id, accepted))
+	p.close()
 }

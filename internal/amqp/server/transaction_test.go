@@ -44,9 +44,14 @@ func (w *worker) declare() []byte {
 	return w.call(w.control(&frame.Declare{}), frame.Declared).TxnID
 }
 
-func (w *worker) commit(tx []byte, want frame.StateKind) *frame.Error {
+func (w *worker) commit(tx []byte) {
 	w.Helper()
-	return w.call(w.control(&frame.Discharge{TxnID: tx}), want).Error
+	w.call(w.control(&frame.Discharge{TxnID: tx}), frame.Accepted)
+}
+
+func (w *worker) failedCommit(tx []byte) *frame.Error {
+	w.Helper()
+	return w.call(w.control(&frame.Discharge{TxnID: tx}), frame.Rejected).Error
 }
 
 func (w *worker) rollback(tx []byte) {
@@ -96,7 +101,7 @@ func TestCommitMovesMessageAtomically(t *testing.T) {
 func TestEmptyTransactionsStayOffTheDisk(t *testing.T) {
 	w := newWorker(t)
 	w.stall()
-	w.commit(w.declare(), frame.Accepted)
+	w.commit(w.declare())
 	w.rollback(w.declare())
 }
 
@@ -138,7 +143,7 @@ func TestOtherOutcomesWaitForTheCommit(t *testing.T) {
 	w.write(settling(ids[0], ids[0], frame.State{Kind: frame.Released, Transactional: true, TxnID: tx}))
 	w.quiet()
 	w.holds("IN", "b", "c")
-	w.commit(tx, frame.Accepted)
+	w.commit(tx)
 	w.holds("IN", "a", "b", "c")
 }
 
@@ -160,7 +165,7 @@ func TestLostWorkFailsTheCommit(t *testing.T) {
 		},
 		"get of a message that has gone back": func(w *worker, tx []byte) {
 			id := w.drain(w.from, 1, "b")[0]
-			w.detach(w.from, true)
+			w.leave(w.from, true)
 			w.acceptIn(tx, id, true)
 		},
 		"get beyond MAXUMSGS": func(w *worker, tx []byte) {
@@ -175,7 +180,7 @@ func TestLostWorkFailsTheCommit(t *testing.T) {
 			w.acceptIn(tx, w.drain(w.from, 1, "a")[0], true)
 			w.putIn(tx, "A", frame.Accepted)
 			spoil(w, tx)
-			w.is(w.commit(tx, frame.Rejected), frame.TransactionRollback, reason.BackedOut)
+			w.is(w.failedCommit(tx), frame.TransactionRollback, reason.BackedOut)
 			w.close()
 			w.holds("OUT")
 			if s := w.status("IN"); s.Available != 3 {
@@ -191,20 +196,20 @@ func TestGetOnALinkThatTheServerDetachedFailsTheCommit(t *testing.T) {
 	w.write(w.transfer(w.from, text("wrong way"), nil))
 	next[*frame.Detach](w.peer)
 	w.acceptIn(tx, id, true)
-	w.is(w.commit(tx, frame.Rejected), frame.TransactionRollback, reason.BackedOut)
+	w.is(w.failedCommit(tx), frame.TransactionRollback, reason.BackedOut)
 }
 
 func TestGetThatHasBeenForgottenFailsTheCommit(t *testing.T) {
 	w := newWorker(t)
 	tx, id := w.declare(), w.drain(w.from, 1, "a")[0]
-	w.detach(w.from, true)
+	w.leave(w.from, true)
 	many := slices.Repeat([]string{"x"}, maxReturned)
 	w.fill("MANY", many...)
 	from := w.consumer("MANY", maxReturned)
 	w.gets(many...)
-	w.detach(from, true)
+	w.leave(from, true)
 	w.acceptIn(tx, id, true)
-	w.is(w.commit(tx, frame.Rejected), frame.TransactionRollback, reason.BackedOut)
+	w.is(w.failedCommit(tx), frame.TransactionRollback, reason.BackedOut)
 }
 
 func TestWorkOnASessionThatTheServerEndedFailsTheCommit(t *testing.T) {
@@ -218,7 +223,7 @@ func TestWorkOnASessionThatTheServerEndedFailsTheCommit(t *testing.T) {
 		w.writeBytes(work.Append((&frame.Detach{}).Append((&frame.Begin{}).Append(nil, channel), channel), channel))
 		next[*frame.Begin](w.peer)
 		next[*frame.End](w.peer)
-		w.is(w.commit(tx, frame.Rejected), frame.TransactionRollback, reason.BackedOut)
+		w.is(w.failedCommit(tx), frame.TransactionRollback, reason.BackedOut)
 	}
 }
 
@@ -240,7 +245,7 @@ func TestFailedCommitForQpidJMS(t *testing.T) {
 	w := newWorker(t, pair("product", "QpidJMS"))
 	tx := w.declare()
 	w.call(w.transfer(w.to, []byte{0xff}, tx), frame.Rejected)
-	w.is(w.commit(tx, frame.Rejected), frame.PreconditionFailed, reason.BackedOut)
+	w.is(w.failedCommit(tx), frame.PreconditionFailed, reason.BackedOut)
 }
 
 func TestTransactionTimeout(t *testing.T) {
@@ -249,12 +254,12 @@ func TestTransactionTimeout(t *testing.T) {
 	tx := w.declare()
 	w.putIn(tx, "A", frame.Accepted)
 	w.eventually("it has timed out", func() bool { return w.status("OUT").Uncommitted == 0 })
-	w.is(w.commit(tx, frame.Rejected), frame.TransactionTimeout, reason.BackedOut)
+	w.is(w.failedCommit(tx), frame.TransactionTimeout, reason.BackedOut)
 }
 
 func TestTransactionEndsWithItsCoordinator(t *testing.T) {
 	for name, end := range map[string]func(*worker){
-		"detach": func(w *worker) { w.detach(w.coordinator, true) },
+		"detach": func(w *worker) { w.leave(w.coordinator, true) },
 		"end":    func(w *worker) { w.write(&frame.End{}); next[*frame.End](w.peer) },
 		"close":  (*worker).close,
 		"loss":   (*worker).vanish,
@@ -265,7 +270,7 @@ func TestTransactionEndsWithItsCoordinator(t *testing.T) {
 			w.acceptIn(tx, ids[0], true)
 			w.acceptIn(tx, ids[1], false)
 			w.putIn(tx, "A", frame.Accepted)
-			w.detach(w.from, true)
+			w.leave(w.from, true)
 			end(w)
 			w.holds("IN", "a!", "b!", "c")
 			if s := w.status("OUT"); s.Depth != 0 || s.Uncommitted != 0 {
@@ -281,9 +286,9 @@ func TestWorkOutlivesItsLinks(t *testing.T) {
 	w.acceptIn(tx, ids[0], true)
 	w.acceptIn(tx, ids[1], false)
 	w.putIn(tx, "A", frame.Accepted)
-	w.detach(w.from, true)
-	w.detach(w.to, true)
-	w.commit(tx, frame.Accepted)
+	w.leave(w.from, true)
+	w.leave(w.to, true)
+	w.commit(tx)
 	w.holds("IN", "c")
 	w.holds("OUT", "A")
 }
@@ -291,7 +296,7 @@ func TestWorkOutlivesItsLinks(t *testing.T) {
 func TestWhatTheCoordinatorRefuses(t *testing.T) {
 	w := newWorker(t)
 	unknown := []byte("nonesuch")
-	w.is(w.commit(unknown, frame.Rejected), frame.TransactionUnknownID, reason.SyncpointUnavailable)
+	w.is(w.failedCommit(unknown), frame.TransactionUnknownID, reason.SyncpointUnavailable)
 	w.is(w.call(w.control(&frame.Declare{GlobalID: codec.AppendString(nil, "xid")}), frame.Rejected).Error, frame.NotImplemented, reason.NotSupported)
 	w.is(w.call(w.transfer(w.coordinator, text("?"), nil), frame.Rejected).Error, frame.DecodeError, 0)
 
