@@ -64,6 +64,22 @@ func TestHundredsOfRequestsShareAConnection(t *testing.T) {
 	})
 }
 
+func TestAThousandGoroutinesUseManyQueues(t *testing.T) {
+	bothWays(t, "", func(t *testing.T, f fixture) {
+		inParallel(t, 1000, func(i int) error {
+			queue := strconv.Itoa(i % 300)
+			if err := f.Put(t.Context(), queue, text(queue)); err != nil {
+				return err
+			}
+			m, err := f.Get(t.Context(), queue)
+			if err == nil && string(m.Body) != queue {
+				err = fmt.Errorf("queue %s gave %q", queue, m.Body)
+			}
+			return err
+		})
+	})
+}
+
 func TestCancellingLosesAndHidesNothing(t *testing.T) {
 	bothWays(t, "", func(t *testing.T, f fixture) {
 		var (

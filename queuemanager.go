@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelq/keelq/internal/backend"
 	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/reason"
 )
 
 // QueueManager is a queue manager that [Open] has started or [Dial] has connected
@@ -77,16 +78,27 @@ func (qm *QueueManager) put(ctx context.Context, to backend.Destination, m *Mess
 // It returns when the removal is on disk. An error always means that nothing was
 // removed: where that is unknown, Get returns the message with InDoubt set.
 func (qm *QueueManager) Get(ctx context.Context, queue string, options ...GetOption) (*Message, error) {
+	return qm.get(ctx, func(ctx context.Context) (backend.Delivery, error) {
+		return qm.receive(ctx, qm.conn, queue, options)
+	})
+}
+
+func (qm *QueueManager) get(ctx context.Context, receive func(context.Context) (backend.Delivery, error)) (*Message, error) {
 	ctx, call, err := qm.calls.enter(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer call.leave()
-	d, err := qm.receive(ctx, qm.conn, queue, options)
-	if err != nil {
-		return nil, err
+	for {
+		d, err := receive(ctx)
+		if err != nil {
+			return nil, err
+		}
+		// A connection that breaks between the two steps takes the message back.
+		if m, err := remove(ctx, d); reason.Of(err) != reason.ConnectionBroken {
+			return m, err
+		}
 	}
-	return remove(ctx, d)
 }
 
 func (qm *QueueManager) receive(ctx context.Context, from receiver, queue string, options []GetOption) (backend.Delivery, error) {

@@ -91,16 +91,7 @@ func (qm *QueueManager) Unsubscribe(ctx context.Context, durable string) error {
 
 // Get is like [QueueManager.Get]. Its only option is [Wait].
 func (s *Subscription) Get(ctx context.Context, options ...GetOption) (*Message, error) {
-	ctx, call, err := s.qm.calls.enter(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer call.leave()
-	d, err := s.receive(ctx, options)
-	if err != nil {
-		return nil, err
-	}
-	return remove(ctx, d)
+	return s.qm.get(ctx, func(ctx context.Context) (backend.Delivery, error) { return s.receive(ctx, options) })
 }
 
 // Close ends waiting gets with [ErrClosed]. It deletes a subscription that is not
