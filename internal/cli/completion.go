@@ -14,6 +14,9 @@ func describeCompletion(root *cobra.Command) {
 	cmd, _, _ := root.Find([]string{"completion"})
 	cmd.Short = "Print a script that completes commands, flags and names in a shell"
 	cmd.Example = "  source <(keelq completion bash)"
+	for _, shell := range cmd.Commands() {
+		shell.Example = "  keelq completion " + shell.Name() + " > keelq." + shell.Name()
+	}
 }
 
 // A completion that fails offers nothing: there is nowhere to show why.

@@ -83,7 +83,7 @@ func throughLink(root *cobra.Command, args []string) []string {
 
 func (a *app) ibmToCobra(c ibmCommand) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: c.use, Short: "As " + c.native + ", with IBM's flags and exit codes",
+		Use: c.use, Short: "As " + c.native + ", with IBM's flags and exit codes", Example: c.example,
 		DisableFlagParsing: true, ValidArgsFunction: a.completeQMgrs,
 	}
 	cmd.SetHelpFunc(func(*cobra.Command, []string) {

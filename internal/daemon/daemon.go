@@ -8,7 +8,6 @@ import (
 	"errors"
 	"net"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -31,24 +30,6 @@ type Options struct {
 	Tune func(*qmgr.Config)
 }
 
-// Event is something to tell whoever started the process. Its JSON is what
-// `keelq run --json` prints, so its names are public.
-type Event struct {
-	Kind EventKind `json:"event"`
-	local.Process
-	Text string `json:"text,omitempty"`
-}
-
-// EventKind says what an Event is about.
-type EventKind string
-
-// The kinds of event.
-const (
-	StateChanged EventKind = "state" // or the restart has come further
-	Warning      EventKind = "warning"
-	Failure      EventKind = "error"
-)
-
 // Daemon serves one queue manager, once.
 type Daemon struct {
 	qm      *home.QMgr
@@ -60,7 +41,7 @@ type Daemon struct {
 	ended                   chan struct{}
 	fault                   error // set before ended is closed
 
-	notifying sync.Mutex
+	events chan Event // not yet told
 
 	mu        sync.Mutex
 	process   local.Process
@@ -81,7 +62,7 @@ func newDeadline() deadline {
 // New does no I/O.
 func New(qm *home.QMgr, o Options) *Daemon {
 	return &Daemon{
-		qm: qm, options: o, ended: make(chan struct{}),
+		qm: qm, options: o, ended: make(chan struct{}), events: make(chan Event, maxUntold),
 		stopping: newDeadline(), grace: newDeadline(), target: newDeadline(),
 		process: local.Process{Name: qm.Name, State: local.Starting, Version: o.Version, PID: os.Getpid(), Started: time.Now()},
 	}
@@ -98,6 +79,7 @@ func (d *Daemon) Run() error {
 	if err != nil {
 		return errors.Join(err, lock.Close())
 	}
+	defer d.tell()()
 	commands := local.Serve(socket, d)
 	d.fault = d.serve()
 	// The socket goes before the lock, or it might be a successor's that went.
@@ -190,21 +172,6 @@ func (d *Daemon) tune(c *qmgr.Config) {
 	}
 }
 
-func (d *Daemon) progress(p qmgr.Progress) {
-	d.update(func(process *local.Process) {
-		process.Restart = &local.Restart{Phase: string(p.Phase), Records: p.Records, Bytes: p.Bytes, Extent: p.Extent}
-	})
-	d.notify(StateChanged, "")
-}
-
-// echo passes on an entry of the error log. It leaves out information, and severe
-// faults, which come back from Run.
-func (d *Daemon) echo(e errlog.Entry) {
-	if strings.HasSuffix(e.ID, "W") || strings.HasSuffix(e.ID, "E") {
-		d.notify(Warning, e.String())
-	}
-}
-
 func (d *Daemon) update(change func(*local.Process)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -214,12 +181,6 @@ func (d *Daemon) update(change func(*local.Process)) {
 func (d *Daemon) enter(state local.State) {
 	d.update(func(p *local.Process) { p.State = state })
 	d.notify(StateChanged, "")
-}
-
-func (d *Daemon) notify(kind EventKind, text string) {
-	d.notifying.Lock()
-	defer d.notifying.Unlock()
-	d.options.Notify(Event{Kind: kind, Process: d.Process(), Text: text})
 }
 
 func (d *Daemon) health() httpapi.Health {

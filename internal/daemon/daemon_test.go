@@ -1,0 +1,252 @@
+package daemon
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/Azure/go-amqp"
+	"go.uber.org/goleak"
+
+	"github.com/keelq/keelq/internal/home"
+	"github.com/keelq/keelq/internal/httpapi"
+	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/vfs/simdisk"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func newQMgr(t *testing.T) *home.QMgr {
+	return must(must(home.New(t.TempDir())).Create("QM1", home.Settings{AutoCreateQueues: true, LogFilePages: 64}))
+}
+
+// rig is a Daemon on free ports.
+type rig struct {
+	*Daemon
+	events chan Event
+	result func() error
+}
+
+func start(t *testing.T, qm *home.QMgr, change func(*Options)) *rig {
+	r := &rig{events: make(chan Event, 100)}
+	o := Options{AMQP: Address{Text: ":0"}, HTTP: Address{Text: ":0"}, Notify: func(e Event) { r.events <- e }}
+	if change != nil {
+		change(&o)
+	}
+	r.Daemon = New(qm, o)
+	ended := make(chan error, 1)
+	go func() { ended <- r.Run(); close(r.events) }()
+	r.result = sync.OnceValue(func() error { return <-ended })
+	t.Cleanup(func() { r.Terminate(); _ = r.result() })
+	return r
+}
+
+// until returns the warnings on the way to state.
+func (r *rig) until(t *testing.T, state local.State) (warnings []string) {
+	t.Helper()
+	for e := range r.events {
+		if e.Kind == Warning {
+			warnings = append(warnings, e.Text)
+		} else if e.State == state {
+			return warnings
+		}
+	}
+	t.Fatalf("it ended before it was %s: %v", state, r.result())
+	return nil
+}
+
+func (r *rig) get(path string) (status int, h httpapi.Health) {
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	response := must(client.Get("http://" + r.Process().HTTP + path))
+	defer response.Body.Close()
+	return must(response.StatusCode, json.NewDecoder(response.Body).Decode(&h)), h
+}
+
+// stalledDisk holds every write until release is called.
+func stalledDisk(t *testing.T) (tune func(*Options), release func()) {
+	disk, resume := simdisk.New(1), make(chan struct{})
+	disk.SetHook(func(op simdisk.Op) error {
+		if op.Kind == simdisk.OpWrite {
+			<-resume
+		}
+		return nil
+	})
+	release = sync.OnceFunc(func() { close(resume) })
+	context.AfterFunc(t.Context(), release)
+	return func(o *Options) { o.Tune = func(c *qmgr.Config) { c.FS = disk } }, release
+}
+
+func TestHealthAndStatusAnswerDuringRestart(t *testing.T) {
+	qm := newQMgr(t)
+	tune, release := stalledDisk(t)
+	r := start(t, qm, tune)
+	r.until(t, local.Starting)
+	if status, h := r.get("/healthz"); status != 200 || h.State != "starting" || h.Restart.Phase != string(qmgr.PhaseCreate) {
+		t.Errorf("/healthz: %d %+v", status, h)
+	}
+	if status, _ := r.get("/readyz"); status != 503 {
+		t.Errorf("/readyz: %d", status)
+	}
+	if report := must(Report(qm)); report.State != local.Starting || report.Status != nil {
+		t.Errorf("status: %+v", report)
+	}
+	c := must(Dial(qm, "test"))
+	defer c.Close()
+	if _, err := local.QueueNames.Call(t.Context(), c, local.None{}); !errors.Is(err, reason.QMgrNotAvailable) {
+		t.Errorf("a call during the restart: %v", err)
+	}
+	release()
+	r.until(t, local.Running)
+	if status, h := r.get("/readyz"); status != 200 || h.Restart != nil {
+		t.Errorf("/readyz: %d %+v", status, h)
+	}
+}
+
+func TestStopDuringRestartIsClean(t *testing.T) {
+	tune, release := stalledDisk(t)
+	r := start(t, newQMgr(t), tune)
+	r.until(t, local.Starting)
+	r.Terminate()
+	release()
+	if err := r.result(); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestFailedLogEndsTheProcess(t *testing.T) {
+	qm, disk := newQMgr(t), simdisk.New(1)
+	var failing atomic.Bool
+	disk.SetHook(func(op simdisk.Op) error {
+		if op.Kind == simdisk.OpSync && failing.Load() {
+			return simdisk.ErrIO
+		}
+		return nil
+	})
+	r := start(t, qm, func(o *Options) { o.Tune = func(c *qmgr.Config) { c.FS = disk } })
+	r.until(t, local.Running)
+	c := must(Dial(qm, "test"))
+	defer c.Close()
+	put := func() (local.PutResult, error) {
+		m := must(message.Build(&message.Fields{Body: []byte("x")}))
+		return c.Put(t.Context(), local.PutParams{Queue: "Q"}, func(s *local.Sender) error { return s.Send(&m) }, func(int64) {})
+	}
+	must(put())
+	failing.Store(true)
+	if result, err := put(); result.Stored != 0 || !local.InDoubt(err) {
+		t.Errorf("a put whose sync failed: %+v, %v", result, err)
+	}
+	if err := r.result(); !errors.Is(err, simdisk.ErrIO) {
+		t.Errorf("Run: %v", err)
+	}
+	if p := must(Inspect(qm)); p.State != local.EndedUnexpectedly || !strings.Contains(p.Fault, "recovery log failed") {
+		t.Errorf("afterwards: %+v", p)
+	}
+}
+
+func TestLockComesBeforePorts(t *testing.T) {
+	qm := newQMgr(t)
+	first := start(t, qm, nil)
+	first.until(t, local.Running)
+	second := start(t, qm, func(o *Options) { o.AMQP.Text = first.Process().AMQP })
+	if err := second.result(); !errors.Is(err, ErrRunning) {
+		t.Errorf("the second: %v", err)
+	}
+	if p := must(Inspect(qm)); p.State != local.Running {
+		t.Errorf("the first: %+v", p)
+	}
+}
+
+func TestEmbeddedQueueManagerIsLeftAlone(t *testing.T) {
+	t.Parallel()
+	qm := newQMgr(t)
+	running := must(qm.Open(t.Context(), nil))
+	defer running.Close(t.Context())
+	if err := start(t, qm, nil).result(); !errors.Is(err, ErrRunning) {
+		t.Errorf("Run: %v", err)
+	}
+	if p := must(Inspect(qm)); p.State != local.Embedded {
+		t.Errorf("Inspect: %+v", p)
+	}
+}
+
+func TestPortInUse(t *testing.T) {
+	taken := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer taken.Close()
+	qm, address := newQMgr(t), taken.Addr().String()
+	err := start(t, qm, func(o *Options) { o.HTTP.Text = address }).result()
+	if err == nil || !strings.Contains(err.Error(), "pass another address with --http") {
+		t.Errorf("a chosen port: %v", err)
+	}
+	r := start(t, qm, func(o *Options) { o.AMQP = Address{Text: address, OrFree: true} })
+	if warnings := r.until(t, local.Running); len(warnings) != 1 || !strings.Contains(warnings[0], r.Process().AMQP) {
+		t.Errorf("a default port: %q", warnings)
+	}
+}
+
+func TestStopOutlastsAnIdleClient(t *testing.T) {
+	qm := newQMgr(t)
+	r := start(t, qm, nil)
+	r.until(t, local.Running)
+	conn := must(amqp.Dial(t.Context(), "amqp://"+r.Process().AMQP, nil))
+	defer conn.Close()
+	must(conn.NewSession(t.Context(), nil))
+	c := must(Dial(qm, "test"))
+	defer c.Close()
+	must(local.Stop.Call(t.Context(), c, local.StopParams{Grace: local.Forever, Within: 40 * time.Millisecond}))
+	<-conn.Done()
+	// The answer means that the lock and the ports are free.
+	start(t, qm, func(o *Options) { o.AMQP.Text = r.Process().AMQP }).until(t, local.Running)
+}
+
+func TestUnreadOutputHoldsUpNothing(t *testing.T) {
+	t.Parallel()
+	r := start(t, newQMgr(t), func(o *Options) { o.Notify = func(Event) { <-t.Context().Done() } })
+	for range 2 * maxUntold {
+		r.notify(Warning, "again")
+	}
+	r.Terminate()
+	if err := r.result(); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestNewerRecordIsRefused(t *testing.T) {
+	qm := newQMgr(t)
+	must(0, os.Mkdir(runDir(qm), 0o700))
+	must(0, os.WriteFile(filepath.Join(runDir(qm), recordFile), []byte(`{"format":2}`), 0o600))
+	if _, err := Inspect(qm); err == nil || !strings.Contains(err.Error(), "newer keelq") {
+		t.Errorf("Inspect: %v", err)
+	}
+}
+
+func TestParseAddress(t *testing.T) {
+	for text, want := range map[string]string{
+		"5673": "127.0.0.1:5673", ":0": "127.0.0.1:0", "LocalHost:1": "127.0.0.1:1", "[::1]:2": "[::1]:2",
+		"0.0.0.0:1": "not a loopback", "[::]:1": "not a loopback", "192.0.2.1:1": "not a loopback", "mq.invalid:1": "not a loopback",
+		"": "not an address", "localhost": "not an address", ":65536": "not an address", "amqp://localhost:1": "not an address",
+	} {
+		got, err := ParseAddress(text)
+		if err == nil && got.String() != want || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("ParseAddress(%q) = %v, %v; want %s", text, got, err, want)
+		}
+	}
+}

@@ -1,0 +1,80 @@
+package daemon
+
+import (
+	"strings"
+	"time"
+
+	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/qmgr"
+)
+
+// Event is something to tell whoever started the process. Its JSON is what
+// `keelq run --json` prints, so its names are public.
+type Event struct {
+	Kind EventKind `json:"event"`
+	local.Process
+	Text string `json:"text,omitempty"`
+}
+
+// EventKind says what an Event is about.
+type EventKind string
+
+// The kinds of event.
+const (
+	StateChanged EventKind = "state" // or the restart has come further
+	Warning      EventKind = "warning"
+	Failure      EventKind = "error"
+)
+
+// Output that nobody reads must hold up neither messages nor a stop. The error
+// log has every warning that is dropped here.
+const (
+	maxUntold = 256
+	// reservedEvents of those are kept for the changes of state after the restart.
+	reservedEvents = 8
+	tellPatience   = time.Second
+)
+
+// tell passes events on until finish, which waits a moment for the last of them.
+func (d *Daemon) tell() (finish func()) {
+	told := make(chan struct{})
+	go func() {
+		defer close(told)
+		for e := <-d.events; e.Kind != ""; e = <-d.events {
+			d.options.Notify(e)
+		}
+	}()
+	return func() {
+		d.events <- Event{}
+		select {
+		case <-told:
+		case <-time.After(tellPatience):
+		}
+	}
+}
+
+// notify never blocks.
+func (d *Daemon) notify(kind EventKind, text string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	mayDrop := kind == Warning || d.process.State == local.Starting
+	if !mayDrop || len(d.events) < maxUntold-reservedEvents {
+		d.events <- Event{Kind: kind, Process: d.process, Text: text}
+	}
+}
+
+func (d *Daemon) progress(p qmgr.Progress) {
+	d.update(func(process *local.Process) {
+		process.Restart = &local.Restart{Phase: string(p.Phase), Records: p.Records, Bytes: p.Bytes, Extent: p.Extent}
+	})
+	d.notify(StateChanged, "")
+}
+
+// echo passes on an entry of the error log. It leaves out information, and severe
+// faults, which come back from Run.
+func (d *Daemon) echo(e errlog.Entry) {
+	if strings.HasSuffix(e.ID, "W") || strings.HasSuffix(e.ID, "E") {
+		d.notify(Warning, e.String())
+	}
+}
