@@ -101,7 +101,7 @@ func (p *Disposition) Append(b []byte, channel uint16) []byte {
 	b = codec.AppendBool(w.Field(b, 0), bool(p.Role))
 	b = codec.AppendUint(w.Field(b, 1), p.First)
 	b = w.optional(b, 2, Optional[uint32]{p.Last, p.Last != p.First})
-	b = w.flag(b, 3, p.Settled)
+	b = codec.AppendBool(w.Field(b, 3), p.Settled) // as long as a null, and clearer
 	b = w.state(b, 4, &p.State)
 	return w.endFrame(w.flag(b, 5, p.Batchable))
 }

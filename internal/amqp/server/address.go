@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/keelq/keelq/internal/amqp/codec"
+	"github.com/keelq/keelq/internal/amqp/frame"
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
@@ -94,8 +95,12 @@ func (c *conn) destination(msg *message.Message) (node, error) {
 	return n, nil
 }
 
-// createDynamic makes the temporary queue or topic that ends with the link.
-func (l *link) createDynamic(kind nodeKind) (n node, err error) {
+// createDynamic makes the temporary queue or topic that ends with the link,
+// whichever lifetime was asked for.
+func (l *link) createDynamic(kind nodeKind, properties codec.Map) (n node, err error) {
+	if !wellFormedNodeProperties(properties) {
+		return n, reason.OptionsError.Errorf("the dynamic-node-properties of link %q are malformed; give lifetime-policy as a described list, and supported-dist-modes as symbols", l.name)
+	}
 	if n.topic = kind == topicNode; n.topic {
 		n.name, err = l.conn.engine.CreateTemporaryTopic()
 	} else {
@@ -103,6 +108,37 @@ func (l *link) createDynamic(kind nodeKind) (n node, err error) {
 	}
 	l.dynamic = n.name
 	return n, err
+}
+
+func wellFormedNodeProperties(properties codec.Map) bool {
+	switch properties.Get("lifetime-policy").(type) {
+	case nil, codec.Described:
+	default:
+		return false
+	}
+	switch modes := properties.Get("supported-dist-modes").(type) {
+	case nil, symbol:
+		return true
+	case codec.Array:
+		return modes.Kind == codec.KindSymbol
+	}
+	return false
+}
+
+// lockedIfTemporary tells another connection's temporary node from a lack of rights.
+func (c *conn) lockedIfTemporary(n node, err error) error {
+	if reason.Of(err) != reason.NotAuthorized {
+		return err
+	}
+	kind := object.QLocal
+	if n.topic {
+		kind = object.Topic
+	}
+	e := amqpError(err)
+	if d := c.server.manager.Object(kind, n.name); d != nil && qmgr.IsTemporary(d) {
+		e.Condition = frame.ResourceLocked
+	}
+	return e
 }
 
 // addressOf is the address to answer with: the client's own, unless that was a

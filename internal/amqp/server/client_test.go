@@ -215,7 +215,7 @@ func TestRequestAndReplyThroughTemporaryQueue(t *testing.T) {
 	r.must(replies.AcceptMessage(r.ctx, r.receive(replies, "pong")))
 
 	_, err := other.NewReceiver(r.ctx, replies.Address(), nil)
-	r.refused(err, frame.UnauthorizedAccess, reason.NotAuthorized)
+	r.refused(err, frame.ResourceLocked, reason.NotAuthorized)
 	r.must(replies.Close(r.ctx))
 	r.refused(relay.Send(r.ctx, reply, nil), frame.NotFound, reason.UnknownObject)
 	r.refused(r.send(relay, "no address"), frame.NotFound, reason.UnknownObject)

@@ -83,6 +83,21 @@ func TestOtherProtocolGetsOurHeader(t *testing.T) {
 	}
 }
 
+func TestHandshakeOutOfForm(t *testing.T) {
+	r := newRig(t)
+	p := r.socket()
+	p.writeBytes((&frame.Open{}).Append(frame.HeaderAMQP.Append(nil), 1))
+	p.header(frame.HeaderAMQP)
+	next[*frame.Open](p)
+	p.is(next[*frame.Close](p).Error, frame.FramingError, 0)
+
+	p = r.socket()
+	p.writeBytes(frame.AppendHeartbeat(frame.HeaderSASL.Append(nil)))
+	p.header(frame.HeaderSASL)
+	next[*frame.SASLMechanisms](p)
+	p.hungUp()
+}
+
 func TestSASL(t *testing.T) {
 	r := newRig(t)
 	start := func(choice *frame.SASLInit) *peer {
@@ -131,8 +146,8 @@ func TestSoleConnectionForContainer(t *testing.T) {
 	first := r.peerWith(sole)
 	for _, open := range []*frame.Open{sole, {ContainerID: "id"}} {
 		p, err := r.refusedOpen(open)
-		p.is(err, frame.InvalidField, reason.ObjectInUse)
-		if err.Info.Get("invalid-field") != symbol("container-id") {
+		p.is(err, frame.InvalidField, 0)
+		if len(err.Info) != 1 || err.Info.Get("invalid-field") != symbol("container-id") {
 			t.Fatalf("info: %v", err.Info)
 		}
 	}

@@ -87,7 +87,7 @@ func refusal(condition symbol, code reason.Code, format string, args ...any) *fr
 func inDoubt(err error) bool { return errors.Is(err, reason.OutcomeUnknown) }
 
 // errorRoom is what a frame needs besides its error's description.
-const errorRoom = 192
+const errorRoom = 256
 
 // sendable is amqpError, cut to fit the client's frames.
 func (c *conn) sendable(err error) *frame.Error {

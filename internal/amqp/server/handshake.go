@@ -96,15 +96,20 @@ func (c *conn) negotiate() (user string, err error) {
 
 // expect reads the next frame of the handshake, which must be a T.
 func expect[T frame.Body](c *conn, name string) (want T, err error) {
-	var body frame.Body
-	for body == nil {
-		f, err := c.reader.Next()
-		if err != nil {
-			return want, err
-		}
-		if body, err = c.parser.Parse(f); err != nil {
-			return want, err
-		}
+	f, err := c.reader.Next()
+	// SASL has no heartbeats, but one may come before open.
+	for err == nil && len(f.Body) == 0 && name == "open" {
+		f, err = c.reader.Next()
+	}
+	if err != nil {
+		return want, err
+	}
+	body, err := c.parser.Parse(f)
+	if err != nil {
+		return want, err
+	}
+	if f.Type == frame.TypeAMQP && f.Channel != 0 {
+		return want, frame.Errorf(frame.FramingError, "the client used channel %d where %s was due on channel 0", f.Channel, name)
 	}
 	want, ok := body.(T)
 	if !ok {

@@ -13,7 +13,62 @@ import (
 	"github.com/keelq/keelq/internal/reason"
 )
 
-var released = frame.State{Kind: frame.Released}
+var (
+	released = frame.State{Kind: frame.Released}
+	qpidJMS  = &frame.Open{ContainerID: "jms", Properties: codec.Map{pair("product", "QpidJMS")}}
+)
+
+func TestNoHeaderFollowsTheQueueExceptFromJMS(t *testing.T) {
+	r := newRig(t)
+	jms, other := r.peerWith(qpidJMS), r.peer()
+	jms.put(jms.producer("Q"), "non-persistent")
+	other.put(other.producer("Q"), "persistent")
+	jms.close()
+	other.close()
+	r.powerCut()
+	r.holds("Q", "persistent")
+}
+
+func TestFaultyTransfers(t *testing.T) {
+	r := newRig(t)
+	p := r.peer()
+	for _, spoil := range []func(*frame.Transfer){
+		func(t *frame.Transfer) { t.DeliveryTag = nil },
+		func(t *frame.Transfer) { t.DeliveryID.Set = false },
+		func(t *frame.Transfer) { t.ReceiverSettleMode = frame.Some(frame.ReceiverSecond) },
+	} {
+		transfer := p.transfer(p.producer("Q"), text("a"), nil)
+		spoil(transfer)
+		p.write(transfer)
+		p.is(next[*frame.Detach](p).Error, frame.InvalidField, 0)
+	}
+
+	first := p.transfer(p.producer("Q"), text("a"), nil)
+	first.More = true
+	p.write(first, &frame.Transfer{Handle: first.Handle, MessageFormat: 1})
+	p.is(next[*frame.Detach](p).Error, frame.InvalidField, 0)
+
+	p.is(p.call(p.transfer(p.producer("Q"), nil, nil), frame.Rejected).Error, frame.NotImplemented, reason.NotSupported)
+
+	// One that can have no outcome is refused before its end.
+	foreign := p.transfer(p.producer("Q"), text("a"), nil)
+	foreign.More, foreign.Settled, foreign.MessageFormat = true, true, 1
+	p.write(foreign)
+	p.is(next[*frame.Detach](p).Error, frame.NotImplemented, reason.NotSupported)
+	r.holds("Q")
+}
+
+func TestRelayNamesTheDeliveryThatItRefuses(t *testing.T) {
+	p := newRig(t).peer()
+	transfer := p.transfer(p.producer(""), text("no address"), nil)
+	transfer.Settled, transfer.DeliveryTag = true, []byte("tag")
+	p.write(transfer)
+	err := next[*frame.Detach](p).Error
+	p.is(err, frame.NotFound, reason.UnknownObject)
+	if tag, _ := err.Info.Get("delivery-tag").([]byte); string(tag) != "tag" {
+		t.Fatalf("info: %v", err.Info)
+	}
+}
 
 func TestPutsAreAcceptedOnlyAfterTheSync(t *testing.T) {
 	r := newRig(t)
@@ -253,6 +308,18 @@ func TestUnsettledMessagesOfAnEndedLink(t *testing.T) {
 		p.drain(p.consumerOf("", &frame.Source{Address: "Q"}), 1, "a")
 		p.close()
 		r.holds("Q", "a")
+	})
+	t.Run("Qpid JMS closes without releasing its prefetch", func(t *testing.T) {
+		r := newRig(t)
+		r.fill("Q", "a", "b", "c")
+		p := r.peerWith(qpidJMS)
+		detached := p.consumer("Q", 0)
+		p.drain(detached, 1, "a")
+		p.drain(p.consumer("Q", 0), 2, "b", "c")
+		p.leave(detached, true)
+		p.write(settling(1, 1, failedDelivery.state()))
+		p.close()
+		r.holds("Q", "a", "b!", "c")
 	})
 	t.Run("settling with no outcome loses nothing", func(t *testing.T) {
 		p, _ := start(t)

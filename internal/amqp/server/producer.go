@@ -60,13 +60,15 @@ func (l *link) attachProducer(a, reply *frame.Attach) (err error) {
 	target.DynamicNodeProperties = nil
 	switch {
 	case target.Dynamic:
-		p.temporary, err = l.createDynamic(kind)
+		p.temporary, err = l.createDynamic(kind, a.Target.DynamicNodeProperties)
 		target.Address, target.DynamicNodeProperties = l.dynamic, frame.DeleteOnClose.Properties()
 	case target.Address != "":
 		n := c.resolve(target.Address, kind)
 		if p.producer, err = c.openProducer(c.ctx, n); err == nil {
 			target.Address = c.addressOf(target.Address, n, p.producer.Name)
 		}
+	default:
+		p.keepTags = true
 	}
 	if err != nil {
 		return err
@@ -83,7 +85,7 @@ func (l *producerLink) put(d arrival, payload []byte, err error) {
 	p.arrival, p.link = d, l
 	l.started()
 	if err == nil {
-		p.msg, err = message.FromAMQP(payload, l.conn.now)
+		p.msg, err = l.conn.decode(payload)
 	}
 	switch {
 	case err != nil:
@@ -100,6 +102,21 @@ func (l *producerLink) put(d arrival, payload []byte, err error) {
 		p.err = err
 		p.handle()
 	}
+}
+
+// jmsPriority is the default of JMS.
+const jmsPriority = 4
+
+func (c *conn) decode(payload []byte) (message.Message, error) {
+	if len(payload) == 0 {
+		return message.Message{}, reason.NotSupported.Errorf("the delivery has no sections at all; send a message with a body, even an empty one")
+	}
+	msg, err := message.FromAMQP(payload, c.now)
+	// Qpid JMS leaves the header out when it would hold only the standard's defaults.
+	if c.qpidJMS && msg.Persistence == message.AsQueue {
+		msg.Persistence, msg.Priority = message.NonPersistent, jmsPriority
+	}
+	return msg, err
 }
 
 // submit needs no turn. Unless it fails or p is in a transaction, p.done follows,

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"sync"
@@ -19,6 +20,7 @@ const (
 	// memoryPatience is how long a message waits for the budget before it is refused.
 	memoryPatience = 4 * time.Second
 	chunkSize      = 32 << 10
+	maxTagBytes    = 32
 )
 
 var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
@@ -32,6 +34,7 @@ type receiver struct {
 	maxSize    int
 	mayReject  bool
 	settleLast bool // receiver-settle-mode second
+	keepTags   bool // the anonymous relay's errors name their delivery
 
 	deliveryCount, credit uint32
 	unanswered            uint32 // credit + unanswered <= linkCredit
@@ -45,6 +48,7 @@ type arrival struct {
 	id                  uint32
 	settled, settleLast bool
 	tx                  *transaction
+	tag                 []byte // with keepTags
 }
 
 // partial is a delivery of several frames. It is kept in pooled chunks, so that the
@@ -53,6 +57,7 @@ type partial struct {
 	arrival
 	chunks []*[chunkSize]byte
 	size   int
+	format uint32
 	share  *share
 	err    error // why the rest is discarded
 }
@@ -95,10 +100,14 @@ func (r *receiver) transfer(t *frame.Transfer) {
 	switch p := r.partial; {
 	case p != nil && t.DeliveryID.Or(p.id) != p.id:
 		err = frame.Errorf(frame.InvalidField, "delivery %d began before delivery %d was complete; finish or abort that first", d.id, p.id)
+	case p != nil && t.MessageFormat != 0 && t.MessageFormat != p.format:
+		err = frame.Errorf(frame.InvalidField, "the message-format of delivery %d changed between its transfers", p.id)
+	case !r.settleLast && !t.Settled && t.ReceiverSettleMode.Or(frame.ReceiverFirst) == frame.ReceiverSecond:
+		err = frame.Errorf(frame.InvalidField, "a transfer asks for rcv-settle-mode second, but link %q has first", r.name)
 	case p != nil:
 		d = p.arrival
-	case !t.DeliveryID.Set:
-		err = frame.Errorf(frame.InvalidField, "the first transfer of a delivery has no delivery-id")
+	case !t.DeliveryID.Set || t.DeliveryTag == nil && !t.Settled:
+		err = frame.Errorf(frame.InvalidField, "the first transfer of a delivery must have a delivery-id and a delivery-tag")
 	case r.credit == 0:
 		err = frame.Errorf(frame.TransferLimitExceeded, "link %q sent a message without credit; wait for a flow", r.name)
 	case t.Resume:
@@ -107,6 +116,9 @@ func (r *receiver) transfer(t *frame.Transfer) {
 		r.credit--
 		r.deliveryCount++
 		r.unanswered++
+		if r.keepTags {
+			d.tag = bytes.Clone(t.DeliveryTag[:min(len(t.DeliveryTag), maxTagBytes)])
+		}
 		if t.MessageFormat != 0 {
 			refused = reason.NotSupported.Errorf("message format %#x is not known; send standard AMQP messages, one in each delivery", t.MessageFormat)
 		}
@@ -133,7 +145,7 @@ func (r *receiver) transfer(t *frame.Transfer) {
 		r.take(d, payload, refused)
 	default:
 		if r.partial == nil {
-			r.partial = &partial{share: r.conn.newShare(r.conn.server.inbound), err: refused}
+			r.partial = &partial{share: r.conn.newShare(r.conn.server.inbound), format: t.MessageFormat, err: refused}
 			d.tx.expect()
 		} else if r.partial.tx == nil {
 			d.tx.expect()
@@ -158,7 +170,8 @@ func (r *receiver) collect(data []byte, more bool) {
 		n := copy(p.chunks[p.size/chunkSize][p.size%chunkSize:], data)
 		p.size, data = p.size+n, data[n:]
 	}
-	if more {
+	// A refusal that will detach the link need not wait for the rest.
+	if more && (p.err == nil || r.mayReject && !p.settled) {
 		return
 	}
 	payload := make([]byte, p.size)
@@ -224,11 +237,17 @@ func (r *receiver) stop(bool) {
 func (r *receiver) answer(d arrival, success frame.State, err error) {
 	state := success
 	r.unanswered--
-	switch {
-	case err == nil:
-	case inDoubt(err):
+	if inDoubt(err) {
 		r.conn.giveUp(err)
 		return
+	}
+	if err != nil && d.tag != nil {
+		tagged := amqpError(err)
+		tagged.Info = append(tagged.Info, pair("delivery-tag", d.tag))
+		err = tagged
+	}
+	switch {
+	case err == nil:
 	case d.settled || !r.mayReject:
 		r.fail(err)
 		return

@@ -171,7 +171,8 @@ func (s *Server) admit(id string, sole bool) error {
 	}
 	have := s.containers[id]
 	if have.connections > 0 && (sole || have.sole) {
-		err := refusal(frame.InvalidField, reason.ObjectInUse, "client id %q is in use by another connection; close that one, or choose another id", id)
+		// Clients compare the whole info map, so it has no reason code.
+		err := frame.Errorf(frame.InvalidField, "client id %q is in use by another connection; close that one, or choose another id", id)
 		err.Info = append(err.Info, pair("invalid-field", symbol("container-id")))
 		return err
 	}

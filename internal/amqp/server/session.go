@@ -18,9 +18,10 @@ type session struct {
 	links   map[uint32]*link
 	busy    int
 
-	stopped   bool
-	peerEnded bool
-	silent    bool // our end or close has been sent
+	stopped      bool
+	peerEnded    bool
+	onlyPrefetch bool // no unsettled delivery has been seen by the application
+	silent       bool // our end or close has been sent
 
 	// These count transfer frames, and wrap around.
 	nextIncoming, renewedAt uint32
@@ -160,6 +161,11 @@ func (s *session) stop(orderly bool) {
 		return
 	}
 	s.stopped = true
+	// Qpid JMS has by now marked all that its application saw. The rest is prefetch,
+	// which it does not release, though its default outcome is a failure.
+	if orderly && s.conn.qpidJMS {
+		s.onlyPrefetch, s.returned = true, nil
+	}
 	// All consumers go first, or one would be offered what another gives back.
 	for _, l := range s.links {
 		if consumer, ok := l.role.(*consumerLink); ok {

@@ -252,7 +252,7 @@ func (s *session) abandon(l *consumerLink, orderly bool) {
 			s.returned[id] = d
 		}
 	}
-	if counts && !late {
+	if counts && !late && !s.onlyPrefetch {
 		s.conn.engine.Return(back, qmgr.Failed)
 	} else {
 		s.conn.engine.Return(back, qmgr.Released)

@@ -78,11 +78,12 @@ func (l *consumerLink) readAffinity(properties codec.Map) error {
 func (l *consumerLink) open(source frame.Source) (_ *frame.Source, err error) {
 	c, kind := l.conn, kindOf(source.Capabilities)
 	l.defaultOutcome, _ = outcomeOf(&source.DefaultOutcome)
+	asked := source.DynamicNodeProperties
 	source.DynamicNodeProperties = nil
 	var n node
 	switch {
 	case source.Dynamic:
-		n, err = l.createDynamic(kind)
+		n, err = l.createDynamic(kind, asked)
 		source.Address, source.DynamicNodeProperties = l.dynamic, frame.DeleteOnClose.Properties()
 	case source.Address == "":
 		err = reason.UnknownObject.Errorf("the source of link %q has no address; give a queue's name, or ask for a dynamic source", l.name)
@@ -97,7 +98,7 @@ func (l *consumerLink) open(source frame.Source) (_ *frame.Source, err error) {
 	}
 	if n.topic {
 		l.describeSubscription(&source, n.name)
-		return &source, l.subscribe()
+		return &source, c.lockedIfTemporary(n, l.subscribe())
 	}
 	if text := l.subscription.Selector; strings.TrimSpace(text) != "" {
 		if l.options.Selector, err = selector.Parse(text); err != nil {
@@ -108,7 +109,7 @@ func (l *consumerLink) open(source frame.Source) (_ *frame.Source, err error) {
 		source.DistributionMode = frame.DistributionMove
 	}
 	if l.consumer, err = c.engine.OpenConsumer(c.ctx, n.name, l.options); err != nil {
-		return nil, err
+		return nil, c.lockedIfTemporary(n, err)
 	}
 	source.Address = c.addressOf(source.Address, n, l.consumer.Name)
 	return &source, nil

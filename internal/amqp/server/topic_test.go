@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/keelq/keelq/internal/amqp/codec"
 	"github.com/keelq/keelq/internal/amqp/frame"
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/object"
@@ -120,9 +121,17 @@ func TestTemporaryNodeEndsWithItsLink(t *testing.T) {
 		other.put(other.producer(source.Address), "a")
 		p.put(made.Handle, "b")
 		p.drain(from, 9, "a", "b")
-		other.refusedLink(&frame.Attach{Role: frame.Receiver, Source: source}, frame.UnauthorizedAccess, reason.NotAuthorized)
+		other.refusedLink(&frame.Attach{Role: frame.Receiver, Source: source}, frame.ResourceLocked, reason.NotAuthorized)
 		p.leave(made.Handle, true)
 		other.refusedLink(&frame.Attach{Target: &frame.Target{Address: source.Address}}, frame.NotFound, reason.UnknownObject)
+	}
+}
+
+func TestMalformedNodePropertiesAreRefused(t *testing.T) {
+	p := newRig(t).peer()
+	for _, key := range []symbol{"lifetime-policy", "supported-dist-modes"} {
+		target := &frame.Target{Dynamic: true, DynamicNodeProperties: codec.Map{pair(key, "text")}}
+		p.refusedLink(&frame.Attach{Target: target}, frame.InvalidField, reason.OptionsError)
 	}
 }
 
