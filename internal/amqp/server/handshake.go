@@ -120,7 +120,7 @@ func expect[T frame.Body](c *conn, name string) (want T, err error) {
 
 func (c *conn) connect(open *frame.Open, user string) (err error) {
 	if open.MaxFrameSize < frame.MinMaxSize {
-		return frame.Errorf(frame.InvalidField, "a max-frame-size of %d is too small; the least is %d", open.MaxFrameSize, frame.MinMaxSize)
+		return frame.Errorf(frame.FramingError, "a max-frame-size of %d is too small; the least is %d", open.MaxFrameSize, frame.MinMaxSize)
 	}
 	c.frameSize = min(open.MaxFrameSize, maxFrameSize)
 	if len(open.ContainerID) > maxNameBytes {

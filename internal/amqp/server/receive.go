@@ -171,7 +171,7 @@ func (r *receiver) collect(data []byte, more bool) {
 		p.size, data = p.size+n, data[n:]
 	}
 	// A refusal that will detach the link need not wait for the rest.
-	if more && (p.err == nil || r.mayReject && !p.settled) {
+	if more && (p.err == nil || !r.refusalDetaches(p.arrival)) {
 		return
 	}
 	payload := make([]byte, p.size)
@@ -232,8 +232,16 @@ func (r *receiver) stop(bool) {
 	r.dropPartial()
 }
 
+// refusalDetaches is true if nothing else would tell the client: neither an outcome
+// nor a failed commit.
+func (r *receiver) refusalDetaches(d arrival) bool {
+	if d.settled {
+		return d.tx == nil
+	}
+	return !r.mayReject
+}
+
 // answer gives a delivery its outcome: success, or a refusal if err is not nil.
-// A refusal that cannot be an outcome detaches the link, so none goes unseen.
 func (r *receiver) answer(d arrival, success frame.State, err error) {
 	state := success
 	r.unanswered--
@@ -248,7 +256,7 @@ func (r *receiver) answer(d arrival, success frame.State, err error) {
 	}
 	switch {
 	case err == nil:
-	case d.settled || !r.mayReject:
+	case r.refusalDetaches(d):
 		r.fail(err)
 		return
 	default:

@@ -154,6 +154,12 @@ func TestLostWorkFailsTheCommit(t *testing.T) {
 			w.putIn(tx, "B", frame.Rejected)
 		},
 		"malformed put": func(w *worker, tx []byte) { w.call(w.transfer(w.to, []byte{0xff}, tx), frame.Rejected) },
+		"pre-settled put, whose link stays": func(w *worker, tx []byte) {
+			put := w.transfer(w.to, []byte{0xff}, tx)
+			put.Settled = true
+			w.write(put)
+			w.putIn(tx, "B", frame.Accepted)
+		},
 		"unfinished put": func(w *worker, tx []byte) {
 			part := w.transfer(w.to, text("B"), tx)
 			part.More = true
