@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/message"
@@ -280,4 +281,13 @@ func (r *rig) churn(bytes int) {
 		r.put("CHURN", body)
 		r.must(ack(r.s, r.take(r.s, "CHURN", body)))
 	}
+}
+
+func (r *rig) slowSyncs(d time.Duration) {
+	r.disk.SetHook(func(op simdisk.Op) error {
+		if op.Kind == simdisk.OpSync {
+			time.Sleep(d)
+		}
+		return nil
+	})
 }

@@ -276,3 +276,13 @@ func TestAFullQueueCanHoldItsSenders(t *testing.T) {
 		r.expect("Q", "b")
 	})
 }
+
+func TestClearIsNotUndoneByAMessageComingDue(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.must(putOn(r.s, "Q", text("a", func(m *message.Message) { m.DeliverAt = time.Now().Add(time.Second).UnixMilli() })))
+		r.slowSyncs(2 * time.Second)
+		r.must(r.Clear(context.Background(), "Q"))
+		time.Sleep(time.Minute)
+		r.expect("Q")
+	})
+}

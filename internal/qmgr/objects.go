@@ -174,6 +174,8 @@ func (m *Manager) Clear(ctx context.Context, name string) error {
 		if err := q.idle(); err != nil {
 			return err
 		}
+		q.clearing = true
+		defer func() { q.clearing = false }()
 		return m.change(record.Entry{Type: record.Clear, Object: o.Def.ID}, func(err error) {
 			if err == nil {
 				q.damage = nil

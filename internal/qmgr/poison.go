@@ -96,6 +96,11 @@ func (m *Manager) moveAside(ctx context.Context, d *Delivery, settled func(error
 // queue, if there is room for it.
 func (a *admission) admitMove(commit *pending, to *queue) error {
 	m, ops := a.m, commit.entry.Ops
+	for _, d := range commit.removing {
+		if d.queue.clearing || !d.queue.Has(d.key) {
+			return errLookAgain // its put would bring back what has been cleared
+		}
+	}
 	logBytes := 0
 	if commit.entry.Logged() {
 		logBytes = commit.entry.Bound()

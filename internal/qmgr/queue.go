@@ -37,6 +37,7 @@ type queue struct {
 	delivered                  int
 
 	deleted  bool // from the moment that its deletion is submitted
+	clearing bool // while a clear is being logged
 	damage   error
 	pressure pressure
 

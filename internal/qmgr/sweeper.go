@@ -259,9 +259,7 @@ func (s *laneSweep) promote() error {
 		for ; n < len(s.due) && (n == 0 || size+int(s.due[n].size) < m.logSpace.piece); n++ {
 			d := s.due[n]
 			msg, err := m.read(q, d.key)
-			if errors.Is(err, errLookAgain) {
-				continue // cleared
-			} else if err != nil {
+			if err != nil {
 				return err
 			}
 			put := q.putOp(&msg, putPolicy{}, s.now)

@@ -345,11 +345,11 @@ func surveyQueue(m *qmgr.Manager, s *qmgr.Session, def *object.Def) ([]found, er
 			all = append(all, found{def.Name, msg, d.Backouts})
 		}
 		c.Close()
-		if after, _ := m.QueueStatus(def.ID); after.Depth == int64(len(all)) && after.Puts == before.Puts {
+		if after, _ := m.QueueStatus(def.ID); after.Depth == int64(len(all)) && after.Depth == before.Depth && after.Puts == before.Puts {
 			return all, nil
 		} else if attempt == 200 {
 			return nil, fmt.Errorf("%s has depth %d, but shows %d messages", def.Name, after.Depth, len(all))
 		}
-		time.Sleep(25 * time.Millisecond)
+		time.Sleep(time.Duration(attempt+1) * 5 * time.Millisecond)
 	}
 }
