@@ -42,6 +42,7 @@ type copies struct {
 	fs         vfs.FS
 	dir        string
 	generation uint64
+	size       int64
 	// first is the copy to overwrite first: the other one is known to be whole.
 	first int
 	// named is set once the folder has been synced with both files in it.
@@ -149,6 +150,7 @@ func encodeCopy(m *Manifest, generation uint64) []byte {
 func (c *copies) publish(m *Manifest) error {
 	c.generation++
 	b := encodeCopy(m, c.generation)
+	c.size = int64(len(b))
 	// Getting messages out of order lengthens the live sets, by up to 10 bytes for 64.
 	room := 2*int64(len(b)) + minSlack
 	for i := range m.Cut.Objects {

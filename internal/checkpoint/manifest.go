@@ -12,9 +12,9 @@
 package checkpoint
 
 import (
-	"encoding/binary"
 	"path/filepath"
 
+	"github.com/keelq/keelq/internal/media"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/record"
 	"github.com/keelq/keelq/internal/segment"
@@ -30,9 +30,17 @@ type Manifest struct {
 	Resume  wal.Cursor
 	Clean   bool // written by an orderly stop
 	Cut     *state.Cut
+	Log     LogShape
+	Media   media.Catalog
 
 	lastFile segment.FileID
 	files    []file
+}
+
+// LogShape is what only a migration may change about the log.
+type LogShape struct {
+	Linear, Syncpoint bool
+	ExtentPages       int
 }
 
 // file is a queue file. It never changes, except that the reserve is appended to.
@@ -44,58 +52,49 @@ type file struct {
 
 // The manifest's body. Numbers are varints, and each list starts with its count.
 //
-//	| store id 16 | resume cursor | clean 1 | index | term | last object id | last tx | last file id |
+//	| store id 16 | resume cursor | flags 1: clean, linear, syncpoint | extent pages |
+//	| index | term | last object id | last tx | last file id |
 //	| files: id, path, size |
 //	| open transactions: id, (log positions of its pieces) |
+//	| media catalog |
 //	| objects: definition, (lanes), (backouts: lane 1, sequence, count) |
 //
 //	lane: | id 1 | next sequence | live set | runs: reference, live messages, live bytes |
 func (m *Manifest) append(b []byte) []byte {
 	b = m.Resume.Append(append(b, m.StoreID[:]...))
-	if m.Clean {
-		b = append(b, 1)
-	} else {
-		b = append(b, 0)
-	}
-	cut := m.Cut
-	b = appendNumbers(b, cut.Index, cut.Term, uint64(cut.LastID), cut.LastTx, uint64(m.lastFile), uint64(len(m.files)))
-	for _, f := range m.files {
-		b = appendNumbers(wire.AppendBytes(appendNumbers(b, uint64(f.id)), f.path), uint64(f.size))
-	}
-	b = appendNumbers(b, uint64(len(cut.Open)))
-	for _, tx := range cut.Open {
-		b = appendNumbers(b, tx.ID, uint64(len(tx.Pieces)))
-		for _, pos := range tx.Pieces {
-			b = appendNumbers(b, uint64(pos))
+	var flags byte
+	for i, set := range [...]bool{m.Clean, m.Log.Linear, m.Log.Syncpoint} {
+		if set {
+			flags |= 1 << i
 		}
 	}
-	b = appendNumbers(b, uint64(len(cut.Objects)))
+	b = wire.AppendUvarints(append(b, flags), uint64(m.Log.ExtentPages))
+	cut := m.Cut
+	b = wire.AppendUvarints(b, cut.Index, cut.Term, uint64(cut.LastID), cut.LastTx, uint64(m.lastFile), uint64(len(m.files)))
+	for _, f := range m.files {
+		b = wire.AppendUvarints(wire.AppendBytes(wire.AppendUvarints(b, uint64(f.id)), f.path), uint64(f.size))
+	}
+	b = m.Media.Append(state.AppendTxCuts(b, cut.Open))
+	b = wire.AppendUvarints(b, uint64(len(cut.Objects)))
 	for i := range cut.Objects {
 		b = appendObject(b, &cut.Objects[i])
 	}
 	return b
 }
 
-func appendNumbers(b []byte, numbers ...uint64) []byte {
-	for _, n := range numbers {
-		b = binary.AppendUvarint(b, n)
-	}
-	return b
-}
-
 func appendObject(b []byte, oc *state.ObjectCut) []byte {
-	b = appendNumbers(record.AppendDef(b, oc.Def), uint64(len(oc.Lanes)))
+	b = wire.AppendUvarints(record.AppendDef(b, oc.Def), uint64(len(oc.Lanes)))
 	for _, lc := range oc.Lanes {
-		b = lc.Live.Append(appendNumbers(append(b, byte(lc.ID)), lc.Next))
-		b = appendNumbers(b, uint64(len(lc.Runs)))
+		b = lc.Live.Append(wire.AppendUvarints(append(b, byte(lc.ID)), lc.Next))
+		b = wire.AppendUvarints(b, uint64(len(lc.Runs)))
 		for i := range lc.Runs {
 			run := &lc.Runs[i]
-			b = appendNumbers(run.Ref.Append(b), uint64(run.Live), uint64(run.LiveBytes))
+			b = wire.AppendUvarints(run.Ref.Append(b), uint64(run.Live), uint64(run.LiveBytes))
 		}
 	}
-	b = appendNumbers(b, uint64(len(oc.Backouts)))
+	b = wire.AppendUvarints(b, uint64(len(oc.Backouts)))
 	for key, count := range oc.Backouts {
-		b = appendNumbers(append(b, byte(key.Lane)), key.Seq, uint64(count))
+		b = wire.AppendUvarints(append(b, byte(key.Lane)), key.Seq, uint64(count))
 	}
 	return b
 }
@@ -104,7 +103,9 @@ func decodeManifest(body []byte) (*Manifest, error) {
 	r := wire.NewReader(body)
 	m := &Manifest{}
 	copy(m.StoreID[:], r.Take(uint64(len(m.StoreID))))
-	m.Resume, m.Clean = wal.ReadCursor(&r), r.Byte() == 1
+	m.Resume = wal.ReadCursor(&r)
+	flags := r.Byte()
+	m.Clean, m.Log = flags&1 != 0, LogShape{Linear: flags&2 != 0, Syncpoint: flags&4 != 0, ExtentPages: int(r.Uvarint())}
 	m.Cut = &state.Cut{Index: r.Uvarint(), Term: r.Uvarint(), LastID: object.ID(r.Uvarint()), LastTx: r.Uvarint()}
 	m.lastFile = segment.FileID(r.Uvarint())
 	for range r.Count(3) {
@@ -114,13 +115,8 @@ func decodeManifest(body []byte) (*Manifest, error) {
 		}
 		m.files = append(m.files, f)
 	}
-	for range r.Count(2) {
-		tx := state.TxCut{ID: r.Uvarint()}
-		for range r.Count(1) {
-			tx.Pieces = append(tx.Pieces, wal.Pos(r.Uvarint()))
-		}
-		m.Cut.Open = append(m.Cut.Open, tx)
-	}
+	m.Cut.Open = state.ReadTxCuts(&r)
+	m.Media = media.ReadCatalog(&r)
 	for range r.Count(8) {
 		m.Cut.Objects = append(m.Cut.Objects, readObject(&r))
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 
 	"github.com/keelq/keelq/internal/segment"
 	"github.com/keelq/keelq/internal/vfs"
@@ -40,8 +41,8 @@ func (w *writer) openFile() error {
 		return nil
 	}
 	s := w.store
-	s.lastFile++
-	next := file{id: s.lastFile, path: fmt.Sprintf("%s/%010d%s", w.folder, s.lastFile, fileSuffix)}
+	id := segment.FileID(s.lastFile.Add(1))
+	next := file{id: id, path: fmt.Sprintf("%s/%010d%s", w.folder, id, fileSuffix)}
 	var f vfs.File
 	var err error
 	if w.toReserve {
@@ -52,7 +53,7 @@ func (w *writer) openFile() error {
 		w.folders["."] = true
 		f, err = s.fs.Open(s.abs(reserveName))
 	} else {
-		w.folders[w.folder], w.folders[queuesFolder], s.folders[w.folder] = true, true, true
+		w.folders[w.folder], w.folders[queuesFolder] = true, true
 		f, err = s.create(w.folder, next.path)
 	}
 	if err != nil {
@@ -72,7 +73,7 @@ func (s *Store) create(folder, rel string) (vfs.File, error) {
 	if err = s.fs.Mkdir(s.abs(folder)); errors.Is(err, fs.ErrNotExist) {
 		err = vfs.MkdirAll(s.fs, s.abs(folder))
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
 	return s.fs.Create(s.abs(rel))
@@ -92,7 +93,19 @@ func (w *writer) closeFile() error {
 	return errors.Join(err, out.file.Close())
 }
 
+func (w *writer) adoptFiles() {
+	for _, f := range w.written {
+		w.store.track(f)
+		if f.path != reserveName {
+			w.store.folders[path.Dir(f.path)] = true
+		}
+	}
+}
+
 func (w *writer) finishFiles() error {
+	if err := w.closeFile(); err != nil {
+		return err
+	}
 	for folder := range w.folders {
 		if err := w.store.fs.SyncDir(w.store.abs(folder)); err != nil {
 			return err
@@ -108,8 +121,8 @@ func (w *writer) discardFiles() {
 		_ = w.out.file.Close()
 	}
 	for _, f := range w.written {
-		if f.path != reserveName && w.store.fs.Remove(w.store.abs(f.path)) != nil {
-			w.store.files[f.id] = f // for removeUnused
+		if f.path != reserveName {
+			_ = w.store.fs.Remove(w.store.abs(f.path)) // failing that, the next start does
 		}
 	}
 }

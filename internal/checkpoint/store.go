@@ -7,6 +7,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/keelq/keelq/internal/object"
@@ -31,7 +32,9 @@ type Store struct {
 	segments *segment.Store
 	copies   copies
 
-	lastFile segment.FileID
+	published Manifest
+	pins      pins
+	lastFile  atomic.Uint64
 	// files has all that any manifest that may be on disk names, or the state does.
 	files   map[segment.FileID]file
 	folders map[string]bool // those that may exist in the queues folder
@@ -59,11 +62,16 @@ func (s *Store) Load() (m *Manifest, fault, err error) {
 	if m, fault, err = s.copies.load(); err != nil {
 		return nil, nil, err
 	}
-	s.lastFile = m.lastFile
+	s.Use(m)
+	return m, fault, nil
+}
+
+// Use stands in for Load when the manifest has come from elsewhere.
+func (s *Store) Use(m *Manifest) {
+	s.lastFile.Store(uint64(m.lastFile))
 	for _, f := range m.files {
 		s.track(f)
 	}
-	return m, fault, nil
 }
 
 func (s *Store) track(f file) {
@@ -73,6 +81,17 @@ func (s *Store) track(f file) {
 		s.reserve.id, s.reserve.used = f.id, f.size
 	}
 }
+
+// Reopen drops what is open and cached of a file.
+func (s *Store) Reopen(id segment.FileID) {
+	if f, ok := s.files[id]; ok {
+		s.segments.Forget(id)
+		s.segments.Register(id, s.abs(f.path))
+	}
+}
+
+// ManifestSize is that of the last one published.
+func (s *Store) ManifestSize() int64 { return s.copies.size }
 
 // listFiles returns the queue files that are on disk, and notes their folders.
 func (s *Store) listFiles() ([]string, error) {
@@ -140,13 +159,14 @@ func (s *Store) Begin(m *Manifest) error {
 // picks the queues whose non-persistent messages the next start will find.
 func (s *Store) Publish(m Manifest, keepVolatile func(*object.Def) bool) error {
 	whole := m.Cut
-	m.Cut, m.lastFile, m.files = durable(whole, keepVolatile), s.lastFile, nil
+	m.Cut, m.lastFile, m.files = durable(whole, keepVolatile), segment.FileID(s.lastFile.Load()), nil
 	for id := range filesOf(m.Cut) {
 		m.files = append(m.files, s.files[id])
 	}
 	if err := s.copies.publish(&m); err != nil {
 		return fmt.Errorf("writing the checkpoint manifest: %w", err)
 	}
+	s.published = m
 	s.removeUnused(whole)
 	return nil
 }
@@ -175,7 +195,7 @@ func LiveLength(run *state.Run) int64 {
 func (s *Store) removeUnused(cut *state.Cut) {
 	used := filesOf(cut)
 	for id, f := range s.files {
-		if _, ok := used[id]; ok {
+		if _, ok := used[id]; ok || s.pins.has(id) {
 			continue
 		}
 		s.segments.Forget(id)

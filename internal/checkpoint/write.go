@@ -18,7 +18,7 @@ type Options struct {
 	Now time.Time
 	// Log gives the contents that are not in memory.
 	Log *LogReader
-	// Damaged queues get new files, but their old ones are left alone.
+	// Damaged queues, and those being rebuilt, get new files, but their old ones are left alone.
 	Damaged map[object.ID]bool
 	// Eager rewrites sparse files without waiting to see if they drain.
 	Eager bool
@@ -42,8 +42,7 @@ type Result struct {
 func (s *Store) Write(cut *state.Cut, o Options) (Result, error) {
 	result := Result{Damage: map[object.ID]error{}}
 	attempt := func(jobs []job, toReserve bool) error {
-		w := &writer{store: s, log: o.Log, result: &result, toReserve: toReserve, runs: map[*state.LaneCut][]state.Run{}, folders: map[string]bool{}}
-		return w.run(jobs)
+		return s.newWriter(o.Log, &result, toReserve).run(jobs)
 	}
 	if !o.Quick {
 		var sparse map[segment.FileID]bool
@@ -76,6 +75,10 @@ type writer struct {
 	out    *output
 }
 
+func (s *Store) newWriter(log *LogReader, result *Result, toReserve bool) *writer {
+	return &writer{store: s, log: log, result: result, toReserve: toReserve, runs: map[*state.LaneCut][]state.Run{}, folders: map[string]bool{}}
+}
+
 func (w *writer) run(jobs []job) error {
 	err := w.writeJobs(jobs)
 	if err == nil {
@@ -85,9 +88,7 @@ func (w *writer) run(jobs []job) error {
 		w.discardFiles()
 		return err
 	}
-	for _, f := range w.written {
-		w.store.track(f)
-	}
+	w.adoptFiles()
 	for lc, runs := range w.runs {
 		lc.Runs, lc.Tail = runs, nil
 	}

@@ -146,18 +146,23 @@ func (a *admission) room(ops []record.Op, logBytes int) error {
 			return err
 		}
 	}
+	if persistent > 0 && !a.moving {
+		if err := m.stateFits(persistent); err != nil {
+			return err
+		}
+	}
 	if persistent > 0 {
 		if err := m.diskRoom(persistent, a.moving); err != nil {
 			return err
 		}
 	}
-	if logBytes == 0 {
+	if logBytes == 0 && (persistent == 0 || !m.cfg.syncpoint()) {
 		return nil
 	}
-	return a.logRoom(logBytes)
+	return a.logRoom(logBytes, persistent)
 }
 
-func (a *admission) logRoom(logBytes int) error {
+func (a *admission) logRoom(logBytes int, persistent int64) error {
 	m, ls := a.m, &a.m.logSpace
 	if ls.turn != 0 {
 		return errNotYet
@@ -169,7 +174,7 @@ func (a *admission) logRoom(logBytes int) error {
 	if m.state.Persistent.Slots > 3*max(m.cfg.CheckpointRecords, 50_000) {
 		return m.awaitCheckpoint()
 	}
-	err := m.logRoom(m.log.Cost(logBytes) + ls.reserved + ls.margin)
+	err := m.logRoom(m.log.Cost(logBytes) + ls.reserved + ls.margin + m.syncpointReserve(persistent))
 	if err == errNotYet { //nolint:errorlint // never wrapped
 		// Later puts queue behind this one, or small ones would starve a large one.
 		ls.lastTicket++

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/keelq/keelq/internal/checkpoint"
 	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/vfs"
 	"github.com/keelq/keelq/internal/wal"
@@ -22,6 +23,14 @@ type Config struct {
 	LogSecondaryFiles int           // 2
 	LogFilePages      int           // 4096
 	LogBufferPages    int           // 512
+
+	// MaxLogFileSize, if set, makes it a syncpoint log: two files of that size. Of
+	// the settings above only LogBufferPages then counts.
+	MaxLogFileSize int64
+	// LogArchivePath is where complete extents are copied, under Archive retention.
+	LogArchivePath string
+	// NoAutoRecover leaves a damaged queue on a linear log for the operator.
+	NoAutoRecover bool
 
 	// A checkpoint is taken after CheckpointRecords puts and gets (50,000), or
 	// after CheckpointInterval (30 minutes) if there were CheckpointMinRecords (100).
@@ -53,6 +62,7 @@ const (
 	PhaseLoad    Phase = "loading the checkpoint"
 	PhaseReplay  Phase = "replaying the log"
 	PhaseResolve Phase = "resolving open transactions"
+	PhaseRebuild Phase = "rebuilding damaged queues" // only if there are any
 )
 
 // Progress is reported as each phase begins, and every second of the replay.
@@ -82,8 +92,14 @@ func (c Config) withDefaults() Config {
 	if c.FS == nil {
 		c.FS = vfs.OS
 	}
+	if c.syncpoint() {
+		c.LogRetention, c.LogFilePages = wal.Circular, int(c.MaxLogFileSize/vfs.PageSize)
+	}
 	c.LogPrimaryFiles = cmp.Or(c.LogPrimaryFiles, 3)
 	c.LogSecondaryFiles = cmp.Or(c.LogSecondaryFiles, 2)
+	if c.syncpoint() {
+		c.LogPrimaryFiles, c.LogSecondaryFiles = 2, 0
+	}
 	c.LogFilePages = cmp.Or(c.LogFilePages, 4096)
 	c.LogBufferPages = cmp.Or(c.LogBufferPages, 512)
 	c.CheckpointRecords = cmp.Or(c.CheckpointRecords, 50_000)
@@ -100,11 +116,29 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
+func (c *Config) syncpoint() bool { return c.MaxLogFileSize != 0 }
+
+func (c *Config) linear() bool { return c.LogRetention != wal.Circular }
+
+// LogType is CIRCULAR, LINEAR or SYNCPOINT.
+func (c *Config) LogType() string {
+	if c.syncpoint() {
+		return "SYNCPOINT"
+	} else if c.linear() {
+		return "LINEAR"
+	}
+	return "CIRCULAR"
+}
+
+func (c *Config) shape() checkpoint.LogShape {
+	return checkpoint.LogShape{Linear: c.linear(), Syncpoint: c.syncpoint(), ExtentPages: c.LogFilePages}
+}
+
 func (c *Config) extentSize() int64 { return int64(c.LogFilePages) * vfs.PageSize }
 
 func (c *Config) log(storeID [16]byte) wal.Config {
 	return wal.Config{
-		FS: c.FS, Dir: c.LogDir, StoreID: storeID, Retention: c.LogRetention,
+		FS: c.FS, Dir: c.LogDir, StoreID: storeID, Retention: c.LogRetention, TwoFiles: c.syncpoint(),
 		ExtentPages: c.LogFilePages, BufferPages: c.LogBufferPages,
 		Primaries: c.LogPrimaryFiles, Secondaries: c.LogSecondaryFiles,
 	}

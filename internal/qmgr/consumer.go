@@ -290,7 +290,9 @@ func (m *Manager) read(q *queue, key record.Key) (msg message.Message, err error
 		}
 		if q.Has(key) {
 			if _, now := q.Lane(key.Lane).Locate(key.Seq); now == run {
-				return msg, m.readFailed(q, err)
+				if err = m.readFailed(q, err); !errors.Is(err, errLookAgain) {
+					return msg, err
+				}
 			}
 		}
 	}

@@ -70,7 +70,7 @@ type eventCode struct {
 
 // putEvent puts an event as JSON, in the shape that IBM's amqsevt prints. Work
 // never waits for an event: if its queue cannot take it now, it is counted as lost.
-func (m *Manager) putEvent(queueName string, kind, why eventCode, data map[string]any) {
+func (m *Manager) putEvent(queueName string, kind, why eventCode, data map[string]any) bool {
 	now := time.Now()
 	data["queueMgrName"] = m.cfg.Name
 	body, _ := json.Marshal(map[string]any{ // nothing here can fail to encode
@@ -87,8 +87,9 @@ func (m *Manager) putEvent(queueName string, kind, why eventCode, data map[strin
 		commit.entry.Ops = []record.Op{q.putOp(&msg, q.putPolicy, now.UnixMilli())}
 		a := admission{m: m}
 		if a.await(NoWait, func() error { return a.admitMove(commit, q) }) == nil {
-			return
+			return true
 		}
 	}
 	m.counters.LostEvents++
+	return false
 }

@@ -1,11 +1,14 @@
 package qmgr
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/keelq/keelq/internal/checkpoint"
 	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/media"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/record"
@@ -17,15 +20,19 @@ type keeper struct {
 	kick     chan struct{}
 	quitting bool
 
-	running  bool
-	urgent   bool      // a producer is waiting for a checkpoint
-	dueAt    time.Time // of one that gives space back; zero if none is due
-	requests []chan error
-	records  int       // since the last cut
-	last     time.Time // when the last one ended
-	failure  error     // of the last one
+	running bool
+	begun   uint64    // checkpoints
+	urgent  bool      // a producer is waiting for a checkpoint
+	dueAt   time.Time // of one that gives space back; zero if none is due
+	tasks   []*task
+	records int       // since the last cut
+	last    time.Time // when the last one ended
+	failure error     // of the last one
 	// moreToReclaim is set if the last one left sparse files that another could rewrite.
 	moreToReclaim bool
+
+	filesCheckedAt time.Time
+	manifestBytes  int64
 
 	count    uint64
 	duration time.Duration
@@ -41,19 +48,54 @@ const (
 
 // Checkpoint takes a checkpoint of all that has been confirmed, and waits for it.
 func (m *Manager) Checkpoint(ctx context.Context) error {
-	result := make(chan error, 1)
 	m.mu.Lock()
-	m.keeper.requests = append(m.keeper.requests, result)
-	m.unlock()
-	signal(m.keeper.kick)
-	select {
-	case err := <-result:
-		return err
-	case <-m.quit:
-		return m.stopped
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	defer m.unlock()
+	return m.checkpointNow(ctx)
+}
+
+func (m *Manager) checkpointNow(ctx context.Context) error {
+	k := &m.keeper
+	// One that begins after this call will do, whoever asked for it.
+	enough := k.begun + 1
+	return m.onKeeper(ctx, func() error {
+		if k.begun >= enough && k.failure == nil {
+			return nil
+		}
+		return m.checkpoint(checkpointOptions{checkFiles: true})
+	})
+}
+
+// task is work for the keeper, and so between checkpoints.
+type task struct {
+	run             func() error
+	begun, finished bool
+	err             error
+}
+
+// onKeeper waits for run. Once that has begun, it waits whatever happens to ctx.
+func (m *Manager) onKeeper(ctx context.Context, run func() error) error {
+	k, t := &m.keeper, &task{run: run}
+	k.tasks = append(k.tasks, t)
+	signal(k.kick)
+	for !t.finished {
+		if t.begun {
+			ctx = context.Background()
+		} else if err := cmp.Or(m.stopped, context.Cause(ctx)); err != nil {
+			k.tasks = slices.DeleteFunc(k.tasks, func(other *task) bool { return other == t })
+			return err
+		}
+		_ = m.wait(ctx, nil) // looked at above
 	}
+	return t.err
+}
+
+func (m *Manager) runTask() {
+	k := &m.keeper
+	t := k.tasks[0]
+	k.tasks, t.begun = k.tasks[1:], true
+	t.err = t.run()
+	t.finished = true
+	m.broadcast()
 }
 
 func (m *Manager) scheduleCheckpoint(delay time.Duration) {
@@ -88,6 +130,7 @@ func (m *Manager) keep() {
 	intervalEnd := time.Now().Add(m.cfg.CheckpointInterval)
 	m.mu.Lock()
 	defer m.unlock()
+	madeRoom := false // the two take turns, so that neither starves the other
 	for !k.quitting && m.failure == nil {
 		now := time.Now()
 		if !now.Before(intervalEnd) {
@@ -103,9 +146,13 @@ func (m *Manager) keep() {
 			m.checkDisks()
 		case ds.wanted > 0:
 			m.growReserve()
-		case m.logSpace.wanted > 0:
+		case m.logSpace.wanted > 0 && (len(k.tasks) == 0 || !madeRoom):
 			m.makeLogRoom()
-		case due || len(k.requests) > 0 || m.checkpointWanted() && m.mayCheckpoint():
+			madeRoom = true
+		case len(k.tasks) > 0:
+			m.runTask()
+			madeRoom = false
+		case due || m.checkpointWanted() && m.mayCheckpoint():
 			_ = m.checkpoint(checkpointOptions{}) // reported, and tried again
 		default:
 			wake := intervalEnd
@@ -127,8 +174,9 @@ func (m *Manager) keep() {
 }
 
 type checkpointOptions struct {
-	last  bool // of an orderly stop
-	quick bool
+	last       bool // of an orderly stop
+	quick      bool
+	checkFiles bool
 }
 
 // survivesStop picks the queues whose non-persistent messages a clean stop saves.
@@ -139,8 +187,10 @@ func survivesStop(d *object.Def) bool {
 // checkpoint holds the mutex only to take the cut and to install its runs.
 func (m *Manager) checkpoint(o checkpointOptions) error {
 	k := &m.keeper
-	began, requests, records := time.Now(), k.requests, k.records
-	k.running, k.urgent, k.dueAt, k.requests, k.records = true, false, time.Time{}, nil, 0
+	began, records := time.Now(), k.records
+	k.running, k.urgent, k.dueAt, k.records = true, false, time.Time{}, 0
+	k.begun++
+	m.sampleLogUse()
 
 	spill := m.shouldSpill() && !o.last
 	var keepVolatile func(*object.Def) bool
@@ -148,17 +198,26 @@ func (m *Manager) checkpoint(o checkpointOptions) error {
 		keepVolatile = survivesStop
 	}
 	cut := m.state.Freeze(func(d *object.Def) bool { return spill || o.last && survivesStop(d) })
-	manifest := checkpoint.Manifest{StoreID: m.storeID, Resume: m.pipeline.resume, Clean: o.last, Cut: cut}
-	options := checkpoint.Options{Now: began, Log: &checkpoint.LogReader{Log: m.log}, Damaged: m.damagedQueues(), Eager: o.last, Quick: o.quick}
+	manifest := checkpoint.Manifest{StoreID: m.storeID, Resume: m.pipeline.resume, Clean: o.last, Cut: cut, Log: m.cfg.shape()}
+	point := &media.Point{Index: cut.Index, Resume: manifest.Resume.Pos, Open: cut.Open}
+	bare := &media.Point{Index: cut.Index, Resume: manifest.Resume.Pos}
+	m.media.bare = bare
+	options := checkpoint.Options{Now: began, Log: &checkpoint.LogReader{Log: m.log}, Damaged: m.untouchable(), Eager: o.last, Quick: o.quick}
 
 	var result checkpoint.Result
 	var err error
-	m.unlocked(func() { result, err = m.store.Write(cut, options) })
-	for id, fault := range result.Damage {
-		if q := m.queues[id]; q != nil && q.hasRuns() {
-			m.quarantine(q, fault)
-		}
+	var missing map[object.ID]error
+	if o.checkFiles = o.checkFiles || began.Sub(k.filesCheckedAt) >= reclaimDelay; o.checkFiles {
+		k.filesCheckedAt = began
 	}
+	m.unlocked(func() {
+		if result, err = m.store.Write(cut, options); o.checkFiles {
+			// By name, since an open descriptor hides a deleted file.
+			missing, _ = m.store.CheckFiles(cut) // an error here is met again by whoever reads
+		}
+	})
+	m.quarantineAll(result.Damage)
+	m.quarantineAll(missing)
 	if err != nil {
 		m.state.Abandon()
 	} else {
@@ -166,16 +225,23 @@ func (m *Manager) checkpoint(o checkpointOptions) error {
 			m.state.Install(&cut.Objects[i])
 			if q := m.queues[cut.Objects[i].Def.ID]; q != nil {
 				m.watchDeadline(q)
+				m.noteCut(q, &cut.Objects[i], point, bare, began.UnixMilli())
 			}
 			if i%installBatch == installBatch-1 {
 				m.unlocked(func() {})
 			}
 		}
 		m.broadcast()
+		manifest.Media = m.catalog(cut)
 		m.unlocked(func() { err = m.store.Publish(manifest, keepVolatile) })
 	}
 	if err == nil {
+		m.media.published, k.manifestBytes = manifest.Media.Images, m.store.ManifestSize()
 		m.holdLog(manifest.Resume, cut.Open)
+		m.announceLog()
+		if m.cfg.linear() {
+			signal(m.media.kick)
+		}
 		k.count, k.duration, k.bytes = k.count+1, time.Since(began), result.Bytes
 	} else {
 		k.records += records
@@ -184,9 +250,6 @@ func (m *Manager) checkpoint(o checkpointOptions) error {
 	m.checkDisks()
 	k.running, k.failure, k.last = false, err, time.Now()
 	m.afterCheckpoint(&result, err)
-	for _, request := range requests {
-		request <- err
-	}
 	return err
 }
 

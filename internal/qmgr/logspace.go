@@ -22,6 +22,7 @@ type logSpace struct {
 	heldFrom wal.Pos // the oldest that a restart needs
 	txHolds  map[uint64]wal.Holder
 
+	paused bool  // the log is giving up room
 	wanted int64 // the most room that anyone is waiting for
 	// full answers those who need at least fullAt, until fullUntil.
 	full      error
@@ -42,6 +43,11 @@ func (m *Manager) sizeLog() {
 	// The extent being written cannot be freed, however little of it is needed.
 	ls.largest = total - m.cfg.extentSize() - ls.margin
 	ls.piece = int(min(maxPiece, m.cfg.extentSize()/16))
+	if m.cfg.syncpoint() {
+		// An entry must fit in a file beside the whole state.
+		ls.margin = min(ls.margin, m.cfg.extentSize()/32)
+		ls.largest = m.cfg.extentSize()*(100-maxStatePercent)/100 - 2*ls.margin
+	}
 }
 
 // fitsLog refuses an entry that the log could never hold.
@@ -51,16 +57,29 @@ func (m *Manager) fitsLog(size int) error {
 		return nil
 	}
 	extent := m.cfg.extentSize()
+	if m.cfg.syncpoint() {
+		return reason.MessageTooBigForQMgr.Errorf("%d bytes can never fit in the syncpoint log of %s, whose files have %d; raise MaxLogFileSize in qm.ini to %d, and restart", size, m.cfg.Name, extent, 5*cost)
+	}
 	have := int64(m.cfg.LogPrimaryFiles + m.cfg.LogSecondaryFiles)
 	need := have + (cost-ls.largest)*9/8/extent + 1
 	return reason.MessageTooBigForQMgr.Errorf("%d bytes can never fit in the recovery log of %s, which has %d extents of %d KiB; raise LogPrimaryFiles and LogSecondaryFiles in qm.ini to %d in all, and restart",
 		size, m.cfg.Name, have, extent>>10, need)
 }
 
+func (m *Manager) room() int64 {
+	if m.logSpace.paused {
+		return 0
+	}
+	return m.log.Room()
+}
+
 // logRoom gives nil if the log has that much room, errNotYet if the keeper is
 // seeing to it, or why there will be none.
 func (m *Manager) logRoom(need int64) error {
 	ls := &m.logSpace
+	if ls.paused {
+		return errNotYet
+	}
 	if m.log.Room() >= need {
 		return nil
 	}
@@ -92,13 +111,15 @@ func (m *Manager) makeLogRoom() {
 	case m.log.Room() >= need: // an extent became ready between those two looks
 	case m.checkpointFreesLog() && m.mayCheckpoint():
 		_ = m.checkpoint(checkpointOptions{}) // a failure is reported, and leads to the next step
-	case m.pinIsEnding():
+	case m.pinIsEnding() || m.syncpointDue() && m.media.syncpoint.failure == nil:
 		return // likewise
+	case m.keeper.urgent && m.mayCheckpoint():
+		_ = m.checkpoint(checkpointOptions{})
 	default:
 		var err error
 		m.unlocked(func() { err = m.log.Grow() })
 		mayClear := m.log.Room()+m.pipeline.cost >= need || m.pinIsEnding() || m.keeper.failure == nil && m.checkpointFreesLog()
-		if err != nil && !mayClear && !m.rollBackOldest() {
+		if err != nil && !mayClear && !m.rollBackOldest() && (len(m.pipeline.stalled) == 0 || !m.giveUpOldestImages()) {
 			m.declareLogFull(need, err)
 		}
 	}
@@ -121,13 +142,23 @@ func (m *Manager) declareLogFull(need int64, cause error) {
 			cause = err
 		}
 	}
-	ls := &m.logSpace
-	ls.full = reason.ResourceProblem.Errorf("the recovery log of %s is full: %w; free disk space or raise LogPrimaryFiles, and try again", m.cfg.Name, cause)
+	ls, advice := &m.logSpace, "free disk space or raise LogPrimaryFiles"
+	switch log := m.log.Status(); {
+	case m.media.syncpoint.failure != nil:
+		cause, advice = fmt.Errorf("its syncpoint cannot be written: %w", m.media.syncpoint.failure), "put that right"
+	case log.Unarchived.Extents > 0:
+		advice = fmt.Sprintf("%d extents from %s on are waiting to be archived, so copy them and report that with SET LOG ARCHIVED", log.AwaitingArchive.Extents, wal.ExtentName(log.OldestUnarchived))
+	case m.cfg.LogRetention == wal.Manual && log.Unneeded.Extents > 0:
+		advice = fmt.Sprintf("extents %s to %s are needed for nothing, so archive or delete them", wal.ExtentName(log.Oldest), wal.ExtentName(log.Oldest+uint64(log.Unneeded.Extents)-1))
+	case log.Held.Extents > 0 && m.media.heldFrom != 0:
+		advice = fmt.Sprintf("%s holds %d extents for media recovery, so free disk space or drain it, then run `keelq image`", m.media.holder.Name, log.Held.Extents)
+	}
+	ls.full = reason.ResourceProblem.Errorf("the recovery log of %s is full: %w; %s, and try again", m.cfg.Name, cause, advice)
 	ls.fullAt, ls.fullUntil = need, time.Now().Add(retryDelay)
 	m.reportRarely("log full", errlog.Entry{
 		ID: "AMQ7463E", Text: "The recovery log is full: " + cause.Error(),
 		Explanation: "Persistent puts are refused until there is room. They then resume by themselves.",
-		Action:      "Free space on the disks that hold " + m.cfg.LogDir + " and " + m.cfg.DataDir + ", or raise LogPrimaryFiles in qm.ini.",
+		Action:      "In " + m.cfg.LogDir + ": " + advice + ".",
 	})
 }
 
@@ -153,7 +184,7 @@ func (m *Manager) checkpointFreesLog() bool {
 func (m *Manager) rollBackOldest() bool {
 	id, from := m.oldestTransaction()
 	tx := m.loggedTxs[id]
-	if tx == nil || from.Extent() >= m.pipeline.resume.Pos.Extent() || m.keeper.failure != nil {
+	if tx == nil || from.Extent() >= m.pipeline.resume.Pos.Extent() || m.keeper.failure != nil || m.cfg.syncpoint() {
 		return false
 	}
 	m.report(errlog.Entry{
@@ -178,11 +209,12 @@ func (m *Manager) holdLog(resume wal.Cursor, open []state.TxCut) {
 			if owner := m.loggedTxs[tx.ID]; owner != nil {
 				holder.Name += " of " + owner.session.String()
 			}
-			m.log.Hold(holder, tx.Pieces[0])
 		}
+		m.log.Hold(holder, tx.Pieces[0])
 		delete(before, tx.ID)
 		ls.txHolds[tx.ID], ls.heldFrom = holder, min(ls.heldFrom, tx.Pieces[0])
 	}
+	m.holdMedia()
 	m.log.Hold(wal.Holder{Kind: wal.Restart}, resume.Pos)
 	for _, holder := range before {
 		m.log.Release(holder)

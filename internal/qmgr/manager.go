@@ -42,11 +42,19 @@ type Manager struct {
 	// changing is held, as a semaphore, by whoever is changing a logged definition.
 	changing chan struct{}
 	reports  chan errlog.Entry
-	quit     chan struct{} // closed when the queue manager stops serving
-	workers  sync.WaitGroup
-	reported chan struct{}
-	closing  sync.Once
-	closeErr error
+	// serving ends, and quit is closed, when the queue manager stops serving.
+	serving     context.Context
+	endServing  context.CancelCauseFunc
+	quit        <-chan struct{}
+	archiveKick chan struct{}
+	workers     sync.WaitGroup
+	reported    chan struct{}
+	closing     sync.Once
+	closeErr    error
+	// migrateTo is the log that Close is to put in the place of this one, and
+	// replacedLog where the start put the one before.
+	migrateTo   *Config
+	replacedLog string
 
 	mu      sync.Mutex
 	calls   *[]call       // to make once mu is released
@@ -55,6 +63,7 @@ type Manager struct {
 	state    *state.State
 	limits   limits
 	queues   map[object.ID]*queue
+	damaged  map[*queue]struct{}
 	topics   topics
 	sessions map[uint64]*Session
 	owners   map[object.ID]*Session // of temporary queues and topics
@@ -65,14 +74,18 @@ type Manager struct {
 	lastTx        uint64
 	loggedTxs     map[uint64]*Tx // open, with pieces in the log
 
-	pipeline  pipeline
-	claimed   claimed
-	logSpace  logSpace
-	diskSpace diskSpace
-	keeper    keeper
-	sweeper   sweeper
-	counters  Counters
-	now       int64 // of the entry being applied
+	pipeline   pipeline
+	claimed    claimed
+	logSpace   logSpace
+	diskSpace  diskSpace
+	keeper     keeper
+	sweeper    sweeper
+	media      mediaWork
+	logUse     logUse
+	announced  announced
+	archiveErr error
+	counters   Counters
+	now        int64 // of the entry being applied
 
 	quiescing bool
 	stopped   error // why no more work is taken
@@ -215,7 +228,11 @@ func (m *Manager) close(ctx context.Context) error {
 	}
 	m.keeper.quitting = true
 	signal(m.keeper.kick)
-	m.unlocked(m.workers.Wait)
+	m.unlocked(func() {
+		m.workers.Wait()
+		m.media.turn <- struct{}{}
+		<-m.media.turn
+	})
 	err := m.failure
 	if err == nil {
 		err = m.lastCheckpoint(ctx)
@@ -225,6 +242,9 @@ func (m *Manager) close(ctx context.Context) error {
 	closeErr := m.log.Close()
 	if err == nil {
 		err = closeErr
+	}
+	if err == nil && m.migrateTo != nil {
+		err = m.replaceLog(m.migrateTo)
 	}
 	if err == nil {
 		m.report(errlog.Entry{ID: "AMQ8004I", Text: "Queue manager " + m.cfg.Name + " has ended."})
@@ -251,7 +271,7 @@ func (m *Manager) stop(why error) {
 	for _, s := range m.sessions {
 		s.end(why)
 	}
-	close(m.quit)
+	m.endServing(why)
 	m.broadcast()
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keelq/keelq/internal/media"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/record"
@@ -178,7 +179,7 @@ func (m *Manager) Clear(ctx context.Context, name string) error {
 		defer func() { q.clearing = false }()
 		return m.change(record.Entry{Type: record.Clear, Object: o.Def.ID}, func(err error) {
 			if err == nil {
-				q.damage = nil
+				m.mend(q)
 				m.scheduleCheckpoint(0)
 				m.checkDepth(q)
 			}
@@ -188,7 +189,7 @@ func (m *Manager) Clear(ctx context.Context, name string) error {
 
 func (q *queue) idle() error {
 	if open := len(q.consumers) + len(q.producers); open > 0 {
-		return reason.ObjectInUse.Errorf("%v is open %d times; DISPLAY QSTATUS('%s') TYPE(HANDLE) shows by whom", q, open, q.def.Name)
+		return reason.ObjectInUse.Errorf("%v is open (handles: %d); DISPLAY QSTATUS('%s') TYPE(HANDLE) shows by whom", q, open, q.def.Name)
 	}
 	if q.uncommitted+q.delivered > 0 {
 		return reason.ObjectInUse.Errorf("%v has uncommitted work; DISPLAY CONN(*) shows whose, and STOP CONN ends it", q)
@@ -203,7 +204,8 @@ func (m *Manager) defined(def *object.Def) {
 	}
 	switch def.Kind {
 	case object.QMgr:
-		m.limits = readLimits(def)
+		m.limits, m.media.policy = readLimits(def), readImagePolicy(def)
+		m.reviewImages()
 	case object.Topic:
 		m.topics.objects[def.ID] = def
 	case object.QAlias:
@@ -220,6 +222,11 @@ func (m *Manager) defined(def *object.Def) {
 		if q == nil {
 			q = &queue{Queue: m.state.Object(def.ID).Queue}
 			m.queues[def.ID] = q
+			if bare := m.media.bare; m.recoverable(def) {
+				m.adopt(q, &media.Image{Point: bare, Taken: bare.Resume, Time: def.Created})
+			}
+		} else if def.Text("IMGRCOVQ") != q.def.Text("IMGRCOVQ") {
+			m.reviewImages()
 		}
 		q.def, q.settings = def, readSettings(def)
 		if def.Kind == object.Sub {
@@ -227,6 +234,13 @@ func (m *Manager) defined(def *object.Def) {
 		}
 		m.watchDeadline(q)
 		m.wakeAll(q)
+	}
+}
+
+// reviewImages follows a change in what is recoverable, or how often it is imaged.
+func (m *Manager) reviewImages() {
+	if m.cfg.linear() {
+		m.scheduleCheckpoint(reclaimDelay)
 	}
 }
 
@@ -238,7 +252,7 @@ func (m *Manager) deleted(id object.ID) {
 	}
 	if q != nil {
 		q.deleted = true
-		m.wakeAll(q)
+		m.mend(q)
 	}
 	if owner := m.owners[id]; owner != nil {
 		delete(owner.temporaries, id)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/record"
 	"github.com/keelq/keelq/internal/wal"
@@ -38,7 +39,11 @@ type pending struct {
 	settled  func(error) // runs with the mutex held
 	done     func(error) // runs without
 
-	size, cost int64 // not 0 once it is in the log
+	// local is the payload of a record that is no entry, and pos where it came to lie.
+	local [][]byte
+	pos   wal.Pos
+
+	size, cost int64 // cost is not 0 once it is in the log
 
 	// Most entries have one op, and then need no other allocation.
 	oneOp       [1]record.Op
@@ -61,8 +66,8 @@ func (m *Manager) submit(p *pending) {
 	case m.failure != nil:
 		m.finish(p, m.failure)
 	case !logged && (p.session == nil || p.session.pendingEntries == 0):
-		m.apply(p, 0)
-	case len(pl.stalled) > 0 || logged && m.log.Room() < m.roomNeeded(p):
+		m.apply(p)
+	case len(pl.stalled) > 0 || logged && m.room() < m.roomNeeded(p):
 		p.enter()
 		pl.stalled = append(pl.stalled, p)
 		m.unstall()
@@ -86,7 +91,7 @@ func (p *pending) leave() {
 // roomNeeded is for an entry that may use the margin kept from puts, but not
 // the room kept for ending transactions.
 func (m *Manager) roomNeeded(p *pending) int64 {
-	return m.log.Cost(p.entry.Bound()) + m.logSpace.reserved
+	return m.log.Cost(p.entry.Bound()) + m.logSpace.reserved + m.syncpointReserve(0)
 }
 
 // append gives the log an entry that it is known to have room for.
@@ -100,14 +105,20 @@ func (m *Manager) append(p *pending) {
 		if p.entry.Time == 0 {
 			p.entry.Time = time.Now().UnixMilli()
 		}
-		parts, size := pl.encoder.Encode(&p.entry)
+		header, parts, size := wal.Header{Type: uint8(p.entry.Type), Version: record.Version}, p.local, 0
+		if parts != nil {
+			size = len(parts[0])
+		} else {
+			pl.lastIndex++
+			header.Index, header.Term = pl.lastIndex, m.state.Term
+			parts, size = pl.encoder.Encode(&p.entry)
+		}
 		p.size, p.cost = int64(size), m.log.Cost(size)
 		pl.bytes += p.size
 		pl.cost += p.cost
-		pl.lastIndex++
-		m.log.Append(wal.Header{Index: pl.lastIndex, Term: m.state.Term, Type: uint8(p.entry.Type), Version: record.Version}, parts...)
+		m.log.Append(header, parts...)
 	} else if len(pl.writing) == 0 || p.session == nil || p.session.pendingEntries == 0 {
-		m.apply(p, 0)
+		m.apply(p)
 		return
 	}
 	p.enter()
@@ -145,20 +156,24 @@ func (m *Manager) onDurable(positions []wal.Pos, resume wal.Cursor) {
 	pl := &m.pipeline
 	// Applying can append, so the slice is read afresh each time.
 	n := 0
-	for ; n < len(pl.writing) && (len(positions) > 0 || pl.writing[n].size == 0); n++ {
+	for ; n < len(pl.writing) && (len(positions) > 0 || pl.writing[n].cost == 0); n++ {
 		p := pl.writing[n]
-		var pos wal.Pos
-		if p.size > 0 {
-			pos, positions = positions[0], positions[1:]
+		if p.cost > 0 {
+			p.pos, positions = positions[0], positions[1:]
 			pl.bytes -= p.size
 			pl.cost -= p.cost
+		}
+		if p.cost > 0 && p.local == nil {
 			m.state.Index++
 			m.keeper.records += max(1, len(p.entry.Ops))
 		}
 		p.leave()
-		m.apply(p, pos)
+		m.apply(p)
 	}
 	pl.writing = slices.Delete(pl.writing, 0, n)
+	if resume.Pos.Extent() != pl.resume.Pos.Extent() {
+		signal(m.media.kick)
+	}
 	pl.resume = resume
 	m.unstall()
 	if m.checkpointWanted() {
@@ -167,14 +182,17 @@ func (m *Manager) onDurable(positions []wal.Pos, resume wal.Cursor) {
 	m.broadcast()
 }
 
-func (m *Manager) apply(p *pending, pos wal.Pos) {
+func (m *Manager) apply(p *pending) {
 	if m.now = p.entry.Time; m.now == 0 {
 		m.now = time.Now().UnixMilli()
 	}
-	m.state.Apply(&p.entry, pos)
+	m.state.Apply(&p.entry, p.pos)
 	switch p.entry.Type {
 	case record.Define:
 		m.defined(p.entry.Def)
+		if p.entry.Def.Kind == object.QMgr {
+			m.announceLog()
+		}
 	case record.Delete:
 		m.deleted(p.entry.Object)
 	}
@@ -182,7 +200,7 @@ func (m *Manager) apply(p *pending, pos wal.Pos) {
 		m.scheduleCheckpoint(reclaimDelay)
 	}
 	m.finish(p, nil)
-	if p.size == 0 {
+	if p.cost == 0 {
 		m.broadcast()
 	}
 }

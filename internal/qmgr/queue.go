@@ -1,19 +1,17 @@
 package qmgr
 
 import (
-	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/keelq/keelq/internal/checkpoint"
-	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/record"
-	"github.com/keelq/keelq/internal/segment"
 	"github.com/keelq/keelq/internal/state"
-	"github.com/keelq/keelq/internal/wal"
 )
 
 // queue is a local queue or a subscription, with all that is not logged about it.
@@ -21,6 +19,7 @@ type queue struct {
 	*state.Queue
 	def *object.Def
 	settings
+	imaging
 	subscription *subscription // nil for a local queue
 
 	consumers []*Consumer
@@ -156,57 +155,4 @@ func (q *queue) full(messages, size int) error {
 	return nil
 }
 
-func (q *queue) hasRuns() bool {
-	for l := range q.Lanes() {
-		if len(l.Runs()) > 0 {
-			return true
-		}
-	}
-	return false
-}
-
-// quarantine stops one queue from being used, and leaves all others alone.
-func (m *Manager) quarantine(q *queue, fault error) {
-	if q.damage != nil {
-		return
-	}
-	q.damage = reason.ObjectDamaged.Errorf("%v is damaged: %w; put the file back from a backup and restart, or give its messages up with CLEAR QLOCAL", q, fault)
-	m.report(errlog.Entry{
-		ID: "AMQ7472E", Text: fmt.Sprintf("Object %s of type %v is damaged: %v", q.def.Name, q.def.Kind, fault),
-		Explanation: "It answers reason 2101, and serves no damaged message. All other queues go on working.",
-		Action:      "Put the file back from a backup and restart, or give its messages up with CLEAR QLOCAL.",
-	})
-	m.wakeAll(q)
-}
-
-func (m *Manager) damagedQueues() map[object.ID]bool {
-	damaged := map[object.ID]bool{}
-	for id, q := range m.queues {
-		if q.damage != nil {
-			damaged[id] = true
-		}
-	}
-	return damaged
-}
-
-// readFailed tells damage, which lasts, from a fault that may pass.
-func (m *Manager) readFailed(q *queue, err error) error {
-	switch {
-	case m.stopped != nil:
-		return m.stopped
-	case errors.Is(err, segment.ErrDamaged):
-		m.quarantine(q, err)
-		return q.damage
-	case m.stopIfLogDamaged(err):
-		return m.failure
-	}
-	return reason.ResourceProblem.Errorf("a message of %v could not be read: %w; check the disk and try again", q, err)
-}
-
-func (m *Manager) stopIfLogDamaged(err error) bool {
-	damaged := errors.Is(err, wal.ErrDamaged)
-	if damaged {
-		m.fail(err)
-	}
-	return damaged
-}
+func (m *Manager) queueList() []*queue { return slices.Collect(maps.Values(m.queues)) }

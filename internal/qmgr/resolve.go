@@ -184,9 +184,9 @@ func (m *Manager) defineTemporary(def *object.Def) {
 	m.lastTemporary++
 	def.ID, def.Created = m.lastTemporary, time.Now().UnixMilli()
 	def.Altered = def.Created
-	m.apply(&pending{entry: record.Entry{Type: record.Define, Def: def}}, 0)
+	m.apply(&pending{entry: record.Entry{Type: record.Define, Def: def}})
 }
 
 func (m *Manager) deleteTemporary(id object.ID) {
-	m.apply(&pending{entry: record.Entry{Type: record.Delete, Object: id}}, 0)
+	m.apply(&pending{entry: record.Entry{Type: record.Delete, Object: id}})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/keelq/keelq/internal/checkpoint"
 	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/media"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/record"
@@ -29,17 +30,28 @@ const LockFile = "keelq.lock"
 // matches vfs.ErrLocked. Open may be interrupted anywhere, by ctx or a power cut.
 func Open(ctx context.Context, cfg Config) (*Manager, error) {
 	cfg = cfg.withDefaults()
+	m, err := open(ctx, cfg)
+	if wrong, ok := errors.AsType[*shapeError](err); ok && wrong.resize() {
+		return resizeAndOpen(ctx, cfg, wrong.have.ExtentPages)
+	}
+	return m, err
+}
+
+func open(ctx context.Context, cfg Config) (*Manager, error) {
 	m := &Manager{
 		cfg: cfg, started: time.Now(),
 		segments: segment.NewStore(cfg.FS, cfg.CacheMemory, maxOpenQueueFiles),
-		changing: make(chan struct{}, 1), quit: make(chan struct{}),
+		changing: make(chan struct{}, 1), archiveKick: make(chan struct{}, 1), damaged: map[*queue]struct{}{},
 		reports: make(chan errlog.Entry, maxUnreported), reported: make(chan struct{}),
 		queues: map[object.ID]*queue{}, sessions: map[uint64]*Session{}, loggedTxs: map[uint64]*Tx{},
 		owners: map[object.ID]*Session{}, lastSaid: map[string]time.Time{}, lastTemporary: record.Temporary,
 		topics:  topics{subscriptions: map[object.ID]*queue{}, objects: map[object.ID]*object.Def{}},
 		keeper:  keeper{kick: make(chan struct{}, 1), last: time.Now()},
 		sweeper: sweeper{kick: make(chan struct{}, 1)},
+		media:   mediaWork{kick: make(chan struct{}, 1), turn: make(chan struct{}, 1), scrub: scrub{at: time.Now().Add(firstScrub)}},
 	}
+	m.serving, m.endServing = context.WithCancelCause(context.Background())
+	m.quit = m.serving.Done()
 	m.store = checkpoint.NewStore(cfg.FS, cfg.DataDir, m.segments)
 	go m.deliverReports()
 	if err := m.restart(ctx); err != nil {
@@ -47,15 +59,24 @@ func Open(ctx context.Context, cfg Config) (*Manager, error) {
 			_ = m.log.Close()
 		}
 		err = reason.QMgrNotAvailable.Errorf("queue manager %s cannot start: %w", cfg.Name, err)
-		if !errors.Is(err, vfs.ErrLocked) && ctx.Err() == nil {
+		if wrong, ok := errors.AsType[*shapeError](err); !errors.Is(err, vfs.ErrLocked) && ctx.Err() == nil && (!ok || !wrong.resize()) {
 			m.report(errlog.Entry{ID: "AMQ7017S", Text: err.Error(), Explanation: "No message was changed or removed.", Action: "Put the fault right, then start the queue manager again."})
 		}
+		m.endServing(err)
 		_ = m.release()
 		return nil, err
 	}
-	m.report(errlog.Entry{ID: "AMQ8003I", Text: "Queue manager " + cfg.Name + " has started."})
 	m.workers.Go(m.keep)
 	m.workers.Go(m.sweep)
+	m.workers.Go(m.tendMedia)
+	if cfg.LogRetention == wal.Archive && cfg.LogArchivePath != "" {
+		m.workers.Go(m.archive)
+	}
+	m.awaitRecoveries(ctx)
+	if err := m.awaitFirstSyncpoint(ctx); err != nil {
+		return nil, errors.Join(err, m.Close(ctx))
+	}
+	m.report(errlog.Entry{ID: "AMQ8003I", Text: "Queue manager " + cfg.Name + " has started."})
 	return m, nil
 }
 
@@ -68,6 +89,13 @@ func (m *Manager) restart(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := m.checkShape(manifest.Log); err != nil {
+		return err
+	}
+	if err := m.finishMigration(manifest); err != nil {
+		return err
+	}
+	manifest.Log = m.cfg.shape()
 	m.storeID, m.state = manifest.StoreID, state.Restore(manifest.Cut)
 	if m.log, err = wal.Open(m.cfg.log(m.storeID)); err != nil {
 		return err
@@ -91,24 +119,21 @@ func (m *Manager) restart(ctx context.Context) error {
 	if err := m.store.Reserve(m.reserveSize()); err != nil && !errors.Is(err, vfs.ErrNoSpace) {
 		return err
 	}
-	m.holdLog(manifest.Resume, manifest.Cut.Open)
 	m.pipeline.resume, m.pipeline.lastIndex = m.log.End(), m.state.Index
 	m.state.ResidentBudget, m.lastTx = m.cfg.TailMemory, m.state.LastTx
-	for o := range m.state.Objects() {
-		m.defined(o.Def)
+	m.keeper.manifestBytes = m.store.ManifestSize()
+	if err := m.takeOver(manifest); err != nil {
+		return err
 	}
-	hooks := wal.Hooks{Durable: m.onDurable, Failed: m.onLogFailed, RoomChanged: m.onRoomChanged, SlowWrite: m.onSlowWrite}
+	m.holdLog(manifest.Resume, manifest.Cut.Open)
+	hooks := wal.Hooks{Durable: m.onDurable, Failed: m.onLogFailed, RoomChanged: m.onRoomChanged, NewExtent: m.onNewExtent, SlowWrite: m.onSlowWrite}
 	if err := m.log.Start(hooks); err != nil {
 		return err
 	}
 
 	m.mu.Lock()
 	defer m.unlock()
-	for id, fault := range damaged {
-		if q := m.queues[id]; q != nil && q.hasRuns() {
-			m.quarantine(q, fault)
-		}
-	}
+	m.quarantineAll(damaged)
 	m.cfg.Progress(Progress{Phase: PhaseResolve, Records: replayed})
 	rolledBack := m.rollBackOpenTransactions()
 	if !manifest.Clean && !created {
@@ -119,9 +144,33 @@ func (m *Manager) restart(ctx context.Context) error {
 		})
 	}
 	m.checkDisks()
+	m.announceLog()
 	m.keeper.records = replayed
 	if !created {
 		m.scheduleCheckpoint(reclaimDelay) // the last run may have left space to give back
+	}
+	return nil
+}
+
+// takeOver builds what is not logged from the state that replay has left.
+func (m *Manager) takeOver(manifest *checkpoint.Manifest) error {
+	m.log.SetArchiveMarks(manifest.Media.Archived)
+	m.media.bare = &media.Point{Index: manifest.Cut.Index, Resume: manifest.Resume.Pos}
+	m.defined(m.state.Lookup(object.QMgr, "").Def)
+	for o := range m.state.Objects() {
+		m.defined(o.Def)
+	}
+	// Queues defined since the checkpoint keep the image that defined gave them.
+	for i := range manifest.Cut.Objects {
+		oc := &manifest.Cut.Objects[i]
+		q, image := m.queues[oc.Def.ID], manifest.Media.Images[oc.Def.ID]
+		if q != nil && q.image != nil && (image != nil || !media.At(m.media.bare, oc, 0).Unused()) {
+			q.image = image
+		}
+	}
+	m.media.published = manifest.Media.Images
+	if m.cfg.syncpoint() {
+		return m.findSyncpoint()
 	}
 	return nil
 }
@@ -145,6 +194,9 @@ func (m *Manager) lockFolders() error {
 func (m *Manager) loadOrCreate() (_ *checkpoint.Manifest, created bool, err error) {
 	manifest, fault, err := m.store.Load()
 	if errors.Is(err, checkpoint.ErrNoManifest) {
+		if restored, err := m.manifestFromSyncpoint(); restored != nil || err != nil {
+			return restored, false, err
+		}
 		manifest, err = m.create(err)
 		return manifest, true, err
 	} else if err != nil {

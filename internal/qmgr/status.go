@@ -44,6 +44,7 @@ type Status struct {
 	DataDisk, LogDisk vfs.Space // as last seen
 	PutsRefused       error     // why, if the disk is full
 	DamagedQueues     []string
+	ArchiveError      error // of the last copy to LogArchivePath
 }
 
 // Status describes the queue manager now.
@@ -59,11 +60,16 @@ func (m *Manager) Status() Status {
 		UncheckpointedOps: k.records, CheckpointError: k.failure,
 		DataDisk: m.diskSpace.data, LogDisk: m.diskSpace.log, PutsRefused: m.diskSpace.full,
 	}
-	for id := range m.damagedQueues() {
-		s.DamagedQueues = append(s.DamagedQueues, m.queues[id].def.Name)
-	}
-	slices.Sort(s.DamagedQueues)
+	s.DamagedQueues, s.ArchiveError = m.damagedNames(), m.archiveErr
 	return s
+}
+
+func (m *Manager) damagedNames() (names []string) {
+	for q := range m.damaged {
+		names = append(names, q.def.Name)
+	}
+	slices.Sort(names)
+	return names
 }
 
 // QueueStatus describes a local queue or a subscription.
@@ -81,6 +87,8 @@ type QueueStatus struct {
 	Puts, Gets                        uint64    // since the start
 	LastPut, LastGet                  time.Time // zero if none since the start
 	Damage                            error
+	// MediaExtent is the oldest that rebuilding it would need; empty if it has no image.
+	MediaExtent string
 }
 
 // QueueStatus describes the object with that id, if it holds messages. It does no I/O.
@@ -95,6 +103,9 @@ func (m *Manager) QueueStatus(id object.ID) (QueueStatus, bool) {
 		Depth: q.Depth, Available: q.Available(), Uncommitted: q.uncommitted, Putters: len(q.producers),
 		DataBytes: q.Bytes, MaxFileBytes: q.maxBytes, Puts: q.puts, Gets: q.gets,
 		LastPut: timeOf(q.lastPut), LastGet: timeOf(q.lastGet), Damage: q.damage,
+	}
+	if q.image != nil {
+		s.MediaExtent = m.extentName(q.image.From().Extent())
 	}
 	for _, c := range q.consumers {
 		if !c.options.Browse {

@@ -22,7 +22,7 @@ type topics struct {
 // subscription is a SUB definition, parsed.
 type subscription struct {
 	Subscription
-	topicObject string
+	levels      []string
 	destination string // a queue that takes its messages, if it does not hold them itself
 	selector    *selector.Selector
 	err         error    // a stored selector that does not parse
@@ -70,7 +70,7 @@ func (s *Subscription) def() *object.Def {
 }
 
 func readSubscription(d *object.Def) (*subscription, error) {
-	s := &subscription{topicObject: d.Text("TOPICOBJ"), destination: d.Text("DEST"), Subscription: Subscription{
+	s := &subscription{levels: strings.Split(d.Text("TOPICSTR"), "/"), destination: d.Text("DEST"), Subscription: Subscription{
 		Topic: d.Text("TOPICSTR"), Selector: d.Text("SELECTOR"), ClientID: d.Text("CLIENTID"),
 		Durable: !IsTemporary(d), Shared: d.Text("SHARED") == "YES", NoLocal: d.Text("NOLOCAL") == "YES",
 	}}
@@ -83,18 +83,6 @@ func readSubscription(d *object.Def) (*subscription, error) {
 func (m *Manager) subscribed(q *queue) {
 	q.subscription, _ = readSubscription(q.def) // the error is kept, and fails publications
 	m.topics.subscriptions[q.def.ID] = q
-}
-
-// pattern is the subscription's topic string, below that of its topic object.
-func (m *Manager) pattern(s *subscription) string {
-	o := m.state.Lookup(object.Topic, s.topicObject)
-	if o == nil || o.Def.Text("TOPICSTR") == "" {
-		return s.Topic
-	}
-	if s.Topic == "" {
-		return o.Def.Text("TOPICSTR")
-	}
-	return o.Def.Text("TOPICSTR") + "/" + s.Topic
 }
 
 // matchTopic takes time in proportion to the product of the two lengths at most.
@@ -159,7 +147,7 @@ func (m *Manager) subscribers(topic string, from *Session) ([]route, error) {
 		local := s.session == from || s.ClientID != "" && s.ClientID == from.client.ClientID
 		// A wildcard does not reach into another connection's temporary topic.
 		hidden := isDynamicName(topic) && s.Topic != topic
-		if q.deleted || s.NoLocal && local || hidden || !matchTopic(strings.Split(m.pattern(s), "/"), levels) {
+		if q.deleted || s.NoLocal && local || hidden || !matchTopic(s.levels, levels) {
 			continue
 		}
 		to, err := q, s.err
@@ -213,7 +201,7 @@ func (s *Session) subscribe(want Subscription, def *object.Def, options Consumer
 	q := m.subscriptionQueue(def.Name)
 	if q != nil {
 		have := q.subscription
-		same := m.pattern(have) == want.Topic && have.Selector == want.Selector && have.NoLocal == want.NoLocal
+		same := have.Topic == want.Topic && have.Selector == want.Selector && have.NoLocal == want.NoLocal
 		if have.Shared != want.Shared {
 			return nil, reason.SubscriptionInUse.Errorf("%v exists, but with SHARED(%s); use another name, or unsubscribe first", q, q.def.Text("SHARED"))
 		}
@@ -269,7 +257,7 @@ func (s *Session) Subscription(clientID, name string) (Subscription, error) {
 		return Subscription{}, err
 	}
 	found := q.subscription.Subscription
-	found.Name, found.Topic = name, s.m.pattern(q.subscription)
+	found.Name = name
 	return found, nil
 }
 

@@ -198,7 +198,7 @@ func (tx *Tx) Ack(d *Delivery, keep bool) error {
 		return err
 	}
 	end := m.log.Cost(tx.endSize() + record.NonPutSize)
-	if end+tx.buffered > m.logSpace.largest || tx.id != 0 && end > tx.reserved && m.log.Room() < m.logSpace.reserved+end-tx.reserved {
+	if end+tx.buffered > m.logSpace.largest || tx.id != 0 && end > tx.reserved && m.log.Room() < m.logSpace.reserved+m.syncpointReserve(0)+end-tx.reserved {
 		return reason.SyncpointLimit.Errorf("the recovery log of %s has no room for more gets in this transaction; commit it now, or raise LogPrimaryFiles", m.cfg.Name)
 	}
 	if tx.id != 0 {

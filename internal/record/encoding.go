@@ -125,10 +125,21 @@ func OpsBound(ops []Op) (size int) {
 	return size
 }
 
-// Decode fills e, reusing its Ops. Message contents are slices of payload.
-func (e *Entry) Decode(t Type, version uint8, payload []byte) error {
+func checkVersion(version uint8) error {
 	if version > Version {
-		return fmt.Errorf("the entry has format version %d, and this keelq reads up to %d; use a newer keelq", version, Version)
+		return fmt.Errorf("the record has format version %d, and this keelq reads up to %d; use a newer keelq", version, Version)
+	}
+	return nil
+}
+
+// Decode fills e, reusing its Ops. Message contents are slices of payload. A
+// PieceCopy reads as the Piece that it copies.
+func (e *Entry) Decode(t Type, version uint8, payload []byte) error {
+	if err := checkVersion(version); err != nil {
+		return err
+	}
+	if t == PieceCopy {
+		t = Piece
 	}
 	r := wire.NewReader(payload)
 	*e = Entry{Type: t, Time: r.Varint(), Ops: e.Ops[:0]}

@@ -32,11 +32,15 @@ const (
 )
 
 func (t Type) String() string {
-	names := [...]string{"commit", "piece", "rollback", "define", "delete", "clear"}
-	if t < Commit || int(t) > len(names) {
-		return fmt.Sprintf("type %d", uint8(t))
+	if name, ok := typeNames[t]; ok {
+		return name
 	}
-	return names[t-1]
+	return fmt.Sprintf("type %d", uint8(t))
+}
+
+var typeNames = map[Type]string{
+	Commit: "commit", Piece: "piece", Rollback: "rollback", Define: "define", Delete: "delete", Clear: "clear",
+	ImageData: "image", SyncpointBegin: "syncpoint begin", SyncpointEnd: "syncpoint end", PieceCopy: "piece copy",
 }
 
 // Entry is one change to the queue manager's state.

@@ -57,7 +57,7 @@ func (c *client) run(steps int) {
 			c.ownQueue()
 		case n < 93:
 			c.check(c.manager.Checkpoint(ctx))
-		case n < 95:
+		case n < 96:
 			c.maintain()
 		default:
 			c.pause()
@@ -69,7 +69,7 @@ func (c *client) run(steps int) {
 func (c *client) check(err error) bool {
 	code := reason.Of(err)
 	expected := code == reason.QueueFull || code == reason.BackedOut || code == reason.Stopping || code == reason.MessageTooBigForQMgr ||
-		code == reason.ResourceProblem && c.logMayFill()
+		code == reason.ObjectDamaged && c.vandals || code == reason.QueueSpace && c.config.MaxLogFileSize > 0
 	if err != nil && !expected && !c.troubled.Load() {
 		c.model.fail(fmt.Errorf("client %d, on a healthy disk: %w", c.id, err))
 	}
@@ -283,6 +283,7 @@ func (w *world) setUp(m *qmgr.Manager) error {
 		attrs map[string]string
 	}
 	definitions := []definition{
+		{object.QMgr, "", w.imagePolicy},
 		{object.QLocal, "A", nil}, {object.QLocal, "B", nil}, {object.QLocal, backoutQueue, nil},
 		{object.QLocal, "SHALLOW", map[string]string{"MAXDEPTH": "12"}},
 		{object.QLocal, poisonQueue, map[string]string{"BOTHRESH": "2", "BOQNAME": backoutQueue}},
@@ -305,7 +306,7 @@ func (w *world) setUp(m *qmgr.Manager) error {
 }
 
 // survey returns every message, in queue order.
-func survey(m *qmgr.Manager) ([]found, error) {
+func (w *world) survey(m *qmgr.Manager) ([]found, error) {
 	s, err := m.Connect(qmgr.Client{Application: "survey"})
 	if err != nil {
 		return nil, err
@@ -317,6 +318,11 @@ func survey(m *qmgr.Manager) ([]found, error) {
 			continue
 		}
 		onQueue, err := surveyQueue(m, s, def)
+		for attempts := 0; reason.Of(err) == reason.ObjectDamaged && w.vandals && attempts < 3; attempts++ {
+			if _, err = m.Recover(ctx, def.ID); err == nil {
+				onQueue, err = surveyQueue(m, s, def)
+			}
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -1,7 +1,7 @@
 // Package simulation has the seeded power-cut test of the whole engine, and
 // nothing that the product uses.
 //
-// Each seed picks a configuration with tiny extents. In each round, clients do
+// Each seed picks a type of log, with tiny extents, and whether queue files get damaged. In each round, clients do
 // random concurrent work on a simulated disk that is slow, stalls, fails or fills
 // up, until the power is cut at a random I/O, which may be one of the restart's
 // own. What the next start finds is compared with what the clients were told.

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"path"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -13,17 +14,23 @@ import (
 )
 
 var (
-	cuts = flag.Int("cuts", 2000, "how many power cuts to simulate")
+	cuts = flag.Int("cuts", 2400, "about how many power cuts to simulate; a few seeds end early")
 	seed = flag.Uint64("seed", 0, "run this seed alone")
 )
 
 const cutsPerSeed = 20
 
+var cutsMade atomic.Int64
+
 func simulate(t *testing.T, seed uint64, skipSync func(simdisk.Op) bool) (err error) {
 	synctest.Test(t, func(*testing.T) {
 		w := newWorld(seed)
+		if skipSync != nil && w.config.LogType() != "CIRCULAR" {
+			return // the log would rebuild what the missing sync lost
+		}
 		w.skipSync = skipSync
 		err = w.run(cutsPerSeed)
+		cutsMade.Add(int64(w.cuts))
 	})
 	return err
 }
@@ -37,6 +44,8 @@ func TestPowerCuts(t *testing.T) {
 	}
 	// Printed first, since a panic in the engine would lose the test's own log.
 	fmt.Printf("seeds %d to %d, %d power cuts each\n", first, first+uint64(seeds)-1, cutsPerSeed)
+	before := cutsMade.Load()
+	t.Cleanup(func() { fmt.Printf("%d power cuts made\n", cutsMade.Load()-before) })
 	for s := first; s < first+uint64(seeds); s++ {
 		t.Run(fmt.Sprint("seed=", s), func(t *testing.T) {
 			t.Parallel()

@@ -13,12 +13,13 @@ import (
 
 // world is one seed's queue manager, through all its crashes.
 type world struct {
-	rng     *rand.Rand
-	disk    *simdisk.Disk
-	config  qmgr.Config
-	model   *model
-	queues  []string
-	defined int
+	rng         *rand.Rand
+	disk        *simdisk.Disk
+	config      qmgr.Config
+	model       *model
+	queues      []string
+	defined     int
+	imagePolicy map[string]string
 	// skipSync picks syncs that only pretend, to show that the test would notice.
 	skipSync func(simdisk.Op) bool
 
@@ -26,6 +27,11 @@ type world struct {
 	troubled         atomic.Bool
 	longTransactions atomic.Int32
 	cuts             int
+
+	// vandals damage queue files, where the log can rebuild them. unprotected is set
+	// once the engine has said that it no longer can, which ends their seed.
+	vandals, started bool
+	unprotected      atomic.Bool
 }
 
 func newWorld(seed uint64) *world {
@@ -37,6 +43,7 @@ func newWorld(seed uint64) *world {
 		LogFilePages: 32 << rng.IntN(2), LogBufferPages: 2 << rng.IntN(5),
 		CheckpointRecords: 20 << rng.IntN(6), TailMemory: 1 << (12 + rng.IntN(10)), CacheMemory: 1,
 	}
+	w.chooseLog()
 	w.queues = []string{"A", "B", poisonQueue, "SHALLOW"}
 	if rng.IntN(4) == 0 {
 		for i := range 20 {
@@ -45,8 +52,6 @@ func newWorld(seed uint64) *world {
 	}
 	return w
 }
-
-func (w *world) logMayFill() bool { return false }
 
 // weather is what the disk does in one round.
 type weather struct {
@@ -133,6 +138,7 @@ func (w *world) round(sky *weather, steps int) {
 	} else if space, err := disk.Space("/"); err != nil || space.Free == 0 {
 		w.troubled.Store(true)
 	}
+	w.betweenRuns(disk)
 	disk.SetHook(w.hook(disk, sky))
 	w.config.FS = disk
 	m, err := qmgr.Open(ctx, w.config)
@@ -156,7 +162,7 @@ func (w *world) blame(err error) {
 }
 
 func (w *world) work(m *qmgr.Manager, steps int) error {
-	all, err := survey(m)
+	all, err := w.survey(m)
 	if err != nil {
 		return err
 	}
@@ -164,13 +170,14 @@ func (w *world) work(m *qmgr.Manager, steps int) error {
 	if err := w.setUp(m); err != nil {
 		return err
 	}
+	w.started = true
 	var clients sync.WaitGroup
 	for id := range 1 + w.rng.IntN(5) {
 		c := &client{world: w, id: id, rng: rand.New(rand.NewPCG(w.rng.Uint64(), 2)), manager: m}
 		clients.Go(func() { c.run(steps) })
 	}
 	clients.Wait()
-	if damaged := m.Status().DamagedQueues; len(damaged) > 0 {
+	if damaged := m.Status().DamagedQueues; len(damaged) > 0 && !w.vandals {
 		w.model.fail(fmt.Errorf("queues %v are damaged", damaged))
 	}
 	return nil
@@ -179,12 +186,12 @@ func (w *world) work(m *qmgr.Manager, steps int) error {
 // run goes on until it has cut the power that often, then checks once more in calm.
 func (w *world) run(cuts int) error {
 	for w.cuts < cuts && w.model.err() == nil {
-		w.round(w.newWeather(), 60)
+		if w.round(w.newWeather(), 60); w.vandals && w.unprotected.Load() {
+			return nil
+		}
 	}
 	if w.model.err() == nil {
 		w.round(&weather{rng: rand.New(rand.NewPCG(0, 0)), left: -1, latency: 1, kill: true}, 0)
 	}
 	return w.model.err()
 }
-
-func (c *client) maintain() {}

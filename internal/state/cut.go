@@ -7,6 +7,7 @@ import (
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/record"
 	"github.com/keelq/keelq/internal/wal"
+	"github.com/keelq/keelq/internal/wire"
 )
 
 // Cut is an exact copy of the state between two entries. It shares nothing that
@@ -48,6 +49,34 @@ type Survivor struct {
 type TxCut struct {
 	ID     uint64
 	Pieces []wal.Pos
+}
+
+// AppendTxCuts appends a count, then each id and the count and positions of its pieces.
+func AppendTxCuts(b []byte, open []TxCut) []byte {
+	b = wire.AppendUvarints(b, uint64(len(open)))
+	for _, tx := range open {
+		b = wire.AppendUvarints(b, tx.ID, uint64(len(tx.Pieces)))
+		for _, pos := range tx.Pieces {
+			b = wire.AppendUvarints(b, uint64(pos))
+		}
+	}
+	return b
+}
+
+// ReadTxCuts reads what AppendTxCuts wrote.
+func ReadTxCuts(r *wire.Reader) (open []TxCut) {
+	for range r.Count(3) {
+		tx := TxCut{ID: r.Uvarint()}
+		for range r.Count(1) {
+			tx.Pieces = append(tx.Pieces, wal.Pos(r.Uvarint()))
+		}
+		if len(tx.Pieces) == 0 {
+			r.Fail()
+			return nil
+		}
+		open = append(open, tx)
+	}
+	return open
 }
 
 // Freeze takes a cut. It includes the tails of volatile lanes only for objects
@@ -161,8 +190,7 @@ func Restore(cut *Cut) *State {
 			l := &Lane{ID: lc.ID, next: lc.Next, live: lc.Live.thaw()}
 			for _, run := range lc.Runs {
 				l.runs = append(l.runs, new(run))
-				q.Depth += int64(run.Live)
-				q.Bytes += run.LiveBytes
+				s.count(q, l, int64(run.Live), run.LiveBytes)
 				q.Deadline = Earlier(q.Deadline, run.Deadline)
 				q.countFree(l.ID, int64(run.Live))
 			}

@@ -114,6 +114,19 @@ func (l *Lane) runIndex(seq uint64) int {
 	return i
 }
 
+// Members returns the lane's live sequences as they are now.
+func (l *Lane) Members() Frozen { return l.live.freeze() }
+
+// Replace puts a rebuilt run in the place of the one at old, if that still has
+// messages. No cut may be frozen.
+func (l *Lane) Replace(old, rebuilt segment.Ref) {
+	if i := l.runIndex(old.First); i < len(l.runs) && l.runs[i].Ref == old {
+		run := NewRun(rebuilt)
+		run.Live, run.LiveBytes = l.runs[i].Live, l.runs[i].LiveBytes
+		l.runs[i] = &run
+	}
+}
+
 // Locate returns where a live message is: in a slot or else in a run.
 func (l *Lane) Locate(seq uint64) (*Slot, *Run) {
 	if first, slots := l.Tail(); seq >= first {

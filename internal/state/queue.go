@@ -9,8 +9,9 @@ import (
 
 // Queue holds the committed messages of a local queue or a subscription.
 type Queue struct {
-	Depth int64 // locked and delayed messages included
-	Bytes int64 // of content
+	Depth  int64 // locked and delayed messages included
+	Bytes  int64 // of content
+	Stored Total // the persistent part of those
 	// Deadline is at or before that of every unlocked message; 0 if none has one.
 	Deadline int64
 
@@ -87,6 +88,25 @@ func (q *Queue) Unlock(key record.Key, deadline int64) bool {
 	return true
 }
 
+func (s *State) count(q *Queue, l *Lane, messages, bytes int64) {
+	q.Depth += messages
+	q.Bytes += bytes
+	if !l.ID.IsVolatile() {
+		q.Stored.add(messages, bytes)
+		s.Stored.add(messages, bytes)
+	}
+}
+
+// Forget drops the messages of a volatile run whose file is lost, and returns how many.
+func (s *State) Forget(q *Queue, l *Lane, run *Run) int64 {
+	lost, ref := int64(run.Live), run.Ref
+	s.count(q, l, 0, -run.LiveBytes)
+	for seq, ok := l.NextLive(ref.First); ok && seq <= ref.Last; seq, ok = l.NextLive(seq) {
+		s.remove(q, record.Key{Lane: l.ID, Seq: seq}, 0)
+	}
+	return lost
+}
+
 func (s *State) put(q *Queue, op *record.Op, pos wal.Pos, number, size uint32) {
 	l := q.lanes[op.Lane]
 	if l == nil {
@@ -111,8 +131,7 @@ func (s *State) put(q *Queue, op *record.Op, pos wal.Pos, number, size uint32) {
 	deadline := Deadline(l.ID, &slot.Meta)
 	l.TailDeadline = Earlier(l.TailDeadline, deadline)
 	q.Deadline = Earlier(q.Deadline, deadline)
-	q.Depth++
-	q.Bytes += int64(size)
+	s.count(q, l, 1, int64(size))
 	q.countFree(l.ID, 1)
 }
 
@@ -128,8 +147,7 @@ func (s *State) remove(q *Queue, key record.Key, size uint32) {
 	if wasFree {
 		q.countFree(l.ID, -1)
 	}
-	q.Depth--
-	q.Bytes -= int64(size)
+	s.count(q, l, -1, -int64(size))
 	delete(q.backouts, key)
 	if key.Seq < l.frozenAt {
 		l.removed = append(l.removed, removal{key.Seq, size})
@@ -165,6 +183,7 @@ func (s *State) clear(q *Queue) {
 		s.dropSlots(l, len(l.tail))
 		*l = Lane{ID: l.ID, next: l.next}
 	}
+	s.Stored.add(-q.Stored.Messages, -q.Stored.Bytes)
 	*q = Queue{lanes: q.lanes}
 	s.Vacated++
 }

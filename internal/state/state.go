@@ -6,8 +6,10 @@
 package state
 
 import (
+	"cmp"
 	"iter"
 	"maps"
+	"slices"
 
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/record"
@@ -21,6 +23,8 @@ type State struct {
 	LastID object.ID
 	LastTx uint64
 
+	// Stored counts the persistent messages of all queues.
+	Stored Total
 	// What the tails hold.
 	Persistent, Volatile Usage
 	// ResidentBudget bounds Persistent.Resident; past it, contents stay in the log.
@@ -31,6 +35,14 @@ type State struct {
 	objects map[object.ID]*Object
 	names   map[name]*Object
 	open    map[uint64]*openTx
+}
+
+// Total is a number of messages and the size of their content.
+type Total struct{ Messages, Bytes int64 }
+
+func (t *Total) add(messages, bytes int64) {
+	t.Messages += messages
+	t.Bytes += bytes
 }
 
 // Usage measures the messages that are not in queue files yet.
@@ -189,6 +201,19 @@ func (s *State) hold(e *record.Entry, pos wal.Pos) {
 			held.Message.Content = nil
 		}
 		tx.ops = append(tx.ops, held)
+	}
+}
+
+// Relocate points open transactions at copies of their pieces.
+func (s *State) Relocate(copies map[wal.Pos]wal.Pos) {
+	for _, tx := range s.open {
+		tx.pieces = slices.Clone(tx.pieces) // cuts share the old one
+		for i, pos := range tx.pieces {
+			tx.pieces[i] = cmp.Or(copies[pos], pos)
+		}
+		for i := range tx.ops {
+			tx.ops[i].pos = cmp.Or(copies[tx.ops[i].pos], tx.ops[i].pos)
+		}
 	}
 }
 

@@ -20,7 +20,8 @@ type ArchiveMarks struct {
 	Also  []uint64 // and these, ascending
 }
 
-func (m *ArchiveMarks) has(n uint64) bool {
+// Has reports whether extent n is marked.
+func (m ArchiveMarks) Has(n uint64) bool {
 	_, ok := slices.BinarySearch(m.Also, n)
 	return ok || n < m.Below
 }

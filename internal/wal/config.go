@@ -47,6 +47,12 @@ type Config struct {
 
 	Retention Retention
 
+	// TwoFiles keeps a circular log of two primaries and no secondaries under
+	// two fixed names.
+	TwoFiles bool
+	// FirstExtent is where Create starts numbering.
+	FirstExtent uint64
+
 	inspection *inspection // set by Inspect
 }
 
@@ -61,6 +67,8 @@ func (c *Config) check() error {
 		problem = fmt.Sprintf("LogSecondaryFiles is %d; set it to 0 or more", c.Secondaries)
 	case c.BufferPages < 1 || c.BufferPages > maxFramePages:
 		problem = fmt.Sprintf("LogBufferPages is %d; set it between 1 and %d", c.BufferPages, maxFramePages)
+	case c.TwoFiles && (c.Retention != Circular || c.maxExtents() != 2):
+		problem = "a log of two files must be circular, with two primaries and no secondaries"
 	case c.Retention > Archive:
 		problem = fmt.Sprintf("retention %d is unknown", c.Retention)
 	default:
@@ -76,7 +84,12 @@ func (c *Config) extentSpace() int64 { return c.extentSize() - pageSize }
 
 func (c *Config) maxExtents() int { return c.Primaries + c.Secondaries }
 
-func (c *Config) path(name string) string { return filepath.Join(c.inspection.folderOf(name, c.Dir), name) }
+func (c *Config) path(name string) string {
+	if n, ok := ParseExtentName(name); ok {
+		name = c.FileName(n)
+	}
+	return filepath.Join(c.inspection.folderOf(name, c.Dir), name)
+}
 
 func (c *Config) extentPath(n uint64) string { return c.path(ExtentName(n)) }
 

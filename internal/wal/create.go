@@ -19,7 +19,8 @@ func Create(cfg Config) (Cursor, error) {
 	if err := cfg.create(); err != nil {
 		return Cursor{}, fmt.Errorf("create the recovery log in %s: %w", cfg.Dir, err)
 	}
-	return Cursor{Pos: ExtentStart(0), proven: ExtentStart(0)}, nil
+	start := ExtentStart(cfg.FirstExtent)
+	return Cursor{Pos: start, proven: start}, nil
 }
 
 func (c *Config) create() error {
@@ -44,7 +45,7 @@ func (c *Config) create() error {
 		}
 	}
 	for n := range uint64(c.Primaries) {
-		if err := c.createExtent(n, nil); err != nil {
+		if err := c.createExtent(c.FirstExtent+n, nil); err != nil {
 			return err
 		}
 	}
@@ -64,7 +65,7 @@ func (c *Config) checkBlank(n uint64) error {
 		size, err := f.ReadAt(chunk, offset)
 		switch {
 		case !bytes.Equal(chunk[:size], zeros[:size]):
-			return notEmpty(ExtentName(n))
+			return notEmpty(c.FileName(n))
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:

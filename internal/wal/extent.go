@@ -74,7 +74,11 @@ func (c *Config) list() (inventory, error) {
 		}
 	}
 	slices.Sort(found.extents) // names of eight digits sort too early
-	return found, nil
+	if c.TwoFiles {
+		found.reusable = nil
+		found.extents, err = c.numberTwoFiles()
+	}
+	return found, err
 }
 
 // extentFile is an open extent whose header has been verified.
@@ -244,7 +248,7 @@ func (c *Config) reuseExtent(name string, n uint64) error {
 	if err == nil {
 		err = c.stamp(f, n)
 	}
-	if err = errors.Join(err, f.Close()); err != nil {
+	if err = errors.Join(err, f.Close()); err != nil || c.TwoFiles {
 		return err
 	}
 	return c.FS.Rename(c.path(name), c.extentPath(n))

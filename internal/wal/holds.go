@@ -117,7 +117,7 @@ func lowestKey(counts map[uint64]int, lowest uint64) uint64 {
 // Extents are freed in order, so that what is kept has no gaps. l.mu is held.
 func (l *Log) oldestIsFree() bool {
 	n := l.extents[0]
-	if l.cfg.Retention == Manual || l.cfg.Retention == Archive && !l.archived.has(n) {
+	if l.cfg.Retention == Manual || l.cfg.Retention == Archive && !l.archived.Has(n) {
 		return false
 	}
 	return n < l.holds.oldest(l.end.Extent())

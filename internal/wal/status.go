@@ -107,7 +107,7 @@ func (l *Log) countExtents(s *Status) {
 	count(&s.Reusable, len(l.reusable))
 	active, held := l.holds.oldestActive(s.Current), l.holds.oldest(s.Current)
 	for _, n := range l.extents {
-		unarchived := l.cfg.Retention == Archive && n < s.Current && !l.archived.has(n)
+		unarchived := l.cfg.Retention == Archive && n < s.Current && !l.archived.Has(n)
 		if unarchived {
 			if s.AwaitingArchive.Extents == 0 {
 				s.OldestUnarchived = n

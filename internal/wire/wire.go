@@ -15,6 +15,14 @@ func AppendBytes[T string | []byte](b []byte, v T) []byte {
 	return append(binary.AppendUvarint(b, uint64(len(v))), v...)
 }
 
+// AppendUvarints appends each number.
+func AppendUvarints(b []byte, numbers ...uint64) []byte {
+	for _, n := range numbers {
+		b = binary.AppendUvarint(b, n)
+	}
+	return b
+}
+
 // Reader consumes a byte slice. After the first fault every read gives zero,
 // so a decoder checks once, at its end.
 type Reader struct {
