@@ -58,7 +58,7 @@ func (a *app) delete(name string) error {
 	if err != nil {
 		return err
 	}
-	running := reason.ObjectInUse.Errorf("cannot delete queue manager %s, which %w; first: keelq stop %[1]s", name, daemon.ErrRunning)
+	running := reason.ObjectInUse.Errorf("cannot delete queue manager %s, which is %w; first: keelq stop %[1]s", name, daemon.ErrRunning)
 	// A process that is just starting does not hold the lock that Delete looks at.
 	if qm, err := a.locate(name); err == nil {
 		if p, err := daemon.Inspect(qm); err == nil && !p.State.Ended() {

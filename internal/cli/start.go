@@ -39,7 +39,7 @@ func (a *app) start(o *serveOptions, notify func(daemon.Event)) error {
 	}
 	// The new process would refuse too, but its error would cross as mere text.
 	if p, err := daemon.Inspect(qm); err == nil && !p.State.Ended() && p.State != local.Embedded {
-		return reason.ObjectInUse.Errorf("queue manager %s %w, as process %d%s", qm.Name, daemon.ErrRunning, p.PID, unlessRunning(p.State))
+		return reason.ObjectInUse.Errorf("queue manager %s is already %w, as process %d%s", qm.Name, daemon.ErrRunning, p.PID, unlessRunning(p.State))
 	}
 	args := []string{"run", "--qmgr=" + qm.Name, "--home=" + h.Dir, "--json", "--background"}
 	if o.amqp != "" {
@@ -48,7 +48,16 @@ func (a *app) start(o *serveOptions, notify func(daemon.Event)) error {
 	if o.http != "" {
 		args = append(args, "--http="+o.http)
 	}
-	return daemon.Spawn(qm, args, notify)
+	if err := daemon.Spawn(qm, args, notify); err != nil {
+		return err
+	}
+	// What the restart found may reach the error log only after the process is ready.
+	if r, err := daemon.Report(qm); err == nil && r.Status != nil {
+		for _, problem := range r.Problems {
+			notify(daemon.Event{Kind: daemon.Warning, Process: r.Process, Text: problem})
+		}
+	}
+	return nil
 }
 
 func unlessRunning(s local.State) string {

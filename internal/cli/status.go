@@ -116,7 +116,7 @@ func headline(p *local.Process) string {
 }
 
 func restartText(r *local.Restart) string {
-	if r.Records == 0 {
+	if r.Bytes == 0 {
 		return r.Phase
 	}
 	return fmt.Sprintf("%s, after %s (%s)", strings.TrimSpace(r.Phase+" "+r.Extent), plural(r.Records, "record"), formatBytes(r.Bytes))

@@ -92,6 +92,9 @@ func (d *Daemon) Run() error {
 }
 
 func (d *Daemon) serve() error {
+	for _, warning := range d.qm.Warnings {
+		d.notify(Warning, warning.String())
+	}
 	amqp, err := d.listen(d.options.AMQP, "AMQP", "--amqp")
 	if err != nil {
 		return err

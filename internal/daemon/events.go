@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -71,9 +72,12 @@ func (d *Daemon) progress(p qmgr.Progress) {
 	d.notify(StateChanged, "")
 }
 
-// echo passes on an entry of the error log. It leaves out information, and severe
-// faults, which come back from Run.
+// echo passes on an entry of the error log. It leaves out information, severe
+// faults, which come back from Run, and the warnings about qm.ini, which come first.
 func (d *Daemon) echo(e errlog.Entry) {
+	if slices.Contains(d.qm.Warnings, e) {
+		return
+	}
 	if strings.HasSuffix(e.ID, "W") || strings.HasSuffix(e.ID, "E") {
 		d.notify(Warning, e.String())
 	}

@@ -34,7 +34,7 @@ const (
 )
 
 // ErrRunning is matched by errors that refuse a queue manager because it is in use.
-var ErrRunning = errors.New("is already running")
+var ErrRunning = errors.New("running")
 
 func runDir(qm *home.QMgr) string { return filepath.Join(qm.DataDir, "run") }
 
@@ -54,10 +54,10 @@ func acquire(qm *home.QMgr) (io.Closer, error) {
 			return nil, err
 		}
 		if p, err := describe(qm); err == nil {
-			return nil, reason.ObjectInUse.Errorf("queue manager %s %w, as process %d; use that one, or stop it with: keelq stop %s", qm.Name, ErrRunning, p.PID, qm.Name)
+			return nil, reason.ObjectInUse.Errorf("queue manager %s is already %w, as process %d; use that one, or stop it with: keelq stop %s", qm.Name, ErrRunning, p.PID, qm.Name)
 		}
 		if time.Now().After(giveUp) {
-			return nil, reason.ObjectInUse.Errorf("queue manager %s %w: another program has %s open; end that one first", qm.Name, ErrRunning, qm.DataDir)
+			return nil, reason.ObjectInUse.Errorf("queue manager %s is already %w: another program has %s open; end that one first", qm.Name, ErrRunning, qm.DataDir)
 		}
 	}
 }

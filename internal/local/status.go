@@ -177,7 +177,7 @@ func problems(s *qmgr.Status, queues []Queue) []string {
 	}
 	for _, q := range queues {
 		if q.Damage != "" {
-			found = append(found, "Queue "+q.Name+" is damaged: "+q.Damage)
+			found = append(found, q.Damage)
 		}
 	}
 	return found
