@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -61,10 +62,7 @@ func (r *rig) wantReason(err error, code reason.Code) {
 
 func (r *rig) start() {
 	r.Helper()
-	r.config.FS = r.disk
-	m, err := Open(context.Background(), r.config)
-	r.must(err)
-	r.Manager, r.s = m, nil
+	r.must(r.open())
 	r.s = r.connect()
 }
 
@@ -290,4 +288,53 @@ func (r *rig) slowSyncs(d time.Duration) {
 		}
 		return nil
 	})
+}
+
+// cutPowerAt cuts the power at the nth change to the disk from now, and returns
+// whether that has been reached.
+func (r *rig) cutPowerAt(n int) (reached func() bool) {
+	var ops atomic.Int64
+	disk := r.disk
+	disk.SetHook(func(op simdisk.Op) error {
+		if op.Kind != simdisk.OpRead && ops.Add(1) == int64(n) {
+			disk.PowerCut()
+		}
+		return nil
+	})
+	return func() bool { return ops.Load() >= int64(n) }
+}
+
+// files lists the files below dir.
+func (r *rig) files(dir string) (paths []string) {
+	entries, _ := r.disk.List(dir)
+	for _, e := range entries {
+		if path := dir + "/" + e.Name; e.IsDir {
+			paths = append(paths, r.files(path)...)
+		} else {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+func (r *rig) flip(path string, offset int64) {
+	r.Helper()
+	f, err := r.disk.Open(path)
+	r.must(err)
+	defer f.Close()
+	b := []byte{0}
+	_, err = f.ReadAt(b, offset)
+	r.must(err)
+	b[0] ^= 0x10
+	_, err = f.WriteAt(b, offset)
+	r.must(errors.Join(err, f.Sync()))
+}
+
+func (r *rig) open() error {
+	r.config.FS = r.disk
+	m, err := Open(context.Background(), r.config)
+	if err == nil {
+		r.Manager = m
+	}
+	return err
 }
