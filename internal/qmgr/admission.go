@@ -27,6 +27,8 @@ type claim struct {
 // claimed totals the claims.
 type claimed struct {
 	persistent, volatile int64
+	// queuedVolatile is the part of volatile that waits behind persistent work.
+	queuedVolatile int64
 	// buffered is what transactions hold in memory because they have not logged it.
 	buffered int64
 }
@@ -52,6 +54,9 @@ func (m *Manager) countClaim(c *claim, n int64) {
 	bytes := n * (int64(c.size) + checkpoint.MessageOverhead)
 	if c.lane.IsVolatile() {
 		m.claimed.volatile += bytes
+		if !c.inTransaction {
+			m.claimed.queuedVolatile += bytes
+		}
 	} else {
 		m.claimed.persistent += bytes
 	}
@@ -189,6 +194,9 @@ func (m *Manager) volatileBytes() int64 {
 }
 
 func (m *Manager) volatileRoom() error {
+	if m.claimed.queuedVolatile > m.cfg.TailMemory/2 {
+		return errNotYet
+	}
 	used := m.volatileBytes()
 	if used <= m.cfg.TailMemory {
 		return nil

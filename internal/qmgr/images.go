@@ -85,10 +85,10 @@ func (m *Manager) dueImages(now time.Time) (due []*queue, at time.Time) {
 func (m *Manager) imageDueAt(q *queue, now time.Time) (at time.Time) {
 	policy, end := &m.media.policy, m.pipeline.resume.Pos
 	switch {
-	case q.atCut == nil || q.damage != nil:
+	case q.atCut == nil || q.damage != nil || q.deleted:
 		return at
 	case q.image == nil && m.diskSpace.log.Free < q.Stored.Bytes+2*m.cfg.extentSize():
-		m.diskSpace.checkNow = now.After(m.diskSpace.checkAt)
+		m.diskSpace.checkNow = m.diskSpace.checkNow || now.After(m.diskSpace.checkAt)
 		signal(m.keeper.kick)
 		return now.Add(10 * retryDelay)
 	case q.image == nil:
@@ -121,7 +121,7 @@ func (m *Manager) imageAutomatically(queues []*queue) error {
 	defer m.scheduleCheckpoint(retryDelay / 10) // which is what frees the log
 	for _, q := range queues {
 		now := time.Now()
-		if at := m.imageDueAt(q, now); at.IsZero() || at.After(now) || q.deleted {
+		if at := m.imageDueAt(q, now); at.IsZero() || at.After(now) {
 			continue
 		}
 		point := q.atCut

@@ -57,11 +57,12 @@ func (m *Manager) checkpointNow(ctx context.Context) error {
 	k := &m.keeper
 	// One that begins after this call will do, whoever asked for it.
 	enough := k.begun + 1
+	k.filesCheckedAt = time.Time{}
 	return m.onKeeper(ctx, func() error {
 		if k.begun >= enough && k.failure == nil {
 			return nil
 		}
-		return m.checkpoint(checkpointOptions{checkFiles: true})
+		return m.checkpoint(checkpointOptions{})
 	})
 }
 

@@ -124,7 +124,9 @@ func TestOneDamagedQueueStopsNoOther(t *testing.T) {
 			r.must(putIn(tx, fmt.Sprint("Q", i), text("in the transaction")))
 		}
 		r.checkpoint()
-		r.flip(r.queueFiles("Q3")[0], 60)
+		file, err := vfs.ReadFile(r.disk, r.queueFiles("Q3")[0])
+		r.must(err)
+		r.flip(r.queueFiles("Q3")[0], int64(strings.Index(string(file), "first")))
 		time.Sleep(firstScrub + time.Second)
 		r.wantDamaged("Q3", "circular log cannot")
 		r.must(commit(tx))
@@ -459,6 +461,7 @@ func TestASyncpointLogGrowsAndShrinks(t *testing.T) {
 	bubble(t, func(r *rig) {
 		resize := func(to, want int64) {
 			r.config.MaxLogFileSize = to
+			r.crash()
 			r.crash()
 			if info, err := r.disk.Stat("/log/active/recoverylog2.bin"); err != nil || info.Size != want || len(r.files("/log")) != 3 {
 				t.Fatalf("%+v, %v, %v", info, err, r.files("/log"))

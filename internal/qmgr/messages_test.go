@@ -286,3 +286,19 @@ func TestClearIsNotUndoneByAMessageComingDue(t *testing.T) {
 		r.expect("Q")
 	})
 }
+
+func TestNonPersistentPutsCannotPileUpBehindAStalledWrite(t *testing.T) {
+	bubble(t, func(r *rig) {
+		p, err := r.s.OpenProducer(context.Background(), "Q")
+		r.must(err)
+		r.slowSyncs(time.Minute)
+		r.must(p.Put(NoWait, text("persistent"), nil))
+		admitted := 0
+		for admitted < 1000 && p.Put(NoWait, text(strings.Repeat("x", 1<<10), volatile), nil) == nil {
+			admitted++
+		}
+		if admitted > 64 {
+			t.Errorf("%d KiB are waiting in memory", admitted)
+		}
+	}, func(c *Config) { c.TailMemory = 32 << 10 })
+}

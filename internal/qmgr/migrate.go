@@ -110,7 +110,7 @@ func (m *Manager) endMigration(ctx context.Context, from *Config) error {
 	if filepath.Clean(from.LogDir) != filepath.Clean(m.cfg.LogDir) {
 		old = from.LogDir
 	} else if old != "" && !from.linear() && err == nil {
-		old, err = "", vfs.RemoveAll(m.cfg.FS, old)
+		old, err = "", errors.Join(vfs.RemoveAll(m.cfg.FS, old), m.cfg.FS.SyncDir(filepath.Dir(old)))
 	}
 	if old != "" {
 		m.report(errlog.Entry{
