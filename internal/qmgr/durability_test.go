@@ -126,6 +126,7 @@ func TestAConfirmedGetNeverComesBack(t *testing.T) {
 			r.same([]string{bodyOf(m)}, fmt.Sprint(head))
 			tx := r.s.Begin()
 			r.must(tx.Ack(d, false))
+			synctest.Wait()
 			r.cutPowerAt(1 + rng.IntN(4))
 			if mayBeGone = commit(tx) != nil; !mayBeGone {
 				head++

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -45,7 +46,7 @@ func (r *rig) destroy(queue string) {
 	r.Helper()
 	r.checkpoint()
 	for _, f := range r.queueFiles(queue) {
-		r.must(r.disk.Remove(f))
+		r.must(errors.Join(r.disk.Remove(f), r.disk.SyncDir(path.Dir(f))))
 	}
 	r.checkpoint()
 	synctest.Wait()
@@ -420,11 +421,12 @@ func TestAFullSyncpointLogRefusesPutsAndKeepsServing(t *testing.T) {
 			r.put("Q", bodies[0])
 			bodies = append(bodies[1:], bodies[0])
 		}
-		r.loseTheDataFolder()
-		r.same(r.drain("Q"), bodies...)
+		synctest.Wait()
 		if said := r.said("KLQ0013"); len(said) != 1 || !strings.Contains(said[0].Text, "at least") {
 			t.Errorf("said %v", said)
 		}
+		r.loseTheDataFolder()
+		r.same(r.drain("Q"), bodies...)
 	}, twoFiles)
 }
 
