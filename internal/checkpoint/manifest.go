@@ -37,6 +37,11 @@ type Manifest struct {
 	files    []file
 }
 
+// Point is the manifest's cut as a recovery point.
+func (m *Manifest) Point() *media.Point {
+	return &media.Point{Index: m.Cut.Index, Resume: m.Resume.Pos, Open: m.Cut.Open}
+}
+
 // LogShape is what only a migration may change about the log.
 type LogShape struct {
 	Linear, Syncpoint bool

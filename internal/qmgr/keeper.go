@@ -200,9 +200,8 @@ func (m *Manager) checkpoint(o checkpointOptions) error {
 	}
 	cut := m.state.Freeze(func(d *object.Def) bool { return spill || o.last && survivesStop(d) })
 	manifest := checkpoint.Manifest{StoreID: m.storeID, Resume: m.pipeline.resume, Clean: o.last, Cut: cut, Log: m.cfg.shape()}
-	point := &media.Point{Index: cut.Index, Resume: manifest.Resume.Pos, Open: cut.Open}
-	bare := &media.Point{Index: cut.Index, Resume: manifest.Resume.Pos}
-	m.media.bare = bare
+	point := manifest.Point()
+	m.media.bare = &media.Point{Index: cut.Index, Resume: manifest.Resume.Pos}
 	options := checkpoint.Options{Now: began, Log: &checkpoint.LogReader{Log: m.log}, Damaged: m.untouchable(), Eager: o.last, Quick: o.quick}
 
 	var result checkpoint.Result
@@ -226,7 +225,7 @@ func (m *Manager) checkpoint(o checkpointOptions) error {
 			m.state.Install(&cut.Objects[i])
 			if q := m.queues[cut.Objects[i].Def.ID]; q != nil {
 				m.watchDeadline(q)
-				m.noteCut(q, &cut.Objects[i], point, bare, began.UnixMilli())
+				m.noteCut(q, &cut.Objects[i], point, began.UnixMilli())
 			}
 			if i%installBatch == installBatch-1 {
 				m.unlocked(func() {})

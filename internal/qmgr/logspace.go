@@ -104,23 +104,25 @@ func (m *Manager) makeLogRoom() {
 	ls := &m.logSpace
 	need := ls.wanted
 	ls.wanted = 0
-	switch room := m.log.Room(); {
-	case room >= need:
-	case room+m.pipeline.cost >= need || m.log.Preparing():
-		return // the log's next call brings them back
-	case m.log.Room() >= need: // an extent became ready between those two looks
-	case m.checkpointFreesLog() && m.mayCheckpoint():
-		_ = m.checkpoint(checkpointOptions{}) // a failure is reported, and leads to the next step
-	case m.pinIsEnding() || m.syncpointDue() && m.media.syncpoint.failure == nil:
-		return // likewise
-	case m.keeper.urgent && m.mayCheckpoint():
-		_ = m.checkpoint(checkpointOptions{})
-	default:
-		var err error
-		m.unlocked(func() { err = m.log.Grow() })
-		mayClear := m.log.Room()+m.pipeline.cost >= need || m.pinIsEnding() || m.keeper.failure == nil && m.checkpointFreesLog()
-		if err != nil && !mayClear && !m.rollBackOldest() && (len(m.pipeline.stalled) == 0 || !m.giveUpOldestImages()) {
-			m.declareLogFull(need, err)
+	// Asking for a secondary releases the mutex, so after a refusal the milder steps
+	// are looked at again.
+	var refused error
+	for done := false; !done; {
+		done = true
+		switch preparing, room := m.log.Preparing(), m.log.Room(); {
+		case room >= need:
+		case preparing || room+m.pipeline.cost >= need:
+			return // the log's next call brings them back
+		case (m.checkpointFreesLog() || m.checkpointFreesMedia()) && m.mayCheckpoint():
+			_ = m.checkpoint(checkpointOptions{}) // a failure is reported, and leads to the next step
+		case m.pinIsEnding() || m.syncpointDue() && m.media.syncpoint.failure == nil:
+			return // likewise
+		case refused == nil:
+			m.unlocked(func() { refused = m.log.Grow() })
+			done = refused == nil
+		case m.rollBackOldest() || m.switchEarly() || len(m.pipeline.stalled) > 0 && m.giveUpOldestImages():
+		default:
+			m.declareLogFull(need, refused)
 		}
 	}
 	m.unstall()

@@ -10,6 +10,7 @@ import (
 	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/media"
 	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/record"
 	"github.com/keelq/keelq/internal/state"
 	"github.com/keelq/keelq/internal/wal"
@@ -26,7 +27,7 @@ type mediaWork struct {
 	policy  imagePolicy
 
 	// bare is the last cut without its open transactions, which is all that a
-	// queue with no message until then needs.
+	// queue defined after it needs.
 	bare      *media.Point
 	published map[object.ID]*media.Image // in the manifest
 	holder    wal.Holder
@@ -113,7 +114,7 @@ func (q *queue) hasBelow(image *media.Image) bool {
 
 // noteCut follows the installing of a cut, and takes the images that cost
 // nothing: of a queue that is empty, or has turned over since an earlier cut.
-func (m *Manager) noteCut(q *queue, oc *state.ObjectCut, point, bare *media.Point, now int64) {
+func (m *Manager) noteCut(q *queue, oc *state.ObjectCut, point *media.Point, now int64) {
 	if !m.recoverable(q.def) {
 		q.image, q.atCut, q.earlier = nil, nil, nil
 		return
@@ -122,10 +123,7 @@ func (m *Manager) noteCut(q *queue, oc *state.ObjectCut, point, bare *media.Poin
 	auto := m.media.policy.auto
 	switch {
 	case m.cfg.syncpoint() || q.rebuilding:
-	case q.atCut.Unused():
-		q.atCut.Point = bare
-		m.adopt(q, q.atCut)
-	case (auto || q.image == nil) && !q.hasBelow(q.atCut):
+	case q.atCut.Unused() || (auto || q.image == nil) && !q.hasBelow(q.atCut):
 		m.adopt(q, q.atCut)
 	case q.earlier == nil:
 		q.earlier = q.atCut
@@ -190,6 +188,17 @@ func (m *Manager) holdMedia() {
 	}
 }
 
+// checkpointFreesMedia reports whether only the manifest still has the oldest images.
+func (m *Manager) checkpointFreesMedia() bool {
+	held := m.media.heldFrom
+	for _, q := range m.queues {
+		if q.image != nil && q.image.From().Extent() <= held.Extent() {
+			return false
+		}
+	}
+	return held != 0
+}
+
 // giveUpOldestImages is the last resort when gets find the log full: draining
 // matters more than being able to rebuild a queue that is whole.
 func (m *Manager) giveUpOldestImages() bool {
@@ -212,14 +221,14 @@ func (m *Manager) giveUpOldestImages() bool {
 	for _, q := range pinning {
 		q.image, q.earlier = nil, nil
 	}
-	if len(pinning) > 0 {
-		m.reportRarely("images given up", errlog.Entry{
-			ID: "KLQ0012W", Text: fmt.Sprintf("The media images of %d queues, among them %v, were given up because the log is full.", len(pinning), pinning[0]),
-			Explanation: "This lets gets go on. No message is lost, but those queues cannot be rebuilt from the log until they have new images, which are taken as soon as there is space.",
-			Action:      "Free space on the disk that holds " + m.cfg.LogDir + ", and lower IMGLOGLN.",
-		})
+	if len(pinning) == 0 {
+		return false
 	}
-	_ = m.checkpoint(checkpointOptions{quick: true}) // a failure is reported, and ends these attempts
+	m.reportRarely("images given up", errlog.Entry{
+		ID: "KLQ0012W", Text: fmt.Sprintf("The media images of %d queues, among them %v, were given up because the log is full.", len(pinning), pinning[0]),
+		Explanation: "This lets gets go on. No message is lost, but those queues cannot be rebuilt from the log until they have new images, which are taken as soon as there is space.",
+		Action:      "Free space on the disk that holds " + m.cfg.LogDir + ", and lower IMGLOGLN.",
+	})
 	return true
 }
 
@@ -292,7 +301,11 @@ func (m *Manager) mediaStep() (wake time.Time) {
 		if !due(latest(now, mw.notBefore)) {
 			return wake
 		}
-		err = m.takeSyncpoint()
+		if err = m.takeSyncpoint(); errors.Is(err, reason.ObjectDamaged) {
+			if batch, _ := m.nextRecovery(time.Now()); len(batch) > 0 {
+				return now // it goes on once that queue is rebuilt
+			}
+		}
 		mw.syncpoint.failure = err
 		m.unstall()
 		m.broadcast()

@@ -489,3 +489,16 @@ func TestEditingTheLogTypeIsRefused(t *testing.T) {
 		}
 	}, automatic)
 }
+
+func TestAQueuesFirstMessageMayComeFromALongTransaction(t *testing.T) {
+	bubble(t, func(r *rig) {
+		large := strings.Repeat("t", 30<<10)
+		tx := r.s.Begin()
+		r.must(putIn(tx, "Q", text(large)))
+		r.churn(300 << 10)
+		r.checkpoint()
+		r.must(commit(tx))
+		r.destroy("Q")
+		r.expect("Q", large)
+	}, automatic)
+}

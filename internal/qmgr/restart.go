@@ -162,10 +162,9 @@ func (m *Manager) takeOver(manifest *checkpoint.Manifest) error {
 	}
 	// Queues defined since the checkpoint keep the image that defined gave them.
 	for i := range manifest.Cut.Objects {
-		oc := &manifest.Cut.Objects[i]
-		q, image := m.queues[oc.Def.ID], manifest.Media.Images[oc.Def.ID]
-		if q != nil && q.image != nil && (image != nil || !media.At(m.media.bare, oc, 0).Unused()) {
-			q.image = image
+		id := manifest.Cut.Objects[i].Def.ID
+		if q := m.queues[id]; q != nil && q.image != nil {
+			q.image = manifest.Media.Images[id]
 		}
 	}
 	m.media.published = manifest.Media.Images
@@ -238,6 +237,9 @@ func (m *Manager) create(missing error) (*checkpoint.Manifest, error) {
 		initial.Apply(&record.Entry{Type: record.Define, Def: &def}, 0)
 	}
 	manifest.Cut = initial.Freeze(nil)
+	if m.cfg.linear() {
+		manifest.Media.Images = imagesAt(manifest, now)
+	}
 	return manifest, nil
 }
 

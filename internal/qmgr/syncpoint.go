@@ -12,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/checkpoint"
 	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/media"
+	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/record"
 	"github.com/keelq/keelq/internal/state"
@@ -100,6 +101,16 @@ func (m *Manager) awaitFirstSyncpoint(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// switchEarly gives up the rest of the current file, if that leaves room for the
+// syncpoint. Once that is written, both files are there for whoever is waiting.
+func (m *Manager) switchEarly() bool {
+	rest := m.cfg.extentSize() - m.pipeline.resume.Pos.Offset()
+	if !m.cfg.syncpoint() || m.syncpointDue() || rest > m.cfg.extentSize()/4 || m.log.Room()-rest < m.logSpace.reserved+m.syncpointReserve(0) {
+		return false
+	}
+	return m.whilePaused(m.log.Advance) == nil
 }
 
 // takeSyncpointRoom draws on the reserve for one record.
@@ -250,15 +261,30 @@ func (m *Manager) copyState() (err error) {
 	return err
 }
 
-// adoptSyncpoint makes a whole syncpoint the image of every queue in it.
+// adoptSyncpoint makes a whole syncpoint the image of every queue.
 func (m *Manager) adoptSyncpoint(manifest *checkpoint.Manifest) {
-	cut, now := manifest.Cut, time.Now().UnixMilli()
-	point := &media.Point{Index: cut.Index, Resume: manifest.Resume.Pos, Open: cut.Open}
-	for i := range cut.Objects {
-		if q := m.queues[cut.Objects[i].Def.ID]; q != nil {
-			q.image = media.At(point, &cut.Objects[i], now)
+	now := time.Now().UnixMilli()
+	images := imagesAt(manifest, now)
+	definedSince := &media.Image{Point: manifest.Point(), Taken: manifest.Resume.Pos, Time: now}
+	for id, q := range m.queues {
+		if !q.temporary() {
+			q.image = cmp.Or(images[id], definedSince)
 		}
 	}
+	if m.media.bare.Resume < manifest.Resume.Pos {
+		m.media.bare = &media.Point{Index: manifest.Cut.Index, Resume: manifest.Resume.Pos}
+	}
+}
+
+// imagesAt is for a manifest whose messages, if it has any, are all in the log after it.
+func imagesAt(manifest *checkpoint.Manifest, now int64) map[object.ID]*media.Image {
+	images, point := map[object.ID]*media.Image{}, manifest.Point()
+	for i := range manifest.Cut.Objects {
+		if oc := &manifest.Cut.Objects[i]; oc.Def.Kind == object.QLocal || oc.Def.Kind == object.Sub {
+			images[oc.Def.ID] = media.At(point, oc, now)
+		}
+	}
+	return images
 }
 
 func (m *Manager) warnIfLarge(size int64) {
@@ -327,11 +353,7 @@ func (m *Manager) manifestFromSyncpoint() (*checkpoint.Manifest, error) {
 		if err != nil {
 			return nil, fmt.Errorf("the manifest of the syncpoint at %v %w", found[0].Begin, err)
 		}
-		cut := manifest.Cut
-		point := &media.Point{Index: cut.Index, Resume: manifest.Resume.Pos, Open: cut.Open}
-		for i := range cut.Objects {
-			manifest.Media.Images[cut.Objects[i].Def.ID] = media.At(point, &cut.Objects[i], 0)
-		}
+		manifest.Media.Images = imagesAt(manifest, 0)
 		m.store.Use(manifest)
 		m.report(errlog.Entry{
 			ID: "KLQ0015W", Text: fmt.Sprintf("The checkpoint manifests were lost, so the queue manager starts from its syncpoint at %v.", found[0].Begin),

@@ -66,6 +66,7 @@ func (c *client) maintain() {
 	case !m.Recoverable(def):
 	case n <= 4:
 		c.check(m.RecordImages(ctx, []object.ID{def.ID}))
+	case c.unprotected.Load():
 	case n == 5 || !c.vandals:
 		_, err := m.Recover(ctx, def.ID)
 		c.check(err)
