@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"testing/synctest"
 
@@ -99,6 +100,12 @@ func TestEndOfLogOrDamage(t *testing.T) {
 			r.must(r.log.Close())
 			r.flip(r.positions[9])
 		}, ErrDamaged, []string{"S0000001.LOG, offset 16384"}},
+		{"last frame swapped with its mark", func(r *rig) {
+			r.must(r.start())
+			r.must(r.log.Close())
+			b, at := r.file(1), r.frameOf(9)
+			r.overwrite(at, slices.Concat(b[end:end+pageSize], b[at.Offset():end]))
+		}, ErrDamaged, []string{"S0000001.LOG, offset 16384", "belongs here or later"}},
 		{"frames zeroed up to the next extent", func(r *rig) { r.overwrite(ExtentStart(0), zeros[:15*pageSize]) }, ErrDamaged, []string{"S0000000.LOG, offset 4096", "S0000001.LOG"}},
 		{"frames zeroed into the next extent", func(r *rig) {
 			r.overwrite(makePos(0, 9*pageSize), zeros[:7*pageSize])

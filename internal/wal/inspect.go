@@ -74,6 +74,15 @@ func (c *Config) reach(n uint64) Pos {
 // Extents lists the extents that an inspected log has, ascending.
 func (l *Log) Extents() []uint64 { return l.extents }
 
+// IgnoreOtherStores leaves out the extents of other logs, such as those that an
+// archive has received since a migration.
+func (l *Log) IgnoreOtherStores() {
+	l.extents = slices.DeleteFunc(l.extents, func(n uint64) bool {
+		damage, ok := errors.AsType[*DamageError](l.cfg.checkOwnership(n))
+		return ok && damage.remedy == remedyPath
+	})
+}
+
 // Path is where extent n is, or should be.
 func (l *Log) Path(n uint64) string { return l.cfg.extentPath(n) }
 

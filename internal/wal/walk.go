@@ -143,8 +143,23 @@ func (w *walker) seekWitness(p Pos, limit int64) error {
 		if ok && h.durable > w.at.Pos {
 			return w.log.cfg.damage(w.at.Pos, "no valid frame is here, but the frame at %v shows that one had been confirmed", p)
 		}
+		if !ok && w.strayedTo(p) {
+			return w.log.cfg.damage(w.at.Pos, "no valid frame is here, but one that belongs here or later lies at %v", p)
+		}
 	}
 	return nil
+}
+
+// strayedTo reports whether p, which headerAt has just read, holds a frame from the
+// end of the log or beyond. No crash moves a frame, but a disk that swaps blocks does.
+func (w *walker) strayedTo(p Pos) bool {
+	b := w.ahead[p-w.aheadAt:]
+	own := Pos(le.Uint64(b[16:]))
+	if own < w.at.Pos || own.Extent() != p.Extent() {
+		return false
+	}
+	h, ok := decodeFrameHeader(b, own, w.extent.seed, w.log.cfg.extentSize())
+	return ok && h.epoch >= w.at.epoch
 }
 
 // assembler turns consecutive frames into records.
