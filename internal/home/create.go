@@ -20,7 +20,7 @@ func (h Home) Create(name string, s Settings) (*QMgr, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, path := range []*string{&s.LogPath, &s.StartupMQSC} {
+	for _, path := range []*string{&s.LogPath, &s.LogArchivePath, &s.StartupMQSC} {
 		if *path == "" {
 			continue
 		}
@@ -71,6 +71,9 @@ func (h Home) makeWay(q *QMgr) error {
 			return err
 		}
 	}
+	if exists(h.FS, h.unfinished(q.Name)) {
+		return fmt.Errorf("cannot create queue manager %s: %s", q.Name, unfinishedAdvice(q.Name))
+	}
 	if h.holdsData(q.Name) {
 		return fmt.Errorf("cannot create queue manager %s: %s", q.Name, h.lostIniAdvice(q.Name))
 	}
@@ -86,13 +89,10 @@ func (h Home) makeWay(q *QMgr) error {
 			return fmt.Errorf("cannot create queue manager %s: %s already holds a log (%s); move it away, or choose another LogPath", q.Name, q.LogDir, file.Name)
 		}
 	}
-	names, err := h.List()
-	for _, name := range names {
-		if other, err := h.Load(name); err == nil && other.LogDir == q.LogDir {
-			return fmt.Errorf("cannot create queue manager %s: %s keeps its log in %s; choose another LogPath", q.Name, name, q.LogDir)
-		}
+	if err := q.checkLogIsItsOwn(); err != nil {
+		return fmt.Errorf("cannot create queue manager %s: %w", q.Name, err)
 	}
-	return err
+	return nil
 }
 
 // holdsData says whether a queue manager was ever started in name's folder.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/keelq/keelq/internal/checkpoint"
 	"github.com/keelq/keelq/internal/qmgr"
@@ -19,7 +20,7 @@ import (
 // tombstoneName is what qm.ini is called while its queue manager is deleted.
 const tombstoneName = "qm.ini.deleting"
 
-var extentName = regexp.MustCompile(`^[SR]\d{7,}\.LOG$`)
+var extentName = regexp.MustCompile(`^([SR]\d{7,}\.LOG|recoverylog[12]\.bin)$`)
 
 func (h Home) tombstone(name string) string { return filepath.Join(h.DataDir(name), tombstoneName) }
 
@@ -100,15 +101,23 @@ func (h Home) delete(name string) error {
 // logPathToDelete reads LogPath alone, so that a bad value elsewhere in qm.ini
 // does not stand in the way.
 func (h Home) logPathToDelete(name string) (string, error) {
-	for _, path := range []string{h.iniPath(name), h.tombstone(name)} {
+	for _, path := range []string{h.iniPath(name), h.unfinished(name), h.tombstone(name)} {
 		f, err := readIni(h.FS, path, versionStanza)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
 			return "", fmt.Errorf("cannot tell where the log of %s is, to delete it: %w", name, err)
 		}
-		setting, _ := f.Lookup("Log", "LogPath")
-		return resolve(h.DataDir(name), setting.Value), nil
+		logPath, k := "", keyNamed("LogPath")
+		for s := range f.Settings() {
+			if keyNamed(s.Key) == k && k.countsIn(s.Stanza) {
+				logPath = s.Value
+			}
+		}
+		if logPath == "" && path == h.unfinished(name) {
+			break // the original's log may have been put back in the default folder
+		}
+		return resolve(h.DataDir(name), logPath), nil
 	}
 	// With qm.ini lost, the default folder may not be this queue manager's:
 	// naming it has it treated like any LogPath.
@@ -116,8 +125,10 @@ func (h Home) logPathToDelete(name string) (string, error) {
 }
 
 func (h Home) bury(name string) error {
-	if err := h.FS.Rename(h.iniPath(name), h.tombstone(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	for _, path := range []string{h.unfinished(name), h.iniPath(name)} {
+		if err := h.FS.Rename(path, h.tombstone(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
 	}
 	if err := h.FS.SyncDir(h.DataDir(name)); err != nil {
 		return err
@@ -137,10 +148,10 @@ func (h Home) bury(name string) error {
 // carry this one's store id.
 func (h Home) removeLog(name, logPath string) error {
 	if logPath == "" {
-		return h.emptyFolder(h.logDir(name, ""))
+		return errors.Join(h.emptyFolder(h.logDir(name, "")), h.removeMigratedLogs(name))
 	}
-	manifest, _, err := checkpoint.NewStore(h.FS, h.DataDir(name), nil).Load()
-	if err != nil {
+	manifest, _ := checkpoint.Inspect(h.FS, h.DataDir(name), func(string, error) {})
+	if manifest == nil {
 		return nil // nothing can be shown to be ours
 	}
 	for _, dir := range []string{h.logDir(name, logPath), h.logDir(name, "")} {
@@ -149,6 +160,18 @@ func (h Home) removeLog(name, logPath string) error {
 		}
 	}
 	return nil
+}
+
+// removeMigratedLogs removes what migrations have left beside the default folder.
+func (h Home) removeMigratedLogs(name string) error {
+	root := h.defaultLogPath(name)
+	folders, err := list(h.FS, root)
+	for _, folder := range folders {
+		if err == nil && (folder.Name == "active.new" || strings.HasPrefix(folder.Name, "active.replaced-")) {
+			err = vfs.RemoveAll(h.FS, filepath.Join(root, folder.Name))
+		}
+	}
+	return err
 }
 
 func (h Home) removeExtents(dir string, storeID [16]byte) error {

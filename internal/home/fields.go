@@ -92,6 +92,30 @@ func yesNo(at func(*Settings) *bool) field {
 	}
 }
 
+// optional lets an empty value stand for the default.
+func optional(f field) field {
+	parse := f.parse
+	f.parse = func(s *Settings, text string) bool { return text == "" || parse(s, text) }
+	return f
+}
+
+// autoRecover is stored as its opposite, since a zero field means the default.
+var autoRecover = field{
+	allowed: "Yes or No",
+	parse: func(s *Settings, text string) bool {
+		var on bool
+		ok := yesNo(func(*Settings) *bool { return &on }).parse(s, text)
+		s.NoAutoRecover = !on
+		return ok
+	},
+	format: func(s *Settings) string {
+		if s.NoAutoRecover {
+			return "No"
+		}
+		return ""
+	},
+}
+
 // errorLogFormat only ever adds JSON: the text is always written, and IBM's
 // files have a DiagnosticMessages stanza for each format.
 var errorLogFormat = field{

@@ -146,6 +146,8 @@ func (h Home) notFound(name string, names []string) error {
 	advice := fmt.Sprintf("make it with \"keelq create %s\", or check --home and KEELQ_HOME", name)
 	if exists(h.FS, h.tombstone(name)) {
 		advice = fmt.Sprintf("its deletion was interrupted, and \"keelq delete %s\" finishes it", name)
+	} else if exists(h.FS, h.unfinished(name)) {
+		advice = unfinishedAdvice(name)
 	} else if h.holdsData(name) {
 		advice = h.lostIniAdvice(name)
 	} else if near := nearest(name, names); near != "" {

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/vfs"
@@ -298,6 +299,21 @@ func TestDeleteRemovesOnlyItsOwnLog(t *testing.T) {
 	check(t, h.Delete("OWNER"))
 	if left := names(t, disk, owner.LogDir); !slices.Equal(left, []string{"S0000099.LOG"}) || !exists(disk, "/fast/notes.txt") {
 		t.Errorf("left %v", left)
+	}
+}
+
+func TestDeleteWithALogPathAndQueueFiles(t *testing.T) {
+	h, disk := simulated(1)
+	r, err := create(t, h, "QM1", Settings{LogType: Syncpoint, MaxLogFileSize: 1 << 20, LogPath: "/fast", AutoCreateQueues: true}).Open(t.Context(), nil)
+	check(t, err)
+	s, err := r.Connect(qmgr.Client{})
+	check(t, err)
+	p, err := s.OpenProducer(t.Context(), "Q")
+	check(t, err)
+	m, err := message.Build(&message.Fields{})
+	check(t, errors.Join(err, p.Put(t.Context(), &m, nil), r.Close(t.Context())))
+	if check(t, h.Delete("QM1")); exists(disk, "/fast/active") {
+		t.Errorf("left %v", names(t, disk, "/fast/active"))
 	}
 }
 

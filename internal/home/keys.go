@@ -21,13 +21,16 @@ const anyStanza = "*"
 var keys = []key{
 	{"QueueManager", "AutoCreateQueues", yesNo(func(s *Settings) *bool { return &s.AutoCreateQueues }), anyStanza},
 
-	{"Log", "LogType", oneOf(func(s *Settings) *string { return &s.LogType }, Circular, Linear), ""},
+	{"Log", "LogType", oneOf(func(s *Settings) *string { return &s.LogType }, Circular, Linear, Syncpoint), ""},
 	{"Log", "LogManagement", oneOf(func(s *Settings) *string { return &s.LogManagement }, Manual, Automatic, Archive), ""},
 	{"Log", "LogPrimaryFiles", number(func(s *Settings) *int { return &s.LogPrimaryFiles }, 2, 510), ""},
 	{"Log", "LogSecondaryFiles", number(func(s *Settings) *int { return &s.LogSecondaryFiles }, 1, 509), ""},
 	{"Log", "LogFilePages", number(func(s *Settings) *int { return &s.LogFilePages }, 64, 65535), ""},
 	{"Log", "LogBufferPages", number(func(s *Settings) *int { return &s.LogBufferPages }, 0, 4096), ""},
 	{"Log", "LogPath", filePath(func(s *Settings) *string { return &s.LogPath }), ""},
+	{"Log", "LogArchivePath", filePath(func(s *Settings) *string { return &s.LogArchivePath }), ""},
+	{"Log", "MaxLogFileSize", optional(byteSize(func(s *Settings) *int64 { return &s.MaxLogFileSize }, 1<<20, 32<<30)), ""},
+	{"Log", "AutoRecover", autoRecover, ""},
 
 	{"TuningParameters", "CheckPointLogRecdMax", number(func(s *Settings) *int { return &s.CheckpointRecords }, 1, 999_999_999), ""},
 	{"TuningParameters", "CheckPointWaitTime", number(func(s *Settings) *int { return &s.CheckpointMinutes }, 1, 7*24*60), ""},
@@ -43,6 +46,9 @@ var keys = []key{
 
 	{"AutoConfig", "MQSCConfig", filePath(func(s *Settings) *string { return &s.StartupMQSC }), ""},
 }
+
+// sonicNames are SonicMQ's for two of the keys.
+var sonicNames = map[string]string{"MAX_LOG_FILE_SIZE": "MaxLogFileSize", "LOG_PATH": "LogPath"}
 
 // ignoredKeys are IBM's that have no effect here, in stanzas where others do.
 var ignoredKeys = map[string][]string{
@@ -77,6 +83,9 @@ func (k *key) apply(s *Settings, text string) error {
 
 // keyNamed returns the key of that name, whatever its stanza, or nil.
 func keyNamed(name string) *key {
+	if ours, ok := sonicNames[strings.ToUpper(name)]; ok {
+		name = ours
+	}
 	for i := range keys {
 		if strings.EqualFold(keys[i].name, name) {
 			return &keys[i]

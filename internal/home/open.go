@@ -15,6 +15,7 @@ import (
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/wal"
 )
 
 // QMgr is a queue manager as its qm.ini describes it.
@@ -49,6 +50,13 @@ func (q *QMgr) Config() qmgr.Config {
 		CacheMemory:          s.CacheMemory,
 
 		AutoCreateQueues: s.AutoCreateQueues,
+		NoAutoRecover:    s.NoAutoRecover,
+	}
+	if s.LogType == Syncpoint {
+		cfg.MaxLogFileSize = s.MaxLogFileSize
+	}
+	if cfg.LogRetention == wal.Archive {
+		cfg.LogArchivePath = s.LogArchivePath
 	}
 	if s.LogBufferPages > 0 {
 		cfg.LogBufferPages = max(s.LogBufferPages, minBufferPages)
@@ -69,8 +77,7 @@ func (q *QMgr) Open(ctx context.Context, tune func(*qmgr.Config)) (*Running, err
 	if tune != nil {
 		tune(&cfg)
 	}
-	errorLog, err := errlog.Open(q.home.FS, filepath.Join(q.DataDir, "errors"),
-		errlog.Options{QMgr: q.Name, Size: q.Settings.ErrorLogSize, JSON: q.Settings.ErrorLogJSON})
+	errorLog, err := q.OpenErrorLog()
 	if err != nil {
 		return nil, reason.QMgrNotAvailable.Errorf("queue manager %s cannot start: %w", q.Name, err)
 	}
@@ -81,6 +88,12 @@ func (q *QMgr) Open(ctx context.Context, tune func(*qmgr.Config)) (*Running, err
 		return nil, errors.Join(err, errorLog.Close())
 	}
 	return &Running{Manager: m, ErrorLog: errorLog}, nil
+}
+
+// OpenErrorLog opens the queue manager's error log.
+func (q *QMgr) OpenErrorLog() (*errlog.Log, error) {
+	return errlog.Open(q.home.FS, filepath.Join(q.DataDir, "errors"),
+		errlog.Options{QMgr: q.Name, Size: q.Settings.ErrorLogSize, JSON: q.Settings.ErrorLogJSON})
 }
 
 // reporter holds the warnings back until the queue manager's first entry, so

@@ -32,7 +32,11 @@ func readIni(fsys vfs.FS, path, stanza string) (*ini.File, error) {
 		return nil, err
 	}
 	defer file.Close()
-	f, err := ini.Parse(path, io.NewSectionReader(file, 0, math.MaxInt64))
+	return parseIni(path, io.NewSectionReader(file, 0, math.MaxInt64), stanza)
+}
+
+func parseIni(path string, r io.Reader, stanza string) (*ini.File, error) {
+	f, err := ini.Parse(path, r)
 	if f != nil {
 		// A newer version explains any other fault.
 		err = cmp.Or(checkVersion(f, stanza), err)
@@ -85,8 +89,12 @@ func (h Home) interpret(name string, f *ini.File) (*QMgr, error) {
 	}
 	q := &QMgr{Name: name, DataDir: h.DataDir(name), IniPath: f.Path, Settings: r.settings, Warnings: r.warnings, File: f, home: h}
 	q.Settings.LogPath = resolve(q.DataDir, q.Settings.LogPath)
+	q.Settings.LogArchivePath = resolve(q.DataDir, q.Settings.LogArchivePath)
 	q.Settings.StartupMQSC = resolve(q.DataDir, q.Settings.StartupMQSC)
 	q.LogDir = h.logDir(name, q.Settings.LogPath)
+	if q.Settings.LogArchivePath == q.LogDir {
+		return nil, faultAt(f, r.inEffect["LogArchivePath"].Line, errors.New("LogArchivePath is the folder of the active log; choose another, at best on another disk"))
+	}
 	return q, nil
 }
 
@@ -184,9 +192,11 @@ func (r *reading) finish() error {
 	if err := r.settings.checkFileCount(); err != nil {
 		return faultAt(r.file, max(r.inEffect["LogPrimaryFiles"].Line, r.inEffect["LogSecondaryFiles"].Line), err)
 	}
-	if r.settings.managementIgnored() {
-		r.warn("KLQ0103W", r.inEffect["LogManagement"].Line, "LogManagement has no effect unless the log is linear.",
-			"Extents are reused without waiting to be archived.", "Remove the line, or change the log's type.")
+	_, managed := r.inEffect["LogManagement"]
+	r.settings.complete(managed)
+	if key, needs := r.settings.idleKey(); key != "" {
+		r.warn("KLQ0103W", r.inEffect[key].Line, fmt.Sprintf("%s has no effect without %s.", key, needs),
+			"The line is ignored.", "Remove the line, or change the log with keelq log migrate.")
 	}
 	if len(r.ignored) > 0 {
 		r.warnings = append(r.warnings, errlog.Entry{
@@ -212,6 +222,9 @@ func newIni(path string, s Settings) (*ini.File, error) {
 	if s.LogType != Linear {
 		s.LogManagement = ""
 	}
+	if s.LogType == Syncpoint {
+		s.LogPrimaryFiles, s.LogSecondaryFiles, s.LogFilePages = 0, 0, 0
+	}
 	err = f.Set(versionStanza, versionKey, strconv.Itoa(formatVersion))
 	for _, k := range keys {
 		if text := k.format(&s); text != "" && err == nil {
@@ -229,9 +242,6 @@ func (q *QMgr) Set(stanza, key, value string) error {
 	if k == nil || !k.countsIn(stanza) {
 		return errors.New(strings.TrimSpace(fmt.Sprintf("%.60q is not a key of stanza %.60q in qm.ini. %s", key, stanza, suggestKey(key))))
 	}
-	if err := k.apply(new(Settings), value); err != nil {
-		return err
-	}
 	lock, err := q.home.lock()
 	if err != nil {
 		return err
@@ -242,13 +252,7 @@ func (q *QMgr) Set(stanza, key, value string) error {
 	if err != nil {
 		return err
 	}
-	stanza = k.stanza
-	for s := range f.Settings() {
-		if keyNamed(s.Key) == k && k.countsIn(s.Stanza) {
-			stanza = s.Stanza
-		}
-	}
-	if err := f.Set(stanza, k.name, value); err != nil {
+	if err := setKey(f, k, value); err != nil {
 		return err
 	}
 	changed, err := q.home.interpret(q.Name, f)

@@ -27,10 +27,10 @@ func TestEverySettingIsWrittenAndRead(t *testing.T) {
 		LogType: Linear, LogManagement: Archive, LogPrimaryFiles: 4, LogSecondaryFiles: 5, LogFilePages: 64, LogBufferPages: 1,
 		LogPath: filepath.Join(t.TempDir(), "a ; b"), CheckpointRecords: 6, CheckpointMinutes: 7, CheckpointMinRecords: 8,
 		TailMemory: 1 << 20, CacheMemory: 2 << 20, AutoCreateQueues: true, ErrorLogSize: 3 << 20, ErrorLogJSON: true,
-		AMQP: "[::1]:5673", HTTP: ":0", StartupMQSC: t.TempDir(),
+		AMQP: "[::1]:5673", HTTP: ":0", StartupMQSC: t.TempDir(), LogArchivePath: t.TempDir(), NoAutoRecover: true,
 	}
 	for field, value := range reflect.ValueOf(want).Fields() {
-		if value.IsZero() {
+		if value.IsZero() && field.Name != "MaxLogFileSize" { // which TestSyncpointKeys sets
 			t.Fatalf("the test does not set %s", field.Name)
 		}
 	}
@@ -47,10 +47,38 @@ func TestEverySettingIsWrittenAndRead(t *testing.T) {
 		Name: "QM1", FS: h.FS, DataDir: h.DataDir("QM1"), LogDir: filepath.Join(want.LogPath, "active"),
 		LogRetention: wal.Archive, LogPrimaryFiles: 4, LogSecondaryFiles: 5, LogFilePages: 64, LogBufferPages: 128,
 		CheckpointRecords: 6, CheckpointInterval: 7 * time.Minute, CheckpointMinRecords: 8,
-		TailMemory: 1 << 20, CacheMemory: 2 << 20, AutoCreateQueues: true,
+		TailMemory: 1 << 20, CacheMemory: 2 << 20, AutoCreateQueues: true, LogArchivePath: want.LogArchivePath, NoAutoRecover: true,
 	}) {
 		t.Errorf("got %+v", got)
 	}
+}
+
+func TestSyncpointKeys(t *testing.T) {
+	for text, size := range map[string]int64{"": 64 << 20, "MaxLogFileSize=2MiB": 2 << 20, "MAX_LOG_FILE_SIZE=3145728": 3 << 20} {
+		q, err := load(t, "Log:\nLogType=syncpoint\nLOG_PATH=/sonic\n"+text)
+		if check(t, err); q.Config().MaxLogFileSize != size || q.LogDir != filepath.FromSlash("/sonic/active") || q.Warnings != nil {
+			t.Errorf("%q gives %+v", text, q)
+		}
+		if q, err = q.With(map[string]string{"LogPath": ""}); err != nil || q.Settings.LogPath != "" || q.Warnings != nil {
+			t.Errorf("without LogPath: %+v, %v", q, err)
+		}
+	}
+	_, err := load(t, "Log:\nLogType=SYNCPOINT\nMaxLogFileSize=512K")
+	wantError(t, err, "line 3", "from 1048576")
+	wantError(t, Settings{MaxLogFileSize: 1 << 20}.Validate(), "needs a syncpoint log")
+}
+
+func TestAnArchivePathImpliesArchiveManagement(t *testing.T) {
+	q, err := load(t, "Log:\nLogType=LINEAR\nLogArchivePath=/archive")
+	if check(t, err); q.Config().LogRetention != wal.Archive || q.Warnings != nil {
+		t.Errorf("got %+v", q)
+	}
+	q, err = load(t, "Log:\nLogType=LINEAR\nLogArchivePath=/archive\nLogManagement=Automatic")
+	if check(t, err); q.Config().LogArchivePath != "" || len(q.Warnings) != 1 {
+		t.Errorf("got %+v", q)
+	}
+	_, err = load(t, "Log:\nLogType=LINEAR\nLogPath=/log\nLogArchivePath=/log/active")
+	wantError(t, err, "line 4", "the folder of the active log")
 }
 
 func TestSpellings(t *testing.T) {
@@ -109,7 +137,7 @@ func TestWarnings(t *testing.T) {
 		"TCP:\nLogType=LINEAR":                           "AMQ7075W: line 2: LogType is not a known key in stanza TCP. It belongs in the Log stanza.",
 		"Colour=red":                                     "AMQ7075W: line 1: Colour is not a known key outside a stanza.",
 		"Log:\nLogType=LINEAR\nLog:\nLogType=CIRCULAR":   "KLQ0102W: line 4: LogType was already set on line 2.",
-		"Log:\nLogManagement=Archive":                    "KLQ0103W: line 2: LogManagement has no effect unless the log is linear.",
+		"Log:\nLogManagement=Archive":                    "KLQ0103W: line 2: LogManagement has no effect without a linear log.",
 		"Log:\nLogWriteIntegrity=x\nTCP:\nA=1\nTCP:\nB=": "KLQ0101I: has IBM MQ settings that have no effect in keelq: LogWriteIntegrity, TCP:",
 	} {
 		q, err := load(t, text)
@@ -183,8 +211,8 @@ func FuzzLoad(f *testing.F) {
 		q, err := load(t, text)
 		if err != nil {
 			wantError(t, err, "qm.ini")
-		} else if err := q.Settings.Validate(); err != nil && !q.Settings.managementIgnored() {
-			t.Errorf("loaded settings are not valid: %v", err)
+		} else if idle, _ := q.Settings.idleKey(); idle == "" && q.Settings.Validate() != nil {
+			t.Errorf("loaded settings are not valid: %v", q.Settings.Validate())
 		}
 	})
 }

@@ -9,8 +9,9 @@ import (
 
 // The values of Settings.LogType.
 const (
-	Circular = "CIRCULAR"
-	Linear   = "LINEAR"
+	Circular  = "CIRCULAR"
+	Linear    = "LINEAR"
+	Syncpoint = "SYNCPOINT"
 )
 
 // The values of Settings.LogManagement.
@@ -22,6 +23,8 @@ const (
 
 const (
 	maxLogFiles = 511
+	// defaultSyncpointSize is MaxLogFileSize where a syncpoint log has none.
+	defaultSyncpointSize = 64 << 20
 	// minBufferPages is the least LogBufferPages in effect.
 	minBufferPages = 128
 )
@@ -37,6 +40,9 @@ type Settings struct {
 	LogFilePages      int
 	LogBufferPages    int
 	LogPath           string // the extents are in active, below it
+	LogArchivePath    string // where a linear log's extents are archived
+	MaxLogFileSize    int64  // of each file of a syncpoint log
+	NoAutoRecover     bool   // AutoRecover=No
 
 	CheckpointRecords    int // CheckPointLogRecdMax
 	CheckpointMinutes    int // CheckPointWaitTime
@@ -71,8 +77,9 @@ func (s Settings) normalized() (Settings, error) {
 			}
 		}
 	}
-	if out.managementIgnored() {
-		return s, fmt.Errorf("LogManagement=%s needs a linear log; set LogType to LINEAR, or leave LogManagement out", out.LogManagement)
+	out.complete(s.LogManagement != "")
+	if key, needs := out.idleKey(); key != "" {
+		return s, fmt.Errorf("%s needs %s; leave it out, or change the log's type", key, needs)
 	}
 	return out, out.checkFileCount()
 }
@@ -81,7 +88,28 @@ func defaults() Settings {
 	return Settings{LogType: Circular, LogManagement: Manual, LogPrimaryFiles: 3, LogSecondaryFiles: 2, LogFilePages: 4096}
 }
 
-func (s *Settings) managementIgnored() bool { return s.LogType != Linear && s.LogManagement != Manual }
+// complete fills in the defaults that follow from other keys.
+func (s *Settings) complete(managementGiven bool) {
+	if s.LogType == Linear && s.LogArchivePath != "" && !managementGiven {
+		s.LogManagement = Archive
+	}
+	if s.LogType == Syncpoint && s.MaxLogFileSize == 0 {
+		s.MaxLogFileSize = defaultSyncpointSize
+	}
+}
+
+// idleKey names a key that has no effect on this log, and what it would take.
+func (s *Settings) idleKey() (key, needs string) {
+	switch {
+	case s.LogType != Linear && s.LogManagement != Manual:
+		return "LogManagement", "a linear log"
+	case s.LogArchivePath != "" && s.retention() != wal.Archive:
+		return "LogArchivePath", "a linear log with LogManagement=Archive"
+	case s.LogType != Syncpoint && s.MaxLogFileSize != 0:
+		return "MaxLogFileSize", "a syncpoint log"
+	}
+	return "", ""
+}
 
 func (s *Settings) checkFileCount() error {
 	if n := s.LogPrimaryFiles + s.LogSecondaryFiles; n > maxLogFiles {
