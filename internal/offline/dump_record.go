@@ -1,0 +1,146 @@
+package offline
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/record"
+	"github.com/keelq/keelq/internal/wal"
+)
+
+// Record is a record of the log, as a dump shows it.
+type Record struct {
+	Extent string `json:"extent"`
+	Offset int64  `json:"offset"`
+	Size   int    `json:"size"`
+	// Type is commit, piece, rollback, define, delete or clear; or local, for a
+	// record that has no index and no time, and only a Detail.
+	Type        string            `json:"type"`
+	Index       uint64            `json:"index,omitempty"`
+	Time        time.Time         `json:"time,omitzero"`
+	Transaction uint64            `json:"transaction,omitempty"`
+	Object      string            `json:"object,omitempty"`
+	Kind        string            `json:"kind,omitempty"`
+	Attributes  map[string]string `json:"attributes,omitempty"`
+	Operations  []Operation       `json:"operations,omitempty"`
+	Detail      string            `json:"detail,omitempty"`
+}
+
+// Operation is a put, a get (which includes expiry) or a backout.
+type Operation struct {
+	Op    string `json:"op"`
+	Queue string `json:"queue"`
+	// Lane is the priority, or 10 for a message that awaits its delivery time.
+	Lane     uint8  `json:"lane"`
+	Sequence uint64 `json:"sequence,omitempty"`
+	Backouts uint32 `json:"backouts,omitempty"`
+
+	MessageID     string `json:"messageId,omitempty"`
+	CorrelationID string `json:"correlationId,omitempty"`
+	BodySize      int    `json:"bodySize,omitempty"`
+	// A body is in Body if it is UTF-8, and otherwise in BodyBase64.
+	Body       string `json:"body,omitempty"`
+	BodyBase64 []byte `json:"bodyBase64,omitempty"`
+	Truncated  bool   `json:"truncated,omitempty"`
+}
+
+func describeLocal(rec wal.Record) string {
+	return record.DescribeLocal(record.Type(rec.Type), rec.Payload)
+}
+
+func describeOp(op *record.Op, queue string, bodyBytes int) Operation {
+	out := Operation{Queue: queue, Lane: uint8(op.Lane), Sequence: op.Seq}
+	switch op.Kind {
+	case record.Remove:
+		out.Op = "get"
+	case record.Backout:
+		out.Op, out.Backouts = "backout", op.Count
+	case record.Put:
+		out.Op = "put"
+		out.setMessage(&op.Message, bodyBytes)
+	}
+	return out
+}
+
+func (o *Operation) setMessage(m *message.Message, limit int) {
+	f, err := m.Fields()
+	if err != nil {
+		f.Body = m.Content
+	}
+	o.MessageID, o.CorrelationID, o.BodySize = f.ID, f.CorrelationID, len(f.Body)
+	isText := utf8.Valid(f.Body)
+	if o.Truncated = limit >= 0 && len(f.Body) > limit; o.Truncated {
+		for isText && !utf8.RuneStart(f.Body[limit]) {
+			limit--
+		}
+		f.Body = f.Body[:limit]
+	}
+	if isText {
+		o.Body = string(f.Body)
+	} else {
+		o.BodyBase64 = slices.Clone(f.Body)
+	}
+}
+
+// String has a line for the record and one for each operation. All that users
+// wrote is quoted, so it cannot pass for a line, or steer a terminal.
+func (r *Record) String() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s:%d", r.Extent, r.Offset)
+	if r.Index == 0 {
+		fmt.Fprintf(&b, "  %s\n", r.Detail)
+		return b.String()
+	}
+	fmt.Fprintf(&b, "  entry %d  %s  %s", r.Index, r.Time.Format(TimeLayout), r.Type)
+	if r.Transaction != 0 {
+		fmt.Fprintf(&b, " of transaction %d", r.Transaction)
+	}
+	if r.Kind != "" {
+		b.WriteString(" " + r.Kind)
+	}
+	if r.Object != "" {
+		b.WriteString(" " + strconv.Quote(r.Object))
+	}
+	fmt.Fprintf(&b, ", %d bytes\n", r.Size)
+	for _, keyword := range slices.Sorted(maps.Keys(r.Attributes)) {
+		fmt.Fprintf(&b, "    %s %q\n", keyword, r.Attributes[keyword])
+	}
+	for i := range r.Operations {
+		fmt.Fprintf(&b, "    %s\n", &r.Operations[i])
+	}
+	return b.String()
+}
+
+func (o *Operation) String() string {
+	lane := fmt.Sprintf("priority %d", o.Lane)
+	if record.Lane(o.Lane).IsWaiting() {
+		lane = "delayed"
+	}
+	text := fmt.Sprintf("%s %q %s", o.Op, o.Queue, lane)
+	switch o.Op {
+	case "get":
+		return fmt.Sprintf("%s, sequence %d", text, o.Sequence)
+	case "backout":
+		return fmt.Sprintf("%s, sequence %d, count %d", text, o.Sequence, o.Backouts)
+	}
+	if o.MessageID != "" {
+		text += fmt.Sprintf(", id %q", o.MessageID)
+	}
+	if o.CorrelationID != "" {
+		text += fmt.Sprintf(", correlation id %q", o.CorrelationID)
+	}
+	text += fmt.Sprintf(", %d bytes", o.BodySize)
+	if body := o.Body + string(o.BodyBase64); body != "" {
+		text += " " + strconv.Quote(body)
+		if o.Truncated {
+			text += "..."
+		}
+	}
+	return text
+}

@@ -1,0 +1,79 @@
+package offline
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func (r *rig) dump(o DumpOptions) (records []*Record, text string) {
+	r.Helper()
+	found, err := Dump(r.Context(), r.load(), o, func(rec *Record) error {
+		records, text = append(records, rec), text+rec.String()
+		return nil
+	})
+	if check(r, err); len(found.Faults) > 0 {
+		r.Fatal(found.Faults)
+	}
+	return records, text
+}
+
+func TestDumpChoosesRecords(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, archived)
+		r.put("A", 3, 1)
+		since := time.Now().Add(time.Millisecond)
+		r.put("B", 2, 1)
+		until := time.Now()
+		r.put("A", 1, 1)
+		r.get("A", 1)
+		r.begin("BIG", 4, 30_000)()
+		check(t, r.m.AdvanceLog(t.Context()))
+		r.put("B", 1, 1)
+		synctest.Wait()
+		_, err := Dump(t.Context(), r.load(), DumpOptions{}, nil)
+		wantError(t, err, "is running")
+		archive, _ := r.dump(DumpOptions{Dir: "/archive", Queue: "B"})
+		r.stop()
+
+		types := func(records []*Record) (all string) {
+			for _, rec := range records {
+				all += rec.Type[:1]
+			}
+			return all
+		}
+		for want, o := range map[string]DumpOptions{
+			"dccccc": {Dir: "/archive", Queue: "A"},
+			"dcc":    {Dir: "/archive", Since: since, Until: until},
+			"ccd":    {Dir: "/archive", Indexes: Range{new(uint64(3)), new(uint64(5))}},
+			"c":      {Extents: Range{From: new(uint64(1))}, Queue: "B*"},
+		} {
+			if records, text := r.dump(o); types(records) != want {
+				t.Errorf("%+v: want %s, got\n%s", o, want, text)
+			}
+		}
+		if big, _ := r.dump(DumpOptions{Dir: "/archive", Queue: "BIG"}); types(archive) != "dcc" || !strings.HasSuffix(types(big), "pc") {
+			t.Errorf("got %s and %s", types(archive), types(big))
+		}
+		_, err = Dump(t.Context(), r.load(), DumpOptions{Extents: Range{From: new(uint64(99))}}, nil)
+		wantError(t, err, "not S0000099.LOG", "--dir")
+	})
+}
+
+func TestDumpKeepsBodiesText(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, circular)
+		tx := r.s.Begin()
+		check(t, errors.Join(putIn(r.s, tx, "Q", "a\n\x1b[2Jééé"), putIn(r.s, tx, "Q", "\xff\x00"), commit(tx)))
+		r.stop()
+		records, text := r.dump(DumpOptions{BodyBytes: 9})
+		if want := `    put "Q" priority 0, 12 bytes "a\n\x1b[2Jé"...` + "\n" + `    put "Q" priority 0, 2 bytes "\xff\x00"` + "\n"; !strings.HasSuffix(text, want) {
+			t.Errorf("got\n%s", text)
+		}
+		if ops := records[len(records)-1].Operations; ops[0].Body != "a\n\x1b[2Jé" || string(ops[1].BodyBase64) != "\xff\x00" {
+			t.Errorf("got %+v", ops)
+		}
+	})
+}
