@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
@@ -130,7 +131,7 @@ func (a *Admin) change(ctx context.Context, kind object.Kind, name string, attrs
 
 func (a *Admin) checkLogType(attrs map[string]string) error {
 	if attrs["LOGGEREV"] == "ENABLED" && a.m.Status().Config.LogRetention == wal.Circular {
-		return reason.OptionsError.Errorf("LOGGEREV(ENABLED) %w, and that of %s is circular; leave it out", ErrNeedsLinearLog, a.Name())
+		return reason.OptionsError.Errorf("LOGGEREV(ENABLED) %w, and that of %s is %s; leave it out", ErrNeedsLinearLog, a.Name(), strings.ToLower(a.m.LogStatus().Type))
 	}
 	return nil
 }

@@ -7,10 +7,14 @@ import (
 
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/vfs"
-	"github.com/keelq/keelq/internal/wal"
 )
 
-type qmgrRow = *qmgr.Status
+type qmgrRow = *qmgrStatus
+
+type qmgrStatus struct {
+	qmgr.Status
+	log qmgr.LogStatus
+}
 
 var generalColumns = columns[qmgrRow]{
 	textColumn("STATUS", "RUNNING or QUIESCING", func(s qmgrRow) string {
@@ -34,35 +38,27 @@ var generalColumns = columns[qmgrRow]{
 }
 
 var logColumns = columns[qmgrRow]{
-	textColumn("LOGTYPE", "Log: CIRCULAR or LINEAR", func(s qmgrRow) string {
-		if s.Config.LogRetention == wal.Circular {
-			return "CIRCULAR"
-		}
-		return "LINEAR"
-	}),
+	textColumn("LOGTYPE", "Log: CIRCULAR, LINEAR or † SYNCPOINT", func(s qmgrRow) string { return s.log.Type }),
 	textColumn("LOGPATH", "Log: its folder", func(s qmgrRow) string { return s.Config.LogDir }),
 	numberColumn("LOGPRIM", "Log: primary extents", func(s qmgrRow) int { return s.Config.LogPrimaryFiles }),
 	numberColumn("LOGSEC", "Log: most secondary extents", func(s qmgrRow) int { return s.Config.LogSecondaryFiles }),
 	numberColumn("LOGEXTSZ", "Log: size of an extent, in KB", func(s qmgrRow) int { return s.Config.LogFilePages * (vfs.PageSize >> 10) }),
-	numberColumn("LOGINUSE", "Log: per cent of the primaries that a restart needs; over 100, secondaries are in use", func(s qmgrRow) int { return s.LogInUse }),
+	numberColumn("LOGINUSE", "Log: per cent of the primaries that a restart needs; over 100, secondaries are in use", func(s qmgrRow) int { return s.log.InUse }),
 	numberColumn("LOGFSSZ", "Log: size of its file system, in MB", func(s qmgrRow) int64 { return megabytes(s.LogDisk.Total) }),
 	numberColumn("LOGFSUSE", "Log: per cent of that in use", func(s qmgrRow) int64 { return percentUsed(s.LogDisk) }),
 	textColumn("DISKLSN", "Log: sequence number of the last durable entry, in four parts of 16 bits", func(s qmgrRow) string {
 		n := s.LogIndex
 		return fmt.Sprintf("<%d:%d:%d:%d>", n>>48, uint16(n>>32), uint16(n>>16), uint16(n))
 	}),
-	textColumn("CURRLOG", "Log: the extent being written", func(s qmgrRow) string { return wal.ExtentName(s.Log.Current) }),
-	textColumn("RECLOG", "Log: the oldest extent that a restart needs", func(s qmgrRow) string {
-		oldest := s.Log.Current
-		for _, hold := range s.Log.Holds {
-			if hold.Kind == wal.Restart || hold.Kind == wal.Transaction {
-				oldest = min(oldest, hold.From.Extent())
-			}
-		}
-		return wal.ExtentName(oldest)
-	}),
-	numberColumn("RECSZ", "Log: MB of the extents that a restart needs", func(s qmgrRow) int64 { return megabytes(s.Log.Active.Bytes) }),
-	numberColumn("REUSESZ", "Log: MB of the extents that await reuse", func(s qmgrRow) int64 { return megabytes(s.Log.Reusable.Bytes) }),
+	textColumn("CURRLOG", "Log: the extent being written", func(s qmgrRow) string { return s.log.CurrentExtent }),
+	textColumn("RECLOG", "Log: the oldest extent that a restart needs", func(s qmgrRow) string { return s.log.RestartExtent }),
+	textColumn("MEDIALOG", "Log: the oldest extent that media recovery needs", func(s qmgrRow) string { return s.log.MediaExtent }),
+	textColumn("ARCHLOG", "Log: the oldest extent that has not been archived", func(s qmgrRow) string { return s.log.ArchiveExtent }),
+	numberColumn("RECSZ", "Log: MB of the extents that a restart needs", func(s qmgrRow) int64 { return megabytes(s.log.RestartBytes) }),
+	numberColumn("MEDIASZ", "Log: MB of the extents that media recovery needs", func(s qmgrRow) int64 { return megabytes(s.log.MediaBytes) }),
+	numberColumn("ARCHSZ", "Log: MB of the extents that are kept only to be archived", func(s qmgrRow) int64 { return megabytes(s.log.ArchiveBytes) }),
+	numberColumn("REUSESZ", "Log: MB of the extents that await reuse", func(s qmgrRow) int64 { return megabytes(s.log.ReuseBytes) }),
+	numberColumn("LOGUTIL", "Log: a rolling average of LOGINUSE", func(s qmgrRow) int { return s.log.Utilization }),
 }
 
 var qmgrColumns = slices.Concat(generalColumns, logColumns)
@@ -80,7 +76,7 @@ func (a *Admin) QMgrStatus(q Query) ([]Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	if status := a.m.Status(); MatchName(l.Name, a.Name()) {
+	if status := (qmgrStatus{a.m.Status(), a.m.LogStatus()}); MatchName(l.Name, a.Name()) {
 		l.add(Object{Type: "QMGR", Name: a.Name()}, qmgrColumns.of(&status))
 	}
 	return l.rows, nil

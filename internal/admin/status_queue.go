@@ -23,6 +23,7 @@ var depthColumns = columns[*queueRow]{
 	numberColumn("FILEBYTES", "† Bytes of its queue files. Recent messages are only in the log", func(q *queueRow) int64 { return q.FileBytes }),
 	numberColumn("RECLAIM", "† Bytes of its queue files that hold messages which have left", func(q *queueRow) int64 { return q.Reclaimable }),
 	mixedColumn("MSGAGE", "Age of the oldest message in seconds; blank if the disk does not answer", func(q *queueRow) any { return q.age() }, ""),
+	textColumn("MEDIALOG", "The oldest extent that its media recovery needs", func(q *queueRow) string { return q.MediaExtent }),
 	textColumn("DAMAGE", "† What is wrong, if it is damaged", func(q *queueRow) string { return errorText(q.Damage) }),
 }
 

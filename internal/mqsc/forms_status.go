@@ -19,7 +19,7 @@ func statusForms() []*form {
 			},
 			shows:  admin.QueueStatusFields.With(admin.QueueHandleFields),
 			groups: map[string][]string{"MONITOR": strings.Fields("LGETDATE LGETTIME LPUTDATE LPUTTIME MONQ MSGAGE QTIME")},
-			lacks:  strings.Fields("APPLDESC ASTATE HSTATE INQUIRE MEDIALOG QMURID SET TID URID URTYPE"),
+			lacks:  strings.Fields("APPLDESC ASTATE HSTATE INQUIRE QMURID SET TID URID URTYPE"),
 			run:    displayQueueStatus,
 		},
 		{
@@ -35,8 +35,8 @@ func statusForms() []*form {
 			options: admin.Fields{keywordOption("TYPE", "QMGR", "Accepted")},
 			shows:   admin.QMgrStatusFields,
 			groups:  map[string][]string{"LOG": admin.LogStatusFields.Names(), "QMNAME": {}},
-			lacks: strings.Fields(`ARCHLOG ARCHSZ AUTOCLUS CHINIT CMDSERV HOSTNAME INSTDESC INSTNAME INSTPATH LDAPCONN LOGSTRDA
-				LOGSTRL LOGSTRTI LOGUTIL MEDIALOG MEDIASZ QMFSENC QMFSSZ QMFSUSE STANDBY UNICLUS`),
+			lacks: strings.Fields(`AUTOCLUS CHINIT CMDSERV HOSTNAME INSTDESC INSTNAME INSTPATH LDAPCONN LOGSTRDA
+				LOGSTRL LOGSTRTI QMFSENC QMFSSZ QMFSUSE STANDBY UNICLUS`),
 			run: view{
 				id: "AMQ8705I", title: "Queue manager status details", nameKey: "QMNAME", untyped: true,
 				always: []string{"STATUS"}, alwaysBrief: true, list: listing((*admin.Admin).QMgrStatus),

@@ -24,6 +24,7 @@ const (
 	idNotSupported = "KLQ8001E"
 	idWarning      = "KLQ8002W"
 	idFailed       = "KLQ8003E"
+	idLogChanged   = "KLQ8004I"
 )
 
 // Result is what a command did.
