@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"maps"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,13 +23,16 @@ type createOptions struct {
 
 func (a *app) createCommand() *cobra.Command {
 	var o createOptions
-	var fileSize, description, deadLetterQueue string
+	o.LogType = "circular"
+	log := logOptions{Settings: &o.Settings}
+	var description, deadLetterQueue string
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "create QM",
 		Short: "Make a queue manager",
 		Example: `  keelq create QM1
-  keelq create QM2 --amqp 127.0.0.1:5673 --http 127.0.0.1:9158 --max-log-file-size 64MiB`,
+  keelq create QM2 --log-type linear --log-archive-path /archive/QM2
+  keelq create QM3 --log-type syncpoint --max-log-file-size 256MiB --amqp 127.0.0.1:5673 --http 127.0.0.1:9158`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
@@ -37,14 +41,13 @@ func (a *app) createCommand() *cobra.Command {
 			return nil
 		},
 		RunE: func(_ *cobra.Command, args []string) error {
-			if fileSize != "" {
-				size, err := parseSize(fileSize)
-				if err != nil || size%vfs.PageSize != 0 {
-					return usagef("--max-log-file-size %q: write a multiple of 4KiB, such as 64MiB", fileSize)
-				}
-				o.LogFilePages = int(size / vfs.PageSize)
+			if err := log.resolve(""); err != nil {
+				return err
 			}
 			o.attrs = map[string]string{"DESCR": description, "DEADQ": deadLetterQueue}
+			if strings.EqualFold(o.LogType, home.Linear) {
+				maps.Copy(o.attrs, imageSchedule(o.Settings))
+			}
 			qm, err := a.create(args[0], &o)
 			if err != nil {
 				return err
@@ -54,13 +57,8 @@ func (a *app) createCommand() *cobra.Command {
 		},
 	}
 	f := cmd.Flags()
-	f.StringVar(&o.LogType, "log-type", "circular", "the log's `type`: circular or linear")
-	f.StringVar(&o.LogManagement, "log-management", "", "`who` removes a linear log's old extents: manual, automatic or archive")
-	f.Var(number[int]{&o.LogPrimaryFiles, 1}, "log-primary-files", "extents that are written ahead of need (default 3)")
-	f.Var(number[int]{&o.LogSecondaryFiles, 1}, "log-secondary-files", "more extents for long transactions (default 2)")
-	f.StringVar(&fileSize, "max-log-file-size", "", "the `size` of each extent (default 16MiB)")
+	log.addFlags(cmd)
 	f.Var(number[int]{&o.LogBufferPages, 1}, "log-buffer-pages", "the most 4 KiB pages in one log write (default 512)")
-	f.StringVar(&o.LogPath, "log-path", "", "the log's own `folder`, such as one on a faster disk")
 	f.Var(address{&o.AMQP}, "amqp", "where it is to listen for AMQP")
 	f.Var(address{&o.HTTP}, "http", "where it is to listen for HTTP")
 	f.BoolVar(&o.AutoCreateQueues, "auto-create-queues", false, "make each queue on its first use")
@@ -69,17 +67,11 @@ func (a *app) createCommand() *cobra.Command {
 	f.StringVar(&description, "description", "", "a `text` that describes it (DESCR)")
 	f.BoolVar(&o.isDefault, "default", false, "make it the one that commands use when they name none")
 	jsonFlag(cmd, &asJSON)
-	completeFlag(cmd, "log-type", "circular", "linear")
-	completeFlag(cmd, "log-management", "manual", "automatic", "archive")
-	_ = cmd.MarkFlagDirname("log-path")
 	return cmd
 }
 
 // create leaves nothing behind if it fails.
 func (a *app) create(name string, o *createOptions) (*home.QMgr, error) {
-	if strings.EqualFold(o.LogType, "syncpoint") {
-		return nil, notSupported("a syncpoint log", "use circular or linear")
-	}
 	h, err := a.home()
 	if err != nil {
 		return nil, err

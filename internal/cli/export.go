@@ -17,9 +17,9 @@ import (
 
 type exportOptions struct {
 	local.GetParams
-	qmgr, file         string
-	format             msgfile.Format
-	consume, overwrite bool
+	qmgr, file                 string
+	format                     msgfile.Format
+	consume, overwrite, intact bool
 }
 
 type exportReport struct {
@@ -28,6 +28,8 @@ type exportReport struct {
 	Removed  int64  `json:"removed"`
 	// PassedOver counts the messages that other applications had locked.
 	PassedOver int64 `json:"passedOver"`
+	// Lost counts, with --intact, the messages that are damaged.
+	Lost int64 `json:"lost,omitempty"`
 }
 
 var fileFormats = map[string]msgfile.Format{"jsonl": msgfile.JSONLines, "dmpmqmsg": msgfile.Dmpmqmsg}
@@ -90,6 +92,10 @@ in the file, so an interrupted export loses nothing.`,
 	f.StringVar(&formatName, "format", "jsonl", "the file's `format`: jsonl (JSON Lines) or dmpmqmsg")
 	f.BoolVar(&o.consume, "consume", false, "remove the messages from the queue")
 	f.BoolVar(&o.overwrite, "overwrite", false, "replace FILE if it exists")
+	f.BoolVar(&o.intact, "intact", false, "export what can still be read of a damaged queue")
+	for _, flag := range []string{"consume", "count", "id", "correlation-id", "selector"} {
+		cmd.MarkFlagsMutuallyExclusive("intact", flag)
+	}
 	jsonFlag(cmd, &asJSON)
 	completeFlag(cmd, "format", "jsonl", "dmpmqmsg")
 	return cmd
@@ -123,7 +129,13 @@ func (a *app) export(o *exportOptions) (exportReport, error) {
 		bar.show(done, expected)
 		return n, err
 	}
-	result, err := c.Get(interruptible(), o.GetParams, receive)
+	var result local.GetResult
+	var lost int64
+	if o.intact {
+		result.Taken, lost, err = c.ReadIntact(interruptible(), o.Queue, receive)
+	} else {
+		result, err = c.Get(interruptible(), o.GetParams, receive)
+	}
 	if err == nil && out == nil {
 		_, err = receive(nil, 0)
 	}
@@ -136,10 +148,12 @@ func (a *app) export(o *exportOptions) (exportReport, error) {
 		err = noted(err, "%s", removalNote(result, err))
 	case err != nil && result.Taken > 0:
 		err = noted(err, "the export is incomplete, with %s; all are still on the queue", plural(result.Taken, "message"))
+	case lost > 0:
+		a.warn("left out %s of %s", plural(lost, "damaged message"), o.Queue)
 	case result.PassedOver > 0:
 		a.warn("passed over %s that other applications had locked", plural(result.PassedOver, "message"))
 	}
-	return exportReport{Queue: o.Queue, Exported: result.Taken, Removed: result.Removed, PassedOver: result.PassedOver}, err
+	return exportReport{Queue: o.Queue, Exported: result.Taken, Removed: result.Removed, PassedOver: result.PassedOver, Lost: lost}, err
 }
 
 // createOutput makes the file's name durable. It goes past vfs, since the path may

@@ -64,7 +64,10 @@ type ibmArgs struct {
 }
 
 func (a *app) ibmCommands() (commands []*cobra.Command) {
-	for _, c := range []ibmCommand{a.crtmqm(), a.strmqm(), a.endmqm(), a.dspmq(), a.dltmqm(), a.runmqsc(), a.dmpmqcfg(), a.dmpmqmsg()} {
+	for _, c := range []ibmCommand{
+		a.crtmqm(), a.strmqm(), a.endmqm(), a.dspmq(), a.dltmqm(), a.runmqsc(), a.dmpmqcfg(), a.dmpmqmsg(),
+		a.rcdmqimg(), a.rcrmqobj(), a.dmpmqlog(), a.migmqlog(),
+	} {
 		commands = append(commands, a.ibmToCobra(c))
 	}
 	return commands

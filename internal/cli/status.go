@@ -133,33 +133,12 @@ func workText(r *local.Report) string {
 	return fmt.Sprintf("%s, %s, %d expired; transactions: %d committed, %d rolled back", plural(r.Puts, "put"), plural(r.Gets, "get"), r.Expired, r.Commits, r.Rollbacks)
 }
 
-func logText(r *local.Report) string {
-	l := &r.Log
-	return fmt.Sprintf("%d%% of the primaries (%d x %s) in use, and %d of %d secondaries; writing %s",
-		l.InUsePercent, l.Primaries, formatBytes(l.ExtentBytes), l.SecondariesInUse, l.Secondaries, l.CurrentExtent)
-}
-
 func logWritesText(r *local.Report) string {
 	l := &r.Log
 	if l.Writes == 0 {
 		return ""
 	}
 	return fmt.Sprintf("%d, carrying %s; mean %s, slowest %s", l.Writes, plural(l.Records, "record"), formatSeconds(l.MeanWriteSeconds), formatSeconds(l.MaxWriteSeconds))
-}
-
-// maxStatusHolders is how many of the oldest holders of the log are named.
-const maxStatusHolders = 5
-
-func holdersText(r *local.Report) string {
-	var lines []string
-	for i, h := range r.Log.Holders {
-		if i == maxStatusHolders {
-			lines = append(lines, fmt.Sprintf("and %d more", len(r.Log.Holders)-i))
-			break
-		}
-		lines = append(lines, strings.TrimSpace(h.Kind+" "+h.Name)+", from "+h.Extent)
-	}
-	return strings.Join(lines, "\n\t")
 }
 
 func checkpointsText(r *local.Report) string {

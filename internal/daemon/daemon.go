@@ -68,6 +68,9 @@ func New(qm *home.QMgr, o Options) *Daemon {
 	}
 }
 
+// Settings implements local.Host.
+func (d *Daemon) Settings() *home.QMgr { return d.qm }
+
 // Run serves until Stop, or until the log fails. If another process has the queue
 // manager, Run binds nothing, and its error matches ErrRunning.
 func (d *Daemon) Run() error {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelq/keelq/internal/home"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
 )
@@ -16,6 +17,8 @@ import (
 // Host is the process that a Server speaks for.
 type Host interface {
 	Process() Process
+	// Settings are those with which the queue manager was started.
+	Settings() *home.QMgr
 	// Manager fails while the queue manager is starting.
 	Manager() (*qmgr.Manager, error)
 	// Stop begins to stop the queue manager, or hurries a stop that has begun.

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keelq/keelq/internal/home"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/vfs"
@@ -28,7 +29,15 @@ type Status struct {
 
 // Log describes the recovery log.
 type Log struct {
+	Type          string `json:"type"`
+	Management    string `json:"management,omitempty"` // of a linear log
 	CurrentExtent string `json:"currentExtent"`
+	// ArchiveExtent is the oldest of those that wait to be archived.
+	ArchiveExtent string `json:"archiveExtent,omitempty"`
+	ArchiveBytes  int64  `json:"archiveBytes,omitempty"`
+	// Under Manual management, the UnneededBytes before OldestNeeded may be removed.
+	OldestNeeded  string `json:"oldestNeeded"`
+	UnneededBytes int64  `json:"unneededBytes,omitempty"`
 	// InUsePercent is the share of the primaries that a restart would need.
 	InUsePercent     int      `json:"inUsePercent"`
 	Primaries        int      `json:"primaries"`
@@ -47,6 +56,7 @@ type Holder struct {
 	Kind   string `json:"kind"`
 	Name   string `json:"name,omitempty"`
 	Extent string `json:"extent"`
+	Bytes  int64  `json:"bytes"` // from there to the end of the current extent
 }
 
 // Checkpoints counts from the start of the queue manager.
@@ -114,7 +124,7 @@ var GetStatus = define("status", func(c *call, _ None) (Report, error) {
 	r.DataDisk, r.LogDisk = NewDisk(s.Config.DataDir, s.DataDisk), NewDisk(s.Config.LogDir, s.LogDisk)
 	r.Status = &Status{
 		Connections: s.Connections, Puts: s.Puts, Gets: s.Gets, Commits: s.Commits, Rollbacks: s.Rollbacks, Expired: s.Expired,
-		Log: describeLog(&s), Queues: describeQueues(m),
+		Log: describeLog(&s, m.LogStatus()), Queues: describeQueues(m),
 		Checkpoints: Checkpoints{Count: s.Checkpoints, LastSeconds: s.CheckpointDuration.Seconds(), LastBytes: s.CheckpointBytes, RecordsSince: s.UncheckpointedOps},
 	}
 	if s.Checkpoints > 0 {
@@ -124,9 +134,12 @@ var GetStatus = define("status", func(c *call, _ None) (Report, error) {
 	return r, nil
 })
 
-func describeLog(s *qmgr.Status) Log {
+var managements = map[wal.Retention]string{wal.Manual: home.Manual, wal.Automatic: home.Automatic, wal.Archive: home.Archive}
+
+func describeLog(s *qmgr.Status, log qmgr.LogStatus) Log {
 	l := Log{
-		CurrentExtent: wal.ExtentName(s.Log.Current), InUsePercent: s.LogInUse,
+		Type: log.Type, Management: managements[s.Config.LogRetention], ArchiveBytes: s.Log.AwaitingArchive.Bytes,
+		CurrentExtent: log.CurrentExtent, OldestNeeded: log.CurrentExtent, InUsePercent: log.InUse,
 		Primaries: s.Config.LogPrimaryFiles, Secondaries: s.Config.LogSecondaryFiles, SecondariesInUse: s.Log.SecondariesInUse,
 		ExtentBytes: int64(s.Config.LogFilePages) * vfs.PageSize,
 		Writes:      s.Log.Writes, Records: s.Log.Records, MaxWriteSeconds: s.Log.SlowestWrite.Seconds(), Holders: []Holder{},
@@ -134,8 +147,19 @@ func describeLog(s *qmgr.Status) Log {
 	if l.Writes > 0 {
 		l.MeanWriteSeconds = s.Log.WriteTime.Seconds() / float64(l.Writes)
 	}
+	files := wal.Config{TwoFiles: s.Config.MaxLogFileSize != 0}
 	for _, h := range s.Log.Holds {
-		l.Holders = append(l.Holders, Holder{Kind: h.Kind.String(), Name: h.Name, Extent: wal.ExtentName(h.From.Extent())})
+		bytes := (int64(s.Log.Current) - int64(h.From.Extent()) + 1) * l.ExtentBytes
+		l.Holders = append(l.Holders, Holder{Kind: h.Kind.String(), Name: h.Name, Extent: files.FileName(h.From.Extent()), Bytes: bytes})
+	}
+	if l.ArchiveBytes > 0 {
+		l.ArchiveExtent = log.ArchiveExtent
+	}
+	if len(l.Holders) > 0 {
+		l.OldestNeeded = l.Holders[0].Extent
+	}
+	if s.Config.LogRetention == wal.Manual {
+		l.UnneededBytes = s.Log.Unneeded.Bytes
 	}
 	return l
 }
@@ -171,6 +195,7 @@ func problems(s *qmgr.Status, queues []Queue) []string {
 	}
 	add("Puts are refused", s.PutsRefused)
 	add("Checkpoints fail", s.CheckpointError)
+	add("Archiving fails, so the log grows", s.ArchiveError)
 	add("A log extent cannot be made or freed", s.Log.ExtentError)
 	if since := s.Log.WritingSince; !since.IsZero() && time.Since(since) > stalledWrite {
 		found = append(found, "A log write has been under way for "+time.Since(since).Round(time.Second).String()+"; check the disk that holds "+s.Config.LogDir)

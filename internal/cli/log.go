@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelq/keelq/internal/offline"
+	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/wal"
+)
+
+// defaultBodyBytes is how much of each body a dump shows.
+const defaultBodyBytes = 80
+
+func (a *app) logCommand() *cobra.Command {
+	return parent(&cobra.Command{
+		Use:   "log",
+		Short: "Dump, migrate or salvage a stopped queue manager's recovery log",
+		Example: `  keelq log dump --queue ORDERS
+  keelq log migrate --log-type linear`,
+	}, a.dumpCommand(), a.migrateCommand(), a.salvageCommand())
+}
+
+func (a *app) dumpCommand() *cobra.Command {
+	o := offline.DumpOptions{BodyBytes: defaultBodyBytes}
+	var qmgrName string
+	var whole, asJSON bool
+	cmd := &cobra.Command{
+		Use:   "dump [QM]",
+		Short: "Show the records of the log",
+		Long: `Show the records of a stopped queue manager's log, or those in an archive.
+
+Ranges include both of their ends. The dump goes on past damage, and then fails.`,
+		Example: `  keelq log dump QM1 --queue 'APP.*' --since '2030-01-31 09:00:00'
+  keelq log dump --dir /archive/QM1 --from-extent S0000012.LOG --json`,
+		RunE: func(*cobra.Command, []string) error {
+			if whole {
+				o.BodyBytes = -1
+			}
+			return a.dumpLog(qmgrName, o, asJSON)
+		},
+	}
+	a.qmgrArg(cmd, &qmgrName)
+	f := cmd.Flags()
+	f.Var(criterion{&o.Queue}, "queue", "only what concerns this `queue`; it may end in *")
+	f.Var(bound{&o.Indexes.From, parseIndex}, "from", "the first entry's `index`")
+	f.Var(bound{&o.Indexes.To, parseIndex}, "to", "the last entry's `index`")
+	f.Var(bound{&o.Extents.From, parseExtent}, "from-extent", "the first `extent`")
+	f.Var(bound{&o.Extents.To, parseExtent}, "to-extent", "the last `extent`")
+	f.Var(instant{&o.Since}, "since", "only entries from this time on")
+	f.Var(instant{&o.Until}, "until", "only entries up to this time")
+	f.StringVar(&o.Dir, "dir", "", "read the extents in this `folder`, such as an archive")
+	f.Var(number[int]{&o.BodyBytes, 0}, "body-bytes", "how much of each body to show")
+	f.BoolVar(&whole, "whole-bodies", false, "show all of each body")
+	f.BoolVar(&asJSON, "json", false, "write a line of JSON for each record")
+	cmd.MarkFlagsMutuallyExclusive("body-bytes", "whole-bodies")
+	_ = cmd.MarkFlagDirname("dir")
+	return cmd
+}
+
+func (a *app) dumpLog(qmgrName string, o offline.DumpOptions, asJSON bool) error {
+	qm, err := a.load(qmgrName)
+	if err = errors.Join(err, absolute(&o.Dir)); err != nil {
+		return err
+	}
+	w := bufio.NewWriter(a.stdout)
+	lines := json.NewEncoder(w)
+	lines.SetEscapeHTML(false)
+	found, err := offline.Dump(interruptibleWork(), qm, o, func(r *offline.Record) error {
+		if asJSON {
+			return lines.Encode(r)
+		}
+		_, err := w.WriteString(r.String())
+		return err
+	})
+	if err = cmp.Or(err, w.Flush()); errors.Is(err, syscall.EPIPE) {
+		return nil // whoever reads it has seen enough
+	} else if err != nil {
+		return err
+	}
+	if a.printFaults(*found); len(found.Faults) > 0 {
+		return reason.ObjectDamaged.Errorf("the log is damaged, so the dump may lack records; see keelq log salvage --help")
+	}
+	return nil
+}
+
+// bound is one end of a range. Its variable is nil until it is given.
+type bound struct {
+	value **uint64
+	parse func(string) (uint64, error)
+}
+
+func (b bound) Type() string   { return "n" }
+func (b bound) String() string { return "" }
+
+func (b bound) Set(text string) error {
+	n, err := b.parse(text)
+	*b.value = &n
+	return err
+}
+
+// parseIndex also reads DISKLSN's four parts of 16 bits.
+func parseIndex(text string) (index uint64, err error) {
+	parts, bits := strings.Split(strings.Trim(text, "<>"), ":"), 64
+	if len(parts) == 4 {
+		bits = 16
+	}
+	for _, part := range parts {
+		n, err := strconv.ParseUint(part, 10, bits)
+		if err != nil || len(parts)*bits != 64 {
+			return 0, errors.New("write an entry's index, such as 1200 or 0:0:0:1200")
+		}
+		index = index<<16 | n
+	}
+	return index, nil
+}
+
+func parseExtent(text string) (uint64, error) {
+	if n, ok := wal.ParseExtentName(strings.ToUpper(text)); ok {
+		return n, nil
+	}
+	if n, err := strconv.ParseUint(text, 10, 28); err == nil {
+		return n, nil
+	}
+	return 0, errors.New("write an extent's name or number, such as S0000012.LOG or 12")
+}
+
+// instant is a flag for a time. Without a zone, it is local.
+type instant struct{ value *time.Time }
+
+func (i instant) Type() string   { return "time" }
+func (i instant) String() string { return "" }
+
+func (i instant) Set(text string) (err error) {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04"} {
+		if *i.value, err = time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), time.Local); err == nil {
+			return nil
+		}
+	}
+	return fmt.Errorf("write a time such as '%s' (local) or %s", "2030-01-31 09:00:00", "2030-01-31T09:00:00.250Z")
+}

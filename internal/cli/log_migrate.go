@@ -1,0 +1,182 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelq/keelq/internal/admin"
+	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/home"
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/offline"
+	"github.com/keelq/keelq/internal/vfs"
+)
+
+// logOptions are the flags that describe a log, for create and migrate.
+type logOptions struct {
+	*home.Settings
+	fileSize string
+}
+
+func (o *logOptions) addFlags(cmd *cobra.Command) {
+	f := cmd.Flags()
+	f.StringVar(&o.LogType, "log-type", o.LogType, "the log's `type`: circular, linear or syncpoint")
+	f.StringVar(&o.LogManagement, "log-management", "", "`who` removes a linear log's old extents: automatic (the default), archive or manual")
+	f.StringVar(&o.LogArchivePath, "log-archive-path", "", "a `folder` in which to archive a linear log's extents")
+	f.Var(number[int]{&o.LogPrimaryFiles, 1}, "log-primary-files", "extents that are written ahead of need (at first 3)")
+	f.Var(number[int]{&o.LogSecondaryFiles, 1}, "log-secondary-files", "more extents for long transactions (at first 2)")
+	f.StringVar(&o.fileSize, "max-log-file-size", "", "the `size` of each extent (at first 16MiB), or of a syncpoint log's two files (64MiB)")
+	f.StringVar(&o.LogPath, "log-path", "", "the log's own `folder`, such as one on a faster disk")
+	completeFlag(cmd, "log-type", "circular", "linear", "syncpoint")
+	completeFlag(cmd, "log-management", "automatic", "archive", "manual")
+	_ = cmd.MarkFlagDirname("log-path")
+	_ = cmd.MarkFlagDirname("log-archive-path")
+}
+
+// resolve works out what the flags mean for a log that is now of type was, if it exists.
+func (o *logOptions) resolve(was string) error {
+	logType := strings.ToUpper(cmp.Or(o.LogType, was))
+	if logType == home.Linear && o.LogManagement == "" {
+		if o.LogArchivePath != "" {
+			o.LogManagement = home.Archive
+		} else if was != home.Linear {
+			o.LogManagement = home.Automatic
+		}
+	}
+	if logType == home.Syncpoint && o.LogPrimaryFiles+o.LogSecondaryFiles > 0 {
+		return usagef("a syncpoint log always has two files; give it room with --max-log-file-size")
+	}
+	if o.fileSize != "" {
+		size, err := parseSize(o.fileSize)
+		if err != nil || size%vfs.PageSize != 0 {
+			return usagef("--max-log-file-size %q: write a multiple of 4KiB, such as 64MiB", o.fileSize)
+		}
+		if logType == home.Syncpoint {
+			o.MaxLogFileSize = size
+		} else {
+			o.LogFilePages = int(size / vfs.PageSize)
+		}
+	}
+	return absolute(&o.LogPath, &o.LogArchivePath)
+}
+
+// imageSchedule keeps a linear log from growing for good. An image costs little
+// against four times the primaries, and the least length bounds that for small logs.
+func imageSchedule(s home.Settings) map[string]string {
+	const leastMB = 256
+	primariesMB := cmp.Or(s.LogPrimaryFiles, 3) * cmp.Or(s.LogFilePages, 4096) / (1 << 20 / vfs.PageSize)
+	return map[string]string{"IMGSCHED": "AUTO", "IMGLOGLN": strconv.Itoa(max(leastMB, 4*primariesMB))}
+}
+
+func (a *app) migrateCommand() *cobra.Command {
+	o := logOptions{Settings: &home.Settings{}}
+	var qmgrName string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "migrate [QM]",
+		Short: "Change the log's type, folder or extent size",
+		Long: `Give a stopped queue manager another kind of log, and rewrite qm.ini. What no flag
+names stays as it is. No message is lost. If it is interrupted, run it again.
+
+A log that becomes linear gets automatic management and automatic media images.
+Take a backup afterwards: earlier ones cannot be rolled forward past a migration.`,
+		Example: `  keelq log migrate QM1 --log-type linear
+  keelq log migrate --log-path /fast/QM1 --max-log-file-size 64MiB`,
+		RunE: func(*cobra.Command, []string) error {
+			qm, err := a.load(qmgrName)
+			if err != nil {
+				return err
+			}
+			if err := o.resolve(qm.Settings.LogType); err != nil {
+				return err
+			}
+			to, err := a.migrate(qm, *o.Settings)
+			if err == nil && strings.EqualFold(o.LogType, home.Linear) {
+				err = scheduleImages(to)
+			}
+			if err != nil {
+				return err
+			}
+			migrated := map[string]string{"name": to.Name, "logType": to.Settings.LogType, "logDir": to.LogDir}
+			return a.report(asJSON, migrated, "%s", migratedText(to))
+		},
+	}
+	a.qmgrArg(cmd, &qmgrName)
+	o.addFlags(cmd)
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+// oldLogKept is the entry of the error log that says where a replaced log is.
+const oldLogKept = "KLQ0019I"
+
+// migrate changes the keys that want has, and drops those that no longer apply.
+func (a *app) migrate(qm *home.QMgr, want home.Settings) (*home.QMgr, error) {
+	keys := map[string]string{}
+	logType := strings.ToUpper(cmp.Or(want.LogType, qm.Settings.LogType))
+	if logType != home.Linear && qm.Settings.LogManagement != home.Manual {
+		keys["LogManagement"] = home.Manual
+	}
+	if logType != home.Linear || want.LogManagement != "" && !strings.EqualFold(want.LogManagement, home.Archive) {
+		keys["LogArchivePath"] = ""
+	}
+	if logType != home.Syncpoint {
+		keys["MaxLogFileSize"] = ""
+	}
+	given := 0
+	for key, value := range map[string]any{
+		"LogType": strings.ToUpper(want.LogType), "LogManagement": want.LogManagement, "LogPath": want.LogPath, "LogArchivePath": want.LogArchivePath,
+		"LogPrimaryFiles": want.LogPrimaryFiles, "LogSecondaryFiles": want.LogSecondaryFiles, "LogFilePages": want.LogFilePages, "MaxLogFileSize": want.MaxLogFileSize,
+	} {
+		if text := fmt.Sprint(value); text != "" && text != "0" {
+			keys[key] = text
+			given++
+		}
+	}
+	if given == 0 {
+		return nil, usagef("say what is to change about the log")
+	}
+	to, err := qm.With(keys)
+	if err == nil {
+		err = to.Settings.Validate()
+	}
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return to, offline.Migrate(interruptibleWork(), qm, to, func(e errlog.Entry) {
+		if e.ID == oldLogKept {
+			fmt.Fprintf(a.stderr, "keelq: %s %s\n", e.Text, e.Action)
+		}
+	})
+}
+
+// scheduleImages leaves alone a schedule that somebody has set.
+func scheduleImages(qm *home.QMgr) error {
+	ctx := context.Background()
+	running, err := qm.Open(interruptible(), nil)
+	if err != nil {
+		return err
+	}
+	if def := running.Objects(object.QMgr)[0]; def.Text("IMGSCHED") == "MANUAL" && def.Text("IMGLOGLN") == "OFF" {
+		_, err = admin.New(running.Manager).Alter(ctx, admin.AlterRequest{Kind: object.QMgr, Attrs: imageSchedule(qm.Settings)})
+	}
+	return errors.Join(err, running.Close(ctx))
+}
+
+func migratedText(qm *home.QMgr) string {
+	s := &qm.Settings
+	shape := fmt.Sprintf("%d + %d extents of %s", s.LogPrimaryFiles, s.LogSecondaryFiles, formatBytes(int64(s.LogFilePages)*vfs.PageSize))
+	switch s.LogType {
+	case home.Syncpoint:
+		shape = "two files of " + formatBytes(s.MaxLogFileSize)
+	case home.Linear:
+		shape += ", " + s.LogManagement + " management"
+	}
+	return fmt.Sprintf("Queue manager %s now has a %s log (%s) in %s", qm.Name, strings.ToLower(s.LogType), shape, qm.LogDir)
+}

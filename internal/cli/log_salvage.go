@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelq/keelq/internal/offline"
+)
+
+func (a *app) salvageCommand() *cobra.Command {
+	var qmgrName, dir string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "salvage DIR",
+		Short: "Save what is left of a queue manager that will not start",
+		Long: `Save what is left of a stopped queue manager in DIR, which must be empty or new.
+The original is not changed.
+
+DIR becomes a home with a copy of the queue manager, as it was just before the first
+log entry that is lost. The messages found after that go to DIR/exported, for
+keelq queue import. If both manifests are lost there is no copy, and all messages
+are exported. The report says what is missing, and what may be a duplicate.`,
+		Example: `  keelq log salvage /srv/salvaged -m QM1
+  keelq start QM1 --home /srv/salvaged`,
+		RunE: func(*cobra.Command, []string) error {
+			qm, err := a.load(qmgrName)
+			if err != nil {
+				return err
+			}
+			bar := a.newSteps()
+			s, err := offline.Salvage(interruptibleWork(), qm, dir, bar.report)
+			if bar.clear(); err != nil {
+				return err
+			}
+			if a.printFaults(s.Findings); asJSON {
+				return a.printJSON(s)
+			}
+			w := bufio.NewWriter(a.stdout)
+			printSalvage(w, s)
+			return w.Flush()
+		},
+	}
+	oneFolder(cmd, &dir)
+	a.qmgrFlag(cmd, &qmgrName)
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+func printSalvage(w io.Writer, s *offline.Salvaged) {
+	if s.Home == "" {
+		fmt.Fprintf(w, "Both manifests of %s are lost, so there is no copy of it. Its messages are exported.\n", s.QueueManager)
+		fmt.Fprintln(w, "MISSING    its definitions, and the messages of any queue file that is gone or is named as a fault")
+		fmt.Fprintln(w, "DUPLICATE  a message may have been got before the oldest extent, or be exported both from a queue file and from the log")
+	} else {
+		fmt.Fprintf(w, "The copy of %s in %s is as of %v.\n", s.QueueManager, s.Home, s.KeptThrough)
+	}
+	if s.Whole() {
+		fmt.Fprintln(w, "Nothing is missing.")
+	}
+	printMissing(w, s)
+	exported := false
+	if len(s.Queues) > 0 {
+		fmt.Fprintln(w)
+		t := newTable(w)
+		t.row("QUEUE", "KEPT", "EXPORTED", "FILE")
+		for _, q := range s.Queues {
+			t.row(q.Name, q.Kept, q.Exported, q.File)
+			exported = exported || q.Exported > 0
+		}
+		t.Flush()
+		fmt.Fprintln(w)
+	}
+	if s.Home != "" {
+		fmt.Fprintf(w, "Start the copy with: keelq start %s --home %s\n", s.QueueManager, s.Home)
+	}
+	if exported {
+		fmt.Fprintln(w, "Look through each exported file, then load it with: keelq queue import QUEUE FILE")
+	}
+}
+
+func printMissing(w io.Writer, s *offline.Salvaged) {
+	missing := func(format string, args ...any) { fmt.Fprintf(w, "MISSING    "+format+"\n", args...) }
+	duplicate := func(format string, args ...any) { fmt.Fprintf(w, "DUPLICATE  "+format+"\n", args...) }
+	for _, gap := range s.Gaps {
+		missing("the log's entries (%d) between %v and %v, with what they put", gap.Before.Index-gap.After.Index-1, gap.After, gap.Before)
+	}
+	if s.UnknownAfter != nil {
+		missing("any entries after %v, where the log ends in damage", s.UnknownAfter)
+	}
+	if s.UnreadablePieces > 0 {
+		missing("%s of large transactions", plural(s.UnreadablePieces, "part"))
+	}
+	for _, change := range s.Unapplied {
+		missing("a later change: %s", change)
+	}
+	for _, q := range s.Queues {
+		if q.Lost > 0 {
+			missing("%s of %s, in damaged queue files; if the original starts, keelq recover may rebuild them", plural(q.Lost, "message"), q.Name)
+		}
+	}
+	if len(s.Gaps) > 0 || s.UnknownAfter != nil {
+		duplicate("any message that a missing entry got is back on its queue, or exported")
+	}
+	for _, q := range s.Queues {
+		if q.KeptButGot > 0 {
+			duplicate("%s of %s in the copy had been got later", plural(q.KeptButGot, "message"), q.Name)
+		}
+		if q.ExportedButGot > 0 {
+			duplicate("up to %s of %s had been got already", plural(q.ExportedButGot, "exported message"), q.Name)
+		}
+		if q.InDoubt > 0 {
+			fmt.Fprintf(w, "IN DOUBT   the last %s of %s may never have been committed\n", plural(q.InDoubt, "exported message"), q.Name)
+		}
+	}
+}

@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelq/keelq/internal/admin"
+	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/object"
+)
+
+// objectTypes are the values of --type.
+var objectTypes = map[string][]object.Kind{
+	"all": nil, "queue": {object.QLocal, object.QAlias, object.QModel}, "qlocal": {object.QLocal}, "qalias": {object.QAlias},
+	"qmodel": {object.QModel}, "topic": {object.Topic}, "sub": {object.Sub}, "qmgr": {object.QMgr},
+}
+
+type mediaOp = local.Op[admin.MediaRequest, admin.MediaResult]
+
+func (a *app) imageCommand() *cobra.Command {
+	return a.mediaCommand(local.RecordImages, admin.MediaRequest{Names: []string{"*"}}, printImages, &cobra.Command{
+		Use:   "image [NAME...]",
+		Short: "Record media images now, so that older log extents can go",
+		Long: `Write objects to a linear log, so that recovering them needs no older extent.
+
+A name may end in *. With none, all recoverable objects are recorded. The command
+returns when the images are on disk. With IMGSCHED(AUTO) you rarely need it.`,
+		Example: `  keelq image
+  keelq image 'APP.*' --type qlocal`,
+	})
+}
+
+func (a *app) recoverCommand() *cobra.Command {
+	return a.mediaCommand(local.Recover, admin.MediaRequest{Damaged: true}, printRecoveries, &cobra.Command{
+		Use:   "recover [NAME...]",
+		Short: "Rebuild damaged queues from the log, while all else serves",
+		Long: `Rebuild objects from their media images and the log. It needs a linear or a
+syncpoint log, and a running queue manager.
+
+A name may end in *. With none, all damaged queues are recovered. Unless qm.ini has
+AutoRecover=No, the queue manager does this by itself.`,
+		Example: `  keelq recover
+  keelq recover ORDERS`,
+	})
+}
+
+func (a *app) mediaCommand(op mediaOp, unnamed admin.MediaRequest, show func(io.Writer, admin.MediaResult), cmd *cobra.Command) *cobra.Command {
+	var qmgrName, objectType string
+	var asJSON bool
+	types := slices.Sorted(maps.Keys(objectTypes))
+	cmd.ValidArgsFunction = a.completeQueues
+	cmd.RunE = func(_ *cobra.Command, names []string) error {
+		request := admin.MediaRequest{Names: names}
+		if len(names) == 0 {
+			request = unnamed
+		}
+		var known bool
+		if request.Kinds, known = objectTypes[strings.ToLower(objectType)]; !known {
+			return usagef("--type is one of %s, not %q", strings.Join(types, ", "), objectType)
+		}
+		result, err := a.callMedia(op, qmgrName, request)
+		if err != nil {
+			return err
+		}
+		if asJSON {
+			err = a.printJSON(result)
+		} else {
+			show(a.stdout, result)
+		}
+		return errors.Join(err, mediaFailures(result))
+	}
+	a.qmgrFlag(cmd, &qmgrName)
+	cmd.Flags().StringVarP(&objectType, "type", "t", "all", "only objects of this `type`: "+strings.Join(types, ", "))
+	completeFlag(cmd, "type", types...)
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+func (a *app) callMedia(op mediaOp, qmgrName string, request admin.MediaRequest) (admin.MediaResult, error) {
+	_, c, err := a.dial(qmgrName)
+	if err != nil {
+		return admin.MediaResult{}, err
+	}
+	defer c.Close()
+	return op.Call(interruptible(), c, request)
+}
+
+func mediaFailures(r admin.MediaResult) (err error) {
+	for _, o := range r.Objects {
+		if o.Error != "" {
+			err = errors.Join(err, errors.New(o.Error))
+		}
+	}
+	return err
+}
+
+func printImages(w io.Writer, r admin.MediaResult) {
+	recorded := slices.DeleteFunc(slices.Clone(r.Objects), func(o admin.MediaOutcome) bool { return o.Error != "" })
+	if len(recorded) > 0 {
+		fmt.Fprintf(w, "Recorded %s. Restart needs the log from %s, and media recovery from %s.\n", plural(len(recorded), "image"), r.RestartExtent, r.MediaExtent)
+	}
+}
+
+func printRecoveries(w io.Writer, r admin.MediaResult) {
+	if len(r.Objects) == 0 {
+		fmt.Fprintln(w, "No queue is known to be damaged.")
+	}
+	for _, o := range r.Objects {
+		if o.Error == "" {
+			fmt.Fprintf(w, "Recovered %v %s%s.\n", o.Kind, o.Name, recoveredText(o))
+		}
+	}
+}
+
+func recoveredText(o admin.MediaOutcome) (text string) {
+	if o.Kind == object.QLocal || o.Kind == object.Sub {
+		text = ", with " + plural(o.Messages, "message")
+	}
+	if o.LostNonPersistent > 0 {
+		text += "; lost: " + plural(o.LostNonPersistent, "non-persistent message")
+	}
+	return text
+}

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// runbookStep is a command, and lines that its output must have in that order.
+type runbookStep struct {
+	command string
+	want    []string
+}
+
+var consoleBlock = regexp.MustCompile("(?s)```console\n(.*?)```")
+
+func runbookSteps(section string) (steps []runbookStep) {
+	for _, block := range consoleBlock.FindAllStringSubmatch(section, -1) {
+		for line := range strings.Lines(block[1]) {
+			line = strings.TrimSuffix(line, "\n")
+			if command, ok := strings.CutPrefix(line, "$ "); ok {
+				steps = append(steps, runbookStep{command: command})
+			} else {
+				steps[len(steps)-1].want = append(steps[len(steps)-1].want, line)
+			}
+		}
+	}
+	return steps
+}
+
+// TestRunbooks runs each section of the manual's page in a folder of its own.
+func TestRunbooks(t *testing.T) {
+	for _, tool := range []string{"sh", "perl", "awk"} {
+		if _, err := exec.LookPath(tool); err != nil {
+			t.Skip("the runbooks need " + tool)
+		}
+	}
+	page, err := os.ReadFile("../../docs/runbooks.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, section := range strings.Split(string(page), "\n## ")[1:] {
+		title, _, _ := strings.Cut(section, "\n")
+		t.Run(title, func(t *testing.T) {
+			t.Parallel()
+			dir, steps := t.TempDir(), runbookSteps(section)
+			if len(steps) == 0 {
+				t.Fatal("it has no commands")
+			}
+			t.Cleanup(func() {
+				shell(dir, `for qm in */qmgrs/*; do keelq stop --immediate --home "${qm%%/*}" "${qm##*/}"; done`)
+			})
+			for _, step := range steps {
+				step.run(t, dir)
+			}
+		})
+	}
+}
+
+func (s runbookStep) run(t *testing.T, dir string) {
+	// The only liberty taken: free ports, and small extents.
+	output := shell(dir, strings.Replace(s.command, "keelq create", "keelq create --amqp :0 --http :0 --max-log-file-size 1MiB", 1))
+	pattern := ""
+	for _, line := range s.want {
+		pattern += "^" + strings.ReplaceAll(regexp.QuoteMeta(line), `\.\.\.`, ".*") + `\n(?s:.*)`
+	}
+	const failure = "[exit code"
+	if !regexp.MustCompile("(?m)"+pattern).MatchString(output) || strings.Contains(output, failure) != strings.Contains(strings.Join(s.want, ""), failure) {
+		t.Fatalf("$ %s\n%swant:\n%s", s.command, output, strings.Join(s.want, "\n"))
+	}
+}
+
+func shell(dir, command string) string {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "sh", "-c", command)
+	cmd.Dir, cmd.Env = dir, append(os.Environ(), "KEELQ_HOME="+filepath.Join(dir, "home"), "GORACE=atexit_sleep_ms=0")
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		return fmt.Sprintf("%s[exit code %d]\n", output, cmd.ProcessState.ExitCode())
+	}
+	return string(output)
+}

@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/keelq/keelq/internal/local"
+)
+
+func logText(r *local.Report) string {
+	l := &r.Log
+	if l.Type == "SYNCPOINT" {
+		return fmt.Sprintf("syncpoint, two files of %s; %d%% in use; writing %s", formatBytes(l.ExtentBytes), l.InUsePercent, l.CurrentExtent)
+	}
+	kind := strings.ToLower(l.Type)
+	if l.Management != "" {
+		kind += ", " + l.Management + " management"
+	}
+	return fmt.Sprintf("%s; %d%% of the primaries (%d x %s) in use, and %d of %d secondaries; writing %s",
+		kind, l.InUsePercent, l.Primaries, formatBytes(l.ExtentBytes), l.SecondariesInUse, l.Secondaries, l.CurrentExtent)
+}
+
+// maxStatusHolders is how many of the oldest holders of the log are named.
+const maxStatusHolders = 5
+
+// holdersText answers "what is holding my log?", oldest first, and says what would free it.
+func holdersText(r *local.Report) string {
+	var lines []string
+	l := &r.Log
+	if l.UnneededBytes > 0 {
+		lines = append(lines, fmt.Sprintf("manual management: %s before %s is needed for nothing, and may be removed", formatBytes(l.UnneededBytes), l.OldestNeeded))
+	}
+	if l.ArchiveExtent != "" {
+		lines = append(lines, fmt.Sprintf("archiving, from %s: %s", l.ArchiveExtent, formatBytes(l.ArchiveBytes)))
+	}
+	for i, h := range l.Holders {
+		if i == maxStatusHolders {
+			lines = append(lines, fmt.Sprintf("and %d more", len(l.Holders)-i))
+			break
+		}
+		who := strings.TrimSpace(h.Kind + " " + h.Name)
+		switch h.Kind {
+		case "media":
+			who = "media recovery (" + h.Name + ")"
+		case "transaction", "archiving":
+			who = h.Name
+		}
+		lines = append(lines, fmt.Sprintf("%s, from %s: %s", who, h.Extent, formatBytes(h.Bytes)))
+	}
+	return strings.Join(lines, "\n\t")
+}

@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelq/keelq/internal/offline"
+	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/vfs"
+)
+
+func (a *app) verifyCommand() *cobra.Command {
+	var qmgrName, backup string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "verify [QM]",
+		Short: "Check every checksum of a stopped queue manager, or of a backup",
+		Long: `Check every checksum of a stopped queue manager's manifests, queue files and log,
+or of a backup. It changes nothing, and fails if it finds a fault.`,
+		Example: `  keelq verify QM1
+  keelq verify --backup /backups/monday`,
+		RunE: func(*cobra.Command, []string) error {
+			if backup != "" && qmgrName != "" {
+				return usagef("name a queue manager or a backup, not both")
+			}
+			v, advice, err := a.verify(qmgrName, backup)
+			if err != nil {
+				return err
+			}
+			text := "Checked " + plural(v.Messages, "message") + " in queue files"
+			if backup == "" {
+				text += fmt.Sprintf(", and %s in %s", plural(v.Records, "record"), plural(v.Extents, "log extent"))
+			}
+			faults := len(v.Faults) + v.MoreFaults
+			text += fmt.Sprintf(" (%s): %s.", formatBytes(v.Bytes), plural(faults, "fault"))
+			if v.TornWrite {
+				text += "\nThe log ends in an unfinished write, as it may after a power cut. The next start drops it."
+			}
+			err = a.report(asJSON, v, "%s", text)
+			if a.printFaults(v.Findings); faults > 0 {
+				return reason.ObjectDamaged.Errorf("found %s; %s", plural(faults, "fault"), advice)
+			}
+			return err
+		},
+	}
+	a.qmgrArg(cmd, &qmgrName)
+	cmd.Flags().StringVar(&backup, "backup", "", "verify the backup in this `folder`")
+	_ = cmd.MarkFlagDirname("backup")
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+func (a *app) verify(qmgrName, backup string) (v *offline.Verified, advice string, err error) {
+	bar := a.newSteps()
+	defer func() { bar.clear() }()
+	if backup != "" {
+		v, b, err := offline.VerifyBackup(interruptibleWork(), vfs.OS, backup, bar.report)
+		if err == nil && len(b.Lost) > 0 {
+			a.warn("the backup was taken without %s", lossText(b.Lost))
+		}
+		return v, "take another backup", err
+	}
+	qm, err := a.load(qmgrName)
+	if err != nil {
+		return nil, "", err
+	}
+	v, err = offline.Verify(interruptibleWork(), qm, bar.report)
+	return v, "for a queue file, start the queue manager and run keelq recover QUEUE; for the log, bring the extent back from the archive, or see keelq log salvage --help; a start repairs one manifest from the other", err
+}
