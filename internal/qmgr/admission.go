@@ -72,12 +72,16 @@ type admission struct {
 	heldUntil time.Time
 	timer     *time.Timer
 	ticket    uint64
+
+	waitingSince time.Time
+	forBuffer    bool // and not for room
 }
 
 // await runs try until it gives something other than errNotYet.
 func (a *admission) await(ctx context.Context, try func() error) error {
 	m := a.m
 	defer func() {
+		a.countWait()
 		if a.timer != nil {
 			a.timer.Stop()
 		}
@@ -93,6 +97,9 @@ func (a *admission) await(ctx context.Context, try func() error) error {
 		}
 		if err != errNotYet { //nolint:errorlint // never wrapped
 			return err
+		}
+		if ctx.Err() == nil {
+			a.beginWait()
 		}
 		var timeout <-chan time.Time
 		if a.timer != nil {
@@ -174,6 +181,7 @@ func (a *admission) logRoom(logBytes int, persistent int64) error {
 	}
 	// These two bound the memory of entries being written, and of the tails' slots.
 	if m.pipeline.bytes > 4*int64(m.cfg.LogBufferPages)*vfs.PageSize {
+		a.forBuffer = true
 		return errNotYet
 	}
 	if m.state.Persistent.Slots > 3*max(m.cfg.CheckpointRecords, 50_000) {
@@ -181,6 +189,7 @@ func (a *admission) logRoom(logBytes int, persistent int64) error {
 	}
 	err := m.logRoom(m.log.Cost(logBytes) + ls.reserved + ls.margin + m.syncpointReserve(persistent))
 	if err == errNotYet { //nolint:errorlint // never wrapped
+		a.forBuffer = false
 		// Later puts queue behind this one, or small ones would starve a large one.
 		ls.lastTicket++
 		a.ticket, ls.turn = ls.lastTicket, ls.lastTicket

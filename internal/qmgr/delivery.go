@@ -242,6 +242,7 @@ func (m *Manager) departed(d *Delivery) {
 		q.gets++
 		q.lastGet = m.now
 		m.counters.Gets++
+		m.countGet(d)
 	}
 	m.settle(d)
 	m.checkDepth(q)

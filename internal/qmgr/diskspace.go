@@ -95,6 +95,7 @@ func (m *Manager) checkDisks() {
 	ds.reserve = m.store.ReserveRoom()
 	if err == nil {
 		ds.data, ds.log = data, log
+		m.countDisks()
 		m.warnIfLow(&ds.warned[0], m.cfg.DataDir, data)
 		if log.Total != data.Total {
 			m.warnIfLow(&ds.warned[1], m.cfg.LogDir, log)

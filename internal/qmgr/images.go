@@ -166,11 +166,13 @@ func (m *Manager) takeImage(w *imageWriter, q *queue, point *media.Image) error 
 	m.log.Hold(holder, image.From())
 	defer m.log.Release(holder)
 
+	began := time.Now()
 	err := w.copyQueue(q, &image, record.Key{})
 	if err == nil {
 		m.unlocked(func() { err = w.flush() })
 	}
 	if err == nil && q.atCut != nil {
+		m.stats.image.Add(time.Since(began))
 		m.adopt(q, &image)
 		q.imageBytes = imageBytes
 		if m.media.heldFrom == 0 || image.From() < m.media.heldFrom {

@@ -243,6 +243,7 @@ func (m *Manager) checkpoint(o checkpointOptions) error {
 			signal(m.media.kick)
 		}
 		k.count, k.duration, k.bytes = k.count+1, time.Since(began), result.Bytes
+		m.stats.checkpoint.Add(k.duration)
 	} else {
 		k.records += records
 	}

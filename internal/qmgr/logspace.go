@@ -87,6 +87,7 @@ func (m *Manager) logRoom(need int64) error {
 		return ls.full
 	}
 	if m.keeper.running && m.log.Room()+m.pipeline.cost < need {
+		m.countOverrun()
 		m.reportRarely("log too small", errlog.Entry{
 			ID: "AMQ7466W", Text: "The recovery log filled before a checkpoint could free it.",
 			Explanation: "Records arrive faster than checkpoints move messages to the queue files, so producers are being slowed down. Nothing is lost.",
@@ -194,6 +195,7 @@ func (m *Manager) rollBackOldest() bool {
 		Explanation: fmt.Sprintf("It had held the log from extent %s since %s, and the secondaries had run out.", wal.ExtentName(from.Extent()), tx.loggedAt.Format(time.RFC3339)),
 		Action:      "Have that application commit sooner, or raise LogSecondaryFiles in qm.ini.",
 	})
+	m.troubles().rollbacks++
 	tx.abort(reason.BackedOut.Errorf("the transaction was rolled back because it held the recovery log of %s until that was full; do the work again in smaller transactions, or raise LogSecondaryFiles", m.cfg.Name))
 	return true
 }

@@ -85,6 +85,7 @@ type Manager struct {
 	announced  announced
 	archiveErr error
 	counters   Counters
+	stats      statistics
 	now        int64 // of the entry being applied
 
 	quiescing bool

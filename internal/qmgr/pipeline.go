@@ -43,7 +43,8 @@ type pending struct {
 	local [][]byte
 	pos   wal.Pos
 
-	size, cost int64 // cost is not 0 once it is in the log
+	size, cost int64     // cost is not 0 once it is in the log
+	began      time.Time // when it was asked for
 
 	// Most entries have one op, and then need no other allocation.
 	oneOp       [1]record.Op
@@ -69,7 +70,7 @@ func (m *Manager) submit(p *pending) {
 		m.apply(p)
 	case len(pl.stalled) > 0 || logged && m.room() < m.roomNeeded(p):
 		p.enter()
-		pl.stalled = append(pl.stalled, p)
+		p.began, pl.stalled = time.Now(), append(pl.stalled, p)
 		m.unstall()
 	default:
 		m.append(p)
@@ -103,7 +104,7 @@ func (m *Manager) append(p *pending) {
 	}
 	if p.entry.Logged() {
 		if p.entry.Time == 0 {
-			p.entry.Time = time.Now().UnixMilli()
+			p.stamp()
 		}
 		header, parts, size := wal.Header{Type: uint8(p.entry.Type), Version: record.Version}, p.local, 0
 		if parts != nil {
@@ -137,6 +138,7 @@ func (m *Manager) unstall() {
 			}
 		}
 		pl.stalled[0], pl.stalled = nil, pl.stalled[1:]
+		m.stats.roomWait.Add(time.Since(p.began))
 		p.leave()
 		if err != nil {
 			m.finish(p, err)
@@ -154,6 +156,7 @@ func (m *Manager) onDurable(positions []wal.Pos, resume wal.Cursor) {
 		return
 	}
 	pl := &m.pipeline
+	m.countWrite(len(positions))
 	// Applying can append, so the slice is read afresh each time.
 	n := 0
 	for ; n < len(pl.writing) && (len(positions) > 0 || pl.writing[n].cost == 0); n++ {

@@ -114,8 +114,9 @@ func (p *Producer) close() {
 // manager keeps msg.Content, and fills in PutTime if it is 0.
 func (p *Producer) Put(ctx context.Context, msg *message.Message, done func(error)) error {
 	m := p.session.m
-	now := time.Now().UnixMilli()
 	commit := newCommit(p.session, done)
+	commit.began = time.Now()
+	now := commit.began.UnixMilli()
 	m.mu.Lock()
 	defer m.unlock()
 	a := admission{m: m}
@@ -288,6 +289,7 @@ func (m *Manager) arrived(c *claim) {
 	q.puts++
 	q.lastPut = m.now
 	m.counters.Puts++
+	m.countPut(c)
 	m.watchDeadline(q)
 	m.checkDepth(q)
 	if !c.lane.IsWaiting() {

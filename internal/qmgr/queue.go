@@ -20,6 +20,7 @@ type queue struct {
 	def *object.Def
 	settings
 	imaging
+	queueStatistics
 	subscription *subscription // nil for a local queue
 
 	consumers []*Consumer

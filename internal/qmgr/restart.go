@@ -104,10 +104,12 @@ func (m *Manager) restart(ctx context.Context) error {
 	if created {
 		m.cfg.Progress = func(Progress) {}
 	}
+	began := time.Now()
 	replayed, err := m.replay(ctx, manifest)
 	if err != nil {
 		return err
 	}
+	m.countReplay(manifest.Resume.Pos, began)
 	damaged, err := m.store.CheckFiles(manifest.Cut)
 	if err != nil {
 		return err
@@ -166,6 +168,9 @@ func (m *Manager) takeOver(manifest *checkpoint.Manifest) error {
 		if q := m.queues[id]; q != nil && q.image != nil {
 			q.image = manifest.Media.Images[id]
 		}
+	}
+	for _, q := range m.queues {
+		q.peakBytes = q.imageSize()
 	}
 	m.media.published = manifest.Media.Images
 	if m.cfg.syncpoint() {

@@ -99,6 +99,10 @@ func (m *Manager) QueueStatus(id object.ID) (QueueStatus, bool) {
 	if q == nil {
 		return QueueStatus{}, false
 	}
+	return m.queueStatus(q), true
+}
+
+func (m *Manager) queueStatus(q *queue) QueueStatus {
 	s := QueueStatus{
 		Depth: q.Depth, Available: q.Available(), Uncommitted: q.uncommitted, Putters: len(q.producers),
 		DataBytes: q.Bytes, MaxFileBytes: q.maxBytes, Puts: q.puts, Gets: q.gets,
@@ -118,7 +122,7 @@ func (m *Manager) QueueStatus(id object.ID) (QueueStatus, bool) {
 			s.Reclaimable += run.Ref.Length - checkpoint.LiveLength(run)
 		}
 	}
-	return s, true
+	return s
 }
 
 func timeOf(millis int64) time.Time {

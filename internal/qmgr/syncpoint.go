@@ -134,6 +134,7 @@ func (m *Manager) takeSyncpoint() error {
 			return q.damage // the other file may be the only copy of its messages
 		}
 	}
+	began := time.Now()
 	err := m.beginSyncpoint(extent)
 	if err == nil {
 		err = m.copyState()
@@ -151,6 +152,7 @@ func (m *Manager) takeSyncpoint() error {
 	case err != nil:
 		return err
 	default:
+		m.stats.image.Add(time.Since(began))
 		m.adoptSyncpoint(sp.manifest)
 		m.warnIfLarge(sp.progress.Bytes + sp.progress.Messages*record.ImageItemSize/2 + m.keeper.manifestBytes)
 	}

@@ -298,6 +298,7 @@ func (tx *Tx) rollBack(cause error, mayMove bool) (poison []*Delivery) {
 }
 
 func (tx *Tx) end(why error) {
+	tx.session.m.countTransaction(tx)
 	if tx.timeout != nil {
 		tx.timeout.Stop()
 	}

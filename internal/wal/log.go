@@ -68,6 +68,8 @@ const (
 // Log is an open recovery log. Open, Replay and Start are called in turn; all
 // else may be called concurrently.
 type Log struct {
+	lastWrite lastWrite // the writer's alone
+
 	cfg   Config
 	hooks Hooks // fixed by Start
 	tail  tail  // from Replay, for Start

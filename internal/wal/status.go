@@ -69,6 +69,16 @@ func (c *Counters) addWrite(h *frameHeader, records int, took time.Duration) {
 	c.SlowestWrite = max(c.SlowestWrite, took)
 }
 
+type lastWrite struct {
+	bytes int64
+	took  time.Duration
+}
+
+// LastWrite describes the write that Hooks.Durable is reporting. Only that hook may call it.
+func (l *Log) LastWrite() (bytes int64, took time.Duration) {
+	return l.lastWrite.bytes, l.lastWrite.took
+}
+
 // Status does no I/O, so it answers while the disk is stalled.
 func (l *Log) Status() Status {
 	l.mu.Lock()

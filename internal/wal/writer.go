@@ -175,6 +175,7 @@ func (w *writer) write(j job) error {
 		return fmt.Errorf("write at %v: %w", h.pos, err)
 	}
 	took := time.Since(began)
+	l.lastWrite = lastWrite{h.size(), took}
 
 	next := h.following(l.cfg.extentSize())
 	w.at = Cursor{Pos: next, proven: next, previous: h.sum, epoch: w.epoch}
