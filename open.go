@@ -56,7 +56,7 @@ func Open(ctx context.Context, dir string, o *Options) (*QueueManager, error) {
 	}
 	conn := &embedded{running: running}
 	if err = runScript(ctx, running.Manager, o.MQSC); err == nil {
-		conn.session, err = running.Connect(qmgr.Client{Application: programName(), Protocol: "embedded", PID: os.Getpid()})
+		conn.session, err = running.Connect(qmgr.Client{Application: programName(), Protocol: "embedded", PID: os.Getpid(), Trusted: true})
 	}
 	if err != nil {
 		return nil, errors.Join(err, running.Close(ctx))

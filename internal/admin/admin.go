@@ -8,6 +8,8 @@ import (
 	"errors"
 	"strconv"
 
+	"github.com/keelq/keelq/internal/auth"
+	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
 )
@@ -15,6 +17,8 @@ import (
 // Admin administers one queue manager. It is safe for concurrent use.
 type Admin struct {
 	m *qmgr.Manager
+	// client is nil for the queue manager's own work; see As.
+	client *qmgr.Client
 	// reading is held, as a semaphore, by the one status read of the disk.
 	reading chan struct{}
 }
@@ -25,7 +29,7 @@ func New(m *qmgr.Manager) *Admin { return &Admin{m: m, reading: make(chan struct
 // Name is the queue manager's name.
 func (a *Admin) Name() string { return a.m.Name() }
 
-// Ping reports why the queue manager is not serving, if it is not.
+// Ping reports why the queue manager is not serving the client, if it is not.
 func (a *Admin) Ping() error {
 	if err := a.m.Err(); err != nil {
 		return err
@@ -34,12 +38,14 @@ func (a *Admin) Ping() error {
 	case <-a.m.Done():
 		return reason.QMgrNotAvailable.Errorf("queue manager %s has stopped; start it and try again", a.Name())
 	default:
-		return nil
+		return a.Allow(OpConnect)
 	}
 }
 
 // Clear removes every message from a local queue that is not open.
-func (a *Admin) Clear(ctx context.Context, queue string) error { return a.m.Clear(ctx, queue) }
+func (a *Admin) Clear(ctx context.Context, queue string) error {
+	return a.audited(auth.OnQueue(auth.Clear, queue), describe("CLEAR", object.QLocal, queue, nil), func() error { return a.m.Clear(ctx, queue) })
+}
 
 // StopConnRequest asks for a connection to be ended.
 type StopConnRequest struct {
@@ -56,7 +62,7 @@ func (a *Admin) StopConn(r StopConnRequest) error {
 	if err := a.Ping(); err != nil {
 		return err
 	}
-	err = a.m.StopConnection(id)
+	err = a.audited(auth.OnQMgr(auth.Control), "STOP CONN("+hexID(id)+")", func() error { return a.m.StopConnection(id) })
 	if r.IgnoreState && errors.Is(err, reason.UnknownObject) {
 		return nil
 	}

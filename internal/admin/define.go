@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/keelq/keelq/internal/auth"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/wal"
@@ -31,7 +32,7 @@ func (a *Admin) Define(ctx context.Context, r DefineRequest) (Change, error) {
 	if r.Kind.Template() == "" {
 		return Change{}, notDefinable(r.Kind)
 	}
-	return a.change(ctx, r.Kind, r.Name, r.Attrs, func(old *object.Def) (*object.Def, error) {
+	return a.change(ctx, "DEFINE", r.Kind, r.Name, r.Attrs, func(old *object.Def) (*object.Def, error) {
 		if old != nil && !r.Replace {
 			advice := "add REPLACE, or use ALTER"
 			if old.Kind != r.Kind {
@@ -54,6 +55,9 @@ func (a *Admin) Define(ctx context.Context, r DefineRequest) (Change, error) {
 
 func (a *Admin) template(kind object.Kind, like string) (*object.Def, error) {
 	if like != "" {
+		if err := a.require(a.namedNeed(auth.Display, kind, like)); err != nil {
+			return nil, err
+		}
 		return a.expect(kind, like, a.m.Object(kind, like))
 	}
 	if def := a.m.Object(kind, kind.Template()); def != nil && def.Kind == kind {
@@ -89,18 +93,21 @@ func (a *Admin) Alter(ctx context.Context, r AlterRequest) (Change, error) {
 	if r.Kind == object.QMgr {
 		r.Name = ""
 	}
-	return a.change(ctx, r.Kind, r.Name, r.Attrs, func(old *object.Def) (*object.Def, error) {
+	return a.change(ctx, "ALTER", r.Kind, r.Name, r.Attrs, func(old *object.Def) (*object.Def, error) {
 		return a.expect(r.Kind, r.Name, old)
 	})
 }
 
 // change sets attrs on top of what base returns for the present definition.
-func (a *Admin) change(ctx context.Context, kind object.Kind, name string, attrs map[string]string, base func(old *object.Def) (*object.Def, error)) (Change, error) {
+func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name string, attrs map[string]string, base func(old *object.Def) (*object.Def, error)) (Change, error) {
 	attrs, change, err := Check(kind, attrs)
 	if err != nil {
 		return Change{}, err
 	}
 	err = a.m.Define(ctx, kind, name, func(old *object.Def) (map[string]string, error) {
+		if err := a.mayBegin(verb, kind, name, old); err != nil {
+			return nil, err
+		}
 		from, err := base(old)
 		if err != nil {
 			return nil, err
@@ -115,6 +122,9 @@ func (a *Admin) change(ctx context.Context, kind object.Kind, name string, attrs
 		case object.Sub:
 			def, err = a.resolveSub(old, def, attrs)
 		}
+		if err == nil {
+			err = a.mayBecome(old, def)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -126,6 +136,7 @@ func (a *Admin) change(ctx context.Context, kind object.Kind, name string, attrs
 	if err != nil {
 		return Change{}, err
 	}
+	a.Record(describe(verb, kind, name, attrs))
 	return change, nil
 }
 
@@ -153,6 +164,9 @@ func (a *Admin) Delete(ctx context.Context, r DeleteRequest) (Change, error) {
 	if err := a.Ping(); err != nil {
 		return Change{}, err
 	}
+	if err := a.require(a.namedNeed(auth.Delete, r.Kind, r.Name)); err != nil {
+		return Change{}, err
+	}
 	var change Change
 	def, err := a.expect(r.Kind, r.Name, a.m.Object(r.Kind, r.Name))
 	if err == nil {
@@ -163,6 +177,7 @@ func (a *Admin) Delete(ctx context.Context, r DeleteRequest) (Change, error) {
 	}
 	switch {
 	case err == nil:
+		a.Record(describe("DELETE", r.Kind, r.Name, nil))
 		return change, nil
 	case r.IgnoreState && errors.Is(err, reason.UnknownObject):
 		return Change{}, nil

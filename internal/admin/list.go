@@ -18,7 +18,11 @@ func (a *Admin) List(kinds []object.Kind, q Query) ([]Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, def := range a.matching(l.Name, kinds...) {
+	defs, err := a.visible(l.Name, kinds...)
+	if err != nil {
+		return nil, err
+	}
+	for _, def := range defs {
 		status := sync.OnceValue(func() qmgr.QueueStatus {
 			s, _ := a.m.QueueStatus(def.ID) // zero if it has just been deleted
 			return s

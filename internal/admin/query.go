@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/keelq/keelq/internal/auth"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 )
@@ -152,8 +153,11 @@ type listing struct {
 	rows   []Object
 }
 
-func (a *Admin) newListing(q Query, fields Fields) (*listing, error) {
+func (a *Admin) newListing(q Query, fields Fields, needs ...auth.Need) (*listing, error) {
 	if err := a.Ping(); err != nil {
+		return nil, err
+	}
+	if err := a.require(needs...); err != nil {
 		return nil, err
 	}
 	for _, name := range q.Attrs {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelq/keelq/internal/auth"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
 )
@@ -110,7 +111,7 @@ var (
 // Connections describes the connections that q selects, oldest first. A name is
 // an id of 16 hex digits, whose leading zeros may be left out.
 func (a *Admin) Connections(q Query) ([]Object, error) {
-	l, err := a.newListing(q, ConnFields)
+	l, err := a.newListing(q, ConnFields, auth.OnQMgr(auth.Display))
 	if err != nil {
 		return nil, err
 	}
@@ -128,7 +129,7 @@ func matchID(pattern string, id uint64) bool {
 
 // ConnHandles has a row, named after its connection, for each open handle.
 func (a *Admin) ConnHandles(q Query) ([]Object, error) {
-	l, err := a.newListing(q, connAndHandleColumns.fields())
+	l, err := a.newListing(q, connAndHandleColumns.fields(), auth.OnQMgr(auth.Display))
 	if err != nil {
 		return nil, err
 	}
@@ -142,7 +143,7 @@ func (a *Admin) ConnHandles(q Query) ([]Object, error) {
 
 // QueueHandles has a row, named after the queue, for each handle open on one.
 func (a *Admin) QueueHandles(q Query) ([]Object, error) {
-	l, err := a.newListing(q, QueueHandleFields)
+	l, err := a.newListing(q, QueueHandleFields, auth.OnQMgr(auth.Display))
 	if err != nil {
 		return nil, err
 	}

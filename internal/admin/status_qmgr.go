@@ -72,7 +72,7 @@ var (
 // QMgrStatus describes the queue manager in one row, or none if q filters it
 // out. It does no I/O.
 func (a *Admin) QMgrStatus(q Query) ([]Object, error) {
-	l, err := a.newListing(q, QMgrStatusFields)
+	l, err := a.newListing(q, QMgrStatusFields, operationNeeds[OpStatus])
 	if err != nil {
 		return nil, err
 	}

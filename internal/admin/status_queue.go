@@ -78,8 +78,12 @@ func (a *Admin) holderStatus(kind object.Kind, rowType string, cs columns[*queue
 	if err != nil {
 		return nil, err
 	}
+	defs, err := a.visible(l.Name, kind)
+	if err != nil {
+		return nil, err
+	}
 	stalled := false
-	for _, def := range a.matching(l.Name, kind) {
+	for _, def := range defs {
 		status, exists := a.m.QueueStatus(def.ID)
 		if !exists {
 			continue

@@ -182,7 +182,7 @@ func (c *conn) session() (*qmgr.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	s, err := m.Connect(qmgr.Client{Application: c.client.Application, Protocol: "local", User: ownerName(), PID: c.client.PID})
+	s, err := m.Connect(qmgr.Client{Application: c.client.Application, Protocol: "local", User: ownerName(), PID: c.client.PID, Trusted: true})
 	if err != nil {
 		return nil, err
 	}

@@ -13,7 +13,14 @@ const (
 	QModel
 	Topic
 	Sub
+	Listener
+	// Users and authority records have no table of attributes; see package auth.
+	User
+	AuthRec
 )
+
+// Verifier is the attribute of a User that must never be shown.
+const Verifier = "VERIFIER"
 
 // Namespace is the kind among whose names an object's must be unique: all
 // kinds of queue share one.

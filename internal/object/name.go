@@ -12,11 +12,12 @@ import (
 // MaxNameBytes is the length of the longest object name.
 const MaxNameBytes = 255
 
-// Kinds lists every kind, each before those that may refer to it.
+// Kinds lists every kind that DEFINE and ALTER apply to, each before those that may refer to it.
 var Kinds = []Kind{QMgr, QLocal, QModel, QAlias, Topic, Sub}
 
 var kindNames = map[Kind]string{
 	QMgr: "QMGR", QLocal: "QLOCAL", QAlias: "QALIAS", QModel: "QMODEL", Topic: "TOPIC", Sub: "SUB",
+	Listener: "LISTENER", User: "USER", AuthRec: "AUTHREC",
 }
 
 // String is the kind's MQSC keyword.
@@ -27,10 +28,10 @@ func (k Kind) String() string {
 	return fmt.Sprintf("KIND%d", uint8(k))
 }
 
-// ParseKind is the reverse of String, in any letter case.
+// ParseKind is the reverse of String for Kinds, in any letter case.
 func ParseKind(keyword string) (Kind, bool) {
-	for kind, name := range kindNames {
-		if strings.EqualFold(name, keyword) {
+	for _, kind := range Kinds {
+		if strings.EqualFold(kindNames[kind], keyword) {
 			return kind, true
 		}
 	}

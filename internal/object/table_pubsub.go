@@ -48,6 +48,7 @@ func subRows() []Attr {
 		number("BOTHRESH", "0", 0, maxNumber).acts("As on a queue, for a managed subscription").own(),
 		objectName("BOQNAME").acts("As on a queue, for a managed subscription").own(),
 		text("CLIENTID", 1024).acts("The JMS client that owns the subscription").own(),
+		text("SUBUSER", 1024).acts("The user who made it; any other needs the right RESUME to use it"),
 		oneOf("SHARED", "NO YES").acts("Whether several consumers may use it at once").own(),
 		oneOf("NOLOCAL", "NO YES").acts("Whether it leaves out its own client's publications").own(),
 
@@ -55,7 +56,6 @@ func subRows() []Attr {
 		text("SUBID", 48).readOnly("The subscription's identifier"),
 		number("CURDEPTH", "0", 0, maxNumber).readOnly("Messages that a managed subscription holds").own(),
 
-		text("SUBUSER", 1024).warned("publications are not checked against this user's rights"),
 		oneOf("VARUSER", "ANY FIXED").refused("a subscription is not tied to one user"),
 
 		text("DESTCORL", 48).warned("publications keep their own correlation id", "000000000000000000000000000000000000000000000000"),

@@ -43,6 +43,14 @@ func (d *Def) With(attrs map[string]string) *Def {
 	return &changed
 }
 
+// Public returns the definition without its secrets, for showing it as it is stored.
+func (d *Def) Public() *Def {
+	if d.Attrs[Verifier] == "" {
+		return d
+	}
+	return d.With(map[string]string{Verifier: "(hidden)"})
+}
+
 func defaultOf(kind Kind, name string) string {
 	if attr := Lookup(kind, name); attr != nil {
 		return attr.Default

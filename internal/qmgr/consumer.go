@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelq/keelq/internal/auth"
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
@@ -35,11 +36,19 @@ type ConsumerOptions struct {
 	Notify func()
 }
 
+func (o *ConsumerOptions) right() auth.Rights {
+	if o.Browse {
+		return auth.Browse
+	}
+	return auth.Get
+}
+
 // Consumer gets or browses the messages of one queue or subscription.
 type Consumer struct {
 	session *Session
 	queue   *queue
 	alias   *object.Def
+	guard   guard
 	options ConsumerOptions
 	want    segment.Want
 	dynamic bool
@@ -55,7 +64,7 @@ type Consumer struct {
 func (s *Session) OpenConsumer(ctx context.Context, queueName string, options ConsumerOptions) (*Consumer, error) {
 	s.m.mu.Lock()
 	defer s.m.unlock()
-	t, err := s.resolve(ctx, queueName)
+	t, err := s.resolve(ctx, queueName, options.right())
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +90,7 @@ func (s *Session) openConsumer(t target, options ConsumerOptions) (*Consumer, er
 		}
 	}
 	options.MessageID, options.CorrelationID = message.CanonicalID(options.MessageID), message.CanonicalID(options.CorrelationID)
-	c := &Consumer{session: s, queue: q, alias: t.alias, dynamic: t.dynamic, options: options, notify: options.Notify}
+	c := &Consumer{session: s, queue: q, alias: t.alias, guard: t.guard, dynamic: t.dynamic, options: options, notify: options.Notify}
 	id, correlationID := options.MessageID, options.CorrelationID
 	if options.Selector != nil {
 		selectedID, selectedCorrelationID := options.Selector.Equality()
@@ -167,6 +176,8 @@ func (c *Consumer) Next() (*Delivery, message.Message, error) {
 		if err := c.usable(); err != nil {
 			if errors.Is(err, reason.GetInhibited) {
 				c.arm()
+			} else if errors.Is(err, reason.NotAuthorized) {
+				c.pause()
 			}
 			return nil, message.Message{}, err
 		}
@@ -198,6 +209,11 @@ func (c *Consumer) usable() error {
 		return c.session.err
 	case c.closed:
 		return reason.HandleError.Errorf("the consumer of %v has been closed; open a new one", q)
+	}
+	if err := c.session.passes(&c.guard); err != nil {
+		return err
+	}
+	switch q := c.queue; {
 	case q.getInhibited:
 		return inhibitedGet(q.def)
 	case c.alias != nil && c.alias.Text("GET") == "DISABLED":

@@ -19,6 +19,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelq/keelq/internal/auth"
 	"github.com/keelq/keelq/internal/checkpoint"
 	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/object"
@@ -38,6 +39,9 @@ type Manager struct {
 	logReader *checkpoint.LogReader
 	segments  *segment.Store
 	store     *checkpoint.Store // the keeper's alone, while that runs
+
+	directory *auth.Directory
+	login     *auth.Login
 
 	// changing is held, as a semaphore, by whoever is changing a logged definition.
 	changing chan struct{}
@@ -67,7 +71,7 @@ type Manager struct {
 	topics   topics
 	sessions map[uint64]*Session
 	owners   map[object.ID]*Session // of temporary queues and topics
-	// generation counts the changes of definitions that can alter a route.
+	// generation counts the changes of definitions that can alter a route or a right.
 	generation    uint64
 	lastSession   uint64
 	lastTemporary object.ID

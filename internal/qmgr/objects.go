@@ -53,6 +53,7 @@ func (m *Manager) Define(ctx context.Context, kind object.Kind, name string, bui
 	}
 	m.mu.Lock()
 	defer m.unlock()
+	defer m.reviewAccess(kind)
 	return m.changeDefinitions(ctx, func() (err error) {
 		var old *object.Def
 		if o := m.state.Lookup(kind, name); o != nil {
@@ -130,6 +131,7 @@ func (m *Manager) find(kind object.Kind, name string) (*state.Object, error) {
 func (m *Manager) Delete(ctx context.Context, kind object.Kind, name string, purge bool) error {
 	m.mu.Lock()
 	defer m.unlock()
+	defer m.reviewAccess(kind)
 	return m.changeDefinitions(ctx, func() error {
 		o, err := m.find(kind, name)
 		if err != nil {
@@ -202,6 +204,7 @@ func (m *Manager) defined(def *object.Def) {
 	if def.Kind != object.QLocal || !IsTemporary(def) {
 		m.generation++
 	}
+	m.directory.Define(def)
 	switch def.Kind {
 	case object.QMgr:
 		m.limits, m.media.policy = readLimits(def), readImagePolicy(def)
@@ -257,6 +260,7 @@ func (m *Manager) deleted(id object.ID) {
 	if owner := m.owners[id]; owner != nil {
 		delete(owner.temporaries, id)
 	}
+	m.directory.Delete(id)
 	delete(m.owners, id)
 	delete(m.queues, id)
 	delete(m.topics.objects, id)

@@ -1,9 +1,11 @@
 package qmgr
 
 import (
+	"cmp"
 	"context"
 	"time"
 
+	"github.com/keelq/keelq/internal/auth"
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/record"
@@ -35,7 +37,7 @@ type route struct {
 func (s *Session) OpenProducer(ctx context.Context, queueName string) (*Producer, error) {
 	s.m.mu.Lock()
 	defer s.m.unlock()
-	t, err := s.resolve(ctx, queueName)
+	t, err := s.resolve(ctx, queueName, auth.Put)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +55,11 @@ func (s *Session) OpenPublisher(topic string) (*Producer, error) {
 	if err := s.m.checkTopic(topic); err != nil {
 		return nil, err
 	}
-	return s.openProducer(target{topic: topic})
+	t := target{topic: topic, guard: guardOf(s.topicNeed(auth.Publish, topic))}
+	if err := s.passes(&t.guard); err != nil {
+		return nil, err
+	}
+	return s.openProducer(t)
 }
 
 func (s *Session) openProducer(t target) (*Producer, error) {
@@ -146,6 +152,9 @@ func (p *Producer) Put(ctx context.Context, msg *message.Message, done func(erro
 func (p *Producer) prepare(a *admission, msg *message.Message, now int64, ops []record.Op) ([]record.Op, []route, error) {
 	m := p.session.m
 	routes, err := p.routesFor(msg)
+	if p.guard.generation != m.generation && p.session.err == nil {
+		err = cmp.Or(p.session.recheck(&p.guard), err)
+	}
 	switch limit := m.limits.maxBody; {
 	case p.session.err != nil:
 		return nil, nil, p.session.err

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keelq/keelq/internal/auth"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/record"
@@ -29,6 +30,7 @@ type target struct {
 	queue   *queue
 	topic   string // if queue is nil
 	dynamic bool   // a temporary queue made from a model for this opening
+	guard   guard
 }
 
 var errNoSuchQueue = errors.New("does not exist")
@@ -77,27 +79,38 @@ func (m *Manager) localQueue(name string) (*queue, error) {
 
 // resolve is lookup for a client, which makes a queue from a model or on first
 // use. It releases the mutex while it logs a definition.
-func (s *Session) resolve(ctx context.Context, name string) (target, error) {
+func (s *Session) resolve(ctx context.Context, name string, right auth.Rights) (target, error) {
 	m := s.m
+	g := guardOf(s.queueNeed(right, name))
 	for {
 		if err := s.mayOpen(); err != nil {
+			return target{}, err
+		}
+		if err := s.passes(&g); err != nil {
 			return target{}, err
 		}
 		t, model, err := m.lookup(name)
 		switch {
 		case model != nil && model.Text("DEFTYPE") != "PERMDYN":
 			def := s.defineTemporary(dynamicDef(model))
-			return target{queue: m.queues[def.ID], dynamic: true}, nil
+			return target{queue: m.queues[def.ID], dynamic: true, guard: g}, nil
 		case model != nil:
 			def := dynamicDef(model)
 			name, err = def.Name, m.createQueue(ctx, def)
 		case errors.Is(err, errNoSuchQueue) && m.cfg.AutoCreateQueues && !isDynamicName(name):
+			if refusal, ok := errors.AsType[*reason.Error](s.authorize(auth.OnQueue(auth.Create, name))); ok {
+				return target{}, refusal.Code.Errorf("queue %s does not exist yet, and %w", name, refusal.Cause)
+			}
 			def := &object.Def{Kind: object.QLocal, Name: name}
 			if like := m.state.Lookup(object.QLocal, "SYSTEM.DEFAULT.LOCAL.QUEUE"); like != nil && like.Def.Kind == object.QLocal {
 				def.Attrs = like.Def.Attrs
 			}
 			err = m.createQueue(ctx, def.With(map[string]string{"MAXDEPTH": unlimitedDepth}))
+		case err == nil && t.queue == nil && right == auth.Put:
+			t.guard = guard{needs: [3]auth.Need{g.needs[0], auth.OnTopicString(auth.Publish, t.topic)}}
+			return t, s.passes(&t.guard)
 		default:
+			t.guard = g
 			return t, err
 		}
 		if err != nil {
@@ -148,6 +161,9 @@ func (s *Session) createTemporary(def *object.Def) (string, error) {
 	defer s.m.unlock()
 	if s.err != nil {
 		return "", s.err
+	}
+	if err := s.authorize(temporaryNeed); err != nil {
+		return "", err
 	}
 	if limit := s.m.limits.maxHandles; len(s.temporaries) >= limit {
 		return "", reason.HandleNotAvailable.Errorf("this connection has %d temporary queues and topics, which is the limit; delete some, or raise it with ALTER QMGR MAXHANDS(n)", limit)

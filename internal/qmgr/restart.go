@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelq/keelq/internal/auth"
 	"github.com/keelq/keelq/internal/checkpoint"
 	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/media"
@@ -52,6 +53,8 @@ func open(ctx context.Context, cfg Config) (*Manager, error) {
 	}
 	m.serving, m.endServing = context.WithCancelCause(context.Background())
 	m.quit = m.serving.Done()
+	m.directory = auth.NewDirectory(m.report)
+	m.login = auth.NewLogin(m.directory)
 	m.store = checkpoint.NewStore(cfg.FS, cfg.DataDir, m.segments)
 	go m.deliverReports()
 	if err := m.restart(ctx); err != nil {

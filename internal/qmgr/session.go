@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelq/keelq/internal/auth"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 )
@@ -15,9 +16,12 @@ type Client struct {
 	Application string // such as "keelq put", or an AMQP container id
 	Protocol    string // such as "AMQP", "local" or "embedded"
 	Address     string // remote, if it came over the network
-	User        string
+	User        string // who has logged in; see Manager.Login
 	ClientID    string // JMS's; a NoLocal subscription leaves out its own client's messages
 	PID         int    // of a local process, if known
+	// Trusted clients need no login and have every right: the owner's local socket,
+	// and a program that embeds the queue manager.
+	Trusted bool
 }
 
 // Session is one client's connection. It and its transactions and deliveries
@@ -27,6 +31,7 @@ type Session struct {
 	m       *Manager
 	id      uint64
 	client  Client
+	subject auth.Subject
 	started time.Time
 	done    chan struct{}
 	err     error // why it ended
@@ -40,7 +45,8 @@ type Session struct {
 	pendingEntries int
 }
 
-// Connect opens a session. It does no I/O.
+// Connect opens a session. It does no I/O. Once there is a user, the front end
+// must have checked the credentials of any client that is not Trusted.
 func (m *Manager) Connect(client Client) (*Session, error) {
 	m.mu.Lock()
 	defer m.unlock()
@@ -50,9 +56,16 @@ func (m *Manager) Connect(client Client) (*Session, error) {
 	if m.quiescing {
 		return nil, reason.Quiescing.Errorf("queue manager %s is stopping and takes no new connections; connect again once it has been started", m.cfg.Name)
 	}
+	subject := client.Subject()
+	if client.Trusted || !m.directory.HasUsers() {
+		subject.User = "" // nothing has proved it
+	}
+	if err := m.directory.Authorize(subject, auth.Need{}); err != nil {
+		return nil, err
+	}
 	m.lastSession++
 	s := &Session{
-		m: m, id: m.lastSession, client: client, started: time.Now(), done: make(chan struct{}),
+		m: m, id: m.lastSession, client: client, subject: subject, started: time.Now(), done: make(chan struct{}),
 		producers: map[*Producer]struct{}{}, consumers: map[*Consumer]struct{}{}, txs: map[*Tx]struct{}{},
 		held: map[*Delivery]struct{}{}, temporaries: map[object.ID]struct{}{},
 	}

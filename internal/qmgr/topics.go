@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/keelq/keelq/internal/auth"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/selector"
@@ -167,7 +168,7 @@ func (m *Manager) subscribers(topic string, from *Session) ([]route, error) {
 // differs is replaced, with its messages, if it is idle, and refused if not. It
 // waits for the log only for a durable one.
 func (s *Session) Subscribe(ctx context.Context, want Subscription, options ConsumerOptions) (c *Consumer, err error) {
-	def := want.def()
+	def := want.def().With(map[string]string{"SUBUSER": s.subject.User})
 	if _, err := readSubscription(def); err != nil {
 		return nil, err
 	}
@@ -192,6 +193,9 @@ func (s *Session) subscribe(want Subscription, def *object.Def, options Consumer
 	if err := cmp.Or(s.mayOpen(), m.checkTopic(want.Topic)); err != nil {
 		return nil, err
 	}
+	if err := s.authorize(s.topicNeed(auth.Subscribe, want.Topic)); err != nil {
+		return nil, err
+	}
 	if d := m.disabledBy(want.Topic, "SUB"); d != nil {
 		return nil, reason.GetInhibited.Errorf("subscribing to '%s' is disabled; allow it with ALTER TOPIC('%s') SUB(ENABLED)", want.Topic, d.Name)
 	}
@@ -200,6 +204,9 @@ func (s *Session) subscribe(want Subscription, def *object.Def, options Consumer
 	}
 	q := m.subscriptionQueue(def.Name)
 	if q != nil {
+		if err := s.mayUse(q); err != nil {
+			return nil, err
+		}
 		have := q.subscription
 		same := have.Topic == want.Topic && have.Selector == want.Selector && have.NoLocal == want.NoLocal
 		if have.Shared != want.Shared {
@@ -224,13 +231,14 @@ func (s *Session) subscribe(want Subscription, def *object.Def, options Consumer
 		}
 		q = m.queues[def.ID]
 	}
+	g := s.subscriptionGuard(q)
 	if name := q.subscription.destination; name != "" {
 		var err error
 		if q, err = m.localQueue(name); err != nil {
 			return nil, err
 		}
 	}
-	return s.openConsumer(target{queue: q}, options)
+	return s.openConsumer(target{queue: q, guard: g}, options)
 }
 
 func (m *Manager) subscriptionQueue(name string) *queue {
@@ -240,10 +248,15 @@ func (m *Manager) subscriptionQueue(name string) *queue {
 	return nil
 }
 
-func (m *Manager) durableSubscription(clientID, name string) (*queue, error) {
+func (s *Session) mayUse(q *queue) error {
+	g := s.subscriptionGuard(q)
+	return s.recheck(&g)
+}
+
+func (s *Session) durableSubscription(clientID, name string) (*queue, error) {
 	id := Subscription{ClientID: clientID, Name: name, Durable: true}
-	if q := m.subscriptionQueue(id.objectName()); q != nil {
-		return q, nil
+	if q := s.m.subscriptionQueue(id.objectName()); q != nil {
+		return q, s.mayUse(q)
 	}
 	return nil, reason.NoSubscription.Errorf("there is no durable subscription %s; DISPLAY SUB(*) lists them", id.objectName())
 }
@@ -252,7 +265,7 @@ func (m *Manager) durableSubscription(clientID, name string) (*queue, error) {
 func (s *Session) Subscription(clientID, name string) (Subscription, error) {
 	s.m.mu.Lock()
 	defer s.m.unlock()
-	q, err := s.m.durableSubscription(clientID, name)
+	q, err := s.durableSubscription(clientID, name)
 	if err != nil {
 		return Subscription{}, err
 	}
@@ -267,7 +280,7 @@ func (s *Session) Unsubscribe(ctx context.Context, clientID, name string) error 
 	m.mu.Lock()
 	defer m.unlock()
 	return m.changeDefinitions(ctx, func() error {
-		q, err := m.durableSubscription(clientID, name)
+		q, err := s.durableSubscription(clientID, name)
 		if err = cmp.Or(s.err, err); err != nil {
 			return err
 		}
