@@ -42,9 +42,10 @@ var Move = define("move", serveMove)
 // mover puts a whole batch before it adds any get to the transaction. A refused
 // put therefore rolls back no get, and counts no backout against a message.
 type mover struct {
-	*call
 	MoveParams
 	MoveResult
+	ctx                     context.Context
+	progress                func(Progress)
 	from                    *opened
 	producer                *qmgr.Producer
 	producerFor             string
@@ -56,15 +57,28 @@ type mover struct {
 }
 
 func serveMove(c *call, p MoveParams) (MoveResult, error) {
+	m, err := c.host.Manager()
+	if err != nil {
+		return MoveResult{}, err
+	}
+	session, err := c.session()
+	if err != nil {
+		return MoveResult{}, err
+	}
+	return MoveIn(c.ctx, m, session, p, c.progress)
+}
+
+// MoveIn is Move for a caller that has a session of its own.
+func MoveIn(ctx context.Context, m *qmgr.Manager, session *qmgr.Session, p MoveParams, progress func(Progress)) (MoveResult, error) {
 	p.Whole = true
-	from, err := c.open(p.Source, p.Copy)
+	from, err := open(ctx, m, session, p.Source, p.Copy)
 	if err != nil {
 		return MoveResult{}, err
 	}
 	defer from.Close()
 	log := from.m.Status().Config
 	mv := &mover{
-		call: c, MoveParams: p, from: from, tx: from.session.Begin(),
+		ctx: ctx, progress: progress, MoveParams: p, from: from, tx: from.session.Begin(),
 		expected: from.expected(p.Source), startingDepth: from.status().Depth,
 		// Each message is a get and a put. The log must serve others too.
 		maxMessages: max(1, int(from.m.Object(object.QMgr, "").Int("MAXUMSGS")/2)),

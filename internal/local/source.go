@@ -1,6 +1,8 @@
 package local
 
 import (
+	"context"
+
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
@@ -33,11 +35,19 @@ type opened struct {
 }
 
 func (c *call) open(s Source, browse bool) (*opened, error) {
-	options := qmgr.ConsumerOptions{Browse: browse, Delayed: s.Whole, MessageID: s.MessageID, CorrelationID: s.CorrelationID}
 	m, err := c.host.Manager()
 	if err != nil {
 		return nil, err
 	}
+	session, err := c.session()
+	if err != nil {
+		return nil, err
+	}
+	return open(c.ctx, m, session, s, browse)
+}
+
+func open(ctx context.Context, m *qmgr.Manager, session *qmgr.Session, s Source, browse bool) (_ *opened, err error) {
+	options := qmgr.ConsumerOptions{Browse: browse, Delayed: s.Whole, MessageID: s.MessageID, CorrelationID: s.CorrelationID}
 	if s.Selector != "" {
 		if options.Selector, err = selector.Parse(s.Selector); err != nil {
 			return nil, err
@@ -46,11 +56,7 @@ func (c *call) open(s Source, browse bool) (*opened, error) {
 	if s.Whole && m.Object(object.QLocal, s.Queue) == nil {
 		return nil, unknownQueue(m, s.Queue)
 	}
-	session, err := c.session()
-	if err != nil {
-		return nil, err
-	}
-	consumer, err := session.OpenConsumer(c.ctx, s.Queue, options)
+	consumer, err := session.OpenConsumer(ctx, s.Queue, options)
 	if err != nil {
 		return nil, err
 	}

@@ -153,6 +153,10 @@ func readJSON(lines *lineReader) (*draft, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parseJSON(line)
+}
+
+func parseJSON(line []byte) (*draft, error) {
 	var body json.RawMessage
 	r := &record{Body: &body}
 	if err := r.decode(line); err != nil {
