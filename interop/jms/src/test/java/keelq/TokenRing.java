@@ -1,0 +1,174 @@
+package keelq;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import jakarta.jms.Connection;
+import jakarta.jms.JMSException;
+import jakarta.jms.Message;
+import jakarta.jms.MessageConsumer;
+import jakarta.jms.MessageProducer;
+import jakarta.jms.Queue;
+import jakarta.jms.Session;
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.Random;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
+import java.util.stream.IntStream;
+import org.apache.qpid.jms.JmsConnectionFactory;
+import org.apache.qpid.jms.JmsQueue;
+
+/**
+ * Workers move numbered tokens round a ring of queues in transactions, while the caller kills keelq.
+ * For each number on standard input it waits for that many more commits and prints "committed".
+ * At the end of input it checks the ring.
+ */
+public final class TokenRing {
+    private static final String URL = System.getenv("KEELQ_URL");
+    private static final long PATIENCE_MS = 60_000;
+    private static final int QUEUES = 4;
+    private static final int TOKENS = 200;
+    // Each queue has a worker for each. They connect anew after a failure, since Qpid JMS 2.10's own
+    // failover can double a message or hang (see docs/jms.md).
+    private static final List<String> WORKER_URLS =
+            List.of(URL + "?jms.prefetchPolicy.all=0", URL + "?jms.prefetchPolicy.all=10");
+
+    private final Semaphore commits = new Semaphore(0);
+    /** The hops whose commit a worker saw succeed. */
+    private final Set<Token> confirmed = ConcurrentHashMap.newKeySet();
+    private volatile boolean running = true;
+
+    private record Token(int number, int hops) {
+        static Token of(Message message) throws JMSException {
+            return new Token(message.getIntProperty("number"), message.getIntProperty("hops"));
+        }
+
+        /** Some bodies are large enough to span frames and pages of the log. */
+        String body() {
+            return (number + ":" + hops + " ").repeat(number % 20 == 0 ? 10_000 : 10);
+        }
+
+        void send(Session session, MessageProducer producer) throws JMSException {
+            Message message = session.createTextMessage(body());
+            message.setIntProperty("number", number);
+            message.setIntProperty("hops", hops);
+            producer.send(queue(hops), message);
+        }
+    }
+
+    public static void main(String[] args) throws Exception {
+        Thread.setDefaultUncaughtExceptionHandler((thread, failure) -> {
+            failure.printStackTrace();
+            System.exit(1);
+        });
+        new TokenRing().run();
+    }
+
+    private static Queue queue(int hops) {
+        return new JmsQueue("RING." + hops % QUEUES);
+    }
+
+    private static Connection connect(String url) throws JMSException {
+        return new JmsConnectionFactory(url).createConnection();
+    }
+
+    private void run() throws Exception {
+        seed();
+        List<Thread> workers = new ArrayList<>();
+        for (int position = 0; position < QUEUES; position++) {
+            Queue from = queue(position);
+            WORKER_URLS.forEach(url -> workers.add(new Thread(() -> work(url, from))));
+        }
+        workers.forEach(Thread::start);
+
+        BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
+        for (String line; (line = input.readLine()) != null; ) {
+            commits.drainPermits();
+            assertTrue(commits.tryAcquire(Integer.parseInt(line), PATIENCE_MS, TimeUnit.MILLISECONDS), "the ring has stalled");
+            System.out.println("committed");
+        }
+        running = false;
+        for (Thread worker : workers) {
+            worker.join(PATIENCE_MS);
+            assertFalse(worker.isAlive(), () -> "a worker is stuck in " + List.of(worker.getStackTrace()));
+        }
+        check();
+    }
+
+    private void seed() throws JMSException {
+        try (Connection connection = connect(URL)) {
+            Session session = connection.createSession(Session.SESSION_TRANSACTED);
+            MessageProducer producer = session.createProducer(null);
+            for (int number = 0; number < TOKENS; number++) {
+                new Token(number, number % QUEUES).send(session, producer);
+            }
+            session.commit();
+        }
+    }
+
+    private void work(String url, Queue from) {
+        while (running) {
+            try (Connection connection = connect(url)) {
+                connection.start();
+                Session session = connection.createSession(Session.SESSION_TRANSACTED);
+                MessageConsumer consumer = session.createConsumer(from);
+                MessageProducer producer = session.createProducer(null);
+                while (running) {
+                    moveSome(session, consumer, producer);
+                }
+            } catch (JMSException killed) {
+                LockSupport.parkNanos(20_000_000);
+            }
+        }
+    }
+
+    private void moveSome(Session session, MessageConsumer consumer, MessageProducer producer) throws JMSException {
+        Random random = ThreadLocalRandom.current();
+        List<Token> moved = new ArrayList<>();
+        Message message;
+        for (int left = random.nextInt(1, 6); left > 0 && (message = consumer.receive(20)) != null; left--) {
+            Token token = Token.of(message);
+            Token next = new Token(token.number, token.hops + 1);
+            next.send(session, producer);
+            moved.add(next);
+        }
+        if (moved.isEmpty() || random.nextInt(10) == 0) {
+            session.rollback();
+            return;
+        }
+        session.commit();
+        for (Token token : moved) {
+            assertTrue(confirmed.add(token), () -> "lost or doubled, for it was confirmed twice: " + token);
+        }
+        commits.release();
+    }
+
+    private void check() throws JMSException {
+        List<Integer> numbers = new ArrayList<>();
+        try (Connection connection = connect(URL)) {
+            connection.start();
+            for (int position = 0; position < QUEUES; position++) {
+                MessageConsumer consumer = connection.createSession().createConsumer(queue(position));
+                for (Message message; (message = consumer.receiveNoWait()) != null; ) {
+                    Token token = Token.of(message);
+                    numbers.add(token.number);
+                    assertEquals(queue(token.hops), queue(position), "the place of " + token);
+                    assertTrue(token.body().equals(message.getBody(String.class)), "damaged: " + token);
+                    assertFalse(confirmed.contains(new Token(token.number, token.hops + 1)), "a lost hop: " + token);
+                }
+            }
+        }
+        Collections.sort(numbers);
+        assertEquals(IntStream.range(0, TOKENS).boxed().toList(), numbers);
+        System.out.println("each of " + TOKENS + " tokens exists once after " + confirmed.size() + " confirmed hops");
+    }
+}
