@@ -20,9 +20,13 @@ import (
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/vfs/simdisk"
 )
 
-var flips = flag.Int("offline.flips", 1, "random bytes to flip in each page that is in use")
+var (
+	flips  = flag.Int("offline.flips", 1, "random bytes to flip in each page that is damaged")
+	sample = flag.Int("offline.sample", 40, "damage one in this many pages of a log that has wrapped")
+)
 
 func (r *rig) salvage() *Salvaged {
 	r.Helper()
@@ -103,6 +107,38 @@ func TestSalvageReadsAnExtentWhoseHeaderIsDestroyed(t *testing.T) {
 	})
 }
 
+func TestSalvageGoesPastBadSectors(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, circular)
+		r.fill()
+		r.put("A", 2, 10)
+		r.crash()
+		all, late := readTree(t, r.disk, "/home"), r.want["A"][len(r.want["A"])-2:]
+		extent, inExtent := all.find(t, "/log/", late[0])
+		file, inFile := all.find(t, "/queues/", r.want["B"][0])
+		r.disk.SetHook(func(op simdisk.Op) error {
+			at, bad := map[string]int{extent: inExtent, file: inFile}[op.Path]
+			if bad && op.Kind == simdisk.OpRead && op.Offset <= int64(at) && int64(at) < op.Offset+op.Length {
+				return simdisk.ErrIO
+			}
+			return nil
+		})
+		verified := r.verify()
+		got, err := Salvage(t.Context(), r.load(), "/salvaged", nil)
+		check(t, err)
+		for _, path := range []string{extent, file} {
+			unread := func(f Fault) bool { return f.Path == path && strings.Contains(f.Problem, "cannot be read") }
+			if !slices.ContainsFunc(verified.Faults, unread) || !slices.ContainsFunc(got.Faults, unread) {
+				t.Errorf("%s is not named in %v and %v", path, verified.Faults, got.Faults)
+			}
+		}
+		kept := contentsOf(t, r.home("/salvaged"), "QM1")
+		if len(got.Gaps) != 1 || !slices.Equal(exportsOf(t, r.disk, got)["A"], late[1:]) || !slices.Equal(kept["B"], r.want["B"][3:]) { // three touch that page
+			t.Errorf("kept %v, and says %+v", kept, got)
+		}
+	})
+}
+
 func (r *rig) removeManifests() {
 	check(r, errors.Join(r.disk.Remove("/home/qmgrs/QM1/manifest.1"), r.disk.Remove("/home/qmgrs/QM1/manifest.2")))
 }
@@ -174,13 +210,13 @@ func TestWithoutManifestsOrTheirLogQueueFilesAreStillExported(t *testing.T) {
 	})
 }
 
-// harms yields damaged copies of a file: in each page that is in use a flipped
-// byte, the file cut off there, and the page swapped with the next.
-func harms(b []byte, random *rand.Rand) func(yield func(string, []byte) bool) {
+// harms yields damaged copies of a file: in one of so many pages that are in use a
+// flipped byte, the file cut off there, and the page swapped with the next.
+func harms(b []byte, oneIn int, random *rand.Rand) func(yield func(string, []byte) bool) {
 	return func(yield func(string, []byte) bool) {
 		for start := 0; start < len(b); start += vfs.PageSize {
 			used := len(bytes.TrimRight(b[start:min(len(b), start+vfs.PageSize)], "\x00"))
-			if used == 0 {
+			if used == 0 || start > 0 && random.IntN(oneIn) > 0 {
 				continue
 			}
 			for range *flips {
@@ -201,26 +237,43 @@ func TestDamageToAnyFileGivesRightDataOrANamedFault(t *testing.T) {
 	eachLogType(t, func(t *testing.T, s home.Settings) {
 		r := newRig(t, s)
 		r.fill()
-		r.crash()
-		sound, random, cases := readTree(t, r.disk, "/home"), rand.New(rand.NewPCG(1, 2)), 0
-		for _, path := range slices.Sorted(maps.Keys(sound)) {
-			if filepath.Base(path) == "qm.ini" || len(sound[path]) == 0 {
-				continue // the operator's own text, and lock files
-			}
-			for harm, b := range harms(sound[path], random) {
-				damaged := maps.Clone(sound)
-				if damaged[path] = b; b == nil {
-					delete(damaged, path)
-				}
-				r.disk = damaged.onNewDisk(t, 1)
-				if err := r.judge(path); err != nil {
-					t.Errorf("%s, %s: %v", path, harm, err)
-				}
-				cases++
-			}
-		}
-		t.Logf("%d cases", cases)
+		r.damageEachFile(1)
 	})
+}
+
+func TestDamageAfterTheLogHasWrapped(t *testing.T) {
+	eachLogType(t, func(t *testing.T, s home.Settings) {
+		r := newRig(t, s)
+		r.put("PARKED", 2, 10)
+		for range 22 {
+			r.put("CHURN", 1, 50_000)
+			r.get("CHURN", 1)
+		}
+		r.fill()
+		r.damageEachFile(*sample)
+	})
+}
+
+func (r *rig) damageEachFile(oneIn int) {
+	r.crash()
+	sound, random, cases := readTree(r, r.disk, "/home"), rand.New(rand.NewPCG(1, 2)), 0
+	for _, path := range slices.Sorted(maps.Keys(sound)) {
+		if filepath.Base(path) == "qm.ini" || len(sound[path]) == 0 {
+			continue // the operator's own text, and lock files
+		}
+		for harm, b := range harms(sound[path], oneIn, random) {
+			damaged := maps.Clone(sound)
+			if damaged[path] = b; b == nil {
+				delete(damaged, path)
+			}
+			r.disk = damaged.onNewDisk(r, 1)
+			if err := r.judge(path); err != nil {
+				r.Errorf("%s, %s: %v", path, harm, err)
+			}
+			cases++
+		}
+	}
+	r.Logf("%d cases", cases)
 }
 
 // judge holds verify, salvage and a start to account for damage to one file.

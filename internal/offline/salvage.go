@@ -32,7 +32,8 @@ func Salvage(ctx context.Context, q *home.QMgr, dir string, progress func(Progre
 	} else if !empty {
 		return nil, reason.OptionsError.Errorf("%s is not empty; salvage into a folder that is, or that does not exist yet", dir)
 	}
-	s := &salvager{ctx: ctx, original: q, dir: dir, progress: progress}
+	s := &salvager{ctx: ctx, original: q, dir: dir, progress: progress, lastFaults: map[string]int64{}}
+	cfg.FS = pastBadSectors{cfg.FS, s.note}
 	s.FormatVersion, s.QueueManager = formatVersion, q.Name
 	m, err := checkpoint.Inspect(cfg.FS, q.DataDir, s.inManifest)
 	if err != nil {
@@ -66,14 +67,13 @@ type salvager struct {
 
 	last    Point   // the last entry seen
 	lastPos wal.Pos // of the last record seen
-	// lastFaults has the last fault of each file of the log.
+	// lastFaults has the offset of the last fault in each file.
 	lastFaults map[string]int64
 }
 
 // survey passes each entry after the last to fn, and notes what is missing between them.
 func (s *salvager) survey(from wal.Cursor, fn func(rec wal.Record, e *record.Entry, afterGap bool) error) error {
 	var entry record.Entry
-	s.lastFaults = map[string]int64{}
 	return s.log.Survey(from, func(rec wal.Record) error {
 		if s.lastPos = rec.Pos; rec.Index <= s.last.Index {
 			return nil
@@ -89,9 +89,13 @@ func (s *salvager) survey(from wal.Cursor, fn func(rec wal.Record, e *record.Ent
 		s.last = here
 		return errors.Join(fn(rec, &entry, afterGap), context.Cause(s.ctx))
 	}, func(fault *wal.DamageError) {
-		s.inLog(fault)
-		s.lastFaults[fault.Path] = fault.Offset
+		s.note(Fault{Path: fault.Path, Offset: fault.Offset, Problem: fault.Problem})
 	})
+}
+
+func (s *salvager) note(fault Fault) {
+	s.add(fault)
+	s.lastFaults[fault.Path] = max(s.lastFaults[fault.Path], fault.Offset)
 }
 
 // endIsDamaged reports whether a fault lies past the last record that was found.
@@ -111,15 +115,15 @@ func (s *salvager) endIsDamaged() bool {
 }
 
 func (s *salvager) copyAndExport(m *checkpoint.Manifest) error {
-	q, fsys := s.original, s.out.fs
+	q := s.original
 	s.Home = s.dir
 	d := &description{Backup: Backup{QueueManager: q.Name}, Ini: string(q.File.Bytes()), LogDir: q.LogDir, LogArchivePath: q.Settings.LogArchivePath}
-	duplicate, err := successor(home.Home{FS: fsys, Dir: s.dir}, d, RestoreOptions{})
+	duplicate, err := successor(home.Home{FS: q.Config().FS, Dir: s.dir}, d, RestoreOptions{})
 	if err != nil {
 		return err
 	}
 	return duplicate.Build(func() error {
-		r, err := beginRebuild(s.ctx, fsys, m, q.DataDir, duplicate.DataDir, s.progress)
+		r, err := beginRebuild(s.ctx, s.out.fs, m, q.DataDir, duplicate.DataDir, s.progress)
 		if err != nil {
 			return err
 		}
@@ -149,7 +153,7 @@ func (s *salvager) copyAndExport(m *checkpoint.Manifest) error {
 func (s *salvager) replay(r *rebuild) error {
 	m := r.from
 	s.last = r.reached
-	// This first pass makes damaged extents readable for the pieces, and finds their faults.
+	// This first pass only makes damaged extents readable, for the pieces of open transactions.
 	if err := s.log.Survey(m.Resume.From(oldestNeeded(m).Extent()), func(wal.Record) error { return errReached }, func(*wal.DamageError) {}); err != nil && !errors.Is(err, errReached) {
 		return err
 	}

@@ -45,6 +45,7 @@ func Verify(ctx context.Context, q *home.QMgr, progress func(Progress)) (*Verifi
 	}
 	defer unlock()
 	v := &verifier{ctx: ctx, meter: meter{report: progress}}
+	cfg.FS = pastBadSectors{cfg.FS, v.add}
 	manifest, err := v.data(cfg.FS, q.DataDir)
 	if err != nil {
 		return nil, err
@@ -59,7 +60,7 @@ func VerifyBackup(ctx context.Context, fsys vfs.FS, dir string, progress func(Pr
 		return nil, nil, err
 	}
 	v := &verifier{ctx: ctx, meter: meter{report: progress}}
-	_, err = v.data(fsys, filepath.Join(dir, backupData))
+	_, err = v.data(pastBadSectors{fsys, v.add}, filepath.Join(dir, backupData))
 	return &v.Verified, &d.Backup, err
 }
 

@@ -95,3 +95,22 @@ func FuzzFilterBlock(f *testing.F) {
 		}
 	})
 }
+
+// Whatever is put after sound runs or before them, they are all found and read.
+func FuzzFindRuns(f *testing.F) {
+	data, runs := contents(f, varied(1, pageEntries+3, 5), varied(2, 2, 5))
+	f.Add([]byte{}, make([]byte, scanBufferSize-6))
+	f.Add(data[len(data)-40:len(data)-1], []byte("\x20\x00\x00\x00KQRN\x01sum."))
+	f.Fuzz(func(t *testing.T, before, after []byte) {
+		s := storeOf(t, slices.Concat(before, data, after))
+		found, err := s.FindRuns(1, func(*DamageError) {})
+		check(t, err)
+		for _, r := range runs {
+			i := slices.IndexFunc(found, func(ref Ref) bool { return ref.Offset == r.ref.Offset+int64(len(before)) })
+			if i < 0 || found[i].Count != r.ref.Count {
+				t.Fatalf("%+v is not among %+v", r.ref, found)
+			}
+			check(t, s.Verify(&found[i]))
+		}
+	})
+}

@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"slices"
@@ -139,6 +140,9 @@ func (s *surveyor) combExtent(r *reader, broken Cursor) (Pos, error) {
 			return 0, err
 		}
 		b := buffer[:n]
+		if bytes.Equal(b, zeros[:n]) {
+			continue
+		}
 		if h, ok := decodeFrameHeader(b, p, r.seed, size); ok && p > broken.Pos && h.epoch >= broken.epoch {
 			return p, nil
 		}
