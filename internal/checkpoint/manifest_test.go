@@ -33,7 +33,8 @@ func newSampleStore(t testing.TB) *sampleStore {
 	s.state.Apply(&record.Entry{Type: record.Define, Def: &object.Def{ID: 1, Kind: object.QLocal, Name: "Q"}}, 0)
 	s.state.Apply(&record.Entry{Type: record.Piece, Tx: 4}, wal.ExtentStart(2))
 	s.must(vfs.MkdirAll(s.disk, "/data"))
-	s.must(s.Begin(&Manifest{Cut: s.state.Freeze(nil)}))
+	_, err := s.Begin(&Manifest{Cut: s.state.Freeze(nil)}, false)
+	s.must(err)
 	return s
 }
 

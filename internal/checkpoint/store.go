@@ -20,6 +20,8 @@ const (
 	queuesFolder = "queues"
 	sharedFolder = queuesFolder + "/shared"
 	fileSuffix   = ".seg"
+	// KeptSuffix marks a queue file that no manifest names, but that may matter.
+	KeptSuffix = ".kept"
 	// maxFolderName bounds the part of a folder's name that comes from its queue's.
 	maxFolderName = 100
 )
@@ -129,29 +131,39 @@ func (s *Store) HasQueueFiles() (bool, error) {
 // files of checkpoints that were never finished. Non-persistent messages that a
 // clean stop saved are left out from now on, so that a crash cannot bring back
 // those that have been got since.
-func (s *Store) Begin(m *Manifest) error {
+//
+// A manifest that is suspect, because files that it names are missing, may be an old
+// copy. The files that it does not name are then kept, with KeptSuffix added.
+func (s *Store) Begin(m *Manifest, suspect bool) (kept int, err error) {
 	if err := vfs.MkdirAll(s.fs, s.abs(queuesFolder)); err != nil {
-		return err
+		return 0, err
 	}
 	found, err := s.listFiles()
 	if err != nil {
-		return err
+		return 0, err
 	}
 	running := *m
 	running.Clean = false
 	if err := s.Publish(running, nil); err != nil {
-		return err
+		return 0, err
 	}
 	known := map[string]bool{}
 	for _, f := range s.files {
 		known[f.path] = true
 	}
 	for _, rel := range found {
-		if !known[rel] {
+		switch {
+		case known[rel]:
+		case !suspect:
 			_ = s.fs.Remove(s.abs(rel)) // it only costs space, and the next start tries again
+		default:
+			if err := s.fs.Rename(s.abs(rel), s.abs(rel)+KeptSuffix); err != nil {
+				return kept, err
+			}
+			kept++
 		}
 	}
-	return nil
+	return kept, nil
 }
 
 // Publish makes m the manifest, once Write has dealt with the tails of its cut,

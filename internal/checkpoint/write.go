@@ -29,7 +29,7 @@ type Options struct {
 // Result says what Write did and found.
 type Result struct {
 	Bytes int64
-	// Damage is what was found in the files that were read.
+	// Damage has the errors met in reading old files, whether or not they will last.
 	Damage map[object.ID]error
 	// MoreToReclaim means that another checkpoint would give space back.
 	MoreToReclaim bool
@@ -137,11 +137,11 @@ func (w *writer) writeTo(folder string, jobs ...*job) error {
 	return w.closeFile()
 }
 
-// writeLane settles for the lane's tail if a run that it would rewrite is damaged.
+// writeLane settles for the lane's tail if a run that it would rewrite cannot be read.
 func (w *writer) writeLane(def *object.Def, lj laneJob) error {
 	b := &runBuilder{w: w, queue: def.ID, lane: lj.cut}
 	err := b.build(lj.rewrite)
-	if errors.Is(err, segment.ErrDamaged) {
+	if b.unreadable {
 		w.result.Damage[def.ID] = err
 		if err = b.endRun(); err != nil {
 			return err
@@ -155,10 +155,11 @@ func (w *writer) writeLane(def *object.Def, lj laneJob) error {
 
 // runBuilder cuts a lane's messages into runs.
 type runBuilder struct {
-	w     *writer
-	queue object.ID
-	lane  *state.LaneCut
-	runs  []state.Run
+	w          *writer
+	queue      object.ID
+	lane       *state.LaneCut
+	runs       []state.Run
+	unreadable bool // the error came from reading an old run
 	// Of the open run.
 	messages int
 	bytes    int64
@@ -193,10 +194,13 @@ func (b *runBuilder) build(rewrite []bool) error {
 
 func (b *runBuilder) copyRun(run *state.Run) error {
 	var copied uint32
+	var writeErr error
 	err := b.w.store.segments.Scan(&run.Ref, b.lane.Live.Has, func(e segment.Entry, m *message.Message) error {
 		copied++
-		return b.add(e.Seq, e.After, m)
+		writeErr = b.add(e.Seq, e.After, m)
+		return writeErr
 	})
+	b.unreadable = err != nil && writeErr == nil
 	if err == nil && copied != run.Live {
 		panic(fmt.Sprintf("checkpoint: run %+v has %d live messages, not %d", run.Ref, copied, run.Live))
 	}

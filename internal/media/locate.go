@@ -21,6 +21,9 @@ var ErrIncomplete = errors.New("the log does not hold all of the queue's message
 type Target struct {
 	Queue object.ID
 	Image *Image
+	// Next is each lane's next sequence after entry Index. Numbering the puts must arrive there.
+	Index uint64
+	Next  [len(Image{}.Next)]uint64
 	// Runs are those to rebuild, in order of lane and sequence.
 	Runs []*Run
 
@@ -61,13 +64,13 @@ func (r *Run) wants(key record.Key) bool {
 }
 
 // Locate reads the log once for each recovery point among the targets, and notes
-// where their messages are. It keeps positions, not contents.
+// where their messages are. It keeps positions, not contents. All have the same Index.
 func Locate(ctx context.Context, log *wal.Log, targets []*Target) error {
 	scans := map[*Point]*scan{}
 	for _, t := range targets {
 		s := scans[t.Image.Point]
 		if s == nil {
-			s = &scan{point: t.Image.Point, targets: map[object.ID]*Target{}, open: map[uint64][]piece{}}
+			s = &scan{point: t.Image.Point, through: t.Index, targets: map[object.ID]*Target{}, open: map[uint64][]piece{}}
 			scans[s.point] = s
 		}
 		for lane, next := range t.Image.Next {
@@ -80,11 +83,19 @@ func Locate(ctx context.Context, log *wal.Log, targets []*Target) error {
 			return err
 		}
 	}
+	for _, t := range targets {
+		for lane, next := range t.Next {
+			if t.next[lane] != max(next, 1) {
+				return fmt.Errorf("%w: its puts to lane %d end at sequence %d, not %d", ErrIncomplete, lane, t.next[lane], next)
+			}
+		}
+	}
 	return nil
 }
 
 type scan struct {
 	point   *Point
+	through uint64
 	targets map[object.ID]*Target
 	open    map[uint64][]piece
 	entry   record.Entry
@@ -115,7 +126,7 @@ func (s *scan) run(ctx context.Context, log *wal.Log) error {
 			return context.Cause(ctx)
 		case record.Type(rec.Type) == record.ImageData:
 			return record.ReadImageData(rec.Version, rec.Payload, func(item *record.ImageItem) { s.addImaged(item, rec.Pos) })
-		case rec.Index > s.point.Index:
+		case rec.Index > s.point.Index && rec.Index <= s.through:
 			return s.addEntry(&rec)
 		}
 		return nil

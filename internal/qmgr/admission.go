@@ -168,7 +168,7 @@ func (a *admission) room(ops []record.Op, logBytes int) error {
 			return err
 		}
 	}
-	if logBytes == 0 && (persistent == 0 || !m.cfg.syncpoint()) {
+	if logBytes == 0 && persistent == 0 {
 		return nil
 	}
 	return a.logRoom(logBytes, persistent)
@@ -187,7 +187,7 @@ func (a *admission) logRoom(logBytes int, persistent int64) error {
 	if m.state.Persistent.Slots > 3*max(m.cfg.CheckpointRecords, 50_000) {
 		return m.awaitCheckpoint()
 	}
-	err := m.logRoom(m.log.Cost(logBytes) + ls.reserved + ls.margin + m.syncpointReserve(persistent))
+	err := m.logRoom(m.log.Cost(logBytes) + ls.reserved + m.claimed.buffered + ls.margin + m.syncpointReserve(persistent))
 	if err == errNotYet { //nolint:errorlint // never wrapped
 		a.forBuffer = false
 		// Later puts queue behind this one, or small ones would starve a large one.

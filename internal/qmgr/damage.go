@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/keelq/keelq/internal/errlog"
@@ -38,7 +39,7 @@ func (q *queue) hasRuns() bool {
 func (m *Manager) quarantineAll(faults map[object.ID]error) {
 	for id, fault := range faults {
 		if q := m.queues[id]; q != nil && q.hasRuns() {
-			m.quarantine(q, fault)
+			_ = m.readFailed(q, fault) // anything but damage is left for the next reader
 		}
 	}
 }
@@ -71,7 +72,7 @@ func (m *Manager) quarantine(q *queue, fault error) {
 
 // mend follows a recovery, a clear or a delete.
 func (m *Manager) mend(q *queue) {
-	q.damage, q.recoveryErr, q.recoveryFailures, q.recoverAt = nil, nil, 0, time.Time{}
+	q.damage, q.readErrors, q.recoveryErr, q.recoveryFailures, q.recoverAt = nil, 0, nil, 0, time.Time{}
 	if _, was := m.damaged[q]; was {
 		delete(m.damaged, q)
 		signal(m.media.kick)
@@ -97,13 +98,24 @@ func (m *Manager) readFailed(q *queue, err error) error {
 		return m.stopped
 	case errors.Is(err, segment.ErrForgotten):
 		return errLookAgain // its file is being reopened
-	case errors.Is(err, segment.ErrDamaged):
+	case errors.Is(err, segment.ErrDamaged) || errors.Is(err, syscall.EIO) && q.keepsFailing():
 		m.quarantine(q, err)
 		return q.usable()
 	case m.stopIfLogDamaged(err):
 		return m.failure
 	}
 	return reason.ResourceProblem.Errorf("a message of %v could not be read: %w; check the disk and try again", q, err)
+}
+
+// maxReadErrors I/O errors on a queue's files, each within two scrubs of the last, count as damage.
+const maxReadErrors = 3
+
+func (q *queue) keepsFailing() bool {
+	if time.Since(q.lastReadError) > 2*scrubInterval {
+		q.readErrors = 0
+	}
+	q.readErrors, q.lastReadError = q.readErrors+1, time.Now()
+	return q.readErrors >= maxReadErrors
 }
 
 func (m *Manager) stopIfLogDamaged(err error) bool {
@@ -128,7 +140,7 @@ func (m *Manager) ReadIntact(ctx context.Context, id object.ID, fn func(*message
 			msg, err := m.read(q, record.Key{Lane: l.ID, Seq: seq})
 			if err == nil {
 				m.unlocked(func() { err = fn(&msg) })
-			} else if errors.Is(err, segment.ErrDamaged) {
+			} else if errors.Is(err, segment.ErrDamaged) || errors.Is(err, syscall.EIO) {
 				lost, err = lost+1, nil
 			} else if errors.Is(err, errLookAgain) {
 				err = nil

@@ -1,6 +1,7 @@
 package qmgr
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/keelq/keelq/internal/reason"
@@ -13,13 +14,14 @@ type Delivery struct {
 	// Backouts is the number of earlier deliveries that failed.
 	Backouts uint32
 
-	session  *Session
-	consumer *Consumer
-	queue    *queue
-	group    *group
-	key      record.Key
-	size     uint32
-	deadline int64
+	session   *Session
+	consumer  *Consumer
+	queue     *queue
+	group     *group // if the delivery holds it
+	groupHash uint32
+	key       record.Key
+	size      uint32
+	deadline  int64
 
 	state deliveryState
 	// failures are the rollbacks that left it with the session; they are logged
@@ -68,46 +70,66 @@ func (s *Session) holds(d *Delivery) error {
 	return nil
 }
 
-// Ack removes delivered messages for good, as a commit of its own. It never
-// blocks. done, if not nil, is called once, with nil when the removal is durable;
+// Ack removes delivered messages for good, outside any transaction. It never
+// blocks. done, if not nil, is called once, with nil when the removals are durable;
 // until then a crash brings the messages back. On any error but
-// reason.OutcomeUnknown they are, or will be, on their queues again.
+// reason.OutcomeUnknown none has been removed, and they are on their queues again.
 func (s *Session) Ack(deliveries []*Delivery, done func(error)) {
 	m := s.m
 	m.mu.Lock()
 	defer m.unlock()
-	commit := newCommit(nil, nil)
-	var failure error
-	if done != nil {
-		// Entries are applied in order, so the last one answers for all.
-		commit.done = func(err error) {
-			if err == nil {
-				err = failure
-			}
-			done(err)
-		}
-	}
 	for _, d := range deliveries {
 		if err := s.holds(d); err != nil {
-			failure = err
-			continue
+			m.giveBack(s.surrender(deliveries), Released, false)
+			m.later(call{done: done, err: err})
+			return
 		}
-		if len(commit.removing) == m.opsPerEntry() {
-			full := newCommit(s, nil)
-			full.entry.Ops, full.removing = commit.entry.Ops, commit.removing
-			full.settled = func(err error) {
-				if err != nil {
-					failure = err
-				}
-			}
-			m.submit(full)
-			commit.session, commit.entry.Ops, commit.removing = s, nil, nil
-		}
-		delete(s.held, d)
-		d.state = leaving
-		commit.entry.Ops, commit.removing = append(commit.entry.Ops, d.removeOp()), append(commit.removing, d)
 	}
-	m.submit(commit)
+	if len(deliveries) <= m.opsPerEntry() {
+		m.submit(s.removal(deliveries, done))
+		return
+	}
+	var removed int
+	var failure error
+	left := (len(deliveries) + m.opsPerEntry() - 1) / m.opsPerEntry()
+	for part := range slices.Chunk(deliveries, m.opsPerEntry()) {
+		commit := s.removal(part, nil)
+		commit.settled = func(err error) {
+			if failure = cmp.Or(failure, err); err == nil {
+				removed += len(part)
+			}
+			if left--; left == 0 && failure != nil && removed > 0 {
+				failure = reason.OutcomeUnknown.Errorf("only %d of %d messages were removed: %w", removed, len(deliveries), failure)
+			}
+			if left == 0 {
+				m.later(call{done: done, err: failure})
+			}
+		}
+		m.submit(commit)
+	}
+}
+
+func (s *Session) removal(deliveries []*Delivery, done func(error)) *pending {
+	commit := newCommit(nil, done)
+	for _, d := range deliveries {
+		if d.state == held { // it may be listed twice
+			delete(s.held, d)
+			d.state = leaving
+			commit.entry.Ops, commit.removing = append(commit.entry.Ops, d.removeOp()), append(commit.removing, d)
+		}
+	}
+	return commit
+}
+
+// surrender returns those of the deliveries that the session holds, each once.
+func (s *Session) surrender(deliveries []*Delivery) (mine []*Delivery) {
+	for _, d := range deliveries {
+		if s.holds(d) == nil {
+			d.state = leaving
+			mine = append(mine, d)
+		}
+	}
+	return mine
 }
 
 // opsPerEntry bounds the removals or backouts in one entry outside a transaction.
@@ -119,14 +141,10 @@ func (s *Session) Return(deliveries []*Delivery, outcome Outcome) {
 	m := s.m
 	m.mu.Lock()
 	defer m.unlock()
-	var returning []*Delivery
-	for _, d := range deliveries {
-		if s.holds(d) == nil {
-			d.state = leaving
-			returning = append(returning, d)
-			if outcome&NotHere != 0 || outcome == Rejected {
-				d.consumer.refuse(d.key)
-			}
+	returning := s.surrender(deliveries)
+	if outcome&NotHere != 0 || outcome == Rejected {
+		for _, d := range returning {
+			d.consumer.refuse(d.key)
 		}
 	}
 	m.sideline(m.giveBack(returning, outcome&^NotHere, true))
@@ -191,6 +209,7 @@ func (m *Manager) logBackouts(failed []*Delivery) {
 			for _, d := range batch {
 				if d.queue.hardening[d.key]--; d.queue.hardening[d.key] == 0 {
 					delete(d.queue.hardening, d.key)
+					m.reconsider(d.queue, d.key) // a selector may have judged it on its old count
 				}
 			}
 			m.broadcast()
@@ -220,19 +239,21 @@ func (m *Manager) settle(d *Delivery) {
 func (m *Manager) unlockMessage(d *Delivery) {
 	q := d.queue
 	if q.Unlock(d.key, d.deadline) {
-		for _, c := range q.consumers {
-			if !c.options.Browse {
-				c.cursors[d.key.Lane] = min(c.cursors[d.key.Lane], d.key.Seq)
-			}
-		}
 		m.watchDeadline(q)
-		m.wakeChoosing(q, func(c *Consumer) bool { return !c.options.Browse })
-		if d.group != nil {
-			m.wake(d.group.consumer)
-		}
-		m.wakeOne(q)
+		m.reconsider(q, d.key)
+		m.offerToOne(q, d.groupHash)
 	}
 	m.settle(d)
+}
+
+// reconsider has the getters that passed a message over look at it again.
+func (m *Manager) reconsider(q *queue, key record.Key) {
+	for _, c := range q.consumers {
+		if !c.options.Browse {
+			c.cursors[key.Lane] = min(c.cursors[key.Lane], key.Seq)
+		}
+	}
+	m.wakeChoosing(q, func(c *Consumer) bool { return !c.options.Browse })
 }
 
 // departed follows the applying of a removal.

@@ -86,6 +86,7 @@ func (m *Manager) checkDisks() {
 	var data, log vfs.Space
 	var err error
 	m.unlocked(func() {
+		_ = m.store.Reserve(0) // measures it; if it has gone, the next put has it made again
 		var logErr error
 		data, err = m.cfg.FS.Space(m.cfg.DataDir)
 		log, logErr = m.cfg.FS.Space(m.cfg.LogDir)

@@ -2,6 +2,7 @@ package qmgr
 
 // group keeps the messages that share a group id on one consumer, and so in
 // order. The consumer has the group until it has closed and settled them all.
+// One that may turn a member down has it only while something is unsettled.
 // Ids with the same hash count as one group.
 type group struct {
 	hash      uint32
@@ -26,7 +27,7 @@ func (c *Consumer) mayHaveGroup(hash uint32) bool {
 }
 
 func (c *Consumer) claimGroup(d *Delivery, hash uint32) {
-	if hash == 0 || c.options.MessageID != "" {
+	if d.groupHash = hash; hash == 0 || c.options.MessageID != "" {
 		return
 	}
 	q := c.queue
@@ -48,7 +49,7 @@ func (m *Manager) leaveGroup(d *Delivery) {
 	if g == nil {
 		return
 	}
-	if g.unsettled--; g.unsettled == 0 && (g.consumer.closed || len(q.groups) > maxIdleGroups) {
+	if g.unsettled--; g.unsettled == 0 && (g.consumer.closed || g.consumer.choosy() || len(q.groups) > maxIdleGroups) {
 		delete(q.groups, g.hash)
 		m.reopenGroups(q)
 	}

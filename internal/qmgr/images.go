@@ -126,7 +126,7 @@ func (m *Manager) imageAutomatically(queues []*queue) error {
 		}
 		point := q.atCut
 		// An earlier point keeps more log, which is worth it if it halves the image.
-		if q.image != nil && q.earlier != nil && q.earlier.Index > q.image.Index && 2*q.bytesBelow(q.earlier) <= q.bytesBelow(point) {
+		if q.holdsEarlier() && q.earlier.Index > q.image.Index && 2*q.bytesBelow(q.earlier) <= q.bytesBelow(point) {
 			point = q.earlier
 		}
 		w := &imageWriter{m: m, ctx: m.serving, piece: min(pacedPiece, m.logSpace.piece), paced: true}

@@ -32,7 +32,8 @@ type keeper struct {
 	moreToReclaim bool
 
 	filesCheckedAt time.Time
-	manifestBytes  int64
+	// manifestBytes is the size of the last manifest, and of definitions since.
+	manifestBytes int64
 
 	count    uint64
 	duration time.Duration

@@ -11,7 +11,8 @@ import (
 	"github.com/keelq/keelq/internal/wal"
 )
 
-// logSpace divides the log's room. Puts leave margin and reserved alone; gets,
+// logSpace divides the log's room. Puts leave alone margin, reserved, and what
+// transactions have buffered; gets,
 // commits and definitions leave reserved alone; that is for ending the
 // transactions that have pieces in the log. So puts are refused first.
 type logSpace struct {
@@ -116,12 +117,12 @@ func (m *Manager) makeLogRoom() {
 			return // the log's next call brings them back
 		case (m.checkpointFreesLog() || m.checkpointFreesMedia()) && m.mayCheckpoint():
 			_ = m.checkpoint(checkpointOptions{}) // a failure is reported, and leads to the next step
-		case m.pinIsEnding() || m.syncpointDue() && m.media.syncpoint.failure == nil:
+		case m.pinIsEnding() || m.syncpointDue() && m.media.syncpoint.failure == nil && m.stopped == nil:
 			return // likewise
 		case refused == nil:
 			m.unlocked(func() { refused = m.log.Grow() })
 			done = refused == nil
-		case m.rollBackOldest() || m.switchEarly() || len(m.pipeline.stalled) > 0 && m.giveUpOldestImages():
+		case m.rollBackOldest() || m.switchEarly() || len(m.pipeline.stalled) > 0 && m.stopped == nil && m.giveUpOldestImages():
 		default:
 			m.declareLogFull(need, refused)
 		}
@@ -134,7 +135,7 @@ func (m *Manager) makeLogRoom() {
 // being written, after which a checkpoint will help.
 func (m *Manager) pinIsEnding() bool {
 	id, from := m.oldestTransaction()
-	return id != 0 && m.loggedTxs[id] == nil && from.Extent() < m.pipeline.resume.Pos.Extent()
+	return id != 0 && m.loggedTxs[id] == nil && len(m.pipeline.writing) > 0 && from.Extent() < m.pipeline.resume.Pos.Extent()
 }
 
 func (m *Manager) declareLogFull(need int64, cause error) {
@@ -149,6 +150,8 @@ func (m *Manager) declareLogFull(need int64, cause error) {
 	switch log := m.log.Status(); {
 	case m.media.syncpoint.failure != nil:
 		cause, advice = fmt.Errorf("its syncpoint cannot be written: %w", m.media.syncpoint.failure), "put that right"
+	case m.cfg.syncpoint():
+		cause, advice = errors.New("both of its files are needed"), "raise MaxLogFileSize in qm.ini and restart"
 	case log.Unarchived.Extents > 0:
 		advice = fmt.Sprintf("%d extents from %s on are waiting to be archived, so copy them and report that with SET LOG ARCHIVED", log.AwaitingArchive.Extents, wal.ExtentName(log.OldestUnarchived))
 	case m.cfg.LogRetention == wal.Manual && log.Unneeded.Extents > 0:

@@ -277,6 +277,7 @@ func (m *Manager) stop(why error) {
 		s.end(why)
 	}
 	m.endServing(why)
+	m.unstall()
 	m.broadcast()
 }
 

@@ -49,6 +49,8 @@ type imaging struct {
 	atCut, earlier *media.Image
 	imageBytes     int64 // mediaWork's, when image was taken
 
+	readErrors       int
+	lastReadError    time.Time
 	rebuilding       bool
 	recoveryFailures int
 	recoveryErr      error
@@ -100,6 +102,12 @@ func (m *Manager) adopt(q *queue, image *media.Image) {
 	}
 }
 
+// holdsEarlier reports whether the present image keeps all the log that the earlier
+// point needs, which an old transaction's pieces can make more.
+func (q *queue) holdsEarlier() bool {
+	return q.image != nil && q.earlier != nil && q.earlier.From() >= q.image.From()
+}
+
 // hasBelow reports whether an image with that recovery point would need any data.
 func (q *queue) hasBelow(image *media.Image) bool {
 	for lane, next := range image.Next {
@@ -125,9 +133,9 @@ func (m *Manager) noteCut(q *queue, oc *state.ObjectCut, point *media.Point, now
 	case m.cfg.syncpoint() || q.rebuilding:
 	case q.atCut.Unused() || (auto || q.image == nil) && !q.hasBelow(q.atCut):
 		m.adopt(q, q.atCut)
-	case q.earlier == nil:
+	case !q.holdsEarlier():
 		q.earlier = q.atCut
-	case auto && q.image != nil && !q.hasBelow(q.earlier):
+	case auto && !q.hasBelow(q.earlier):
 		partial := *q.earlier
 		partial.Taken, partial.Time = point.Resume, now
 		m.adopt(q, &partial)

@@ -45,6 +45,7 @@ type pending struct {
 
 	size, cost int64     // cost is not 0 once it is in the log
 	began      time.Time // when it was asked for
+	reserved   int64     // room in the log that was kept for it
 
 	// Most entries have one op, and then need no other allocation.
 	oneOp       [1]record.Op
@@ -63,11 +64,19 @@ func newCommit(s *Session, done func(error)) *pending {
 // the entry waits for it.
 func (m *Manager) submit(p *pending) {
 	pl := &m.pipeline
+	if d := p.entry.Def; d != nil && m.state.Object(d.ID) == nil {
+		if err := m.stateFits(2 * int64(p.entry.Bound())); err != nil {
+			m.finish(p, err)
+			return
+		}
+	}
 	switch logged := p.entry.Logged(); {
 	case m.failure != nil:
 		m.finish(p, m.failure)
 	case !logged && (p.session == nil || p.session.pendingEntries == 0):
 		m.apply(p)
+	case p.reserved > 0 && !slices.ContainsFunc(pl.stalled, p.follows):
+		m.append(p)
 	case len(pl.stalled) > 0 || logged && m.room() < m.roomNeeded(p):
 		p.enter()
 		p.began, pl.stalled = time.Now(), append(pl.stalled, p)
@@ -75,6 +84,11 @@ func (m *Manager) submit(p *pending) {
 	default:
 		m.append(p)
 	}
+}
+
+// follows reports whether p's puts must come after those of an earlier entry.
+func (p *pending) follows(earlier *pending) bool {
+	return earlier.session == p.session && len(earlier.claims) > 0
 }
 
 func (p *pending) enter() {
@@ -102,6 +116,7 @@ func (m *Manager) append(p *pending) {
 		m.finish(p, m.failure)
 		return
 	}
+	m.logSpace.reserved -= p.reserved
 	if p.entry.Logged() {
 		if p.entry.Time == 0 {
 			p.stamp()
@@ -132,7 +147,7 @@ func (m *Manager) unstall() {
 	for len(pl.stalled) > 0 {
 		p := pl.stalled[0]
 		var err error
-		if p.entry.Logged() {
+		if p.entry.Logged() && p.reserved == 0 {
 			if err = m.logRoom(m.roomNeeded(p)); err == errNotYet { //nolint:errorlint // never wrapped
 				return
 			}
@@ -192,6 +207,7 @@ func (m *Manager) apply(p *pending) {
 	m.state.Apply(&p.entry, p.pos)
 	switch p.entry.Type {
 	case record.Define:
+		m.keeper.manifestBytes += p.size
 		m.defined(p.entry.Def)
 		if p.entry.Def.Kind == object.QMgr {
 			m.announceLog()
@@ -265,6 +281,14 @@ func (m *Manager) onRoomChanged() {
 	defer m.unlock()
 	m.unstall()
 	m.broadcast()
+}
+
+func (m *Manager) onExtentRestored(path string) {
+	m.report(errlog.Entry{
+		ID: "KLQ0021W", Text: "The log extent being written, " + path + ", had been deleted. It has been put back.",
+		Explanation: "A crash in between would have lost confirmed work.",
+		Action:      "Find what deleted it. Only extents before MEDIALOG may be removed, and only under manual management.",
+	})
 }
 
 func (m *Manager) onSlowWrite(took time.Duration) {

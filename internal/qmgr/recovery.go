@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/keelq/keelq/internal/checkpoint"
@@ -152,8 +153,11 @@ func (m *Manager) rebuild(ctx context.Context, queues []*queue) (jobs []*rebuild
 	}
 	err = m.onKeeper(ctx, func() error {
 		for _, q := range queues {
-			job := &rebuildJob{queue: q, def: q.def, all: q.damage == nil, Target: media.Target{Queue: q.def.ID, Image: q.image}}
+			job := &rebuildJob{queue: q, def: q.def, all: q.damage == nil, Target: media.Target{Queue: q.def.ID, Image: q.image, Index: m.state.Index}}
 			for l := range q.Lanes() {
+				if !l.ID.IsVolatile() {
+					job.Next[l.ID] = l.Next()
+				}
 				members := l.Members()
 				for _, run := range l.Runs() {
 					job.runs = append(job.runs, &media.Run{Run: *run, Members: members})
@@ -233,7 +237,7 @@ func (m *Manager) chooseRuns(ctx context.Context, job *rebuildJob) error {
 		case err == nil:
 			job.verified = append(job.verified, run.Ref.File)
 		case errors.Is(err, segment.ErrForgotten):
-		case !errors.Is(err, segment.ErrDamaged):
+		case !errors.Is(err, segment.ErrDamaged) && !errors.Is(err, syscall.EIO):
 			return err
 		case volatile:
 			job.volatile = append(job.volatile, run.Ref)

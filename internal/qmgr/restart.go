@@ -117,27 +117,35 @@ func (m *Manager) restart(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := m.store.Begin(manifest); err != nil {
-		return err
-	}
 	m.sizeLog()
 	if err := m.store.Reserve(m.reserveSize()); err != nil && !errors.Is(err, vfs.ErrNoSpace) {
 		return err
 	}
 	m.pipeline.resume, m.pipeline.lastIndex = m.log.End(), m.state.Index
 	m.state.ResidentBudget, m.lastTx = m.cfg.TailMemory, m.state.LastTx
-	m.keeper.manifestBytes = m.store.ManifestSize()
 	if err := m.takeOver(manifest); err != nil {
 		return err
 	}
 	m.holdLog(manifest.Resume, manifest.Cut.Open)
-	hooks := wal.Hooks{Durable: m.onDurable, Failed: m.onLogFailed, RoomChanged: m.onRoomChanged, NewExtent: m.onNewExtent, SlowWrite: m.onSlowWrite}
+	hooks := wal.Hooks{Durable: m.onDurable, Failed: m.onLogFailed, RoomChanged: m.onRoomChanged, NewExtent: m.onNewExtent, Restored: m.onExtentRestored, SlowWrite: m.onSlowWrite}
 	if err := m.log.Start(hooks); err != nil {
 		return err
+	}
+	// Last, since it gives up the non-persistent messages that a clean stop saved.
+	kept, err := m.store.Begin(manifest, len(damaged) > 0)
+	if err != nil {
+		return err
+	} else if kept > 0 {
+		m.report(errlog.Entry{
+			ID: "KLQ0022W", Text: fmt.Sprintf("%d queue files that the manifest does not name were renamed to end in %s.", kept, checkpoint.KeptSuffix),
+			Explanation: "Such files are normally removed. But others are missing, so the manifest may be an old copy, and these the only copy of some messages.",
+			Action:      "Once no queue is damaged, delete them from " + m.cfg.DataDir + ".",
+		})
 	}
 
 	m.mu.Lock()
 	defer m.unlock()
+	m.keeper.manifestBytes = m.store.ManifestSize()
 	m.quarantineAll(damaged)
 	m.cfg.Progress(Progress{Phase: PhaseResolve, Records: replayed})
 	rolledBack := m.rollBackOpenTransactions()
@@ -223,7 +231,7 @@ func (m *Manager) loadOrCreate() (_ *checkpoint.Manifest, created bool, err erro
 // create takes a missing manifest for a first start only if nothing shows that
 // there has been a message. Otherwise starting empty would hide a loss.
 func (m *Manager) create(missing error) (*checkpoint.Manifest, error) {
-	refusal := fmt.Errorf("%w; yet the log or the queue files hold data, so restore manifest.1 or manifest.2 in %s, or check LogPath", missing, m.cfg.DataDir)
+	refusal := fmt.Errorf("%w; yet the log or the queue files hold data, so check LogPath, put back the latest manifest.1 or manifest.2 in %s, or run `keelq log salvage`", missing, m.cfg.DataDir)
 	if has, err := m.store.HasQueueFiles(); err != nil {
 		return nil, err
 	} else if has {

@@ -144,7 +144,7 @@ func (tx *Tx) add(a *admission, ops []record.Op) error {
 	if len(ops) > 0 && ops[0].Lane.IsVolatile() && m.claimed.volatile+int64(len(ops[0].Message.Content))+checkpoint.MessageOverhead > maxUncommittedVolatile {
 		return reason.SyncpointLimit.Errorf("open transactions hold %d MiB of non-persistent messages, which is the limit; commit sooner, or make the messages persistent", maxUncommittedVolatile>>20)
 	}
-	keep := size == 0 || tx.id == 0 && tx.buffered+size <= int64(m.logSpace.piece) && m.claimed.buffered+size <= maxBuffered
+	keep := size == 0 || tx.id == 0 && tx.buffered+size <= int64(m.logSpace.piece) && m.claimed.buffered+size <= min(maxBuffered, m.logSpace.primary/8)
 	if keep {
 		if err := a.room(ops, 0); err != nil {
 			return err
@@ -235,12 +235,9 @@ func (tx *Tx) Commit(done func(error)) {
 	if tx.messages > 0 {
 		m.counters.Commits++
 	}
+	commit.reserved, tx.reserved = tx.reserved, 0
 	tx.end(errTxEnded)
-	if commit.entry.Tx != 0 {
-		m.append(commit) // into the room that end has just released
-	} else {
-		m.submit(commit)
-	}
+	m.submit(commit)
 }
 
 // Rollback discards the puts and returns the gets to their places. It does not

@@ -9,7 +9,12 @@ func (c *Consumer) arm() {
 		return
 	}
 	c.armed = true
-	if q := c.queue; c.choosy() {
+	if q := c.queue; c.usable() != nil {
+		q.choosing = append(q.choosing, c)
+		if q.Available() > 0 && !q.getInhibited {
+			c.session.m.wakeOne(q) // only its alias is shut, so its turn goes to another
+		}
+	} else if c.choosy() {
 		q.choosing = append(q.choosing, c)
 	} else {
 		q.waiting = append(q.waiting, c)
@@ -81,6 +86,10 @@ func (m *Manager) offer(q *queue, id, correlation, groupHash uint32) {
 	if len(q.choosing) > 0 {
 		m.wakeChoosing(q, func(c *Consumer) bool { return c.wants(id, correlation) })
 	}
+	m.offerToOne(q, groupHash)
+}
+
+func (m *Manager) offerToOne(q *queue, groupHash uint32) {
 	g := q.groups[groupHash]
 	if g == nil {
 		m.wakeOne(q)

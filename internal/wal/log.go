@@ -53,6 +53,8 @@ type Hooks struct {
 	NewExtent func(n uint64)
 	// SlowWrite says that a write and its sync took over a second.
 	SlowWrite func(time.Duration)
+	// Restored says that the current extent had been deleted, and is back.
+	Restored func(path string)
 }
 
 type phase uint8

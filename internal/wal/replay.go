@@ -34,6 +34,8 @@ func (l *Log) Replay(from Cursor, fn func(Record) error) error {
 	}
 	if w.last.pos != 0 {
 		l.tail = tail{pos: w.last.pos, frame: w.lastFrame}
+	} else if err := w.checkReached(); err != nil {
+		return err
 	}
 
 	l.mu.Lock()

@@ -132,6 +132,33 @@ func (w *walker) judgeEnd() error {
 	return nil
 }
 
+// checkReached is for a cursor with no frame after it. The frame before it must
+// then be there, or this is an older copy of the log, which never got so far.
+func (w *walker) checkReached() error {
+	cfg, end := &w.log.cfg, w.at.Pos
+	if end.Offset() == pageSize {
+		return nil // the extent before may have been released
+	}
+	head := make([]byte, frameHeaderSize)
+	for p := end - pageSize; p.Offset() >= pageSize && end-p <= maxFramePages*pageSize; p -= pageSize {
+		r, err := w.log.acquire(p.Extent())
+		if err != nil {
+			return err
+		}
+		err = cfg.read(r, head, p)
+		w.log.release(r)
+		if err != nil {
+			return err
+		}
+		if h, ok := decodeFrameHeader(head, p, r.seed, cfg.extentSize()); ok && h.sum == w.at.previous {
+			return nil
+		} else if ok {
+			break
+		}
+	}
+	return cfg.damage(end, "the checkpoint was taken here, but the log does not reach so far, so it is damaged or an older copy")
+}
+
 // seekWitness searches one extent, from p up to the offset limit, for a frame
 // that was written after the one at w.at had been synced.
 func (w *walker) seekWitness(p Pos, limit int64) error {

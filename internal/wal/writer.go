@@ -18,13 +18,14 @@ const (
 
 // writer is the state of the one goroutine that writes frames.
 type writer struct {
-	log    *Log
-	extent extentFile
-	at     Cursor // the next frame
-	epoch  uint32
-	work   queue
-	buffer []byte
-	idle   *time.Timer
+	log     *Log
+	extent  extentFile
+	at      Cursor // the next frame
+	epoch   uint32
+	work    queue
+	buffer  []byte
+	idle    *time.Timer
+	namedAt time.Time // when the extent was last seen under its name
 
 	completed []Pos  // the records that the last frame completed
 	splitPos  Pos    // where the record that is partly written starts
@@ -79,8 +80,10 @@ func (w *writer) loop() error {
 				w.shrink()
 			}
 			quiet = false
-		case ending && w.work.empty():
+		case ending && w.work.empty() && w.extent.File == nil:
 			return nil
+		case ending && w.work.empty():
+			return w.keepNamed()
 		case ending && stuck:
 			return fmt.Errorf("%w for the records that were still queued", ErrNoRoom)
 		default:
@@ -178,6 +181,12 @@ func (w *writer) write(j job) error {
 	l.lastWrite = lastWrite{h.size(), took}
 
 	next := h.following(l.cfg.extentSize())
+	if began.Sub(w.namedAt) >= nameCheckInterval || next.Extent() != h.pos.Extent() {
+		if err := w.keepNamed(); err != nil {
+			return err
+		}
+		w.namedAt = began
+	}
 	w.at = Cursor{Pos: next, proven: next, previous: h.sum, epoch: w.epoch}
 	resume := w.at
 	if w.work.started {
