@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/object"
@@ -56,6 +57,15 @@ func (m *Manifest) Register(segments *segment.Store, dir string) {
 // names them, as paths below the data folder with forward slashes.
 func (s *Store) QueueFiles() ([]string, error) {
 	found, err := s.listFiles()
+	for folder := range s.folders {
+		entries, listErr := s.fs.List(s.abs(folder))
+		err = errors.Join(err, listErr)
+		for _, e := range entries {
+			if strings.HasSuffix(e.Name, fileSuffix+KeptSuffix) {
+				found = append(found, folder+"/"+e.Name)
+			}
+		}
+	}
 	if _, missing := s.fs.Stat(s.abs(reserveName)); missing == nil {
 		found = append(found, reserveName)
 	}

@@ -53,7 +53,7 @@ func printSalvage(w io.Writer, s *offline.Salvaged) {
 	if s.Home == "" {
 		fmt.Fprintf(w, "Both manifests of %s are lost, so there is no copy of it. Its messages are exported.\n", s.QueueManager)
 		fmt.Fprintln(w, "MISSING    its definitions, and the messages of any queue file that is gone or is named as a fault")
-		fmt.Fprintln(w, "DUPLICATE  a message may have been got before the oldest extent, or be exported both from a queue file and from the log")
+		fmt.Fprintln(w, "DUPLICATE  a message may have been got before the oldest extent; an imported one, or any if the log is damaged or very long, may be exported twice")
 	} else {
 		fmt.Fprintf(w, "The copy of %s in %s is as of %v.\n", s.QueueManager, s.Home, s.KeptThrough)
 	}

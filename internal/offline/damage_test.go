@@ -210,6 +210,28 @@ func TestWithoutManifestsOrTheirLogQueueFilesAreStillExported(t *testing.T) {
 	})
 }
 
+func TestAMessageInBothAQueueFileAndTheLogIsExportedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, circular)
+		r.put("Q", 300, 10) // the log wraps, so nothing numbers the puts
+		putTwins := func() {
+			tx := r.s.Begin()
+			check(t, errors.Join(putIn(r.s, tx, "Q", "twin"), putIn(r.s, tx, "Q", "twin"), commit(tx)))
+			r.want["Q"] = append(r.want["Q"], "twin", "twin")
+		}
+		putTwins()
+		r.checkpoint()
+		putTwins()
+		r.crash()
+		r.removeManifests()
+		got := exportsOf(t, r.disk, r.salvage())["Q"]
+		// Only those of the log's very first millisecond cannot be told from older ones.
+		if want := r.want["Q"]; len(got) > len(want)+1 || !slices.Equal(got[:302], want[:302]) || !slices.Equal(got[len(got)-2:], want[302:]) {
+			t.Errorf("got %d: %.6q", len(got), got[290:])
+		}
+	})
+}
+
 // harms yields damaged copies of a file: in one of so many pages that are in use a
 // flipped byte, the file cut off there, and the page swapped with the next.
 func harms(b []byte, oneIn int, random *rand.Rand) func(yield func(string, []byte) bool) {

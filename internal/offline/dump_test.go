@@ -6,6 +6,9 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/record"
 )
 
 func (r *rig) dump(o DumpOptions) (records []*Record, text string) {
@@ -60,6 +63,14 @@ func TestDumpChoosesRecords(t *testing.T) {
 		_, err = Dump(t.Context(), r.load(), DumpOptions{Extents: Range{From: new(uint64(99))}}, nil)
 		wantError(t, err, "not S0000099.LOG", "--dir")
 	})
+}
+
+func TestDumpHidesVerifiers(t *testing.T) {
+	def := &object.Def{Kind: object.User, Name: "ann", Attrs: map[string]string{object.Verifier: "secret"}}
+	var out Record
+	if (&dumper{}).describe(&record.Entry{Type: record.Define, Def: def}, &out); out.Object != "ann" || out.Attributes[object.Verifier] == "secret" {
+		t.Errorf("got %+v", out)
+	}
 }
 
 func TestDumpKeepsBodiesText(t *testing.T) {

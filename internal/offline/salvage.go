@@ -69,6 +69,7 @@ type salvager struct {
 	lastPos wal.Pos // of the last record seen
 	// lastFaults has the offset of the last fault in each file.
 	lastFaults map[string]int64
+	twins      *twins
 }
 
 // survey passes each entry after the last to fn, and notes what is missing between them.

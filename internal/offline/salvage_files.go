@@ -24,13 +24,16 @@ import (
 // have been got, so all are exported but those whose get is still in the log.
 //
 // A put in the log has no sequence. It can be worked out only for a queue whose whole
-// life is in the log; the puts of any other may be exported twice, or although they were got.
+// life is in the log; the puts of any other may be exported although they were got.
 func (s *salvager) exportAll() error {
 	m := &meter{report: s.progress}
 	done, deleted := keySet{}, map[object.ID]bool{} // done has been got or exported
 	m.begin("reading the log", 0)
 	s.out.got, s.out.wanted = done.add, func(*record.Op) bool { return false }
 	err := s.surveyAll(func(rec wal.Record, e *record.Entry, _ bool) error {
+		if s.twins == nil {
+			s.twins = newTwins(e.Time)
+		}
 		if e.Type == record.Delete {
 			deleted[e.Object] = true
 		}
@@ -39,6 +42,9 @@ func (s *salvager) exportAll() error {
 	})
 	if err != nil {
 		return err
+	}
+	if len(s.Gaps) > 0 || s.out.unreadable > 0 {
+		s.twins = nil // a stored message's own put may be lost
 	}
 	s.out.unreadable = 0
 	clear(s.out.open)
@@ -82,6 +88,7 @@ func (s *salvager) exportImages(done keySet, deleted map[object.ID]bool) error {
 	export := func(item *record.ImageItem) {
 		if failure == nil && !deleted[item.Queue] && !done.has(item.Queue, item.Key) {
 			done.add(item.Queue, item.Key)
+			s.twins.add(item.Queue, &item.Message)
 			failure = s.out.write(item.Queue, &item.Message)
 		}
 	}
@@ -107,9 +114,9 @@ func (s *salvager) exportLog(m *meter, done keySet, deleted map[object.ID]bool) 
 		}
 	}
 	s.out.wanted = func(op *record.Op) bool {
-		last := numbered[op.Queue]
+		last, exported := numbered[op.Queue], s.twins.take(op.Queue, &op.Message)
 		if last == nil || deleted[op.Queue] {
-			return !deleted[op.Queue]
+			return !deleted[op.Queue] && !exported
 		}
 		last[op.Lane]++
 		return !done.has(op.Queue, record.Key{Lane: op.Lane, Seq: last[op.Lane]})
@@ -149,6 +156,7 @@ func (s *salvager) exportQueueFiles(m *meter, done keySet, deleted map[object.ID
 		wanted := func(seq uint64) bool { return !done.has(queue, record.Key{Lane: lane, Seq: seq}) }
 		err := files.Salvage(ref, wanted, func(e segment.Entry, msg *message.Message) error {
 			done.add(queue, record.Key{Lane: lane, Seq: e.Seq})
+			s.twins.add(queue, msg)
 			m.add(len(msg.Content))
 			return errors.Join(s.out.write(queue, msg), context.Cause(s.ctx))
 		}, func(fault *segment.DamageError) { s.inQueue(s.out.names.of(queue), fault) })
