@@ -111,7 +111,7 @@ func (m *Manager) scheduleCheckpoint(delay time.Duration) {
 func (m *Manager) checkpointWanted() bool {
 	k := &m.keeper
 	return !k.running && (k.urgent || k.records >= m.cfg.CheckpointRecords ||
-		m.log.InUse() > m.logSpace.primary/2 && m.checkpointFreesLog() ||
+		m.log.InUse() > m.logSpace.primary/2 && (m.checkpointFreesLog() || m.pinIsUnnamed()) ||
 		m.state.Persistent.Bytes > m.diskSpace.reserve/2 && m.diskSpace.full == nil ||
 		m.shouldSpill())
 }

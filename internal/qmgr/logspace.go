@@ -115,7 +115,7 @@ func (m *Manager) makeLogRoom() {
 		case room >= need:
 		case preparing || room+m.pipeline.cost >= need:
 			return // the log's next call brings them back
-		case (m.checkpointFreesLog() || m.checkpointFreesMedia()) && m.mayCheckpoint():
+		case (m.checkpointFreesLog() || m.checkpointFreesMedia() || m.pinIsUnnamed()) && m.mayCheckpoint():
 			_ = m.checkpoint(checkpointOptions{}) // a failure is reported, and leads to the next step
 		case m.pinIsEnding() || m.syncpointDue() && m.media.syncpoint.failure == nil && m.stopped == nil:
 			return // likewise
@@ -129,6 +129,14 @@ func (m *Manager) makeLogRoom() {
 	}
 	m.unstall()
 	m.broadcast()
+}
+
+// pinIsUnnamed reports whether a transaction pins the log without being in the table
+// of holders. A checkpoint puts it there, and spares a restart replaying all it holds.
+func (m *Manager) pinIsUnnamed() bool {
+	id, from := m.oldestTransaction()
+	_, named := m.logSpace.txHolds[id]
+	return id != 0 && !named && from.Extent() < m.pipeline.resume.Pos.Extent()
 }
 
 // pinIsEnding reports whether the end of the transaction that pins the log is
@@ -152,10 +160,12 @@ func (m *Manager) declareLogFull(need int64, cause error) {
 		cause, advice = fmt.Errorf("its syncpoint cannot be written: %w", m.media.syncpoint.failure), "put that right"
 	case m.cfg.syncpoint():
 		cause, advice = errors.New("both of its files are needed"), "raise MaxLogFileSize in qm.ini and restart"
-	case log.Unarchived.Extents > 0:
+	case log.AwaitingArchive.Extents > 0:
 		advice = fmt.Sprintf("%d extents from %s on are waiting to be archived, so copy them and report that with SET LOG ARCHIVED", log.AwaitingArchive.Extents, wal.ExtentName(log.OldestUnarchived))
 	case m.cfg.LogRetention == wal.Manual && log.Unneeded.Extents > 0:
 		advice = fmt.Sprintf("extents %s to %s are needed for nothing, so archive or delete them", wal.ExtentName(log.Oldest), wal.ExtentName(log.Oldest+uint64(log.Unneeded.Extents)-1))
+	case m.cfg.LogRetention == wal.Manual && log.Held.Extents > 0:
+		advice = fmt.Sprintf("extents %s to %s are needed only for media recovery of %s, so move them to another disk", wal.ExtentName(log.Oldest), wal.ExtentName(log.Oldest+uint64(log.Held.Extents)-1), m.media.holder.Name)
 	case log.Held.Extents > 0 && m.media.heldFrom != 0:
 		advice = fmt.Sprintf("%s holds %d extents for media recovery, so free disk space or drain it, then run `keelq image`", m.media.holder.Name, log.Held.Extents)
 	}
