@@ -104,6 +104,8 @@ func objectNeed(right auth.Rights, d *object.Def) auth.Need {
 		return auth.OnQueue(right, d.Name)
 	case object.Topic:
 		return auth.Need{AnyOf: right, Type: auth.Topic, Name: d.Name}
+	case object.Listener:
+		return auth.Need{AnyOf: right, Type: auth.Listener, Name: d.Name}
 	case object.Sub:
 		if right == auth.Create {
 			right = auth.Subscribe

@@ -125,6 +125,20 @@ func (a *Admin) DeleteAuthRec(ctx context.Context, r AuthRecRequest) error {
 	return nil
 }
 
+// deleteRecordsOf follows the deletion of an object. It does nothing for a client
+// that may not manage records, who could otherwise be rid of one that limits it.
+func (a *Admin) deleteRecordsOf(ctx context.Context, def *object.Def) error {
+	if def.Kind == object.Sub || a.client != nil && !a.m.Directory().Allows(a.client.Subject(), operationNeeds[OpSecurity]) {
+		return nil
+	}
+	for _, r := range a.m.Directory().RecordsOf(objectNeed(auth.Delete, def).Type, def.Name) {
+		if err := a.m.Delete(ctx, object.AuthRec, r.ObjectName(), false); err != nil && !errors.Is(err, reason.UnknownObject) {
+			return err
+		}
+	}
+	return nil
+}
+
 // AuthRecQuery selects authority records. An empty field selects all.
 type AuthRecQuery struct {
 	ObjectType string `json:"objectType,omitempty"`

@@ -119,6 +119,8 @@ func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name 
 			err = a.checkLogType(attrs)
 		case object.Topic:
 			err = a.checkTopic(old, def)
+		case object.Listener:
+			err = a.checkListener(verb, def, &change)
 		case object.Sub:
 			def, err = a.resolveSub(old, def, attrs)
 		}
@@ -153,6 +155,8 @@ type DeleteRequest struct {
 	Name        string      `json:"name"`
 	Purge       bool        `json:"purge,omitempty"`       // delete a queue that holds messages
 	IgnoreState bool        `json:"ignoreState,omitempty"` // succeed if there is no such object
+	// KeepAuthRecs keeps the authority records whose profile is exactly this name.
+	KeepAuthRecs bool `json:"keepAuthRecs,omitempty"`
 }
 
 // Delete removes an object that is not open, durably. As in IBM MQ, a managed
@@ -167,6 +171,9 @@ func (a *Admin) Delete(ctx context.Context, r DeleteRequest) (Change, error) {
 	if err := a.require(a.namedNeed(auth.Delete, r.Kind, r.Name)); err != nil {
 		return Change{}, err
 	}
+	if r.Kind == object.Listener && a.isListening(r.Name) {
+		return Change{}, reason.ObjectInUse.Errorf("listener %s is running; stop it first with STOP LISTENER", r.Name)
+	}
 	var change Change
 	def, err := a.expect(r.Kind, r.Name, a.m.Object(r.Kind, r.Name))
 	if err == nil {
@@ -178,7 +185,10 @@ func (a *Admin) Delete(ctx context.Context, r DeleteRequest) (Change, error) {
 	switch {
 	case err == nil:
 		a.Record(describe("DELETE", r.Kind, r.Name, nil))
-		return change, nil
+		if !r.KeepAuthRecs {
+			err = a.deleteRecordsOf(ctx, def)
+		}
+		return change, err
 	case r.IgnoreState && errors.Is(err, reason.UnknownObject):
 		return Change{}, nil
 	}

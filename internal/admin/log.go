@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -12,14 +13,22 @@ import (
 
 // MarkArchived says that an extent, or with through all up to it, may be reused.
 func (a *Admin) MarkArchived(ctx context.Context, extent string, through bool) error {
-	return a.m.MarkArchived(ctx, extent, through)
+	return a.audited(operationNeeds[OpLog], "marked as archived: "+extent, func() error { return a.m.MarkArchived(ctx, extent, through) })
 }
 
 // AdvanceLog moves writing to the next extent, so that the last one can be archived.
-func (a *Admin) AdvanceLog(ctx context.Context) error { return a.m.AdvanceLog(ctx) }
+func (a *Admin) AdvanceLog(ctx context.Context) error {
+	return a.audited(operationNeeds[OpLog], "RESET QMGR TYPE(ADVANCELOG)", func() error { return a.m.AdvanceLog(ctx) })
+}
 
 // ReduceLog removes the extents that await reuse, or a circular log's idle secondaries.
-func (a *Admin) ReduceLog(ctx context.Context) (removed int, err error) { return a.m.ReduceLog(ctx) }
+func (a *Admin) ReduceLog(ctx context.Context) (removed int, err error) {
+	err = a.audited(operationNeeds[OpLog], "RESET QMGR TYPE(REDUCELOG)", func() (err error) {
+		removed, err = a.m.ReduceLog(ctx)
+		return err
+	})
+	return removed, err
+}
 
 // MediaRequest chooses the objects to record an image of, or to recover.
 type MediaRequest struct {
@@ -52,7 +61,7 @@ type MediaOutcome struct {
 // RecordImages writes the objects to the log, and returns when that is durable.
 // One that fails does not keep the others from being recorded.
 func (a *Admin) RecordImages(ctx context.Context, r MediaRequest) (MediaResult, error) {
-	defs, err := a.chooseMedia(r)
+	defs, err := a.chooseMedia(OpImage, r)
 	if err != nil {
 		return MediaResult{}, err
 	}
@@ -67,7 +76,7 @@ func (a *Admin) RecordImages(ctx context.Context, r MediaRequest) (MediaResult, 
 	if len(ids) > 0 && a.m.RecordImages(ctx, ids) != nil {
 		clear(together)
 	}
-	return a.forEach(ctx, defs, func(def *object.Def, _ *MediaOutcome) error {
+	return a.forEach(ctx, "image", defs, func(def *object.Def, _ *MediaOutcome) error {
 		if together[def.ID] {
 			return nil
 		}
@@ -77,18 +86,18 @@ func (a *Admin) RecordImages(ctx context.Context, r MediaRequest) (MediaResult, 
 
 // Recover rebuilds the objects from their images and the log, while all else serves.
 func (a *Admin) Recover(ctx context.Context, r MediaRequest) (MediaResult, error) {
-	defs, err := a.chooseMedia(r)
+	defs, err := a.chooseMedia(OpRecover, r)
 	if err != nil {
 		return MediaResult{}, err
 	}
-	return a.forEach(ctx, defs, func(def *object.Def, out *MediaOutcome) error {
+	return a.forEach(ctx, "recover", defs, func(def *object.Def, out *MediaOutcome) error {
 		recovery, err := a.m.Recover(ctx, def.ID)
 		out.Messages, out.LostNonPersistent = recovery.Messages, recovery.LostNonPersistent
 		return err
 	})
 }
 
-func (a *Admin) forEach(ctx context.Context, defs []*object.Def, do func(*object.Def, *MediaOutcome) error) (MediaResult, error) {
+func (a *Admin) forEach(ctx context.Context, verb string, defs []*object.Def, do func(*object.Def, *MediaOutcome) error) (MediaResult, error) {
 	result := MediaResult{Objects: []MediaOutcome{}}
 	for _, def := range defs {
 		out := MediaOutcome{Kind: def.Kind, Name: a.nameOf(def)}
@@ -100,12 +109,16 @@ func (a *Admin) forEach(ctx context.Context, defs []*object.Def, do func(*object
 		}
 		result.Objects = append(result.Objects, out)
 	}
+	a.Record(fmt.Sprintf("%s (objects: %d)", verb, len(defs)))
 	status := a.m.LogStatus()
 	result.RestartExtent, result.MediaExtent = status.RestartExtent, status.MediaExtent
 	return result, nil
 }
 
-func (a *Admin) chooseMedia(r MediaRequest) (chosen []*object.Def, err error) {
+func (a *Admin) chooseMedia(op Operation, r MediaRequest) (chosen []*object.Def, err error) {
+	if err := a.Allow(op); err != nil {
+		return nil, err
+	}
 	kinds := r.Kinds
 	if len(kinds) == 0 {
 		kinds = []object.Kind{object.QMgr, object.QLocal, object.QAlias, object.QModel, object.Topic, object.Sub}

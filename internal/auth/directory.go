@@ -150,6 +150,18 @@ func (d *Directory) account(name string) *account {
 	return d.accounts[name]
 }
 
+// RecordsOf lists the records that are for exactly that object, in no order.
+func (d *Directory) RecordsOf(t Type, name string) (records []Record) {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	for h, g := range d.grants {
+		if rights, ok := g.rights[name]; ok && h.Type == t && !isGeneric(name) {
+			records = append(records, Record{t, name, h.Entity, rights})
+		}
+	}
+	return records
+}
+
 // RightsOf is what an entity has on an object, a user's groups included.
 func (d *Directory) RightsOf(e Entity, t Type, name string) Rights {
 	d.mu.RLock()

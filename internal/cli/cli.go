@@ -111,7 +111,7 @@ func (a *app) root() *cobra.Command {
 	}
 	group("qmgr", "Queue managers:", a.runCommand(), a.createCommand(), a.startCommand(), a.stopCommand(), a.statusCommand(), a.listCommand(), a.deleteCommand())
 	group("messages", "Messages:", a.putCommand(), a.getCommand(), a.browseCommand(), a.queueCommand())
-	group("definitions", "Definitions:", a.mqscCommand(), a.configCommand())
+	group("definitions", "Definitions:", a.mqscCommand(), a.configCommand(), a.userCommand())
 	group("recovery", "Log and recovery:", a.imageCommand(), a.recoverCommand(), a.backupCommand(), a.restoreCommand(), a.verifyCommand(), a.logCommand())
 	group(ibmGroup, "IBM MQ's names:", a.ibmCommands()...)
 	root.AddCommand(a.versionCommand())

@@ -103,7 +103,8 @@ func (a *app) strmqm() ibmCommand {
 				case e.Restart != nil:
 					a.say(args, "Restart: %s.", restartText(e.Restart))
 				case e.State == local.Running:
-					a.say(args, "Listening on amqp://%s and http://%s.\nkeelq queue manager '%s' started using %s.", e.AMQP, e.HTTP, e.Name, e.Version)
+					amqp, http := e.URLs()
+					a.say(args, "Listening on %s and %s.\nkeelq queue manager '%s' started using %s.", amqp, http, e.Name, e.Version)
 				}
 			})
 		},

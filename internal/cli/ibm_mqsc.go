@@ -31,20 +31,23 @@ func (a *app) runmqsc() ibmCommand {
 
 func (a *app) dmpmqcfg() ibmCommand {
 	return ibmCommand{
-		use: "dmpmqcfg [-m QM] [-a] [-t type] [-n name] [-x object|all] [-o mqsc|1line]", native: "config dump", example: "dmpmqcfg -m QM1 -a > qm1.mqsc",
+		use: "dmpmqcfg [-m QM] [-a] [-t type] [-n name] [-x object|authrec|all] [-o mqsc|1line]", native: "config dump", example: "dmpmqcfg -m QM1 -a > qm1.mqsc",
 		usageCode: ibmBadArguments,
 		flags: []ibmFlag{
 			{"-m", "QM", "the queue manager"},
 			{"-a", "", "give every attribute"},
-			{"-t", "type", "only qmgr, queue, qlocal, qalias, qmodel, topic or sub"},
+			{"-t", "type", "only qmgr, queue, qlocal, qalias, qmodel, topic, sub or listener"},
 			{"-n", "name", "only this name, which may end in *"},
-			{"-x", "what", "object or all, which are the same here"},
+			{"-x", "what", "object, authrec or all"},
 			{"-o", "layout", "mqsc or 1line"},
 		},
 		run: func(args *ibmArgs) error {
 			v := args.values
-			if x := strings.ToLower(v["-x"]); x != "" && x != "all" && x != "object" {
-				return usageError{notSupported("-x "+strconv.Quote(x), "use object or all")}
+			switch x := strings.ToLower(v["-x"]); {
+			case x == "authrec" || x == "object" && (v["-t"] == "" || strings.EqualFold(v["-t"], "all")):
+				v["-t"] = x
+			case x != "" && x != "all" && x != "object":
+				return usageError{notSupported("-x "+strconv.Quote(x), "use object, authrec or all")}
 			}
 			return a.dumpConfig(v["-m"], mqsc.DumpOptions{All: args.has("-a"), Type: v["-t"], Name: v["-n"], Format: v["-o"]}, false)
 		},

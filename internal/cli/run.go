@@ -25,11 +25,12 @@ const defaultQMgr = "QM1"
 type serveOptions struct {
 	name, amqp, http string
 	asJSON           bool
+	security         daemon.Security
 	// background is how start runs it: a default port that is taken gives way to a free one.
 	background bool
 }
 
-// address is a flag that is refused unless it could be bound.
+// address is a flag that is refused unless it is one.
 type address struct{ value *string }
 
 func (a address) Type() string   { return "address" }
@@ -47,6 +48,7 @@ func (a *app) serveFlags(cmd *cobra.Command, o *serveOptions) {
 	a.qmgrArg(cmd, &o.name)
 	cmd.Flags().Var(address{&o.amqp}, "amqp", "where to listen for AMQP; port 0 is any free one (default qm.ini's, else "+daemon.DefaultAMQP+")")
 	cmd.Flags().Var(address{&o.http}, "http", "where to listen for HTTP (default qm.ini's, else "+daemon.DefaultHTTP+")")
+	securityFlags(cmd, &o.security)
 	jsonFlag(cmd, &o.asJSON)
 }
 
@@ -91,7 +93,7 @@ func (a *app) run(o *serveOptions, notify func(daemon.Event)) error {
 		return daemon.Address{Text: cmp.Or(flag, stored, standard), OrFree: o.background && flag == "" && stored == ""}
 	}
 	d := daemon.New(qm, daemon.Options{
-		Version: version(), Notify: notify,
+		Version: version(), Notify: notify, Security: chooseSecurity(o.security, &qm.Settings),
 		AMQP: choose(o.amqp, qm.Settings.AMQP, daemon.DefaultAMQP),
 		HTTP: choose(o.http, qm.Settings.HTTP, daemon.DefaultHTTP),
 	})
@@ -159,7 +161,8 @@ func (a *app) welcome(p *local.Process) string {
 		named = " -m " + p.Name
 	}
 	var b strings.Builder
-	fmt.Fprintf(&b, "Queue manager %s is running (process %d).\n  AMQP  amqp://%s\n  HTTP  http://%s\n\n", p.Name, p.PID, p.AMQP, p.HTTP)
+	amqp, http := p.URLs()
+	fmt.Fprintf(&b, "Queue manager %s is running (process %d).\n  AMQP  %s\n  HTTP  %s\n\n", p.Name, p.PID, amqp, http)
 	if p.PID == os.Getpid() {
 		b.WriteString("Ctrl-C stops it. In another terminal, try:\n")
 	} else {

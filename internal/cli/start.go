@@ -48,7 +48,7 @@ func (a *app) start(o *serveOptions, notify func(daemon.Event)) error {
 	if o.http != "" {
 		args = append(args, "--http="+o.http)
 	}
-	if err := daemon.Spawn(qm, args, notify); err != nil {
+	if err := daemon.Spawn(qm, append(args, securityArgs(o.security)...), notify); err != nil {
 		return err
 	}
 	// What the restart found may reach the error log only after the process is ready.

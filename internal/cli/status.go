@@ -61,8 +61,8 @@ var statusRows = []struct {
 	open bool
 	text func(*local.Report) string
 }{
-	{"AMQP", false, func(r *local.Report) string { return url("amqp", r.AMQP) }},
-	{"HTTP", false, func(r *local.Report) string { return url("http", r.HTTP) }},
+	{"AMQP", false, func(r *local.Report) string { return url("amqp", r.TLS, r.AMQP) }},
+	{"HTTP", false, func(r *local.Report) string { return url("http", r.TLS, r.HTTP) }},
 	{"Connections", true, func(r *local.Report) string { return fmt.Sprint(r.Connections) }},
 	{"Since start", true, workText},
 	{"Log", true, logText},
@@ -122,9 +122,12 @@ func restartText(r *local.Restart) string {
 	return fmt.Sprintf("%s, after %s (%s)", strings.TrimSpace(r.Phase+" "+r.Extent), plural(r.Records, "record"), formatBytes(r.Bytes))
 }
 
-func url(scheme, address string) string {
+func url(scheme string, tls bool, address string) string {
 	if address == "" {
 		return ""
+	}
+	if tls {
+		scheme += "s"
 	}
 	return scheme + "://" + address
 }

@@ -25,8 +25,7 @@ type Address struct {
 var loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
 // ParseAddress reads HOST:PORT, :PORT or PORT, where a missing host is 127.0.0.1
-// and port 0 is any free one. It refuses all but loopback addresses, and looks up
-// no name.
+// and port 0 is any free one. It looks up no name.
 func ParseAddress(text string) (netip.AddrPort, error) {
 	hostPort := text
 	if !strings.Contains(text, ":") {
@@ -39,11 +38,11 @@ func ParseAddress(text string) (netip.AddrPort, error) {
 	}
 	ip := loopback
 	if host != "" && !strings.EqualFold(host, "localhost") {
-		if ip, err = netip.ParseAddr(host); err != nil || !ip.IsLoopback() {
-			return netip.AddrPort{}, fmt.Errorf("%q is not a loopback address: with no users defined, anyone who could reach it could read and remove every message; use 127.0.0.1:%d", text, port)
+		if ip, err = netip.ParseAddr(host); err != nil {
+			return netip.AddrPort{}, fmt.Errorf("%q does not start with an IP address; use 127.0.0.1:%d for this machine, or 0.0.0.0:%[2]d for all", text, port)
 		}
 	}
-	return netip.AddrPortFrom(ip, uint16(port)), nil
+	return netip.AddrPortFrom(ip.Unmap(), uint16(port)), nil
 }
 
 func (d *Daemon) listen(a Address, protocol, flag string) (net.Listener, error) {
@@ -52,7 +51,7 @@ func (d *Daemon) listen(a Address, protocol, flag string) (net.Listener, error) 
 		return nil, fmt.Errorf("cannot listen for %s: %w", protocol, err)
 	}
 	anyPort := netip.AddrPortFrom(address.Addr(), 0)
-	l, err := net.Listen("tcp", address.String())
+	l, err := bind(address)
 	switch {
 	case err == nil:
 		return l, nil

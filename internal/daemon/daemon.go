@@ -24,6 +24,7 @@ import (
 type Options struct {
 	Version    string
 	AMQP, HTTP Address
+	Security   Security
 	// Notify is told of each Event, one at a time.
 	Notify func(Event)
 	// Tune, if not nil, has the last word on the queue manager's configuration.
@@ -32,8 +33,10 @@ type Options struct {
 
 // Daemon serves one queue manager, once.
 type Daemon struct {
-	qm      *home.QMgr
-	options Options
+	qm         *home.QMgr
+	options    Options
+	network    *network
+	amqp, http *port
 
 	// A stop ends these in order: stopping at once, grace when applications have
 	// had their time, and target when queue files have had theirs.
@@ -62,7 +65,7 @@ func newDeadline() deadline {
 // New does no I/O.
 func New(qm *home.QMgr, o Options) *Daemon {
 	return &Daemon{
-		qm: qm, options: o, ended: make(chan struct{}), events: make(chan Event, maxUntold),
+		qm: qm, options: o, network: newNetwork(qm.Name, o.Security), ended: make(chan struct{}), events: make(chan Event, maxUntold),
 		stopping: newDeadline(), grace: newDeadline(), target: newDeadline(),
 		process: local.Process{Name: qm.Name, State: local.Starting, Version: o.Version, PID: os.Getpid(), Started: time.Now()},
 	}
@@ -98,17 +101,22 @@ func (d *Daemon) serve() error {
 	for _, warning := range d.qm.Warnings {
 		d.notify(Warning, warning.String())
 	}
-	amqp, err := d.listen(d.options.AMQP, "AMQP", "--amqp")
+	if err := d.network.ReloadCertificates(); err != nil {
+		return err
+	}
+	before := readRecord(d.qm)
+	amqp, err := d.openPort(d.options.AMQP, "AMQP", "--amqp", before.Process)
 	if err != nil {
 		return err
 	}
 	defer amqp.Close()
-	http, err := d.listen(d.options.HTTP, "HTTP", "--http")
+	http, err := d.openPort(d.options.HTTP, "HTTP", "--http", before.Process)
 	if err != nil {
 		return err
 	}
 	defer http.Close()
-	d.update(func(p *local.Process) { p.AMQP, p.HTTP = amqp.Addr().String(), http.Addr().String() })
+	d.amqp, d.http = amqp, http
+	d.publishPorts()
 	d.record()
 
 	web := httpapi.New(httpapi.Options{Health: d.health})
@@ -143,12 +151,19 @@ func (d *Daemon) serveMessages(l net.Listener) error {
 		}
 		return err
 	}
+	if err := d.admitPorts(running.Manager); err != nil {
+		return errors.Join(err, running.Close(d.target))
+	}
+	d.network.attach(running.Manager)
+	defer d.network.close()
 	report := func(e errlog.Entry) { running.ErrorLog.Report(e); d.echo(e) }
 	d.runStartupScripts(running.Manager, scripts, report)
 	amqp := amqpserver.New(running.Manager, amqpserver.Options{Version: d.options.Version, Report: report})
 	defer amqp.Close()
 	go d.supervise("AMQP", func() error { return amqp.Serve(l) })
+	d.network.open(func(l net.Listener) { _ = amqp.Serve(l) }) // it fails only when the listener is stopped
 	d.update(func(p *local.Process) { p.State, p.Restart, d.running = local.Running, nil, running })
+	d.record()
 	d.notify(StateChanged, "")
 
 	select {
@@ -172,7 +187,7 @@ func (d *Daemon) supervise(name string, serve func() error) {
 }
 
 func (d *Daemon) tune(c *qmgr.Config) {
-	c.Progress, c.Report = d.progress, d.echo
+	c.Progress, c.Report, c.Network = d.progress, d.echo, d.network
 	if d.options.Tune != nil {
 		d.options.Tune(c)
 	}

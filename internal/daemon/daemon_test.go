@@ -241,7 +241,7 @@ func TestNewerRecordIsRefused(t *testing.T) {
 func TestParseAddress(t *testing.T) {
 	for text, want := range map[string]string{
 		"5673": "127.0.0.1:5673", ":0": "127.0.0.1:0", "LocalHost:1": "127.0.0.1:1", "[::1]:2": "[::1]:2",
-		"0.0.0.0:1": "not a loopback", "[::]:1": "not a loopback", "192.0.2.1:1": "not a loopback", "mq.invalid:1": "not a loopback",
+		"0.0.0.0:1": "0.0.0.0:1", "[::]:1": "[::]:1", "[::ffff:192.0.2.1]:1": "192.0.2.1:1", "mq.invalid:1": "does not start with an IP address",
 		"": "not an address", "localhost": "not an address", ":65536": "not an address", "amqp://localhost:1": "not an address",
 	} {
 		got, err := ParseAddress(text)

@@ -91,6 +91,14 @@ func (d *Daemon) record() {
 	}
 }
 
+// readRecord gives the record as it stands, or the zero one.
+func readRecord(qm *home.QMgr) (r processRecord) {
+	if data, err := vfs.ReadFile(vfs.OS, filepath.Join(runDir(qm), recordFile)); err != nil || json.Unmarshal(data, &r) != nil {
+		return processRecord{}
+	}
+	return r
+}
+
 func lastRecord(qm *home.QMgr) (local.Process, error) {
 	path := filepath.Join(runDir(qm), recordFile)
 	var r processRecord

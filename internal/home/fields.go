@@ -76,6 +76,13 @@ func oneOf(at func(*Settings) *string, words ...string) field {
 	}
 }
 
+// onlyIfYes is left out of a new file unless it is set.
+func onlyIfYes(at func(*Settings) *bool) field {
+	f := yesNo(at)
+	f.format = func(s *Settings) string { return map[bool]string{true: "Yes"}[*at(s)] }
+	return f
+}
+
 func yesNo(at func(*Settings) *bool) field {
 	return field{
 		allowed: "Yes or No",

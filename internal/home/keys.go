@@ -43,6 +43,12 @@ var keys = []key{
 
 	{"Listeners", "AMQP", address(func(s *Settings) *string { return &s.AMQP }), ""},
 	{"Listeners", "HTTP", address(func(s *Settings) *string { return &s.HTTP }), ""},
+	{"Listeners", "AllowPlaintext", onlyIfYes(func(s *Settings) *bool { return &s.AllowPlaintext }), ""},
+
+	{"TLS", "CertFile", filePath(func(s *Settings) *string { return &s.TLSCertFile }), ""},
+	{"TLS", "KeyFile", filePath(func(s *Settings) *string { return &s.TLSKeyFile }), ""},
+	{"TLS", "ClientCAFile", filePath(func(s *Settings) *string { return &s.TLSClientCAFile }), ""},
+	{"TLS", "RequireClientCert", onlyIfYes(func(s *Settings) *bool { return &s.TLSRequireClientCert }), ""},
 
 	{"AutoConfig", "MQSCConfig", filePath(func(s *Settings) *string { return &s.StartupMQSC }), ""},
 }

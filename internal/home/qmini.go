@@ -90,7 +90,9 @@ func (h Home) interpret(name string, f *ini.File) (*QMgr, error) {
 	q := &QMgr{Name: name, DataDir: h.DataDir(name), IniPath: f.Path, Settings: r.settings, Warnings: r.warnings, File: f, home: h}
 	q.Settings.LogPath = resolve(q.DataDir, q.Settings.LogPath)
 	q.Settings.LogArchivePath = resolve(q.DataDir, q.Settings.LogArchivePath)
-	q.Settings.StartupMQSC = resolve(q.DataDir, q.Settings.StartupMQSC)
+	for _, path := range []*string{&q.Settings.StartupMQSC, &q.Settings.TLSCertFile, &q.Settings.TLSKeyFile, &q.Settings.TLSClientCAFile} {
+		*path = resolve(q.DataDir, *path)
+	}
 	q.LogDir = h.logDir(name, q.Settings.LogPath)
 	if q.Settings.LogArchivePath == q.LogDir {
 		return nil, faultAt(f, r.inEffect["LogArchivePath"].Line, errors.New("LogArchivePath is the folder of the active log; choose another, at best on another disk"))

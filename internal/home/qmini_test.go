@@ -28,6 +28,7 @@ func TestEverySettingIsWrittenAndRead(t *testing.T) {
 		LogPath: filepath.Join(t.TempDir(), "a ; b"), CheckpointRecords: 6, CheckpointMinutes: 7, CheckpointMinRecords: 8,
 		TailMemory: 1 << 20, CacheMemory: 2 << 20, AutoCreateQueues: true, ErrorLogSize: 3 << 20, ErrorLogJSON: true,
 		AMQP: "[::1]:5673", HTTP: ":0", StartupMQSC: t.TempDir(), LogArchivePath: t.TempDir(), NoAutoRecover: true,
+		AllowPlaintext: true, TLSCertFile: t.TempDir(), TLSKeyFile: t.TempDir(), TLSClientCAFile: t.TempDir(), TLSRequireClientCert: true,
 	}
 	for field, value := range reflect.ValueOf(want).Fields() {
 		if value.IsZero() && field.Name != "MaxLogFileSize" { // which TestSyncpointKeys sets

@@ -55,7 +55,11 @@ type Settings struct {
 	ErrorLogSize int64
 	ErrorLogJSON bool
 
-	AMQP, HTTP string // host:port
+	AMQP, HTTP     string // host:port
+	AllowPlaintext bool
+
+	TLSCertFile, TLSKeyFile, TLSClientCAFile string
+	TLSRequireClientCert                     bool
 
 	// StartupMQSC is a script, or a folder of *.mqsc, to run at each start.
 	StartupMQSC string

@@ -13,7 +13,7 @@ func defineMedia(name string, do func(*admin.Admin, context.Context, admin.Media
 		if err != nil {
 			return admin.MediaResult{}, err
 		}
-		return do(admin.New(m), c.ctx, r)
+		return do(Owner(m), c.ctx, r)
 	})
 }
 

@@ -3,7 +3,6 @@ package local
 import (
 	"strings"
 
-	"github.com/keelq/keelq/internal/admin"
 	"github.com/keelq/keelq/internal/mqsc"
 )
 
@@ -13,7 +12,7 @@ var MQSC = define("mqsc", func(c *call, command mqsc.Command) (mqsc.Result, erro
 	if err != nil {
 		return mqsc.Result{}, err
 	}
-	return mqsc.NewExecutor(admin.New(m))(c.ctx, command)
+	return mqsc.NewExecutor(Owner(m))(c.ctx, command)
 })
 
 // DumpConfig gives the definitions as an MQSC script.
@@ -23,6 +22,6 @@ var DumpConfig = define("config dump", func(c *call, options mqsc.DumpOptions) (
 		return "", err
 	}
 	var script strings.Builder
-	err = mqsc.Dump(admin.New(m), &script, options)
+	err = mqsc.Dump(Owner(m), &script, options)
 	return script.String(), err
 })

@@ -37,10 +37,20 @@ type Process struct {
 	// AMQP and HTTP are the addresses that it has bound.
 	AMQP string `json:"amqp,omitempty"`
 	HTTP string `json:"http,omitempty"`
+	// TLS says whether both ports use it.
+	TLS bool `json:"tls,omitempty"`
 	// Restart is set while it is Starting.
 	Restart *Restart `json:"restart,omitempty"`
 	// Fault is why it ended unexpectedly, if it had the time to say.
 	Fault string `json:"fault,omitempty"`
+}
+
+// URLs are those of the two ports.
+func (p *Process) URLs() (amqp, http string) {
+	if p.TLS {
+		return "amqps://" + p.AMQP, "https://" + p.HTTP
+	}
+	return "amqp://" + p.AMQP, "http://" + p.HTTP
 }
 
 // Restart is how far a restart has come.

@@ -17,7 +17,8 @@ import (
 type DumpOptions struct {
 	// All (-a) gives every attribute, not only those that differ from a default.
 	All bool `json:"all,omitempty"`
-	// Type (-t) is all (the default), qmgr, queue, qlocal, qalias, qmodel, topic or sub.
+	// Type (-t) is all (the default), qmgr, queue, qlocal, qalias, qmodel, topic, sub, listener or authrec.
+	// It may also be object, which is all but authrec.
 	Type string `json:"type,omitempty"`
 	// Name (-n) is exact or generic; empty matches all.
 	Name string `json:"name,omitempty"`
@@ -69,7 +70,11 @@ var dumpRule = strings.Repeat("*", 72)
 func (o DumpOptions) kinds() ([]object.Kind, error) {
 	switch name := objectSynonyms.resolve(strings.ToUpper(o.Type)); name {
 	case "", "ALL":
+		return append(slices.Clone(object.Kinds), object.AuthRec), nil
+	case "OBJECT":
 		return object.Kinds, nil
+	case "AUTHREC":
+		return []object.Kind{object.AuthRec}, nil
 	case "QUEUE":
 		return queueKinds, nil
 	default:
@@ -77,7 +82,7 @@ func (o DumpOptions) kinds() ([]object.Kind, error) {
 			return []object.Kind{kind}, nil
 		}
 	}
-	return nil, reason.ObjectTypeError.Errorf("%.40q is not a type of object; give all, qmgr, queue, qlocal, qalias, qmodel, topic or sub", o.Type)
+	return nil, reason.ObjectTypeError.Errorf("%.40q is not a type of object; give all, qmgr, queue, qlocal, qalias, qmodel, topic, sub, listener or authrec", o.Type)
 }
 
 type dumper struct {
@@ -86,6 +91,9 @@ type dumper struct {
 }
 
 func (d dumper) dumpKind(a *admin.Admin, kind object.Kind, name string) (count int, err error) {
+	if kind == object.AuthRec {
+		return d.dumpRecords(a, name)
+	}
 	objects, err := a.List([]object.Kind{kind}, admin.Query{})
 	if err != nil {
 		return 0, err

@@ -36,6 +36,9 @@ func verify(_ context.Context, c Command) (Result, error) {
 		return refusal, nil
 	}
 	_, change, err := admin.Check(s.sets, s.attrs)
+	if err == nil && s.check != nil {
+		err = s.check(s)
+	}
 	if err != nil {
 		return failure(err), nil
 	}

@@ -66,7 +66,7 @@ func (d definable) alterForm() *form {
 func (d definable) deleteForm() *form {
 	options := admin.Fields{
 		keywordOption("IGNSTATE", "NO YES", "YES succeeds if there is no such object"),
-		keywordOption("AUTHREC", "YES NO", "Accepted; there are no authority records"),
+		keywordOption("AUTHREC", "YES NO", "NO keeps the authority records whose profile is exactly this name"),
 	}
 	if d.kind == object.QLocal {
 		options = append(options, purgeOption)
@@ -76,6 +76,7 @@ func (d definable) deleteForm() *form {
 		run: func(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
 			change, err := a.Delete(ctx, admin.DeleteRequest{
 				Kind: d.kind, Name: s.objectName, Purge: s.given["PURGE"] == "YES", IgnoreState: s.given["IGNSTATE"] == "YES",
+				KeepAuthRecs: s.given["AUTHREC"] == "NO",
 			})
 			result, err := done(d.deleted, d.noun+" deleted", err)
 			return result.withWarnings(change.Warnings), err

@@ -27,6 +27,7 @@ func TestManualFollowsTheTables(t *testing.T) {
 		"queues":      attributeTable(queueKinds...),
 		"TOPIC":       attributeTable(object.Topic),
 		"SUB":         attributeTable(object.Sub),
+		"LISTENER":    attributeTable(object.Listener),
 		"kept":        keptTable(),
 		"warned":      missingTable(object.Warned),
 		"refused":     missingTable(object.Refused),

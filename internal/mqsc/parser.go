@@ -23,6 +23,10 @@ type form struct {
 	groups map[string][]string
 	// lacks are keywords that are valid in IBM MQ and not supported.
 	lacks []string
+	// lists are the options that take several values.
+	lists []string
+	// check finds the faults that need no queue manager, besides those of attributes.
+	check func(*statement) error
 	run   func(context.Context, *admin.Admin, *statement) (Result, error)
 }
 
@@ -32,6 +36,7 @@ const (
 	noName nameRule = iota
 	exactName
 	genericName
+	anyOrNoName
 )
 
 func (f *form) String() string { return f.verb + " " + f.object }
@@ -43,6 +48,7 @@ type statement struct {
 	folded     bool // the name was changed by folding
 	attrs      map[string]string
 	given      map[string]string // options
+	listed     map[string][]string
 	selected   []string
 	chose, all bool // it named attributes to show; one was ALL
 	where      *admin.Filter
@@ -112,6 +118,9 @@ func (s *statement) parseName(t term) *syntaxError {
 		}
 		return nil
 	}
+	if s.name == anyOrNoName && !t.parens {
+		return nil
+	}
 	if len(t.values) == 0 {
 		return errorAt(t.at, "%s needs a name in parentheses", s.form)
 	}
@@ -149,6 +158,9 @@ func (s *statement) parseTerm(t term) *syntaxError {
 		}
 	}
 	if attr := findKeyword(t.key, s.options.Find); attr != nil {
+		if slices.Contains(s.lists, attr.Name) {
+			return s.assignList(attr, t)
+		}
 		return s.assign(s.given, attr, t)
 	}
 	if attr := findKeyword(t.key, func(name string) *object.Attr { return object.Lookup(s.sets, name) }); attr != nil {

@@ -8,6 +8,7 @@ const (
 	DefaultTopic      = "SYSTEM.DEFAULT.TOPIC"
 	BaseTopic         = "SYSTEM.BASE.TOPIC"
 	DefaultSub        = "SYSTEM.DEFAULT.SUB"
+	DefaultListener   = "SYSTEM.DEFAULT.LISTENER.TCP"
 	DeadLetterQueue   = "SYSTEM.DEAD.LETTER.QUEUE"
 	PerfEventQueue    = "SYSTEM.ADMIN.PERFM.EVENT"
 	LoggerEventQueue  = "SYSTEM.ADMIN.LOGGER.EVENT"
@@ -18,7 +19,7 @@ const (
 func (k Kind) Template() string {
 	return map[Kind]string{
 		QLocal: DefaultLocalQueue, QAlias: DefaultAliasQueue, QModel: DefaultModelQueue,
-		Topic: DefaultTopic, Sub: DefaultSub,
+		Topic: DefaultTopic, Sub: DefaultSub, Listener: DefaultListener,
 	}[k]
 }
 
@@ -36,5 +37,6 @@ func Defaults() []*Def {
 		{Kind: Topic, Name: DefaultTopic},
 		{Kind: Topic, Name: BaseTopic, Attrs: attrs{"DESCR": "The parent of all topics", "PUB": "ENABLED", "SUB": "ENABLED"}},
 		{Kind: Sub, Name: DefaultSub},
+		{Kind: Listener, Name: DefaultListener},
 	}
 }

@@ -25,6 +25,9 @@ func (m *Manager) Report(e errlog.Entry) {
 
 // Subject is the client as the Directory sees it.
 func (c Client) Subject() auth.Subject {
+	if c.Claimed {
+		c.User = ""
+	}
 	return auth.Subject{User: c.User, Address: c.Address, Trusted: c.Trusted}
 }
 

@@ -47,6 +47,9 @@ type Config struct {
 	// AutoCreateQueues makes a queue that does not exist on its first use.
 	AutoCreateQueues bool
 
+	// Network, if not nil, runs listeners.
+	Network Network
+
 	// Report receives the error log's entries, one at a time.
 	Report func(errlog.Entry)
 	// Progress is told how a restart is going.

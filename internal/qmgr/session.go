@@ -22,6 +22,8 @@ type Client struct {
 	// Trusted clients need no login and have every right: the owner's local socket,
 	// and a program that embeds the queue manager.
 	Trusted bool
+	// Claimed says that User is only what the client calls itself, for display.
+	Claimed bool
 }
 
 // Session is one client's connection. It and its transactions and deliveries

@@ -1,0 +1,231 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/keelq/keelq/internal/admin"
+	"github.com/keelq/keelq/internal/auth"
+	"github.com/keelq/keelq/internal/local"
+)
+
+func (a *app) userCommand() *cobra.Command {
+	return parent(&cobra.Command{
+		Use:   "user",
+		Short: "Manage who may log in",
+		Long: `Manage who may log in, whether the queue manager is running or stopped.
+
+Once there is a user, every AMQP and HTTP client must log in. Rights come from
+MQSC's SET AUTHREC. Commands on this machine need neither.`,
+		Example: "  keelq user add ada --admin",
+	}, a.userAddCommand(), a.userListCommand(), a.userPasswdCommand(), a.userRemoveCommand())
+}
+
+// oneUser does not repeat a second argument, which may be a password.
+func oneUser(_ *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return errors.New("name one user; a password is never an argument, but is asked for, or read with --password-stdin")
+	}
+	return auth.CheckName(args[0])
+}
+
+const passwordStdinHelp = "read the password from the first line of standard input"
+
+func (a *app) userAddCommand() *cobra.Command {
+	var qmgr string
+	var r admin.AddUserRequest
+	var fromStdin, asJSON bool
+	cmd := &cobra.Command{
+		Use:   "add NAME",
+		Short: "Add a user, who may connect and nothing more until given rights",
+		Example: `  keelq user add ada --admin
+  keelq user add billing --group apps --password-stdin < secret.txt`,
+		Args: oneUser,
+		RunE: func(_ *cobra.Command, args []string) (err error) {
+			if _, err := a.locate(qmgr); err != nil {
+				return err
+			}
+			if r.Name = args[0]; fromStdin || !r.CertificateOnly && !r.Replace {
+				if r.Password, err = a.readPassword(r.Name, fromStdin); err != nil {
+					return err
+				}
+			}
+			change, err := administer(a, qmgr, local.AddUser, r)
+			if err != nil {
+				return err
+			}
+			text := "User " + r.Name + " is an administrator."
+			if !r.Admin {
+				example := auth.Record{Type: auth.Queue, Profile: "APP.**", Entity: auth.Entity{Name: r.Name}, Rights: auth.Put | auth.Get | auth.Browse}
+				text = "User " + r.Name + " may connect. Give it more rights with keelq mqsc, as in:\n  " + example.Command()
+			}
+			return a.reportUser(asJSON, r.Name, change, text)
+		},
+	}
+	a.qmgrFlag(cmd, &qmgr)
+	f := cmd.Flags()
+	f.StringSliceVar(&r.Groups, "group", nil, "put the user in this `group`; may be repeated")
+	f.BoolVar(&r.Admin, "admin", false, "give every right, and let the user manage users and rights")
+	f.BoolVar(&fromStdin, "password-stdin", false, passwordStdinHelp)
+	f.BoolVar(&r.CertificateOnly, "certificate-only", false, "give no password: the user logs in with a client certificate whose CN is NAME")
+	f.BoolVar(&r.Replace, "replace", false, "if the user exists, set its groups and --admin anew; it keeps its password unless one is given")
+	cmd.MarkFlagsMutuallyExclusive("password-stdin", "certificate-only")
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+func (a *app) userPasswdCommand() *cobra.Command {
+	var qmgr string
+	var fromStdin, asJSON bool
+	cmd := &cobra.Command{
+		Use:     "passwd NAME",
+		Short:   "Set a user's password; its open connections stay open",
+		Example: "  keelq user passwd ada",
+		Args:    oneUser,
+		RunE: func(_ *cobra.Command, args []string) error {
+			password, err := a.readPassword(args[0], fromStdin)
+			if err == nil {
+				_, err = administer(a, qmgr, local.SetPassword, admin.PasswordRequest{Name: args[0], Password: password})
+			}
+			if err != nil {
+				return err
+			}
+			return a.reportUser(asJSON, args[0], admin.Change{}, "Changed the password of "+args[0]+".")
+		},
+	}
+	a.qmgrFlag(cmd, &qmgr)
+	cmd.Flags().BoolVar(&fromStdin, "password-stdin", false, passwordStdinHelp)
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+func (a *app) userRemoveCommand() *cobra.Command {
+	var qmgr string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "remove NAME",
+		Short:   "Remove a user, with its connections and its own authority records",
+		Example: "  keelq user remove billing",
+		Args:    oneUser,
+		RunE: func(_ *cobra.Command, args []string) error {
+			change, err := administer(a, qmgr, local.RemoveUser, args[0])
+			if err != nil {
+				return err
+			}
+			return a.reportUser(asJSON, args[0], change, "Removed user "+args[0]+".")
+		},
+	}
+	a.qmgrFlag(cmd, &qmgr)
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+func (a *app) userListCommand() *cobra.Command {
+	var qmgr string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "list [QM]",
+		Short:   "List the users and their groups",
+		Example: "  keelq user list",
+		RunE: func(*cobra.Command, []string) error {
+			users, err := administer(a, qmgr, local.ListUsers, local.None{})
+			if err != nil {
+				return err
+			}
+			if asJSON || len(users) == 0 {
+				return a.report(asJSON, users, "There are no users, so clients on this machine need no login. Add one with: keelq user add NAME")
+			}
+			t := newTable(a.stdout)
+			t.row("USER", "ADMIN", "PASSWORD", "GROUPS")
+			word := map[bool]string{true: "yes", false: "no"}
+			for _, u := range users {
+				t.row(u.Name, word[u.Admin], word[!u.CertificateOnly], strings.Join(u.Groups, ","))
+			}
+			return t.Flush()
+		},
+	}
+	a.qmgrArg(cmd, &qmgr)
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+func (a *app) reportUser(asJSON bool, name string, change admin.Change, text string) error {
+	for _, warning := range change.Warnings {
+		a.warn("%s", warning)
+	}
+	return a.report(asJSON, map[string]string{"name": name}, "%s", text)
+}
+
+func (a *app) readPassword(user string, fromStdin bool) (string, error) {
+	if fromStdin {
+		// One byte too many, and the line's end, are enough to refuse a long one.
+		line, err := bufio.NewReader(io.LimitReader(a.stdin, auth.MaxPasswordBytes+3)).ReadString('\n')
+		if err != nil && !errors.Is(err, io.EOF) {
+			return "", fmt.Errorf("cannot read the password: %w", err)
+		}
+		if line = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r"); line == "" {
+			return "", errors.New("the first line of standard input is empty; put the password there")
+		}
+		return line, nil
+	}
+	if !isTerminal(a.stdin) {
+		return "", usagef("there is no terminal on which to ask for the password; pipe it in with --password-stdin")
+	}
+	first, err := a.askSecret("Password for " + user + ": ")
+	if err != nil {
+		return "", err
+	}
+	second, err := a.askSecret("The same again: ")
+	if err == nil && first != second {
+		err = errors.New("the two passwords differ, and nothing was changed; try again")
+	}
+	return first, err
+}
+
+// askSecret uses a raw terminal, so that Ctrl-C cannot leave it without its echo.
+func (a *app) askSecret(prompt string) (string, error) {
+	state, err := term.MakeRaw(int(a.stdin.Fd()))
+	if err != nil {
+		return "", fmt.Errorf("cannot hide the password on this terminal: %w; use --password-stdin", err)
+	}
+	secret, err := term.NewTerminal(struct {
+		io.Reader
+		io.Writer
+	}{a.stdin, a.stderr}, "").ReadPassword(prompt)
+	_ = term.Restore(int(a.stdin.Fd()), state)
+	if errors.Is(err, io.EOF) {
+		fmt.Fprintln(a.stderr)
+		return "", local.ErrInterrupted
+	}
+	return secret, err
+}
+
+// administer makes the call on the running queue manager, or else opens it for that long.
+func administer[P, R any](a *app, qmgr string, op local.AdminOp[P, R], params P) (result R, err error) {
+	ctx := context.Background()
+	_, c, err := a.dial(qmgr)
+	if err == nil {
+		defer c.Close()
+		return op.Call(ctx, c, params)
+	}
+	if !errors.Is(err, local.ErrNotRunning) {
+		return result, err
+	}
+	qm, err := a.load(qmgr)
+	if err != nil {
+		return result, err
+	}
+	running, err := qm.Open(ctx, nil)
+	if err != nil {
+		return result, err
+	}
+	result, err = op.Run(local.Owner(running.Manager), ctx, params)
+	return result, errors.Join(err, running.Close(ctx))
+}

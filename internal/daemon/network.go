@@ -1,0 +1,229 @@
+package daemon
+
+import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/reason"
+)
+
+// exposure is all that decides whether a port may be opened beyond loopback.
+type exposure struct {
+	qmgr                          string
+	hasUsers, tls, allowPlaintext bool
+}
+
+// permits says what to do, if ip may not be bound.
+func (e exposure) permits(ip netip.Addr) error {
+	var steps []string
+	if !e.hasUsers {
+		steps = append(steps, "add a user, or anyone who could reach it could read and remove every message: keelq user add NAME --admin -m "+e.qmgr)
+	}
+	if !e.tls && !e.allowPlaintext {
+		steps = append(steps, "give it TLS, or passwords would cross the network in the clear: keelq run "+e.qmgr+
+			" --tls-cert FILE --tls-key FILE (on a network that you trust, --allow-plaintext instead)")
+	}
+	if steps == nil || ip.IsLoopback() {
+		return nil
+	}
+	return fmt.Errorf("%v is not a loopback address; first %s", ip, strings.Join(steps, "; and "))
+}
+
+// listenerIP is where a LISTENER binds. Without an IPADDR, it keeps to loopback
+// rather than fail, and confined says so.
+func (e exposure) listenerIP(ipaddr string) (ip netip.Addr, confined string, err error) {
+	if ipaddr == "" {
+		ip = netip.IPv6Unspecified()
+		if err := e.permits(ip); err != nil {
+			_, steps, _ := strings.Cut(err.Error(), "; ")
+			return loopback, "only this machine can reach it; for others, " + steps, nil
+		}
+		return ip, "", nil
+	}
+	address, err := ParseAddress(net.JoinHostPort(ipaddr, "0"))
+	if err != nil {
+		return ip, "", err
+	}
+	return address.Addr(), "", e.permits(address.Addr())
+}
+
+// bind takes IPv4 too for ::, but only that for 0.0.0.0.
+func bind(address netip.AddrPort) (net.Listener, error) {
+	switch ip := address.Addr(); {
+	case ip.Is4():
+		return net.Listen("tcp4", address.String())
+	case ip.IsUnspecified():
+		return net.Listen("tcp", fmt.Sprintf(":%d", address.Port()))
+	}
+	return net.Listen("tcp", address.String())
+}
+
+// network runs the LISTENER objects, and implements qmgr.Network.
+type network struct {
+	name         string
+	certificates certificates
+
+	mu        sync.Mutex
+	manager   *qmgr.Manager  // nil until the restart is over
+	early     []errlog.Entry // for the error log, which is not open until then
+	serve     func(net.Listener)
+	listeners map[string]*listener
+	closed    bool
+}
+
+type listener struct {
+	qmgr.ListenerStatus
+	socket net.Listener
+}
+
+func newNetwork(name string, s Security) *network {
+	n := &network{name: name, listeners: map[string]*listener{}}
+	n.certificates.Security, n.certificates.report = s, n.report
+	return n
+}
+
+// maxEarly bounds what handshakes can report during a restart.
+const maxEarly = 16
+
+func (n *network) report(e errlog.Entry) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.manager != nil {
+		n.manager.Report(e)
+	} else if len(n.early) < maxEarly {
+		n.early = append(n.early, e)
+	}
+}
+
+func (n *network) hasTLS() bool { return n.certificates.CertFile != "" }
+
+func (n *network) exposure(hasUsers, withTLS bool) exposure {
+	return exposure{n.name, hasUsers, withTLS, n.certificates.AllowPlaintext}
+}
+
+// ReloadCertificates implements qmgr.Network.
+func (n *network) ReloadCertificates() error {
+	err := n.certificates.check()
+	if err == nil && n.hasTLS() {
+		_, err = n.certificates.load()
+	}
+	if err != nil {
+		return reason.OptionsError.Errorf("%w", err)
+	}
+	return nil
+}
+
+// attach lets listeners be bound. They accept nothing until open.
+func (n *network) attach(m *qmgr.Manager) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.manager = m
+	for _, e := range n.early {
+		m.Report(e)
+	}
+}
+
+// open starts the listeners that the queue manager controls, and has serve accept
+// on these and all others. One that cannot start does not hold up the rest.
+func (n *network) open(serve func(net.Listener)) {
+	for _, def := range n.manager.Objects(object.Listener) {
+		if def.Text("CONTROL") == "MANUAL" {
+			continue
+		}
+		if _, err := n.StartListener(def); err != nil && reason.Of(err) != reason.ObjectInUse {
+			n.report(errlog.Entry{ID: "KLQ0302E", Text: err.Error(), Action: "Put that right, then use START LISTENER."})
+		}
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.serve = serve
+	for _, l := range n.listeners {
+		go serve(l.socket)
+	}
+}
+
+func (n *network) close() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.closed = true
+	for _, l := range n.listeners {
+		_ = l.socket.Close()
+	}
+	clear(n.listeners)
+}
+
+// StartListener implements qmgr.Network.
+func (n *network) StartListener(def *object.Def) (qmgr.ListenerStatus, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.closed {
+		return qmgr.ListenerStatus{}, reason.Stopping.Errorf("queue manager %s is stopping; start it again", n.name)
+	}
+	if l := n.listeners[def.Name]; l != nil {
+		return l.ListenerStatus, reason.ObjectInUse.Errorf("listener %s is already running; stop it first, or add IGNSTATE(YES)", def.Name)
+	}
+	l, err := n.listen(def)
+	if err != nil {
+		return qmgr.ListenerStatus{}, reason.ResourceProblem.Errorf("listener %s cannot start: %w", def.Name, err)
+	}
+	n.listeners[def.Name] = l
+	if n.serve != nil {
+		go n.serve(l.socket)
+	}
+	text := fmt.Sprintf("Listener %s has started, for AMQP on %v.", def.Name, l.socket.Addr())
+	n.manager.Report(errlog.Entry{ID: "AMQ5026I", Text: text, Explanation: l.Confined})
+	return l.ListenerStatus, nil
+}
+
+func (n *network) listen(def *object.Def) (*listener, error) {
+	l := &listener{ListenerStatus: qmgr.ListenerStatus{Def: def, Started: time.Now(), TLS: n.hasTLS() && def.Text("TLS") != "NO"}}
+	if def.Text("TLS") == "YES" && !l.TLS {
+		return nil, fmt.Errorf("it has TLS(YES), and %s has no certificate; start that with --tls-cert and --tls-key, or set CertFile and KeyFile in qm.ini", n.name)
+	}
+	ip, confined, err := n.exposure(n.manager.Directory().HasUsers(), l.TLS).listenerIP(def.Text("IPADDR"))
+	if err != nil {
+		return nil, err
+	}
+	if l.socket, err = bind(netip.AddrPortFrom(ip, uint16(def.Int("PORT")))); err != nil {
+		return nil, fmt.Errorf("%w; alter its PORT or IPADDR", err)
+	}
+	l.IP, l.Port, l.Confined = ip.String(), l.socket.Addr().(*net.TCPAddr).Port, confined
+	if l.TLS {
+		l.socket = tls.NewListener(l.socket, n.certificates.config())
+	}
+	return l, nil
+}
+
+// StopListener implements qmgr.Network.
+func (n *network) StopListener(name string) (wasRunning bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	l := n.listeners[name]
+	if l != nil {
+		_ = l.socket.Close()
+		delete(n.listeners, name)
+	}
+	return l != nil
+}
+
+// Listeners implements qmgr.Network.
+func (n *network) Listeners() (all []qmgr.ListenerStatus) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for l := range maps.Values(n.listeners) {
+		all = append(all, l.ListenerStatus)
+	}
+	slices.SortFunc(all, func(a, b qmgr.ListenerStatus) int { return cmp.Compare(a.Def.Name, b.Def.Name) })
+	return all
+}

@@ -1,0 +1,115 @@
+package daemon
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+
+	"github.com/keelq/keelq/internal/auth"
+	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/qmgr"
+)
+
+// port is the AMQP or the HTTP port. Beyond loopback it is bound only once the
+// restart has shown that there is a user, and Accept waits until then.
+type port struct {
+	Address
+	wanted         netip.AddrPort
+	protocol, flag string
+
+	bound chan struct{}
+	gone  chan struct{}
+
+	mu     sync.Mutex
+	socket net.Listener // set before bound is closed
+	closed bool
+}
+
+// openPort binds a loopback address at once. So it does any other that the last
+// process had when it crashed, so that probes are answered during a long replay;
+// nothing else is served until admitPorts.
+func (d *Daemon) openPort(a Address, protocol, flag string, before local.Process) (*port, error) {
+	wanted, err := ParseAddress(a.Text)
+	if err != nil {
+		return nil, fmt.Errorf("cannot listen for %s: %w", protocol, err)
+	}
+	p := &port{Address: a, wanted: wanted, protocol: protocol, flag: flag, bound: make(chan struct{}), gone: make(chan struct{})}
+	hadUsers := before.State == local.Running && (auth.IsRemote(before.AMQP) || auth.IsRemote(before.HTTP))
+	if d.network.exposure(hadUsers, d.network.hasTLS()).permits(wanted.Addr()) != nil {
+		return p, nil
+	}
+	return p, d.bindPort(p)
+}
+
+// admitPorts binds what openPort has left, or says why that may not be.
+func (d *Daemon) admitPorts(m *qmgr.Manager) error {
+	exposure := d.network.exposure(m.Directory().HasUsers(), d.network.hasTLS())
+	for _, p := range [...]*port{d.amqp, d.http} {
+		if err := exposure.permits(p.wanted.Addr()); err != nil {
+			return fmt.Errorf("cannot listen for %s on %v: %w", p.protocol, p.wanted, err)
+		}
+	}
+	for _, p := range [...]*port{d.amqp, d.http} {
+		if err := d.bindPort(p); err != nil {
+			return err
+		}
+	}
+	d.publishPorts()
+	return nil
+}
+
+func (d *Daemon) publishPorts() {
+	amqp, http := d.amqp.Addr().String(), d.http.Addr().String()
+	d.update(func(p *local.Process) { p.AMQP, p.HTTP, p.TLS = amqp, http, d.network.hasTLS() })
+}
+
+func (d *Daemon) bindPort(p *port) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.socket != nil {
+		return nil
+	}
+	socket, err := d.listen(p.Address, p.protocol, p.flag)
+	if err != nil {
+		return err
+	}
+	if p.socket = socket; d.network.hasTLS() {
+		p.socket = tls.NewListener(socket, d.network.certificates.config())
+	}
+	close(p.bound)
+	return nil
+}
+
+func (p *port) Accept() (net.Conn, error) {
+	select {
+	case <-p.bound:
+		return p.socket.Accept()
+	case <-p.gone:
+		return nil, net.ErrClosed
+	}
+}
+
+func (p *port) Addr() net.Addr {
+	select {
+	case <-p.bound:
+		return p.socket.Addr()
+	default:
+		return net.TCPAddrFromAddrPort(p.wanted)
+	}
+}
+
+func (p *port) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return nil
+	}
+	p.closed = true
+	close(p.gone)
+	if p.socket == nil {
+		return nil
+	}
+	return p.socket.Close()
+}
