@@ -44,7 +44,8 @@ type Daemon struct {
 	ended                   chan struct{}
 	fault                   error // set before ended is closed
 
-	events chan Event // not yet told
+	events  chan Event    // not yet told
+	changed chan struct{} // since systemd was told
 
 	mu        sync.Mutex
 	process   local.Process
@@ -66,7 +67,7 @@ func newDeadline() deadline {
 func New(qm *home.QMgr, o Options) *Daemon {
 	return &Daemon{
 		qm: qm, options: o, network: newNetwork(qm.Name, o.Security), ended: make(chan struct{}), events: make(chan Event, maxUntold),
-		stopping: newDeadline(), grace: newDeadline(), target: newDeadline(),
+		stopping: newDeadline(), grace: newDeadline(), target: newDeadline(), changed: make(chan struct{}, 1),
 		process: local.Process{Name: qm.Name, State: local.Starting, Version: o.Version, PID: os.Getpid(), Started: time.Now()},
 	}
 }
@@ -86,6 +87,7 @@ func (d *Daemon) Run() error {
 		return errors.Join(err, lock.Close())
 	}
 	defer d.tell()()
+	defer d.tellSystemd()()
 	commands := local.Serve(socket, d)
 	d.fault = d.serve()
 	// The socket goes before the lock, or it might be a successor's that went.
@@ -197,6 +199,7 @@ func (d *Daemon) update(change func(*local.Process)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	change(&d.process)
+	d.wakeSystemd()
 }
 
 func (d *Daemon) enter(state local.State) {
