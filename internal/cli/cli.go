@@ -114,7 +114,7 @@ func (a *app) root() *cobra.Command {
 	group("definitions", "Definitions:", a.mqscCommand(), a.configCommand(), a.userCommand())
 	group("recovery", "Log and recovery:", a.imageCommand(), a.recoverCommand(), a.backupCommand(), a.restoreCommand(), a.verifyCommand(), a.logCommand())
 	group(ibmGroup, "IBM MQ's names:", a.ibmCommands()...)
-	root.AddCommand(a.versionCommand())
+	root.AddCommand(a.linkCommand(), a.versionCommand())
 	root.InitDefaultCompletionCmd()
 	describeCompletion(root)
 	return root

@@ -87,7 +87,7 @@ func throughLink(root *cobra.Command, args []string) []string {
 func (a *app) ibmToCobra(c ibmCommand) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: c.use, Short: "As " + c.native + ", with IBM's flags and exit codes", Example: c.example,
-		DisableFlagParsing: true, ValidArgsFunction: a.completeQMgrs,
+		DisableFlagParsing: true, ValidArgsFunction: a.completeQMgrs, Annotations: c.annotations(),
 	}
 	cmd.SetHelpFunc(func(*cobra.Command, []string) {
 		fmt.Fprintf(a.stdout, "%s\n\nUsage:\n  %s\n\nExamples:\n  %s\n\nFlags:\n", cmd.Short, c.use, c.example)
