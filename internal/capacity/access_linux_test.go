@@ -46,6 +46,26 @@ func BenchmarkMillion(b *testing.B) {
 		b.ReportMetric(milliseconds(finds[1]/500), "ms/find")
 	})
 
+	// The two take turns. A checkpoint is of the whole queue manager, so the shallow one has its own.
+	b.Run("RollbackAndCheckpoint", func(b *testing.B) {
+		shallow := openEngine(b, b.TempDir())
+		shallow.fill("DEEP", 1000, correlated)
+		var rollbacks, checkpoints [2]time.Duration
+		for range 200 {
+			for i, e := range [...]*engine{shallow, e} {
+				began, tx := time.Now(), e.session.Begin()
+				check(b, tx.Ack(e.lock("DEEP", 1)[0], false))
+				tx.Rollback()
+				e.session.Return(e.lock("DEEP", 1), qmgr.Released) // which waits for the new count
+				rollbacks[i], began = rollbacks[i]+time.Since(began), time.Now()
+				check(b, e.Checkpoint(b.Context()))
+				checkpoints[i] += time.Since(began)
+			}
+		}
+		b.ReportMetric(ratio(rollbacks[1], rollbacks[0]), "rollback/depth-1000")
+		b.ReportMetric(ratio(checkpoints[1], checkpoints[0]), "checkpoint/depth-1000")
+	})
+
 	// Seven messages in ten leave, so that every file has to be rewritten.
 	b.Run("CommitsDuringCompaction", func(b *testing.B) {
 		var leaving, staying []*qmgr.Delivery

@@ -1,11 +1,15 @@
 package capacity
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/Azure/go-amqp"
 )
 
 // restartTime is the median of three crashes. Each has the same work to replay,
@@ -25,7 +29,7 @@ func (s *server) restartTime(b *testing.B, queue string) (median time.Duration, 
 func BenchmarkDepth(b *testing.B) {
 	const queue, putByRestarts = "DEEP", 3 * (20_000 - 1)
 	program := buildProgram(b)
-	deep, shallow := startServer(b, program), startServer(b, program)
+	deep, shallow := startServer(b, program, b.TempDir()), startServer(b, program, b.TempDir())
 	var depth, peakAtMillion int64
 	var restartAtMillion time.Duration
 	measure := func(b *testing.B) (restart time.Duration, peak int64) {
@@ -82,7 +86,7 @@ func BenchmarkDepth(b *testing.B) {
 func BenchmarkManyQueues(b *testing.B) {
 	const queues, depth, clients = 10_000, 10, 20
 	name := func(i int) string { return fmt.Sprintf("QUEUE.%05d", i) }
-	s := startServer(b, buildProgram(b))
+	s := startServer(b, buildProgram(b), b.TempDir())
 	var script strings.Builder
 	for i := range queues {
 		fmt.Fprintf(&script, "DEFINE QLOCAL(%s)\n", name(i))
@@ -116,8 +120,49 @@ func BenchmarkManyQueues(b *testing.B) {
 // BenchmarkNonPersistentBacklog shows that those messages spill too.
 func BenchmarkNonPersistentBacklog(b *testing.B) {
 	const depth = 300_000
-	s := startServer(b, buildProgram(b))
+	s := startServer(b, buildProgram(b), b.TempDir())
 	check(b, s.send(b.Context(), "DEEP", depth, false))
 	b.ReportMetric(ratio(s.peakMemory(b), mib), "peak-MiB")
 	b.ReportMetric(ratio(s.peakMemory(b), depth*payloadSize), "memory/payloads")
+}
+
+// BenchmarkLargeMessages has 100 clients send, and then receive, messages of the
+// default MAXMSGL all at once. Some may be refused; none may cost more than the budget.
+func BenchmarkLargeMessages(b *testing.B) {
+	const clients, size = 100, 4 * mib
+	s, body := startServer(b, buildProgram(b), b.TempDir()), make([]byte, size)
+	var refused atomic.Int64
+	var group sync.WaitGroup
+	exchange := func(queue string) error {
+		c, err := dial(b.Context(), s.address)
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		sender, err := c.session.NewSender(b.Context(), queue, nil)
+		for i := 0; i < 3 && err == nil; i++ {
+			err = sender.Send(b.Context(), &amqp.Message{Header: &amqp.MessageHeader{Durable: true}, Data: [][]byte{body}}, nil)
+		}
+		if refusal, ok := errors.AsType[*amqp.Error](err); ok && refusal.Condition == amqp.ErrCondResourceLimitExceeded {
+			refused.Add(1)
+			return nil
+		} else if err != nil {
+			return err
+		}
+		receiver, err := c.session.NewReceiver(b.Context(), queue, &amqp.ReceiverOptions{Credit: 3})
+		for i := 0; i < 3 && err == nil; i++ {
+			_, err = receiver.Receive(b.Context(), nil)
+		}
+		return err
+	}
+	for i := range clients {
+		group.Go(func() {
+			if err := exchange(fmt.Sprint("LARGE.", i)); err != nil {
+				b.Error(err)
+			}
+		})
+	}
+	group.Wait()
+	b.ReportMetric(ratio(s.peakMemory(b), mib), "peak-MiB")
+	b.ReportMetric(float64(refused.Load()), "clients-refused")
 }

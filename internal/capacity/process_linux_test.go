@@ -18,10 +18,10 @@ import (
 	"github.com/keelq/keelq/internal/local"
 )
 
-func buildProgram(b *testing.B) string {
-	program := filepath.Join(b.TempDir(), "keelq")
+func buildProgram(tb testing.TB) string {
+	program := filepath.Join(tb.TempDir(), "keelq")
 	if output, err := exec.Command("go", "build", "-o", program, "../../cmd/keelq").CombinedOutput(); err != nil {
-		b.Fatalf("%v: %s", err, output)
+		tb.Fatalf("%v: %s", err, output)
 	}
 	return program
 }
@@ -34,29 +34,29 @@ type server struct {
 	*client
 }
 
-func startServer(b *testing.B, program string) *server {
-	s := &server{program: program, home: b.TempDir()}
-	s.start(b)
-	b.Cleanup(s.kill)
+func startServer(tb testing.TB, program, home string) *server {
+	s := &server{program: program, home: home}
+	s.start(tb)
+	tb.Cleanup(s.kill)
 	return s
 }
 
-func (s *server) start(b *testing.B) {
+func (s *server) start(tb testing.TB) {
 	s.process = exec.Command(s.program, "--home", s.home, "run", "--json", "--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0")
 	s.process.Stderr, s.process.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	output, err := s.process.StdoutPipe()
-	check(b, err)
-	check(b, s.process.Start())
+	check(tb, err)
+	check(tb, s.process.Start())
 	var event daemon.Event
 	for events := json.NewDecoder(output); event.State != local.Running; {
 		if err := events.Decode(&event); err != nil {
-			b.Fatalf("the queue manager did not start: %v; %s", err, event.Text)
+			tb.Fatalf("the queue manager did not start: %v; %s", err, event.Text)
 		}
 	}
 	go func() { _, _ = io.Copy(io.Discard, output) }()
 	s.address = event.AMQP
-	s.client, err = dial(b.Context(), s.address)
-	check(b, err)
+	s.client, err = dial(tb.Context(), s.address)
+	check(tb, err)
 }
 
 func (s *server) kill() {
@@ -68,40 +68,52 @@ func (s *server) kill() {
 }
 
 // crash returns the time from kill -9 until the next process has delivered a message.
-func (s *server) crash(b *testing.B, queue string) time.Duration {
+func (s *server) crash(tb testing.TB, queue string) time.Duration {
 	began := time.Now()
 	s.kill()
-	s.start(b)
-	check(b, s.receive(b.Context(), queue, 1))
+	s.start(tb)
+	check(tb, s.receive(tb.Context(), queue, 1))
 	return time.Since(began)
 }
 
 // peakMemory is the most that the present process has had resident, in bytes.
-func (s *server) peakMemory(b *testing.B) (peak int64) {
+func (s *server) peakMemory(tb testing.TB) (peak int64) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.process.Process.Pid))
-	check(b, err)
+	check(tb, err)
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
 	_, err = fmt.Sscan(rest, &peak)
-	check(b, err)
+	check(tb, err)
 	return peak << 10
 }
 
-func (s *server) command(b *testing.B, input io.Reader, arguments ...string) {
-	command := exec.CommandContext(b.Context(), s.program, append([]string{"--home", s.home}, arguments...)...)
+func (s *server) try(tb testing.TB, input io.Reader, arguments ...string) (output string, err error) {
+	command := exec.CommandContext(tb.Context(), s.program, append([]string{"--home", s.home}, arguments...)...)
 	command.Stdin = input
-	if output, err := command.CombinedOutput(); err != nil {
-		b.Fatalf("keelq %v: %v: %s", arguments, err, output[max(0, len(output)-500):])
+	printed, err := command.CombinedOutput()
+	return string(printed), err
+}
+
+func (s *server) command(tb testing.TB, input io.Reader, arguments ...string) string {
+	tb.Helper()
+	output, err := s.try(tb, input, arguments...)
+	if err != nil {
+		tb.Fatalf("keelq %v: %v: %s", arguments, err, output[max(0, len(output)-500):])
 	}
+	return output
+}
+
+func lines(thousands int) io.Reader {
+	thousand := bytes.Repeat(append(slices.Clip(payload), '\n'), 1000)
+	parts := make([]io.Reader, thousands)
+	for i := range parts {
+		parts[i] = bytes.NewReader(thousand)
+	}
+	return io.MultiReader(parts...)
 }
 
 // putLines uses `keelq put`, which is the quickest client.
-func (s *server) putLines(b *testing.B, queue string, thousands int) {
-	lines := bytes.Repeat(append(slices.Clip(payload), '\n'), 1000)
-	parts := make([]io.Reader, thousands)
-	for i := range parts {
-		parts[i] = bytes.NewReader(lines)
-	}
-	s.command(b, io.MultiReader(parts...), "put", queue)
+func (s *server) putLines(tb testing.TB, queue string, thousands int) {
+	s.command(tb, lines(thousands), "put", queue)
 }
 
 func (s *server) queueFiles() (files int, bytes int64) {
@@ -109,8 +121,8 @@ func (s *server) queueFiles() (files int, bytes int64) {
 }
 
 // settle waits for the checkpoint that follows a restart.
-func (s *server) settle(b *testing.B, payloadBytes int64) (fileBytes int64) {
-	waitFor(b, "the queue files", func() bool {
+func (s *server) settle(tb testing.TB, payloadBytes int64) (fileBytes int64) {
+	waitFor(tb, "the queue files", func() bool {
 		time.Sleep(time.Second / 4)
 		before := fileBytes
 		_, fileBytes = s.queueFiles()
