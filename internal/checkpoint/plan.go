@@ -1,11 +1,14 @@
 package checkpoint
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/segment"
 	"github.com/keelq/keelq/internal/state"
+	"github.com/keelq/keelq/internal/vfs"
 )
 
 const (
@@ -13,10 +16,9 @@ const (
 	maxRunBytes    = 16 << 20
 	maxRunMessages = 1 << 16
 
-	// A file is rewritten when under sparsePercent of it is live and that frees
-	// minWaste. It first has settleTime to be drained, which needs no rewriting.
+	// A file is rewritten when under sparsePercent of it is live. It first has
+	// settleTime to be drained, which needs no rewriting.
 	sparsePercent = 40
-	minWaste      = 16 << 10
 	settleTime    = time.Second
 	// maxCompaction bounds the live bytes that one checkpoint moves, since the
 	// log is not freed until it ends.
@@ -49,8 +51,15 @@ type laneJob struct {
 	rewrite []bool
 }
 
-// chooseSparse picks the files to rewrite, and reports whether others are left for later.
-func (s *Store) chooseSparse(cut *state.Cut, o *Options) (chosen map[segment.FileID]bool, more bool) {
+// sparseFile is one that is due to be rewritten.
+type sparseFile struct {
+	id         segment.FileID
+	live, size int64
+}
+
+// findSparse lists those that give most for least first, and reports whether others
+// are left to settle.
+func (s *Store) findSparse(cut *state.Cut, o *Options) (due []sparseFile, settling bool) {
 	live := filesOf(cut)
 	for i := range cut.Objects {
 		if oc := &cut.Objects[i]; o.Damaged[oc.Def.ID] {
@@ -61,24 +70,36 @@ func (s *Store) chooseSparse(cut *state.Cut, o *Options) (chosen map[segment.Fil
 			}
 		}
 	}
-	chosen = map[segment.FileID]bool{}
-	budget := int64(maxCompaction)
 	for id, bytes := range live {
 		size := s.files[id].size
-		if id != s.reserve.id && (bytes*100 >= size*sparsePercent || size-bytes < minWaste) {
+		if id != s.reserve.id && bytes*100 >= size*sparsePercent {
 			continue
 		}
 		if _, seen := s.sparseSince[id]; !seen {
 			s.sparseSince[id] = o.Now
 		}
-		if budget <= 0 || !o.Eager && o.Now.Sub(s.sparseSince[id]) < settleTime {
-			more = true
-			continue
+		if o.Eager || o.Now.Sub(s.sparseSince[id]) >= settleTime {
+			due = append(due, sparseFile{id, bytes, size})
+		} else {
+			settling = true
 		}
-		chosen[id] = true
-		budget -= bytes
 	}
-	return chosen, more
+	share := func(f sparseFile) float64 { return float64(f.live) / float64(f.size) }
+	slices.SortFunc(due, func(a, b sparseFile) int { return cmp.Or(cmp.Compare(share(a), share(b)), cmp.Compare(a.id, b.id)) })
+	return due, settling
+}
+
+// choose picks files whose live messages fit in room, until it has maxCompaction.
+func choose(due []sparseFile, room int64) map[segment.FileID]bool {
+	chosen := map[segment.FileID]bool{}
+	var total int64
+	for _, f := range due {
+		// A new run has a directory of its own, and a new file whole pages.
+		if need := f.live + f.live/4 + vfs.PageSize; total < maxCompaction && need <= room {
+			chosen[f.id], total, room = true, total+f.live, room-need
+		}
+	}
+	return chosen
 }
 
 // plan lists what to write. With sparse nil it rewrites nothing.

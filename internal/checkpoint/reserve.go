@@ -21,7 +21,11 @@ type reserve struct {
 	id   segment.FileID // 0 while it holds nothing
 	used int64
 	size int64
+	loan int64 // of its room, that compaction may use
 }
+
+// Lend lets the next Write compact into that much of the reserve, if the disk has no room.
+func (s *Store) Lend(room int64) { s.reserve.loan = room }
 
 // Reserve makes at least that much room in the reserve.
 func (s *Store) Reserve(room int64) (err error) {

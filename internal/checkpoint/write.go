@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -44,20 +45,39 @@ func (s *Store) Write(cut *state.Cut, o Options) (Result, error) {
 	attempt := func(jobs []job, toReserve bool) error {
 		return s.newWriter(o.Log, &result, toReserve).run(jobs)
 	}
+	var due []sparseFile
 	if !o.Quick {
-		var sparse map[segment.FileID]bool
-		sparse, result.MoreToReclaim = s.chooseSparse(cut, &o)
-		if err := attempt(plan(cut, sparse, o.Damaged), false); !errors.Is(err, vfs.ErrNoSpace) {
+		due, result.MoreToReclaim = s.findSparse(cut, &o)
+		chosen := choose(due, math.MaxInt64)
+		if err := attempt(plan(cut, chosen, o.Damaged), false); !errors.Is(err, vfs.ErrNoSpace) {
+			result.MoreToReclaim = result.MoreToReclaim || len(chosen) < len(due)
 			return result, err
 		}
-		result.DiskFull, result.MoreToReclaim = true, true
 	}
 	jobs := plan(cut, nil, nil)
-	if err := attempt(jobs, false); !errors.Is(err, vfs.ErrNoSpace) {
+	err := attempt(jobs, false)
+	if errors.Is(err, vfs.ErrNoSpace) {
+		result.DiskFull, result.MoreToReclaim = true, true
+		err = attempt(jobs, true)
+	}
+	if err != nil || len(due) == 0 {
 		return result, err
 	}
-	result.DiskFull, result.MoreToReclaim = true, true
-	return result, attempt(jobs, true)
+
+	// Compact what little fits, in the free space or else in the reserve: that frees
+	// room for more. The tails are written, so a failure now only leaves files sparse.
+	compact := func(room int64, toReserve bool) bool {
+		chosen := choose(due, room)
+		return len(chosen) > 0 && attempt(plan(cut, chosen, o.Damaged), toReserve) == nil
+	}
+	result.MoreToReclaim = true
+	if space, err := s.fs.Space(s.dir); err != nil || !compact(space.Free, false) {
+		result.DiskFull = true
+		due = slices.DeleteFunc(due, func(f sparseFile) bool { return f.id == s.reserve.id })
+		compact(s.reserve.loan, true)
+		s.reserve.loan = 0
+	}
+	return result, nil
 }
 
 // writer is one attempt at a checkpoint's files.

@@ -3,9 +3,12 @@ package qmgr
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/keelq/keelq/internal/checkpoint"
+	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/record"
 	"github.com/keelq/keelq/internal/vfs"
@@ -31,6 +34,9 @@ type claimed struct {
 	queuedVolatile int64
 	// buffered is what transactions hold in memory because they have not logged it.
 	buffered int64
+	// lines has, for each queue that holds senders, their places in ascending order.
+	lines     map[object.ID][]uint64
+	lastPlace uint64
 }
 
 func (m *Manager) claim(q *queue, op *record.Op, inTransaction bool) claim {
@@ -71,7 +77,10 @@ type admission struct {
 	// Set once a full queue holds the caller.
 	heldUntil time.Time
 	timer     *time.Timer
-	ticket    uint64
+	place     uint64
+	line      object.ID // the queue for which it waits
+
+	ticket uint64 // of its turn at the log
 
 	waitingSince time.Time
 	forBuffer    bool // and not for room
@@ -84,6 +93,7 @@ func (a *admission) await(ctx context.Context, try func() error) error {
 		a.countWait()
 		if a.timer != nil {
 			a.timer.Stop()
+			a.leaveLine()
 		}
 		if a.yieldTurn() {
 			m.broadcast()
@@ -121,16 +131,58 @@ func (a *admission) yieldTurn() bool {
 
 // hold answers a full queue: the caller waits for up to the queue's FULLWAIT.
 func (a *admission) hold(q *queue, full error) error {
-	if q.fullWait > 0 && !a.moving {
-		if a.timer == nil {
-			a.heldUntil, a.timer = time.Now().Add(q.fullWait), time.NewTimer(q.fullWait)
-		}
-		if time.Now().Before(a.heldUntil) {
-			return errNotYet
-		}
+	if a.waitsInLine(q) {
+		return errNotYet
 	}
 	a.m.foundFull(q)
 	return full
+}
+
+// waitsInLine puts the caller among the queue's held senders, unless its time is up.
+func (a *admission) waitsInLine(q *queue) bool {
+	if q.fullWait == 0 || a.moving {
+		return false
+	}
+	c := &a.m.claimed
+	if a.timer == nil {
+		c.lastPlace++
+		a.heldUntil, a.timer, a.place = time.Now().Add(q.fullWait), time.NewTimer(q.fullWait), c.lastPlace
+	}
+	if a.line != q.def.ID {
+		a.leaveLine()
+		if c.lines == nil {
+			c.lines = map[object.ID][]uint64{}
+		}
+		a.line = q.def.ID
+		i, _ := slices.BinarySearch(c.lines[a.line], a.place)
+		c.lines[a.line] = slices.Insert(c.lines[a.line], i, a.place)
+	}
+	return time.Now().Before(a.heldUntil)
+}
+
+func (a *admission) leaveLine() {
+	lines := a.m.claimed.lines
+	switch i, found := slices.BinarySearch(lines[a.line], a.place); {
+	case !found:
+	case len(lines[a.line]) == 1:
+		delete(lines, a.line)
+	default:
+		if lines[a.line] = slices.Delete(lines[a.line], i, i+1); i == 0 {
+			a.m.broadcast()
+		}
+	}
+}
+
+// yieldsToHeld leaves a queue's room to those that it has held for longer. Otherwise
+// a quick sender would take it all, and the others would be refused.
+func (a *admission) yieldsToHeld(ops []record.Op) bool {
+	for i := 0; i < len(ops) && len(a.m.claimed.lines) > 0; i++ {
+		line, q := a.m.claimed.lines[ops[i].Queue], a.m.queues[ops[i].Queue]
+		if len(line) > 0 && (a.place == 0 || line[0] < a.place) && q != nil && a.waitsInLine(q) {
+			return true
+		}
+	}
+	return false
 }
 
 // room checks memory, disk and log for the puts among ops. logBytes is the size
@@ -150,7 +202,7 @@ func (a *admission) room(ops []record.Op, logBytes int) error {
 			return err
 		}
 	}
-	if len(m.pipeline.stalled) > 0 {
+	if len(m.pipeline.stalled) > 0 || a.yieldsToHeld(ops) {
 		return errNotYet
 	}
 	if volatile > 0 {
@@ -224,6 +276,13 @@ func (m *Manager) volatileRoom() error {
 func (m *Manager) awaitCheckpoint() error {
 	if err := m.keeper.failure; err != nil {
 		return reason.ResourceProblem.Errorf("queue manager %s takes no more messages while its checkpoints fail: %w; check the disk that holds %s", m.cfg.Name, err, m.cfg.DataDir)
+	}
+	if m.keeper.running {
+		m.reportRarely("log too small", errlog.Entry{
+			ID: "AMQ7466W", Text: "Messages arrive faster than checkpoints can move them to the queue files.",
+			Explanation: "Producers are being slowed down. Nothing is lost.",
+			Action:      "Check the speed of the disk that holds " + m.cfg.DataDir + ". To take longer bursts, raise LogPrimaryFiles in qm.ini, or TailMemory for non-persistent messages.",
+		})
 	}
 	m.keeper.urgent = true
 	signal(m.keeper.kick)

@@ -1,6 +1,7 @@
 package qmgr
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -27,10 +28,15 @@ type diskSpace struct {
 	data     vfs.Space
 	log      vfs.Space
 	warned   [2]bool
+
+	// watch asks for a look every watchInterval, and notices if the keeper takes none.
+	watch   *time.Timer
+	askedAt time.Time // zero once it has
 }
 
 const (
 	diskCheckInterval = time.Second
+	watchInterval     = 10 * time.Second
 	// Puts are refused below minFreeBytes, and a warning given below
 	// warnFreeBytes; on a small disk, below 2% and 10% of it.
 	minFreeBytes  = 32 << 20
@@ -92,13 +98,17 @@ func (m *Manager) checkDisks() {
 		log, logErr = m.cfg.FS.Space(m.cfg.LogDir)
 		err = errors.Join(err, logErr)
 	})
-	ds.checkNow, ds.checkAt = false, time.Now().Add(diskCheckInterval)
+	ds.checkNow, ds.checkAt, ds.askedAt = false, time.Now().Add(diskCheckInterval), time.Time{}
+	if ds.watch == nil {
+		ds.watch = time.AfterFunc(watchInterval, m.watchDisks)
+		context.AfterFunc(m.serving, func() { ds.watch.Stop() })
+	}
 	ds.reserve = m.store.ReserveRoom()
 	if err == nil {
 		ds.data, ds.log = data, log
 		m.countDisks()
 		m.warnIfLow(&ds.warned[0], m.cfg.DataDir, data)
-		if log.Total != data.Total {
+		if log.Total != data.Total || !ds.warned[0] { // or else they may be one disk
 			m.warnIfLow(&ds.warned[1], m.cfg.LogDir, log)
 		}
 	}
@@ -108,10 +118,49 @@ func (m *Manager) checkDisks() {
 		ds.full = nil
 		m.reportRarely("disk free", errlog.Entry{ID: "KLQ0004I", Text: "The disk that holds " + m.cfg.DataDir + " has space again, and puts are accepted."})
 	}
+	// What nothing admitted needs is lent for compaction, which may otherwise have
+	// no room to begin in. A quarter stays for messages that are moved.
+	var loan int64
+	if ds.full != nil {
+		loan = max(ds.reserve-m.unflushed()-m.reserveSize()/4, 0)
+	}
+	m.store.Lend(loan)
+	ds.reserve -= loan
+}
+
+// watchDisks is how a disk that another process fills, or that stalls, is reported
+// while nothing else would show it. It runs on its timer's goroutine, without the mutex.
+func (m *Manager) watchDisks() {
+	writingSince := m.log.Status().WritingSince
+	m.mu.Lock()
+	defer m.unlock()
+	if m.stopped != nil {
+		return
+	}
+	ds := &m.diskSpace
+	if took := time.Since(writingSince); !writingSince.IsZero() && took >= watchInterval {
+		m.reportStall("A write to the recovery log", took, "Every persistent put, get and commit is waiting for it.", m.cfg.LogDir)
+	} else if ds.askedAt.IsZero() {
+		ds.checkNow, ds.askedAt = true, time.Now()
+		signal(m.keeper.kick)
+	} else {
+		m.reportStall("A checkpoint", time.Since(ds.askedAt), "Until it ends no log is freed. Producers will have to wait, and then consumers. Nothing is lost.", m.cfg.DataDir)
+		m.broadcast() // producers that it holds already then say so
+	}
+	ds.watch.Reset(watchInterval)
+}
+
+func (m *Manager) reportStall(work string, took time.Duration, effect, dir string) {
+	m.reportRarely("stall "+work, errlog.Entry{
+		ID: "KLQ0030W", Text: fmt.Sprintf("%s, in %s, has not ended after %v.", work, dir, took.Round(time.Second)),
+		Explanation: effect,
+		Action:      "Check that disk, and what else is using it.",
+	})
 }
 
 func (m *Manager) warnIfLow(warned *bool, dir string, space vfs.Space) {
-	low := space.Free < min(warnFreeBytes, space.Total/10)
+	// On a very small disk, one checkpoint could leap over the last tenth.
+	low := space.Free < max(min(warnFreeBytes, space.Total/10), min(2*m.reserveSize(), space.Total/3))
 	if low && !*warned {
 		m.reportRarely("disk low "+dir, errlog.Entry{
 			ID: "KLQ0002W", Text: fmt.Sprintf("The disk that holds %s has %d MiB free, of %d MiB.", dir, space.Free>>20, space.Total>>20),
