@@ -24,6 +24,23 @@ func (s *server) restartTime(b *testing.B, queue string) (median time.Duration, 
 	return percentile(times, 50), max(peak, s.peakMemory(b))
 }
 
+// compareRates lets the two take turns, so that both meet the same noise.
+func compareRates(b *testing.B, empty, loaded *server, queue string) {
+	const rounds, batch = 20, 4000
+	var puts, gets [2]time.Duration
+	for range rounds {
+		for i, s := range [...]*server{empty, loaded} {
+			began := time.Now()
+			check(b, s.send(b.Context(), queue, batch, true))
+			sent := time.Now()
+			check(b, s.receive(b.Context(), queue, batch))
+			puts[i], gets[i] = puts[i]+sent.Sub(began), gets[i]+time.Since(sent)
+		}
+	}
+	b.ReportMetric(100*ratio(puts[0], puts[1]), "%-of-shallow-puts")
+	b.ReportMetric(100*ratio(gets[0], gets[1]), "%-of-shallow-gets")
+}
+
 // BenchmarkDepth fills one queue of the real process with 1 KiB messages: the
 // first million through AMQP, and the rest through `keelq put`.
 func BenchmarkDepth(b *testing.B) {
@@ -59,25 +76,12 @@ func BenchmarkDepth(b *testing.B) {
 			b.ReportMetric(ratio(peak-peakAtMillion, 9*million), "RAM-bytes/further-message")
 		}
 	})
-	// The two take turns, so that both meet the same noise.
 	b.Run("Rates", func(b *testing.B) {
 		if depth == 0 {
 			b.Skip("it needs the queue that 1M or 10M fills")
 		}
-		const rounds, batch = 30, 4000
-		var puts, gets [2]time.Duration
-		for range rounds {
-			for i, s := range [...]*server{shallow, deep} {
-				began := time.Now()
-				check(b, s.send(b.Context(), queue, batch, true))
-				sent := time.Now()
-				check(b, s.receive(b.Context(), queue, batch))
-				puts[i], gets[i] = puts[i]+sent.Sub(began), gets[i]+time.Since(sent)
-			}
-		}
+		compareRates(b, shallow, deep, queue)
 		b.ReportMetric(ratio(depth, million), "million-deep")
-		b.ReportMetric(100*ratio(puts[0], puts[1]), "%-of-shallow-puts")
-		b.ReportMetric(100*ratio(gets[0], gets[1]), "%-of-shallow-gets")
 		b.ReportMetric(ratio(deep.peakMemory(b), mib), "peak-MiB")
 	})
 }
@@ -114,6 +118,7 @@ func BenchmarkManyQueues(b *testing.B) {
 	b.ReportMetric(ratio(s.settle(b, payloads), payloads), "files/payloads")
 	files, _ := s.queueFiles()
 	b.ReportMetric(float64(files), "files")
+	compareRates(b, startServer(b, s.program, b.TempDir()), s, "FLOWING")
 	b.ReportMetric(ratio(max(peak, s.peakMemory(b)), mib), "peak-MiB")
 }
 

@@ -235,6 +235,24 @@ func TestADiskThatWeFilledEmptiesByItself(t *testing.T) {
 	}
 }
 
+func TestCompactingThroughTheReserveSurvivesACutAtEachStep(t *testing.T) {
+	for step, more := 1, true; more; step++ {
+		bubble(t, func(r *rig) {
+			r.fill("Q", 100, kibibyte)
+			r.checkpoint()
+			r.disk.SetCapacity(r.disk.Used())
+			r.thin("Q", func(i int) bool { return i%40 == 0 })
+			reached := r.cutPowerAt(step)
+			time.Sleep(promptly)
+			if more = reached(); !more && r.queueFileBytes() > 4<<10 {
+				r.Errorf("%d bytes are left", r.queueFileBytes())
+			}
+			r.crash()
+			r.expect("Q", kibibyteBody(0), kibibyteBody(40), kibibyteBody(80))
+		})
+	}
+}
+
 func TestExpiryAndClearWorkOnAFullDisk(t *testing.T) {
 	crowd(t, "/", false, func(c *crowded) {
 		c.fill("EXPIRING", 1000, func(i int) *message.Message { return text(kibibyteBody(i), expiresIn(time.Minute)) })

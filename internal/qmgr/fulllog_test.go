@@ -175,21 +175,26 @@ func TestCommitAndRollbackWorkWithAFullLog(t *testing.T) {
 	})
 }
 
-// A small transaction is logged only at its commit, so their sum may exceed the log.
-func TestManySmallTransactionsAllCommitAtOnce(t *testing.T) {
+// A small transaction is logged only at its commit, so its put must answer for the room.
+func TestAllTheTransactionsThatFitCommitAtOnce(t *testing.T) {
 	bubble(t, func(r *rig) {
 		r.slowSyncs(time.Millisecond)
 		var open []*Tx
-		for i := range 2000 {
+		var err error
+		for err == nil {
 			open = append(open, r.s.Begin())
-			r.must(putIn(open[i], "Q", kibibyte(i)))
+			err = putIn(open[len(open)-1], "Q", kibibyte(0))
 		}
+		r.wantReason(err, reason.ResourceProblem)
 		results := make(chan error, len(open))
 		for _, tx := range open {
 			tx.Commit(func(err error) { results <- err })
 		}
 		for range open {
 			r.must(<-results)
+		}
+		if depth := r.status("Q").Depth; depth != int64(len(open)-1) || depth < 100 {
+			r.Errorf("%d messages came of %d transactions", depth, len(open))
 		}
 	})
 }
