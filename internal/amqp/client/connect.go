@@ -9,7 +9,6 @@ import (
 	"math"
 	"net"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/keelq/keelq/internal/amqp/codec"
@@ -70,36 +69,6 @@ func (e *endpoint) connect(ctx context.Context, containerID string, timeout time
 	c.workers.Go(c.readFrames)
 	c.workers.Go(c.writeFrames)
 	return c, nil
-}
-
-func (e *endpoint) logIn(c *conn) error {
-	if err := c.exchangeHeaders(frame.HeaderSASL, nil); err != nil {
-		return err
-	}
-	offer, err := expect[*frame.SASLMechanisms](c)
-	if err != nil {
-		return err
-	}
-	choice := frame.SASLInit{Mechanism: "ANONYMOUS", Hostname: e.host}
-	if e.user != nil {
-		password, _ := e.user.Password()
-		choice.Mechanism, choice.InitialResponse = "PLAIN", []byte("\x00"+e.user.Username()+"\x00"+password)
-	}
-	if !slices.Contains(offer.Mechanisms, choice.Mechanism) {
-		return reason.NotAuthorized.Errorf("%s takes no %s login, only %q; check whether the URL should have user:password@", e.address, choice.Mechanism, offer.Mechanisms)
-	}
-	if _, err := c.socket.Write(choice.Append(nil, 0)); err != nil {
-		return err
-	}
-	switch outcome, err := expect[*frame.SASLOutcome](c); {
-	case err != nil:
-		return err
-	case outcome.Code == frame.SASLAuth:
-		return reason.NotAuthorized.Errorf("%s refused the login of user %q; check the name and password in the URL", e.address, e.user.Username())
-	case outcome.Code != frame.SASLOK:
-		return fmt.Errorf("it could not check the login (SASL code %d)", outcome.Code)
-	}
-	return nil
 }
 
 // open opens the connection and its session.

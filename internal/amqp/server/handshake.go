@@ -1,7 +1,10 @@
 package server
 
 import (
+	"context"
+	"crypto/tls"
 	"errors"
+	"io"
 	"os"
 	"slices"
 	"time"
@@ -18,6 +21,8 @@ const (
 	capDelayedDelivery symbol = "DELAYED_DELIVERY"
 	capSharedSubs      symbol = "SHARED-SUBS"
 
+	headerTLS = "AMQP\x02\x01\x00\x00"
+
 	// maxHandshakeFrame applies until the client is known.
 	maxHandshakeFrame = 16 << 10
 	// maxNameBytes bounds a container id, a link's name and an affinity.
@@ -30,13 +35,16 @@ const (
 // been told as much as the protocol allows at that point.
 func (c *conn) handshake() error {
 	c.setReadDeadline(time.Now().Add(c.server.options.HandshakeTimeout))
-	user, err := c.negotiate()
+	if err := c.secure(); err != nil {
+		return err
+	}
+	who, err := c.negotiate()
 	if err != nil {
 		return c.explainHandshake(err)
 	}
 	open, err := expect[*frame.Open](c, "open")
 	if err == nil {
-		err = c.connect(open, user)
+		err = c.connect(open, who)
 	}
 	options := &c.server.options
 	reply := &frame.Open{
@@ -60,6 +68,24 @@ func (c *conn) handshake() error {
 	return nil
 }
 
+// secure runs the TLS handshake, on a port that has one.
+func (c *conn) secure() error {
+	socket, ok := c.socket.(*tls.Conn)
+	if !ok {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, c.server.options.HandshakeTimeout)
+	defer cancel()
+	err := socket.HandshakeContext(ctx)
+	if err == nil || errors.Is(err, io.EOF) || c.aborted() != nil { // a probe of the port is no fault
+		return err
+	}
+	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
+		_, _ = plain.Conn.Write([]byte(headerTLS)) // how AMQP says that TLS must come first
+	}
+	return frame.Errorf(frame.UnauthorizedAccess, "the TLS handshake failed: %v; connect with amqps://, and check the certificates of both sides", err)
+}
+
 func (c *conn) explainHandshake(err error) error {
 	if cause := c.aborted(); cause != nil {
 		return cause
@@ -71,27 +97,27 @@ func (c *conn) explainHandshake(err error) error {
 }
 
 // negotiate exchanges protocol headers, with SASL between them if the client wants.
-func (c *conn) negotiate() (user string, err error) {
+func (c *conn) negotiate() (who identity, err error) {
 	header, err := c.reader.ProtocolHeader()
 	if err != nil {
-		return "", err
+		return who, err
 	}
 	if header == frame.HeaderSASL {
-		if user, err = c.authenticate(); err != nil {
-			return "", err
+		if who, err = c.authenticate(); err != nil {
+			return who, err
 		}
 		if header, err = c.reader.ProtocolHeader(); err != nil {
-			return "", err
+			return who, err
 		}
 	} else if err := c.allowAnonymous(); err != nil {
 		c.outbox.write(frame.HeaderSASL.Append(nil))
-		return "", err
+		return who, err
 	}
 	c.outbox.write(frame.HeaderAMQP.Append(nil))
 	if header != frame.HeaderAMQP {
-		return "", frame.Errorf(frame.FramingError, "the client began with %q; this port speaks AMQP 1.0, and not AMQP 0-9-1, TLS, HTTP or IBM MQ's own protocol", header[:])
+		return who, frame.Errorf(frame.FramingError, "the client began with %q; this port speaks AMQP 1.0, and not AMQP 0-9-1, TLS, HTTP or IBM MQ's own protocol", header[:])
 	}
-	return user, nil
+	return who, nil
 }
 
 // expect reads the next frame of the handshake, which must be a T.
@@ -118,7 +144,7 @@ func expect[T frame.Body](c *conn, name string) (want T, err error) {
 	return want, nil
 }
 
-func (c *conn) connect(open *frame.Open, user string) (err error) {
+func (c *conn) connect(open *frame.Open, who identity) (err error) {
 	if open.MaxFrameSize < frame.MinMaxSize {
 		return frame.Errorf(frame.FramingError, "a max-frame-size of %d is too small; the least is %d", open.MaxFrameSize, frame.MinMaxSize)
 	}
@@ -131,7 +157,8 @@ func (c *conn) connect(open *frame.Open, user string) (err error) {
 		return err
 	}
 	c.engine, err = c.server.manager.Connect(qmgr.Client{
-		Application: c.containerID, ClientID: c.containerID, Protocol: "AMQP", Address: c.socket.RemoteAddr().String(), User: user,
+		Application: c.containerID, ClientID: c.containerID, Protocol: "AMQP", Address: c.remoteAddr(),
+		User: who.user, Claimed: who.claimed,
 	})
 	if err != nil {
 		c.server.dismiss(c.containerID)
