@@ -121,7 +121,7 @@ func (d *Daemon) serve() error {
 	d.publishPorts()
 	d.record()
 
-	web := httpapi.New(httpapi.Options{Health: d.health})
+	web := httpapi.New(httpapi.Options{Version: d.options.Version, Health: d.health, Manager: d.Manager})
 	defer web.Close()
 	go d.supervise("HTTP", func() error { return web.Serve(http) })
 

@@ -21,15 +21,15 @@ type Restart struct {
 }
 
 // /healthz never fails, so that a supervisor does not kill a long restart.
-func addHealthRoutes(mux *http.ServeMux, health func() Health) {
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		writeJSON(w, http.StatusOK, health())
-	})
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		h, status := health(), http.StatusOK
-		if !h.Ready {
-			status = http.StatusServiceUnavailable
-		}
-		writeJSON(w, status, h)
-	})
+func healthRoutes() []Route {
+	return []Route{
+		{Method: "GET", Pattern: "/healthz", Public: true, serve: func(c *call) error { return c.json(http.StatusOK, c.Health()) }},
+		{Method: "GET", Pattern: "/readyz", Public: true, serve: func(c *call) error {
+			h := c.Health()
+			if !h.Ready {
+				return c.json(http.StatusServiceUnavailable, h)
+			}
+			return c.json(http.StatusOK, h)
+		}},
+	}
 }

@@ -1,45 +1,103 @@
-// Package httpapi is the queue manager's HTTP port.
+// Package httpapi is the queue manager's HTTP port: IBM's REST API, our own
+// /api/v1, the console and the health checks. See docs/rest.md.
+//
+// It finds out who is calling, and leaves what they may do to qmgr and admin.
 package httpapi
 
 import (
-	"encoding/json"
+	"io"
+	"log"
+	"net"
 	"net/http"
-	"time"
-)
+	"sync"
+	"sync/atomic"
 
-// These bound what a slow or idle client can hold.
-const (
-	headerTimeout  = 10 * time.Second
-	requestTimeout = 30 * time.Second
-	idleTimeout    = 2 * time.Minute
-	maxHeaderBytes = 64 << 10
+	"github.com/keelq/keelq/internal/admin"
+	"github.com/keelq/keelq/internal/qmgr"
 )
 
 // Options connect the routes to the process.
 type Options struct {
+	Version string
 	// Health must answer at once, in every state.
 	Health func() Health
+	// Manager fails while the queue manager is starting.
+	Manager func() (*qmgr.Manager, error)
+	// Limits, if zero, are DefaultLimits.
+	Limits Limits
 }
 
-// New returns the server, ready for Serve.
+type server struct {
+	Options
+	router      router
+	leases      leases
+	adminOnce   sync.Once
+	rootAdmin   *admin.Admin // one for all requests, since it bounds reads of a stalled disk
+	connections atomic.Int64
+	receiving   atomic.Int64 // bytes of the bodies of requests not yet answered
+}
+
+// New returns the server, ready for Serve on a plain or a TLS listener.
 func New(o Options) *http.Server {
-	mux := http.NewServeMux()
-	addHealthRoutes(mux, o.Health)
+	if o.Limits == (Limits{}) {
+		o.Limits = DefaultLimits
+	}
+	s := &server{Options: o, router: newRouter(Routes()), leases: leases{limit: o.Limits.Leases}}
+	// With one request at a time on a connection, the limit on those bounds both.
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
 	return &http.Server{
-		Handler:           mux,
-		ReadHeaderTimeout: headerTimeout,
-		ReadTimeout:       requestTimeout,
-		WriteTimeout:      requestTimeout,
+		Handler:           s,
+		Protocols:         &protocols,
+		ReadHeaderTimeout: o.Limits.Patience,
+		ReadTimeout:       o.Limits.Patience, // reading a body extends it
+		WriteTimeout:      o.Limits.Patience, // each write extends it
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
+		ConnContext:       s.admit,
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			if state == http.StateClosed || state == http.StateHijacked {
+				s.connections.Add(-1)
+			}
+		},
+		// Anyone who can reach the port could fill a log with failed handshakes.
+		ErrorLog: log.New(io.Discard, "", 0),
 	}
 }
 
-func writeJSON(w http.ResponseWriter, status int, v any) {
+func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h := w.Header()
-	h.Set("Content-Type", "application/json")
 	h.Set("Cache-Control", "no-store")
 	h.Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(v) // fails only if the client has gone
+	h.Set("Referrer-Policy", "no-referrer")
+	h.Set("Cross-Origin-Resource-Policy", "same-origin")
+	h.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'; sandbox")
+
+	c := &call{server: s, w: &pacedWriter{ResponseWriter: w, limits: &s.Limits}, r: r}
+	defer c.finish()
+	if err := c.dispatch(); err != nil {
+		c.fail(err)
+	}
+}
+
+func (c *call) dispatch() error {
+	route, err := c.router.find(c.w, c.r)
+	if err != nil {
+		return err
+	}
+	if c.r.Context().Value(surplusKey{}) != nil {
+		// A supervisor must not take a busy process for a dead one.
+		if c.w.Header().Set("Connection", "close"); !route.Public {
+			return refuse(http.StatusServiceUnavailable, "the HTTP port has %d connections, which is the limit; try again, and reuse connections", c.Limits.Connections)
+		}
+	}
+	if !route.Public {
+		if err := c.admitCaller(); err != nil {
+			return err
+		}
+	}
+	if err := c.parseQuery(route); err != nil {
+		return err
+	}
+	return route.serve(c)
 }

@@ -1,0 +1,152 @@
+package httpapi
+
+import (
+	"crypto/rand"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/reason"
+)
+
+// leases keep deliveries between requests. They live in memory only: after a
+// restart the messages are simply on their queues.
+type leases struct {
+	limit int
+
+	mu      sync.Mutex
+	count   int // of places taken, which includes those of leases being settled
+	byID    map[string]*lease
+	holders map[holderKey]*holder
+}
+
+type holderKey struct{ user, host string }
+
+// holder is the session that one user's leases from one host share, so that one
+// transaction can acknowledge any of them. It ends when nothing uses it.
+type holder struct {
+	key     holderKey
+	session *qmgr.Session
+	users   int // leases and requests
+}
+
+type lease struct {
+	id       string
+	holder   *holder
+	delivery *qmgr.Delivery
+	expires  time.Time
+	timer    *time.Timer
+}
+
+// hold returns the client's holder, which the caller must let go.
+func (ls *leases) hold(m *qmgr.Manager, client qmgr.Client) (*holder, error) {
+	client.Application = "REST leases"
+	host, _, _ := net.SplitHostPort(client.Address)
+	// Connecting each time lets the queue manager turn away one who holds a lease too.
+	session, err := m.Connect(client)
+	if err != nil {
+		return nil, err
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if ls.holders == nil {
+		ls.holders, ls.byID = map[holderKey]*holder{}, map[string]*lease{}
+	}
+	key := holderKey{client.User, host}
+	h := ls.holders[key]
+	if h == nil || h.session.Err() != nil {
+		h = &holder{key: key, session: session}
+		ls.holders[key] = h
+	} else {
+		session.Close()
+	}
+	h.users++
+	return h, nil
+}
+
+func (ls *leases) letGo(h *holder) {
+	ls.mu.Lock()
+	h.users--
+	unused := h.users == 0
+	if unused && ls.holders[h.key] == h {
+		delete(ls.holders, h.key)
+	}
+	ls.mu.Unlock()
+	if unused {
+		h.session.Close()
+	}
+}
+
+// grant returns a lease that is the caller's alone, as if from take.
+func (ls *leases) grant(h *holder, d *qmgr.Delivery, period time.Duration) (*lease, error) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if ls.count >= ls.limit {
+		return nil, reason.HandleNotAvailable.Errorf("%d messages are leased, which is the limit; acknowledge or release some", ls.limit)
+	}
+	ls.count++
+	h.users++
+	return &lease{id: rand.Text(), holder: h, delivery: d, expires: time.Now().Add(period)}, nil
+}
+
+// keep lets leases be found, until they expire.
+func (ls *leases) keep(list ...*lease) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for _, l := range list {
+		ls.byID[l.id] = l
+		l.timer = time.AfterFunc(time.Until(l.expires), func() { ls.expire(l) })
+	}
+}
+
+// expire counts a backout, so that a message which kills its readers is moved aside.
+func (ls *leases) expire(l *lease) {
+	ls.mu.Lock()
+	due := ls.byID[l.id] == l && time.Until(l.expires) <= 0
+	if due {
+		delete(ls.byID, l.id)
+	}
+	ls.mu.Unlock()
+	if due {
+		ls.giveBack(qmgr.Failed, l)
+	}
+}
+
+// take makes all of the leases the caller's alone, or none. The caller must keep or
+// end them.
+func (ls *leases) take(user string, ids ...string) ([]*lease, error) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	list := make([]*lease, len(ids))
+	for i, id := range ids {
+		l := ls.byID[id]
+		if l == nil || l.holder.key.user != user || l.holder.session.Err() != nil {
+			return nil, refuse(http.StatusGone, "you hold no lease %.40q: it has been settled, or it has ended and its message is on the queue again; get the next message", id)
+		}
+		list[i] = l
+	}
+	for _, l := range list {
+		l.timer.Stop()
+		delete(ls.byID, l.id)
+	}
+	return list, nil
+}
+
+// end forgets leases whose deliveries have been settled.
+func (ls *leases) end(list ...*lease) {
+	ls.mu.Lock()
+	ls.count -= len(list)
+	ls.mu.Unlock()
+	for _, l := range list {
+		ls.letGo(l.holder)
+	}
+}
+
+func (ls *leases) giveBack(outcome qmgr.Outcome, list ...*lease) {
+	for _, l := range list {
+		l.holder.session.Return([]*qmgr.Delivery{l.delivery}, outcome)
+	}
+	ls.end(list...)
+}
