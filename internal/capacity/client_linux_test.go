@@ -51,7 +51,9 @@ func (c *client) send(ctx context.Context, queue string, n int, durable bool) er
 		if err != nil {
 			return err
 		}
-		if _, ok := state.(*amqp.StateAccepted); !ok {
+		if rejected, ok := state.(*amqp.StateRejected); ok {
+			return fmt.Errorf("a message for %s was rejected: %w", queue, rejected.Error)
+		} else if _, ok := state.(*amqp.StateAccepted); !ok {
 			return fmt.Errorf("a message for %s ended as %+v", queue, state)
 		}
 		receipts = receipts[1:]

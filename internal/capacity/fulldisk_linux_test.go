@@ -101,12 +101,23 @@ func TestARealDiskFillsAndRecovers(t *testing.T) {
 	s.crash(t, "DEEP")
 	s.command(t, strings.NewReader("DEFINE QLOCAL(NEW)"), "mqsc")
 	s.command(t, nil, "status")
-	if err := s.send(t.Context(), "NEW", 1, true); err == nil {
-		t.Error("a put was accepted on a full disk")
+	// The restart may have seen space that it had just freed. Until its next look it
+	// takes puts against the reserve, and must keep them.
+	accepted := -1
+	waitFor(t, "a refusal", func() bool {
+		accepted++
+		err = s.send(t.Context(), "NEW", 1, true)
+		return err != nil
+	})
+	if !strings.Contains(err.Error(), "2056") {
+		t.Error(err)
 	}
 	s.command(t, nil, "stop", "--immediate")
 	s.kill()
 	s.start(t)
+	if kept := s.queueStatus(t, "NEW", "CURDEPTH"); kept != accepted {
+		t.Errorf("%d messages were kept, of %d accepted", kept, accepted)
+	}
 	if size := s.queueStatus(t, "DEEP", "CURFSIZE"); size < depth>>10 || size > depth>>10*115/100 {
 		t.Errorf("CURFSIZE is %d for %d messages of 1 KiB", size, depth)
 	}
