@@ -3,10 +3,11 @@
 
 GOLANGCI_LINT ?= bin/golangci-lint-v2.15.0/golangci-lint
 FUZZTIME ?= 10s
+PROMTOOL ?= promtool
 PYTHON := .venv/bin/python
 PYTHON_TESTS := (^|/)(test_[^/]*|conftest)\.py$$
 
-.PHONY: build test race vet lint lint-go lint-python lint-js interop fuzz
+.PHONY: build test race vet lint lint-go lint-python lint-js interop fuzz alerts
 
 build:
 	CGO_ENABLED=0 go build -o bin/keelq ./cmd/keelq
@@ -39,6 +40,11 @@ lint-js: node_modules/installed
 # Choose tests with, for example, make interop ARGS='-k proton'.
 interop: build .venv/installed node_modules/installed
 	$(PYTHON) -m pytest $(ARGS)
+
+# promtool comes with Prometheus.
+alerts:
+	$(PROMTOOL) check config deploy/prometheus/prometheus.yml
+	$(PROMTOOL) test rules deploy/prometheus/alerts_test.yml
 
 # Go fuzzes one target at a time.
 fuzz:

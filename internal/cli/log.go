@@ -24,10 +24,10 @@ const defaultBodyBytes = 80
 func (a *app) logCommand() *cobra.Command {
 	return parent(&cobra.Command{
 		Use:   "log",
-		Short: "Dump, migrate or salvage a stopped queue manager's recovery log",
+		Short: "Size the recovery log; dump, migrate or salvage a stopped one",
 		Example: `  keelq log dump --queue ORDERS
   keelq log migrate --log-type linear`,
-	}, a.dumpCommand(), a.migrateCommand(), a.salvageCommand())
+	}, a.sizeCommand(), a.dumpCommand(), a.migrateCommand(), a.salvageCommand())
 }
 
 func (a *app) dumpCommand() *cobra.Command {

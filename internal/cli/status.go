@@ -21,12 +21,17 @@ const maxStatusQueues = 25
 func (a *app) statusCommand() *cobra.Command {
 	var name string
 	var all, asJSON bool
+	var watch watchOptions
 	cmd := &cobra.Command{
 		Use:   "status [QM]",
 		Short: "Show a queue manager's state, log, disks and queues",
 		Example: `  keelq status
-  keelq status QM1 --json`,
+  keelq status QM1 --json
+  keelq status --watch`,
 		RunE: func(*cobra.Command, []string) error {
+			if watch.asked() {
+				return a.watch(name, watch, asJSON)
+			}
 			qm, err := a.locate(name)
 			if err != nil {
 				return err
@@ -50,6 +55,7 @@ func (a *app) statusCommand() *cobra.Command {
 	}
 	a.qmgrArg(cmd, &name)
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "show every queue, not only the deepest of those in use")
+	watch.addFlags(cmd)
 	jsonFlag(cmd, &asJSON)
 	return cmd
 }

@@ -31,7 +31,9 @@ type measures struct {
 // troubles are what a diagnosis wants the recent part of.
 type troubles struct {
 	write               stats.Times
+	writtenBytes        int64
 	overruns, rollbacks uint64
+	logWait             time.Duration // of the puts that were first in line for room in the log
 }
 
 // queueStatistics is small, since there may be many queues.
@@ -72,6 +74,7 @@ func (m *Manager) countWrite(records int) {
 	at := now.Sub(m.started)
 	t, _ := s.troubles.At(at)
 	t.write.Add(took)
+	t.writtenBytes += bytes
 	s.writeBytes.Add(bytes)
 	s.writeCommits.Add(commits)
 	s.logRate.Add(at, bytes)
@@ -109,7 +112,10 @@ func (a *admission) countWait() {
 	case a.forBuffer:
 		a.m.stats.bufferWait.Add(time.Since(a.waitingSince))
 	default:
-		a.m.stats.roomWait.Add(time.Since(a.waitingSince))
+		waited := time.Since(a.waitingSince)
+		if a.m.stats.roomWait.Add(waited); a.ticket != 0 {
+			a.m.troubles().logWait += waited
+		}
 	}
 }
 

@@ -62,9 +62,11 @@ func (m *Manager) SampleQueues() (samples []QueueSample) {
 
 // Vitals is what a diagnosis needs beyond Status and Statistics.
 type Vitals struct {
-	// These three cover the last one or two of stats.RecentPeriod.
-	WriteSeconds        stats.Distribution
-	Overruns, Rollbacks uint64
+	// These cover the last one or two of stats.RecentPeriod.
+	WriteSeconds           stats.Distribution
+	MeanWriteBytes         float64
+	Overruns, LogRollbacks uint64
+	LogWait                time.Duration // for which puts were held up for want of room in the log
 
 	// How fast the disks' free space is falling, in bytes a second.
 	DataDiskFall, LogDiskFall float64
@@ -95,9 +97,10 @@ func (m *Manager) Vitals() Vitals {
 	now, before := m.stats.troubles.At(time.Since(m.started))
 	v := Vitals{
 		WriteSeconds: now.write.Distribution().Since(before.write.Distribution()),
-		Overruns:     now.overruns - before.overruns, Rollbacks: now.rollbacks - before.rollbacks,
+		Overruns:     now.overruns - before.overruns, LogRollbacks: now.rollbacks - before.rollbacks, LogWait: now.logWait - before.logWait,
 		DataDiskFall: m.stats.dataFree.Fall(), LogDiskFall: m.stats.logFree.Fall(), ManifestBytes: m.keeper.manifestBytes,
 	}
+	v.MeanWriteBytes = float64(now.writtenBytes-before.writtenBytes) / float64(max(v.WriteSeconds.Count, 1))
 	// A refusal is not cleared: it is the room that shows whether it still stands.
 	if ls := &m.logSpace; ls.full != nil && time.Since(ls.fullUntil) < stats.RecentPeriod && m.log.Room() < ls.fullAt {
 		v.LogFull = ls.full
@@ -131,3 +134,6 @@ func (m *Manager) LookAtDisks(ctx context.Context) {
 		}
 	}
 }
+
+// WithDefaults returns c as a queue manager would run with it.
+func (c Config) WithDefaults() Config { return c.withDefaults() }

@@ -62,6 +62,20 @@ type Histograms struct {
 	ImageSeconds Distribution `json:"imageSeconds"`
 }
 
+// Since returns what was counted after earlier.
+func (h *Histograms) Since(earlier *Histograms) Histograms {
+	return Histograms{
+		LogWriteSeconds:      h.LogWriteSeconds.Since(earlier.LogWriteSeconds),
+		LogWriteBytes:        h.LogWriteBytes.Since(earlier.LogWriteBytes),
+		LogWriteCommits:      h.LogWriteCommits.Since(earlier.LogWriteCommits),
+		CommitSeconds:        h.CommitSeconds.Since(earlier.CommitSeconds),
+		LogBufferWaitSeconds: h.LogBufferWaitSeconds.Since(earlier.LogBufferWaitSeconds),
+		LogRoomWaitSeconds:   h.LogRoomWaitSeconds.Since(earlier.LogRoomWaitSeconds),
+		CheckpointSeconds:    h.CheckpointSeconds.Since(earlier.CheckpointSeconds),
+		ImageSeconds:         h.ImageSeconds.Since(earlier.ImageSeconds),
+	}
+}
+
 // Peaks are what the log must be sized for.
 type Peaks struct {
 	LogBytesPerSecond int64 `json:"logBytesPerSecond"`

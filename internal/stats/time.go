@@ -55,9 +55,9 @@ const (
 	trendShort, trendLong = 30 * time.Second, time.Minute
 )
 
-// Trend follows a level, such as a disk's free space, over ten minutes or more.
+// Trend follows a level, such as a disk's free space, over its last sixty samples.
 type Trend struct {
-	samples [60]sample // a ring, trendStep or more apart
+	samples [60]sample // a ring, about trendStep apart
 	taken   int
 	latest  sample
 }
@@ -69,11 +69,18 @@ type sample struct {
 
 // Add notes the level at a time, which runs as for Peak.
 func (t *Trend) Add(at time.Duration, level int64) {
-	t.latest = sample{at, level}
-	if t.taken == 0 || at-t.samples[(t.taken-1)%len(t.samples)].at >= trendStep {
-		t.samples[t.taken%len(t.samples)] = t.latest
-		t.taken++
+	kept := t.samples[max(t.taken-1, 0)%len(t.samples)]
+	if t.latest != kept && at-t.latest.at >= trendStep {
+		t.keep() // the last word before a silence
 	}
+	if t.latest = (sample{at, level}); t.taken == 0 || at-kept.at >= trendStep {
+		t.keep()
+	}
+}
+
+func (t *Trend) keep() {
+	t.samples[t.taken%len(t.samples)] = t.latest
+	t.taken++
 }
 
 // Fall is how fast the level is falling, for each second: the lesser of its rates

@@ -1,0 +1,104 @@
+# Alerts for keelq. `make alerts` checks them against alerts_test.yml.
+groups:
+  - name: keelq
+    rules:
+      - alert: KeelqDown
+        expr: up{job="keelq"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The queue manager at {{ $labels.instance }} does not answer."
+          description: "It is stopped, still starting, or refuses the login. Run keelq doctor on its machine."
+
+      - alert: KeelqQueueDamaged
+        expr: keelq_damaged_queues > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.qmgr }} has a damaged queue."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
+
+      - alert: KeelqPutsRefused
+        expr: keelq_data_disk_full == 1 or keelq_log_full == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.qmgr }} refuses puts, since its disk or its log is full."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
+
+      - alert: KeelqCheckpointsFailing
+        expr: keelq_checkpoint_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The checkpoints of {{ $labels.qmgr }} fail."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
+
+      - alert: KeelqLogStalled
+        expr: keelq_log_write_under_way_seconds > 5
+        labels: {severity: critical}
+        annotations:
+          summary: "A log write of {{ $labels.qmgr }} has not ended."
+          description: "No persistent work is confirmed until it does. Check the log's disk."
+
+      - alert: KeelqLogUtilizationHigh
+        expr: ibmmq_qmgr_log_workload_primary_space_utilization_percentage > 100
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The active log of {{ $labels.qmgr }} has outgrown its primaries."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
+
+      - alert: KeelqLogTooSmall
+        expr: increase(keelq_log_overruns_total[10m]) >= 3 or increase(keelq_log_rollbacks_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The log of {{ $labels.qmgr }} is too small for its work."
+          description: "Run keelq log size -m {{ $labels.qmgr }}."
+
+      - alert: KeelqSyncpointLogSmall
+        expr: keelq_syncpoint_file_ratio > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The queues of {{ $labels.qmgr }} take over half of a log file."
+          description: "Puts are refused at 70%. Run keelq log size -m {{ $labels.qmgr }}."
+
+      - alert: KeelqSlowSyncs
+        expr: histogram_quantile(0.95, rate(keelq_log_write_seconds_bucket[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The log writes of {{ $labels.qmgr }} are slow."
+          description: "Over one in twenty takes more than 100 ms. Check the log's disk."
+
+      - alert: KeelqExtentsAwaitArchive
+        expr: ibmmq_qmgr_log_size_archive > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Log extents of {{ $labels.qmgr }} are kept only because they have not been archived."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
+
+      - alert: KeelqDataDiskFilling
+        expr: predict_linear(keelq_data_disk_free_bytes[30m], 4 * 3600) < 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The data disk of {{ $labels.qmgr }} will be full within four hours."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
+
+      - alert: KeelqLogDiskFilling
+        expr: predict_linear(ibmmq_qmgr_log_file_system_free_space_percentage[30m], 4 * 3600) < 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The log disk of {{ $labels.qmgr }} will be full within four hours."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
+
+      - alert: KeelqQueueNearlyFull
+        expr: ibmmq_queue_depth > 0 and ibmmq_queue_depth >= 0.9 * ibmmq_queue_attribute_max_depth
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Queue {{ $labels.queue }} of {{ $labels.qmgr }} is nearly full."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."

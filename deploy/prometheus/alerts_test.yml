@@ -1,0 +1,184 @@
+# Each alert is given an hour of two queue managers, and must fire only for BAD.
+rule_files:
+  - alerts.yml
+evaluation_interval: 1m
+
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="keelq",instance="BAD"}', values: "0x60"}
+      - {series: 'up{job="keelq",instance="GOOD"}', values: "1x58 0 0"}
+    alert_rule_test:
+      - alertname: KeelqDown
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: critical, job: keelq, instance: BAD}
+            exp_annotations:
+              summary: "The queue manager at BAD does not answer."
+              description: "It is stopped, still starting, or refuses the login. Run keelq doctor on its machine."
+
+  - interval: 1m
+    input_series:
+      - {series: 'keelq_damaged_queues{qmgr="BAD"}', values: "1x60"}
+      - {series: 'keelq_damaged_queues{qmgr="GOOD"}', values: "0x59 1"}
+    alert_rule_test:
+      - alertname: KeelqQueueDamaged
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: critical, qmgr: BAD}
+            exp_annotations:
+              summary: "BAD has a damaged queue."
+              description: "Run keelq doctor -m BAD for the cause and the fix."
+
+  - interval: 1m
+    input_series:
+      - {series: 'keelq_data_disk_full{qmgr="BAD"}', values: "0x60"}
+      - {series: 'keelq_data_disk_full{qmgr="GOOD"}', values: "0x60"}
+      - {series: 'keelq_log_full{qmgr="BAD"}', values: "1x60"}
+      - {series: 'keelq_log_full{qmgr="GOOD"}', values: "0x60"}
+    alert_rule_test:
+      - alertname: KeelqPutsRefused
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: critical, qmgr: BAD}
+            exp_annotations:
+              summary: "BAD refuses puts, since its disk or its log is full."
+              description: "Run keelq doctor -m BAD for the cause and the fix."
+
+  - interval: 1m
+    input_series:
+      - {series: 'keelq_checkpoint_failing{qmgr="BAD"}', values: "1x60"}
+      - {series: 'keelq_checkpoint_failing{qmgr="GOOD"}', values: "0x60"}
+    alert_rule_test:
+      - alertname: KeelqCheckpointsFailing
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: critical, qmgr: BAD}
+            exp_annotations:
+              summary: "The checkpoints of BAD fail."
+              description: "Run keelq doctor -m BAD for the cause and the fix."
+
+  - interval: 1m
+    input_series:
+      - {series: 'keelq_log_write_under_way_seconds{qmgr="BAD"}', values: "0x59 30"}
+      - {series: 'keelq_log_write_under_way_seconds{qmgr="GOOD"}', values: "0.002x60"}
+    alert_rule_test:
+      - alertname: KeelqLogStalled
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: critical, qmgr: BAD}
+            exp_annotations:
+              summary: "A log write of BAD has not ended."
+              description: "No persistent work is confirmed until it does. Check the log's disk."
+
+  - interval: 1m
+    input_series:
+      - {series: 'ibmmq_qmgr_log_workload_primary_space_utilization_percentage{qmgr="BAD"}', values: "120x60"}
+      - {series: 'ibmmq_qmgr_log_workload_primary_space_utilization_percentage{qmgr="GOOD"}', values: "40x58 120 120"}
+    alert_rule_test:
+      - alertname: KeelqLogUtilizationHigh
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, qmgr: BAD}
+            exp_annotations:
+              summary: "The active log of BAD has outgrown its primaries."
+              description: "Run keelq doctor -m BAD for the cause and the fix."
+
+  - interval: 1m
+    input_series:
+      - {series: 'keelq_log_overruns_total{qmgr="BAD"}', values: "0+1x60"}
+      - {series: 'keelq_log_overruns_total{qmgr="GOOD"}', values: "0x55 1x4"}
+      - {series: 'keelq_log_rollbacks_total{qmgr="BAD"}', values: "0x60"}
+      - {series: 'keelq_log_rollbacks_total{qmgr="GOOD"}', values: "2x60"}
+    alert_rule_test:
+      - alertname: KeelqLogTooSmall
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, qmgr: BAD}
+            exp_annotations:
+              summary: "The log of BAD is too small for its work."
+              description: "Run keelq log size -m BAD."
+
+  - interval: 1m
+    input_series:
+      - {series: 'keelq_syncpoint_file_ratio{qmgr="BAD"}', values: "0.6x60"}
+      - {series: 'keelq_syncpoint_file_ratio{qmgr="GOOD"}', values: "0.4x60"}
+    alert_rule_test:
+      - alertname: KeelqSyncpointLogSmall
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, qmgr: BAD}
+            exp_annotations:
+              summary: "The queues of BAD take over half of a log file."
+              description: "Puts are refused at 70%. Run keelq log size -m BAD."
+
+  - interval: 1m
+    input_series:
+      - {series: 'keelq_log_write_seconds_bucket{qmgr="BAD",le="0.065536"}', values: "0+80x60"}
+      - {series: 'keelq_log_write_seconds_bucket{qmgr="GOOD",le="0.065536"}', values: "0+99x60"}
+      - {series: 'keelq_log_write_seconds_bucket{qmgr="BAD",le="0.262144"}', values: "0+100x60"}
+      - {series: 'keelq_log_write_seconds_bucket{qmgr="GOOD",le="0.262144"}', values: "0+100x60"}
+      - {series: 'keelq_log_write_seconds_bucket{qmgr="BAD",le="+Inf"}', values: "0+100x60"}
+      - {series: 'keelq_log_write_seconds_bucket{qmgr="GOOD",le="+Inf"}', values: "0+100x60"}
+    alert_rule_test:
+      - alertname: KeelqSlowSyncs
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, qmgr: BAD}
+            exp_annotations:
+              summary: "The log writes of BAD are slow."
+              description: "Over one in twenty takes more than 100 ms. Check the log's disk."
+
+  - interval: 1m
+    input_series:
+      - {series: 'ibmmq_qmgr_log_size_archive{qmgr="BAD"}', values: "16777216x60"}
+      - {series: 'ibmmq_qmgr_log_size_archive{qmgr="GOOD"}', values: "16777216x50 0 16777216x8"}
+    alert_rule_test:
+      - alertname: KeelqExtentsAwaitArchive
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, qmgr: BAD}
+            exp_annotations:
+              summary: "Log extents of BAD are kept only because they have not been archived."
+              description: "Run keelq doctor -m BAD for the cause and the fix."
+
+  - interval: 1m
+    input_series:
+      - {series: 'keelq_data_disk_free_bytes{qmgr="BAD"}', values: "2000-10x60"}
+      - {series: 'keelq_data_disk_free_bytes{qmgr="GOOD"}', values: "2000-1x60"}
+    alert_rule_test:
+      - alertname: KeelqDataDiskFilling
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, qmgr: BAD}
+            exp_annotations:
+              summary: "The data disk of BAD will be full within four hours."
+              description: "Run keelq doctor -m BAD for the cause and the fix."
+
+  - interval: 1m
+    input_series:
+      - {series: 'ibmmq_qmgr_log_file_system_free_space_percentage{qmgr="BAD"}', values: "90-1x60"}
+      - {series: 'ibmmq_qmgr_log_file_system_free_space_percentage{qmgr="GOOD"}', values: "20x60"}
+    alert_rule_test:
+      - alertname: KeelqLogDiskFilling
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, qmgr: BAD}
+            exp_annotations:
+              summary: "The log disk of BAD will be full within four hours."
+              description: "Run keelq doctor -m BAD for the cause and the fix."
+
+  - interval: 1m
+    input_series:
+      - {series: 'ibmmq_queue_depth{qmgr="BAD",queue="Q"}', values: "4500x60"}
+      - {series: 'ibmmq_queue_depth{qmgr="GOOD",queue="Q"}', values: "4000x60"}
+      - {series: 'ibmmq_queue_attribute_max_depth{qmgr="BAD",queue="Q"}', values: "5000x60"}
+      - {series: 'ibmmq_queue_attribute_max_depth{qmgr="GOOD",queue="Q"}', values: "5000x60"}
+    alert_rule_test:
+      - alertname: KeelqQueueNearlyFull
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, qmgr: BAD, queue: Q}
+            exp_annotations:
+              summary: "Queue Q of BAD is nearly full."
+              description: "Run keelq doctor -m BAD for the cause and the fix."

@@ -1,0 +1,16 @@
+# Scrapes one queue manager on this machine. See docs/monitoring.md.
+global:
+  scrape_interval: 15s
+  evaluation_interval: 15s
+
+rule_files:
+  - alerts.yml
+
+scrape_configs:
+  - job_name: keelq
+    static_configs:
+      - targets: ["127.0.0.1:9157"]
+    # Once the queue manager has users:
+    # basic_auth:
+    #   username: prometheus
+    #   password_file: /etc/prometheus/keelq.password

@@ -1,0 +1,131 @@
+package advice
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/qmgr"
+)
+
+// Severity is how bad a finding is.
+type Severity string
+
+// Critical means that work is being refused or is about to be.
+const (
+	OK       Severity = "ok"
+	Warning  Severity = "warning"
+	Critical Severity = "critical"
+)
+
+// ExitCode follows the custom of monitoring plug-ins.
+func (s Severity) ExitCode() int { return slices.Index([]Severity{OK, Warning, Critical}, s) }
+
+// Diagnosis is what is wrong with a queue manager. Its JSON is public.
+type Diagnosis struct {
+	QMgr     string    `json:"qmgr"`
+	Time     time.Time `json:"time"`
+	Status   Severity  `json:"status"`
+	Findings []Finding `json:"findings"` // critical ones first
+	Checks   []string  `json:"checks"`   // that were made
+}
+
+// Finding is one thing that is wrong, or about to be.
+type Finding struct {
+	Check    string   `json:"check"`
+	Severity Severity `json:"severity"`
+	Object   string   `json:"object,omitempty"`
+	Summary  string   `json:"summary"`
+	Detail   string   `json:"detail"`
+	Fixes    []Fix    `json:"fixes"`
+}
+
+// Fix is one way to put a finding right.
+type Fix struct {
+	Text    string `json:"text"`
+	Command string `json:"command"`
+}
+
+// NewDiagnosis returns one that has found nothing yet.
+func NewDiagnosis(qmgrName string) Diagnosis {
+	return Diagnosis{QMgr: qmgrName, Time: time.Now(), Status: OK, Findings: []Finding{}, Checks: []string{}}
+}
+
+// maxFindings bounds those of one check, which may be of any number of queues.
+const maxFindings = 20
+
+// Add records a check, and what it has found.
+func (d *Diagnosis) Add(check string, findings ...Finding) {
+	worstFirst := func(a, b Finding) int { return cmp.Compare(b.Severity.ExitCode(), a.Severity.ExitCode()) }
+	slices.SortStableFunc(findings, worstFirst)
+	if more := len(findings) - maxFindings; more > 0 {
+		findings = findings[:maxFindings]
+		findings[maxFindings-1].Detail += sprintf(" There are %d more like this.", more)
+	}
+	for _, f := range findings {
+		f.Check = check
+		d.Findings = append(d.Findings, f)
+	}
+	d.Checks = append(d.Checks, check)
+	if slices.SortStableFunc(d.Findings, worstFirst); len(d.Findings) > 0 {
+		d.Status = d.Findings[0].Severity
+	}
+}
+
+// patient is all that the checks look at.
+type patient struct {
+	qmgr.Status
+	qmgr.Vitals
+	use    qmgr.LogStatus
+	def    *object.Def
+	queues []qmgr.QueueSample // by name
+	shell  Shell
+}
+
+var checks = []struct {
+	name string
+	find func(*patient) []Finding
+}{
+	{"damaged-queue", (*patient).damagedQueues},
+	{"checkpoints", (*patient).failingCheckpoints},
+	{"log-full", (*patient).fullLog},
+	{"log-use", (*patient).logUse},
+	{"log-size", (*patient).smallLog},
+	{"syncpoint-size", (*patient).largeSyncpoint},
+	{"archive", (*patient).awaitingArchive},
+	{"old-extents", (*patient).oldExtents},
+	{"media-images", (*patient).oldImages},
+	{"image-length", (*patient).imageLength},
+	{"disk-space", (*patient).diskSpace},
+	{"slow-syncs", (*patient).slowSyncs},
+	{"queue-full", (*patient).fullQueues},
+}
+
+// Diagnose examines a running queue manager, and answers while its disks stall.
+// The commands that it gives name home, unless that is empty.
+func Diagnose(ctx context.Context, m *qmgr.Manager, home string) Diagnosis {
+	m.LookAtDisks(ctx)
+	p := &patient{
+		Status: m.Status(), Vitals: m.Vitals(), use: m.LogStatus(), def: m.Object(object.QMgr, ""),
+		queues: m.SampleQueues(), shell: Shell{QMgr: m.Name(), Home: home},
+	}
+	slices.SortFunc(p.queues, func(a, b qmgr.QueueSample) int { return cmp.Compare(a.Def.Name, b.Def.Name) })
+	d := NewDiagnosis(m.Name())
+	for _, c := range checks {
+		d.Add(c.name, c.find(p)...)
+	}
+	return d
+}
+
+func found(severity Severity, summary, detail string, fixes ...Fix) []Finding {
+	return []Finding{{Severity: severity, Summary: summary, Detail: detail, Fixes: fixes}}
+}
+
+func criticalIf(bad bool) Severity {
+	if bad {
+		return Critical
+	}
+	return Warning
+}

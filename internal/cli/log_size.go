@@ -1,0 +1,189 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelq/keelq/internal/advice"
+	"github.com/keelq/keelq/internal/daemon"
+	"github.com/keelq/keelq/internal/home"
+	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/vfs"
+)
+
+// sizeOptions describe a workload. What they leave at zero is observed or assumed.
+type sizeOptions struct {
+	logType                                    string
+	rate, messageBytes, queueBytes, filesystem int64
+	transaction                                time.Duration
+}
+
+// byteSize is a flag such as 64MiB.
+type byteSize struct{ value *int64 }
+
+func (b byteSize) Type() string   { return "size" }
+func (b byteSize) String() string { return fmt.Sprint(*b.value) }
+
+func (b byteSize) Set(text string) (err error) {
+	*b.value, err = parseSize(text)
+	return err
+}
+
+func (a *app) sizeCommand() *cobra.Command {
+	var o sizeOptions
+	var name string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "size [QM]",
+		Short: "Work out how large the log should be",
+		Long: `Recommend the log's settings and the size of its filesystem, with the arithmetic, the
+restart time to expect and the lines to paste. It changes nothing.
+
+It goes by the work that a running queue manager has seen since its start. Flags take
+the place of what they name, and need no queue manager.`,
+		Example: `  keelq log size QM1
+  keelq log size --rate 5000 --message-size 2KiB --transaction 30s
+  keelq log size --log-type syncpoint --queue-size 200MiB`,
+		RunE: func(*cobra.Command, []string) error {
+			if o.logType = strings.ToUpper(o.logType); !slices.Contains([]string{"", home.Circular, home.Linear, home.Syncpoint}, o.logType) {
+				return usagef("--log-type: write circular, linear or syncpoint")
+			}
+			if o.rate > 0 && o.messageBytes == 0 {
+				return usagef("--rate needs --message-size")
+			}
+			qm, s, err := a.size(name, &o)
+			if err != nil {
+				return err
+			} else if asJSON {
+				return a.printJSON(s)
+			}
+			w := bufio.NewWriter(a.stdout)
+			printSizing(w, qm, &s)
+			return w.Flush()
+		},
+	}
+	a.qmgrArg(cmd, &name)
+	f := cmd.Flags()
+	f.Var(number[int64]{&o.rate, 1}, "rate", "persistent messages a second, at the peak")
+	f.Var(byteSize{&o.messageBytes}, "message-size", "the size of a message")
+	f.Var(duration{value: &o.transaction}, "transaction", "how long the longest large transaction stays open")
+	f.Var(byteSize{&o.queueBytes}, "queue-size", "the most that all queues hold together")
+	f.Var(byteSize{&o.filesystem}, "filesystem", "the size of the log's filesystem")
+	f.StringVar(&o.logType, "log-type", "", "the log's `type`: circular, linear or syncpoint (default the present one)")
+	completeFlag(cmd, "log-type", "circular", "linear", "syncpoint")
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+// size returns no queue manager if the advice is for one that is yet to be made.
+func (a *app) size(name string, o *sizeOptions) (*home.QMgr, advice.Sizing, error) {
+	described := o.rate > 0 || o.queueBytes > 0
+	const orDescribe = "or describe the workload with --rate and --message-size, or for a syncpoint log --queue-size"
+	qm, err := a.load(name)
+	if err != nil && !described {
+		return nil, advice.Sizing{}, noted(err, orDescribe)
+	} else if _, missing := a.locate(name); err != nil && missing == nil {
+		return nil, advice.Sizing{}, err
+	}
+	seen := advice.Observation{Workload: advice.Assume(), Log: advice.Configured(qmgr.Config{})}
+	var present *advice.Log
+	if qm != nil {
+		if err := a.observe(qm, &seen); err != nil && (!described || !errors.Is(err, local.ErrNotRunning)) {
+			return nil, advice.Sizing{}, noted(err, orDescribe)
+		}
+		name, present = qm.Name, &seen.Log
+	}
+	base := seen.Log
+	if o.logType != "" && o.logType != base.Type {
+		base.Type, base.ExtentBytes = o.logType, advice.Configured(qmgr.Config{}).ExtentBytes
+	}
+	base.FilesystemBytes = cmp.Or(o.filesystem, base.FilesystemBytes)
+	return qm, advice.Size(o.over(seen.Workload), base, present, advice.Shell{QMgr: cmp.Or(name, "QM1"), Home: a.homeFlag}), nil
+}
+
+// observe fills in the log from qm.ini, even if there is no workload to be had.
+func (a *app) observe(qm *home.QMgr, seen *advice.Observation) error {
+	seen.Log = advice.Configured(qm.Config())
+	if space, err := vfs.OS.Space(qm.LogDir); err == nil {
+		seen.Log.FilesystemBytes = space.Total
+	}
+	c, err := daemon.Dial(qm, a.command)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	*seen, err = local.GetWorkload.Call(context.Background(), c, local.None{})
+	return err
+}
+
+func (o *sizeOptions) over(w advice.Workload) advice.Workload {
+	given := func(n float64) advice.Figure { return advice.Figure{Value: n, Source: advice.Given} }
+	if o.rate > 0 {
+		w.SetRate(o.rate, o.messageBytes)
+	}
+	if o.messageBytes > 0 {
+		w.MessageBytes = given(float64(o.messageBytes))
+	}
+	if o.transaction > 0 {
+		w.TransactionSeconds, w.TransactionBytes = given(o.transaction.Seconds()), advice.Figure{}
+	}
+	if o.queueBytes > 0 {
+		w.QueueBytes, w.QueueMaxBytes, w.Idle = given(float64(o.queueBytes)), given(float64(o.queueBytes)), false
+	}
+	return w
+}
+
+func printSizing(w io.Writer, qm *home.QMgr, s *advice.Sizing) {
+	steps := func(title string, steps []advice.Step) {
+		fmt.Fprintln(w, title)
+		t := newTable(w)
+		for _, step := range steps {
+			t.row("  "+step.Name, step.Result, step.Working)
+		}
+		t.Flush()
+		fmt.Fprintln(w)
+	}
+	title := "Workload"
+	if seconds := s.Workload.ObservedSeconds; seconds > 0 {
+		title += fmt.Sprintf(" of %s, in the %s since its start", qm.Name, formatSeconds(seconds))
+	}
+	steps(title, s.Inputs)
+	steps("Recommended "+strings.ToLower(s.Recommended.Type)+" log", s.Steps)
+	for _, note := range s.Notes {
+		fmt.Fprintf(w, "Note: %s\n\n", note)
+	}
+	stanza := "Log:\n   " + strings.Join(s.QMIni, "\n   ")
+	before, after := "  "+strings.Join(s.Before, "\n  "), "  "+strings.Join(s.After, "\n  ")
+	if s.Present == nil {
+		fmt.Fprintf(w, "In qm.ini that is:\n\n%s\n\nTo make it:\n\n%s\n%s\n", stanza, before, after)
+		return
+	}
+	verdict := "It falls short. Run"
+	if s.Enough {
+		verdict = "That is enough, and nothing need change. For just the sizes above, run"
+	}
+	fmt.Fprintf(w, "The present log is %s.\n%s:\n\n%s\n\nthen set these in %s:\n\n%s\n\nand run:\n\n%s\n",
+		presentText(s.Present), verdict, before, filepath.Join(qm.DataDir, "qm.ini"), stanza, after)
+}
+
+func presentText(l *advice.Log) string {
+	text := fmt.Sprintf("%s, with %d + %d extents of %s and %d buffer pages", strings.ToLower(l.Type), l.Primaries, l.Secondaries, formatBytes(l.ExtentBytes), l.BufferPages)
+	switch {
+	case l.Type == home.Syncpoint:
+		return fmt.Sprintf("syncpoint, with files of %s and %d buffer pages", formatBytes(l.ExtentBytes), l.BufferPages)
+	case l.Type == home.Linear && l.ImageLogMB > 0:
+		return fmt.Sprintf("%s, and IMGLOGLN(%d)", text, l.ImageLogMB)
+	}
+	return text
+}

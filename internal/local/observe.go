@@ -1,0 +1,33 @@
+package local
+
+import (
+	"github.com/keelq/keelq/internal/advice"
+	"github.com/keelq/keelq/internal/stats"
+)
+
+// GetStatistics does no I/O.
+var GetStatistics = define("statistics", func(c *call, _ None) (stats.Report, error) {
+	m, err := c.host.Manager()
+	if err != nil {
+		return stats.Report{}, err
+	}
+	return m.Statistics(), nil
+})
+
+// GetWorkload describes the work since the start, for sizing the log.
+var GetWorkload = define("workload", func(c *call, _ None) (advice.Observation, error) {
+	m, err := c.host.Manager()
+	if err != nil {
+		return advice.Observation{}, err
+	}
+	return advice.Observe(m), nil
+})
+
+// Diagnose takes the home that its commands are to name, if any.
+var Diagnose = define("diagnose", func(c *call, home string) (advice.Diagnosis, error) {
+	m, err := c.host.Manager()
+	if err != nil {
+		return advice.Diagnosis{}, err
+	}
+	return advice.Diagnose(c.ctx, m, home), nil
+})
