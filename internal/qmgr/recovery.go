@@ -53,6 +53,11 @@ func (m *Manager) Recover(ctx context.Context, id object.ID) (result Recovery, e
 					return err
 				}
 			}
+			if q.damage == nil && q.image == nil && q.atCut != nil {
+				if err := m.takeImage(&imageWriter{m: m, ctx: ctx, piece: m.logSpace.piece}, q, q.atCut); err != nil {
+					return err
+				}
+			}
 			jobs, err := m.rebuild(ctx, []*queue{q})
 			if err != nil {
 				return m.recoveryFailed(q, err)

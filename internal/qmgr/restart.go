@@ -159,7 +159,9 @@ func (m *Manager) restart(ctx context.Context) error {
 	m.checkDisks()
 	m.announceLog()
 	m.keeper.records = replayed
-	if !created {
+	if slices.ContainsFunc(m.queueList(), func(q *queue) bool { return q.image == nil && m.recoverable(q.def) }) {
+		m.scheduleCheckpoint(0) // first images follow it
+	} else if !created {
 		m.scheduleCheckpoint(reclaimDelay) // the last run may have left space to give back
 	}
 	return nil

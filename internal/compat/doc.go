@@ -1,0 +1,9 @@
+// Package compat has the test that what an earlier release stored still opens,
+// whole. It holds nothing that the product uses.
+//
+// Each archive in testdata is a home as a crash left it, with a queue manager for
+// each type of log, and a backup. An archive is never changed. When a format gets
+// a new version, add one:
+//
+//	go test ./internal/compat -write testdata/formats-2.tar.gz
+package compat
