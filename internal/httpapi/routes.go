@@ -30,6 +30,7 @@ func Routes() []Route {
 		leaseRoutes(),
 		objectRoutes(),
 		statusRoutes(),
+		observeRoutes(),
 		operationRoutes(),
 		securityRoutes(),
 		openAPIRoutes(),

@@ -31,6 +31,7 @@ type server struct {
 	Options
 	router      router
 	leases      leases
+	scraper     scraper
 	adminOnce   sync.Once
 	rootAdmin   *admin.Admin // one for all requests, since it bounds reads of a stalled disk
 	connections atomic.Int64

@@ -1,0 +1,58 @@
+package httpapi
+
+import (
+	"net/http"
+	"sync"
+
+	"github.com/keelq/keelq/internal/admin"
+	"github.com/keelq/keelq/internal/advice"
+	"github.com/keelq/keelq/internal/metrics"
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/stats"
+)
+
+func observeRoutes() []Route {
+	return []Route{
+		{Method: "GET", Pattern: "/metrics", serve: withStatusRight(scrape)},
+		{Method: "GET", Pattern: "/api/v1/statistics", parameters: "queue", serve: withStatusRight(showStatistics)},
+		{Method: "GET", Pattern: "/api/v1/doctor", serve: withStatusRight(func(c *call) error {
+			return c.json(http.StatusOK, advice.Diagnose(c.ctx(), c.manager, ""))
+		})},
+	}
+}
+
+func withStatusRight(serve func(*call) error) func(*call) error {
+	return func(c *call) error {
+		if err := c.admin().Allow(admin.OpStatus); err != nil {
+			return err
+		}
+		return serve(c)
+	}
+}
+
+// scraper is made on the first scrape, and remembers what the next need not read again.
+type scraper struct {
+	once    sync.Once
+	handler http.Handler
+}
+
+func scrape(c *call) error {
+	s := &c.scraper
+	s.once.Do(func() { s.handler = metrics.Handler(c.manager, c.Version) })
+	s.handler.ServeHTTP(c.w, c.r)
+	return nil
+}
+
+func showStatistics(c *call) error {
+	name := c.query.Get("queue")
+	if name == "" {
+		return c.json(http.StatusOK, c.manager.Statistics())
+	}
+	if def := c.manager.Object(object.QLocal, name); def != nil {
+		if q, ok := c.manager.SampleQueue(def.ID); ok {
+			return c.json(http.StatusOK, stats.QueueReport{Queue: name, MessageBytes: q.Sizes.Distribution(), PeakBytes: q.PeakBytes})
+		}
+	}
+	return reason.UnknownObject.Errorf("there is no local queue %.255q; /api/v1/queues lists them", name)
+}
