@@ -2,12 +2,14 @@
 # Node 20.19; interop needs those, Java 17, Maven and a C compiler.
 
 GOLANGCI_LINT ?= bin/golangci-lint-v2.15.0/golangci-lint
+NFPM ?= bin/nfpm-v2.48.0/nfpm
+ARCHES ?= amd64 arm64
 FUZZTIME ?= 10s
 PROMTOOL ?= promtool
 PYTHON := .venv/bin/python
 PYTHON_TESTS := (^|/)(test_[^/]*|conftest)\.py$$
 
-.PHONY: build test race vet lint lint-go lint-python lint-js interop fuzz alerts
+.PHONY: build test race vet lint lint-go lint-python lint-js interop fuzz alerts dist dist-test
 
 build:
 	CGO_ENABLED=0 go build -o bin/keelq ./cmd/keelq
@@ -52,6 +54,16 @@ fuzz:
 		echo "$$name in $$file"; \
 		go test -C "$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME); \
 	done
+
+# See docs/installing.md.
+dist: $(NFPM)
+	NFPM="$(NFPM)" ARCHES="$(ARCHES)" packaging/build.sh
+
+dist-test: dist
+	KEELQ_DIST="$(abspath dist)" ARCHES="$(ARCHES)" go test -count=1 -v ./packaging
+
+bin/nfpm-%/nfpm:
+	CGO_ENABLED=0 GOBIN="$(abspath $(@D))" go install -trimpath github.com/goreleaser/nfpm/v2/cmd/nfpm@$*
 
 bin/golangci-lint-%/golangci-lint:
 	GOBIN="$(abspath $(@D))" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
