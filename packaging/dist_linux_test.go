@@ -129,19 +129,21 @@ func TestDebInstalled(t *testing.T) {
 		t.Fatalf("this machine already has keelq's package, user or %s; test on one without them", systemHome)
 	}
 	t.Cleanup(func() {
-		s.run("sh", "-ec", `dpkg --purge keelq; rm -rf "$0"
+		s.run("sh", "-ec", `dpkg --purge keelq; dpkg --triggers-only --pending; rm -rf "$0"
 			if getent passwd keelq; then userdel keelq; fi
 			if getent group keelq; then groupdel keelq; fi`, systemHome)
 	})
 
-	s.run("dpkg", "--install", deb)
+	// Indexing man pages is most of dpkg's time, so it is left to the cleanup.
+	dpkg := func(action, what string) { s.run("dpkg", "--no-triggers", action, what) }
+	dpkg("--install", deb)
 	s.mainJob("/usr/bin/keelqctl", func() {
-		s.run("dpkg", "--install", deb) // as an upgrade
-		s.run("dpkg", "--purge", "keelq")
+		dpkg("--install", deb) // as an upgrade
+		dpkg("--purge", "keelq")
 		if _, err := os.Stat("/usr/bin/keelq"); err == nil {
 			t.Error("a purge left the program")
 		}
-		s.run("dpkg", "--install", deb)
+		dpkg("--install", deb)
 	})
 	s.one(systemHome, "qmgrs/QM1/qm.ini")
 	if others := s.run("find", systemHome, "!", "-user", "keelq", "-o", "-perm", "/o=rwx"); others != "" {
