@@ -9,7 +9,7 @@ PROMTOOL ?= promtool
 PYTHON := .venv/bin/python
 PYTHON_TESTS := (^|/)(test_[^/]*|conftest)\.py$$
 
-.PHONY: build test race vet lint lint-go lint-python lint-js interop fuzz alerts dist dist-test
+.PHONY: build test race vet lint lint-go lint-python lint-js interop console-test fuzz alerts dist dist-test
 
 build:
 	CGO_ENABLED=0 go build -o bin/keelq ./cmd/keelq
@@ -29,6 +29,7 @@ lint: vet lint-go lint-python lint-js
 
 lint-go: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run ./...
+	cd internal/console/browsertest && $(abspath $(GOLANGCI_LINT)) run
 
 lint-python: .venv/installed
 	$(PYTHON) -m ruff check .
@@ -47,6 +48,10 @@ interop: build .venv/installed node_modules/installed
 alerts:
 	$(PROMTOOL) check config deploy/prometheus/prometheus.yml
 	$(PROMTOOL) test rules deploy/prometheus/alerts_test.yml
+
+# Needs chromium on the PATH, or CHROMIUM=/its/path. ARGS='-screenshots DIR' saves each page.
+console-test:
+	go test -C internal/console/browsertest -count=1 . $(ARGS)
 
 # Go fuzzes one target at a time.
 fuzz:

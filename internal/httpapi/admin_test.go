@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/wal"
 )
@@ -122,4 +123,27 @@ func TestTheLogShowsWhyItsExtentsAreKept(t *testing.T) {
 	r.do(200, "POST recover", `{"names":["A"]}`).has(`"messages":1`)
 	r.do(400, "POST recover", `{}`)
 	r.do(200, "POST log/reduce", "").has(`"removed"`)
+}
+
+// ports is a network that binds nothing.
+type ports struct {
+	qmgr.Network
+	running []qmgr.ListenerStatus
+}
+
+func (p *ports) StartListener(def *object.Def) (qmgr.ListenerStatus, error) {
+	p.running = []qmgr.ListenerStatus{{Def: def, IP: "127.0.0.1", Port: 5673}}
+	return p.running[0], nil
+}
+
+func (p *ports) StopListener(string) bool         { p.running = nil; return true }
+func (p *ports) Listeners() []qmgr.ListenerStatus { return p.running }
+
+func TestListenersStartAndStop(t *testing.T) {
+	r := start(t, func(s *settings) { s.Network = &ports{} })
+	r.do(201, "POST objects", `{"type":"listener","name":"L"}`)
+	r.do(200, "POST listeners/L/start", "").is(`{"address":"127.0.0.1:5673"}`)
+	r.do(200, "GET listeners", "").has(`"name":"L"`)
+	r.do(200, "POST listeners/L/stop", "")
+	r.do(200, "GET listeners", "").has(`"total":0`)
 }

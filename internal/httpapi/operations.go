@@ -17,6 +17,10 @@ func operationRoutes() []Route {
 		{Method: "DELETE", Pattern: "/api/v1/connections/{id}", serve: func(c *call) error {
 			return c.done(c.admin().StopConn(admin.StopConnRequest{ID: c.r.PathValue("id")}))
 		}},
+		{Method: "POST", Pattern: "/api/v1/listeners/{name}/start", serve: startListener},
+		{Method: "POST", Pattern: "/api/v1/listeners/{name}/stop", serve: func(c *call) error {
+			return c.result(c.admin().StopListener(admin.ListenerRequest{Name: c.name()}))
+		}},
 		{Method: "POST", Pattern: "/api/v1/images", serve: onMedia((*admin.Admin).RecordImages)},
 		{Method: "POST", Pattern: "/api/v1/recover", serve: onMedia((*admin.Admin).Recover)},
 		{Method: "POST", Pattern: "/api/v1/log/advance", serve: func(c *call) error { return c.done(c.admin().AdvanceLog(c.ctx())) }},
@@ -28,6 +32,14 @@ func operationRoutes() []Route {
 		{Method: "POST", Pattern: "/api/v1/mqsc", serve: runScript},
 		{Method: "GET", Pattern: "/api/v1/config", parameters: "type name all", serve: dumpConfig},
 	}
+}
+
+func startListener(c *call) error {
+	address, change, err := c.admin().StartListener(admin.ListenerRequest{Name: c.name()})
+	return c.result(struct {
+		Address string `json:"address"`
+		admin.Change
+	}{address, change}, err)
 }
 
 func onMedia(operate func(*admin.Admin, context.Context, admin.MediaRequest) (admin.MediaResult, error)) func(*call) error {

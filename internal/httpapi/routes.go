@@ -34,6 +34,7 @@ func Routes() []Route {
 		operationRoutes(),
 		securityRoutes(),
 		openAPIRoutes(),
+		consoleRoutes(),
 	)
 }
 

@@ -1,0 +1,129 @@
+// The picture of the recovery log.
+
+import { get } from "./api.js";
+import { h } from "./dom.js";
+import { bytes, count, counted, percent, since } from "./format.js";
+import { recordImage } from "./queue-actions.js";
+import { button, card, heading, live, table, tile } from "./ui.js";
+
+/** @typedef {{extent: number, offset: number}} Position */
+/** @typedef {{first: number, count: number, why: string, holder?: string}} Run */
+/** @typedef {{kind: string, name: string, from: Position}} Holder */
+/**
+ * @typedef {object} Log
+ * @property {string} type
+ * @property {number} extentBytes
+ * @property {number} primaries
+ * @property {number} secondaries
+ * @property {number} inUse
+ * @property {number} utilization
+ * @property {Position} position
+ * @property {Position} checkpoint
+ * @property {string} [checkpointTime]
+ * @property {Holder[]} holders
+ * @property {Run[]} extents
+ */
+
+/** @type {Record<string, [label: string, freedBy: string]>} */
+const reasons = {
+  restart: ["Restart", "The next checkpoint"],
+  transaction: ["Open transaction", "Its commit or rollback, and then a checkpoint"],
+  media: ["Media recovery", "A new image of that queue"],
+  archiving: ["Being archived", "The end of the copy"],
+  backup: ["Backup", "The end of the backup"],
+  replica: ["Replica", "That replica catching up"],
+  unarchived: ["Awaiting archive", "SET LOG ARCHIVED"],
+  unneeded: ["No longer needed", ""],
+  ready: ["Ready for writing", ""],
+  reusable: ["Awaiting reuse", ""],
+};
+
+// A longer run shows its ends, and a count for its middle.
+const longestRun = 7;
+
+const typeNames = /** @type {Record<string, string>} */ ({ CIRCULAR: "Circular", LINEAR: "Linear", SYNCPOINT: "Syncpoint" });
+
+/**
+ * @param {Log} log
+ * @param {number} n
+ */
+const fileName = (log, n) => (log.type === "SYNCPOINT" ? `recoverylog${(n % 2) + 1}.bin` : `S${String(n).padStart(7, "0")}.LOG`);
+
+/**
+ * @param {Log} log
+ * @param {Run} run
+ * @param {number} n
+ */
+function extent(log, run, n) {
+  if (run.why === "reusable") return h("div", { class: "extent" }, h("div", { class: "file" }), h("small", {}, "spare"));
+  /** @param {Position} p */
+  const across = (p) => `${Math.min((100 * p.offset) / log.extentBytes, 100).toFixed(1)}%`;
+  const writing = n === log.position.extent;
+  return h("div", { class: "extent", title: `${fileName(log, n)}: ${reasons[run.why][0]}${run.holder ? `, ${run.holder}` : ""}` },
+    h("div", { class: "file" },
+      run.why !== "ready" && h("span", { class: "written", style: `width:${writing ? across(log.position) : "100%"}` }),
+      n === log.checkpoint.extent && h("span", { class: "mark checkpoint", style: `left:${across(log.checkpoint)}` }),
+      writing && h("span", { class: "mark position", style: `left:${across(log.position)}` })),
+    h("small", {}, fileName(log, n).split(".")[0]));
+}
+
+/**
+ * @param {Log} log
+ * @param {Run} run
+ */
+function extentRun(log, run) {
+  /**
+   * @param {number} from
+   * @param {number} length
+   */
+  const some = (from, length) => Array.from({ length }, (_, i) => extent(log, run, run.first + from + i));
+  const files = run.count <= longestRun ? some(0, run.count) : [...some(0, 2), h("div", { class: "more quiet" }, `${count(run.count - 4)} more`), ...some(run.count - 2, 2)];
+  return h("li", { class: `why-${run.why}`, style: `flex-grow:${files.length}` },
+    h("p", {}, h("strong", {}, reasons[run.why][0]), h("span", { class: "quiet" }, run.holder || bytes(run.count * log.extentBytes))),
+    h("div", { class: "files" }, files));
+}
+
+/** @param {Log} log */
+export function logPicture(log) {
+  /**
+   * @param {string} kind
+   * @param {string} label
+   * @param {Position} p
+   */
+  const key = (kind, label, p) => h("span", {}, h("i", { class: `key ${kind}` }), label, h("strong", {}, `${fileName(log, p.extent)} at ${bytes(p.offset)}`));
+  return h("div", { class: "picture" },
+    h("ol", { "aria-label": "The log's extents, oldest first" }, log.extents.map((run) => extentRun(log, run))),
+    h("div", { class: "legend" }, key("checkpoint", "Checkpoint", log.checkpoint), key("position", "Writing", log.position)));
+}
+
+/** @param {Log} log */
+function holders(log) {
+  /** @param {Position} p */
+  const behind = (p) => (log.position.extent - p.extent) * log.extentBytes + log.position.offset - p.offset;
+  return table([
+    { title: "Kept for", cell: (x) => h("span", { class: `swatch why-${x.kind}` }, reasons[x.kind][0]) },
+    { title: "Holder", kind: "name", cell: (x) => x.name || "the last checkpoint" },
+    { title: "From", kind: "optional", cell: (x) => h("code", {}, fileName(log, x.from.extent)) },
+    { title: "Holds", kind: "number", cell: (x) => bytes(behind(x.from)) },
+    { title: "Freed by", kind: "optional quiet", cell: (x) => reasons[x.kind][1] },
+  ], log.holders);
+}
+
+/** @param {AbortSignal} leaving */
+export function logPage(leaving) {
+  const view = live(leaving, 1000, async () => {
+    /** @type {Log} */
+    const log = await get("log");
+    const files = log.extents.reduce((sum, run) => sum + run.count, 0);
+    return [
+      h("dl", { class: "tiles" },
+        tile("Type", typeNames[log.type], log.type === "SYNCPOINT" ? "two files, used in turn" : `${log.primaries} primary, ${log.secondaries} secondary`),
+        tile("In use", percent(log.inUse), `${percent(log.utilization)} on average`),
+        tile("On disk", bytes(files * log.extentBytes), `${counted(files, "file")} of ${bytes(log.extentBytes)}`),
+        tile("Last checkpoint", log.checkpointTime ? `${since(log.checkpointTime)} ago` : "None yet", "a restart replays from there")),
+      card("Extents, oldest first", log.type === "LINEAR" && button("Image all queues", () => recordImage("*"), "small"), logPicture(log)),
+      card("Who holds the log", null, holders(log)),
+    ];
+  });
+  return [heading("Recovery log", "Why each file is kept, and what would free it."), view.element];
+}

@@ -1,0 +1,55 @@
+import { get } from "./api.js";
+import { chart } from "./chart.js";
+import { h } from "./dom.js";
+import { bytes, count, counted, latency, percent, rate, since } from "./format.js";
+import { logPicture } from "./log.js";
+import { queueColumns, queueAttributes } from "./queues.js";
+import { current, samples } from "./statistics.js";
+import { card, empty, heading, live, table, tile } from "./ui.js";
+
+/** @import {Report} from "./doctor.js" */
+
+/** @param {AbortSignal} leaving */
+export function overviewPage(leaving) {
+  const charts = [
+    chart({ title: "Messages a second", series: { puts: "Put", gets: "Got" }, format: rate, least: 10 }),
+    chart({ title: "Commit time", series: { commitMedian: "Median", commitSlow: "99%" }, format: latency, least: 0.001 }),
+    chart({ title: "Log use", series: { inUse: "Now", utilization: "Average" }, format: percent, least: 100 }),
+    chart({ title: "Log writes a second", series: { physical: "Written", logical: "Payload" }, format: bytes, least: 4096, binary: true }),
+  ];
+
+  const figures = live(leaving, 1000, async () => {
+    const { gauges, counters, started } = await current();
+    const now = samples.at(-1);
+    for (const c of charts) c.draw();
+    return h("dl", { class: "tiles" },
+      tile("Puts a second", rate(now?.puts ?? NaN), `${count(counters.puts)} since the start`),
+      tile("Gets a second", rate(now?.gets ?? NaN), `${count(counters.gets)} since the start`),
+      tile("Log in use", percent(gauges.logInUsePercent), `of ${bytes(gauges.logPrimaryBytes)} in primaries`),
+      tile("Connections", count(gauges.connections), `running for ${since(started)}`));
+  });
+
+  const health = live(leaving, 10_000, async () => {
+    /** @type {Report} */
+    const { findings, status } = await get("doctor");
+    return findings.length > 0 && h("div", { class: `notice ${status === "critical" ? "bad" : "warn"}` },
+      h("span", {}, findings[0].summary), h("a", { href: "#/doctor" }, `See ${counted(findings.length, "finding")}`));
+  });
+
+  const log = live(leaving, 1000, async () => logPicture(await get("log")));
+
+  const deepest = live(leaving, 3000, async () => {
+    const { items } = await get("queues", { where: "CURDEPTH GT 0", sort: "-CURDEPTH", limit: 5, attributes: queueAttributes });
+    return items.length > 0 ? table(queueColumns, items) : empty("No message is waiting", "Queues that hold messages appear here, deepest first.");
+  });
+
+  health.element.classList.add("silent");
+  return [
+    heading("Overview", "What the queue manager is doing now."),
+    health.element,
+    figures.element,
+    h("div", { class: "charts" }, charts.map((c) => c.element)),
+    card("Recovery log", h("a", { href: "#/log" }, "Details"), log.element),
+    card("Deepest queues", h("a", { href: "#/queues" }, "All queues"), deepest.element),
+  ];
+}
