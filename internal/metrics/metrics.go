@@ -3,6 +3,7 @@
 package metrics
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -11,9 +12,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
 
+	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
-	"github.com/keelq/keelq/internal/stats"
 )
 
 // maxScrapes bounds those under way, since each has a copy of every series. More get 503.
@@ -21,100 +23,62 @@ const maxScrapes = 4
 
 // Handler serves the metrics of m and of the process.
 func Handler(m *qmgr.Manager, version string) http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(
-		&collector{m: m, version: version, ages: newAges(m)},
-		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-	)
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError})
+	process := prometheus.NewRegistry()
+	info := prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "keelq_info", Help: "Always 1; its labels have the version and the type of log.",
+		ConstLabels: prometheus.Labels{"qmgr": m.Name(), "version": version, "log_type": m.LogStatus().Type},
+	})
+	info.Set(1)
+	process.MustRegister(info, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return promhttp.HandlerFor(&gatherer{m, process, newAges(m)}, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError})
 }
 
-// metric is a row of a table: one name, read from a subject S.
-type metric[S any] struct {
-	name string
-	desc *prometheus.Desc
-	// read returns nil where the subject has no such figure.
-	read func(s *S, labels []string) prometheus.Metric
-}
-
-// table holds the metrics of one kind of subject.
-type table[S any] struct {
-	labels  []string
-	metrics []metric[S]
-}
-
-func (t *table[S]) describe(name, help string) *prometheus.Desc {
-	return prometheus.NewDesc(name, help, t.labels, nil)
-}
-
-// optional adds a figure that some subjects lack.
-func (t *table[S]) optional(kind prometheus.ValueType, name, help string, value func(*S) (float64, bool)) {
-	desc := t.describe(name, help)
-	t.metrics = append(t.metrics, metric[S]{name, desc, func(s *S, labels []string) prometheus.Metric {
-		if v, ok := value(s); ok {
-			return prometheus.MustNewConstMetric(desc, kind, v, labels...)
-		}
-		return nil
-	}})
-}
-
-func (t *table[S]) gauge(name, help string, value func(*S) float64) {
-	t.optional(prometheus.GaugeValue, name, help, func(s *S) (float64, bool) { return value(s), true })
-}
-
-func (t *table[S]) counter(name, help string, value func(*S) uint64) {
-	t.optional(prometheus.CounterValue, name, help, func(s *S) (float64, bool) { return float64(value(s)), true })
-}
-
-// histogram takes bounds that are ends of the distribution's own buckets.
-func (t *table[S]) histogram(name, help string, bounds []float64, value func(*S) (stats.Distribution, bool)) {
-	desc := t.describe(name, help)
-	t.metrics = append(t.metrics, metric[S]{name, desc, func(s *S, labels []string) prometheus.Metric {
-		d, ok := value(s)
-		if !ok {
-			return nil
-		}
-		buckets := make(map[float64]uint64, len(bounds))
-		for _, bound := range bounds {
-			buckets[bound] = d.Count - d.Above(bound)
-		}
-		return prometheus.MustNewConstHistogram(desc, d.Count, d.Sum, buckets, labels...)
-	}})
-}
-
-func (t *table[S]) collect(to chan<- prometheus.Metric, s *S, labels ...string) {
-	for _, m := range t.metrics {
-		if sample := m.read(s, labels); sample != nil {
-			to <- sample
-		}
-	}
-}
-
-var info = prometheus.NewDesc("keelq_info", "Always 1; its labels have the version and the type of log.", []string{"qmgr", "version", "log_type"}, nil)
-
-type collector struct {
+// gatherer is not a Collector in the registry, which would copy, hash and sort the
+// labels of each of the series of 10,000 queues.
+type gatherer struct {
 	m       *qmgr.Manager
-	version string
+	process prometheus.Gatherer
 	ages    *ages
 }
 
-// Describe sends nothing, which spares every series of a scrape a check against
-// the descriptions.
-func (*collector) Describe(chan<- *prometheus.Desc) {}
-
-func (c *collector) Collect(to chan<- prometheus.Metric) {
-	m := c.m
+func (g *gatherer) Gather() ([]*dto.MetricFamily, error) {
+	m := g.m
 	m.LookAtDisks(context.Background())
-	s := &qmgrSample{Report: m.Statistics(), status: m.Status(), log: m.LogStatus(), vitals: m.Vitals()}
-	to <- prometheus.MustNewConstMetric(info, prometheus.GaugeValue, 1, m.Name(), c.version, s.log.Type)
-	qmgrMetrics.collect(to, s, m.Name())
+	whole := qmgrSample{Report: m.Statistics(), status: m.Status(), log: m.LogStatus(), vitals: m.Vitals()}
+	queues, subscriptions := g.sampleQueues()
 
-	// Temporary queues have a new name each time, and so would be series without end.
-	queues := slices.DeleteFunc(m.SampleQueues(), func(q qmgr.QueueSample) bool { return qmgr.IsTemporary(q.Def) })
-	oldest := c.ages.of(queues)
-	sample := queueSample{now: time.Now()}
-	for i := range queues {
-		sample.QueueSample, sample.oldest = &queues[i], oldest[i]
-		tableOf(sample.Def).collect(to, &sample, m.Name(), sample.Def.Name)
+	name := label("qmgr", m.Name())
+	named := func(key string) func(*queueSample) []*dto.LabelPair {
+		return func(q *queueSample) []*dto.LabelPair { return []*dto.LabelPair{name, label(key, q.Def.Name)} }
 	}
+	families, err := g.process.Gather()
+	families = slices.Concat(families,
+		qmgrMetrics.gather([]qmgrSample{whole}, func(*qmgrSample) []*dto.LabelPair { return []*dto.LabelPair{name} }),
+		queueMetrics.gather(queues, named("queue")), subscriptionMetrics.gather(subscriptions, named("subscription")))
+	slices.SortFunc(families, func(a, b *dto.MetricFamily) int { return cmp.Compare(a.GetName(), b.GetName()) })
+	return families, err
+}
+
+// sampleQueues gives them by name. It leaves out temporary ones, which have a new
+// name each time and so would be series without end.
+func (g *gatherer) sampleQueues() (queues, subscriptions []queueSample) {
+	samples := slices.DeleteFunc(g.m.SampleQueues(), func(q qmgr.QueueSample) bool { return qmgr.IsTemporary(q.Def) })
+	oldest, now := g.ages.of(samples), time.Now()
+	for i := range samples {
+		if s := (queueSample{&samples[i], now, oldest[i]}); s.Def.Kind == object.Sub {
+			subscriptions = append(subscriptions, s)
+		} else {
+			queues = append(queues, s)
+		}
+	}
+	return byName(queues), byName(subscriptions)
+}
+
+// byName keeps one of each name: a queue that is deleted and defined again during
+// the walk can be met twice, and Prometheus refuses a series that is repeated.
+func byName(samples []queueSample) []queueSample {
+	slices.SortFunc(samples, func(a, b queueSample) int {
+		return cmp.Or(cmp.Compare(a.Def.Name, b.Def.Name), cmp.Compare(b.Def.ID, a.Def.ID))
+	})
+	return slices.CompactFunc(samples, func(a, b queueSample) bool { return a.Def.Name == b.Def.Name })
 }

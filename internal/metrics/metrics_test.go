@@ -17,6 +17,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
@@ -118,6 +120,15 @@ func TestAScrapeShowsTheWork(t *testing.T) {
 	})
 }
 
+func TestTheRegistryWouldAcceptEverySeries(t *testing.T) {
+	r := newRig(t, qmgr.Config{FS: simdisk.New(1)})
+	r.put("Q", 1)
+	r.must(r.m.Define(context.Background(), object.Sub, "Q", func(*object.Def) (map[string]string, error) { return map[string]string{"TOPICSTR": "a"}, nil }))
+	r.shows(`keelq_subscription_depth{qmgr="QM1",subscription="Q"} 0`)
+	_, err := prometheus.Gatherers{&gatherer{r.m, prometheus.NewRegistry(), newAges(r.m)}}.Gather()
+	r.must(err)
+}
+
 func TestAScrapeAnswersWhileTheDiskStalls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := simdisk.New(1)
@@ -199,7 +210,9 @@ func BenchmarkCommitsBesideScrapes(b *testing.B) {
 		}
 	}
 	r.must(r.m.Checkpoint(context.Background()))
+	began := time.Now()
 	r.scrape()
+	first := time.Since(began)
 
 	var quiet, beside []time.Duration
 	var scraping time.Duration
@@ -228,5 +241,6 @@ func BenchmarkCommitsBesideScrapes(b *testing.B) {
 		b.ReportMetric(float64(beside[i])/float64(quiet[i]), fmt.Sprintf("p%d-beside/quiet", percent))
 	}
 	b.ReportMetric(beside[len(beside)-1].Seconds()*1000, "slowest-beside-ms")
+	b.ReportMetric(first.Seconds()*1000, "ms/first-scrape")
 	b.ReportMetric(scraping.Seconds()*1000/float64(b.N), "ms/scrape")
 }

@@ -4,8 +4,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/stats"
 	"github.com/keelq/keelq/internal/wal"
@@ -39,7 +37,7 @@ func flag(set bool) float64 {
 }
 
 var qmgrMetrics = func() *table[qmgrSample] {
-	t := &table[qmgrSample]{labels: []string{"qmgr"}}
+	t := &table[qmgrSample]{}
 	addIBMWork(t)
 	addIBMLog(t)
 	addDistributions(t)
@@ -99,7 +97,7 @@ func addIBMLog(t *table[qmgrSample]) {
 	t.gauge(log+"size_restart", "RECSZ: bytes of extents needed for a restart.", func(s *s) float64 { return float64(s.log.RestartBytes) })
 
 	extent := func(name, help string, of func(*qmgr.LogStatus) string) {
-		t.optional(prometheus.GaugeValue, log+name, help, func(s *s) (float64, bool) {
+		t.optional(log+name, help, func(s *s) (float64, bool) {
 			n, ok := wal.ParseExtentName(of(&s.log))
 			return float64(n), ok
 		})
@@ -144,7 +142,7 @@ func addConditions(t *table[qmgrSample]) {
 		}
 		return age(s.Time, s.vitals.Oldest.Since)
 	})
-	t.optional(prometheus.GaugeValue, "keelq_syncpoint_file_ratio", "The share of a syncpoint log's file that the queues take.", func(s *s) (float64, bool) {
+	t.optional("keelq_syncpoint_file_ratio", "The share of a syncpoint log's file that the queues take.", func(s *s) (float64, bool) {
 		file := s.status.Config.MaxLogFileSize
 		return float64(s.vitals.SyncpointBytes) / float64(max(file, 1)), file > 0
 	})
