@@ -275,8 +275,8 @@ func TestAFlowingQueueIsImagedWithoutData(t *testing.T) {
 				r.must(ack(r.s, r.take(r.s, "Q", body(i-depth))))
 			}
 		}
-		if s := r.LogStatus(); r.media.imageBytes != 0 || s.MediaBytes > 2<<20 {
-			t.Errorf("%d bytes of images, and %d held", r.media.imageBytes, s.MediaBytes)
+		if s := r.LogStatus(); r.Status().ImageBytes != 0 || s.MediaBytes > 2<<20 {
+			t.Errorf("%d bytes of images, and %d held", r.Status().ImageBytes, s.MediaBytes)
 		}
 		r.destroy("Q")
 		if got := r.drain("Q"); len(got) != depth || got[0] != body(total-depth) {

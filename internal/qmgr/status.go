@@ -30,6 +30,8 @@ type Status struct {
 
 	Log      wal.Status
 	LogIndex uint64 // of the last durable entry
+	// ImageBytes is the log taken by media images and syncpoints since the start.
+	ImageBytes int64
 	// LogInUse is the per cent of the primaries that a restart would need; above
 	// 100, secondaries are in use.
 	LogInUse int
@@ -55,7 +57,7 @@ func (m *Manager) Status() Status {
 	k := &m.keeper
 	s := Status{
 		Config: m.cfg, Started: m.started, Quiescing: m.quiescing, Connections: len(m.sessions), Counters: m.counters,
-		Log: log, LogIndex: m.state.Index, LogInUse: int(m.log.InUse() * 100 / m.logSpace.primary),
+		Log: log, LogIndex: m.state.Index, ImageBytes: m.media.imageBytes, LogInUse: int(m.log.InUse() * 100 / m.logSpace.primary),
 		Checkpoints: k.count, LastCheckpoint: k.last, CheckpointDuration: k.duration, CheckpointBytes: k.bytes,
 		UncheckpointedOps: k.records, CheckpointError: k.failure,
 		DataDisk: m.diskSpace.data, LogDisk: m.diskSpace.log, PutsRefused: m.diskSpace.full,
