@@ -171,14 +171,16 @@ func TestManyQueuesAreFoundByKeyboard(t *testing.T) {
 }
 
 func TestAnOpenTransactionIsShownAndStopped(t *testing.T) {
-	s := serve(t, "--max-log-file-size", "4MiB")
+	s := serve(t, "--log-type", "linear", "--max-log-file-size", "4MiB")
 	s.mqsc("DEFINE QL(A)")
 	b := s.open("connections")
 	b.see("No open transactions")
-	s.openTransaction("A", 30, 200_000)
+	s.openTransaction("A")
 	b.see("S0000000.LOG")
 	b.click("Log")
-	b.await(`document.querySelector(".picture .why-transaction")?.textContent.includes("keelq queue import")`)
+	b.click("Image all queues") // which takes a checkpoint, so that only the transaction holds the first extent
+	b.submit("Record")
+	b.await(`document.querySelector(".picture .why-transaction")?.textContent.includes("billing")`)
 	b.await(`document.querySelector(".mark.position") && document.querySelector(".mark.checkpoint")`)
 	b.click("Connections")
 	b.click("Stop")

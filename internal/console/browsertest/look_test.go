@@ -41,7 +41,8 @@ func shop(t *testing.T) *server {
 	for _, lease := range s.post("queues/SHIPPING.LABELS/leases?limit=3", "") {
 		s.post("leases/"+lease+"/release?outcome=rejected", "")
 	}
-	s.openTransaction("BILLING.IMPORT", 30, 200_000)
+	s.openTransaction("BILLING.IMPORT")
+	s.keelq("", "image", "ORDERS.FAILED") // for its checkpoint
 
 	var load sync.WaitGroup
 	t.Cleanup(load.Wait)
@@ -108,7 +109,7 @@ func TestEveryPageUnderLoad(t *testing.T) {
 	b.look("put")
 	b.press(kb.Escape)
 
-	for _, page := range [][2]string{{"Log", "Media recovery"}, {"Connections", "keelq queue import"}, {"Doctor", "Checked on"}} {
+	for _, page := range [][2]string{{"Log", "Media recovery"}, {"Connections", "billing"}, {"Doctor", "Checked on"}} {
 		b.click(page[0])
 		b.see(page[1])
 		b.look(strings.ToLower(page[0]))
@@ -122,7 +123,7 @@ func TestEveryPageUnderLoad(t *testing.T) {
 	b.click("Overview")
 	points := 3
 	if *screenshots != "" {
-		points = 27 // nearly fills a chart
+		points = 30 // fills a chart
 	}
 	b.await(script(`[...document.querySelectorAll(".chart")].filter((c) => c.querySelector(".line")?.getAttribute("d").split("L").length >= %s).length === 4`, points))
 	b.await(`parseFloat(document.querySelector(".tile strong").textContent) > 0`)

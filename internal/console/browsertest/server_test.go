@@ -16,7 +16,8 @@ import (
 	"testing"
 )
 
-var keelq string
+// programs is the folder of those that the tests run.
+var programs string
 
 func TestMain(m *testing.M) {
 	flag.Parse()
@@ -32,8 +33,8 @@ func run(m *testing.M) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	keelq = filepath.Join(dir, "keelq")
-	if output, err := exec.Command("go", "build", "-C", "../../..", "-o", keelq, "./cmd/keelq").CombinedOutput(); err != nil {
+	programs = dir
+	if output, err := exec.Command("go", "build", "-C", "../../..", "-o", dir, "./cmd/keelq", "./internal/console/testdata/billing").CombinedOutput(); err != nil {
 		return fmt.Errorf("building keelq: %w\n%s", err, output)
 	}
 	stop, err := startChromium()
@@ -50,6 +51,7 @@ type server struct {
 	t       *testing.T
 	home    string
 	address string
+	amqp    string
 	process *exec.Cmd
 }
 
@@ -62,7 +64,7 @@ func serve(t *testing.T, flags ...string) *server {
 }
 
 func (s *server) command(args ...string) *exec.Cmd {
-	return exec.CommandContext(s.t.Context(), keelq, append(args, "--home", s.home)...)
+	return exec.CommandContext(s.t.Context(), filepath.Join(programs, "keelq"), append(args, "--home", s.home)...)
 }
 
 // start keeps the HTTP port of the last start.
@@ -72,9 +74,9 @@ func (s *server) start() {
 	events, _ := s.process.StdoutPipe()
 	s.background(s.process)
 	for lines := bufio.NewScanner(events); lines.Scan(); {
-		var event struct{ State, HTTP string }
+		var event struct{ State, HTTP, AMQP string }
 		if json.Unmarshal(lines.Bytes(), &event) == nil && event.State == "running" {
-			s.address = event.HTTP
+			s.address, s.amqp = event.HTTP, event.AMQP
 			go io.Copy(io.Discard, events) //nolint:errcheck // it ends with the process
 			return
 		}
@@ -142,13 +144,14 @@ func (s *server) post(path, body string) (leases []string) {
 	return leases
 }
 
-// openTransaction leaves puts uncommitted until the test ends.
-func (s *server) openTransaction(queue string, messages, size int) {
-	cmd := s.command("queue", "import", queue)
-	input, _ := cmd.StdinPipe()
+// openTransaction leaves 6 MB of puts uncommitted until the test ends.
+func (s *server) openTransaction(queue string) {
+	cmd := exec.CommandContext(s.t.Context(), filepath.Join(programs, "billing"), s.amqp, queue)
+	cmd.Stderr = os.Stderr
+	_, _ = cmd.StdinPipe() // which it waits on
+	output, _ := cmd.StdoutPipe()
 	s.background(cmd)
-	line := `{"body":"` + strings.Repeat("x", size) + `"}` + "\n"
-	if _, err := io.WriteString(input, strings.Repeat(line, messages)); err != nil {
+	if _, err := bufio.NewReader(output).ReadString('\n'); err != nil {
 		s.t.Fatal(err)
 	}
 }

@@ -2,7 +2,7 @@
 
 import { h, show, svg } from "./dom.js";
 import { age } from "./format.js";
-import { historyMs, samples } from "./statistics.js";
+import { samples } from "./statistics.js";
 
 /** @import {Sample} from "./statistics.js" */
 
@@ -56,7 +56,7 @@ export function chart({ title, series, format, least, binary = false }) {
 
   function draw() {
     const end = samples.at(-1)?.time ?? 0;
-    const span = Math.min(Math.ceil((end - (samples[0]?.time ?? 0) + 1) / shortestMs) * shortestMs, historyMs);
+    const span = Math.max(end - (samples[0]?.time ?? 0), shortestMs);
     const top = roundUp(Math.max(least, ...samples.flatMap((s) => keys.map((key) => s[key] || 0))), binary);
     /** @param {Sample} s */
     const x = (s) => (100 * (s.time - end + span)) / span;

@@ -12,10 +12,10 @@ import { card, empty, heading, live, table, tile } from "./ui.js";
 /** @param {AbortSignal} leaving */
 export function overviewPage(leaving) {
   const charts = [
-    chart({ title: "Messages a second", series: { puts: "Put", gets: "Got" }, format: rate, least: 10 }),
+    chart({ title: "Messages a second", series: { puts: "Puts", gets: "Gets" }, format: rate, least: 10 }),
     chart({ title: "Commit time", series: { commitMedian: "Median", commitSlow: "99%" }, format: latency, least: 0.001 }),
     chart({ title: "Log use", series: { inUse: "Now", utilization: "Average" }, format: percent, least: 100 }),
-    chart({ title: "Log writes a second", series: { physical: "Written", logical: "Payload" }, format: bytes, least: 4096, binary: true }),
+    chart({ title: "Log bytes a second", series: { physical: "Written", logical: "Payload" }, format: bytes, least: 4096, binary: true }),
   ];
 
   const figures = live(leaving, 1000, async () => {

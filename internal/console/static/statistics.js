@@ -13,7 +13,7 @@ import { get } from "./api.js";
  */
 /** @typedef {{time: number} & Record<string, number>} Sample NaN where nothing happened to measure */
 
-export const historyMs = 300_000;
+const historyMs = 300_000;
 const everyMs = 1000;
 
 /** @type {Sample[]} */
