@@ -35,7 +35,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func newQMgr(t *testing.T) *home.QMgr {
+func newQMgr(t testing.TB) *home.QMgr {
 	return must(must(home.New(t.TempDir())).Create("QM1", home.Settings{AutoCreateQueues: true, LogFilePages: 64}))
 }
 
@@ -46,7 +46,7 @@ type rig struct {
 	result func() error
 }
 
-func start(t *testing.T, qm *home.QMgr, change func(*Options)) *rig {
+func start(t testing.TB, qm *home.QMgr, change func(*Options)) *rig {
 	r := &rig{events: make(chan Event, 100)}
 	o := Options{AMQP: Address{Text: ":0"}, HTTP: Address{Text: ":0"}, Notify: func(e Event) { r.events <- e }}
 	if change != nil {
@@ -61,7 +61,7 @@ func start(t *testing.T, qm *home.QMgr, change func(*Options)) *rig {
 }
 
 // until returns the warnings on the way to state.
-func (r *rig) until(t *testing.T, state local.State) (warnings []string) {
+func (r *rig) until(t testing.TB, state local.State) (warnings []string) {
 	t.Helper()
 	for e := range r.events {
 		if e.Kind == Warning {

@@ -1,0 +1,142 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/Azure/go-amqp"
+
+	"github.com/keelq/keelq"
+	"github.com/keelq/keelq/internal/admin"
+	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/mqsc"
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/vfs/simdisk"
+	"github.com/keelq/keelq/internal/wal"
+)
+
+const password = "Sesame-0pen"
+
+// site is a running queue manager with the user ada.
+type site struct {
+	*rig
+	t     testing.TB
+	ctx   context.Context
+	m     *qmgr.Manager
+	owner *admin.Admin
+}
+
+func onSimulatedDisk(o *Options) {
+	o.Tune = func(c *qmgr.Config) { c.FS, c.LogRetention = simdisk.New(1), wal.Archive }
+}
+
+func newSite(t testing.TB, r *rig) *site {
+	r.until(t, local.Running)
+	s := &site{rig: r, t: t, ctx: t.Context(), m: must(r.Manager())}
+	s.owner = local.Owner(s.m)
+	s.addUser(admin.User{Name: "ada"})
+	go func() {
+		for range r.events { // refusals are warnings, and nobody waits for them
+			continue
+		}
+	}()
+	return s
+}
+
+func (s *site) addUser(u admin.User) {
+	must(s.owner.AddUser(s.ctx, admin.AddUserRequest{User: u, Password: password, Replace: true}))
+}
+
+func (s *site) mqsc(commands ...string) (last mqsc.Result) {
+	s.t.Helper()
+	for _, text := range commands {
+		if last = must(mqsc.NewExecutor(s.owner)(s.ctx, mqsc.Command{Text: text})); last.Outcome != mqsc.OK {
+			s.t.Fatalf("%s\n%s", text, last.Text)
+		}
+	}
+	return last
+}
+
+func (s *site) put(session *qmgr.Session, queue string) {
+	msg, done := must(message.Build(&message.Fields{ContentType: "text/plain", Body: []byte("m")})), make(chan error, 1)
+	p := must(session.OpenProducer(s.ctx, queue))
+	defer p.Close()
+	must(0, p.Put(s.ctx, &msg, func(err error) { done <- err }))
+	must(0, <-done)
+}
+
+// state is all that a refused operation must leave as it was.
+func (s *site) state() string {
+	var text strings.Builder
+	must(0, mqsc.Dump(s.owner, &text, mqsc.DumpOptions{}))
+	fmt.Fprint(&text, must(s.owner.QueueStatus(admin.Query{Attrs: []string{"CURDEPTH"}})), must(s.owner.ListenerStatus(admin.Query{})))
+	for _, user := range s.m.Objects(object.User) {
+		fmt.Fprint(&text, user)
+	}
+	return text.String()
+}
+
+// caller is nil for an anonymous one.
+type caller = *url.Userinfo
+
+// errRefused stands for each front end's way to say no.
+var errRefused = reason.NotAuthorized
+
+func (s *site) http(who caller, method, path, body string) (string, error) {
+	_, base := new(s.Process()).URLs()
+	request := must(http.NewRequestWithContext(s.ctx, method, base+path, strings.NewReader(body)))
+	request.Close = true
+	request.Header.Set("Ibm-Mq-Rest-Csrf-Token", "x")
+	request.Header.Set("Content-Type", map[bool]string{true: "application/json", false: "text/plain"}[strings.HasPrefix(body, "{")])
+	if secret, ok := who.Password(); ok {
+		request.SetBasicAuth(who.Username(), secret)
+	}
+	response := must(http.DefaultClient.Do(request))
+	defer response.Body.Close()
+	text := string(must(io.ReadAll(response.Body)))
+	switch code := response.StatusCode; {
+	case (code == http.StatusUnauthorized || code == http.StatusForbidden) && strings.Contains(text, "2035"), code == http.StatusOK && strings.Contains(text, "AMQ8135E"):
+		return text, fmt.Errorf("%w: %s", errRefused, text)
+	case code >= 300, strings.Contains(text, `"overallCompletionCode":2`), strings.Contains(text, `"outcome":"`) && !strings.Contains(text, `"outcome":"ok"`):
+		return text, fmt.Errorf("%d: %s", code, text)
+	}
+	return text, nil
+}
+
+func (s *site) goClient(who caller, do func(*keelq.QueueManager) error) error {
+	qm, err := keelq.Dial(s.ctx, (&url.URL{Scheme: "amqp", User: who, Host: s.Process().AMQP}).String(), nil)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(do(qm), qm.Close())
+}
+
+func (s *site) goAMQP(who caller, do func(*amqp.Session) error) error {
+	options := &amqp.ConnOptions{SASLType: amqp.SASLTypeAnonymous()}
+	if secret, ok := who.Password(); ok {
+		options.SASLType = amqp.SASLTypePlain(who.Username(), secret)
+	}
+	var session *amqp.Session
+	conn, err := amqp.Dial(s.ctx, "amqp://"+s.Process().AMQP, options)
+	if err == nil {
+		defer conn.Close()
+		session, err = conn.NewSession(s.ctx, nil)
+	}
+	if err == nil {
+		err = do(session)
+	}
+	if text := fmt.Sprint(err); strings.Contains(text, "amqp:unauthorized-access") || strings.Contains(text, "SASL PLAIN auth failed") || strings.Contains(text, "no supported auth mechanism") {
+		return errors.Join(errRefused, err)
+	}
+	return err
+}
