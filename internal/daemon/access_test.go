@@ -100,12 +100,12 @@ func restOperations() []operation {
 		route("GET "+v1+"/queues/{name}/messages", "APP.Q", "", "", browse),
 		route("POST "+v1+"/queues/{name}/leases", "APP.Q", "", "", get),
 		onLease("POST " + v1 + "/leases/{id}/ack"), onLease("POST " + v1 + "/leases/{id}/release"), onLease("POST " + v1 + "/leases/{id}/extend"),
-		route("POST "+v1+"/batch", "", `{"puts":[{"queue":"APP.Q","message":{"text":"m"}}]}`, "", put),
+		route("POST "+v1+"/batch", "", `{"puts":[{"queue":"APP.Q","message":{"body":"m"}}]}`, "", put),
 		route("POST "+v1+"/queues/{name}/move", "APP.Q", `{"to":"APP.EMPTY"}`, "", get, "QUEUE APP.EMPTY PUT"),
 		route("POST "+v1+"/queues/{name}/retry", "APP.EMPTY", `{}`, "", "QUEUE APP.EMPTY GET"),
 		route("POST "+v1+"/queues/{name}/clear", "APP.Q", "", "", "QUEUE APP.Q CLR"),
 
-		route("GET "+v1+"/objects", "", "", `"APP.Q"`+",", show),
+		route("GET "+v1+"/objects", "type=qlocal", "", "APP.Q", show),
 		route("POST "+v1+"/objects", "", `{"type":"QLOCAL","name":"APP.NEW"}`, "", "QUEUE APP.NEW CRT"),
 		route("GET "+v1+"/objects/{type}/{name}", "qlocal APP.Q", "", "", show),
 		route("PATCH "+v1+"/objects/{type}/{name}", "qlocal APP.Q", `{"attributes":{"MAXDEPTH":9}}`, "", "QUEUE APP.Q CHG"),
@@ -318,21 +318,22 @@ func (op operation) test(t *testing.T) {
 	}
 	refused("anonymous", nil)
 	refused("with a wrong password", url.UserPassword("ada", "wrong"))
+	needs := append([]string{connect}, op.needs...)
 	if op.needs[0] == isAdmin {
 		refused("with every right", ada)
 		s.addUser(admin.User{Name: "ada", Admin: true})
-		op.needs = nil
+		needs = nil
 	}
-	for _, need := range append([]string{connect}, op.needs...) {
+	for _, need := range needs {
 		s.setRight(need, "AUTHADD(ALL, CRT)")
 		s.setRight(need, "AUTHRMV(RIGHTS)")
 		refused("with all but "+need, ada)
 		s.setRight(need, "AUTHADD(RIGHTS)")
 	}
-	for _, need := range append(wide, op.needs...) {
+	for _, need := range slices.Concat(wide, needs) {
 		s.setRight(need, "AUTHRMV(ALL, CRT)")
 	}
-	for _, need := range append([]string{connect}, op.needs...) {
+	for _, need := range needs {
 		s.setRight(need, "AUTHADD(RIGHTS)")
 	}
 	if err := op.do(s, ada); err != nil {

@@ -1,0 +1,84 @@
+package daemon
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/keelq/keelq/internal/admin"
+	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/reason"
+)
+
+// isolated reports whether the test has a network of its own, which leads nowhere.
+// If not, it has run the test again in one.
+func isolated(t *testing.T) bool {
+	const marker = "KEELQ_TEST_OWN_NETWORK"
+	if os.Getenv(marker) != "" {
+		if interfaces := must(net.InterfaceAddrs()); len(interfaces) > 0 {
+			t.Fatalf("the network has addresses: %v", interfaces)
+		}
+		return true
+	}
+	var output strings.Builder
+	cmd := exec.Command(must(os.Executable()), "-test.run=^"+t.Name()+"$")
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), marker+"=1"), &output, &output
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
+		UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{HostID: os.Getgid(), Size: 1}},
+	}
+	if err := cmd.Start(); err != nil {
+		t.Skipf("this machine gives no network namespace: %v", err)
+	}
+	if err := cmd.Wait(); err != nil {
+		t.Errorf("%v\n%s", err, &output)
+	}
+	return false
+}
+
+func TestAddressesBeyondLoopback(t *testing.T) {
+	if !isolated(t) {
+		return
+	}
+	qm := newQMgr(t)
+	run := func(security Security) *rig {
+		return start(t, qm, func(o *Options) { o.AMQP.Text, o.HTTP.Text, o.Security = "0.0.0.0:0", "0.0.0.0:0", security })
+	}
+	refused := func(security Security, remedy string) {
+		t.Helper()
+		r := run(security)
+		if err := r.result(); err == nil || !strings.Contains(err.Error(), remedy) || r.amqp.socket != nil || r.http.socket != nil {
+			t.Errorf("got %v, want %q and nothing bound", err, remedy)
+		}
+	}
+	refused(Security{AllowPlaintext: true}, "keelq user add")
+
+	stopped := must(qm.Open(t.Context(), nil))
+	must(local.Owner(stopped.Manager).AddUser(t.Context(), admin.AddUserRequest{User: admin.User{Name: "ada"}, Password: password}))
+	must(0, stopped.Close(t.Context()))
+	refused(Security{}, "--allow-plaintext")
+
+	for _, security := range []Security{{AllowPlaintext: true}, withTLS(t, selfSigned("server"))} {
+		s := newSite(t, run(security))
+		if p := s.Process(); !strings.HasPrefix(p.AMQP, "0.0.0.0:") || strings.HasSuffix(p.HTTP, ":0") {
+			t.Errorf("bound: %+v", p)
+		}
+		if ip := s.mqsc("DEFINE LISTENER(L) REPLACE", "START LISTENER(L)", "DISPLAY LSSTATUS(L)").Objects[0].Attrs["IPADDR"]; ip != "::" {
+			t.Errorf("a listener without IPADDR took %v", ip)
+		}
+		if security.CertFile != "" {
+			must(s.owner.RemoveUser(s.ctx, "ada"))
+			if _, err := s.m.Connect(qmgr.Client{Address: "192.0.2.1:1"}); reason.Of(err) != reason.NotAuthorized {
+				t.Errorf("after the last user has gone: %v", err)
+			}
+		}
+		s.Terminate()
+		must(0, s.result())
+	}
+	refused(Security{AllowPlaintext: true}, "keelq user add")
+}

@@ -1,0 +1,38 @@
+package keelq;
+
+import jakarta.jms.Connection;
+import jakarta.jms.JMSException;
+import jakarta.jms.Queue;
+import jakarta.jms.Session;
+import org.apache.qpid.jms.JmsConnectionFactory;
+
+/** Sends and receives over TLS with each kind of login, and prints how that went. */
+public final class Logins {
+    private static final String FOLDER = System.getenv("CERTIFICATES");
+
+    public static void main(String[] arguments) {
+        String password = System.getenv("PASSWORD");
+        String keyStore = "&transport.keyStorePassword=changeit&transport.keyStoreLocation=" + FOLDER + "/bob.p12";
+        attempt("its own choice", "", "ada", password, "APP.Q");
+        attempt("SCRAM-SHA-256", "&amqp.saslMechanisms=SCRAM-SHA-256", "ada", password, "APP.Q");
+        attempt("PLAIN", "&amqp.saslMechanisms=PLAIN", "ada", password, "APP.Q");
+        attempt("EXTERNAL", keyStore, null, null, "APP.Q");
+        attempt("wrong password", "", "ada", "wrong", "APP.Q");
+        attempt("no login", "", null, null, "APP.Q");
+        attempt("no right", "", "ada", password, "SECRET");
+    }
+
+    private static void attempt(String name, String options, String user, String password, String queueName) {
+        String url = System.getenv("KEELQ_URL") + "?transport.trustStorePassword=changeit"
+                + "&transport.trustStoreLocation=" + FOLDER + "/trust.p12" + options;
+        try (Connection connection = new JmsConnectionFactory(url).createConnection(user, password)) {
+            connection.start();
+            Session session = connection.createSession();
+            Queue queue = session.createQueue(queueName);
+            session.createProducer(queue).send(session.createTextMessage("hello"));
+            System.out.println(name + ": " + session.createConsumer(queue).receive(15_000).getBody(String.class));
+        } catch (JMSException refusal) {
+            System.out.println(name + ": " + refusal.getClass().getSimpleName());
+        }
+    }
+}
