@@ -121,7 +121,10 @@ func restOperations() []operation {
 		route("GET "+v1+"/connections", "", "", "", showQMgr),
 		route("GET "+v1+"/connection-handles", "", "", "", showQMgr),
 		route("GET "+v1+"/queue-handles", "", "", "", showQMgr),
-		route("GET "+v1+"/transactions", "", "", "", showQMgr),
+		route("GET "+v1+"/transactions", "", "", "", status),
+		route("GET "+v1+"/statistics", "", "", "", status),
+		route("GET "+v1+"/doctor", "", "", "", status),
+		route("GET /metrics", "", "", "", status),
 		route("DELETE "+v1+"/connections/{id}", "1", "", "", control),
 
 		route("GET "+v1+"/log", "", "", "", status),

@@ -103,7 +103,9 @@ func (c *conn) exchangeHeaders(header frame.ProtocolHeader, following []byte) er
 		return err
 	}
 	answer, err := c.reader.ProtocolHeader()
-	if err == nil && answer != header {
+	if err == nil && string(answer[:5]) == "AMQP\x02" {
+		err = errors.New("it takes only TLS; start the URL with amqps://")
+	} else if err == nil && answer != header {
 		err = fmt.Errorf("it answered %q, which is not AMQP 1.0 with SASL", answer[:])
 	}
 	return err
