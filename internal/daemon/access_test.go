@@ -50,7 +50,7 @@ type operation struct {
 }
 
 // publicRoutes need no login. They must tell nothing of queues.
-var publicRoutes = []string{"GET /healthz", "GET /readyz", "GET /api/v1/openapi.json"}
+var publicRoutes = []string{"GET /healthz", "GET /readyz", "GET /api/v1/openapi.json", "GET /", "GET /console/{name}"}
 
 // route fills the pattern's placeholders from the left with the words of target,
 // and takes a word that is left over as the query. If shows is not empty, a
@@ -126,6 +126,10 @@ func restOperations() []operation {
 		route("GET "+v1+"/doctor", "", "", "", status),
 		route("GET /metrics", "", "", "", status),
 		route("DELETE "+v1+"/connections/{id}", "1", "", "", control),
+
+		route("GET "+v1+"/listeners", "", "", "APP.UP", "LISTENER APP.UP DSP"),
+		route("POST "+v1+"/listeners/{name}/start", "APP.L", "", "", "LISTENER APP.L CTRL"),
+		route("POST "+v1+"/listeners/{name}/stop", "APP.UP", "", "", "LISTENER APP.UP CTRL"),
 
 		route("GET "+v1+"/log", "", "", "", status),
 		route("POST "+v1+"/images", "", `{"names":["APP.Q"]}`, "", control),

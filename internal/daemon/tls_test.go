@@ -21,6 +21,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -284,15 +285,16 @@ func BenchmarkTLS(b *testing.B) {
 		return must(amqp.Dial(s.ctx, address, &amqp.ConnOptions{SASLType: amqp.SASLTypePlain("ada", password), TLSConfig: trusting(server)}))
 	}
 	compare := func(b *testing.B, work func(secure int)) {
-		var spent [2]time.Duration
-		for b.Loop() {
-			for secure := range spent {
+		var spent [2][]time.Duration
+		for turn := 0; b.Loop(); turn++ {
+			for _, secure := range [...]int{turn % 2, 1 - turn%2} {
 				started := time.Now()
 				work(secure)
-				spent[secure] += time.Since(started)
+				spent[secure] = append(spent[secure], time.Since(started))
 			}
 		}
-		b.ReportMetric(float64(spent[1])/float64(spent[0]), "x-plain")
+		median := func(all []time.Duration) float64 { slices.Sort(all); return float64(all[len(all)/2]) }
+		b.ReportMetric(median(spent[1])/median(spent[0]), "x-plain")
 	}
 	b.Run("connect", func(b *testing.B) { compare(b, func(secure int) { must(0, dial(secure).Close()) }) })
 	for _, durable := range []bool{true, false} {

@@ -3,12 +3,14 @@ package qmgr
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/keelq/keelq/internal/auth"
+	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 )
@@ -233,30 +235,39 @@ func BenchmarkRights(b *testing.B) {
 	for i := range 1000 {
 		r.grant(fmt.Sprint("user", i%100), auth.Queue, fmt.Sprintf("APP%d.**", i), auth.Put)
 	}
-	var producers [2]*Producer
-	var consumers [2]*Consumer
-	for i, s := range sessions {
-		var err error
-		producers[i], err = s.OpenProducer(b.Context(), "APP.Q")
-		r.must(err)
-		consumers[i], err = s.OpenConsumer(b.Context(), "APP.Q", ConsumerOptions{})
-		r.must(err)
-	}
 	msg := text("m", volatile)
-	var spent [2]time.Duration
-	for b.Loop() {
-		for i, s := range sessions {
-			started := time.Now()
-			for range 100 {
-				putErr := producers[i].Put(b.Context(), msg, nil)
-				d, _, err := consumers[i].Next()
-				if d == nil {
-					b.Fatal(putErr, err)
+	// Only opening looks at the records.
+	for _, perOpening := range []int{100, 1} {
+		b.Run(fmt.Sprint(perOpening, "-per-opening"), func(b *testing.B) {
+			var spent [2][]time.Duration
+			for turn := 0; b.Loop(); turn++ {
+				for _, i := range [...]int{turn % 2, 1 - turn%2} {
+					started := time.Now()
+					putAndGet(b, sessions[i], msg, perOpening)
+					spent[i] = append(spent[i], time.Since(started))
 				}
-				s.Ack([]*Delivery{d}, nil)
 			}
-			spent[i] += time.Since(started)
-		}
+			median := func(all []time.Duration) float64 { slices.Sort(all); return float64(all[len(all)/2]) }
+			b.ReportMetric(median(spent[1])/median(spent[0]), "x-trusted")
+			b.ReportMetric(median(spent[1])-median(spent[0]), "extra-ns")
+		})
 	}
-	b.ReportMetric(float64(spent[1])/float64(spent[0]), "x-trusted")
+}
+
+func putAndGet(b *testing.B, s *Session, msg *message.Message, n int) {
+	p, putErr := s.OpenProducer(b.Context(), "APP.Q")
+	c, err := s.OpenConsumer(b.Context(), "APP.Q", ConsumerOptions{})
+	if putErr != nil || err != nil {
+		b.Fatal(putErr, err)
+	}
+	defer p.Close()
+	defer c.Close()
+	for range n {
+		putErr := p.Put(b.Context(), msg, nil)
+		d, _, err := c.Next()
+		if d == nil {
+			b.Fatal(putErr, err)
+		}
+		s.Ack([]*Delivery{d}, nil)
+	}
 }
