@@ -122,7 +122,7 @@ func (d *Daemon) serve() error {
 	d.record()
 
 	web := httpapi.New(httpapi.Options{Version: d.options.Version, Health: d.health, Manager: d.Manager})
-	defer web.Close()
+	defer httpapi.Stop(web)
 	go d.supervise("HTTP", func() error { return web.Serve(http) })
 
 	err = d.serveMessages(amqp)

@@ -70,6 +70,9 @@ func TestRightsAndLeasesAreTheCallers(t *testing.T) {
 	for _, line := range []string{"POST queues/A/messages", "POST queues/A/leases", "GET queues/A/messages", "POST queues/A/clear", "GET log", "GET transactions", "GET users", "DELETE " + ibmQueue(1, "A/message")} {
 		app.do(403, line, "").has("2035")
 	}
+	root.mqsc("SET AUTHREC OBJTYPE(QMGR) PRINCIPAL('app') AUTHADD(INQ)")
+	app.do(200, "GET log", "")
+	app.do(403, "GET transactions", "")
 	root.do(200, "POST authrecs", `{"objectType":"QUEUE","profile":"A","groups":["apps"],"add":["PUT","GET"]}`)
 	root.do(200, "GET authrecs?objectType=queue&group=apps", "").has(`"total":1`)
 	root.do(200, "GET rights?objectType=queue&profile=A&principal=app", "").has("PUT")

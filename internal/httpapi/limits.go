@@ -34,6 +34,7 @@ var DefaultLimits = Limits{Connections: 1024, Receiving: 256 << 20, Leases: 10_0
 
 const (
 	idleTimeout    = 2 * time.Minute
+	stopPatience   = time.Second
 	maxHeaderBytes = 64 << 10
 	// maxCommandBody is for requests that carry no message.
 	maxCommandBody = 1 << 20

@@ -135,3 +135,16 @@ func TestAClientThatDoesNotReadLosesNoMessage(t *testing.T) {
 		return slices.ContainsFunc(r.log.entries, func(e errlog.Entry) bool { return e.ID == "KLQ0251W" })
 	})
 }
+
+func TestAStopAnswersThoseWhoWait(t *testing.T) {
+	r := start(t)
+	r.mqsc("DEFINE QL(A)")
+	waiting := r.raw(head("POST /api/v1/queues/A/leases?wait=1m"))
+	r.await("it waits", func() bool { return r.queue("A").Getters == 1 })
+	if err := r.m.Close(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	Stop(r.server)
+	r.wantAnswer(waiting, 503, "QM1")
+	r.wantClosed(waiting)
+}

@@ -198,3 +198,14 @@ func TestOddNamesAreNames(t *testing.T) {
 		r.do(200, "DELETE objects/qlocal/"+escaped, "")
 	}
 }
+
+func TestAGroupIsLeasedInOrder(t *testing.T) {
+	r := start(t)
+	r.mqsc("DEFINE QL(A)")
+	r.do(201, "POST queues/A/messages?groupId=g", "1")
+	r.do(201, "POST queues/A/messages?groupId=g", "2")
+	first := r.lease("A", "")[0]
+	r.do(200, "POST queues/A/leases", "").is(`{"items":[]}`)
+	r.do(204, "POST leases/"+first.Lease+"/ack", "")
+	r.do(200, "POST queues/A/leases", "").has(`"body":"2"`)
+}

@@ -5,6 +5,7 @@
 package httpapi
 
 import (
+	"context"
 	"io"
 	"log"
 	"net"
@@ -63,6 +64,16 @@ func New(o Options) *http.Server {
 		},
 		// Anyone who can reach the port could fill a log with failed handshakes.
 		ErrorLog: log.New(io.Discard, "", 0),
+	}
+}
+
+// Stop is for after the queue manager has closed. It lets the last answers go out,
+// since a client must hear of what has been committed, and then ends all connections.
+func Stop(s *http.Server) {
+	ctx, cancel := context.WithTimeout(context.Background(), stopPatience)
+	defer cancel()
+	if s.Shutdown(ctx) != nil {
+		_ = s.Close()
 	}
 }
 

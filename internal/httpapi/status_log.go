@@ -121,8 +121,9 @@ type transaction struct {
 // listTransactions gives the oldest, since those are the ones that matter.
 func listTransactions(c *call) error {
 	limit := int(c.number("limit", defaultPage, 1, maxPage))
-	if err := cmp.Or(c.malformed, c.admin().Allow(admin.OpStatus)); err != nil {
-		return err
+	// They are for whoever may list connections.
+	if _, err := c.admin().Connections(admin.Query{Attrs: []string{}}); err != nil || c.malformed != nil {
+		return cmp.Or(err, c.malformed)
 	}
 	all := []transaction{}
 	for _, conn := range c.manager.Connections() {

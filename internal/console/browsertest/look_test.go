@@ -59,10 +59,17 @@ func shop(t *testing.T) *server {
 	return s
 }
 
+// lookWell is look for a page on which nothing has failed.
+func (b *tab) lookWell(name string) {
+	b.t.Helper()
+	b.await(`!document.querySelector(".loading, [role=alert]")`)
+	b.look(name)
+}
+
 // look checks that the page fits each screen, and saves its picture if asked to.
 func (b *tab) look(name string) {
 	b.t.Helper()
-	b.await(`!document.querySelector(".loading, [role=alert]")`)
+	b.await(`!document.querySelector(".loading")`)
 	for _, screen := range []struct {
 		name, scheme  string
 		width, height int64
@@ -92,33 +99,33 @@ func TestEveryPageUnderLoad(t *testing.T) {
 	s := shop(t)
 	b := s.open("queues")
 	b.see("AUDIT.TRAIL")
-	b.look("queues")
+	b.lookWell("queues")
 	b.click("Create queue")
 	b.see("Backout threshold")
-	b.look("create")
+	b.lookWell("create")
 	b.press(kb.Escape)
 
 	b.click("ORDERS.FAILED")
 	b.see("from SHIPPING.LABELS")
-	b.look("queue")
+	b.lookWell("queue")
 	b.click(evaluate[string](b, `document.querySelector(".preview").textContent`))
 	b.see("cart-1187")
-	b.look("message")
+	b.lookWell("message")
 	b.press(kb.Escape)
 	b.click("Put")
-	b.look("put")
+	b.lookWell("put")
 	b.press(kb.Escape)
 
 	for _, page := range [][2]string{{"Log", "Media recovery"}, {"Connections", "billing"}, {"Doctor", "Checked on"}} {
 		b.click(page[0])
 		b.see(page[1])
-		b.look(strings.ToLower(page[0]))
+		b.lookWell(strings.ToLower(page[0]))
 	}
 	b.click("MQSC")
 	b.click("DISPLAY QMSTATUS LOG")
 	b.press(kb.Enter)
 	b.see("LOGTYPE(LINEAR)")
-	b.look("mqsc")
+	b.lookWell("mqsc")
 
 	b.click("Overview")
 	points := 3
@@ -127,7 +134,7 @@ func TestEveryPageUnderLoad(t *testing.T) {
 	}
 	b.await(script(`[...document.querySelectorAll(".chart")].filter((c) => c.querySelector(".line")?.getAttribute("d").split("L").length >= %s).length === 4`, points))
 	b.await(`parseFloat(document.querySelector(".tile strong").textContent) > 0`)
-	b.look("overview")
+	b.lookWell("overview")
 	b.await(`performance.getEntriesByType("resource").every((r) => r.name.startsWith(location.origin + "/"))`)
 }
 

@@ -7,12 +7,11 @@
 export class ApiError extends Error {
   /**
    * @param {number} status 0 if there was no answer
-   * @param {{message: string, reason?: number, reasonName?: string}} problem
+   * @param {{message: string}} problem
    */
   constructor(status, problem) {
     super(problem.message);
     this.status = status;
-    this.reason = problem.reason ? `${problem.reason} ${problem.reasonName}` : "";
   }
 }
 

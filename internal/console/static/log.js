@@ -27,7 +27,7 @@ import { button, card, heading, live, table, tile } from "./ui.js";
 /** @type {Record<string, [label: string, freedBy: string]>} */
 const reasons = {
   restart: ["Restart", "The next checkpoint"],
-  transaction: ["Open transaction", "Its commit or rollback, and then a checkpoint"],
+  transaction: ["Open transaction", "Its end, and then a checkpoint"],
   media: ["Media recovery", "A new image of that queue"],
   archiving: ["Being archived", "The end of the copy"],
   backup: ["Backup", "The end of the backup"],
@@ -67,6 +67,9 @@ function extent(log, run, n) {
     h("small", {}, fileName(log, n).split(".")[0]));
 }
 
+/** A transaction goes by its application here, and by its whole name in the table. */
+const shortName = (holder = "") => holder.replace(/^transaction \d+ of connection \w+ \((.*?)( at \S+)?\)$/, "$1");
+
 /**
  * @param {Log} log
  * @param {Run} run
@@ -78,8 +81,8 @@ function extentRun(log, run) {
    */
   const some = (from, length) => Array.from({ length }, (_, i) => extent(log, run, run.first + from + i));
   const files = run.count <= longestRun ? some(0, run.count) : [...some(0, 2), h("div", { class: "more quiet" }, `${count(run.count - 4)} more`), ...some(run.count - 2, 2)];
-  return h("li", { class: `why-${run.why}`, style: `flex-grow:${files.length}` },
-    h("p", {}, h("strong", {}, reasons[run.why][0]), h("span", { class: "quiet" }, run.holder || bytes(run.count * log.extentBytes))),
+  return h("li", { class: `why-${run.why}`, style: `--files:${files.length}` },
+    h("p", {}, h("strong", {}, reasons[run.why][0]), h("span", { class: "quiet" }, shortName(run.holder) || bytes(run.count * log.extentBytes))),
     h("div", { class: "files" }, files));
 }
 
@@ -102,7 +105,7 @@ function holders(log) {
   const behind = (p) => (log.position.extent - p.extent) * log.extentBytes + log.position.offset - p.offset;
   return table([
     { title: "Kept for", cell: (x) => h("span", { class: `swatch why-${x.kind}` }, reasons[x.kind][0]) },
-    { title: "Holder", kind: "name", cell: (x) => x.name || "the last checkpoint" },
+    { title: "Holder", kind: "wrap", cell: (x) => x.name || "the last checkpoint" },
     { title: "From", kind: "optional", cell: (x) => h("code", {}, fileName(log, x.from.extent)) },
     { title: "Holds", kind: "number", cell: (x) => bytes(behind(x.from)) },
     { title: "Freed by", kind: "optional quiet", cell: (x) => reasons[x.kind][1] },

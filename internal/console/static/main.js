@@ -31,6 +31,14 @@ const logo = () => h("img", { src: "console/icon.svg", alt: "", width: 32, heigh
 /** Ends all that runs for the user who is logged in. */
 let loggedIn = new AbortController();
 
+function storage() {
+  try {
+    return localStorage;
+  } catch {
+    return undefined; // the browser is set to keep nothing
+  }
+}
+
 function themeButton() {
   const themes = ["auto", "light", "dark"];
   const element = button("", () => apply(themes[(themes.indexOf(document.documentElement.dataset.theme ?? "") + 1) % themes.length]), "small");
@@ -38,9 +46,9 @@ function themeButton() {
   function apply(theme) {
     document.documentElement.dataset.theme = theme;
     element.textContent = `Theme: ${theme}`;
-    localStorage.setItem("keelq-theme", theme);
+    storage()?.setItem("keelq-theme", theme);
   }
-  apply(localStorage.getItem("keelq-theme") ?? "auto");
+  apply(storage()?.getItem("keelq-theme") ?? "auto");
   return element;
 }
 const theme = themeButton();

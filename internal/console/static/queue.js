@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { age, bytes, count } from "./format.js";
+import { age, bytes, count, sentence } from "./format.js";
 import { messageBrowser } from "./messages.js";
 import { alterQueue, clearQueue, deleteQueue, moveMessages, putMessage, recordImage, recoverQueue, retryMessages } from "./queue-actions.js";
 import { button, card, empty, facts, heading, live, table, tile } from "./ui.js";
@@ -14,7 +14,7 @@ const shownAttributes = ["DESCR", "PUT", "GET", "MAXDEPTH", "MAXMSGL", "DEFPSIST
 /** @param {Row} queue */
 function figures({ attributes: a }) {
   return [
-    a.DAMAGE && h("div", { class: "notice bad" }, h("span", {}, h("strong", {}, "This queue is damaged. "), a.DAMAGE)),
+    a.DAMAGE && h("div", { class: "notice bad" }, h("strong", {}, "This queue is damaged"), h("span", {}, sentence(a.DAMAGE))),
     h("dl", { class: "tiles" },
       tile("Depth", count(a.CURDEPTH), a.UNCOM === "NO" ? "nothing uncommitted" : `${count(a.UNCOM)} uncommitted`),
       tile("Oldest message", age(a.CURDEPTH ? a.MSGAGE : NaN), a.LGETTIME ? `last get at ${a.LGETTIME.replaceAll(".", ":")}` : "no get since the start"),
@@ -38,7 +38,14 @@ function users(handles) {
  * @param {string} name
  */
 export function queuePage(leaving, name) {
-  const status = live(leaving, 2000, async () => figures(await get("queues/-", { name })));
+  const status = live(leaving, 2000, async () => {
+    const queue = await get("queues/-", { name }).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+    const readable = queue && !queue.attributes.DAMAGE;
+    if (readable && messages.element.hidden) for (const part of [messages, settings]) part.refresh();
+    messages.element.hidden = !readable;
+    actions.hidden = details.hidden = !queue;
+    return queue ? figures(queue) : h("section", { class: "card" }, empty("There is no such local queue", "It may have been deleted. Names are case-sensitive."));
+  });
   const messages = messageBrowser(leaving, name);
   const settings = live(leaving, 0, async () => {
     /** @type {Row} */
@@ -56,13 +63,12 @@ export function queuePage(leaving, name) {
     await action(name);
     for (const part of [status, messages, settings]) part.refresh();
   };
-  return [
-    heading(name, h("a", { href: "#/queues" }, "← All queues"),
-      button("Put", act(putMessage), "primary"), button("Move", act(moveMessages)), button("Retry", act(retryMessages)),
-      button("Image", act(recordImage)), button("Recover", act(recoverQueue)),
-      button("Clear", act(clearQueue), "danger"), button("Delete", act(deleteQueue), "danger")),
-    status.element,
+  const actions = h("div", { class: "actions" },
+    button("Put", act(putMessage), "primary"), button("Move", act(moveMessages)), button("Retry", act(retryMessages)),
+    button("Image", act(recordImage)), button("Recover", act(recoverQueue)),
+    button("Clear", act(clearQueue), "danger"), button("Delete", act(deleteQueue), "danger"));
+  const details = h("div", { class: "stack" },
     messages.element,
-    h("div", { class: "columns" }, card("Settings", button("Alter", act(alterQueue), "small"), settings.element), card("Open by", null, handles.element)),
-  ];
+    h("div", { class: "columns" }, card("Settings", button("Alter", act(alterQueue), "small"), settings.element), card("Open by", null, handles.element)));
+  return [heading(name, h("a", { href: "#/queues" }, "← All queues"), actions), status.element, details];
 }

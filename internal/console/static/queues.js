@@ -47,6 +47,6 @@ export function queuesPage(leaving) {
   const system = input("system", { type: "checkbox", checked: asked.system, onchange: () => ask({ system: system.checked }) });
   return [
     heading("Queues", "Local queues, with what they hold and the disk that they take.", button("Create queue", createQueue, "primary")),
-    h("section", { class: "card" }, h("header", {}, search, h("label", { class: "check" }, system, "Empty system queues")), list.element),
+    h("section", { class: "card" }, h("header", {}, search, h("label", { class: "check" }, system, "Show all system queues")), list.element),
   ];
 }

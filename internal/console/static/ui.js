@@ -1,6 +1,5 @@
 // The parts that pages are made of.
 
-import { ApiError } from "./api.js";
 import { h, show } from "./dom.js";
 import { count, sentence } from "./format.js";
 
@@ -61,11 +60,10 @@ export const meter = (fraction) => h("span", { class: "meter", "aria-hidden": "t
 export const empty = (title, ...advice) => h("div", { class: "empty" }, h("strong", {}, title), h("p", { class: "quiet" }, ...advice));
 
 /** @param {unknown} error */
-export const explain = (error) => sentence(error instanceof Error ? error.message : String(error));
+const explain = (error) => sentence(error instanceof Error ? error.message : String(error));
 
 /** @param {unknown} error */
-export const problem = (error) =>
-  h("div", { class: "notice bad", role: "alert" }, h("span", {}, explain(error)), error instanceof ApiError && error.reason && h("code", {}, error.reason));
+export const problem = (error) => h("div", { class: "notice bad", role: "alert" }, explain(error));
 
 /** @param {[string, Child][]} pairs those without a value are left out */
 export const facts = (pairs) =>
