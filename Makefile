@@ -9,7 +9,7 @@ PROMTOOL ?= promtool
 PYTHON := .venv/bin/python
 PYTHON_TESTS := (^|/)(test_[^/]*|conftest)\.py$$
 
-.PHONY: build test race vet lint lint-go lint-python lint-js interop console-test fuzz alerts dist dist-test
+.PHONY: build bench test race vet lint lint-go lint-python lint-js interop console-test fuzz alerts dist dist-test
 
 build:
 	CGO_ENABLED=0 go build -o bin/keelq ./cmd/keelq
@@ -22,6 +22,7 @@ race:
 
 vet:
 	go vet ./...
+	GOOS=linux go vet -C bench ./...
 	GOOS=darwin GOARCH=arm64 go build ./...
 	GOOS=windows GOARCH=amd64 go build ./...
 
@@ -30,6 +31,7 @@ lint: vet lint-go lint-python lint-js
 lint-go: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run ./...
 	cd internal/console/browsertest && $(abspath $(GOLANGCI_LINT)) run
+	cd bench && GOOS=linux $(abspath $(GOLANGCI_LINT)) run
 
 lint-python: .venv/installed
 	$(PYTHON) -m ruff check .
@@ -43,6 +45,11 @@ lint-js: node_modules/installed
 # Choose tests with, for example, make interop ARGS='-k proton'.
 interop: build .venv/installed node_modules/installed
 	$(PYTHON) -m pytest $(ARGS)
+
+# See docs/benchmarking.md. ARGS=-h lists the flags.
+bench: build
+	go build -C bench -o ../bin/bench .
+	bin/bench $(ARGS)
 
 # promtool comes with Prometheus.
 alerts:

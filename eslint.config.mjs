@@ -2,7 +2,7 @@ import js from "@eslint/js";
 import globals from "globals";
 
 export default [
-  { ignores: [".venv/", "**/*.min.js"] },
+  { ignores: [".venv/", "bin/", "**/*.min.js"] },
   js.configs.recommended,
   { files: ["examples/**", "interop/**"], languageOptions: { globals: globals.node } },
   { files: ["internal/**"], languageOptions: { globals: globals.browser } },

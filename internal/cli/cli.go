@@ -109,7 +109,7 @@ func (a *app) root() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	group("qmgr", "Queue managers:", a.runCommand(), a.createCommand(), a.startCommand(), a.stopCommand(), a.statusCommand(), a.doctorCommand(), a.listCommand(), a.deleteCommand())
+	group("qmgr", "Queue managers:", a.runCommand(), a.createCommand(), a.startCommand(), a.stopCommand(), a.statusCommand(), a.doctorCommand(), a.benchCommand(), a.listCommand(), a.deleteCommand())
 	group("messages", "Messages:", a.putCommand(), a.getCommand(), a.browseCommand(), a.queueCommand())
 	group("definitions", "Definitions:", a.mqscCommand(), a.configCommand(), a.userCommand())
 	group("recovery", "Log and recovery:", a.imageCommand(), a.recoverCommand(), a.backupCommand(), a.restoreCommand(), a.verifyCommand(), a.logCommand())

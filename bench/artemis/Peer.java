@@ -1,0 +1,29 @@
+import org.apache.activemq.artemis.core.config.impl.ConfigurationImpl;
+import org.apache.activemq.artemis.core.server.JournalType;
+import org.apache.activemq.artemis.core.server.embedded.EmbeddedActiveMQ;
+
+/** Runs Artemis in the working folder. Arguments: host:port, and the disk's sync time in nanoseconds. */
+public class Peer {
+    public static void main(String[] args) throws Exception {
+        // `artemis create` also sets this from the disk. The default, for NIO, allows 300 syncs a second.
+        int bufferTimeout = Integer.parseInt(args[1]);
+        var config = new ConfigurationImpl();
+        config.setSecurityEnabled(false)
+            .setJMXManagementEnabled(false)
+            .setPersistenceEnabled(true)
+            .setJournalType(JournalType.ASYNCIO) // falls back to NIO
+            .setJournalDatasync(true)
+            .setJournalSyncNonTransactional(true)
+            .setJournalSyncTransactional(true)
+            .setJournalBufferTimeout_AIO(bufferTimeout)
+            .setJournalBufferTimeout_NIO(bufferTimeout)
+            .setJournalPoolFiles(10)
+            .setMaxDiskUsage(-1)
+            .addAcceptorConfiguration("amqp", "tcp://" + args[0]
+                + "?protocols=AMQP;useEpoll=true;amqpCredits=1000;amqpLowCredits=300"
+                + ";tcpSendBufferSize=1048576;tcpReceiveBufferSize=1048576");
+        new EmbeddedActiveMQ().setConfiguration(config).start();
+        System.out.println("For the report: " + config.getJournalType() + " journal");
+        Thread.currentThread().join();
+    }
+}

@@ -1,0 +1,93 @@
+package bench
+
+import (
+	"context"
+	"math"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// faultyBroker confirms every message, and delivers what fault makes of the fifth.
+type faultyBroker struct {
+	Embedded
+	queues map[string]chan []byte
+	count  atomic.Int64
+	fault  func(body []byte) [][]byte
+}
+
+type faultyLink struct {
+	*faultyBroker
+	queue chan []byte
+}
+
+func (b *faultyBroker) Sender(_ context.Context, queue string) (Sender, error) {
+	return faultyLink{b, b.queues[queue]}, nil
+}
+
+func (b *faultyBroker) Receiver(_ context.Context, queue string) (Receiver, error) {
+	return faultyLink{b, b.queues[queue]}, nil
+}
+
+func (l faultyLink) Send(_ context.Context, body []byte) (Step, error) {
+	bodies := [][]byte{slices.Clone(body)}
+	if l.count.Add(1) == 5 {
+		bodies = l.fault(bodies[0])
+	}
+	for _, b := range bodies {
+		l.queue <- b
+	}
+	return alreadyDone, nil
+}
+
+func (l faultyLink) Receive(ctx context.Context) ([]byte, Step, error) {
+	select {
+	case body := <-l.queue:
+		return body, alreadyDone, nil
+	case <-ctx.Done():
+		return nil, nil, ctx.Err()
+	}
+}
+
+func (faultyLink) Close(context.Context) {}
+
+func TestEveryMessageIsVerified(t *testing.T) {
+	faults := map[string]func([]byte) [][]byte{
+		"":                 func(b []byte) [][]byte { return [][]byte{b} },
+		"have not arrived": func([]byte) [][]byte { return nil },
+		"arrived twice":    func(b []byte) [][]byte { return [][]byte{b, b} },
+		"is damaged":       func(b []byte) [][]byte { b[len(b)-1]++; return [][]byte{b} },
+		"of 3 bytes":       func(b []byte) [][]byte { return [][]byte{b[:3]} },
+	}
+	for workload, verified := range map[Workload]uint64{Put: 900, RoundTrip: 900, Stream: 900, RequestReply: 1800} {
+		for want, fault := range faults {
+			synctest.Test(t, func(t *testing.T) {
+				q := NewQueues()
+				b := &faultyBroker{fault: fault, queues: map[string]chan []byte{q.Requests: make(chan []byte, 1000), q.Replies: make(chan []byte, 1000)}}
+				r, err := Run(t.Context(), b, q, Plan{Workload: workload, Clients: 3, Size: 100, Duration: time.Hour, Messages: 300})
+				if want == "" && (err != nil || r.Verified != verified) {
+					t.Errorf("%s: verified %d with error %v, want %d", workload, r.Verified, err, verified)
+				}
+				if want != "" && (err == nil || !strings.Contains(err.Error(), want)) {
+					t.Errorf("%s: got %v, want %q", workload, err, want)
+				}
+			})
+		}
+	}
+}
+
+func TestPercentiles(t *testing.T) {
+	var l latencies
+	for i := range 1000 {
+		l.add(time.Duration(i+1) * time.Millisecond)
+	}
+	r := l.rate(2 * time.Second)
+	for _, c := range [][2]float64{{r.PerSecond, 500}, {r.P50Seconds, 0.5}, {r.P99Seconds, 0.99}, {r.P999Seconds, 0.999}} {
+		if math.Abs(c[0]/c[1]-1) > 0.011 {
+			t.Errorf("got %v, want %v", c[0], c[1])
+		}
+	}
+}
