@@ -147,3 +147,19 @@ func TestListenersStartAndStop(t *testing.T) {
 	r.do(200, "POST listeners/L/stop", "")
 	r.do(200, "GET listeners", "").has(`"total":0`)
 }
+
+func TestASyncpointLogIsShownAsItsTwoFiles(t *testing.T) {
+	r := start(t, func(s *settings) { s.MaxLogFileSize = 1 << 20 })
+	r.mqsc("DEFINE QL(A)")
+	for range 30 {
+		r.put("A", strings.Repeat("x", 100_000))
+		r.do(204, "POST leases/"+r.lease("A", "")[0].Lease+"/ack", "")
+		picture, files := decoded[logPicture](r.do(200, "GET log", "")), 0
+		for _, run := range picture.Extents {
+			files += run.Count
+		}
+		if files != 2 || picture.ExtentBytes != 1<<20 {
+			t.Fatalf("got %s", jsonOf(picture))
+		}
+	}
+}

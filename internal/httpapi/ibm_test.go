@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"reflect"
 	"regexp"
@@ -177,4 +178,19 @@ func FuzzIBMHeaders(f *testing.F) {
 			t.Errorf("status %d for %v", statusOf(err), err)
 		}
 	})
+}
+
+func TestAMessageStaysInItsPlaceIfItsGetterHasGone(t *testing.T) {
+	r := start(t)
+	r.mqsc("DEFINE QL(A)")
+	r.put("A", "first", "second")
+	gone, leave := context.WithCancel(t.Context())
+	leave()
+	for _, line := range []string{"DELETE " + ibmQueue(1, "A/message"), "POST queues/A/leases"} {
+		request, w := r.request(gone, line, ""), httptest.NewRecorder()
+		request.RemoteAddr = "127.0.0.1:1"
+		r.server.Handler.ServeHTTP(w, request)
+		r.wantDepth("A", 2, 2)
+	}
+	r.do(200, "POST queues/A/leases?format=raw", "").is("first").hasHeader("Keelq-Backout-Count", "0")
 }
