@@ -48,6 +48,9 @@ func (r *rig) verify() *Verified {
 
 func TestABitFlippedInTheLogIsRefusedAndSalvaged(t *testing.T) {
 	eachLogType(t, func(t *testing.T, s home.Settings) {
+		if s.LogType != home.Syncpoint {
+			s.LogPrimaryFiles = 8 // so that no checkpoint takes the damaged record out of the active log
+		}
 		r := newRig(t, s)
 		r.fill()
 		spanning := r.begin("BIG", 5, 30_000)
