@@ -6,7 +6,7 @@
 // up, until the power is cut at a random I/O, which may be one of the restart's
 // own. What the next start finds is compared with what the clients were told.
 //
-//	go test ./internal/simulation -cuts 100000
+//	go test ./internal/simulation -cuts 100000 -from 0
 //	go test ./internal/simulation -run TestPowerCuts -seed 42
 //
 // A seed fixes the configuration, the work and the faults, and the clock is fake.

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -15,6 +16,7 @@ import (
 
 var (
 	cuts = flag.Int("cuts", 2400, "about how many power cuts to simulate; a few seeds end early")
+	from = flag.Uint64("from", 1, "the first seed; 0 picks one at random")
 	seed = flag.Uint64("seed", 0, "run this seed alone")
 )
 
@@ -36,7 +38,7 @@ func simulate(t *testing.T, seed uint64, skipSync func(simdisk.Op) bool) (err er
 }
 
 func TestPowerCuts(t *testing.T) {
-	first, seeds := 1+rand.Uint64N(1<<40), (*cuts+cutsPerSeed-1)/cutsPerSeed
+	first, seeds := cmp.Or(*from, 1+rand.Uint64N(1<<40)), (*cuts+cutsPerSeed-1)/cutsPerSeed
 	if *seed != 0 {
 		first, seeds = *seed, 1
 	} else if testing.Short() {
