@@ -2,6 +2,7 @@ package keelq_test
 
 import (
 	"errors"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -45,14 +46,19 @@ func openForBenchmark(b *testing.B) *keelq.QueueManager {
 }
 
 // BenchmarkCommitters shows what sharing log writes is worth, on the disk of TMPDIR.
+// Nothing is got, so checkpoints copy every message to a queue file meanwhile.
 func BenchmarkCommitters(b *testing.B) {
-	qm := openForBenchmark(b)
-	put := func() error { return qm.Put(b.Context(), "q", &keelq.Message{Body: body2KiB}) }
-	b.ResetTimer()
-	one, many := rate(b, b.N, 1, put), rate(b, 64*b.N, 64, put)
-	b.ReportMetric(one, "puts/s@1")
-	b.ReportMetric(many, "puts/s@64")
-	b.ReportMetric(many/one, "ratio")
+	for _, size := range []int{256, 1024, 2048} {
+		b.Run(strconv.Itoa(size), func(b *testing.B) {
+			qm := openForBenchmark(b)
+			put := func() error { return qm.Put(b.Context(), "q", &keelq.Message{Body: body2KiB[:size]}) }
+			b.ResetTimer()
+			one, many := rate(b, b.N, 1, put), rate(b, 64*b.N, 64, put)
+			b.ReportMetric(one, "puts/s@1")
+			b.ReportMetric(many, "puts/s@64")
+			b.ReportMetric(many/one, "ratio")
+		})
+	}
 }
 
 // BenchmarkDialTransactions compares the message rates of transactions of 1 and of

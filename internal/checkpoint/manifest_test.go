@@ -51,7 +51,7 @@ func (s *sampleStore) putAndCheckpoint() {
 		{Kind: record.Backout, Queue: 1, Key: record.Key{Seq: 1}, Count: 2},
 	}}, 0)
 	cut := s.state.Freeze(nil)
-	_, err := s.Write(cut, Options{Now: time.Unix(0, 0), Log: &LogReader{}})
+	_, err := s.Write(cut, Options{Now: time.Unix(0, 0)})
 	s.must(err)
 	s.state.Install(&cut.Objects[0])
 	point := &media.Point{Index: 3, Resume: wal.ExtentStart(3), Open: cut.Open}

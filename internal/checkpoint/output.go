@@ -12,7 +12,7 @@ import (
 
 // paceBytes is how much a checkpoint writes between syncs. A log write that
 // shares the disk then waits behind this much at most, not a whole file.
-const paceBytes = 1 << 20
+const paceBytes = 2 << 20
 
 // output is the queue file being written.
 type output struct {

@@ -12,13 +12,14 @@ import (
 	"github.com/keelq/keelq/internal/segment"
 	"github.com/keelq/keelq/internal/state"
 	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/wal"
 )
 
 // Options steer Write.
 type Options struct {
 	Now time.Time
 	// Log gives the contents that are not in memory.
-	Log *LogReader
+	Log *wal.Log
 	// Damaged queues, and those being rebuilt, get new files, but their old ones are left alone.
 	Damaged map[object.ID]bool
 	// Eager rewrites sparse files without waiting to see if they drain.
@@ -83,7 +84,7 @@ func (s *Store) Write(cut *state.Cut, o Options) (Result, error) {
 // writer is one attempt at a checkpoint's files.
 type writer struct {
 	store     *Store
-	log       *LogReader
+	log       tailReader
 	result    *Result
 	toReserve bool
 
@@ -95,8 +96,8 @@ type writer struct {
 	out    *output
 }
 
-func (s *Store) newWriter(log *LogReader, result *Result, toReserve bool) *writer {
-	return &writer{store: s, log: log, result: result, toReserve: toReserve, runs: map[*state.LaneCut][]state.Run{}, folders: map[string]bool{}}
+func (s *Store) newWriter(log *wal.Log, result *Result, toReserve bool) *writer {
+	return &writer{store: s, log: tailReader{log: log}, result: result, toReserve: toReserve, runs: map[*state.LaneCut][]state.Run{}, folders: map[string]bool{}}
 }
 
 func (w *writer) run(jobs []job) error {
@@ -201,7 +202,7 @@ func (b *runBuilder) build(rewrite []bool) error {
 	}
 	for i := range b.lane.Tail {
 		survivor := &b.lane.Tail[i]
-		m, err := b.w.log.Message(&survivor.Slot)
+		m, err := b.w.log.message(&survivor.Slot)
 		if err != nil {
 			return err
 		}

@@ -165,7 +165,7 @@ func (r *rebuild) forgive(e *record.Entry) {
 // write puts all that has been applied in queue files.
 func (r *rebuild) write() (*state.Cut, error) {
 	cut := r.state.Freeze(nil)
-	result, err := r.store.Write(cut, checkpoint.Options{Now: time.Now(), Log: r.reader, Eager: true})
+	result, err := r.store.Write(cut, checkpoint.Options{Now: time.Now(), Log: r.log, Eager: true})
 	if err != nil && result.DiskFull {
 		return nil, fmt.Errorf("writing queue files: %w", vfs.ErrNoSpace)
 	}

@@ -203,7 +203,7 @@ func (m *Manager) checkpoint(o checkpointOptions) error {
 	manifest := checkpoint.Manifest{StoreID: m.storeID, Resume: m.pipeline.resume, Clean: o.last, Cut: cut, Log: m.cfg.shape()}
 	point := manifest.Point()
 	m.media.bare = &media.Point{Index: cut.Index, Resume: manifest.Resume.Pos}
-	options := checkpoint.Options{Now: began, Log: &checkpoint.LogReader{Log: m.log}, Damaged: m.untouchable(), Eager: o.last, Quick: o.quick}
+	options := checkpoint.Options{Now: began, Log: m.log, Damaged: m.untouchable(), Eager: o.last, Quick: o.quick}
 
 	var result checkpoint.Result
 	var err error

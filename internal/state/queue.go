@@ -2,6 +2,7 @@ package state
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/keelq/keelq/internal/record"
 	"github.com/keelq/keelq/internal/wal"
@@ -124,6 +125,9 @@ func (s *State) put(q *Queue, op *record.Op, pos wal.Pos, number, size uint32) {
 	use := s.usage(l)
 	use.count(&slot, 1)
 	use.Slots++
+	if len(l.tail) == cap(l.tail) {
+		l.tail = slices.Grow(l.tail, len(l.tail)) // append would copy a long one four times as often
+	}
 	l.tail = append(l.tail, slot)
 	l.live.add(l.next)
 	l.next++
@@ -195,7 +199,9 @@ func (s *State) dropSlots(l *Lane, n int) {
 	for seq, ok := l.NextLive(first); ok && seq < first+uint64(n); seq, ok = l.NextLive(seq + 1) {
 		use.count(&slots[seq-first], -1)
 	}
-	// A fresh slice, so that an idle queue gives the old one back.
-	l.tail = append([]Slot(nil), slots[n:]...)
+	// A lane that is still filling keeps its array, and an idle one gives it back.
+	if l.tail = slices.Delete(slots, 0, n); len(l.tail) == 0 {
+		l.tail = nil
+	}
 	use.Slots -= n + l.trimTail()
 }

@@ -2,6 +2,7 @@ package wal
 
 import (
 	"fmt"
+	"runtime"
 	"time"
 )
 
@@ -80,6 +81,9 @@ func (w *writer) loop() error {
 				w.shrink()
 			}
 			quiet = false
+			// Let those just confirmed run first. They would otherwise wait for this
+			// thread's processor throughout the next sync, and miss that write.
+			runtime.Gosched()
 		case ending && w.work.empty() && w.extent.File == nil:
 			return nil
 		case ending && w.work.empty():
