@@ -5,14 +5,23 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"time"
 
 	"github.com/keelq/keelq/internal/segment"
 	"github.com/keelq/keelq/internal/vfs"
 )
 
-// paceBytes is how much a checkpoint writes between syncs. A log write that
-// shares the disk then waits behind this much at most, not a whole file.
-const paceBytes = 2 << 20
+// A log write that shares the disk waits behind all that a checkpoint has given it,
+// so a checkpoint syncs every paceBytes. A gentle one syncs every gentleBytes, frees
+// gentleCut at a time, since freeing can mean discarding, and rests after each.
+const (
+	paceBytes   = 2 << 20
+	gentleBytes = 256 << 10
+	gentleCut   = 1 << 20
+	// maxGentleFree bounds that, since the log is not freed until the checkpoint ends.
+	maxGentleFree = 128 << 20
+	gentleRest    = 500 * time.Microsecond
+)
 
 // output is the queue file being written.
 type output struct {
@@ -23,14 +32,17 @@ type output struct {
 type pacedFile struct {
 	vfs.File
 	unsynced int
+	gentle   bool
 }
 
 func (f *pacedFile) WriteAt(b []byte, offset int64) (int, error) {
-	if f.unsynced >= paceBytes {
+	if f.unsynced >= paceBytes || f.gentle && f.unsynced+len(b) > gentleBytes && f.unsynced > 0 {
 		if err := f.Sync(); err != nil {
 			return 0, err
 		}
-		f.unsynced = 0
+		if f.unsynced = 0; f.gentle {
+			time.Sleep(gentleRest)
+		}
 	}
 	f.unsynced += len(b)
 	return f.File.WriteAt(b, offset)
@@ -60,7 +72,7 @@ func (w *writer) openFile() error {
 		return err
 	}
 	w.written = append(w.written, next)
-	paced := &pacedFile{File: f}
+	paced := &pacedFile{File: f, gentle: w.gentle}
 	w.out = &output{segment.NewWriter(paced, next.id, next.size), paced}
 	return nil
 }
@@ -125,4 +137,17 @@ func (w *writer) discardFiles() {
 			_ = w.store.fs.Remove(w.store.abs(f.path)) // failing that, the next start does
 		}
 	}
+}
+
+// remove removes a file that no manifest names.
+func (s *Store) remove(f file) error {
+	if s.gentleLeft -= f.size; s.gentleLeft >= 0 && f.size > gentleCut {
+		if open, err := s.fs.Open(s.abs(f.path)); err == nil {
+			for size := f.size - gentleCut; size > 0 && open.Truncate(size) == nil; size -= gentleCut {
+				time.Sleep(gentleRest)
+			}
+			_ = open.Close() // the removal below deals with whatever is left
+		}
+	}
+	return s.fs.Remove(s.abs(f.path))
 }

@@ -43,6 +43,8 @@ type Store struct {
 	// sparseSince is when each file was first seen to be mostly dead.
 	sparseSince map[segment.FileID]time.Time
 	reserve     reserve
+	// gentleLeft is how much the next Publish frees gently.
+	gentleLeft int64
 }
 
 // NewStore prepares to use dir, and registers the files there with segments.
@@ -213,7 +215,7 @@ func (s *Store) removeUnused(cut *state.Cut) {
 		s.segments.Forget(id)
 		if id == s.reserve.id {
 			s.reserve.id, s.reserve.used = 0, 0
-		} else if err := s.fs.Remove(s.abs(f.path)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		} else if err := s.remove(f); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			continue // tried again at the next checkpoint
 		}
 		delete(s.files, id)

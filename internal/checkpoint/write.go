@@ -24,6 +24,8 @@ type Options struct {
 	Damaged map[object.ID]bool
 	// Eager rewrites sparse files without waiting to see if they drain.
 	Eager bool
+	// Gentle takes longer over compaction, so as to delay commits less.
+	Gentle bool
 	// Quick rewrites nothing.
 	Quick bool
 }
@@ -44,12 +46,18 @@ type Result struct {
 func (s *Store) Write(cut *state.Cut, o Options) (Result, error) {
 	result := Result{Damage: map[object.ID]error{}}
 	attempt := func(jobs []job, toReserve bool) error {
-		return s.newWriter(o.Log, &result, toReserve).run(jobs)
+		w := s.newWriter(o.Log, &result, toReserve)
+		w.gentle = s.gentleLeft > 0
+		return w.run(jobs)
 	}
+	s.gentleLeft = 0
 	var due []sparseFile
 	if !o.Quick {
 		due, result.MoreToReclaim = s.findSparse(cut, &o)
 		chosen := choose(due, math.MaxInt64)
+		if o.Gentle && len(chosen) > 0 {
+			s.gentleLeft = maxGentleFree
+		}
 		if err := attempt(plan(cut, chosen, o.Damaged), false); !errors.Is(err, vfs.ErrNoSpace) {
 			result.MoreToReclaim = result.MoreToReclaim || len(chosen) < len(due)
 			return result, err
@@ -83,10 +91,10 @@ func (s *Store) Write(cut *state.Cut, o Options) (Result, error) {
 
 // writer is one attempt at a checkpoint's files.
 type writer struct {
-	store     *Store
-	log       tailReader
-	result    *Result
-	toReserve bool
+	store             *Store
+	log               tailReader
+	result            *Result
+	toReserve, gentle bool
 
 	runs    map[*state.LaneCut][]state.Run // each lane's runs, if the attempt succeeds
 	written []file

@@ -204,6 +204,9 @@ func (m *Manager) checkpoint(o checkpointOptions) error {
 	point := manifest.Point()
 	m.media.bare = &media.Point{Index: cut.Index, Resume: manifest.Resume.Pos}
 	options := checkpoint.Options{Now: began, Log: m.log, Damaged: m.untouchable(), Eager: o.last, Quick: o.quick}
+	// Gentle while there are commits to spare, and nobody is waiting for the room.
+	pressed := o.last || spill || m.diskSpace.full != nil || m.log.InUse() > m.logSpace.primary/2 || m.state.Persistent.Bytes > m.cfg.TailMemory
+	options.Gentle = records > 0 && !pressed
 
 	var result checkpoint.Result
 	var err error
@@ -267,7 +270,7 @@ func (m *Manager) afterCheckpoint(result *checkpoint.Result, err error) {
 		})
 		m.scheduleCheckpoint(retryDelay)
 	case m.keeper.moreToReclaim && result.Bytes > m.cfg.TailMemory:
-		m.scheduleCheckpoint(retryDelay / 10)
+		m.scheduleCheckpoint(retryDelay / 50)
 	case result.MoreToReclaim:
 		m.scheduleCheckpoint(retryDelay)
 	}
