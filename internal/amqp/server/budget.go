@@ -11,12 +11,14 @@ import (
 
 // budget bounds the memory of messages in transit, over all connections. One
 // share at a time may overdraw it, or messages that are all half received would
-// wait for each other.
+// wait for each other; but not while whole messages have spent it, since those end
+// by themselves and each overdraft would add one more.
 type budget struct {
 	limit int64
 
 	mu        sync.Mutex
 	used      int64
+	whole     int64 // the part of used that no share holds
 	overdrawn *share
 	freed     chan struct{} // closed and dropped when memory is released; nil if nobody waits
 }
@@ -27,6 +29,11 @@ func newBudget(limit int64) *budget { return &budget{limit: limit} }
 func (b *budget) add(n int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.whole += n
+	b.count(n)
+}
+
+func (b *budget) count(n int64) {
 	b.used += n
 	if n < 0 && b.freed != nil {
 		close(b.freed)
@@ -73,7 +80,7 @@ func (s *share) take(n int) <-chan struct{} {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.used+int64(n) > b.limit {
-		if b.overdrawn != nil && b.overdrawn != s {
+		if b.overdrawn != s && (b.overdrawn != nil || b.whole >= b.limit) {
 			if b.freed == nil {
 				b.freed = make(chan struct{})
 			}
@@ -86,7 +93,7 @@ func (s *share) take(n int) <-chan struct{} {
 	return nil
 }
 
-// await is take that waits until ctx ends.
+// await is take that waits until ctx ends, or nothing has been freed for memoryPatience.
 func (s *share) await(ctx context.Context, n int) bool {
 	for {
 		freed := s.take(n)
@@ -95,6 +102,8 @@ func (s *share) await(ctx context.Context, n int) bool {
 		}
 		select {
 		case <-freed:
+		case <-time.After(memoryPatience):
+			return false
 		case <-ctx.Done():
 			return false
 		}
@@ -118,11 +127,10 @@ func (s *share) release() {
 func (s *share) giveBack() {
 	b := s.budget
 	b.mu.Lock()
+	defer b.mu.Unlock()
 	if b.overdrawn == s {
 		b.overdrawn = nil
 	}
-	bytes := s.bytes
+	b.count(-s.bytes)
 	s.bytes = 0
-	b.mu.Unlock()
-	b.add(-bytes)
 }

@@ -2,7 +2,6 @@ package server
 
 import (
 	"bytes"
-	"context"
 	"slices"
 	"sync"
 	"time"
@@ -193,10 +192,8 @@ func (r *receiver) makeRoom(p *partial, n int) error {
 		return nil
 	}
 	if p.share.take(missing*chunkSize) != nil {
-		ctx, cancel := context.WithTimeout(c.ctx, memoryPatience)
-		defer cancel()
 		c.endTurn()
-		got := p.share.await(ctx, missing*chunkSize)
+		got := p.share.await(c.ctx, missing*chunkSize)
 		c.beginTurn()
 		if !got || r.stopped {
 			return reason.ResourceProblem.Errorf("the %d MiB for messages on their way in are all in use; send the message again, or fewer large ones at once", c.server.inbound.limit>>20)

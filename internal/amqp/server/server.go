@@ -35,7 +35,7 @@ type Options struct {
 	// MaxUnsettled bounds a consumer's deliveries (10,000). A connection may have ten times as many.
 	MaxUnsettled int
 	// TransferMemory bounds, over all connections, the messages that are on their way
-	// in, and separately the large ones on their way out (128 MiB). One message
+	// in, and separately the large ones on their way out (64 MiB). One message
 	// at a time may go beyond it.
 	TransferMemory int64
 
@@ -50,7 +50,7 @@ func (o Options) withDefaults() Options {
 	o.MaxSessions = min(cmp.Or(o.MaxSessions, 1024), 1<<16)
 	o.MaxLinks = cmp.Or(o.MaxLinks, 2048)
 	o.MaxUnsettled = cmp.Or(o.MaxUnsettled, 10_000)
-	o.TransferMemory = cmp.Or(o.TransferMemory, 128<<20)
+	o.TransferMemory = cmp.Or(o.TransferMemory, 64<<20)
 	o.HandshakeTimeout = cmp.Or(o.HandshakeTimeout, 10*time.Second)
 	o.IdleTimeout = cmp.Or(o.IdleTimeout, 2*time.Minute)
 	return o
