@@ -83,7 +83,9 @@ func (w *writer) loop() error {
 			quiet = false
 			// Let those just confirmed run first. They would otherwise wait for this
 			// thread's processor throughout the next sync, and miss that write.
-			runtime.Gosched()
+			if len(w.completed) > 1 {
+				runtime.Gosched()
+			}
 		case ending && w.work.empty() && w.extent.File == nil:
 			return nil
 		case ending && w.work.empty():
