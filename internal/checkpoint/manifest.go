@@ -17,6 +17,7 @@ import (
 	"github.com/keelq/keelq/internal/media"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/record"
+	"github.com/keelq/keelq/internal/roster"
 	"github.com/keelq/keelq/internal/segment"
 	"github.com/keelq/keelq/internal/state"
 	"github.com/keelq/keelq/internal/wal"
@@ -32,6 +33,8 @@ type Manifest struct {
 	Cut     *state.Cut
 	Log     LogShape
 	Media   media.Catalog
+	// Standing is set if Cut.Members is. It is at least as new as any before Resume.
+	Standing *roster.Standing
 
 	lastFile segment.FileID
 	files    []file
@@ -57,18 +60,19 @@ type file struct {
 
 // The manifest's body. Numbers are varints, and each list starts with its count.
 //
-//	| store id 16 | resume cursor | flags 1: clean, linear, syncpoint | extent pages |
+//	| store id 16 | resume cursor | flags 1: clean, linear, syncpoint, replicated | extent pages |
 //	| index | term | last object id | last tx | last file id |
 //	| files: id, path, size |
 //	| open transactions: id, (log positions of its pieces) |
 //	| media catalog |
 //	| objects: definition, (lanes), (backouts: lane 1, sequence, count) |
+//	| if replicated: membership, standing |
 //
 //	lane: | id 1 | next sequence | live set | runs: reference, live messages, live bytes |
 func (m *Manifest) append(b []byte) []byte {
 	b = m.Resume.Append(append(b, m.StoreID[:]...))
 	var flags byte
-	for i, set := range [...]bool{m.Clean, m.Log.Linear, m.Log.Syncpoint} {
+	for i, set := range [...]bool{m.Clean, m.Log.Linear, m.Log.Syncpoint, m.Cut.Members != nil} {
 		if set {
 			flags |= 1 << i
 		}
@@ -83,6 +87,9 @@ func (m *Manifest) append(b []byte) []byte {
 	b = wire.AppendUvarints(b, uint64(len(cut.Objects)))
 	for i := range cut.Objects {
 		b = appendObject(b, &cut.Objects[i])
+	}
+	if cut.Members != nil {
+		b = m.Standing.Append(cut.Members.Append(b))
 	}
 	return b
 }
@@ -124,6 +131,9 @@ func decodeManifest(body []byte) (*Manifest, error) {
 	m.Media = media.ReadCatalog(&r)
 	for range r.Count(8) {
 		m.Cut.Objects = append(m.Cut.Objects, readObject(&r))
+	}
+	if flags&8 != 0 {
+		m.Cut.Members, m.Standing = roster.ReadMembership(&r), roster.ReadStanding(&r)
 	}
 	return m, r.End()
 }

@@ -50,6 +50,9 @@ type Config struct {
 	// Network, if not nil, runs listeners.
 	Network Network
 
+	// Replicator, if not nil, makes this a member of a group. Package replica sets it.
+	Replicator Replicator
+
 	// Report receives the error log's entries, one at a time.
 	Report func(errlog.Entry)
 	// Progress is told how a restart is going.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/roster"
 	"github.com/keelq/keelq/internal/wire"
 )
 
@@ -19,6 +20,8 @@ import (
 //	rollback       | time | tx |
 //	define         | time | id | kind 1 | name | created | altered | count | keyword, value ... |
 //	delete, clear  | time | id |
+//	regroup        | time | membership |
+//	takeover       empty, since Raft makes it
 //
 //	put            | 1 | queue | lane 1 | meta | length | content |
 //	remove         | 2 | queue | lane 1 | sequence | size |
@@ -59,6 +62,8 @@ func (enc *Encoder) Encode(e *Entry) (parts [][]byte, size int) {
 		b = AppendDef(b, e.Def)
 	case Delete, Clear:
 		b = binary.AppendUvarint(b, uint64(e.Object))
+	case Regroup:
+		b = e.Members.Append(b)
 	}
 	enc.parts, enc.arena = append(enc.parts, b), b[len(b):]
 	for _, p := range enc.parts {
@@ -140,6 +145,9 @@ func (e *Entry) Decode(t Type, version uint8, payload []byte) error {
 	}
 	if t == PieceCopy {
 		t = Piece
+	} else if t == Takeover && len(payload) == 0 {
+		*e = Entry{Type: t, Ops: e.Ops[:0]}
+		return nil
 	}
 	r := wire.NewReader(payload)
 	*e = Entry{Type: t, Time: r.Varint(), Ops: e.Ops[:0]}
@@ -153,6 +161,8 @@ func (e *Entry) Decode(t Type, version uint8, payload []byte) error {
 		e.Def = ReadDef(&r)
 	case Delete, Clear:
 		e.Object = object.ID(r.Uvarint())
+	case Regroup:
+		e.Members = roster.ReadMembership(&r)
 	default:
 		r.Fail()
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/keelq/keelq/internal/wire"
 )
 
-// Local records have no index and change no state. They make the log a second
+// Local records have no index and change no state. Most make the log a second
 // copy of what the data folder holds.
 const (
 	// ImageData holds committed messages: | queue | lane 1 | sequence | meta | length | content | ...
@@ -19,8 +19,11 @@ const (
 	SyncpointBegin
 	// SyncpointEnd is empty, and says that they all have.
 	SyncpointEnd
-	// PieceCopy holds the payload of a Piece from the other file of a syncpoint log.
+	// PieceCopy holds the payload of a Piece from the other file of a syncpoint log,
+	// or from the member of a group whose snapshot this log follows.
 	PieceCopy
+	// Standing holds a roster.Standing, which replaces the one before.
+	Standing
 )
 
 // ImageItemSize bounds what a message adds to ImageData, besides its content.

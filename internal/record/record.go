@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/roster"
 )
 
 // Version is the format version of the entries that this release writes.
@@ -29,6 +30,10 @@ const (
 	Delete
 	// Clear removes the messages of Object.
 	Clear
+	// Takeover begins a term of a group, and discards the pieces of every transaction.
+	Takeover
+	// Regroup replaces a group's membership by Members.
+	Regroup
 )
 
 func (t Type) String() string {
@@ -40,17 +45,19 @@ func (t Type) String() string {
 
 var typeNames = map[Type]string{
 	Commit: "commit", Piece: "piece", Rollback: "rollback", Define: "define", Delete: "delete", Clear: "clear",
+	Takeover: "takeover", Regroup: "regroup", Standing: "standing",
 	ImageData: "image", SyncpointBegin: "syncpoint begin", SyncpointEnd: "syncpoint end", PieceCopy: "piece copy",
 }
 
 // Entry is one change to the queue manager's state.
 type Entry struct {
-	Type   Type
-	Time   int64 // Unix milliseconds
-	Tx     uint64
-	Ops    []Op
-	Def    *object.Def
-	Object object.ID
+	Type    Type
+	Time    int64 // Unix milliseconds
+	Tx      uint64
+	Ops     []Op
+	Def     *object.Def
+	Object  object.ID
+	Members *roster.Membership
 }
 
 // Lane is one ordered stream within a queue: 0 to 9 for the priorities, or

@@ -6,6 +6,7 @@ import (
 
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/record"
+	"github.com/keelq/keelq/internal/roster"
 	"github.com/keelq/keelq/internal/wal"
 	"github.com/keelq/keelq/internal/wire"
 )
@@ -16,6 +17,7 @@ type Cut struct {
 	Index, Term uint64
 	LastID      object.ID
 	LastTx      uint64
+	Members     *roster.Membership
 	Objects     []ObjectCut
 	Open        []TxCut
 }
@@ -82,7 +84,7 @@ func ReadTxCuts(r *wire.Reader) (open []TxCut) {
 // Freeze takes a cut. It includes the tails of volatile lanes only for objects
 // that spill. The caller must follow it with Install or Abandon.
 func (s *State) Freeze(spills func(*object.Def) bool) *Cut {
-	cut := &Cut{Index: s.Index, Term: s.Term, LastID: s.LastID, LastTx: s.LastTx, Objects: make([]ObjectCut, 0, len(s.objects))}
+	cut := &Cut{Index: s.Index, Term: s.Term, LastID: s.LastID, LastTx: s.LastTx, Members: s.Members, Objects: make([]ObjectCut, 0, len(s.objects))}
 	for _, o := range s.objects {
 		oc := ObjectCut{Def: o.Def}
 		if o.Queue != nil {
@@ -197,6 +199,6 @@ func Restore(cut *Cut) *State {
 			q.lanes[l.ID] = l
 		}
 	}
-	s.Index, s.Term, s.LastID, s.LastTx = cut.Index, cut.Term, cut.LastID, cut.LastTx
+	s.Index, s.Term, s.LastID, s.LastTx, s.Members = cut.Index, cut.Term, cut.LastID, cut.LastTx, cut.Members
 	return s
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/record"
+	"github.com/keelq/keelq/internal/roster"
 	"github.com/keelq/keelq/internal/wal"
 )
 
@@ -22,6 +23,8 @@ type State struct {
 	// The highest ids that any entry has used.
 	LastID object.ID
 	LastTx uint64
+	// Members is nil unless the queue manager is replicated.
+	Members *roster.Membership
 
 	// Stored counts the persistent messages of all queues.
 	Stored Total
@@ -137,7 +140,9 @@ func (s *State) Apply(e *record.Entry, pos wal.Pos) {
 		}
 	case record.Piece:
 		s.hold(e, pos)
-	case record.Rollback:
+	case record.Regroup:
+		s.Members = e.Members
+	case record.Rollback, record.Takeover:
 		if e.Tx == 0 {
 			clear(s.open)
 		}

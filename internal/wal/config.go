@@ -50,6 +50,9 @@ type Config struct {
 	// TwoFiles keeps a circular log of two primaries and no secondaries under
 	// two fixed names.
 	TwoFiles bool
+	// Elastic lets a circular log exceed its primaries and secondaries: by what is
+	// held behind the window, and through Overdraw.
+	Elastic bool
 	// FirstExtent is where Create starts numbering.
 	FirstExtent uint64
 

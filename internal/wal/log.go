@@ -141,7 +141,17 @@ func Open(cfg Config) (*Log, error) {
 // copies: the bytes must stay untouched until the record is reported Durable.
 // The caller has checked that its Cost is within Room. After a failure or Close
 // the record is dropped, and never reported.
-func (l *Log) Append(h Header, parts ...[]byte) {
+func (l *Log) Append(h Header, parts ...[]byte) { l.AppendPromised(0, h, parts...) }
+
+// Promise takes cost from Room, for a record that will be appended a little later.
+func (l *Log) Promise(cost int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.queuedCost += cost
+}
+
+// AppendPromised is Append, and gives back what was promised for the record.
+func (l *Log) AppendPromised(promised int64, h Header, parts ...[]byte) {
 	size := 0
 	for _, part := range parts {
 		size += len(part)
@@ -153,7 +163,7 @@ func (l *Log) Append(h Header, parts ...[]byte) {
 	l.mu.Lock()
 	if l.failure == nil && l.phase != closed {
 		l.incoming.push(entry{Header: h, size: size, cost: cost}, parts)
-		l.queuedCost += cost
+		l.queuedCost += cost - promised
 	}
 	l.mu.Unlock()
 	wake(l.wakeWriter)

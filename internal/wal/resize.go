@@ -1,10 +1,18 @@
 package wal
 
-import "fmt"
+import (
+	"fmt"
+	"math"
+)
 
 // Grow widens the window by one secondary extent, and returns when it is ready.
 // The error matches ErrNoSecondaries, or vfs.ErrNoSpace if the disk is full.
-func (l *Log) Grow() error {
+func (l *Log) Grow() error { return l.grow(l.cfg.maxExtents()) }
+
+// Overdraw is Grow for an Elastic log, with no limit but the disk.
+func (l *Log) Overdraw() error { return l.grow(math.MaxInt32) }
+
+func (l *Log) grow(most int) error {
 	l.folder <- struct{}{}
 	defer func() { <-l.folder }()
 
@@ -17,7 +25,7 @@ func (l *Log) Grow() error {
 		return err
 	}
 
-	err = l.growTo(target)
+	err = l.growTo(target, most)
 
 	l.mu.Lock()
 	l.growing, l.roomChanged = false, true
@@ -30,11 +38,11 @@ func (l *Log) Grow() error {
 }
 
 // growTo makes the extents below limit, those that the window still lacks included.
-func (l *Log) growTo(limit uint64) error {
+func (l *Log) growTo(limit uint64, most int) error {
 	for {
 		l.mu.Lock()
 		next, surplus := l.nextExtent(), len(l.surplus) > 0
-		allowed := next < max(l.limit, l.base+uint64(l.cfg.maxExtents())) && l.mayAddExtent()
+		allowed := next < max(l.limit, l.base+uint64(most)) && l.mayAddExtent()
 		l.mu.Unlock()
 
 		var err error

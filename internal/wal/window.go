@@ -107,10 +107,9 @@ func (l *Log) preparing() bool {
 	return l.failure == nil && (l.growing || l.nextExtent() < l.limit && !l.stalled && l.mayAddExtent())
 }
 
-// mayAddExtent keeps a circular log within its size when a backup or a replica
-// holds extents behind the window.
+// mayAddExtent keeps a circular log within its size when extents are held behind the window.
 func (l *Log) mayAddExtent() bool {
-	return l.cfg.Retention != Circular || len(l.extents) < l.cfg.maxExtents() || l.oldestIsFree()
+	return l.cfg.Retention != Circular || l.cfg.Elastic || len(l.extents) < l.cfg.maxExtents() || l.oldestIsFree()
 }
 
 // openWindow sets the window at Start. Extents beyond the primaries stay in it

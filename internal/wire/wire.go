@@ -115,3 +115,20 @@ func (r *Reader) Count(itemSize int) int {
 	}
 	return int(n)
 }
+
+// AppendBool appends one byte.
+func AppendBool(b []byte, v bool) []byte {
+	if v {
+		return append(b, 1)
+	}
+	return append(b, 0)
+}
+
+// Bool reads what AppendBool wrote.
+func (r *Reader) Bool() bool {
+	v := r.Byte()
+	if v > 1 {
+		r.Fail()
+	}
+	return v == 1
+}
