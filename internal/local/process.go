@@ -2,6 +2,8 @@ package local
 
 import (
 	"time"
+
+	"github.com/keelq/keelq/internal/roster"
 )
 
 // State is where a queue manager's process is in its life.
@@ -11,6 +13,7 @@ type State string
 const (
 	Starting  State = "starting"
 	Running   State = "running"
+	Replica   State = "replica"   // a member of a group that is not the active one
 	Quiescing State = "quiescing" // waiting for applications to disconnect
 	Stopping  State = "stopping"
 
@@ -41,6 +44,8 @@ type Process struct {
 	TLS bool `json:"tls,omitempty"`
 	// Restart is set while it is Starting.
 	Restart *Restart `json:"restart,omitempty"`
+	// Group is set while it is a member of one.
+	Group *roster.Status `json:"group,omitempty"`
 	// Fault is why it ended unexpectedly, if it had the time to say.
 	Fault string `json:"fault,omitempty"`
 }
