@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -47,29 +49,40 @@ func (c *contender) begin(ctx context.Context) error {
 	if err := os.Mkdir(c.dir, 0o700); err != nil {
 		return err
 	}
-	var err error
-	if c.port, err = freePort(); err != nil {
+	ports, err := freePorts(1)
+	if err != nil {
 		return err
 	}
+	c.port = ports[0]
 	if err := c.start(ctx, &c.server); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, startPatience)
 	defer cancel()
 	for {
-		if c.broker, err = c.dial(ctx, c.address()); err == nil {
-			if _, err = c.run(ctx, bench.Plan{Workload: bench.RoundTrip, Clients: 1}); err == nil {
-				return nil
-			}
+		if err = c.carryOne(ctx); err == nil {
+			return nil
+		}
+		if slices.ContainsFunc(c.processes, (*process).hasEnded) {
+			return errors.New("its process ended")
 		}
 		select {
 		case <-ctx.Done():
 			return err
-		case <-c.main().ended:
-			return errors.New("its process ended")
 		case <-time.After(200 * time.Millisecond):
 		}
 	}
+}
+
+func (c *contender) carryOne(ctx context.Context) (err error) {
+	if err := c.findActive(ctx); err != nil {
+		return err
+	}
+	if c.broker, err = c.dial(ctx, c.address()); err != nil {
+		return err
+	}
+	_, err = c.run(ctx, bench.Plan{Workload: bench.RoundTrip, Clients: 1})
+	return err
 }
 
 // run gives a plan new queues, so that none inherits another's files.
@@ -89,7 +102,7 @@ func (c *contender) run(ctx context.Context, p bench.Plan) (_ bench.Result, err 
 			}
 		}()
 	}
-	p.Size = messageSize
+	p.Size = cmp.Or(p.Size, messageSize)
 	return bench.Run(ctx, c.broker, queues, p)
 }
 
@@ -97,7 +110,7 @@ func (c *contender) warm(ctx context.Context, d time.Duration) error {
 	if c.jvm {
 		d *= 3
 	}
-	for _, w := range []workload{{bench.Stream, 2}, {bench.RoundTrip, 16}} {
+	for _, w := range []workload{{kind: bench.Stream, clients: 2}, {kind: bench.RoundTrip, clients: 16}} {
 		if _, err := c.run(ctx, bench.Plan{Workload: w.kind, Clients: w.clients, Duration: d / 2}); err != nil {
 			return err
 		}
@@ -110,10 +123,10 @@ func (c *contender) measure(ctx context.Context, w workload, d time.Duration) (e
 	syscall.Sync()
 	var s sample
 	var cpuErr error
-	s.Result, err = c.run(ctx, bench.Plan{Workload: w.kind, Clients: w.clients, Duration: d, Observe: func() func() {
-		before, errBefore := c.main().cpu()
+	s.Result, err = c.run(ctx, bench.Plan{Workload: w.kind, Clients: w.clients, PerSecond: w.perSecond, Duration: d, Observe: func() func() {
+		before, errBefore := c.cpu()
 		return func() {
-			after, errAfter := c.main().cpu()
+			after, errAfter := c.cpu()
 			s.cpu, cpuErr = after-before, errors.Join(errBefore, errAfter)
 		}
 	}})

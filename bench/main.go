@@ -1,5 +1,6 @@
 // Command bench runs keelq and other brokers in turn, on Linux, and prints a
-// comparison as Markdown. See docs/benchmarking.md.
+// comparison as Markdown. "bench experiments" compares keelq's own kinds of log.
+// See docs/benchmarking.md.
 package main
 
 import (
@@ -30,18 +31,29 @@ type options struct {
 	workloads          []workload
 	rounds             int
 	each, warmUp       time.Duration
+	replicated         bool
 }
 
 type workload struct {
-	kind    bench.Workload
-	clients int
+	kind      bench.Workload
+	clients   int
+	perSecond float64 // 0 for full load
 }
 
-func (w workload) String() string { return fmt.Sprintf("%s:%d", w.kind, w.clients) }
+func (w workload) String() string {
+	if w.perSecond > 0 {
+		return fmt.Sprintf("%s:%d at %.0f a second", w.kind, w.clients, w.perSecond)
+	}
+	return fmt.Sprintf("%s:%d", w.kind, w.clients)
+}
 
 func main() {
 	log.SetFlags(log.Ltime)
-	o, err := parseFlags()
+	parse := parseComparison
+	if len(os.Args) > 1 && os.Args[1] == "experiments" {
+		parse = parseExperiments
+	}
+	run, err := parse()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(2)
@@ -51,18 +63,20 @@ func main() {
 	// Signals stay caught to the end, and a closed pipe too: the brokers must be stopped.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	err = compare(ctx, o)
+	err = run(ctx)
 	if stop(); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func parseFlags() (o options, err error) {
+func parseComparison() (run func(context.Context) error, err error) {
+	var o options
 	flag.StringVar(&o.keelq, "keelq", "bin/keelq", "the `program` to measure")
 	flag.StringVar(&o.cache, "cache", "bin/peers", "the `folder` that the peers are installed in")
 	flag.StringVar(&o.data, "data", "bin", "a `folder` on the disk to measure")
 	flag.IntVar(&o.rounds, "rounds", 3, "how many times each broker runs each workload")
-	names := flag.String("peers", "rabbitmq,artemis,nats-sync,nats-default", "the brokers to run beside keelq")
+	names := flag.String("peers", "rabbitmq,artemis,nats-sync,nats-default", "the brokers to run beside keelq; artemis-nio is one too")
+	flag.BoolVar(&o.replicated, "replicated", false, "compare three keelq members with a RabbitMQ cluster of three, and no other peer")
 	workloads := flag.String("workloads", "put:1,put:16,put:64,round-trip:1,round-trip:16,round-trip:64,stream:2", "each as kind:clients; request-reply is a kind too")
 	seconds := flag.Float64("seconds", 1, "the length of a run")
 	warmUp := flag.Float64("warm-up", 4, "the `seconds` of unmeasured load for each broker; the JVM gets three times that")
@@ -70,7 +84,7 @@ func parseFlags() (o options, err error) {
 
 	const maxSeconds = 600
 	if valid := flag.NArg() == 0 && o.rounds > 0 && *seconds > 0 && *warmUp >= 0 && max(*seconds, *warmUp) <= maxSeconds; !valid {
-		return o, fmt.Errorf("give only flags, with -rounds and -seconds above 0, and no time above %d", maxSeconds)
+		return nil, fmt.Errorf("give only flags, with -rounds and -seconds above 0, and no time above %d", maxSeconds)
 	}
 	o.each, o.warmUp = time.Duration(*seconds*float64(time.Second)), time.Duration(*warmUp*float64(time.Second))
 	o.peers = []peer{keelqPeer}
@@ -78,25 +92,32 @@ func parseFlags() (o options, err error) {
 		named := func(p peer) bool { return p.name == name }
 		i := slices.IndexFunc(otherPeers, named)
 		if i < 0 || slices.ContainsFunc(o.peers, named) {
-			return o, fmt.Errorf("peer %q is unknown or repeated; choose among %s", name, flag.Lookup("peers").DefValue)
+			return nil, fmt.Errorf("peer %q is unknown or repeated; choose among %s", name, flag.Lookup("peers").DefValue)
 		}
 		o.peers = append(o.peers, otherPeers[i])
+	}
+	if o.replicated {
+		o.peers = replicatedPeers
 	}
 	for text := range strings.SplitSeq(*workloads, ",") {
 		kind, count, _ := strings.Cut(text, ":")
 		w := workload{kind: bench.Workload(kind)}
 		w.clients, err = strconv.Atoi(count)
 		if err != nil || w.clients < 1 || w.clients > bench.MaxClients || !slices.Contains([]bench.Workload{bench.Put, bench.RoundTrip, bench.RequestReply, bench.Stream}, w.kind) {
-			return o, fmt.Errorf("%q is no workload; write put, round-trip, request-reply or stream, a colon, and from 1 to %d clients", text, bench.MaxClients)
+			return nil, fmt.Errorf("%q is no workload; write put, round-trip, request-reply or stream, a colon, and from 1 to %d clients", text, bench.MaxClients)
 		}
 		o.workloads = append(o.workloads, w)
 	}
-	for _, path := range []*string{&o.keelq, &o.cache, &o.data} {
+	return func(ctx context.Context) error { return compare(ctx, o) }, makeAbsolute(&o.keelq, &o.cache, &o.data)
+}
+
+func makeAbsolute(paths ...*string) (err error) {
+	for _, path := range paths {
 		if *path, err = filepath.Abs(*path); err != nil {
-			return o, err
+			return err
 		}
 	}
-	return o, nil
+	return nil
 }
 
 func compare(ctx context.Context, o options) (err error) {
@@ -134,20 +155,32 @@ func compare(ctx context.Context, o options) (err error) {
 			return fmt.Errorf("keelq failed: %w", all[0].failure)
 		}
 	}
+	takeTurns := func(among []*contender, round, i int, w workload) {
+		for _, c := range rotated(among, round+i) {
+			c.attempt(ctx, fmt.Sprintf("round %d of %d, %s", round+1, o.rounds, w), func() error { return c.measure(ctx, w, o.each) })
+		}
+	}
 	for round := range o.rounds {
 		for i, w := range o.workloads {
-			// The order turns, so that no broker always runs first.
-			for turn := range all {
-				c := all[(turn+round+i)%len(all)]
-				c.attempt(ctx, fmt.Sprintf("round %d of %d, %s", round+1, o.rounds, w), func() error { return c.measure(ctx, w, o.each) })
-			}
+			takeTurns(all, round, i, w)
 		}
 		if err := probeDisk(); err != nil {
 			return err
+		}
+	}
+	if w, rival := fixedRate(o, all); rival != nil {
+		for round := range o.rounds {
+			takeTurns([]*contender{all[0], rival}, round, 0, w)
 		}
 	}
 	if _, err := os.Stdout.WriteString(report(o, disk, all)); err != nil {
 		return err
 	}
 	return all[0].failure
+}
+
+// rotated turns the order, so that none always runs first.
+func rotated[T any](all []T, by int) []T {
+	by %= len(all)
+	return slices.Concat(all[by:], all[:by])
 }

@@ -1,13 +1,18 @@
 package main
 
 import (
+	"archive/zip"
 	"context"
+	"crypto/rand"
 	_ "embed"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,32 +25,80 @@ type peer struct {
 	name     string
 	software *software
 	jvm      bool
+	unsynced bool // it confirms before the disk has the message
 	start    func(context.Context, *server) error
 	dial     func(ctx context.Context, address string) (bench.Broker, error)
 }
 
-var keelqPeer = peer{name: "keelq", start: startKeelq, dial: dialAMQP(nil)}
+var keelqPeer = peer{name: "keelq", start: startKeelq, dial: dialAMQP}
 
 var otherPeers = []peer{
-	{name: "rabbitmq", software: rabbitSoftware, start: startRabbit, dial: dialAMQP(url.UserPassword("guest", "guest"))},
-	{name: "artemis", software: artemisSoftware, jvm: true, start: startArtemis, dial: dialAMQP(nil)},
+	{name: "rabbitmq", software: rabbitSoftware, start: startRabbit(1), dial: dialRabbit(1)},
+	{name: "artemis", software: artemisSoftware, jvm: true, start: startArtemis("ASYNCIO"), dial: dialAMQP},
+	{name: "artemis-nio", software: artemisSoftware, jvm: true, start: startArtemis("NIO"), dial: dialAMQP},
 	{name: "nats-sync", software: natsSoftware, start: startNATS("sync_interval: always"), dial: dialNATS},
-	{name: "nats-default", software: natsSoftware, start: startNATS(""), dial: dialNATS},
+	{name: "nats-default", software: natsSoftware, unsynced: true, start: startNATS(""), dial: dialNATS},
 }
 
-func dialAMQP(user *url.Userinfo) func(context.Context, string) (bench.Broker, error) {
+const groupSize = 3
+
+var replicatedPeers = []peer{
+	{name: "keelq", start: startKeelqGroup, dial: dialAMQP},
+	{name: "rabbitmq", software: rabbitSoftware, start: startRabbit(groupSize), dial: dialRabbit(groupSize)},
+}
+
+func dialAMQP(ctx context.Context, address string) (bench.Broker, error) {
+	return bench.DialAMQP(ctx, &url.URL{Scheme: "amqp", Host: address})
+}
+
+func dialRabbit(replicas int) func(context.Context, string) (bench.Broker, error) {
 	return func(ctx context.Context, address string) (bench.Broker, error) {
-		return bench.DialAMQP(ctx, &url.URL{Scheme: "amqp", User: user, Host: address})
+		b, err := bench.DialAMQP(ctx, &url.URL{Scheme: "amqp", User: url.UserPassword("guest", "guest"), Host: address})
+		if err == nil {
+			b.Replicas = replicas
+		}
+		return b, err
 	}
 }
 
-func startKeelq(ctx context.Context, s *server) error {
+func noteKeelq(ctx context.Context, s *server, configuration string) error {
 	version, err := exec.CommandContext(ctx, s.keelq, "--version").Output()
 	if err != nil {
 		return fmt.Errorf("%w; run make build", err)
 	}
-	s.note = strings.TrimSpace(string(version)) + ", `keelq run` at its defaults"
-	return s.spawn(nil, s.keelq, "run", "--home", s.dir, "--amqp", s.address(), "--http", loopback+":0")
+	s.note = strings.TrimSpace(string(version)) + ", " + configuration
+	return nil
+}
+
+func startKeelq(ctx context.Context, s *server) error {
+	if err := noteKeelq(ctx, s, "`keelq run` at its defaults"); err != nil {
+		return err
+	}
+	return s.spawnMember(member{port: s.port}, nil, s.keelq, "run", "--home", s.dir, "--amqp", s.address(), "--http", loopback+":0")
+}
+
+func startKeelqGroup(ctx context.Context, s *server) error {
+	if err := noteKeelq(ctx, s, fmt.Sprintf("%d members at their defaults, with clients on the active one", groupSize)); err != nil {
+		return err
+	}
+	ports, err := freePorts(3 * groupSize)
+	if err != nil {
+		return err
+	}
+	amqpPorts, httpPorts, peerPorts := ports, ports[groupSize:], ports[2*groupSize:]
+	var nodes, peers []string
+	for i := range groupSize {
+		nodes = append(nodes, string(rune('a'+i)))
+		peers = append(peers, nodes[i]+"="+loopback+":"+peerPorts[i])
+	}
+	for i, node := range nodes {
+		http := loopback + ":" + httpPorts[i]
+		if err := s.spawnMember(member{port: amqpPorts[i], readyURL: "http://" + http + "/readyz"}, nil, s.keelq, "run", "QM1", "--home", filepath.Join(s.dir, node),
+			"--node", node, "--peers", strings.Join(peers, ","), "--amqp", loopback+":"+amqpPorts[i], "--http", http); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func startNATS(setting string) func(context.Context, *server) error {
@@ -58,56 +111,115 @@ func startNATS(setting string) func(context.Context, *server) error {
 		if err := os.WriteFile(filepath.Join(s.dir, "nats.conf"), []byte(config), 0o600); err != nil {
 			return err
 		}
-		return s.spawn(nil, filepath.Join(s.installed, "nats-server"), "--config", "nats.conf")
+		return s.spawnMember(member{port: s.port}, nil, filepath.Join(s.installed, "nats-server"), "--config", "nats.conf")
 	}
 }
 
-func startRabbit(_ context.Context, s *server) error {
-	const node = "bench@localhost"
-	s.note = "RabbitMQ " + rabbitVersion + ", a quorum queue on one node"
-	epmdPort, err := freePort()
-	if err != nil {
+// startRabbit starts one node, or a cluster. Clients use the first, which then leads their queues.
+func startRabbit(nodes int) func(context.Context, *server) error {
+	return func(_ context.Context, s *server) error {
+		s.note = "RabbitMQ " + rabbitVersion + ", a quorum queue on one node"
+		ports, err := freePorts(nodes)
+		if err != nil {
+			return err
+		}
+		epmdPort := ports[0]
+		ports[0] = s.port
+		var names []string
+		for i := range nodes {
+			names = append(names, fmt.Sprintf("bench%d@localhost", i))
+		}
+		var cluster string
+		if nodes > 1 {
+			s.note = fmt.Sprintf("RabbitMQ %s, a quorum queue on %d nodes, with clients on its leader", rabbitVersion, nodes)
+			cluster = "cluster_formation.peer_discovery_backend = classic_config\n"
+			for i, name := range names {
+				cluster += fmt.Sprintf("cluster_formation.classic_config.nodes.%d = %s\n", i+1, name)
+			}
+		}
+		// Nodes that start together would each make a cookie.
+		if err := os.WriteFile(filepath.Join(s.dir, ".erlang.cookie"), []byte(rand.Text()), 0o400); err != nil {
+			return err
+		}
+		bin := filepath.Join(s.installed, "bin")
+		env := []string{
+			"PATH=" + bin + ":" + os.Getenv("PATH"),
+			// These reach the short-lived nodes that RabbitMQ starts, too.
+			"ERL_EPMD_ADDRESS=" + loopback,
+			"ERL_EPMD_PORT=" + epmdPort,
+			"ERL_AFLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
+		}
+		// An epmd that Erlang started would be a daemon, and outlive us.
+		if err := s.spawn(env, filepath.Join(bin, "epmd")); err != nil {
+			return err
+		}
+		for i, name := range names {
+			if err := startRabbitNode(s, env, name, ports[i], cluster); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+func startRabbitNode(s *server, env []string, node, port, cluster string) error {
+	dir := filepath.Join(s.dir, node)
+	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	config := filepath.Join(s.dir, "rabbitmq.conf")
-	if err := os.WriteFile(config, []byte("listeners.tcp.1 = "+s.address()+"\n"), 0o600); err != nil {
+	config := filepath.Join(dir, "rabbitmq.conf")
+	if err := os.WriteFile(config, []byte("listeners.tcp.1 = "+loopback+":"+port+"\n"+cluster), 0o600); err != nil {
 		return err
 	}
-	bin := filepath.Join(s.installed, "bin")
-	env := []string{
-		"PATH=" + bin + ":" + os.Getenv("PATH"),
-		// These reach the short-lived nodes that RabbitMQ starts, too.
-		"ERL_EPMD_ADDRESS=" + loopback,
-		"ERL_EPMD_PORT=" + epmdPort,
-		"ERL_AFLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
+	env = append(slices.Clone(env),
 		// With this the script becomes the broker, and does not fork it.
 		"RABBITMQ_ALLOW_INPUT=true",
-		"RABBITMQ_NODENAME=" + node,
-		"RABBITMQ_CONFIG_FILE=" + config,
-		"RABBITMQ_CONF_ENV_FILE=" + filepath.Join(s.dir, "rabbitmq-env.conf"),
-		"RABBITMQ_ADVANCED_CONFIG_FILE=" + filepath.Join(s.dir, "advanced.config"),
-		"RABBITMQ_ENABLED_PLUGINS_FILE=" + filepath.Join(s.dir, "enabled_plugins"),
-		"RABBITMQ_MNESIA_BASE=" + filepath.Join(s.dir, "data"),
-		"RABBITMQ_LOG_BASE=" + s.dir,
+		"RABBITMQ_NODENAME="+node,
+		"RABBITMQ_CONFIG_FILE="+config,
+		"RABBITMQ_CONF_ENV_FILE="+filepath.Join(dir, "rabbitmq-env.conf"),
+		"RABBITMQ_ADVANCED_CONFIG_FILE="+filepath.Join(dir, "advanced.config"),
+		"RABBITMQ_ENABLED_PLUGINS_FILE="+filepath.Join(dir, "enabled_plugins"),
+		"RABBITMQ_MNESIA_BASE="+filepath.Join(dir, "data"),
+		"RABBITMQ_LOG_BASE="+dir,
 		"RABBITMQ_LOGS=-",
-	}
-	// An epmd that Erlang started would be a daemon, and outlive us.
-	if err := s.spawn(env, filepath.Join(bin, "epmd")); err != nil {
-		return err
-	}
+	)
 	// Given -sname, RabbitMQ skips a probe that listens on every interface.
-	return s.spawn(env, filepath.Join(s.installed, "lib/rabbitmq/sbin/rabbitmq-server"), "-noinput", "-sname", node)
+	return s.spawnMember(member{port: port}, env, filepath.Join(s.installed, "lib/rabbitmq/sbin/rabbitmq-server"), "-noinput", "-sname", node)
 }
 
 //go:embed artemis/Peer.java
 var artemisMain []byte
 
-func startArtemis(_ context.Context, s *server) error {
-	if err := os.WriteFile(filepath.Join(s.dir, "Peer.java"), artemisMain, 0o600); err != nil {
+func startArtemis(journal string) func(context.Context, *server) error {
+	return func(_ context.Context, s *server) error {
+		if err := os.WriteFile(filepath.Join(s.dir, "Peer.java"), artemisMain, 0o600); err != nil {
+			return err
+		}
+		if err := unpackArtemisAIO(s); err != nil {
+			return err
+		}
+		s.note = fmt.Sprintf("Artemis %s, syncs on, buffer timeout %s", artemisVersion, s.syncTime.Round(time.Microsecond))
+		return s.spawnMember(member{port: s.port}, nil, "java", "-Xms512M", "-Xmx2G", "-XX:+UseG1GC", "-Djava.net.preferIPv4Stack=true",
+			"-Djava.library.path="+s.dir, "-Dorg.slf4j.simpleLogger.log.org.apache.activemq.audit=off",
+			"-cp", filepath.Join(s.installed, "*"), "Peer.java", s.address(), strconv.FormatInt(s.syncTime.Nanoseconds(), 10), journal)
+	}
+}
+
+// unpackArtemisAIO takes the bridge to libaio out of its jar, where Java does not look for it.
+func unpackArtemisAIO(s *server) error {
+	const library = "libartemis-native-64.so"
+	jars, err := fs.Glob(os.DirFS(s.installed), "activemq-artemis-native-*.jar")
+	if len(jars) == 0 || runtime.GOARCH != "amd64" {
+		return err // the report will say NIO
+	}
+	jar, err := zip.OpenReader(filepath.Join(s.installed, jars[0]))
+	if err != nil {
 		return err
 	}
-	jars := filepath.Join(s.installed, "*")
-	s.note = fmt.Sprintf("Artemis %s, syncs on, buffer timeout %s", artemisVersion, s.syncTime.Round(time.Microsecond))
-	return s.spawn(nil, "java", "-Xms512M", "-Xmx2G", "-XX:+UseG1GC", "-Djava.net.preferIPv4Stack=true", "-Dorg.slf4j.simpleLogger.log.org.apache.activemq.audit=off",
-		"-cp", jars, "Peer.java", s.address(), strconv.FormatInt(s.syncTime.Nanoseconds(), 10))
+	defer jar.Close()
+	code, err := fs.ReadFile(jar, "lib/linux-x86_64/"+library)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(s.dir, library), code, 0o700)
 }

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,12 +25,68 @@ type server struct {
 	keelq     string        // the program
 	syncTime  time.Duration // the disk's
 	port      string
-	note      string     // on its configuration, for the report
-	processes []*process // the broker itself is the last
+	note      string // on its configuration, for the report
+	processes []*process
+	members   []member // the broker's own processes: one, unless it is replicated
+}
+
+type member struct {
+	*process
+	port     string
+	readyURL string // if set, clients may come only while this answers 200
 }
 
 func (s *server) address() string { return net.JoinHostPort(loopback, s.port) }
-func (s *server) main() *process  { return s.processes[len(s.processes)-1] }
+
+// serving is the member that clients connect to.
+func (s *server) serving() member {
+	return s.members[slices.IndexFunc(s.members, func(m member) bool { return m.port == s.port })]
+}
+
+// findActive moves the address to the member that is ready.
+func (s *server) findActive(ctx context.Context) error {
+	for _, m := range s.members {
+		if m.readyURL == "" || answersOK(ctx, m.readyURL) {
+			s.port = m.port
+			return nil
+		}
+	}
+	return errors.New("no member is ready")
+}
+
+func answersOK(ctx context.Context, url string) bool {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return false
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return false
+	}
+	response.Body.Close()
+	return response.StatusCode == http.StatusOK
+}
+
+// cpu is that of all the members.
+func (s *server) cpu() (total time.Duration, err error) {
+	for _, m := range s.members {
+		used, err := m.cpu()
+		if err != nil {
+			return 0, err
+		}
+		total += used
+	}
+	return total, nil
+}
+
+func (s *server) spawnMember(m member, env []string, program string, args ...string) error {
+	if err := s.spawn(env, program, args...); err != nil {
+		return err
+	}
+	m.process = s.processes[len(s.processes)-1]
+	s.members = append(s.members, m)
+	return nil
+}
 
 // spawn starts a program with no environment but env, the PATH and a home of its
 // own, so that the user's settings for that broker do not apply.
@@ -57,7 +116,7 @@ func (s *server) stop() {
 	for _, p := range slices.Backward(s.processes) {
 		p.end(syscall.SIGKILL)
 	}
-	s.processes = nil
+	s.processes, s.members = nil, nil
 }
 
 // process leads a group of its own, and does not outlive this program.
@@ -79,10 +138,17 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 	return p, nil
 }
 
-func (p *process) end(signal syscall.Signal) {
+func (p *process) hasEnded() bool {
 	select {
-	case <-p.ended: // its id may be another's by now
+	case <-p.ended:
+		return true
 	default:
+		return false
+	}
+}
+
+func (p *process) end(signal syscall.Signal) {
+	if !p.hasEnded() { // or its id may be another's by now
 		_ = syscall.Kill(-p.pid, signal) // fails only if it has just ended
 		<-p.ended
 	}
@@ -101,12 +167,17 @@ func (p *process) cpu() (time.Duration, error) {
 	return (user + system) * tick, err
 }
 
-func freePort() (string, error) {
-	l, err := net.Listen("tcp", net.JoinHostPort(loopback, "0"))
-	if err != nil {
-		return "", err
+// freePorts holds each until it has them all, so that they differ.
+func freePorts(n int) (ports []string, err error) {
+	for range n {
+		l, err := net.Listen("tcp", net.JoinHostPort(loopback, "0"))
+		if err != nil {
+			return nil, err
+		}
+		defer l.Close()
+		ports = append(ports, strconv.Itoa(l.Addr().(*net.TCPAddr).Port))
 	}
-	return strconv.Itoa(l.Addr().(*net.TCPAddr).Port), l.Close()
+	return ports, nil
 }
 
 func lastLines(output []byte) string {

@@ -19,6 +19,7 @@ type figure func(sample) float64
 
 func perSecond(s sample) float64      { return s.PerSecond }
 func cpuMicros(s sample) float64      { return float64(s.cpu.Microseconds()) / float64(s.Count) }
+func p50Millis(s sample) float64      { return s.P50Seconds * 1000 }
 func p99Millis(s sample) float64      { return s.P99Seconds * 1000 }
 func median(sorted []float64) float64 { return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2 }
 
@@ -36,21 +37,25 @@ func withRange(sorted []float64) string {
 	return fmt.Sprintf("%.0f (%.0f to %.0f)", median(sorted), sorted[0], sorted[len(sorted)-1])
 }
 
+type markdown struct{ strings.Builder }
+
+func (m *markdown) row(cells ...string) { fmt.Fprintf(m, "| %s |\n", strings.Join(cells, " | ")) }
+
+func (m *markdown) header(cells ...string) {
+	m.row(cells...)
+	m.WriteString(strings.Repeat("|---", len(cells)) + "|\n")
+}
+
 // report takes keelq first.
 func report(o options, disk []bench.DiskResult, all []*contender) string {
-	var b strings.Builder
-	row := func(cells ...string) { fmt.Fprintf(&b, "| %s |\n", strings.Join(cells, " | ")) }
-	header := func(cells ...string) {
-		row(cells...)
-		b.WriteString(strings.Repeat("|---", len(cells)) + "|\n")
-	}
+	var b markdown
 	table := func(title string, columns []*contender, f figure, cell func(own, keelq []float64) string) {
 		names := []string{"Workload"}
 		for _, c := range columns {
 			names = append(names, c.name)
 		}
 		fmt.Fprintf(&b, "\n## %s\n\n", title)
-		header(names...)
+		b.header(names...)
 		for _, w := range o.workloads {
 			cells := []string{fmt.Sprint(w.kind, " ", w.clients)}
 			for _, c := range columns {
@@ -60,7 +65,7 @@ func report(o options, disk []bench.DiskResult, all []*contender) string {
 				}
 				cells = append(cells, text)
 			}
-			row(cells...)
+			b.row(cells...)
 		}
 	}
 	ratio := func(own, keelq []float64) string {
@@ -77,7 +82,7 @@ func report(o options, disk []bench.DiskResult, all []*contender) string {
 	slices.Sort(syncRates)
 	fmt.Fprintf(&b, "# keelq beside its peers\n\nPersistent messages of %d bytes. Medians of %d interleaved runs of %s, with ranges in brackets.\n", messageSize, o.rounds, o.each)
 	fmt.Fprintf(&b, "Client and broker share %d cores (%s). The disk took %s synced writes of 4 KiB a second.\n\n", runtime.NumCPU(), processor(), withRange(syncRates))
-	header("Broker", "Configuration", fmt.Sprintf("Syncs for %d confirmed puts", countedPuts))
+	b.header("Broker", "Configuration", fmt.Sprintf("Syncs for %d confirmed puts", countedPuts))
 	for _, c := range all {
 		note := c.note
 		if match := ownNote.FindSubmatch(c.output()); match != nil {
@@ -86,7 +91,7 @@ func report(o options, disk []bench.DiskResult, all []*contender) string {
 		if c.failure != nil {
 			note = "**Failed** at " + strings.Join(strings.Fields(c.failure.Error()), " ")
 		}
-		row(c.name, note, c.syncs)
+		b.row(c.name, note, c.syncs)
 	}
 
 	ran := slices.DeleteFunc(slices.Clone(all), func(c *contender) bool { return c != all[0] && len(c.samples) == 0 })
@@ -99,6 +104,8 @@ func report(o options, disk []bench.DiskResult, all []*contender) string {
 		table("keelq's CPU for each message, as a multiple of each peer's", ran[1:], cpuMicros, ratio)
 	}
 	table("99th percentile at full load, in milliseconds", ran, p99Millis, func(own, _ []float64) string { return fmt.Sprintf("%.2f", median(own)) })
+	reportFixedRate(&b, o, all)
+	reportTargets(&b, o, all)
 	return b.String()
 }
 

@@ -30,13 +30,13 @@ func (c *contender) countSyncs(ctx context.Context) error {
 	var traceErr error
 	plan.Observe = func() func() {
 		file := filepath.Join(c.dir, "trace")
-		tracer, err := trace(c.main().pid, file)
+		tracer, err := trace(c.serving().pid, file)
 		if traceErr = err; err != nil {
 			return func() {}
 		}
 		return func() {
 			tracer.end(syscall.SIGTERM)
-			syncs, traceErr = syncsIn(file, c.main().pid)
+			syncs, traceErr = syncsIn(file, c.serving().pid)
 		}
 	}
 	r, err := c.run(ctx, plan)

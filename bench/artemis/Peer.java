@@ -2,7 +2,7 @@ import org.apache.activemq.artemis.core.config.impl.ConfigurationImpl;
 import org.apache.activemq.artemis.core.server.JournalType;
 import org.apache.activemq.artemis.core.server.embedded.EmbeddedActiveMQ;
 
-/** Runs Artemis in the working folder. Arguments: host:port, and the disk's sync time in nanoseconds. */
+/** Runs Artemis in the working folder. Arguments: host:port, the disk's sync time in nanoseconds, and the journal's type. */
 public class Peer {
     public static void main(String[] args) throws Exception {
         // `artemis create` also sets this from the disk. The default, for NIO, allows 300 syncs a second.
@@ -11,7 +11,7 @@ public class Peer {
         config.setSecurityEnabled(false)
             .setJMXManagementEnabled(false)
             .setPersistenceEnabled(true)
-            .setJournalType(JournalType.ASYNCIO) // falls back to NIO
+            .setJournalType(JournalType.valueOf(args[2])) // ASYNCIO falls back to NIO
             .setJournalDatasync(true)
             .setJournalSyncNonTransactional(true)
             .setJournalSyncTransactional(true)

@@ -15,6 +15,9 @@ import (
 type AMQP struct {
 	url      *url.URL
 	isRabbit bool
+	node     any // RabbitMQ's, at url
+	// Replicas, unless 0, is how many a RabbitMQ queue must have, with its leader on this node.
+	Replicas int
 }
 
 // ParseURL accepts amqp[s]://[user:password@]host[:port]. Its error never repeats a password.
@@ -34,7 +37,7 @@ func DialAMQP(ctx context.Context, u *url.URL) (*AMQP, error) {
 		return nil, err
 	}
 	defer conn.Close()
-	b.isRabbit = conn.Properties()["product"] == "RabbitMQ"
+	b.isRabbit, b.node = conn.Properties()["product"] == "RabbitMQ", conn.Properties()["node"]
 	return b, nil
 }
 
@@ -62,7 +65,16 @@ func (b *AMQP) Create(ctx context.Context, queue string) error {
 	if !b.isRabbit {
 		return nil
 	}
-	return b.manageRabbit(ctx, "PUT", queue, map[string]any{"durable": true, "arguments": map[string]any{"x-queue-type": "quorum"}})
+	reply, err := b.manageRabbit(ctx, "PUT", queue, map[string]any{"durable": true, "arguments": map[string]any{"x-queue-type": "quorum"}})
+	if err != nil || b.Replicas == 0 {
+		return err
+	}
+	made, _ := reply.(map[string]any)
+	if replicas, _ := made["replicas"].([]string); len(replicas) != b.Replicas || made["leader"] != b.node {
+		return errors.Join(b.Delete(ctx, queue), fmt.Errorf("RabbitMQ gave a queue the replicas %v and the leader %v, not %d led by %v; wait until every node has joined",
+			made["replicas"], made["leader"], b.Replicas, b.node))
+	}
+	return nil
 }
 
 // Delete implements Broker.
@@ -70,27 +82,28 @@ func (b *AMQP) Delete(ctx context.Context, queue string) error {
 	if !b.isRabbit {
 		return errors.ErrUnsupported
 	}
-	return b.manageRabbit(ctx, "DELETE", queue, amqp.Null{})
+	_, err := b.manageRabbit(ctx, "DELETE", queue, amqp.Null{})
+	return err
 }
 
 // manageRabbit repeats a request that has overtaken the credit for its reply, which
 // RabbitMQ refuses. go-amqp has no way to wait until credit is sent.
-func (b *AMQP) manageRabbit(ctx context.Context, method, queue string, body any) error {
+func (b *AMQP) manageRabbit(ctx context.Context, method, queue string, body any) (any, error) {
 	const attempts = 3
 	for attempt := 1; ; attempt++ {
-		err := b.askRabbit(ctx, method, queue, body)
+		reply, err := b.askRabbit(ctx, method, queue, body)
 		if refusal, ok := errors.AsType[*amqp.Error](err); !ok || refusal.Condition != amqp.ErrCondPreconditionFailed || attempt == attempts {
-			return err
+			return reply, err
 		}
 	}
 }
 
 // askRabbit sends one request to the management node.
-func (b *AMQP) askRabbit(ctx context.Context, method, queue string, body any) error {
+func (b *AMQP) askRabbit(ctx context.Context, method, queue string, body any) (any, error) {
 	const node = "/management"
 	conn, session, err := b.connect(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer conn.Close()
 	ctx, cancel := context.WithTimeout(ctx, Patience)
@@ -99,24 +112,24 @@ func (b *AMQP) askRabbit(ctx context.Context, method, queue string, body any) er
 	// The receiver goes first, to give its credit a start.
 	replies, err := session.NewReceiver(ctx, node, &amqp.ReceiverOptions{Name: node, TargetAddress: node, Properties: paired, RequestedSenderSettleMode: settled})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	requests, err := session.NewSender(ctx, node, &amqp.SenderOptions{Name: node, SourceAddress: node, Properties: paired, SettlementMode: settled})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	properties := &amqp.MessageProperties{MessageID: queue, To: new(b.address(queue)), Subject: &method, ReplyTo: new("$me")}
 	if err := requests.Send(ctx, &amqp.Message{Properties: properties, Value: body}, nil); err != nil {
-		return err
+		return nil, err
 	}
 	reply, err := replies.Receive(ctx, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if p := reply.Properties; p == nil || p.Subject == nil || *p.Subject != "200" && *p.Subject != "201" {
-		return fmt.Errorf("RabbitMQ refused %s of queue %s: %v; check the user's permissions", method, queue, reply.Value)
+		return nil, fmt.Errorf("RabbitMQ refused %s of queue %s: %v; check the user's permissions", method, queue, reply.Value)
 	}
-	return nil
+	return reply.Value, nil
 }
 
 func (b *AMQP) address(queue string) string {

@@ -78,6 +78,11 @@ type Plan struct {
 	Duration time.Duration
 	// Messages, unless 0, ends each sender's work after that many.
 	Messages uint64
+	// PerSecond, unless 0, makes the senders of Put keep to that rate between them,
+	// without waiting for confirmations.
+	PerSecond float64
+	// Counted, if set, is called from any goroutine as each message is counted.
+	Counted func()
 	// Observe, if set, is called as the timed part starts, and its result as it ends.
 	Observe func() (stop func())
 }

@@ -91,3 +91,38 @@ func TestPercentiles(t *testing.T) {
 		}
 	}
 }
+
+// slowBroker takes 10 ms to confirm each message, however many are waiting.
+type slowBroker struct{ *faultyBroker }
+
+type slowLink struct{ faultyLink }
+
+func (b slowBroker) Sender(_ context.Context, queue string) (Sender, error) {
+	return slowLink{faultyLink{b.faultyBroker, b.queues[queue]}}, nil
+}
+
+func (l slowLink) Send(ctx context.Context, body []byte) (Step, error) {
+	_, err := l.faultyLink.Send(ctx, body)
+	confirmed := time.Now().Add(10 * time.Millisecond)
+	return func(context.Context) error { time.Sleep(time.Until(confirmed)); return nil }, err
+}
+
+func TestFixedRateIsTimedFromTheSchedule(t *testing.T) {
+	// A stall delays all that was due meanwhile, and 1% of the messages are due in 10 ms.
+	for stall, p99 := range map[time.Duration]float64{0: 0.010, 300 * time.Millisecond: 0.310} {
+		synctest.Test(t, func(t *testing.T) {
+			q := NewQueues()
+			b := slowBroker{&faultyBroker{
+				queues: map[string]chan []byte{q.Requests: make(chan []byte, 1000)},
+				fault:  func(b []byte) [][]byte { time.Sleep(stall); return [][]byte{b} },
+			}}
+			r, err := Run(t.Context(), b, q, Plan{Workload: Put, Clients: 2, Size: 100, Duration: time.Second, PerSecond: 1000})
+			if err != nil || r.Count != 1000 || r.Verified != 1000 {
+				t.Fatalf("counted %d and verified %d with error %v, want 1000", r.Count, r.Verified, err)
+			}
+			if math.Abs(r.P50Seconds/0.010-1) > 0.02 || math.Abs(r.P99Seconds/p99-1) > 0.08 {
+				t.Errorf("with a stall of %s the median is %v and p99 %v, want 0.010 and %v", stall, r.P50Seconds, r.P99Seconds, p99)
+			}
+		})
+	}
+}

@@ -82,7 +82,9 @@ func (r *run) measure(interrupt context.Context, q Queues) (rate Rate, err error
 	var producers sync.WaitGroup
 	for i, s := range senders {
 		producers.Go(func() {
-			if err := r.produce(timed, i, s); err != nil {
+			if r.Workload == Put && r.PerSecond > 0 {
+				r.produceOnSchedule(interrupt, start, i, s)
+			} else if err := r.produce(timed, i, s); err != nil {
 				r.fail(err)
 			}
 		})
@@ -178,7 +180,7 @@ func (r *run) produce(timed context.Context, id int, s Sender) error {
 		r.progress.Add(1)
 		switch r.Workload {
 		case Put:
-			r.times.add(time.Since(r.began) - m.sent)
+			r.count(m.sent)
 		case RequestReply:
 			select {
 			case <-r.answered[id]:
@@ -186,6 +188,12 @@ func (r *run) produce(timed context.Context, id int, s Sender) error {
 				return r.ctx.Err()
 			}
 		}
+	}
+}
+
+func (r *run) count(sent time.Duration) {
+	if r.times.add(time.Since(r.began) - sent); r.Counted != nil {
+		r.Counted()
 	}
 }
 
@@ -222,7 +230,7 @@ func (r *run) receive(receiver Receiver, l *ledger, replier Sender) error {
 		return err
 	}
 	if replier == nil && r.Workload != Put {
-		r.times.add(time.Since(r.began) - s.sent)
+		r.count(s.sent)
 	}
 	// This comes before the reply, whose arrival may end the run.
 	if err := acknowledge(r.ctx); err != nil {
