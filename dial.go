@@ -13,14 +13,16 @@ import (
 
 // DialOptions are for [Dial]. A zero field takes its default.
 type DialOptions struct {
-	// Failover has more URLs of the same queue manager, each with its own login.
-	// Every connection goes to the first that answers, starting with Dial's.
+	// Failover has more URLs of the same queue manager, each with its own login: for
+	// a replicated one, those of its other members. Every connection goes to the
+	// first that accepts it, starting with Dial's. One that is silent holds up the
+	// next by only a quarter of a second.
 	Failover []string
 	// TLS is for amqps:// URLs, which by default trust the system's authorities.
 	TLS *tls.Config
 	// Timeout is how long the queue manager may be silent, while connecting or after,
-	// before the connection counts as broken; 30 seconds by default. Heartbeats
-	// keep an idle connection alive.
+	// before the connection counts as broken; 30 seconds by default, or 4 with
+	// Failover. Heartbeats keep an idle connection alive.
 	Timeout time.Duration
 	// ReconnectTimeout is how long a call waits for a broken connection to be
 	// replaced; 30 seconds by default. A get with a longer [Wait] waits for that long.
@@ -28,24 +30,29 @@ type DialOptions struct {
 }
 
 // Dial connects to a queue manager at amqp://[user:password@]host[:port], or with
-// TLS at amqps://. It tries each address once. The options may be nil, and the
-// context bounds only Dial itself.
+// TLS at amqps://. It fails once every address has, unless a member of a replicated
+// queue manager answered: then it waits up to ReconnectTimeout for one to become
+// active. The options may be nil, and the context bounds only Dial itself.
 //
 // When the connection breaks, the next call makes a new one, and waiting gets carry
 // on over that. A put or commit that was in flight returns [ErrOutcomeUnknown], and
 // a transaction that had work returns [ErrBackedOut]. Temporary queues, and
 // subscriptions that are not durable, end with the old connection.
 func Dial(ctx context.Context, url string, o *DialOptions) (*QueueManager, error) {
-	const defaultTimeout = 30 * time.Second
+	const defaultTimeout, failoverTimeout = 30 * time.Second, 4 * time.Second
 	if o == nil {
 		o = &DialOptions{}
 	}
 	if o.Timeout < 0 || o.ReconnectTimeout < 0 {
 		return nil, reason.OptionsError.Errorf("a timeout in DialOptions is negative; leave it 0 for the default")
 	}
+	silence := defaultTimeout
+	if len(o.Failover) > 0 {
+		silence = failoverTimeout
+	}
 	conn, err := client.Dial(ctx, client.Config{
 		URLs: append([]string{url}, o.Failover...), TLS: o.TLS, Application: strings.ToValidUTF8(programName(), "?"),
-		Timeout: cmp.Or(o.Timeout, defaultTimeout), ReconnectTimeout: cmp.Or(o.ReconnectTimeout, defaultTimeout),
+		Timeout: cmp.Or(o.Timeout, silence), ReconnectTimeout: cmp.Or(o.ReconnectTimeout, defaultTimeout),
 	})
 	if err != nil {
 		return nil, err

@@ -9,12 +9,8 @@ package client
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/tls"
-	"errors"
-	"fmt"
-	mathrand "math/rand/v2"
-	"strings"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -58,14 +54,15 @@ type Client struct {
 	lastAffinity   int
 }
 
-// attempt is one round over the endpoints, shared by all the calls that need it.
+// attempt is one search, shared by all the calls that need it.
 type attempt struct {
 	done chan struct{}
 	conn *conn
 	err  error
 }
 
-// Dial tries each URL once.
+// Dial makes one search, or as many as fit in ReconnectTimeout while a group has no
+// active member.
 func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	c := &Client{cfg: cfg, backoff: minBackoff}
 	for _, url := range cfg.URLs {
@@ -75,36 +72,16 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 		}
 		c.endpoints = append(c.endpoints, e)
 	}
+	deadline := time.Now().Add(cfg.ReconnectTimeout)
 	var err error
-	if c.conn, err = c.connect(ctx); err != nil {
+	for c.conn, err = c.search(ctx); electing(err) && time.Now().Before(deadline); c.conn, err = c.search(ctx) {
+		waitFor(ctx.Done(), jittered(electionPoll))
+	}
+	if err != nil {
 		return nil, err
 	}
 	c.life, c.end = context.WithCancel(context.Background())
 	return c, nil
-}
-
-func (c *Client) connect(ctx context.Context) (*conn, error) {
-	var (
-		faults  []string
-		refusal error
-	)
-	for _, e := range c.endpoints {
-		// Each connection has its own container id, as the last may linger at the server.
-		conn, err := e.connect(ctx, c.cfg.Application+"-"+rand.Text()[:10], c.cfg.Timeout)
-		switch {
-		case err == nil:
-			return conn, nil
-		case ctx.Err() != nil:
-			return nil, context.Cause(ctx)
-		case errors.Is(err, reason.NotAuthorized):
-			refusal = err
-		}
-		faults = append(faults, fmt.Sprintf("%s: %v", e.address, err))
-	}
-	if refusal != nil {
-		return nil, refusal
-	}
-	return nil, reason.ConnectionBroken.Errorf("cannot connect to %s; check the address, and that the queue manager is running", strings.Join(faults, ", nor to "))
 }
 
 // passing errors may not recur on another connection.
@@ -174,17 +151,21 @@ func (c *Client) run(a *attempt, last *conn, pause time.Duration) {
 	}
 	// A queue manager that is stopping refuses work before it closes the connection.
 	if a.conn = last; last.failure() != nil {
-		a.conn, a.err = c.connect(c.life)
+		a.conn, a.err = c.search(c.life)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.backoff = min(2*c.backoff, maxBackoff)
 	if a.err == nil {
 		c.conn, c.backoff = a.conn, minBackoff
+	} else if electing(a.err) {
+		c.backoff = min(c.backoff, electionPoll)
 	}
-	// Jitter keeps the clients of a restarted queue manager from returning in step.
-	c.attempt, c.notBefore = nil, time.Now().Add(c.backoff/2+mathrand.N(c.backoff/2))
+	c.attempt, c.notBefore = nil, time.Now().Add(jittered(c.backoff))
 }
+
+// jittered keeps the clients of a restarted queue manager from returning in step.
+func jittered(pause time.Duration) time.Duration { return pause/2 + rand.N(pause/2) }
 
 // Close must follow the end of all other calls that may reconnect.
 func (c *Client) Close() error {
