@@ -11,6 +11,7 @@ import jakarta.jms.MessageConsumer;
 import jakarta.jms.MessageProducer;
 import jakarta.jms.Queue;
 import jakarta.jms.Session;
+import jakarta.jms.TransactionRolledBackException;
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.util.ArrayList;
@@ -30,21 +31,23 @@ import org.apache.qpid.jms.JmsQueue;
 /**
  * Workers move numbered tokens round a ring of queues in transactions, while the caller kills keelq.
  * For each number on standard input it waits for that many more commits and prints "committed".
- * At the end of input it checks the ring.
+ * At the end of input it checks that every worker still moves tokens, and then the ring.
+ * KEELQ_URL lists the members of a group with commas between them.
  */
 public final class TokenRing {
-    private static final String URL = System.getenv("KEELQ_URL");
+    private static final String MEMBERS = System.getenv("KEELQ_URL");
+    private static final String URL = Failover.finding(MEMBERS);
     private static final long PATIENCE_MS = 60_000;
     private static final int QUEUES = 4;
     private static final int TOKENS = 200;
-    // Each queue has a worker for each. They connect anew after a failure, since Qpid JMS 2.10's own
-    // failover can double a message or hang (see docs/jms.md).
-    private static final List<String> WORKER_URLS =
-            List.of(URL + "?jms.prefetchPolicy.all=0", URL + "?jms.prefetchPolicy.all=10");
+    /** Each queue has a worker for each. */
+    private static final List<String> WORKER_URLS = List.of(
+            URL + "&jms.prefetchPolicy.all=0", URL + "&jms.prefetchPolicy.all=10", Failover.following(MEMBERS));
 
     private final Semaphore commits = new Semaphore(0);
     /** The hops whose commit a worker saw succeed. */
     private final Set<Token> confirmed = ConcurrentHashMap.newKeySet();
+    private final Set<Thread> committers = ConcurrentHashMap.newKeySet();
     private volatile boolean running = true;
 
     private record Token(int number, int hops) {
@@ -92,9 +95,16 @@ public final class TokenRing {
 
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
         for (String line; (line = input.readLine()) != null; ) {
-            commits.drainPermits();
-            assertTrue(commits.tryAcquire(Integer.parseInt(line), PATIENCE_MS, TimeUnit.MILLISECONDS), "the ring has stalled");
+            awaitCommits(Integer.parseInt(line));
             System.out.println("committed");
+        }
+        committers.clear();
+        long deadline = System.currentTimeMillis() + PATIENCE_MS;
+        for (Thread worker : workers) {
+            while (!committers.contains(worker)) {
+                assertTrue(System.currentTimeMillis() < deadline, () -> "a worker is stuck in " + List.of(worker.getStackTrace()));
+                awaitCommits(1);
+            }
         }
         running = false;
         for (Thread worker : workers) {
@@ -102,6 +112,11 @@ public final class TokenRing {
             assertFalse(worker.isAlive(), () -> "a worker is stuck in " + List.of(worker.getStackTrace()));
         }
         check();
+    }
+
+    private void awaitCommits(int count) throws InterruptedException {
+        commits.drainPermits();
+        assertTrue(commits.tryAcquire(count, PATIENCE_MS, TimeUnit.MILLISECONDS), "the ring has stalled");
     }
 
     private void seed() throws JMSException {
@@ -123,7 +138,11 @@ public final class TokenRing {
                 MessageConsumer consumer = session.createConsumer(from);
                 MessageProducer producer = session.createProducer(null);
                 while (running) {
-                    moveSome(session, consumer, producer);
+                    try {
+                        moveSome(session, consumer, producer);
+                    } catch (TransactionRolledBackException takeover) {
+                        // The tokens have moved or are back. A connection that has failed throws something else next.
+                    }
                 }
             } catch (JMSException killed) {
                 LockSupport.parkNanos(20_000_000);
@@ -149,6 +168,7 @@ public final class TokenRing {
         for (Token token : moved) {
             assertTrue(confirmed.add(token), () -> "lost or doubled, for it was confirmed twice: " + token);
         }
+        committers.add(Thread.currentThread());
         commits.release();
     }
 

@@ -1,0 +1,73 @@
+package keelq;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import jakarta.jms.Connection;
+import jakarta.jms.JMSException;
+import jakarta.jms.MessageConsumer;
+import jakarta.jms.Session;
+import jakarta.jms.TransactionRolledBackException;
+import java.util.List;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.TimeUnit;
+import org.apache.qpid.jms.JmsConnectionFactory;
+import org.junit.jupiter.api.Test;
+
+/** What Qpid JMS's failover transport does to a transaction, step by step. */
+class FailoverTest extends Fixture {
+    @Test
+    void aConnectionThatOnlyFindsTheMemberFailsWithIt() throws Exception {
+        send(session, queue, "a", "b");
+        try (Relay relay = new Relay(URL); Connection worker = start(Failover.finding(relay.url()))) {
+            CountDownLatch failed = new CountDownLatch(1);
+            worker.setExceptionListener(failure -> failed.countDown());
+            Session work = worker.createSession(Session.SESSION_TRANSACTED);
+            send(work, other, next(work.createConsumer(queue)).getBody(String.class));
+            relay.cut();
+            assertTrue(failed.await(PATIENCE_MS, TimeUnit.MILLISECONDS));
+            assertThrows(JMSException.class, work::commit);
+        }
+        assertEquals(List.of(), browse(other));
+    }
+
+    @Test
+    void reconnectingWithoutPrefetchMovesEachMessageOnce() throws Exception {
+        assertEquals(List.of("a", "b", "c"), moveAcrossAReconnection(0));
+    }
+
+    /** The reason for the manual's warning, which can go when this fails with a later Qpid JMS. */
+    @Test
+    void reconnectingWithPrefetchMovesSomeTwice() throws Exception {
+        List<String> moved = moveAcrossAReconnection(10);
+        assertEquals(List.of("a", "b", "c"), moved.stream().distinct().toList());
+        assertTrue(moved.size() > 3, "moved " + moved);
+    }
+
+    private List<String> moveAcrossAReconnection(int prefetch) throws Exception {
+        send(session, queue, "a", "b", "c");
+        try (Relay relay = new Relay(URL);
+                Connection worker = start(Failover.following(relay.url()).replace("all=0", "all=" + prefetch))) {
+            Session work = worker.createSession(Session.SESSION_TRANSACTED);
+            MessageConsumer consumer = work.createConsumer(queue);
+            next(consumer);
+            relay.cut();
+            assertTrue(relay.accepted.tryAcquire(2, PATIENCE_MS, TimeUnit.MILLISECONDS));
+            next(consumer); // by the lost transaction, on the new connection
+            assertThrows(TransactionRolledBackException.class, work::commit);
+
+            for (String body : drain(consumer)) {
+                send(work, other, body);
+            }
+            work.commit();
+        }
+        return browse(other).stream().sorted().toList();
+    }
+
+    private static Connection start(String url) throws JMSException {
+        Connection made = new JmsConnectionFactory(url).createConnection();
+        made.start();
+        return made;
+    }
+}
