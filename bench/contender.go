@@ -23,7 +23,9 @@ type contender struct {
 	broker  bench.Broker
 	syncs   string
 	samples map[workload][]sample
-	failure error // once set, it takes no further part
+	// disturbance covers the timed parts.
+	disturbance disturbance
+	failure     error // once set, it takes no further part
 }
 
 type sample struct {
@@ -124,8 +126,10 @@ func (c *contender) measure(ctx context.Context, w workload, d time.Duration) (e
 	var s sample
 	var cpuErr error
 	s.Result, err = c.run(ctx, bench.Plan{Workload: w.kind, Clients: w.clients, PerSecond: w.perSecond, Duration: d, Observe: func() func() {
+		stop := c.disturbance.watch(&c.server)
 		before, errBefore := c.cpu()
 		return func() {
+			defer stop()
 			after, errAfter := c.cpu()
 			s.cpu, cpuErr = after-before, errors.Join(errBefore, errAfter)
 		}

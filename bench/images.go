@@ -8,10 +8,10 @@ import (
 	"log"
 	"slices"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/keelq/keelq/internal/bench"
-	"github.com/keelq/keelq/internal/stats"
 )
 
 const (
@@ -23,9 +23,12 @@ const (
 
 // timeline is a stretch of round trips at full load.
 type timeline struct {
-	name   string
-	ticks  []float64 // the rate in each
-	images stats.Distribution
+	name  string
+	ticks []float64 // the rate in each
+	// images are those of the deep queue that were finished.
+	images       uint64
+	imageSeconds float64
+	disturbance  disturbance
 }
 
 // compareImages measures round trips over time, beside a deep queue.
@@ -39,13 +42,14 @@ func compareImages(ctx context.Context, l *lab) error {
 	if err != nil {
 		return err
 	}
-	if err := imaged.command(ctx, "", "image"); err != nil {
-		return err
-	}
 
 	half := l.scaled(10)
 	none, manual, automatic := &timeline{name: "No images"}, &timeline{name: "Manual images"}, &timeline{name: "IMGLOGLN(400)"}
 	if err := imaged.imagingBeside(ctx, func() error { return manual.extend(ctx, imaged, 2*half) }); err != nil {
+		return err
+	}
+	// Another 400 MB of log makes the first automatic image due at once.
+	if _, err := imaged.run(ctx, bench.Plan{Workload: bench.RoundTrip, Clients: 4, Size: 1 << 20, Messages: 100, Duration: time.Minute}); err != nil {
 		return err
 	}
 	// Half of the baseline comes on each side of the automatic images, since the disk drifts.
@@ -68,18 +72,18 @@ func compareImages(ctx context.Context, l *lab) error {
 		c.ticks[second*ticksPerSecond] = fmt.Sprint(second)
 	}
 	fmt.Fprintf(&l.report, "\n## Images of a deep queue\n\nRound trips a second with %d clients, for %d s each, beside %d messages of 1 MB. Shares are of the mean with no images.\n\n", imageClients, 2*half, deepMessages)
-	l.report.header("", "Mean", "Worst second", "Images finished", "Seconds for each")
+	l.report.header("", "Mean", "Worst second", "Images finished", "Seconds for each", "CPU taken by others")
 	base := mean(none.ticks)
 	withShare := func(rate float64) string { return fmt.Sprintf("%.0f (%.0f%%)", rate, 100*rate/base) }
 	for _, t := range []*timeline{none, manual, automatic} {
 		c.lines = append(c.lines, line{t.name, t.seconds()})
-		l.report.row(t.name, withShare(mean(t.ticks)), withShare(slices.Min(t.seconds())), fmt.Sprint(t.images.Count), fmt.Sprintf("%.1f", t.images.Mean()))
+		l.report.row(t.name, withShare(mean(t.ticks)), withShare(slices.Min(t.seconds())), fmt.Sprint(t.images), fmt.Sprintf("%.1f", t.imageSeconds/float64(max(t.images, 1))), t.disturbance.String())
 	}
-	c.ticks = c.ticks[:len(c.lines[0].values)]
+	c.ticks = c.ticks[ticksPerSecond/2:][:len(c.lines[0].values)] // each second is drawn at its middle
 	worst := slices.Min(automatic.seconds())
 	fmt.Fprintf(&l.report, "\nThe worst second with automatic images is %.0f%% of the mean with none, and %.0f%% of the worst second with none. The target is 70%% of the mean. Met: %s.\n",
-		100*worst/base, 100*worst/slices.Min(none.seconds()), verdict(worst >= 0.7*base && automatic.images.Count > 0))
-	if automatic.images.Count == 0 {
+		100*worst/base, 100*worst/slices.Min(none.seconds()), verdict(worst >= 0.7*base && automatic.images > 0))
+	if automatic.images == 0 {
 		l.report.WriteString("No automatic image was finished, so run this again with a larger -scale.\n")
 	}
 	return l.draw("chart-images.svg", c)
@@ -134,12 +138,13 @@ func (s *subject) imagingBeside(ctx context.Context, work func() error) error {
 
 func (t *timeline) extend(ctx context.Context, s *subject, seconds int) error {
 	log.Printf("images: %s, for %d s", t.name, seconds)
+	syscall.Sync()
 	counts := make([]atomic.Uint64, seconds*ticksPerSecond)
 	var start atomic.Pointer[time.Time]
 	own, err := s.during(ctx, func() error {
 		_, err := s.run(ctx, bench.Plan{
 			Workload: bench.RoundTrip, Clients: imageClients, Duration: time.Duration(seconds) * time.Second,
-			Observe: func() func() { start.Store(new(time.Now())); return func() {} },
+			Observe: func() func() { start.Store(new(time.Now())); return t.disturbance.watch(&s.server) },
 			Counted: func() {
 				if tick := int(time.Since(*start.Load()) * ticksPerSecond / time.Second); tick < len(counts) {
 					counts[tick].Add(1)
@@ -151,8 +156,12 @@ func (t *timeline) extend(ctx context.Context, s *subject, seconds int) error {
 	for i := range counts {
 		t.ticks = append(t.ticks, float64(counts[i].Load()*ticksPerSecond))
 	}
-	t.images.Count += own.ImageSeconds.Count
-	t.images.Sum += own.ImageSeconds.Sum
+	t.imageSeconds += own.ImageSeconds.Sum
+	for _, b := range own.ImageSeconds.Buckets {
+		if b.Above >= 0.2 { // the other queues are all but empty
+			t.images += b.Count
+		}
+	}
 	return err
 }
 

@@ -16,7 +16,10 @@ import (
 	"time"
 )
 
-const loopback = "127.0.0.1"
+const (
+	loopback  = "127.0.0.1"
+	clockTick = 10 * time.Millisecond // the unit of CPU times in /proc
+)
 
 // server is a broker's folder and processes.
 type server struct {
@@ -156,7 +159,6 @@ func (p *process) end(signal syscall.Signal) {
 
 // cpu is the user and system time of all its threads.
 func (p *process) cpu() (time.Duration, error) {
-	const tick = 10 * time.Millisecond
 	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.pid))
 	if err != nil {
 		return 0, err
@@ -164,7 +166,7 @@ func (p *process) cpu() (time.Duration, error) {
 	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
 	var user, system time.Duration
 	_, err = fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
-	return (user + system) * tick, err
+	return (user + system) * clockTick, err
 }
 
 // freePorts holds each until it has them all, so that they differ.

@@ -82,7 +82,7 @@ func report(o options, disk []bench.DiskResult, all []*contender) string {
 	slices.Sort(syncRates)
 	fmt.Fprintf(&b, "# keelq beside its peers\n\nPersistent messages of %d bytes. Medians of %d interleaved runs of %s, with ranges in brackets.\n", messageSize, o.rounds, o.each)
 	fmt.Fprintf(&b, "Client and broker share %d cores (%s). The disk took %s synced writes of 4 KiB a second.\n\n", runtime.NumCPU(), processor(), withRange(syncRates))
-	b.header("Broker", "Configuration", fmt.Sprintf("Syncs for %d confirmed puts", countedPuts))
+	b.header("Broker", "Configuration", fmt.Sprintf("Syncs for %d confirmed puts", countedPuts), "CPU taken by others")
 	for _, c := range all {
 		note := c.note
 		if match := ownNote.FindSubmatch(c.output()); match != nil {
@@ -91,7 +91,7 @@ func report(o options, disk []bench.DiskResult, all []*contender) string {
 		if c.failure != nil {
 			note = "**Failed** at " + strings.Join(strings.Fields(c.failure.Error()), " ")
 		}
-		b.row(c.name, note, c.syncs)
+		b.row(c.name, note, c.syncs, c.disturbance.String())
 	}
 
 	ran := slices.DeleteFunc(slices.Clone(all), func(c *contender) bool { return c != all[0] && len(c.samples) == 0 })
