@@ -42,6 +42,8 @@ var queueColumns = append(columns[*queueRow]{
 		}
 		return int64(q.Uncommitted)
 	}, "NO"),
+	numberColumn("DUPPUTS", "† Puts since the queue manager started that the duplicate window confirmed without storing", func(q *queueRow) uint64 { return q.Duplicates }),
+	numberColumn("CURDUPIDS", "† Ids in the duplicate window", func(q *queueRow) int { return q.WindowIDs }),
 	textColumn("MONQ", "The queue's MONQ, which has no effect", func(q *queueRow) string { return q.def.Text("MONQ") }),
 	textColumn("QTIME", "Always blank: time on the queue is not measured", func(*queueRow) string { return " , " }),
 }, depthColumns...)

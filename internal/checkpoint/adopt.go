@@ -169,6 +169,7 @@ func (a *adopter) copyLane(def *object.Def, lc *state.LaneCut) error {
 		for seq, ok := lane.NextLive(next); ok && seq < limit; seq, ok = lane.NextLive(seq + 1) {
 			key := record.Key{Lane: lc.ID, Seq: seq}
 			a.state.Apply(&record.Entry{Type: record.Commit, Ops: []record.Op{{Kind: record.Remove, Queue: def.ID, Key: key}}}, 0)
+			a.state.ForgetIDs(def.ID)
 			a.Lost(def.ID, key)
 		}
 		next = limit + 1

@@ -7,8 +7,10 @@ import (
 	"hash/crc32"
 	"io"
 	"io/fs"
+	"math"
 	"path/filepath"
 
+	"github.com/keelq/keelq/internal/state"
 	"github.com/keelq/keelq/internal/vfs"
 )
 
@@ -42,7 +44,8 @@ type copies struct {
 	fs         vfs.FS
 	dir        string
 	generation uint64
-	size       int64
+	size       int64 // of the last one published, less its ids
+	ids        idRoom
 	// first is the copy to overwrite first: the other one is known to be whole.
 	first int
 	// named is set once the folder has been synced with both files in it.
@@ -134,63 +137,73 @@ func parseCopy(f io.ReaderAt, size int64) (*Manifest, uint64, error) {
 	return m, binary.LittleEndian.Uint64(b[16:]), nil
 }
 
-func encodeCopy(m *Manifest, generation uint64) []byte {
-	b := make([]byte, headerSize, 4<<10)
+func encodeCopy(m *Manifest, generation uint64) (b []byte, lessIDs int) {
+	b = make([]byte, headerSize, 4<<10)
 	copy(b, manifestMagic)
-	b = m.append(b)
+	b = m.appendUpToWindows(b)
+	lessIDs = len(b)
+	b = appendWindows(b, m.Cut)
 	binary.LittleEndian.PutUint32(b[8:], FormatVersion)
 	binary.LittleEndian.PutUint64(b[16:], generation)
 	binary.LittleEndian.PutUint64(b[24:], uint64(len(b)-headerSize))
 	binary.LittleEndian.PutUint32(b[12:], checksum(b))
-	return b
+	return b, lessIDs
 }
 
 // publish writes both copies. After an error either the old manifest or the new
 // one may be what a restart finds.
 func (c *copies) publish(m *Manifest) error {
 	c.generation++
-	b := encodeCopy(m, c.generation)
-	c.size = int64(len(b))
+	b, lessIDs := encodeCopy(m, c.generation)
+	c.size = int64(lessIDs)
 	// Getting messages out of order lengthens the live sets, by up to 10 bytes for 64.
-	room := 2*int64(len(b)) + minSlack
+	room := 2*c.size + minSlack
 	for i := range m.Cut.Objects {
 		for _, lc := range m.Cut.Objects[i].Lanes {
 			room += int64(lc.Live.Len() / 6)
 		}
 	}
+	needed, wise := c.ids.plan(m.Cut)
+	smaller := int64(math.MaxInt64)
 	for range 2 {
-		if err := c.write(c.first, b, room); err != nil {
+		size, err := c.write(c.first, b, room+wise*int64(state.IDSize))
+		if err != nil {
 			return err
 		}
-		c.first = 1 - c.first
+		c.first, smaller = 1-c.first, min(smaller, size)
 	}
+	c.ids.settle(smaller-room, needed)
 	c.named = true
 	return nil
 }
 
-func (c *copies) write(i int, b []byte, room int64) (err error) {
+// write returns the length of the file.
+func (c *copies) write(i int, b []byte, room int64) (size int64, err error) {
 	f, err := c.fs.Open(c.path(i))
 	if errors.Is(err, fs.ErrNotExist) {
 		c.named = false
 		f, err = c.fs.Create(c.path(i))
 	}
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
-	if size, err := f.Size(); err != nil {
-		return err
+	if size, err = f.Size(); err != nil {
+		return 0, err
 	} else if size < room {
 		// On a full disk, the slack that there is has to do.
 		if err := f.Allocate(room + room/4); err != nil && !errors.Is(err, vfs.ErrNoSpace) {
-			return err
+			return 0, err
+		}
+		if size, err = f.Size(); err != nil {
+			return 0, err
 		}
 	}
 	if _, err := f.WriteAt(b, 0); err != nil {
-		return err
+		return 0, err
 	}
 	if err := f.Sync(); err != nil || c.named {
-		return err
+		return size, err
 	}
-	return c.fs.SyncDir(c.dir)
+	return size, c.fs.SyncDir(c.dir)
 }

@@ -60,19 +60,22 @@ type file struct {
 
 // The manifest's body. Numbers are varints, and each list starts with its count.
 //
-//	| store id 16 | resume cursor | flags 1: clean, linear, syncpoint, replicated | extent pages |
+//	| store id 16 | resume cursor | flags 1: clean, linear, syncpoint, replicated, windows | extent pages |
 //	| index | term | last object id | last tx | last file id |
 //	| files: id, path, size |
 //	| open transactions: id, (log positions of its pieces) |
 //	| media catalog |
 //	| objects: definition, (lanes), (backouts: lane 1, sequence, count) |
 //	| if replicated: membership, standing |
+//	| if windows: clock, (queue, ids: fingerprint 16, time since the one before) |
 //
 //	lane: | id 1 | next sequence | live set | runs: reference, live messages, live bytes |
-func (m *Manifest) append(b []byte) []byte {
+func (m *Manifest) append(b []byte) []byte { return appendWindows(m.appendUpToWindows(b), m.Cut) }
+
+func (m *Manifest) appendUpToWindows(b []byte) []byte {
 	b = m.Resume.Append(append(b, m.StoreID[:]...))
 	var flags byte
-	for i, set := range [...]bool{m.Clean, m.Log.Linear, m.Log.Syncpoint, m.Cut.Members != nil} {
+	for i, set := range [...]bool{m.Clean, m.Log.Linear, m.Log.Syncpoint, m.Cut.Members != nil, m.Cut.Clock != 0} {
 		if set {
 			flags |= 1 << i
 		}
@@ -92,6 +95,37 @@ func (m *Manifest) append(b []byte) []byte {
 		b = m.Standing.Append(cut.Members.Append(b))
 	}
 	return b
+}
+
+func appendWindows(b []byte, cut *state.Cut) []byte {
+	if cut.Clock == 0 {
+		return b
+	}
+	var queues []*state.ObjectCut
+	for i := range cut.Objects {
+		if oc := &cut.Objects[i]; oc.IDs.Len() > 0 {
+			queues = append(queues, oc)
+		}
+	}
+	b = wire.AppendUvarints(b, uint64(cut.Clock), uint64(len(queues)))
+	for _, oc := range queues {
+		b = oc.IDs.Append(wire.AppendUvarints(b, uint64(oc.Def.ID)))
+	}
+	return b
+}
+
+func readWindows(r *wire.Reader, cut *state.Cut) {
+	if cut.Clock = int64(r.Uvarint()); cut.Clock <= 0 {
+		r.Fail()
+	}
+	windows := map[object.ID]state.FrozenIDs{}
+	for range r.Count(2) {
+		queue := object.ID(r.Uvarint())
+		windows[queue] = state.ReadFrozenIDs(r)
+	}
+	for i := range cut.Objects {
+		cut.Objects[i].IDs = windows[cut.Objects[i].Def.ID]
+	}
 }
 
 func appendObject(b []byte, oc *state.ObjectCut) []byte {
@@ -134,6 +168,9 @@ func decodeManifest(body []byte) (*Manifest, error) {
 	}
 	if flags&8 != 0 {
 		m.Cut.Members, m.Standing = roster.ReadMembership(&r), roster.ReadStanding(&r)
+	}
+	if flags&16 != 0 {
+		readWindows(&r, m.Cut)
 	}
 	return m, r.End()
 }

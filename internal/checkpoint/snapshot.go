@@ -64,7 +64,10 @@ func (s *Store) Snapshot() *Snapshot {
 func (s *Store) Published() Manifest { return s.published }
 
 // Bytes is the manifest as the contents of one copy.
-func (m *Manifest) Bytes() []byte { return encodeCopy(m, 1) }
+func (m *Manifest) Bytes() []byte {
+	b, _ := encodeCopy(m, 1)
+	return b
+}
 
 // ParseManifest reads the contents of one copy.
 func ParseManifest(b []byte) (*Manifest, error) {

@@ -94,7 +94,7 @@ func (s *Store) Reopen(id segment.FileID) {
 	}
 }
 
-// ManifestSize is that of the last one published.
+// ManifestSize is that of the last one published, less the ids of duplicate windows.
 func (s *Store) ManifestSize() int64 { return s.copies.size }
 
 // listFiles returns the queue files that are on disk, and notes their folders.

@@ -26,7 +26,7 @@ type importOptions struct {
 }
 
 func (a *app) importCommand() *cobra.Command {
-	o := importOptions{PutParams: local.PutParams{Batch: defaultImportBatch}}
+	o := importOptions{PutParams: local.PutParams{Batch: defaultImportBatch, BypassWindow: true}}
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "import QUEUE [FILE]",

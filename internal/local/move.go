@@ -175,6 +175,7 @@ func (mv *mover) openDestination(name string) (err error) {
 	if mv.producer, err = mv.from.session.OpenProducer(mv.ctx, name); err != nil {
 		return err
 	}
+	mv.producer.BypassWindow()
 	mv.producerFor = name
 	to := mv.from.m.Object(object.QLocal, mv.producer.Name())
 	switch {

@@ -18,6 +18,8 @@ type PutParams struct {
 	// Batch is the most messages in a transaction. With 0, each message is a commit
 	// of its own, and many are in flight.
 	Batch int `json:"batch,omitempty"`
+	// BypassWindow stores a message even if the queue's duplicate window holds its id.
+	BypassWindow bool `json:"bypassWindow,omitempty"`
 }
 
 // PutResult counts messages from the start of the stream. The first Stored are on
@@ -117,6 +119,9 @@ func servePut(c *call, p PutParams) (None, error) {
 		return None{}, err
 	}
 	defer producer.Close()
+	if p.BypassWindow {
+		producer.BypassWindow()
+	}
 	var to putter
 	if p.Batch > 0 {
 		to = &batchPutter{call: c, producer: producer, limit: p.Batch, tx: session.Begin()}

@@ -42,6 +42,8 @@ var queueMetrics = func() *table[queueSample] {
 	t.gauge("keelq_queue_data_bytes", "Bytes of the queue's messages.", (*q).dataBytes)
 	t.gauge("keelq_queue_file_bytes", "Bytes of the queue's files.", func(q *q) float64 { return float64(q.FileBytes) })
 	t.optional("keelq_queue_damaged", "1 for a damaged queue; absent for others.", func(q *q) (float64, bool) { return 1, q.Damage != nil })
+	t.rareCounter("keelq_queue_duplicates_total", "DUPPUTS: resends that were confirmed and not stored; absent until there is one.", func(q *q) uint64 { return q.Duplicates })
+	t.optional("keelq_queue_duplicate_window_ids", "CURDUPIDS: ids in the duplicate window; absent while there are none.", func(q *q) (float64, bool) { return float64(q.WindowIDs), q.WindowIDs > 0 })
 	t.histogram("keelq_queue_message_bytes", "Sizes of the messages put; absent until there is one.", prometheus.ExponentialBuckets(64, 4, 11), func(q *q) (stats.Distribution, bool) {
 		return q.Sizes.Distribution(), q.Puts > 0
 	})

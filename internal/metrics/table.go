@@ -36,6 +36,16 @@ func (t *table[S]) counter(name, help string, value func(*S) uint64) {
 	}})
 }
 
+// rareCounter has no series while it is 0, as it stays for most subjects.
+func (t *table[S]) rareCounter(name, help string, value func(*S) uint64) {
+	t.metrics = append(t.metrics, metric[S]{name, help, dto.MetricType_COUNTER, func(s *S) *dto.Metric {
+		if n := value(s); n > 0 {
+			return &dto.Metric{Counter: &dto.Counter{Value: new(float64(n))}}
+		}
+		return nil
+	}})
+}
+
 // histogram takes bounds that are ends of the distribution's own buckets.
 func (t *table[S]) histogram(name, help string, bounds []float64, value func(*S) (stats.Distribution, bool)) {
 	t.metrics = append(t.metrics, metric[S]{name, help, dto.MetricType_HISTOGRAM, func(s *S) *dto.Metric {

@@ -51,6 +51,8 @@ func storedQueueRows() []Attr {
 		number("MAXMSGL", "4194304", 0, maxMessageBytes).acts("Largest message, in bytes; beyond it, 2030"),
 		number("MAXFSIZE", "DEFAULT", 20, 267_386_880, "DEFAULT").acts("Most disk for the queue's files, in MB; beyond it, 2056. DEFAULT is 2088960"),
 		number("FULLWAIT", "0", 0, 600_000).acts("Milliseconds for which a full queue holds a sender before refusing it").own(),
+		number("DUPWINDOW", "0", 0, 604_800).acts("Seconds for which a put that repeats a message id is confirmed but not stored; 0 for never").own(),
+		number("DUPIDS", "100000", 1, 1_000_000).acts("Most ids in the duplicate window; beyond it, the oldest leave early").own(),
 		oneOf("MSGDLVSQ", "PRIORITY FIFO").acts("Order of delivery"),
 		flag("SHARE", "YES").acts("NOSHARE allows one getter at a time"),
 		oneOf("DEFSOPT", "SHARED EXCL").acts("Whether a getter that does not say shares the queue"),

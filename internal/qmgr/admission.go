@@ -25,6 +25,7 @@ type claim struct {
 	id, correlation, group uint32
 	lane                   record.Lane
 	inTransaction          bool
+	remembered             bool // its id goes to the manifest
 }
 
 // claimed totals the claims.
@@ -34,6 +35,7 @@ type claimed struct {
 	queuedVolatile int64
 	// buffered is what transactions hold in memory because they have not logged it.
 	buffered int64
+	ids      int64 // for duplicate windows
 	// lines has, for each queue that holds senders, their places in ascending order.
 	lines     map[object.ID][]uint64
 	lastPlace uint64
@@ -43,7 +45,7 @@ func (m *Manager) claim(q *queue, op *record.Op, inTransaction bool) claim {
 	meta := &op.Message.Meta
 	c := claim{
 		queue: q, size: uint32(len(op.Message.Content)), lane: op.Lane, inTransaction: inTransaction,
-		id: meta.IDHash, correlation: meta.CorrelationHash, group: meta.GroupHash,
+		id: meta.IDHash, correlation: meta.CorrelationHash, group: meta.GroupHash, remembered: op.Once != nil && !op.Lane.IsVolatile(),
 	}
 	m.countClaim(&c, 1)
 	return c
@@ -56,6 +58,9 @@ func (m *Manager) countClaim(c *claim, n int64) {
 	c.queue.claimedBytes += n * int64(c.size)
 	if c.inTransaction {
 		c.queue.uncommitted += int(n)
+	}
+	if c.remembered {
+		m.claimed.ids += n
 	}
 	bytes := n * (int64(c.size) + checkpoint.MessageOverhead)
 	if c.lane.IsVolatile() {

@@ -80,6 +80,7 @@ type Manager struct {
 
 	pipeline   pipeline
 	claimed    claimed
+	duplicates duplicates
 	logSpace   logSpace
 	diskSpace  diskSpace
 	keeper     keeper

@@ -3,6 +3,7 @@ package qmgr
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/keelq/keelq/internal/auth"
@@ -16,7 +17,7 @@ import (
 type Producer struct {
 	session *Session
 	target
-	closed bool
+	closed, bypassWindow bool
 
 	// What follows from the definitions, as of generation.
 	generation uint64
@@ -114,7 +115,8 @@ func (p *Producer) close() {
 // admitted, which may take a while if the log or the queue is full; see NoWait.
 // An error means that the message was not put, and done is not called. Otherwise
 // done, if not nil, is called once: with nil when the message is durable and
-// visible, or with reason.OutcomeUnknown if the log failed.
+// visible, or with reason.OutcomeUnknown if the log failed. A resend that the
+// queue's duplicate window recognizes is confirmed in the same way.
 //
 // The puts of one session take effect in the order of their admission. The queue
 // manager keeps msg.Content, and fills in PutTime if it is 0.
@@ -127,29 +129,43 @@ func (p *Producer) Put(ctx context.Context, msg *message.Message, done func(erro
 	defer m.unlock()
 	a := admission{m: m}
 	return a.await(ctx, func() error {
-		ops, routes, err := p.prepare(&a, msg, now, commit.entry.Ops[:0])
+		var out prepared
+		ops, err := p.prepare(&a, msg, now, commit.entry.Ops[:0], &out)
 		if err != nil {
 			return err
 		}
-		commit.entry.Ops, commit.entry.Time = ops, now
+		commit.entry.Ops, commit.entry.Time, commit.entry.Clock = ops, now, 0
+		if out.remembered {
+			commit.entry.Clock = m.windowClock()
+		}
 		logBytes := 0
 		if commit.entry.Logged() {
 			logBytes = commit.entry.Bound()
 		}
-		if err := a.room(ops, logBytes); err != nil {
+		if err := a.roomForPuts(ops, logBytes); err != nil {
 			return err
 		}
 		for i := range ops {
-			commit.claims = append(commit.claims, m.claim(routes[i].queue, &ops[i], false))
+			commit.claims = append(commit.claims, m.claim(out.routes[i].queue, &ops[i], false))
+		}
+		if out.resent != nil {
+			commit.settled = m.countDuplicates(out.resent)
 		}
 		m.append(commit)
 		return nil
 	})
 }
 
+// prepared is what goes with the ops of one put.
+type prepared struct {
+	routes     []route  // of each op
+	resent     []*queue // that have had the message already, and so have no op
+	remembered bool     // an op has Once
+}
+
 // prepare appends an op for each queue that msg goes to, if all of them can take
 // it now. It may release the mutex, but not after its last check.
-func (p *Producer) prepare(a *admission, msg *message.Message, now int64, ops []record.Op) ([]record.Op, []route, error) {
+func (p *Producer) prepare(a *admission, msg *message.Message, now int64, ops []record.Op, out *prepared) ([]record.Op, error) {
 	m := p.session.m
 	routes, err := p.routesFor(msg)
 	if p.guard.generation != m.generation && p.session.err == nil {
@@ -157,30 +173,28 @@ func (p *Producer) prepare(a *admission, msg *message.Message, now int64, ops []
 	}
 	switch limit := m.limits.maxBody; {
 	case p.session.err != nil:
-		return nil, nil, p.session.err
+		return nil, p.session.err
 	case p.closed:
-		return nil, nil, reason.HandleError.Errorf("the producer has been closed; open a new one")
+		return nil, reason.HandleError.Errorf("the producer has been closed; open a new one")
 	case err != nil:
-		return nil, nil, err
+		return nil, err
 	case msg.Priority > message.MaxPriority && msg.Priority != message.DefaultPriority:
-		return nil, nil, reason.PriorityError.Errorf("priority %d is out of range; use 0 to %d", msg.Priority, message.MaxPriority)
+		return nil, reason.PriorityError.Errorf("priority %d is out of range; use 0 to %d", msg.Priority, message.MaxPriority)
 	case p.queue != nil && p.queue.maxBody <= limit && p.queue.tooLarge(msg.BodySize) != nil:
-		return nil, nil, p.queue.tooLarge(msg.BodySize)
+		return nil, p.queue.tooLarge(msg.BodySize)
 	case int64(msg.BodySize) > limit || int64(len(msg.Content)) > limit+maxPropertyBytes:
-		return nil, nil, reason.MessageTooBigForQMgr.Errorf("a message of %d bytes is too large for queue manager %s, which takes %d; send less, or raise the limit with ALTER QMGR MAXMSGL(n)", msg.BodySize, m.cfg.Name, limit)
+		return nil, reason.MessageTooBigForQMgr.Errorf("a message of %d bytes is too large for queue manager %s, which takes %d; send less, or raise the limit with ALTER QMGR MAXMSGL(n)", msg.BodySize, m.cfg.Name, limit)
 	}
+	out.routes = routes
 	for i, r := range routes {
 		q := r.queue
 		if err := q.takes(msg); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		// Subscriptions that share a destination are next to each other.
 		copies := 1
 		for copies <= i && routes[i-copies].queue == q {
 			copies++
-		}
-		if err := q.full(copies, len(msg.Content)); err != nil {
-			return nil, nil, a.hold(q, err)
 		}
 		policy := q.putPolicy
 		if p.alias != nil {
@@ -188,8 +202,21 @@ func (p *Producer) prepare(a *admission, msg *message.Message, now int64, ops []
 			policy.maxLife = state.Earlier(policy.maxLife, q.maxLife)
 		}
 		ops = append(ops, q.putOp(msg, policy, now))
+		last := len(ops) - 1
+		if q.Window() != nil && p.isResend(q, &ops[last], copies-1) {
+			ops, out.resent = ops[:last], append(out.resent, q)
+			out.routes = slices.Concat(out.routes[:last], out.routes[last+1:])
+			continue
+		}
+		if err := q.full(copies, len(msg.Content)); err != nil {
+			if m.mayBeResend(ops[last]) {
+				return nil, errNotYet
+			}
+			return nil, a.hold(q, err)
+		}
+		out.remembered = out.remembered || ops[last].Once != nil
 	}
-	return ops, routes, nil
+	return ops, nil
 }
 
 // takes checks all but room.
@@ -295,10 +322,15 @@ func (p *Producer) reroute() {
 // arrived follows the applying of a put.
 func (m *Manager) arrived(c *claim) {
 	q := c.queue
-	q.puts++
-	q.lastPut = m.now
-	m.counters.Puts++
-	m.countPut(c)
+	if w := q.Window(); w != nil && w.TakeDropped(c.id) {
+		// The offer below stands, since a stored put of this entry may share the hash.
+		m.countDuplicate(q)
+	} else {
+		q.puts++
+		q.lastPut = m.now
+		m.counters.Puts++
+		m.countPut(c)
+	}
 	m.watchDeadline(q)
 	m.checkDepth(q)
 	if !c.lane.IsWaiting() {

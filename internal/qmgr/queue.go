@@ -43,6 +43,7 @@ type queue struct {
 
 	lastPut, lastGet int64
 	puts, gets       uint64
+	duplicates       uint64
 }
 
 // settings are a definition's attributes, parsed.

@@ -16,6 +16,7 @@ type Counters struct {
 	Puts, Gets         uint64 // committed
 	Commits, Rollbacks uint64 // of transactions that had work
 	Expired            uint64
+	Duplicates         uint64 // puts that a duplicate window confirmed without storing
 	LostEvents         uint64
 }
 
@@ -89,6 +90,10 @@ type QueueStatus struct {
 	Puts, Gets                        uint64    // since the start
 	LastPut, LastGet                  time.Time // zero if none since the start
 	Damage                            error
+	// Duplicates counts the puts since the start that were not stored because their id
+	// was in the duplicate window, and WindowIDs the ids there now.
+	Duplicates uint64
+	WindowIDs  int
 	// MediaExtent is the oldest that rebuilding it would need; empty if it has no image.
 	MediaExtent string
 }
@@ -108,7 +113,10 @@ func (m *Manager) queueStatus(q *queue) QueueStatus {
 	s := QueueStatus{
 		Depth: q.Depth, Available: q.Available(), Uncommitted: q.uncommitted, Putters: len(q.producers),
 		DataBytes: q.Bytes, MaxFileBytes: q.maxBytes, Puts: q.puts, Gets: q.gets,
-		LastPut: timeOf(q.lastPut), LastGet: timeOf(q.lastGet), Damage: q.damage,
+		LastPut: timeOf(q.lastPut), LastGet: timeOf(q.lastGet), Damage: q.damage, Duplicates: q.duplicates,
+	}
+	if w := q.Window(); w != nil {
+		s.WindowIDs = w.Len(m.windowClock())
 	}
 	if q.image != nil {
 		s.MediaExtent = m.extentName(q.image.From().Extent())

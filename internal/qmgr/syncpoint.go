@@ -50,9 +50,9 @@ func (m *Manager) syncpointSize(bytes int64) int64 {
 	return bytes + bytes/256 + (bytes/m.syncpointPiece()+4)*m.log.Cost(0)
 }
 
-// stateBytes bounds the messages in a syncpoint taken now, uncommitted ones too.
+// stateBytes bounds the messages and ids in a syncpoint taken now, uncommitted ones too.
 func (m *Manager) stateBytes() int64 {
-	return m.state.Stored.Bytes + m.state.Stored.Messages*record.ImageItemSize + m.claimed.persistent
+	return m.state.Stored.Bytes + m.state.Stored.Messages*record.ImageItemSize + m.claimed.persistent + m.idBytes()
 }
 
 // syncpointReserve is the room that other entries must leave, once puts of that
@@ -154,7 +154,7 @@ func (m *Manager) takeSyncpoint() error {
 	default:
 		m.stats.image.Add(time.Since(began))
 		m.adoptSyncpoint(sp.manifest)
-		m.warnIfLarge(sp.progress.Bytes + sp.progress.Messages*record.ImageItemSize/2 + m.keeper.manifestBytes)
+		m.warnIfLarge(sp.progress.Bytes + sp.progress.Messages*record.ImageItemSize/2 + m.keeper.manifestBytes + m.idBytes())
 	}
 	*sp = syncpoint{completeIn: extent + 1, tooLarge: sp.tooLarge, warnedAt: sp.warnedAt}
 	m.keeper.urgent = true // the next checkpoint frees the other file
@@ -183,7 +183,9 @@ func (m *Manager) beginSyncpoint(extent uint64) error {
 	}
 	if err == nil {
 		manifest.Cut, manifest.Media = &cut, media.Catalog{}
-		_, err = m.logLocal(m.serving, true, record.SyncpointBegin, manifest.Bytes())
+		var encoded []byte
+		m.unlocked(func() { encoded = manifest.Bytes() })
+		_, err = m.logLocal(m.serving, true, record.SyncpointBegin, encoded)
 	}
 	if err != nil {
 		sp.remaining = 0

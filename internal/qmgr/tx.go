@@ -29,6 +29,9 @@ type Tx struct {
 	claims   []claim
 	gets     []*Delivery
 	messages int
+	// resent has a queue for each put that was left out as a duplicate.
+	resent     []*queue
+	remembered bool // a put has Once
 
 	id                uint64 // not 0 once it has a piece in the log
 	reserved          int64
@@ -119,7 +122,8 @@ func (tx *Tx) Put(ctx context.Context, p *Producer, msg *message.Message) error 
 		if tx.err != nil {
 			return tx.err
 		}
-		ops, routes, err := p.prepare(&a, msg, now, one[:0])
+		var out prepared
+		ops, err := p.prepare(&a, msg, now, one[:0], &out)
 		if err == nil {
 			err = tx.takesMore()
 		}
@@ -130,8 +134,9 @@ func (tx *Tx) Put(ctx context.Context, p *Producer, msg *message.Message) error 
 			return err
 		}
 		for i := range ops {
-			tx.claims = append(tx.claims, m.claim(routes[i].queue, &ops[i], true))
+			tx.claims = append(tx.claims, m.claim(out.routes[i].queue, &ops[i], true))
 		}
+		tx.resent, tx.remembered = append(tx.resent, out.resent...), tx.remembered || out.remembered
 		tx.joined()
 		return nil
 	})
@@ -146,7 +151,7 @@ func (tx *Tx) add(a *admission, ops []record.Op) error {
 	}
 	keep := size == 0 || tx.id == 0 && tx.buffered+size <= int64(m.logSpace.piece) && m.claimed.buffered+size <= min(maxBuffered, m.logSpace.primary/8)
 	if keep {
-		if err := a.room(ops, 0); err != nil {
+		if err := a.roomForPuts(ops, 0); err != nil {
 			return err
 		}
 		tx.ops = append(tx.ops, ops...)
@@ -155,7 +160,7 @@ func (tx *Tx) add(a *admission, ops []record.Op) error {
 	}
 	// The piece must leave room for the transaction's own end.
 	end := m.log.Cost(tx.endSize()) - tx.reserved
-	if err := a.room(ops, record.HeadSize+int(tx.buffered+size+end)); err != nil {
+	if err := a.roomForPuts(ops, record.HeadSize+int(tx.buffered+size+end)); err != nil {
 		return err
 	}
 	if tx.id == 0 {
@@ -232,6 +237,12 @@ func (tx *Tx) Commit(done func(error)) {
 		session: tx.session, done: done, claims: tx.claims, removing: tx.gets,
 		entry: record.Entry{Type: record.Commit, Tx: tx.id, Ops: ops},
 	}
+	if tx.remembered {
+		commit.entry.Clock = m.windowClock()
+	}
+	if tx.resent != nil {
+		commit.settled = m.countDuplicates(tx.resent)
+	}
 	if tx.messages > 0 {
 		m.counters.Commits++
 	}
@@ -303,5 +314,5 @@ func (tx *Tx) end(why error) {
 	tx.setBuffered(0)
 	delete(tx.session.txs, tx)
 	delete(tx.session.m.loggedTxs, tx.id)
-	tx.err, tx.ops, tx.claims, tx.gets = why, nil, nil, nil
+	tx.err, tx.ops, tx.claims, tx.gets, tx.resent = why, nil, nil, nil, nil
 }

@@ -27,13 +27,20 @@ import (
 //	remove         | 2 | queue | lane 1 | sequence | size |
 //	backout        | 3 | queue | lane 1 | sequence | count |
 //	put again      | 4 | queue | lane 1 | meta |   the previous put's content
-const opPutAgain = 4
+//	once           | 5 | fingerprint 16 |        belongs to the put that follows
+//	clock          | 6 | time |                  belongs to the entry, and comes first
+const (
+	opPutAgain = iota + 4
+	opOnce
+	opClock
+)
 
 // Upper bounds of encoded sizes, content left out.
 const (
-	HeadSize    = 2 * binary.MaxVarintLen64
+	HeadSize    = 1 + 3*binary.MaxVarintLen64
 	PutSize     = 2 + binary.MaxVarintLen64 + message.MaxMetaSize + binary.MaxVarintLen32
 	NonPutSize  = 2 + 2*binary.MaxVarintLen64 + binary.MaxVarintLen32
+	onceSize    = 1 + len(Fingerprint{})
 	arenaSize   = 16 << 10
 	arenaMargin = 256
 )
@@ -57,7 +64,10 @@ func (enc *Encoder) Encode(e *Entry) (parts [][]byte, size int) {
 	b := binary.AppendVarint(enc.arena, e.Time)
 	switch e.Type {
 	case Commit, Piece, Rollback:
-		b = enc.appendOps(binary.AppendUvarint(b, e.Tx), e.Ops)
+		if b = binary.AppendUvarint(b, e.Tx); e.Clock != 0 {
+			b = binary.AppendVarint(append(b, opClock), e.Clock)
+		}
+		b = enc.appendOps(b, e.Ops)
 	case Define:
 		b = AppendDef(b, e.Def)
 	case Delete, Clear:
@@ -82,6 +92,9 @@ func (enc *Encoder) appendOps(b []byte, ops []Op) []byte {
 		kind, content := byte(op.Kind), op.Message.Content
 		if op.Kind == Put && sameBytes(content, previous) {
 			kind = opPutAgain
+		}
+		if op.Once != nil {
+			b = append(append(b, opOnce), op.Once[:]...)
 		}
 		b = append(binary.AppendUvarint(append(b, kind), uint64(op.Queue)), byte(op.Lane))
 		switch kind {
@@ -116,7 +129,11 @@ func (e *Entry) Bound() int {
 func OpsBound(ops []Op) (size int) {
 	var previous []byte
 	for i := range ops {
-		switch op := &ops[i]; {
+		op := &ops[i]
+		if op.Once != nil && !op.Lane.IsVolatile() {
+			size += onceSize
+		}
+		switch {
 		case op.Lane.IsVolatile():
 		case op.Kind != Put:
 			size += NonPutSize
@@ -175,7 +192,19 @@ func (e *Entry) Decode(t Type, version uint8, payload []byte) error {
 func (e *Entry) readOps(r *wire.Reader) {
 	var previous []byte
 	for r.Len() > 0 {
-		op := Op{Kind: OpKind(r.Byte()), Queue: object.ID(r.Uvarint()), Key: Key{Lane: Lane(r.Byte())}}
+		op := Op{Kind: OpKind(r.Byte())}
+		switch op.Kind {
+		case opClock:
+			if e.Clock = r.Varint(); e.Clock <= 0 || len(e.Ops) > 0 {
+				r.Fail()
+			}
+			continue
+		case opOnce:
+			op.Once = new(Fingerprint)
+			copy(op.Once[:], r.Take(uint64(len(op.Once))))
+			op.Kind = OpKind(r.Byte())
+		}
+		op.Queue, op.Lane = object.ID(r.Uvarint()), Lane(r.Byte())
 		switch op.Kind {
 		case Put:
 			op.Message.Meta = message.ReadMeta(r)
@@ -193,7 +222,7 @@ func (e *Entry) readOps(r *wire.Reader) {
 		default:
 			r.Fail()
 		}
-		if op.Lane > Waiting {
+		if op.Lane > Waiting || op.Once != nil && op.Kind != Put {
 			r.Fail()
 		}
 		e.Ops = append(e.Ops, op)

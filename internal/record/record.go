@@ -58,7 +58,13 @@ type Entry struct {
 	Def     *object.Def
 	Object  object.ID
 	Members *roster.Membership
+	// Clock is the time of a Commit as duplicate windows count it; 0 unless it commits
+	// a put with Once. A commit of nothing else makes every window forget its old ids.
+	Clock int64
 }
+
+// OnlyClock reports whether the entry does nothing but age the duplicate windows.
+func (e *Entry) OnlyClock() bool { return e.Clock != 0 && e.Tx == 0 && len(e.Ops) == 0 }
 
 // Lane is one ordered stream within a queue: 0 to 9 for the priorities, or
 // Waiting, each with or without the Volatile bit.
@@ -111,6 +117,8 @@ type Op struct {
 	Size    uint32
 	Count   uint32
 	Message message.Message
+	// Once makes a Put store nothing if the queue's duplicate window holds this id.
+	Once *Fingerprint
 }
 
 // Temporary is set in the ID of an object that is never logged.
@@ -129,7 +137,7 @@ func (e *Entry) Logged() bool {
 				return true
 			}
 		}
-		return e.Tx != 0
+		return e.Tx != 0 || e.OnlyClock()
 	}
 	return true
 }

@@ -2,6 +2,7 @@ package record
 
 import (
 	"bytes"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -16,6 +17,18 @@ func put(queue object.ID, lane Lane, content []byte) Op {
 	return Op{Kind: Put, Queue: queue, Key: Key{Lane: lane}, Message: message.Message{Meta: meta, Content: content}}
 }
 
+func once(op Op, nth int) Op {
+	op.Once = new(FingerprintOf("order-7", nth))
+	return op
+}
+
+// The sum is that of: printf '\0order-7' | sha256sum
+func TestFingerprintsNeverChange(t *testing.T) {
+	if got := fmt.Sprintf("%x", FingerprintOf("order-7", 0)); got != "0f942fc6175440ec479f72a63072bcaa" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func samples() []Entry {
 	shared := bytes.Repeat([]byte("published"), 100)
 	return []Entry{
@@ -25,6 +38,8 @@ func samples() []Entry {
 			{Kind: Backout, Queue: 1, Key: Key{Seq: 5}, Count: 3},
 		}},
 		{Type: Piece, Time: 1, Tx: 1, Ops: []Op{put(1, 0, []byte("a"))}},
+		{Type: Commit, Clock: 1e12, Ops: []Op{once(put(1, 4, shared), 0), once(put(1, 4, shared), 1), put(2, 4, shared)}},
+		{Type: Commit, Time: 1e12, Clock: 1e12},
 		{Type: Rollback, Tx: 1},
 		{Type: Define, Def: &object.Def{ID: 4, Kind: object.QLocal, Name: "Q", Created: 1, Altered: 2, Attrs: map[string]string{"DESCR": "é", "MAXDEPTH": "1"}}},
 		{Type: Delete, Object: 4},

@@ -284,7 +284,7 @@ func (w *world) setUp(m *qmgr.Manager) error {
 	}
 	definitions := []definition{
 		{object.QMgr, "", w.imagePolicy},
-		{object.QLocal, "A", nil}, {object.QLocal, "B", nil}, {object.QLocal, backoutQueue, nil},
+		{object.QLocal, "A", nil}, {object.QLocal, "B", w.window}, {object.QLocal, backoutQueue, w.window},
 		{object.QLocal, "SHALLOW", map[string]string{"MAXDEPTH": "12"}},
 		{object.QLocal, poisonQueue, map[string]string{"BOTHRESH": "2", "BOQNAME": backoutQueue}},
 	}

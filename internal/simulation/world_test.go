@@ -20,6 +20,10 @@ type world struct {
 	queues      []string
 	defined     int
 	imagePolicy map[string]string
+	// window has the attributes of a duplicate window, which must drop nothing, or is nil.
+	window map[string]string
+	// resends, if set, takes the place of the usual clients.
+	resends *resends
 	// skipSync picks syncs that only pretend, to show that the test would notice.
 	skipSync func(simdisk.Op) bool
 
@@ -44,6 +48,9 @@ func newWorld(seed uint64) *world {
 		CheckpointRecords: 20 << rng.IntN(6), TailMemory: 1 << (12 + rng.IntN(10)), CacheMemory: 1,
 	}
 	w.chooseLog()
+	if seed%3 == 0 {
+		w.window = map[string]string{"DUPWINDOW": "2", "DUPIDS": "50"}
+	}
 	w.queues = []string{"A", "B", poisonQueue, "SHALLOW"}
 	if rng.IntN(4) == 0 {
 		for i := range 20 {
@@ -165,6 +172,9 @@ func (w *world) work(m *qmgr.Manager, steps int) error {
 	all, err := w.survey(m)
 	if err != nil {
 		return err
+	}
+	if w.resends != nil {
+		return w.resends.work(m, all, steps)
 	}
 	w.model.compare(all)
 	if err := w.setUp(m); err != nil {

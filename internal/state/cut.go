@@ -18,6 +18,7 @@ type Cut struct {
 	LastID      object.ID
 	LastTx      uint64
 	Members     *roster.Membership
+	Clock       int64
 	Objects     []ObjectCut
 	Open        []TxCut
 }
@@ -27,6 +28,7 @@ type ObjectCut struct {
 	Def      *object.Def
 	Lanes    []LaneCut
 	Backouts map[record.Key]uint32
+	IDs      FrozenIDs
 }
 
 // LaneCut is a lane at a cut.
@@ -84,11 +86,11 @@ func ReadTxCuts(r *wire.Reader) (open []TxCut) {
 // Freeze takes a cut. It includes the tails of volatile lanes only for objects
 // that spill. The caller must follow it with Install or Abandon.
 func (s *State) Freeze(spills func(*object.Def) bool) *Cut {
-	cut := &Cut{Index: s.Index, Term: s.Term, LastID: s.LastID, LastTx: s.LastTx, Members: s.Members, Objects: make([]ObjectCut, 0, len(s.objects))}
+	cut := &Cut{Index: s.Index, Term: s.Term, LastID: s.LastID, LastTx: s.LastTx, Members: s.Members, Clock: s.Clock, Objects: make([]ObjectCut, 0, len(s.objects))}
 	for _, o := range s.objects {
 		oc := ObjectCut{Def: o.Def}
 		if o.Queue != nil {
-			oc.Backouts = maps.Clone(o.Queue.backouts)
+			oc.Backouts, oc.IDs = maps.Clone(o.Queue.backouts), o.Queue.window.freeze()
 			for l := range o.Queue.Lanes() {
 				oc.Lanes = append(oc.Lanes, l.freeze(l.ID.IsVolatile() && !spills(o.Def)))
 			}
@@ -182,12 +184,14 @@ func (s *State) Abandon() {
 // the pieces of cut.Open.
 func Restore(cut *Cut) *State {
 	s := New()
+	s.Clock = cut.Clock
 	for _, oc := range cut.Objects {
 		q := s.define(oc.Def).Queue
 		if q == nil {
 			continue
 		}
 		q.backouts = maps.Clone(oc.Backouts)
+		s.thawIDs(q.window, oc.IDs)
 		for _, lc := range oc.Lanes {
 			l := &Lane{ID: lc.ID, next: lc.Next, live: lc.Live.thaw()}
 			for _, run := range lc.Runs {

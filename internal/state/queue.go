@@ -19,7 +19,11 @@ type Queue struct {
 	free     int64
 	lanes    [record.LaneLimit]*Lane // made on first use
 	backouts map[record.Key]uint32   // of live messages, where not 0
+	window   *Window
 }
+
+// Window returns nil for a queue that has no duplicate window.
+func (q *Queue) Window() *Window { return q.window }
 
 // Lane returns nil for a lane that was never used.
 func (q *Queue) Lane(id record.Lane) *Lane { return q.lanes[id] }
@@ -181,14 +185,14 @@ func (q *Queue) setBackouts(key record.Key, count uint32) {
 }
 
 // clear keeps each lane's next sequence, so that a key held by a getter can
-// never come to mean another message.
+// never come to mean another message. It keeps the window too, as getting them all would.
 func (s *State) clear(q *Queue) {
 	for l := range q.Lanes() {
 		s.dropSlots(l, len(l.tail))
 		*l = Lane{ID: l.ID, next: l.next}
 	}
 	s.Stored.add(-q.Stored.Messages, -q.Stored.Bytes)
-	*q = Queue{lanes: q.lanes}
+	*q = Queue{lanes: q.lanes, window: q.window}
 	s.Vacated++
 }
 

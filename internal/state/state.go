@@ -34,7 +34,11 @@ type State struct {
 	ResidentBudget int64
 	// Vacated counts removals since the last cut that left dead bytes in a queue file.
 	Vacated int
+	// IDs counts the logged ids in all duplicate windows, and Clock is their latest time.
+	IDs, Clock int64
 
+	commits uint64 // applied, logged or not
+	windows map[object.ID]*Window
 	objects map[object.ID]*Object
 	names   map[name]*Object
 	open    map[uint64]*openTx
@@ -97,7 +101,7 @@ type heldOp struct {
 
 // New returns an empty state.
 func New() *State {
-	return &State{Term: 1, objects: map[object.ID]*Object{}, names: map[name]*Object{}, open: map[uint64]*openTx{}}
+	return &State{Term: 1, objects: map[object.ID]*Object{}, names: map[name]*Object{}, open: map[uint64]*openTx{}, windows: map[object.ID]*Window{}}
 }
 
 // Object returns nil if there is none with that id.
@@ -128,15 +132,18 @@ func (s *State) OpenTransactions() iter.Seq2[uint64, wal.Pos] {
 func (s *State) Apply(e *record.Entry, pos wal.Pos) {
 	switch e.Type {
 	case record.Commit:
+		if s.commits++; e.OnlyClock() {
+			s.forgetOldIDs(e.Clock)
+		}
 		if tx := s.open[e.Tx]; tx != nil {
 			for i := range tx.ops {
 				held := &tx.ops[i]
-				s.applyOp(&held.Op, held.pos, held.number, held.size)
+				s.applyOp(&held.Op, held.pos, held.number, held.size, e.Clock)
 			}
 			delete(s.open, e.Tx)
 		}
 		for number, op := range numbered(e.Ops) {
-			s.applyOp(op, pos, number, uint32(len(op.Message.Content)))
+			s.applyOp(op, pos, number, uint32(len(op.Message.Content)), e.Clock)
 		}
 	case record.Piece:
 		s.hold(e, pos)
@@ -155,6 +162,9 @@ func (s *State) Apply(e *record.Entry, pos wal.Pos) {
 			s.clear(o.Queue)
 		}
 		if o != nil && e.Type == record.Delete {
+			if o.Queue != nil {
+				s.closeWindow(o.Queue, e.Object)
+			}
 			delete(s.objects, e.Object)
 			delete(s.names, nameOf(o.Def))
 		}
@@ -177,7 +187,7 @@ func numbered(ops []record.Op) iter.Seq2[uint32, *record.Op] {
 	}
 }
 
-func (s *State) applyOp(op *record.Op, pos wal.Pos, number, size uint32) {
+func (s *State) applyOp(op *record.Op, pos wal.Pos, number, size uint32, clock int64) {
 	o := s.objects[op.Queue]
 	if o == nil || o.Queue == nil {
 		return
@@ -185,6 +195,9 @@ func (s *State) applyOp(op *record.Op, pos wal.Pos, number, size uint32) {
 	switch op.Kind {
 	case record.Put:
 		s.put(o.Queue, op, pos, number, size)
+		if w := o.Queue.window; w != nil && s.repeats(w, op, clock) {
+			s.remove(o.Queue, record.Key{Lane: op.Lane, Seq: o.Queue.lanes[op.Lane].next - 1}, size)
+		}
 	case record.Remove:
 		s.remove(o.Queue, op.Key, op.Size)
 	case record.Backout:
@@ -232,6 +245,9 @@ func (s *State) define(d *object.Def) *Object {
 		s.objects[d.ID], s.names[nameOf(d)] = o, o
 	}
 	o.Def = d
+	if o.Queue != nil {
+		s.setWindow(o.Queue, d)
+	}
 	if d.ID&record.Temporary == 0 {
 		s.LastID = max(s.LastID, d.ID)
 	}
