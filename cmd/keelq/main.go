@@ -8,4 +8,7 @@ import (
 	"github.com/keelq/keelq/internal/cli"
 )
 
-func main() { os.Exit(cli.Main(os.Args)) }
+func main() {
+	calmCollector()
+	os.Exit(cli.Main(os.Args))
+}
