@@ -78,7 +78,7 @@ type conn struct {
 
 func newConn(s *Server, socket net.Conn) *conn {
 	c := &conn{
-		server: s, socket: socket, reader: frame.NewReader(socket, maxHandshakeFrame), frameSize: frame.MinMaxSize,
+		server: s, socket: socket, reader: frame.NewReader(quickReader(socket), maxHandshakeFrame), frameSize: frame.MinMaxSize,
 		sessions: map[uint16]*session{}, transactions: map[uint64]*transaction{},
 	}
 	c.ctx, c.abort = context.WithCancelCause(s.ctx)

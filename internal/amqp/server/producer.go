@@ -40,14 +40,16 @@ type put struct {
 	done func(error) // made once, and pooled with the put
 }
 
-var puts = sync.Pool{New: func() any {
-	p := new(put)
-	p.done = func(err error) {
-		p.err = err
-		p.link.conn.mailbox.post(p)
+var puts sync.Pool
+
+func newPut() *put {
+	p, ok := puts.Get().(*put)
+	if !ok {
+		p = new(put)
+		p.done = p.finished
 	}
 	return p
-}}
+}
 
 func (l *link) attachProducer(a, reply *frame.Attach) (err error) {
 	if a.Target == nil {
@@ -81,7 +83,7 @@ func (l *link) attachProducer(a, reply *frame.Attach) (err error) {
 }
 
 func (l *producerLink) put(d arrival, payload []byte, err error) {
-	p := puts.Get().(*put)
+	p := newPut()
 	p.arrival, p.link = d, l
 	l.started()
 	if err == nil {
@@ -138,7 +140,31 @@ func (p *put) submit(ctx context.Context) (err error) {
 	if p.tx != nil {
 		return p.tx.work.Put(ctx, producer, &p.msg)
 	}
-	return producer.Put(ctx, &p.msg, p.done)
+	s, durable := l.conn.server, p.msg.Persistence != message.NonPersistent
+	s.putsUnderWay.Add(1)
+	if err = producer.Put(ctx, &p.msg, p.done); err != nil {
+		s.putsUnderWay.Add(-1)
+	}
+	// A put that found no room may be waiting for just these.
+	if durable || err != nil {
+		s.lateAcks.submit()
+	}
+	return err
+}
+
+// finished confirms a link's only put at once. Several are left to a turn, which
+// confirms them in one frame.
+func (p *put) finished(err error) {
+	p.err = err
+	c := p.link.conn
+	if others := c.server.putsUnderWay.Add(-1); err == nil && others < c.server.fewPuts && c.mu.TryLock() {
+		if p.link.busy == 1 {
+			c.handleAtOnce(p)
+			return
+		}
+		c.mu.Unlock()
+	}
+	c.mailbox.post(p)
 }
 
 // handle answers the put, whose fate is known.

@@ -13,7 +13,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/keelq/keelq/internal/amqp/frame"
@@ -71,6 +73,11 @@ type Server struct {
 	ctx                 context.Context
 	stop                context.CancelCauseFunc
 	listening, handling sync.WaitGroup
+	lateAcks            lateAcks
+	// While few puts are under way, the log's writer confirms them itself. The more
+	// processors there are to do that beside it, the fewer count as few.
+	putsUnderWay atomic.Int64
+	fewPuts      int64
 
 	mu         sync.Mutex
 	sockets    int
@@ -91,6 +98,7 @@ func New(m *qmgr.Manager, o Options) *Server {
 	s := &Server{
 		manager: m, options: o, inbound: newBudget(o.TransferMemory), outbound: newBudget(o.TransferMemory),
 		containers: map[string]container{}, reported: map[string]time.Time{},
+		lateAcks: lateAcks{delay: ackDelay}, fewPuts: int64(max(1, 64/runtime.GOMAXPROCS(0))),
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	return s

@@ -169,54 +169,6 @@ func (s *session) disposition(p *frame.Disposition) {
 	}
 }
 
-// ackBatch is the acceptances of one turn, which make one commit.
-type ackBatch struct {
-	conn       *conn
-	deliveries []*qmgr.Delivery
-	acks       []ack
-	err        error
-}
-
-type ack struct {
-	link    *consumerLink
-	id      uint32
-	settled bool
-}
-
-func (c *conn) ack(id uint32, d sent, settled bool) {
-	if c.acks == nil {
-		c.acks = &ackBatch{conn: c}
-	}
-	c.acks.deliveries = append(c.acks.deliveries, d.delivery)
-	c.acks.acks = append(c.acks.acks, ack{d.link, id, settled})
-	d.link.started()
-}
-
-func (c *conn) submitAcks() {
-	if b := c.acks; b != nil {
-		c.acks = nil
-		c.engine.Ack(b.deliveries, b.done)
-	}
-}
-
-func (b *ackBatch) done(err error) {
-	b.err = err
-	b.conn.mailbox.post(b)
-}
-
-func (b *ackBatch) handle() {
-	// AMQP has no way to refuse an acceptance that the client has settled.
-	if b.err != nil {
-		b.conn.giveUp(b.err)
-	}
-	for _, a := range b.acks {
-		if b.err == nil && !a.settled {
-			a.link.session.dispose(frame.Sender, a.id, true, accepted)
-		}
-		a.link.ended()
-	}
-}
-
 var errGetLost = reason.BackedOut.Errorf("the transaction accepted a message that had gone back to its queue or into another transaction; do the work again")
 
 // abandon returns the unsettled deliveries of a link that has stopped.

@@ -108,6 +108,18 @@ func (c *conn) endTurn() {
 	c.mu.Unlock()
 }
 
+// handleAtOnce spares an event that cannot block the hand-off to another goroutine.
+// It releases c.mu, and leaves what follows from the event to a turn, which may block.
+func (c *conn) handleAtOnce(e event) {
+	e.handle()
+	c.flush()
+	if len(c.ready)+len(c.stopping)+len(c.ending) > 0 {
+		c.mailbox.post(eventFunc(func() {}))
+	}
+	c.turnOver.Broadcast()
+	c.mu.Unlock()
+}
+
 func (c *conn) wrapUp() {
 	c.work()
 	c.flush()

@@ -1,5 +1,3 @@
-//go:build unix
-
 package server
 
 import (
@@ -7,22 +5,28 @@ import (
 	"syscall"
 )
 
+// descriptorOf returns nil unless the socket is plain TCP.
+func descriptorOf(socket net.Conn) syscall.RawConn {
+	if plain, ok := socket.(*net.TCPConn); ok {
+		if raw, err := plain.SyscallConn(); err == nil {
+			return raw
+		}
+	}
+	return nil
+}
+
 // tryWriter returns a function that writes as much as the socket takes at once,
 // which saves a hand-off to another goroutine. Errors are left to the next
 // ordinary write.
 func tryWriter(socket net.Conn) func([]byte) int {
-	plain, ok := socket.(*net.TCPConn)
-	if !ok {
-		return nil
-	}
-	raw, err := plain.SyscallConn()
-	if err != nil {
+	raw := descriptorOf(socket)
+	if raw == nil || sendNow == nil {
 		return nil
 	}
 	var data []byte
 	var written int
 	attempt := func(fd uintptr) bool {
-		written, _ = syscall.Write(int(fd), data)
+		written = sendNow(fd, data)
 		return true
 	}
 	return func(b []byte) int {
