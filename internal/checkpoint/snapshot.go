@@ -19,6 +19,7 @@ type Snapshot struct {
 type SnapshotFile struct {
 	Path string // below the data folder, with forward slashes
 	Size int64
+	ID   segment.FileID `json:"-"`
 }
 
 // Release lets later checkpoints remove the files. Any goroutine may call it.
@@ -53,11 +54,22 @@ func (p *pins) has(id segment.FileID) bool {
 func (s *Store) Snapshot() *Snapshot {
 	files := slices.Clone(s.published.files)
 	s.pins.add(files, 1)
-	snapshot := &Snapshot{Manifest: s.published.Bytes(), release: sync.OnceFunc(func() { s.pins.add(files, -1) })}
-	for _, f := range files {
-		snapshot.Files = append(snapshot.Files, SnapshotFile{f.path, f.size})
+	return &Snapshot{Manifest: s.published.Bytes(), Files: s.published.Files(), release: sync.OnceFunc(func() { s.pins.add(files, -1) })}
+}
+
+// Files lists the queue files that a published manifest names.
+func (m *Manifest) Files() (files []SnapshotFile) {
+	for _, f := range m.files {
+		files = append(files, SnapshotFile{f.path, f.size, f.id})
 	}
-	return snapshot
+	return files
+}
+
+// Parts lists what a data folder holds of messages, by name: its folder of queue
+// files, its reserve, and the copies of the manifest.
+func Parts() (queues, reserve string, manifests [2]string) {
+	var c copies
+	return queuesFolder, reserveName, [2]string{c.path(0), c.path(1)}
 }
 
 // Published returns the manifest that was published last, as it was stored.

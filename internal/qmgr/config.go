@@ -144,7 +144,7 @@ func (c *Config) extentSize() int64 { return int64(c.LogFilePages) * vfs.PageSiz
 
 func (c *Config) log(storeID [16]byte) wal.Config {
 	return wal.Config{
-		FS: c.FS, Dir: c.LogDir, StoreID: storeID, Retention: c.LogRetention, TwoFiles: c.syncpoint(),
+		FS: c.FS, Dir: c.LogDir, StoreID: storeID, Retention: c.LogRetention, TwoFiles: c.syncpoint(), Elastic: c.replicated(),
 		ExtentPages: c.LogFilePages, BufferPages: c.LogBufferPages,
 		Primaries: c.LogPrimaryFiles, Secondaries: c.LogSecondaryFiles,
 	}

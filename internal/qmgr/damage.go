@@ -52,6 +52,10 @@ func (m *Manager) quarantine(q *queue, fault error) {
 	explanation := "It answers reason 2101, and serves no damaged message. All other queues go on working."
 	action := "It is being rebuilt from the log; try again shortly."
 	switch {
+	case m.cfg.replicated() && m.cfg.NoAutoRecover:
+		action = "Repair it from the other members with `keelq recover` (rcrmqobj)."
+	case m.cfg.replicated():
+		action = "It is being repaired from the other members; try again shortly."
 	case q.image == nil && !m.cfg.linear() && !m.cfg.syncpoint():
 		action = "A circular log cannot rebuild it. " + salvageAdvice
 	case q.image == nil:

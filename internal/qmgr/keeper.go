@@ -196,11 +196,11 @@ func (m *Manager) checkpoint(o checkpointOptions) error {
 
 	spill := m.shouldSpill() && !o.last
 	var keepVolatile func(*object.Def) bool
-	if o.last {
+	if o.last && !m.cfg.replicated() {
 		keepVolatile = survivesStop
 	}
-	cut := m.state.Freeze(func(d *object.Def) bool { return spill || o.last && survivesStop(d) })
-	manifest := checkpoint.Manifest{StoreID: m.storeID, Resume: m.pipeline.resume, Clean: o.last, Cut: cut, Log: m.cfg.shape()}
+	cut := m.state.Freeze(func(d *object.Def) bool { return spill || keepVolatile != nil && keepVolatile(d) })
+	manifest := checkpoint.Manifest{StoreID: m.storeID, Resume: m.pipeline.resume, Clean: o.last, Cut: cut, Log: m.cfg.shape(), Standing: m.group.standing}
 	point := manifest.Point()
 	m.media.bare = &media.Point{Index: cut.Index, Resume: manifest.Resume.Pos}
 	options := checkpoint.Options{Now: began, Log: m.log, Damaged: m.untouchable(), Eager: o.last, Quick: o.quick}

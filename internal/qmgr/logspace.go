@@ -104,8 +104,8 @@ func (m *Manager) logRoom(need int64) error {
 // checkpoint has done all it can, so ordinary work never touches one.
 func (m *Manager) makeLogRoom() {
 	ls := &m.logSpace
-	need := ls.wanted
-	ls.wanted = 0
+	need, overdraw := ls.wanted, m.group.overdraw
+	ls.wanted, m.group.overdraw = 0, false
 	// Asking for a secondary releases the mutex, so after a refusal the milder steps
 	// are looked at again.
 	var refused error
@@ -120,7 +120,11 @@ func (m *Manager) makeLogRoom() {
 		case m.pinIsEnding() || m.syncpointDue() && m.media.syncpoint.failure == nil && m.stopped == nil:
 			return // likewise
 		case refused == nil:
-			m.unlocked(func() { refused = m.log.Grow() })
+			grow := m.log.Grow
+			if overdraw && m.keeper.failure == nil {
+				grow = m.log.Overdraw
+			}
+			m.unlocked(func() { refused = grow() })
 			done = refused == nil
 		case m.rollBackOldest() || m.switchEarly() || len(m.pipeline.stalled) > 0 && m.stopped == nil && m.giveUpOldestImages():
 		default:

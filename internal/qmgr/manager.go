@@ -3,7 +3,8 @@
 //
 // Every durable change goes the same way: it is checked and its room claimed,
 // it is appended to the log, and once the log has synced it, it is applied to the
-// state and confirmed. So nothing is visible before it is durable.
+// state and confirmed. So nothing is visible before it is durable. In a group, a
+// Replicator waits for a majority's logs.
 //
 // One mutex guards everything, and is never held across I/O or a callback.
 // Unexported methods expect it to be held unless they say otherwise.
@@ -79,6 +80,7 @@ type Manager struct {
 	loggedTxs     map[uint64]*Tx // open, with pieces in the log
 
 	pipeline   pipeline
+	group      membership
 	claimed    claimed
 	duplicates duplicates
 	logSpace   logSpace
@@ -228,10 +230,7 @@ func (m *Manager) Close(ctx context.Context) error {
 
 func (m *Manager) close(ctx context.Context) error {
 	m.mu.Lock()
-	m.stop(reason.Stopping.Errorf("queue manager %s is stopping; connect again once it has been started", m.cfg.Name))
-	for m.pipeline.busy() {
-		_ = m.wait(context.Background(), nil) // the log ends the wait, by writing or by failing
-	}
+	m.drain(reason.Stopping.Errorf("queue manager %s is stopping; connect again once it has been started", m.cfg.Name))
 	m.keeper.quitting = true
 	signal(m.keeper.kick)
 	m.unlocked(func() {
@@ -240,6 +239,9 @@ func (m *Manager) close(ctx context.Context) error {
 		<-m.media.turn
 	})
 	err := m.failure
+	if as := m.group.closeAs; as != nil {
+		m.state.Members, m.group.standing = as.members, as.standing
+	}
 	if err == nil {
 		err = m.lastCheckpoint(ctx)
 	}
@@ -269,6 +271,14 @@ func (m *Manager) release() error {
 	return err
 }
 
+// drain stops serving, and waits for the commits under way.
+func (m *Manager) drain(why error) {
+	m.stop(why)
+	for m.pipeline.busy() {
+		_ = m.wait(context.Background(), nil) // the log ends the wait, by writing or by failing
+	}
+}
+
 func (m *Manager) stop(why error) {
 	if m.stopped != nil {
 		return
@@ -295,7 +305,7 @@ func (m *Manager) fail(cause error) {
 		Explanation: "The queue manager has stopped rather than confirm work that may not be on disk. Confirmed work is safe; commits that were waiting have an unknown outcome.",
 		Action:      "Check the disk that holds " + m.cfg.LogDir + ", then start the queue manager again.",
 	})
-	m.abandonPipeline(cause)
+	m.abandonPipeline(reason.OutcomeUnknown.Errorf("the recovery log of %s failed during this commit, which may or may not have happened: %w; check after the restart", m.cfg.Name, cause), m.failure)
 	m.stop(m.failure)
 	signal(m.keeper.kick)
 	m.broadcast()

@@ -84,6 +84,8 @@ func (m *Manager) Define(ctx context.Context, kind object.Kind, name string, bui
 func (m *Manager) changeDefinitions(ctx context.Context, change func() error) (err error) {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
+	} else if m.group.following {
+		return m.refusal()
 	}
 	m.unlocked(func() {
 		select {
@@ -181,12 +183,17 @@ func (m *Manager) Clear(ctx context.Context, name string) error {
 		defer func() { q.clearing = false }()
 		return m.change(record.Entry{Type: record.Clear, Object: o.Def.ID}, func(err error) {
 			if err == nil {
-				m.mend(q)
-				m.scheduleCheckpoint(0)
+				m.cleared(q)
 				m.checkDepth(q)
 			}
 		})
 	})
+}
+
+// cleared follows the applying of a clear.
+func (m *Manager) cleared(q *queue) {
+	m.mend(q)
+	m.scheduleCheckpoint(0)
 }
 
 func (q *queue) idle() error {

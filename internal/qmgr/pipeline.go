@@ -1,13 +1,13 @@
 package qmgr
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/object"
-	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/record"
 	"github.com/keelq/keelq/internal/wal"
 )
@@ -71,8 +71,8 @@ func (m *Manager) submit(p *pending) {
 		}
 	}
 	switch logged := p.entry.Logged(); {
-	case m.failure != nil:
-		m.finish(p, m.failure)
+	case m.failure != nil || m.group.following:
+		m.append(p) // which refuses it
 	case !logged && (p.session == nil || p.session.pendingEntries == 0):
 		m.apply(p)
 	case p.reserved > 0 && !slices.ContainsFunc(pl.stalled, p.follows):
@@ -112,8 +112,8 @@ func (m *Manager) roomNeeded(p *pending) int64 {
 // append gives the log an entry that it is known to have room for.
 func (m *Manager) append(p *pending) {
 	pl := &m.pipeline
-	if m.failure != nil {
-		m.finish(p, m.failure)
+	if m.failure != nil || m.group.following {
+		m.finish(p, cmp.Or(m.failure, m.refusal()))
 		return
 	}
 	m.logSpace.reserved -= p.reserved
@@ -132,7 +132,12 @@ func (m *Manager) append(p *pending) {
 		p.size, p.cost = int64(size), m.log.Cost(size)
 		pl.bytes += p.size
 		pl.cost += p.cost
-		m.log.Append(header, parts...)
+		if m.cfg.replicated() {
+			m.log.Promise(p.cost)
+			m.cfg.Replicator.Propose(p.entry.Type, parts)
+		} else {
+			m.log.Append(header, parts...)
+		}
 	} else if len(pl.writing) == 0 || p.session == nil || p.session.pendingEntries == 0 {
 		m.apply(p)
 		return
@@ -170,8 +175,15 @@ func (m *Manager) onDurable(positions []wal.Pos, resume wal.Cursor) {
 	if m.failure != nil {
 		return
 	}
+	now := time.Now()
+	m.countLogWrite(m.countCommits(len(positions), now), now)
+	m.applyWritten(positions)
+	m.resumeAt(resume)
+}
+
+// applyWritten applies the records at the head of the pipeline, which lie at positions.
+func (m *Manager) applyWritten(positions []wal.Pos) {
 	pl := &m.pipeline
-	m.countWrite(len(positions))
 	// Applying can append, so the slice is read afresh each time.
 	n := 0
 	for ; n < len(pl.writing) && (len(positions) > 0 || pl.writing[n].cost == 0); n++ {
@@ -189,6 +201,11 @@ func (m *Manager) onDurable(positions []wal.Pos, resume wal.Cursor) {
 		m.apply(p)
 	}
 	pl.writing = slices.Delete(pl.writing, 0, n)
+}
+
+// resumeAt follows the applying of a batch.
+func (m *Manager) resumeAt(resume wal.Cursor) {
+	pl := &m.pipeline
 	if resume.Pos.Extent() != pl.resume.Pos.Extent() {
 		signal(m.media.kick)
 	}
@@ -246,16 +263,15 @@ func (m *Manager) finish(p *pending, err error) {
 	m.later(call{done: p.done, err: err})
 }
 
-func (m *Manager) abandonPipeline(cause error) {
+func (m *Manager) abandonPipeline(unknown, refused error) {
 	pl := &m.pipeline
 	writing, stalled := pl.writing, pl.stalled
-	pl.writing, pl.stalled = nil, nil
-	unknown := reason.OutcomeUnknown.Errorf("the recovery log of %s failed during this commit, which may or may not have happened: %w; check after the restart", m.cfg.Name, cause)
+	pl.writing, pl.stalled, pl.bytes, pl.cost = nil, nil, 0, 0
 	for _, p := range writing {
 		m.finish(p, unknown)
 	}
 	for _, p := range stalled {
-		m.finish(p, m.failure)
+		m.finish(p, refused)
 	}
 }
 
@@ -277,6 +293,9 @@ func (m *Manager) onLogFailed(err error) {
 }
 
 func (m *Manager) onRoomChanged() {
+	if m.cfg.replicated() {
+		m.cfg.Replicator.RoomChanged()
+	}
 	m.mu.Lock()
 	defer m.unlock()
 	m.unstall()

@@ -76,7 +76,7 @@ func (m *Manager) nextRecovery(now time.Time) (batch []*queue, at time.Time) {
 	}
 	for q := range m.damaged {
 		switch {
-		case q.image == nil && q.recoveryFailures > 0:
+		case q.image == nil && q.recoveryFailures > 0 && !m.cfg.replicated():
 		case q.recoverAt.After(now):
 			if at.IsZero() || q.recoverAt.Before(at) {
 				at = q.recoverAt
@@ -118,6 +118,8 @@ func (m *Manager) recoveryFailed(q *queue, cause error) error {
 	}
 	id, action := "KLQ0010E", "Put the fault right, then run `keelq recover`."
 	switch {
+	case m.cfg.replicated():
+		action = "Start a member that has the queue whole; the repair is tried again. Failing that: " + salvageAdvice
 	case errors.Is(cause, errNoImage) && !m.cfg.linear() && !m.cfg.syncpoint():
 		cause, action = errors.New("a circular log keeps no media images"), salvageAdvice
 	case errors.Is(cause, errNoImage) || errors.Is(cause, media.ErrIncomplete):
@@ -200,6 +202,9 @@ func (m *Manager) rebuild(ctx context.Context, queues []*queue) (jobs []*rebuild
 
 // writeRebuilt needs no mutex.
 func (m *Manager) writeRebuilt(ctx context.Context, jobs []*rebuildJob, files *checkpoint.Rebuild) error {
+	if m.cfg.replicated() {
+		return m.fetchRuns(ctx, jobs, files)
+	}
 	var targets []*media.Target
 	for _, job := range jobs {
 		if err := m.chooseRuns(ctx, job); err != nil {

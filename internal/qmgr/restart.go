@@ -1,10 +1,12 @@
 package qmgr
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"slices"
 	"time"
@@ -70,8 +72,11 @@ func open(ctx context.Context, cfg Config) (*Manager, error) {
 		return nil, err
 	}
 	m.workers.Go(m.keep)
-	m.workers.Go(m.sweep)
 	m.workers.Go(m.tendMedia)
+	if cfg.replicated() {
+		return m, nil
+	}
+	m.workers.Go(m.sweep)
 	if cfg.LogRetention == wal.Archive && cfg.LogArchivePath != "" {
 		m.workers.Go(m.archive)
 	}
@@ -84,15 +89,15 @@ func open(ctx context.Context, cfg Config) (*Manager, error) {
 }
 
 // restart needs no mutex until the log is started.
-func (m *Manager) restart(ctx context.Context) error {
-	if err := m.lockFolders(); err != nil {
+func (m *Manager) restart(ctx context.Context) (err error) {
+	if m.locks, err = LockFolders(m.cfg); err != nil {
 		return err
 	}
 	manifest, created, err := m.loadOrCreate()
 	if err != nil {
 		return err
 	}
-	if err := m.checkShape(manifest.Log); err != nil {
+	if err := cmp.Or(m.checkMembership(manifest), m.checkShape(manifest.Log)); err != nil {
 		return err
 	}
 	if err := m.finishMigration(manifest); err != nil {
@@ -121,13 +126,19 @@ func (m *Manager) restart(ctx context.Context) error {
 	if err := m.store.Reserve(m.reserveSize()); err != nil && !errors.Is(err, vfs.ErrNoSpace) {
 		return err
 	}
-	m.pipeline.resume, m.pipeline.lastIndex = m.log.End(), m.state.Index
-	m.state.ResidentBudget, m.lastTx = m.cfg.TailMemory, m.state.LastTx
+	hooks := wal.Hooks{Durable: m.onDurable, Failed: m.onLogFailed, RoomChanged: m.onRoomChanged, NewExtent: m.onNewExtent, Restored: m.onExtentRestored, SlowWrite: m.onSlowWrite}
+	if m.cfg.replicated() {
+		// A replica leaves all contents in the log, since nobody gets them.
+		m.pipeline.resume, hooks.Durable = manifest.Resume, m.onReplicatedWrite
+	} else {
+		m.pipeline.resume, m.pipeline.lastIndex = m.log.End(), m.state.Index
+		m.state.ResidentBudget, m.lastTx = m.cfg.TailMemory, m.state.LastTx
+		m.log.SetCommitted(wal.AllCommitted)
+	}
 	if err := m.takeOver(manifest); err != nil {
 		return err
 	}
 	m.holdLog(manifest.Resume, manifest.Cut.Open)
-	hooks := wal.Hooks{Durable: m.onDurable, Failed: m.onLogFailed, RoomChanged: m.onRoomChanged, NewExtent: m.onNewExtent, Restored: m.onExtentRestored, SlowWrite: m.onSlowWrite}
 	if err := m.log.Start(hooks); err != nil {
 		return err
 	}
@@ -149,7 +160,7 @@ func (m *Manager) restart(ctx context.Context) error {
 	m.quarantineAll(damaged)
 	m.cfg.Progress(Progress{Phase: PhaseResolve, Records: replayed})
 	rolledBack := m.rollBackOpenTransactions()
-	if !manifest.Clean && !created {
+	if !manifest.Clean && !created && !m.cfg.replicated() {
 		m.report(errlog.Entry{
 			ID:          "AMQ7230I",
 			Text:        fmt.Sprintf("Restart replayed %d log records and rolled back %d transactions, in %v.", replayed, rolledBack, time.Since(m.started).Round(time.Millisecond)),
@@ -192,25 +203,26 @@ func (m *Manager) takeOver(manifest *checkpoint.Manifest) error {
 	return nil
 }
 
-func (m *Manager) lockFolders() error {
-	for _, dir := range slices.Compact([]string{filepath.Clean(m.cfg.DataDir), filepath.Dir(filepath.Clean(m.cfg.LogDir))}) {
-		if err := vfs.MkdirAll(m.cfg.FS, dir); err != nil {
-			return err
+// LockFolders keeps other processes out. The caller closes the locks, also after an error.
+func LockFolders(cfg Config) (locks []io.Closer, err error) {
+	for _, dir := range slices.Compact([]string{filepath.Clean(cfg.DataDir), filepath.Dir(filepath.Clean(cfg.LogDir))}) {
+		if err := vfs.MkdirAll(cfg.FS, dir); err != nil {
+			return locks, err
 		}
-		lock, err := m.cfg.FS.Lock(filepath.Join(dir, LockFile))
+		lock, err := cfg.FS.Lock(filepath.Join(dir, LockFile))
 		if errors.Is(err, vfs.ErrLocked) {
-			return fmt.Errorf("it is running already, or another queue manager uses %s (%w); stop that one first", dir, vfs.ErrLocked)
+			return locks, fmt.Errorf("it is running already, or another queue manager uses %s (%w); stop that one first", dir, vfs.ErrLocked)
 		} else if err != nil {
-			return err
+			return locks, err
 		}
-		m.locks = append(m.locks, lock)
+		locks = append(locks, lock)
 	}
-	return nil
+	return locks, nil
 }
 
 func (m *Manager) loadOrCreate() (_ *checkpoint.Manifest, created bool, err error) {
 	manifest, fault, err := m.store.Load()
-	if errors.Is(err, checkpoint.ErrNoManifest) {
+	if errors.Is(err, checkpoint.ErrNoManifest) && !m.cfg.replicated() {
 		if restored, err := m.manifestFromSyncpoint(); restored != nil || err != nil {
 			return restored, false, err
 		}
@@ -275,6 +287,9 @@ func (m *Manager) replay(ctx context.Context, manifest *checkpoint.Manifest) (re
 			m.state.Apply(piece, pos)
 		}
 	}
+	if m.cfg.replicated() {
+		return 0, m.cfg.Replicator.Replay(m.log, manifest)
+	}
 	var entry record.Entry
 	err = m.log.Replay(manifest.Resume, func(rec wal.Record) error {
 		if rec.Index <= manifest.Cut.Index {
@@ -305,8 +320,8 @@ func (m *Manager) rollBackOpenTransactions() (n int) {
 	for range m.state.OpenTransactions() {
 		n++
 	}
-	if n == 0 {
-		return 0
+	if n == 0 || m.cfg.replicated() {
+		return 0 // in a group they may be alive, until the next Takeover
 	}
 	// Applied at once and logged only if there is room: ids are never reused, so
 	// nothing can commit these pieces, and a replay that misses the entry drops

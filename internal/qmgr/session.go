@@ -52,8 +52,8 @@ type Session struct {
 func (m *Manager) Connect(client Client) (*Session, error) {
 	m.mu.Lock()
 	defer m.unlock()
-	if m.stopped != nil {
-		return nil, m.stopped
+	if err := m.refusal(); err != nil {
+		return nil, err
 	}
 	if m.quiescing {
 		return nil, reason.Quiescing.Errorf("queue manager %s is stopping and takes no new connections; connect again once it has been started", m.cfg.Name)

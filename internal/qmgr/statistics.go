@@ -55,10 +55,9 @@ func (p *pending) stamp() {
 	}
 }
 
-// countWrite takes the log write that has just made that many records durable.
-func (m *Manager) countWrite(records int) {
-	s, now := &m.stats, time.Now()
-	var commits int64
+// countCommits takes the commits among that many records, which are about to be applied.
+func (m *Manager) countCommits(records int, now time.Time) (commits int64) {
+	s := &m.stats
 	for _, p := range m.pipeline.writing {
 		if records == 0 {
 			break
@@ -70,6 +69,12 @@ func (m *Manager) countWrite(records int) {
 			s.commit.Add(now.Sub(p.began))
 		}
 	}
+	return commits
+}
+
+// countLogWrite takes the write that the log has just reported.
+func (m *Manager) countLogWrite(commits int64, now time.Time) {
+	s := &m.stats
 	bytes, took := m.log.LastWrite()
 	at := now.Sub(m.started)
 	t, _ := s.troubles.At(at)

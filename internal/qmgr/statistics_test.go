@@ -134,7 +134,7 @@ func countCommits(r *rig, n int) func() {
 	}
 	c, a := claim{queue: r.queues[r.Object(object.QLocal, "Q").ID], size: 1024}, admission{m: m}
 	return func() {
-		m.countWrite(n)
+		m.countLogWrite(m.countCommits(n, time.Now()), time.Now())
 		for range n {
 			a.countWait()
 			m.countPut(&c)

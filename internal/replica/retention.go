@@ -1,0 +1,47 @@
+package replica
+
+import (
+	"slices"
+
+	"github.com/keelq/keelq/internal/wal"
+)
+
+// maxIndexed bounds the entries that are kept for lagging members, at 8 bytes each in memory.
+const maxIndexed = 8 << 20
+
+var laggards = wal.Holder{Kind: wal.Replica, Name: "members that have not applied it"}
+
+// trimLog lets go of the entries that all members have, and of the oldest if they take
+// too much disk. Every member does so, since any may be the next to lead.
+func (n *node) trimLog() {
+	s, log := n.store, n.writer.log
+	through := s.applied
+	for _, m := range s.members.Members {
+		switch has, known := n.watch.seen[m.ID]; {
+		case m.ID == 0 || m.ID == n.self:
+		case known && has.Index >= s.base:
+			through = min(through, has.Index)
+		case n.reachable(m.ID) || n.watch.copying > 0 || n.ticks < n.watch.copiedUntil:
+			through = s.base // it will need all that follows its snapshot
+		}
+	}
+	s.compact(max(through, s.last()-min(s.last(), maxIndexed)))
+
+	if len(s.positions) > 0 {
+		oldest := s.positions[0].Extent()
+		kept := int64(log.End().Pos.Extent()-oldest)*log.ExtentBytes() - log.InUse()
+		if kept > 0 && (kept > n.manager.SpareLog(kept) || log.Status().ExtentError != nil) {
+			inOldest, _ := slices.BinarySearch(s.positions, wal.ExtentStart(oldest+1))
+			s.compact(s.base + uint64(inOldest))
+		}
+	}
+	n.holdLog()
+}
+
+func (n *node) holdLog() {
+	if s := n.store; len(s.positions) > 0 {
+		n.writer.log.Hold(laggards, s.positions[0])
+	} else {
+		n.writer.log.Hold(laggards, n.writer.log.End().Pos)
+	}
+}

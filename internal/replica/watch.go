@@ -1,0 +1,216 @@
+package replica
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/roster"
+)
+
+// heard is the last news of another member.
+type heard struct {
+	ping
+	at    time.Time
+	index uint64
+}
+
+// watch is what a node learns from pings.
+type watch struct {
+	seen    map[uint64]roster.Mark
+	damaged bool // this member has a damaged queue
+	// highest is the group's committed index at each of the last rounds of pings, newest first.
+	highest [7]uint64
+	// foreign has, by name, when members of other groups were last heard.
+	foreign map[string]time.Time
+	// copying counts the snapshots being sent. Their receivers have until the tick
+	// copiedUntil to be heard from.
+	copying, copiedUntil int
+}
+
+// settled is what a member that keeps up has had time to receive.
+func (w *watch) settled() uint64 { return w.highest[len(w.highest)-1] }
+
+func (n *node) reachable(id uint64) bool {
+	return id == n.self || id != 0 && time.Since(n.heard[id].at) < 2*n.cfg.ElectionTimeout
+}
+
+func (n *node) role() roster.Role {
+	if self, _ := n.store.members.WithID(n.self); !self.Voter {
+		return roster.Learner
+	} else if n.servesIn != 0 && !n.leaving {
+		return roster.Active
+	}
+	return roster.Replica
+}
+
+func (n *node) describe() ping {
+	p := ping{Peer: n.own, role: n.role(), damaged: n.watch.damaged, version: n.store.members.Version}
+	if n.cfg.Ports != nil {
+		p.amqp, p.http = n.cfg.Ports()
+	}
+	return p
+}
+
+func (n *node) sendPing(to uint64, address string) {
+	e, p := n.envelope(to), n.describe()
+	e.isPing = true
+	_, p.hasYou = n.store.members.WithID(to)
+	n.cfg.Network.Send(address, false, [][]byte{p.append(e.append(nil))})
+}
+
+// ping is one round of telling the others, and of taking stock.
+func (n *node) ping() {
+	w, members := &n.watch, n.store.members
+	w.damaged = n.manager.Damaged()
+	n.tellAll()
+	copy(w.highest[1:], w.highest[:])
+	w.highest[0] = n.highest()
+
+	maps.DeleteFunc(w.seen, func(id uint64, _ roster.Mark) bool { _, ok := members.WithID(id); return !ok })
+	maps.DeleteFunc(n.heard, func(id uint64, _ heard) bool { _, ok := members.WithID(id); return !ok && !n.reachable(id) })
+	if n.ticks%(2*electionTicks) == 0 && !maps.Equal(w.seen, n.standing.Seen) && n.writer.log.Room() > 2*voteRoom && n.writer.appended == len(n.writer.queue) {
+		n.writeStanding(n.standing.Term, n.standing.Vote)
+	}
+	n.publish()
+	n.reportAbsent()
+}
+
+func (n *node) tellAll() {
+	for _, m := range n.store.members.Members {
+		if m.ID == 0 || m.ID == n.self {
+			continue
+		}
+		n.sendPing(m.ID, n.address(m.ID))
+		// The operator may have moved it, and said so here.
+		if i := slices.IndexFunc(n.cfg.Peers, func(p roster.Peer) bool { return p.Name == m.Name }); i >= 0 && !n.reachable(m.ID) && n.cfg.Peers[i].Address != n.address(m.ID) {
+			n.sendPing(m.ID, n.cfg.Peers[i].Address)
+		}
+	}
+}
+
+func (n *node) highest() uint64 {
+	index := n.store.applied
+	for _, m := range n.store.members.Members {
+		index = max(index, n.watch.seen[m.ID].Index)
+	}
+	return index
+}
+
+func (n *node) pinged(e *envelope, p *ping) {
+	members := n.store.members
+	if e.group != members.Group {
+		n.metForeigner(e, p)
+		return
+	}
+	if !n.accepts(e) {
+		return
+	}
+	h := n.heard[e.from]
+	changed := h.role != p.role
+	h.ping = *p
+	n.heard[e.from] = h
+	// This member's own list has had it, and no id ever returns.
+	if _, known := members.WithID(e.from); !p.hasYou && p.version > members.Version {
+		n.store.fault = n.removed()
+	} else if !known && members.Version > p.version {
+		n.sendPing(e.from, p.Address)
+	} else if changed {
+		n.publish()
+	}
+}
+
+func (n *node) removed() error {
+	return n.refusal("it has been removed from its group, or these are data that the group has replaced",
+		"if it is to be a member again, see that `keelq group status` on another lists it (`keelq group add`), then "+rejoinAdvice)
+}
+
+// metForeigner ends this member if it is the odd one out.
+func (n *node) metForeigner(e *envelope, p *ping) {
+	w := &n.watch
+	if w.foreign == nil {
+		w.foreign = map[string]time.Time{}
+	}
+	maps.DeleteFunc(w.foreign, func(_ string, at time.Time) bool { return time.Since(at) > 2*n.cfg.ElectionTimeout })
+	w.foreign[p.Name] = time.Now()
+	text := fmt.Sprintf("member %s, at %s, belongs to group %v, and this one to group %v", p.Name, p.Address, e.group, n.store.members.Group)
+	if status := n.status(); len(w.foreign) > status.Voters/2 && !status.Quorum && n.ticks > 2*electionTicks {
+		n.store.fault = n.refusal("its data are those of another group: "+text, "check --home and --peers; or, to join them, "+rejoinAdvice)
+		return
+	}
+	n.reportOnce("foreign "+p.Name, errlog.Entry{
+		ID: "KLQ0506E", Text: "A member of another group was refused: " + text + ".",
+		Action: "Check --home and --peers on both. To make that one a member here, delete its data and start it again.",
+	})
+}
+
+func (n *node) status() roster.Status {
+	members := n.store.members
+	s := roster.Status{Node: n.cfg.Node, Role: n.role(), Group: members.Group.String(), Term: n.term, Index: n.store.applied, Voters: members.Voters()}
+	highest := n.highest()
+	var absent, learning []string
+	for _, m := range members.Members {
+		h := n.heard[m.ID]
+		if m.ID == n.self {
+			h = heard{n.describe(), time.Now(), s.Index}
+		}
+		index := max(h.index, n.watch.seen[m.ID].Index)
+		ms := roster.MemberStatus{
+			Name: m.Name, Address: m.Address, Role: roster.Replica, AMQP: h.amqp, HTTP: h.http, Damaged: h.damaged,
+			Reachable: n.reachable(m.ID), LastHeard: h.at, Index: index, Lag: highest - min(index, highest),
+		}
+		ms.InSync = ms.Reachable && m.Voter && index >= n.watch.settled()
+		switch {
+		case m.ID == 0:
+			ms.Role = roster.Joining
+		case !m.Voter:
+			ms.Role = roster.Learner
+		case m.ID == n.lead && !members.Forming && (m.ID != n.self || s.Role == roster.Active):
+			ms.Role, s.Active = roster.Active, m.Name
+		}
+		if !m.Voter {
+			learning = append(learning, m.Name)
+		} else if ms.Reachable {
+			s.Reachable++
+		} else {
+			absent = append(absent, m.Name+" at "+m.Address)
+		}
+		s.Members = append(s.Members, ms)
+	}
+	s.Quorum = s.Reachable > s.Voters/2
+	switch {
+	case n.fetching:
+		s.Waiting = "it is too far behind for the log, and is copying the queues from another member"
+	case !s.Quorum:
+		s.Waiting = fmt.Sprintf("only %d of the %d voting members can be reached, which is no majority; start or reconnect %s", s.Reachable, s.Voters, strings.Join(absent, ", "))
+	case members.Forming:
+		s.Waiting = "the group is being founded, and serves once these have joined it: " + strings.Join(learning, ", ")
+	case s.Active == "":
+		s.Waiting = "the members are choosing an active one"
+	}
+	return s
+}
+
+func (n *node) publish() { n.setStatus(n.status()) }
+
+// reportAbsent has the active member say who goes, and who comes back.
+func (n *node) reportAbsent() {
+	if n.role() != roster.Active || n.ticks < 2*electionTicks {
+		return
+	}
+	for _, m := range n.store.members.Members {
+		subject := "absent " + m.Name
+		if !n.reachable(m.ID) && m.Voter {
+			n.reportOnce(subject, errlog.Entry{
+				ID: "KLQ0507W", Text: fmt.Sprintf("Member %s, at %s, cannot be reached.", m.Name, m.Address),
+				Explanation: "The group serves for as long as a majority of its members is in touch.",
+				Action:      "Start it or reconnect it. If its host is lost, start an empty member of that name elsewhere.",
+			})
+		} else if m.Voter && n.forgetReport(subject) {
+			n.report(errlog.Entry{ID: "KLQ0508I", Text: fmt.Sprintf("Member %s can be reached again.", m.Name)})
+		}
+	}
+}
