@@ -20,8 +20,8 @@ func Dissolve(ctx context.Context, cfg qmgr.Config) error {
 	if err != nil {
 		return err
 	}
-	close(m.done)
-	defer m.Close(ctx)
+	defer m.cancel()
+	defer m.end()
 	if err := m.finishInstall(); err != nil {
 		return err
 	}

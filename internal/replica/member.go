@@ -60,7 +60,7 @@ func Start(cfg Config) (*Member, error) {
 	m.own = cfg.Peers[slices.IndexFunc(cfg.Peers, func(p roster.Peer) bool { return p.Name == cfg.Node })]
 	m.setJoining(holdsUnknown)
 	go func() {
-		defer close(m.done)
+		defer m.end()
 		if m.err = m.live(); m.ctx.Err() != nil && errors.Is(m.err, context.Canceled) {
 			m.err = nil
 		} else if m.err != nil {
@@ -100,6 +100,12 @@ func (m *Member) unlock() (err error) {
 		err = errors.Join(err, lock.Close())
 	}
 	return err
+}
+
+func (m *Member) end() {
+	m.reporter.close()
+	_ = m.unlock() // nothing was written through them
+	close(m.done)
 }
 
 const rejoinAdvice = "delete its data with `keelq delete`, and start it again: it then copies the queues from the others"
@@ -234,9 +240,7 @@ func (m *Member) Close(ctx context.Context) error {
 	m.closed.Do(func() {
 		m.closing = ctx
 		m.cancel()
-		<-m.done
-		m.reporter.close()
-		_ = m.unlock() // nothing was written through them
 	})
+	<-m.done
 	return m.err
 }

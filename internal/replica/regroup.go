@@ -165,14 +165,14 @@ func (n *node) remove(ctx context.Context, name string) error {
 }
 
 func (n *node) keepsMajority(next *roster.Membership) error {
-	reachable := 0
+	fit, match := 0, n.matches()
 	for _, m := range next.Members {
-		if m.Voter && n.reachable(m.ID) {
-			reachable++
+		if m.Voter && n.reachable(m.ID) && match[m.ID] >= n.watch.settled() {
+			fit++
 		}
 	}
-	if reachable <= next.Voters()/2 {
-		return reason.ResourceProblem.Errorf("after that change only %d of %d voting members could be reached, and the group would stop; start the others first", reachable, next.Voters())
+	if fit <= next.Voters()/2 {
+		return reason.ResourceProblem.Errorf("after that change only %d of %d voting members would be in sync, and the group would stop; start the others first, or let them catch up", fit, next.Voters())
 	}
 	return nil
 }
