@@ -62,7 +62,7 @@ func (r *resends) compare(all []found) {
 		f, err := all[i].message.Fields()
 		id, _ := strconv.Atoi(cmp.Or(f.CorrelationID, f.ID))
 		if err != nil || id >= len(seen) || f.ID != "" && string(f.Body) != string(bodyFor(uint64(id), len(f.Body)-8)) {
-			r.model.fail(fmt.Errorf("%s has a message that nobody sent: id %q, %v", all[i].queue, f.ID, err))
+			r.model.fail(fmt.Errorf("%s has a message that nobody sent: id %q", all[i].queue, f.ID))
 			return
 		}
 		seen[id]++
