@@ -113,6 +113,7 @@ func (a *app) root() *cobra.Command {
 	group("messages", "Messages:", a.putCommand(), a.getCommand(), a.browseCommand(), a.queueCommand())
 	group("definitions", "Definitions:", a.mqscCommand(), a.configCommand(), a.userCommand())
 	group("recovery", "Log and recovery:", a.imageCommand(), a.recoverCommand(), a.backupCommand(), a.restoreCommand(), a.verifyCommand(), a.logCommand())
+	group("replication", "Replication:", a.groupCommand())
 	group(ibmGroup, "IBM MQ's names:", a.ibmCommands()...)
 	root.AddCommand(a.linkCommand(), a.versionCommand())
 	root.InitDefaultCompletionCmd()

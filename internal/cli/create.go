@@ -32,7 +32,8 @@ func (a *app) createCommand() *cobra.Command {
 		Short: "Make a queue manager",
 		Example: `  keelq create QM1
   keelq create QM2 --log-type linear --log-archive-path /archive/QM2
-  keelq create QM3 --log-type syncpoint --max-log-file-size 256MiB --amqp 127.0.0.1:5673 --http 127.0.0.1:9158`,
+  keelq create QM3 --log-type syncpoint --max-log-file-size 256MiB --amqp 127.0.0.1:5673 --http 127.0.0.1:9158
+  keelq create QM4 --home a --node a --peers a=127.0.0.1:9414,b=127.0.0.1:9415,c=127.0.0.1:9416`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
@@ -43,6 +44,12 @@ func (a *app) createCommand() *cobra.Command {
 		RunE: func(_ *cobra.Command, args []string) error {
 			if err := log.resolve(""); err != nil {
 				return err
+			}
+			if err := o.Group.Check(o.LogType); err != nil {
+				return usageError{err}
+			}
+			if o.Group.Node != "" && description+deadLetterQueue != "" {
+				return usagef("members must be empty to found a group; leave out --description and --dead-letter-queue, and later run ALTER QMGR on the active member")
 			}
 			o.attrs = map[string]string{"DESCR": description, "DEADQ": deadLetterQueue}
 			if strings.EqualFold(o.LogType, home.Linear) {
@@ -66,6 +73,7 @@ func (a *app) createCommand() *cobra.Command {
 	f.StringVar(&deadLetterQueue, "dead-letter-queue", "", "the `queue` for messages that keep failing (DEADQ)")
 	f.StringVar(&description, "description", "", "a `text` that describes it (DESCR)")
 	f.BoolVar(&o.isDefault, "default", false, "make it the one that commands use when they name none")
+	groupFlags(cmd, &o.Group)
 	jsonFlag(cmd, &asJSON)
 	return cmd
 }
@@ -91,11 +99,16 @@ func (a *app) create(name string, o *createOptions) (*home.QMgr, error) {
 			return nil, noted(err, "the startup MQSC must be there when the queue manager is created")
 		}
 	}
-	qm, err := h.Create(name, o.Settings)
+	alone := o.Settings // a member cannot be opened to format it
+	alone.Group = home.Group{}
+	qm, err := h.Create(name, alone)
 	if err != nil {
 		return nil, err
 	}
-	if err = format(qm, attrs); err == nil && o.isDefault {
+	if err = format(qm, attrs); err == nil {
+		err = qm.Join(o.Group, "", "")
+	}
+	if err == nil && o.isDefault {
 		err = h.SetDefault(name)
 	}
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/keelq/keelq/internal/daemon"
 	"github.com/keelq/keelq/internal/home"
 	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/roster"
 )
 
 // defaultQMgr is the name of the queue manager that run makes in an empty home.
@@ -26,6 +27,7 @@ type serveOptions struct {
 	name, amqp, http string
 	asJSON           bool
 	security         daemon.Security
+	group            home.Group
 	// background is how start runs it: a default port that is taken gives way to a free one.
 	background bool
 }
@@ -49,6 +51,7 @@ func (a *app) serveFlags(cmd *cobra.Command, o *serveOptions) {
 	cmd.Flags().Var(address{&o.amqp}, "amqp", "where to listen for AMQP; port 0 is any free one (default qm.ini's, else "+daemon.DefaultAMQP+")")
 	cmd.Flags().Var(address{&o.http}, "http", "where to listen for HTTP (default qm.ini's, else "+daemon.DefaultHTTP+")")
 	securityFlags(cmd, &o.security)
+	groupFlags(cmd, &o.group)
 	jsonFlag(cmd, &o.asJSON)
 }
 
@@ -60,9 +63,13 @@ func (a *app) runCommand() *cobra.Command {
 		Long: `Serve a queue manager in the foreground, until SIGTERM or Ctrl-C.
 
 One that is missing is created, as ` + defaultQMgr + ` if it has no name, and makes each queue on
-its first use.`,
+its first use.
+
+With --node and --peers it is one member of a replicated queue manager. These, the
+--peer-* flags and the first --amqp and --http are kept in qm.ini for later starts.`,
 		Example: `  keelq run
-  keelq run TEST --amqp 127.0.0.1:0 --http 127.0.0.1:0`,
+  keelq run TEST --amqp 127.0.0.1:0 --http 127.0.0.1:0
+  keelq run QM1 --home a --node a --peers a=127.0.0.1:9414,b=127.0.0.1:9415,c=127.0.0.1:9416`,
 		RunE: func(*cobra.Command, []string) error {
 			notify := a.eventPrinter(&o)
 			err := a.run(&o, notify)
@@ -89,11 +96,17 @@ func (a *app) run(o *serveOptions, notify func(daemon.Event)) error {
 		return err
 	}
 	o.name = qm.Name
+	group, err := chooseGroup(o.group, qm)
+	if err != nil {
+		return err
+	}
+	shared := o.background || group.Node != "" // the members may all be on this machine
 	choose := func(flag, stored, standard string) daemon.Address {
-		return daemon.Address{Text: cmp.Or(flag, stored, standard), OrFree: o.background && flag == "" && stored == ""}
+		return daemon.Address{Text: cmp.Or(flag, stored, standard), OrFree: shared && flag == "" && stored == ""}
 	}
 	d := daemon.New(qm, daemon.Options{
 		Version: version(), Notify: notify, Security: chooseSecurity(o.security, &qm.Settings),
+		Group: group, Joined: func() error { return qm.Join(group, fixedPort(o.amqp), fixedPort(o.http)) },
 		AMQP: choose(o.amqp, qm.Settings.AMQP, daemon.DefaultAMQP),
 		HTTP: choose(o.http, qm.Settings.HTTP, daemon.DefaultHTTP),
 	})
@@ -114,6 +127,9 @@ func (a *app) loadOrCreate(o *serveOptions) (*home.QMgr, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := o.group.Check(home.Circular); err != nil {
+		return nil, usageError{err}
+	}
 	name := cmp.Or(o.name, defaultQMgr)
 	qm, err = h.Create(name, home.Settings{AutoCreateQueues: true})
 	if errors.Is(err, home.ErrExists) { // another run was quicker
@@ -133,10 +149,19 @@ func (a *app) eventPrinter(o *serveOptions) func(daemon.Event) {
 		encoder := json.NewEncoder(a.stdout)
 		return func(e daemon.Event) { _ = encoder.Encode(e) }
 	}
+	welcomed := false
 	return func(e daemon.Event) {
 		switch {
 		case e.Kind == daemon.Warning:
 			a.warn("%s", e.Text)
+		case e.State == local.Replica || e.State == local.Running && e.Group != nil:
+			if !welcomed {
+				welcomed = true
+				fmt.Fprint(a.stdout, welcomeMember(&e.Process))
+			}
+			fmt.Fprintf(a.stdout, "%s: %s.\n", e.Name, daemon.Standing(e.Group))
+		case e.State == local.Stopping && e.Group != nil && e.Group.Role == roster.Active:
+			fmt.Fprintf(a.stdout, "Stopping %s: handing over, then taking the last checkpoint\n", e.Name)
 		case e.State == local.Starting:
 			fmt.Fprintf(a.stdout, "Starting %s: %s\n", e.Name, restartText(e.Restart))
 		case e.State == local.Running:
@@ -173,6 +198,12 @@ func (a *app) welcome(p *local.Process) string {
 	}
 	fmt.Fprintf(&b, "  echo hello | %[1]s put ORDERS%[2]s\n  %[1]s get ORDERS%[2]s\n  %[1]s status%[2]s\n", keelq, named)
 	return b.String()
+}
+
+func welcomeMember(p *local.Process) string {
+	const unbound = "not bound until the group has a user"
+	amqp, http := p.URLs()
+	return fmt.Sprintf("Member %s of queue manager %s is running (process %d).\n  AMQP  %s\n  HTTP  %s\n\n", p.Group.Node, p.Name, p.PID, cmp.Or(amqp, unbound), cmp.Or(http, unbound))
 }
 
 // programName is how the user runs this program. Under `go run` its file is temporary.

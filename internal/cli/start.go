@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -18,7 +19,10 @@ func (a *app) startCommand() *cobra.Command {
 		Long: `Start a queue manager in the background, and return when it serves.
 
 If a default port is in use, it takes a free one and warns, so that several queue
-managers can run together. An address from a flag or qm.ini is bound or fails.`,
+managers can run together. An address from a flag or qm.ini is bound or fails.
+
+A member of a group counts as started once it has found the active member, or has
+looked for a moment. It need not have a majority.`,
 		Example: "  keelq start QM1",
 		RunE: func(*cobra.Command, []string) error {
 			return a.start(&o, a.eventPrinter(&o))
@@ -41,6 +45,9 @@ func (a *app) start(o *serveOptions, notify func(daemon.Event)) error {
 	if p, err := daemon.Inspect(qm); err == nil && !p.State.Ended() && p.State != local.Embedded {
 		return reason.ObjectInUse.Errorf("queue manager %s is already %w, as process %d%s", qm.Name, daemon.ErrRunning, p.PID, unlessRunning(p.State))
 	}
+	if _, err := chooseGroup(o.group, qm); err != nil {
+		return err
+	}
 	args := []string{"run", "--qmgr=" + qm.Name, "--home=" + h.Dir, "--json", "--background"}
 	if o.amqp != "" {
 		args = append(args, "--amqp="+o.amqp)
@@ -48,7 +55,7 @@ func (a *app) start(o *serveOptions, notify func(daemon.Event)) error {
 	if o.http != "" {
 		args = append(args, "--http="+o.http)
 	}
-	if err := daemon.Spawn(qm, append(args, securityArgs(o.security)...), notify); err != nil {
+	if err := daemon.Spawn(qm, slices.Concat(args, securityArgs(o.security), groupArgs(o.group)), notify); err != nil {
 		return err
 	}
 	// What the restart found may reach the error log only after the process is ready.
@@ -61,7 +68,7 @@ func (a *app) start(o *serveOptions, notify func(daemon.Event)) error {
 }
 
 func unlessRunning(s local.State) string {
-	if s == local.Running {
+	if s == local.Running || s == local.Replica {
 		return ""
 	}
 	return fmt.Sprintf(", which is %s; wait for that to finish", s)

@@ -25,10 +25,14 @@ func (a *app) stopCommand() *cobra.Command {
 		Long: `Stop a queue manager, and return when it has ended.
 
 It refuses new connections, and gives those there are a while to finish. It then
-closes them, which rolls back their uncommitted work, and takes a checkpoint.`,
+closes them, which rolls back their uncommitted work, and takes a checkpoint.
+
+The active member of a group first hands over to another. It does not wait for its
+connections, which can go on there, unless --grace is given.`,
 		Example: `  keelq stop
   keelq stop QM1 --immediate --within 5s`,
-		RunE: func(*cobra.Command, []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			p.HandOverNow = !cmd.Flags().Changed("grace")
 			if immediate {
 				p.Grace = 0
 			}
@@ -80,7 +84,7 @@ func (a *app) stop(name string, p local.StopParams, begin func(connections int))
 		return local.Process{}, err
 	}
 	connections := 0
-	if before.Status != nil {
+	if before.Status != nil && (before.Process.Group == nil || !p.HandOverNow) {
 		connections = before.Connections
 	}
 	begin(connections)

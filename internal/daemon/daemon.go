@@ -15,9 +15,12 @@ import (
 	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/home"
 	"github.com/keelq/keelq/internal/httpapi"
+	"github.com/keelq/keelq/internal/link"
 	"github.com/keelq/keelq/internal/local"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/replica"
+	"github.com/keelq/keelq/internal/roster"
 )
 
 // Options say how to serve.
@@ -25,6 +28,10 @@ type Options struct {
 	Version    string
 	AMQP, HTTP Address
 	Security   Security
+	// Group, unless it is zero, makes the process a member.
+	Group home.Group
+	// Joined, if not nil, is called once the member has its port and its folders.
+	Joined func() error
 	// Notify is told of each Event, one at a time.
 	Notify func(Event)
 	// Tune, if not nil, has the last word on the queue manager's configuration.
@@ -49,7 +56,9 @@ type Daemon struct {
 
 	mu        sync.Mutex
 	process   local.Process
-	running   *home.Running
+	serving   *qmgr.Manager   // the last to take clients
+	member    *replica.Member // nil for a standalone queue manager
+	peers     *link.Network
 	immediate bool
 }
 
@@ -65,11 +74,18 @@ func newDeadline() deadline {
 
 // New does no I/O.
 func New(qm *home.QMgr, o Options) *Daemon {
-	return &Daemon{
+	d := &Daemon{
 		qm: qm, options: o, network: newNetwork(qm.Name, o.Security), ended: make(chan struct{}), events: make(chan Event, maxUntold),
 		stopping: newDeadline(), grace: newDeadline(), target: newDeadline(), changed: make(chan struct{}, 1),
 		process: local.Process{Name: qm.Name, State: local.Starting, Version: o.Version, PID: os.Getpid(), Started: time.Now()},
 	}
+	if d.inGroup() {
+		d.network.closedBy = d.unavailable
+	}
+	if o.Group.CertFile != "" {
+		d.network.memberFiles = forMembers(o.Group, d.network.report)
+	}
+	return d
 }
 
 // Settings implements local.Host.
@@ -127,7 +143,7 @@ func (d *Daemon) serve() error {
 
 	err = d.serveMessages(amqp)
 	d.update(func(p *local.Process) {
-		p.State, p.Ended, p.Restart = local.EndedNormally, time.Now(), nil
+		p.State, p.Ended, p.Restart, p.Group = local.EndedNormally, time.Now(), nil, nil
 		if err != nil {
 			p.State, p.Fault = local.EndedUnexpectedly, err.Error()
 		} else if d.immediate {
@@ -146,6 +162,9 @@ func (d *Daemon) serveMessages(l net.Listener) error {
 	if err != nil {
 		return err
 	}
+	if d.inGroup() {
+		return d.serveMember(scripts)
+	}
 	running, err := d.qm.Open(d.stopping, d.tune)
 	if err != nil {
 		if d.stopping.Err() != nil && errors.Is(err, context.Canceled) {
@@ -156,6 +175,7 @@ func (d *Daemon) serveMessages(l net.Listener) error {
 	if err := d.admitPorts(running.Manager); err != nil {
 		return errors.Join(err, running.Close(d.target))
 	}
+	d.network.reportTo(running.Report)
 	d.network.attach(running.Manager)
 	defer d.network.close()
 	report := func(e errlog.Entry) { running.ErrorLog.Report(e); d.echo(e) }
@@ -164,7 +184,7 @@ func (d *Daemon) serveMessages(l net.Listener) error {
 	defer amqp.Close()
 	go d.supervise("AMQP", func() error { return amqp.Serve(l) })
 	d.network.open(func(l net.Listener) { _ = amqp.Serve(l) }) // it fails only when the listener is stopped
-	d.update(func(p *local.Process) { p.State, p.Restart, d.running = local.Running, nil, running })
+	d.update(func(p *local.Process) { p.State, p.Restart, d.serving = local.Running, nil, running.Manager })
 	d.record()
 	d.notify(StateChanged, "")
 
@@ -199,7 +219,7 @@ func (d *Daemon) update(change func(*local.Process)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	change(&d.process)
-	d.wakeSystemd()
+	signal(d.changed)
 }
 
 func (d *Daemon) enter(state local.State) {
@@ -213,25 +233,54 @@ func (d *Daemon) health() httpapi.Health {
 	if m, err := d.Manager(); err == nil && p.State == local.Running {
 		h.Ready = m.Err() == nil
 	}
+	if g := p.Group; g != nil {
+		h.Node, h.Role, h.Ready = g.Node, g.Role, h.Ready && g.Role == roster.Active
+		if active, ok := g.ActiveMember(); ok {
+			h.Active = &httpapi.ActiveMember{Name: active.Name, AMQP: active.AMQP, HTTP: active.HTTP}
+		}
+	}
 	return h
 }
 
 // Process describes the process now.
 func (d *Daemon) Process() local.Process {
+	group := d.groupStatus()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.process
+	p := d.process
+	if !p.State.Ended() {
+		p.Group = group
+	}
+	return p
 }
 
-// Manager fails until the restart is over.
+// Manager fails until the restart is over. A replica's only answers questions.
 func (d *Daemon) Manager() (*qmgr.Manager, error) {
 	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.running != nil {
-		return d.running.Manager, nil
+	m, member := d.serving, d.member
+	d.mu.Unlock()
+	if member != nil {
+		// One that has just become active has yet to run the startup MQSC.
+		if present, active := member.Manager(); present == m || !active {
+			m = present
+		} else {
+			m = nil
+		}
 	}
-	phase := cmp.Or(d.process.Restart, &local.Restart{Phase: "opening its files"}).Phase
-	return nil, reason.QMgrNotAvailable.Errorf("queue manager %s is still starting (%s); try again when keelq status says that it is running", d.qm.Name, phase)
+	if m == nil {
+		return nil, d.unavailable()
+	}
+	return m, nil
+}
+
+// unavailable says why clients are not served.
+func (d *Daemon) unavailable() error {
+	p := d.Process()
+	if p.Group != nil && p.Restart == nil {
+		return notActive(&p)
+	}
+	phase := cmp.Or(p.Restart, &local.Restart{Phase: "opening its files"}).Phase
+	return reason.QMgrNotAvailable.Errorf("queue manager %s is still starting (%s); try again when keelq status says that it is running", d.qm.Name, phase)
 }
 
 // Stop returns at once. Of several stops, the shortest times count.
@@ -239,6 +288,8 @@ func (d *Daemon) Stop(p local.StopParams) {
 	switch {
 	case p.Grace == 0:
 		d.update(func(*local.Process) { d.immediate = true })
+		d.grace.end()
+	case p.HandOverNow && d.inGroup():
 		d.grace.end()
 	case p.Grace != local.Forever:
 		time.AfterFunc(p.Grace, d.grace.end)

@@ -59,17 +59,23 @@ func (d *Daemon) tell() (finish func()) {
 func (d *Daemon) notify(kind EventKind, text string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	mayDrop := kind == Warning || d.process.State == local.Starting
+	mayDrop := kind == Warning || d.process.State == local.Starting || d.process.State == local.Replica || d.process.State == local.Running && d.inGroup()
 	if !mayDrop || len(d.events) < maxUntold-reservedEvents {
 		d.events <- Event{Kind: kind, Process: d.process, Text: text}
 	}
 }
 
+// progress leaves out a member's later runs, which are no start of the process.
 func (d *Daemon) progress(p qmgr.Progress) {
+	starting := false
 	d.update(func(process *local.Process) {
-		process.Restart = &local.Restart{Phase: string(p.Phase), Records: p.Records, Bytes: p.Bytes, Extent: p.Extent}
+		if starting = process.State == local.Starting; starting {
+			process.Restart = &local.Restart{Phase: string(p.Phase), Records: p.Records, Bytes: p.Bytes, Extent: p.Extent}
+		}
 	})
-	d.notify(StateChanged, "")
+	if starting {
+		d.notify(StateChanged, "")
+	}
 }
 
 // echo passes on an entry of the error log. It leaves out information, severe

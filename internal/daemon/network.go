@@ -73,13 +73,17 @@ func bind(address netip.AddrPort) (net.Listener, error) {
 type network struct {
 	name         string
 	certificates certificates
+	// memberFiles are nil unless it is a member of a group that uses TLS.
+	memberFiles *tlsFiles
 
 	mu        sync.Mutex
-	manager   *qmgr.Manager  // nil until the restart is over
-	early     []errlog.Entry // for the error log, which is not open until then
+	manager   *qmgr.Manager // nil unless it takes clients
+	closedBy  func() error  // says why there is none
+	log       func(errlog.Entry)
+	early     []errlog.Entry // from before the error log was open
 	serve     func(net.Listener)
 	listeners map[string]*listener
-	closed    bool
+	awaited   map[string]bool // listeners whose port is in use, and is tried again
 }
 
 type listener struct {
@@ -88,8 +92,10 @@ type listener struct {
 }
 
 func newNetwork(name string, s Security) *network {
-	n := &network{name: name, listeners: map[string]*listener{}}
-	n.certificates.Security, n.certificates.report = s, n.report
+	n := &network{name: name, listeners: map[string]*listener{}, awaited: map[string]bool{}}
+	n.closedBy = func() error { return reason.Stopping.Errorf("queue manager %s is stopping; start it again", name) }
+	n.certificates.Security = s
+	n.certificates.tlsFiles = tlsFiles{paths: [3]string{s.CertFile, s.KeyFile, s.ClientCAFile}, parse: s.parse, report: n.report}
 	return n
 }
 
@@ -99,8 +105,8 @@ const maxEarly = 16
 func (n *network) report(e errlog.Entry) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.manager != nil {
-		n.manager.Report(e)
+	if n.log != nil {
+		n.log(e)
 	} else if len(n.early) < maxEarly {
 		n.early = append(n.early, e)
 	}
@@ -118,20 +124,29 @@ func (n *network) ReloadCertificates() error {
 	if err == nil && n.hasTLS() {
 		_, err = n.certificates.load()
 	}
+	if err == nil && n.memberFiles != nil {
+		_, err = n.memberFiles.load()
+	}
 	if err != nil {
 		return reason.OptionsError.Errorf("%w", err)
 	}
 	return nil
 }
 
-// attach lets listeners be bound. They accept nothing until open.
+func (n *network) reportTo(log func(errlog.Entry)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.log = log
+	for _, e := range n.early {
+		log(e)
+	}
+}
+
+// attach lets listeners be bound, until close. They accept nothing until open.
 func (n *network) attach(m *qmgr.Manager) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.manager = m
-	for _, e := range n.early {
-		m.Report(e)
-	}
 }
 
 // open starts the listeners that the queue manager controls, and has serve accept
@@ -141,7 +156,11 @@ func (n *network) open(serve func(net.Listener)) {
 		if def.Text("CONTROL") == "MANUAL" {
 			continue
 		}
-		if _, err := n.StartListener(def); err != nil && reason.Of(err) != reason.ObjectInUse {
+		switch _, err := n.StartListener(def); {
+		case err == nil || reason.Of(err) == reason.ObjectInUse:
+		case isInUse(err) && n.manager.Group() != nil:
+			n.await(def.Name, err)
+		default:
 			n.report(errlog.Entry{ID: "KLQ0302E", Text: err.Error(), Action: "Put that right, then use START LISTENER."})
 		}
 	}
@@ -153,10 +172,44 @@ func (n *network) open(serve func(net.Listener)) {
 	}
 }
 
+// A port that is in use is tried every portRetry, and reported after portPatience.
+const (
+	portRetry    = 100 * time.Millisecond
+	portPatience = 3 * time.Second
+)
+
+// await keeps trying a listener. On a shared host, the member that was active may still have its port.
+func (n *network) await(name string, fault error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	m := n.manager
+	n.awaited[name] = true
+	retry := func() bool {
+		def := m.Object(object.Listener, name)
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if def == nil || n.manager != m || !n.awaited[name] {
+			return false
+		}
+		_, err := n.start(def)
+		return isInUse(err)
+	}
+	go func() {
+		complaint := time.AfterFunc(portPatience, func() {
+			n.report(errlog.Entry{ID: "KLQ0302E", Text: fault.Error(), Explanation: "It starts as soon as the port is free."})
+		})
+		defer complaint.Stop()
+		for retry() {
+			time.Sleep(portRetry)
+		}
+	}()
+}
+
 func (n *network) close() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.closed = true
+	n.manager, n.serve = nil, nil
+	clear(n.awaited)
 	for _, l := range n.listeners {
 		_ = l.socket.Close()
 	}
@@ -165,11 +218,16 @@ func (n *network) close() {
 
 // StartListener implements qmgr.Network.
 func (n *network) StartListener(def *object.Def) (qmgr.ListenerStatus, error) {
+	closed := n.closedBy() // not under the lock, since it asks the member
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.closed {
-		return qmgr.ListenerStatus{}, reason.Stopping.Errorf("queue manager %s is stopping; start it again", n.name)
+	if n.manager == nil {
+		return qmgr.ListenerStatus{}, closed
 	}
+	return n.start(def)
+}
+
+func (n *network) start(def *object.Def) (qmgr.ListenerStatus, error) {
 	if l := n.listeners[def.Name]; l != nil {
 		return l.ListenerStatus, reason.ObjectInUse.Errorf("listener %s is already running; stop it first, or add IGNSTATE(YES)", def.Name)
 	}
@@ -209,6 +267,7 @@ func (n *network) listen(def *object.Def) (*listener, error) {
 func (n *network) StopListener(name string) (wasRunning bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	delete(n.awaited, name)
 	l := n.listeners[name]
 	if l != nil {
 		_ = l.socket.Close()

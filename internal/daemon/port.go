@@ -36,7 +36,7 @@ func (d *Daemon) openPort(a Address, protocol, flag string, before local.Process
 		return nil, fmt.Errorf("cannot listen for %s: %w", protocol, err)
 	}
 	p := &port{Address: a, wanted: wanted, protocol: protocol, flag: flag, bound: make(chan struct{}), gone: make(chan struct{})}
-	hadUsers := before.State == local.Running && (auth.IsRemote(before.AMQP) || auth.IsRemote(before.HTTP))
+	hadUsers := (before.State == local.Running || before.State == local.Replica) && (auth.IsRemote(before.AMQP) || auth.IsRemote(before.HTTP))
 	if d.network.exposure(hadUsers, d.network.hasTLS()).permits(wanted.Addr()) != nil {
 		return p, nil
 	}
@@ -45,11 +45,8 @@ func (d *Daemon) openPort(a Address, protocol, flag string, before local.Process
 
 // admitPorts binds what openPort has left, or says why that may not be.
 func (d *Daemon) admitPorts(m *qmgr.Manager) error {
-	exposure := d.network.exposure(m.Directory().HasUsers(), d.network.hasTLS())
-	for _, p := range [...]*port{d.amqp, d.http} {
-		if err := exposure.permits(p.wanted.Addr()); err != nil {
-			return fmt.Errorf("cannot listen for %s on %v: %w", p.protocol, p.wanted, err)
-		}
+	if err := d.checkPorts(m.Directory().HasUsers()); err != nil {
+		return err
 	}
 	for _, p := range [...]*port{d.amqp, d.http} {
 		if err := d.bindPort(p); err != nil {
@@ -60,8 +57,24 @@ func (d *Daemon) admitPorts(m *qmgr.Manager) error {
 	return nil
 }
 
+func (d *Daemon) checkPorts(hasUsers bool) error {
+	exposure := d.network.exposure(hasUsers, d.network.hasTLS())
+	for _, p := range [...]*port{d.amqp, d.http} {
+		if err := exposure.permits(p.wanted.Addr()); err != nil {
+			return fmt.Errorf("cannot listen for %s on %v: %w", p.protocol, p.wanted, err)
+		}
+	}
+	return nil
+}
+
 func (d *Daemon) publishPorts() {
-	amqp, http := d.amqp.Addr().String(), d.http.Addr().String()
+	address := func(p *port) string {
+		if d.inGroup() && !p.isBound() { // as it may stay for long
+			return ""
+		}
+		return p.Addr().String()
+	}
+	amqp, http := address(d.amqp), address(d.http)
 	d.update(func(p *local.Process) { p.AMQP, p.HTTP, p.TLS = amqp, http, d.network.hasTLS() })
 }
 
@@ -91,13 +104,20 @@ func (p *port) Accept() (net.Conn, error) {
 	}
 }
 
-func (p *port) Addr() net.Addr {
+func (p *port) isBound() bool {
 	select {
 	case <-p.bound:
-		return p.socket.Addr()
+		return true
 	default:
-		return net.TCPAddrFromAddrPort(p.wanted)
+		return false
 	}
+}
+
+func (p *port) Addr() net.Addr {
+	if p.isBound() {
+		return p.socket.Addr()
+	}
+	return net.TCPAddrFromAddrPort(p.wanted)
 }
 
 func (p *port) Close() error {

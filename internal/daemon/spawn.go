@@ -50,7 +50,7 @@ func Spawn(qm *home.QMgr, args []string, notify func(Event)) error {
 			_ = cmd.Wait() // its status adds nothing to the event
 			return errors.New(e.Text)
 		}
-		if notify(e); e.Kind == StateChanged && e.State == local.Running {
+		if notify(e); e.Kind == StateChanged && (e.State == local.Running || e.State == local.Replica) {
 			return errors.Join(events.Close(), cmd.Process.Release())
 		}
 	}

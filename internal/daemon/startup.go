@@ -65,7 +65,7 @@ func (d *Daemon) runStartupScripts(m *qmgr.Manager, scripts []script, report fun
 	var output bytes.Buffer
 	for _, s := range scripts {
 		fmt.Fprintf(&output, "* %s\n", s.path)
-		if mqsc.Run(d.stopping, bytes.NewReader(s.text), &output, mqsc.NewExecutor(admin.New(m)), mqsc.Options{QMgr: m.Name()}) != mqsc.ExitOK {
+		if mqsc.Run(d.stopping, bytes.NewReader(s.text), &output, mqsc.NewExecutor(admin.New(m)), mqsc.Options{QMgr: m.Name()}) != mqsc.ExitOK && m.Err() == nil {
 			report(errlog.Entry{
 				ID: "AMQ5776E", Text: fmt.Sprintf("Not every command of the startup script %s succeeded; see %s.", s.path, outputPath),
 				Explanation: "The other commands took effect, and the queue manager serves.",

@@ -54,10 +54,10 @@ func (d *Daemon) tellSystemd() (finish func()) {
 	return func() { close(quit); <-done }
 }
 
-// wakeSystemd never blocks.
-func (d *Daemon) wakeSystemd() {
+// signal never blocks.
+func signal(c chan<- struct{}) {
 	select {
-	case d.changed <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
@@ -74,7 +74,7 @@ func (d *Daemon) unitState() unitState {
 	p := &d.process
 	return unitState{
 		restarting: p.State == local.Starting && d.stopping.Err() == nil,
-		ready:      d.running != nil,
+		ready:      d.serving != nil || p.State == local.Replica,
 		// Not while quiescing: told of a stop, systemd starts its timeout, and no
 		// longer sends the SIGTERM that would end the wait for applications.
 		stopping: p.State == local.Stopping || p.State.Ended(),
@@ -88,6 +88,8 @@ func unitStatus(p *local.Process) string {
 		return p.Fault
 	case p.State == local.Running:
 		return fmt.Sprintf("running: AMQP on %s, HTTP on %s", p.AMQP, p.HTTP)
+	case p.State == local.Replica:
+		return "replica: " + Standing(p.Group)
 	case r != nil && r.Records > 0:
 		return fmt.Sprintf("%s: %s, after %d records", p.State, strings.TrimSpace(r.Phase+" "+r.Extent), r.Records)
 	case r != nil:

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/home"
+	"github.com/keelq/keelq/internal/link"
 	"github.com/keelq/keelq/internal/vfs"
 )
 
@@ -37,10 +39,17 @@ func (s Security) check() error {
 	return nil
 }
 
-// certificates follows the TLS files. It reads them at each handshake, which costs
-// little beside that, and so needs no timer and trusts no file's date.
+// certificates are those of the ports for clients.
 type certificates struct {
 	Security
+	tlsFiles
+}
+
+// tlsFiles follows a certificate, its key and some authorities. It reads them at each
+// handshake, which costs little beside that, and so needs no timer and trusts no file's date.
+type tlsFiles struct {
+	paths  [3]string
+	parse  func(cert, key, authorities []byte) (*tls.Config, error)
 	report func(errlog.Entry)
 
 	mu      sync.Mutex
@@ -49,15 +58,31 @@ type certificates struct {
 	current *tls.Config // from the last content that could
 }
 
-// config is for a listener.
-func (c *certificates) config() *tls.Config {
-	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
-		current, _ := c.load() // a fault has been reported, and the old files serve on
-		return current, nil
+// forMembers follows the files with which members authenticate each other.
+func forMembers(g home.Group, report func(errlog.Entry)) *tlsFiles {
+	return &tlsFiles{paths: [3]string{g.CertFile, g.KeyFile, g.CAFile}, report: report, parse: func(cert, key, authorities []byte) (*tls.Config, error) {
+		config, err := link.TLSConfig(cert, key, authorities)
+		if err != nil {
+			return nil, fmt.Errorf("cannot use %s, %s and %s between members: %w", g.CertFile, g.KeyFile, g.CAFile, err)
+		}
+		return config, nil
 	}}
 }
 
-func (c *certificates) load() (*tls.Config, error) {
+// latest ignores a fault, which has been reported. The old files serve on.
+func (c *tlsFiles) latest() *tls.Config {
+	current, _ := c.load()
+	return current
+}
+
+// config is for a listener.
+func (c *certificates) config() *tls.Config {
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		return c.latest(), nil
+	}}
+}
+
+func (c *tlsFiles) load() (*tls.Config, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	content, err := c.read()
@@ -84,17 +109,17 @@ func (c *certificates) load() (*tls.Config, error) {
 	return config, nil
 }
 
-func (c *certificates) announce(leaf *x509.Certificate) {
-	entry := errlog.Entry{ID: "KLQ0304I", Text: fmt.Sprintf("TLS uses the certificate of %q from %s, valid until %s.", leaf.Subject, c.CertFile, leaf.NotAfter.UTC().Format(time.RFC3339))}
+func (c *tlsFiles) announce(leaf *x509.Certificate) {
+	entry := errlog.Entry{ID: "KLQ0304I", Text: fmt.Sprintf("TLS uses the certificate of %q from %s, valid until %s.", leaf.Subject, c.paths[0], leaf.NotAfter.UTC().Format(time.RFC3339))}
 	if time.Now().After(leaf.NotAfter) {
 		entry.ID, entry.Action = "KLQ0305W", "It has expired, so clients will refuse it. Replace the files; no restart is needed."
 	}
 	c.report(entry)
 }
 
-func (c *certificates) read() (content [][]byte, failure error) {
+func (c *tlsFiles) read() (content [][]byte, failure error) {
 	content = make([][]byte, 3)
-	for i, path := range [...]string{c.CertFile, c.KeyFile, c.ClientCAFile} {
+	for i, path := range c.paths {
 		if path == "" {
 			continue
 		}
@@ -106,21 +131,21 @@ func (c *certificates) read() (content [][]byte, failure error) {
 	return content, failure
 }
 
-func (c *certificates) parse(cert, key, authorities []byte) (*tls.Config, error) {
+func (s Security) parse(cert, key, authorities []byte) (*tls.Config, error) {
 	pair, err := tls.X509KeyPair(cert, key)
 	if err != nil {
-		return nil, fmt.Errorf("%s and %s are not a certificate and its key (%w); give both in PEM, the key without a passphrase", c.CertFile, c.KeyFile, err)
+		return nil, fmt.Errorf("%s and %s are not a certificate and its key (%w); give both in PEM, the key without a passphrase", s.CertFile, s.KeyFile, err)
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{pair}}
-	if c.ClientCAFile == "" {
+	if s.ClientCAFile == "" {
 		return config, nil
 	}
 	config.ClientCAs, config.ClientAuth = x509.NewCertPool(), tls.VerifyClientCertIfGiven
-	if c.RequireClientCert {
+	if s.RequireClientCert {
 		config.ClientAuth = tls.RequireAndVerifyClientCert
 	}
 	if !config.ClientCAs.AppendCertsFromPEM(authorities) {
-		return nil, fmt.Errorf("%s holds no certificate; give those of the clients' authorities, in PEM", c.ClientCAFile)
+		return nil, fmt.Errorf("%s holds no certificate; give those of the clients' authorities, in PEM", s.ClientCAFile)
 	}
 	return config, nil
 }

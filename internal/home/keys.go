@@ -50,6 +50,13 @@ var keys = []key{
 	{"TLS", "ClientCAFile", filePath(func(s *Settings) *string { return &s.TLSClientCAFile }), ""},
 	{"TLS", "RequireClientCert", onlyIfYes(func(s *Settings) *bool { return &s.TLSRequireClientCert }), ""},
 
+	{"Group", "Node", optional(memberName), ""},
+	{"Group", "Peers", optional(peerList), ""},
+	{"Group", "PeerBind", address(func(s *Settings) *string { return &s.Group.Bind }), ""},
+	{"Group", "PeerCertFile", filePath(func(s *Settings) *string { return &s.Group.CertFile }), ""},
+	{"Group", "PeerKeyFile", filePath(func(s *Settings) *string { return &s.Group.KeyFile }), ""},
+	{"Group", "PeerCAFile", filePath(func(s *Settings) *string { return &s.Group.CAFile }), ""},
+
 	{"AutoConfig", "MQSCConfig", filePath(func(s *Settings) *string { return &s.StartupMQSC }), ""},
 }
 

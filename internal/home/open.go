@@ -73,21 +73,33 @@ type Running struct {
 // Open starts the queue manager. tune, if not nil, may change its configuration
 // first; a Report that it sets gets each entry after the error log.
 func (q *QMgr) Open(ctx context.Context, tune func(*qmgr.Config)) (*Running, error) {
+	if node := q.Settings.Group.Node; node != "" {
+		return nil, reason.QMgrNotAvailable.Errorf("queue manager %s in %s is member %s of a group, and cannot be opened alone; start the members with keelq start, and use the active one, from a program with keelq.Dial", q.Name, q.home.Dir, node)
+	}
+	cfg, errorLog, err := q.Prepare(tune)
+	if err != nil {
+		return nil, err
+	}
+	m, err := qmgr.Open(ctx, cfg)
+	if err != nil {
+		return nil, errors.Join(err, errorLog.Close())
+	}
+	return &Running{Manager: m, ErrorLog: errorLog}, nil
+}
+
+// Prepare is all that comes before the queue manager's own start. The caller closes the error log.
+func (q *QMgr) Prepare(tune func(*qmgr.Config)) (qmgr.Config, *errlog.Log, error) {
 	cfg := q.Config()
 	if tune != nil {
 		tune(&cfg)
 	}
 	errorLog, err := q.OpenErrorLog()
 	if err != nil {
-		return nil, reason.QMgrNotAvailable.Errorf("queue manager %s cannot start: %w", q.Name, err)
+		return cfg, nil, reason.QMgrNotAvailable.Errorf("queue manager %s cannot start: %w", q.Name, err)
 	}
 	cfg.FS = guardedFS{FS: cfg.FS, q: q}
 	cfg.Report = reporter(errorLog, cfg.Report, q.Warnings)
-	m, err := qmgr.Open(ctx, cfg)
-	if err != nil {
-		return nil, errors.Join(err, errorLog.Close())
-	}
-	return &Running{Manager: m, ErrorLog: errorLog}, nil
+	return cfg, errorLog, nil
 }
 
 // OpenErrorLog opens the queue manager's error log.

@@ -90,7 +90,8 @@ func (h Home) interpret(name string, f *ini.File) (*QMgr, error) {
 	q := &QMgr{Name: name, DataDir: h.DataDir(name), IniPath: f.Path, Settings: r.settings, Warnings: r.warnings, File: f, home: h}
 	q.Settings.LogPath = resolve(q.DataDir, q.Settings.LogPath)
 	q.Settings.LogArchivePath = resolve(q.DataDir, q.Settings.LogArchivePath)
-	for _, path := range []*string{&q.Settings.StartupMQSC, &q.Settings.TLSCertFile, &q.Settings.TLSKeyFile, &q.Settings.TLSClientCAFile} {
+	s := &q.Settings
+	for _, path := range []*string{&s.StartupMQSC, &s.TLSCertFile, &s.TLSKeyFile, &s.TLSClientCAFile, &s.Group.CertFile, &s.Group.KeyFile, &s.Group.CAFile} {
 		*path = resolve(q.DataDir, *path)
 	}
 	q.LogDir = h.logDir(name, q.Settings.LogPath)

@@ -61,6 +61,8 @@ type Settings struct {
 	TLSCertFile, TLSKeyFile, TLSClientCAFile string
 	TLSRequireClientCert                     bool
 
+	Group Group
+
 	// StartupMQSC is a script, or a folder of *.mqsc, to run at each start.
 	StartupMQSC string
 }

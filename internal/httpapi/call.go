@@ -41,8 +41,7 @@ func (c *call) ctx() context.Context { return c.r.Context() }
 
 // admin acts with the caller's rights.
 func (c *call) admin() *admin.Admin {
-	c.adminOnce.Do(func() { c.rootAdmin = admin.New(c.manager) })
-	return c.rootAdmin.As(c.client)
+	return c.companionsOf(c.manager).admin.As(c.client)
 }
 
 // session lasts until the request has been answered.

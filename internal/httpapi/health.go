@@ -1,6 +1,10 @@
 package httpapi
 
-import "net/http"
+import (
+	"net/http"
+
+	"github.com/keelq/keelq/internal/roster"
+)
 
 // Health is the body of /healthz and /readyz.
 type Health struct {
@@ -10,6 +14,18 @@ type Health struct {
 	Ready bool `json:"ready"`
 	// Restart is set while it is starting.
 	Restart *Restart `json:"restart,omitempty"`
+
+	// These are for a member of a group.
+	Node   string        `json:"node,omitempty"`
+	Role   roster.Role   `json:"role,omitempty"`
+	Active *ActiveMember `json:"active,omitempty"`
+}
+
+// ActiveMember is where a group's clients should go.
+type ActiveMember struct {
+	Name string `json:"name"`
+	AMQP string `json:"amqp,omitempty"`
+	HTTP string `json:"http,omitempty"`
 }
 
 // Restart is how far a restart has come.

@@ -38,7 +38,7 @@ type scraper struct {
 }
 
 func scrape(c *call) error {
-	s := &c.scraper
+	s := &c.companionsOf(c.manager).scraper
 	s.once.Do(func() { s.handler = metrics.Handler(c.manager, c.Version) })
 	s.handler.ServeHTTP(c.w, c.r)
 	return nil

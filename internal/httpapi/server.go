@@ -10,7 +10,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"sync"
 	"sync/atomic"
 
 	"github.com/keelq/keelq/internal/admin"
@@ -32,11 +31,26 @@ type server struct {
 	Options
 	router      router
 	leases      leases
-	scraper     scraper
-	adminOnce   sync.Once
-	rootAdmin   *admin.Admin // one for all requests, since it bounds reads of a stalled disk
+	latest      atomic.Pointer[companions]
 	connections atomic.Int64
 	receiving   atomic.Int64 // bytes of the bodies of requests not yet answered
+}
+
+// companions are shared by all requests to one Manager. A member of a group has one after another.
+type companions struct {
+	manager *qmgr.Manager
+	admin   *admin.Admin // it bounds reads of a stalled disk
+	scraper scraper
+}
+
+func (s *server) companionsOf(m *qmgr.Manager) *companions {
+	for {
+		old := s.latest.Load()
+		if old != nil && old.manager == m {
+			return old
+		}
+		s.latest.CompareAndSwap(old, &companions{manager: m, admin: admin.New(m)})
+	}
 }
 
 // New returns the server, ready for Serve on a plain or a TLS listener.

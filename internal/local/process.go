@@ -50,12 +50,18 @@ type Process struct {
 	Fault string `json:"fault,omitempty"`
 }
 
-// URLs are those of the two ports.
+// URLs are those of the two ports. One that is not bound has none.
 func (p *Process) URLs() (amqp, http string) {
-	if p.TLS {
-		return "amqps://" + p.AMQP, "https://" + p.HTTP
+	url := func(scheme, address string) string {
+		switch {
+		case address == "":
+			return ""
+		case p.TLS:
+			return scheme + "s://" + address
+		}
+		return scheme + "://" + address
 	}
-	return "amqp://" + p.AMQP, "http://" + p.HTTP
+	return url("amqp", p.AMQP), url("http", p.HTTP)
 }
 
 // Restart is how far a restart has come.
@@ -76,6 +82,8 @@ const Forever time.Duration = -1
 type StopParams struct {
 	// Grace is how long applications have to disconnect by themselves; it may be Forever.
 	Grace time.Duration `json:"grace"`
+	// HandOverNow has a member of a group give no Grace, since its applications can go on elsewhere.
+	HandOverNow bool `json:"handOverNow,omitempty"`
 	// Within, if not 0, is when to give up compacting queue files.
 	Within time.Duration `json:"within,omitempty"`
 	// NoWait answers as soon as the stop has begun.

@@ -12,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/home"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/replica"
 )
 
 // Host is the process that a Server speaks for.
@@ -21,6 +22,8 @@ type Host interface {
 	Settings() *home.QMgr
 	// Manager fails while the queue manager is starting.
 	Manager() (*qmgr.Manager, error)
+	// Member fails unless the process is a member of a group.
+	Member() (*replica.Member, error)
 	// Stop begins to stop the queue manager, or hurries a stop that has begun.
 	Stop(StopParams)
 	// Wait returns once the process has let go of its files and ports, with the

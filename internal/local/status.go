@@ -113,11 +113,13 @@ const stalledWrite = time.Second
 // GetStatus answers in every state, and does no I/O.
 var GetStatus = define("status", func(c *call, _ None) (Report, error) {
 	r := Report{Process: c.host.Process()}
-	if r.State != Running && r.State != Quiescing {
+	if r.State != Running && r.State != Quiescing && r.State != Replica {
 		return r, nil
 	}
 	m, err := c.host.Manager()
-	if err != nil {
+	if err != nil && r.Group != nil { // it is joining, or changing its role
+		return r, nil
+	} else if err != nil {
 		return r, err
 	}
 	s := m.Status()

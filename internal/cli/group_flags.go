@@ -1,0 +1,71 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelq/keelq/internal/home"
+	"github.com/keelq/keelq/internal/roster"
+)
+
+// checked is a flag whose text is kept as it is, if it passes.
+type checked struct {
+	value *string
+	kind  string
+	check func(string) error
+}
+
+func (c checked) Type() string   { return c.kind }
+func (c checked) String() string { return *c.value }
+
+func (c checked) Set(text string) error {
+	*c.value = text
+	return c.check(text)
+}
+
+func groupFlags(cmd *cobra.Command, g *home.Group) {
+	f := cmd.Flags()
+	f.Var(checked{&g.Node, "name", roster.CheckName}, "node", "be this member of a replicated queue manager")
+	f.Var(checked{&g.Peers, "list", func(text string) error { _, err := home.ParsePeers(text); return err }},
+		"peers", "all three or five members, this one too, as NAME=HOST:PORT with commas between")
+	f.Var(address{&g.Bind}, "peer-bind", "where to listen for the other members (default this one's address in --peers)")
+	f.Var(absolutePath{&g.CertFile}, "peer-cert", "this member's certificate, from keelq group certs; required beyond loopback")
+	f.Var(absolutePath{&g.KeyFile}, "peer-key", "the key of that certificate")
+	f.Var(absolutePath{&g.CAFile}, "peer-ca", "the certificate of the group's authority")
+}
+
+// groupArgs is the reverse of groupFlags.
+func groupArgs(g home.Group) (args []string) {
+	for _, flag := range [...][2]string{
+		{"--node=", g.Node}, {"--peers=", g.Peers}, {"--peer-bind=", g.Bind}, {"--peer-cert=", g.CertFile}, {"--peer-key=", g.KeyFile}, {"--peer-ca=", g.CAFile},
+	} {
+		if flag[1] != "" {
+			args = append(args, flag[0]+flag[1])
+		}
+	}
+	return args
+}
+
+// chooseGroup takes from qm.ini what the flags leave open.
+func chooseGroup(flags home.Group, qm *home.QMgr) (home.Group, error) {
+	stored := qm.Settings.Group
+	g := home.Group{
+		Node: cmp.Or(flags.Node, stored.Node), Peers: cmp.Or(flags.Peers, stored.Peers), Bind: cmp.Or(flags.Bind, stored.Bind),
+		CertFile: cmp.Or(flags.CertFile, stored.CertFile), KeyFile: cmp.Or(flags.KeyFile, stored.KeyFile), CAFile: cmp.Or(flags.CAFile, stored.CAFile),
+	}
+	if stored.Node != "" && g.Node != stored.Node {
+		return g, fmt.Errorf("%s says that this is member %s, not %s; give each member a home of its own with --home, or correct Node there", qm.IniPath, stored.Node, g.Node)
+	}
+	return g, g.Check(qm.Settings.LogType)
+}
+
+// fixedPort leaves out an address that asks for any free port.
+func fixedPort(address string) string {
+	if strings.HasSuffix(address, ":0") {
+		return ""
+	}
+	return address
+}

@@ -1,0 +1,26 @@
+package daemon
+
+import (
+	"context"
+
+	"github.com/keelq/keelq/internal/home"
+	"github.com/keelq/keelq/internal/replica"
+)
+
+// Dissolve makes a stopped member a standalone queue manager. If it is cut short, it may be repeated.
+func Dissolve(ctx context.Context, qm *home.QMgr) error {
+	lock, err := acquire(qm)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	cfg, errorLog, err := qm.Prepare(nil)
+	if err != nil {
+		return err
+	}
+	defer errorLog.Close()
+	if err := replica.Dissolve(ctx, cfg); err != nil {
+		return err
+	}
+	return qm.Join(home.Group{}, "", "")
+}
