@@ -102,6 +102,8 @@ func (a *app) strmqm() ibmCommand {
 					a.warn("%s", e.Text)
 				case e.Restart != nil:
 					a.say(args, "Restart: %s.", restartText(e.Restart))
+				case e.State == local.Replica:
+					a.say(args, "keelq queue manager '%s' started using %s: %s.", e.Name, e.Version, daemon.Standing(e.Group))
 				case e.State == local.Running:
 					amqp, http := e.URLs()
 					a.say(args, "Listening on %s and %s.\nkeelq queue manager '%s' started using %s.", amqp, http, e.Name, e.Version)

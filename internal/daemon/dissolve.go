@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/keelq/keelq/internal/home"
+	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/replica"
 )
 
@@ -19,7 +20,8 @@ func Dissolve(ctx context.Context, qm *home.QMgr) error {
 		return err
 	}
 	defer errorLog.Close()
-	if err := replica.Dissolve(ctx, cfg); err != nil {
+	// Its files stand alone already if it never joined, or if only qm.ini is left to change.
+	if err := replica.Dissolve(ctx, cfg); err != nil && (reason.Of(err) != reason.NotSupported || qm.Settings.Group.Node == "") {
 		return err
 	}
 	return qm.Join(home.Group{}, "", "")

@@ -211,7 +211,7 @@ func (m *membership) announce() {
 	p := m.Process()
 	if p.State == local.Starting {
 		manager, _ := m.member.Manager()
-		if manager == nil && p.Group.Role != roster.Joining {
+		if manager == nil && p.Group.Waiting == "" {
 			return
 		}
 		if m.opened.IsZero() {
