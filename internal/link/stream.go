@@ -3,7 +3,6 @@ package link
 import (
 	"bufio"
 	"context"
-	"fmt"
 	"net"
 	"slices"
 	"sync"
@@ -16,7 +15,7 @@ const maxChunk = 256 << 10
 func (n *Network) Dial(ctx context.Context, address string) (net.Conn, error) {
 	w, err := n.connect(ctx, address, forStream)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach the member at %s: %w", address, err)
+		return nil, err
 	}
 	return n.newStream(w), nil
 }
