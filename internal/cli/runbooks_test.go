@@ -9,6 +9,9 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/keelq/keelq/internal/link/linktest"
 )
 
 // runbookStep is a command, and lines that its output must have in that order.
@@ -35,11 +38,7 @@ func runbookSteps(section string) (steps []runbookStep) {
 
 // TestRunbooks runs each section of the manual's page in a folder of its own.
 func TestRunbooks(t *testing.T) {
-	for _, tool := range []string{"sh", "perl", "awk"} {
-		if _, err := exec.LookPath(tool); err != nil {
-			t.Skip("the runbooks need " + tool)
-		}
-	}
+	needShell(t)
 	page, err := os.ReadFile("../../docs/runbooks.md")
 	if err != nil {
 		t.Fatal(err)
@@ -48,17 +47,47 @@ func TestRunbooks(t *testing.T) {
 		title, _, _ := strings.Cut(section, "\n")
 		t.Run(title, func(t *testing.T) {
 			t.Parallel()
-			dir, steps := t.TempDir(), runbookSteps(section)
-			if len(steps) == 0 {
-				t.Fatal("it has no commands")
-			}
-			t.Cleanup(func() {
-				shell(dir, `for qm in */qmgrs/*; do keelq stop --immediate --home "${qm%%/*}" "${qm##*/}"; done`)
-			})
-			for _, step := range steps {
-				step.run(t, dir)
-			}
+			drill(t, section)
 		})
+	}
+}
+
+func TestReplicationPage(t *testing.T) {
+	needShell(t)
+	page, err := os.ReadFile("../../docs/replication.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	drill(t, string(page))
+}
+
+func needShell(t *testing.T) {
+	for _, tool := range []string{"sh", "perl", "awk"} {
+		if _, err := exec.LookPath(tool); err != nil {
+			t.Skip("the runbooks need " + tool)
+		}
+	}
+}
+
+var fixedAddress = regexp.MustCompile(`127\.0\.0\.1:\d{4}\b`)
+
+// drill runs the commands in text, with a free port for each that it names.
+func drill(t *testing.T, text string) {
+	free := map[string]string{}
+	dir, steps := t.TempDir(), runbookSteps(fixedAddress.ReplaceAllStringFunc(text, func(address string) string {
+		if free[address] == "" {
+			free[address] = linktest.Address(t)
+		}
+		return free[address]
+	}))
+	if len(steps) == 0 {
+		t.Fatal("it has no commands")
+	}
+	t.Cleanup(func() {
+		shell(dir, `for qm in */qmgrs/*; do keelq stop --immediate --home "${qm%%/*}" "${qm##*/}"; done`)
+	})
+	for _, step := range steps {
+		step.run(t, dir)
 	}
 }
 
@@ -80,6 +109,7 @@ func shell(dir, command string) string {
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "sh", "-c", command)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "KEELQ_HOME="+filepath.Join(dir, "home"), "GORACE=atexit_sleep_ms=0")
+	cmd.WaitDelay = time.Second
 	output, err := cmd.CombinedOutput()
 	if err != nil {
 		return fmt.Sprintf("%s[exit code %d]\n", output, cmd.ProcessState.ExitCode())

@@ -17,6 +17,7 @@ import (
 
 	"github.com/keelq/keelq/internal/daemon"
 	"github.com/keelq/keelq/internal/home"
+	"github.com/keelq/keelq/internal/link/linktest"
 	"github.com/keelq/keelq/internal/local"
 )
 
@@ -35,6 +36,7 @@ func TestMain(m *testing.M) {
 //	serve QM [FLAG...]     create QM, with a small log and free ports, and start it
 //	freeports QM           make QM's qm.ini ask for free ports
 //	kill9 QM               kill QM's process, and wait until it has gone
+//	members NAME...        set $NAME to a free address, and $PEERS to the first three; NAME is also a home
 //	exits CODE PROGRAM...  exec, expecting that exit code
 //	await REGEXP PROGRAM...  exec until the output matches
 //	httpget QM PATH        print the status and the body
@@ -49,13 +51,14 @@ func TestTranscripts(t *testing.T) {
 		Dir: "testdata", RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("KEELQ_HOME", env.WorkDir+"/home")
+			env.Values[testKey{}] = t
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			env.Setenv("LICENSE", strconv.Quote(string(license)))
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"serve": serve, "freeports": freePorts, "kill9": kill9, "exits": exits, "await": await,
-			"httpget": httpGet, "numbers": numbers, "repeat": repeat,
+			"httpget": httpGet, "numbers": numbers, "repeat": repeat, "members": members,
 		},
 	})
 }
@@ -95,6 +98,21 @@ func freePorts(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(qm.Set("Listeners", "AMQP", "127.0.0.1:0"))
 	ts.Check(qm.Set("Listeners", "HTTP", "127.0.0.1:0"))
 	ts.Defer(func() { kill(ts, qm) })
+}
+
+type testKey struct{}
+
+// members also sees to it that no QM1 in those homes outlives the script.
+func members(ts *testscript.TestScript, _ bool, names []string) {
+	var peers []string
+	for _, name := range names {
+		ts.Setenv(name, linktest.Address(ts.Value(testKey{}).(*testing.T)))
+		peers = append(peers, name+"="+ts.Getenv(name))
+		h, err := home.New(ts.MkAbs(name))
+		ts.Check(err)
+		ts.Defer(func() { kill(ts, located(h, "QM1")) })
+	}
+	ts.Setenv("PEERS", strings.Join(peers[:3], ","))
 }
 
 func kill(ts *testscript.TestScript, qm *home.QMgr) {

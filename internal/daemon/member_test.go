@@ -1,0 +1,255 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/Azure/go-amqp"
+
+	"github.com/keelq/keelq"
+	"github.com/keelq/keelq/internal/admin"
+	"github.com/keelq/keelq/internal/home"
+	"github.com/keelq/keelq/internal/link/linktest"
+	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/mqsc"
+	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/roster"
+)
+
+func eventually(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	for end := time.Now().Add(30 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(end) {
+			t.Fatalf("never: %s", what)
+		}
+	}
+}
+
+// trio is a group of three daemons.
+type trio struct {
+	t       *testing.T
+	peers   string
+	members map[string]*site
+}
+
+func newTrio(t *testing.T) *trio {
+	return &trio{t: t, peers: fmt.Sprintf("a=%s,b=%s,c=%s", linktest.Address(t), linktest.Address(t), linktest.Address(t)), members: map[string]*site{}}
+}
+
+func (g *trio) start(name string, qm *home.QMgr, change func(*Options)) *site {
+	r := start(g.t, qm, func(o *Options) {
+		if o.Group, o.Notify = (home.Group{Node: name, Peers: g.peers}), func(Event) {}; change != nil {
+			change(o)
+		}
+	})
+	g.members[name] = &site{rig: r, t: g.t, ctx: g.t.Context()}
+	return g.members[name]
+}
+
+// form returns once a is active, and the others know it.
+func (g *trio) form(change func(*home.QMgr, *Options)) (a, b, c *site) {
+	for _, name := range []string{"a", "b", "c"} {
+		qm := newQMgr(g.t)
+		g.start(name, qm, func(o *Options) {
+			if change != nil {
+				change(qm, o)
+			}
+		})
+	}
+	eventually(g.t, "a serves", func() bool { return g.members["a"].health().Active != nil })
+	return g.handOver("a"), g.members["b"], g.members["c"]
+}
+
+func (g *trio) handOver(name string) *site {
+	g.t.Helper()
+	s := g.members[name]
+	must(0, must(s.Member()).HandOver(s.ctx, name))
+	eventually(g.t, name+" serves", func() bool { return s.health().Ready })
+	for _, other := range g.members {
+		eventually(g.t, "all know it", func() bool {
+			h := other.health()
+			_, err := other.Manager()
+			return h.Active != nil && h.Active.Name == name && h.State != string(local.Starting) && err == nil
+		})
+	}
+	s.m = must(s.Manager())
+	s.owner = local.Owner(s.m)
+	return s
+}
+
+func TestAReplicaAnswersProbesAndSendsClientsOn(t *testing.T) {
+	a, b, _ := newTrio(t).form(nil)
+	amqpURL, httpURL := new(a.Process()).URLs()
+	if status, h := a.get("/readyz"); status != 200 || h.Role != roster.Active || h.State != "running" {
+		t.Errorf("the active member's /readyz: %d %+v", status, h)
+	}
+	if status, h := b.get("/readyz"); status != 503 || h.State != "replica" || h.Node != "b" || h.Role != roster.Replica || h.Active.AMQP != amqpURL || h.Active.HTTP != httpURL {
+		t.Errorf("a replica's /readyz: %d %+v %+v", status, h, h.Active)
+	}
+	if status, _ := b.get("/healthz"); status != 200 {
+		t.Errorf("a replica's /healthz: %d", status)
+	}
+	if r := must(Report(b.qm)); r.State != local.Replica || r.Status == nil || r.Process.Group.Active != "a" {
+		t.Errorf("a replica's status: %+v", r)
+	}
+	if _, err := b.http(nil, "POST", "/api/v1/queues/Q/messages", "m"); err == nil || !strings.Contains(err.Error(), "2059") || !strings.Contains(err.Error(), amqpURL) {
+		t.Errorf("a put over HTTP: %v", err)
+	}
+
+	turnedAway := func(how string, sasl amqp.SASLType) {
+		t.Helper()
+		conn, err := amqp.Dial(b.ctx, "amqp://"+b.Process().AMQP, &amqp.ConnOptions{SASLType: sasl})
+		if err == nil {
+			<-conn.Done()
+			err = conn.Close()
+		}
+		if text := fmt.Sprint(err); !strings.Contains(text, "amqp:connection:forced") || !strings.Contains(text, amqpURL) || !strings.Contains(text, "2059") {
+			t.Errorf("%s: %v", how, err)
+		}
+	}
+	turnedAway("without SASL", nil)
+	turnedAway("anonymous", amqp.SASLTypeAnonymous())
+
+	a.addUser(admin.User{Name: "ada", Admin: true})
+	eventually(t, "the replica has the user", must(b.Manager()).Login().Required)
+	turnedAway("with a password that it does not know", amqp.SASLTypePlain("eve", "new"))
+	ada, none := url.UserPassword("ada", password), func(*keelq.QueueManager) error { return nil }
+	for who, want := range map[caller]reason.Code{ada: reason.QMgrNotAvailable, url.UserPassword("eve", "new"): 0} {
+		ctx, cancel := context.WithTimeout(b.ctx, time.Second)
+		err := (&site{rig: b.rig, ctx: ctx}).goClient(who, none)
+		if cancel(); err == nil || errors.Is(err, reason.NotAuthorized) || want != 0 && !strings.Contains(err.Error(), amqpURL) {
+			t.Errorf("keelq.Dial as %v: %v", who.Username(), err)
+		}
+	}
+	login := func(s *site) string { return (&url.URL{Scheme: "amqp", User: ada, Host: s.Process().AMQP}).String() }
+	must(0, must(keelq.Dial(b.ctx, login(b), &keelq.DialOptions{Failover: []string{login(a)}})).Close())
+
+	if _, err := b.http(ada, "GET", "/metrics", ""); err != nil {
+		t.Errorf("a replica's metrics: %v", err)
+	}
+	if _, err := b.http(url.UserPassword("ada", "wrong"), "GET", "/metrics", ""); !errors.Is(err, errRefused) {
+		t.Errorf("a replica's metrics with a wrong password: %v", err)
+	}
+}
+
+func TestAJoiningMemberTurnsClientsAwayAndStops(t *testing.T) {
+	a := newTrio(t).start("a", newQMgr(t), nil)
+	eventually(t, "it has started", func() bool { return a.Process().State == local.Replica })
+	if status, h := a.get("/readyz"); status != 503 || h.Role != roster.Joining || h.Active != nil {
+		t.Errorf("/readyz: %d %+v", status, h)
+	}
+	if r := must(Report(a.qm)); r.Status != nil || r.Process.Group.Waiting == "" {
+		t.Errorf("status: %+v", r)
+	}
+	if err := a.goAMQP(nil, func(*amqp.Session) error { return nil }); !strings.Contains(fmt.Sprint(err), "no member is active now") {
+		t.Errorf("AMQP: %v", err)
+	}
+	a.Terminate()
+	if err := a.result(); err != nil || must(Inspect(a.qm)).State != local.EndedNormally {
+		t.Errorf("the stop: %v", err)
+	}
+}
+
+func TestEachActivationServesAfresh(t *testing.T) {
+	listener, script := linktest.Address(t), filepath.Join(t.TempDir(), "start.mqsc")
+	_, port, _ := net.SplitHostPort(listener)
+	must(0, os.WriteFile(script, []byte("DEFINE QLOCAL(SCRIPTED) REPLACE\nDEFINE LISTENER(L) PORT("+port+") IPADDR('127.0.0.1') CONTROL(QMGR) REPLACE\n"), 0o600))
+	g := newTrio(t)
+	active, _, _ := g.form(func(qm *home.QMgr, _ *Options) { qm.Settings.StartupMQSC = script })
+	for round, next := range []string{"b", "a", "b"} {
+		var conns []*amqp.Conn
+		for _, address := range []string{active.Process().AMQP, listener} {
+			eventually(t, address+" serves", func() bool {
+				conn, err := amqp.Dial(active.ctx, "amqp://"+address, nil)
+				if err == nil {
+					conns = append(conns, conn)
+					must(conn.NewSession(active.ctx, nil))
+				}
+				return err == nil
+			})
+		}
+		// These go through what the HTTP port keeps for each Manager.
+		must(active.http(nil, "POST", "/api/v1/queues/Q/messages", "m"))
+		must(active.http(nil, "DELETE", "/api/v1/queues/SCRIPTED", ""))
+		if text, want := must(active.http(nil, "GET", "/metrics", "")), fmt.Sprintf(`queue="Q"} %d`, round+1); !strings.Contains(text, want) {
+			t.Errorf("round %d: the metrics lack %s", round, want)
+		}
+
+		deposed := active
+		active = g.handOver(next)
+		for _, conn := range conns {
+			<-conn.Done()
+			_ = conn.Close()
+		}
+		result := must(mqsc.NewExecutor(local.Owner(must(deposed.Manager())))(t.Context(), mqsc.Command{Text: "START LISTENER(L)"}))
+		if result.Reason != reason.QMgrNotAvailable || len(deposed.network.Listeners()) > 0 {
+			t.Errorf("START LISTENER on a replica: %+v", result)
+		}
+	}
+	http.DefaultClient.CloseIdleConnections()
+}
+
+func TestAListenerWaitsForItsPortAfterATakeover(t *testing.T) {
+	g, address := newTrio(t), linktest.Address(t)
+	a, _, _ := g.form(nil)
+	_, port, _ := net.SplitHostPort(address)
+	a.mqsc("DEFINE LISTENER(L) PORT(" + port + ") IPADDR('127.0.0.1') CONTROL(QMGR)")
+	taken := must(net.Listen("tcp", address))
+	b := g.handOver("b")
+	must(0, taken.Close())
+	eventually(t, "the listener starts", func() bool { return len(b.network.Listeners()) == 1 })
+}
+
+func TestAStopHandsOverWithoutWaitingForConnections(t *testing.T) {
+	a, b, c := newTrio(t).form(nil)
+	session := must(a.m.Connect(qmgr.Client{Trusted: true}))
+	a.put(session, "Q")
+	term := a.Process().Group.Term
+	a.Stop(local.StopParams{Grace: local.Forever, HandOverNow: true})
+	if err := a.result(); err != nil || must(Inspect(a.qm)).State != local.EndedNormally {
+		t.Fatalf("the stop: %v", err)
+	}
+	// An election would take longer than it took a to end.
+	if now := max(b.Process().Group.Term, c.Process().Group.Term); now != term+1 {
+		t.Errorf("the term was %d, and is %d", term, now)
+	}
+	eventually(t, "another serves", func() bool { return b.health().Ready || c.health().Ready })
+}
+
+func TestAStopWithGraceQuiescesTheActiveMember(t *testing.T) {
+	a, _, _ := newTrio(t).form(nil)
+	session := must(a.m.Connect(qmgr.Client{Trusted: true}))
+	a.Stop(local.StopParams{Grace: local.Forever})
+	eventually(t, "it quiesces", func() bool { return a.Process().State == local.Quiescing })
+	if h := a.health(); h.Ready || h.Role != roster.Active {
+		t.Errorf("health: %+v", h)
+	}
+	session.Close()
+	must(0, a.result())
+}
+
+func TestARemovedMemberEndsWithAFault(t *testing.T) {
+	_, b, c := newTrio(t).form(nil)
+	must(0, must(b.Member()).Remove(b.ctx, "c"))
+	if err := c.result(); err == nil || !strings.Contains(err.Error(), "removed") || must(Inspect(c.qm)).Fault != err.Error() {
+		t.Errorf("it ended with %v", err)
+	}
+}
+
+func TestAProgramCannotOpenAMember(t *testing.T) {
+	dir := t.TempDir()
+	must(must(home.New(dir)).Create("QM1", home.Settings{Group: home.Group{Node: "a", Peers: newTrio(t).peers}}))
+	if _, err := keelq.Open(t.Context(), dir, nil); !errors.Is(err, reason.QMgrNotAvailable) || !strings.Contains(err.Error(), "member a of a group") {
+		t.Errorf("got %v", err)
+	}
+}
