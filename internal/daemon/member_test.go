@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -123,16 +122,18 @@ func TestAReplicaAnswersProbesAndSendsClientsOn(t *testing.T) {
 	a.addUser(admin.User{Name: "ada", Admin: true})
 	eventually(t, "the replica has the user", must(b.Manager()).Login().Required)
 	turnedAway("with a password that it does not know", amqp.SASLTypePlain("eve", "new"))
-	ada, none := url.UserPassword("ada", password), func(*keelq.QueueManager) error { return nil }
-	for who, want := range map[caller]reason.Code{ada: reason.QMgrNotAvailable, url.UserPassword("eve", "new"): 0} {
-		ctx, cancel := context.WithTimeout(b.ctx, time.Second)
-		err := (&site{rig: b.rig, ctx: ctx}).goClient(who, none)
-		if cancel(); err == nil || errors.Is(err, reason.NotAuthorized) || want != 0 && !strings.Contains(err.Error(), amqpURL) {
-			t.Errorf("keelq.Dial as %v: %v", who.Username(), err)
-		}
+	ada := url.UserPassword("ada", password)
+	at := func(s *site, who caller) string {
+		return (&url.URL{Scheme: "amqp", User: who, Host: s.Process().AMQP}).String()
 	}
-	login := func(s *site) string { return (&url.URL{Scheme: "amqp", User: ada, Host: s.Process().AMQP}).String() }
-	must(0, must(keelq.Dial(b.ctx, login(b), &keelq.DialOptions{Failover: []string{login(a)}})).Close())
+	briefly := &keelq.DialOptions{ReconnectTimeout: time.Second}
+	if _, err := keelq.Dial(b.ctx, at(b, ada), briefly); !strings.Contains(fmt.Sprint(err), amqpURL) {
+		t.Errorf("keelq.Dial: %v", err)
+	}
+	if _, err := keelq.Dial(b.ctx, at(b, url.UserPassword("eve", "new")), briefly); err == nil || errors.Is(err, reason.NotAuthorized) {
+		t.Errorf("keelq.Dial as a user that it does not know: %v", err)
+	}
+	must(0, must(keelq.Dial(b.ctx, at(b, ada), &keelq.DialOptions{Failover: []string{at(a, ada)}})).Close())
 
 	if _, err := b.http(ada, "GET", "/metrics", ""); err != nil {
 		t.Errorf("a replica's metrics: %v", err)
@@ -180,7 +181,7 @@ func TestEachActivationServesAfresh(t *testing.T) {
 		}
 		// These go through what the HTTP port keeps for each Manager.
 		must(active.http(nil, "POST", "/api/v1/queues/Q/messages", "m"))
-		must(active.http(nil, "DELETE", "/api/v1/queues/SCRIPTED", ""))
+		must(active.http(nil, "DELETE", "/api/v1/objects/qlocal/SCRIPTED", ""))
 		if text, want := must(active.http(nil, "GET", "/metrics", "")), fmt.Sprintf(`queue="Q"} %d`, round+1); !strings.Contains(text, want) {
 			t.Errorf("round %d: the metrics lack %s", round, want)
 		}
