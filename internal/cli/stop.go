@@ -84,7 +84,7 @@ func (a *app) stop(name string, p local.StopParams, begin func(connections int))
 		return local.Process{}, err
 	}
 	connections := 0
-	if before.Status != nil && (before.Process.Group == nil || !p.HandOverNow) {
+	if before.Status != nil && (before.Group == nil || !p.HandOverNow) {
 		connections = before.Connections
 	}
 	begin(connections)

@@ -77,8 +77,9 @@ func (g *trio) handOver(name string) *site {
 	for _, other := range g.members {
 		eventually(g.t, "all know it", func() bool {
 			h := other.health()
-			_, err := other.Manager()
-			return h.Active != nil && h.Active.Name == name && h.State != string(local.Starting) && err == nil
+			m, err := other.Manager()
+			reopened := err == nil && (other == s || m != other.m)
+			return h.Active != nil && h.Active.Name == name && h.State != string(local.Starting) && reopened
 		})
 	}
 	s.m = must(s.Manager())
@@ -98,7 +99,7 @@ func TestAReplicaAnswersProbesAndSendsClientsOn(t *testing.T) {
 	if status, _ := b.get("/healthz"); status != 200 {
 		t.Errorf("a replica's /healthz: %d", status)
 	}
-	if r := must(Report(b.qm)); r.State != local.Replica || r.Status == nil || r.Process.Group.Active != "a" {
+	if r := must(Report(b.qm)); r.State != local.Replica || r.Status == nil || r.Group.Active != "a" {
 		t.Errorf("a replica's status: %+v", r)
 	}
 	if _, err := b.http(nil, "POST", "/api/v1/queues/Q/messages", "m"); err == nil || !strings.Contains(err.Error(), "2059") || !strings.Contains(err.Error(), amqpURL) {
@@ -149,7 +150,7 @@ func TestAJoiningMemberTurnsClientsAwayAndStops(t *testing.T) {
 	if status, h := a.get("/readyz"); status != 503 || h.Role != roster.Joining || h.Active != nil {
 		t.Errorf("/readyz: %d %+v", status, h)
 	}
-	if r := must(Report(a.qm)); r.Status != nil || r.Process.Group.Waiting == "" {
+	if r := must(Report(a.qm)); r.Status != nil || r.Group.Waiting == "" {
 		t.Errorf("status: %+v", r)
 	}
 	if err := a.goAMQP(nil, func(*amqp.Session) error { return nil }); !strings.Contains(fmt.Sprint(err), "no member is active now") {
@@ -192,9 +193,9 @@ func TestEachActivationServesAfresh(t *testing.T) {
 			<-conn.Done()
 			_ = conn.Close()
 		}
-		result := must(mqsc.NewExecutor(local.Owner(must(deposed.Manager())))(t.Context(), mqsc.Command{Text: "START LISTENER(L)"}))
-		if result.Reason != reason.QMgrNotAvailable || len(deposed.network.Listeners()) > 0 {
-			t.Errorf("START LISTENER on a replica: %+v", result)
+		_, err := mqsc.NewExecutor(local.Owner(must(deposed.Manager())))(t.Context(), mqsc.Command{Text: "START LISTENER(L)"})
+		if !errors.Is(err, reason.QMgrNotAvailable) || len(deposed.network.Listeners()) > 0 {
+			t.Errorf("START LISTENER on a replica: %v", err)
 		}
 	}
 	http.DefaultClient.CloseIdleConnections()
