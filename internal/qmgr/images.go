@@ -18,7 +18,7 @@ import (
 
 const (
 	// An automatic image writes pacedPiece at a time, and while there is other
-	// work rests pacedRest times as long as that took.
+	// work rests pacedRest times as long as reading and writing that took.
 	pacedPiece = 256 << 10
 	pacedRest  = 4
 	// A queue under nearlyEmpty is imaged in half the usual time, since it costs so little.
@@ -129,7 +129,7 @@ func (m *Manager) imageAutomatically(queues []*queue) error {
 		if q.holdsEarlier() && q.earlier.Index > q.image.Index && 2*q.bytesBelow(q.earlier) <= q.bytesBelow(point) {
 			point = q.earlier
 		}
-		w := &imageWriter{m: m, ctx: m.serving, piece: min(pacedPiece, m.logSpace.piece), paced: true}
+		w := &imageWriter{m: m, ctx: m.serving, piece: min(pacedPiece, m.logSpace.piece), paced: true, rested: now}
 		if err := m.takeImage(w, q, point); err != nil && q.damage == nil {
 			return err
 		}
@@ -184,10 +184,11 @@ func (m *Manager) takeImage(w *imageWriter, q *queue, point *media.Image) error 
 
 // imageWriter packs messages into ImageData records.
 type imageWriter struct {
-	m     *Manager
-	ctx   context.Context
-	piece int
-	paced bool
+	m      *Manager
+	ctx    context.Context
+	piece  int
+	paced  bool
+	rested time.Time // when work on the present piece began
 	// reserved records use the room that is kept for the syncpoint.
 	reserved bool
 	progress *media.Syncpoint // if not nil, follows what is durable
@@ -255,7 +256,7 @@ func (w *imageWriter) flush() error {
 	m := w.m
 	m.mu.Lock()
 	defer m.unlock()
-	began, index := time.Now(), m.state.Index
+	index := m.state.Index
 	if _, w.err = m.logLocal(w.ctx, w.reserved, record.ImageData, w.payload); w.err != nil {
 		return w.err
 	}
@@ -269,7 +270,7 @@ func (w *imageWriter) flush() error {
 		return nil
 	}
 	if m.state.Index != index || m.pipeline.busy() {
-		rest := time.NewTimer(min(pacedRest*time.Since(began), retryDelay))
+		rest := time.NewTimer(min(pacedRest*time.Since(w.rested), retryDelay))
 		defer rest.Stop()
 		m.unlocked(func() {
 			select {
@@ -278,6 +279,7 @@ func (w *imageWriter) flush() error {
 			}
 		})
 	}
+	w.rested = time.Now()
 	if _, at := m.nextRecovery(time.Now()); m.media.waiting > 0 || !at.IsZero() && !at.After(time.Now()) {
 		w.err = errYield
 	}
