@@ -59,7 +59,7 @@ func compareImages(ctx context.Context, l *lab) error {
 	if err := imaged.command(ctx, "ALTER QMGR IMGSCHED(AUTO) IMGLOGLN(400)", "mqsc"); err != nil {
 		return err
 	}
-	if err := automatic.extend(ctx, imaged, 2*half); err != nil {
+	if err := automatic.extend(ctx, imaged, 3*half); err != nil {
 		return err
 	}
 	imaged.stop()
@@ -67,11 +67,11 @@ func compareImages(ctx context.Context, l *lab) error {
 		return err
 	}
 
-	c := &chart{title: "Round trips a second, beside a queue of 1 GB", xLabel: "Seconds", ticks: make([]string, len(none.ticks))}
-	for second := 0; second < 2*half; second += max(half/5, 1) {
+	c := &chart{title: "Round trips a second, beside a queue of 1 GB", xLabel: "Seconds", ticks: make([]string, len(automatic.ticks))}
+	for second := 0; second < 3*half; second += max(half/2, 1) {
 		c.ticks[second*ticksPerSecond] = fmt.Sprint(second)
 	}
-	fmt.Fprintf(&l.report, "\n## Images of a deep queue\n\nRound trips a second with %d clients, for %d s each, beside %d messages of 1 MB. Shares are of the mean with no images.\n\n", imageClients, 2*half, deepMessages)
+	fmt.Fprintf(&l.report, "\n## Images of a deep queue\n\nRound trips a second with %d clients, beside %d messages of 1 MB. Shares are of the mean with no images.\n\n", imageClients, deepMessages)
 	l.report.header("", "Mean", "Worst second", "Images finished", "Seconds for each", "CPU taken by others")
 	base := mean(none.ticks)
 	withShare := func(rate float64) string { return fmt.Sprintf("%.0f (%.0f%%)", rate, 100*rate/base) }
@@ -79,10 +79,13 @@ func compareImages(ctx context.Context, l *lab) error {
 		c.lines = append(c.lines, line{t.name, t.seconds()})
 		l.report.row(t.name, withShare(mean(t.ticks)), withShare(slices.Min(t.seconds())), fmt.Sprint(t.images), fmt.Sprintf("%.1f", t.imageSeconds/float64(max(t.images, 1))), t.disturbance.String())
 	}
-	c.ticks = c.ticks[ticksPerSecond/2:][:len(c.lines[0].values)] // each second is drawn at its middle
+	c.ticks = c.ticks[ticksPerSecond/2:][:len(automatic.seconds())] // each second is drawn at its middle
 	worst := slices.Min(automatic.seconds())
 	fmt.Fprintf(&l.report, "\nThe worst second with automatic images is %.0f%% of the mean with none, and %.0f%% of the worst second with none. The target is 70%% of the mean. Met: %s.\n",
 		100*worst/base, 100*worst/slices.Min(none.seconds()), verdict(worst >= 0.7*base && automatic.images > 0))
+	if slices.Min(none.seconds()) < 0.7*base {
+		l.report.WriteString("The run with no images misses that too, so this machine was too unsteady to tell.\n")
+	}
 	if automatic.images == 0 {
 		l.report.WriteString("No automatic image was finished, so run this again with a larger -scale.\n")
 	}
