@@ -2,7 +2,6 @@ package wal
 
 import (
 	"fmt"
-	"runtime"
 	"time"
 )
 
@@ -26,6 +25,7 @@ type writer struct {
 	work    queue
 	buffer  []byte
 	idle    *time.Timer
+	yielder yielder
 	namedAt time.Time // when the extent was last seen under its name
 
 	completed []Pos  // the records that the last frame completed
@@ -84,7 +84,7 @@ func (w *writer) loop() error {
 			// Let those just confirmed run first. They would otherwise wait for this
 			// thread's processor throughout the next sync, and miss that write.
 			if len(w.completed) > 1 {
-				runtime.Gosched()
+				w.yielder.yield()
 			}
 		case ending && w.work.empty() && w.extent.File == nil:
 			return nil
