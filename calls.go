@@ -25,6 +25,8 @@ const (
 // over several connections would be simpler, but a temporary or exclusive queue
 // serves only one.
 type calls struct {
+	closing chan struct{} // closed along with the calls' contexts
+
 	mu      sync.Mutex
 	closed  bool
 	active  list.List // of context.CancelCauseFunc
@@ -54,6 +56,16 @@ func (cs *calls) enter(ctx context.Context) (context.Context, call, error) {
 	return ctx, call{cs, cancel, cs.active.PushBack(cancel)}, nil
 }
 
+// join is enter for a call that watches cs.closing itself. It must call cs.done.Done.
+func (cs *calls) join() bool {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if !cs.closed {
+		cs.done.Add(1)
+	}
+	return !cs.closed
+}
+
 func (c call) leave() {
 	c.cancel(nil)
 	c.calls.mu.Lock()
@@ -66,6 +78,7 @@ func (c call) leave() {
 func (cs *calls) close() {
 	cs.mu.Lock()
 	cs.closed = true
+	close(cs.closing)
 	for e := cs.active.Front(); e != nil; e = e.Next() {
 		e.Value.(context.CancelCauseFunc)(errQueueManagerClosed)
 	}
@@ -161,12 +174,17 @@ func await(ctx context.Context, outcome backend.Outcome) error {
 	case err := <-outcome:
 		return err
 	case <-ctx.Done():
+		return awaitLate(outcome, context.Cause(ctx))
 	}
+}
+
+// awaitLate follows the end of the call, for that cause.
+func awaitLate(outcome backend.Outcome, cause error) error {
 	select {
 	case err := <-outcome:
 		return err
 	case <-time.After(outcomeGrace):
 		// Not wrapped, because an error that matches the context's means that nothing happened.
-		return reason.OutcomeUnknown.Errorf("the work was submitted, and the wait for its answer ended (%s); check whether it happened before repeating it", context.Cause(ctx).Error())
+		return reason.OutcomeUnknown.Errorf("the work was submitted, and the wait for its answer ended (%s); check whether it happened before repeating it", cause.Error())
 	}
 }

@@ -33,13 +33,17 @@ func (e *embedded) producer(ctx context.Context, to backend.Destination) (*qmgr.
 }
 
 func (e *embedded) Put(ctx context.Context, to backend.Destination, msg *message.Message) (backend.Outcome, error) {
+	outcome, done := newOutcome()
+	return outcome, e.put(ctx, to, msg, done)
+}
+
+func (e *embedded) put(ctx context.Context, to backend.Destination, msg *message.Message, done func(error)) error {
 	p, err := e.producer(ctx, to)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer p.Close()
-	outcome, done := newOutcome()
-	return outcome, p.Put(ctx, msg, done)
+	return p.Put(ctx, msg, done)
 }
 
 func (e *embedded) Receive(ctx context.Context, q backend.Query, patience backend.Patience) (backend.Delivery, error) {

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/keelq/keelq/internal/backend"
+	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 )
@@ -24,7 +25,7 @@ type QueueManager struct {
 }
 
 func newQueueManager(conn backend.Conn) *QueueManager {
-	qm := &QueueManager{conn: conn}
+	qm := &QueueManager{conn: conn, calls: calls{closing: make(chan struct{})}}
 	qm.close = sync.OnceValue(func() error {
 		qm.calls.close()
 		return conn.Close()
@@ -56,6 +57,13 @@ func (qm *QueueManager) put(ctx context.Context, to backend.Destination, m *Mess
 	if err := checkDestination(to); err != nil {
 		return err
 	}
+	if settled, err := qm.quickPut(ctx, to, &msg); settled {
+		return err
+	}
+	return qm.patientPut(ctx, to, msg)
+}
+
+func (qm *QueueManager) patientPut(ctx context.Context, to backend.Destination, msg message.Message) error {
 	ctx, call, err := qm.calls.enter(ctx)
 	if err != nil {
 		return err

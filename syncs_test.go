@@ -1,0 +1,43 @@
+package keelq_test
+
+import (
+	"testing"
+
+	"github.com/keelq/keelq"
+)
+
+// Each write of the log has one sync. That concurrent commits share one is shown
+// where the disk can be held still, in internal/amqp/server.
+func TestSyncsForEachCommit(t *testing.T) {
+	const n = 20
+	bothWays(t, "DEFINE QLOCAL('q')", func(t *testing.T, f fixture) {
+		ctx := t.Context()
+		// An idle log adds a mark when it likes, which has no commit and is not counted here.
+		syncs := func() uint64 { return f.engine.Statistics().Histograms.LogWriteCommits.Count }
+		want := func(what string, want uint64, work func()) {
+			before := syncs()
+			if work(); syncs()-before != want {
+				t.Errorf("%s took %d syncs, want %d", what, syncs()-before, want)
+			}
+		}
+		repeat := func(step func() error) func() {
+			return func() {
+				for range n {
+					check(t, step())
+				}
+			}
+		}
+		get := repeat(func() error { return errorOf(f.Get(ctx, "q")) })
+
+		want("puts", n, repeat(func() error { return f.Put(ctx, "q", text("a")) }))
+		want("a transaction of gets and puts", 1, func() {
+			tx := f.begin()
+			repeat(func() error { return errorOf(tx.Get(ctx, "q")) })()
+			repeat(func() error { return tx.Put(ctx, "q", text("b")) })()
+			check(t, tx.Commit(ctx))
+		})
+		want("gets", n, get)
+		want("non-persistent puts", 0, repeat(func() error { return f.Put(ctx, "q", &keelq.Message{Persistence: keelq.NonPersistent}) }))
+		want("their gets", 0, get)
+	})
+}
