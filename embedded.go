@@ -2,6 +2,7 @@ package keelq
 
 import (
 	"context"
+	"sync"
 
 	"github.com/keelq/keelq/internal/backend"
 	"github.com/keelq/keelq/internal/home"
@@ -15,6 +16,7 @@ import (
 type embedded struct {
 	session *qmgr.Session
 	running *home.Running
+	putters sync.Pool // of *putter
 }
 
 func newOutcome() (backend.Outcome, func(error)) {
@@ -33,17 +35,13 @@ func (e *embedded) producer(ctx context.Context, to backend.Destination) (*qmgr.
 }
 
 func (e *embedded) Put(ctx context.Context, to backend.Destination, msg *message.Message) (backend.Outcome, error) {
-	outcome, done := newOutcome()
-	return outcome, e.put(ctx, to, msg, done)
-}
-
-func (e *embedded) put(ctx context.Context, to backend.Destination, msg *message.Message, done func(error)) error {
 	p, err := e.producer(ctx, to)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer p.Close()
-	return p.Put(ctx, msg, done)
+	outcome, done := newOutcome()
+	return outcome, p.Put(ctx, msg, done)
 }
 
 func (e *embedded) Receive(ctx context.Context, q backend.Query, patience backend.Patience) (backend.Delivery, error) {

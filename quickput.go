@@ -3,7 +3,6 @@ package keelq
 import (
 	"context"
 	"errors"
-	"sync"
 
 	"github.com/keelq/keelq/internal/backend"
 	"github.com/keelq/keelq/internal/message"
@@ -11,37 +10,53 @@ import (
 	"github.com/keelq/keelq/internal/reason"
 )
 
-// waiter is a newOutcome that is used again once it has yielded.
-type waiter struct {
+// putter is what a quick put needs, and leaves for the next.
+type putter struct {
 	outcome backend.Outcome
 	done    func(error)
+
+	queue    string
+	shortcut *qmgr.Producer // to that queue, or nil
 }
 
-var waiters = sync.Pool{New: func() any {
-	outcome, done := newOutcome()
-	return &waiter{outcome, done}
-}}
+func (e *embedded) putter(queue string) *putter {
+	p, ok := e.putters.Get().(*putter)
+	if !ok {
+		p = new(putter)
+		p.outcome, p.done = newOutcome()
+	}
+	if p.shortcut == nil || p.queue != queue {
+		p.queue, p.shortcut = queue, e.session.Shortcut(queue)
+	}
+	return p
+}
 
-// quickPut is the usual embedded put, which is admitted without waiting and so needs
-// no context of its own for Close to end. Unless it is settled, it has put nothing.
+// quickPut is the usual embedded put: to a local queue that has room. It is admitted
+// without waiting, and so needs no context of its own for Close to end. Unless it is
+// settled, it has put nothing.
 func (qm *QueueManager) quickPut(ctx context.Context, to backend.Destination, msg *message.Message) (settled bool, err error) {
 	e, ok := qm.conn.(*embedded)
-	if !ok || ctx.Err() != nil || !qm.calls.join() {
+	if !ok || to.Topic || ctx.Err() != nil || !qm.calls.join() {
 		return false, nil
 	}
 	defer qm.calls.done.Done()
-	w := waiters.Get().(*waiter)
-	if err := e.put(qmgr.NoWait, to, msg, w.done); err != nil {
-		waiters.Put(w)
-		return !errors.Is(err, qmgr.ErrWouldWait) && reason.Of(err) != reason.HandleNotAvailable, err
+	p := e.putter(to.Name)
+	if p.shortcut == nil {
+		e.putters.Put(p)
+		return false, nil
+	}
+	if err := p.shortcut.Put(qmgr.NoWait, msg, p.done); err != nil {
+		p.shortcut = nil
+		e.putters.Put(p)
+		return !errors.Is(err, qmgr.ErrWouldWait) && !errors.Is(err, reason.QueueDeleted), err
 	}
 	select {
-	case err := <-w.outcome:
-		waiters.Put(w)
+	case err := <-p.outcome:
+		e.putters.Put(p)
 		return true, err
 	case <-ctx.Done():
-		return true, awaitLate(w.outcome, context.Cause(ctx))
+		return true, awaitLate(p.outcome, context.Cause(ctx))
 	case <-qm.calls.closing:
-		return true, awaitLate(w.outcome, errQueueManagerClosed)
+		return true, awaitLate(p.outcome, errQueueManagerClosed)
 	}
 }
