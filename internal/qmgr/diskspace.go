@@ -62,6 +62,8 @@ func (m *Manager) diskRoom(bytes int64, moving bool) error {
 	switch {
 	case ds.full != nil && (!moving || need > ds.reserve):
 		return ds.full
+	case m.group.othersFull != nil && !moving:
+		return m.group.othersFull
 	case need <= ds.reserve:
 		return nil
 	case m.state.Persistent.Bytes+m.pipeline.bytes > ds.reserve/8:

@@ -33,9 +33,10 @@ type Replicator interface {
 
 // membership is a Manager's part in a group.
 type membership struct {
-	following bool
-	standing  *roster.Standing // for the next manifest
-	overdraw  bool             // the Replicator is waiting for room
+	following  bool
+	standing   *roster.Standing // for the next manifest
+	overdraw   bool             // the Replicator is waiting for room
+	othersFull error
 	// closeAs, if not nil, is what the last checkpoint is to say of the group.
 	closeAs *closeAs
 
@@ -216,11 +217,15 @@ func (m *Manager) SpareLog(kept int64) int64 {
 	return min(max(2*m.logSpace.primary, m.state.Stored.Bytes), (m.diskSpace.log.Free+kept)/4)
 }
 
-// Damaged reports whether any queue is.
-func (m *Manager) Damaged() bool {
+// Ailments reports whether any queue is damaged, and whether the disk is full. While
+// othersFull is not nil it answers puts, which would stall the members that it names.
+func (m *Manager) Ailments(othersFull error) (damaged, full bool) {
 	m.mu.Lock()
 	defer m.unlock()
-	return len(m.damaged) > 0
+	if m.group.othersFull = othersFull; othersFull != nil {
+		m.broadcast()
+	}
+	return len(m.damaged) > 0, m.diskSpace.full != nil
 }
 
 // CloseAs is Close, after which the files are those of a member with that standing,

@@ -61,7 +61,7 @@ func (m *Manager) Status() Status {
 		Log: log, LogIndex: m.state.Index, ImageBytes: m.media.imageBytes, LogInUse: int(m.log.InUse() * 100 / m.logSpace.primary),
 		Checkpoints: k.count, LastCheckpoint: k.last, CheckpointDuration: k.duration, CheckpointBytes: k.bytes,
 		UncheckpointedOps: k.records, CheckpointError: k.failure,
-		DataDisk: m.diskSpace.data, LogDisk: m.diskSpace.log, PutsRefused: m.diskSpace.full,
+		DataDisk: m.diskSpace.data, LogDisk: m.diskSpace.log, PutsRefused: cmp.Or(m.diskSpace.full, m.group.othersFull),
 	}
 	s.DamagedQueues, s.ArchiveError = m.damagedNames(), m.archiveErr
 	return s

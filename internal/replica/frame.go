@@ -15,7 +15,7 @@ const protocolVersion = 1
 // A frame is an envelope, and then a ping or a Raft message. Numbers are varints.
 //
 //	envelope | version 1 | is ping 1 | group 16 | from | to | sender's term, index | receiver's term, index |
-//	ping     | name | address | amqp | http | role | damaged 1 | membership version | receiver is in it 1 |
+//	ping     | name | address | amqp | http | role | damaged 1 | disk full 1 | membership version | receiver is in it 1 |
 //	message  | type | term | log term | index | commit | reject 1 | hint | context | count | entries |
 //	entry    | term | type | data |      indexes follow the message's
 //
@@ -31,11 +31,11 @@ type envelope struct {
 // ping is how each member tells every other how it is doing.
 type ping struct {
 	roster.Peer
-	amqp, http string
-	role       roster.Role
-	damaged    bool
-	version    uint64
-	hasYou     bool
+	amqp, http    string
+	role          roster.Role
+	damaged, full bool
+	version       uint64
+	hasYou        bool
 }
 
 func (e *envelope) append(b []byte) []byte {
@@ -62,11 +62,11 @@ func (p *ping) append(b []byte) []byte {
 	for _, text := range [...]string{p.Name, p.Address, p.amqp, p.http, string(p.role)} {
 		b = wire.AppendBytes(b, text)
 	}
-	return wire.AppendBool(wire.AppendUvarints(wire.AppendBool(b, p.damaged), p.version), p.hasYou)
+	return wire.AppendBool(wire.AppendUvarints(wire.AppendBool(wire.AppendBool(b, p.damaged), p.full), p.version), p.hasYou)
 }
 
 func readPing(r *wire.Reader) (ping, error) {
-	p := ping{roster.Peer{Name: r.Text(), Address: r.Text()}, r.Text(), r.Text(), roster.Role(r.Text()), r.Bool(), r.Uvarint(), r.Bool()}
+	p := ping{roster.Peer{Name: r.Text(), Address: r.Text()}, r.Text(), r.Text(), roster.Role(r.Text()), r.Bool(), r.Bool(), r.Uvarint(), r.Bool()}
 	if err := r.Err(); err != nil {
 		return p, err
 	}

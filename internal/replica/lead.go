@@ -107,7 +107,7 @@ func (n *node) successor(name string) (best roster.Member, err error) {
 		return best, noSuchMember(name)
 	}
 	fitness := func(m roster.Member) uint64 {
-		if n.heard[m.ID].damaged {
+		if h := n.heard[m.ID]; h.damaged || h.full {
 			return 0
 		}
 		return 1 + match[m.ID]

@@ -103,7 +103,7 @@ func (m *Member) unlock() (err error) {
 }
 
 func (m *Member) end() {
-	m.reporter.close()
+	m.flushReports()
 	_ = m.unlock() // nothing was written through them
 	close(m.done)
 }

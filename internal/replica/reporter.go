@@ -30,7 +30,7 @@ func newReporter(to func(errlog.Entry)) *reporter {
 	return r
 }
 
-func (r *reporter) close() {
+func (r *reporter) flushReports() {
 	r.entries <- errlog.Entry{}
 	<-r.done
 }

@@ -228,7 +228,8 @@ func (m *Member) receiveLog(s *stream, manifest *checkpoint.Manifest) (err error
 	_, _ = rand.Read(manifest.StoreID[:]) // never fails
 	var cfg wal.Config
 	cfg, manifest.Log = m.cfg.QMgr.NewLog(manifest.StoreID)
-	cfg.Dir, cfg.Elastic = m.incomingLog(), true
+	// The sender is waiting, so the other primaries are left for the next run to make.
+	cfg.Dir, cfg.Elastic, cfg.Primaries = m.incomingLog(), true, 2
 	if manifest.Resume, err = wal.Create(cfg); err != nil || len(manifest.Cut.Open) == 0 {
 		return err
 	}

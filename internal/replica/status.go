@@ -126,7 +126,10 @@ func (m *Member) setActive(active bool) {
 }
 
 func (m *Member) setJoining(holds holding) {
-	s := roster.Status{Node: m.cfg.Node, Role: roster.Joining, Waiting: "it is looking for its group"}
+	s := roster.Status{Node: m.cfg.Node, Role: roster.Joining}
+	if holds != holdsUnknown {
+		s.Waiting = "it is looking for its group"
+	}
 	for _, p := range m.cfg.Peers {
 		s.Members = append(s.Members, roster.MemberStatus{Name: p.Name, Address: p.Address, Role: roster.Joining, Reachable: p.Name == s.Node})
 	}

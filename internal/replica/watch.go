@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/roster"
 )
 
@@ -20,8 +21,9 @@ type heard struct {
 
 // watch is what a node learns from pings.
 type watch struct {
-	seen    map[uint64]roster.Mark
-	damaged bool // this member has a damaged queue
+	seen map[uint64]roster.Mark
+	// This member has a damaged queue; a full disk.
+	damaged, full bool
 	// highest is the group's committed index at each of the last rounds of pings, newest first.
 	highest [7]uint64
 	// foreign has, by name, when members of other groups were last heard.
@@ -48,7 +50,7 @@ func (n *node) role() roster.Role {
 }
 
 func (n *node) describe() ping {
-	p := ping{Peer: n.own, role: n.role(), damaged: n.watch.damaged, version: n.store.members.Version}
+	p := ping{Peer: n.own, role: n.role(), damaged: n.watch.damaged, full: n.watch.full, version: n.store.members.Version}
 	if n.cfg.Ports != nil {
 		p.amqp, p.http = n.cfg.Ports()
 	}
@@ -65,7 +67,7 @@ func (n *node) sendPing(to uint64, address string) {
 // ping is one round of telling the others, and of taking stock.
 func (n *node) ping() {
 	w, members := &n.watch, n.store.members
-	w.damaged = n.manager.Damaged()
+	w.damaged, w.full = n.manager.Ailments(n.othersFull())
 	n.tellAll()
 	copy(w.highest[1:], w.highest[:])
 	w.highest[0] = n.highest()
@@ -77,6 +79,26 @@ func (n *node) ping() {
 	}
 	n.publish()
 	n.reportAbsent()
+}
+
+// othersFull is why puts must be refused, if without the members whose disks are full
+// there is no majority. Their reserves then still let the queues be drained.
+func (n *node) othersFull() error {
+	var full []string
+	roomy := 0
+	for _, m := range n.store.members.Members {
+		switch {
+		case !m.Voter || !n.reachable(m.ID):
+		case m.ID != n.self && n.heard[m.ID].full:
+			full = append(full, m.Name)
+		default:
+			roomy++
+		}
+	}
+	if len(full) == 0 || roomy > n.store.members.Voters()/2 {
+		return nil
+	}
+	return reason.QueueSpace.Errorf("the disk of member %s is full, and there is no majority without; get messages or free some space there, and puts resume by themselves", strings.Join(full, " and of "))
 }
 
 func (n *node) tellAll() {
@@ -137,7 +159,7 @@ func (n *node) metForeigner(e *envelope, p *ping) {
 	maps.DeleteFunc(w.foreign, func(_ string, at time.Time) bool { return time.Since(at) > 2*n.cfg.ElectionTimeout })
 	w.foreign[p.Name] = time.Now()
 	text := fmt.Sprintf("member %s, at %s, belongs to group %v, and this one to group %v", p.Name, p.Address, e.group, n.store.members.Group)
-	if status := n.status(); len(w.foreign) > status.Voters/2 && !status.Quorum && n.ticks > 2*electionTicks {
+	if status := n.status(); len(w.foreign) > len(status.Members)/2 && !status.Quorum && n.ticks > 2*electionTicks {
 		n.store.fault = n.refusal("its data are those of another group: "+text, "check --home and --peers; or, to join them, "+rejoinAdvice)
 		return
 	}
@@ -159,7 +181,7 @@ func (n *node) status() roster.Status {
 		}
 		index := max(h.index, n.watch.seen[m.ID].Index)
 		ms := roster.MemberStatus{
-			Name: m.Name, Address: m.Address, Role: roster.Replica, AMQP: h.amqp, HTTP: h.http, Damaged: h.damaged,
+			Name: m.Name, Address: m.Address, Role: roster.Replica, AMQP: h.amqp, HTTP: h.http, Damaged: h.damaged, DiskFull: h.full,
 			Reachable: n.reachable(m.ID), LastHeard: h.at, Index: index, Lag: highest - min(index, highest),
 		}
 		ms.InSync = ms.Reachable && m.Voter && index >= n.watch.settled()
@@ -180,11 +202,11 @@ func (n *node) status() roster.Status {
 		}
 		s.Members = append(s.Members, ms)
 	}
-	s.Quorum = s.Reachable > s.Voters/2
+	s.Quorum = s.Reachable > s.Voters/2 && !members.Forming
 	switch {
 	case n.fetching:
 		s.Waiting = "it is too far behind for the log, and is copying the queues from another member"
-	case !s.Quorum:
+	case s.Reachable <= s.Voters/2:
 		s.Waiting = fmt.Sprintf("only %d of the %d voting members can be reached, which is no majority; start or reconnect %s", s.Reachable, s.Voters, strings.Join(absent, ", "))
 	case members.Forming:
 		s.Waiting = "the group is being founded, and serves once these have joined it: " + strings.Join(learning, ", ")

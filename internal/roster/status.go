@@ -22,7 +22,8 @@ type Status struct {
 	Index uint64 `json:"index"`           // of the last entry that this member has applied
 	// Active names the member that serves; empty if none is known to.
 	Active string `json:"active,omitempty"`
-	// Quorum says that a majority of the Voters are Reachable, this one included.
+	// Quorum says that a majority of the Voters are Reachable, this one included, and
+	// that the group has been founded.
 	Quorum    bool `json:"quorum"`
 	Voters    int  `json:"voters"`
 	Reachable int  `json:"reachable"`
@@ -51,8 +52,9 @@ type MemberStatus struct {
 	// Lag is the number of committed entries that it lacks.
 	Lag uint64 `json:"lag"`
 	// InSync says that it is reachable, votes, and is at most about a second behind.
-	InSync  bool `json:"inSync"`
-	Damaged bool `json:"damaged,omitempty"` // it has a queue that awaits repair
+	InSync   bool `json:"inSync"`
+	Damaged  bool `json:"damaged,omitempty"` // it has a queue that awaits repair
+	DiskFull bool `json:"diskFull,omitempty"`
 }
 
 // ActiveMember returns the member that serves, if one is known to.

@@ -209,6 +209,9 @@ func flipByte(disk vfs.FS, name string, offset int64) error {
 // damageQueueFile keeps to one host, so that every message stays whole on another.
 func (g *group) damageQueueFile() {
 	h := g.victim
+	if g.count("KLQ0500I") == 0 {
+		return // a founder's messages may be nowhere else yet
+	}
 	if h.running != nil {
 		h.running.cutOff(false)
 	}

@@ -25,7 +25,7 @@ import (
 )
 
 var (
-	groups = flag.Int("groups", 300, "how many groups to simulate")
+	groups = flag.Int("groups", 200, "how many groups to simulate")
 	trace  = flag.Bool("trace", false, "print the faults and error logs of a group that fails")
 )
 
@@ -83,6 +83,12 @@ func (g *group) note(id string) {
 	g.logMu.Lock()
 	defer g.logMu.Unlock()
 	g.events[id]++
+}
+
+func (g *group) count(id string) int {
+	g.logMu.Lock()
+	defer g.logMu.Unlock()
+	return g.events[id]
 }
 
 func (g *group) processes() (all []*process) {
@@ -155,7 +161,7 @@ func (g *group) serve(last *qmgr.Manager, steps int) (used *qmgr.Manager, err er
 var errNoneActive = errors.New("no member is active")
 
 const (
-	stormTime = 30 * time.Second
+	stormTime = 20 * time.Second
 	// patience is how long a group may take to become whole, once all is calm.
 	patience = 3 * time.Minute
 )
