@@ -1,10 +1,12 @@
 """A real keelq process on loopback, and a way to run its clients."""
 
 import os
+import random
 import socket
 import subprocess
 import time
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -15,11 +17,14 @@ JVM_FLAGS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xss512k"
 
 
 def free_addresses(count: int) -> list[str]:
-    listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    addresses = [f"127.0.0.1:{listener.getsockname()[1]}" for listener in listeners]
-    for listener in listeners:
-        listener.close()
-    return addresses
+    """Their ports lie below those that the kernel hands out, so none is taken while keelq is down."""
+    addresses: list[str] = []
+    for port in random.sample(range(12_000, 32_000), 100):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            addresses.append(f"127.0.0.1:{port}")
+        if len(addresses) == count:
+            return addresses
+    raise RuntimeError("no port is free")
 
 
 class Broker:
@@ -39,7 +44,7 @@ class Broker:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    def start(self) -> None:
+    def launch(self) -> None:
         command = [
             KEELQ,
             "run",
@@ -53,6 +58,9 @@ class Broker:
         ]
         with self.output.open("ab") as output:
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+
+    def start(self) -> None:
+        self.launch()
         deadline = time.monotonic() + START_SECONDS
         while not self.ready():
             if self.process.poll() is not None or time.monotonic() > deadline:

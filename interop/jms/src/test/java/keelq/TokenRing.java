@@ -81,7 +81,7 @@ public final class TokenRing {
     }
 
     private static Connection connect(String url) throws JMSException {
-        return new JmsConnectionFactory(url).createConnection();
+        return new JmsConnectionFactory(url).createConnection(System.getenv("KEELQ_USER"), System.getenv("KEELQ_PASSWORD"));
     }
 
     private void run() throws Exception {
