@@ -325,7 +325,7 @@ func TestIDsThatFillASyncpointLogLeaveItInTime(t *testing.T) {
 		r.crash()
 		r.wantCounts("Q", 0, 0, ids)
 		time.Sleep(time.Minute)
-		r.put("Q", "there is room again")
+		r.put("Q", strings.Repeat("more than was left", 500))
 		r.crash()
 		if r.state.IDs != 0 || len(r.said("KLQ0014")) > 0 {
 			r.Errorf("%d ids are left; %v", r.state.IDs, r.said("KLQ0014"))

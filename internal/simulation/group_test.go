@@ -58,6 +58,9 @@ func newGroup(seed uint64) *group {
 		world: newWorld(seed), fate: rand.New(rand.NewPCG(seed, 4)), began: time.Now(),
 		upAt: map[*host]time.Time{}, removed: map[*host]bool{}, events: map[string]int{},
 	}
+	if seed%5 == 0 {
+		g.useResends(seed, "604800")
+	}
 	c := &g.config
 	c.LogRetention, c.MaxLogFileSize, c.LogArchivePath, c.NoAutoRecover, g.imagePolicy = wal.Circular, 0, "", false, nil
 	g.network = &network{rng: rand.New(rand.NewPCG(seed, 5)), at: map[string]*process{}, cut: map[[2]string]bool{}, latency: 200 * time.Microsecond}
@@ -138,7 +141,10 @@ func (g *group) serve(last *qmgr.Manager, steps int) (used *qmgr.Manager, err er
 				return last, err
 			}
 			g.logf("%s: has %d messages", p.host.Name, len(found))
-			g.model.compare(found)
+			g.compare(found)
+		}
+		if g.resends != nil {
+			return m, g.resends.drive(m, steps)
 		}
 		if err := g.setUp(m); err != nil {
 			return m, err
@@ -297,7 +303,7 @@ func (g *group) contents(h *host) (lines []string, err error) {
 	slices.Sort(lines)
 	all, err := g.survey(m)
 	if err == nil {
-		g.model.compare(all)
+		g.compare(all)
 	}
 	for _, f := range all {
 		lines = append(lines, fmt.Sprint(f.queue, f.message.Meta, f.backouts, crc32.ChecksumIEEE(f.message.Content)))
@@ -345,6 +351,10 @@ func TestGroups(t *testing.T) {
 				"damaged members": "KLQ0517E", "repaired queues": "KLQ0009I",
 			} {
 				totals[what] += g.events[id]
+			}
+			if g.resends != nil {
+				totals["dropped resends"] += int(g.resends.dropped)
+				totals["messages"] += len(g.resends.confirmed)
 			}
 			totals["power cuts"] += g.cuts
 			totals["messages"] += int(g.model.lastID)

@@ -34,8 +34,12 @@ type resends struct {
 	dropped   uint64
 }
 
-func (r *resends) work(m *qmgr.Manager, all []found, steps int) error {
-	r.compare(all)
+func (w *world) useResends(seed uint64, window string) {
+	w.queues = []string{paymentQueue, receiptQueue, paymentQueue, paymentQueue}
+	w.resends = &resends{world: w, attrs: map[string]string{"DUPWINDOW": window, "MAXDEPTH": []string{"8", "60"}[seed%2]}}
+}
+
+func (r *resends) drive(m *qmgr.Manager, steps int) error {
 	for _, d := range [...]struct {
 		kind  object.Kind
 		name  string
@@ -46,17 +50,18 @@ func (r *resends) work(m *qmgr.Manager, all []found, steps int) error {
 		}
 	}
 	r.started = true
+	before := m.Status().Duplicates
 	var clients sync.WaitGroup
 	for id := range 1 + r.rng.IntN(5) {
 		c := &client{world: r.world, id: id, rng: rand.New(rand.NewPCG(r.rng.Uint64(), 2)), manager: m}
 		clients.Go(func() { r.serve(c, steps/3) })
 	}
 	clients.Wait()
-	r.dropped += m.Status().Duplicates
+	r.dropped += m.Status().Duplicates - before
 	return nil
 }
 
-func (r *resends) compare(all []found) {
+func (r *resends) countCopies(all []found) {
 	seen := make([]int, len(r.confirmed))
 	for i := range all {
 		f, err := all[i].message.Fields()
@@ -120,6 +125,7 @@ func (r *resends) serve(c *client, steps int) {
 	if c.session, err = c.manager.Connect(qmgr.Client{Application: fmt.Sprint("client ", c.id)}); !c.check(err) {
 		return
 	}
+	defer c.session.Close()
 	defer c.inFlight.Wait()
 	for ; steps > 0 && c.session.Err() == nil && c.model.err() == nil; steps-- {
 		switch n := c.rng.IntN(20); {
@@ -211,8 +217,7 @@ func (r *resends) receive(c *client) {
 func simulateResends(t *testing.T, seed uint64, window string) (dropped uint64, err error) {
 	synctest.Test(t, func(*testing.T) {
 		w := newWorld(seed)
-		w.queues = []string{paymentQueue, receiptQueue, paymentQueue, paymentQueue}
-		w.resends = &resends{world: w, attrs: map[string]string{"DUPWINDOW": window, "MAXDEPTH": []string{"8", "60"}[seed%2]}}
+		w.useResends(seed, window)
 		err = w.run(cutsPerSeed)
 		dropped = w.resends.dropped
 	})

@@ -168,15 +168,23 @@ func (w *world) blame(err error) {
 	}
 }
 
+// compare checks what a survey found against what the clients were told.
+func (w *world) compare(all []found) {
+	if w.resends != nil {
+		w.resends.countCopies(all)
+	} else {
+		w.model.compare(all)
+	}
+}
+
 func (w *world) work(m *qmgr.Manager, steps int) error {
 	all, err := w.survey(m)
 	if err != nil {
 		return err
 	}
-	if w.resends != nil {
-		return w.resends.work(m, all, steps)
+	if w.compare(all); w.resends != nil {
+		return w.resends.drive(m, steps)
 	}
-	w.model.compare(all)
 	if err := w.setUp(m); err != nil {
 		return err
 	}
