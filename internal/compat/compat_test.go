@@ -183,24 +183,33 @@ func (c *client) verify() {
 	c.commit(c.putIn(app.Begin(), must(app.OpenProducer(ctx, "ORDERS.IN")), stored{name: "new"}))
 }
 
+func addTree(w *tar.Writer, fsys vfs.FS, root, dir string) {
+	for _, e := range must(fsys.List(filepath.Join(root, dir))) {
+		if name := dir + "/" + e.Name; e.IsDir && e.Name != "errors" {
+			addTree(w, fsys, root, name)
+		} else if !e.IsDir {
+			data := must(vfs.ReadFile(fsys, filepath.Join(root, name)))
+			must(0, w.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: int64(len(data))}))
+			must(w.Write(data))
+		}
+	}
+}
+
+func writeNew(t *testing.T, path string, archive []byte) {
+	f := must(os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644))
+	must(f.Write(archive))
+	if err := f.Close(); err != nil {
+		t.Fatal(err)
+	}
+}
+
 // build returns a home, copied while its queue managers are running.
 func build(t *testing.T) []byte {
 	h := home.Home{FS: simdisk.New(1), Dir: "/var/lib/keelq"} // a backup names its source
 	var archive bytes.Buffer
 	zipped := must(gzip.NewWriterLevel(&archive, gzip.BestCompression))
 	w := tar.NewWriter(zipped)
-	var add func(dir string)
-	add = func(dir string) {
-		for _, e := range must(h.FS.List(filepath.Join(h.Dir, dir))) {
-			if name := dir + "/" + e.Name; e.IsDir && e.Name != "errors" {
-				add(name)
-			} else if !e.IsDir {
-				data := must(vfs.ReadFile(h.FS, filepath.Join(h.Dir, name)))
-				must(0, w.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: int64(len(data))}))
-				must(w.Write(data))
-			}
-		}
-	}
+	add := func(dir string) { addTree(w, h.FS, h.Dir, dir) }
 	for name, s := range settings {
 		q := must(h.Create(name, s))
 		c := open(t, q)
@@ -234,11 +243,7 @@ func unpack(t *testing.T, archive []byte) home.Home {
 
 func TestStoredDataOpensWhole(t *testing.T) {
 	if *write != "" {
-		f := must(os.OpenFile(*write, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644))
-		must(f.Write(build(t)))
-		if err := f.Close(); err != nil {
-			t.Fatal(err)
-		}
+		writeNew(t, *write, build(t))
 	}
 	archives := must(filepath.Glob("testdata/*.tar.gz"))
 	if len(archives) == 0 {

@@ -6,4 +6,8 @@
 // a new version, add one:
 //
 //	go test ./internal/compat -write testdata/formats-2.tar.gz
+//
+// Those in testdata/groups hold the three members of a group, and a duplicate window:
+//
+//	go test ./internal/compat -write-group testdata/groups/group-2.tar.gz
 package compat
