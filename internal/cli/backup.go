@@ -69,7 +69,8 @@ func (a *app) backupCommand() *cobra.Command {
 		Long: `Copy a queue manager's definitions, persistent messages and qm.ini into DIR, which
 must be empty or new. It keeps serving. Every message is verified as it is copied.
 
-If a queue is damaged, the backup has all that is intact, and the command fails.`,
+If a queue is damaged, the backup has all that is intact, and the command fails.
+Any member of a group can be backed up, and restores as a standalone queue manager.`,
 		Example: `  keelq backup /backups/monday
   keelq backup /backups/monday -m QM2 --json`,
 		RunE: func(*cobra.Command, []string) error {
@@ -77,8 +78,8 @@ If a queue is damaged, the backup has all that is intact, and the command fails.
 			if err != nil {
 				return err
 			}
-			err = a.report(asJSON, b, "Backed up %s as of %s to %s: %s.\nA roll-forward from it needs the log from %s on.",
-				b.QueueManager, b.Time.Format(offline.TimeLayout), dir, contentsText(b.Contents), b.FirstExtent)
+			err = a.report(asJSON, b, "Backed up %s as of %s to %s: %s.\nA roll-forward from it needs the log from %s on.%s",
+				b.QueueManager, b.Time.Format(offline.TimeLayout), dir, contentsText(b.Contents), b.FirstExtent, backupMemberText(b.Member))
 			if a.printFaults(b.Findings); len(b.Lost) > 0 {
 				return reason.ObjectDamaged.Errorf("the backup lacks %s; run keelq recover, then back up again", lossText(b.Lost))
 			}
@@ -108,6 +109,30 @@ func (a *app) backUp(qmgrName, dir string) (*offline.Backup, error) {
 	return local.BackUp.Follow(interruptible(), c, dir, func(p local.Progress) {
 		bar.report(offline.Progress{Step: p.Step, Done: p.Done, Total: p.Total})
 	})
+}
+
+func backupMemberText(m *offline.Member) string {
+	if m == nil {
+		return ""
+	}
+	return fmt.Sprintf("\nIt has what %v had, which for a replica may be behind the group. It restores as a standalone queue manager.%s", m, unconfirmedText(m))
+}
+
+// unconfirmedText is empty, or a line that begins with its break.
+func unconfirmedText(m *offline.Member) string {
+	if m.Unconfirmed == 0 {
+		return ""
+	}
+	return fmt.Sprintf("\nIN DOUBT   the entries after %d (%d) are included, though the member had not seen them committed: the group may or may not have confirmed them", m.Committed, m.Unconfirmed)
+}
+
+// standaloneText has whole lines.
+func standaloneText(m *offline.Member) string {
+	if m == nil {
+		return ""
+	}
+	return fmt.Sprintf("It comes from %v, but is standalone: to replicate it, start it with --node and --peers beside empty members.\n"+
+		"While the old group runs, both would deliver these messages.%s\n", m, unconfirmedText(m))
 }
 
 func contentsText(c offline.Contents) string {
@@ -197,7 +222,7 @@ func restoredText(r *offline.Restored, homeFlag string) string {
 	if r.LogArchivePath != "" {
 		text += fmt.Sprintf("It archives its log in %s. Earlier backups cannot be rolled forward through that, so take a new one.\n", r.LogArchivePath)
 	}
-	text += "Start it with: keelq start " + r.QueueManager
+	text += standaloneText(r.Member) + "Start it with: keelq start " + r.QueueManager
 	if homeFlag != "" {
 		text += " --home " + homeFlag
 	}

@@ -85,7 +85,8 @@ func (a *app) migrateCommand() *cobra.Command {
 names stays as it is. No message is lost. If it is interrupted, run it again.
 
 A log that becomes linear gets automatic management and automatic media images.
-Take a backup afterwards: earlier ones cannot be rolled forward past a migration.`,
+Take a backup afterwards: earlier ones cannot be rolled forward past a migration.
+Of a group's member, only the numbers of primaries and secondaries can change.`,
 		Example: `  keelq log migrate QM1 --log-type linear
   keelq log migrate --log-path /fast/QM1 --max-log-file-size 64MiB`,
 		RunE: func(*cobra.Command, []string) error {

@@ -22,7 +22,10 @@ The original is not changed.
 DIR becomes a home with a copy of the queue manager, as it was just before the first
 log entry that is lost. The messages found after that go to DIR/exported, for
 keelq queue import. If both manifests are lost there is no copy, and all messages
-are exported. The report says what is missing, and what may be a duplicate.`,
+are exported. The report says what is missing, and what may be a duplicate.
+
+The copy of a group's member is standalone. It leaves out superseded entries, and
+has those that the member had not seen committed, which the report counts.`,
 		Example: `  keelq log salvage /srv/salvaged -m QM1
   keelq start QM1 --home /srv/salvaged`,
 		RunE: func(*cobra.Command, []string) error {
@@ -57,7 +60,15 @@ func printSalvage(w io.Writer, s *offline.Salvaged) {
 	} else {
 		fmt.Fprintf(w, "The copy of %s in %s is as of %v.\n", s.QueueManager, s.Home, s.KeptThrough)
 	}
-	if s.Whole() {
+	switch {
+	case s.Member != nil && s.Home != "":
+		fmt.Fprint(w, standaloneText(s.Member))
+	case s.Member != nil:
+		fmt.Fprintf(w, "It was %v.%s\n", s.Member, unconfirmedText(s.Member))
+	}
+	if s.Member != nil {
+		fmt.Fprintln(w, "MISSING    anything that the group confirmed without this member; if a majority still runs, it needs no salvage")
+	} else if s.Whole() {
 		fmt.Fprintln(w, "Nothing is missing.")
 	}
 	printMissing(w, s)
@@ -104,7 +115,13 @@ func printMissing(w io.Writer, s *offline.Salvaged) {
 	if len(s.Gaps) > 0 || s.UnknownAfter != nil {
 		duplicate("any message that a missing entry got is back on its queue, or exported")
 	}
+	if s.MaybeSuperseded {
+		fmt.Fprintln(w, "IN DOUBT   missing entries may have superseded others, whose messages were then never put, but are exported")
+	}
 	for _, q := range s.Queues {
+		if q.Resent > 0 {
+			duplicate("up to %s of %s may be resends that its duplicate window dropped", plural(q.Resent, "exported message"), q.Name)
+		}
 		if q.KeptButGot > 0 {
 			duplicate("%s of %s in the copy had been got later", plural(q.KeptButGot, "message"), q.Name)
 		}

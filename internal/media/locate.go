@@ -165,7 +165,7 @@ func (s *scan) addEntry(rec *wal.Record) error {
 				r.puts = append(r.puts, p.put)
 			}
 		}
-	case record.Rollback:
+	case record.Rollback, record.Takeover:
 		if e.Tx == 0 {
 			clear(s.open)
 		}

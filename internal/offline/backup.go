@@ -31,6 +31,8 @@ type Backup struct {
 	Index        uint64    `json:"index"` // of the last entry in it
 	// FirstExtent is the oldest that a roll-forward from here needs.
 	FirstExtent string `json:"firstExtent"`
+	// Member is set if the queue manager is replicated. A restored one is not.
+	Member *Member `json:"member,omitempty"`
 	Contents
 	Findings
 }
@@ -53,14 +55,14 @@ func BackUp(ctx context.Context, q *home.QMgr, m *qmgr.Manager, dir string, prog
 			return nil, err
 		}
 		defer r.close()
-		return r.finishAsBackup(snapshot.Time)
+		return r.finishAsBackup(snapshot.Time, memberOf(manifest))
 	})
 }
 
 // BackUpStopped is BackUp for a queue manager that is not running, however it ended.
 func BackUpStopped(ctx context.Context, q *home.QMgr, dir string, progress func(Progress)) (*Backup, error) {
 	cfg := q.Config()
-	unlock, err := lock(cfg)
+	unlock, err := lockWhole(cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +73,12 @@ func BackUpStopped(ctx context.Context, q *home.QMgr, dir string, progress func(
 	} else if manifest == nil {
 		return nil, fmt.Errorf("queue manager %s has %w in %s; start it once, or if it will not start, see: keelq log salvage --help", q.Name, checkpoint.ErrNoManifest, q.DataDir)
 	}
-	log, err := inspectLog(cfg, manifest, q.LogDir)
+	openLog := func() (*wal.Log, error) { return inspectLog(cfg, manifest, q.LogDir) }
+	h, err := historyAfter(ctx, manifest, openLog)
+	if err != nil {
+		return nil, err
+	}
+	log, err := openLog()
 	if err != nil {
 		return nil, err
 	}
@@ -82,15 +89,15 @@ func BackUpStopped(ctx context.Context, q *home.QMgr, dir string, progress func(
 			return nil, err
 		}
 		defer r.close()
-		if err := r.replay(log, time.Time{}); err != nil {
+		if err := r.replay(log, h, time.Time{}); err != nil {
 			return nil, err
 		}
-		return r.finishAsBackup(time.Now())
+		return r.finishAsBackup(time.Now(), h.member(manifest, r.state.Index))
 	})
 }
 
 // finishAsBackup keeps the store id and the place in the log, for a roll-forward.
-func (r *rebuild) finishAsBackup(at time.Time) (*Backup, error) {
+func (r *rebuild) finishAsBackup(at time.Time, member *Member) (*Backup, error) {
 	m := *r.from
 	cut, err := r.write()
 	if err != nil {
@@ -103,7 +110,7 @@ func (r *rebuild) finishAsBackup(at time.Time) (*Backup, error) {
 	}
 	m.Cut = cut
 	return &Backup{
-		Time: at, Index: cut.Index, FirstExtent: wal.ExtentName(oldestNeeded(&m).Extent()), Contents: r.contents(), Findings: r.Findings,
+		Time: at, Index: cut.Index, FirstExtent: wal.ExtentName(oldestNeeded(&m).Extent()), Member: member, Contents: r.contents(), Findings: r.Findings,
 	}, r.store.Publish(m, nil)
 }
 

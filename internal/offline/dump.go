@@ -56,6 +56,7 @@ func Dump(ctx context.Context, q *home.QMgr, o DumpOptions, show func(*Record) e
 		return nil, err
 	}
 	d := &dumper{DumpOptions: o, show: show, names: namesIn(m)}
+	needsHistory := mayHaveCutbacks(m)
 	if o.Dir != q.LogDir {
 		m = nil
 	}
@@ -74,6 +75,11 @@ func Dump(ctx context.Context, q *home.QMgr, o DumpOptions, show func(*Record) e
 				o.Dir, wal.ExtentName(extents[0]), wal.ExtentName(last), wal.ExtentName(*first))
 		}
 		from = from.From(*first)
+	}
+	if d.history = new(history); needsHistory {
+		if d.history, err = readHistory(ctx, d.log, from, m); err != nil {
+			return nil, err
+		}
 	}
 	found := &Findings{}
 	err = d.log.Survey(from, func(rec wal.Record) error {
@@ -115,10 +121,12 @@ func (n names) of(id object.ID) string {
 
 type dumper struct {
 	DumpOptions
-	log   *wal.Log
-	show  func(*Record) error
-	names names
-	entry record.Entry
+	log     *wal.Log
+	history *history
+	show    func(*Record) error
+	names   names
+	entry   record.Entry
+	last    Point
 	// inRange says whether the last entry was in the ranges; local records go with it.
 	inRange bool
 	// open has the transactions whose pieces concern Queue, and whose end is therefore shown.
@@ -126,7 +134,8 @@ type dumper struct {
 }
 
 func (d *dumper) take(rec wal.Record) error {
-	if d.Extents.after(rec.Pos.Extent()) || d.Indexes.after(rec.Index) {
+	superseded := d.history.superseded(&rec)
+	if d.Extents.after(rec.Pos.Extent()) || d.Indexes.after(rec.Index) && !superseded {
 		return errReached
 	}
 	out := &Record{Extent: filepath.Base(d.log.Path(rec.Pos.Extent())), Offset: rec.Pos.Offset(), Size: len(rec.Payload), Index: rec.Index}
@@ -145,8 +154,14 @@ func (d *dumper) take(rec wal.Record) error {
 	if e.Type == record.Define {
 		d.names[e.Def.ID] = e.Def.Name
 	}
-	out.Type, out.Time, out.Transaction = e.Type.String(), time.UnixMilli(e.Time), e.Tx
-	d.inRange = !d.Indexes.before(rec.Index) && !out.Time.Before(d.Since) && (d.Until.IsZero() || !out.Time.After(d.Until))
+	if out.Type, out.Transaction = e.Type.String(), e.Tx; e.Type != record.Takeover {
+		out.Time = time.UnixMilli(e.Time)
+	}
+	if d.history.replicated {
+		out.Term, out.Superseded, out.Unconfirmed = rec.Term, superseded, !superseded && d.history.unconfirmed(rec.Index)
+	}
+	d.last = d.last.next(rec.Index, e)
+	d.inRange = !d.Indexes.before(rec.Index) && !d.Indexes.after(rec.Index) && !d.last.Time.Before(d.Since) && (d.Until.IsZero() || !d.last.Time.After(d.Until))
 	if !d.inRange || !d.describe(e, out) {
 		return nil
 	}
@@ -162,6 +177,14 @@ func (d *dumper) describe(e *record.Entry, out *Record) bool {
 	case record.Delete, record.Clear:
 		out.Object = d.names.of(e.Object)
 		return d.chooses(out.Object)
+	case record.Regroup:
+		out.Detail = describeMembers(e.Members)
+		return d.Queue == ""
+	case record.Takeover:
+		out.Detail = "a member has been elected, and open transactions are rolled back"
+	}
+	if e.OnlyClock() {
+		out.Detail = "duplicate windows forget their old ids"
 	}
 	for i := range e.Ops {
 		if name := d.names.of(e.Ops[i].Queue); d.chooses(name) {
@@ -173,7 +196,7 @@ func (d *dumper) describe(e *record.Entry, out *Record) bool {
 	}
 	wasOpen := len(d.open)
 	if e.Type != record.Piece {
-		d.open = slices.DeleteFunc(d.open, func(tx uint64) bool { return tx == e.Tx || e.Type == record.Rollback && e.Tx == 0 })
+		d.open = slices.DeleteFunc(d.open, func(tx uint64) bool { return tx == e.Tx || endsAllTransactions(e) })
 	} else if len(out.Operations) > 0 && !slices.Contains(d.open, e.Tx) {
 		d.open = append(d.open, e.Tx)
 	}

@@ -11,7 +11,9 @@ import (
 
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/record"
+	"github.com/keelq/keelq/internal/roster"
 	"github.com/keelq/keelq/internal/wal"
+	"github.com/keelq/keelq/internal/wire"
 )
 
 // Record is a record of the log, as a dump shows it.
@@ -19,7 +21,7 @@ type Record struct {
 	Extent string `json:"extent"`
 	Offset int64  `json:"offset"`
 	Size   int    `json:"size"`
-	// Type is commit, piece, rollback, define, delete or clear; or local, for a
+	// Type is commit, piece, rollback, define, delete, clear, takeover or regroup; or local, for a
 	// record that has no index and no time, and only a Detail.
 	Type        string            `json:"type"`
 	Index       uint64            `json:"index,omitempty"`
@@ -30,6 +32,11 @@ type Record struct {
 	Attributes  map[string]string `json:"attributes,omitempty"`
 	Operations  []Operation       `json:"operations,omitempty"`
 	Detail      string            `json:"detail,omitempty"`
+	// The rest is for the log of a group's member. A Superseded entry was replaced by a
+	// later one and never took effect. An Unconfirmed one may or may not be committed.
+	Term        uint64 `json:"term,omitempty"`
+	Superseded  bool   `json:"superseded,omitempty"`
+	Unconfirmed bool   `json:"unconfirmed,omitempty"`
 }
 
 // Operation is a put, a get (which includes expiry) or a backout.
@@ -40,6 +47,8 @@ type Operation struct {
 	Lane     uint8  `json:"lane"`
 	Sequence uint64 `json:"sequence,omitempty"`
 	Backouts uint32 `json:"backouts,omitempty"`
+	// Once marks a put that stored nothing if the queue's duplicate window had its id.
+	Once bool `json:"once,omitempty"`
 
 	MessageID     string `json:"messageId,omitempty"`
 	CorrelationID string `json:"correlationId,omitempty"`
@@ -51,7 +60,38 @@ type Operation struct {
 }
 
 func describeLocal(rec wal.Record) string {
+	if record.Type(rec.Type) == record.Standing {
+		r := wire.NewReader(rec.Payload)
+		if s := roster.ReadStanding(&r); r.End() == nil {
+			return describeStanding(s)
+		}
+	}
 	return record.DescribeLocal(record.Type(rec.Type), rec.Payload)
+}
+
+func describeStanding(s *roster.Standing) string {
+	text := fmt.Sprintf("standing of %x: term %d", s.Self, s.Term)
+	if s.Vote != 0 {
+		text += fmt.Sprintf(", voted for %x", s.Vote)
+	}
+	for _, id := range slices.Sorted(maps.Keys(s.Seen)) {
+		text += fmt.Sprintf("; %x has reached term %d and entry %d", id, s.Seen[id].Term, s.Seen[id].Index)
+	}
+	return text
+}
+
+func describeMembers(members *roster.Membership) string {
+	text := fmt.Sprintf("group %v, version %d", members.Group, members.Version)
+	for _, m := range members.Members {
+		seat := fmt.Sprintf("voter %x", m.ID)
+		if m.ID == 0 {
+			seat = "vacant"
+		} else if !m.Voter {
+			seat = fmt.Sprintf("learner %x", m.ID)
+		}
+		text += fmt.Sprintf("; %q at %q, %s", m.Name, m.Address, seat)
+	}
+	return text
 }
 
 func describeOp(op *record.Op, queue string, bodyBytes int) Operation {
@@ -62,7 +102,7 @@ func describeOp(op *record.Op, queue string, bodyBytes int) Operation {
 	case record.Backout:
 		out.Op, out.Backouts = "backout", op.Count
 	case record.Put:
-		out.Op = "put"
+		out.Op, out.Once = "put", op.Once != nil
 		out.setMessage(&op.Message, bodyBytes)
 	}
 	return out
@@ -97,7 +137,14 @@ func (r *Record) String() string {
 		fmt.Fprintf(&b, "  %s\n", r.Detail)
 		return b.String()
 	}
-	fmt.Fprintf(&b, "  entry %d  %s  %s", r.Index, r.Time.Format(TimeLayout), r.Type)
+	fmt.Fprintf(&b, "  entry %d", r.Index)
+	if r.Term != 0 {
+		fmt.Fprintf(&b, "  term %d", r.Term)
+	}
+	if !r.Time.IsZero() {
+		b.WriteString("  " + r.Time.Format(TimeLayout))
+	}
+	b.WriteString("  " + r.Type)
 	if r.Transaction != 0 {
 		fmt.Fprintf(&b, " of transaction %d", r.Transaction)
 	}
@@ -107,7 +154,15 @@ func (r *Record) String() string {
 	if r.Object != "" {
 		b.WriteString(" " + strconv.Quote(r.Object))
 	}
-	fmt.Fprintf(&b, ", %d bytes\n", r.Size)
+	fmt.Fprintf(&b, ", %d bytes", r.Size)
+	if r.Superseded {
+		b.WriteString("; SUPERSEDED, it never took effect")
+	} else if r.Unconfirmed {
+		b.WriteString("; NOT KNOWN TO BE COMMITTED")
+	}
+	if b.WriteByte('\n'); r.Detail != "" {
+		fmt.Fprintf(&b, "    %s\n", r.Detail)
+	}
 	for _, keyword := range slices.Sorted(maps.Keys(r.Attributes)) {
 		fmt.Fprintf(&b, "    %s %q\n", keyword, r.Attributes[keyword])
 	}
@@ -131,6 +186,9 @@ func (o *Operation) String() string {
 	}
 	if o.MessageID != "" {
 		text += fmt.Sprintf(", id %q", o.MessageID)
+	}
+	if o.Once {
+		text += " unless a duplicate"
 	}
 	if o.CorrelationID != "" {
 		text += fmt.Sprintf(", correlation id %q", o.CorrelationID)

@@ -33,11 +33,18 @@ type exporter struct {
 	// lostCount, if not nil, is told when wanted has missed some.
 	lostCount func()
 
-	open       map[uint64]*openTx
-	queues     map[object.ID]*SalvagedQueue
-	files      map[object.ID]*exportFile // at most maxOpenFiles
-	unreadable int                       // pieces
+	open   map[uint64]*openTx
+	queues map[object.ID]*SalvagedQueue
+	files  map[object.ID]*exportFile // at most maxOpenFiles
+	// repeated has the ids of puts to duplicate windows; true for one that came again.
+	repeated   map[sentID]bool
+	unreadable int // pieces
 	faults     Findings
+}
+
+type sentID struct {
+	queue object.ID
+	id    record.Fingerprint
 }
 
 type openTx struct {
@@ -54,12 +61,18 @@ type exportFile struct {
 func newExporter(fsys vfs.FS, dir string, log *wal.Log, n names) *exporter {
 	return &exporter{
 		fs: fsys, dir: dir, reader: &checkpoint.LogReader{Log: log}, names: n,
-		open: map[uint64]*openTx{}, queues: map[object.ID]*SalvagedQueue{}, files: map[object.ID]*exportFile{},
+		open: map[uint64]*openTx{}, queues: map[object.ID]*SalvagedQueue{}, files: map[object.ID]*exportFile{}, repeated: map[sentID]bool{},
 	}
 }
 
 // follow keeps track of names and open transactions, and exports nothing.
 func (x *exporter) follow(pos wal.Pos, e *record.Entry) {
+	for i := range e.Ops {
+		if op := &e.Ops[i]; op.Once != nil && len(x.repeated) < maxTwins {
+			_, seen := x.repeated[sentID{op.Queue, *op.Once}]
+			x.repeated[sentID{op.Queue, *op.Once}] = seen
+		}
+	}
 	switch e.Type {
 	case record.Define:
 		x.names[e.Def.ID] = e.Def.Name
@@ -67,8 +80,8 @@ func (x *exporter) follow(pos wal.Pos, e *record.Entry) {
 		tx := cmp.Or(x.open[e.Tx], &openTx{})
 		tx.pieces, tx.inDoubt = append(tx.pieces, pos), false
 		x.open[e.Tx] = tx
-	case record.Commit, record.Rollback:
-		if delete(x.open, e.Tx); e.Type == record.Rollback && e.Tx == 0 {
+	case record.Commit, record.Rollback, record.Takeover:
+		if delete(x.open, e.Tx); endsAllTransactions(e) {
 			maps.DeleteFunc(x.open, func(_ uint64, tx *openTx) bool { return !tx.inDoubt })
 		}
 	}
@@ -129,6 +142,9 @@ func (x *exporter) takeOps(ops []record.Op, inDoubt bool) error {
 			}
 			if inDoubt {
 				x.row(op.Queue).InDoubt++
+			}
+			if op.Once != nil && x.repeated[sentID{op.Queue, *op.Once}] {
+				x.row(op.Queue).Resent++
 			}
 		}
 	}

@@ -36,9 +36,9 @@ func decode(log *wal.Log, rec wal.Record, into *record.Entry) error {
 	return nil
 }
 
-// outOfSequence is the fault of a sound record that is not the entry that comes next.
-func outOfSequence(log *wal.Log, rec wal.Record, after uint64) *wal.DamageError {
-	return &wal.DamageError{Path: log.Path(rec.Pos.Extent()), Offset: rec.Pos.Offset(), Problem: fmt.Sprintf("entry %d follows entry %d", rec.Index, after)}
+// faultAt is for a sound record that is not the entry that should come next.
+func faultAt(log *wal.Log, rec wal.Record, problem string) *wal.DamageError {
+	return &wal.DamageError{Path: log.Path(rec.Pos.Extent()), Offset: rec.Pos.Offset(), Problem: problem}
 }
 
 // extentAfter is a number above all that the log has, and above the manifest's.

@@ -3,10 +3,13 @@ package offline
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 
+	"github.com/keelq/keelq/internal/checkpoint"
 	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/home"
 	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/reason"
 )
 
 // Migrate gives a stopped queue manager the log that to describes, which comes
@@ -17,9 +20,14 @@ func Migrate(ctx context.Context, q, to *home.QMgr, also func(errlog.Entry)) err
 		return err
 	}
 	before, after := q.Config(), to.Config()
-	unlock, err := lock(before) // only for its clearer refusal
+	unlock, err := lockWhole(before)
 	if err != nil {
 		return err
+	}
+	manifest, _ := checkpoint.Inspect(before.FS, q.DataDir, func(string, error) {}) // opening it reports any fault
+	if member := memberOf(manifest); member != nil {
+		defer unlock()
+		return migrateMember(member, manifest.Log, q, to)
 	}
 	unlock()
 	errorLog, err := q.OpenErrorLog()
@@ -36,4 +44,18 @@ func Migrate(ctx context.Context, q, to *home.QMgr, also func(errlog.Entry)) err
 		return fmt.Errorf("the log has been migrated, but qm.ini does not say so yet: %w; put that right, and run the same command again", err)
 	}
 	return nil
+}
+
+// migrateMember changes only what needs no new log. A member's holds its vote, and
+// entries that are in no checkpoint.
+func migrateMember(member *Member, have checkpoint.LogShape, q, to *home.QMgr) error {
+	_, want := to.Config().NewLog([16]byte{})
+	switch {
+	case want.Linear || want.Syncpoint:
+		return reason.NotSupported.Errorf("%s is %v, and a member's log is always circular: the other members are its media recovery; nothing was changed", q.Name, member)
+	case want != have || filepath.Clean(to.LogDir) != filepath.Clean(q.LogDir):
+		return reason.NotSupported.Errorf("%s is %v, whose log cannot be moved or given another extent size; nothing was changed. "+
+			"While the other members run, delete this one, create it with the log that you want, and start it with the same --node and --peers: it then copies the queues from them", q.Name, member)
+	}
+	return to.Save()
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/keelq/keelq/internal/checkpoint"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/record"
 	"github.com/keelq/keelq/internal/segment"
 	"github.com/keelq/keelq/internal/vfs"
 	"github.com/keelq/keelq/internal/wal"
@@ -163,6 +164,14 @@ func openQueueFiles(fsys vfs.FS, dir string, m *checkpoint.Manifest) *segment.St
 type Point struct {
 	Index uint64    `json:"index"`
 	Time  time.Time `json:"time,omitzero"`
+}
+
+// next is a later entry. One that has no time keeps that of p.
+func (p Point) next(index uint64, e *record.Entry) Point {
+	if e.Type == record.Takeover {
+		return Point{index, p.Time}
+	}
+	return Point{index, time.UnixMilli(e.Time)}
 }
 
 func (p Point) String() string {

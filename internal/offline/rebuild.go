@@ -106,19 +106,14 @@ func (r *rebuild) follow(log *wal.Log) (unreadable map[uint64]error) {
 var errReached = errors.New("the time has been reached")
 
 // replay applies an undamaged log, up to its end or to the first entry after until.
-func (r *rebuild) replay(log *wal.Log, until time.Time) error {
+func (r *rebuild) replay(log *wal.Log, h *history, until time.Time) error {
 	unreadable := r.follow(log)
 	var entry record.Entry
-	return log.Replay(r.from.Resume, func(rec wal.Record) error {
-		if rec.Index <= r.from.Cut.Index {
-			return nil // a local record, or one from before the cut
-		}
+	return h.replay(log, r.from, func(rec wal.Record) error {
 		if err := decode(log, rec, &entry); err != nil {
 			return err
 		}
 		switch {
-		case rec.Index != r.state.Index+1:
-			return outOfSequence(log, rec, r.state.Index)
 		case !until.IsZero() && entry.Time > until.UnixMilli():
 			return errReached
 		case entry.Type == record.Commit && unreadable[entry.Tx] != nil:
@@ -132,7 +127,7 @@ func (r *rebuild) replay(log *wal.Log, until time.Time) error {
 func (r *rebuild) apply(rec wal.Record, e *record.Entry) error {
 	r.state.Apply(e, rec.Pos)
 	r.state.Index, r.state.Term = rec.Index, rec.Term
-	r.reached = Point{rec.Index, time.UnixMilli(e.Time)}
+	r.reached = r.reached.next(rec.Index, e)
 	if len(r.lost) > 0 {
 		r.forgive(e)
 	}
@@ -183,8 +178,10 @@ func (r *rebuild) write() (*state.Cut, error) {
 
 // finishAsNew makes the folder that of a new queue manager, with an empty log. It
 // gets a store id of its own, so that its extents can never be mixed with the original's.
+// It belongs to no group.
 func (r *rebuild) finishAsNew(cfg qmgr.Config) error {
 	r.state.Apply(&record.Entry{Type: record.Rollback}, 0)
+	r.state.Members = nil
 	cut, err := r.write()
 	if err != nil {
 		return err

@@ -42,6 +42,8 @@ type Restored struct {
 	Entries uint64 `json:"entries"`
 	Reached Point  `json:"reached"`
 	End     string `json:"end,omitempty"`
+	// Member is set if what has been restored was replicated. It is standalone now.
+	Member *Member `json:"member,omitempty"`
 	Contents
 	Findings
 }
@@ -68,14 +70,19 @@ func Restore(ctx context.Context, h home.Home, dir string, o RestoreOptions) (*R
 		return nil, fmt.Errorf("%s has %w that belongs to this backup; use another backup", data, checkpoint.ErrNoManifest)
 	}
 	var log *wal.Log
+	var past *history
 	if len(o.RollForward) > 0 {
-		if log, err = inspectFolders(q, manifest, o.RollForward); err != nil {
+		openLog := func() (*wal.Log, error) { return inspectFolders(q, manifest, o.RollForward) }
+		if past, err = historyAfter(ctx, manifest, openLog); err != nil {
+			return nil, err
+		}
+		if log, err = openLog(); err != nil {
 			return nil, err
 		}
 		defer log.Close()
 	}
 
-	result := &Restored{QueueManager: q.Name, DataDir: q.DataDir, LogDir: q.LogDir, LogArchivePath: q.Settings.LogArchivePath, Backup: d.Backup}
+	result := &Restored{QueueManager: q.Name, DataDir: q.DataDir, LogDir: q.LogDir, LogArchivePath: q.Settings.LogArchivePath, Backup: d.Backup, Member: d.Member}
 	err = q.Build(func() error {
 		r, err := beginRebuild(ctx, h.FS, manifest, data, q.DataDir, o.Progress)
 		if err != nil {
@@ -87,8 +94,11 @@ func Restore(ctx context.Context, h home.Home, dir string, o RestoreOptions) (*R
 		}
 		r.reached.Time = d.Time
 		if log != nil {
-			if result.End, err = r.rollForward(log, o.Until); err != nil {
+			if result.End, err = r.rollForward(log, past, o.Until); err != nil {
 				return err
+			}
+			if r.state.Index > d.Index {
+				result.Member = past.member(manifest, r.state.Index)
 			}
 		}
 		err = r.finishAsNew(q.Config())
@@ -112,7 +122,7 @@ func (o *RestoreOptions) checkUntil(d *description) error {
 	return nil
 }
 
-// successor has the original's qm.ini, but folders of its own.
+// successor has the original's qm.ini, but folders of its own, and no group.
 func successor(h home.Home, d *description, o RestoreOptions) (*home.QMgr, error) {
 	q, err := h.Parse(cmp.Or(o.Name, d.QueueManager), []byte(d.Ini))
 	if err != nil {
@@ -123,7 +133,11 @@ func successor(h home.Home, d *description, o RestoreOptions) (*home.QMgr, error
 		// Extents are numbered on from the backup, so their names may be the original's too.
 		archive = filepath.Join(h.Dir, "archive", filepath.Base(q.DataDir)+"-"+strings.ToLower(rand.Text()[:6]))
 	}
-	if q, err = q.With(map[string]string{"LogPath": o.LogPath, "LogArchivePath": archive}); err != nil {
+	keys := map[string]string{"LogPath": o.LogPath, "LogArchivePath": archive}
+	for _, key := range [...]string{"Node", "Peers", "PeerBind", "PeerCertFile", "PeerKeyFile", "PeerCAFile"} {
+		keys[key] = ""
+	}
+	if q, err = q.With(keys); err != nil {
 		return nil, err
 	}
 	taken := append([]string{d.LogDir, d.LogArchivePath}, o.RollForward...)
@@ -160,14 +174,16 @@ func inspectFolders(q *home.QMgr, m *checkpoint.Manifest, dirs []string) (*wal.L
 
 // rollForward returns why it ended. An archive ends with an extent whose successor
 // is missing, so a missing extent is a fault only if there is a later one.
-func (r *rebuild) rollForward(log *wal.Log, until time.Time) (end string, err error) {
-	err = r.replay(log, until)
+func (r *rebuild) rollForward(log *wal.Log, h *history, until time.Time) (end string, err error) {
+	err = r.replay(log, h, until)
 	last := log.Extents()[len(log.Extents())-1]
 	next := max(last+1, r.from.Resume.Pos.Extent())
 	fault, damaged := errors.AsType[*wal.DamageError](err)
 	switch {
 	case errors.Is(err, errReached):
 		return "the next entry is later than " + until.Format(TimeLayout), nil
+	case damaged && strings.HasSuffix(fault.Problem, replacedCut):
+		return "", fmt.Errorf("the backup has entries that its member had not seen committed, and the group has since replaced them (%v); restore it without --roll-forward, or use another backup", fault.Problem)
 	case damaged && fault.Path == log.Path(next) && !exists(r.fs, fault.Path):
 		return fmt.Sprintf("the log goes on in %s, which is in none of the folders", filepath.Base(fault.Path)), nil
 	case damaged:

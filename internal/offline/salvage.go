@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"time"
 
 	"github.com/keelq/keelq/internal/checkpoint"
 	"github.com/keelq/keelq/internal/home"
@@ -20,9 +19,12 @@ import (
 // and changes nothing of the original. dir becomes a home with a copy of the queue
 // manager as it was before the first entry that the log has lost. The messages
 // found after that are exported, and so are all if there is no manifest.
+//
+// Of a group's member it takes every entry that was not superseded, committed or not,
+// and the copy is standalone.
 func Salvage(ctx context.Context, q *home.QMgr, dir string, progress func(Progress)) (*Salvaged, error) {
 	cfg := q.Config()
-	unlock, err := lock(cfg)
+	unlock, err := lockWhole(cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -43,6 +45,15 @@ func Salvage(ctx context.Context, q *home.QMgr, dir string, progress func(Progre
 		return nil, err
 	}
 	defer s.log.Close()
+	if s.from, s.history = m, new(history); mayHaveCutbacks(m) && len(s.log.Extents()) > 0 {
+		from := wal.Cursor{}.From(s.log.Extents()[0])
+		if m != nil {
+			from = m.Resume
+		}
+		if s.history, err = readHistory(ctx, s.log, from, m); err != nil {
+			return nil, err
+		}
+	}
 	s.out = newExporter(cfg.FS, filepath.Join(dir, "exported"), s.log, namesIn(m))
 	defer s.out.closeFiles() //nolint:errcheck // there are some only after an error
 	if m == nil {
@@ -61,7 +72,9 @@ type salvager struct {
 	original *home.QMgr
 	dir      string
 	progress func(Progress)
+	from     *checkpoint.Manifest // nil if both are lost
 	log      *wal.Log
+	history  *history
 	out      *exporter
 	Salvaged
 
@@ -76,15 +89,20 @@ type salvager struct {
 func (s *salvager) survey(from wal.Cursor, fn func(rec wal.Record, e *record.Entry, afterGap bool) error) error {
 	var entry record.Entry
 	return s.log.Survey(from, func(rec wal.Record) error {
-		if s.lastPos = rec.Pos; rec.Index <= s.last.Index {
+		if s.lastPos = rec.Pos; s.history.superseded(&rec) || rec.Index <= s.last.Index && !s.isFirstPiece(&rec) {
 			return nil
 		}
 		if err := decode(s.log, rec, &entry); err != nil {
 			return err
 		}
-		here := Point{rec.Index, time.UnixMilli(entry.Time)}
+		if rec.Index == 0 {
+			s.out.follow(rec.Pos, &entry)
+			return nil
+		}
+		here := s.last.next(rec.Index, &entry)
 		afterGap := rec.Index != s.last.Index+1
 		if afterGap {
+			here = Point{}.next(rec.Index, &entry) // the time before the gap says nothing of its end
 			s.addGap(Gap{After: s.last, Before: here})
 		}
 		s.last = here
@@ -92,6 +110,12 @@ func (s *salvager) survey(from wal.Cursor, fn func(rec wal.Record, e *record.Ent
 	}, func(fault *wal.DamageError) {
 		s.note(Fault{Path: fault.Path, Offset: fault.Offset, Problem: fault.Problem})
 	})
+}
+
+// isFirstPiece reports whether rec is one of the pieces with which a log that follows a
+// snapshot begins, and no manifest says where those are.
+func (s *salvager) isFirstPiece(rec *wal.Record) bool {
+	return s.from == nil && s.history.replicated && s.last.Index == 0 && record.Type(rec.Type) == record.PieceCopy
 }
 
 func (s *salvager) note(fault Fault) {
@@ -174,7 +198,8 @@ func (s *salvager) replay(r *rebuild) error {
 		if afterGap {
 			s.out.doubtOpen()
 		}
-		applying = applying && !afterGap && (e.Type != record.Commit || unreadable[e.Tx] == nil)
+		certain := s.history.uncertainAbove == nil || rec.Index <= *s.history.uncertainAbove
+		applying = applying && certain && !afterGap && (e.Type != record.Commit || unreadable[e.Tx] == nil)
 		if applying {
 			s.out.follow(rec.Pos, e)
 			return r.apply(rec, e)
@@ -187,7 +212,8 @@ func (s *salvager) replay(r *rebuild) error {
 	})
 	s.KeptThrough = new(r.reached)
 	// After an orderly stop the manifest has everything, whatever became of the log.
-	if err == nil && !m.Clean && s.endIsDamaged() {
+	// A member's lacks the entries that were not committed then.
+	if err == nil && (!m.Clean || m.Cut.Members != nil) && s.endIsDamaged() {
 		s.UnknownAfter = new(s.last)
 		s.out.doubtOpen()
 	}
@@ -198,6 +224,7 @@ func (s *salvager) finish() error {
 	if err := s.out.finish(); err != nil {
 		return err
 	}
+	s.Member, s.MaybeSuperseded = s.history.member(s.from, s.last.Index), s.history.uncertainAbove != nil
 	s.Queues, s.UnreadablePieces = s.out.rows(), s.out.unreadable
 	for _, fault := range s.out.faults.Faults {
 		s.add(fault)

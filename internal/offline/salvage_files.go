@@ -31,7 +31,7 @@ func (s *salvager) exportAll() error {
 	m.begin("reading the log", 0)
 	s.out.got, s.out.wanted = done.add, func(*record.Op) bool { return false }
 	err := s.surveyAll(func(rec wal.Record, e *record.Entry, _ bool) error {
-		if s.twins == nil {
+		if s.twins == nil && e.Type != record.Takeover {
 			s.twins = newTwins(e.Time)
 		}
 		if e.Type == record.Delete {
@@ -48,6 +48,7 @@ func (s *salvager) exportAll() error {
 	}
 	s.out.unreadable = 0
 	clear(s.out.open)
+	clear(s.out.repeated)
 	m.begin("exporting queue files", 0)
 	if err := s.exportQueueFiles(m, done, deleted); err != nil {
 		return err

@@ -19,6 +19,10 @@ type Salvaged struct {
 	Gaps []Gap `json:"gaps,omitempty"`
 	// UnknownAfter is set if the log's end is damaged: any entries after this one are lost.
 	UnknownAfter *Point `json:"unknownAfter,omitempty"`
+	// Member is set if the queue manager is replicated. The copy is not.
+	Member *Member `json:"member,omitempty"`
+	// MaybeSuperseded means that lost entries may have replaced some that were exported.
+	MaybeSuperseded bool `json:"maybeSuperseded,omitempty"`
 	// UnreadablePieces counts lost parts of transactions that were or may have been committed.
 	UnreadablePieces int `json:"unreadablePieces,omitempty"`
 	// Unapplied lists the definitions, deletions and clears that came after KeptThrough.
@@ -43,15 +47,17 @@ type SalvagedQueue struct {
 	Lost int64 `json:"lost"`
 	// Exported are in File. Up to ExportedButGot of them are known to have been got.
 	// InDoubt of them are of transactions whose outcome is lost.
-	Exported       int64  `json:"exported"`
-	ExportedButGot int64  `json:"exportedButGot"`
-	InDoubt        int64  `json:"inDoubt"`
-	File           string `json:"file,omitempty"`
+	Exported       int64 `json:"exported"`
+	ExportedButGot int64 `json:"exportedButGot"`
+	InDoubt        int64 `json:"inDoubt"`
+	// Up to Resent of the exported repeat an id, so a duplicate window may have dropped them.
+	Resent int64  `json:"resent,omitempty"`
+	File   string `json:"file,omitempty"`
 }
 
 // Whole reports whether the copy has everything that the original had.
 func (s *Salvaged) Whole() bool {
-	whole := s.Home != "" && len(s.Gaps)+len(s.Unapplied)+s.UnreadablePieces == 0 && s.UnknownAfter == nil
+	whole := s.Home != "" && len(s.Gaps)+len(s.Unapplied)+s.UnreadablePieces == 0 && s.UnknownAfter == nil && !s.MaybeSuperseded
 	for _, q := range s.Queues {
 		whole = whole && q.Lost+q.Exported+q.KeptButGot == 0
 	}

@@ -39,7 +39,7 @@ type verifier struct {
 // files and log. Faults are in the result, and are no error.
 func Verify(ctx context.Context, q *home.QMgr, progress func(Progress)) (*Verified, error) {
 	cfg := q.Config()
-	unlock, err := lock(cfg)
+	unlock, err := lockWhole(cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +127,11 @@ func (v *verifier) log(cfg qmgr.Config, m *checkpoint.Manifest) error {
 	}
 	v.meter.begin("verifying the log", 0)
 	if m != nil {
-		if err := v.restart(log, m); err != nil {
+		h, err := historyAfter(v.ctx, m, func() (*wal.Log, error) { return inspectLog(cfg, m, cfg.LogDir) })
+		if err == nil {
+			err = v.restart(log, h, m)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -146,18 +150,8 @@ func (v *verifier) log(cfg qmgr.Config, m *checkpoint.Manifest) error {
 }
 
 // restart reads the log as a restart would, which shows that it goes on from the manifest.
-func (v *verifier) restart(log *wal.Log, m *checkpoint.Manifest) error {
-	index := m.Cut.Index
-	err := log.Replay(m.Resume, func(rec wal.Record) error {
-		if rec.Index <= m.Cut.Index {
-			return nil
-		}
-		if rec.Index != index+1 {
-			return outOfSequence(log, rec, index)
-		}
-		index++
-		return context.Cause(v.ctx)
-	})
+func (v *verifier) restart(log *wal.Log, h *history, m *checkpoint.Manifest) error {
+	err := h.replay(log, m, func(wal.Record) error { return context.Cause(v.ctx) })
 	if fault, ok := errors.AsType[*wal.DamageError](err); ok {
 		v.inLog(fault)
 		return nil

@@ -11,7 +11,8 @@ import (
 // from the cursor on, and tells damaged of each fault that it passes. A record
 // has its own checksum, so even a damaged frame gives up those that are whole.
 // A payload is valid only during fn, whose error ends the survey. From then on,
-// ReadAt finds whatever Survey has found.
+// ReadAt finds whatever Survey has found. During damaged and afterwards, Committed
+// is that of the last whole frame.
 func (l *Log) Survey(from Cursor, fn func(Record) error, damaged func(*DamageError)) error {
 	s := surveyor{log: l, fn: fn, damaged: damaged}
 	if err := s.checkExtents(from.Pos.Extent()); err != nil {
@@ -21,7 +22,9 @@ func (l *Log) Survey(from Cursor, fn func(Record) error, damaged func(*DamageErr
 	for at := from; at.Pos != 0; {
 		w := walker{log: l, at: at, chained: at.previous != 0, records: assembler{cfg: &l.cfg, deliver: s.deliver}}
 		err := w.walk(0)
-		w.close()
+		if w.close(); w.last.pos != 0 {
+			l.SetCommitted(w.last.committed)
+		}
 		if err == nil || s.stopped != nil {
 			return err
 		}
