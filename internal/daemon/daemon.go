@@ -231,7 +231,7 @@ func (d *Daemon) health() httpapi.Health {
 	p := d.Process()
 	h := httpapi.Health{QMgr: p.Name, State: string(p.State), Restart: (*httpapi.Restart)(p.Restart)}
 	if m, err := d.Manager(); err == nil && p.State == local.Running {
-		h.Ready = m.Err() == nil
+		h.Ready = m.Err() == nil && m.InTouch()
 	}
 	if g := p.Group; g != nil {
 		h.Node, h.Role, h.Ready = g.Node, g.Role, h.Ready && g.Role == roster.Active

@@ -260,7 +260,7 @@ func (m *Manager) volatileBytes() int64 {
 }
 
 func (m *Manager) volatileRoom() error {
-	if m.claimed.queuedVolatile > m.cfg.TailMemory/2 {
+	if m.claimed.queuedVolatile > m.cfg.TailMemory/2 || !m.leased() {
 		return errNotYet
 	}
 	used := m.volatileBytes()

@@ -181,6 +181,10 @@ func (c *Consumer) Next() (*Delivery, message.Message, error) {
 			}
 			return nil, message.Message{}, err
 		}
+		if !m.leased() {
+			_ = m.wait(context.Background(), nil) // until it is renewed, or the session ends
+			continue
+		}
 		found, ok, err := c.find(time.Now().UnixMilli())
 		switch {
 		case errors.Is(err, errLookAgain):

@@ -80,6 +80,7 @@ type Manager struct {
 	loggedTxs     map[uint64]*Tx // open, with pieces in the log
 
 	pipeline   pipeline
+	lease      lease
 	group      membership
 	claimed    claimed
 	duplicates duplicates

@@ -42,6 +42,8 @@ func (n *node) send(m *pb.Message) {
 		if len(m.Entries) == 1 && len(m.Entries[0].Data) > maxMessageBytes && n.isProbed(to) {
 			m.Entries = nil // a probe is repeated with every heartbeat
 		}
+	case pb.MsgHeartbeat:
+		n.lease.stamp(m)
 	case pb.MsgSnap:
 		n.raft.ReportSnapshot(to, raft.SnapshotFailure) // so it is repeated until the member has caught up
 	case pb.MsgPreVote:
@@ -116,6 +118,7 @@ func (n *node) step(m *pb.Message) {
 			return
 		}
 	case pb.MsgHeartbeatResp:
+		n.answeredHeartbeat(m)
 		n.probing[m.GetFrom()] = true
 	case pb.MsgAppResp:
 		n.probing[m.GetFrom()] = n.probing[m.GetFrom()] || m.GetReject()

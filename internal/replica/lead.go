@@ -41,7 +41,7 @@ func (n *node) leadChanged() {
 
 // activate has the Manager serve, once it holds all that any earlier leader confirmed.
 func (n *node) activate() {
-	if n.leadsIn == 0 || n.servesIn != 0 || n.leaving || n.store.members.Forming || n.store.fault != nil || !n.manager.Activate() {
+	if n.leadsIn == 0 || n.servesIn != 0 || n.leaving || n.store.members.Forming || n.store.fault != nil || time.Now().After(n.lease.until) || !n.manager.Activate() {
 		return
 	}
 	n.servesIn = n.term

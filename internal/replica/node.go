@@ -64,6 +64,7 @@ type node struct {
 	// probing has the members to whom an append without entries is worth sending.
 	probing map[uint64]bool
 	watch   watch
+	lease   lease
 
 	records  []wal.Record
 	proposed []byte
@@ -88,6 +89,7 @@ func newNode(m *Member) *node {
 	n := &node{
 		Member: m, mailbox: mailbox{wake: make(chan struct{}, 1)}, tasks: make(chan func()), exits: make(chan error, 1),
 		ended: make(chan struct{}), progressed: make(chan struct{}), probing: map[uint64]bool{},
+		lease: lease{epoch: time.Now(), answered: map[uint64]time.Duration{}},
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	return n
@@ -329,7 +331,8 @@ func (n *node) ready(rd raft.Ready) {
 		term = rd.GetTerm()
 	}
 	if lead != n.lead || term != n.term {
-		n.lead, n.term = lead, term
+		n.lead, n.term, n.lease.until = lead, term, time.Time{}
+		clear(n.lease.answered)
 		n.leadChanged()
 	}
 	for _, m := range rd.Messages {

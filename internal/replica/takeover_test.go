@@ -101,6 +101,55 @@ func TestAMemberThatIsCutOffConfirmsNothingAndStopsDelivering(t *testing.T) {
 	})
 }
 
+func TestNoMemberDeliversWhileAnotherIsActive(t *testing.T) {
+	for offset := range time.Duration(electionTicks) {
+		inGroup(t, func(r *rig) {
+			first, m := r.active()
+			others := r.replicas()
+			r.put("Q", "one")
+			s := r.connect(m)
+			p := r.producer(s, "Q")
+			c, err := s.OpenConsumer(ctx, "Q", qmgr.ConsumerOptions{})
+			r.must(err)
+			time.Sleep(offset * DefaultElectionTimeout / electionTicks)
+
+			r.isolate(first, true)
+			r.active(others...)
+			if m.InTouch() {
+				r.Error("it takes itself to be in touch")
+			}
+			fleeting, put := text("non-persistent"), make(chan error)
+			fleeting.Persistence = message.NonPersistent
+			go func() { put <- putWith(p, fleeting) }()
+			d, _, err := c.Next()
+			if putErr := <-put; d != nil || err == nil || putErr == nil {
+				r.Errorf("a get gave %v, %v, and a put %v", d, err, putErr)
+			}
+		})
+	}
+}
+
+func TestAShortSilenceOnlyHoldsDeliveriesUp(t *testing.T) {
+	scenario(t, func(r *rig) {
+		// The others are slow to stand, so the silence is the leader's to judge.
+		r.tune = func(name string, cfg *Config) {
+			if name != "a" {
+				cfg.ElectionTimeout = 10 * DefaultElectionTimeout
+			}
+		}
+		r.start(r.names...)
+		r.eventually("a serves", func() bool { m, active := r.member("a").Manager(); return active && m.InTouch() })
+		_, m := r.active("a")
+		r.put("Q", "one")
+		r.isolate("a", true)
+		r.eventually("the lease ends", func() bool { return !m.InTouch() })
+		time.AfterFunc(time.Millisecond, func() { r.isolate("a", false) })
+		if got := r.drain(m, "Q"); len(got) != 1 {
+			r.Errorf("got %q", got)
+		}
+	})
+}
+
 func TestACleanStopHandsOverFirst(t *testing.T) {
 	inGroup(t, func(r *rig) {
 		first, m := r.active()

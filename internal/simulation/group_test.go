@@ -241,6 +241,9 @@ func (g *group) level() bool {
 	indexes := map[uint64]bool{}
 	for _, p := range g.processes() {
 		s := p.member.Status()
+		if m, _ := p.member.Manager(); m != nil {
+			indexes[m.Status().LogIndex] = true
+		}
 		indexes[s.Index] = true
 		whole = whole && !slices.ContainsFunc(s.Members, func(m roster.MemberStatus) bool { return m.Damaged || !m.InSync })
 	}
@@ -280,7 +283,10 @@ func (g *group) compareMembers() error {
 		} else if first == nil {
 			first = contents
 		} else if !slices.Equal(first, contents) {
-			return fmt.Errorf("member %s ends in another state than the first:\n%q\n%q", h.Name, contents, first)
+			only := func(in, notIn []string) []string {
+				return slices.DeleteFunc(slices.Clone(in), func(line string) bool { return slices.Contains(notIn, line) })
+			}
+			return fmt.Errorf("member %s ends in another state or order than the first: it alone has %q, and it lacks %q", h.Name, only(contents, first), only(first, contents))
 		}
 	}
 	return g.model.err()
