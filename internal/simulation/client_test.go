@@ -69,7 +69,7 @@ func (c *client) run(steps int) {
 func (c *client) check(err error) bool {
 	code := reason.Of(err)
 	expected := code == reason.QueueFull || code == reason.BackedOut || code == reason.Stopping || code == reason.MessageTooBigForQMgr ||
-		code == reason.ObjectDamaged && c.vandals || code == reason.QueueSpace && c.config.MaxLogFileSize > 0
+		code == reason.ObjectDamaged && c.vandals || code == reason.QueueSpace && (c.config.MaxLogFileSize > 0 || c.aMemberFilled.Load())
 	if err != nil && !expected && !c.troubled.Load() {
 		c.model.fail(fmt.Errorf("client %d, on a healthy disk: %w", c.id, err))
 	}

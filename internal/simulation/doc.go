@@ -9,6 +9,12 @@
 //	go test ./internal/simulation -cuts 100000 -from 0
 //	go test ./internal/simulation -run TestPowerCuts -seed 42
 //
+// TestGroups has the same clients work on a group, through lost, late and repeated
+// frames, one-way partitions, pauses, power cuts of any or all members, lost and
+// damaged disks, and changes of members. At the end all must hold the same.
+//
+//	go test ./internal/simulation -run TestGroups -groups 10000 -from 0 -timeout 2h
+//
 // A seed fixes the configuration, the work and the faults, and the clock is fake.
 // Goroutines that become runnable at the same instant may still run in either
 // order, so add -count to repeat a failure.

@@ -122,6 +122,7 @@ func (g *group) ailDisk(p *process, lasts time.Duration) {
 	if kind == 2 {
 		p.unlucky.Store(true)
 		p.trouble()
+		g.aMemberFilled.Store(true)
 		p.disk.SetCapacity(0)
 	}
 	g.after(lasts, func() {

@@ -29,6 +29,7 @@ type world struct {
 
 	// troubled is set once this round's disk has failed, filled or lost power.
 	troubled         atomic.Bool
+	aMemberFilled    atomic.Bool // in a group, which may refuse puts for that
 	longTransactions atomic.Int32
 	cuts             int
 
