@@ -16,6 +16,7 @@ import (
 	"github.com/keelq/keelq/internal/bench"
 	"github.com/keelq/keelq/internal/local"
 	"github.com/keelq/keelq/internal/mqsc"
+	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/vfs"
 )
 
@@ -226,13 +227,25 @@ func (q administered) Create(ctx context.Context, queue string) error {
 }
 
 func (q administered) Delete(ctx context.Context, queue string) error {
-	return q.mqsc(ctx, "DELETE QLOCAL("+queue+") PURGE")
+	return retryWhileInUse(ctx, func() error { return q.mqsc(ctx, "DELETE QLOCAL("+queue+") PURGE") })
+}
+
+// retryWhileInUse waits for the handles of connections that have only just closed.
+func retryWhileInUse(ctx context.Context, step func() error) error {
+	const patience, pause = 5 * time.Second, 20 * time.Millisecond
+	for start := time.Now(); ; time.Sleep(pause) {
+		if err := step(); !errors.Is(err, reason.ObjectInUse) || ctx.Err() != nil || time.Since(start) >= patience {
+			return err
+		}
+	}
 }
 
 func (q administered) mqsc(ctx context.Context, command string) error {
 	result, err := local.MQSC.Call(ctx, q.admin, mqsc.Command{Text: command})
 	if err == nil && result.Outcome != mqsc.OK {
-		err = fmt.Errorf("%s: %s", command, result.Text)
+		if err = fmt.Errorf("%s: %s", command, result.Text); result.Reason == reason.ObjectInUse {
+			err = reason.ObjectInUse.Errorf("%w", err)
+		}
 	}
 	return err
 }
