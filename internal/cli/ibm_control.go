@@ -131,7 +131,7 @@ func (a *app) endmqm() ibmCommand {
 
 func (a *app) runEndmqm(args *ibmArgs) error {
 	mode, timed := args.oneOf("-c", "-w", "-i", "-p"), args.oneOf("-t", "-tp")
-	p := local.StopParams{Grace: defaultGrace, NoWait: mode == "-c" || mode == "" && timed == ""}
+	p := local.StopParams{Grace: defaultGrace, HandOverNow: timed != "-t", NoWait: mode == "-c" || mode == "" && timed == ""}
 	switch target := time.Duration(args.number(timed, 1)) * time.Second; timed {
 	case "-t":
 		p.Grace = target

@@ -241,7 +241,9 @@ func (m *membership) stop() error {
 		m.enter(local.Quiescing)
 		_ = m.active.Quiesce(m.grace) // the server ends the connections that outstay it
 	}
-	m.enter(local.Stopping)
+	if m.member.Err() == nil {
+		m.enter(local.Stopping)
+	}
 	select {
 	case <-m.stepDown():
 	case <-time.After(farewell):

@@ -3,6 +3,7 @@ package link
 import (
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"time"
 
@@ -41,7 +42,8 @@ type lane struct {
 
 type load struct{ small, large int }
 
-// Send implements replica.Network.
+// Send implements replica.Network. It leaves even a lone frame to the lane's goroutine:
+// writing that here made no commit faster.
 func (n *Network) Send(address string, bulk bool, parts [][]byte) bool {
 	size := 0
 	for _, part := range parts {
@@ -96,7 +98,7 @@ func (l *lane) run() {
 		if err == nil {
 			l.setFault(nil)
 			err = l.carry(w)
-		} else if errors.As(err, new(refusal)) {
+		} else if errors.As(err, new(refusal)) || errors.As(err, new(*net.DNSError)) {
 			rest = l.timing.rebuffed
 		}
 		l.setFault(err)

@@ -37,7 +37,7 @@ type Handler interface {
 type timing struct {
 	pulse, silence     time.Duration // between pulses, and without one before a connection is given up
 	connect, handshake time.Duration
-	redial, rebuffed   time.Duration // before the next try, after a failure and after a refusal
+	redial, rebuffed   time.Duration // before the next try, after a failure, and after a refusal or a failed lookup
 	idle               time.Duration // without a frame to send, before a lane ends
 }
 
