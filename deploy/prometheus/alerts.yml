@@ -1,4 +1,5 @@
 # Alerts for keelq. `make alerts` checks them against alerts_test.yml.
+# What applications cause, or suffer, is reported once for a group: by its active member.
 groups:
   - name: keelq
     rules:
@@ -19,7 +20,7 @@ groups:
           description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
 
       - alert: KeelqPutsRefused
-        expr: keelq_data_disk_full == 1 or keelq_log_full == 1
+        expr: (keelq_data_disk_full == 1 or keelq_log_full == 1) unless on (job, instance) keelq_group_role{role="active"} == 0
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.qmgr }} refuses puts, since its disk or its log is full."
@@ -34,14 +35,14 @@ groups:
           description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
 
       - alert: KeelqLogStalled
-        expr: keelq_log_write_under_way_seconds > 5
+        expr: keelq_log_write_under_way_seconds > 5 unless on (job, instance) keelq_group_role{role="active"} == 0
         labels: {severity: critical}
         annotations:
           summary: "A log write of {{ $labels.qmgr }} has not ended."
           description: "No persistent work is confirmed until it does. Check the log's disk."
 
       - alert: KeelqLogUtilizationHigh
-        expr: ibmmq_qmgr_log_workload_primary_space_utilization_percentage > 100
+        expr: ibmmq_qmgr_log_workload_primary_space_utilization_percentage > 100 unless on (job, instance) keelq_group_role{role="active"} == 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -49,7 +50,7 @@ groups:
           description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
 
       - alert: KeelqLogTooSmall
-        expr: increase(keelq_log_overruns_total[10m]) >= 3 or increase(keelq_log_rollbacks_total[10m]) > 0
+        expr: (increase(keelq_log_overruns_total[10m]) >= 3 or increase(keelq_log_rollbacks_total[10m]) > 0) unless on (job, instance) keelq_group_role{role="active"} == 0
         labels: {severity: warning}
         annotations:
           summary: "The log of {{ $labels.qmgr }} is too small for its work."
@@ -102,3 +103,45 @@ groups:
         annotations:
           summary: "Queue {{ $labels.queue }} of {{ $labels.qmgr }} is nearly full."
           description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
+
+  - name: keelq-groups
+    rules:
+      - alert: KeelqGroupHasNoActive
+        expr: max by (job, qmgr) (keelq_group_role{role="active"}) == 0 unless max by (job, qmgr) (keelq_group_has_active) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No member of {{ $labels.qmgr }} is active, so nothing is served."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} on any member for the fix."
+
+      - alert: KeelqMemberAbsent
+        expr: max by (job, qmgr, member) (keelq_group_member_reachable == 0 and on (job, instance) keelq_group_role{role="active"} == 1)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Member {{ $labels.member }} of {{ $labels.qmgr }} cannot be reached by the active one."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} on any member for the fix."
+
+      - alert: KeelqMemberLagging
+        expr: max by (job, qmgr, member) (keelq_group_member_in_sync == 0 and keelq_group_member_reachable == 1 and on (job, instance) keelq_group_role{role="active"} == 1)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Member {{ $labels.member }} of {{ $labels.qmgr }} is behind."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} on that member for the cause."
+
+      - alert: KeelqGroupHasNoMargin
+        expr: max by (job, qmgr) (keelq_group_margin == 0 and on (job, instance) keelq_group_role{role="active"} == 1)
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.qmgr }} stops serving if it loses one more member."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} on any member for the fix."
+
+      - alert: KeelqReplicaCannotWrite
+        expr: (keelq_data_disk_full == 1 or keelq_log_full == 1 or keelq_log_write_under_way_seconds > 5) and on (job, instance) keelq_group_role{role="active"} == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The disk of the replica of {{ $labels.qmgr }} at {{ $labels.instance }} is full or has stalled."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} on that member for the cause."

@@ -182,3 +182,96 @@ tests:
             exp_annotations:
               summary: "Queue Q of BAD is nearly full."
               description: "Run keelq doctor -m BAD for the cause and the fix."
+
+  # GOOD has had a takeover. UNSEEN has an active member that Prometheus cannot reach.
+  - interval: 1m
+    input_series:
+      - {series: 'keelq_group_role{job="keelq",qmgr="BAD",instance="BAD-a",role="active"}', values: "0x60"}
+      - {series: 'keelq_group_role{job="keelq",qmgr="BAD",instance="BAD-b",role="active"}', values: "0x60"}
+      - {series: 'keelq_group_has_active{job="keelq",qmgr="BAD",instance="BAD-a"}', values: "0x60"}
+      - {series: 'keelq_group_role{job="keelq",qmgr="GOOD",instance="GOOD-a",role="active"}', values: "1x58 0 0"}
+      - {series: 'keelq_group_role{job="keelq",qmgr="GOOD",instance="GOOD-b",role="active"}', values: "0x59 1"}
+      - {series: 'keelq_group_role{job="keelq",qmgr="UNSEEN",instance="UNSEEN-b",role="active"}', values: "0x60"}
+      - {series: 'keelq_group_has_active{job="keelq",qmgr="UNSEEN",instance="UNSEEN-b"}', values: "1x60"}
+    alert_rule_test:
+      - alertname: KeelqGroupHasNoActive
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: critical, job: keelq, qmgr: BAD}
+            exp_annotations:
+              summary: "No member of BAD is active, so nothing is served."
+              description: "Run keelq doctor -m BAD on any member for the fix."
+
+  # BAD's c is absent, and its b lags. Only the active member's view counts, and a takeover does not restart the wait.
+  - interval: 1m
+    input_series:
+      - {series: 'keelq_group_role{job="keelq",qmgr="BAD",instance="BAD-a",role="active"}', values: "1x59 0"}
+      - {series: 'keelq_group_role{job="keelq",qmgr="BAD",instance="BAD-d",role="active"}', values: "0x59 1"}
+      - {series: 'keelq_group_member_reachable{job="keelq",qmgr="BAD",instance="BAD-a",member="b"}', values: "1x60"}
+      - {series: 'keelq_group_member_in_sync{job="keelq",qmgr="BAD",instance="BAD-a",member="b"}', values: "0x60"}
+      - {series: 'keelq_group_member_reachable{job="keelq",qmgr="BAD",instance="BAD-a",member="c"}', values: "0x60"}
+      - {series: 'keelq_group_member_in_sync{job="keelq",qmgr="BAD",instance="BAD-a",member="c"}', values: "0x60"}
+      - {series: 'keelq_group_member_reachable{job="keelq",qmgr="BAD",instance="BAD-d",member="b"}', values: "1x60"}
+      - {series: 'keelq_group_member_in_sync{job="keelq",qmgr="BAD",instance="BAD-d",member="b"}', values: "0x60"}
+      - {series: 'keelq_group_member_reachable{job="keelq",qmgr="BAD",instance="BAD-d",member="c"}', values: "0x60"}
+      - {series: 'keelq_group_member_in_sync{job="keelq",qmgr="BAD",instance="BAD-d",member="c"}', values: "0x60"}
+      - {series: 'keelq_group_margin{job="keelq",qmgr="BAD",instance="BAD-a"}', values: "0x60"}
+      - {series: 'keelq_group_margin{job="keelq",qmgr="BAD",instance="BAD-d"}', values: "0x60"}
+      - {series: 'keelq_group_role{job="keelq",qmgr="GOOD",instance="GOOD-a",role="active"}', values: "1x60"}
+      - {series: 'keelq_group_role{job="keelq",qmgr="GOOD",instance="GOOD-b",role="active"}', values: "0x60"}
+      - {series: 'keelq_group_member_reachable{job="keelq",qmgr="GOOD",instance="GOOD-a",member="c"}', values: "1x59 0"}
+      - {series: 'keelq_group_member_in_sync{job="keelq",qmgr="GOOD",instance="GOOD-a",member="c"}', values: "1x57 0 0 0"}
+      - {series: 'keelq_group_member_reachable{job="keelq",qmgr="GOOD",instance="GOOD-b",member="c"}', values: "0x60"}
+      - {series: 'keelq_group_margin{job="keelq",qmgr="GOOD",instance="GOOD-a"}', values: "1x59 0"}
+      - {series: 'keelq_group_margin{job="keelq",qmgr="GOOD",instance="GOOD-b"}', values: "0x60"}
+    alert_rule_test:
+      - alertname: KeelqMemberAbsent
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, job: keelq, qmgr: BAD, member: c}
+            exp_annotations:
+              summary: "Member c of BAD cannot be reached by the active one."
+              description: "Run keelq doctor -m BAD on any member for the fix."
+      - alertname: KeelqMemberLagging
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, job: keelq, qmgr: BAD, member: b}
+            exp_annotations:
+              summary: "Member b of BAD is behind."
+              description: "Run keelq doctor -m BAD on that member for the cause."
+      - alertname: KeelqGroupHasNoMargin
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: critical, job: keelq, qmgr: BAD}
+            exp_annotations:
+              summary: "BAD stops serving if it loses one more member."
+              description: "Run keelq doctor -m BAD on any member for the fix."
+
+  # A long transaction fills every member's log, and is reported once. A replica's disk refuses no put.
+  - interval: 1m
+    input_series:
+      - {series: 'keelq_group_role{job="keelq",qmgr="BAD",instance="BAD-a",role="active"}', values: "1x60"}
+      - {series: 'keelq_group_role{job="keelq",qmgr="BAD",instance="BAD-b",role="active"}', values: "0x60"}
+      - {series: 'ibmmq_qmgr_log_workload_primary_space_utilization_percentage{job="keelq",qmgr="BAD",instance="BAD-a"}', values: "150x60"}
+      - {series: 'ibmmq_qmgr_log_workload_primary_space_utilization_percentage{job="keelq",qmgr="BAD",instance="BAD-b"}', values: "150x60"}
+      - {series: 'keelq_data_disk_full{job="keelq",qmgr="BAD",instance="BAD-b"}', values: "1x60"}
+      - {series: 'keelq_log_write_under_way_seconds{job="keelq",qmgr="BAD",instance="BAD-b"}', values: "9x60"}
+      - {series: 'keelq_log_overruns_total{job="keelq",qmgr="BAD",instance="BAD-b"}', values: "0+1x60"}
+    alert_rule_test:
+      - alertname: KeelqReplicaCannotWrite
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, job: keelq, qmgr: BAD, instance: BAD-b}
+            exp_annotations:
+              summary: "The disk of the replica of BAD at BAD-b is full or has stalled."
+              description: "Run keelq doctor -m BAD on that member for the cause."
+      - alertname: KeelqLogUtilizationHigh
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, job: keelq, qmgr: BAD, instance: BAD-a}
+            exp_annotations:
+              summary: "The active log of BAD has outgrown its primaries."
+              description: "Run keelq doctor -m BAD for the cause and the fix."
+      - {alertname: KeelqPutsRefused, eval_time: 1h}
+      - {alertname: KeelqLogStalled, eval_time: 1h}
+      - {alertname: KeelqLogTooSmall, eval_time: 1h}

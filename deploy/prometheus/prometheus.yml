@@ -9,6 +9,7 @@ rule_files:
 scrape_configs:
   - job_name: keelq
     static_configs:
+      # For a group, list every member.
       - targets: ["127.0.0.1:9157"]
     # Once the queue manager has users:
     # basic_auth:

@@ -1,11 +1,11 @@
 package admin
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/roster"
 	"github.com/keelq/keelq/internal/vfs"
 )
 
@@ -13,13 +13,16 @@ type qmgrRow = *qmgrStatus
 
 type qmgrStatus struct {
 	qmgr.Status
-	log qmgr.LogStatus
+	log   qmgr.LogStatus
+	group *roster.Status
 }
 
 var generalColumns = columns[qmgrRow]{
-	textColumn("STATUS", "RUNNING or QUIESCING", func(s qmgrRow) string {
+	textColumn("STATUS", "RUNNING, QUIESCING, or † REPLICA on a member that is not the active one", func(s qmgrRow) string {
 		if s.Quiescing {
 			return "QUIESCING"
+		} else if s.group != nil && s.group.Role != roster.Active {
+			return "REPLICA"
 		}
 		return "RUNNING"
 	}),
@@ -46,10 +49,7 @@ var logColumns = columns[qmgrRow]{
 	numberColumn("LOGINUSE", "Log: per cent of the primaries that a restart needs; over 100, secondaries are in use", func(s qmgrRow) int { return s.log.InUse }),
 	numberColumn("LOGFSSZ", "Log: size of its file system, in MB", func(s qmgrRow) int64 { return megabytes(s.LogDisk.Total) }),
 	numberColumn("LOGFSUSE", "Log: per cent of that in use", func(s qmgrRow) int64 { return percentUsed(s.LogDisk) }),
-	textColumn("DISKLSN", "Log: sequence number of the last durable entry, in four parts of 16 bits", func(s qmgrRow) string {
-		n := s.LogIndex
-		return fmt.Sprintf("<%d:%d:%d:%d>", n>>48, uint16(n>>32), uint16(n>>16), uint16(n))
-	}),
+	textColumn("DISKLSN", "Log: sequence number of the last durable entry, in four parts of 16 bits", func(s qmgrRow) string { return LSN(s.LogIndex) }),
 	textColumn("CURRLOG", "Log: the extent being written", func(s qmgrRow) string { return s.log.CurrentExtent }),
 	textColumn("RECLOG", "Log: the oldest extent that a restart needs", func(s qmgrRow) string { return s.log.RestartExtent }),
 	textColumn("MEDIALOG", "Log: the oldest extent that media recovery needs", func(s qmgrRow) string { return s.log.MediaExtent }),
@@ -61,7 +61,7 @@ var logColumns = columns[qmgrRow]{
 	numberColumn("LOGUTIL", "Log: a rolling average of LOGINUSE", func(s qmgrRow) int { return s.log.Utilization }),
 }
 
-var qmgrColumns = slices.Concat(generalColumns, logColumns)
+var qmgrColumns = slices.Concat(generalColumns, membershipColumns, logColumns)
 
 // The fields of QMgrStatus, and those among them that describe the log.
 var (
@@ -76,7 +76,7 @@ func (a *Admin) QMgrStatus(q Query) ([]Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	if status := (qmgrStatus{a.m.Status(), a.m.LogStatus()}); MatchName(l.Name, a.Name()) {
+	if status := (qmgrStatus{a.m.Status(), a.m.LogStatus(), a.m.Group()}); MatchName(l.Name, a.Name()) {
 		l.add(Object{Type: "QMGR", Name: a.Name()}, qmgrColumns.of(&status))
 	}
 	return l.rows, nil

@@ -16,29 +16,35 @@ const (
 
 func (p *patient) diskSpace() []Finding {
 	var drain []Fix
-	if q := p.largestFiles(); q != nil {
+	if q := p.largestFiles(); q != nil && !p.follows() {
 		drain = []Fix{{sprintf("Have %s consumed, whose files take %s; see what is on it", title(q), human.Bytes(q.FileBytes)), p.shell.Keelq("queue summary", operand(q.Def.Name)...)}}
 	}
 	var free []Fix
 	if p.Log.Reusable.Extents+p.Log.SecondariesInUse > 0 {
 		free = append(free, Fix{"Give back the extents that are kept for reuse", p.shell.mqsc("RESET QMGR TYPE(REDUCELOG)")})
 	}
-	if p.Log.Held.Extents > 0 {
+	if p.Log.Held.Extents > 0 && p.group == nil {
 		free = append(free, Fix{sprintf("Take media images, to free up to %s of log", human.Bytes(p.Log.Held.Bytes)), p.shell.Keelq("image")})
+	}
+	refused := p.PutsRefused
+	if p.group != nil && !p.group.Self().DiskFull {
+		refused = nil // any that are refused are for another member's disk
 	}
 	// Two filesystems of just the same size count as one only if both are as full.
 	if apart := p.DataDisk.Free - p.LogDisk.Free; p.DataDisk.Total == p.LogDisk.Total && max(apart, -apart) <= p.DataDisk.Total/100 {
-		return checkDisk("data and log", p.Config.DataDir, p.DataDisk, p.DataDiskFall, p.PutsRefused, append(drain, free...))
+		return p.checkDisk("data and log", p.Config.DataDir, p.DataDisk, p.DataDiskFall, refused, append(drain, free...))
 	}
-	return append(checkDisk("data", p.Config.DataDir, p.DataDisk, p.DataDiskFall, p.PutsRefused, drain),
-		checkDisk("log", p.Config.LogDir, p.LogDisk, p.LogDiskFall, nil, free)...)
+	return append(p.checkDisk("data", p.Config.DataDir, p.DataDisk, p.DataDiskFall, refused, drain),
+		p.checkDisk("log", p.Config.LogDir, p.LogDisk, p.LogDiskFall, nil, free)...)
 }
 
-func checkDisk(of, dir string, space vfs.Space, fall float64, refused error, fixes []Fix) []Finding {
+func (p *patient) checkDisk(of, dir string, space vfs.Space, fall float64, refused error, fixes []Fix) []Finding {
 	fixes = append(fixes, Fix{"Enlarge the filesystem, or remove others' files from it; delete none of the queue manager's", "df -h " + quote(dir)})
 	left := sprintf("%s of %s is free at %s.", human.Bytes(space.Free), human.Bytes(space.Total), dir)
 	const then = " When it is full, puts are refused; gets still work."
 	switch seconds := float64(space.Free) / fall; {
+	case refused != nil && p.follows():
+		return found(Critical, sprintf("This replica's %s disk is full.", of), left+" The group refuses puts once the members that have room are no majority.", fixes...)
 	case refused != nil:
 		return found(Critical, sprintf("The %s disk is full, and puts are refused.", of), left+" Gets still work, and puts resume by themselves.", fixes...)
 	case fall > 0 && seconds < fullSoon.Seconds():
@@ -62,6 +68,12 @@ func (p *patient) slowSyncs() []Finding {
 	fixes := []Fix{
 		{"See how busy the disk of " + p.Config.LogDir + " is", "iostat -x 1 5"},
 		{"Move the log to a faster disk, or one of its own", p.shell.whileStopped(p.shell.Keelq("log migrate", "--log-path", "/FASTER/DISK"))},
+	}
+	if p.group != nil {
+		fixes = fixes[:1]
+		if !p.follows() {
+			fixes = append(fixes, Fix{"Have another member serve meanwhile", p.shell.Keelq("group hand-over")})
+		}
 	}
 	const detail = "Every persistent put, get and commit waits for one or two log writes."
 	if since := p.Log.WritingSince; !since.IsZero() && time.Since(since) > stalledWrite {

@@ -44,6 +44,11 @@ func (p *patient) damagedQueues() (findings []Finding) {
 		f := Finding{Severity: Critical, Object: name, Summary: sprintf("The %s is damaged, and answers reason 2101.", title(q)), Detail: sentence(q.Damage)}
 		recoverIt := p.shell.Keelq("recover", operand(name)...)
 		switch {
+		case p.group != nil:
+			if p.follows() {
+				f.Severity, f.Summary = Warning, sprintf("This member's copy of %s is damaged.", title(q))
+			}
+			f.Fixes = []Fix{{"Repair it from the other members", recoverIt}}
 		case q.HasImage:
 			f.Detail += sprintf(" Until then it holds the log from %s on.", q.MediaExtent)
 			f.Fixes = []Fix{{"Rebuild it from the log", recoverIt}}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/roster"
 )
 
 // Severity is how bad a finding is.
@@ -81,8 +82,12 @@ type patient struct {
 	use    qmgr.LogStatus
 	def    *object.Def
 	queues []qmgr.QueueSample // by name
+	group  *roster.Status     // nil if it stands alone
 	shell  Shell
 }
+
+// follows reports whether it is a member that serves no clients.
+func (p *patient) follows() bool { return p.group != nil && p.group.Role != roster.Active }
 
 var checks = []struct {
 	name string
@@ -103,18 +108,38 @@ var checks = []struct {
 	{"queue-full", (*patient).fullQueues},
 }
 
+// clientChecks find what applications cause, which only the active member of a group can put right.
+var clientChecks = []string{"log-use", "queue-full"}
+
 // Diagnose examines a running queue manager, and answers while its disks stall.
 // The commands that it gives name home, unless that is empty.
 func Diagnose(ctx context.Context, m *qmgr.Manager, home string) Diagnosis {
+	return Examine(ctx, m, m.Group(), Shell{QMgr: m.Name(), Home: home})
+}
+
+// Examine is Diagnose for a process that knows its group, g, better than m does.
+// m is nil for a member that has no queue manager open, and g for no member.
+func Examine(ctx context.Context, m *qmgr.Manager, g *roster.Status, shell Shell) Diagnosis {
+	d := NewDiagnosis(shell.QMgr)
+	if g != nil {
+		group{g, shell}.examine(&d)
+	}
+	if m == nil {
+		return d
+	}
 	m.LookAtDisks(ctx)
 	p := &patient{
 		Status: m.Status(), Vitals: m.Vitals(), use: m.LogStatus(), def: m.Object(object.QMgr, ""),
-		queues: m.SampleQueues(), shell: Shell{QMgr: m.Name(), Home: home},
+		queues: m.SampleQueues(), group: g, shell: shell,
 	}
 	slices.SortFunc(p.queues, func(a, b qmgr.QueueSample) int { return cmp.Compare(a.Def.Name, b.Def.Name) })
-	d := NewDiagnosis(m.Name())
+	if g != nil {
+		d.Add("member-log", p.keptForMembers()...)
+	}
 	for _, c := range checks {
-		d.Add(c.name, c.find(p)...)
+		if !p.follows() || !slices.Contains(clientChecks, c.name) {
+			d.Add(c.name, c.find(p)...)
+		}
 	}
 	return d
 }

@@ -73,6 +73,11 @@ func TestARollbackForLogIsReportedForAWhile(t *testing.T) {
 func (r *rig) damage(queue string) {
 	r.put(queue, 20, 30_000)
 	r.checkpoint()
+	r.removeQueueFiles()
+	r.checkpoint()
+}
+
+func (r *rig) removeQueueFiles() {
 	folders, err := r.disk.List("/data/queues")
 	r.must(err)
 	for _, folder := range folders {
@@ -81,7 +86,6 @@ func (r *rig) damage(queue string) {
 			r.must(r.disk.Remove(path.Join("/data/queues", folder.Name, file.Name)))
 		}
 	}
-	r.checkpoint()
 }
 
 func TestADamagedQueue(t *testing.T) {

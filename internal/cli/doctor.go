@@ -24,7 +24,7 @@ func (a *app) doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor [QM]",
 		Short: "Say what is wrong or about to be, and how to fix it",
-		Long: `Examine a queue manager's log, disks and queues. It changes nothing.
+		Long: `Examine a queue manager's log, disks, queues and group. It changes nothing.
 
 The exit code suits a monitoring check: 0 if all is well, 1 for a warning, and 2 if
 something is critical, as a queue manager that is stopped or does not answer is.`,
@@ -88,7 +88,7 @@ func (a *app) examine(qm *home.QMgr, shell advice.Shell) advice.Diagnosis {
 		return unreachable(shell, err)
 	}
 	d := advice.NewDiagnosis(qm.Name)
-	if p.State == local.Running || p.State == local.Quiescing {
+	if p.State == local.Running || p.State == local.Replica || p.State == local.Quiescing {
 		c, err := daemon.Dial(qm, a.command)
 		if err == nil {
 			defer c.Close()
@@ -115,7 +115,7 @@ func stateFindings(p *local.Process, shell advice.Shell) []advice.Finding {
 	summary, fault, _ := strings.Cut(headline(p), "\n")
 	f := advice.Finding{Severity: advice.Critical, Summary: summary, Detail: cmp.Or(fault, "It takes no connections.")}
 	switch {
-	case p.State == local.Running:
+	case p.State == local.Running || p.State == local.Replica:
 		return nil
 	case p.State == local.Embedded:
 		f.Severity, f.Detail = advice.Warning, "Commands cannot reach it, so nothing has been checked."

@@ -20,10 +20,11 @@ func (a *app) groupCommand() *cobra.Command {
 		Long: `Look after the members of a replicated queue manager.
 
 A group is made by starting each member with --node and --peers; see keelq run --help.`,
-		Example: `  keelq group add d=10.0.0.4:9414
+		Example: `  keelq group status
+  keelq group add d=10.0.0.4:9414
   keelq group hand-over`,
 	},
-		a.groupAddCommand(), a.groupRemoveCommand(), a.groupHandOverCommand(), a.groupCertsCommand(), a.groupDissolveCommand(),
+		a.groupStatusCommand(), a.groupAddCommand(), a.groupRemoveCommand(), a.groupHandOverCommand(), a.groupCertsCommand(), a.groupDissolveCommand(),
 	)
 }
 

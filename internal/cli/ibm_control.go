@@ -1,12 +1,8 @@
 package cli
 
 import (
-	"cmp"
-	"fmt"
 	"path/filepath"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/keelq/keelq/internal/admin"
@@ -174,63 +170,4 @@ func (a *app) dltmqm() ibmCommand {
 			return err
 		},
 	}
-}
-
-var ibmStates = map[local.State]string{
-	local.Starting: "Starting", local.Running: "Running", local.Embedded: "Running", local.Quiescing: "Quiescing",
-	local.Stopping: "Ending immediately", local.EndedNormally: "Ended normally", local.EndedImmediately: "Ended immediately",
-	local.EndedUnexpectedly: "Ended unexpectedly", stateUnknown: "Status not available",
-}
-
-func (a *app) dspmq() ibmCommand {
-	return ibmCommand{
-		use: "dspmq [-m QM] [-o all|status|default|standby] [-s] [-a] [-n]", native: "list", example: "dspmq -m QM1",
-		usageCode: ibmBadArguments, run: a.runDspmq,
-		flags: []ibmFlag{
-			{"-m", "QM", "only this queue manager"},
-			{"-o", "what", "show its status (the default), default, standby, or all of these"},
-			{"-s", "", "show its status"},
-			{"-a", "", "only those that are running"},
-			{"-n", "", "give the values in capitals"},
-		},
-	}
-}
-
-func (a *app) runDspmq(args *ibmArgs) error {
-	shown := strings.ToLower(cmp.Or(args.values["-o"], "status"))
-	if !slices.Contains([]string{"all", "status", "default", "standby"}, shown) {
-		return usageError{notSupported("-o "+strconv.Quote(shown), "use all, status, default or standby")}
-	}
-	all, err := a.list()
-	if err != nil {
-		return err
-	}
-	if args.has("-m") {
-		qm, err := a.locate(args.values["-m"])
-		if err != nil {
-			return exitError{ibmBadName, fmt.Errorf("AMQ7048E: %w", err)}
-		}
-		all = slices.DeleteFunc(all, func(l listed) bool { return l.Name != qm.Name })
-	}
-	for _, qm := range all {
-		if args.has("-a") && qm.State.Ended() {
-			continue
-		}
-		var fields []string
-		if shown == "all" || shown == "status" || args.has("-s") {
-			fields = append(fields, "STATUS("+ibmStates[qm.State]+")")
-		}
-		if shown == "all" || shown == "default" {
-			fields = append(fields, map[bool]string{true: "DEFAULT(yes)", false: "DEFAULT(no)"}[qm.Default])
-		}
-		if shown == "all" || shown == "standby" {
-			fields = append(fields, map[bool]string{true: "STANDBY(Not applicable)", false: "STANDBY(Not permitted)"}[qm.State.Ended()])
-		}
-		text := strings.Join(fields, " ")
-		if args.has("-n") {
-			text = strings.ToUpper(text)
-		}
-		fmt.Fprintf(a.stdout, "%-57s %s\n", "QMNAME("+qm.Name+")", text)
-	}
-	return nil
 }

@@ -3,11 +3,13 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/keelq/keelq/internal/daemon"
 	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/roster"
 )
 
 // stateUnknown is that of a queue manager that could not be asked; its Fault says why.
@@ -34,7 +36,12 @@ func (a *app) listCommand() *cobra.Command {
 				return a.report(asJSON, all, "There are no queue managers; make one with: keelq create QM1")
 			}
 			t := newTable(a.stdout)
-			t.row("NAME", "STATE", "PROCESS", "AMQP", "HTTP")
+			header := []any{"NAME", "STATE", "PROCESS", "AMQP", "HTTP"}
+			grouped := slices.ContainsFunc(all, func(qm listed) bool { return qm.Group != nil })
+			if grouped {
+				header = append(header, "MEMBER", "ROLE", "QUORUM", "LAG")
+			}
+			t.row(header...)
 			for _, qm := range all {
 				name, pid := qm.Name, "-"
 				if qm.Default {
@@ -46,13 +53,35 @@ func (a *app) listCommand() *cobra.Command {
 				if qm.State == stateUnknown {
 					a.warn("%s", qm.Fault)
 				}
-				t.row(name, qm.State, pid, cmp.Or(qm.AMQP, "-"), cmp.Or(qm.HTTP, "-"))
+				cells := []any{name, qm.State, pid, cmp.Or(qm.AMQP, "-"), cmp.Or(qm.HTTP, "-")}
+				if grouped {
+					cells = append(cells, groupCells(qm.Group)...)
+				}
+				t.row(cells...)
 			}
 			return t.Flush()
 		},
 	}
 	jsonFlag(cmd, &asJSON)
 	return cmd
+}
+
+func groupCells(g *roster.Status) []any {
+	switch {
+	case g == nil:
+		return []any{"-", "-", "-", "-"}
+	case g.Role == roster.Joining:
+		return []any{g.Node, g.Role, "-", "-"}
+	}
+	return []any{g.Node, g.Role, votersText(g), g.Self().Lag}
+}
+
+// votersText is the voters that are reachable, over all voters.
+func votersText(g *roster.Status) string {
+	if !g.Quorum {
+		return fmt.Sprintf("NO %d/%d", g.Reachable, g.Voters)
+	}
+	return fmt.Sprintf("%d/%d", g.Reachable, g.Voters)
 }
 
 func (a *app) list() ([]listed, error) {

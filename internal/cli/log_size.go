@@ -104,12 +104,21 @@ func (a *app) size(name string, o *sizeOptions) (*home.QMgr, advice.Sizing, erro
 		}
 		name, present = qm.Name, &seen.Log
 	}
+	member := qm != nil && qm.Settings.Group.Node != ""
+	if member && o.logType != "" && o.logType != home.Circular {
+		return nil, advice.Sizing{}, usagef("--log-type: a member of a group keeps a circular log, since the other members repair it; leave the flag out")
+	}
 	base := seen.Log
 	if o.logType != "" && o.logType != base.Type {
 		base.Type, base.ExtentBytes = o.logType, advice.Configured(qmgr.Config{}).ExtentBytes
 	}
 	base.FilesystemBytes = cmp.Or(o.filesystem, base.FilesystemBytes)
-	return qm, advice.Size(o.over(seen.Workload), base, present, advice.Shell{QMgr: cmp.Or(name, "QM1"), Home: a.homeFlag}), nil
+	s := advice.Size(o.over(seen.Workload), base, present, advice.Shell{QMgr: cmp.Or(name, "QM1"), Home: a.homeFlag})
+	if member {
+		s.Notes = append(s.Notes, "Ask on the active member, which sees the work, and change one member at a time. A member's log cannot be moved or migrated to another extent size: "+
+			"for that, delete the member, and create it again with the new log.")
+	}
+	return qm, s, nil
 }
 
 // observe fills in the log from qm.ini, even if there is no workload to be had.

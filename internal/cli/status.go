@@ -13,6 +13,7 @@ import (
 
 	"github.com/keelq/keelq/internal/daemon"
 	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/roster"
 )
 
 // maxStatusQueues is how many queues status shows without --all.
@@ -67,6 +68,8 @@ var statusRows = []struct {
 	open bool
 	text func(*local.Report) string
 }{
+	{"Group", false, ofGroup(standingText)},
+	{"Quorum", false, ofGroup(quorumText)},
 	{"AMQP", false, func(r *local.Report) string { return url("amqp", r.TLS, r.AMQP) }},
 	{"HTTP", false, func(r *local.Report) string { return url("http", r.TLS, r.HTTP) }},
 	{"Connections", true, func(r *local.Report) string { return fmt.Sprint(r.Connections) }},
@@ -77,6 +80,15 @@ var statusRows = []struct {
 	{"Checkpoints", true, checkpointsText},
 	{"Data folder", false, func(r *local.Report) string { return diskText(r.DataDisk) }},
 	{"Log folder", false, func(r *local.Report) string { return diskText(r.LogDisk) }},
+}
+
+func ofGroup(text func(*roster.Status) string) func(*local.Report) string {
+	return func(r *local.Report) string {
+		if r.Group == nil {
+			return ""
+		}
+		return text(r.Group)
+	}
 }
 
 func printStatus(w io.Writer, r *local.Report, allQueues bool) {
@@ -94,6 +106,9 @@ func printStatus(w io.Writer, r *local.Report, allQueues bool) {
 		}
 	}
 	t.Flush()
+	if r.Group != nil {
+		printMembers(w, r.Group)
+	}
 	switch {
 	case r.Status != nil:
 		printQueues(w, r.Queues, allQueues)
@@ -110,7 +125,7 @@ func headline(p *local.Process) string {
 	case p.Restart != nil:
 		return fmt.Sprintf("%s is starting: %s (process %d).", subject, restartText(p.Restart), p.PID)
 	case !p.State.Ended():
-		return fmt.Sprintf("%s is %s (process %d, keelq %s, up %s).", subject, p.State, p.PID, p.Version, formatAge(p.Started))
+		return fmt.Sprintf("%s is %s (process %d, keelq %s, up %s).", subject, stateText(p), p.PID, p.Version, formatAge(p.Started))
 	case p.Fault != "":
 		return fmt.Sprintf("%s is stopped. It %s at %s:\n%s", subject, p.State, p.Ended.Local().Format(time.DateTime), p.Fault)
 	case p.State == local.EndedUnexpectedly:
@@ -119,6 +134,16 @@ func headline(p *local.Process) string {
 		return subject + " is stopped."
 	}
 	return fmt.Sprintf("%s is stopped. It %s at %s.", subject, p.State, p.Ended.Local().Format(time.DateTime))
+}
+
+func stateText(p *local.Process) string {
+	switch {
+	case p.State != local.Replica:
+		return string(p.State)
+	case p.Group != nil && p.Group.Role == roster.Joining:
+		return "joining its group"
+	}
+	return "running as a replica"
 }
 
 func restartText(r *local.Restart) string {
@@ -139,6 +164,9 @@ func url(scheme string, tls bool, address string) string {
 }
 
 func workText(r *local.Report) string {
+	if r.State == local.Replica {
+		return "" // the work is the active member's
+	}
 	return fmt.Sprintf("%s, %s, %d expired; transactions: %d committed, %d rolled back", plural(r.Puts, "put"), plural(r.Gets, "get"), r.Expired, r.Commits, r.Rollbacks)
 }
 

@@ -42,6 +42,8 @@ func holdersText(r *local.Report) string {
 		switch h.Kind {
 		case "media":
 			who = "media recovery (" + h.Name + ")"
+		case "replica":
+			who = "other members"
 		case "transaction", "archiving":
 			who = h.Name
 		}

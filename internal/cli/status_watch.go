@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/roster"
 	"github.com/keelq/keelq/internal/stats"
 )
 
@@ -40,6 +42,7 @@ type interval struct {
 	LogPhysicalBytesPerSecond float64          `json:"logPhysicalBytesPerSecond"`
 	Gauges                    stats.Gauges     `json:"gauges"`
 	Histograms                stats.Histograms `json:"histograms"`
+	Group                     *roster.Status   `json:"group,omitempty"`
 }
 
 func between(from, to *stats.Report) *interval {
@@ -76,6 +79,24 @@ func quantiles(group string, of func(*stats.Histograms) stats.Distribution, scal
 
 func figure(group, name string, width int, of func(*interval) float64) []watchColumn {
 	return []watchColumn{{group, name, width, func(i *interval) string { return compact(of(i)) }}}
+}
+
+// groupColumns show, on the active member, the lag of the member that is furthest behind.
+var groupColumns = []watchColumn{
+	{"group", "role", 7, func(i *interval) string { return fmt.Sprint(groupCells(i.Group)[1]) }},
+	{"", "quorum", 6, func(i *interval) string { return fmt.Sprint(groupCells(i.Group)[2]) }},
+	{"", "lag", 5, func(i *interval) string {
+		if i.Group == nil || i.Group.Role == roster.Joining {
+			return "-"
+		}
+		lag := i.Group.Self().Lag
+		for _, m := range i.Group.Members {
+			if i.Group.Role == roster.Active && m.Role != roster.Joining {
+				lag = max(lag, m.Lag)
+			}
+		}
+		return compact(float64(lag))
+	}},
 }
 
 func watchColumns() (columns []watchColumn) {
@@ -139,6 +160,20 @@ func watchLine(columns []watchColumn, i *interval) string {
 // linesPerHeader keeps a header on a terminal's screen.
 const linesPerHeader = 20
 
+// sample gives no figures for a member that has no queue manager open.
+func sample(c *local.Client) (stats.Report, *roster.Status, error) {
+	p, err := local.Describe.Call(context.Background(), c, local.None{})
+	if err != nil {
+		return stats.Report{}, nil, err
+	}
+	r, err := local.GetStatistics.Call(context.Background(), c, local.None{})
+	if p.Group != nil && !local.InDoubt(err) && reason.Of(err) == reason.QMgrNotAvailable {
+		now := time.Now()
+		r, err = stats.Report{QMgr: p.Name, Time: now, Started: now}, nil
+	}
+	return r, p.Group, err
+}
+
 // watch begins, as iostat does, with a line for all the time since the start.
 func (a *app) watch(name string, o watchOptions, asJSON bool) error {
 	_, c, err := a.dial(name)
@@ -151,16 +186,21 @@ func (a *app) watch(name string, o watchOptions, asJSON bool) error {
 	defer ticks.Stop()
 	var last stats.Report
 	for line := 0; ; line++ {
-		now, err := local.GetStatistics.Call(context.Background(), c, local.None{})
+		now, group, err := sample(c)
 		if local.InDoubt(err) {
 			return fmt.Errorf("queue manager %s has stopped; start it, and watch again", cmp.Or(last.QMgr, name))
 		} else if err != nil {
 			return err
 		}
-		if line == 0 {
-			last.Time = now.Started
+		// A member counts afresh each time that it loses the lead.
+		if line == 0 || !now.Started.Equal(last.Started) {
+			last = stats.Report{Time: now.Started}
 		}
-		switch i := between(&last, &now); {
+		if line == 0 && group != nil {
+			columns = append(columns, groupColumns...)
+		}
+		i := between(&last, &now)
+		switch i.Group = group; {
 		case asJSON:
 			err = json.NewEncoder(a.stdout).Encode(i)
 		case line == 0 || line%linesPerHeader == 0 && isTerminal(a.stdout):

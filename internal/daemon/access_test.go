@@ -73,6 +73,17 @@ func route(name, target, body, shows string, needs ...string) operation {
 	}}
 }
 
+// ofGroup is an operation that, once allowed, finds that this queue manager stands alone.
+func ofGroup(op operation) operation {
+	return operation{op.name, op.needs, func(s *site, who caller) error {
+		err := op.do(s, who)
+		if err != nil && strings.Contains(err.Error(), "is not a member of a group") {
+			return nil
+		}
+		return err
+	}}
+}
+
 // onLease has ada take a lease, which is then all that the route needs.
 func onLease(name string) operation {
 	return operation{name, []string{get}, func(s *site, who caller) error {
@@ -123,6 +134,7 @@ func restOperations() []operation {
 		route("GET "+v1+"/queue-handles", "", "", "", showQMgr),
 		route("GET "+v1+"/transactions", "", "", "", status),
 		route("GET "+v1+"/statistics", "", "", "", status),
+		ofGroup(route("GET "+v1+"/group", "", "", "", status)),
 		route("GET "+v1+"/doctor", "", "", "", status),
 		route("GET /metrics", "", "", "", status),
 		route("DELETE "+v1+"/connections/{id}", "1", "", "", control),

@@ -14,7 +14,8 @@ import (
 
 func observeRoutes() []Route {
 	return []Route{
-		{Method: "GET", Pattern: "/metrics", serve: withStatusRight(scrape)},
+		{Method: "GET", Pattern: "/metrics", serve: withStatusRight(scrape), unopened: (*call).scrapeRole},
+		{Method: "GET", Pattern: "/api/v1/group", serve: showGroup},
 		{Method: "GET", Pattern: "/api/v1/statistics", parameters: "queue", serve: withStatusRight(showStatistics)},
 		{Method: "GET", Pattern: "/api/v1/doctor", serve: withStatusRight(func(c *call) error {
 			return c.json(http.StatusOK, advice.Diagnose(c.ctx(), c.manager, ""))

@@ -18,6 +18,8 @@ type Route struct {
 	// parameters are those that the query may have, divided by spaces.
 	parameters string
 	serve      func(*call) error
+	// unopened, if not nil, may answer anyone while no queue manager is open.
+	unopened func(*call) (answered bool)
 }
 
 // Routes lists everything that the port serves. Each route under /api/v1 is also

@@ -14,6 +14,7 @@ import (
 
 	"github.com/keelq/keelq/internal/admin"
 	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/reason"
 )
 
 // Options connect the routes to the process.
@@ -119,6 +120,9 @@ func (c *call) dispatch() error {
 	}
 	if !route.Public {
 		if err := c.admitCaller(); err != nil {
+			if route.unopened != nil && reason.Of(err) == reason.QMgrNotAvailable && route.unopened(c) {
+				return nil
+			}
 			return err
 		}
 	}

@@ -25,9 +25,10 @@ var GetWorkload = define("workload", func(c *call, _ None) (advice.Observation, 
 
 // Diagnose takes the home that its commands are to name, if any.
 var Diagnose = define("diagnose", func(c *call, home string) (advice.Diagnosis, error) {
+	p := c.host.Process()
 	m, err := c.host.Manager()
-	if err != nil {
+	if err != nil && p.Group == nil { // a member has none while it joins, or changes its role
 		return advice.Diagnosis{}, err
 	}
-	return advice.Diagnose(c.ctx, m, home), nil
+	return advice.Examine(c.ctx, m, p.Group, advice.Shell{QMgr: p.Name, Home: home}), nil
 })

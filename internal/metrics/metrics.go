@@ -16,6 +16,7 @@ import (
 
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/roster"
 )
 
 // maxScrapes bounds those under way, since each has a copy of every series. More get 503.
@@ -45,13 +46,24 @@ func (g *gatherer) Gather() ([]*dto.MetricFamily, error) {
 	m := g.m
 	m.LookAtDisks(context.Background())
 	whole := qmgrSample{Report: m.Statistics(), status: m.Status(), log: m.LogStatus(), vitals: m.Vitals()}
-	queues, subscriptions := g.sampleQueues()
+	families, err := g.process.Gather()
+	if group := m.Group(); group != nil {
+		whole.follows = group.Role != roster.Active
+		if whole.follows && !group.Self().DiskFull {
+			whole.status.PutsRefused = nil // the active member tells of the others' disks
+		}
+		families = append(families, gatherGroup(m.Name(), group)...)
+	}
+	// Only the active member tells of queues, so that sums and alerts count each once.
+	var queues, subscriptions []queueSample
+	if !whole.follows {
+		queues, subscriptions = g.sampleQueues()
+	}
 
 	name := label("qmgr", m.Name())
 	named := func(key string) func(*queueSample) []*dto.LabelPair {
 		return func(q *queueSample) []*dto.LabelPair { return []*dto.LabelPair{name, label(key, q.Def.Name)} }
 	}
-	families, err := g.process.Gather()
 	families = slices.Concat(families,
 		qmgrMetrics.gather([]qmgrSample{whole}, func(*qmgrSample) []*dto.LabelPair { return []*dto.LabelPair{name} }),
 		queueMetrics.gather(queues, named("queue")), subscriptionMetrics.gather(subscriptions, named("subscription")))

@@ -22,6 +22,8 @@ import (
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/replica/replicatest"
+	"github.com/keelq/keelq/internal/roster"
 	"github.com/keelq/keelq/internal/vfs/simdisk"
 	"github.com/keelq/keelq/internal/wal"
 )
@@ -166,6 +168,8 @@ func TestTheDashboardAndAlertsUseMetricsThatAreServed(t *testing.T) {
 		r.put("Q", 1)
 		pages += r.scrape()
 	}
+	active, _ := replicatest.Found(t, nil).Roles()
+	pages += rigOf(t, active).scrape()
 	if !json.Valid([]byte(read(t, "deploy/grafana/keelq.json"))) {
 		t.Error("the dashboard is not JSON")
 	}
@@ -190,6 +194,9 @@ func TestTheManualHasEveryMetric(t *testing.T) {
 	}
 	for _, m := range slices.Concat(queueMetrics.metrics, subscriptionMetrics.metrics) {
 		names = append(names, m.name)
+	}
+	for _, family := range gatherGroup("QM1", &roster.Status{Members: make([]roster.MemberStatus, 1)}) {
+		names = append(names, family.GetName())
 	}
 	for _, name := range names {
 		if !strings.Contains(manual, "`"+name+"`") {

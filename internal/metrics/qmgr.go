@@ -14,6 +14,8 @@ type qmgrSample struct {
 	status qmgr.Status
 	log    qmgr.LogStatus
 	vitals qmgr.Vitals
+	// follows is set on a member of a group that is not the active one.
+	follows bool
 }
 
 // doublings returns 2^from to 2^to, divided by perUnit.
@@ -46,13 +48,15 @@ var qmgrMetrics = func() *table[qmgrSample] {
 }()
 
 // IBM's numbers for the state of a queue manager.
-const ibmRunning, ibmQuiescing = 2, 3
+const ibmRunning, ibmQuiescing, ibmStandby = 2, 3, 4
 
 func addIBMWork(t *table[qmgrSample]) {
 	type s = qmgrSample
-	t.gauge("ibmmq_qmgr_status", "2 while running, 3 while quiescing.", func(s *s) float64 {
+	t.gauge("ibmmq_qmgr_status", "2 while running, 3 while quiescing, 4 on a replica.", func(s *s) float64 {
 		if s.status.Quiescing {
 			return ibmQuiescing
+		} else if s.follows {
+			return ibmStandby
 		}
 		return ibmRunning
 	})

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/keelq/keelq/internal/admin"
+	"github.com/keelq/keelq/internal/reason"
 )
 
 func statusForms() []*form {
@@ -31,16 +32,16 @@ func statusForms() []*form {
 			}.run,
 		},
 		{
-			verb: "DISPLAY", object: "QMSTATUS", help: "Shows the state of the queue manager and its log",
-			options: admin.Fields{keywordOption("TYPE", "QMGR", "Accepted")},
-			shows:   admin.QMgrStatusFields,
-			groups:  map[string][]string{"LOG": admin.LogStatusFields.Names(), "QMNAME": {}},
-			lacks: strings.Fields(`AUTOCLUS CHINIT CMDSERV HOSTNAME INSTDESC INSTNAME INSTPATH LDAPCONN LOGSTRDA
-				LOGSTRL LOGSTRTI QMFSENC QMFSSZ QMFSUSE STANDBY UNICLUS`),
-			run: view{
-				id: "AMQ8705I", title: "Queue manager status details", nameKey: "QMNAME", untyped: true,
-				always: []string{"STATUS"}, alwaysBrief: true, list: listing((*admin.Admin).QMgrStatus),
-			}.run,
+			verb: "DISPLAY", object: "QMSTATUS", help: "Shows the state of the queue manager and its log, or of its group's members",
+			options: admin.Fields{
+				keywordOption("TYPE", "QMGR NATIVEHA", "NATIVEHA shows the members of a group"),
+				keywordOption("NHATYPE", "INSTANCE GROUP ALL", "With TYPE(NATIVEHA): the members, the group, or both"),
+			},
+			shows:  admin.QMgrStatusFields.With(admin.NativeHAFields),
+			groups: map[string][]string{"LOG": admin.LogStatusFields.Names(), "QMNAME": {}},
+			lacks: strings.Fields(`AUTOCLUS CHINIT CMDSERV GRPADDR GRPVER HAINITDA HAINITL HAINITTI HOSTNAME INITTIME INSTDESC INSTNAME
+				INSTPATH LDAPCONN LIVETIME LOGSTRDA LOGSTRL LOGSTRTI QMFSENC QMFSSZ QMFSUSE RCOVLSN RCOVTIME STANDBY UNICLUS`),
+			run: displayQMgrStatus,
 		},
 		{
 			verb: "DISPLAY", object: "CONN", name: genericName, help: "Shows connections, their transactions and their handles",
@@ -63,6 +64,36 @@ func (s *statement) narrowed(fields admin.Fields) *statement {
 		narrow.selected = fields.Names()
 	}
 	return &narrow
+}
+
+func displayQMgrStatus(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
+	v := view{id: "AMQ8705I", title: "Queue manager status details"}
+	which := s.given["NHATYPE"]
+	if s.given["TYPE"] != "NATIVEHA" {
+		if which != "" {
+			return Result{}, reason.OptionsError.Errorf("NHATYPE is for the members of a group; add TYPE(NATIVEHA)")
+		}
+		v.nameKey, v.untyped, v.always, v.alwaysBrief, v.list = "QMNAME", true, []string{"STATUS"}, true, listing((*admin.Admin).QMgrStatus)
+		return v.run(ctx, a, s.narrowed(admin.QMgrStatusFields))
+	}
+	s, v.always = s.narrowed(admin.NativeHAFields), []string{"NHATYPE"}
+	members, group := v, v
+	members.nameKey, members.list = "INSTANCE", listing((*admin.Admin).InstanceStatus)
+	group.nameKey, group.list = "GRPNAME", listing((*admin.Admin).NativeHAGroup)
+	if which == "GROUP" {
+		return group.run(ctx, a, s)
+	}
+	r, err := members.run(ctx, a, s)
+	if which != "ALL" || err != nil {
+		return r, err
+	}
+	more, err := group.run(ctx, a, s)
+	if len(r.Objects) == 0 {
+		return more, err
+	} else if len(more.Objects) > 0 {
+		r.Text, r.Objects = r.Text+more.Text, append(r.Objects, more.Objects...)
+	}
+	return r, err
 }
 
 func displayQueueStatus(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {

@@ -75,7 +75,7 @@ func (s *server) start() {
 	s.background(s.process)
 	for lines := bufio.NewScanner(events); lines.Scan(); {
 		var event struct{ State, HTTP, AMQP string }
-		if json.Unmarshal(lines.Bytes(), &event) == nil && event.State == "running" {
+		if json.Unmarshal(lines.Bytes(), &event) == nil && (event.State == "running" || event.State == "replica") {
 			s.address, s.amqp = event.HTTP, event.AMQP
 			go io.Copy(io.Discard, events) //nolint:errcheck // it ends with the process
 			return

@@ -31,7 +31,7 @@ const reasons = {
   media: ["Media recovery", "A new image of that queue"],
   archiving: ["Being archived", "The end of the copy"],
   backup: ["Backup", "The end of the backup"],
-  replica: ["Replica", "That replica catching up"],
+  replica: ["Other members", "Their catching up"],
   unarchived: ["Awaiting archive", "SET LOG ARCHIVED"],
   unneeded: ["No longer needed", ""],
   ready: ["Ready for writing", ""],

@@ -4,7 +4,8 @@ import { ApiError, forgetLogin, get, hasLogin, session, useLogin } from "./api.j
 import { connectionsPage } from "./connections.js";
 import { field, form, input } from "./dialog.js";
 import { doctorPage } from "./doctor.js";
-import { h, svg } from "./dom.js";
+import { h, show, svg } from "./dom.js";
+import { askStanding, banner, follows, needsActive } from "./group.js";
 import { logPage } from "./log.js";
 import { mqscPage } from "./mqsc.js";
 import { overviewPage } from "./overview.js";
@@ -13,14 +14,18 @@ import { queuesPage } from "./queues.js";
 import { collect } from "./statistics.js";
 import { button, empty, heading, problem } from "./ui.js";
 
+/** @import {Standing} from "./group.js" */
 /** @typedef {{qmgr: string, user: string, version: string}} Identity */
 
-/** @type {{path: string, title: string, icon: string, open: (leaving: AbortSignal) => Node[]}[]} */
+/**
+ * `served` is what the page shows that only the active member of a group has.
+ * @type {{path: string, title: string, icon: string, served?: string, open: (leaving: AbortSignal, standing: Standing) => Node[]}[]}
+ */
 const pages = [
   { path: "", title: "Overview", icon: "M2 10h3l2.5-6 4 12 2.5-6h4", open: overviewPage },
-  { path: "queues", title: "Queues", icon: "M3 5h14M3 10h14M3 15h9", open: queuesPage },
+  { path: "queues", title: "Queues", icon: "M3 5h14M3 10h14M3 15h9", served: "queues to browse and change", open: queuesPage },
   { path: "log", title: "Log", icon: "M2.5 6h15v8h-15zM7.5 6v8M12.5 6v8", open: logPage },
-  { path: "connections", title: "Connections", icon: "M3 7h13l-3-3M17 13H4l3 3", open: connectionsPage },
+  { path: "connections", title: "Connections", icon: "M3 7h13l-3-3M17 13H4l3 3", served: "connections and transactions", open: connectionsPage },
   { path: "doctor", title: "Doctor", icon: "M8 3h4v5h5v4h-5v5H8v-5H3V8h5z", open: doctorPage },
   { path: "mqsc", title: "MQSC", icon: "M4 5l5 5-5 5M11 15h5", open: mqscPage },
 ];
@@ -62,9 +67,12 @@ function place() {
   }
 }
 
-/** @param {Identity} who */
-function showConsole(who) {
+async function showConsole() {
+  /** @type {Identity} */
+  const who = await get("whoami");
+  let standing = (await askStanding()) ?? {};
   const { signal } = (loggedIn = new AbortController());
+  const notice = h("div");
   const main = h("main", { class: "stack" });
   const links = pages.map(({ path, title, icon }) =>
     h("a", { href: `#/${path}` }, svg("svg", { viewBox: "0 0 20 20", "aria-hidden": "true" }, svg("path", { d: icon })), title));
@@ -78,20 +86,42 @@ function showConsole(who) {
     const page = pages.find((p) => p.path === path);
     links.forEach((link, i) => (link.ariaCurrent = pages[i] === page ? "page" : null));
     closeDialogs();
-    if (path === "queues" && name) main.replaceChildren(...queuePage(leaving, name));
-    else main.replaceChildren(...(page?.open(leaving) ?? [heading("Not found", ""), empty("The console has no such page", "Choose one from the menu.")]));
+    showStanding();
+    if (page?.served && follows(standing)) main.replaceChildren(notice, heading(name || page.title, ""), needsActive(page.served));
+    else if (path === "queues" && name) main.replaceChildren(notice, ...queuePage(leaving, name));
+    else main.replaceChildren(notice, ...(page?.open(leaving, standing) ?? [heading("Not found", ""), empty("The console has no such page", "Choose one from the menu.")]));
     document.title = `${name || page?.title || "Not found"} · ${who.qmgr} · keelq`;
     /** @type {HTMLElement | null} */ (main.querySelector("textarea") ?? main.querySelector("h1"))?.focus();
     scrollTo(0, 0);
   }
 
+  function showStanding() {
+    notice.hidden = !follows(standing);
+    show(notice, follows(standing) && banner(standing));
+  }
+
+  /** A page is opened anew only if it differs by role, so that what is being typed stays. */
+  async function followRole() {
+    while (standing.node && !signal.aborted) {
+      await new Promise((resolve) => setTimeout(resolve, 1000));
+      const before = standing;
+      const now = await askStanding();
+      if (now?.node) standing = now;
+      const { path } = place();
+      if (signal.aborted) return;
+      if (follows(before) !== follows(standing) && (path === "" || pages.find((p) => p.path === path)?.served)) navigate();
+      else showStanding();
+    }
+  }
+
   app.replaceChildren(h("div", { class: "frame" },
     h("aside", {},
-      h("div", { class: "brand" }, logo(), h("div", {}, h("strong", {}, who.qmgr), h("small", { class: "quiet" }, `keelq ${who.version}`))),
+      h("div", { class: "brand" }, logo(), h("div", {}, h("strong", {}, who.qmgr), h("small", { class: "quiet" }, `keelq ${who.version}`), standing.node && h("small", { class: "quiet" }, `member ${standing.node}`))),
       h("nav", { "aria-label": "Pages" }, links),
       h("footer", {}, who.user && h("span", { class: "quiet" }, who.user), hasLogin() && button("Log out", () => location.reload(), "small"), theme)),
     main));
   collect(signal);
+  followRole();
   addEventListener("hashchange", navigate, { signal });
   addEventListener("keydown", focusSearch, { signal });
   session.addEventListener("unauthorized", showLogin, { signal });
@@ -125,18 +155,19 @@ function showLogin() {
   const fields = [field("User", user), field("Password", input("password", { type: "password", required: true, autocomplete: "current-password" }))];
   showAlone("Log in to keelq", form(fields, h("button", { class: "primary" }, "Log in"), async (values) => {
     useLogin(values.user, values.password);
-    showConsole(await get("whoami"));
+    await showConsole();
   }));
   user.focus();
 }
 
 async function start() {
   try {
-    showConsole(await get("whoami"));
+    await showConsole();
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
     if (error.status === 401) return showLogin();
-    showAlone(error.status === 403 ? "Not allowed" : "Waiting for the queue manager", problem(error));
+    const standing = error.status === 503 && (await askStanding());
+    showAlone(error.status === 403 ? "Not allowed" : "Waiting for the queue manager", standing && follows(standing) ? banner(standing) : problem(error));
     if (error.status !== 403) setTimeout(start, 1000);
   }
 }

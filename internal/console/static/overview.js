@@ -2,15 +2,33 @@ import { get } from "./api.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { bytes, count, counted, latency, percent, rate, since } from "./format.js";
+import { follows, groupCard } from "./group.js";
 import { logPicture } from "./log.js";
 import { queueColumns, queueAttributes } from "./queues.js";
 import { current, samples } from "./statistics.js";
 import { card, empty, heading, live, table, tile } from "./ui.js";
 
 /** @import {Report} from "./doctor.js" */
+/** @import {Standing} from "./group.js" */
 
-/** @param {AbortSignal} leaving */
-export function overviewPage(leaving) {
+/**
+ * @param {AbortSignal} leaving
+ * @param {Standing} standing
+ */
+export function overviewPage(leaving, standing) {
+  const health = live(leaving, standing.node ? 2000 : 10_000, async () => {
+    /** @type {Report} */
+    const { findings, status } = await get("doctor");
+    return findings.length > 0 && h("div", { class: `notice ${status === "critical" ? "bad" : "warn"}` },
+      h("span", {}, findings[0].summary), h("a", { href: "#/doctor" }, `See ${counted(findings.length, "finding")}`));
+  });
+  health.element.classList.add("silent");
+
+  const log = live(leaving, 1000, async () => logPicture(await get("log")));
+  const logCard = card("Recovery log", h("a", { href: "#/log" }, "Details"), log.element);
+  const group = standing.node ? [groupCard(leaving)] : [];
+  if (follows(standing)) return [heading("Overview", "The group as this member sees it, and this member's log."), health.element, ...group, logCard];
+
   const charts = [
     chart({ title: "Messages a second", series: { puts: "Puts", gets: "Gets" }, format: rate, least: 10 }),
     chart({ title: "Commit time", series: { commitMedian: "Median", commitSlow: "99%" }, format: latency, least: 0.001 }),
@@ -29,27 +47,18 @@ export function overviewPage(leaving) {
       tile("Connections", count(gauges.connections), `running for ${since(started)}`));
   });
 
-  const health = live(leaving, 10_000, async () => {
-    /** @type {Report} */
-    const { findings, status } = await get("doctor");
-    return findings.length > 0 && h("div", { class: `notice ${status === "critical" ? "bad" : "warn"}` },
-      h("span", {}, findings[0].summary), h("a", { href: "#/doctor" }, `See ${counted(findings.length, "finding")}`));
-  });
-
-  const log = live(leaving, 1000, async () => logPicture(await get("log")));
-
   const deepest = live(leaving, 3000, async () => {
     const { items } = await get("queues", { where: "CURDEPTH GT 0", sort: "-CURDEPTH", limit: 5, attributes: queueAttributes });
     return items.length > 0 ? table(queueColumns, items) : empty("No message is waiting", "Queues that hold messages appear here, deepest first.");
   });
 
-  health.element.classList.add("silent");
   return [
     heading("Overview", "What the queue manager is doing now."),
     health.element,
     figures.element,
+    ...group,
     h("div", { class: "charts" }, charts.map((c) => c.element)),
-    card("Recovery log", h("a", { href: "#/log" }, "Details"), log.element),
+    logCard,
     card("Deepest queues", h("a", { href: "#/queues" }, "All queues"), deepest.element),
   ];
 }

@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/keelq/keelq/internal/daemon"
+	"github.com/keelq/keelq/internal/human"
+	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/roster"
+)
+
+func (a *app) groupStatusCommand() *cobra.Command {
+	var name string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "status [QM]",
+		Short: "Show the members, with their roles and their lag",
+		Long: `Show the group as the member on this machine sees it.
+
+LAG is the number of committed log entries that a member lacks. For a check that has an
+exit code, use keelq doctor.`,
+		Example: `  keelq group status
+  keelq group status QM1 --json`,
+		RunE: func(*cobra.Command, []string) error {
+			qm, err := a.locate(name)
+			if err != nil {
+				return err
+			}
+			p, err := daemon.Inspect(qm)
+			switch {
+			case err != nil:
+				return err
+			case p.Group == nil:
+				return a.noGroup(&p)
+			case asJSON:
+				return a.printJSON(p.Group)
+			}
+			w := bufio.NewWriter(a.stdout)
+			fmt.Fprintf(w, "Queue manager %s: %s.\n", p.Name, standingText(p.Group))
+			if p.Group.Role != roster.Joining {
+				fmt.Fprintf(w, "Quorum: %s.\n", quorumText(p.Group))
+			}
+			printMembers(w, p.Group)
+			return w.Flush()
+		},
+	}
+	a.qmgrArg(cmd, &name)
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
+// noGroup says why a process has no group to show.
+func (a *app) noGroup(p *local.Process) error {
+	qm, err := a.load(p.Name)
+	switch {
+	case err != nil:
+		return err
+	case p.State == local.Starting:
+		return fmt.Errorf("queue manager %s is still starting; try again in a moment", p.Name)
+	case qm.Settings.Group.Node != "" && p.State.Ended():
+		return fmt.Errorf("member %s of queue manager %s is stopped; ask on another member's host, or start it with: keelq start %[2]s", qm.Settings.Group.Node, p.Name)
+	}
+	return fmt.Errorf("queue manager %s is not a member of a group; to make it one, start it with --node and --peers", p.Name)
+}
+
+func standingText(g *roster.Status) string { return human.Printable(daemon.Standing(g)) }
+
+func quorumText(g *roster.Status) string {
+	reached := fmt.Sprintf("%d of %d voters reachable", g.Reachable, g.Voters)
+	switch {
+	case g.Role == roster.Joining:
+		return ""
+	case g.Founding():
+		return "not until the group has been founded"
+	case !g.Quorum:
+		return "NO, " + reached
+	case g.Margin() == 0:
+		return "yes, " + reached + "; no more may be lost"
+	}
+	return fmt.Sprintf("yes, %s; %d may be lost", reached, g.Margin())
+}
+
+func printMembers(w io.Writer, g *roster.Status) {
+	fmt.Fprintln(w)
+	t := newTable(w)
+	t.row("MEMBER", "ROLE", "STATE", "LAG", "ADDRESS", "AMQP", "HTTP")
+	for _, m := range g.Members {
+		name, role, state, lag := m.Name, string(m.Role), string(g.Condition(m)), fmt.Sprint(m.Lag)
+		if name == g.Node {
+			name += " (this)"
+		}
+		switch g.Condition(m) {
+		case roster.Unknown:
+			role, lag = "-", "-"
+		case roster.EmptySeat:
+			lag = "-"
+		case roster.Unreachable:
+			if role = "-"; !m.LastHeard.IsZero() {
+				state += " for " + formatAge(m.LastHeard)
+			}
+		}
+		t.row(name, role, state, lag, human.Printable(m.Address), cmp.Or(human.Printable(m.AMQP), "-"), cmp.Or(human.Printable(m.HTTP), "-"))
+	}
+	t.Flush()
+}

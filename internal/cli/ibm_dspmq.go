@@ -1,0 +1,197 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/keelq/keelq/internal/admin"
+	"github.com/keelq/keelq/internal/human"
+	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/roster"
+)
+
+var ibmStates = map[local.State]string{
+	local.Starting: "Starting", local.Running: "Running", local.Replica: "Replica", local.Embedded: "Running", local.Quiescing: "Quiescing",
+	local.Stopping: "Ending immediately", local.EndedNormally: "Ended normally", local.EndedImmediately: "Ended immediately",
+	local.EndedUnexpectedly: "Ended unexpectedly", stateUnknown: "Status not available",
+}
+
+func (a *app) dspmq() ibmCommand {
+	return ibmCommand{
+		use: "dspmq [-m QM] [-o all|status|default|standby|nativeha] [-s] [-x] [-g] [-a] [-n]", native: "list", example: "dspmq -m QM1 -o nativeha -x",
+		usageCode: ibmBadArguments, run: a.runDspmq,
+		flags: []ibmFlag{
+			{"-m", "QM", "only this queue manager"},
+			{"-o", "what", "show its status (the default), default, standby, nativeha, or all of these"},
+			{"-s", "", "show its status"},
+			{"-x", "", "add a line for each instance: with -o nativeha or all, the members of its group"},
+			{"-g", "", "with -o nativeha or all, add a line for its group"},
+			{"-a", "", "only those that are running"},
+			{"-n", "", "give the values in capitals"},
+		},
+	}
+}
+
+// dspmqLine gathers the fields of a line.
+type dspmqLine struct {
+	capitals bool
+	fields   []string
+}
+
+func (l *dspmqLine) text(key, value string) {
+	l.fields = append(l.fields, key+"("+human.Printable(value)+")")
+}
+
+// word adds one of IBM's own values, which -n affects, unlike a name.
+func (l *dspmqLine) word(key, value string) {
+	if l.capitals {
+		value = strings.ToUpper(value)
+	}
+	l.text(key, value)
+}
+
+func (l *dspmqLine) flag(key string, set bool) {
+	l.word(key, map[bool]string{true: "yes", false: "no"}[set])
+}
+
+// take ends the line.
+func (l *dspmqLine) take() string {
+	defer func() { l.fields = nil }()
+	return strings.Join(l.fields, " ")
+}
+
+func (a *app) runDspmq(args *ibmArgs) error {
+	shown := strings.ToLower(cmp.Or(args.values["-o"], "status"))
+	if !slices.Contains([]string{"all", "status", "default", "standby", "nativeha"}, shown) {
+		return usageError{notSupported("-o "+strconv.Quote(shown), "use all, status, default, standby or nativeha")}
+	}
+	shows := func(what string) bool { return shown == "all" || shown == what }
+	if args.has("-g") && !shows("nativeha") {
+		return usagef("-g shows a Native HA group; add -o nativeha")
+	}
+	all, err := a.list()
+	if err != nil {
+		return err
+	}
+	if args.has("-m") {
+		qm, err := a.locate(args.values["-m"])
+		if err != nil {
+			return exitError{ibmBadName, fmt.Errorf("AMQ7048E: %w", err)}
+		}
+		all = slices.DeleteFunc(all, func(l listed) bool { return l.Name != qm.Name })
+	}
+	l := dspmqLine{capitals: args.has("-n")}
+	for _, qm := range all {
+		if args.has("-a") && qm.State.Ended() {
+			continue
+		}
+		if shows("status") || args.has("-s") {
+			l.word("STATUS", ibmStates[qm.State])
+		}
+		if shows("default") {
+			l.flag("DEFAULT", qm.Default)
+		}
+		if shows("standby") {
+			l.word("STANDBY", map[bool]string{true: "Not applicable", false: "Not permitted"}[qm.State.Ended()])
+		}
+		var g *roster.Status
+		if shows("nativeha") {
+			g = a.groupOf(&qm.Process)
+			l.nativeHA(g)
+		}
+		fmt.Fprintf(a.stdout, "%-57s %s\n", "QMNAME("+qm.Name+")", l.take())
+		if args.has("-x") {
+			a.printInstances(&l, &qm.Process, g)
+		}
+		if args.has("-g") && g != nil {
+			l.group(g, qm.Version)
+			fmt.Fprintf(a.stdout, " %s\n", l.take())
+		}
+	}
+	return nil
+}
+
+// groupOf gives a member that is not running the members in its qm.ini, of which nothing is known.
+func (a *app) groupOf(p *local.Process) *roster.Status {
+	if p.Group != nil || p.State == local.Running {
+		return p.Group
+	}
+	qm, err := a.load(p.Name)
+	if err != nil || qm.Settings.Group.Node == "" {
+		return nil
+	}
+	self, peers := qm.Settings.Group.Members()
+	g := &roster.Status{Node: self.Name, Role: roster.Joining}
+	for _, peer := range peers {
+		g.Members = append(g.Members, roster.MemberStatus{Name: peer.Name, Address: peer.Address, Role: roster.Joining})
+	}
+	return g
+}
+
+func (l *dspmqLine) nativeHA(g *roster.Status) {
+	if g == nil {
+		l.word("ROLE", "Not configured")
+		for _, key := range []string{"INSTANCE", "INSYNC", "QUORUM", "GRPLSN", "GRPNAME"} {
+			l.text(key, "")
+		}
+		l.word("GRPROLE", "Not configured")
+		return
+	}
+	self := admin.InstanceOf(g, g.Self())
+	l.word("ROLE", self.HARole)
+	l.text("INSTANCE", g.Node)
+	l.flag("INSYNC", self.Ready)
+	l.text("QUORUM", admin.Quorum(g))
+	l.text("GRPLSN", admin.GroupLSN(g))
+	l.text("GRPNAME", g.Group)
+	l.word("GRPROLE", "Live")
+}
+
+// printInstances lists g's members, or else this host if it serves.
+func (a *app) printInstances(l *dspmqLine, p *local.Process, g *roster.Status) {
+	if g == nil {
+		if host, err := os.Hostname(); err == nil && (p.State == local.Running || p.State == local.Quiescing || p.State == local.Embedded) {
+			l.text("INSTANCE", host)
+			l.word("MODE", "Active")
+			fmt.Fprintf(a.stdout, "    %s\n", l.take())
+		}
+		return
+	}
+	for _, m := range g.Members {
+		i := admin.InstanceOf(g, m)
+		host, _, _ := net.SplitHostPort(m.Address)
+		backlog := fmt.Sprint(m.Lag)
+		if m.Role == roster.Joining {
+			backlog = "Unknown"
+		}
+		l.text("INSTANCE", m.Name)
+		l.word("ROLE", i.HARole)
+		l.text("REPLADDR", host)
+		l.flag("CONNACTV", i.WithActive)
+		l.flag("INSYNC", i.Ready)
+		l.word("BACKLOG", backlog)
+		l.flag("CONNINST", m.Reachable)
+		l.text("ACKLSN", i.AckLSN)
+		l.word("HASTATUS", i.HAStatus)
+		l.text("SYNCTIME", i.SyncTime)
+		l.text("ALTDATE", i.AltDate)
+		l.text("ALTTIME", i.AltTime)
+		fmt.Fprintf(a.stdout, " %s\n", l.take())
+	}
+}
+
+func (l *dspmqLine) group(g *roster.Status, version string) {
+	self := admin.InstanceOf(g, g.Self())
+	l.text("GRPNAME", g.Group)
+	l.word("GRPROLE", "Live")
+	l.word("GRPADDR", "Unknown")
+	l.text("GRPVER", version)
+	l.word("GRSTATUS", admin.GroupStatus(g))
+	l.text("ALTDATE", self.AltDate)
+	l.text("ALTTIME", self.AltTime)
+}
