@@ -76,14 +76,18 @@ func (g group) without(m *member) group {
 	return slices.DeleteFunc(slices.Clone(g), func(other *member) bool { return other == m })
 }
 
-// awaitSync returns the active member once the others have caught up with it.
+// awaitSync returns the active member once the others follow it and have caught up.
+// Each is asked, since one that has just been killed still counts as in sync elsewhere.
 func (g group) awaitSync(tb testing.TB) (active *member) {
+	astray := func(m *member) bool {
+		var status struct{ Group roster.Status }
+		output, err := m.try(tb, nil, "status", "--json")
+		return err != nil || json.Unmarshal([]byte(output), &status) != nil || status.Group.Active != active.name ||
+			slices.ContainsFunc(status.Group.Members, func(m roster.MemberStatus) bool { return !m.InSync })
+	}
 	waitFor(tb, "all members to be in sync", func() bool {
 		active = g.active(tb)
-		var status struct{ Group roster.Status }
-		output, err := active.try(tb, nil, "status", "--json")
-		return err == nil && json.Unmarshal([]byte(output), &status) == nil && len(status.Group.Members) == len(g) &&
-			!slices.ContainsFunc(status.Group.Members, func(m roster.MemberStatus) bool { return !m.InSync })
+		return !slices.ContainsFunc(g, astray)
 	})
 	return active
 }
