@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from broker import ROOT
+from broker import JVM_FLAGS, ROOT
 
 PROJECT = "interop/jms"
 
@@ -16,7 +16,8 @@ PROJECT = "interop/jms"
 def compile_ring() -> str:
     """Returns its class path."""
     goals = ["test-compile", "dependency:build-classpath", "-Dmdep.outputFile=target/classpath"]
-    subprocess.run(["mvn", "--batch-mode", "--quiet", "--file", PROJECT, *goals], cwd=ROOT, check=True)
+    command = ["mvn", "--batch-mode", "--quiet", "--file", PROJECT, *goals]
+    subprocess.run(command, cwd=ROOT, env=os.environ | {"JAVA_TOOL_OPTIONS": JVM_FLAGS}, check=True)
     target = ROOT / PROJECT / "target"
     return os.pathsep.join([str(target / "test-classes"), (target / "classpath").read_text()])
 
