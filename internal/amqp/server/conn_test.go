@@ -98,6 +98,19 @@ func TestHandshakeOutOfForm(t *testing.T) {
 	p.hungUp()
 }
 
+func TestLoginCutShortByAStopMayBeRepeated(t *testing.T) {
+	r := newRig(t)
+	p := r.socket()
+	p.writeBytes((&frame.SASLInit{Mechanism: "PLAIN"}).Append(frame.HeaderSASL.Append(nil), 0))
+	p.header(frame.HeaderSASL)
+	next[*frame.SASLMechanisms](p)
+	next[*frame.SASLChallenge](p)
+	r.server.stop(reason.Stopping)
+	if code := next[*frame.SASLOutcome](p).Code; code != frame.SASLSysTemp {
+		t.Errorf("got code %d, want sys-temp", code)
+	}
+}
+
 func TestSASL(t *testing.T) {
 	r := newRig(t)
 	start := func(choice *frame.SASLInit) *peer {

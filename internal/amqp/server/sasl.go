@@ -130,7 +130,12 @@ func (c *conn) authenticate() (who identity, err error) {
 			who, outcome.AdditionalData, err = m.login(choice.InitialResponse)
 		}
 	}
-	if err != nil {
+	switch {
+	case err == nil:
+	case c.aborted() != nil:
+		// Told that its credentials are wrong, a client would not try again.
+		outcome.Code = frame.SASLSysTemp
+	default:
 		outcome.Code = frame.SASLAuth
 	}
 	c.outbox.write(outcome.Append(nil, 0))
