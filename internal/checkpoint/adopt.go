@@ -72,10 +72,6 @@ func (s *Store) QueueFiles() ([]string, error) {
 	return found, err
 }
 
-// Prune removes the files that the cut does not use. It is for a folder that is
-// being built, and has no manifest yet.
-func (s *Store) Prune(cut *state.Cut) { s.removeUnused(cut) }
-
 // Adoption says where Adopt reads, and hears how it goes.
 type Adoption struct {
 	From *segment.Store

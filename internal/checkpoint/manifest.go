@@ -5,8 +5,8 @@
 //     their folders.
 //  2. Publish writes the manifest that names them, in two copies, one after the
 //     other.
-//  3. Only then does Publish remove the files that the manifest no longer names,
-//     and the caller release the log.
+//  3. Only then are the files removed that the manifest no longer names, and the
+//     log released.
 //
 // A power cut at any point leaves a whole manifest, and all that it needs.
 package checkpoint

@@ -18,7 +18,7 @@ const (
 	paceBytes   = 2 << 20
 	gentleBytes = 256 << 10
 	gentleCut   = 1 << 20
-	// maxGentleFree bounds that, since the log is not freed until the checkpoint ends.
+	// maxGentleFree bounds that, since the next checkpoint has to wait for it.
 	maxGentleFree = 128 << 20
 	gentleRest    = 500 * time.Microsecond
 )

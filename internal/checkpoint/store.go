@@ -43,7 +43,7 @@ type Store struct {
 	// sparseSince is when each file was first seen to be mostly dead.
 	sparseSince map[segment.FileID]time.Time
 	reserve     reserve
-	// gentleLeft is how much the next Publish frees gently.
+	// gentleLeft is how much the next Prune frees gently.
 	gentleLeft int64
 }
 
@@ -172,8 +172,16 @@ func (s *Store) Begin(m *Manifest, suspect bool) (kept int, err error) {
 // and removes the files that the cut no longer uses. keepVolatile, if not nil,
 // picks the queues whose non-persistent messages the next start will find.
 func (s *Store) Publish(m Manifest, keepVolatile func(*object.Def) bool) error {
-	whole := m.Cut
-	m.Cut, m.lastFile, m.files = durable(whole, keepVolatile), segment.FileID(s.lastFile.Load()), nil
+	err := s.Record(m, keepVolatile)
+	if err == nil {
+		s.Prune(m.Cut)
+	}
+	return err
+}
+
+// Record is Publish, less the removals, for a caller that frees the log before it calls Prune.
+func (s *Store) Record(m Manifest, keepVolatile func(*object.Def) bool) error {
+	m.Cut, m.lastFile, m.files = durable(m.Cut, keepVolatile), segment.FileID(s.lastFile.Load()), nil
 	for id := range filesOf(m.Cut) {
 		m.files = append(m.files, s.files[id])
 	}
@@ -181,7 +189,6 @@ func (s *Store) Publish(m Manifest, keepVolatile func(*object.Def) bool) error {
 		return fmt.Errorf("writing the checkpoint manifest: %w", err)
 	}
 	s.published = m
-	s.removeUnused(whole)
 	return nil
 }
 
@@ -204,9 +211,9 @@ func LiveLength(run *state.Run) int64 {
 	return run.LiveBytes + overhead*int64(run.Live)/int64(max(run.Ref.Count, 1))
 }
 
-// removeUnused syncs no folder: a file that comes back after a power cut is
-// removed again by Begin.
-func (s *Store) removeUnused(cut *state.Cut) {
+// Prune removes the files that the cut does not use, and so no manifest may name
+// them. It syncs no folder: one that comes back after a power cut is removed by Begin.
+func (s *Store) Prune(cut *state.Cut) {
 	used := filesOf(cut)
 	for id, f := range s.files {
 		if _, ok := used[id]; ok || s.pins.has(id) {

@@ -26,6 +26,8 @@ type Options struct {
 	Eager bool
 	// Gentle takes longer over compaction, so as to delay commits less.
 	Gentle bool
+	// Busy takes longer over freeing files, for the same reason.
+	Busy bool
 	// Quick rewrites nothing.
 	Quick bool
 }
@@ -45,19 +47,20 @@ type Result struct {
 // small files, changing the cut to match. After an error the cut is as it was.
 func (s *Store) Write(cut *state.Cut, o Options) (Result, error) {
 	result := Result{Damage: map[object.ID]error{}}
+	gentle := false
 	attempt := func(jobs []job, toReserve bool) error {
 		w := s.newWriter(o.Log, &result, toReserve)
-		w.gentle = s.gentleLeft > 0
+		w.gentle = gentle
 		return w.run(jobs)
 	}
-	s.gentleLeft = 0
+	if s.gentleLeft = 0; o.Busy {
+		s.gentleLeft = maxGentleFree
+	}
 	var due []sparseFile
 	if !o.Quick {
 		due, result.MoreToReclaim = s.findSparse(cut, &o)
 		chosen := choose(due, math.MaxInt64)
-		if o.Gentle && len(chosen) > 0 {
-			s.gentleLeft = maxGentleFree
-		}
+		gentle = o.Gentle && len(chosen) > 0
 		if err := attempt(plan(cut, chosen, o.Damaged), false); !errors.Is(err, vfs.ErrNoSpace) {
 			result.MoreToReclaim = result.MoreToReclaim || len(chosen) < len(due)
 			return result, err

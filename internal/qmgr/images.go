@@ -56,6 +56,8 @@ func (m *Manager) notRecoverable(d *object.Def) error {
 	switch {
 	case IsTemporary(d):
 		return reason.NotSupported.Errorf("%v %s is temporary, and is never logged", d.Kind, d.Name)
+	case m.cfg.replicated():
+		return reason.NotSupported.Errorf("queue manager %s is a group, which needs no media images: a damaged queue is repaired from the other members", m.cfg.Name)
 	case !m.cfg.linear():
 		return reason.NotSupported.Errorf("queue manager %s has a circular log, which keeps no media images; change that with `keelq log migrate --log-type linear`", m.cfg.Name)
 	}

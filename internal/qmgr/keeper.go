@@ -206,7 +206,7 @@ func (m *Manager) checkpoint(o checkpointOptions) error {
 	options := checkpoint.Options{Now: began, Log: m.log, Damaged: m.untouchable(), Eager: o.last, Quick: o.quick}
 	// Gentle while there are commits to spare, and nobody is waiting for the room.
 	pressed := o.last || spill || m.diskSpace.full != nil || m.log.InUse() > m.logSpace.primary/2 || m.state.Persistent.Bytes > m.cfg.TailMemory
-	options.Gentle = records > 0 && !pressed
+	options.Gentle, options.Busy = records > 0 && !pressed, records > 0 && !o.last && m.diskSpace.full == nil
 
 	var result checkpoint.Result
 	var err error
@@ -237,7 +237,7 @@ func (m *Manager) checkpoint(o checkpointOptions) error {
 		}
 		m.broadcast()
 		manifest.Media = m.catalog(cut)
-		m.unlocked(func() { err = m.store.Publish(manifest, keepVolatile) })
+		m.unlocked(func() { err = m.store.Record(manifest, keepVolatile) })
 	}
 	if err == nil {
 		m.media.published, k.manifestBytes = manifest.Media.Images, m.store.ManifestSize()
@@ -246,6 +246,7 @@ func (m *Manager) checkpoint(o checkpointOptions) error {
 		if m.cfg.linear() {
 			signal(m.media.kick)
 		}
+		m.unlocked(func() { m.store.Prune(cut) })
 		k.count, k.duration, k.bytes = k.count+1, time.Since(began), result.Bytes
 		m.stats.checkpoint.Add(k.duration)
 	} else {
