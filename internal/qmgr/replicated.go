@@ -70,6 +70,8 @@ func (m *Manager) checkMembership(manifest *checkpoint.Manifest) error {
 	switch members := manifest.Cut.Members; {
 	case members == nil && m.cfg.replicated():
 		return errors.New("its manifest has no list of members; start it again")
+	case members != nil && !m.cfg.replicated() && manifest.Standing.Self == 0:
+		return errors.New("`keelq group dissolve` was begun on its data, and has not finished; run that again")
 	case members != nil && !m.cfg.replicated():
 		self, _ := members.WithID(manifest.Standing.Self)
 		return fmt.Errorf("it is member %s of a replicated group, and cannot run alone; start it with --node %[1]s and --peers, or, if the group is lost for good, use `keelq group dissolve`", self.Name)
@@ -203,7 +205,8 @@ func (m *Manager) Depose(why error) {
 func (m *Manager) NeedRoom(need int64) {
 	m.mu.Lock()
 	defer m.unlock()
-	m.group.overdraw = m.logRoom(need) == errNotYet //nolint:errorlint // never wrapped
+	// The keeper counts on the pipeline to give room back, which waits behind this record.
+	m.group.overdraw = m.logRoom(need+m.pipeline.cost) == errNotYet //nolint:errorlint // never wrapped
 }
 
 // SpareLog is how much log may be kept for members that lag, given how much is.

@@ -9,6 +9,7 @@ import (
 	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/roster"
 	"github.com/keelq/keelq/internal/wal"
 )
 
@@ -27,7 +28,9 @@ func Dissolve(ctx context.Context, cfg qmgr.Config) error {
 	}
 	if manifest, err := checkpoint.Inspect(m.cfg.QMgr.FS, cfg.DataDir, func(string, error) {}); err != nil {
 		return err
-	} else if manifest == nil || manifest.Cut.Members == nil {
+	} else if manifest == nil {
+		return reason.NotSupported.Errorf("%s has no manifest that can be read; check --home, or dissolve another member, or see `keelq log salvage`", cfg.DataDir)
+	} else if manifest.Cut.Members == nil {
 		return reason.NotSupported.Errorf("%s holds no member of a group, so there is nothing to dissolve", cfg.DataDir)
 	}
 	n := newNode(m)
@@ -39,15 +42,18 @@ func Dissolve(ctx context.Context, cfg qmgr.Config) error {
 		return err
 	}
 	s, reader := n.store, n.writer.log.NewReader()
+	// A checkpoint on the way may hold entries that the group never committed. With no
+	// id, it cannot be started as a member.
+	nobody := &roster.Standing{Term: s.standing.Term}
 	for err == nil && s.applied < s.last() {
 		var rec wal.Record
 		if rec, err = reader.ReadAt(s.position(s.applied + 1)); err == nil {
 			s.applied++
-			err = manager.Commit([]wal.Record{rec}, n.writer.resume, s.standing)
+			err = manager.Commit([]wal.Record{rec}, n.writer.resume, nobody)
 		}
 	}
 	if err == nil {
-		err = manager.Commit(nil, n.writer.log.End(), s.standing)
+		err = manager.Commit(nil, n.writer.log.End(), nobody)
 	}
 	if err != nil {
 		return cmp.Or(err, manager.Close(ctx))

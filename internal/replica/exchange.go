@@ -2,6 +2,7 @@ package replica
 
 import (
 	"fmt"
+	"maps"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -50,6 +51,16 @@ func (n *node) send(m *pb.Message) {
 		if n.watch.damaged && n.leaderless < damagedElections*electionTicks {
 			return
 		}
+	case pb.MsgVote:
+		// The others' votes would be enough for Raft. This member would then lead a term
+		// that a power cut could make it forget, with a disk that may take no write.
+		if term := m.GetTerm(); n.store.standing.Term < term {
+			if n.standing.Term < term {
+				n.writeStanding(term, n.self)
+			}
+			n.writer.answerAfter([]*pb.Message{m})
+			return
+		}
 	default:
 	}
 	e, address := n.envelope(to), n.address(to)
@@ -90,7 +101,7 @@ func (n *node) accepts(e *envelope) bool {
 	if e.group != n.store.members.Group || e.to != n.self || e.from == 0 || e.from == n.self || raft.IsLocalMsgTarget(e.from) || n.store.fault != nil {
 		return false
 	}
-	if e.yours.Term > n.store.standing.Term || e.yours.Index > n.store.last() {
+	if n.store.isOlderThan(e.yours) {
 		n.refuseOldCopy(e.from, e.yours)
 		return false
 	}
@@ -103,10 +114,24 @@ func (n *node) accepts(e *envelope) bool {
 	return true
 }
 
+func (s *storage) isOlderThan(had roster.Mark) bool {
+	return had.Term > s.standing.Term || had.Index > s.last()
+}
+
+// refuseOldCopy leaves the mark for the last checkpoint. The next start may meet
+// only members that never saw it, and must not make a majority with them.
 func (n *node) refuseOldCopy(witness uint64, had roster.Mark) {
+	marked := *n.store.standing
+	marked.Seen = maps.Clone(n.watch.seen)
+	marked.Seen[n.self] = had
+	_ = n.manager.Commit(nil, n.writer.resume, &marked) // its Close returns the same error
 	other, _ := n.store.members.WithID(witness)
-	n.store.fault = n.refusal(fmt.Sprintf("its data are older than the group has known them to be, so they were restored from a backup or have lost their end (its log ends at entry %d, in term %d; member %s saw entry %d, term %d)",
-		n.store.last(), n.store.standing.Term, other.Name, had.Index, had.Term), rejoinAdvice)
+	n.store.fault = n.oldCopy("member "+other.Name, had)
+}
+
+func (n *node) oldCopy(witness string, had roster.Mark) error {
+	return n.refusal(fmt.Sprintf("its data are older than the group has known them to be, so they were restored from a backup or have lost their end (its log ends at entry %d, in term %d; %s saw entry %d, term %d)",
+		n.store.last(), n.store.standing.Term, witness, had.Index, had.Term), rejoinAdvice)
 }
 
 func (n *node) step(m *pb.Message) {
@@ -115,6 +140,14 @@ func (n *node) step(m *pb.Message) {
 		// The leader calls committed only what this member has told it is durable here.
 		if m.GetCommit() > n.store.last() {
 			n.refuseOldCopy(m.GetFrom(), roster.Mark{Term: m.GetTerm(), Index: m.GetCommit()})
+			return
+		} else if m.GetTerm() >= n.term {
+			n.leaseGiven = time.Now()
+		}
+	case pb.MsgPreVote, pb.MsgVote:
+		// Raft itself holds back only while it knows its leader, which a restart forgets.
+		// A request with a context comes of a hand-over.
+		if n.lead == raft.None && len(m.Context) == 0 && time.Since(n.leaseGiven) < n.leaseTime() {
 			return
 		}
 	case pb.MsgHeartbeatResp:
@@ -136,5 +169,25 @@ func (n *node) step(m *pb.Message) {
 		m.Type, m.Commit = pb.MsgApp.Enum(), m.Index
 	default:
 	}
+	if m.GetType() == pb.MsgApp && n.contradicts(m) {
+		return
+	}
 	_ = n.raft.Step(m) // it fails only for an answer from a member that has been removed
+}
+
+// contradicts ends the member if it has applied another entry than one that the leader
+// calls committed. Raft takes that to be impossible, and would neither repair nor report it.
+func (n *node) contradicts(m *pb.Message) bool {
+	index := m.GetIndex()
+	if index > min(n.store.applied, m.GetCommit()) {
+		return false
+	}
+	own, err := n.store.Term(index)
+	if err != nil || own == m.GetLogTerm() {
+		return false
+	}
+	other, _ := n.store.members.WithID(m.GetFrom())
+	n.store.fault = n.refusal(fmt.Sprintf("it has applied another entry %d (of term %d) than member %s has (of term %d), so members were restored from backups, and confirmed work may be only here", index, own, other.Name, m.GetLogTerm()),
+		"to look at that work, run `keelq group dissolve` here and keep the applications away; then "+rejoinAdvice)
+	return true
 }

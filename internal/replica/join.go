@@ -15,6 +15,7 @@ import (
 	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/roster"
+	"github.com/keelq/keelq/internal/segment"
 )
 
 // holding is what a member has on its disk.
@@ -36,7 +37,9 @@ func (m *Member) examine() (holding, error) {
 		return holdsUnknown, err
 	}
 	if manifest != nil && manifest.Cut.Members != nil {
-		if self, _ := manifest.Cut.Members.WithID(manifest.Standing.Self); self.Name != m.cfg.Node {
+		if manifest.Standing.Self == 0 {
+			return holdsUnknown, m.refusal("`keelq group dissolve` was begun on its data, and has not finished", "run that again; or, if the group still serves, "+rejoinAdvice)
+		} else if self, _ := manifest.Cut.Members.WithID(manifest.Standing.Self); self.Name != m.cfg.Node {
 			return holdsUnknown, m.refusal(fmt.Sprintf("%s holds the data of member %s", cfg.DataDir, self.Name), "correct --node or --home")
 		}
 		return holdsGroup, nil
@@ -163,6 +166,9 @@ func (m *Member) found(id uint64) error {
 	if err != nil || manifest == nil {
 		return cmp.Or(err, checkpoint.ErrNoManifest)
 	}
+	if err := m.verifyQueues(manifest); err != nil {
+		return err
+	}
 	alone, err := qmgr.Open(m.ctx, m.cfg.QMgr)
 	if err != nil {
 		return err
@@ -171,6 +177,28 @@ func (m *Member) found(id uint64) error {
 		return err
 	}
 	m.report(errlog.Entry{ID: "KLQ0515I", Text: fmt.Sprintf("Member %s has founded group %v.", m.cfg.Node, members.Group)})
+	return nil
+}
+
+// verifyQueues comes before a founding. A group that is forming could neither copy a
+// damaged queue, nor repair it, nor take the command to delete it.
+func (m *Member) verifyQueues(manifest *checkpoint.Manifest) error {
+	m.setWaiting("it is checking its queue files, before it founds the group")
+	segments := segment.NewStore(m.cfg.QMgr.FS, 0, 1)
+	defer segments.Close()
+	manifest.Register(segments, m.cfg.QMgr.DataDir)
+	for _, oc := range manifest.Cut.Objects {
+		for _, lc := range oc.Lanes {
+			for i := range lc.Runs {
+				if err := m.ctx.Err(); err != nil {
+					return err
+				} else if err := segments.Verify(&lc.Runs[i].Ref); err != nil {
+					return m.refusal(fmt.Sprintf("it cannot found a group, since queue %s is damaged or cannot be read: %v", oc.Def.Name, err),
+						"start it without --node and --peers, put that right (see `keelq doctor`), and try again")
+				}
+			}
+		}
+	}
 	return nil
 }
 

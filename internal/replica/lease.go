@@ -22,6 +22,8 @@ type lease struct {
 // leaseTicks allows for a follower's first ticks coming at once, and for clocks that differ in rate.
 const leaseTicks = electionTicks - 3
 
+func (m *Member) leaseTime() time.Duration { return m.cfg.ElectionTimeout * leaseTicks / electionTicks }
+
 // stamp puts the time in a heartbeat's context, which the follower sends back.
 func (l *lease) stamp(m *pb.Message) {
 	m.Context = binary.AppendUvarint(nil, uint64(time.Since(l.epoch)))
@@ -48,7 +50,7 @@ func (n *node) renewLease() {
 	}
 	slices.Sort(times)
 	if byMajority := times[(len(times)-1)/2]; byMajority > 0 {
-		l.until = l.epoch.Add(byMajority + n.cfg.ElectionTimeout*leaseTicks/electionTicks)
+		l.until = l.epoch.Add(byMajority + n.leaseTime())
 		n.manager.Lease(l.until)
 		n.activate()
 	}

@@ -27,6 +27,8 @@ type Member struct {
 	inbox chan []byte
 	heard map[uint64]heard // the running node's alone
 	*reporter
+	leaseGiven   time.Time // when it may last have answered a heartbeat; the running node's alone
+	failedCopies int       // in a row; it belongs to whoever is copying
 
 	ctx     context.Context // ends with Close
 	cancel  context.CancelFunc
@@ -46,7 +48,10 @@ type Member struct {
 	takeovers, snapshots uint64
 }
 
-const maxInbox = 4096
+const (
+	maxInbox     = 4096
+	maxDoublings = 7 // of pause, to 32 election timeouts
+)
 
 // Start locks the queue manager's folders, and returns while the member finds its group.
 func Start(cfg Config) (*Member, error) {
@@ -78,7 +83,7 @@ func newMember(cfg Config) (*Member, error) {
 	if cfg.QMgr.FS == nil {
 		cfg.QMgr.FS = vfs.OS
 	}
-	m := &Member{inbox: make(chan []byte, maxInbox), heard: map[uint64]heard{}, done: make(chan struct{}), changed: make(chan struct{})}
+	m := &Member{inbox: make(chan []byte, maxInbox), heard: map[uint64]heard{}, leaseGiven: time.Now(), done: make(chan struct{}), changed: make(chan struct{})}
 	var err error
 	if m.locks, err = qmgr.LockFolders(cfg.QMgr); err != nil {
 		return nil, reason.QMgrNotAvailable.Errorf("queue manager %s cannot start: %w", cfg.QMgr.Name, errors.Join(err, m.unlock()))
@@ -155,7 +160,9 @@ func (m *Member) run() error {
 	if err != nil {
 		return err
 	}
-	if err = n.start(manager); err == nil {
+	if had := n.standing.Seen[n.self]; n.store.isOlderThan(had) {
+		err = n.oldCopy("another member", had)
+	} else if err = n.start(manager); err == nil {
 		m.setNode(n)
 		err = n.awaitEnd()
 		m.setNode(nil)
@@ -169,12 +176,11 @@ func (m *Member) run() error {
 	if in, ok := errors.AsType[*incoming](err); ok {
 		err = nil
 		// What it has told a leader that it holds, it may give up only for a log that conflicts.
-		if cut := in.manifest.Cut; manager.Err() == nil && n.store.fault == nil {
+		if cut := in.manifest.Cut; manager.Err() == nil && n.store.fault == nil && !n.store.has(cut.Index, cut.Term) {
 			if _, seated := cut.Members.WithID(n.self); !seated {
 				return n.removed()
-			} else if !n.store.has(cut.Index, cut.Term) {
-				return m.install(in, *n.standing)
 			}
+			return m.install(in, *n.standing)
 		}
 	}
 	if m.ctx.Err() == nil && manager.Err() == nil {
@@ -205,10 +211,11 @@ func (n *node) awaitEnd() (err error) {
 	return err
 }
 
-// pause spaces out attempts.
+// pause spaces out attempts, and more so after each copy that failed, since any costs
+// the active member a checkpoint.
 func (m *Member) pause(ctx context.Context) {
 	select {
-	case <-time.After(m.cfg.ElectionTimeout / 4):
+	case <-time.After(m.cfg.ElectionTimeout / 4 << min(m.failedCopies, maxDoublings)):
 	case <-ctx.Done():
 	}
 }

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -145,19 +146,15 @@ func (n *node) remove(ctx context.Context, name string) error {
 			return nil, nil
 		case !ok:
 			return nil, noSuchMember(name)
-		case m.ID == n.self:
-			// The caller tries again, with the next leader.
-			_, err := n.resign("")
-			if err == nil {
-				err = errNotLeader
-			}
-			return nil, err
 		}
 		next := members.Without(name)
 		if next.Voters() < 2 && (m.Voter || !next.Forming) {
 			return nil, reason.OptionsError.Errorf("without %s only one member would hold the messages; add another first, or stop all and use `keelq group dissolve`", name)
 		} else if err := n.keepsMajority(next); err != nil {
 			return nil, err
+		} else if m.ID == n.self {
+			_, err := n.resign("")
+			return nil, cmp.Or(err, errNotLeader) // the caller tries again, with the next leader
 		}
 		proposed = true
 		return next, nil

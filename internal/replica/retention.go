@@ -14,7 +14,10 @@ var laggards = wal.Holder{Kind: wal.Replica, Name: "members that have not applie
 // trimLog lets go of the entries that all members have, and of the oldest if they take
 // too much disk. Every member does so, since any may be the next to lead.
 func (n *node) trimLog() {
-	s, log := n.store, n.writer.log
+	s := n.store
+	if n.ticks%electionTicks == 0 {
+		s.large.age()
+	}
 	through := s.applied
 	for _, m := range s.members.Members {
 		switch has, known := n.watch.seen[m.ID]; {
@@ -29,13 +32,26 @@ func (n *node) trimLog() {
 
 	if len(s.positions) > 0 {
 		oldest := s.positions[0].Extent()
-		kept := int64(log.End().Pos.Extent()-oldest)*log.ExtentBytes() - log.InUse()
-		if kept > 0 && (kept > n.manager.SpareLog(kept) || log.Status().ExtentError != nil) {
-			inOldest, _ := slices.BinarySearch(s.positions, wal.ExtentStart(oldest+1))
-			s.compact(s.base + uint64(inOldest))
+		if surplus := n.surplusExtents(oldest); surplus > 0 {
+			inSurplus, _ := slices.BinarySearch(s.positions, wal.ExtentStart(oldest+surplus))
+			s.compact(s.base + uint64(inSurplus))
 		}
 	}
 	n.holdLog()
+}
+
+// surplusExtents is how many from oldest on are more than may be kept behind the active log.
+func (n *node) surplusExtents(oldest uint64) uint64 {
+	log := n.writer.log
+	kept := int64(log.End().Pos.Extent()-oldest)*log.ExtentBytes() - log.InUse()
+	if kept <= 0 {
+		return 0
+	} else if over := kept - n.manager.SpareLog(kept); over > 0 {
+		return uint64((over-1)/log.ExtentBytes() + 1)
+	} else if log.Status().ExtentError != nil {
+		return 1
+	}
+	return 0
 }
 
 func (n *node) holdLog() {

@@ -28,11 +28,19 @@ import (
 var snapshotCount atomic.Uint64
 
 func (n *node) sendSnapshot(s *stream) error {
-	if n.do(n.ctx, func() { n.watch.copying++ }) != nil {
+	if err := n.uncopyable(n.manager.Status().DamagedQueues); err != nil {
+		return err
+	}
+	var began int
+	if n.do(n.ctx, func() { n.watch.copying, began = n.watch.copying+1, n.ticks }) != nil {
 		return errBetweenRuns
 	}
 	defer func() {
-		_ = n.do(n.ctx, func() { n.watch.copying, n.watch.copiedUntil = n.watch.copying-1, n.ticks+idleElections*electionTicks }) // or the run is over
+		// To put a copy in place may take as long as to make it.
+		_ = n.do(n.ctx, func() { // or the run is over
+			n.watch.copying--
+			n.watch.copiedUntil = max(n.watch.copiedUntil, n.ticks+max(idleElections*electionTicks, n.ticks-began))
+		})
 	}()
 	log, holder := n.writer.log, wal.Holder{Kind: wal.Replica, Name: fmt.Sprintf("snapshot %d", snapshotCount.Add(1))}
 	log.Hold(holder, wal.ExtentStart(log.Status().Oldest))
@@ -42,8 +50,8 @@ func (n *node) sendSnapshot(s *stream) error {
 		return err
 	}
 	defer snapshot.Release()
-	if len(snapshot.Damaged) > 0 {
-		return fmt.Errorf("member %s has a damaged queue, %s, and cannot be copied until that is repaired or deleted", n.cfg.Node, snapshot.Damaged[0])
+	if err := n.uncopyable(snapshot.Damaged); err != nil {
+		return err
 	}
 	manifest, err := checkpoint.ParseManifest(snapshot.Manifest)
 	if err != nil {
@@ -62,6 +70,13 @@ func (n *node) sendSnapshot(s *stream) error {
 		n.reportOnce("send snapshot", errlog.Entry{ID: "KLQ0510W", Text: "A copy of the queues could not be sent to another member: " + err.Error(), Action: "None: that member asks again."})
 	}
 	return errAnswered
+}
+
+func (n *node) uncopyable(damaged []string) error {
+	if len(damaged) == 0 {
+		return nil
+	}
+	return fmt.Errorf("member %s has a damaged queue, %s, and cannot be copied until that is repaired or deleted", n.cfg.Node, damaged[0])
 }
 
 func (n *node) sendPieces(s *stream, manifest *checkpoint.Manifest) error {
@@ -166,6 +181,9 @@ func (m *Member) requestSnapshot(ctx context.Context, address string, req reques
 		m.setWaiting("it is copying the queues from " + address)
 		if err = m.receiveSnapshot(s, in); err != nil {
 			_ = m.discardIncoming() // the next attempt does so too
+			m.failedCopies++
+		} else {
+			m.failedCopies = 0
 		}
 		return err
 	})

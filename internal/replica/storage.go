@@ -24,6 +24,8 @@ type storage struct {
 	recent      []*pb.Entry
 	recentBytes int
 
+	large largeEntry
+
 	// Where Raft starts from.
 	standing  *roster.Standing
 	members   *roster.Membership // as of applied
@@ -31,6 +33,22 @@ type storage struct {
 
 	// fault is the failure to read an entry that had to be applied.
 	fault error
+}
+
+// largeEntry is the last that was read back and is larger than a message. Raft asks
+// for it at every heartbeat while it probes a member that has it next.
+type largeEntry struct {
+	entry *pb.Entry
+	pos   wal.Pos
+	used  bool
+}
+
+// age lets go of the entry if nothing has asked for it since the last call.
+func (l *largeEntry) age() {
+	if !l.used {
+		*l = largeEntry{}
+	}
+	l.used = false
 }
 
 // termStart is the first index that is known to have a term.
@@ -166,9 +184,18 @@ func (s *storage) Entries(lo, hi, maxSize uint64) ([]*pb.Entry, error) {
 // stand in for. Raft takes no error for any other, so that sets fault and gives a
 // blank, which the node never passes on.
 func (s *storage) read(reader *wal.Reader, index uint64) *pb.Entry {
-	rec, err := reader.ReadAt(s.position(index))
+	pos := s.position(index)
+	if s.large.entry != nil && s.large.pos == pos {
+		s.large.used = true
+		return s.large.entry
+	}
+	rec, err := reader.ReadAt(pos)
 	if err == nil {
-		return entryOf(&rec)
+		e := entryOf(&rec)
+		if len(e.Data) > maxMessageBytes {
+			s.large = largeEntry{e, pos, true}
+		}
+		return e
 	} else if index <= s.applied {
 		s.compact(index)
 		return nil

@@ -26,7 +26,7 @@ type watch struct {
 	damaged, full bool
 	// highest is the group's committed index at each of the last rounds of pings, newest first.
 	highest [7]uint64
-	// foreign has, by name, when members of other groups were last heard.
+	// foreign has, by address, when peers that belong to other groups were last heard.
 	foreign map[string]time.Time
 	// copying counts the snapshots being sent. Their receivers have until the tick
 	// copiedUntil to be heard from.
@@ -157,7 +157,10 @@ func (n *node) metForeigner(e *envelope, p *ping) {
 		w.foreign = map[string]time.Time{}
 	}
 	maps.DeleteFunc(w.foreign, func(_ string, at time.Time) bool { return time.Since(at) > 2*n.cfg.ElectionTimeout })
-	w.foreign[p.Name] = time.Now()
+	// One from elsewhere, as from a group that was dissolved, says nothing of these data.
+	if slices.ContainsFunc(n.cfg.Peers, func(peer roster.Peer) bool { return peer.Address == p.Address }) {
+		w.foreign[p.Address] = time.Now()
+	}
 	text := fmt.Sprintf("member %s, at %s, belongs to group %v, and this one to group %v", p.Name, p.Address, e.group, n.store.members.Group)
 	if status := n.status(); len(w.foreign) > len(status.Members)/2 && !status.Quorum && n.ticks > 2*electionTicks {
 		n.store.fault = n.refusal("its data are those of another group: "+text, "check --home and --peers; or, to join them, "+rejoinAdvice)

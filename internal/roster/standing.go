@@ -9,10 +9,10 @@ import (
 
 // Standing is what one member must not forget, besides its entries.
 type Standing struct {
-	Self       uint64
+	Self       uint64 // 0 while the member is being made standalone
 	Term, Vote uint64
 	// Seen is how far each other member is known to have come. One that finds
-	// itself behind that has been restored from a copy.
+	// itself behind that has been restored from a copy, and keeps the mark under its own id.
 	Seen map[uint64]Mark
 }
 
