@@ -7,10 +7,14 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import jakarta.jms.Connection;
 import jakarta.jms.JMSException;
 import jakarta.jms.MessageConsumer;
+import jakarta.jms.MessageProducer;
+import jakarta.jms.Queue;
 import jakarta.jms.Session;
 import jakarta.jms.TransactionRolledBackException;
 import java.util.List;
 import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.TimeUnit;
 import org.apache.qpid.jms.JmsConnectionFactory;
 import org.junit.jupiter.api.Test;
@@ -43,6 +47,51 @@ class FailoverTest extends Fixture {
         List<String> moved = moveAcrossAReconnection(10);
         assertEquals(List.of("a", "b", "c"), moved.stream().distinct().toList());
         assertTrue(moved.size() > 3, "moved " + moved);
+    }
+
+    @Test
+    void aDuplicateWindowDropsTheClientsOwnResend() throws Exception {
+        mqsc("DEFINE QLOCAL('%s') DUPWINDOW(600)", name);
+        try (Relay relay = new Relay(URL); Connection sender = start(Failover.following(relay.url()))) {
+            Session work = sender.createSession();
+            for (Queue to : List.of(queue, other)) {
+                MessageProducer producer = work.createProducer(to);
+                Future<?> lost = loseTheAnswer(relay, to);
+                producer.send(work.createTextMessage("a"));
+                lost.get();
+            }
+        }
+        assertEquals(List.of("a"), browse(queue));
+        assertEquals(List.of("a", "a"), browse(other));
+    }
+
+    @Test
+    void aCommitThatIsCalledRolledBackMayHaveHappened() throws Exception {
+        try (Relay relay = new Relay(URL); Connection sender = start(Failover.following(relay.url()))) {
+            Session work = sender.createSession(Session.SESSION_TRANSACTED);
+            work.createProducer(queue).send(work.createTextMessage("a"));
+            Future<?> lost = loseTheAnswer(relay, queue);
+            assertThrows(TransactionRolledBackException.class, work::commit);
+            lost.get();
+        }
+        assertEquals(List.of("a"), browse(queue));
+    }
+
+    /** Breaks the connection, with nothing said, once a message shows on the queue. */
+    private Future<?> loseTheAnswer(Relay relay, Queue watched) throws JMSException {
+        Session watching = transacted();
+        MessageConsumer watcher = watching.createConsumer(watched);
+        FutureTask<?> task = new FutureTask<>(() -> {
+            try (watching) { // which puts the message back
+                next(watcher);
+            } finally {
+                relay.cut();
+            }
+            return null;
+        });
+        relay.mute();
+        new Thread(task).start();
+        return task;
     }
 
     private List<String> moveAcrossAReconnection(int prefetch) throws Exception {

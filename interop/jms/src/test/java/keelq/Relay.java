@@ -17,6 +17,8 @@ final class Relay implements AutoCloseable {
     private final ServerSocket listener = new ServerSocket(0, 0, InetAddress.getByName("127.0.0.1"));
     private final List<Socket> clients = new CopyOnWriteArrayList<>();
 
+    private volatile boolean muted;
+
     private interface Task {
         void run() throws IOException;
     }
@@ -27,16 +29,22 @@ final class Relay implements AutoCloseable {
             while (true) {
                 Socket client = listener.accept();
                 Socket server = new Socket(broker.getHost(), broker.getPort());
+                muted = false;
                 clients.add(client);
                 accepted.release();
-                untilClosed(() -> copy(client, server));
-                untilClosed(() -> copy(server, client));
+                untilClosed(() -> copy(client, server, false));
+                untilClosed(() -> copy(server, client, true));
             }
         });
     }
 
     String url() {
         return "amqp://127.0.0.1:" + listener.getLocalPort();
+    }
+
+    /** Discards what keelq sends, until the next connection. */
+    void mute() {
+        muted = true;
     }
 
     void cut() throws IOException {
@@ -51,10 +59,15 @@ final class Relay implements AutoCloseable {
         cut();
     }
 
-    private static void copy(Socket from, Socket to) throws IOException {
+    private void copy(Socket from, Socket to, boolean answers) throws IOException {
         try (to) {
             to.setTcpNoDelay(true);
-            from.getInputStream().transferTo(to.getOutputStream());
+            byte[] buffer = new byte[8192];
+            for (int length; (length = from.getInputStream().read(buffer)) > 0; ) {
+                if (!answers || !muted) {
+                    to.getOutputStream().write(buffer, 0, length);
+                }
+            }
         }
     }
 
