@@ -2,6 +2,7 @@ package keelq_test
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -10,8 +11,10 @@ import (
 
 	"github.com/keelq/keelq"
 	"github.com/keelq/keelq/internal/amqp/server"
+	"github.com/keelq/keelq/internal/bench"
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/vfs"
 )
 
 var body2KiB = make([]byte, 2048)
@@ -57,6 +60,39 @@ func BenchmarkCommitters(b *testing.B) {
 			b.ReportMetric(one, "puts/s@1")
 			b.ReportMetric(many, "puts/s@64")
 			b.ReportMetric(many/one, "ratio")
+		})
+	}
+}
+
+// BenchmarkAgainstTheDisk takes turns with bare synced writes on the disk of TMPDIR,
+// and reports the median of the turns' ratios.
+func BenchmarkAgainstTheDisk(b *testing.B) {
+	for _, c := range []struct {
+		name                    string
+		body, write, committers int
+		gets                    bool
+	}{
+		{"OneCommitter", 2048, bench.SmallWrite, 1, false},
+		{"1MiBQueued", bench.LargeWrite, bench.LargeWrite, 8, false},
+		{"1MiBFlowing", bench.LargeWrite, bench.LargeWrite, 8, true},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			qm, dir, body := openForBenchmark(b), b.TempDir(), make([]byte, c.body)
+			work := func() error {
+				err := qm.Put(b.Context(), "q", &keelq.Message{Body: body})
+				if err == nil && c.gets {
+					_, err = qm.Get(b.Context(), "q")
+				}
+				return err
+			}
+			var ratios []float64
+			for b.Loop() {
+				disk, err := bench.Disk(b.Context(), vfs.OS, dir, c.write, 100*time.Millisecond)
+				check(b, err)
+				ratios = append(ratios, rate(b, int(disk.Count), c.committers, work)/disk.PerSecond)
+			}
+			slices.Sort(ratios)
+			b.ReportMetric(100*ratios[len(ratios)/2], "%-of-disk")
 		})
 	}
 }

@@ -33,9 +33,9 @@ func Disk(ctx context.Context, fsys vfs.FS, dir string, writeBytes int, d time.D
 	}
 	defer func() { err = errors.Join(err, f.Close(), fsys.Remove(name)) }()
 
-	// Small writes keep the page cache from using large pages, which are synced whole.
-	zeros := make([]byte, vfs.PageSize)
-	for at := int64(0); at < probeFileSize; at += vfs.PageSize {
+	// The page cache takes its page size from these writes, and syncs a page whole.
+	zeros := make([]byte, writeBytes)
+	for at := int64(0); at < probeFileSize; at += int64(writeBytes) {
 		if _, err := f.WriteAt(zeros, at); err != nil {
 			return DiskResult{}, err
 		}
