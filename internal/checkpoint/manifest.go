@@ -35,6 +35,8 @@ type Manifest struct {
 	Media   media.Catalog
 	// Standing is set if Cut.Members is. It is at least as new as any before Resume.
 	Standing *roster.Standing
+	// History is a member's checksum of the entries up to the cut.
+	History uint32
 
 	lastFile segment.FileID
 	files    []file
@@ -66,7 +68,7 @@ type file struct {
 //	| open transactions: id, (log positions of its pieces) |
 //	| media catalog |
 //	| objects: definition, (lanes), (backouts: lane 1, sequence, count) |
-//	| if replicated: membership, standing |
+//	| if replicated: membership, standing, history |
 //	| if windows: clock, (queue, ids: fingerprint 16, time since the one before) |
 //
 //	lane: | id 1 | next sequence | live set | runs: reference, live messages, live bytes |
@@ -92,7 +94,7 @@ func (m *Manifest) appendUpToWindows(b []byte) []byte {
 		b = appendObject(b, &cut.Objects[i])
 	}
 	if cut.Members != nil {
-		b = m.Standing.Append(cut.Members.Append(b))
+		b = wire.AppendUvarints(m.Standing.Append(cut.Members.Append(b)), uint64(m.History))
 	}
 	return b
 }
@@ -167,7 +169,7 @@ func decodeManifest(body []byte) (*Manifest, error) {
 		m.Cut.Objects = append(m.Cut.Objects, readObject(&r))
 	}
 	if flags&8 != 0 {
-		m.Cut.Members, m.Standing = roster.ReadMembership(&r), roster.ReadStanding(&r)
+		m.Cut.Members, m.Standing, m.History = roster.ReadMembership(&r), roster.ReadStanding(&r), uint32(r.Uvarint())
 	}
 	if flags&16 != 0 {
 		readWindows(&r, m.Cut)

@@ -37,6 +37,7 @@ type membership struct {
 	standing   *roster.Standing // for the next manifest
 	overdraw   bool             // the Replicator is waiting for room
 	othersFull error
+	history    history
 	// closeAs, if not nil, is what the last checkpoint is to say of the group.
 	closeAs *closeAs
 
@@ -77,6 +78,9 @@ func (m *Manager) checkMembership(manifest *checkpoint.Manifest) error {
 		return fmt.Errorf("it is member %s of a replicated group, and cannot run alone; start it with --node %[1]s and --peers, or, if the group is lost for good, use `keelq group dissolve`", self.Name)
 	}
 	m.group = membership{following: m.cfg.replicated(), standing: manifest.Standing}
+	if m.cfg.replicated() {
+		m.group.history = newHistory(manifest.Cut.Index, manifest.History)
+	}
 	return nil
 }
 
@@ -118,6 +122,7 @@ func (m *Manager) Commit(records []wal.Record, resume wal.Cursor, standing *rost
 	g := &m.group
 	g.positions = g.positions[:0]
 	for i := range records {
+		g.history.add(&records[i])
 		// While it is active, all entries but the group's own are those of the pipeline.
 		if rec := &records[i]; !g.following && record.Type(rec.Type) != record.Regroup {
 			g.positions = append(g.positions, rec.Pos)

@@ -237,13 +237,10 @@ func TestAMemberWithADamagedLogHasNoVoteUntilItIsRepaired(t *testing.T) {
 func TestDissolveKeepsAllThatTheLogHolds(t *testing.T) {
 	inGroup(t, func(r *rig) {
 		survivor := r.replicas()[0]
+		r.crash(r.replicas()[1])
 		r.put("Q", "confirmed, and not yet known here to be")
-		r.eventually("it is on that disk", func() bool { m, _ := r.member(survivor).Manager(); return m.Status().Log.WritingSince.IsZero() })
-		for _, name := range append([]string{survivor}, r.running()...) {
-			if r.member(name) != nil {
-				r.crash(name)
-			}
-		}
+		r.crash(survivor)
+		r.crash(r.running()[0])
 		_, err := qmgr.Open(ctx, r.config(survivor))
 		r.wantError(err, "member "+survivor+" of a replicated group", "dissolve")
 		r.must(Dissolve(ctx, r.config(survivor)))

@@ -187,7 +187,11 @@ func (n *node) contradicts(m *pb.Message) bool {
 		return false
 	}
 	other, _ := n.store.members.WithID(m.GetFrom())
-	n.store.fault = n.refusal(fmt.Sprintf("it has applied another entry %d (of term %d) than member %s has (of term %d), so members were restored from backups, and confirmed work may be only here", index, own, other.Name, m.GetLogTerm()),
-		"to look at that work, run `keelq group dissolve` here and keep the applications away; then "+rejoinAdvice)
+	n.store.fault = n.otherHistory(fmt.Sprintf("it has applied another entry %d (of term %d) than member %s has (of term %d)", index, own, other.Name, m.GetLogTerm()))
 	return true
+}
+
+func (n *node) otherHistory(evidence string) error {
+	return n.refusal(evidence+", so members were restored from backups, and confirmed work may be only here",
+		"to look at that work, run `keelq group dissolve` here and keep the applications away; then "+rejoinAdvice)
 }

@@ -16,6 +16,7 @@ const protocolVersion = 1
 //
 //	envelope | version 1 | is ping 1 | group 16 | from | to | sender's term, index | receiver's term, index |
 //	ping     | name | address | amqp | http | role | damaged 1 | disk full 1 | membership version | receiver is in it 1 |
+//	           history at the sender's index | the receiver's differs 1 |
 //	message  | type | term | log term | index | commit | reject 1 | hint | context | count | entries |
 //	entry    | term | type | data |      indexes follow the message's
 //
@@ -36,6 +37,8 @@ type ping struct {
 	damaged, full bool
 	version       uint64
 	hasYou        bool
+	history       uint32
+	differs       bool
 }
 
 func (e *envelope) append(b []byte) []byte {
@@ -62,11 +65,13 @@ func (p *ping) append(b []byte) []byte {
 	for _, text := range [...]string{p.Name, p.Address, p.amqp, p.http, string(p.role)} {
 		b = wire.AppendBytes(b, text)
 	}
-	return wire.AppendBool(wire.AppendUvarints(wire.AppendBool(wire.AppendBool(b, p.damaged), p.full), p.version), p.hasYou)
+	b = wire.AppendBool(wire.AppendBool(b, p.damaged), p.full)
+	b = wire.AppendBool(wire.AppendUvarints(b, p.version), p.hasYou)
+	return wire.AppendBool(wire.AppendUvarints(b, uint64(p.history)), p.differs)
 }
 
 func readPing(r *wire.Reader) (ping, error) {
-	p := ping{roster.Peer{Name: r.Text(), Address: r.Text()}, r.Text(), r.Text(), roster.Role(r.Text()), r.Bool(), r.Bool(), r.Uvarint(), r.Bool()}
+	p := ping{roster.Peer{Name: r.Text(), Address: r.Text()}, r.Text(), r.Text(), roster.Role(r.Text()), r.Bool(), r.Bool(), r.Uvarint(), r.Bool(), uint32(r.Uvarint()), r.Bool()}
 	if err := r.Err(); err != nil {
 		return p, err
 	}

@@ -93,6 +93,22 @@ func (n *node) leaveIfStalled() {
 	n.exit(errDeposed)
 }
 
+// leaveIfFull hands over from a full disk, if the others could take puts without this member.
+func (n *node) leaveIfFull() {
+	if !n.watch.full || n.role() != roster.Active {
+		return
+	}
+	members, match, fit := n.store.members, n.matches(), 0
+	for _, m := range members.Members {
+		if m.Voter && m.ID != n.self && n.reachable(m.ID) && !n.heard[m.ID].full && match[m.ID] >= n.watch.settled() {
+			fit++
+		}
+	}
+	if fit > members.Voters()/2 {
+		_, _ = n.resign("") // failing that, it goes on refusing puts
+	}
+}
+
 // matches is how far each member's log is known to agree with the leader's.
 func (n *node) matches() map[uint64]uint64 {
 	match := map[uint64]uint64{}

@@ -434,3 +434,72 @@ func TestAMemberWithAnotherHistoryIsRefusedAndKeepsIt(t *testing.T) {
 		}
 	})
 }
+
+// The old copies begin the very term that they have forgotten, so to Raft the two
+// histories match.
+func TestAnotherHistoryInTheSameTermIsFound(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		r.expectOn("a", "Q")
+		r.level()
+		for _, name := range r.names {
+			r.crash(name)
+		}
+		backup := r.copyOf(r.disks["c"])
+		r.tune = func(name string, cfg *Config) { // so that each election is won at once
+			if name != "c" {
+				cfg.ElectionTimeout = 2 * DefaultElectionTimeout
+			}
+		}
+		r.start("a", "c")
+		r.put("Q", "on a and c")
+		r.level()
+		forgotten := r.member("a").Status().Term
+		r.crash("a")
+		r.crash("c")
+		r.disks["c"] = backup
+		r.start("b", "c")
+		r.put("Q", numbered(10, 4)...)
+		if r.level(); r.member("c").Status().Term != forgotten {
+			r.Fatal("the term was not used again")
+		}
+		r.start("a")
+		r.wantError(r.ends("a"), "other entries", "keelq group dissolve")
+		r.expectOn("b", "Q", numbered(10, 4)...)
+	})
+}
+
+func TestAJoinCallOfADeadProcessDoesNotUnseatItsSuccessor(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		active, _ := r.active()
+		emptied := r.replicas()[0]
+		r.crash(emptied)
+		time.Sleep(5 * time.Second)
+		r.disks[emptied] = nil
+		gate, copying := make(chan struct{}), make(chan struct{}, 1)
+		r.config(emptied)
+		r.disks[emptied].SetHook(func(op simdisk.Op) error {
+			if op.Kind == simdisk.OpCreate && strings.Contains(op.Path, "incoming/manifest") {
+				copying <- struct{}{}
+				<-gate
+			}
+			return nil
+		})
+		r.start(emptied)
+		<-copying
+		_, err := r.member(emptied).call(ctx, peer(active).Address, request{Op: opJoin, Peer: peer(emptied), ID: 12345}, nil)
+		close(gate)
+		r.wantError(err, "was running a moment ago")
+		r.eventually("it has joined", func() bool { return r.member(emptied).Status().Role == roster.Replica })
+	})
+}
+
+func TestAnActiveMemberWithAFullDiskHandsOver(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		first, _ := r.active()
+		others := r.replicas()
+		r.put("Q", "before")
+		r.disks[first].SetCapacity(r.disks[first].Used())
+		_, m := r.active(others...)
+		r.putOn(m, "Q", "after")
+	})
+}

@@ -88,7 +88,7 @@ type proposals struct {
 func newNode(m *Member) *node {
 	n := &node{
 		Member: m, mailbox: mailbox{wake: make(chan struct{}, 1)}, tasks: make(chan func()), exits: make(chan error, 1),
-		ended: make(chan struct{}), progressed: make(chan struct{}), probing: map[uint64]bool{},
+		ended: make(chan struct{}), progressed: make(chan struct{}), probing: map[uint64]bool{}, watch: watch{joining: map[string]*joining{}},
 		lease: lease{epoch: time.Now(), answered: map[uint64]time.Duration{}},
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
@@ -426,5 +426,6 @@ func (n *node) tick() {
 		n.ping()
 		n.tendMembers()
 		n.leaveIfStalled()
+		n.leaveIfFull()
 	}
 }

@@ -174,24 +174,58 @@ func (n *node) keepsMajority(next *roster.Membership) error {
 	return nil
 }
 
-// admit gives a seat to a member that has none of the group's data. The seat's
-// earlier data lose their vote first.
-func (n *node) admit(ctx context.Context, p roster.Peer, id uint64) error {
+// joining is a seat's last taker, which nobody hears from until it has its copy in place.
+type joining struct {
+	calls int
+	until int // the tick, once no call is being served
+}
+
+// seat serves a join call. The seat is no other caller's meanwhile, nor shortly after.
+func (n *node) seat(ctx context.Context, p roster.Peer, id uint64, send func() error) error {
+	var j *joining
+	defer func() {
+		_ = n.do(n.ctx, func() { // or the run is over
+			if j != nil {
+				j.calls, j.until = j.calls-1, n.ticks+2*electionTicks
+			}
+		})
+	}()
+	err := n.admit(ctx, p, id, func() {
+		if n.watch.joining[p.Name] == nil {
+			n.watch.joining[p.Name] = &joining{}
+		}
+		if j == nil {
+			j = n.watch.joining[p.Name]
+			j.calls++
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return send()
+}
+
+// admit gives a seat to a member that has none of the group's data, and calls taken
+// in the loop. The seat's earlier data lose their vote first.
+func (n *node) admit(ctx context.Context, p roster.Peer, id uint64, taken func()) error {
 	if err := p.Check(); err != nil {
 		return err
 	}
 	return n.regroup(ctx, func(members *roster.Membership) (*roster.Membership, error) {
 		m, ok := members.Named(p.Name)
-		switch _, taken := members.WithID(id); {
+		j := n.watch.joining[p.Name]
+		switch _, inUse := members.WithID(id); {
 		case !ok:
 			return nil, fmt.Errorf("the group has no seat for it; on any member, run `keelq group add %s=%s`", p.Name, p.Address)
 		case m.ID == id:
+			taken()
 			return nil, nil
-		case taken || id == 0:
+		case inUse || id == 0:
 			return nil, errors.New("its id is in use; start it again")
 		case m.ID == 0:
+			taken()
 			return members.With(roster.Member{Peer: p, ID: id}), nil
-		case n.reachable(m.ID) || n.ticks < 2*electionTicks:
+		case n.reachable(m.ID) || n.ticks < 2*electionTicks || j != nil && (j.calls > 0 || n.ticks < j.until):
 			return nil, fmt.Errorf("a member called %s, at %s, was running a moment ago; if it still is, give this one another name", m.Name, n.address(m.ID))
 		}
 		next := members.With(roster.Member{Peer: m.Peer})

@@ -56,10 +56,7 @@ func (m *Member) answer(req *request, s *stream) (r reply, err error) {
 	defer cancel()
 	switch req.Op {
 	case opJoin:
-		if err := n.admit(ctx, req.Peer, req.ID); err != nil {
-			return r, err
-		}
-		return r, n.withFiles(s, n.sendSnapshot)
+		return r, n.seat(ctx, req.Peer, req.ID, func() error { return n.withFiles(s, n.sendSnapshot) })
 	case opSnapshot:
 		return r, n.withFiles(s, n.sendSnapshot)
 	case opFetch:

@@ -17,6 +17,8 @@ type heard struct {
 	ping
 	at    time.Time
 	index uint64
+	// strayed says that it has applied other entries than this member.
+	strayed bool
 }
 
 // watch is what a node learns from pings.
@@ -28,6 +30,8 @@ type watch struct {
 	highest [7]uint64
 	// foreign has, by address, when peers that belong to other groups were last heard.
 	foreign map[string]time.Time
+	// joining has, by name, the seats that calls are filling.
+	joining map[string]*joining
 	// copying counts the snapshots being sent. Their receivers have until the tick
 	// copiedUntil to be heard from.
 	copying, copiedUntil int
@@ -61,6 +65,8 @@ func (n *node) sendPing(to uint64, address string) {
 	e, p := n.envelope(to), n.describe()
 	e.isPing = true
 	_, p.hasYou = n.store.members.WithID(to)
+	p.history, _ = n.manager.History(e.mine.Index)
+	p.differs = n.heard[to].strayed
 	n.cfg.Network.Send(address, false, [][]byte{p.append(e.append(nil))})
 }
 
@@ -134,10 +140,15 @@ func (n *node) pinged(e *envelope, p *ping) {
 	h := n.heard[e.from]
 	changed := h.role != p.role
 	h.ping = *p
+	if own, known := n.manager.History(e.mine.Index); known {
+		h.strayed = own != p.history
+	}
 	n.heard[e.from] = h
 	// This member's own list has had it, and no id ever returns.
 	if _, known := members.WithID(e.from); !p.hasYou && p.version > members.Version {
 		n.store.fault = n.removed()
+	} else if e.from == n.lead && (h.strayed || p.differs) {
+		n.store.fault = n.otherHistory(fmt.Sprintf("it has applied other entries than member %s has", p.Name))
 	} else if !known && members.Version > p.version {
 		n.sendPing(e.from, p.Address)
 	} else if changed {
@@ -180,7 +191,7 @@ func (n *node) status() roster.Status {
 	for _, m := range members.Members {
 		h := n.heard[m.ID]
 		if m.ID == n.self {
-			h = heard{n.describe(), time.Now(), s.Index}
+			h = heard{ping: n.describe(), at: time.Now(), index: s.Index}
 		}
 		index := max(h.index, n.watch.seen[m.ID].Index)
 		ms := roster.MemberStatus{
