@@ -46,6 +46,25 @@ func TestStoppingAllInTurnNeedsNoSnapshot(t *testing.T) {
 	})
 }
 
+func TestTheLastToReturnFromAPowerCutNeedsNoSnapshot(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		for range 8 {
+			r.churn(4) // too fast for the members to have noted how far each other came
+			for _, name := range r.names {
+				r.crash(name)
+			}
+			r.start("a", "b")
+			r.put("Q", "meanwhile")
+			time.Sleep(10 * time.Second)
+			r.start("c")
+			r.expectOn("c", "Q", "meanwhile")
+		}
+		if n := r.said("c", "KLQ0512I") - 1; n != 0 { // the first was at the founding
+			r.Errorf("it took %d snapshots", n)
+		}
+	})
+}
+
 func TestAnAbsentMemberDoesNotFillTheOthersDisks(t *testing.T) {
 	inGroup(t, func(r *rig) {
 		time.Sleep(idleElections * DefaultElectionTimeout) // log is also kept that long after the founding's snapshots

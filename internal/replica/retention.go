@@ -26,6 +26,8 @@ func (n *node) trimLog() {
 			through = min(through, has.Index)
 		case n.reachable(m.ID) || n.watch.copying > 0 || n.ticks < n.watch.copiedUntil:
 			through = s.base // it will need all that follows its snapshot
+		case n.heard[m.ID].at.IsZero() && !n.watch.overBudget:
+			through = s.base // after a crash, it may be further on than was noted
 		}
 	}
 	s.compact(max(through, s.last()-min(s.last(), maxIndexed)))
@@ -33,6 +35,7 @@ func (n *node) trimLog() {
 	if len(s.positions) > 0 {
 		oldest := s.positions[0].Extent()
 		if surplus := n.surplusExtents(oldest); surplus > 0 {
+			n.watch.overBudget = true
 			inSurplus, _ := slices.BinarySearch(s.positions, wal.ExtentStart(oldest+surplus))
 			s.compact(s.base + uint64(inSurplus))
 		}

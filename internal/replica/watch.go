@@ -29,7 +29,8 @@ type watch struct {
 	// highest is the group's committed index at each of the last rounds of pings, newest first.
 	highest [7]uint64
 	// foreign has, by address, when peers that belong to other groups were last heard.
-	foreign map[string]time.Time
+	foreign    map[string]time.Time
+	overBudget bool // entries have been dropped that a member may need
 	// joining has, by name, the seats that calls are filling.
 	joining map[string]*joining
 	// copying counts the snapshots being sent. Their receivers have until the tick
