@@ -159,10 +159,9 @@ func TestTheResendExample(t *testing.T) {
 	}
 }
 
-// takeover kills the active member, and returns the times until keelq.Dial has had a
+// takeover kills the active member, m, and returns the times until keelq.Dial has had a
 // put confirmed by the next, and then a message from the head of the queue.
-func (g group) takeover(b *testing.B, qm *keelq.QueueManager, queue string) (put, got time.Duration) {
-	m := g.awaitSync(b)
+func (g group) takeover(b *testing.B, qm *keelq.QueueManager, queue string, m *member) (put, got time.Duration) {
 	_, err := qm.Get(b.Context(), "EMPTY")
 	if !errors.Is(err, keelq.ErrNoMessage) {
 		b.Fatalf("before the kill, a get gave %v", err)
@@ -196,8 +195,12 @@ func BenchmarkTakeover(b *testing.B) {
 			g.awaitSync(b).putLines(b, queue, step.thousands-depth)
 			depth = step.thousands
 			var puts, gets []time.Duration
-			for range kills {
-				put, got := g.takeover(b, qm, queue)
+			for i := range kills {
+				// Two kills in three come while the last victim is still starting.
+				if i%3 == 0 {
+					g.awaitSync(b)
+				}
+				put, got := g.takeover(b, qm, queue, g.active(b))
 				puts, gets = append(puts, put), append(gets, got)
 			}
 			b.ReportMetric(milliseconds(percentile(puts, 50)), "ms-kill-to-put")
