@@ -51,6 +51,7 @@ func (n *node) activate() {
 	})
 	n.setActive(true)
 	n.announce()
+	n.tellAll()
 }
 
 // stepDown stops serving at once, without knowing the outcome of commits under way.

@@ -173,6 +173,19 @@ func TestACleanStopHandsOverFirst(t *testing.T) {
 	})
 }
 
+func TestAHandOverReturnsOnlyOnceTheSuccessorServes(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		for _, via := range r.names {
+			to := r.replicas()[0]
+			r.must(r.member(via).HandOver(ctx, to))
+			if _, serves := r.member(to).Manager(); !serves {
+				r.Errorf("%s says that %s is active, which is not so yet", via, to)
+			}
+			r.level()
+		}
+	})
+}
+
 func TestAReplicaNamesTheActiveMember(t *testing.T) {
 	scenario(t, func(r *rig) {
 		r.tune = func(name string, cfg *Config) { cfg.Ports = func() (string, string) { return name + ":5672", "" } }

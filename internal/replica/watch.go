@@ -205,7 +205,7 @@ func (n *node) status() roster.Status {
 			ms.Role = roster.Joining
 		case !m.Voter:
 			ms.Role = roster.Learner
-		case m.ID == n.lead && !members.Forming && (m.ID != n.self || s.Role == roster.Active):
+		case m.ID == n.lead && h.role == roster.Active:
 			ms.Role, s.Active = roster.Active, m.Name
 		}
 		if !m.Voter {
