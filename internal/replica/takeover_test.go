@@ -42,7 +42,7 @@ func TestTakeoverKeepsConfirmedWorkAndRollsBackTheRest(t *testing.T) {
 
 func TestACommitWaitsForAMajoritysDisks(t *testing.T) {
 	inGroup(t, func(r *rig) {
-		_, m := r.active()
+		active, m := r.active()
 		p := r.producer(r.connect(m), "Q")
 		gates := map[string]chan struct{}{}
 		for _, name := range r.replicas() {
@@ -57,10 +57,13 @@ func TestACommitWaitsForAMajoritysDisks(t *testing.T) {
 		}
 		result := make(chan error, 1)
 		r.must(p.Put(ctx, text("x"), func(err error) { result <- err }))
-		if time.Sleep(5 * time.Second); len(result) > 0 {
+		if time.Sleep(15 * time.Second); len(result) > 0 {
 			r.Errorf("answered %v with one disk of three", <-result)
 		}
 		replicas := r.replicas()
+		if s := r.member(active).Status(); !strings.Contains(s.Waiting, "disks of "+strings.Join(replicas, ", ")) || r.said(active, "KLQ0519W") != 1 {
+			r.Errorf("it does not say what it waits for: %+v", s)
+		}
 		close(gates[replicas[0]])
 		defer close(gates[replicas[1]])
 		r.must(<-result)

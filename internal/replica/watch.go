@@ -29,7 +29,9 @@ type watch struct {
 	// highest is the group's committed index at each of the last rounds of pings, newest first.
 	highest [7]uint64
 	// foreign has, by address, when peers that belong to other groups were last heard.
-	foreign    map[string]time.Time
+	foreign map[string]time.Time
+	// stuckPings counts the rounds in which the leader has had entries, and none was committed.
+	stuckPings int
 	overBudget bool // entries have been dropped that a member may need
 	// joining has, by name, the seats that calls are filling.
 	joining map[string]*joining
@@ -78,6 +80,11 @@ func (n *node) ping() {
 	n.tellAll()
 	copy(w.highest[1:], w.highest[:])
 	w.highest[0] = n.highest()
+	if w.stuckPings++; n.lead != n.self || n.store.last() == n.store.applied || w.highest[0] != w.highest[1] {
+		w.stuckPings = 0
+	} else if w.stuckPings == stalledPings {
+		n.report(errlog.Entry{ID: "KLQ0519W", Text: fmt.Sprintf("On member %s, %s.", n.cfg.Node, n.stuck()), Explanation: "Every persistent put, get and commit is waiting. Nothing is lost."})
+	}
 
 	maps.DeleteFunc(w.seen, func(id uint64, _ roster.Mark) bool { _, ok := members.WithID(id); return !ok })
 	maps.DeleteFunc(n.heard, func(id uint64, _ heard) bool { _, ok := members.WithID(id); return !ok && !n.reachable(id) })
@@ -225,10 +232,26 @@ func (n *node) status() roster.Status {
 		s.Waiting = fmt.Sprintf("only %d of the %d voting members can be reached, which is no majority; start or reconnect %s", s.Reachable, s.Voters, strings.Join(absent, ", "))
 	case members.Forming:
 		s.Waiting = "the group is being founded, and serves once these have joined it: " + strings.Join(learning, ", ")
+	case n.watch.stuckPings >= stalledPings:
+		s.Waiting = n.stuck()
 	case s.Active == "":
 		s.Waiting = "the members are choosing an active one"
 	}
 	return s
+}
+
+const stalledPings = stalledElections * electionTicks / pingTicks
+
+// stuck names the members that answer, and sync nothing.
+func (n *node) stuck() string {
+	var names []string
+	match := n.matches()
+	for _, m := range n.store.members.Members {
+		if m.Voter && match[m.ID] <= n.store.applied {
+			names = append(names, m.Name)
+		}
+	}
+	return "commits are waiting for a majority to sync them; check the error logs and disks of " + strings.Join(names, ", ")
 }
 
 func (n *node) publish() { n.setStatus(n.status()) }

@@ -367,3 +367,27 @@ func TestGroups(t *testing.T) {
 		})
 	}
 }
+
+// The simulation notices if a member only pretends to sync.
+func TestAGroupNeedsItsSyncs(t *testing.T) {
+	for name, skip := range map[string]func(simdisk.Op) bool{
+		"the log": func(op simdisk.Op) bool { return op.Kind == simdisk.OpSync && strings.HasSuffix(op.Path, ".LOG") },
+		"a snapshot's files": func(op simdisk.Op) bool {
+			return op.Kind == simdisk.OpSync && strings.Contains(op.Path, "/incoming/queues/")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if t.Parallel(); testing.Short() {
+				t.Skip("it takes dozens of seeds")
+			}
+			const patience = 2000
+			for s := uint64(1); s <= patience; s++ {
+				if _, err := simulateGroup(t, s, skip); err != nil {
+					t.Logf("seed %d: %.200v", s, err)
+					return
+				}
+			}
+			t.Errorf("%d seeds passed without these syncs", patience)
+		})
+	}
+}
