@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,6 +23,8 @@ const (
 	// lookAround is how long a member that has not found an active one is still starting.
 	// One that the others refuse thus fails its start.
 	lookAround = 1500 * time.Millisecond
+	// foundingTime replaces it for one that is founding or joining, and that all the others answer.
+	foundingTime = 10 * time.Second
 	// reviewEvery paces the look at what gives no signal: the end of a restart, a first user, a refusal.
 	reviewEvery = 200 * time.Millisecond
 	// farewell is how long a handover waits for the commits under way to be confirmed.
@@ -206,6 +209,8 @@ func (m *membership) bindPorts() error {
 	return nil
 }
 
+func isUnreachable(m roster.MemberStatus) bool { return !m.Reachable }
+
 // announce ends the start, and tells of each change in the member's standing.
 func (m *membership) announce() {
 	p := m.Process()
@@ -218,7 +223,11 @@ func (m *membership) announce() {
 			m.opened = time.Now()
 		}
 		following := p.Group.Role == roster.Replica && p.Group.Active != ""
-		if !following && time.Since(m.opened) < lookAround {
+		patience := lookAround
+		if p.Group.Role == roster.Joining && !slices.ContainsFunc(p.Group.Members, isUnreachable) || p.Group.Founding() {
+			patience = foundingTime
+		}
+		if !following && time.Since(m.opened) < patience {
 			return
 		}
 		p.State = local.Replica

@@ -67,6 +67,7 @@ func (m *Member) join(holds holding) error {
 	m.setJoining(holds)
 	for id := newID(); m.ctx.Err() == nil; m.pause(m.ctx) {
 		others := m.describeOthers()
+		m.setAnswering(others)
 		var waiting string
 		if members := slices.DeleteFunc(slices.Clone(others), func(o other) bool { return o.Holds != holdsGroup }); len(members) > 0 {
 			if holds == holdsStandalone {

@@ -136,6 +136,15 @@ func (m *Member) setJoining(holds holding) {
 	m.update(func() { m.status, m.holds = s, holds })
 }
 
+func (m *Member) setAnswering(others []other) {
+	m.update(func() {
+		for i := range m.status.Members {
+			ms := &m.status.Members[i]
+			ms.Reachable = !slices.ContainsFunc(others, func(o other) bool { return o.Peer.Name == ms.Name && o.err != nil })
+		}
+	})
+}
+
 func (m *Member) setWaiting(text string) { m.update(func() { m.status.Waiting = text }) }
 
 func (m *Member) groupID() roster.ID {

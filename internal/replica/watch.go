@@ -212,7 +212,7 @@ func (n *node) status() roster.Status {
 			ms.Role = roster.Joining
 		case !m.Voter:
 			ms.Role = roster.Learner
-		case m.ID == n.lead && h.role == roster.Active:
+		case m.ID == n.lead && h.role == roster.Active && !members.Forming:
 			ms.Role, s.Active = roster.Active, m.Name
 		}
 		if !m.Voter {
