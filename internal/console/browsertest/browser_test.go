@@ -87,9 +87,13 @@ func evaluate[T any](b *tab, expression string) T {
 
 func (b *tab) await(condition string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(patience); !evaluate[bool](b, "Boolean("+condition+")"); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			b.t.Fatalf("timed out on %s\nThe page says:\n%.3000s", condition, evaluate[string](b, "document.body.innerText"))
+	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+		// While a page is being replaced, nothing can be evaluated in it.
+		holds, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+condition+")"))
+		if err == nil && holds {
+			return
+		} else if time.Now().After(deadline) {
+			b.t.Fatalf("timed out on %s (%v)\nThe page says:\n%.3000s", condition, err, evaluate[string](b, "document.body.innerText"))
 		}
 	}
 }
