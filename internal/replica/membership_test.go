@@ -234,3 +234,24 @@ func TestAMemberMovesWithItsData(t *testing.T) {
 		}
 	})
 }
+
+func TestAChangeOfMembersThatWasAppliedOutlivesAPowerCut(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		r.names = append(r.names, "d")
+		r.must(r.member("a").Add(ctx, peer("d")))
+		r.start("d")
+		r.eventually("d votes", func() bool { return r.member("d").Status().Role == roster.Replica })
+		r.expectOn("a", "Q")
+		r.must(r.member("a").Remove(ctx, "b"))
+		r.eventually("c knows", func() bool { return r.member("c").Status().Voters == 3 })
+		time.Sleep(time.Millisecond)
+		for _, name := range r.names {
+			r.disks[name].PowerCut()
+		}
+		for _, name := range r.names {
+			r.crash(name)
+		}
+		r.start("a", "c") // a majority of three, and not of four
+		r.active()
+	})
+}

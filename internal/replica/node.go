@@ -405,6 +405,9 @@ func (n *node) apply(entries []*pb.Entry) {
 	n.records = records
 	s.forgetRecent()
 	if s.members != members {
+		// Any write records that the change is committed. A restart that forgot so could
+		// wait for ever for a majority of the members before it.
+		n.writeStanding(n.standing.Term, n.standing.Vote)
 		n.announce()
 	}
 }
