@@ -151,7 +151,7 @@ func TestAnInterruptedDissolveNeverRejoinsWithWhatWasNotCommitted(t *testing.T) 
 		_, m := r.active()
 		p := r.producer(r.connect(m), "Q")
 		r.isolate("a", true)
-		for _, body := range numbered(3, 40_000) {
+		for _, body := range numbered(4, 40_000) { // in batches of 1, 1 and 2
 			r.must(p.Put(ctx, text(body), func(error) {}))
 			synctest.Wait()
 		}
@@ -184,7 +184,7 @@ func TestAnInterruptedDissolveNeverRejoinsWithWhatWasNotCommitted(t *testing.T) 
 		alone, err := qmgr.Open(ctx, r.config("a"))
 		r.must(err)
 		defer alone.Close(ctx)
-		if got := r.drain(alone, "Q"); len(got) != 4 {
+		if got := r.drain(alone, "Q"); len(got) != 5 {
 			r.Errorf("it has %d messages", len(got))
 		}
 		return true

@@ -74,6 +74,7 @@ type node struct {
 type mailbox struct {
 	mu        sync.Mutex
 	proposals proposals
+	awaited   int // how many proposals are worth waking for
 	synced    []synced
 	wake      chan struct{}
 }
@@ -133,9 +134,9 @@ func (n *node) Propose(t record.Type, parts [][]byte) {
 	p := &box.proposals
 	p.types, p.parts = append(p.types, t), append(p.parts, parts...)
 	p.ends = append(p.ends, len(p.parts))
-	first := len(p.ends) == 1
+	wake := len(p.ends) == max(1, box.awaited)
 	box.mu.Unlock()
-	if first {
+	if wake {
 		n.RoomChanged()
 	}
 }
@@ -262,11 +263,7 @@ func (n *node) work() bool {
 	for _, report := range reports {
 		n.answer(n.writer.durable(report))
 	}
-	// Like the log's own writer, it takes all that arrived during the last write.
-	if n.writer.idle() {
-		n.propose()
-	}
-	for n.store.fault == nil && n.raft.HasReady() {
+	for n.propose(); n.store.fault == nil && n.raft.HasReady(); n.propose() {
 		n.ready(n.raft.Ready())
 	}
 	if n.store.fault == nil && n.writer.advance() {
@@ -286,15 +283,23 @@ func (n *node) appendToLog() {
 	}
 }
 
+// propose takes all that arrived during the last write, as the log's own writer does.
+// A batch costs every member a sync, so it follows entries that are still on their
+// way only if it is at least as many.
 func (n *node) propose() {
+	if !n.writer.idle() || n.store.fault != nil {
+		return
+	}
 	box := &n.mailbox
 	box.mu.Lock()
 	p := box.proposals
-	if len(p.ends) > 0 {
+	box.awaited = int(n.store.last() - n.store.applied)
+	due := len(p.ends) >= max(1, box.awaited)
+	if due {
 		box.proposals = proposals{make([]record.Type, 0, len(p.types)), make([][]byte, 0, len(p.parts)), make([]int, 0, len(p.ends))}
 	}
 	box.mu.Unlock()
-	if len(p.ends) == 0 {
+	if !due {
 		return
 	}
 	// Raft copies what it is given, so the buffer is used again.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/keelq/keelq/internal/message"
@@ -67,6 +68,26 @@ func TestACommitWaitsForAMajoritysDisks(t *testing.T) {
 		close(gates[replicas[0]])
 		defer close(gates[replicas[1]])
 		r.must(<-result)
+	})
+}
+
+func TestABatchDoesNotWaitForTheLastToCommit(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		_, m := r.active()
+		p, gate := r.producer(r.connect(m), "Q"), make(chan struct{})
+		r.level()
+		for _, name := range r.replicas() {
+			r.disks[name].SetHook(func(simdisk.Op) error { <-gate; return nil })
+		}
+		defer close(gate)
+		before := m.Status().Log.Records
+		for range 8 {
+			r.must(p.Put(ctx, text("x"), nil))
+			synctest.Wait()
+		}
+		if written := m.Status().Log.Records - before; written != 8 {
+			r.Errorf("%d of 8 entries are on their way", written)
+		}
 	})
 }
 
