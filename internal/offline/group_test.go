@@ -18,7 +18,8 @@ import (
 	"github.com/keelq/keelq/internal/vfs/simdisk"
 )
 
-var stranded = []string{"stranded 1", "stranded 2", "stranded 3"}
+// A member that is cut off writes these in batches of 1, 1 and 2.
+var stranded = []string{"stranded 1", "stranded 2", "stranded 3", "stranded 4"}
 
 func (q queues) plus(queue string, bodies ...string) queues {
 	more := maps.Clone(q)
@@ -101,14 +102,14 @@ func TestADumpShowsTermsMembersAndTheFateOfEntries(t *testing.T) {
 		g.put("A", 1, 10)
 		h := g.strand(stranded...)
 		lines := h.dump(DumpOptions{})
-		if count(lines, "stranded", "NOT KNOWN TO BE COMMITTED") != 3 || count(lines, "m0001", "NOT KNOWN")+count(lines, "SUPERSEDED") > 0 ||
+		if count(lines, "stranded", "NOT KNOWN TO BE COMMITTED") != len(stranded) || count(lines, "m0001", "NOT KNOWN")+count(lines, "SUPERSEDED") > 0 ||
 			count(lines, "regroup", `"c" at "c:1", voter`) == 0 || count(lines, "standing of", "voted for") == 0 || count(lines, "term 2  takeover") != 1 {
 			g.Fatal(strings.Join(lines, ""))
 		}
 		g.supersede(h)
 		h.crash()
 		lines = h.dump(DumpOptions{})
-		if count(lines, "stranded", "term 2", "SUPERSEDED") != 3 || count(lines, "SUPERSEDED") != 3 || count(lines, "takeover") != 2 || count(lines, "1970") > 0 {
+		if count(lines, "stranded", "term 2", "SUPERSEDED") != len(stranded) || count(lines, "SUPERSEDED") != len(stranded) || count(lines, "takeover") != 2 || count(lines, "1970") > 0 {
 			g.Fatal(strings.Join(lines, ""))
 		}
 		// A range shows both entries of an index.
@@ -156,8 +157,8 @@ func TestCopiesHaveUnconfirmedEntriesAndNoSupersededOnes(t *testing.T) {
 		h := g.strand(stranded...)
 		h.wantSound()
 		h.backUpStopped()
-		h.wantRestored(RestoreOptions{}, 3, g.want.plus("A", stranded...))
-		if s := h.salvage(); s.Member.Unconfirmed != 3 || !s.Whole() {
+		h.wantRestored(RestoreOptions{}, uint64(len(stranded)), g.want.plus("A", stranded...))
+		if s := h.salvage(); s.Member.Unconfirmed != uint64(len(stranded)) || !s.Whole() {
 			g.Fatalf("%+v, %#v", s, s.Member)
 		}
 		wantStandalone(g, home.Home{FS: h.disk, Dir: "/salvaged"}, g.want.plus("A", stranded...))
