@@ -105,7 +105,9 @@ func TestEachMessageArrivesOnceAcrossTakeovers(t *testing.T) {
 	if testing.Short() {
 		faults = faults[:1]
 	}
-	for _, fault := range faults {
+	// A fault may fall between puts, so they go on until one has not.
+	for i := 0; i < len(faults) || resent.Load() == 0 && i < 20; i++ {
+		fault := faults[i%len(faults)]
 		m := g.awaitSync(t)
 		awaitPuts()
 		check(t, m.process.Process.Signal(fault))
