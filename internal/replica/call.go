@@ -52,6 +52,7 @@ type reply struct {
 	Holds holding       `json:",omitzero"`
 	Peers []roster.Peer `json:",omitzero"`
 	Index uint64        `json:",omitzero"`
+	Term  uint64        `json:",omitzero"`
 }
 
 const (

@@ -14,12 +14,15 @@ import (
 	"testing/synctest"
 	"time"
 
+	pb "go.etcd.io/raft/v3/raftpb"
+
 	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/roster"
 	"github.com/keelq/keelq/internal/vfs"
 	"github.com/keelq/keelq/internal/vfs/simdisk"
+	"github.com/keelq/keelq/internal/wire"
 )
 
 var ctx = context.Background()
@@ -35,6 +38,7 @@ type rig struct {
 	mu      sync.Mutex
 	members map[string]*Member
 	cut     map[[2]string]bool
+	loses   func(*pb.Message) bool
 	reports map[string][]errlog.Entry
 	serving sync.WaitGroup
 }
@@ -187,11 +191,36 @@ func (p port) reach(address string) *Member {
 }
 
 func (p port) Send(address string, _ bool, parts [][]byte) bool {
-	to := p.reach(address)
-	if to != nil {
-		to.Receive(bytes.Join(parts, nil))
+	to, frame := p.reach(address), bytes.Join(parts, nil)
+	if to != nil && !p.isLost(frame) {
+		to.Receive(frame)
 	}
 	return to != nil
+}
+
+// lose drops the next count messages of a type.
+func (r *rig) lose(count int, t pb.MessageType) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.loses = func(m *pb.Message) bool {
+		if m.GetType() != t || count == 0 {
+			return false
+		}
+		count--
+		return true
+	}
+}
+
+func (r *rig) isLost(frame []byte) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	reader := wire.NewReader(frame)
+	e, err := readEnvelope(&reader)
+	if r.loses == nil || err != nil || e.isPing {
+		return false
+	}
+	m, err := readMessage(&e, &reader)
+	return err == nil && r.loses(m)
 }
 
 func (p port) Dial(_ context.Context, address string) (net.Conn, error) {

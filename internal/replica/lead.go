@@ -159,12 +159,23 @@ func (n *node) handOver(to string, why error) {
 			next, _ = n.successor(to)
 		}
 		if next.ID != 0 {
-			n.raft.TransferLeader(next.ID)
+			n.heir = next.ID
+			n.raft.TransferLeader(n.heir)
 			n.report(errlog.Entry{ID: "KLQ0504I", Text: fmt.Sprintf("Member %s hands over to %s.", n.cfg.Node, next.Name)})
 		}
 	})
 	if next.ID != 0 {
 		n.awaitSuccessor()
+	}
+}
+
+// pressHandOver repeats what Raft says only once. The message may be lost, or come
+// before the heartbeat that tells the heir that it has a vote.
+func (n *node) pressHandOver() {
+	n.raft.Tick()
+	if n.ticks%heartbeatTicks == 0 {
+		n.raft.TransferLeader(n.self) // which calls off the one under way
+		n.raft.TransferLeader(n.heir)
 	}
 }
 

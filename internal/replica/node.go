@@ -56,6 +56,7 @@ type node struct {
 	leadsIn    uint64        // the term whose Takeover it has applied as the leader; 0 if it does not lead
 	servesIn   uint64        // the term in which the Manager was made active; 0 if it was not
 	leaving    bool          // it takes part in no more elections, except as a voter
+	heir       uint64        // to whom it is handing over
 	regrouping bool          // it has proposed a change of members that is not yet applied
 	progressed chan struct{} // closed by announce
 	fetching   bool
@@ -428,6 +429,8 @@ func (n *node) tick() {
 	}
 	if !n.leaving {
 		n.raft.Tick()
+	} else if n.heir != 0 && n.lead == n.self {
+		n.pressHandOver()
 	}
 	n.trimLog()
 	if n.ticks%pingTicks == 0 {

@@ -62,18 +62,17 @@ func (m *Member) answer(req *request, s *stream) (r reply, err error) {
 	case opFetch:
 		return r, n.withFiles(s, func(s *stream) error { return n.sendMessages(s, req.Wanted) })
 	}
-	r.Name, err = n.command(ctx, req)
-	return r, err
+	return n.command(ctx, req)
 }
 
-func (n *node) command(ctx context.Context, req *request) (name string, err error) {
+func (n *node) command(ctx context.Context, req *request) (r reply, err error) {
 	switch req.Op {
 	case opAdd:
 		err = n.add(ctx, req.Peer)
 	case opRemove:
 		err = n.remove(ctx, req.Peer.Name)
 	case opHandOver:
-		if fault := n.do(ctx, func() { name, err = n.resign(req.Peer.Name) }); fault != nil {
+		if fault := n.do(ctx, func() { r.Term = n.term; r.Name, err = n.resign(req.Peer.Name) }); fault != nil {
 			err = fault
 		}
 	default:
@@ -82,7 +81,7 @@ func (n *node) command(ctx context.Context, req *request) (name string, err erro
 	if errors.Is(err, context.Canceled) && n.ctx.Err() != nil {
 		err = errBetweenRuns
 	}
-	return name, err
+	return r, err
 }
 
 // withFiles keeps the Manager open during send, and ends the stream if it has to close.
@@ -165,22 +164,39 @@ func (m *Member) Remove(ctx context.Context, name string) error {
 	return err
 }
 
+// handOverTries bounds how often clients are cut off for one command.
+const handOverTries = 3
+
 // HandOver makes the member named, or else the fittest, the active one.
 func (m *Member) HandOver(ctx context.Context, to string) error {
-	to, err := m.command(ctx, request{Op: opHandOver, Peer: roster.Peer{Name: to}})
-	if err != nil {
-		return err
+	for range handOverTries {
+		heir, err := m.command(ctx, request{Op: opHandOver, Peer: roster.Peer{Name: to}})
+		if err != nil {
+			return err
+		}
+		winner, err := m.awaitWinner(ctx, heir.Name, heir.Term)
+		if err != nil {
+			return reason.ResourceProblem.Errorf("the active member has stepped down, but %s has not taken over; see `keelq group status`", heir.Name)
+		} else if winner == heir.Name || to == "" {
+			return nil
+		}
 	}
+	return reason.ResourceProblem.Errorf("member %s was offered the lead %d times, and another took it each time; see its error log", to, handOverTries)
+}
+
+// awaitWinner returns the active member, once that is heir or of a later term.
+func (m *Member) awaitWinner(ctx context.Context, heir string, term uint64) (winner string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, commandElections*m.cfg.ElectionTimeout)
 	defer cancel()
-	if m.await(ctx, func() bool { return m.status.Active == to }) != nil {
-		return reason.ResourceProblem.Errorf("the active member has stepped down, but %s has not taken over; see `keelq group status`", to)
-	}
-	return nil
+	err = m.await(ctx, func() bool {
+		winner = m.status.Active
+		return winner == heir || winner != "" && m.status.Term > term
+	})
+	return winner, err
 }
 
 // command has the leader carry out a request.
-func (m *Member) command(ctx context.Context, req request) (name string, err error) {
+func (m *Member) command(ctx context.Context, req request) (r reply, err error) {
 	ctx, cancel := context.WithTimeout(ctx, commandElections*m.cfg.ElectionTimeout)
 	defer cancel()
 	for {
@@ -189,24 +205,23 @@ func (m *Member) command(ctx context.Context, req request) (name string, err err
 		m.mu.Unlock()
 		req.Group, err = m.groupID(), errBetweenRuns
 		if n != nil {
-			name, err = n.command(ctx, &req)
+			r, err = n.command(ctx, &req)
 		}
 		if leader := m.leaderAddress(); errors.Is(err, errNotLeader) && leader != "" {
-			var r reply
 			r, err = m.call(ctx, leader, req, nil)
 			if refused, ok := errors.AsType[*refusedError](err); ok {
-				return "", refused.error
-			} else if name = r.Name; err != nil {
+				return r, refused.error
+			} else if err != nil {
 				err = errNotLeader
 			}
 		}
 		if ctx.Err() == nil && !errors.Is(err, errNotLeader) && !errors.Is(err, errBetweenRuns) || err == nil {
-			return name, err
+			return r, err
 		}
 		select {
 		case <-time.After(m.cfg.ElectionTimeout / electionTicks):
 		case <-ctx.Done():
-			return "", reason.QMgrNotAvailable.Errorf("no active member of %s confirmed the change, which may yet take effect; see `keelq group status`, and try again", m.cfg.QMgr.Name)
+			return r, reason.QMgrNotAvailable.Errorf("no active member of %s confirmed the change, which may yet take effect; see `keelq group status`, and try again", m.cfg.QMgr.Name)
 		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	pb "go.etcd.io/raft/v3/raftpb"
+
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
@@ -208,6 +210,41 @@ func TestAHandOverReturnsOnlyOnceTheSuccessorServes(t *testing.T) {
 			r.level()
 		}
 	})
+}
+
+func TestAHandOverOutlastsLostMessages(t *testing.T) {
+	for _, lost := range []pb.MessageType{pb.MsgTimeoutNow, pb.MsgApp, pb.MsgAppResp} {
+		inGroup(t, func(r *rig) {
+			first, _ := r.active()
+			to := r.replicas()[0]
+			r.isolate(to, true)
+			r.put("Q", "missed")
+			r.lose(1, lost)
+			r.isolate(to, false)
+			began := time.Now()
+			r.must(r.member(first).HandOver(ctx, to))
+			if took := time.Since(began); took >= DefaultElectionTimeout {
+				r.Errorf("with a %v lost, it took an election: %v", lost, took)
+			}
+			r.expectOn(to, "Q", "missed")
+		})
+	}
+}
+
+func TestAHandOverIsRepeatedIfAnotherMemberWins(t *testing.T) {
+	for range 10 {
+		inGroup(t, func(r *rig) {
+			first, _ := r.active()
+			to, term := r.replicas()[0], r.member(first).Status().Term
+			r.mu.Lock()
+			r.loses = func(m *pb.Message) bool { return m.GetType() == pb.MsgTimeoutNow && m.GetTerm() == term }
+			r.mu.Unlock()
+			r.must(r.member(first).HandOver(ctx, to))
+			if _, serves := r.member(to).Manager(); !serves {
+				r.Errorf("%s does not serve", to)
+			}
+		})
+	}
 }
 
 func TestAReplicaNamesTheActiveMember(t *testing.T) {
