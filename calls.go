@@ -10,28 +10,18 @@ import (
 	"github.com/keelq/keelq/internal/reason"
 )
 
-const (
-	// outcomeGrace is how long submitted work is waited for after its context has
-	// ended. An answer that is a little late is worth more than ErrOutcomeUnknown.
-	outcomeGrace = 2 * time.Second
-	// handleWait is how long a call tries to get one of the connection's handles.
-	handleWait = 5 * time.Second
-	// sitOut is how long a waiting get stays without a handle that it gave up.
-	sitOut = 100 * time.Millisecond
-)
+// outcomeGrace is how long submitted work is waited for after its context has
+// ended. An answer that is a little late is worth more than ErrOutcomeUnknown.
+const outcomeGrace = 2 * time.Second
 
-// calls knows the calls under way, so that Close can end them and so that any
-// number of them can share the MAXHANDS handles of one connection. Spreading them
-// over several connections would be simpler, but a temporary or exclusive queue
-// serves only one.
+// calls knows the calls under way, so that Close can end them.
 type calls struct {
 	closing chan struct{} // closed along with the calls' contexts
 
-	mu      sync.Mutex
-	closed  bool
-	active  list.List // of context.CancelCauseFunc
-	waiting list.List // of context.CancelFunc, for the gets that wait; oldest first
-	done    sync.WaitGroup
+	mu     sync.Mutex
+	closed bool
+	active list.List // of context.CancelCauseFunc
+	done   sync.WaitGroup
 }
 
 // call is one call under way.
@@ -84,79 +74,6 @@ func (cs *calls) close() {
 	}
 	cs.mu.Unlock()
 	cs.done.Wait()
-}
-
-// withHandle repeats try while it finds no free handle, and has waiting gets give
-// theirs up.
-func (cs *calls) withHandle(ctx context.Context, try func() error) error {
-	var giveUp time.Time
-	for pause := 100 * time.Microsecond; ; pause = min(2*pause, sitOut/2) {
-		err := try()
-		if err == nil || reason.Of(err) != reason.HandleNotAvailable {
-			return err
-		}
-		if giveUp.IsZero() {
-			giveUp = time.Now().Add(handleWait)
-		} else if time.Now().After(giveUp) {
-			return err
-		}
-		cs.interruptOldest()
-		if err := sleep(ctx, pause, nil); err != nil {
-			return err
-		}
-	}
-}
-
-func (cs *calls) interruptOldest() {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	if oldest := cs.waiting.Front(); oldest != nil {
-		cs.waiting.Remove(oldest).(context.CancelFunc)()
-	}
-}
-
-// receiver is backend.Conn or backend.Tx.
-type receiver interface {
-	Receive(context.Context, backend.Query, backend.Patience) (backend.Delivery, error)
-}
-
-// receive waits for a message until wait ends, taking turns for a handle if it must.
-func (cs *calls) receive(ctx, wait context.Context, from receiver, q backend.Query) (d backend.Delivery, err error) {
-	for {
-		lastLook := wait.Err() != nil
-		interrupted := false
-		err = cs.withHandle(ctx, func() (err error) {
-			if lastLook {
-				d, err = from.Receive(ctx, q, wait.Done())
-				return err
-			}
-			turn, leave := cs.interruptible(wait)
-			d, err = from.Receive(ctx, q, turn.Done())
-			interrupted = turn.Err() != nil && wait.Err() == nil
-			leave()
-			return err
-		})
-		// The end of a turn also cuts short the wait for a new connection.
-		if d != nil || !interrupted || err != nil && reason.Of(err) != reason.ConnectionBroken {
-			return d, err
-		}
-		if err := sleep(ctx, sitOut, wait.Done()); err != nil {
-			return nil, err
-		}
-	}
-}
-
-func (cs *calls) interruptible(wait context.Context) (turn context.Context, leave func()) {
-	turn, interrupt := context.WithCancel(wait)
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	entry := cs.waiting.PushBack(interrupt)
-	return turn, func() {
-		interrupt()
-		cs.mu.Lock()
-		defer cs.mu.Unlock()
-		cs.waiting.Remove(entry)
-	}
 }
 
 func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) error {

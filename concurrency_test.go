@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/keelq/keelq"
@@ -61,6 +62,26 @@ func TestHundredsOfRequestsShareAConnection(t *testing.T) {
 		asking.Go(func() { inParallel(t, requests, ask) })
 		eventually(t, "the handles are nearly all taken", func() bool { return f.status(replies.Name()).Getters > 250 })
 		inParallel(t, requests, answer)
+	})
+}
+
+func TestCallsGiveUpWhenNoHandleCanComeFree(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		qm := open(t, t.TempDir(), "ALTER QMGR MAXHANDS(1)")
+		f := fixture{qm, t, qm.Engine()}
+		holder, began := f.subscribe("prices", nil), time.Now()
+		inParallel(t, 50, func(int) error {
+			if _, err := f.Get(t.Context(), "Q"); keelq.ReasonCode(err) != 2017 {
+				return fmt.Errorf("got %w, want reason 2017", err)
+			}
+			return nil
+		})
+		if took := time.Since(began); took > 6*time.Second {
+			t.Errorf("they gave up one after another, in %v", took)
+		}
+		holder.Close()
+		f.put("Q", "served")
+		f.body("served")(f.Get(t.Context(), "Q"))
 	})
 }
 

@@ -24,14 +24,23 @@ func newOutcome() (backend.Outcome, func(error)) {
 	return outcome, func(err error) { outcome <- err }
 }
 
-func (e *embedded) producer(ctx context.Context, to backend.Destination) (*qmgr.Producer, error) {
+func (e *embedded) producer(ctx context.Context, to backend.Destination) (p *qmgr.Producer, err error) {
 	if to.Topic {
-		return e.session.OpenPublisher(to.Name)
+		p, err = e.session.OpenPublisher(to.Name)
+	} else if d := e.running.Object(object.QLocal, to.Name); d != nil && d.Kind == object.QModel {
+		err = backend.PutToModel(to.Name)
+	} else {
+		p, err = e.session.OpenProducer(ctx, to.Name)
 	}
-	if d := e.running.Object(object.QLocal, to.Name); d != nil && d.Kind == object.QModel {
-		return nil, backend.PutToModel(to.Name)
+	return p, opened(ctx, err)
+}
+
+// opened passes on the outcome of asking for a handle.
+func opened(ctx context.Context, err error) error {
+	if err == nil {
+		backend.Opened(ctx)
 	}
-	return e.session.OpenProducer(ctx, to.Name)
+	return err
 }
 
 func (e *embedded) Put(ctx context.Context, to backend.Destination, msg *message.Message) (backend.Outcome, error) {
@@ -65,14 +74,14 @@ func (e *embedded) open(ctx context.Context, q backend.Query, options qmgr.Consu
 	c = e.newCursor()
 	options.MessageID, options.CorrelationID, options.Selector, options.Notify = q.MessageID, q.CorrelationID, q.Selector, c.notify
 	c.consumer, err = e.session.OpenConsumer(ctx, q.Queue, options)
-	return c, err
+	return c, opened(ctx, err)
 }
 
 func (e *embedded) Subscribe(ctx context.Context, s backend.Subscription) (_ backend.Cursor, err error) {
 	c, durable := e.newCursor(), s.Name != ""
 	want := qmgr.Subscription{Topic: s.Topic, Selector: s.Selector.String(), Name: s.Name, Durable: durable, Shared: durable}
 	c.consumer, err = e.session.Subscribe(ctx, want, qmgr.ConsumerOptions{Notify: c.notify})
-	return c, err
+	return c, opened(ctx, err)
 }
 
 func (e *embedded) Unsubscribe(ctx context.Context, name string) error {

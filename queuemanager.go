@@ -19,13 +19,14 @@ import (
 // context's error. One that has submitted its work waits two seconds more for the
 // answer, and then returns [ErrOutcomeUnknown].
 type QueueManager struct {
-	conn  backend.Conn
-	calls calls
-	close func() error
+	conn    backend.Conn
+	calls   calls
+	handles handles
+	close   func() error
 }
 
 func newQueueManager(conn backend.Conn) *QueueManager {
-	qm := &QueueManager{conn: conn, calls: calls{closing: make(chan struct{})}}
+	qm := &QueueManager{conn: conn, calls: calls{closing: make(chan struct{})}, handles: handles{front: make(chan struct{}, frontPlaces)}}
 	qm.close = sync.OnceValue(func() error {
 		qm.calls.close()
 		return conn.Close()
@@ -70,7 +71,7 @@ func (qm *QueueManager) patientPut(ctx context.Context, to backend.Destination, 
 	}
 	defer call.leave()
 	var outcome backend.Outcome
-	err = qm.calls.withHandle(ctx, func() (err error) {
+	err = qm.handles.with(ctx, func(ctx context.Context) (err error) {
 		outcome, err = qm.conn.Put(ctx, to, &msg)
 		return err
 	})
@@ -116,7 +117,7 @@ func (qm *QueueManager) receive(ctx context.Context, from receiver, queue string
 	}
 	wait, stop := o.startWait()
 	defer stop()
-	d, err := qm.calls.receive(ctx, wait, from, o.query)
+	d, err := qm.handles.receive(ctx, wait, from, o.query)
 	if d == nil && err == nil {
 		err = noMessage("queue", queue)
 	}
@@ -202,7 +203,7 @@ func (qm *QueueManager) do(ctx context.Context, try func(context.Context) error)
 		return err
 	}
 	defer call.leave()
-	return qm.calls.withHandle(ctx, func() error { return try(ctx) })
+	return qm.handles.with(ctx, try)
 }
 
 // TemporaryQueue is a queue for replies. Anyone may put to it, and only the

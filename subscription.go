@@ -162,7 +162,7 @@ func (s *Subscription) look(ctx, wait context.Context) (d backend.Delivery, inte
 		endTurn()
 	}
 	s.mu.Unlock()
-	err = s.qm.calls.withHandle(ctx, func() (err error) {
+	err = s.qm.handles.with(ctx, func(ctx context.Context) (err error) {
 		d, err = s.cursor.Next(ctx, turn.Done())
 		return err
 	})

@@ -71,7 +71,7 @@ func (tx *Tx) put(ctx context.Context, to backend.Destination, m *Message) error
 		if err := checkDestination(to); err != nil {
 			return err
 		}
-		return tx.qm.calls.withHandle(ctx, func() error { return tx.work.Put(ctx, to, &msg) })
+		return tx.qm.handles.with(ctx, func(ctx context.Context) error { return tx.work.Put(ctx, to, &msg) })
 	})
 	if err != nil {
 		tx.rollBack(backedOut(err))

@@ -95,3 +95,18 @@ func Known(err error) Outcome {
 func PutToModel(name string) error {
 	return reason.ObjectTypeError.Errorf("%s is a model queue, which holds no messages; put to a local queue, or use CreateTemporaryQueue", name)
 }
+
+type onOpenKey struct{}
+
+// OnOpen returns a context whose calls run opened, on their own goroutine, once they
+// have a handle and before they wait for anything else. It must not block.
+func OnOpen(ctx context.Context, opened func()) context.Context {
+	return context.WithValue(ctx, onOpenKey{}, opened)
+}
+
+// Opened is for a Conn to call when it has got a handle.
+func Opened(ctx context.Context) {
+	if opened, ok := ctx.Value(onOpenKey{}).(func()); ok {
+		opened()
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/keelq/keelq/internal/amqp/frame"
+	"github.com/keelq/keelq/internal/backend"
 	"github.com/keelq/keelq/internal/reason"
 )
 
@@ -85,6 +86,8 @@ func (l *link) ready(ctx context.Context) (err error) {
 	}
 	if err != nil {
 		l.release()
+	} else {
+		backend.Opened(ctx)
 	}
 	return err
 }
