@@ -37,6 +37,7 @@ type Manifest struct {
 	Standing *roster.Standing
 	// History is a member's checksum of the entries up to the cut.
 	History uint32
+	Lineage roster.Lineage
 
 	lastFile segment.FileID
 	files    []file
@@ -62,13 +63,14 @@ type file struct {
 
 // The manifest's body. Numbers are varints, and each list starts with its count.
 //
-//	| store id 16 | resume cursor | flags 1: clean, linear, syncpoint, replicated, windows | extent pages |
+//	| store id 16 | resume cursor | flags 1: clean, linear, syncpoint, replicated, windows, lineage | extent pages |
 //	| index | term | last object id | last tx | last file id |
 //	| files: id, path, size |
 //	| open transactions: id, (log positions of its pieces) |
 //	| media catalog |
 //	| objects: definition, (lanes), (backouts: lane 1, sequence, count) |
 //	| if replicated: membership, standing, history |
+//	| if lineage: (takeover, history after it) |
 //	| if windows: clock, (queue, ids: fingerprint 16, time since the one before) |
 //
 //	lane: | id 1 | next sequence | live set | runs: reference, live messages, live bytes |
@@ -77,7 +79,7 @@ func (m *Manifest) append(b []byte) []byte { return appendWindows(m.appendUpToWi
 func (m *Manifest) appendUpToWindows(b []byte) []byte {
 	b = m.Resume.Append(append(b, m.StoreID[:]...))
 	var flags byte
-	for i, set := range [...]bool{m.Clean, m.Log.Linear, m.Log.Syncpoint, m.Cut.Members != nil, m.Cut.Clock != 0} {
+	for i, set := range [...]bool{m.Clean, m.Log.Linear, m.Log.Syncpoint, m.Cut.Members != nil, m.Cut.Clock != 0, len(m.Lineage) > 0} {
 		if set {
 			flags |= 1 << i
 		}
@@ -95,6 +97,9 @@ func (m *Manifest) appendUpToWindows(b []byte) []byte {
 	}
 	if cut.Members != nil {
 		b = wire.AppendUvarints(m.Standing.Append(cut.Members.Append(b)), uint64(m.History))
+	}
+	if len(m.Lineage) > 0 {
+		b = m.Lineage.Append(b)
 	}
 	return b
 }
@@ -170,6 +175,9 @@ func decodeManifest(body []byte) (*Manifest, error) {
 	}
 	if flags&8 != 0 {
 		m.Cut.Members, m.Standing, m.History = roster.ReadMembership(&r), roster.ReadStanding(&r), uint32(r.Uvarint())
+	}
+	if flags&32 != 0 {
+		m.Lineage = roster.ReadLineage(&r)
 	}
 	if flags&16 != 0 {
 		readWindows(&r, m.Cut)

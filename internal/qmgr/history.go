@@ -3,6 +3,9 @@ package qmgr
 import (
 	"hash/crc32"
 
+	"github.com/keelq/keelq/internal/checkpoint"
+	"github.com/keelq/keelq/internal/record"
+	"github.com/keelq/keelq/internal/roster"
 	"github.com/keelq/keelq/internal/wal"
 )
 
@@ -11,6 +14,8 @@ import (
 type history struct {
 	from uint64   // the first index in sums
 	sums []uint32 // a ring, by index
+
+	lineage roster.Lineage
 }
 
 const (
@@ -21,14 +26,15 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-func newHistory(index uint64, sum uint32) history {
-	h := history{index, make([]uint32, historyLength)}
-	h.sums[index%historyLength] = sum
+func newHistory(m *checkpoint.Manifest) history {
+	h := history{m.Cut.Index, make([]uint32, historyLength), m.Lineage}
+	h.sums[h.from%historyLength] = m.History
 	return h
 }
 
 func (h *history) add(rec *wal.Record) {
 	h.sums[rec.Index%historyLength] = crc32.Update(h.at(rec.Index-1), castagnoli, rec.Payload[:min(len(rec.Payload), historyBytes)])
+	h.lineage = h.lineage.After(rec.Index, record.Type(rec.Type) == record.Takeover, h.at(rec.Index))
 }
 
 // at is 0 for a standalone queue manager.
@@ -45,4 +51,11 @@ func (m *Manager) History(index uint64) (sum uint32, known bool) {
 	defer m.unlock()
 	h := &m.group.history
 	return h.at(index), h.from <= index && index <= m.state.Index && m.state.Index-index < historyLength
+}
+
+// Contradicts reports whether this member has applied entries that did not lead to a later snapshot.
+func (m *Manager) Contradicts(snapshot *checkpoint.Manifest) bool {
+	m.mu.Lock()
+	defer m.unlock()
+	return m.group.history.lineage.Contradicts(snapshot.Lineage, min(m.state.Index, snapshot.Cut.Index))
 }

@@ -200,7 +200,8 @@ func (m *Manager) checkpoint(o checkpointOptions) error {
 		keepVolatile = survivesStop
 	}
 	cut := m.state.Freeze(func(d *object.Def) bool { return spill || keepVolatile != nil && keepVolatile(d) })
-	manifest := checkpoint.Manifest{StoreID: m.storeID, Resume: m.pipeline.resume, Clean: o.last, Cut: cut, Log: m.cfg.shape(), Standing: m.group.standing, History: m.group.history.at(cut.Index)}
+	manifest := checkpoint.Manifest{StoreID: m.storeID, Resume: m.pipeline.resume, Clean: o.last, Cut: cut, Log: m.cfg.shape(), Standing: m.group.standing}
+	manifest.History, manifest.Lineage = m.group.history.at(cut.Index), m.group.history.lineage
 	point := manifest.Point()
 	m.media.bare = &media.Point{Index: cut.Index, Resume: manifest.Resume.Pos}
 	options := checkpoint.Options{Now: began, Log: m.log, Damaged: m.untouchable(), Eager: o.last, Quick: o.quick}

@@ -79,7 +79,7 @@ func (m *Manager) checkMembership(manifest *checkpoint.Manifest) error {
 	}
 	m.group = membership{following: m.cfg.replicated(), standing: manifest.Standing}
 	if m.cfg.replicated() {
-		m.group.history = newHistory(manifest.Cut.Index, manifest.History)
+		m.group.history = newHistory(manifest)
 	}
 	return nil
 }

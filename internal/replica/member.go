@@ -179,6 +179,9 @@ func (m *Member) run() error {
 		if cut := in.manifest.Cut; manager.Err() == nil && n.store.fault == nil && !n.store.has(cut.Index, cut.Term) {
 			if _, seated := cut.Members.WithID(n.self); !seated {
 				return n.removed()
+			} else if manager.Contradicts(in.manifest) {
+				_ = m.discardIncoming() // the next start does so too
+				return n.otherHistory("it has applied entries that did not go into the copy of the queues at " + in.from)
 			}
 			return m.install(in, *n.standing)
 		}

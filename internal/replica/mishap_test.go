@@ -468,6 +468,44 @@ func TestAnotherHistoryInTheSameTermIsFound(t *testing.T) {
 	})
 }
 
+func TestAnotherHistoryIsNotOverwrittenByASnapshot(t *testing.T) {
+	for _, forgetsTerm := range []bool{false, true} {
+		inGroup(t, func(r *rig) {
+			r.expectOn("a", "Q")
+			r.level()
+			r.crash("b")
+			r.crash("c")
+			backup := r.copyOf(r.disks["c"])
+			if forgetsTerm {
+				r.crash("a")
+				r.start("a")
+			}
+			r.start("c")
+			r.put("Q", "on a and c")
+			r.level()
+			time.Sleep(2 * DefaultElectionTimeout) // by when a's disk says that the put was committed
+			r.crash("a")
+			r.crash("c")
+			r.disks["c"] = backup
+			r.start("b", "c")
+			for _, name := range []string{"b", "c", "b"} { // so their terms pass a's
+				r.expectOn(name, "Q")
+			}
+			time.Sleep(idleElections * DefaultElectionTimeout)
+			r.churn(20)
+			r.start("a")
+			r.wantError(r.ends("a"), "the copy of the queues", "keelq group dissolve")
+			r.must(Dissolve(ctx, r.config("a")))
+			alone, err := qmgr.Open(ctx, r.config("a"))
+			r.must(err)
+			defer alone.Close(ctx)
+			if got := r.drain(alone, "Q"); len(got) != 1 {
+				r.Errorf("it has %q", got)
+			}
+		})
+	}
+}
+
 func TestAJoinCallOfADeadProcessDoesNotUnseatItsSuccessor(t *testing.T) {
 	inGroup(t, func(r *rig) {
 		active, _ := r.active()
