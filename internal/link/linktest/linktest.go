@@ -14,7 +14,8 @@ const firstPort, ports = 12_000, 20_000
 
 var given sync.Map
 
-// Address returns a free one on loopback, and never the same twice.
+// Address returns a free one on loopback, and never the same twice. Until the test ends it
+// holds the UDP port of that number, which keeps the tests of other packages off it.
 func Address(t testing.TB) string {
 	t.Helper()
 	var err error
@@ -23,6 +24,11 @@ func Address(t testing.TB) string {
 		if _, twice := given.LoadOrStore(address, true); twice {
 			continue
 		}
+		var claim net.PacketConn
+		if claim, err = net.ListenPacket("udp", address); err != nil {
+			continue
+		}
+		t.Cleanup(func() { _ = claim.Close() })
 		var l net.Listener
 		if l, err = net.Listen("tcp", address); err == nil && l.Close() == nil {
 			return address
