@@ -120,7 +120,7 @@ func (m *Member) describeOthers() []other {
 // answer from every member, since any that is silent may hold all the messages.
 func (m *Member) whyNotFound(holds holding, others []other) string {
 	if holds == holdsDamage {
-		return "its data are damaged, and no member with the group's data answers; start the others, or see `keelq log salvage`"
+		return "its data are damaged, and no member with the group's data answers; start the others, or restart it once its files are back, or see `keelq log salvage`"
 	}
 	byName := func(a, b roster.Peer) int { return cmp.Compare(a.Name, b.Name) }
 	peers := slices.SortedFunc(slices.Values(m.cfg.Peers), byName)

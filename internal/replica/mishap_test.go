@@ -1,7 +1,11 @@
 package replica
 
 import (
+	"context"
+	"io"
+	"net"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -539,5 +543,40 @@ func TestAnActiveMemberWithAFullDiskHandsOver(t *testing.T) {
 		r.disks[first].SetCapacity(r.disks[first].Used())
 		_, m := r.active(others...)
 		r.putOn(m, "Q", "after")
+	})
+}
+
+// hangingUp takes the first call up, and never passes on its reply.
+type hangingUp struct {
+	Network
+	once *sync.Once
+}
+
+func (h hangingUp) Dial(ctx context.Context, address string) (net.Conn, error) {
+	conn, err := h.Network.Dial(ctx, address)
+	h.once.Do(func() {
+		near, far := net.Pipe()
+		go func(to net.Conn) { _, _ = io.Copy(to, far) }(conn)
+		go func(from net.Conn) {
+			_, _ = io.CopyN(far, from, 4)
+			_, _ = io.Copy(io.Discard, from)
+			_ = far.Close()
+		}(conn)
+		conn = near
+	})
+	return conn, err
+}
+
+func TestARemovalWhoseReplyIsLostSucceeds(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		r.expectOn("a", "Q")
+		r.must(r.stop("b"))
+		r.tune = func(_ string, cfg *Config) { cfg.Network = hangingUp{cfg.Network, new(sync.Once)} }
+		r.start("b")
+		r.level()
+		r.must(r.member("b").Remove(ctx, "c"))
+		r.wantError(r.ends("c"), "removed")
+		r.eventually("b knows", func() bool { return len(r.member("b").Status().Members) == 2 })
+		r.wantError(r.member("b").Remove(ctx, "c"), "no member called")
 	})
 }

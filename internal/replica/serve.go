@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/keelq/keelq/internal/qmgr"
@@ -160,7 +161,11 @@ func (m *Member) Add(ctx context.Context, p roster.Peer) error {
 
 // Remove takes a member out of the group. The active one hands over first.
 func (m *Member) Remove(ctx context.Context, name string) error {
+	known := slices.ContainsFunc(m.Status().Members, func(ms roster.MemberStatus) bool { return ms.Name == name })
 	_, err := m.command(ctx, request{Op: opRemove, Peer: roster.Peer{Name: name}})
+	if known && errors.Is(err, reason.UnknownObject) {
+		return nil // an attempt whose reply was lost has done it
+	}
 	return err
 }
 
