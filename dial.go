@@ -31,8 +31,9 @@ type DialOptions struct {
 
 // Dial connects to a queue manager at amqp://[user:password@]host[:port], or with
 // TLS at amqps://. It fails once every address has, unless a member of a replicated
-// queue manager answered: then it waits up to ReconnectTimeout for one to become
-// active. The options may be nil, and the context bounds only Dial itself.
+// queue manager answered, or one was too busy to check the login: then it goes on
+// trying for ReconnectTimeout. The options may be nil, and the context bounds only
+// Dial itself.
 //
 // When the connection breaks, the next call makes a new one, and waiting gets carry
 // on over that. A put or commit that was in flight returns [ErrOutcomeUnknown], and

@@ -21,6 +21,11 @@ func turningAway(t *testing.T, code int32) (address string) {
 	answer = (&frame.Close{Error: &frame.Error{
 		Condition: frame.ConnectionForced, Description: "turned away", Info: codec.Map{{Key: codec.Symbol("reason"), Value: code}},
 	}}).Append(answer, 0)
+	return answering(t, answer)
+}
+
+// answering listens, and sends every client the same bytes.
+func answering(t *testing.T, answer []byte) (address string) {
 	listener := listen(t)
 	go func() {
 		for {
@@ -85,6 +90,37 @@ func TestDialWaitsForAnElection(t *testing.T) {
 			check(t, errorOf(result()))
 		})
 	}
+}
+
+func TestDialRepeatsALoginThatCouldNotBeChecked(t *testing.T) {
+	offer := (&frame.SASLMechanisms{Mechanisms: []codec.Symbol{"ANONYMOUS"}}).Append(frame.HeaderSASL.Append(nil), 0)
+	busy := answering(t, (&frame.SASLOutcome{Code: frame.SASLSysTemp}).Append(offer, 0))
+	_, active := served(t)
+	p := newProxy(t, busy)
+	result := inBackground(func() (*keelq.Message, error) {
+		qm, err := keelq.Dial(t.Context(), p.url, &keelq.DialOptions{ReconnectTimeout: time.Hour})
+		if err != nil {
+			return nil, err
+		}
+		return nil, qm.Close()
+	})
+	electAfterAsking(t, p, func() { p.set(func() { p.server = active }) })
+	check(t, errorOf(result()))
+
+	_, err := keelq.Dial(t.Context(), "amqp://"+busy, &keelq.DialOptions{ReconnectTimeout: time.Millisecond})
+	if wantError(t, err, keelq.ErrConnectionBroken); !strings.Contains(err.Error(), "AMQ5534W") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestALoginThatOutlastsTheTimeoutCountsAsPutOff(t *testing.T) {
+	p := newProxy(t, answering(t, (&frame.SASLMechanisms{Mechanisms: []codec.Symbol{"ANONYMOUS"}}).Append(frame.HeaderSASL.Append(nil), 0)))
+	// On a slow machine the timeout may come before the offer does, so the test asks again.
+	eventually(t, "the timeout comes during the login", func() bool {
+		_, err := keelq.Dial(t.Context(), p.url, &keelq.DialOptions{Timeout: 100 * time.Millisecond, ReconnectTimeout: time.Millisecond})
+		wantError(t, err, keelq.ErrConnectionBroken)
+		return strings.Contains(err.Error(), "could not check the login for now")
+	})
 }
 
 func TestDialGivesUpOnAGroupWithNoActiveMember(t *testing.T) {

@@ -43,8 +43,9 @@ func NewLogin(d *Directory) *Login {
 // must not pass on a user name, since nothing has proved it.
 func (l *Login) Required() bool { return l.directory.HasUsers() }
 
-// Check answers reason.NotAuthorized unless password is the user's. It hashes a
-// right password only once. An unknown user costs and looks like a wrong password.
+// Check answers reason.NotAuthorized if password is not the user's, and
+// reason.ResourceProblem if it could not tell in time. It hashes a right password
+// only once. An unknown user costs and looks like a wrong password.
 func (l *Login) Check(ctx context.Context, user, password, remoteAddr string) error {
 	return l.attempt(ctx, user, remoteAddr, func(ctx context.Context) (bool, error) {
 		if len(password) > MaxPasswordBytes {
@@ -84,14 +85,18 @@ func (l *Login) attempt(ctx context.Context, user, remoteAddr string, verdict fu
 	})
 	switch {
 	case err != nil:
-		return reason.NotAuthorized.Errorf("the login could not be checked in time, because others are failing; try again later")
+		return errLoginBusy
 	case !ok:
 		return errLoginFailed
 	}
 	return nil
 }
 
-var errLoginFailed = reason.NotAuthorized.Errorf("the user name or password is wrong; check both, and their case")
+var (
+	errLoginFailed = reason.NotAuthorized.Errorf("the user name or password is wrong; check both, and their case")
+	// errLoginBusy is not NotAuthorized, on which clients give up.
+	errLoginBusy = reason.ResourceProblem.Errorf("the login could not be checked in time, because others are failing; try again, and look for AMQ5534W in the error log")
+)
 
 // recordFailure leaves out a name that is no user's: it may be a password that
 // was typed in the wrong place.

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
@@ -10,11 +11,15 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/keelq/keelq/internal/admin"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/vfs/simdisk"
 )
 
 // privateRoutes gives a request for each route that is not public.
@@ -127,4 +132,38 @@ func TestOnlyPublicRoutesAnswerDuringARestart(t *testing.T) {
 			t.Errorf("%s gives %d: %s", path, w.Code, w.Body)
 		}
 	}
+}
+
+func TestALoginThatGetsNoTurnMayBeRepeated(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, err := qmgr.Open(t.Context(), qmgr.Config{Name: "QM1", FS: simdisk.New(1), DataDir: "/data", LogDir: "/log/active", LogFilePages: 64})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer m.Close(context.Background())
+		if _, err := admin.New(m).AddUser(t.Context(), admin.AddUserRequest{User: admin.User{Name: "ada"}, Password: "secret"}); err != nil {
+			t.Fatal(err)
+		}
+		handler := New(Options{Manager: func() (*qmgr.Manager, error) { return m, nil }}).Handler
+		logIn := func(path, password string) *httptest.ResponseRecorder {
+			w, request := httptest.NewRecorder(), httptest.NewRequest("GET", path, nil)
+			request.SetBasicAuth("ada", password)
+			handler.ServeHTTP(w, request)
+			return w
+		}
+		for _, path := range []string{"/api/v1/whoami", "/ibmmq/rest/v2/messaging/qmgr/QM1/queue/A/message"} {
+			var mistaken sync.WaitGroup
+			for range 20 {
+				mistaken.Go(func() { logIn(path, "wrong") })
+				synctest.Wait()
+			}
+			if w := logIn(path, "secret"); w.Code != 503 || w.Header().Get("Retry-After") == "" || w.Header().Get("WWW-Authenticate") != "" {
+				t.Errorf("%s: %d %v %s", path, w.Code, w.Header(), w.Body)
+			}
+			mistaken.Wait()
+		}
+		if w := logIn("/api/v1/whoami", "secret"); w.Code != 200 {
+			t.Errorf("later: %d %s", w.Code, w.Body)
+		}
+	})
 }

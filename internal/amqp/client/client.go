@@ -62,7 +62,7 @@ type attempt struct {
 }
 
 // Dial makes one search, or as many as fit in ReconnectTimeout while a group has no
-// active member.
+// active member or the login is put off.
 func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	c := &Client{cfg: cfg, backoff: minBackoff}
 	for _, url := range cfg.URLs {
@@ -74,7 +74,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	}
 	deadline := time.Now().Add(cfg.ReconnectTimeout)
 	var err error
-	for c.conn, err = c.search(ctx); electing(err) && time.Now().Before(deadline); c.conn, err = c.search(ctx) {
+	for c.conn, err = c.search(ctx); worthWaiting(err) && time.Now().Before(deadline); c.conn, err = c.search(ctx) {
 		waitFor(ctx.Done(), jittered(electionPoll))
 	}
 	if err != nil {

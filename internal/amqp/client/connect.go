@@ -59,7 +59,7 @@ func (e *endpoint) connect(ctx context.Context, containerID string, timeout time
 	if err = e.logIn(c); err == nil {
 		err = c.open(containerID, e.host)
 	}
-	if !keep() {
+	if !keep() && !errors.Is(err, errLoginPutOff) {
 		err = context.Cause(ctx)
 	}
 	if err != nil {

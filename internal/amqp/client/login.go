@@ -1,7 +1,9 @@
 package client
 
 import (
+	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +15,8 @@ import (
 
 // maxIterations bounds the hashing that a server can ask for.
 const maxIterations = 1 << 20
+
+var errLoginPutOff = errors.New("it could not check the login for now")
 
 // logIn uses SCRAM where there is no TLS to hide the password.
 func (e *endpoint) logIn(c *conn) error {
@@ -80,10 +84,14 @@ func (e *endpoint) finishLogin(c *conn, last []byte) ([]byte, error) {
 		return nil, err
 	}
 	switch outcome, err := expect[*frame.SASLOutcome](c); {
+	case errors.Is(err, net.ErrClosed): // by our Timeout, which may be shorter than the login's wait for its turn
+		return nil, errLoginPutOff
 	case err != nil:
 		return nil, err
 	case outcome.Code == frame.SASLAuth:
 		return nil, reason.NotAuthorized.Errorf("%s refused the login of user %q; check the name and password in the URL", e.address, e.user.Username())
+	case outcome.Code == frame.SASLSysTemp:
+		return nil, errLoginPutOff
 	case outcome.Code != frame.SASLOK:
 		return nil, fmt.Errorf("it could not check the login (SASL code %d)", outcome.Code)
 	default:

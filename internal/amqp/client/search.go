@@ -84,10 +84,16 @@ func (c *Client) ask(ctx context.Context, endpoint int, answers chan<- answer) {
 	}
 }
 
-var errNoActiveMember = errors.New("check that a majority of the group's members are running, and that there is a URL for each")
+var (
+	errNoActiveMember = errors.New("check that a majority of the group's members are running, and that there is a URL for each")
+	errBusy           = errors.New("try again, and look in its error log for a stop, or for failing logins (AMQ5534W) that hold this one up")
+)
 
 // electing reports whether a search reached a member of a group, but not an active one.
 func electing(err error) bool { return errors.Is(err, errNoActiveMember) }
+
+// worthWaiting reports whether a search reached a queue manager that may soon accept.
+func worthWaiting(err error) bool { return electing(err) || errors.Is(err, errBusy) }
 
 func (c *Client) searchError(faults []error) error {
 	advice := errors.New("check the address, and that the queue manager is running")
@@ -100,6 +106,9 @@ func (c *Client) searchError(faults []error) error {
 			advice = errNoActiveMember
 		}
 		list = append(list, fmt.Sprintf("%s: %v", c.endpoints[i].address, err))
+	}
+	if slices.ContainsFunc(faults, func(err error) bool { return errors.Is(err, errLoginPutOff) }) {
+		advice = errBusy
 	}
 	return reason.ConnectionBroken.Errorf("cannot connect to %s; %w", strings.Join(list, ", nor to "), advice)
 }

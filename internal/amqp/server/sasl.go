@@ -3,6 +3,7 @@ package server
 import (
 	"bytes"
 	"crypto/tls"
+	"errors"
 	"unicode/utf8"
 
 	"github.com/keelq/keelq/internal/amqp/frame"
@@ -130,13 +131,13 @@ func (c *conn) authenticate() (who identity, err error) {
 			who, outcome.AdditionalData, err = m.login(choice.InitialResponse)
 		}
 	}
-	switch {
+	switch _, outOfForm := errors.AsType[*frame.Error](err); {
 	case err == nil:
-	case c.aborted() != nil:
+	case c.aborted() == nil && (outOfForm || errors.Is(err, reason.NotAuthorized)):
+		outcome.Code = frame.SASLAuth
+	default:
 		// Told that its credentials are wrong, a client would not try again.
 		outcome.Code = frame.SASLSysTemp
-	default:
-		outcome.Code = frame.SASLAuth
 	}
 	c.outbox.write(outcome.Append(nil, 0))
 	return who, err
