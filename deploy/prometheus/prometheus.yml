@@ -11,7 +11,7 @@ scrape_configs:
     static_configs:
       # For a group, list every member.
       - targets: ["127.0.0.1:9157"]
-    # Once the queue manager has users:
+    # Once the queue manager has users (docs/monitoring.md has this one's rights):
     # basic_auth:
     #   username: prometheus
     #   password_file: /etc/prometheus/keelq.password

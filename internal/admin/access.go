@@ -162,6 +162,16 @@ func (a *Admin) mayBecome(old, def *object.Def) error {
 	return a.require(needs...)
 }
 
+// Sees reports whether the client may display d. It records nothing.
+func (a *Admin) Sees(d *object.Def) bool {
+	return a.client == nil || a.m.Directory().Allows(a.client.Subject(), objectNeed(auth.Display, d))
+}
+
+// AllowDisplay is Allow for the object of that name, which need not exist.
+func (a *Admin) AllowDisplay(kind object.Kind, name string) error {
+	return a.require(a.namedNeed(auth.Display, kind, name))
+}
+
 // visible is matching, less what the client may not see. An exact name is refused
 // alike whether or not there is such an object.
 func (a *Admin) visible(pattern string, kinds ...object.Kind) ([]*object.Def, error) {
@@ -175,11 +185,9 @@ func (a *Admin) visible(pattern string, kinds ...object.Kind) ([]*object.Def, er
 		return defs, nil
 	}
 	found := len(defs)
-	defs = slices.DeleteFunc(defs, func(d *object.Def) bool {
-		return !a.m.Directory().Allows(a.client.Subject(), objectNeed(auth.Display, d))
-	})
+	defs = slices.DeleteFunc(defs, func(d *object.Def) bool { return !a.Sees(d) })
 	if len(defs) == 0 && len(kinds) > 0 && (!strings.HasSuffix(pattern, "*") || found > 0 && kinds[0] == object.QMgr && len(kinds) == 1) {
-		return nil, a.require(a.namedNeed(auth.Display, kinds[0], pattern))
+		return nil, a.AllowDisplay(kinds[0], pattern)
 	}
 	return defs, nil
 }

@@ -186,7 +186,7 @@ func (p *patient) imageLength() []Finding {
 	}
 	findings := found(Warning, sprintf("IMGLOGLN(%d) is small beside %s, which holds %s.", length, title(&q), human.Bytes(q.ImageBytes)),
 		"The messages that stay on it are copied to the log at each image, so much of the log's time goes on images.", fix)
-	findings[0].Object = q.Def.Name
+	findings[0] = p.about(&q, findings[0])
 	return findings
 }
 

@@ -24,10 +24,22 @@ func operand(name string) []string {
 	return []string{name}
 }
 
-// largestFiles returns nil if no local queue has files.
+// about makes f a finding of q. Of one that may not be seen, only the severity is told.
+func (p *patient) about(q *qmgr.QueueSample, f Finding) Finding {
+	if p.sees(q.Def) {
+		f.Object = q.Def.Name
+		return f
+	}
+	return Finding{
+		Severity: f.Severity, Summary: "A queue or subscription that you may not display needs attention.", Detail: "Its name and figures take the right DSP on it.",
+		Fixes: []Fix{{"Ask on the queue manager's machine", p.shell.Keelq("doctor")}},
+	}
+}
+
+// largestFiles returns nil if no local queue that may be seen has files.
 func (p *patient) largestFiles() (largest *qmgr.QueueSample) {
 	for i := range p.queues {
-		if q := &p.queues[i]; q.Def.Kind == object.QLocal && q.FileBytes > 0 && (largest == nil || q.FileBytes > largest.FileBytes) {
+		if q := &p.queues[i]; q.Def.Kind == object.QLocal && q.FileBytes > 0 && (largest == nil || q.FileBytes > largest.FileBytes) && p.sees(q.Def) {
 			largest = q
 		}
 	}
@@ -41,7 +53,7 @@ func (p *patient) damagedQueues() (findings []Finding) {
 			continue
 		}
 		name := q.Def.Name
-		f := Finding{Severity: Critical, Object: name, Summary: sprintf("The %s is damaged, and answers reason 2101.", title(q)), Detail: sentence(q.Damage)}
+		f := Finding{Severity: Critical, Summary: sprintf("The %s is damaged, and answers reason 2101.", title(q)), Detail: sentence(q.Damage)}
 		recoverIt := p.shell.Keelq("recover", operand(name)...)
 		switch {
 		case p.group != nil:
@@ -61,7 +73,7 @@ func (p *patient) damagedQueues() (findings []Finding) {
 				{"and then empty it", p.shell.mqsc("CLEAR QLOCAL(%s)", mqscName(name))},
 			}
 		}
-		findings = append(findings, f)
+		findings = append(findings, p.about(q, f))
 	}
 	return findings
 }
@@ -84,11 +96,11 @@ func (p *patient) fullQueues() (findings []Finding) {
 		default:
 			continue
 		}
-		findings = append(findings, Finding{
-			Severity: Warning, Object: q.Def.Name, Summary: sprintf("The %s holds %s.", title(q), has),
+		findings = append(findings, p.about(q, Finding{
+			Severity: Warning, Summary: sprintf("The %s holds %s.", title(q), has),
 			Detail: sprintf("Puts to a full queue are refused. Consumers that have it open: %d.", q.Getters),
 			Fixes:  []Fix{{"Have it consumed faster, or raise the limit", p.shell.mqsc("ALTER %v(%s) %s(%d)", q.Def.Kind, mqscName(q.Def.Name), limit, raised)}},
-		})
+		}))
 	}
 	return findings
 }

@@ -84,6 +84,7 @@ type patient struct {
 	queues []qmgr.QueueSample // by name
 	group  *roster.Status     // nil if it stands alone
 	shell  Shell
+	sees   func(*object.Def) bool
 }
 
 // follows reports whether it is a member that serves no clients.
@@ -112,14 +113,20 @@ var checks = []struct {
 var clientChecks = []string{"log-use", "queue-full"}
 
 // Diagnose examines a running queue manager, and answers while its disks stall.
-// The commands that it gives name home, unless that is empty.
-func Diagnose(ctx context.Context, m *qmgr.Manager, home string) Diagnosis {
-	return Examine(ctx, m, m.Group(), Shell{QMgr: m.Name(), Home: home})
+// It reports on every queue, but names only those that sees accepts.
+func Diagnose(ctx context.Context, m *qmgr.Manager, sees func(*object.Def) bool) Diagnosis {
+	return diagnose(ctx, m, m.Group(), Shell{QMgr: m.Name()}, sees)
 }
 
-// Examine is Diagnose for a process that knows its group, g, better than m does.
+func seesAll(*object.Def) bool { return true }
+
+// Examine is Diagnose for the owner, from a process that knows its group, g, better than m does.
 // m is nil for a member that has no queue manager open, and g for no member.
 func Examine(ctx context.Context, m *qmgr.Manager, g *roster.Status, shell Shell) Diagnosis {
+	return diagnose(ctx, m, g, shell, seesAll)
+}
+
+func diagnose(ctx context.Context, m *qmgr.Manager, g *roster.Status, shell Shell, sees func(*object.Def) bool) Diagnosis {
 	d := NewDiagnosis(shell.QMgr)
 	if g != nil {
 		group{g, shell}.examine(&d)
@@ -129,8 +136,8 @@ func Examine(ctx context.Context, m *qmgr.Manager, g *roster.Status, shell Shell
 	}
 	m.LookAtDisks(ctx)
 	p := &patient{
-		Status: m.Status(), Vitals: m.Vitals(), use: m.LogStatus(), def: m.Object(object.QMgr, ""),
-		queues: m.SampleQueues(), group: g, shell: shell,
+		Status: m.StatusFor(sees), Vitals: m.Vitals(), use: m.LogStatus(), def: m.Object(object.QMgr, ""),
+		queues: m.SampleQueues(), group: g, shell: shell, sees: sees,
 	}
 	slices.SortFunc(p.queues, func(a, b qmgr.QueueSample) int { return cmp.Compare(a.Def.Name, b.Def.Name) })
 	if g != nil {

@@ -173,7 +173,7 @@ func (r *rig) apply(command string) {
 
 func (r *rig) diagnose() Diagnosis {
 	synctest.Wait()
-	return Diagnose(context.Background(), r.m, "")
+	return Diagnose(context.Background(), r.m, seesAll)
 }
 
 // finds wants a finding of that check whose summary has all those texts.

@@ -18,7 +18,7 @@ func observeRoutes() []Route {
 		{Method: "GET", Pattern: "/api/v1/group", serve: showGroup},
 		{Method: "GET", Pattern: "/api/v1/statistics", parameters: "queue", serve: withStatusRight(showStatistics)},
 		{Method: "GET", Pattern: "/api/v1/doctor", serve: withStatusRight(func(c *call) error {
-			return c.json(http.StatusOK, advice.Diagnose(c.ctx(), c.manager, ""))
+			return c.json(http.StatusOK, advice.Diagnose(c.ctx(), c.manager, c.admin().Sees))
 		})},
 	}
 }
@@ -34,14 +34,14 @@ func withStatusRight(serve func(*call) error) func(*call) error {
 
 // scraper is made on the first scrape, and remembers what the next need not read again.
 type scraper struct {
-	once    sync.Once
-	handler http.Handler
+	once sync.Once
+	*metrics.Scraper
 }
 
 func scrape(c *call) error {
 	s := &c.companionsOf(c.manager).scraper
-	s.once.Do(func() { s.handler = metrics.Handler(c.manager, c.Version) })
-	s.handler.ServeHTTP(c.w, c.r)
+	s.once.Do(func() { s.Scraper = metrics.NewScraper(c.manager, c.Version) })
+	s.Serve(c.w, c.r, c.admin().Sees)
 	return nil
 }
 
@@ -49,6 +49,9 @@ func showStatistics(c *call) error {
 	name := c.query.Get("queue")
 	if name == "" {
 		return c.json(http.StatusOK, c.manager.Statistics())
+	}
+	if err := c.admin().AllowDisplay(object.QLocal, name); err != nil {
+		return err
 	}
 	if def := c.manager.Object(object.QLocal, name); def != nil {
 		if q, ok := c.manager.SampleQueue(def.ID); ok {

@@ -56,7 +56,7 @@ func showLog(c *call) error {
 	if err := c.admin().Allow(admin.OpStatus); err != nil {
 		return err
 	}
-	return c.json(http.StatusOK, pictureOf(c.manager.Status(), c.manager.LogStatus()))
+	return c.json(http.StatusOK, pictureOf(c.manager.StatusFor(c.admin().Sees), c.manager.LogStatus()))
 }
 
 func pictureOf(s qmgr.Status, log qmgr.LogStatus) logPicture {

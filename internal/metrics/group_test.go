@@ -11,7 +11,7 @@ import (
 )
 
 func rigOf(t *testing.T, m *replicatest.Member) *rig {
-	return &rig{TB: t, m: m.QMgr(), handler: Handler(m.QMgr(), "1.2.3")}
+	return &rig{TB: t, m: m.QMgr(), scraper: NewScraper(m.QMgr(), "1.2.3")}
 }
 
 func TestEveryMemberTellsOfTheGroupAndOnlyTheActiveOneOfQueues(t *testing.T) {

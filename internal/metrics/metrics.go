@@ -5,6 +5,7 @@ package metrics
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -22,8 +23,16 @@ import (
 // maxScrapes bounds those under way, since each has a copy of every series. More get 503.
 const maxScrapes = 4
 
-// Handler serves the metrics of m and of the process.
-func Handler(m *qmgr.Manager, version string) http.Handler {
+// Scraper serves the metrics of a queue manager and of the process.
+type Scraper struct {
+	m        *qmgr.Manager
+	process  prometheus.Gatherer
+	ages     *ages
+	underWay chan struct{} // a semaphore
+}
+
+// NewScraper returns the one that all scrapes of m should share.
+func NewScraper(m *qmgr.Manager, version string) *Scraper {
 	process := prometheus.NewRegistry()
 	info := prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: "keelq_info", Help: "Always 1; its labels have the version and the type of log.",
@@ -31,15 +40,26 @@ func Handler(m *qmgr.Manager, version string) http.Handler {
 	})
 	info.Set(1)
 	process.MustRegister(info, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return promhttp.HandlerFor(&gatherer{m, process, newAges(m)}, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, ErrorHandling: promhttp.ContinueOnError})
+	return &Scraper{m, process, newAges(m), make(chan struct{}, maxScrapes)}
+}
+
+// Serve answers a scrape, with the queues and subscriptions that sees accepts.
+func (s *Scraper) Serve(w http.ResponseWriter, r *http.Request, sees func(*object.Def) bool) {
+	select {
+	case s.underWay <- struct{}{}:
+		defer func() { <-s.underWay }()
+		promhttp.HandlerFor(&gatherer{s, sees}, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(w, r)
+	default:
+		w.Header().Set("Retry-After", "1")
+		http.Error(w, fmt.Sprintf("%d scrapes are under way, which is the limit; try again", maxScrapes), http.StatusServiceUnavailable)
+	}
 }
 
 // gatherer is not a Collector in the registry, which would copy, hash and sort the
 // labels of each of the series of 10,000 queues.
 type gatherer struct {
-	m       *qmgr.Manager
-	process prometheus.Gatherer
-	ages    *ages
+	*Scraper
+	sees func(*object.Def) bool
 }
 
 func (g *gatherer) Gather() ([]*dto.MetricFamily, error) {
@@ -75,8 +95,12 @@ func (g *gatherer) Gather() ([]*dto.MetricFamily, error) {
 // name each time and so would be series without end.
 func (g *gatherer) sampleQueues() (queues, subscriptions []queueSample) {
 	samples := slices.DeleteFunc(g.m.SampleQueues(), func(q qmgr.QueueSample) bool { return qmgr.IsTemporary(q.Def) })
+	// All are given, or the ages that one user does not see would be forgotten for the others.
 	oldest, now := g.ages.of(samples), time.Now()
 	for i := range samples {
+		if !g.sees(samples[i].Def) {
+			continue
+		}
 		if s := (queueSample{&samples[i], now, oldest[i]}); s.Def.Kind == object.Sub {
 			subscriptions = append(subscriptions, s)
 		} else {

@@ -32,7 +32,7 @@ type rig struct {
 	testing.TB
 	m       *qmgr.Manager
 	s       *qmgr.Session
-	handler http.Handler
+	scraper *Scraper
 }
 
 func newRig(t testing.TB, c qmgr.Config) *rig {
@@ -47,7 +47,7 @@ func newRig(t testing.TB, c qmgr.Config) *rig {
 	t.Cleanup(func() { _ = r.m.Close(context.Background()) })
 	r.s, err = r.m.Connect(qmgr.Client{Trusted: true})
 	r.must(err)
-	r.handler = Handler(r.m, "1.2.3")
+	r.scraper = NewScraper(r.m, "1.2.3")
 	return r
 }
 
@@ -82,10 +82,12 @@ func (r *rig) get(queue string) {
 	r.must(<-done)
 }
 
+func seesAll(*object.Def) bool { return true }
+
 func (r *rig) scrape() string {
 	r.Helper()
 	w := httptest.NewRecorder()
-	r.handler.ServeHTTP(w, httptest.NewRequest("GET", "/metrics", nil))
+	r.scraper.Serve(w, httptest.NewRequest("GET", "/metrics", nil), seesAll)
 	if w.Code != http.StatusOK {
 		r.Errorf("%d: %s", w.Code, w.Body)
 	}
@@ -127,7 +129,7 @@ func TestTheRegistryWouldAcceptEverySeries(t *testing.T) {
 	r.put("Q", 1)
 	r.must(r.m.Define(context.Background(), object.Sub, "Q", func(*object.Def) (map[string]string, error) { return map[string]string{"TOPICSTR": "a"}, nil }))
 	r.shows(`keelq_subscription_depth{qmgr="QM1",subscription="Q"} 0`)
-	_, err := prometheus.Gatherers{&gatherer{r.m, prometheus.NewRegistry(), newAges(r.m)}}.Gather()
+	_, err := prometheus.Gatherers{&gatherer{r.scraper, seesAll}}.Gather()
 	r.must(err)
 }
 
@@ -147,6 +149,29 @@ func TestAScrapeAnswersWhileTheDiskStalls(t *testing.T) {
 		close(resume)
 		synctest.Wait()
 		r.shows(`ibmmq_queue_oldest_message_age{qmgr="QM1",queue="Q"} 6`)
+	})
+}
+
+func TestScrapesUnderWayAreBounded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, qmgr.Config{FS: simdisk.New(1)})
+		r.put("Q", 1)
+		resume := make(chan struct{})
+		serve := func() int {
+			w := httptest.NewRecorder()
+			r.scraper.Serve(w, httptest.NewRequest("GET", "/metrics", nil), func(*object.Def) bool { <-resume; return true })
+			return w.Code
+		}
+		for range maxScrapes {
+			go serve()
+		}
+		synctest.Wait()
+		if code := serve(); code != http.StatusServiceUnavailable {
+			t.Errorf("one more got %d", code)
+		}
+		close(resume)
+		synctest.Wait()
+		r.shows(`ibmmq_queue_depth{qmgr="QM1",queue="Q"} 1`)
 	})
 }
 

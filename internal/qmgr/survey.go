@@ -40,6 +40,20 @@ func (m *Manager) SampleQueue(id object.ID) (QueueSample, bool) {
 	return QueueSample{}, false
 }
 
+// StatusFor is Status, with no holder of the log named after a queue that sees rejects.
+func (m *Manager) StatusFor(sees func(*object.Def) bool) Status {
+	s := m.Status()
+	for i, h := range s.Log.Holds {
+		if h.Queue == 0 {
+			continue
+		}
+		if q, exists := m.SampleQueue(object.ID(h.Queue)); !exists || !sees(q.Def) {
+			s.Log.Holds[i].Name = "a queue that you may not display"
+		}
+	}
+	return s
+}
+
 // sampleBatch is how many queues are described in one hold of the mutex.
 const sampleBatch = 64
 
