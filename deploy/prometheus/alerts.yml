@@ -3,13 +3,33 @@
 groups:
   - name: keelq
     rules:
+      # A target that is down has no labels of its own, so its last answer tells whether it is a member.
+      - record: instance:keelq_member_down
+        expr: group by (job, instance, qmgr) (last_over_time(keelq_group_role{role="active"}[7d])) and on (job, instance) up == 0
+
       - alert: KeelqDown
-        expr: up{job="keelq"} == 0
+        expr: up{job="keelq"} == 0 unless on (job, instance) instance:keelq_member_down
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: "The queue manager at {{ $labels.instance }} does not answer."
           description: "It is stopped, still starting, or refuses the login. Run keelq doctor on its machine."
+
+      - alert: KeelqGroupDown
+        expr: group by (job, qmgr) (instance:keelq_member_down) unless on (job, qmgr) keelq_group_role
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No member of {{ $labels.qmgr }} answers."
+          description: "They are stopped, or refuse the login. Run keelq doctor -m {{ $labels.qmgr }} on each."
+
+      - alert: KeelqMemberDown
+        expr: instance:keelq_member_down and on (job, qmgr) keelq_group_role
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The member of {{ $labels.qmgr }} at {{ $labels.instance }} does not answer."
+          description: "It is stopped, or refuses the login. Run keelq doctor -m {{ $labels.qmgr }} on its machine."
 
       - alert: KeelqQueueDamaged
         expr: keelq_damaged_queues > 0
@@ -133,7 +153,7 @@ groups:
       - alert: KeelqGroupHasNoMargin
         expr: max by (job, qmgr) (keelq_group_margin == 0 and on (job, instance) keelq_group_role{role="active"} == 1)
         for: 10m
-        labels: {severity: critical}
+        labels: {severity: warning}
         annotations:
           summary: "{{ $labels.qmgr }} stops serving if it loses one more member."
           description: "Run keelq doctor -m {{ $labels.qmgr }} on any member for the fix."

@@ -242,7 +242,7 @@ tests:
       - alertname: KeelqGroupHasNoMargin
         eval_time: 1h
         exp_alerts:
-          - exp_labels: {severity: critical, job: keelq, qmgr: BAD}
+          - exp_labels: {severity: warning, job: keelq, qmgr: BAD}
             exp_annotations:
               summary: "BAD stops serving if it loses one more member."
               description: "Run keelq doctor -m BAD on any member for the fix."
@@ -275,3 +275,38 @@ tests:
       - {alertname: KeelqPutsRefused, eval_time: 1h}
       - {alertname: KeelqLogStalled, eval_time: 1h}
       - {alertname: KeelqLogTooSmall, eval_time: 1h}
+
+  # After ten minutes ONE loses its active member, TWO loses two members, and ALL loses all. This holds every alert that fires.
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="keelq",instance="ONE-a"}', values: "1x9 0x50"}
+      - {series: 'keelq_group_role{job="keelq",instance="ONE-a",qmgr="ONE",role="active"}', values: "1x9 stale"}
+      - {series: 'up{job="keelq",instance="ONE-b"}', values: "1x60"}
+      - {series: 'keelq_group_role{job="keelq",instance="ONE-b",qmgr="ONE",role="active"}', values: "0x9 1x50"}
+      - {series: 'up{job="keelq",instance="ONE-c"}', values: "1x60"}
+      - {series: 'keelq_group_role{job="keelq",instance="ONE-c",qmgr="ONE",role="active"}', values: "0x60"}
+      - {series: 'keelq_group_margin{job="keelq",instance="ONE-b",qmgr="ONE"}', values: "1x9 0x50"}
+      - {series: 'up{job="keelq",instance="TWO-a"}', values: "1x9 0x50"}
+      - {series: 'keelq_group_role{job="keelq",instance="TWO-a",qmgr="TWO",role="active"}', values: "1x9 stale"}
+      - {series: 'up{job="keelq",instance="TWO-b"}', values: "1x9 0x50"}
+      - {series: 'keelq_group_role{job="keelq",instance="TWO-b",qmgr="TWO",role="active"}', values: "0x9 stale"}
+      - {series: 'up{job="keelq",instance="TWO-c"}', values: "1x60"}
+      - {series: 'keelq_group_role{job="keelq",instance="TWO-c",qmgr="TWO",role="active"}', values: "0x60"}
+      - {series: 'up{job="keelq",instance="ALL-a"}', values: "1x9 0x50"}
+      - {series: 'keelq_group_role{job="keelq",instance="ALL-a",qmgr="ALL",role="active"}', values: "1x9 stale"}
+      - {series: 'up{job="keelq",instance="ALL-b"}', values: "1x9 0x50"}
+      - {series: 'keelq_group_role{job="keelq",instance="ALL-b",qmgr="ALL",role="active"}', values: "0x9 stale"}
+      - {series: 'up{job="keelq",instance="ALL-c"}', values: "1x9 0x50"}
+      - {series: 'keelq_group_role{job="keelq",instance="ALL-c",qmgr="ALL",role="active"}', values: "0x9 stale"}
+      - {series: 'up{job="keelq",instance="ALONE"}', values: "1x9 0x50"}
+    promql_expr_test:
+      - expr: count by (alertname, severity, qmgr, instance) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - {labels: '{alertname="KeelqMemberDown",severity="warning",qmgr="ONE",instance="ONE-a"}', value: 1}
+          - {labels: '{alertname="KeelqGroupHasNoMargin",severity="warning",qmgr="ONE"}', value: 1}
+          - {labels: '{alertname="KeelqMemberDown",severity="warning",qmgr="TWO",instance="TWO-a"}', value: 1}
+          - {labels: '{alertname="KeelqMemberDown",severity="warning",qmgr="TWO",instance="TWO-b"}', value: 1}
+          - {labels: '{alertname="KeelqGroupHasNoActive",severity="critical",qmgr="TWO"}', value: 1}
+          - {labels: '{alertname="KeelqGroupDown",severity="critical",qmgr="ALL"}', value: 1}
+          - {labels: '{alertname="KeelqDown",severity="critical",instance="ALONE"}', value: 1}
