@@ -133,7 +133,9 @@ func (a *Admin) chooseMedia(op Operation, r MediaRequest) (chosen []*object.Def,
 	taken := map[object.ID]bool{}
 	for _, pattern := range r.Names {
 		found, generic := false, strings.HasSuffix(pattern, "*")
-		if generic && a.m.LogStatus().Type == "CIRCULAR" {
+		if generic && a.m.Group() != nil {
+			return nil, reason.NotSupported.Errorf("queue manager %s is a group, which needs no media images: a damaged queue is repaired from the other members", a.Name())
+		} else if generic && a.m.LogStatus().Type == "CIRCULAR" {
 			return nil, reason.NotSupported.Errorf("queue manager %s has a circular log, which keeps no media images; change that with: keelq log migrate --log-type linear", a.Name())
 		}
 		for _, def := range all {

@@ -73,7 +73,7 @@ func units(n float64, size int64) int64 { return int64(math.Ceil(min(n, 1<<60) /
 // Size recommends a log of the type that base has. It stays near base, which is
 // the queue manager's present log, or else the defaults.
 func Size(w Workload, base Log, present *Log, shell Shell) Sizing {
-	s := &Sizing{Workload: w, Present: present, Recommended: Log{Type: base.Type}, Notes: []string{}}
+	s := &Sizing{Workload: w, Present: present, Recommended: Log{Type: base.Type, Member: base.Member}, Notes: []string{}}
 	s.listInputs()
 	if base.Type == home.Syncpoint {
 		s.sizeSyncpoint()
@@ -88,7 +88,14 @@ func Size(w Workload, base Log, present *Log, shell Shell) Sizing {
 		s.step("Log filesystem", human.Bytes(s.Recommended.FilesystemBytes), "all files, %s, and a quarter to spare", bytes(s.activeBytes()))
 	}
 	if have := base.FilesystemBytes; have > 0 && have < s.Recommended.FilesystemBytes {
-		s.note("The log's filesystem has only %s. Enlarge it first, or move the log with keelq log migrate --log-path.", human.Bytes(have))
+		move := "move the log with keelq log migrate --log-path"
+		if base.Member {
+			move = "replace the member with one that is created with another --log-path"
+		}
+		s.note("The log's filesystem has only %s. Enlarge it first, or %s.", human.Bytes(have), move)
+	}
+	if base.Member {
+		s.note("Ask on the active member, which sees the work, and give every member the same sizes. Change one at a time, once keelq group status shows the others in sync.")
 	}
 	if w.Idle {
 		s.note("No persistent message has been put since the start. Ask again after the busiest hour, or describe it with --rate and --message-size.")
@@ -156,24 +163,41 @@ func (s *Sizing) sizeExtents(extent int64) {
 		bytes(w.LogRate.Value), human.Seconds(w.CheckpointSeconds.Value), bytes(w.TransactionBytes.Value), bytes(w.MessageBytes.Value))
 
 	why := sprintf("no other is needed up to %d primaries", keptPrimaries)
-	if units(space, extent) >= keptPrimaries && extent < largestExtent {
-		for extent = max(extent, usualExtent); units(space, extent) >= idealPrimaries && extent < largestExtent; {
-			extent = min(2*extent, largestExtent)
-		}
+	if r.Member {
+		why = "a member of a group keeps its own"
+	} else if units(space, extent) >= keptPrimaries && extent < largestExtent {
+		extent = idealExtent(space, extent)
 		why = sprintf("doubled from %s towards %d primaries or fewer", human.Bytes(usualExtent), idealPrimaries)
 	}
 	r.ExtentBytes = extent
 	s.step("Extent size", human.Bytes(extent), "%s", why)
 
-	r.Primaries = max(units(space, extent)+1, leastPrimaries)
-	r.Secondaries = max(units(w.TransactionBytes.Value, extent), leastSecondary)
+	count := func(extent int64) (primaries, secondaries int64) {
+		return max(units(space, extent)+1, leastPrimaries), max(units(w.TransactionBytes.Value, extent), leastSecondary)
+	}
+	r.Primaries, r.Secondaries = count(extent)
 	if all := r.Primaries + r.Secondaries; all > mostExtents {
-		s.note("The workload asks for %d extents, and a log has %d at most. Shorten the transactions, or share the work among queue managers.", all, mostExtents)
+		remedy := "Shorten the transactions, or share the work among queue managers."
+		larger := idealExtent(space, extent)
+		if primaries, secondaries := count(larger); r.Member && primaries+secondaries <= mostExtents {
+			remedy = sprintf("Replace the members one at a time: stop and delete one, and create it with the same --node and --peers, and --max-log-file-size %s --log-primary-files %d --log-secondary-files %d. "+
+				"Until then, the lines below give the most that this one can have.", sizeText(larger), primaries, secondaries)
+		}
+		s.note("The workload asks for %d extents, and a log has %d at most. %s", all, mostExtents, remedy)
 		r.Primaries = min(r.Primaries, mostExtents-leastSecondary)
 		r.Secondaries = mostExtents - r.Primaries
 	}
 	s.step("Primaries", r.Primaries, "%s / %s + 1 being written; at least %d", bytes(space), human.Bytes(extent), leastPrimaries)
 	s.step("Secondaries", r.Secondaries, "%s / %s, for a transaction twice as long; at least %d", bytes(w.TransactionBytes.Value), human.Bytes(extent), leastSecondary)
+}
+
+// idealExtent is the size to change to, from present, for that much primary space.
+func idealExtent(space float64, present int64) int64 {
+	extent := max(present, usualExtent)
+	for units(space, extent) >= idealPrimaries && extent < largestExtent {
+		extent = min(2*extent, largestExtent)
+	}
+	return extent
 }
 
 func (s *Sizing) sizeSyncpoint() {

@@ -52,6 +52,8 @@ type Log struct {
 	BufferPages     int64  `json:"bufferPages"`
 	ImageLogMB      int64  `json:"imageLogMB,omitempty"` // IMGLOGLN, while images are automatic
 	FilesystemBytes int64  `json:"filesystemBytes"`      // 0 if it is not known
+	// Member is set for a group's member, whose log keeps its type, folder and extent size.
+	Member bool `json:"member,omitempty"`
 }
 
 // What stands in for a figure that nobody has measured.

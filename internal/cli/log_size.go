@@ -98,14 +98,16 @@ func (a *app) size(name string, o *sizeOptions) (*home.QMgr, advice.Sizing, erro
 	}
 	seen := advice.Observation{Workload: advice.Assume(), Log: advice.Configured(qmgr.Config{})}
 	var present *advice.Log
+	stopped := false
 	if qm != nil {
-		if err := a.observe(qm, &seen); err != nil && (!described || !errors.Is(err, local.ErrNotRunning)) {
+		err := a.observe(qm, &seen)
+		if stopped = errors.Is(err, local.ErrNotRunning); err != nil && (!described || !stopped) {
 			return nil, advice.Sizing{}, noted(err, orDescribe)
 		}
 		name, present = qm.Name, &seen.Log
 	}
-	member := qm != nil && qm.Settings.Group.Node != ""
-	if member && o.logType != "" && o.logType != home.Circular {
+	seen.Log.Member = qm != nil && qm.Settings.Group.Node != ""
+	if seen.Log.Member && o.logType != "" && o.logType != home.Circular {
 		return nil, advice.Sizing{}, usagef("--log-type: a member of a group keeps a circular log, since the other members repair it; leave the flag out")
 	}
 	base := seen.Log
@@ -113,10 +115,10 @@ func (a *app) size(name string, o *sizeOptions) (*home.QMgr, advice.Sizing, erro
 		base.Type, base.ExtentBytes = o.logType, advice.Configured(qmgr.Config{}).ExtentBytes
 	}
 	base.FilesystemBytes = cmp.Or(o.filesystem, base.FilesystemBytes)
-	s := advice.Size(o.over(seen.Workload), base, present, advice.Shell{QMgr: cmp.Or(name, "QM1"), Home: a.homeFlag})
-	if member {
-		s.Notes = append(s.Notes, "Ask on the active member, which sees the work, and change one member at a time. A member's log cannot be moved or migrated to another extent size: "+
-			"for that, delete the member, and create it again with the new log.")
+	shell := advice.Shell{QMgr: cmp.Or(name, "QM1"), Home: a.homeFlag}
+	s := advice.Size(o.over(seen.Workload), base, present, shell)
+	if stopped {
+		s.Before = slices.DeleteFunc(s.Before, func(command string) bool { return command == shell.Keelq("stop") })
 	}
 	return qm, s, nil
 }
@@ -178,12 +180,16 @@ func printSizing(w io.Writer, qm *home.QMgr, s *advice.Sizing) {
 		fmt.Fprintf(w, "In qm.ini that is:\n\n%s\n\nTo make it:\n\n%s\n%s\n", stanza, before, after)
 		return
 	}
-	verdict := "It falls short. Run"
-	if s.Enough {
-		verdict = "That is enough, and nothing need change. For just the sizes above, run"
+	first := "run:\n\n" + before + "\n\nthen set"
+	if len(s.Before) == 0 {
+		first = "set"
 	}
-	fmt.Fprintf(w, "The present log is %s.\n%s:\n\n%s\n\nthen set these in %s:\n\n%s\n\nand run:\n\n%s\n",
-		presentText(s.Present), verdict, before, filepath.Join(qm.DataDir, "qm.ini"), stanza, after)
+	verdict := "It falls short. " + strings.ToUpper(first[:1]) + first[1:]
+	if s.Enough {
+		verdict = "That is enough, and nothing need change. For just the sizes above, " + first
+	}
+	fmt.Fprintf(w, "The present log is %s.\n%s these in %s:\n\n%s\n\nand run:\n\n%s\n",
+		presentText(s.Present), verdict, filepath.Join(qm.DataDir, "qm.ini"), stanza, after)
 }
 
 func presentText(l *advice.Log) string {
