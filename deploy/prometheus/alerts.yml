@@ -4,11 +4,11 @@ groups:
   - name: keelq
     rules:
       # A target that is down has no labels of its own, so its last answer tells whether it is a member.
-      - record: instance:keelq_member_down
+      - record: instance:keelq:member_down
         expr: group by (job, instance, qmgr) (last_over_time(keelq_group_role{role="active"}[7d])) and on (job, instance) up == 0
 
       - alert: KeelqDown
-        expr: up{job="keelq"} == 0 unless on (job, instance) instance:keelq_member_down
+        expr: up{job="keelq"} == 0 unless on (job, instance) instance:keelq:member_down
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -16,7 +16,7 @@ groups:
           description: "It is stopped, still starting, or refuses the login. Run keelq doctor on its machine."
 
       - alert: KeelqGroupDown
-        expr: group by (job, qmgr) (instance:keelq_member_down) unless on (job, qmgr) keelq_group_role
+        expr: group by (job, qmgr) (instance:keelq:member_down) unless on (job, qmgr) keelq_group_role
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -24,7 +24,7 @@ groups:
           description: "They are stopped, or refuse the login. Run keelq doctor -m {{ $labels.qmgr }} on each."
 
       - alert: KeelqMemberDown
-        expr: instance:keelq_member_down and on (job, qmgr) keelq_group_role
+        expr: instance:keelq:member_down and on (job, qmgr) keelq_group_role
         for: 2m
         labels: {severity: warning}
         annotations:

@@ -37,15 +37,10 @@ func TestMonitoringNamesOnlyWhatMayBeDisplayed(t *testing.T) {
 	r := start(t, func(s *settings) { s.LogRetention = wal.Automatic })
 	r.mqsc("DEFINE QL(PAYROLL) MAXDEPTH(1)", "DEFINE QL(APP.IN) MAXDEPTH(1)",
 		"DEFINE TOPIC(APP) TOPICSTR('app')", "DEFINE SUB(APP.SUB) TOPICSTR('app/a')", "DEFINE SUB(PAYROLL.SUB) TOPICSTR('pay')")
-	r.put("PAYROLL", "x")
+	r.put("PAYROLL", "the largest, so the log's holder is named after it")
 	r.put("APP.IN", "x")
-	// The oldest image is then PAYROLL's, which holds the log.
-	for _, q := range r.m.SampleQueues() {
-		if q.Def.Name != "PAYROLL" && q.HasImage {
-			if _, err := admin.New(r.m).RecordImages(t.Context(), admin.MediaRequest{Names: []string{q.Def.Name}}); err != nil {
-				t.Fatal(err)
-			}
-		}
+	if _, err := admin.New(r.m).RecordImages(t.Context(), admin.MediaRequest{Names: []string{"*"}}); err != nil {
+		t.Fatal(err)
 	}
 	if err := r.m.Checkpoint(t.Context()); err != nil {
 		t.Fatal(err)
