@@ -222,9 +222,5 @@ func restoredText(r *offline.Restored, homeFlag string) string {
 	if r.LogArchivePath != "" {
 		text += fmt.Sprintf("It archives its log in %s. Earlier backups cannot be rolled forward through that, so take a new one.\n", r.LogArchivePath)
 	}
-	text += standaloneText(r.Member) + "Start it with: keelq start " + r.QueueManager
-	if homeFlag != "" {
-		text += " --home " + homeFlag
-	}
-	return text
+	return text + standaloneText(r.Member) + startHint(r.QueueManager, homeFlag)
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -51,10 +52,12 @@ func Main(args []string) int {
 	case errors.As(err, &exit):
 		if exit.err != nil {
 			fmt.Fprintln(a.stderr, exit.err)
+			a.remindOfHome(exit.err)
 		}
 		return exit.code
 	}
 	fmt.Fprintf(a.stderr, "keelq: %s\n", strings.TrimSpace(err.Error()))
+	a.remindOfHome(err)
 	switch {
 	case a.command == "" || errors.As(err, new(usageError)):
 		fmt.Fprintf(a.stderr, "See: %s --help\n", cmd.CommandPath())
@@ -63,6 +66,23 @@ func Main(args []string) int {
 		return exitInterrupted
 	}
 	return exitFailed
+}
+
+var suggestsStartOrStop = regexp.MustCompile(`: keelq (start|stop)\b`)
+
+// remindOfHome is for errors from packages that do not know how the home was chosen.
+// Without the flag, the command that they suggest would act on another queue manager.
+func (a *app) remindOfHome(err error) {
+	if a.homeFlag != "" && suggestsStartOrStop.MatchString(err.Error()) {
+		fmt.Fprintf(a.stderr, "keelq: give that command --home %s too\n", shellQuote(a.homeFlag))
+	}
+}
+
+func startHint(name, homeFlag string) string {
+	if homeFlag != "" {
+		name += " --home " + shellQuote(homeFlag)
+	}
+	return "Start it with: keelq start " + name
 }
 
 // exitError ends the process with a code of the command's choosing. err, if not
@@ -125,7 +145,16 @@ func (a *app) root() *cobra.Command {
 func parent(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
 	cmd.AddCommand(children...)
 	// Without these, cobra answers an unknown child with help and success.
-	cmd.Args = cobra.NoArgs
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return nil
+		}
+		var names []string
+		for _, child := range children {
+			names = append(names, child.Name())
+		}
+		return fmt.Errorf("unknown command %q for %q, which has %s", args[0], cmd.CommandPath(), strings.Join(names, ", "))
+	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	return cmd
 }

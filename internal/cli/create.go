@@ -60,7 +60,7 @@ func (a *app) createCommand() *cobra.Command {
 				return err
 			}
 			created := map[string]string{"name": qm.Name, "dataDir": qm.DataDir, "logDir": qm.LogDir}
-			return a.report(asJSON, created, "Created queue manager %s in %s\nStart it with: keelq start %[1]s", qm.Name, qm.DataDir)
+			return a.report(asJSON, created, "Created queue manager %s in %s\n%s", qm.Name, qm.DataDir, startHint(qm.Name, a.homeFlag))
 		},
 	}
 	f := cmd.Flags()

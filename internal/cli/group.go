@@ -137,7 +137,7 @@ two queue managers would deliver the same messages.`,
 			if err := daemon.Dissolve(interruptible(), qm); err != nil {
 				return err
 			}
-			return a.report(asJSON, map[string]string{"dissolved": qm.Name}, "Queue manager %s stands alone. Start it with: keelq start %[1]s", qm.Name)
+			return a.report(asJSON, map[string]string{"dissolved": qm.Name}, "Queue manager %s stands alone. %s", qm.Name, startHint(qm.Name, a.homeFlag))
 		},
 	}
 	a.qmgrArg(cmd, &name)

@@ -85,7 +85,7 @@ func printSalvage(w io.Writer, s *offline.Salvaged) {
 		fmt.Fprintln(w)
 	}
 	if s.Home != "" {
-		fmt.Fprintf(w, "Start the copy with: keelq start %s --home %s\n", s.QueueManager, s.Home)
+		fmt.Fprintf(w, "Start the copy with: keelq start %s --home %s\n", s.QueueManager, shellQuote(s.Home))
 	}
 	if exported {
 		fmt.Fprintln(w, "Look through each exported file, then load it with: keelq queue import QUEUE FILE")

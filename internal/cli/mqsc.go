@@ -3,14 +3,19 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelq/keelq/internal/home"
 	"github.com/keelq/keelq/internal/local"
 	"github.com/keelq/keelq/internal/mqsc"
+	"github.com/keelq/keelq/internal/reason"
 )
 
 // historyFile, in a queue manager's folder, has the commands typed at its prompt.
@@ -58,6 +63,9 @@ func (a *app) mqsc(file string, o mqsc.Options) (exitCode int, err error) {
 	var history string
 	if !o.VerifyOnly {
 		qm, c, err := a.dial(o.QMgr)
+		if errors.Is(err, home.ErrNotFound) {
+			err = cmp.Or(scriptForName(o.QMgr), err)
+		}
 		if err != nil {
 			return mqsc.ExitNotRun, err
 		}
@@ -71,6 +79,17 @@ func (a *app) mqsc(file string, o mqsc.Options) (exitCode int, err error) {
 		return mqsc.Interactive(context.Background(), a.stdout, exec, history, o), nil
 	}
 	return mqsc.Run(context.Background(), script, a.stdout, exec, o), nil
+}
+
+// scriptForName is the error, if a script or a command stands where the queue manager's name should.
+func scriptForName(name string) error {
+	const mistaken = "%q is not a queue manager; to run it, use %s"
+	if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() {
+		return reason.QMgrNameError.Errorf(mistaken, name, "keelq mqsc --file "+shellQuote(name))
+	} else if strings.ContainsAny(name, " (") {
+		return reason.QMgrNameError.Errorf(mistaken, name, "echo "+shellQuote(name)+" | keelq mqsc")
+	}
+	return nil
 }
 
 func (a *app) configCommand() *cobra.Command {

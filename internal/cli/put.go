@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"strconv"
 	"strings"
@@ -45,7 +46,13 @@ when every message is on disk. At the first refusal the command stops, and says
 how many lines were stored.`,
 		Example: `  echo hello | keelq put ORDERS
   keelq put ORDERS --file order.json --priority 7 --property region=EU --property total:long=250`,
-		Args:              oneQueue,
+		Args: func(cmd *cobra.Command, args []string) error {
+			err := oneQueue(cmd, args)
+			if len(args) > 1 {
+				return fmt.Errorf("%w, and messages come from standard input or --file", err)
+			}
+			return err
+		},
 		ValidArgsFunction: upTo(1, a.completeQueues),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if !cmd.Flags().Changed("priority") {
@@ -142,6 +149,11 @@ func (a *app) put(queue string, o *putOptions) (err error) {
 func (a *app) openInput(path string) (*os.File, error) {
 	if path == "-" {
 		return a.stdin, nil
+	}
+	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s: no such file; check the path", path)
+	} else if err == nil && info.IsDir() {
+		return nil, fmt.Errorf("%s is a folder; name a file, or - for standard input", path)
 	}
 	return os.Open(path)
 }

@@ -50,7 +50,7 @@ func (a *app) statusCommand() *cobra.Command {
 				return a.printJSON(r)
 			}
 			w := bufio.NewWriter(a.stdout)
-			printStatus(w, &r, all)
+			printStatus(w, &r, all, a.homeFlag)
 			return w.Flush()
 		},
 	}
@@ -91,7 +91,7 @@ func ofGroup(text func(*roster.Status) string) func(*local.Report) string {
 	}
 }
 
-func printStatus(w io.Writer, r *local.Report, allQueues bool) {
+func printStatus(w io.Writer, r *local.Report, allQueues bool, homeFlag string) {
 	fmt.Fprintf(w, "%s\n\n", headline(&r.Process))
 	if r.Status != nil && len(r.Problems) > 0 {
 		fmt.Fprintf(w, "PROBLEM  %s\n\n", strings.Join(r.Problems, "\nPROBLEM  "))
@@ -113,7 +113,7 @@ func printStatus(w io.Writer, r *local.Report, allQueues bool) {
 	case r.Status != nil:
 		printQueues(w, r.Queues, allQueues)
 	case r.State.Ended():
-		fmt.Fprintf(w, "\nStart it with: keelq start %s\n", r.Name)
+		fmt.Fprintf(w, "\n%s\n", startHint(r.Name, homeFlag))
 	}
 }
 

@@ -42,7 +42,13 @@ func (m *Manager) lookup(name string) (t target, model *object.Def, err error) {
 		if err := object.CheckName(name); err != nil {
 			return t, nil, err
 		}
-		return t, nil, reason.UnknownObject.Errorf("queue %s %w on %s; check the name and its case, or define it with DEFINE QLOCAL('%s')", name, errNoSuchQueue, m.cfg.Name, name)
+		// Whether that one exists is not looked up, since the client may have no right to know.
+		folded := ""
+		if upper := strings.ToUpper(name); upper != name {
+			folded = " (if MQSC defined it without quotes, it is " + upper + ")"
+		}
+		return t, nil, reason.UnknownObject.Errorf("queue %s %w on %s; check the name and its case%s, or define it with DEFINE QLOCAL('%s')",
+			name, errNoSuchQueue, m.cfg.Name, folded, strings.ReplaceAll(name, "'", "''"))
 	}
 	switch o.Def.Kind {
 	case object.QModel:
