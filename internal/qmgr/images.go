@@ -164,7 +164,7 @@ func (m *Manager) takeImage(w *imageWriter, q *queue, point *media.Image) error 
 	}
 	image, imageBytes := *point, m.media.imageBytes
 	image.Taken, image.Time = m.pipeline.resume.Pos, time.Now().UnixMilli()
-	holder := wal.Holder{Kind: wal.Media, Name: "the image being taken of " + q.String(), Queue: uint64(q.def.ID)}
+	holder := wal.Holder{Kind: wal.Media, Name: imageHolderPrefix + q.String()}
 	m.log.Hold(holder, image.From())
 	defer m.log.Release(holder)
 

@@ -187,7 +187,7 @@ func (m *Manager) holdMedia() {
 		if m.cfg.syncpoint() {
 			mw.holder.Name = "the last syncpoint"
 		} else if oldest != nil {
-			mw.holder.Name, mw.holder.Queue = oldest.String(), uint64(oldest.def.ID)
+			mw.holder.Name = oldest.String()
 		}
 		m.log.Hold(mw.holder, from)
 	}

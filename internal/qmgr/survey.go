@@ -3,6 +3,7 @@ package qmgr
 import (
 	"context"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/keelq/keelq/internal/object"
@@ -40,15 +41,20 @@ func (m *Manager) SampleQueue(id object.ID) (QueueSample, bool) {
 	return QueueSample{}, false
 }
 
+const imageHolderPrefix = "the image being taken of "
+
 // StatusFor is Status, with no holder of the log named after a queue that sees rejects.
 func (m *Manager) StatusFor(sees func(*object.Def) bool) Status {
 	s := m.Status()
 	for i, h := range s.Log.Holds {
-		if h.Queue == 0 {
+		// The name is that of queue.String.
+		title, name, _ := strings.Cut(strings.TrimPrefix(h.Name, imageHolderPrefix), " ")
+		kind, named := map[string]object.Kind{"queue": object.QLocal, "subscription": object.Sub}[title]
+		if !named {
 			continue
 		}
-		if q, exists := m.SampleQueue(object.ID(h.Queue)); !exists || !sees(q.Def) {
-			s.Log.Holds[i].Name = "a queue that you may not display"
+		if def := m.Object(kind, name); def == nil || !sees(def) {
+			s.Log.Holds[i].Name = "a " + title + " that you may not display"
 		}
 	}
 	return s

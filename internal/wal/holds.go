@@ -36,8 +36,6 @@ func (k HolderKind) active() bool { return k == Restart || k == Transaction }
 type Holder struct {
 	Kind HolderKind
 	Name string
-	// Queue is the id of the one that Name tells of, if any.
-	Queue uint64
 }
 
 // Hold keeps the extent of from, and all later ones, for h. It replaces h's
