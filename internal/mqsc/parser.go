@@ -99,14 +99,20 @@ func parseHead(terms []term, end int) (verb, objectType string, err *syntaxError
 	}
 	verb = verbSynonyms.resolve(terms[0].key)
 	objects, known := ibmCommands[verb]
-	if !known {
+	if strings.HasPrefix(verb, "#") {
+		return "", "", errorAt(terms[0].at, "# is not a command; a comment starts with *")
+	} else if !known {
 		return "", "", unknownWord(terms[0].at, verb, "a command", slices.Concat(verbs(), endWords))
 	}
 	if len(terms) == 1 || terms[0].parens {
 		return "", "", errorAt(min(terms[0].at+len(terms[0].key), end), "%s needs a type of object: %s", verb, strings.Join(objectsOf(verb, objects), ", "))
 	}
 	if objectType = objectSynonyms.resolve(terms[1].key); !slices.Contains(objects, objectType) {
-		return "", "", unknownWord(terms[1].at, objectType, "a type of object for "+verb, objects)
+		err = unknownWord(terms[1].at, objectType, "a type of object for "+verb, objects)
+		if nearest(objectType, objects) == "" {
+			err.what += "; give one of " + strings.Join(objectsOf(verb, objects), ", ")
+		}
+		return "", "", err
 	}
 	return verb, objectType, nil
 }
