@@ -24,7 +24,7 @@ func (a *Admin) AdvanceLog(ctx context.Context) error {
 // ReduceLog removes the extents that await reuse, or a circular log's idle secondaries.
 func (a *Admin) ReduceLog(ctx context.Context) (removed int, err error) {
 	err = a.audited(operationNeeds[OpLog], "RESET QMGR TYPE(REDUCELOG)", func() (err error) {
-		removed, err = a.m.ReduceLog(ctx)
+		removed, err = a.m.ReduceLog(ctx, qmgr.AllSpareExtents)
 		return err
 	})
 	return removed, err

@@ -79,6 +79,8 @@ type admission struct {
 	// moving puts take the place of messages that they remove, so a full disk
 	// does not refuse them while the reserve lasts.
 	moving bool
+	// reserving is what the caller will add to its transaction's room in the log.
+	reserving int64
 	// Set once a full queue holds the caller.
 	heldUntil time.Time
 	timer     *time.Timer
@@ -244,7 +246,15 @@ func (a *admission) logRoom(logBytes int, persistent int64) error {
 	if m.state.Persistent.Slots > 3*max(m.cfg.CheckpointRecords, 50_000) {
 		return m.awaitCheckpoint()
 	}
-	err := m.logRoom(m.log.Cost(logBytes) + ls.reserved + m.claimed.buffered + ls.margin + m.syncpointReserve(persistent))
+	reserved := ls.reserved + a.reserving
+	need := reserved + ls.margin + m.syncpointReserve(persistent)
+	if logBytes > 0 {
+		need += m.log.Cost(logBytes)
+	}
+	if reserved > 0 && !a.moving {
+		need = max(need, m.roomToKeepDraining(reserved+m.syncpointCopy(persistent)))
+	}
+	err := m.logRoom(need)
 	if err == errNotYet { //nolint:errorlint // never wrapped
 		a.forBuffer = false
 		// Later puts queue behind this one, or small ones would starve a large one.

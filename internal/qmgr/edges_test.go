@@ -348,13 +348,33 @@ func TestCloseDoesNotWaitForASyncpoint(t *testing.T) {
 	}, twoFiles)
 }
 
+func TestAFailingSyncpointRestsWhileAScrubIsOverdue(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.fill("Q", 1000, numberedText)
+		r.failCheckpoints()
+		r.spendMargin("Q")
+		synctest.Wait()
+		r.mu.Lock()
+		defer r.unlock()
+		due := r.media.scrub.at
+		r.media.scrub.at = time.Now().Add(-time.Minute)
+		if wake := r.mediaStep(); r.media.syncpoint.failure == nil || !wake.After(time.Now()) {
+			r.Errorf("after %v, it goes on in %v", r.media.syncpoint.failure, time.Until(wake))
+		}
+		r.media.scrub.at = due
+	}, twoFiles)
+}
+
 func TestALargeCommitKeepsItsPlaceBehindAStalledOne(t *testing.T) {
 	bubble(t, func(r *rig) {
 		small, large := r.s.Begin(), r.s.Begin()
-		r.must(errors.Join(putIn(small, "Q", text("small")), putIn(large, "Q", text(padded("large", 30<<10)))))
+		r.put("IN", "order")
+		r.must(errors.Join(putIn(small, "Q", text("small", volatile)), putIn(large, "Q", text(padded("large", 30<<10)))))
+		order := r.take(r.s, "IN", "order")
 		synctest.Wait()
 		r.mu.Lock()
-		_ = r.whilePaused(func() error { small.Commit(nil); large.Commit(nil); return nil }) // as in AdvanceLog
+		// As in AdvanceLog. The get finds no room to reserve, so its commit stalls.
+		r.must(r.whilePaused(0, func() error { err := small.Ack(order, false); small.Commit(nil); large.Commit(nil); return err }))
 		r.unlock()
 		synctest.Wait()
 		r.same(r.names("Q"), "small", "large")

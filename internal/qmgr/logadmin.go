@@ -172,11 +172,11 @@ func (m *Manager) AdvanceLog(ctx context.Context) error {
 	defer m.unlock()
 	for {
 		err := m.onKeeper(ctx, func() error {
-			rest := m.cfg.extentSize() - m.pipeline.resume.Pos.Offset()
-			if err := m.logRoom(rest + m.logSpace.reserved + m.log.Cost(0)); err != nil {
+			rest := m.restOfExtent()
+			if err := m.logRoom(rest + m.logSpace.reserved + m.logSpace.forJoiningGets + m.log.Cost(0)); err != nil {
 				return err
 			}
-			return m.whilePaused(m.log.Advance)
+			return m.whilePaused(m.unreservedRoom()-rest, m.log.Advance)
 		})
 		if err == nil {
 			return m.checkpointNow(ctx)
@@ -189,34 +189,40 @@ func (m *Manager) AdvanceLog(ctx context.Context) error {
 	}
 }
 
-// ReduceLog deletes the extents kept for reuse and the secondaries not in use, and
-// returns how many.
-func (m *Manager) ReduceLog(ctx context.Context) (removed int, err error) {
+// AllSpareExtents has ReduceLog remove as many as it can.
+const AllSpareExtents = math.MaxInt32
+
+// ReduceLog deletes the extents kept for reuse and the secondaries not in use, up to
+// most of them, and returns how many.
+func (m *Manager) ReduceLog(ctx context.Context, most int) (removed int, err error) {
 	m.mu.Lock()
 	defer m.unlock()
 	err = m.onKeeper(ctx, func() error {
 		if err := m.checkpoint(checkpointOptions{}); err != nil {
 			return err
 		}
+		ls := &m.logSpace
+		keep := ls.reserved + ls.forDraining
 		reduce := func() (err error) {
-			removed, err = m.log.Reduce()
+			removed, err = m.log.Reduce(most, keep)
 			return err
 		}
 		if m.log.Status().SecondariesInUse == 0 {
 			m.unlocked(func() { err = reduce() })
 			return err
 		}
-		if len(m.loggedTxs) > 0 {
-			return nil // room in the secondaries is promised to their commits
+		if len(m.loggedTxs) > 0 || ls.reserved > ls.reservableInPrimaries() {
+			return nil // open transactions need the secondaries
 		}
-		return m.whilePaused(reduce)
+		return m.whilePaused(min(m.unreservedRoom(), ls.forDraining), reduce)
 	})
 	return removed, err
 }
 
-// whilePaused runs fn, which takes room from the log, while nobody can claim any.
-func (m *Manager) whilePaused(fn func() error) (err error) {
-	m.logSpace.paused = true
+// whilePaused runs fn, which takes room from the log, while nobody can claim any
+// but the gets that join transactions. Those may have the unreserved room that fn leaves.
+func (m *Manager) whilePaused(left int64, fn func() error) (err error) {
+	m.logSpace.paused, m.logSpace.leftWhilePaused = true, left
 	m.unlocked(func() { err = fn() })
 	m.logSpace.paused = false
 	m.unstall()

@@ -7,23 +7,30 @@ import (
 
 	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/record"
 	"github.com/keelq/keelq/internal/state"
 	"github.com/keelq/keelq/internal/wal"
 )
 
-// logSpace divides the log's room. Puts leave alone margin, reserved, and what
-// transactions have buffered; gets,
-// commits and definitions leave reserved alone; that is for ending the
-// transactions that have pieces in the log. So puts are refused first.
+// logSpace divides the log's room. All leave reserved alone, which is for ending
+// the open transactions. Puts also leave margin, and so are refused first.
 type logSpace struct {
 	margin, reserved int64
+	// forJoiningGets is the last of the margin, for gets that join a transaction with puts.
+	forJoiningGets int64
+	// forDraining is the room that any entry of gets outside a transaction can do with.
+	forDraining int64
+
+	extent           int64
 	primary, largest int64 // the primaries' capacity; the most that one entry can ever have
 	piece            int   // a transaction starts logging at this size
 
 	heldFrom wal.Pos // the oldest that a restart needs
 	txHolds  map[uint64]wal.Holder
 
-	paused bool  // the log is giving up room
+	paused          bool  // the log is giving up room
+	leftWhilePaused int64 // the unreserved room that it will still have
+
 	wanted int64 // the most room that anyone is waiting for
 	// full answers those who need at least fullAt, until fullUntil.
 	full      error
@@ -49,6 +56,8 @@ func (m *Manager) sizeLog() {
 		ls.margin = min(ls.margin, m.cfg.extentSize()/32)
 		ls.largest = m.cfg.extentSize()*(100-maxStatePercent)/100 - 2*ls.margin
 	}
+	ls.extent, ls.forJoiningGets = m.cfg.extentSize(), ls.margin/8
+	ls.forDraining = m.log.Cost(record.HeadSize+ls.piece) + ls.forJoiningGets
 }
 
 // fitsLog refuses an entry that the log could never hold.
@@ -172,6 +181,9 @@ func (m *Manager) declareLogFull(need int64, cause error) {
 		advice = fmt.Sprintf("extents %s to %s are needed only for media recovery of %s, so move them to another disk", wal.ExtentName(log.Oldest), wal.ExtentName(log.Oldest+uint64(log.Held.Extents)-1), m.media.holder.Name)
 	case log.Held.Extents > 0 && m.media.heldFrom != 0:
 		advice = fmt.Sprintf("%s holds %d extents for media recovery, so free disk space or drain it, then run `keelq image`", m.media.holder.Name, log.Held.Extents)
+	}
+	if ls.reserved > ls.margin {
+		advice = fmt.Sprintf("open transactions have %d KiB of it reserved, so end some of them; or else %s", ls.reserved>>10, advice)
 	}
 	ls.full = reason.ResourceProblem.Errorf("the recovery log of %s is full: %w; %s, and try again", m.cfg.Name, cause, advice)
 	ls.fullAt, ls.fullUntil = need, time.Now().Add(retryDelay)

@@ -293,9 +293,8 @@ func (m *Manager) mediaStep() (wake time.Time) {
 	if m.writeDiagnostics() {
 		return now
 	}
-	wake = mw.scrub.at
 	due := func(at time.Time) bool {
-		if !at.IsZero() && at.Before(wake) {
+		if !at.IsZero() && (wake.IsZero() || at.Before(wake)) {
 			wake = at
 		}
 		return !at.IsZero() && !at.After(now)

@@ -242,7 +242,7 @@ func TestAutomaticImagesBoundTheLog(t *testing.T) {
 		r.expect("PARKED", strings.Repeat("p", 100<<10))
 		r.imageAll()
 		synctest.Wait()
-		if removed, err := r.ReduceLog(context.Background()); err != nil || removed == 0 || r.extents("R") > 0 {
+		if removed, err := r.ReduceLog(context.Background(), AllSpareExtents); err != nil || removed == 0 || r.extents("R") > 0 {
 			t.Errorf("ReduceLog gave %d, %v, and left %v", removed, err, r.files("/log/active"))
 		}
 	}, automatic)

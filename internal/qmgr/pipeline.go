@@ -106,7 +106,7 @@ func (p *pending) leave() {
 // roomNeeded is for an entry that may use the margin kept from puts, but not
 // the room kept for ending transactions.
 func (m *Manager) roomNeeded(p *pending) int64 {
-	return m.log.Cost(p.entry.Bound()) + m.logSpace.reserved + m.syncpointReserve(0)
+	return m.log.Cost(p.entry.Bound()) + m.logSpace.reserved + m.logSpace.forJoiningGets + m.syncpointReserve(0)
 }
 
 // append gives the log an entry that it is known to have room for.

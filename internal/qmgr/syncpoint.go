@@ -58,11 +58,16 @@ func (m *Manager) stateBytes() int64 {
 // syncpointReserve is the room that other entries must leave, once puts of that
 // many more bytes have been admitted.
 func (m *Manager) syncpointReserve(more int64) int64 {
-	if !m.cfg.syncpoint() {
-		return 0
-	}
 	if remaining := m.media.syncpoint.remaining; remaining > 0 {
 		return remaining
+	}
+	return m.syncpointCopy(more)
+}
+
+// syncpointCopy is the room for the whole of the next syncpoint, if the log has them.
+func (m *Manager) syncpointCopy(more int64) int64 {
+	if !m.cfg.syncpoint() {
+		return 0
 	}
 	return m.syncpointSize(m.stateBytes() + more)
 }
@@ -106,11 +111,11 @@ func (m *Manager) awaitFirstSyncpoint(ctx context.Context) error {
 // switchEarly gives up the rest of the current file, if that leaves room for the
 // syncpoint. Once that is written, both files are there for whoever is waiting.
 func (m *Manager) switchEarly() bool {
-	rest := m.cfg.extentSize() - m.pipeline.resume.Pos.Offset()
-	if !m.cfg.syncpoint() || m.syncpointDue() || rest > m.cfg.extentSize()/4 || m.log.Room()-rest < m.logSpace.reserved+m.syncpointReserve(0) {
+	rest, free := m.restOfExtent(), m.unreservedRoom()
+	if !m.cfg.syncpoint() || m.syncpointDue() || rest > m.cfg.extentSize()/4 || free < rest {
 		return false
 	}
-	return m.whilePaused(m.log.Advance) == nil
+	return m.whilePaused(free-rest, m.log.Advance) == nil
 }
 
 // takeSyncpointRoom draws on the reserve for one record.

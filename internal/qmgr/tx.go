@@ -17,8 +17,8 @@ import (
 // Tx is a unit of work over any number of queues.
 //
 // A small transaction stays in memory and is logged as one entry when it commits,
-// so it never holds the log. A large one logs its puts as they come, and keeps
-// room reserved for its end.
+// so it never holds the log. A large one logs its puts as they come. Both keep
+// room reserved for their end.
 type Tx struct {
 	session *Session
 	// err is why the transaction takes no more work; nil while it is open.
@@ -28,6 +28,7 @@ type Tx struct {
 	buffered int64       // their persistent bytes
 	claims   []claim
 	gets     []*Delivery
+	removals int // the persistent ones among gets
 	messages int
 	// resent has a queue for each put that was left out as a duplicate.
 	resent     []*queue
@@ -151,40 +152,41 @@ func (tx *Tx) add(a *admission, ops []record.Op) error {
 	}
 	keep := size == 0 || tx.id == 0 && tx.buffered+size <= int64(m.logSpace.piece) && m.claimed.buffered+size <= min(maxBuffered, m.logSpace.primary/8)
 	if keep {
+		a.reserving = 0
+		if size > 0 {
+			a.reserving = max(tx.endCost(tx.buffered+size)-tx.reserved, 0)
+		}
 		if err := a.roomForPuts(ops, 0); err != nil {
 			return err
 		}
 		tx.ops = append(tx.ops, ops...)
 		tx.setBuffered(tx.buffered + size)
+		tx.reserve(tx.reserved + a.reserving)
 		return nil
 	}
 	// The piece must leave room for the transaction's own end.
-	end := m.log.Cost(tx.endSize()) - tx.reserved
-	if err := a.roomForPuts(ops, record.HeadSize+int(tx.buffered+size+end)); err != nil {
+	piece, end := record.HeadSize+int(tx.buffered+size), tx.endCost(0)
+	if err := m.fitsLog(piece + int(end)); err != nil {
+		return err
+	}
+	a.reserving = end - tx.reserved
+	if err := a.roomForPuts(ops, piece); err != nil {
 		return err
 	}
 	if tx.id == 0 {
 		m.lastTx++
 		tx.id, tx.loggedAt, m.loggedTxs[m.lastTx] = m.lastTx, time.Now(), tx
 	}
-	tx.reserve(tx.reserved + end)
+	tx.reserve(end)
 	m.append(&pending{session: tx.session, entry: record.Entry{Type: record.Piece, Tx: tx.id, Ops: append(tx.ops, ops...)}})
 	tx.ops = nil
 	tx.setBuffered(0)
 	return nil
 }
 
-// endSize bounds the commit entry, less the puts that are still in memory.
-func (tx *Tx) endSize() int { return record.HeadSize + len(tx.gets)*record.NonPutSize }
-
 func (tx *Tx) setBuffered(n int64) {
 	tx.session.m.claimed.buffered += n - tx.buffered
 	tx.buffered = n
-}
-
-func (tx *Tx) reserve(n int64) {
-	tx.session.m.logSpace.reserved += n - tx.reserved
-	tx.reserved = n
 }
 
 // Ack adds the removal of a delivered message. It never blocks. After an error
@@ -202,12 +204,11 @@ func (tx *Tx) Ack(d *Delivery, keep bool) error {
 	if err := s.holds(d); err != nil {
 		return err
 	}
-	end := m.log.Cost(tx.endSize() + record.NonPutSize)
-	if end+tx.buffered > m.logSpace.largest || tx.id != 0 && end > tx.reserved && m.log.Room() < m.logSpace.reserved+m.syncpointReserve(0)+end-tx.reserved {
-		return reason.SyncpointLimit.Errorf("the recovery log of %s has no room for more gets in this transaction; commit it now, or raise LogPrimaryFiles", m.cfg.Name)
-	}
-	if tx.id != 0 {
-		tx.reserve(end)
+	if !d.key.Lane.IsVolatile() {
+		if err := tx.reserveForGet(); err != nil {
+			return err
+		}
+		tx.removals++
 	}
 	delete(s.held, d)
 	d.setState(inTransaction)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/vfs"
 	"github.com/keelq/keelq/internal/vfs/simdisk"
 	"github.com/keelq/keelq/internal/wal"
@@ -47,7 +48,7 @@ func (c *client) maintain() {
 	linear := config.LogRetention != wal.Circular
 	switch n := c.rng.IntN(8); {
 	case n == 0:
-		_, err := m.ReduceLog(ctx)
+		_, err := m.ReduceLog(ctx, qmgr.AllSpareExtents)
 		c.check(err)
 	case n == 1 && linear:
 		c.check(m.AdvanceLog(ctx))

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"sync/atomic"
 	"testing"
@@ -81,7 +82,7 @@ func (r *rig) randomWork(random *rand.Rand) {
 		case 5:
 			_ = r.log.Grow()
 		case 6:
-			_, _ = r.log.Reduce()
+			_, _ = r.log.Reduce(math.MaxInt32, 0)
 		case 7:
 			_ = r.log.Advance()
 		case 8:

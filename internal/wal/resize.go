@@ -67,16 +67,17 @@ func (l *Log) growTo(limit uint64, most int) error {
 	}
 }
 
-// Reduce deletes the files kept for reuse, and the secondaries that neither
-// hold records nor are needed for those queued. Room falls by the latter.
-func (l *Log) Reduce() (removed int, err error) {
+// Reduce deletes up to most files: the secondaries that neither hold records nor
+// are needed for those queued and a Room of keep, then those kept for reuse. Room
+// falls by the secondaries.
+func (l *Log) Reduce(most int, keep int64) (removed int, err error) {
 	l.folder <- struct{}{}
 	defer func() { <-l.folder }()
 
 	l.mu.Lock()
 	if err = l.usable(); err == nil {
 		limit := max(l.base+uint64(l.cfg.Primaries), l.claimed+1, l.end.Extent()+1)
-		for limit < l.limit && l.roomBelow(limit) < 0 {
+		for limit < l.limit && (l.roomBelow(limit) < keep || limit+uint64(most) < l.nextExtent()) {
 			limit++
 		}
 		l.cutWindow(min(limit, l.limit))
@@ -88,8 +89,9 @@ func (l *Log) Reduce() (removed int, err error) {
 	for more := true; more; {
 		var task func() error
 		l.mu.Lock()
+		removed = int(l.counters.ExtentsDeleted - before)
 		switch {
-		case err != nil:
+		case err != nil || removed >= most:
 		case len(l.surplus) > 0:
 			task = l.removeSurplus
 		case len(l.reusable) > 0:
@@ -97,7 +99,6 @@ func (l *Log) Reduce() (removed int, err error) {
 		case l.oldestIsFree() && l.nextExtent() >= l.limit:
 			task = l.retireOldest
 		}
-		removed = int(l.counters.ExtentsDeleted - before)
 		l.mu.Unlock()
 		if more = task != nil; more {
 			err = task()

@@ -2,6 +2,7 @@ package wal
 
 import (
 	"errors"
+	"math"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -57,7 +58,7 @@ func TestEverythingAtOnce(t *testing.T) {
 						case 3:
 							allow(l.Grow(), ErrNoSecondaries)
 						case 6:
-							_, err := l.Reduce()
+							_, err := l.Reduce(math.MaxInt32, 0)
 							allow(err, nil)
 						case 9:
 							allow(l.Advance(), ErrNoRoom)

@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -130,13 +131,13 @@ func TestReduceKeepsWhatQueuedRecordsNeed(t *testing.T) {
 		gate := make(chan struct{})
 		onSync(r.disk, func() error { <-gate; return nil })
 		r.queue(900_000)
-		if removed, err := r.log.Reduce(); removed != 1 || err != nil {
+		if removed, err := r.log.Reduce(math.MaxInt32, 0); removed != 1 || err != nil {
 			r.t.Errorf("removed %d, error %v", removed, err)
 		}
 		close(gate)
 		r.wantFiles("S0 S1 S2 S3")
 		before := r.changes
-		_, err := r.log.Reduce()
+		_, err := r.log.Reduce(math.MaxInt32, 0)
 		r.must(err)
 		if synctest.Wait(); r.changes == before {
 			r.t.Error("RoomChanged did not follow Reduce")
@@ -203,7 +204,7 @@ func TestFullDiskOnlyDelaysAnExtent(t *testing.T) {
 func TestManualLeavesExtentsToTheOperator(t *testing.T) {
 	inRig(t, func(c *Config) { c.Retention = Manual }, func(r *rig) {
 		r.flow(3)
-		if removed, err := r.log.Reduce(); removed != 0 || err != nil || r.log.Status().Unneeded.Extents != 3 {
+		if removed, err := r.log.Reduce(math.MaxInt32, 0); removed != 0 || err != nil || r.log.Status().Unneeded.Extents != 3 {
 			r.t.Errorf("removed %d, error %v, status %+v", removed, err, r.log.Status())
 		}
 		r.wantFiles("S0 S1 S2 S3 S4 S5")
@@ -233,7 +234,7 @@ func TestAutomaticKeepsSomeExtentsForReuse(t *testing.T) {
 		r.log.Hold(image, r.cursor.Pos)
 		r.flow(2)
 		r.wantFiles("R2 R3 R4 S7 S8 S9 S10 S11")
-		if removed, err := r.log.Reduce(); removed != 3 || err != nil || r.log.Status().ExtentsCreated != 0 {
+		if removed, err := r.log.Reduce(math.MaxInt32, 0); removed != 3 || err != nil || r.log.Status().ExtentsCreated != 0 {
 			r.t.Errorf("removed %d, error %v, status %+v", removed, err, r.log.Status())
 		}
 		r.wantFiles("S7 S8 S9 S10 S11")
