@@ -23,8 +23,17 @@ func (a *Admin) AdvanceLog(ctx context.Context) error {
 
 // ReduceLog removes the extents that await reuse, or a circular log's idle secondaries.
 func (a *Admin) ReduceLog(ctx context.Context) (removed int, err error) {
-	err = a.audited(operationNeeds[OpLog], "RESET QMGR TYPE(REDUCELOG)", func() (err error) {
-		removed, err = a.m.ReduceLog(ctx, qmgr.AllSpareExtents)
+	return a.reduceLog(ctx, "RESET QMGR TYPE(REDUCELOG)", qmgr.AllSpareExtents)
+}
+
+// ReduceLogByOne removes one of them, if there is any.
+func (a *Admin) ReduceLogByOne(ctx context.Context) (removed int, err error) {
+	return a.reduceLog(ctx, "RESET QMGR TYPE(REDUCELOG) REDUCE(ONE)", 1)
+}
+
+func (a *Admin) reduceLog(ctx context.Context, command string, most int) (removed int, err error) {
+	err = a.audited(operationNeeds[OpLog], command, func() (err error) {
+		removed, err = a.m.ReduceLog(ctx, most)
 		return err
 	})
 	return removed, err

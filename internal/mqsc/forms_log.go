@@ -27,7 +27,7 @@ func logForms() []*form {
 				keywordOption("TYPE", "ADVANCELOG ARCHLOG REDUCELOG STATISTICS PUBSUB",
 					"ADVANCELOG moves on to the next extent; ARCHLOG marks extents as archived; REDUCELOG removes spare ones. The others are not supported"),
 				archived("With ARCHLOG: this extent and all before it have been archived"),
-				keywordOption("REDUCE", "AUTO MAX ONE", "With REDUCELOG: AUTO and MAX both remove all spare extents. ONE is not supported"),
+				keywordOption("REDUCE", "AUTO MAX ONE", "With REDUCELOG: ONE removes one spare extent; AUTO and MAX both remove all"),
 			},
 			lacks: []string{"CHILD", "PARENT"},
 			run:   resetQMgr,
@@ -63,9 +63,11 @@ func resetQMgr(ctx context.Context, a *admin.Admin, s *statement) (Result, error
 		return markArchived(ctx, a, s, true)
 	case kind != "REDUCELOG":
 		return unsupported("RESET QMGR TYPE(%s). Nothing was done", kind), nil
-	case s.given["REDUCE"] == "ONE":
-		return unsupported("REDUCE(ONE). Leave it out to remove all spare extents"), nil
 	}
-	removed, err := a.ReduceLog(ctx)
+	reduce := a.ReduceLog
+	if s.given["REDUCE"] == "ONE" {
+		reduce = a.ReduceLogByOne
+	}
+	removed, err := reduce(ctx)
 	return done(idLogChanged, fmt.Sprintf("The log is reduced; extents removed: %d", removed), err)
 }

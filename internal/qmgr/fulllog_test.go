@@ -90,6 +90,29 @@ func TestALongTransactionBorrowsSecondariesAndGivesThemBack(t *testing.T) {
 	})
 }
 
+func TestTheLogStartsAtTheLastCheckpoint(t *testing.T) {
+	bubble(t, func(r *rig) {
+		startsAt := func(index uint64, at time.Time) {
+			r.Helper()
+			if s := r.LogStatus(); s.StartIndex != index || !s.StartTime.Equal(at) {
+				r.Errorf("it starts at %d, %v; want %d, %v", s.StartIndex, s.StartTime, index, at)
+			}
+		}
+		created := time.Now()
+		r.put("Q", "before")
+		time.Sleep(time.Second)
+		startsAt(0, created)
+		r.checkpoint()
+		index, at := r.Status().LogIndex, time.Now()
+		r.put("Q", "after")
+		time.Sleep(time.Second)
+		r.failCheckpoints()
+		startsAt(index, at)
+		r.crash()
+		startsAt(index, time.Time{})
+	})
+}
+
 func TestTheOldestTransactionGivesWayToAFullLog(t *testing.T) {
 	bubble(t, func(r *rig) {
 		r.put("IN", "order")

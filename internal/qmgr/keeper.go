@@ -35,6 +35,11 @@ type keeper struct {
 	// manifestBytes is the size of the last manifest, and of definitions since.
 	manifestBytes int64
 
+	// The last one published was cut after entry cutIndex, at cutAt. The time is zero
+	// for one of an earlier run.
+	cutIndex uint64
+	cutAt    time.Time
+
 	count    uint64
 	duration time.Duration
 	bytes    int64
@@ -242,6 +247,7 @@ func (m *Manager) checkpoint(o checkpointOptions) error {
 	}
 	if err == nil {
 		m.media.published, k.manifestBytes = manifest.Media.Images, m.store.ManifestSize()
+		k.cutIndex, k.cutAt = cut.Index, began
 		m.holdLog(manifest.Resume, cut.Open)
 		m.announceLog()
 		if m.cfg.linear() {

@@ -25,6 +25,10 @@ type LogStatus struct {
 	// InUse is the per cent of the primaries in the active log, and Utilization its
 	// rolling average. Above 100, a long transaction is using secondaries.
 	InUse, Utilization int
+	// A restart would replay the entries after StartIndex, which was the last at StartTime.
+	// That is zero from a restart until its first checkpoint.
+	StartIndex uint64
+	StartTime  time.Time
 }
 
 // LogStatus does no I/O.
@@ -41,6 +45,7 @@ func (m *Manager) logStatus(log wal.Status) LogStatus {
 		Type: m.cfg.LogType(), CurrentExtent: m.extentName(log.Current), RestartExtent: m.extentName(restart),
 		RestartBytes: log.Active.Bytes, ArchiveBytes: log.Unarchived.Bytes, ReuseBytes: log.Reusable.Bytes,
 		InUse: int(m.logUse.last), Utilization: int(math.Round(m.logUse.average)),
+		StartIndex: m.keeper.cutIndex, StartTime: m.keeper.cutAt,
 	}
 	if m.cfg.linear() || m.cfg.syncpoint() {
 		oldest := restart

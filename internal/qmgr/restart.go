@@ -156,7 +156,10 @@ func (m *Manager) restart(ctx context.Context) (err error) {
 
 	m.mu.Lock()
 	defer m.unlock()
-	m.keeper.manifestBytes = m.store.ManifestSize()
+	m.keeper.manifestBytes, m.keeper.cutIndex = m.store.ManifestSize(), manifest.Cut.Index
+	if created {
+		m.keeper.cutAt = m.started
+	}
 	m.quarantineAll(damaged)
 	m.cfg.Progress(Progress{Phase: PhaseResolve, Records: replayed})
 	rolledBack := m.rollBackOpenTransactions()

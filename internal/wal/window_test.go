@@ -146,6 +146,24 @@ func TestReduceKeepsWhatQueuedRecordsNeed(t *testing.T) {
 	})
 }
 
+func TestReduceStopsAtItsCountAndAtTheRoomToKeep(t *testing.T) {
+	inRig(t, nil, func(r *rig) {
+		r.must(r.log.Grow())
+		withOne := r.log.Room()
+		r.must(r.log.Grow())
+		for _, step := range []struct {
+			keep    int64
+			removed int
+			files   string
+		}{{0, 1, "S0 S1 S2 S3"}, {withOne, 0, "S0 S1 S2 S3"}, {0, 1, "S0 S1 S2"}, {0, 0, "S0 S1 S2"}} {
+			if removed, err := r.log.Reduce(1, step.keep); removed != step.removed || err != nil {
+				r.t.Errorf("removed %d, error %v; want %+v", removed, err, step)
+			}
+			r.wantFiles(step.files)
+		}
+	})
+}
+
 func TestChangedPrimariesTakeEffect(t *testing.T) {
 	inRig(t, nil, func(r *rig) {
 		r.cfg.Primaries = 5
@@ -234,7 +252,10 @@ func TestAutomaticKeepsSomeExtentsForReuse(t *testing.T) {
 		r.log.Hold(image, r.cursor.Pos)
 		r.flow(2)
 		r.wantFiles("R2 R3 R4 S7 S8 S9 S10 S11")
-		if removed, err := r.log.Reduce(math.MaxInt32, 0); removed != 3 || err != nil || r.log.Status().ExtentsCreated != 0 {
+		if removed, err := r.log.Reduce(1, 0); removed != 1 || err != nil || r.log.Status().Reusable.Extents != 2 {
+			r.t.Errorf("removed %d, error %v", removed, err)
+		}
+		if removed, err := r.log.Reduce(math.MaxInt32, 0); removed != 2 || err != nil || r.log.Status().ExtentsCreated != 0 {
 			r.t.Errorf("removed %d, error %v, status %+v", removed, err, r.log.Status())
 		}
 		r.wantFiles("S7 S8 S9 S10 S11")
