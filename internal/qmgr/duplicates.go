@@ -18,6 +18,7 @@ import (
 type duplicates struct {
 	clockLead  int64
 	forgetting bool // an entry that frees old ids is on its way
+	forgotAt   time.Time
 }
 
 // windowClock is the wall clock at the start plus the time since, so that setting
@@ -123,16 +124,18 @@ func (m *Manager) idRoom(more int64) error {
 
 // forgetOldIDs frees the room of ids that have left their windows, which otherwise
 // waits for the next put to each queue. It reports whether that is under way.
+// Ids leave all the time, and each entry costs a write: so refused puts get one a
+// second, and leave half of the margin to gets.
 func (m *Manager) forgetOldIDs() bool {
 	d := &m.duplicates
-	if d.forgetting || m.state.IDs == 0 || m.stopped != nil {
+	if d.forgetting || m.state.IDs == 0 || m.stopped != nil || time.Since(d.forgotAt) < retryDelay {
 		return d.forgetting
 	}
 	forget := &pending{entry: record.Entry{Type: record.Commit, Clock: m.windowClock()}}
-	if len(m.pipeline.stalled) > 0 || m.room() < m.roomNeeded(forget) || !m.state.HasOldIDs(forget.entry.Clock) {
+	if len(m.pipeline.stalled) > 0 || m.room() < m.roomNeeded(forget)+m.logSpace.margin/2 || !m.state.HasOldIDs(forget.entry.Clock) {
 		return false
 	}
-	d.forgetting, forget.settled = true, func(error) { d.forgetting = false }
+	d.forgetting, forget.settled = true, func(error) { d.forgetting, d.forgotAt = false, time.Now() }
 	m.append(forget)
 	return d.forgetting
 }

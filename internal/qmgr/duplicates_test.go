@@ -332,3 +332,44 @@ func TestIDsThatFillASyncpointLogLeaveItInTime(t *testing.T) {
 		}
 	}, func(c *Config) { c.MaxLogFileSize = 256 << 10 })
 }
+
+// sendSpaced leaves n ids in Q's window, of which the first is about to leave it.
+func (r *rig) sendSpaced(n int, gap time.Duration) {
+	r.Helper()
+	began := time.Now()
+	for i := range n {
+		r.send("Q", fmt.Sprint(i), "body")
+		time.Sleep(gap)
+	}
+	time.Sleep(time.Until(began.Add(time.Minute)))
+}
+
+func TestARefusalDoesNotWaitForEveryIDToLeave(t *testing.T) {
+	windowRig(t, func(r *rig) {
+		r.sendSpaced(200, time.Millisecond)
+		r.slowSyncs(2 * time.Millisecond)
+		before := r.Status().LogIndex
+		r.wantReason(putOn(r.s, "Q", text(strings.Repeat("x", 2<<20))), reason.MessageTooBigForQMgr)
+		if entries := r.Status().LogIndex - before; entries > 1 {
+			r.Errorf("a refused put logged %d entries", entries)
+		}
+	})
+}
+
+func TestRefusedPutsDoNotSpendTheMarginOnOldIDs(t *testing.T) {
+	windowRig(t, func(r *rig) {
+		r.sendSpaced(40, time.Second)
+		r.failCheckpoints()
+		var err error
+		for err == nil {
+			err = putOn(r.s, "Q", text("fills the log"))
+		}
+		for range 40 {
+			time.Sleep(time.Second)
+			r.wantReason(putOn(r.s, "Q", text("refused")), reason.ResourceProblem)
+		}
+		for range 5 {
+			r.must(ack(r.s, r.takeAny("Q")))
+		}
+	})
+}
