@@ -237,20 +237,23 @@ func TestCloseDoesNotWaitForRoomThatCannotCome(t *testing.T) {
 	})
 }
 
+// The clock stands still, or each write to a slow disk would look at the extent's name.
 func TestCommitAllocatesNothing(t *testing.T) {
-	done := make(chan struct{})
-	l, _ := startEmpty(t, realConfig(t), Hooks{Durable: func([]Pos, Cursor) { done <- struct{}{} }})
-	defer l.Close()
-	head, body := make([]byte, 40), make([]byte, 1000)
-	holder := Holder{Transaction, "t"}
-	if allocs := testing.AllocsPerRun(30, func() {
-		l.Hold(holder, l.End().Pos)
-		l.Append(Header{}, head, body)
-		<-done
-		l.Release(holder)
-	}); allocs != 0 {
-		t.Errorf("%v allocations for each commit", allocs)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		done := make(chan struct{})
+		l, _ := startEmpty(t, realConfig(t), Hooks{Durable: func([]Pos, Cursor) { done <- struct{}{} }})
+		defer l.Close()
+		head, body := make([]byte, 40), make([]byte, 1000)
+		holder := Holder{Transaction, "t"}
+		if allocs := testing.AllocsPerRun(30, func() {
+			l.Hold(holder, l.End().Pos)
+			l.Append(Header{}, head, body)
+			<-done
+			l.Release(holder)
+		}); allocs != 0 {
+			t.Errorf("%v allocations for each commit", allocs)
+		}
+	})
 }
 
 func TestReadAtReadsLittle(t *testing.T) {
