@@ -36,6 +36,9 @@ func (tx *Tx) reserveForGet() error {
 	available := free
 	if !hasPuts {
 		available = min(free-ls.forJoiningGets, ls.reservableInPrimaries()-ls.reserved-m.syncpointCopy(0))
+	} else if free < need-tx.reserved && int64(tx.removals)*record.NonPutSize < ls.margin/2 {
+		// A syncpoint counts each message at its worst, by more than a get of it takes.
+		available = free + m.syncpointReserve(0)
 	}
 	switch more := need - tx.reserved; {
 	case need > ls.largest || more > available && hasPuts:
@@ -43,7 +46,7 @@ func (tx *Tx) reserveForGet() error {
 	case more > available || tx.reserved == 0 && len(m.pipeline.stalled) > 0:
 		tx.reserve(0)
 	default:
-		more = min(more+getsAhead*record.NonPutSize, available, ls.largest-tx.reserved)
+		more = max(more, min(more+getsAhead*record.NonPutSize, available, free-ls.forJoiningGets, ls.largest-tx.reserved))
 		tx.reserve(tx.reserved + more)
 		if ls.paused {
 			ls.leftWhilePaused -= more

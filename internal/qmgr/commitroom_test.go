@@ -187,6 +187,36 @@ func TestGetsInTransactionsWaitOutAStalledCheckpoint(t *testing.T) {
 	})
 }
 
+// Until the other file is free, the next syncpoint has a claim on more room than there is.
+func TestAGetJoinsPutsWhileTheSyncpointHasTheRoom(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.fill("IN", 550, kibibyte)
+		tx := r.s.Begin()
+		r.must(putIn(tx, "OUT", text("reply")))
+		released := make(chan struct{})
+		defer close(released)
+		r.disk.SetHook(func(op simdisk.Op) error {
+			if op.Kind == simdisk.OpSync && strings.HasPrefix(op.Path, "/data") && r.spareRoom() < 0 {
+				<-released
+			}
+			return nil
+		})
+		for i := 0; r.spareRoom() >= 0; i++ {
+			if r.define(object.QLocal, "OTHER"); i == 1000 {
+				r.Fatal("the syncpoint never had all the room")
+			}
+			synctest.Wait()
+		}
+		r.must(errors.Join(tx.Ack(r.takeAny("IN"), false), commit(tx)))
+	}, twoFiles)
+}
+
+func (r *rig) spareRoom() int64 {
+	r.mu.Lock()
+	defer r.unlock()
+	return r.unreservedRoom()
+}
+
 func TestShrinkingTheLogLeavesTheRoomOfOpenTransactions(t *testing.T) {
 	for name, shrink := range map[string]func(*rig){
 		"reduce":  func(r *rig) { _, err := r.ReduceLog(context.Background(), AllSpareExtents); r.must(err) },
