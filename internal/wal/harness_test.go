@@ -116,12 +116,13 @@ func (r *rig) start() (err error) {
 		return fmt.Errorf("%w: %d were confirmed, but %d replayed", errWrongRecords, len(r.positions), len(found))
 	}
 	r.log.Hold(restart, r.cursor.Pos)
+	r.failures = nil // first, since the log may fail before Start returns
 	if err := r.log.Start(Hooks{Durable: r.durable, Failed: r.failed, RoomChanged: r.roomChanged}); err != nil {
 		return err
 	}
 	// What was replayed now counts as confirmed, and the rest must never appear.
 	r.mu.Lock()
-	r.positions, r.sizes, r.resume, r.failures = found, r.sizes[:len(found)], r.log.End(), nil
+	r.positions, r.sizes, r.resume = found, r.sizes[:len(found)], r.log.End()
 	r.mu.Unlock()
 	synctest.Wait()
 	return nil
