@@ -109,7 +109,7 @@ func (r *dumpReader) begin() (*dumped, error) {
 }
 
 func (r *dumpReader) cutShort() error {
-	return fmt.Errorf("the message that starts on line %d is incomplete: the file was cut short; export or copy it again", r.start)
+	return fmt.Errorf("the message that starts on line %d is incomplete: the file was cut short, or its lines were altered; export or copy it again", r.start)
 }
 
 // finishUnmarked ends a message where the next one starts, or the file ends.

@@ -321,6 +321,9 @@ func TestIDsThatFillASyncpointLogLeaveItInTime(t *testing.T) {
 			}
 		}
 		r.wantReason(err, reason.QueueSpace)
+		if !strings.Contains(err.Error(), "lower DUPIDS") {
+			r.Errorf("the queue is empty, and the advice is: %v", err)
+		}
 		ids := r.status("Q").WindowIDs
 		r.crash()
 		r.wantCounts("Q", 0, 0, ids)

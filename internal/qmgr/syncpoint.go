@@ -81,8 +81,12 @@ func (m *Manager) stateFits(more int64) error {
 	if size <= m.cfg.extentSize()*maxStatePercent/100 {
 		return nil
 	}
-	return reason.QueueSpace.Errorf("the queues of %s hold all that its syncpoint log can copy, %d%% of MaxLogFileSize=%d; get some messages, or raise MaxLogFileSize in qm.ini to %d and restart",
-		m.cfg.Name, maxStatePercent, m.cfg.extentSize(), size*5/2)
+	remedy := "get some messages"
+	if m.idBytes() > m.stateBytes()/2 {
+		remedy = "most of it is ids in duplicate windows, so lower DUPIDS or DUPWINDOW"
+	}
+	return reason.QueueSpace.Errorf("the queues of %s hold all that its syncpoint log can copy, %d%% of MaxLogFileSize=%d; %s, or raise MaxLogFileSize in qm.ini to %d and restart",
+		m.cfg.Name, maxStatePercent, m.cfg.extentSize(), remedy, size*5/2)
 }
 
 func (m *Manager) syncpointDue() bool {
