@@ -1,5 +1,5 @@
-# build, test, race, vet and fuzz need only Go. lint also needs Python 3.11 and
-# Node 20.19; interop needs those, Java 17, Maven and a C compiler.
+# build, test, vet and fuzz need only Go, and race a C compiler. lint also needs
+# Python 3.11 and Node 20.19; interop needs those, Java 17, Maven and a C compiler.
 
 GOLANGCI_LINT ?= bin/golangci-lint-v2.15.0/golangci-lint
 NFPM ?= bin/nfpm-v2.48.0/nfpm
@@ -18,7 +18,7 @@ test:
 	go test ./...
 
 race:
-	go test -race -short ./...
+	CGO_ENABLED=1 go test -race -short -vet=off ./...
 
 vet:
 	go vet ./...

@@ -280,6 +280,9 @@ func TestDamageAfterTheLogHasWrapped(t *testing.T) {
 }
 
 func (r *rig) damageEachFile(oneIn int) {
+	if testing.Short() {
+		oneIn *= 10
+	}
 	r.crash()
 	sound, random, cases := readTree(r, r.disk, "/home"), rand.New(rand.NewPCG(1, 2)), 0
 	for _, path := range slices.Sorted(maps.Keys(sound)) {

@@ -346,6 +346,8 @@ func atEveryStep(t *testing.T, start files, work func(*simdisk.Disk) error, afte
 		if uncut {
 			t.Logf("%d steps", step-1)
 			return
+		} else if testing.Short() {
+			step += 4
 		}
 	}
 }

@@ -60,6 +60,9 @@ func TestPowerCuts(t *testing.T) {
 
 // Each kind of sync is needed, and the simulation can tell.
 func TestEverySyncIsNeeded(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes dozens of seeds")
+	}
 	file := func(match func(name string) bool) func(simdisk.Op) bool {
 		return func(op simdisk.Op) bool { return op.Kind == simdisk.OpSync && match(path.Base(op.Path)) }
 	}
