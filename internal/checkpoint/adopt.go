@@ -33,6 +33,17 @@ func Inspect(fsys vfs.FS, dir string, unusable func(path string, fault error)) (
 	return best, nil
 }
 
+// Stored is Inspect for whoever goes on to change the folder: it returns what a start
+// would find. After a failed sync, the page cache can hold a manifest that the disk does not.
+func Stored(fsys vfs.FS, dir string) (*Manifest, error) {
+	c := copies{fs: fsys, dir: dir}
+	m, _, err := c.load()
+	if errors.Is(err, errNewer) {
+		return nil, err
+	}
+	return m, nil
+}
+
 func inspectCopy(fsys vfs.FS, path string) (*Manifest, uint64, error) {
 	f, err := fsys.OpenRead(path)
 	if err != nil {

@@ -24,7 +24,7 @@ func Migrate(ctx context.Context, q, to *home.QMgr, also func(errlog.Entry)) err
 	if err != nil {
 		return err
 	}
-	manifest, _ := checkpoint.Inspect(before.FS, q.DataDir, func(string, error) {}) // opening it reports any fault
+	manifest, _ := checkpoint.Stored(before.FS, q.DataDir) // opening it reports any fault
 	if member := memberOf(manifest); member != nil {
 		defer unlock()
 		return migrateMember(member, manifest.Log, q, to)

@@ -26,7 +26,7 @@ func Dissolve(ctx context.Context, cfg qmgr.Config) error {
 	if err := m.finishInstall(); err != nil {
 		return err
 	}
-	if manifest, err := checkpoint.Inspect(m.cfg.QMgr.FS, cfg.DataDir, func(string, error) {}); err != nil {
+	if manifest, err := checkpoint.Stored(m.cfg.QMgr.FS, cfg.DataDir); err != nil {
 		return err
 	} else if manifest == nil {
 		return reason.NotSupported.Errorf("%s has no manifest that can be read; check --home, or dissolve another member, or see `keelq log salvage`", cfg.DataDir)

@@ -32,7 +32,7 @@ const (
 // examine returns what the disk holds, and for holdsDamage why.
 func (m *Member) examine() (holding, error) {
 	cfg := m.cfg.QMgr
-	manifest, err := checkpoint.Inspect(cfg.FS, cfg.DataDir, func(string, error) {})
+	manifest, err := checkpoint.Stored(cfg.FS, cfg.DataDir)
 	if err != nil {
 		return holdsUnknown, err
 	}
@@ -163,7 +163,7 @@ func (m *Member) found(id uint64) error {
 			members.Members = append(members.Members, seat)
 		}
 	}
-	manifest, err := checkpoint.Inspect(m.cfg.QMgr.FS, m.cfg.QMgr.DataDir, func(string, error) {})
+	manifest, err := checkpoint.Stored(m.cfg.QMgr.FS, m.cfg.QMgr.DataDir)
 	if err != nil || manifest == nil {
 		return cmp.Or(err, checkpoint.ErrNoManifest)
 	}
