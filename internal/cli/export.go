@@ -108,6 +108,8 @@ func (a *app) export(o *exportOptions) (exportReport, error) {
 	}
 	defer c.Close()
 	o.Whole, o.Browse = true, !o.consume
+	o.Paced = o.consume && a.isPipe(o.file)
+	ctx := interruptible()
 	bar := &progress{}
 	if o.file != "-" || !isTerminal(a.stdout) {
 		bar = a.newProgress("Exporting")
@@ -124,7 +126,7 @@ func (a *app) export(o *exportOptions) (exportReport, error) {
 			out = newSink(file, o.consume)
 			out.encode = fileEncoder(&out.buffer, o.format, qm.Name, o.Queue)
 		}
-		n, err := out.write(batch)
+		n, err := out.write(ctx, batch)
 		done += int64(n)
 		bar.show(done, expected)
 		return n, err
@@ -132,9 +134,9 @@ func (a *app) export(o *exportOptions) (exportReport, error) {
 	var result local.GetResult
 	var lost int64
 	if o.intact {
-		result.Taken, lost, err = c.ReadIntact(interruptible(), o.Queue, receive)
+		result.Taken, lost, err = c.ReadIntact(ctx, o.Queue, receive)
 	} else {
-		result, err = c.Get(interruptible(), o.GetParams, receive)
+		result, err = c.Get(ctx, o.GetParams, receive)
 	}
 	if err == nil && out == nil {
 		_, err = receive(nil, 0)

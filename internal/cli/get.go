@@ -26,8 +26,9 @@ func (a *app) getCommand() *cobra.Command {
 		Short: "Print a message and remove it",
 		Long: `Print a message's body and a newline, and remove the message.
 
-A message is removed only after it has been written out, so a closed pipe or a
-full disk loses nothing. Without --all, finding no message is reason 2033.`,
+A message is removed only once it is synced in a file, or read from a pipe, so a
+full disk or a reader that stops loses nothing. Without --all, finding no message
+is reason 2033.`,
 		Example: `  keelq get ORDERS
   keelq get ORDERS --all > orders.txt
   keelq get REPLIES --correlation-id order-7 --wait 30s`,
@@ -83,8 +84,9 @@ func (a *app) get(queue string, o *getOptions) error {
 	default:
 		out.encode = bodyEncoder(&out.buffer, "\n")
 	}
-	o.Queue = queue
-	result, err := c.Get(interruptible(), o.GetParams, func(batch []local.Delivery, _ int64) (int, error) { return out.write(batch) })
+	o.Queue, o.Paced = queue, !o.Browse && a.isPipe("-")
+	ctx := interruptible()
+	result, err := c.Get(ctx, o.GetParams, func(batch []local.Delivery, _ int64) (int, error) { return out.write(ctx, batch) })
 	switch {
 	case o.Browse && errors.Is(err, syscall.EPIPE): // as in `keelq browse Q | head`
 		return nil

@@ -2,8 +2,11 @@
 
 package cli
 
-import "os"
+import (
+	"io/fs"
+	"os"
+)
 
-// awaitPipe counts all that was written as read, since only Linux tells a writer
-// what is still in a pipe.
-func awaitPipe(*os.File) (unread int, err error) { return 0, nil }
+// pipeHandover knows how to ask only Linux what is still in a pipe. Elsewhere all
+// that was written counts as read.
+func pipeHandover(*os.File, fs.FileMode) handover { return nil }

@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"io/fs"
 	"os"
@@ -16,40 +17,60 @@ import (
 type sink struct {
 	file *os.File
 	// encode appends a message to buffer.
-	encode func(*local.Delivery) error
-	buffer bytes.Buffer
-	ends   []int // of each message in buffer
-	// confirm returns how many of the bytes just written have arrived.
-	confirm func(written int) (int, error)
+	encode   func(*local.Delivery) error
+	buffer   bytes.Buffer
+	ends     []int // of each message in buffer
+	handOver handover
 	// kept is the length of the whole messages that have arrived.
 	kept int64
 }
 
+// A handover writes a batch of messages, which end at ends, and returns how many of
+// them, from the first, have arrived whole.
+type handover func(ctx context.Context, batch []byte, ends []int) (int, error)
+
 // newSink with lastCopy takes care that the bytes have gone further than the
 // kernel's buffers.
 func newSink(file *os.File, lastCopy bool) *sink {
-	s := &sink{file: file, confirm: func(written int) (int, error) { return written, nil }}
-	info, err := file.Stat()
-	switch {
-	case !lastCopy || err != nil:
-	case info.Mode().IsRegular():
-		s.confirm = func(written int) (int, error) {
-			if err := file.Sync(); err != nil {
-				return 0, err
-			}
-			return written, nil
-		}
-	case info.Mode()&fs.ModeNamedPipe != 0:
-		s.confirm = func(written int) (int, error) {
-			unread, err := awaitPipe(file)
-			return max(0, written-unread), err
+	s := &sink{file: file}
+	s.handOver = s.writeAll
+	if info, err := file.Stat(); lastCopy && err == nil {
+		if toPipe := pipeHandover(file, info.Mode()); toPipe != nil {
+			s.handOver = toPipe
+		} else if info.Mode().IsRegular() {
+			s.handOver = s.writeAndSync
 		}
 	}
 	return s
 }
 
+const pipeModes = fs.ModeNamedPipe | fs.ModeSocket
+
+// isPipe says whether another program reads what is written to path, at its own
+// pace. - is standard output.
+func (a *app) isPipe(path string) bool {
+	info, err := a.stdout.Stat()
+	if path != "-" {
+		info, err = os.Stat(path)
+	}
+	return err == nil && info.Mode()&pipeModes != 0
+}
+
+func (s *sink) writeAll(_ context.Context, batch []byte, ends []int) (int, error) {
+	written, err := s.file.Write(batch)
+	return sort.SearchInts(ends, written+1), err
+}
+
+func (s *sink) writeAndSync(ctx context.Context, batch []byte, ends []int) (int, error) {
+	n, err := s.writeAll(ctx, batch, ends)
+	if syncErr := s.file.Sync(); syncErr != nil {
+		return 0, cmp.Or(err, syncErr)
+	}
+	return n, err
+}
+
 // write returns how many messages, from the first, have arrived whole.
-func (s *sink) write(batch []local.Delivery) (int, error) {
+func (s *sink) write(ctx context.Context, batch []local.Delivery) (int, error) {
 	s.buffer.Reset()
 	s.ends = s.ends[:0]
 	var encodeErr error
@@ -61,13 +82,14 @@ func (s *sink) write(batch []local.Delivery) (int, error) {
 		}
 		s.ends = append(s.ends, s.buffer.Len())
 	}
-	written, writeErr := s.file.Write(s.buffer.Bytes())
-	arrived, confirmErr := s.confirm(written)
-	n := sort.SearchInts(s.ends, arrived+1)
+	if len(s.ends) == 0 {
+		return 0, encodeErr
+	}
+	n, err := s.handOver(ctx, s.buffer.Bytes(), s.ends)
 	if n > 0 {
 		s.kept += int64(s.ends[n-1])
 	}
-	if err := cmp.Or(writeErr, confirmErr); err != nil {
+	if err != nil {
 		return n, fmt.Errorf("cannot write the messages out: %w", err)
 	}
 	return n, encodeErr

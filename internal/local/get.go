@@ -17,6 +17,8 @@ type GetParams struct {
 	Wait time.Duration `json:"wait,omitempty"`
 	// Batch, if not 0, lowers the number of messages that are committed together.
 	Batch int `json:"batch,omitempty"`
+	// Paced makes batches no larger than the receiver gets through in a moment.
+	Paced bool `json:"paced,omitempty"`
 }
 
 // GetResult says what a Get did.
@@ -94,6 +96,7 @@ type getter struct {
 	GetParams
 	from     *opened
 	batch    []*qmgr.Delivery
+	pace     pace
 	taken    int64
 	removed  int64
 	expected int64
@@ -137,6 +140,9 @@ func (g *getter) fill() error {
 	limit := int64(min(cmp.Or(g.Batch, maxGetBatch), maxGetBatch))
 	if g.Count > 0 {
 		limit = min(limit, g.Count-g.taken)
+	}
+	if g.Paced {
+		limit = min(limit, g.pace.limit())
 	}
 	g.batch = g.batch[:0]
 	defer g.from.Pause()
@@ -190,10 +196,12 @@ func (g *getter) offer() (stop bool, err error) {
 	if err := g.send(kindValue, getNote{Offer: true, Expected: g.expected, Removed: g.removed}); err != nil {
 		return true, err
 	}
+	offered := time.Now()
 	answer, err := g.answer()
 	if err != nil {
 		return true, err
 	}
+	g.pace.observe(answer.Taken, time.Since(offered))
 	g.taken += int64(answer.Taken)
 	if g.Browse {
 		return answer.Stop, nil
