@@ -164,7 +164,7 @@ func TestIDsKeepTheirType(t *testing.T) {
 		"ID:AMQP_UUID:0f000000-0000-0000-0000-0000000000ff": amqp.UUID{0x0f, 15: 0xff},
 	} {
 		request := must(FromAMQP(marshal(&amqp.Message{Properties: &amqp.MessageProperties{MessageID: wire}}), 0))
-		if request.ID() != text || request.IDHash != Hash(text) || !request.HasID(StandardID, text) || CanonicalID(text) != text {
+		if request.ID() != text || request.IDHash != Hash(text) || !request.HasID(StandardID, SpellingsOf(text)) || CanonicalID(text) != text {
 			t.Errorf("%v is %q, want %q", wire, request.ID(), text)
 		}
 		reply := must(Build(&Fields{CorrelationID: request.ID()}))

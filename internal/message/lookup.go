@@ -1,6 +1,10 @@
 package message
 
-import "github.com/keelq/keelq/internal/amqp/codec"
+import (
+	"slices"
+
+	"github.com/keelq/keelq/internal/amqp/codec"
+)
 
 // Standard is a field of AMQP's properties section.
 type Standard int
@@ -28,15 +32,16 @@ func (m *Message) ID() string { return m.id(StandardID).String() }
 // CorrelationID returns the correlation id in its text form; "" if there is none.
 func (m *Message) CorrelationID() string { return m.id(StandardCorrelationID).String() }
 
-// HasID reports whether the StandardID or StandardCorrelationID is there and has
-// that text form. It does not allocate for an id of usual length.
-func (m *Message) HasID(field Standard, text string) bool {
+// HasID reports whether the StandardID or StandardCorrelationID is there and is
+// one of those spellings. It does not allocate for an id of usual length.
+func (m *Message) HasID(field Standard, spellings Spellings) bool {
 	id := m.id(field)
-	if id.prefix == "" {
-		return id.bytes != nil && string(id.bytes) == text
+	text := id.bytes
+	if id.prefix != "" {
+		var buf [idBufferSize]byte
+		text = id.appendText(buf[:0])
 	}
-	var buf [idBufferSize]byte
-	return string(id.appendText(buf[:0])) == text
+	return text != nil && slices.ContainsFunc(spellings, func(form string) bool { return form == string(text) })
 }
 
 // GroupID returns the group id; "" if there is none.

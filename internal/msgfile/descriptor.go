@@ -150,13 +150,16 @@ func describe(d *draft, now int64) descriptor {
 // idAsHex fits an id into IBM's 24 bytes. A longer one is hashed, so that ids
 // that were equal stay equal and others stay apart.
 func idAsHex(id string) string {
+	if full, ok := message.IBMID(id); ok {
+		return hex.EncodeToString(full[:])
+	}
 	b := []byte(id)
-	for _, prefix := range []string{binaryID, uuidID, "ID:"} {
+	for _, prefix := range []string{binaryID, uuidID} {
 		digits, ok := strings.CutPrefix(id, prefix)
 		if prefix == uuidID {
 			digits = strings.ReplaceAll(digits, "-", "")
 		}
-		if decoded, err := hex.DecodeString(digits); ok && err == nil && (prefix != "ID:" || len(decoded) == idSize) {
+		if decoded, err := hex.DecodeString(digits); ok && err == nil {
 			b = decoded
 			break
 		}

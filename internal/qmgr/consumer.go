@@ -25,7 +25,7 @@ type ConsumerOptions struct {
 	// Exclusive keeps other getters off the queue.
 	Exclusive bool
 
-	MessageID, CorrelationID string // in their text form
+	MessageID, CorrelationID string // in any of their spellings
 	Selector                 *selector.Selector
 
 	// Affinity lets consumers that follow each other, as in one transaction, share
@@ -50,7 +50,7 @@ type Consumer struct {
 	alias   *object.Def
 	guard   guard
 	options ConsumerOptions
-	want    segment.Want
+	ids     wantedIDs
 	dynamic bool
 	notify  func()
 	ready   chan struct{} // for Receive
@@ -89,14 +89,8 @@ func (s *Session) openConsumer(t target, options ConsumerOptions) (*Consumer, er
 			return nil, reason.ObjectInUse.Errorf("%v takes one getter at a time, and %v has it open; try later, or see its SHARE and DEFSOPT", q, other.session)
 		}
 	}
-	options.MessageID, options.CorrelationID = message.CanonicalID(options.MessageID), message.CanonicalID(options.CorrelationID)
 	c := &Consumer{session: s, queue: q, alias: t.alias, guard: t.guard, dynamic: t.dynamic, options: options, notify: options.Notify}
-	id, correlationID := options.MessageID, options.CorrelationID
-	if options.Selector != nil {
-		selectedID, selectedCorrelationID := options.Selector.Equality()
-		id, correlationID = cmp.Or(id, selectedID), cmp.Or(correlationID, selectedCorrelationID)
-	}
-	c.want = segment.Want{IDHash: message.Hash(id), CorrelationHash: message.Hash(correlationID)}
+	c.ids = idsWantedBy(&options)
 	if options.Affinity == nil {
 		c.options.Affinity = c
 	}
@@ -234,14 +228,11 @@ func inhibitedGet(d *object.Def) error {
 func (c *Consumer) choosy() bool { return c.options.Browse || c.filters() || len(c.refused) > 0 }
 
 func (c *Consumer) filters() bool {
-	return c.options.Selector != nil || c.want != segment.Want{}
+	return c.options.Selector != nil || c.ids.message != nil || c.ids.correlation != nil
 }
 
 func (c *Consumer) matches(msg *message.Message, backouts uint32) bool {
-	o := &c.options
-	return (o.MessageID == "" || o.MessageID == msg.ID()) &&
-		(o.CorrelationID == "" || o.CorrelationID == msg.CorrelationID()) &&
-		(o.Selector == nil || o.Selector.Matches(msg, backouts))
+	return c.ids.match(msg) && c.options.Selector.Matches(msg, backouts)
 }
 
 // take delivers what find has found, unless it proves unwanted or is gone.

@@ -111,7 +111,7 @@ func (c *Consumer) peek(l *state.Lane, now int64) (segment.Entry, bool, error) {
 }
 
 func (c *Consumer) wants(id, correlation uint32) bool {
-	return (c.want.IDHash == 0 || c.want.IDHash == id) && (c.want.CorrelationHash == 0 || c.want.CorrelationHash == correlation)
+	return c.ids.hashes.Admits(id, correlation)
 }
 
 // entryFrom returns the entry of seq if its ids suit, and otherwise one that has
@@ -157,13 +157,13 @@ func (c *Consumer) pageFrom(l *state.Lane, run *state.Run, seq uint64) ([]segmen
 			return rest, nil
 		}
 	}
-	entries, ok := m.segments.CachedPage(&run.Ref, seq, c.want)
+	entries, ok := m.segments.CachedPage(&run.Ref, seq, c.ids.hashes)
 	if ok {
 		*held = page{run, seq, entries}
 		return entriesFrom(entries, seq), nil
 	}
 	var err error
-	m.unlocked(func() { entries, err = m.segments.Page(&run.Ref, seq, c.want) })
+	m.unlocked(func() { entries, err = m.segments.Page(&run.Ref, seq, c.ids.hashes) })
 	if err == nil {
 		*held = page{run, seq, entries}
 	} else if l.RunFrom(seq) == run {

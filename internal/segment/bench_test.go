@@ -30,7 +30,7 @@ func BenchmarkLookupAcross64Runs(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			var n, pages uint64
 			for ; b.Loop(); n++ {
-				want := Want{CorrelationHash: correlationOf(n * 7919 % ids)}
+				want := wanting(0, correlationOf(n*7919%ids))
 				for i := range runs {
 					entries, err := s.Page(&runs[i].ref, 0, want)
 					if err != nil {

@@ -41,7 +41,7 @@ func expectDamageFound(t *testing.T, what string, original, altered []byte, runs
 		sample := r.messages[len(r.messages)/2]
 		for way, err := range []error{
 			s.Verify(&r.ref), r.readBack(s, Want{}), r.scanBack(s, 1),
-			r.readBack(s, Want{sample.IDHash, sample.CorrelationHash}),
+			r.readBack(s, wanting(sample.IDHash, sample.CorrelationHash)),
 		} {
 			if err == nil && (way > 0 || last < start) {
 				continue
@@ -128,7 +128,7 @@ func TestAnIOErrorIsNotDamage(t *testing.T) {
 			}
 			return nil
 		})
-		want := Want{IDHash: r.messages[0].IDHash}
+		want := wanting(r.messages[0].IDHash, 0)
 		err := errors.Join(r.readBack(s, want), r.readBack(s, Want{}))
 		if !errors.Is(err, simdisk.ErrIO) || errors.Is(err, ErrDamaged) {
 			t.Errorf("read %d: %v", failing, err)

@@ -126,29 +126,33 @@ func (d *directory) choosePage(from uint64, want Want, filterBlock func(number i
 	if from > d.pages[0].Last {
 		page = sort.Search(end, func(i int) bool { return d.pages[i].Last >= from })
 	}
-	buckets := make([]candidates, 0, filterCount)
-	for which, hash := range want.hashes() {
-		if hash == 0 {
+	var room [filterCount][usualHashes]candidates
+	var buckets [filterCount][]candidates
+	for which, hashes := range want.hashes() {
+		if len(hashes) == 0 {
 			continue
 		}
-		f, key := &d.filters[which], newFilterKey(hash, 0)
+		f, found := &d.filters[which], room[which][:0]
 		if f.keys == 0 {
 			return end, true
 		}
-		number, bucket := f.locate(key)
-		b := filterBlock(f.firstBlock + number)
-		if b == nil {
-			return 0, false
+		for _, hash := range hashes {
+			key := newFilterKey(hash, 0)
+			number, bucket := f.locate(key)
+			b := filterBlock(f.firstBlock + number)
+			if b == nil {
+				return 0, false
+			}
+			found = append(found, f.candidates(b, bucket, key))
 		}
-		found := f.candidates(b, bucket, key)
-		if page = found.first(page, end); page == end {
+		if page = firstOfAny(found, page, end); page == end {
 			return end, true
 		}
-		buckets = append(buckets, found)
+		buckets[which] = found
 	}
 	// With two ids, leapfrog until both filters name the same page.
-	for previous := -1; len(buckets) > 1 && page != previous; {
-		previous, page = page, buckets[1].first(buckets[0].first(page, end), end)
+	for previous := -1; buckets[0] != nil && buckets[1] != nil && page != previous; {
+		previous, page = page, firstOfAny(buckets[1], firstOfAny(buckets[0], page, end), end)
 	}
 	return page, true
 }

@@ -8,13 +8,22 @@ import (
 	"github.com/keelq/keelq/internal/wire"
 )
 
-// Want narrows a search to messages that have all of its hashes; 0 is any.
-type Want struct{ IDHash, CorrelationHash uint32 }
+// Want narrows a search to messages that have one hash of each list; an empty list is any.
+type Want struct{ IDHashes, CorrelationHashes []uint32 }
+
+// Admits reports whether a message with those hashes is wanted.
+func (w *Want) Admits(id, correlation uint32) bool {
+	return (len(w.IDHashes) == 0 || slices.Contains(w.IDHashes, id)) &&
+		(len(w.CorrelationHashes) == 0 || slices.Contains(w.CorrelationHashes, correlation))
+}
 
 // A run has one filter for each field of Want.
 const filterCount = 2
 
-func (w Want) hashes() [filterCount]uint32 { return [...]uint32{w.IDHash, w.CorrelationHash} }
+// usualHashes is how long a list of Want can be without a search allocating.
+const usualHashes = 6
+
+func (w *Want) hashes() [filterCount][]uint32 { return [...][]uint32{w.IDHashes, w.CorrelationHashes} }
 
 // A filter is a hash table from an id to the index pages that may hold it. It is
 // cut into blocks by hash, so a lookup reads one small block of each run.
@@ -124,6 +133,14 @@ func (s filterShape) candidates(block []byte, bucket int, key filterKey) candida
 	end := binary.LittleEndian.Uint32(block[bucket*bucketEndSize:])
 	entries := block[s.buckets*bucketEndSize:]
 	return candidates{entries[start*filterEntrySize : end*filterEntrySize], s.entry(key)}
+}
+
+// firstOfAny returns the first page in [from, limit) that one of buckets names, or limit.
+func firstOfAny(buckets []candidates, from, limit int) int {
+	for _, c := range buckets {
+		limit = c.first(from, limit)
+	}
+	return limit
 }
 
 // first returns the first page in [from, limit) that may hold the id, or limit.

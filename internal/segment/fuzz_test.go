@@ -46,7 +46,7 @@ func FuzzDirectory(f *testing.F) {
 				t.Fatal(err)
 			}
 		}
-		if _, err := s.Page(&r.ref, 0, Want{1, 1}); err != nil && !errors.Is(err, ErrDamaged) {
+		if _, err := s.Page(&r.ref, 0, wanting(1, 1)); err != nil && !errors.Is(err, ErrDamaged) {
 			t.Fatal(err)
 		}
 	})

@@ -120,7 +120,7 @@ func walk(s *Store, ref *Ref, want Want, visit func(Entry) error) error {
 			return err
 		}
 		for _, e := range entries {
-			if matches(want, e.IDHash, e.CorrelationHash) {
+			if want.Admits(e.IDHash, e.CorrelationHash) {
 				if err := visit(e); err != nil {
 					return err
 				}
@@ -132,8 +132,15 @@ func walk(s *Store, ref *Ref, want Want, visit func(Entry) error) error {
 	}
 }
 
-func matches(want Want, id, correlation uint32) bool {
-	return (want.IDHash == 0 || want.IDHash == id) && (want.CorrelationHash == 0 || want.CorrelationHash == correlation)
+// wanting asks for one hash of each kind; 0 is any.
+func wanting(id, correlation uint32) (w Want) {
+	if id != 0 {
+		w.IDHashes = []uint32{id}
+	}
+	if correlation != 0 {
+		w.CorrelationHashes = []uint32{correlation}
+	}
+	return w
 }
 
 // expect returns functions that check that exactly the kept messages are seen.
@@ -162,7 +169,7 @@ func (r *testRun) expect(keep func(*stored) bool) (see func(Entry, *message.Mess
 
 // readBack returns the store's error, or one of its own for wrong data.
 func (r *testRun) readBack(s *Store, want Want) error {
-	see, done := r.expect(func(m *stored) bool { return matches(want, m.IDHash, m.CorrelationHash) })
+	see, done := r.expect(func(m *stored) bool { return want.Admits(m.IDHash, m.CorrelationHash) })
 	return done(walk(s, &r.ref, want, func(e Entry) error {
 		m, err := s.Read(&r.ref, e)
 		if err != nil {

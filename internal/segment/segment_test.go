@@ -67,12 +67,12 @@ func TestFiltersMissNothing(t *testing.T) {
 		_, s, runs := newStore(t, 0, varied(uint64(count), count, 4))
 		for _, m := range runs[0].messages {
 			if m.IDHash != 0 {
-				check(t, runs[0].readBack(s, Want{IDHash: m.IDHash}))
-				check(t, runs[0].readBack(s, Want{m.IDHash, m.CorrelationHash}))
+				check(t, runs[0].readBack(s, wanting(m.IDHash, 0)))
+				check(t, runs[0].readBack(s, wanting(m.IDHash, m.CorrelationHash)))
 			}
 		}
 		for hash := range uint32(210) {
-			check(t, runs[0].readBack(s, Want{CorrelationHash: hash}))
+			check(t, runs[0].readBack(s, wanting(0, hash)))
 		}
 	}
 }
@@ -82,14 +82,14 @@ func TestFiltersRarelyNameAWrongPage(t *testing.T) {
 	const tries = 50000
 	wrong := 0
 	for i := range uint64(tries) {
-		entries, err := s.Page(&runs[0].ref, 0, Want{CorrelationHash: correlationOf(16000 + i)})
+		entries, err := s.Page(&runs[0].ref, 0, wanting(0, correlationOf(16000+i)))
 		check(t, err)
 		wrong += min(1, len(entries))
 	}
 	if wrong > tries/3000 {
 		t.Errorf("%d wrong pages in %d lookups", wrong, tries)
 	}
-	apart := Want{runs[0].messages[5].IDHash, runs[0].messages[9000].CorrelationHash}
+	apart := wanting(runs[0].messages[5].IDHash, runs[0].messages[9000].CorrelationHash)
 	if entries, err := s.Page(&runs[0].ref, 0, apart); entries != nil || err != nil {
 		t.Errorf("ids of different pages gave %d entries, %v", len(entries), err)
 	}

@@ -56,7 +56,7 @@ func TestCachedPageHitsAfterPageAndNeverReads(t *testing.T) {
 		t.Fatalf("%d reads, %v; want only the directory and the page", reads.calls, err)
 	}
 	for i := 0; i < 65536; i += 311 {
-		want := Want{runs[0].messages[i].IDHash, runs[0].messages[i].CorrelationHash}
+		want := wanting(runs[0].messages[i].IDHash, runs[0].messages[i].CorrelationHash)
 		entries, err := s.Page(ref, 0, want)
 		check(t, err)
 		before := reads.calls
@@ -179,7 +179,7 @@ func TestConcurrentReadersAndForget(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			for range 40 {
 				r := runs[random.IntN(len(runs))]
-				err := r.readBack(s, Want{CorrelationHash: random.Uint32N(3)})
+				err := r.readBack(s, wanting(0, random.Uint32N(3)))
 				if err != nil && !errors.Is(err, ErrForgotten) {
 					t.Error(err)
 				}

@@ -93,7 +93,7 @@ func (w *Writer) addEntry(e Entry) {
 	ref.Count++
 	ref.Bytes += int64(e.Size)
 	ref.MinDeadline = earlier(ref.MinDeadline, e.Deadline)
-	for i, hash := range (Want{e.IDHash, e.CorrelationHash}).hashes() {
+	for i, hash := range [filterCount]uint32{e.IDHash, e.CorrelationHash} {
 		if hash != 0 {
 			w.keys[i] = append(w.keys[i], newFilterKey(hash, len(w.dir.pages)))
 		}

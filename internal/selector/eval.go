@@ -39,7 +39,7 @@ func (c *candidate) test(n *node) truth {
 	case opIn, opLike:
 		return n.testString(c.value(n.args[0]))
 	case opHasID:
-		if c.message.HasID(n.field, n.text) {
+		if c.message.HasID(n.field, n.id) {
 			return yes
 		}
 		if d := c.message.Standard(n.field); d.Null() {

@@ -28,7 +28,7 @@ const (
 	opIsNull     // one arg
 	opIn         // one arg, set
 	opLike       // one arg, pattern
-	opHasID      // field, text
+	opHasID      // field, id
 )
 
 // node is an expression. The list of ops says which fields each one uses.
@@ -45,6 +45,7 @@ type node struct {
 	field   message.Standard
 	set     map[string]bool
 	pattern *pattern
+	id      message.Spellings
 }
 
 func condition(op op, args ...*node) *node {
@@ -63,8 +64,7 @@ func literal(v value, start int) *node {
 }
 
 // hasID returns the test that n is the id that text spells, if n is JMSMessageID
-// or JMSCorrelationID; else nil. Every spelling of an id then finds the same
-// messages, and one hash covers them.
+// or JMSCorrelationID; else nil. Every spelling of an id then finds the same messages.
 func hasID(n *node, text string) *node {
 	if n.op != opHeader || n.header != headerMessageID && n.header != headerCorrelationID {
 		return nil
@@ -73,5 +73,5 @@ func hasID(n *node, text string) *node {
 	if n.header == headerCorrelationID {
 		field = message.StandardCorrelationID
 	}
-	return &node{op: opHasID, kind: kindBool, start: n.start, field: field, text: message.CanonicalID(text)}
+	return &node{op: opHasID, kind: kindBool, start: n.start, field: field, id: message.SpellingsOf(text)}
 }

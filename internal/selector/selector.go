@@ -89,7 +89,7 @@ func (s *Selector) Equality() (id, correlationID string) {
 func (n *node) requiredID(field message.Standard) string {
 	switch {
 	case n.op == opHasID && n.field == field:
-		return n.text
+		return n.id[0]
 	case n.op == opAnd:
 		for _, term := range n.args {
 			if id := term.requiredID(field); id != "" {
