@@ -15,7 +15,7 @@ func (a *app) runmqsc() ibmCommand {
 			{"-e", "", "do not repeat the commands in the output"},
 			{"-v", "", "check the commands and run none"},
 			{"-f", "file", "read the script from this file"},
-			{"--skip-unsupported", "", "do not count valid commands that keelq lacks as failures"},
+			{"--skip-unsupported", "", "leave out the commands and keywords that keelq lacks, and run the rest"},
 		},
 		run: func(args *ibmArgs) error {
 			code, err := a.mqsc(args.values["-f"], mqsc.Options{

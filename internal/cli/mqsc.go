@@ -47,7 +47,7 @@ could not be run to its end.`,
 	f.StringVarP(&file, "file", "f", "", "read the script from this `file`")
 	f.BoolVarP(&o.NoEcho, "no-echo", "e", false, "do not repeat the commands in the output")
 	f.BoolVarP(&o.VerifyOnly, "verify", "v", false, "check the commands and run none; needs no queue manager")
-	f.BoolVar(&o.SkipUnsupported, "skip-unsupported", false, "list valid commands that keelq lacks, and do not count them as failures")
+	f.BoolVar(&o.SkipUnsupported, "skip-unsupported", false, "leave out and list the commands and keywords that keelq lacks, and run the rest")
 	f.BoolVar(&o.JSON, "json", false, "report each command as a line of JSON")
 	return cmd
 }

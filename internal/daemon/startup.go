@@ -56,6 +56,7 @@ func scriptPaths(path string) (paths []string, err error) {
 }
 
 // runStartupScripts goes on after a failure: the messages matter more than a script.
+// So it also runs the supported part of a command, but reports what it has left out.
 func (d *Daemon) runStartupScripts(m *qmgr.Manager, scripts []script, report func(errlog.Entry)) {
 	if len(scripts) == 0 {
 		return
@@ -65,7 +66,12 @@ func (d *Daemon) runStartupScripts(m *qmgr.Manager, scripts []script, report fun
 	var output bytes.Buffer
 	for _, s := range scripts {
 		fmt.Fprintf(&output, "* %s\n", s.path)
-		if mqsc.Run(d.stopping, bytes.NewReader(s.text), &output, mqsc.NewExecutor(admin.New(m)), mqsc.Options{QMgr: m.Name()}) != mqsc.ExitOK && m.Err() == nil {
+		whole := true
+		options := mqsc.Options{QMgr: m.Name(), SkipUnsupported: true, Observe: func(_ mqsc.Command, r mqsc.Result) {
+			whole = whole && r.Outcome == mqsc.OK && r.Skipped == nil
+		}}
+		exit := mqsc.Run(d.stopping, bytes.NewReader(s.text), &output, mqsc.NewExecutor(admin.New(m)), options)
+		if (exit != mqsc.ExitOK || !whole) && m.Err() == nil {
 			report(errlog.Entry{
 				ID: "AMQ5776E", Text: fmt.Sprintf("Not every command of the startup script %s succeeded; see %s.", s.path, outputPath),
 				Explanation: "The other commands took effect, and the queue manager serves.",

@@ -75,17 +75,20 @@ type scriptResult struct {
 	Results []commandResult `json:"results"`
 	// Stopped says why the commands after these were not run.
 	Stopped *problem `json:"stopped,omitempty"`
+	// ExitCode is what keelq mqsc would have ended with.
+	ExitCode int `json:"exitCode"`
 }
 
 func runScript(c *call) error {
 	var request struct {
-		Script string `json:"script"`
+		Script          string `json:"script"`
+		SkipUnsupported bool   `json:"skipUnsupported"`
 	}
 	if err := c.decode(&request, maxCommandBody); err != nil {
 		return err
 	}
 	execute, answer, size := mqsc.NewExecutor(c.admin()), scriptResult{Results: []commandResult{}}, 0
-	collect := func(ctx context.Context, command mqsc.Command) (result mqsc.Result, err error) {
+	bounded := func(ctx context.Context, command mqsc.Command) (result mqsc.Result, err error) {
 		if size > maxScriptOutput {
 			err = badRequest("the commands so far have printed over %d bytes; send the rest as another script", maxScriptOutput)
 		} else {
@@ -93,12 +96,15 @@ func runScript(c *call) error {
 		}
 		if err != nil {
 			answer.Stopped = new(problemOf(err))
-			return result, err
 		}
-		answer.Results, size = append(answer.Results, commandResult{command.Text, result}), size+len(result.Text)
-		return result, nil
+		return result, err
 	}
-	if mqsc.Run(c.ctx(), strings.NewReader(request.Script), io.Discard, collect, mqsc.Options{NoEcho: true}) == mqsc.ExitNotRun && answer.Stopped == nil {
+	collect := func(command mqsc.Command, result mqsc.Result) {
+		answer.Results, size = append(answer.Results, commandResult{command.Text, result}), size+len(result.Text)
+	}
+	options := mqsc.Options{NoEcho: true, SkipUnsupported: request.SkipUnsupported, Observe: collect}
+	answer.ExitCode = mqsc.Run(c.ctx(), strings.NewReader(request.Script), io.Discard, bounded, options)
+	if answer.ExitCode == mqsc.ExitNotRun && answer.Stopped == nil {
 		answer.Stopped = &problem{Message: "the script could not be read to its end; check it with keelq runmqsc -v"}
 	}
 	return c.json(http.StatusOK, answer)

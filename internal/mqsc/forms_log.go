@@ -30,6 +30,7 @@ func logForms() []*form {
 				keywordOption("REDUCE", "AUTO MAX ONE", "With REDUCELOG: ONE removes one spare extent; AUTO and MAX both remove all"),
 			},
 			lacks: []string{"CHILD", "PARENT"},
+			check: checkResetType,
 			run:   resetQMgr,
 		},
 	}
@@ -47,6 +48,13 @@ func markArchived(ctx context.Context, a *admin.Admin, s *statement, through boo
 	return done(idLogChanged, text, a.MarkArchived(ctx, extent, through))
 }
 
+func checkResetType(s *statement) error {
+	if kind := s.given["TYPE"]; kind == "STATISTICS" || kind == "PUBSUB" {
+		return reason.NotSupported.Errorf("RESET QMGR TYPE(%s). Nothing was done", kind)
+	}
+	return nil
+}
+
 func resetQMgr(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
 	kind := s.given["TYPE"]
 	for keyword, goesWith := range map[string]string{"ARCHIVED": "ARCHLOG", "REDUCE": "REDUCELOG"} {
@@ -62,7 +70,7 @@ func resetQMgr(ctx context.Context, a *admin.Admin, s *statement) (Result, error
 	case kind == "ARCHLOG":
 		return markArchived(ctx, a, s, true)
 	case kind != "REDUCELOG":
-		return unsupported("RESET QMGR TYPE(%s). Nothing was done", kind), nil
+		return Result{}, checkResetType(s)
 	}
 	reduce := a.ReduceLog
 	if s.given["REDUCE"] == "ONE" {

@@ -53,11 +53,22 @@ type statement struct {
 	chose, all bool // it named attributes to show; one was ALL
 	where      *admin.Filter
 	lacking    []string
-	seen       map[string]bool
+	// lacksCondition is set if one of lacking chooses among the rows of a DISPLAY.
+	lacksCondition bool
+	seen           map[string]bool
 }
 
 // parse returns the statement in c or, if there is none to run, the result.
 func parse(c Command) (*statement, Result) {
+	s, refusal := parseWithLacking(c)
+	if s != nil && len(s.lacking) > 0 {
+		return nil, unsupported("%s on %s. Run the command without that", strings.Join(s.lacking, ", "), s.form)
+	}
+	return s, refusal
+}
+
+// parseWithLacking also returns a statement that has keywords which keelq lacks.
+func parseWithLacking(c Command) (*statement, Result) {
 	if c.Fault != "" {
 		return nil, errorAt(len(c.Text), "%s", c.Fault).result(c)
 	}
@@ -84,11 +95,8 @@ func parse(c Command) (*statement, Result) {
 	for i := 2; err == nil && i < len(terms); i++ {
 		err = s.parseTerm(terms[i])
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err.result(c)
-	case len(s.lacking) > 0:
-		return nil, unsupported("%s on %s. Run the command without that", strings.Join(s.lacking, ", "), f)
 	}
 	return s, Result{}
 }
@@ -173,7 +181,7 @@ func (s *statement) parseTerm(t term) *syntaxError {
 		return s.assign(s.attrs, attr, t)
 	}
 	if slices.Contains(s.lacks, t.key) {
-		s.lacking = append(s.lacking, t.key)
+		s.lacking, s.lacksCondition = append(s.lacking, t.key), s.lacksCondition || t.parens
 		return nil
 	}
 	if s.selection(t.key) != nil {
@@ -271,10 +279,10 @@ func (s *statement) parseWhere(t term) *syntaxError {
 	filter := admin.Filter{Attr: keywordSynonyms.resolve(attr.text), Op: op.text, Value: operand.meant()}
 	switch {
 	case s.shows.Find(filter.Attr) == nil && slices.Contains(s.lacks, filter.Attr):
-		s.lacking = append(s.lacking, filter.Attr)
+		s.lacking, s.lacksCondition = append(s.lacking, filter.Attr), true
 		return nil
 	case slices.Contains([]string{"CT", "EX", "CTG", "EXG"}, op.text):
-		s.lacking = append(s.lacking, "the list operator "+op.text)
+		s.lacking, s.lacksCondition = append(s.lacking, "the list operator "+op.text), true
 		return nil
 	case s.shows.Find(filter.Attr) == nil:
 		return unknownWord(attr.at, attr.text, "an attribute of "+s.String(), s.shows.Names())

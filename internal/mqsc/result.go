@@ -37,6 +37,8 @@ type Result struct {
 	// Warnings come with a success that the operator may not expect.
 	Warnings []string       `json:"warnings,omitempty"`
 	Objects  []admin.Object `json:"objects,omitempty"`
+	// Skipped are the unsupported keywords without which the command was run.
+	Skipped []string `json:"skipped,omitempty"`
 	// Text is all of the above as runmqsc prints it, in whole lines.
 	Text string `json:"text,omitempty"`
 }
@@ -54,7 +56,7 @@ func unsupported(format string, args ...any) Result {
 }
 
 func (r Result) withWarnings(warnings []string) Result {
-	r.Warnings = warnings
+	r.Warnings = append(r.Warnings, warnings...)
 	for _, warning := range warnings {
 		r.Text += idWarning + ": " + sentence(warning) + "\n"
 	}

@@ -22,8 +22,10 @@ type Options struct {
 	QMgr            string // for the banner
 	NoEcho          bool
 	VerifyOnly      bool // check the commands and run none
-	SkipUnsupported bool // unsupported commands are listed, and do not fail the run
+	SkipUnsupported bool // what keelq lacks is left out and listed, and does not fail the run
 	JSON            bool // a JSON object on a line for each command, then one for the tally
+	// Observe, if not nil, is given each command's result.
+	Observe func(Command, Result)
 }
 
 // The exit codes of a run.
@@ -64,11 +66,14 @@ type tally struct {
 	Skipped      []skipped `json:"skipped,omitempty"`
 	Stopped      string    `json:"stopped,omitempty"` // why the run ended early
 	ExitCode     int       `json:"exitCode"`
+	excused      int       // of Unsupported, by SkipUnsupported
 }
 
 type skipped struct {
 	Line    int    `json:"line"`
 	Command string `json:"command"`
+	// Only has the keywords that were left out, if the rest of the command was run.
+	Only []string `json:"only,omitempty"`
 }
 
 func newSession(out io.Writer, exec Executor, o Options) *session {
@@ -85,7 +90,7 @@ func (s *session) run(ctx context.Context, source lineSource) int {
 	switch {
 	case err != nil:
 		t.Stopped, t.ExitCode = sentence(err.Error()), ExitNotRun
-	case t.SyntaxErrors+t.Failed > 0, t.Unsupported > 0 && !s.SkipUnsupported:
+	case t.SyntaxErrors+t.Failed > 0, t.Unsupported > t.excused:
 		t.ExitCode = ExitFailed
 	}
 	s.printTally(err)
@@ -165,25 +170,40 @@ func (s *session) runCommand(ctx context.Context, c Command) error {
 	}
 	t := &s.tally
 	t.Read++
-	result, err := exec(ctx, c)
+	var result Result
+	var excused bool
+	var err error
+	if s.SkipUnsupported {
+		result, excused, err = runSupportedPart(ctx, exec, c)
+	} else {
+		result, err = exec(ctx, c)
+	}
 	if err != nil {
 		t.Failed++
 		return fmt.Errorf("no answer to the command at line %d, so check whether it took effect; no later one was run: %w", c.Line, err)
 	}
-	switch result.Outcome {
-	case OK:
-	case SyntaxError:
-		t.SyntaxErrors++
-	case NotSupported:
-		t.Unsupported++
-		if s.SkipUnsupported && len(t.Skipped) < maxSkippedListed {
-			t.Skipped = append(t.Skipped, skipped{c.Line, clip(strings.Join(strings.Fields(c.Text), " "), excerptChars)})
-		}
-	default:
-		t.Failed++
+	t.count(c, result, excused)
+	if s.Observe != nil {
+		s.Observe(c, result)
 	}
 	s.print(c, result)
 	return s.out.Flush()
+}
+
+func (t *tally) count(c Command, r Result, excused bool) {
+	switch {
+	case excused:
+		t.Unsupported++
+		if t.excused++; t.excused <= maxSkippedListed {
+			t.Skipped = append(t.Skipped, skipped{c.Line, clip(strings.Join(strings.Fields(c.Text), " "), excerptChars), r.Skipped})
+		}
+	case r.Outcome == NotSupported:
+		t.Unsupported++
+	case r.Outcome == SyntaxError:
+		t.SyntaxErrors++
+	case r.Outcome != OK:
+		t.Failed++
+	}
 }
 
 func (s *session) banner() {
@@ -248,11 +268,14 @@ func (s *session) printTally(stopped error) {
 		fmt.Fprintf(s.out, "%s: %s\n", id, t.Stopped)
 	}
 	if len(t.Skipped) > 0 {
-		fmt.Fprintln(s.out, counted(t.Unsupported, "unsupported command was skipped:", "unsupported commands were skipped:"))
+		fmt.Fprintln(s.out, counted(t.excused, "unsupported command was skipped:", "unsupported commands were skipped:"))
 		for _, c := range t.Skipped {
+			if c.Only != nil {
+				c.Command = "only " + strings.Join(c.Only, ", ") + " of " + c.Command
+			}
 			fmt.Fprintf(s.out, "   line %d: %s\n", c.Line, visible(c.Command))
 		}
-		if more := t.Unsupported - len(t.Skipped); more > 0 {
+		if more := t.excused - len(t.Skipped); more > 0 {
 			fmt.Fprintf(s.out, "   and %d more\n", more)
 		}
 	}

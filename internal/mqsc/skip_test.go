@@ -1,0 +1,61 @@
+package mqsc
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestSkippingDropsNothingThatIsSupported(t *testing.T) {
+	for _, c := range []struct {
+		script string
+		exit   int
+		says   string
+		// then is run afterwards, and must print shows.
+		then, shows string
+	}{
+		{"ALTER QMGR DEADQ(D) CONNAUTH(X)", ExitOK, "line 1: only CONNAUTH of ALTER QMGR", "DIS QMGR DEADQ CONNAUTH", "CONNAUTH( )"},
+		{"ALTER QMGR CHLAUTH(ENABLED) +\n DESCR('é CONNAUTH(X)'),SUITEB(128_BIT,192_BIT) +\n MAXHANDS(7) keyrpwd('a') ; * done", ExitOK,
+			"only CHLAUTH, SUITEB, KEYRPWD of", "DIS QMGR DESCR", "DESCR(é CONNAUTH(X))"},
+		{"ALTER QMGR CONNAUTH(X) DEADQ(D) CHLAUTH(DISABLED)", ExitOK, "only CONNAUTH of", "DIS QMGR DEADQ", "DEADQ(D)"},
+		{"ALTER QMGR CONNAUTH(X) FORCE", ExitOK, "line 1: ALTER QMGR", "", ""},
+		{"ALTER QMGR CONNAUTH(X) DEADQ(D) LOGGEREV(ENABLED)", ExitFailed, "AMQ8518E", "DIS QMGR DEADQ", "DEADQ( )"},
+
+		// Without its rule, the object would give messages to those whom the script keeps out.
+		{"DEFINE TOPIC(T) TOPICSTR('pay') WILDCARD(BLOCK)", ExitFailed, "cannot be skipped", "DIS TOPIC(T)", "AMQ8147E"},
+		{"DEFINE SUB(S) TOPICSTR('pay') VARUSER(FIXED)", ExitFailed, "cannot be skipped", "DIS SUB(S)", "AMQ8147E"},
+		{"DEFINE TOPIC(T) WILDCARD(BLOCK)", ExitFailed, "cannot be skipped", "DIS TOPIC(T)", "AMQ8147E"},
+		{"DEF TOPIC(T) TOPICSTR('pay') PUB(DISABLED)\nALTER TOPIC(T) PUB(ENABLED) WILDCARD(BLOCK)", ExitFailed, "cannot be skipped", "DIS TOPIC(T) PUB", "PUB(DISABLED)"},
+		{"DEF TOPIC(T) TOPICSTR('pay')\nALTER TOPIC(T) WILDCARD(BLOCK)", ExitOK, "line 2: ALTER TOPIC", "", ""},
+
+		{"DISPLAY QMGR VERSION MAXHANDS PLATFORM", ExitOK, "MAXHANDS(256)", "", ""},
+		{"DISPLAY QMGR VERSION", ExitOK, "line 1: DISPLAY QMGR", "", ""},
+		// Without its condition, it would show other rows.
+		{"DISPLAY QUEUE(*) CURDEPTH WHERE(RNAME EQ X)", ExitOK, "line 1: DISPLAY QUEUE", "", ""},
+		{"DISPLAY SUB(*) DEST SUBTYPE(USER)", ExitOK, "line 1: DISPLAY SUB", "", ""},
+
+		{"STOP CONN(01) EXTCONN(02)", ExitFailed, "cannot be skipped", "", ""},
+		{"RESET QMGR TYPE(PUBSUB) CHILD(QM2)", ExitOK, "line 1: RESET QMGR", "", ""},
+		{"RESET QMGR TYPE(STATISTICS)", ExitOK, "line 1: RESET QMGR", "", ""},
+		// keelq has these, and this queue manager could not do them.
+		{"RESET QMGR TYPE(ADVANCELOG)", ExitFailed, "only a linear log", "", ""},
+		{"DEFINE LISTENER(L) TRPTYPE(TCP) PORT(1414)\nSTART LISTENER(L)", ExitFailed, "embedded", "", ""},
+	} {
+		t.Run(c.script, func(t *testing.T) {
+			q := start(t)
+			if out, exit := runScript(q.exec, c.script, Options{NoEcho: true, SkipUnsupported: true}); exit != c.exit || !strings.Contains(out, c.says) {
+				t.Errorf("exit code %d, want %d and %q:\n%s", exit, c.exit, c.says, out)
+			}
+			if out, _ := runScript(q.exec, c.then, Options{NoEcho: true}); !strings.Contains(out, c.shows) {
+				t.Errorf("want %q:\n%s", c.shows, out)
+			}
+		})
+	}
+}
+
+func TestWithoutSkippingACommandIsWholeOrNothing(t *testing.T) {
+	q := start(t)
+	out, exit := runScript(q.exec, "ALTER QMGR DEADQ(D) CONNAUTH(X)\nDISPLAY QMGR DEADQ", Options{NoEcho: true})
+	if exit != ExitFailed || !strings.Contains(out, "DEADQ( )") {
+		t.Errorf("exit code %d:\n%s", exit, out)
+	}
+}
