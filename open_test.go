@@ -42,6 +42,7 @@ func TestOpenLaysOutAHome(t *testing.T) {
 func TestOpenRefusesBadOptions(t *testing.T) {
 	dir := t.TempDir()
 	for want, o := range map[string]*keelq.Options{
+		"CONNAUTH":     {LogFilePages: 64, MQSC: "ALTER QMGR DEADQ(D) CONNAUTH(X)"},
 		"line 2":       {LogFilePages: 64, MQSC: "DEFINE QLOCAL(A) REPLACE\nDEFINE QLOCAL(B) MAXDEPTH(lots)"},
 		"two words":    {Name: "two words"},
 		"LogFilePages": {Name: "OTHER", LogFilePages: -1},
