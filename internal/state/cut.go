@@ -1,7 +1,6 @@
 package state
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/keelq/keelq/internal/object"
@@ -27,7 +26,7 @@ type Cut struct {
 type ObjectCut struct {
 	Def      *object.Def
 	Lanes    []LaneCut
-	Backouts map[record.Key]uint32
+	Backouts map[record.Key]uint32 // and seen marks; see record.SeenKey
 	IDs      FrozenIDs
 }
 
@@ -90,7 +89,7 @@ func (s *State) Freeze(spills func(*object.Def) bool) *Cut {
 	for _, o := range s.objects {
 		oc := ObjectCut{Def: o.Def}
 		if o.Queue != nil {
-			oc.Backouts, oc.IDs = maps.Clone(o.Queue.backouts), o.Queue.window.freeze()
+			oc.Backouts, oc.IDs = o.Queue.freezeBackouts(), o.Queue.window.freeze()
 			for l := range o.Queue.Lanes() {
 				oc.Lanes = append(oc.Lanes, l.freeze(l.ID.IsVolatile() && !spills(o.Def)))
 			}
@@ -190,7 +189,6 @@ func Restore(cut *Cut) *State {
 		if q == nil {
 			continue
 		}
-		q.backouts = maps.Clone(oc.Backouts)
 		s.thawIDs(q.window, oc.IDs)
 		for _, lc := range oc.Lanes {
 			l := &Lane{ID: lc.ID, next: lc.Next, live: lc.Live.thaw()}
@@ -201,6 +199,9 @@ func Restore(cut *Cut) *State {
 				q.countFree(l.ID, int64(run.Live))
 			}
 			q.lanes[l.ID] = l
+		}
+		for key, count := range oc.Backouts {
+			q.setBackouts(key, count)
 		}
 	}
 	s.Index, s.Term, s.LastID, s.LastTx, s.Members = cut.Index, cut.Term, cut.LastID, cut.LastTx, cut.Members

@@ -45,6 +45,7 @@ func NewRun(ref segment.Ref) Run {
 type Lane struct {
 	ID   record.Lane
 	next uint64 // the sequence that the next put gets
+	seen uint64 // the messages below it may have been delivered; it may be above next
 	live liveSet
 	runs []*Run // ascending, disjoint, below the tail; each has a live message
 	tail []Slot // every sequence from next-len(tail) on; the first is live
@@ -80,6 +81,9 @@ func Earlier(a, b int64) int64 {
 
 // Next is the sequence that the next put gets.
 func (l *Lane) Next() uint64 { return l.next }
+
+// Seen is the sequence below which messages may have been delivered.
+func (l *Lane) Seen() uint64 { return l.seen }
 
 // NextFree returns the first unlocked message at or after from.
 func (l *Lane) NextFree(from uint64) (uint64, bool) { return l.live.next(from, true) }

@@ -2,6 +2,7 @@ package state
 
 import (
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/keelq/keelq/internal/record"
@@ -175,6 +176,17 @@ func (s *State) remove(q *Queue, key record.Key, size uint32) {
 }
 
 func (q *Queue) setBackouts(key record.Key, count uint32) {
+	l := q.lanes[key.Lane]
+	if l == nil {
+		return
+	}
+	if below, ok := key.SeenBelow(); ok {
+		l.seen = below
+		return
+	}
+	if key.Seq == record.Newest {
+		key.Seq = l.next - 1
+	}
 	if !q.Has(key) {
 		return
 	}
@@ -184,12 +196,27 @@ func (q *Queue) setBackouts(key record.Key, count uint32) {
 	q.backouts[key] = count
 }
 
+// freezeBackouts copies the counts, and the lanes' seen marks among them.
+func (q *Queue) freezeBackouts() map[record.Key]uint32 {
+	frozen := maps.Clone(q.backouts)
+	for l := range q.Lanes() {
+		if l.seen == 0 {
+			continue
+		}
+		if frozen == nil {
+			frozen = map[record.Key]uint32{}
+		}
+		frozen[record.SeenKey(l.ID, l.seen)] = 0
+	}
+	return frozen
+}
+
 // clear keeps each lane's next sequence, so that a key held by a getter can
 // never come to mean another message. It keeps the window too, as getting them all would.
 func (s *State) clear(q *Queue) {
 	for l := range q.Lanes() {
 		s.dropSlots(l, len(l.tail))
-		*l = Lane{ID: l.ID, next: l.next}
+		*l = Lane{ID: l.ID, next: l.next, seen: l.seen}
 	}
 	s.Stored.add(-q.Stored.Messages, -q.Stored.Bytes)
 	*q = Queue{lanes: q.lanes, window: q.window}
