@@ -81,7 +81,7 @@ Any member of a group can be backed up, and restores as a standalone queue manag
 			err = a.report(asJSON, b, "Backed up %s as of %s to %s: %s.\nA roll-forward from it needs the log from %s on.%s",
 				b.QueueManager, b.Time.Format(offline.TimeLayout), dir, contentsText(b.Contents), b.FirstExtent, backupMemberText(b.Member))
 			if a.printFaults(b.Findings); len(b.Lost) > 0 {
-				return reason.ObjectDamaged.Errorf("the backup lacks %s; run keelq recover, then back up again", lossText(b.Lost))
+				return reason.ObjectDamaged.Errorf("the backup lacks %s; run keelq recover, then back up again", b.LossText())
 			}
 			return err
 		},
@@ -139,14 +139,21 @@ func contentsText(c offline.Contents) string {
 	return fmt.Sprintf("%s (%s) on %s", plural(c.Messages, "message"), formatBytes(c.Bytes), plural(c.Queues, "queue"))
 }
 
-func lossText(losses []offline.Loss) (text string) {
-	for i, loss := range losses {
-		if i > 0 {
-			text += ", "
-		}
-		text += plural(loss.Messages, "damaged message") + " of " + loss.Queue
+// allowLossFlag is for a command that otherwise fails when it has done less than was asked.
+func allowLossFlag(cmd *cobra.Command, allow *bool, help string) {
+	cmd.Flags().BoolVar(allow, "allow-loss", false, help)
+}
+
+// lossOutcome fails with the loss, or only warns of it if it is allowed. loss may be nil.
+func (a *app) lossOutcome(loss error, allowed bool) error {
+	switch {
+	case loss == nil:
+	case allowed:
+		a.warn("%v", loss)
+	default:
+		return reason.ObjectDamaged.Errorf("%w; --allow-loss accepts that", loss)
 	}
-	return text
+	return nil
 }
 
 // printFaults writes to standard error, which keeps JSON and dumps clean.
@@ -157,70 +164,4 @@ func (a *app) printFaults(f offline.Findings) {
 	if f.MoreFaults > 0 {
 		fmt.Fprintf(a.stderr, "keelq: and %d more\n", f.MoreFaults)
 	}
-}
-
-func (a *app) restoreCommand() *cobra.Command {
-	var o offline.RestoreOptions
-	var dir string
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:   "restore DIR",
-		Short: "Make a queue manager out of a backup, and roll it forward",
-		Long: `Make a new queue manager in the home out of the backup in DIR. It never replaces one.
-
-With --roll-forward it goes on through the original's log, to its end or to --until.
-Give it the archive, and the original's log folder too if that has survived.
-The new queue manager has a log and an archive of its own.`,
-		Example: `  keelq restore /backups/monday --home /srv/new
-  keelq restore /backups/monday -m QM1B --roll-forward /archive/QM1 --until '2030-01-31 09:00:00'`,
-		RunE: func(*cobra.Command, []string) error {
-			paths := []*string{&o.LogPath, &o.LogArchivePath}
-			for i := range o.RollForward {
-				paths = append(paths, &o.RollForward[i])
-			}
-			h, err := a.home()
-			if err = errors.Join(err, absolute(paths...)); err != nil {
-				return err
-			}
-			bar := a.newSteps()
-			o.Progress = bar.report
-			r, err := offline.Restore(interruptibleWork(), h, dir, o)
-			if bar.clear(); err != nil {
-				return err
-			}
-			a.printFaults(r.Findings)
-			if len(r.Backup.Lost) > 0 {
-				a.warn("the backup was taken without %s", lossText(r.Backup.Lost))
-			}
-			if len(r.Lost) > 0 {
-				a.warn("the backup has been damaged since it was taken, and %s could not be restored", lossText(r.Lost))
-			}
-			return a.report(asJSON, r, "%s", restoredText(r, a.homeFlag))
-		},
-	}
-	oneFolder(cmd, &dir)
-	f := cmd.Flags()
-	f.StringVarP(&o.Name, "qmgr", "m", "", "the new queue manager's `name` (default: the original's)")
-	f.StringArrayVar(&o.RollForward, "roll-forward", nil, "a `folder` of the original's log extents; may be repeated")
-	f.Var(instant{&o.Until}, "until", "roll forward no further than this time")
-	f.StringVar(&o.LogPath, "log-path", "", "the new log's `folder` (default: in the home)")
-	f.StringVar(&o.LogArchivePath, "log-archive-path", "", "the new archive's `folder` (default: in the home, if the original had one)")
-	f.BoolVar(&o.AllowLoss, "allow-loss", false, "restore what is intact of a damaged backup")
-	jsonFlag(cmd, &asJSON)
-	for _, name := range []string{"roll-forward", "log-path", "log-archive-path"} {
-		_ = cmd.MarkFlagDirname(name)
-	}
-	return cmd
-}
-
-func restoredText(r *offline.Restored, homeFlag string) string {
-	text := fmt.Sprintf("Restored %s in %s from the backup of %s at %s: %s.\n",
-		r.QueueManager, r.DataDir, r.Backup.QueueManager, r.Backup.Time.Format(offline.TimeLayout), contentsText(r.Contents))
-	if r.End != "" {
-		text += fmt.Sprintf("Rolled forward by %d, to %v: %s.\n", r.Entries, r.Reached, r.End)
-	}
-	if r.LogArchivePath != "" {
-		text += fmt.Sprintf("It archives its log in %s. Earlier backups cannot be rolled forward through that, so take a new one.\n", r.LogArchivePath)
-	}
-	return text + standaloneText(r.Member) + startHint(r.QueueManager, homeFlag)
 }

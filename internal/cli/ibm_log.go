@@ -97,10 +97,10 @@ func (a *app) dmpmqlog() ibmCommand {
 			{"-e", "LSN", "up to this entry"},
 			{"-t", "time", "from this time"},
 			{"-u", "time", "up to this time"},
-			{"-f", "folder", "read the extents there, or in its folder active"},
+			{"-f", "folder", "read the extents there and in its folder active; no queue manager is needed"},
 		},
 		run: func(args *ibmArgs) error {
-			o := offline.DumpOptions{BodyBytes: -1, Dir: args.values["-f"]}
+			o := offline.DumpOptions{BodyBytes: -1}
 			args.oneOf("-b", "-s", "-n")
 			for flag, value := range map[string]interface{ Set(string) error }{
 				"-s": bound{&o.Indexes.From, parseIndex}, "-e": bound{&o.Indexes.To, parseIndex}, "-n": bound{&o.Extents.From, parseExtent},
@@ -115,7 +115,7 @@ func (a *app) dmpmqlog() ibmCommand {
 			if args.err != nil {
 				return args.err
 			}
-			return a.dumpLog(args.values["-m"], o, false)
+			return a.dumpLog(args.values["-m"], args.values["-f"], o, false)
 		},
 	}
 }

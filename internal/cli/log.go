@@ -13,8 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelq/keelq/internal/home"
 	"github.com/keelq/keelq/internal/offline"
 	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/vfs"
 	"github.com/keelq/keelq/internal/wal"
 )
 
@@ -32,21 +34,23 @@ func (a *app) logCommand() *cobra.Command {
 
 func (a *app) dumpCommand() *cobra.Command {
 	o := offline.DumpOptions{BodyBytes: defaultBodyBytes}
-	var qmgrName string
+	var qmgrName, dir string
 	var whole, asJSON bool
 	cmd := &cobra.Command{
 		Use:   "dump [QM]",
 		Short: "Show the records of the log",
-		Long: `Show the records of a stopped queue manager's log, or those in an archive.
+		Long: `Show the records of a stopped queue manager's log, or with --dir those in an archive,
+which needs no queue manager.
 
-Ranges include both of their ends. The dump goes on past damage, and then fails.`,
+Ranges include both of their ends. The dump goes on past damage, and then fails. It also
+fails if it does not have all of the range, or cannot tell which entries concern --queue.`,
 		Example: `  keelq log dump QM1 --queue 'APP.*' --since '2030-01-31 09:00:00'
   keelq log dump --dir /archive/QM1 --from-extent S0000012.LOG --json`,
 		RunE: func(*cobra.Command, []string) error {
 			if whole {
 				o.BodyBytes = -1
 			}
-			return a.dumpLog(qmgrName, o, asJSON)
+			return a.dumpLog(qmgrName, dir, o, asJSON)
 		},
 	}
 	a.qmgrArg(cmd, &qmgrName)
@@ -58,24 +62,23 @@ Ranges include both of their ends. The dump goes on past damage, and then fails.
 	f.Var(bound{&o.Extents.To, parseExtent}, "to-extent", "the last `extent`")
 	f.Var(instant{&o.Since}, "since", "only entries from this time on")
 	f.Var(instant{&o.Until}, "until", "only entries up to this time")
-	f.StringVar(&o.Dir, "dir", "", "read the extents in this `folder`, such as an archive")
+	f.StringVar(&dir, "dir", "", "read the extents in this `folder`, such as an archive")
+	f.StringVar(&o.Backup, "backup", "", "take the names of queues from the backup in this `folder`")
 	f.Var(number[int]{&o.BodyBytes, 0}, "body-bytes", "how much of each body to show")
 	f.BoolVar(&whole, "whole-bodies", false, "show all of each body")
 	f.BoolVar(&asJSON, "json", false, "write a line of JSON for each record")
 	cmd.MarkFlagsMutuallyExclusive("body-bytes", "whole-bodies")
 	_ = cmd.MarkFlagDirname("dir")
+	_ = cmd.MarkFlagDirname("backup")
 	return cmd
 }
 
-func (a *app) dumpLog(qmgrName string, o offline.DumpOptions, asJSON bool) error {
-	qm, err := a.load(qmgrName)
-	if err = errors.Join(err, absolute(&o.Dir)); err != nil {
-		return err
-	}
+// dumpLog reads the folder dir, or if that is empty the queue manager's own log.
+func (a *app) dumpLog(qmgrName, dir string, o offline.DumpOptions, asJSON bool) error {
 	w := bufio.NewWriter(a.stdout)
 	lines := json.NewEncoder(w)
 	lines.SetEscapeHTML(false)
-	found, err := offline.Dump(interruptibleWork(), qm, o, func(r *offline.Record) error {
+	found, err := a.dump(qmgrName, dir, o, func(r *offline.Record) error {
 		if asJSON {
 			return lines.Encode(r)
 		}
@@ -87,10 +90,31 @@ func (a *app) dumpLog(qmgrName string, o offline.DumpOptions, asJSON bool) error
 	} else if err != nil {
 		return err
 	}
-	if a.printFaults(*found); len(found.Faults) > 0 {
-		return reason.ObjectDamaged.Errorf("the log is damaged, so the dump may lack records; see keelq log salvage --help")
+	if a.printFaults(found.Findings); len(found.Faults) > 0 {
+		err = reason.ObjectDamaged.Errorf("the log is damaged, so the dump may lack records; see keelq log salvage --help")
 	}
-	return nil
+	for _, shortfall := range found.Shortfalls {
+		err = errors.Join(err, fmt.Errorf("the dump may lack records: %s", shortfall))
+	}
+	return err
+}
+
+func (a *app) dump(qmgrName, dir string, o offline.DumpOptions, show func(*offline.Record) error) (*offline.Dumped, error) {
+	if err := absolute(&dir); err != nil {
+		return nil, err
+	}
+	if dir != "" {
+		h, err := a.home()
+		if err != nil {
+			h = home.Home{FS: vfs.OS, Dir: dir} // with no home there is no queue manager to ask for names
+		}
+		return offline.DumpFolder(interruptibleWork(), h, dir, o, show)
+	}
+	qm, err := a.load(qmgrName)
+	if err != nil {
+		return nil, err
+	}
+	return offline.Dump(interruptibleWork(), qm, o, show)
 }
 
 // bound is one end of a range. Its variable is nil until it is given.

@@ -12,7 +12,7 @@ import (
 
 func (a *app) salvageCommand() *cobra.Command {
 	var qmgrName, dir string
-	var asJSON bool
+	var asJSON, allowLoss bool
 	cmd := &cobra.Command{
 		Use:   "salvage DIR",
 		Short: "Save what is left of a queue manager that will not start",
@@ -22,7 +22,8 @@ The original is not changed.
 DIR becomes a home with a copy of the queue manager, as it was just before the first
 log entry that is lost. The messages found after that go to DIR/exported, for
 keelq queue import. If both manifests are lost there is no copy, and all messages
-are exported. The report says what is missing, and what may be a duplicate.
+are exported. The report says what is missing, and what may be a duplicate. Unless the
+copy has everything, the command then fails, and leaves all that it has saved.
 
 The copy of a group's member is standalone. It leaves out superseded entries, and
 has those that the member had not seen committed, which the report counts.`,
@@ -39,15 +40,21 @@ has those that the member had not seen committed, which the report counts.`,
 				return err
 			}
 			if a.printFaults(s.Findings); asJSON {
-				return a.printJSON(s)
+				err = a.printJSON(s)
+			} else {
+				w := bufio.NewWriter(a.stdout)
+				printSalvage(w, s)
+				err = w.Flush()
 			}
-			w := bufio.NewWriter(a.stdout)
-			printSalvage(w, s)
-			return w.Flush()
+			if err != nil || s.Whole() {
+				return err
+			}
+			return a.lossOutcome(fmt.Errorf("the salvage has finished, but %s does not have all that %s had, as its salvage.json says", dir, s.QueueManager), allowLoss)
 		},
 	}
 	oneFolder(cmd, &dir)
 	a.qmgrFlag(cmd, &qmgrName)
+	allowLossFlag(cmd, &allowLoss, "exit with 0 even if something is missing")
 	jsonFlag(cmd, &asJSON)
 	return cmd
 }

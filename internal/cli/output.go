@@ -56,12 +56,7 @@ func (t table) row(cells ...any) {
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
 // plural gives "1 line" or "2 lines".
-func plural[N int | int64 | uint64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
-}
+func plural[N int | int64 | uint64](n N, noun string) string { return human.Plural(n, noun) }
 
 var formatBytes, formatDuration, formatSeconds = human.Bytes, human.Duration, human.Seconds
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -12,19 +13,23 @@ import (
 
 func (a *app) verifyCommand() *cobra.Command {
 	var qmgrName, backup string
-	var asJSON bool
+	var asJSON, allowLoss bool
 	cmd := &cobra.Command{
 		Use:   "verify [QM]",
 		Short: "Check every checksum of a stopped queue manager, or of a backup",
 		Long: `Check every checksum of a stopped queue manager's manifests, queue files and log,
-or of a backup. It changes nothing, and fails if it finds a fault.`,
+or of a backup. It changes nothing, and fails if it finds a fault, or if the backup was
+taken without some messages.`,
 		Example: `  keelq verify QM1
   keelq verify --backup /backups/monday`,
 		RunE: func(*cobra.Command, []string) error {
 			if backup != "" && qmgrName != "" {
 				return usagef("name a queue manager or a backup, not both")
 			}
-			v, advice, err := a.verify(qmgrName, backup)
+			if allowLoss && backup == "" {
+				return usagef("--allow-loss goes only with --backup")
+			}
+			v, taken, advice, err := a.verify(qmgrName, backup)
 			if err != nil {
 				return err
 			}
@@ -37,34 +42,36 @@ or of a backup. It changes nothing, and fails if it finds a fault.`,
 			if v.TornWrite {
 				text += "\nThe log ends in an unfinished write, as it may after a power cut. The next start drops it."
 			}
-			err = a.report(asJSON, v, "%s", text)
+			err = a.report(asJSON, struct {
+				*offline.Verified
+				Lost []offline.Loss `json:"lost,omitempty"`
+			}{v, taken.Lost}, "%s", text)
+			lacks := a.lossOutcome(taken.Incomplete(), allowLoss)
 			if a.printFaults(v.Findings); faults > 0 {
-				return reason.ObjectDamaged.Errorf("found %s; %s", plural(faults, "fault"), advice)
+				err = reason.ObjectDamaged.Errorf("found %s; %s", plural(faults, "fault"), advice)
 			}
-			return err
+			return errors.Join(err, lacks)
 		},
 	}
 	a.qmgrArg(cmd, &qmgrName)
 	cmd.Flags().StringVar(&backup, "backup", "", "verify the backup in this `folder`")
 	_ = cmd.MarkFlagDirname("backup")
+	allowLossFlag(cmd, &allowLoss, "pass a backup that was taken without some messages")
 	jsonFlag(cmd, &asJSON)
 	return cmd
 }
 
-func (a *app) verify(qmgrName, backup string) (v *offline.Verified, advice string, err error) {
+func (a *app) verify(qmgrName, backup string) (v *offline.Verified, taken *offline.Backup, advice string, err error) {
 	bar := a.newSteps()
 	defer func() { bar.clear() }()
 	if backup != "" {
-		v, b, err := offline.VerifyBackup(interruptibleWork(), vfs.OS, backup, bar.report)
-		if err == nil && len(b.Lost) > 0 {
-			a.warn("the backup was taken without %s", lossText(b.Lost))
-		}
-		return v, "take another backup", err
+		v, taken, err = offline.VerifyBackup(interruptibleWork(), vfs.OS, backup, bar.report)
+		return v, taken, "take another backup", err
 	}
 	qm, err := a.load(qmgrName)
 	if err != nil {
-		return nil, "", err
+		return nil, nil, "", err
 	}
 	v, err = offline.Verify(interruptibleWork(), qm, bar.report)
-	return v, "for a queue file, start the queue manager and run keelq recover QUEUE; for the log, bring the extent back from the archive, or see keelq log salvage --help; a start repairs one manifest from the other", err
+	return v, &offline.Backup{}, "for a queue file, start the queue manager and run keelq recover QUEUE; for the log, bring the extent back from the archive, or see keelq log salvage --help; a start repairs one manifest from the other", err
 }

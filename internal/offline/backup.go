@@ -89,7 +89,7 @@ func BackUpStopped(ctx context.Context, q *home.QMgr, dir string, progress func(
 			return nil, err
 		}
 		defer r.close()
-		if err := r.replay(log, h, time.Time{}); err != nil {
+		if err := r.replay(log, h, Target{}); err != nil {
 			return nil, err
 		}
 		return r.finishAsBackup(time.Now(), h.member(manifest, r.state.Index))

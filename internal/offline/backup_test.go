@@ -173,7 +173,7 @@ func TestRollForward(t *testing.T) {
 			end  string
 		}{
 			"backup":  {RestoreOptions{}, atBackup, ""},
-			"until":   {RestoreOptions{RollForward: []string{"/archive"}, Until: until}, atUntil, "the next entry is later"},
+			"until":   {RestoreOptions{RollForward: []string{"/archive"}, Target: Target{Until: until}}, atUntil, "it stops at"},
 			"archive": {RestoreOptions{RollForward: []string{"/archive"}}, atArchiveEnd, "in none of the folders"},
 			"all":     {RestoreOptions{RollForward: []string{"/home/log/QM1/active", "/archive"}}, r.want, "the log ends in /home/log"},
 		} {
@@ -186,7 +186,7 @@ func TestRollForward(t *testing.T) {
 		_, err := r.restore("/mixed", RestoreOptions{RollForward: []string{"/all/log/QM1"}})
 		wantError(t, err, "no extent in /all/log/QM1")
 
-		_, err = r.restore("/x", RestoreOptions{RollForward: []string{"/archive"}, Until: b.Time.Add(-time.Second)})
+		_, err = r.restore("/x", RestoreOptions{RollForward: []string{"/archive"}, Target: Target{Until: b.Time.Add(-time.Second)}})
 		wantError(t, err, "use an earlier backup")
 		_, err = r.restore("/x", RestoreOptions{LogPath: "/home/log/QM1"})
 		wantError(t, err, "the original's log")
@@ -198,11 +198,11 @@ func TestRollForward(t *testing.T) {
 		path, _ := readTree(t, r.disk, "/archive").find(t, "", r.want["D"][70])
 		r.flip(path, r.want["D"][70])
 		_, err = r.restore("/x", RestoreOptions{RollForward: []string{"/archive"}})
-		wantError(t, err, path+", offset", "--until")
+		wantError(t, err, path+", offset", "--before-entry")
 		check(t, r.disk.Remove(path))
 		_, err = r.restore("/x", RestoreOptions{RollForward: []string{"/archive"}})
 		wantError(t, err, path, "the extent is missing")
-		_, err = r.restore("/x", RestoreOptions{RollForward: []string{"/archive"}, Until: until})
+		_, err = r.restore("/x", RestoreOptions{RollForward: []string{"/archive"}, Target: Target{Until: until}})
 		check(t, err)
 		wantContents(t, r.home("/x"), "QM1", atUntil)
 	})
@@ -217,8 +217,10 @@ func TestRollForwardTakesTheLongerCopyOfAnExtent(t *testing.T) {
 		check(t, errors.Join(err, vfs.MkdirAll(r.disk, "/early"), vfs.WriteFileAtomic(r.disk, "/early/S0000000.LOG", early)))
 		r.put("A", 2, 10)
 		r.crash()
-		got, err := r.restore("/partial", RestoreOptions{RollForward: []string{"/early"}})
-		if check(t, err); got.Messages != 2 || !strings.Contains(got.End, "incomplete") {
+		_, err = r.restore("/partial", RestoreOptions{RollForward: []string{"/early"}})
+		wantError(t, err, "/early/S0000000.LOG", "incomplete")
+		got, err := r.restore("/partial", RestoreOptions{RollForward: []string{"/early"}, AllowLoss: true})
+		if check(t, err); got.Messages != 2 || !strings.Contains(got.Shortfall, "incomplete") {
 			t.Errorf("got %+v", got)
 		}
 		for i, dirs := range [][]string{{"/early", "/home/log/QM1"}, {"/home/log/QM1/active", "/early"}} {
@@ -242,6 +244,8 @@ func TestRollForwardEndsAtAMigration(t *testing.T) {
 		r.put("A", 300, 10)
 		synctest.Wait()
 		_, err = r.restore("/new", RestoreOptions{RollForward: []string{"/archive", "/home/log/QM1"}})
+		wantError(t, err, "is of a later log", "a backup that was taken since")
+		_, err = r.restore("/new", RestoreOptions{RollForward: []string{"/archive", "/home/log/QM1"}, AllowLoss: true})
 		check(t, err)
 		wantContents(t, r.home("/new"), "QM1", before)
 	})
@@ -270,7 +274,7 @@ func TestDamageIsNeverBackedUpOrRestoredSilently(t *testing.T) {
 			t.Errorf("got %+v", v)
 		}
 		_, err = r.restore("/new", RestoreOptions{})
-		wantError(t, err, path, "--allow-loss")
+		wantError(t, err, "taken without 1 damaged message of B", "--allow-loss")
 		got, err := r.restore("/new", RestoreOptions{AllowLoss: true})
 		if check(t, err); !slices.Equal(got.Lost, []Loss{{"A", 1}}) || !slices.Equal(got.Backup.Lost, []Loss{{"B", 1}}) {
 			t.Errorf("got %+v", got)

@@ -27,6 +27,14 @@ type description struct {
 	LogArchivePath string `json:"logArchivePath,omitempty"`
 }
 
+// Incomplete says what the backup has lacked since it was taken, if anything.
+func (b *Backup) Incomplete() error {
+	if len(b.Lost) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the backup was taken without %s", b.LossText())
+}
+
 // envelope is the same in every version. The checksum is the CRC-32C of the
 // content without the white space between its tokens.
 type envelope struct {

@@ -4,16 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/keelq/keelq/internal/admin"
 	"github.com/keelq/keelq/internal/checkpoint"
-	"github.com/keelq/keelq/internal/home"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/record"
+	"github.com/keelq/keelq/internal/vfs"
 	"github.com/keelq/keelq/internal/wal"
 )
 
@@ -25,8 +27,8 @@ func (r Range) after(n uint64) bool  { return r.To != nil && n > *r.To }
 
 // DumpOptions choose the records of a dump.
 type DumpOptions struct {
-	// Dir is a folder of extents, such as an archive, to read in place of the active log.
-	Dir              string
+	// Backup is the folder of one that has the names of queues defined before the log begins.
+	Backup           string
 	Indexes, Extents Range
 	Since, Until     time.Time
 	// Queue, which may end in *, keeps the entries and operations that concern it.
@@ -35,53 +37,61 @@ type DumpOptions struct {
 	BodyBytes int
 }
 
-// Dump passes to show each record of a stopped queue manager's log that o chooses.
-// It goes on past damage, which is in the result.
-func Dump(ctx context.Context, q *home.QMgr, o DumpOptions, show func(*Record) error) (*Findings, error) {
-	cfg := q.Config()
-	if active := filepath.Join(o.Dir, "active"); o.Dir != "" && exists(cfg.FS, active) {
-		o.Dir = active
-	}
-	// Any other folder is taken to be still, so an archive can be read at any time.
-	if o.Dir == "" || o.Dir == q.LogDir {
-		o.Dir = q.LogDir
-		unlock, err := lock(cfg)
-		if err != nil {
-			return nil, err
-		}
-		defer unlock()
-	}
-	m, err := checkpoint.Inspect(cfg.FS, q.DataDir, func(string, error) {})
-	if err != nil {
-		return nil, err
-	}
-	d := &dumper{DumpOptions: o, show: show, names: namesIn(m)}
-	needsHistory := mayHaveCutbacks(m)
-	if o.Dir != q.LogDir {
-		m = nil
-	}
-	if d.log, err = inspectLog(cfg, m, o.Dir); err != nil {
-		return nil, err
-	}
-	defer d.log.Close()
+// Dumped says why a dump may lack records that were asked for.
+type Dumped struct {
+	Findings
+	// Shortfalls are the reasons other than damage, each with its remedy.
+	Shortfalls []string
+}
+
+type dumper struct {
+	DumpOptions
+	show func(*Record) error
+
+	fs  vfs.FS
+	dir string
+	log *wal.Log
+	// isCopy means that the log may go on elsewhere, as an archive's does.
+	isCopy  bool
+	owner   *checkpoint.Manifest // nil if it is not at hand
+	history *history
+	names   names
+
+	entry       record.Entry
+	first, last Point
+	// inRange says whether the last entry was in the ranges; local records go with it.
+	inRange bool
+	// passedEnd means that the log went on beyond the ranges.
+	passedEnd bool
+	// open has the transactions whose pieces concern Queue, and whose end is therefore shown.
+	open []uint64
+	// unnamed has the objects that Queue passed over without knowing their names.
+	unnamed []object.ID
+}
+
+// run takes the manifest that says how the log begins and ends, or nil.
+func (d *dumper) run(ctx context.Context, m *checkpoint.Manifest) (_ *Dumped, err error) {
 	extents := d.log.Extents()
 	if len(extents) == 0 {
-		return nil, fmt.Errorf("there is no log extent in %s; check the folder, and that its disk is mounted", o.Dir)
+		return nil, noExtentIn(d.dir)
 	}
 	from, last := wholeLog(d.log, m), extents[len(extents)-1]
-	if first := o.Extents.From; first != nil {
+	if first := d.Extents.From; first != nil {
 		if !slices.Contains(extents, *first) {
 			return nil, reason.OptionsError.Errorf("%s has the extents from %s to %s, and not %s; for one that has been archived, add --dir with the archive's folder",
-				o.Dir, wal.ExtentName(extents[0]), wal.ExtentName(last), wal.ExtentName(*first))
+				d.dir, wal.ExtentName(extents[0]), wal.ExtentName(last), wal.ExtentName(*first))
 		}
 		from = from.From(*first)
 	}
-	if d.history = new(history); needsHistory {
+	if err := d.findNames(ctx, from); err != nil {
+		return nil, err
+	}
+	if d.history = new(history); mayHaveCutbacks(d.owner) {
 		if d.history, err = readHistory(ctx, d.log, from, m); err != nil {
 			return nil, err
 		}
 	}
-	found := &Findings{}
+	result := &Dumped{}
 	err = d.log.Survey(from, func(rec wal.Record) error {
 		if err := d.take(rec); err != nil {
 			return err
@@ -89,53 +99,47 @@ func Dump(ctx context.Context, q *home.QMgr, o DumpOptions, show func(*Record) e
 		return context.Cause(ctx)
 	}, func(fault *wal.DamageError) {
 		// An archive ends with an extent whose successor it does not have.
-		if o.Dir == q.LogDir || fault.Path != d.log.Path(last+1) || exists(cfg.FS, fault.Path) {
-			found.inLog(fault)
+		if !d.isCopy || fault.Path != d.log.Path(last+1) || exists(d.fs, fault.Path) {
+			result.inLog(fault)
 		}
 	})
-	if errors.Is(err, errReached) {
-		err = nil
+	if err != nil && !errors.Is(err, errReached) {
+		return nil, err
 	}
-	return found, err
+	result.Shortfalls = d.shortfalls(last)
+	return result, nil
 }
 
-// names are those of objects, as far as the manifest and the log tell.
-type names map[object.ID]string
-
-func namesIn(m *checkpoint.Manifest) names {
-	n := names{}
-	if m != nil {
-		for _, oc := range m.Cut.Objects {
-			n[oc.Def.ID] = oc.Def.Name
+func (d *dumper) shortfalls(lastExtent uint64) (all []string) {
+	if d.first.Index > 1 && d.Extents.From == nil && (d.Indexes.From != nil && *d.Indexes.From < d.first.Index || !d.Since.IsZero() && d.Since.Before(d.first.Time)) {
+		all = append(all, fmt.Sprintf("the log in %s begins with %v, later than was asked; look for earlier extents in the archive, or begin there", d.dir, d.first))
+	}
+	beyond := func(to *uint64, last uint64) bool { return to != nil && *to > last }
+	if d.isCopy && !d.passedEnd && (beyond(d.Indexes.To, d.last.Index) || beyond(d.Extents.To, lastExtent) || d.Until.After(d.last.Time)) {
+		all = append(all, fmt.Sprintf("the log in %s ends with %v, earlier than was asked; any later entries are in the queue manager's own log", d.dir, d.last))
+	}
+	// A name that is known to be one object's is taken not to have been another's too.
+	settled := !strings.HasSuffix(d.Queue, "*") && slices.Contains(slices.Collect(maps.Values(d.names)), d.Queue)
+	var doubtful []string
+	for _, id := range d.unnamed {
+		if name, known := d.names[id]; known && d.chooses(name) || !known && !settled && !strings.HasPrefix(d.Queue, "#") {
+			doubtful = append(doubtful, names{}.of(id))
 		}
 	}
-	return n
-}
-
-func (n names) of(id object.ID) string {
-	if name, ok := n[id]; ok {
-		return name
+	if len(doubtful) > 0 {
+		all = append(all, fmt.Sprintf("there was no name for %s, which may be %s; add --backup with a backup that has the queue, or choose by number, as in --queue '%s'",
+			strings.Join(doubtful[:min(len(doubtful), 10)], ", "), d.Queue, doubtful[0]))
 	}
-	return fmt.Sprintf("#%d", id)
-}
-
-type dumper struct {
-	DumpOptions
-	log     *wal.Log
-	history *history
-	show    func(*Record) error
-	names   names
-	entry   record.Entry
-	last    Point
-	// inRange says whether the last entry was in the ranges; local records go with it.
-	inRange bool
-	// open has the transactions whose pieces concern Queue, and whose end is therefore shown.
-	open []uint64
+	return all
 }
 
 func (d *dumper) take(rec wal.Record) error {
 	superseded := d.history.superseded(&rec)
+	if d.first.Index == 0 {
+		d.first.Index = rec.Index
+	}
 	if d.Extents.after(rec.Pos.Extent()) || d.Indexes.after(rec.Index) && !superseded {
+		d.passedEnd = true
 		return errReached
 	}
 	out := &Record{Extent: filepath.Base(d.log.Path(rec.Pos.Extent())), Offset: rec.Pos.Offset(), Size: len(rec.Payload), Index: rec.Index}
@@ -160,7 +164,9 @@ func (d *dumper) take(rec wal.Record) error {
 	if d.history.replicated {
 		out.Term, out.Superseded, out.Unconfirmed = rec.Term, superseded, !superseded && d.history.unconfirmed(rec.Index)
 	}
-	d.last = d.last.next(rec.Index, e)
+	if d.last = d.last.next(rec.Index, e); d.first.Time.IsZero() {
+		d.first.Time = d.last.Time
+	}
 	d.inRange = !d.Indexes.before(rec.Index) && !d.Indexes.after(rec.Index) && !d.last.Time.Before(d.Since) && (d.Until.IsZero() || !d.last.Time.After(d.Until))
 	if !d.inRange || !d.describe(e, out) {
 		return nil
@@ -176,7 +182,7 @@ func (d *dumper) describe(e *record.Entry, out *Record) bool {
 		return d.chooses(out.Object)
 	case record.Delete, record.Clear:
 		out.Object = d.names.of(e.Object)
-		return d.chooses(out.Object)
+		return d.choosesID(e.Object)
 	case record.Regroup:
 		out.Detail = describeMembers(e.Members)
 		return d.Queue == ""
@@ -187,8 +193,8 @@ func (d *dumper) describe(e *record.Entry, out *Record) bool {
 		out.Detail = "duplicate windows forget their old ids"
 	}
 	for i := range e.Ops {
-		if name := d.names.of(e.Ops[i].Queue); d.chooses(name) {
-			out.Operations = append(out.Operations, describeOp(&e.Ops[i], name, d.BodyBytes))
+		if op := &e.Ops[i]; d.choosesID(op.Queue) {
+			out.Operations = append(out.Operations, describeOp(op, d.names.of(op.Queue), d.BodyBytes))
 		}
 	}
 	if d.Queue == "" {
@@ -204,3 +210,13 @@ func (d *dumper) describe(e *record.Entry, out *Record) bool {
 }
 
 func (d *dumper) chooses(name string) bool { return d.Queue == "" || admin.MatchName(d.Queue, name) }
+
+func (d *dumper) choosesID(id object.ID) bool {
+	chosen := d.chooses(d.names.of(id))
+	if _, known := d.names[id]; !chosen && !known {
+		if i, noted := slices.BinarySearch(d.unnamed, id); !noted {
+			d.unnamed = slices.Insert(d.unnamed, i, id)
+		}
+	}
+	return chosen
+}

@@ -1,6 +1,7 @@
 package offline
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"testing"
@@ -11,14 +12,16 @@ import (
 	"github.com/keelq/keelq/internal/record"
 )
 
-func (r *rig) dump(o DumpOptions) (records []*Record, text string) {
+// dump reads the folder dir, or the queue manager's own log if there is none.
+func (r *rig) dump(dir string, o DumpOptions) (records []*Record, text string) {
 	r.Helper()
-	found, err := Dump(r.Context(), r.load(), o, func(rec *Record) error {
+	show := func(rec *Record) error {
 		records, text = append(records, rec), text+rec.String()
 		return nil
-	})
-	if check(r, err); len(found.Faults) > 0 {
-		r.Fatal(found.Faults)
+	}
+	found, err := DumpFolder(r.Context(), r.home("/home"), cmp.Or(dir, "/home/log/QM1"), o, show)
+	if check(r, err); len(found.Faults)+len(found.Shortfalls) > 0 {
+		r.Fatal(found)
 	}
 	return records, text
 }
@@ -38,7 +41,7 @@ func TestDumpChoosesRecords(t *testing.T) {
 		synctest.Wait()
 		_, err := Dump(t.Context(), r.load(), DumpOptions{}, nil)
 		wantError(t, err, "is running")
-		archive, _ := r.dump(DumpOptions{Dir: "/archive", Queue: "B"})
+		archive, _ := r.dump("/archive", DumpOptions{Queue: "B"})
 		r.stop()
 
 		types := func(records []*Record) (all string) {
@@ -47,17 +50,20 @@ func TestDumpChoosesRecords(t *testing.T) {
 			}
 			return all
 		}
-		for want, o := range map[string]DumpOptions{
-			"dccccc": {Dir: "/archive", Queue: "A"},
-			"dcc":    {Dir: "/archive", Since: since, Until: until},
-			"ccd":    {Dir: "/archive", Indexes: Range{new(uint64(3)), new(uint64(5))}},
-			"c":      {Extents: Range{From: new(uint64(1))}, Queue: "B*"},
+		for want, c := range map[string]struct {
+			dir string
+			DumpOptions
+		}{
+			"dccccc": {"/archive", DumpOptions{Queue: "A"}},
+			"dcc":    {"/archive", DumpOptions{Since: since, Until: until}},
+			"ccd":    {"/archive", DumpOptions{Indexes: Range{new(uint64(3)), new(uint64(5))}}},
+			"c":      {"", DumpOptions{Extents: Range{From: new(uint64(1))}, Queue: "B*"}},
 		} {
-			if records, text := r.dump(o); types(records) != want {
-				t.Errorf("%+v: want %s, got\n%s", o, want, text)
+			if records, text := r.dump(c.dir, c.DumpOptions); types(records) != want {
+				t.Errorf("%+v: want %s, got\n%s", c, want, text)
 			}
 		}
-		if big, _ := r.dump(DumpOptions{Dir: "/archive", Queue: "BIG"}); types(archive) != "dcc" || !strings.HasSuffix(types(big), "pc") {
+		if big, _ := r.dump("/archive", DumpOptions{Queue: "BIG"}); types(archive) != "dcc" || !strings.HasSuffix(types(big), "pc") {
 			t.Errorf("got %s and %s", types(archive), types(big))
 		}
 		_, err = Dump(t.Context(), r.load(), DumpOptions{Extents: Range{From: new(uint64(99))}}, nil)
@@ -79,12 +85,35 @@ func TestDumpKeepsBodiesText(t *testing.T) {
 		tx := r.s.Begin()
 		check(t, errors.Join(putIn(r.s, tx, "Q", "a\n\x1b[2Jééé"), putIn(r.s, tx, "Q", "\xff\x00"), commit(tx)))
 		r.stop()
-		records, text := r.dump(DumpOptions{BodyBytes: 9})
+		records, text := r.dump("", DumpOptions{BodyBytes: 9})
 		if want := `    put "Q" priority 0, 12 bytes "a\n\x1b[2Jé"...` + "\n" + `    put "Q" priority 0, 2 bytes "\xff\x00"` + "\n"; !strings.HasSuffix(text, want) {
 			t.Errorf("got\n%s", text)
 		}
 		if ops := records[len(records)-1].Operations; ops[0].Body != "a\n\x1b[2Jé" || string(ops[1].BodyBase64) != "\xff\x00" {
 			t.Errorf("got %+v", ops)
+		}
+	})
+}
+
+func TestDumpTakesNoNamesFromAnotherQueueManager(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, other := newRig(t, archived), newRig(t, circular)
+		r.put("A", 1, 1)
+		r.advance()
+		r.put("A", 1, 1)
+		r.advance()
+		other.put("B", 1, 1)
+		other.stop()
+		all := readTree(t, other.disk, "/home")
+		all["/copy/S0000001.LOG"] = readTree(t, r.disk, "/archive")["/archive/S0000001.LOG"]
+		other.disk = all.onNewDisk(t, 1)
+		records, text := other.dump("/copy", DumpOptions{})
+		number := records[0].Operations[0].Queue
+		if !strings.HasPrefix(number, "#") {
+			t.Fatalf("got\n%s", text)
+		}
+		if records, text = other.dump("/copy", DumpOptions{Queue: number}); len(records) != 1 {
+			t.Errorf("got\n%s", text)
 		}
 	})
 }

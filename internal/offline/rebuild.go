@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/keelq/keelq/internal/checkpoint"
+	"github.com/keelq/keelq/internal/human"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/record"
@@ -102,11 +104,11 @@ func (r *rebuild) follow(log *wal.Log) (unreadable map[uint64]error) {
 	return unreadable
 }
 
-// errReached ends a replay at the time that was asked for.
-var errReached = errors.New("the time has been reached")
+// errReached ends a replay at the place that was asked for.
+var errReached = errors.New("the target has been reached")
 
-// replay applies an undamaged log, up to its end or to the first entry after until.
-func (r *rebuild) replay(log *wal.Log, h *history, until time.Time) error {
+// replay applies an undamaged log, up to its end or to the target.
+func (r *rebuild) replay(log *wal.Log, h *history, target Target) error {
 	unreadable := r.follow(log)
 	var entry record.Entry
 	return h.replay(log, r.from, func(rec wal.Record) error {
@@ -114,7 +116,7 @@ func (r *rebuild) replay(log *wal.Log, h *history, until time.Time) error {
 			return err
 		}
 		switch {
-		case !until.IsZero() && entry.Time > until.UnixMilli():
+		case target.excludes(rec.Index, &entry):
 			return errReached
 		case entry.Type == record.Commit && unreadable[entry.Tx] != nil:
 			// The cause is not wrapped, or a missing extent could pass for the end of the log.
@@ -212,6 +214,15 @@ type Contents struct {
 type Loss struct {
 	Queue    string `json:"queue"`
 	Messages int64  `json:"messages"`
+}
+
+// LossText is empty if nothing is lost.
+func (c *Contents) LossText() string {
+	var parts []string
+	for _, loss := range c.Lost {
+		parts = append(parts, human.Plural(loss.Messages, "damaged message")+" of "+loss.Queue)
+	}
+	return strings.Join(parts, ", ")
 }
 
 func (r *rebuild) contents() (c Contents) {

@@ -1,20 +1,14 @@
 package offline
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
-	"strings"
-	"time"
 
 	"github.com/keelq/keelq/internal/checkpoint"
 	"github.com/keelq/keelq/internal/home"
 	"github.com/keelq/keelq/internal/reason"
-	"github.com/keelq/keelq/internal/wal"
 )
 
 // RestoreOptions steer Restore. Paths are absolute.
@@ -24,11 +18,13 @@ type RestoreOptions struct {
 	LogPath, LogArchivePath string
 	// RollForward has the folders of the original's extents, archived or active.
 	RollForward []string
-	// Until, if not zero, leaves out the entries after it.
-	Until time.Time
-	// AllowLoss restores what is intact of a backup that has been damaged.
+	Target
+	// AllowLoss restores what there is of a backup that is incomplete or damaged, and
+	// of a log that ends too soon.
 	AllowLoss bool
-	Progress  func(Progress)
+	// KeepPorts and KeepStartupMQSC give a copy what it would leave out.
+	KeepPorts, KeepStartupMQSC bool
+	Progress                   func(Progress)
 }
 
 // Restored describes a restored queue manager.
@@ -42,6 +38,14 @@ type Restored struct {
 	Entries uint64 `json:"entries"`
 	Reached Point  `json:"reached"`
 	End     string `json:"end,omitempty"`
+	// Shortfall says how the log fell short of what was asked, if that loss was allowed.
+	Shortfall string `json:"shortfall,omitempty"`
+	// Copy means that it does not take the original's place: it has another name, or
+	// the original is running here.
+	Copy    bool    `json:"copy"`
+	LeftOut LeftOut `json:"leftOut,omitzero"`
+	// NewDefault was the home's only queue manager, and has been made its default.
+	NewDefault string `json:"newDefault,omitempty"`
 	// Member is set if what has been restored was replicated. It is standalone now.
 	Member *Member `json:"member,omitempty"`
 	Contents
@@ -55,12 +59,21 @@ func Restore(ctx context.Context, h home.Home, dir string, o RestoreOptions) (*R
 	if err != nil {
 		return nil, err
 	}
-	if err := o.checkUntil(d); err != nil {
+	if err := o.check(&d.Backup, len(o.RollForward) > 0); err != nil {
 		return nil, err
+	}
+	if err := d.Incomplete(); err != nil && !o.AllowLoss {
+		return nil, reason.ObjectDamaged.Errorf("%w; use another backup, or add --allow-loss to restore the rest", err)
 	}
 	q, err := successor(h, d, o)
 	if err != nil {
 		return nil, err
+	}
+	result := &Restored{QueueManager: q.Name, DataDir: q.DataDir, LogDir: q.LogDir, LogArchivePath: q.Settings.LogArchivePath, Backup: d.Backup, Member: d.Member}
+	if result.Copy = q.Name != d.QueueManager || isInUse(h.FS, d.LogDir); result.Copy {
+		if q, err = result.LeftOut.fromIni(q, o); err != nil {
+			return nil, err
+		}
 	}
 	data := filepath.Join(dir, backupData)
 	manifest, err := checkpoint.Inspect(h.FS, data, func(string, error) {})
@@ -69,40 +82,33 @@ func Restore(ctx context.Context, h home.Home, dir string, o RestoreOptions) (*R
 	} else if manifest == nil || manifest.Cut.Index != d.Index {
 		return nil, fmt.Errorf("%s has %w that belongs to this backup; use another backup", data, checkpoint.ErrNoManifest)
 	}
-	var log *wal.Log
-	var past *history
+	var log *laterLog
 	if len(o.RollForward) > 0 {
-		openLog := func() (*wal.Log, error) { return inspectFolders(q, manifest, o.RollForward) }
-		if past, err = historyAfter(ctx, manifest, openLog); err != nil {
-			return nil, err
-		}
-		if log, err = openLog(); err != nil {
+		if log, err = openLaterLog(ctx, q.Config(), manifest, o.RollForward); err != nil {
 			return nil, err
 		}
 		defer log.Close()
 	}
 
-	result := &Restored{QueueManager: q.Name, DataDir: q.DataDir, LogDir: q.LogDir, LogArchivePath: q.Settings.LogArchivePath, Backup: d.Backup, Member: d.Member}
 	err = q.Build(func() error {
 		r, err := beginRebuild(ctx, h.FS, manifest, data, q.DataDir, o.Progress)
 		if err != nil {
 			return err
 		}
 		defer r.close()
-		if len(r.Faults) > 0 && !o.AllowLoss {
-			return reason.ObjectDamaged.Errorf("the backup is damaged: %v; use another backup, or add --allow-loss to restore what is intact", r.Faults[0])
+		if err := result.catchUp(r, log, o); err != nil {
+			return err
 		}
-		r.reached.Time = d.Time
-		if log != nil {
-			if result.End, err = r.rollForward(log, past, o.Until); err != nil {
-				return err
-			}
-			if r.state.Index > d.Index {
-				result.Member = past.member(manifest, r.state.Index)
-			}
+		if result.Copy && !o.KeepPorts {
+			result.LeftOut.fromListeners(r)
 		}
-		err = r.finishAsNew(q.Config())
+		if err := r.finishAsNew(q.Config()); err != nil {
+			return err
+		}
 		result.Entries, result.Reached, result.Contents, result.Findings = r.reached.Index-d.Index, r.reached, r.contents(), r.Findings
+		if result.Copy {
+			result.NewDefault, err = keepDefault(h)
+		}
 		return err
 	})
 	if err != nil {
@@ -111,90 +117,20 @@ func Restore(ctx context.Context, h home.Home, dir string, o RestoreOptions) (*R
 	return result, nil
 }
 
-func (o *RestoreOptions) checkUntil(d *description) error {
-	switch {
-	case o.Until.IsZero():
-	case len(o.RollForward) == 0:
-		return reason.OptionsError.Errorf("a time to stop at needs a log to roll forward; add --roll-forward with the folder of the archived extents")
-	case o.Until.Before(d.Time.Truncate(time.Millisecond)):
-		return reason.OptionsError.Errorf("the backup was taken at %s, and cannot be rolled back to %s; use an earlier backup", d.Time.Format(TimeLayout), o.Until.Format(TimeLayout))
+// catchUp takes a rebuild from the backup to the target. log may be nil.
+func (result *Restored) catchUp(r *rebuild, log *laterLog, o RestoreOptions) (err error) {
+	if len(r.Faults) > 0 && !o.AllowLoss {
+		return reason.ObjectDamaged.Errorf("the backup is damaged: %v; use another backup, or add --allow-loss to restore what is intact", r.Faults[0])
 	}
-	return nil
-}
-
-// successor has the original's qm.ini, but folders of its own, and no group.
-func successor(h home.Home, d *description, o RestoreOptions) (*home.QMgr, error) {
-	q, err := h.Parse(cmp.Or(o.Name, d.QueueManager), []byte(d.Ini))
-	if err != nil {
-		return nil, err
+	if r.reached.Time = result.Backup.Time; log == nil {
+		return nil
 	}
-	archive := o.LogArchivePath
-	if archive == "" && d.LogArchivePath != "" {
-		// Extents are numbered on from the backup, so their names may be the original's too.
-		archive = filepath.Join(h.Dir, "archive", filepath.Base(q.DataDir)+"-"+strings.ToLower(rand.Text()[:6]))
+	result.End, err = r.rollForward(log, o.Target)
+	if short, ok := errors.AsType[*shortfall](err); ok && o.AllowLoss {
+		result.End, result.Shortfall, err = "the log can be followed no further", short.fact, nil
 	}
-	keys := map[string]string{"LogPath": o.LogPath, "LogArchivePath": archive}
-	for _, key := range [...]string{"Node", "Peers", "PeerBind", "PeerCertFile", "PeerKeyFile", "PeerCAFile"} {
-		keys[key] = ""
+	if r.state.Index > result.Backup.Index {
+		result.Member = log.history.member(r.from, r.state.Index)
 	}
-	if q, err = q.With(keys); err != nil {
-		return nil, err
-	}
-	taken := append([]string{d.LogDir, d.LogArchivePath}, o.RollForward...)
-	if o.LogPath != "" && slices.Contains(taken, q.LogDir) {
-		return nil, reason.OptionsError.Errorf("%s is the original's log; choose another --log-path, or leave it out", q.LogDir)
-	}
-	if archive != "" && slices.Contains(taken, q.Settings.LogArchivePath) {
-		return nil, reason.OptionsError.Errorf("%s holds the original's extents, whose names the new ones may have too; choose another --log-archive-path, or leave it out", archive)
-	}
-	return q, nil
-}
-
-// inspectFolders takes a LogPath for the folder of extents that is in it.
-func inspectFolders(q *home.QMgr, m *checkpoint.Manifest, dirs []string) (*wal.Log, error) {
-	cfg := q.Config()
-	dirs = slices.Clone(dirs)
-	for _, dir := range dirs {
-		if !exists(cfg.FS, dir) {
-			return nil, reason.OptionsError.Errorf("there is no folder %s to roll forward from; check the path, and that its disk is mounted", dir)
-		}
-		if active := filepath.Join(dir, "active"); exists(cfg.FS, active) {
-			dirs = append(dirs, active)
-		}
-	}
-	log, err := inspectLog(cfg, m, dirs...)
-	if err != nil {
-		return nil, err
-	}
-	if log.IgnoreOtherStores(); len(log.Extents()) == 0 {
-		return nil, reason.OptionsError.Errorf("no extent in %s is of the log that this backup belongs to; give the folder of the original's archive, or its LogPath. A restore or a migration begins a new log", strings.Join(dirs, " or "))
-	}
-	return log, nil
-}
-
-// rollForward returns why it ended. An archive ends with an extent whose successor
-// is missing, so a missing extent is a fault only if there is a later one.
-func (r *rebuild) rollForward(log *wal.Log, h *history, until time.Time) (end string, err error) {
-	err = r.replay(log, h, until)
-	last := log.Extents()[len(log.Extents())-1]
-	next := max(last+1, r.from.Resume.Pos.Extent())
-	fault, damaged := errors.AsType[*wal.DamageError](err)
-	switch {
-	case errors.Is(err, errReached):
-		return "the next entry is later than " + until.Format(TimeLayout), nil
-	case damaged && strings.HasSuffix(fault.Problem, replacedCut):
-		return "", fmt.Errorf("the backup has entries that its member had not seen committed, and the group has since replaced them (%v); restore it without --roll-forward, or use another backup", fault.Problem)
-	case damaged && fault.Path == log.Path(next) && !exists(r.fs, fault.Path):
-		return fmt.Sprintf("the log goes on in %s, which is in none of the folders", filepath.Base(fault.Path)), nil
-	case damaged:
-		return "", fmt.Errorf("the roll-forward came to %v, and cannot go on: %s, offset %d: %s; put a sound copy of that extent in one of the folders, or stop short of it with --until", r.reached, fault.Path, fault.Offset, fault.Problem)
-	case err != nil:
-		return "", err
-	}
-	at := log.End().Pos
-	end = fmt.Sprintf("the log ends in %s, at offset %d", log.Path(at.Extent()), at.Offset())
-	if at.Extent() == last {
-		end += "; if that file came from an archive, it is incomplete or damaged there"
-	}
-	return end, nil
+	return err
 }

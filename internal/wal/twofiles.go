@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"syscall"
 )
 
 // With Config.TwoFiles, even extents live in the first of these and odd ones in
@@ -50,7 +51,7 @@ func (c *Config) numberTwoFiles() ([]uint64, error) {
 // after its sync, a header is all that shows a file to be ready.
 func (c *Config) readHeader(name string) (h extentHeader, ok bool, err error) {
 	f, err := c.FS.Open(c.path(name))
-	if errors.Is(err, fs.ErrPermission) {
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
 		f, err = c.FS.OpenRead(c.path(name))
 	} else if err == nil {
 		if err = errors.Join(f.Sync(), f.DropCache()); err != nil {
@@ -97,3 +98,6 @@ func Identify(cfg Config) (Config, error) {
 	}
 	return cfg, fmt.Errorf("%s holds no recovery log: %w", cfg.Dir, fs.ErrNotExist)
 }
+
+// BelongsTo reports whether the log is of that store.
+func (l *Log) BelongsTo(storeID [16]byte) bool { return l.cfg.StoreID == storeID }
