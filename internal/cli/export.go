@@ -56,7 +56,7 @@ func (a *app) queueAndFile(cmd *cobra.Command, queue, file *string) {
 func (a *app) exportCommand() *cobra.Command {
 	var o exportOptions
 	var formatName string
-	var asJSON bool
+	var asJSON, allowLoss bool
 	cmd := &cobra.Command{
 		Use:   "export QUEUE [FILE]",
 		Short: "Write a queue's messages to a file, or to standard output",
@@ -74,15 +74,24 @@ in the file, so an interrupted export loses nothing.`,
 			if asJSON && o.file == "-" {
 				return usagef("--json reports on standard output, so name a file for the messages")
 			}
+			if allowLoss && !o.intact {
+				return usagef("--allow-loss goes only with --intact")
+			}
 			r, err := a.export(&o)
-			if err != nil || o.file == "-" {
+			if err != nil {
+				return err
+			}
+			if r.Lost > 0 {
+				err = a.lossOutcome(fmt.Errorf("the export has finished, but left out %s of %s", plural(r.Lost, "damaged message"), o.Queue), allowLoss)
+			}
+			if o.file == "-" {
 				return err
 			}
 			fate := "they are still on the queue"
 			if o.consume {
 				fate = "they have left the queue"
 			}
-			return a.report(asJSON, r, "Exported %s from %s to %s; %s.", plural(r.Exported, "message"), o.Queue, o.file, fate)
+			return cmp.Or(a.report(asJSON, r, "Exported %s from %s to %s; %s.", plural(r.Exported, "message"), o.Queue, o.file, fate), err)
 		},
 	}
 	a.queueAndFile(cmd, &o.Queue, &o.file)
@@ -93,6 +102,7 @@ in the file, so an interrupted export loses nothing.`,
 	f.BoolVar(&o.consume, "consume", false, "remove the messages from the queue")
 	f.BoolVar(&o.overwrite, "overwrite", false, "replace FILE if it exists")
 	f.BoolVar(&o.intact, "intact", false, "export what can still be read of a damaged queue")
+	allowLossFlag(cmd, &allowLoss, "with --intact, exit with 0 even if messages are left out")
 	for _, flag := range []string{"consume", "count", "id", "correlation-id", "selector"} {
 		cmd.MarkFlagsMutuallyExclusive("intact", flag)
 	}
@@ -150,8 +160,6 @@ func (a *app) export(o *exportOptions) (exportReport, error) {
 		err = noted(err, "%s", removalNote(result, err))
 	case err != nil && result.Taken > 0:
 		err = noted(err, "the export is incomplete, with %s; all are still on the queue", plural(result.Taken, "message"))
-	case lost > 0:
-		a.warn("left out %s of %s", plural(lost, "damaged message"), o.Queue)
 	case result.PassedOver > 0:
 		a.warn("passed over %s that other applications had locked", plural(result.PassedOver, "message"))
 	}
