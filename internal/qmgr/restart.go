@@ -28,6 +28,9 @@ import (
 // queue manager is open.
 const LockFile = "keelq.lock"
 
+// LogNotePath is the file that says how far the log has been written.
+func (c *Config) LogNotePath() string { return filepath.Join(c.DataDir, "log.position") }
+
 // Open starts the queue manager in cfg's folders, recovering it from its log, or
 // creating it if they hold none. If another process has it open, the error
 // matches vfs.ErrLocked. Open may be interrupted anywhere, by ctx or a power cut.
@@ -105,7 +108,9 @@ func (m *Manager) restart(ctx context.Context) (err error) {
 	}
 	manifest.Log = m.cfg.shape()
 	m.storeID, m.state = manifest.StoreID, state.Restore(manifest.Cut)
-	if m.log, err = wal.Open(m.cfg.log(m.storeID)); err != nil {
+	logConfig := m.cfg.log(m.storeID)
+	logConfig.NotePath = m.cfg.LogNotePath()
+	if m.log, err = wal.Open(logConfig); err != nil {
 		return err
 	}
 	m.logReader = &checkpoint.LogReader{Log: m.log}

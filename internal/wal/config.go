@@ -39,6 +39,8 @@ type Config struct {
 	FS      vfs.FS
 	Dir     string // the folder of the extents
 	StoreID [16]byte
+	// NotePath, if set, is a file outside Dir that notes how far the log has been written.
+	NotePath string
 
 	ExtentPages int // of 4 KiB, the header's included
 	Primaries   int

@@ -54,7 +54,9 @@ func Inspect(cfg Config, more ...string) (*Log, error) {
 		extents = append(extents, n)
 	}
 	slices.Sort(extents)
-	return readOnly(cfg, extents), nil
+	l := readOnly(cfg, extents)
+	l.noted = cfg.readNote()
+	return l, nil
 }
 
 func readOnly(cfg Config, extents []uint64) *Log {

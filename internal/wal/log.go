@@ -73,12 +73,13 @@ type Log struct {
 	lastWrite lastWrite // the writer's alone
 
 	cfg   Config
-	hooks Hooks // fixed by Start
-	tail  tail  // from Replay, for Start
+	hooks Hooks    // fixed by Start
+	tail  tail     // from Replay, for Start
+	noted noteFile // as it was found
 
-	wakeWriter, wakePreparer chan struct{}
-	writerDone, preparerDone chan struct{}
-	stop                     chan struct{} // closed once the writer has ended
+	wakeWriter, wakePreparer, wakeNoter chan struct{}
+	writerDone, preparerDone, noterDone chan struct{}
+	stop                                chan struct{} // closed once the writer has ended
 	// folder is held while files are made, renamed or removed. It is a channel
 	// because it is held across I/O.
 	folder chan struct{}
@@ -91,7 +92,9 @@ type Log struct {
 	queuedCost   int64  // what the records not yet durable may still take
 	end          Pos    // where the next frame goes; all before it is durable
 	resume       Cursor // resume.Pos <= end
-	needsMark    bool   // the last frame holds data, and no later one vouches for it
+	recordsEnd   Pos    // recordsEnd <= end
+	noteError    error
+	needsMark    bool // the last frame holds data, and no later one vouches for it
 	committed    uint64
 	advances     []chan error // callers of Advance
 	advancing    bool         // the rest of the current extent is being given up
@@ -126,6 +129,9 @@ func Open(cfg Config) (*Log, error) {
 	return &Log{
 		cfg:          cfg,
 		inventory:    found,
+		noted:        cfg.readNote(),
+		wakeNoter:    make(chan struct{}, 1),
+		noterDone:    make(chan struct{}),
 		committed:    AllCommitted,
 		holds:        newHolds(),
 		wakeWriter:   make(chan struct{}, 1),
@@ -231,6 +237,7 @@ func (l *Log) Close() error {
 		<-l.writerDone
 		close(l.stop)
 		<-l.preparerDone
+		<-l.noterDone
 		l.folder <- struct{}{} // waits for a Grow or Reduce under way
 		<-l.folder
 	}

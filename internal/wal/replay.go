@@ -42,7 +42,7 @@ func (l *Log) Replay(from Cursor, fn func(Record) error) error {
 	defer l.mu.Unlock()
 	l.tail.torn = w.torn || w.records.incomplete()
 	l.phase = replayed
-	l.end = w.at.Pos
+	l.end, l.recordsEnd = w.at.Pos, max(w.dataEnd, from.Pos)
 	l.resume = w.at
 	l.resume.proven = l.end
 	l.needsMark = w.last.length > 0

@@ -25,6 +25,9 @@ func (l *Log) Start(h Hooks) error {
 	l.hooks, l.phase, l.tail.frame = h, running, nil
 	l.openWindow()
 	l.mu.Unlock()
+	n := &noter{log: l, file: l.noted}
+	n.catchUp() // at once, to claim its space while there is some
+	go n.run()
 	go w.run()
 	go l.prepare()
 	return nil

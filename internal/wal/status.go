@@ -31,6 +31,7 @@ type Status struct {
 	WritingSince     time.Time // when the write in progress began; zero if there is none
 	TornTail         bool      // Replay dropped an unconfirmed write that it could recognise
 	ExtentError      error     // the last failure to make or free an extent, until one is made
+	NoteError        error     // of the last write to Config.NotePath
 	Failure          error     // why the log has stopped
 
 	Counters
@@ -91,6 +92,7 @@ func (l *Log) Status() Status {
 		WritingSince: l.writingSince,
 		TornTail:     l.tail.torn,
 		ExtentError:  l.extentError,
+		NoteError:    l.noteError,
 		Failure:      l.failure,
 		Counters:     l.counters,
 	}

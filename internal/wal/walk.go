@@ -22,6 +22,7 @@ type walker struct {
 
 	last      frameHeader // the last good frame
 	lastFrame []byte
+	dataEnd   Pos  // of the last frame with a body
 	torn      bool // the log ends in a frame of which only a part was written
 
 	extent  *reader
@@ -49,6 +50,9 @@ func (w *walker) walk(stop Pos) error {
 		}
 		w.last, w.lastFrame = h, append(w.lastFrame[:0], frame...)
 		w.at.Pos, w.at.previous, w.at.epoch, w.chained = h.following(w.log.cfg.extentSize()), h.sum, h.epoch, true
+		if h.length > 0 {
+			w.dataEnd = w.at.Pos
+		}
 	}
 	return nil
 }
@@ -129,7 +133,7 @@ func (w *walker) judgeEnd() error {
 			return err
 		}
 	}
-	return nil
+	return w.log.noted.checkEnd(cfg, end)
 }
 
 // checkReached is for a cursor with no frame after it. The frame before it must

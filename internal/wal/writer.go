@@ -203,6 +203,10 @@ func (w *writer) write(j job) error {
 
 	l.mu.Lock()
 	l.end, l.resume, l.needsMark = next, resume, len(w.completed) > 0
+	if l.needsMark {
+		l.recordsEnd = next
+		wake(l.wakeNoter)
+	}
 	l.queuedCost -= spent
 	l.writingSince, l.advancing = time.Time{}, false
 	l.counters.addWrite(&h, len(w.completed), took)
