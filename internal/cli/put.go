@@ -19,6 +19,7 @@ import (
 	"github.com/keelq/keelq/internal/local"
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/textfile"
 )
 
 // maxBodyBytes is the highest MAXMSGL. No more than this is read into memory.
@@ -41,9 +42,10 @@ func (a *app) putCommand() *cobra.Command {
 		Short: "Put a message for each line of standard input, or one for a file",
 		Long: `Put a persistent message for each line of standard input, or one for a file.
 
-A line's bytes are kept exactly, without its newline. The exit code is 0 only
-when every message is on disk. At the first refusal the command stops, and says
-how many lines were stored.`,
+A line's bytes are kept exactly, without its newline; only input that starts with
+a byte order mark is turned into UTF-8. The exit code is 0 only when every message
+is on disk. At the first refusal the command stops, and says how many lines were
+stored.`,
 		Example: `  echo hello | keelq put ORDERS
   keelq put ORDERS --file order.json --priority 7 --property region=EU --property total:long=250`,
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -189,7 +191,8 @@ func (r flushingReader) Read(b []byte) (int, error) {
 }
 
 func (o *putOptions) sendLines(s *local.Sender, input io.Reader) error {
-	r := bufio.NewReaderSize(flushingReader{input, s}, 64<<10)
+	text := textfile.NewReader(flushingReader{input, s})
+	r := bufio.NewReaderSize(text, 64<<10)
 	var long []byte // the start of a line that outgrew r's buffer
 	for number := 1; ; {
 		line, err := r.ReadSlice('\n')
@@ -204,6 +207,11 @@ func (o *putOptions) sendLines(s *local.Sender, input io.Reader) error {
 		}
 		if err != nil && !errors.Is(err, io.EOF) {
 			return fmt.Errorf("cannot read line %d: %w", number, err)
+		}
+		if text.Marked() {
+			if line = bytes.TrimPrefix(line, []byte(textfile.Mark)); !utf8.Valid(line) {
+				return fmt.Errorf("line %d: it is not the text that the input's byte order mark announces; save the file as UTF-8, or put it whole with --file", number)
+			}
 		}
 		if len(line) > 0 {
 			if err := o.send(s, bytes.TrimSuffix(line, newline)); err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -14,6 +15,7 @@ import (
 	"github.com/keelq/keelq/internal/admin"
 	"github.com/keelq/keelq/internal/auth"
 	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/textfile"
 )
 
 func (a *app) userCommand() *cobra.Command {
@@ -166,12 +168,15 @@ func (a *app) reportUser(asJSON bool, name string, change admin.Change, text str
 func (a *app) readPassword(user string, fromStdin bool) (string, error) {
 	if fromStdin {
 		// One byte too many, and the line's end, are enough to refuse a long one.
-		line, err := bufio.NewReader(io.LimitReader(a.stdin, auth.MaxPasswordBytes+3)).ReadString('\n')
+		line, err := bufio.NewReader(io.LimitReader(textfile.NewReader(a.stdin), auth.MaxPasswordBytes+3)).ReadString('\n')
 		if err != nil && !errors.Is(err, io.EOF) {
 			return "", fmt.Errorf("cannot read the password: %w", err)
 		}
 		if line = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r"); line == "" {
 			return "", errors.New("the first line of standard input is empty; put the password there")
+		}
+		if len(line) <= auth.MaxPasswordBytes && textfile.IndexNotText(line) >= 0 {
+			return "", fmt.Errorf("the first line of standard input is %w", textfile.ErrNotText)
 		}
 		return line, nil
 	}
@@ -195,14 +200,18 @@ func (a *app) askSecret(prompt string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("cannot hide the password on this terminal: %w; use --password-stdin", err)
 	}
+	var typed strings.Builder // the editor passes over what is not UTF-8
 	secret, err := term.NewTerminal(struct {
 		io.Reader
 		io.Writer
-	}{a.stdin, a.stderr}, "").ReadPassword(prompt)
+	}{io.TeeReader(a.stdin, &typed), a.stderr}, "").ReadPassword(prompt)
 	_ = term.Restore(int(a.stdin.Fd()), state)
 	if errors.Is(err, io.EOF) {
 		fmt.Fprintln(a.stderr)
 		return "", local.ErrInterrupted
+	}
+	if !utf8.ValidString(typed.String()) {
+		return "", errors.New("the terminal did not send UTF-8, and nothing was changed; set it to UTF-8, or use --password-stdin")
 	}
 	return secret, err
 }

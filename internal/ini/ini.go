@@ -61,14 +61,14 @@ type line struct {
 	start, end int
 }
 
-// Parse reads a file in any encoding that package textfile knows. A fault in
-// the text is an *Error, and comes with the lines before it.
+// Parse reads a file, whose comments may hold any bytes. A fault in the text is an
+// *Error, and comes with the lines before it.
 func Parse(path string, r io.Reader) (*File, error) {
 	raw, err := io.ReadAll(io.LimitReader(r, MaxFileSize+1))
 	if err != nil {
 		return nil, err
 	}
-	text, err := io.ReadAll(textfile.NewReader(bytes.NewReader(raw)))
+	text, err := io.ReadAll(textfile.WithLF(textfile.NewReader(bytes.NewReader(raw))))
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +79,7 @@ func Parse(path string, r io.Reader) (*File, error) {
 	f := &File{Path: path, crlf: bytes.ContainsRune(raw, '\r')}
 	stanza := ""
 	for text := range strings.Lines(string(text)) {
-		l, err := parseLine(strings.TrimSuffix(text, "\n"), stanza)
+		l, err := parseLine(strings.TrimPrefix(strings.TrimSuffix(text, "\n"), textfile.Mark), stanza)
 		if err != nil {
 			return f, &Error{Path: path, Line: len(f.lines) + 1, Problem: err.Error()}
 		}
@@ -123,6 +123,8 @@ func parseLine(text, stanza string) (line, error) {
 	case name != "" && strings.HasPrefix(rest, ":") && isEmptyOrComment(rest[1:]):
 		l.stanza, l.header = name, true
 		return l, nil
+	case textfile.IndexNotText(content) >= 0:
+		return l, fmt.Errorf("%.60q is %w", content, textfile.ErrNotText)
 	case name != "" && strings.HasPrefix(rest, ":"):
 		return l, fmt.Errorf("%.60q has text after the colon; a stanza's name stands alone on its line, and a setting is Key=Value", content)
 	case content[0] == '[':
@@ -141,6 +143,9 @@ func (l *line) parseValue(from int) error {
 		l.start, l.end = from, from
 	} else {
 		l.end = l.start + len(l.value)
+	}
+	if textfile.IndexNotText(l.value) >= 0 {
+		return fmt.Errorf("the value of %s is %w", l.key, textfile.ErrNotText)
 	}
 	if strings.ContainsFunc(l.value, func(c rune) bool { return unicode.IsControl(c) && c != '\t' }) {
 		return fmt.Errorf("the value of %s holds a control character; type it again", l.key)

@@ -52,8 +52,9 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"BOM and CRLF":     "\ufeff" + crlf,
 		"CR":               strings.ReplaceAll(sample, "\n", "\r"),
 		"UTF-16LE":         inUTF16("\ufeff"+crlf, 0, 8),
-		"UTF-16BE, no BOM": inUTF16(sample, 8, 0),
-		"Latin-1":          strings.ReplaceAll(sample, "é", "\xe9"),
+		"UTF-16BE":         inUTF16("\ufeff"+sample, 8, 0),
+		"Latin-1 comments": strings.NewReplacer("é", "\xe9", "May", "M\xe4rz", "the log", "\xff", "quoted", "\x00").Replace(sample),
+		"two files joined": strings.Replace(sample, "CHANNELS", "\ufeffCHANNELS", 1),
 		"tabs":             strings.ReplaceAll(sample, "   ", "\t"),
 		"no-break spaces":  strings.ReplaceAll(sample, "   ", "\u00a0"),
 		"trailing blanks":  strings.ReplaceAll(sample, "\n", " \t\n"),
@@ -79,6 +80,10 @@ func TestLookupFindsTheLastInAnyCase(t *testing.T) {
 func TestFaultsNameTheirLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"LogPath /a":                       "neither a stanza",
+		"LogPath=/caf\xe9":                 "as UTF-8",
+		"LogPath='/caf\xe9' # c":           "as UTF-8",
+		"Cl\xe9=1":                         "as UTF-8",
+		inUTF16("A=1", 0, 8):               "as UTF-8",
 		"=3":                               "neither a stanza",
 		"LogType: LINEAR":                  "text after the colon",
 		"[Log]":                            `write "Log:"`,
@@ -126,6 +131,13 @@ func TestSetKeepsCommentsAndLayout(t *testing.T) {
 	}
 }
 
+func TestSetLeavesACommentThatIsNotText(t *testing.T) {
+	f := parse(t, "# caf\xe9\nLog:\n A=1 # \xe9\n")
+	if err := f.Set("Log", "A", "2"); err != nil || string(f.Bytes()) != "# caf\xe9\nLog:\n A=2 # \xe9\n" {
+		t.Errorf("got %q, %v", f.Bytes(), err)
+	}
+}
+
 func TestSetCannotAddALineOfItsOwn(t *testing.T) {
 	f := parse(t, sample)
 	for _, s := range [][3]string{{"Log", "LogPath", "/a\nLogType=LINEAR"}, {"Log", "A=1\nB", "2"}, {"X:\nLog", "A", "1"}} {
@@ -141,8 +153,8 @@ func FuzzParseAndSet(f *testing.F) {
 	f.Add(inUTF16("\ufeffLog:\r\n", 0, 8), "New", "K", "")
 	f.Fuzz(func(t *testing.T, text, stanza, key, value string) {
 		file, err := Parse("qm.ini", strings.NewReader(text))
-		if err != nil || strings.ContainsRune(string(file.Bytes()), 0) {
-			return // a zero near the start would read as UTF-16
+		if err != nil {
+			return
 		}
 		before := len(slices.Collect(file.Settings()))
 		set := file.Set(stanza, key, value) == nil

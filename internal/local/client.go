@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/textfile"
 )
 
 // ErrNotRunning is matched by Dial's error when no process serves the socket.
@@ -96,6 +97,9 @@ func (c *Client) begin(name string, params any) error {
 	raw, err := json.Marshal(params)
 	if err != nil {
 		return fmt.Errorf("call %s: %w", name, err)
+	}
+	if textfile.WasReplaced(raw) {
+		return reason.OptionsError.Errorf("a name or value in the command is not UTF-8; convert it, or set the terminal to UTF-8")
 	}
 	return c.send(kindCall, request{Name: name, Params: raw})
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/peterh/liner"
+
+	"github.com/keelq/keelq/internal/textfile"
 )
 
 // Interactive runs commands typed at the process's terminal, with line editing,
@@ -73,7 +75,7 @@ func (t *terminal) readLine(continued bool) (line, error) {
 		t.editor.AppendHistory(text)
 		t.earlier += typed[:len(typed)-1]
 	}
-	return line{text: text}, nil
+	return line{text: string(textfile.Unreplace([]byte(text)))}, nil
 }
 
 func (t *terminal) loadHistory(path string) error {

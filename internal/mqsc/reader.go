@@ -55,10 +55,10 @@ type line struct {
 type lineSource func(continued bool) (line, error)
 
 func linesOf(r io.Reader) lineSource {
-	in := bufio.NewReaderSize(textfile.NewReader(r), MaxCommandBytes+1)
+	in := bufio.NewReaderSize(textfile.WithLF(textfile.NewReader(r)), MaxCommandBytes+1)
 	return func(bool) (line, error) {
 		b, err := in.ReadSlice('\n')
-		switch {
+		switch b = bytes.TrimPrefix(b, []byte(textfile.Mark)); {
 		case errors.Is(err, bufio.ErrBufferFull):
 			last := lastNonBlank(b, 0)
 			return line{string(b), func() (byte, error) { return skipLine(in, last) }}, nil
@@ -182,16 +182,19 @@ type joiner struct {
 
 // add appends a line that is not blank, and reports whether it ends the command.
 func (j *joiner) add(number int, source string) (complete bool) {
+	for i, c := range source {
+		if j.quoted = j.quoted != (c == '\''); c == ';' && !j.quoted {
+			// Only a comment may follow, whose bytes need not be text.
+			source, complete = source[:i]+strings.ToValidUTF8(strings.ReplaceAll(source[i:], "\x00", "?"), "?"), true
+			break
+		}
+	}
 	part := source
 	if j.skipBlanks {
 		part = strings.TrimLeftFunc(part, unicode.IsSpace)
 	}
 	j.command.Source = append(j.command.Source, SourceLine{number, source, len(source) - len(part), j.text.Len()})
 	part = strings.TrimRightFunc(part, unicode.IsSpace)
-	for _, c := range part {
-		j.quoted = j.quoted != (c == '\'')
-		complete = complete || (c == ';' && !j.quoted)
-	}
 	mark := part[len(part)-1]
 	if complete = complete || (mark != '+' && mark != '-'); !complete {
 		part, j.skipBlanks = part[:len(part)-1], mark == '+'
@@ -202,5 +205,8 @@ func (j *joiner) add(number int, source string) (complete bool) {
 
 func (j *joiner) finish(fault string) Command {
 	j.command.Text, j.command.Fault = j.text.String(), fault
+	if at := textfile.IndexNotText(j.command.Text); at >= 0 { // a fault is shown where Text ends
+		j.command.Text, j.command.Fault = j.command.Text[:at], "this is "+textfile.ErrNotText.Error()
+	}
 	return j.command
 }

@@ -81,22 +81,41 @@ func TestLongLineIsRefusedBeforeItEnds(t *testing.T) {
 func TestScriptsAsPeopleSaveThem(t *testing.T) {
 	const script = "* café\nDEFINE QLOCAL('été') +\n\tDESCR('naïve')\nDISPLAY QLOCAL('été') DESCR\n"
 	crlf := strings.ReplaceAll(script, "\n", "\r\n")
-	var wide, latin1 []byte
+	var wide []byte
 	for _, unit := range utf16.Encode([]rune("\uFEFF" + crlf)) {
 		wide = binary.LittleEndian.AppendUint16(wide, unit)
-	}
-	for _, c := range script {
-		latin1 = append(latin1, byte(c))
 	}
 	want, code := runScript(start(t).exec, script, Options{})
 	if code != ExitOK || !strings.Contains(want, "DESCR(naïve)") {
 		t.Fatalf("exit code %d:\n%s", code, want)
 	}
 	for name, saved := range map[string]string{
-		"BOM and CRLF": "\uFEFF" + crlf, "UTF-16": string(wide), "Latin-1": string(latin1), "no final newline": strings.TrimSpace(script),
+		"BOM and CRLF": "\uFEFF" + crlf, "UTF-16": string(wide), "CR": strings.ReplaceAll(script, "\n", "\r"), "no final newline": strings.TrimSpace(script),
 	} {
 		if got, _ := runScript(start(t).exec, saved, Options{}); got != want {
 			t.Errorf("%s gives\n%s", name, got)
+		}
+	}
+}
+
+func TestBytesThatAreNotText(t *testing.T) {
+	q := start(t)
+	out, code := runScript(q.exec, "* caf\xe9\nDEFINE QLOCAL(A) +\n* \x00\xff\n DESCR('\uFFFD'); * caf\xe9\n\uFEFFDISPLAY QLOCAL(A) DESCR\n", Options{NoEcho: true})
+	if code != ExitOK || !strings.Contains(out, "DESCR(\uFFFD)") {
+		t.Errorf("in comments, exit code %d:\n%s", code, out)
+	}
+	for script, where := range map[string]string{
+		"DEFINE QLOCAL(B) +\n DESCR('a;caf\xe9') +\n REPLACE\n": "line 2, column 14",
+		"DEFINE QLOCAL(caf\xe9)":                                "line 1, column 18",
+		"E\x00N\x00D\x00":                                       "line 1, column 2",
+		"\xff\xfeA\x00\x00\xd8B\x00":                            "line 1, column 2",
+	} {
+		out, code := runScript(func(context.Context, Command) (Result, error) {
+			t.Errorf("%q was run", script)
+			return Result{}, nil
+		}, script, Options{})
+		if code != ExitFailed || !strings.Contains(out, where) || !strings.Contains(out, "as UTF-8") {
+			t.Errorf("%q: exit code %d:\n%s", script, code, out)
 		}
 	}
 }

@@ -85,20 +85,12 @@ func (a attribute) parse(text string) (string, error) {
 			return "", fmt.Errorf("%s is %.80q; make it up to %d pairs of hexadecimal digits", a.tag, text, a.size)
 		}
 		return fmt.Sprintf("%X", bytes.TrimRight(b, "\x00")), nil
+	case !utf8.ValidString(text):
+		return "", fmt.Errorf("%s is %.80q, which is not UTF-8; write this value in UTF-8, and leave the S and T lines as they are", a.tag, text)
 	case len(text) > a.size:
 		return "", fmt.Errorf("%s is %.80q; shorten it to %d bytes", a.tag, text, a.size)
-	case !utf8.ValidString(text):
-		return fromLatin1(text), nil
 	}
 	return text, nil
-}
-
-func fromLatin1(s string) string {
-	runes := make([]rune, len(s))
-	for i := range runes {
-		runes[i] = rune(s[i])
-	}
-	return string(runes)
 }
 
 // padded is a value as the file has it.
@@ -139,7 +131,7 @@ func describe(d *draft, now int64) descriptor {
 		kept, _ := d.Annotations[keptPrefix+a.tag].(string)
 		text := cmp.Or(kept, own[a.tag])
 		value, err := a.parse(text)
-		if err != nil || !utf8.ValidString(text) || oneLine(text) != text {
+		if err != nil || oneLine(text) != text {
 			value = a.initial
 		}
 		md[a.tag] = value

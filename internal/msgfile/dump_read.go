@@ -8,6 +8,7 @@ import (
 	"io"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 // dumpReader reads a dmpmqmsg or qload file.
@@ -57,6 +58,9 @@ func (r *dumpReader) next() (*draft, error) {
 			return r.finishUnmarked(m)
 		case m.ours != nil && !r.lines.ended:
 			return nil, r.cutShort()
+		case r.lines.text.Marked() && kindOf(line) != '*' && !utf8.Valid(line):
+			// Without a mark, S and T lines may be in the body's own character set.
+			return nil, errNotText
 		}
 		if err := m.take(line); err != nil {
 			return nil, err
@@ -99,7 +103,7 @@ func (r *dumpReader) begin() (*dumped, error) {
 		case kind == 'A':
 			err = m.take(line)
 		case kind != 'N' && !r.recognized:
-			return nil, errNotMessages
+			return nil, unlessNotText(line, errNotMessages)
 		case kind != 'N':
 			return nil, fmt.Errorf("%.40q is outside a message; a message starts with an A or N line", line)
 		}

@@ -16,6 +16,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/textfile"
 )
 
 // record is a message in JSON: a line of JSON Lines, or without its body a
@@ -201,8 +202,11 @@ func (d *draft) annotate(name string, value any) {
 
 // decode refuses an unknown field, since a misspelt one would be lost unseen.
 func (r *record) decode(line []byte) error {
-	if !utf8.Valid(line) {
-		return errors.New(`the line is not UTF-8; save the file as UTF-8, or give bytes in "bodyBase64"`)
+	if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+		return fmt.Errorf(`%w, and give bytes in "bodyBase64"`, errNotText)
+	}
+	if err := textfile.CheckEscapes(line); err != nil {
+		return err
 	}
 	line = bytes.TrimRight(line, indentation)
 	d := json.NewDecoder(bytes.NewReader(line))

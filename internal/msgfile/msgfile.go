@@ -89,9 +89,9 @@ type Reader struct {
 	err      error
 }
 
-// NewReader returns a Reader of r, which may be UTF-8 or UTF-16.
+// NewReader returns a Reader of r, which may be UTF-16 if it has a byte order mark.
 func NewReader(r io.Reader) *Reader {
-	reader := &Reader{lines: lineReader{in: bufio.NewReaderSize(r, bufferSize), limit: maxLine}}
+	reader := &Reader{lines: newLineReader(r)}
 	reader.dump = dumpReader{lines: &reader.lines, limit: maxBody}
 	return reader
 }
@@ -110,6 +110,8 @@ func (r *Reader) Format() Format {
 		r.format = Dmpmqmsg
 	case first == '[':
 		r.fail(errors.New("this is a JSON array; write one message a line, as jq -c '.[]' does"))
+	case first == 0:
+		r.fail(errNotText)
 	case first != '{':
 		r.fail(errNotMessages)
 	}

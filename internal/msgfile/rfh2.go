@@ -7,6 +7,7 @@ import (
 	"encoding/xml"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // IBM MQ carries a message's properties in front of its body, in a header whose
@@ -45,7 +46,8 @@ func takeRFH2(d *draft, md descriptor) {
 		return
 	}
 	folders, ok := parseFolders(b[rfh2FixedSize:size], order)
-	if !ok {
+	format := strings.TrimRight(string(b[20:28]), " \x00")
+	if !ok || !utf8.ValidString(format) {
 		return
 	}
 	for _, folder := range folders {
@@ -55,7 +57,7 @@ func takeRFH2(d *draft, md descriptor) {
 	}
 	d.annotate(keptPrefix+"RFH2", b[:size])
 	d.Body = b[size:]
-	md["FMT"] = fromLatin1(strings.TrimRight(string(b[20:28]), " \x00"))
+	md["FMT"] = format
 	md["ENC"] = strconv.Itoa(int(int32(order.Uint32(b[12:]))))
 	if set := int32(order.Uint32(b[16:])); set > 0 { // otherwise it is inherited
 		md["CCS"] = strconv.Itoa(int(set))

@@ -138,12 +138,12 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		file := export(t, format, want...)
 		for name, variant := range map[string]string{
 			"as written":       file,
-			"CRLF and BOM":     utf8Mark + strings.ReplaceAll(file, "\n", "\r\n"),
+			"CRLF and BOM":     "\uFEFF" + strings.ReplaceAll(file, "\n", "\r\n"),
 			"CR":               strings.ReplaceAll(file, "\n", "\r"),
 			"UTF-16":           utf16(strings.ReplaceAll(file, "\n", "\r\n")),
 			"no final newline": strings.TrimSpace(file),
 			"blanks":           "\n\t" + strings.ReplaceAll(file, "\n", " \n\n  ") + "\x1a",
-			"two files joined": export(t, format, want[:3]...) + utf8Mark + export(t, format, want[3:]...),
+			"two files joined": export(t, format, want[:3]...) + "\uFEFF" + export(t, format, want[3:]...),
 		} {
 			r := NewReader(iotest.OneByteReader(strings.NewReader(variant)))
 			if got, err := readAll(r); err != nil || r.Format() != format || !slices.EqualFunc(got, want, same) {
