@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/home"
 	"github.com/keelq/keelq/internal/link"
+	"github.com/keelq/keelq/internal/textfile"
 	"github.com/keelq/keelq/internal/vfs"
 )
 
@@ -123,8 +125,11 @@ func (c *tlsFiles) read() (content [][]byte, failure error) {
 		if path == "" {
 			continue
 		}
-		var err error
-		if content[i], err = vfs.ReadFile(vfs.OS, path); err != nil {
+		saved, err := vfs.ReadFile(vfs.OS, path)
+		if err == nil {
+			content[i], err = io.ReadAll(textfile.NewReader(bytes.NewReader(saved)))
+		}
+		if err != nil {
 			failure = fmt.Errorf("cannot read a file for TLS: %w; check its path and owner", err)
 		}
 	}

@@ -19,7 +19,7 @@ func TestObjectsFromDefinitionToDeletion(t *testing.T) {
 	r.do(200, "PATCH objects/qlocal/A", `{"attributes":{"DESCR":"<orders>"}}`)
 	r.do(200, "PATCH objects/qmgr/QM1", `{"attributes":{"DESCR":"ours"}}`)
 	r.do(404, "PATCH objects/qmgr/QM2", `{"attributes":{"DESCR":"theirs"}}`)
-	for _, body := range []string{`{"attributes":{"MAXDEPTH":-1}}`, `{"attributes":{"MAXDEPTH":[]}}`, `{"attrs":{}}`, `{"attributes":7}`, `{} {}`, "\xff"} {
+	for _, body := range []string{`{"attributes":{"MAXDEPTH":-1}}`, `{"attributes":{"MAXDEPTH":[]}}`, `{"attrs":{}}`, `{"attributes":7}`, `{} {}`, "\xff", `{"attributes":{"DESCR":"\udce9"}}`} {
 		r.do(400, "PATCH objects/qlocal/A", body)
 	}
 	r.do(200, "GET objects/qlocal/A?attributes=maxdepth,descr", "").is(`{"type":"QLOCAL","name":"A","attributes":{"DESCR":"\u003corders\u003e","MAXDEPTH":7}}`)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/keelq/keelq/internal/admin"
 	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/textfile"
 )
 
 // call is one request. A route's function either answers it or returns an error.
@@ -135,6 +136,9 @@ func (c *call) decode(v any, limit int64) error {
 	}
 	if !utf8.Valid(body) {
 		return badRequest("the body is not UTF-8; convert it, and give a message's bytes as bodyBase64")
+	}
+	if err := textfile.CheckEscapes(body); err != nil {
+		return badRequest("%v", err)
 	}
 	d := json.NewDecoder(bytes.NewReader(body))
 	d.DisallowUnknownFields()
