@@ -7,7 +7,6 @@ import (
 	"github.com/keelq/keelq/internal/backend"
 	"github.com/keelq/keelq/internal/home"
 	"github.com/keelq/keelq/internal/message"
-	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
 )
 
@@ -27,8 +26,6 @@ func newOutcome() (backend.Outcome, func(error)) {
 func (e *embedded) producer(ctx context.Context, to backend.Destination) (p *qmgr.Producer, err error) {
 	if to.Topic {
 		p, err = e.session.OpenPublisher(to.Name)
-	} else if d := e.running.Object(object.QLocal, to.Name); d != nil && d.Kind == object.QModel {
-		err = backend.PutToModel(to.Name)
 	} else {
 		p, err = e.session.OpenProducer(ctx, to.Name)
 	}
@@ -43,14 +40,14 @@ func opened(ctx context.Context, err error) error {
 	return err
 }
 
-func (e *embedded) Put(ctx context.Context, to backend.Destination, msg *message.Message) (backend.Outcome, error) {
+func (e *embedded) Put(ctx context.Context, to backend.Destination, msg *message.Message, duplicates *int) (backend.Outcome, error) {
 	p, err := e.producer(ctx, to)
 	if err != nil {
 		return nil, err
 	}
 	defer p.Close()
 	outcome, done := newOutcome()
-	return outcome, p.Put(ctx, msg, done)
+	return outcome, p.PutCounting(ctx, msg, duplicates, done)
 }
 
 func (e *embedded) Receive(ctx context.Context, q backend.Query, patience backend.Patience) (backend.Delivery, error) {
@@ -126,9 +123,12 @@ func (t *embeddedTx) Remove(_ context.Context, d backend.Delivery) error {
 	return err
 }
 
-func (t *embeddedTx) Commit(context.Context) backend.Outcome {
+func (t *embeddedTx) Commit(_ context.Context, duplicates *int) backend.Outcome {
 	outcome, done := newOutcome()
-	t.tx.Commit(done)
+	t.tx.Commit(func(err error) {
+		*duplicates = t.tx.Duplicates()
+		done(err)
+	})
 	return outcome
 }
 

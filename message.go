@@ -2,6 +2,7 @@ package keelq
 
 import (
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/keelq/keelq/internal/amqp/codec"
@@ -18,8 +19,9 @@ type Message struct {
 	Body        []byte
 	ContentType string // a MIME type; with a text/ type, JMS receives a TextMessage
 
-	// ID identifies the message. A put sets it to a new unique value if it is
-	// empty, so putting the same Message again repeats the ID.
+	// ID identifies the message. A put sets it to a new unique value if it is empty.
+	// Putting the Message again unchanged is a resend, and repeats that value. With
+	// another body, properties, ReplyTo, CorrelationID or GroupID, it gets a new one.
 	ID string
 	// CorrelationID ties a reply to its request, usually by holding the request's ID.
 	CorrelationID string
@@ -43,6 +45,10 @@ type Message struct {
 	// DeliveryTime hides the message until then.
 	DeliveryTime time.Time
 
+	// Duplicate is set by [QueueManager.Put] and [QueueManager.Publish]: a duplicate
+	// window took the put for a resend, and did not store the message again.
+	Duplicate bool
+
 	// The rest is set on receipt, and ignored by a put.
 
 	// PutTime is when the queue manager took the message in.
@@ -54,6 +60,9 @@ type Message struct {
 	InDoubt bool
 
 	foreign *foreignFields
+	receipt message.Receipt
+	madeID  string // the ID that a put made up
+	lastPut uint32 // a checksum of the message as it was last put; atomic
 }
 
 // Persistence says whether a message survives a restart of the queue manager.
@@ -92,7 +101,25 @@ func (m *Message) encode() (message.Message, error) {
 	}
 	if m.ID == "" {
 		m.ID = message.NewID()
+		m.madeID, m.lastPut = m.ID, 0
 	}
+	encoded, err := m.build()
+	if err != nil {
+		return encoded, err
+	}
+	sum := (encoded.PayloadSum() ^ encoded.IDHash + 31*encoded.CorrelationHash + 961*encoded.GroupHash + 29791*message.Hash(m.ReplyTo)) | 1
+	last := atomic.SwapUint32(&m.lastPut, sum)
+	if last != 0 && last != sum && m.ID == m.madeID {
+		m.ID = ""
+		return m.encode()
+	}
+	if encoded.Receipt = m.receipt; last == sum && m.receipt == message.NoReceipt {
+		encoded.Receipt = message.Resent
+	}
+	return encoded, nil
+}
+
+func (m *Message) build() (message.Message, error) {
 	fields := m.fields()
 	encoded, err := message.Build(&fields)
 	if err != nil && fields.BodyKind != message.Data {
@@ -143,7 +170,7 @@ func decode(stored *message.Message, backouts uint32) (*Message, error) {
 		ID: f.ID, CorrelationID: f.CorrelationID, GroupID: f.GroupID, ReplyTo: f.ReplyTo,
 		Priority: new(int(stored.Priority)), Persistence: Persistence(stored.Persistence),
 		Expiry: fromMillis(stored.Expiry), DeliveryTime: fromMillis(stored.DeliverAt),
-		PutTime: fromMillis(stored.PutTime), BackoutCount: int(backouts),
+		PutTime: fromMillis(stored.PutTime), BackoutCount: int(backouts), receipt: stored.Receipt,
 	}
 	delete(f.Annotations, message.DeliveryTimeAnnotation)
 	if f.BodyKind != message.Data || len(f.Annotations) > 0 || f.GroupSequence != 0 || f.Subject != "" || f.ContentEncoding != "" || f.ReplyToGroupID != "" {

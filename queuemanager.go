@@ -6,6 +6,7 @@ import (
 	"iter"
 	"sync"
 
+	"github.com/keelq/keelq/internal/address"
 	"github.com/keelq/keelq/internal/backend"
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/object"
@@ -39,7 +40,8 @@ func newQueueManager(conn backend.Conn) *QueueManager {
 // again gives the same result.
 func (qm *QueueManager) Close() error { return qm.close() }
 
-// Put puts a message on a queue, as a commit of its own. It sets m.ID if that is empty.
+// Put puts a message on a queue, as a commit of its own. It sets m.ID if that is empty,
+// and m.Duplicate.
 func (qm *QueueManager) Put(ctx context.Context, queue string, m *Message) error {
 	return qm.put(ctx, backend.Destination{Name: queue}, m)
 }
@@ -58,27 +60,32 @@ func (qm *QueueManager) put(ctx context.Context, to backend.Destination, m *Mess
 	if err := checkDestination(to); err != nil {
 		return err
 	}
-	if settled, err := qm.quickPut(ctx, to, &msg); settled {
-		return err
+	settled, duplicate, err := qm.quickPut(ctx, to, &msg)
+	if !settled {
+		duplicate, err = qm.patientPut(ctx, to, msg)
 	}
-	return qm.patientPut(ctx, to, msg)
+	if m.Duplicate != duplicate { // goroutines may share a Message that has an ID
+		m.Duplicate = duplicate
+	}
+	return err
 }
 
-func (qm *QueueManager) patientPut(ctx context.Context, to backend.Destination, msg message.Message) error {
+func (qm *QueueManager) patientPut(ctx context.Context, to backend.Destination, msg message.Message) (duplicate bool, err error) {
 	ctx, call, err := qm.calls.enter(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer call.leave()
 	var outcome backend.Outcome
+	var duplicates int
 	err = qm.handles.with(ctx, func(ctx context.Context) (err error) {
-		outcome, err = qm.conn.Put(ctx, to, &msg)
+		outcome, err = qm.conn.Put(ctx, to, &msg, &duplicates)
 		return err
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		err = await(ctx, outcome)
 	}
-	return await(ctx, outcome)
+	return err == nil && duplicates > 0, err
 }
 
 // Get removes and returns a queue's first message, by priority and then in commit
@@ -127,6 +134,9 @@ func (qm *QueueManager) receive(ctx context.Context, from receiver, queue string
 func readQueueOptions(queue string, options []GetOption) (getOptions, error) {
 	if err := object.CheckName(queue); err != nil {
 		return getOptions{}, err
+	}
+	if address.IsTopicURI(queue) {
+		return getOptions{}, address.NotAQueue(queue)
 	}
 	return readOptions(queue, options)
 }

@@ -32,8 +32,11 @@ func TestEveryFieldSurvives(t *testing.T) {
 		if sent.ID == "" || got.PutTime.Before(now) || got.PutTime.After(time.Now()) {
 			t.Errorf("id %q, put time %v", sent.ID, got.PutTime)
 		}
-		if sent.PutTime = got.PutTime; !reflect.DeepEqual(*got, sent) {
-			t.Errorf("got  %+v\nwant %+v", *got, sent)
+		sent.PutTime = got.PutTime
+		for field, value := range reflect.ValueOf(sent).Fields() {
+			if have := reflect.ValueOf(*got).FieldByIndex(field.Index); field.IsExported() && !reflect.DeepEqual(have.Interface(), value.Interface()) {
+				t.Errorf("%s is %+v, want %+v", field.Name, have, value)
+			}
 		}
 		wantError(t, errorOf(f.Get(t.Context(), "q")), keelq.ErrNoMessage)
 	})

@@ -12,8 +12,9 @@ import (
 
 // putter is what a quick put needs, and leaves for the next.
 type putter struct {
-	outcome backend.Outcome
-	done    func(error)
+	outcome    backend.Outcome
+	done       func(error)
+	duplicates int
 
 	queue    string
 	shortcut *qmgr.Producer // to that queue, or nil
@@ -34,29 +35,30 @@ func (e *embedded) putter(queue string) *putter {
 // quickPut is the usual embedded put: to a local queue that has room. It is admitted
 // without waiting, and so needs no context of its own for Close to end. Unless it is
 // settled, it has put nothing.
-func (qm *QueueManager) quickPut(ctx context.Context, to backend.Destination, msg *message.Message) (settled bool, err error) {
+func (qm *QueueManager) quickPut(ctx context.Context, to backend.Destination, msg *message.Message) (settled, duplicate bool, err error) {
 	e, ok := qm.conn.(*embedded)
 	if !ok || to.Topic || ctx.Err() != nil || !qm.calls.join() {
-		return false, nil
+		return false, false, nil
 	}
 	defer qm.calls.done.Done()
 	p := e.putter(to.Name)
 	if p.shortcut == nil {
 		e.putters.Put(p)
-		return false, nil
+		return false, false, nil
 	}
-	if err := p.shortcut.Put(qmgr.NoWait, msg, p.done); err != nil {
+	p.duplicates = 0
+	if err := p.shortcut.PutCounting(qmgr.NoWait, msg, &p.duplicates, p.done); err != nil {
 		p.shortcut = nil
 		e.putters.Put(p)
-		return !errors.Is(err, qmgr.ErrWouldWait) && !errors.Is(err, reason.QueueDeleted), err
+		return !errors.Is(err, qmgr.ErrWouldWait) && !errors.Is(err, reason.QueueDeleted), false, err
 	}
 	select {
-	case err := <-p.outcome:
-		e.putters.Put(p)
-		return true, err
+	case err = <-p.outcome:
+		defer e.putters.Put(p)
 	case <-ctx.Done():
-		return true, awaitLate(p.outcome, context.Cause(ctx))
+		err = awaitLate(p.outcome, context.Cause(ctx))
 	case <-qm.calls.closing:
-		return true, awaitLate(p.outcome, errQueueManagerClosed)
+		err = awaitLate(p.outcome, errQueueManagerClosed)
 	}
+	return true, err == nil && p.duplicates > 0, err
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"unicode/utf8"
 
+	"github.com/keelq/keelq/internal/address"
 	"github.com/keelq/keelq/internal/backend"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
@@ -172,7 +173,7 @@ func (s *Subscription) look(ctx, wait context.Context) (d backend.Delivery, inte
 // Names are checked before they are sent, because over AMQP an empty one has
 // another meaning and one that is not UTF-8 breaks the connection.
 func checkDestination(to backend.Destination) error {
-	if to.Topic {
+	if to.Topic || address.IsURI(to.Name) {
 		return checkTopic(to.Name)
 	}
 	return object.CheckName(to.Name)

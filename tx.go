@@ -23,9 +23,10 @@ type Tx struct {
 	// unwatch spares a goroutine when the transaction ends by a call.
 	unwatch func() bool
 
-	mu    sync.Mutex
-	work  backend.Tx
-	ended error // why there can be no more work
+	mu         sync.Mutex
+	work       backend.Tx
+	ended      error // why there can be no more work
+	duplicates int
 }
 
 // Begin starts a transaction, which must end with Commit or Rollback. It is rolled
@@ -155,10 +156,22 @@ func (tx *Tx) Commit(ctx context.Context) error {
 		return backedOut(err)
 	}
 	defer call.leave()
-	if err = await(ctx, tx.work.Commit(ctx)); err == nil || errors.Is(err, ErrOutcomeUnknown) {
-		return err
+	var duplicates int
+	switch err = await(ctx, tx.work.Commit(ctx, &duplicates)); {
+	case err == nil:
+		tx.duplicates = duplicates
+	case !errors.Is(err, ErrOutcomeUnknown):
+		err = backedOut(err)
 	}
-	return backedOut(err)
+	return err
+}
+
+// Duplicates is the number of the transaction's puts that a duplicate window took
+// for resends, and so did not store again. It is 0 until Commit has returned nil.
+func (tx *Tx) Duplicates() int {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	return tx.duplicates
 }
 
 // Rollback discards the puts and returns the gets. It does nothing to a transaction

@@ -10,7 +10,6 @@ import (
 	"context"
 
 	"github.com/keelq/keelq/internal/message"
-	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/selector"
 )
 
@@ -43,7 +42,8 @@ type Subscription struct {
 
 // Conn is one connection. It is safe for concurrent use.
 type Conn interface {
-	Put(ctx context.Context, to Destination, msg *message.Message) (Outcome, error)
+	// Put sets *duplicates, before its Outcome, to the number of queues that took it for a resend.
+	Put(ctx context.Context, to Destination, msg *message.Message, duplicates *int) (Outcome, error)
 	// Receive gives nil if it finds nothing.
 	Receive(ctx context.Context, q Query, patience Patience) (Delivery, error)
 	Browse(ctx context.Context, q Query) (Cursor, error)
@@ -63,7 +63,8 @@ type Tx interface {
 	Receive(ctx context.Context, q Query, patience Patience) (Delivery, error)
 	// Remove takes over a delivery of the same Conn, even if it fails.
 	Remove(ctx context.Context, d Delivery) error
-	Commit(ctx context.Context) Outcome
+	// Commit sets *duplicates as Conn.Put does, for all its puts.
+	Commit(ctx context.Context, duplicates *int) Outcome
 	Rollback()
 }
 
@@ -88,12 +89,6 @@ func Known(err error) Outcome {
 	outcome := make(chan error, 1)
 	outcome <- err
 	return outcome
-}
-
-// PutToModel refuses a put to a model queue. Opening one makes a new queue, whose
-// name the caller would never learn, and the message would be lost with it.
-func PutToModel(name string) error {
-	return reason.ObjectTypeError.Errorf("%s is a model queue, which holds no messages; put to a local queue, or use CreateTemporaryQueue", name)
 }
 
 type onOpenKey struct{}

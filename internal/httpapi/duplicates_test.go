@@ -10,7 +10,7 @@ func TestARepeatedRequestStoresItsMessageOnce(t *testing.T) {
 		r.put("A", "given an id of its own")
 	}
 	r.wantDepth("A", 3, 3)
-	r.do(200, "POST batch", `{"puts": [{"queue": "A", "message": {"id": "m1", "body": ""}}, {"queue": "A", "message": {"id": "m2", "body": ""}}]}`)
+	r.do(200, "POST batch", `{"puts": [{"queue": "A", "message": {"id": "m1", "body": "once"}}, {"queue": "A", "message": {"id": "m2", "body": ""}}]}`)
 	r.wantDepth("A", 4, 4)
 	r.do(200, "GET objects/qlocal/A", "").has(`"DUPWINDOW":600`, `"DUPIDS":100000`)
 	r.do(200, "GET queues/A", "").has(`"DUPPUTS":2`, `"CURDUPIDS":4`)

@@ -11,6 +11,7 @@ import (
 const (
 	queuePersistenceAnnotation = "x-opt-keelq-queue-persistence"
 	queuePriorityAnnotation    = "x-opt-keelq-queue-priority"
+	receiptAnnotation          = "x-opt-keelq-receipt"
 	putTimeAnnotation          = "x-opt-keelq-put-time"
 )
 
@@ -19,24 +20,35 @@ const (
 func AppendPutHeader(b []byte, m *Meta) []byte {
 	// The expiry is in the Content already.
 	b = AppendHeader(b, &Meta{Persistence: m.Persistence, Priority: m.Priority}, 0, 0)
-	var name string
-	switch queuePersistence, queuePriority := m.Persistence == AsQueue, m.Priority == DefaultPriority; {
-	case queuePersistence == queuePriority:
+	queuePersistence, queuePriority := m.Persistence == AsQueue, m.Priority == DefaultPriority
+	if queuePersistence == queuePriority && m.Receipt == NoReceipt {
 		return b
-	case queuePersistence:
-		name = queuePersistenceAnnotation
-	default:
-		name = queuePriorityAnnotation
 	}
 	b, start := codec.BeginMap(codec.AppendDescriptor(b, codec.DescDeliveryAnnotations))
-	return codec.EndMap(codec.AppendBool(codec.AppendSymbol(b, name), true), start, 1)
+	b, pairs := appendReceipt(b, m)
+	if queuePersistence != queuePriority {
+		name := queuePriorityAnnotation
+		if queuePersistence {
+			name = queuePersistenceAnnotation
+		}
+		b, pairs = codec.AppendBool(codec.AppendSymbol(b, name), true), pairs+1
+	}
+	return codec.EndMap(b, start, pairs)
 }
 
-// AppendPutTime appends the section that gives Received the PutTime. It goes
-// between the header and the Content.
+// AppendPutTime appends the section that gives Received the PutTime and the Receipt.
+// It goes between the header and the Content.
 func AppendPutTime(b []byte, m *Meta) []byte {
 	b, start := codec.BeginMap(codec.AppendDescriptor(b, codec.DescDeliveryAnnotations))
-	return codec.EndMap(codec.AppendTimestamp(codec.AppendSymbol(b, putTimeAnnotation), m.PutTime), start, 1)
+	b, pairs := appendReceipt(b, m)
+	return codec.EndMap(codec.AppendTimestamp(codec.AppendSymbol(b, putTimeAnnotation), m.PutTime), start, pairs+1)
+}
+
+func appendReceipt(b []byte, m *Meta) (_ []byte, pairs int) {
+	if m.Receipt == NoReceipt {
+		return b, 0
+	}
+	return codec.AppendUint(codec.AppendSymbol(b, receiptAnnotation), uint32(m.Receipt)), 1
 }
 
 func (m *Meta) readDeliveryAnnotations(section []byte) error {
@@ -55,6 +67,8 @@ func (m *Meta) readDeliveryAnnotations(section []byte) error {
 			if d.Bool() {
 				m.Priority = DefaultPriority
 			}
+		case receiptAnnotation:
+			m.Receipt = Receipt(d.Uint())
 		case putTimeAnnotation:
 			m.PutTime = d.Timestamp()
 		default:

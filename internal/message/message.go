@@ -30,7 +30,9 @@ type Meta struct {
 	// Hashes of the message, correlation and group id (see Hash); 0 if absent.
 	IDHash, CorrelationHash, GroupHash uint32
 	// BodySize is the application's payload in bytes, which MAXMSGL limits.
-	BodySize    uint32
+	BodySize uint32
+	// Receipt goes with a message that is delivered or being put, and is not stored.
+	Receipt     Receipt
 	Priority    uint8
 	Persistence Persistence
 }

@@ -68,8 +68,8 @@ func TestEachWayInNeedsItsRightForAsLongAsItIsOpen(t *testing.T) {
 		"browse":         {get("Q", ConsumerOptions{Browse: true}), []need{{auth.Queue, "Q", auth.Browse}}},
 		"put by alias":   {put("ALIAS"), []need{{auth.Queue, "ALIAS", auth.Put}}},
 		"get by alias":   {get("ALIAS", ConsumerOptions{}), []need{{auth.Queue, "ALIAS", auth.Get}}},
-		"model":          {get(object.DefaultModelQueue, ConsumerOptions{}), []need{{auth.Queue, object.DefaultModelQueue, auth.Get}}},
-		"lasting model":  {put("PERM"), []need{{auth.Queue, "PERM", auth.Put}}},
+		"model":          {get(object.DefaultModelQueue, ConsumerOptions{FromModel: true}), []need{{auth.Queue, object.DefaultModelQueue, auth.Get}}},
+		"lasting model":  {get("PERM", ConsumerOptions{FromModel: true}), []need{{auth.Queue, "PERM", auth.Get}}},
 		"alias of topic": {put("TO.NEWS"), []need{{auth.Queue, "TO.NEWS", auth.Put}, {auth.Topic, "NEWS", auth.Publish}}},
 		"publish": {
 			func(s *Session) (func() error, error) { return producer(s.OpenPublisher("news/uk")) },

@@ -25,7 +25,8 @@ type claim struct {
 	id, correlation, group uint32
 	lane                   record.Lane
 	inTransaction          bool
-	remembered             bool // its id goes to the manifest
+	once                   *record.Fingerprint
+	duplicates             *int // if not nil, counts the put if it proves to be one
 }
 
 // claimed totals the claims.
@@ -45,7 +46,7 @@ func (m *Manager) claim(q *queue, op *record.Op, inTransaction bool) claim {
 	meta := &op.Message.Meta
 	c := claim{
 		queue: q, size: uint32(len(op.Message.Content)), lane: op.Lane, inTransaction: inTransaction,
-		id: meta.IDHash, correlation: meta.CorrelationHash, group: meta.GroupHash, remembered: op.Once != nil && !op.Lane.IsVolatile(),
+		id: meta.IDHash, correlation: meta.CorrelationHash, group: meta.GroupHash, once: op.Once,
 	}
 	m.countClaim(&c, 1)
 	return c
@@ -59,8 +60,10 @@ func (m *Manager) countClaim(c *claim, n int64) {
 	if c.inTransaction {
 		c.queue.uncommitted += int(n)
 	}
-	if c.remembered {
-		m.claimed.ids += n
+	if c.once != nil {
+		if c.queue.windowWork().count(c.once, n); !c.lane.IsVolatile() {
+			m.claimed.ids += n // its id goes to the manifest
+		}
 	}
 	bytes := n * (int64(c.size) + checkpoint.MessageOverhead)
 	if c.lane.IsVolatile() {

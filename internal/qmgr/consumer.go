@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelq/keelq/internal/address"
 	"github.com/keelq/keelq/internal/auth"
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/object"
@@ -22,11 +23,16 @@ type ConsumerOptions struct {
 	Browse bool
 	// Delayed also offers, after all others, those whose delivery time has not come.
 	Delayed bool
+	// Existing refuses a queue that is not there yet, as Browse does.
+	Existing bool
+	// FromModel lets the name be a model's. The caller must pass on the new queue's Name.
+	FromModel bool
 	// Exclusive keeps other getters off the queue.
 	Exclusive bool
 
 	MessageID, CorrelationID string // in any of their spellings
 	Selector                 *selector.Selector
+	Handle                   MessageHandle
 
 	// Affinity lets consumers that follow each other, as in one transaction, share
 	// their message groups. It must be comparable.
@@ -43,10 +49,21 @@ func (o *ConsumerOptions) right() auth.Rights {
 	return auth.Get
 }
 
+func (o *ConsumerOptions) making() making {
+	switch {
+	case o.Browse || o.Existing:
+		return 0
+	case o.FromModel:
+		return makeOnUse | makeFromModel
+	}
+	return makeOnUse
+}
+
 // Consumer gets or browses the messages of one queue or subscription.
 type Consumer struct {
 	session *Session
 	queue   *queue
+	queueID object.ID // for use without the mutex
 	alias   *object.Def
 	guard   guard
 	options ConsumerOptions
@@ -64,7 +81,14 @@ type Consumer struct {
 func (s *Session) OpenConsumer(ctx context.Context, queueName string, options ConsumerOptions) (*Consumer, error) {
 	s.m.mu.Lock()
 	defer s.m.unlock()
-	t, err := s.resolve(ctx, queueName, options.right())
+	a, err := s.m.parseAddress(queueName)
+	if err != nil {
+		return nil, err
+	}
+	if a.Topic {
+		return nil, address.NotAQueue(queueName)
+	}
+	t, err := s.resolve(ctx, a.Name, options.right(), options.making())
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +113,7 @@ func (s *Session) openConsumer(t target, options ConsumerOptions) (*Consumer, er
 			return nil, reason.ObjectInUse.Errorf("%v takes one getter at a time, and %v has it open; try later, or see its SHARE and DEFSOPT", q, other.session)
 		}
 	}
-	c := &Consumer{session: s, queue: q, alias: t.alias, guard: t.guard, dynamic: t.dynamic, options: options, notify: options.Notify}
+	c := &Consumer{session: s, queue: q, queueID: q.def.ID, alias: t.alias, guard: t.guard, dynamic: t.dynamic, options: options, notify: options.Notify}
 	c.ids = idsWantedBy(&options)
 	if options.Affinity == nil {
 		c.options.Affinity = c
@@ -228,11 +252,11 @@ func inhibitedGet(d *object.Def) error {
 func (c *Consumer) choosy() bool { return c.options.Browse || c.filters() || len(c.refused) > 0 }
 
 func (c *Consumer) filters() bool {
-	return c.options.Selector != nil || c.ids.message != nil || c.ids.correlation != nil
+	return c.options.Selector != nil || c.ids.message != nil || c.ids.correlation != nil || c.options.Handle.key.Seq != 0
 }
 
 func (c *Consumer) matches(msg *message.Message, backouts uint32) bool {
-	return c.ids.match(msg) && c.options.Selector.Matches(msg, backouts)
+	return c.admits(msg) && c.ids.match(msg) && c.options.Selector.Matches(msg, backouts)
 }
 
 // take delivers what find has found, unless it proves unwanted or is gone.
@@ -258,7 +282,7 @@ func (c *Consumer) take(found candidate) (d *Delivery, msg message.Message, err 
 			return nil, msg, errLookAgain
 		}
 		if c.options.Browse {
-			return &Delivery{Backouts: backouts, session: c.session, state: settled}, msg, nil
+			return &Delivery{Backouts: backouts, session: c.session, key: key, state: settled}, msg, nil
 		}
 	}
 	if !c.mayHaveGroup(found.GroupHash) || !q.Lock(key) {
@@ -280,6 +304,7 @@ func (c *Consumer) take(found candidate) (d *Delivery, msg message.Message, err 
 	}
 	d.Backouts = q.Backouts(key)
 	c.session.held[d] = struct{}{}
+	c.session.giveReceipt(q, key, &msg)
 	return d, msg, nil
 }
 

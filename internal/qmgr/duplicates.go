@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/record"
 	"github.com/keelq/keelq/internal/state"
@@ -13,6 +14,10 @@ import (
 // window when it is admitted, the first put has taken effect, and this one is left
 // out: it needs no room, and nothing is logged. Otherwise it carries its id's
 // fingerprint, and state.Apply drops it if another has committed first.
+//
+// A put with a known id is a resend only if it has the same body, and does not follow
+// a later get of that message. Another body is refused. What was got is stored again,
+// once for each get; see receipts.go.
 
 // duplicates is what the windows need besides the state.
 type duplicates struct {
@@ -38,32 +43,97 @@ func (p *Producer) BypassWindow() {
 	p.bypassWindow = true
 }
 
-// isResend reports whether the window holds the id of op, which is the nth copy of its
+// windowWork is what a queue's window needs besides the state.
+type windowWork struct {
+	// admitted are the puts that are not in the window yet, by id.
+	admitted map[uint64]admittedPuts
+	receipts receipts
+}
+
+type admittedPuts struct {
+	latest record.Fingerprint
+	count  int64
+}
+
+func (q *queue) windowWork() *windowWork {
+	if q.window == nil {
+		q.window = &windowWork{admitted: map[uint64]admittedPuts{}}
+	}
+	return q.window
+}
+
+// count adds or, with n of -1, removes an admitted put.
+func (w *windowWork) count(put *record.Fingerprint, n int64) {
+	a := w.admitted[put.ID()]
+	if a.count += n; n > 0 {
+		a.latest = *put
+	}
+	if w.admitted[put.ID()] = a; a.count == 0 {
+		delete(w.admitted, put.ID())
+	}
+}
+
+// isResend reports whether the window holds the put of op, which is the nth copy of its
 // message for q. If not, it marks op to be remembered.
-func (p *Producer) isResend(q *queue, op *record.Op, nth int) bool {
-	id := ""
-	if op.Message.IDHash != 0 && !p.bypassWindow {
-		id = op.Message.ID()
+func (p *Producer) isResend(q *queue, op *record.Op, nth int, given message.Receipt) (bool, error) {
+	if op.Message.IDHash == 0 || p.bypassWindow {
+		return false, nil
 	}
-	if id == "" {
-		return false
+	text := op.Message.ID()
+	w, clock, receipt := q.Window(), p.session.m.windowClock(), p.session.receiptFor(q, message.IDKey(text), op, given)
+	earlier, known := q.lastPutOf(text, nth, op.Lane, clock)
+	put := earlier.With(op.Message.BodySum(), receipt)
+	op.Once = &put
+	// A window may have been stored with ids alone, as they were spelt.
+	if alone := record.FingerprintOf(text, nth); w.Holds(&put, op.Lane, clock) || receipt == message.NoReceipt && w.Holds(&alone, op.Lane, clock) {
+		return true, nil
 	}
-	op.Once = new(record.FingerprintOf(id, nth))
-	return q.Window().Holds(op.Once, op.Lane, p.session.m.windowClock())
+	switch {
+	case !known, receipt != message.NoReceipt && receipt != earlier.Receipt():
+		return false, nil
+	case earlier.Body() != put.Body():
+		return false, reason.MessageIDError.Errorf("%v has had a message with the id %.300q and another body within its DUPWINDOW; give each message an id of its own", q, text)
+	}
+	put = earlier // whose sender may have had a receipt, on a connection that has ended
+	return w.Holds(&put, op.Lane, clock), nil
+}
+
+// lastPutOf returns the fingerprint of the last put with any spelling of an id, which
+// may still be on its way. If there is none, it returns the id's own.
+func (q *queue) lastPutOf(id string, nth int, lane record.Lane, clock int64) (_ record.Fingerprint, known bool) {
+	own := record.FingerprintOf(message.IDKey(id), nth)
+	for i, spelling := range message.SpellingsOf(id) {
+		put := own
+		if i > 0 && message.IDKey(spelling) != spelling {
+			continue
+		} else if i > 0 {
+			put = record.FingerprintOf(spelling, nth)
+		}
+		if a, ok := q.windowWork().admitted[put.ID()]; ok {
+			return a.latest, true
+		}
+		if latest, ok := q.Window().Latest(&put, lane, clock); ok {
+			return latest, true
+		}
+	}
+	return own, false
 }
 
 // countDuplicates returns what a commit does about the resends that were left out of it.
-func (m *Manager) countDuplicates(queues []*queue) func(error) {
+func (m *Manager) countDuplicates(queues []*queue, tally *int) func(error) {
 	return func(err error) {
 		for _, q := range queues {
 			if err == nil {
-				m.countDuplicate(q)
+				m.countDuplicate(q, tally)
 			}
 		}
 	}
 }
 
-func (m *Manager) countDuplicate(q *queue) {
+func (m *Manager) countDuplicate(q *queue, tally *int) {
+	if tally != nil {
+		*tally++
+	}
 	q.duplicates++
 	m.counters.Duplicates++
 }
@@ -73,7 +143,7 @@ func (m *Manager) countDuplicate(q *queue) {
 func (m *Manager) mayBeResend(ops ...record.Op) bool {
 	for i := range ops {
 		op := &ops[i]
-		same := func(c claim) bool { return c.id == op.Message.IDHash && c.queue.def.ID == op.Queue }
+		same := func(c claim) bool { return c.once != nil && c.once.ID() == op.Once.ID() && c.queue.def.ID == op.Queue }
 		puts := func(p *pending) bool { return slices.ContainsFunc(p.claims, same) }
 		if op.Once != nil && (slices.ContainsFunc(m.pipeline.writing, puts) || slices.ContainsFunc(m.pipeline.stalled, puts)) {
 			return true

@@ -28,9 +28,10 @@ func windowRig(t *testing.T, test func(*rig), tune ...func(*Config)) {
 	})
 }
 
+// send puts on a connection of its own, which has got nothing.
 func (r *rig) send(queue, id, body string, tune ...func(*message.Message)) {
 	r.Helper()
-	r.must(putOn(r.s, queue, withID(id, body, tune...)))
+	r.must(putOn(r.connect(), queue, withID(id, body, tune...)))
 }
 
 func (r *rig) wantCounts(queue string, puts, duplicates uint64, ids int) {
@@ -54,15 +55,15 @@ func TestAResendIsConfirmedAndNotStored(t *testing.T) {
 		r.define(object.QAlias, "ALIAS", "TARGET=Q")
 		r.send("Q", "a", "first")
 		index := r.Status().LogIndex
-		r.send("Q", "a", "again")
-		r.send("ALIAS", "a", "through an alias")
+		r.send("Q", "a", "first")
+		r.send("ALIAS", "a", "first")
 		if r.Status().LogIndex != index {
 			r.Error("a resend was logged")
 		}
 		r.put("Q", "no id", "no id")
 		r.same(r.drain("Q"), "first", "no id", "no id")
 		r.must(r.Clear(context.Background(), "Q"))
-		r.send("Q", "a", "after the get")
+		r.send("Q", "a", "first")
 		r.expect("Q")
 		r.wantCounts("Q", 3, 3, 1)
 
@@ -92,7 +93,7 @@ func TestTheWindowEndsByTimeByCountAndByDefinition(t *testing.T) {
 	windowRig(t, func(r *rig) {
 		r.send("Q", "a", "at 0")
 		time.Sleep(59 * time.Second)
-		r.send("Q", "a", "at 59")
+		r.send("Q", "a", "at 0")
 		time.Sleep(time.Second)
 		r.wantCounts("Q", 1, 1, 0)
 		r.send("Q", "a", "at 60")
@@ -101,7 +102,7 @@ func TestTheWindowEndsByTimeByCountAndByDefinition(t *testing.T) {
 		r.fill("Q", 3000, func(i int) *message.Message { return withID(fmt.Sprint(i), "") })
 		r.drain("Q")
 		r.define(object.QLocal, "Q", "DUPIDS=2")
-		r.send("Q", "2998", "kept")
+		r.send("Q", "2998", "")
 		r.send("Q", "2997", "left")
 		r.send("Q", "2998", "pushed out")
 		r.same(r.drain("Q"), "left", "pushed out")
@@ -156,7 +157,7 @@ func TestAClockThatWasAheadNeitherStopsNorEmptiesTheWindow(t *testing.T) {
 		r.stop()
 		r.disk = disk
 		r.start()
-		r.send("Q", "a", "at once")
+		r.send("Q", "a", "first")
 		time.Sleep(time.Minute)
 		r.send("Q", "a", "a minute on")
 		r.expect("Q", "first", "a minute on")
@@ -168,13 +169,13 @@ func TestAResendWaitsForItsFirstPut(t *testing.T) {
 		windowRig(t, func(r *rig) {
 			r.define(object.QLocal, "Q", depth)
 			r.slowSyncs(time.Second)
-			first, second := r.startPut("Q", withID("a", "first")), r.startPut("Q", withID("a", "second"))
+			first, second := r.startPut("Q", withID("a", "first")), r.startPut("Q", withID("a", "first"))
 			if len(first)+len(second) > 0 {
 				r.Fatalf("with %s, a put was answered before the sync", depth)
 			}
 			r.must(<-second)
 			r.must(<-first)
-			r.send("Q", "a", "third")
+			r.send("Q", "a", "first")
 			r.wantCounts("Q", 1, 2, 1)
 			r.crash()
 			r.expect("Q", "first")
@@ -188,7 +189,7 @@ func TestAResendIsNotConfirmedIfItsFirstPutFails(t *testing.T) {
 			time.Sleep(time.Second)
 			return simdisk.ErrIO
 		})
-		first, second := r.startPut("Q", withID("a", "first")), r.startPut("Q", withID("a", "second"))
+		first, second := r.startPut("Q", withID("a", "first")), r.startPut("Q", withID("a", "first"))
 		r.wantReason(<-first, reason.OutcomeUnknown)
 		r.wantReason(<-second, reason.OutcomeUnknown)
 		r.crash()
@@ -202,7 +203,7 @@ func TestOfTwoTransactionsTheFirstToCommitIsStored(t *testing.T) {
 		windowRig(t, func(r *rig) {
 			begin := func(name string) *Tx {
 				tx := r.connect().Begin()
-				r.must(putIn(tx, "Q", withID("a", name+padding)))
+				r.must(putIn(tx, "Q", withID("a", "a"+padding)))
 				r.must(putIn(tx, "Q", withID(name, name+" alone")))
 				return tx
 			}
@@ -217,7 +218,7 @@ func TestOfTwoTransactionsTheFirstToCommitIsStored(t *testing.T) {
 			r.must(commit(after))
 			r.wantCounts("Q", 4, 2, 4)
 			r.crash()
-			r.expect("Q", "early"+padding, "early alone", "late alone", "after alone")
+			r.expect("Q", "a"+padding, "early alone", "late alone", "after alone")
 		})
 	}
 }
@@ -225,10 +226,10 @@ func TestOfTwoTransactionsTheFirstToCommitIsStored(t *testing.T) {
 func TestANonPersistentPutNeverStandsForAPersistentOne(t *testing.T) {
 	windowRig(t, func(r *rig) {
 		r.send("Q", "a", "volatile", volatile)
-		r.send("Q", "a", "volatile again", volatile)
+		r.send("Q", "a", "volatile", volatile)
 		r.send("Q", "a", "persistent")
 		r.send("Q", "b", "b")
-		r.send("Q", "b", "b volatile", volatile)
+		r.send("Q", "b", "b", volatile)
 		r.send("Q", "c", "c", volatile)
 		r.expect("Q", "volatile", "persistent", "b", "c")
 		r.checkpoint()
@@ -248,10 +249,10 @@ func TestAResentPublicationReachesEachDestinationOnce(t *testing.T) {
 		p, err := r.s.OpenPublisher("t")
 		r.must(err)
 		r.must(putWith(p, withID("a", "first")))
-		r.must(putWith(p, withID("a", "again")))
+		r.must(putWith(p, withID("a", "first")))
 		r.expect("Q", "first", "first")
 		r.expect("LAST", "first")
-		r.expect("PLAIN", "first", "again")
+		r.expect("PLAIN", "first", "first")
 		r.wantCounts("PLAIN", 2, 0, 0)
 		r.wantCounts("Q", 2, 2, 2)
 	})
@@ -302,7 +303,7 @@ func TestAFullDiskStillTakesTheManifestOfALargeWindow(t *testing.T) {
 		r.fill("Q", n, func(i int) *message.Message { return withID(fmt.Sprint(i), "") })
 		r.disk.SetCapacity(0)
 		r.checkpoint()
-		r.send("Q", "7", "a resend needs no room")
+		r.send("Q", "7", "") // a resend needs no room
 		r.wantReason(putOn(r.s, "Q", withID("new", "")), reason.QueueSpace)
 		if got := len(r.drain("Q")); got != n {
 			r.Errorf("drained %d messages", got)

@@ -15,7 +15,8 @@ import (
 // The annotations that say where a moved message came from, and why.
 const (
 	AnnotationSourceQueue = "x-opt-keelq-source-queue"
-	AnnotationReason      = "x-opt-keelq-reason" // "backout-threshold" or "rejected"
+	AnnotationSourceType  = "x-opt-keelq-source-type" // "subscription", or absent for a queue
+	AnnotationReason      = "x-opt-keelq-reason"      // "backout-threshold" or "rejected"
 	AnnotationBackouts    = "x-opt-keelq-backout-count"
 )
 
@@ -66,6 +67,9 @@ func (m *Manager) moveAside(ctx context.Context, d *Delivery, settled func(error
 		return err
 	}
 	notes := map[string]any{AnnotationSourceQueue: source.def.Name, AnnotationReason: "backout-threshold", AnnotationBackouts: int64(d.Backouts + d.failures)}
+	if notes[AnnotationSourceType] = nil; source.subscription != nil {
+		notes[AnnotationSourceType] = sourceSubscription
+	}
 	if d.rejected {
 		notes[AnnotationReason] = "rejected"
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelq/keelq/internal/address"
 	"github.com/keelq/keelq/internal/auth"
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/reason"
@@ -33,30 +34,43 @@ type route struct {
 	subscription *subscription
 }
 
-// OpenProducer opens a local queue, an alias, or a new queue made from a model.
-// It waits for the log only when that defines a queue.
-func (s *Session) OpenProducer(ctx context.Context, queueName string) (*Producer, error) {
+// OpenProducer opens a local queue, an alias, or what a URI names. It waits for the
+// log only when that makes a queue on its first use.
+func (s *Session) OpenProducer(ctx context.Context, to string) (*Producer, error) {
 	s.m.mu.Lock()
 	defer s.m.unlock()
-	t, err := s.resolve(ctx, queueName, auth.Put)
+	a, err := s.m.parseAddress(to)
 	if err != nil {
 		return nil, err
 	}
+	if a.Topic {
+		return s.openPublisher(a)
+	}
+	t, err := s.resolve(ctx, a.Name, auth.Put, makeOnUse)
+	if err != nil {
+		return nil, err
+	}
+	t.overrides = a.Overrides
 	return s.openProducer(t)
 }
 
-// OpenPublisher opens a topic string. A message put through it reaches all the
-// matching subscriptions, or none of them.
+// OpenPublisher opens a topic string, or a topic's URI. A message put through it
+// reaches all the matching subscriptions, or none of them.
 func (s *Session) OpenPublisher(topic string) (*Producer, error) {
+	a, err := address.Parse(topic, true)
+	if err != nil {
+		return nil, err
+	}
 	s.m.mu.Lock()
 	defer s.m.unlock()
-	if err := s.mayOpen(); err != nil {
+	return s.openPublisher(a)
+}
+
+func (s *Session) openPublisher(a address.Address) (*Producer, error) {
+	if err := cmp.Or(s.mayOpen(), s.m.checkTopic(a.Name)); err != nil {
 		return nil, err
 	}
-	if err := s.m.checkTopic(topic); err != nil {
-		return nil, err
-	}
-	t := target{topic: topic, guard: guardOf(s.topicNeed(auth.Publish, topic))}
+	t := target{topic: a.Name, overrides: a.Overrides, guard: guardOf(s.topicNeed(auth.Publish, a.Name))}
 	if err := s.passes(&t.guard); err != nil {
 		return nil, err
 	}
@@ -79,7 +93,10 @@ func (s *Session) openProducer(t target) (*Producer, error) {
 	return p, nil
 }
 
-// Name is the queue's name after aliases and models, or the topic string.
+// MadeQueue reports whether opening the producer made its queue.
+func (p *Producer) MadeQueue() bool { return p.made }
+
+// Name is the queue's name after aliases, or the topic string.
 func (p *Producer) Name() string {
 	p.session.m.mu.Lock()
 	defer p.session.m.unlock()
@@ -105,9 +122,6 @@ func (p *Producer) close() {
 	if p.queue != nil {
 		delete(p.queue.producers, p)
 	}
-	if p.dynamic {
-		p.session.m.deleteTemporary(p.queue.def.ID)
-	}
 	p.session.m.broadcast()
 }
 
@@ -121,6 +135,12 @@ func (p *Producer) close() {
 // The puts of one session take effect in the order of their admission. The queue
 // manager keeps msg.Content, and fills in PutTime if it is 0.
 func (p *Producer) Put(ctx context.Context, msg *message.Message, done func(error)) error {
+	return p.PutCounting(ctx, msg, nil, done)
+}
+
+// PutCounting is Put that, before it calls done, adds to *duplicates the number of
+// queues whose windows took the message for a resend.
+func (p *Producer) PutCounting(ctx context.Context, msg *message.Message, duplicates *int, done func(error)) error {
 	m := p.session.m
 	commit := newCommit(p.session, done)
 	commit.began = time.Now()
@@ -147,9 +167,10 @@ func (p *Producer) Put(ctx context.Context, msg *message.Message, done func(erro
 		}
 		for i := range ops {
 			commit.claims = append(commit.claims, m.claim(out.routes[i].queue, &ops[i], false))
+			commit.claims[i].duplicates = duplicates
 		}
 		if out.resent != nil {
-			commit.settled = m.countDuplicates(out.resent)
+			commit.settled = m.countDuplicates(out.resent, duplicates)
 		}
 		m.append(commit)
 		return nil
@@ -186,6 +207,10 @@ func (p *Producer) prepare(a *admission, msg *message.Message, now int64, ops []
 		return nil, reason.MessageTooBigForQMgr.Errorf("a message of %d bytes is too large for queue manager %s, which takes %d; send less, or raise the limit with ALTER QMGR MAXMSGL(n)", msg.BodySize, m.cfg.Name, limit)
 	}
 	out.routes = routes
+	if p.overrides != (address.Overrides{}) {
+		msg = new(*msg)
+		p.overrides.Apply(&msg.Meta, now)
+	}
 	for i, r := range routes {
 		q := r.queue
 		if err := q.takes(msg); err != nil {
@@ -203,10 +228,14 @@ func (p *Producer) prepare(a *admission, msg *message.Message, now int64, ops []
 		}
 		ops = append(ops, q.putOp(msg, policy, now))
 		last := len(ops) - 1
-		if q.Window() != nil && p.isResend(q, &ops[last], copies-1) {
-			ops, out.resent = ops[:last], append(out.resent, q)
-			out.routes = slices.Concat(out.routes[:last], out.routes[last+1:])
-			continue
+		if q.Window() != nil {
+			if resend, err := p.isResend(q, &ops[last], copies-1, msg.Receipt); err != nil {
+				return nil, err
+			} else if resend {
+				ops, out.resent = ops[:last], append(out.resent, q)
+				out.routes = slices.Concat(out.routes[:last], out.routes[last+1:])
+				continue
+			}
 		}
 		if err := q.full(copies, len(msg.Content)); err != nil {
 			if m.mayBeResend(ops[last]) {
@@ -239,6 +268,7 @@ func inhibitedPut(kind, name string) error {
 func (q *queue) putOp(msg *message.Message, policy putPolicy, now int64) record.Op {
 	op := record.Op{Kind: record.Put, Queue: q.def.ID, Message: *msg}
 	meta := &op.Message.Meta
+	meta.Receipt = message.NoReceipt
 	if meta.PutTime == 0 {
 		meta.PutTime = now
 	}
@@ -324,7 +354,7 @@ func (m *Manager) arrived(c *claim) {
 	q := c.queue
 	if w := q.Window(); w != nil && w.TakeDropped(c.id) {
 		// The offer below stands, since a stored put of this entry may share the hash.
-		m.countDuplicate(q)
+		m.countDuplicate(q, c.duplicates)
 	} else {
 		q.puts++
 		q.lastPut = m.now

@@ -31,6 +31,7 @@ type queue struct {
 	groups            map[uint32]*group
 	// hardening counts each message's backouts that are not yet durable.
 	hardening map[record.Key]int
+	window    *windowWork // made on first need
 
 	claimedDepth, claimedBytes int64
 	uncommitted                int

@@ -1,6 +1,7 @@
 package qmgr
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keelq/keelq/internal/address"
 	"github.com/keelq/keelq/internal/auth"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
@@ -30,7 +32,10 @@ type target struct {
 	queue   *queue
 	topic   string // if queue is nil
 	dynamic bool   // a temporary queue made from a model for this opening
+	made    bool   // by this opening, on its first use
 	guard   guard
+
+	overrides address.Overrides
 }
 
 var errNoSuchQueue = errors.New("does not exist")
@@ -47,8 +52,8 @@ func (m *Manager) lookup(name string) (t target, model *object.Def, err error) {
 		if upper := strings.ToUpper(name); upper != name {
 			folded = " (if MQSC defined it without quotes, it is " + upper + ")"
 		}
-		return t, nil, reason.UnknownObject.Errorf("queue %s %w on %s; check the name and its case%s, or define it with DEFINE QLOCAL('%s')",
-			name, errNoSuchQueue, m.cfg.Name, folded, strings.ReplaceAll(name, "'", "''"))
+		return t, nil, reason.UnknownObject.Errorf("queue %s %w on %s; check the name and its case%s, or define it with DEFINE QLOCAL(%s)",
+			name, errNoSuchQueue, m.cfg.Name, folded, quoted(name))
 	}
 	switch o.Def.Kind {
 	case object.QModel:
@@ -83,12 +88,42 @@ func (m *Manager) localQueue(name string) (*queue, error) {
 	return t.queue, err
 }
 
-// resolve is lookup for a client, which makes a queue from a model or on first
-// use. It releases the mutex while it logs a definition.
-func (s *Session) resolve(ctx context.Context, name string, right auth.Rights) (target, error) {
+// Address returns what a client means by text where a queue's name belongs.
+func (m *Manager) Address(text string) (address.Address, error) {
+	m.mu.Lock()
+	defer m.unlock()
+	return m.parseAddress(text)
+}
+
+// parseAddress prefers a queue that is defined, so that any name can be reached.
+func (m *Manager) parseAddress(text string) (address.Address, error) {
+	if !address.IsURI(text) || m.state.Lookup(object.QLocal, text) != nil {
+		return address.Address{Name: text}, nil
+	}
+	a, err := address.Parse(text, false)
+	if err != nil || a.QMgr == "" || a.QMgr == m.cfg.Name {
+		return a, err
+	}
+	if a.Name = a.QMgr + "/" + a.Name; m.state.Lookup(object.QLocal, a.Name) != nil {
+		return a, nil
+	}
+	return a, reason.UnknownRemoteQMgr.Errorf("%.300q names queue manager %.60q, and this is %s; connect to that one, or leave its name out, as in queue:///NAME", text, a.QMgr, m.cfg.Name)
+}
+
+// making says which queues an opening may make.
+type making uint8
+
+const (
+	makeOnUse making = 1 << iota
+	// makeFromModel is only for a client that will learn the new queue's name.
+	makeFromModel
+)
+
+// resolve is lookup for a client. It releases the mutex while it logs a definition.
+func (s *Session) resolve(ctx context.Context, name string, right auth.Rights, may making) (target, error) {
 	m := s.m
 	g := guardOf(s.queueNeed(right, name))
-	for {
+	for made := false; ; made = true {
 		if err := s.mayOpen(); err != nil {
 			return target{}, err
 		}
@@ -96,45 +131,30 @@ func (s *Session) resolve(ctx context.Context, name string, right auth.Rights) (
 			return target{}, err
 		}
 		t, model, err := m.lookup(name)
-		switch {
+		switch missing := errors.Is(err, errNoSuchQueue); {
+		case model != nil && may&makeFromModel == 0:
+			err = reason.ObjectTypeError.Errorf("%s is a model queue, which holds no messages; name a local queue, or make a temporary one", name)
 		case model != nil && model.Text("DEFTYPE") != "PERMDYN":
 			def := s.defineTemporary(dynamicDef(model))
 			return target{queue: m.queues[def.ID], dynamic: true, guard: g}, nil
 		case model != nil:
 			def := dynamicDef(model)
-			name, err = def.Name, m.createQueue(ctx, def)
-		case errors.Is(err, errNoSuchQueue) && m.cfg.AutoCreateQueues && !isDynamicName(name):
-			if refusal, ok := errors.AsType[*reason.Error](s.authorize(auth.OnQueue(auth.Create, name))); ok {
-				return target{}, refusal.Code.Errorf("queue %s does not exist yet, and %w", name, refusal.Cause)
-			}
-			def := &object.Def{Kind: object.QLocal, Name: name}
-			if like := m.state.Lookup(object.QLocal, "SYSTEM.DEFAULT.LOCAL.QUEUE"); like != nil && like.Def.Kind == object.QLocal {
-				def.Attrs = like.Def.Attrs
-			}
-			err = m.createQueue(ctx, def.With(map[string]string{"MAXDEPTH": unlimitedDepth}))
+			name, err = def.Name, m.changeDefinitions(ctx, func() error { return m.define(nil, def) })
+		case missing && may&makeOnUse != 0 && m.cfg.AutoCreateQueues && !isDynamicName(name):
+			err = s.createOnUse(ctx, name, right)
+		case missing:
+			err = cmp.Or(s.nearMiss(name, right), err)
 		case err == nil && t.queue == nil && right == auth.Put:
 			t.guard = guard{needs: [3]auth.Need{g.needs[0], auth.OnTopicString(auth.Publish, t.topic)}}
 			return t, s.passes(&t.guard)
 		default:
-			t.guard = g
+			t.guard, t.made = g, made
 			return t, err
 		}
 		if err != nil {
 			return target{}, err
 		}
 	}
-}
-
-const unlimitedDepth = "999999999"
-
-// createQueue does nothing if someone else has just made the queue.
-func (m *Manager) createQueue(ctx context.Context, def *object.Def) error {
-	return m.changeDefinitions(ctx, func() error {
-		if m.state.Lookup(object.QLocal, def.Name) != nil {
-			return nil
-		}
-		return m.define(nil, def)
-	})
 }
 
 // dynamicName is not reused after a restart, when replies may still be on their way.

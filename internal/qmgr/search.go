@@ -83,8 +83,9 @@ func (c *Consumer) peek(l *state.Lane, now int64) (segment.Entry, bool, error) {
 	}
 	cursor := &c.cursors[l.ID]
 	for {
-		seq, ok := l.NextFree(*cursor)
-		if !ok {
+		first, last := c.options.Handle.narrow(l.ID, *cursor)
+		seq, ok := l.NextFree(first)
+		if !ok || seq > last {
 			*cursor = l.Next()
 			return segment.Entry{}, false, nil
 		}

@@ -43,6 +43,7 @@ type Session struct {
 	txs         map[*Tx]struct{}
 	held        map[*Delivery]struct{}
 	temporaries map[object.ID]struct{}
+	receipts    receipts
 	// pendingEntries is how many of its entries are in the pipeline.
 	pendingEntries int
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/keelq/keelq/internal/address"
 	"github.com/keelq/keelq/internal/auth"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
@@ -168,6 +169,12 @@ func (m *Manager) subscribers(topic string, from *Session) ([]route, error) {
 // differs is replaced, with its messages, if it is idle, and refused if not. It
 // waits for the log only for a durable one.
 func (s *Session) Subscribe(ctx context.Context, want Subscription, options ConsumerOptions) (c *Consumer, err error) {
+	a, err := address.Parse(want.Topic, true)
+	if err != nil {
+		return nil, err
+	}
+	asWritten := want.Topic
+	want.Topic = a.Name
 	def := want.def().With(map[string]string{"SUBUSER": s.subject.User})
 	if _, err := readSubscription(def); err != nil {
 		return nil, err
@@ -182,10 +189,25 @@ func (s *Session) Subscribe(ctx context.Context, want Subscription, options Cons
 		return s.subscribe(want, def, options)
 	}
 	err = m.changeDefinitions(ctx, func() (err error) {
-		c, err = s.subscribe(want, def, options)
+		if err = s.respell(def.Name, asWritten, want.Topic); err == nil {
+			c, err = s.subscribe(want, def, options)
+		}
 		return err
 	})
 	return c, err
+}
+
+// respell corrects a durable subscription that was stored with the text of its URI for
+// a topic string. Otherwise it would count as another, and lose its messages.
+func (s *Session) respell(name, uri, topic string) error {
+	q := s.m.subscriptionQueue(name)
+	if q == nil || q.subscription.Topic == topic || q.subscription.Topic != uri && "topic://"+q.subscription.Topic != uri {
+		return nil
+	}
+	if err := cmp.Or(s.mayUse(q), s.authorize(s.topicNeed(auth.Subscribe, topic))); err != nil {
+		return err
+	}
+	return s.m.define(q.def, q.def.With(map[string]string{"TOPICSTR": topic}))
 }
 
 func (s *Session) subscribe(want Subscription, def *object.Def, options ConsumerOptions) (*Consumer, error) {

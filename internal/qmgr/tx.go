@@ -33,6 +33,7 @@ type Tx struct {
 	// resent has a queue for each put that was left out as a duplicate.
 	resent     []*queue
 	remembered bool // a put has Once
+	duplicates int
 
 	id                uint64 // not 0 once it has a piece in the log
 	reserved          int64
@@ -136,6 +137,7 @@ func (tx *Tx) Put(ctx context.Context, p *Producer, msg *message.Message) error 
 		}
 		for i := range ops {
 			tx.claims = append(tx.claims, m.claim(out.routes[i].queue, &ops[i], true))
+			tx.claims[len(tx.claims)-1].duplicates = &tx.duplicates
 		}
 		tx.resent, tx.remembered = append(tx.resent, out.resent...), tx.remembered || out.remembered
 		tx.joined()
@@ -242,7 +244,7 @@ func (tx *Tx) Commit(done func(error)) {
 		commit.entry.Clock = m.windowClock()
 	}
 	if tx.resent != nil {
-		commit.settled = m.countDuplicates(tx.resent)
+		commit.settled = m.countDuplicates(tx.resent, &tx.duplicates)
 	}
 	if tx.messages > 0 {
 		m.counters.Commits++
@@ -251,6 +253,10 @@ func (tx *Tx) Commit(done func(error)) {
 	tx.end(errTxEnded)
 	m.submit(commit)
 }
+
+// Duplicates is the number of puts that duplicate windows took for resends. It may be
+// called once Commit has called done.
+func (tx *Tx) Duplicates() int { return tx.duplicates }
 
 // Rollback discards the puts and returns the gets to their places. It does not
 // wait for the disk, except to move a poison message. It does nothing after Commit.

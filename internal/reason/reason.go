@@ -39,6 +39,7 @@ const (
 	SyncpointUnavailable Code = 2072
 	UnknownAliasBase     Code = 2082
 	UnknownObject        Code = 2085
+	UnknownRemoteQMgr    Code = 2087
 	ObjectExists         Code = 2100
 	ObjectDamaged        Code = 2101
 	ResourceProblem      Code = 2102
@@ -46,6 +47,7 @@ const (
 	ObjectNameError      Code = 2152
 	Quiescing            Code = 2161
 	Stopping             Code = 2162
+	MessageIDError       Code = 2206
 	NotSupported         Code = 2298
 	TopicStringError     Code = 2425
 	NoSubscription       Code = 2428
@@ -82,6 +84,7 @@ var names = map[Code]string{
 	SyncpointUnavailable: "SYNCPOINT_NOT_AVAILABLE",
 	UnknownAliasBase:     "UNKNOWN_ALIAS_BASE_Q",
 	UnknownObject:        "UNKNOWN_OBJECT_NAME",
+	UnknownRemoteQMgr:    "UNKNOWN_REMOTE_Q_MGR",
 	ObjectExists:         "OBJECT_ALREADY_EXISTS",
 	ObjectDamaged:        "OBJECT_DAMAGED",
 	ResourceProblem:      "RESOURCE_PROBLEM",
@@ -89,6 +92,7 @@ var names = map[Code]string{
 	ObjectNameError:      "OBJECT_NAME_ERROR",
 	Quiescing:            "Q_MGR_QUIESCING",
 	Stopping:             "Q_MGR_STOPPING",
+	MessageIDError:       "MSG_ID_ERROR",
 	NotSupported:         "FUNCTION_NOT_SUPPORTED",
 	TopicStringError:     "TOPIC_STRING_ERROR",
 	NoSubscription:       "NO_SUBSCRIPTION",

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/keelq/keelq/internal/address"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/record"
 	"github.com/keelq/keelq/internal/roster"
@@ -41,6 +42,7 @@ type State struct {
 	windows map[object.ID]*Window
 	objects map[object.ID]*Object
 	names   map[name]*Object
+	alike   map[string][]string // the names of queues of every kind, by address.Fold
 	open    map[uint64]*openTx
 }
 
@@ -101,7 +103,10 @@ type heldOp struct {
 
 // New returns an empty state.
 func New() *State {
-	return &State{Term: 1, objects: map[object.ID]*Object{}, names: map[name]*Object{}, open: map[uint64]*openTx{}, windows: map[object.ID]*Window{}}
+	return &State{
+		Term: 1, objects: map[object.ID]*Object{}, names: map[name]*Object{}, alike: map[string][]string{},
+		open: map[uint64]*openTx{}, windows: map[object.ID]*Window{},
+	}
 }
 
 // Object returns nil if there is none with that id.
@@ -110,6 +115,27 @@ func (s *State) Object(id object.ID) *Object { return s.objects[id] }
 // Lookup finds an object by name among all kinds that share kind's names.
 func (s *State) Lookup(kind object.Kind, text string) *Object {
 	return s.names[name{kind.Namespace(), text}]
+}
+
+// QueuesLike returns the names of the queues, aliases and models that differ from
+// text at most in case and in blanks around them.
+func (s *State) QueuesLike(text string) []string { return s.alike[address.Fold(text)] }
+
+func (s *State) addName(o *Object, n name) {
+	if s.names[n] = o; n.space == object.QLocal.Namespace() {
+		folded := address.Fold(n.text)
+		s.alike[folded] = append(s.alike[folded], n.text)
+	}
+}
+
+func (s *State) removeName(n name) {
+	if delete(s.names, n); n.space != object.QLocal.Namespace() {
+		return
+	}
+	folded := address.Fold(n.text)
+	if s.alike[folded] = slices.DeleteFunc(s.alike[folded], func(text string) bool { return text == n.text }); len(s.alike[folded]) == 0 {
+		delete(s.alike, folded)
+	}
 }
 
 // Objects yields every object, in no order.
@@ -166,7 +192,7 @@ func (s *State) Apply(e *record.Entry, pos wal.Pos) {
 				s.closeWindow(o.Queue, e.Object)
 			}
 			delete(s.objects, e.Object)
-			delete(s.names, nameOf(o.Def))
+			s.removeName(nameOf(o.Def))
 		}
 	}
 }
@@ -242,7 +268,8 @@ func (s *State) define(d *object.Def) *Object {
 		if d.Kind == object.QLocal || d.Kind == object.Sub {
 			o.Queue = &Queue{}
 		}
-		s.objects[d.ID], s.names[nameOf(d)] = o, o
+		s.objects[d.ID] = o
+		s.addName(o, nameOf(d))
 	}
 	o.Def = d
 	if o.Queue != nil {

@@ -32,6 +32,17 @@ func (w *Window) Holds(id *record.Fingerprint, lane record.Lane, clock int64) bo
 	return w.durable.hasAfter(id, clock-w.span) || lane.IsVolatile() && w.volatile.hasAfter(id, clock-w.span)
 }
 
+// Latest returns the last put with that one's id, among those that Holds looks at.
+func (w *Window) Latest(put *record.Fingerprint, lane record.Lane, clock int64) (record.Fingerprint, bool) {
+	if latest, ok := w.volatile.latestWith(put, clock-w.span); ok && lane.IsVolatile() {
+		return latest, true
+	}
+	return w.durable.latestWith(put, clock-w.span)
+}
+
+// HasWindows reports whether any queue has a duplicate window.
+func (s *State) HasWindows() bool { return len(s.windows) > 0 }
+
 // Len is the number of ids in the window at that time.
 func (w *Window) Len(clock int64) int {
 	return w.durable.countAfter(clock-w.span) + w.volatile.countAfter(clock-w.span)
@@ -130,6 +141,15 @@ type idSet struct {
 	// No block is empty, and no id in one is ever overwritten, so cuts share them.
 	blocks [][]timedID
 	times  map[record.Fingerprint]int64
+	// latest has, for each id part, the rest of the last fingerprint with it.
+	latest map[uint64][8]byte
+}
+
+func (s *idSet) latestWith(put *record.Fingerprint, after int64) (record.Fingerprint, bool) {
+	latest := *put
+	rest, ok := s.latest[put.ID()]
+	copy(latest[8:], rest[:])
+	return latest, ok && s.hasAfter(&latest, after)
 }
 
 type timedID struct {
@@ -166,9 +186,9 @@ func (s *idSet) add(id record.Fingerprint, clock int64, w *Window) {
 
 func (s *idSet) push(t timedID) {
 	if s.times == nil {
-		s.times = map[record.Fingerprint]int64{}
+		s.times, s.latest = map[record.Fingerprint]int64{}, map[uint64][8]byte{}
 	}
-	s.times[t.id] = t.time
+	s.times[t.id], s.latest[t.id.ID()] = t.time, [8]byte(t.id[8:])
 	switch n := len(s.blocks); {
 	case n == 0:
 		s.blocks = append(s.blocks, nil)
@@ -186,7 +206,10 @@ func (s *idSet) trim(after int64, limit int) int64 {
 		*s = idSet{} // a map never shrinks
 	}
 	for len(s.times) > 0 && (len(s.times) > limit || s.blocks[0][0].time <= after) {
-		delete(s.times, s.blocks[0][0].id)
+		oldest := s.blocks[0][0].id
+		if delete(s.times, oldest); s.latest[oldest.ID()] == [8]byte(oldest[8:]) {
+			delete(s.latest, oldest.ID())
+		}
 		if s.blocks[0] = s.blocks[0][1:]; len(s.blocks[0]) == 0 {
 			s.blocks[0], s.blocks = nil, s.blocks[1:]
 		}
@@ -212,7 +235,7 @@ func (s *State) thawIDs(w *Window, f FrozenIDs) {
 	if w == nil || len(f.blocks) == 0 {
 		return
 	}
-	w.durable.times = make(map[record.Fingerprint]int64, f.Len())
+	w.durable.times, w.durable.latest = make(map[record.Fingerprint]int64, f.Len()), make(map[uint64][8]byte, f.Len())
 	for _, block := range f.blocks {
 		for _, t := range block {
 			w.durable.push(t)

@@ -67,6 +67,9 @@ func verdict(s *frame.State) error {
 	case frame.Rejected:
 		return fromPeer(s.Error)
 	case frame.Released, frame.Modified:
+		if s.Duplicates() > 0 {
+			return nil
+		}
 		return reason.BackedOut.Errorf("the queue manager answered %v, so nothing has happened; try again", s.Kind)
 	}
 	return outcomeUnknown(errors.New("the queue manager settled it with no outcome"))

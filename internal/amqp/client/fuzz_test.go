@@ -35,7 +35,7 @@ func converse(t *testing.T, frames []byte) (got, put error) {
 		}()
 		synctest.Wait()
 		go func() {
-			outcome, done := newOutcome()
+			outcome, done := newOutcome(nil)
 			c.mu.Lock()
 			put = c.put(ctx, backend.Destination{Name: "q"}, &message.Message{Content: make([]byte, 1000)}, frame.State{}, done)
 			c.mu.Unlock()

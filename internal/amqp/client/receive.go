@@ -171,7 +171,7 @@ func (d *delivery) Remove() backend.Outcome {
 		d.settle(frame.State{Kind: frame.Released})
 		return backend.Known(err)
 	}
-	outcome, done := newOutcome()
+	outcome, done := newOutcome(nil)
 	c.accepted[d.id] = unsettled{d.link, done}
 	c.write(&frame.Disposition{Role: frame.Receiver, First: d.id, Last: d.id, State: frame.State{Kind: frame.Accepted}})
 	return outcome

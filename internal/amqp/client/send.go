@@ -17,8 +17,8 @@ import (
 var coordinator = backend.Destination{}
 
 // Put implements backend.Conn.
-func (c *Client) Put(ctx context.Context, to backend.Destination, msg *message.Message) (backend.Outcome, error) {
-	outcome, done := newOutcome()
+func (c *Client) Put(ctx context.Context, to backend.Destination, msg *message.Message, duplicates *int) (backend.Outcome, error) {
+	outcome, done := newOutcome(duplicates)
 	return outcome, c.use(ctx, impatient, func(conn *conn) error {
 		conn.mu.Lock()
 		defer conn.mu.Unlock()
@@ -26,12 +26,14 @@ func (c *Client) Put(ctx context.Context, to backend.Destination, msg *message.M
 	})
 }
 
-// newOutcome makes an Outcome of an unsettled delivery's end.
-func newOutcome() (backend.Outcome, func(*frame.State, error)) {
+// newOutcome makes an Outcome of an unsettled delivery's end. duplicates may be nil.
+func newOutcome(duplicates *int) (backend.Outcome, func(*frame.State, error)) {
 	outcome := make(chan error, 1)
 	return outcome, func(state *frame.State, err error) {
 		if state == nil {
 			err = outcomeUnknown(err)
+		} else if duplicates != nil {
+			*duplicates = state.Duplicates()
 		}
 		outcome <- err
 	}
@@ -39,7 +41,7 @@ func newOutcome() (backend.Outcome, func(*frame.State, error)) {
 
 // put calls done, once, unless it returns an error.
 func (c *conn) put(ctx context.Context, to backend.Destination, msg *message.Message, state frame.State, done func(*frame.State, error)) error {
-	var room [64]byte
+	var room [128]byte
 	header := message.AppendPutHeader(room[:0], &msg.Meta)
 	size := uint64(len(header) + len(msg.Content))
 	if l := c.senders[to]; l != nil && l.reply != nil && !l.takes(size) {
@@ -50,10 +52,6 @@ func (c *conn) put(ctx context.Context, to backend.Destination, msg *message.Mes
 		return err
 	}
 	defer l.release()
-	if target := l.reply.Target; target == nil || target.Address != to.Name {
-		l.retire()
-		return backend.PutToModel(to.Name)
-	}
 	if !l.takes(size) {
 		return reason.MessageTooBigForQMgr.Errorf("a message of %d bytes is too large for %s; send less, or raise MAXMSGL on the queue and the queue manager", msg.BodySize, to.Name)
 	}
@@ -78,6 +76,7 @@ func (c *conn) sender(ctx context.Context, to backend.Destination) (l *link, err
 		return l, l.ready(ctx)
 	}
 	a := &frame.Attach{Name: "put-", Role: frame.Sender, Source: &frame.Source{Outcomes: []codec.Symbol{frame.OutcomeAccepted, frame.OutcomeRejected}}}
+	a.Properties = codec.Map{{Key: codec.Symbol(frame.DuplicatesProperty), Value: true}}
 	switch {
 	case to == coordinator:
 		a.Name, a.Coordinator = "transactions-", &frame.Coordinator{Capabilities: []codec.Symbol{frame.LocalTransactions, frame.MultiTxnsPerSession}}

@@ -159,12 +159,12 @@ func (t *tx) Remove(ctx context.Context, received backend.Delivery) (err error) 
 	return nil
 }
 
-func (t *tx) Commit(ctx context.Context) backend.Outcome {
+func (t *tx) Commit(ctx context.Context, duplicates *int) backend.Outcome {
 	if t.control == nil {
 		t.end()
 		return backend.Known(nil)
 	}
-	outcome, err := t.commit(ctx)
+	outcome, err := t.commit(ctx, duplicates)
 	if err != nil {
 		t.Rollback()
 		return backend.Known(err)
@@ -172,7 +172,7 @@ func (t *tx) Commit(ctx context.Context) backend.Outcome {
 	return outcome
 }
 
-func (t *tx) commit(ctx context.Context) (backend.Outcome, error) {
+func (t *tx) commit(ctx context.Context, duplicates *int) (backend.Outcome, error) {
 	c := t.control.conn
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -186,7 +186,7 @@ func (t *tx) commit(ctx context.Context) (backend.Outcome, error) {
 	if err := t.doomed(); err != nil {
 		return nil, err
 	}
-	outcome, done := newOutcome()
+	outcome, done := newOutcome(duplicates)
 	err := t.control.send(ctx, frame.State{}, nil, (&frame.Discharge{TxnID: t.id}).AppendMessage(nil), func(state *frame.State, err error) {
 		t.end()
 		done(state, err)

@@ -3,19 +3,14 @@ package server
 import (
 	"context"
 	"slices"
-	"strings"
 
+	"github.com/keelq/keelq/internal/address"
 	"github.com/keelq/keelq/internal/amqp/codec"
 	"github.com/keelq/keelq/internal/amqp/frame"
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
-)
-
-const (
-	topicPrefix = "topic://"
-	queuePrefix = "queue://"
 )
 
 // nodeKind is what a client has said about an address.
@@ -50,28 +45,24 @@ func kindOfDestination(msg *message.Message) nodeKind {
 	return queueNode
 }
 
-// node is a queue's name or a topic string.
+// node is the address of a queue or a topic, as the client wrote it.
 type node struct {
 	name  string
 	topic bool
 }
 
-// resolve needs no turn.
-func (c *conn) resolve(address string, kind nodeKind) node {
+// resolve needs no turn. The queue manager refuses a bad address when it is opened.
+func (c *conn) resolve(text string, kind nodeKind) node {
 	m := c.server.manager
-	topic, hasPrefix := strings.CutPrefix(address, topicPrefix)
-	switch {
-	case kind == topicNode:
-		return node{topic, true}
-	case m.Object(object.QLocal, address) != nil:
-		return node{address, false}
-	case hasPrefix:
-		return node{topic, true}
+	if kind == topicNode {
+		return node{text, true}
 	}
-	if d := m.Object(object.Topic, address); kind == anyNode && d != nil && qmgr.IsTemporary(d) {
-		return node{address, true}
+	if address.IsTopicURI(text) {
+		a, _ := m.Address(text)
+		return node{text, a.Topic}
 	}
-	return node{strings.TrimPrefix(address, queuePrefix), false}
+	d := m.Object(object.Topic, text)
+	return node{text, kind == anyNode && d != nil && qmgr.IsTemporary(d)}
 }
 
 // openProducer needs no turn.
@@ -88,11 +79,7 @@ func (c *conn) destination(msg *message.Message) (node, error) {
 	if to == "" {
 		return node{}, reason.UnknownObject.Errorf("neither the link nor the message has an address; set the message's 'to' property")
 	}
-	n := c.resolve(to, kindOfDestination(msg))
-	if d := c.server.manager.Object(object.QLocal, n.name); !n.topic && d != nil && d.Kind == object.QModel {
-		return node{}, reason.ObjectTypeError.Errorf("%s is a model, so nobody would know of the queue that this message went to; send to a local queue", n.name)
-	}
-	return n, nil
+	return c.resolve(to, kindOfDestination(msg)), nil
 }
 
 // createDynamic makes the temporary queue or topic that ends with the link,
@@ -144,7 +131,8 @@ func (c *conn) lockedIfTemporary(n node, err error) error {
 // addressOf is the address to answer with: the client's own, unless that was a
 // model's, and opened is the queue that was made from it.
 func (c *conn) addressOf(asked string, n node, opened func() string) string {
-	if d := c.server.manager.Object(object.QLocal, n.name); !n.topic && d != nil && d.Kind == object.QModel {
+	a, _ := c.server.manager.Address(n.name) // it has been opened
+	if d := c.server.manager.Object(object.QLocal, a.Name); d != nil && d.Kind == object.QModel {
 		return opened()
 	}
 	return asked

@@ -51,7 +51,10 @@ func (l *coordinatorLink) control(d arrival, payload []byte, err error) {
 	case *frame.Discharge:
 		tx, unknown := l.conn.transaction(control.TxnID)
 		if unknown == nil {
-			tx.discharge(!control.Fail, func(err error) { l.resolve(r, l.conn.commitError(err)) })
+			tx.discharge(!control.Fail, func(err error) {
+				r.success = l.confirmation(tx.work.Duplicates())
+				l.resolve(r, l.conn.commitError(err))
+			})
 			return
 		}
 		err = unknown

@@ -18,10 +18,11 @@ func pair(key symbol, value any) codec.Pair { return codec.Pair{Key: key, Value:
 const reasonKey symbol = "reason"
 
 var conditions = map[reason.Code]symbol{
-	reason.UnknownObject:    frame.NotFound,
-	reason.UnknownAliasBase: frame.NotFound,
-	reason.NoSubscription:   frame.NotFound,
-	reason.QueueDeleted:     frame.NotFound, // JMS reports only this as an invalid destination
+	reason.UnknownObject:     frame.NotFound,
+	reason.UnknownAliasBase:  frame.NotFound,
+	reason.UnknownRemoteQMgr: frame.NotFound,
+	reason.NoSubscription:    frame.NotFound,
+	reason.QueueDeleted:      frame.NotFound, // JMS reports only this as an invalid destination
 
 	reason.QueueFull:          frame.ResourceLimitExceeded,
 	reason.QueueSpace:         frame.ResourceLimitExceeded,
@@ -40,6 +41,7 @@ var conditions = map[reason.Code]symbol{
 	reason.ObjectNameError:  frame.InvalidField,
 	reason.TopicStringError: frame.InvalidField,
 	reason.SelectorSyntax:   frame.InvalidField,
+	reason.MessageIDError:   frame.InvalidField,
 	reason.OptionsError:     frame.InvalidField,
 	reason.PriorityError:    frame.InvalidField,
 	reason.ExpiryError:      frame.InvalidField,

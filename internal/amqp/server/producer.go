@@ -37,7 +37,9 @@ type put struct {
 	link *producerLink
 	msg  message.Message
 	err  error
-	done func(error) // made once, and pooled with the put
+	// duplicates counts the queues that took it for a resend.
+	duplicates int
+	done       func(error) // made once, and pooled with the put
 }
 
 var puts sync.Pool
@@ -65,10 +67,7 @@ func (l *link) attachProducer(a, reply *frame.Attach) (err error) {
 		p.temporary, err = l.createDynamic(kind, a.Target.DynamicNodeProperties)
 		target.Address, target.DynamicNodeProperties = l.dynamic, frame.DeleteOnClose.Properties()
 	case target.Address != "":
-		n := c.resolve(target.Address, kind)
-		if p.producer, err = c.openProducer(c.ctx, n); err == nil {
-			target.Address = c.addressOf(target.Address, n, p.producer.Name)
-		}
+		p.producer, err = c.openProducer(c.ctx, c.resolve(target.Address, kind))
 	default:
 		p.keepTags = true
 	}
@@ -142,7 +141,7 @@ func (p *put) submit(ctx context.Context) (err error) {
 	}
 	s, durable := l.conn.server, p.msg.Persistence != message.NonPersistent
 	s.putsUnderWay.Add(1)
-	if err = producer.Put(ctx, &p.msg, p.done); err != nil {
+	if err = producer.PutCounting(ctx, &p.msg, &p.duplicates, p.done); err != nil {
 		s.putsUnderWay.Add(-1)
 	}
 	// A put that found no room may be waiting for just these.
@@ -173,7 +172,7 @@ func (p *put) handle() {
 	if p.err != nil {
 		p.tx.doom(p.err)
 	}
-	l.answer(p.arrival, accepted, p.err)
+	l.answer(p.arrival, l.confirmation(p.duplicates), p.err)
 	l.ended()
 	*p = put{done: p.done}
 	puts.Put(p)

@@ -34,6 +34,8 @@ type receiver struct {
 	mayReject  bool
 	settleLast bool // receiver-settle-mode second
 	keepTags   bool // the anonymous relay's errors name their delivery
+	// tellsDuplicates is set for a client that has asked to hear of them.
+	tellsDuplicates bool
 
 	deliveryCount, credit uint32
 	unanswered            uint32 // credit + unanswered <= linkCredit
@@ -64,6 +66,7 @@ type partial struct {
 func newReceiver(l *link, a *frame.Attach, maxSize int) receiver {
 	return receiver{
 		link: l, maxSize: maxSize, deliveryCount: a.InitialDeliveryCount, settleLast: a.ReceiverSettleMode == frame.ReceiverSecond,
+		tellsDuplicates: a.Properties.Get(frame.DuplicatesProperty) == true,
 		// Most clients list no outcomes, and understand them all.
 		mayReject: a.Source == nil || len(a.Source.Outcomes) == 0 || slices.Contains(a.Source.Outcomes, frame.OutcomeRejected),
 	}
@@ -236,6 +239,14 @@ func (r *receiver) refusalDetaches(d arrival) bool {
 		return d.tx == nil
 	}
 	return !r.mayReject
+}
+
+// confirmation is the outcome of a put or commit that has happened.
+func (r *receiver) confirmation(duplicates int) frame.State {
+	if duplicates > 0 && r.tellsDuplicates {
+		return frame.WithDuplicates(duplicates)
+	}
+	return accepted
 }
 
 // answer gives a delivery its outcome: success, or a refusal if err is not nil.

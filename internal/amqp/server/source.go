@@ -108,6 +108,7 @@ func (l *consumerLink) open(source frame.Source) (_ *frame.Source, err error) {
 	if l.options.Browse = source.DistributionMode == frame.DistributionCopy; !l.options.Browse {
 		source.DistributionMode = frame.DistributionMove
 	}
+	l.options.FromModel = !l.native
 	if l.consumer, err = c.engine.OpenConsumer(c.ctx, n.name, l.options); err != nil {
 		return nil, c.lockedIfTemporary(n, err)
 	}

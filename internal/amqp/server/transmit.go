@@ -12,7 +12,7 @@ import (
 )
 
 // headerRoom holds the sections that we write in front of a message's content.
-const headerRoom = 96
+const headerRoom = 128
 
 // outgoing is a message on its way to the client.
 type outgoing struct {

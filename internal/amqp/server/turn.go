@@ -189,7 +189,7 @@ func (s *session) dispose(role frame.Role, id uint32, settled bool, state frame.
 		return
 	}
 	if c.settledOn == s && last.Last+1 == id && id != 0 && last.Role == role && last.Settled == settled &&
-		last.State.Kind == state.Kind && state.Error == nil && last.State.DeliveryFailed == state.DeliveryFailed &&
+		last.State.Kind == state.Kind && state.Error == nil && state.Annotations == nil && last.State.Annotations == nil && last.State.DeliveryFailed == state.DeliveryFailed &&
 		last.State.UndeliverableHere == state.UndeliverableHere && bytes.Equal(last.State.TxnID, state.TxnID) {
 		last.Last = id
 		return

@@ -1,0 +1,69 @@
+package qmgr
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/keelq/keelq/internal/address"
+	"github.com/keelq/keelq/internal/auth"
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/reason"
+)
+
+const unlimitedDepth = "999999999"
+
+// createOnUse defines a queue that a client has named, unless the name seems to mean
+// something else: its messages would then lie where nobody looks.
+func (s *Session) createOnUse(ctx context.Context, name string, right auth.Rights) error {
+	m := s.m
+	if refusal, ok := errors.AsType[*reason.Error](s.authorize(auth.OnQueue(auth.Create, name))); ok {
+		return refusal.Code.Errorf("queue %s does not exist yet, and %w", name, refusal.Cause)
+	}
+	if err := s.checkNewName(name, right); err != nil {
+		return err
+	}
+	def := &object.Def{Kind: object.QLocal, Name: name}
+	if like := m.state.Lookup(object.QLocal, "SYSTEM.DEFAULT.LOCAL.QUEUE"); like != nil && like.Def.Kind == object.QLocal {
+		def.Attrs = like.Def.Attrs
+	}
+	return m.changeDefinitions(ctx, func() error {
+		if m.state.Lookup(object.QLocal, name) != nil {
+			return nil // someone else has just made it
+		}
+		if err := s.checkNewName(name, right); err != nil {
+			return err
+		}
+		return m.define(nil, def.With(map[string]string{"MAXDEPTH": unlimitedDepth}))
+	})
+}
+
+func (s *Session) checkNewName(name string, right auth.Rights) error {
+	if err := s.nearMiss(name, right); err != nil {
+		return err
+	}
+	why := address.Suspect(name)
+	if why == "" && len(s.m.state.QueuesLike(name)) > 0 {
+		why = "differs from another queue's only in case"
+	}
+	if why == "" {
+		return nil
+	}
+	return reason.UnknownObject.Errorf("queue %q does not exist on %s, and is not made on first use because its name %s; give a queue's plain name, or if you mean this one, DEFINE QLOCAL(%s)",
+		name, s.m.cfg.Name, why, quoted(name))
+}
+
+// nearMiss names a queue that differs from a missing one only in case or blanks, if
+// the session may use it.
+func (s *Session) nearMiss(name string, right auth.Rights) error {
+	for _, other := range s.m.state.QueuesLike(name) {
+		if other != name && s.m.directory.Allows(s.subject, auth.OnQueue(right, other)) {
+			return reason.UnknownObject.Errorf("queue %q does not exist on %s, but %s does; names must match in case and blanks, so use that one, or if you mean another queue, DEFINE QLOCAL(%s)",
+				name, s.m.cfg.Name, other, quoted(name))
+		}
+	}
+	return nil
+}
+
+// quoted is a name as MQSC takes it.
+func quoted(name string) string { return "'" + strings.ReplaceAll(name, "'", "''") + "'" }
