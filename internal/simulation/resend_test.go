@@ -102,6 +102,7 @@ func (r *resends) next(c *client) (int, *message.Message) {
 	if err != nil {
 		panic(err)
 	}
+	msg.Receipt = message.Resent // this client may have got it too
 	return id, &msg
 }
 
