@@ -14,7 +14,7 @@ import (
 //
 //	| "KEELQLNK" | version 1 | TLS 1 |
 //
-// TLS follows, if both have it. The dialler then sends its purpose, and is answered with a pulse.
+// TLS follows, if both have it; without it, each checks the other's account. The dialler then sends its purpose, and is answered with a pulse.
 const (
 	magic   = "KEELQLNK"
 	version = 1
@@ -52,6 +52,8 @@ func (n *Network) greet(w *wire) error {
 		return refusef("it uses TLS, and this member does not; give this one --peer-cert, --peer-key and --peer-ca")
 	case theirs[len(magic)+1] == 0 && n.options.TLS != nil:
 		return refusef("it does not use TLS, and this member does; give that one --peer-cert, --peer-key and --peer-ca")
+	case n.options.TLS == nil:
+		return checkAccount(w.socket)
 	}
 	return nil
 }

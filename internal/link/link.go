@@ -21,7 +21,7 @@ import (
 // Options describe one member's end.
 type Options struct {
 	// TLS, if not nil, gives what TLSConfig has made, and is called for each connection.
-	// Without it, only loopback is bound or dialled.
+	// Without it, only loopback is bound or dialled, and only this account is let in.
 	TLS func() *tls.Config
 	// Report receives entries for the error log, from any goroutine.
 	Report func(errlog.Entry)
@@ -51,8 +51,8 @@ var standardTiming = timing{
 // lookupPatience is apart from the time to connect, which a name server may well exceed.
 const lookupPatience = 5 * time.Second
 
-// ErrNeedsTLS is matched by the refusal of an address beyond loopback.
-var ErrNeedsTLS = errors.New("beyond loopback, members need mutual TLS; make certificates with keelq group certs, and pass --peer-cert, --peer-key and --peer-ca")
+// ErrNeedsTLS is matched by the refusal of an address at which a member cannot be told from a stranger.
+var ErrNeedsTLS = errors.New("members need mutual TLS, except on loopback under Linux; make certificates with keelq group certs, and pass --peer-cert, --peer-key and --peer-ca")
 
 // Network is one member's port, and its connections to the others.
 type Network struct {
@@ -77,6 +77,9 @@ func Listen(address string, o Options) (*Network, error) {
 	}
 	if o.TLS == nil && !candidates[0].Addr().IsLoopback() {
 		return nil, fmt.Errorf("%s is not a loopback address: %w", address, ErrNeedsTLS)
+	}
+	if o.TLS == nil && !knowsAccounts {
+		return nil, fmt.Errorf("this system does not tell which account a connection comes from: %w", ErrNeedsTLS)
 	}
 	listener, err := (&net.ListenConfig{KeepAliveConfig: keepAlive}).Listen(context.Background(), "tcp", candidates[0].String())
 	if err != nil {
