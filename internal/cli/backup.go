@@ -145,13 +145,13 @@ func allowLossFlag(cmd *cobra.Command, allow *bool, help string) {
 }
 
 // lossOutcome fails with the loss, or only warns of it if it is allowed. loss may be nil.
-func (a *app) lossOutcome(loss error, allowed bool) error {
+func (a *app) lossOutcome(code reason.Code, loss error, allowed bool) error {
 	switch {
 	case loss == nil:
 	case allowed:
 		a.warn("%v", loss)
 	default:
-		return reason.ObjectDamaged.Errorf("%w; --allow-loss accepts that", loss)
+		return code.Errorf("%w; --allow-loss accepts that", loss)
 	}
 	return nil
 }

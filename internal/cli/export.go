@@ -12,6 +12,7 @@ import (
 
 	"github.com/keelq/keelq/internal/local"
 	"github.com/keelq/keelq/internal/msgfile"
+	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/vfs"
 )
 
@@ -74,17 +75,11 @@ in the file, so an interrupted export loses nothing.`,
 			if asJSON && o.file == "-" {
 				return usagef("--json reports on standard output, so name a file for the messages")
 			}
-			if allowLoss && !o.intact {
-				return usagef("--allow-loss goes only with --intact")
-			}
 			r, err := a.export(&o)
 			if err != nil {
 				return err
 			}
-			if r.Lost > 0 {
-				err = a.lossOutcome(fmt.Errorf("the export has finished, but left out %s of %s", plural(r.Lost, "damaged message"), o.Queue), allowLoss)
-			}
-			if o.file == "-" {
+			if err = a.exportOutcome(r, allowLoss); o.file == "-" {
 				return err
 			}
 			fate := "they are still on the queue"
@@ -102,7 +97,7 @@ in the file, so an interrupted export loses nothing.`,
 	f.BoolVar(&o.consume, "consume", false, "remove the messages from the queue")
 	f.BoolVar(&o.overwrite, "overwrite", false, "replace FILE if it exists")
 	f.BoolVar(&o.intact, "intact", false, "export what can still be read of a damaged queue")
-	allowLossFlag(cmd, &allowLoss, "with --intact, exit with 0 even if messages are left out")
+	allowLossFlag(cmd, &allowLoss, "exit with 0 even if locked or damaged messages are left out")
 	for _, flag := range []string{"consume", "count", "id", "correlation-id", "selector"} {
 		cmd.MarkFlagsMutuallyExclusive("intact", flag)
 	}
@@ -160,10 +155,19 @@ func (a *app) export(o *exportOptions) (exportReport, error) {
 		err = noted(err, "%s", removalNote(result, err))
 	case err != nil && result.Taken > 0:
 		err = noted(err, "the export is incomplete, with %s; all are still on the queue", plural(result.Taken, "message"))
-	case result.PassedOver > 0:
-		a.warn("passed over %s that other applications had locked", plural(result.PassedOver, "message"))
 	}
 	return exportReport{Queue: o.Queue, Exported: result.Taken, Removed: result.Removed, PassedOver: result.PassedOver, Lost: lost}, err
+}
+
+// exportOutcome judges an export that has run to its end.
+func (a *app) exportOutcome(r exportReport, allowLoss bool) error {
+	switch {
+	case r.Lost > 0:
+		return a.lossOutcome(reason.ObjectDamaged, fmt.Errorf("the export has finished, but left out %s of %s", plural(r.Lost, "damaged message"), r.Queue), allowLoss)
+	case r.PassedOver > 0:
+		return a.lossOutcome(reason.ObjectInUse, fmt.Errorf("the export has finished, but passed over %s of %s that other applications had locked; stop those for a whole one", plural(r.PassedOver, "message"), r.Queue), allowLoss)
+	}
+	return nil
 }
 
 // createOutput makes the file's name durable. It goes past vfs, since the path may

@@ -75,7 +75,9 @@ func (a *app) runDmpmqmsg(args *ibmArgs) error {
 			GetParams: local.GetParams{Source: source, Wait: wait, Batch: batch},
 			qmgr:      v["-m"], file: file, format: msgfile.Dmpmqmsg, consume: consume, overwrite: fileFlag == "-F",
 		})
-		count = r.Exported
+		if count = r.Exported; err == nil {
+			err = a.exportOutcome(r, true) // it has no flag with which a script could allow that
+		}
 	case input != "" && v["-o"] != "":
 		if args.refuse("between queues", "-w", "-ds"); args.err != nil {
 			return args.err

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelq/keelq/internal/offline"
+	"github.com/keelq/keelq/internal/reason"
 )
 
 func (a *app) salvageCommand() *cobra.Command {
@@ -49,7 +50,7 @@ has those that the member had not seen committed, which the report counts.`,
 			if err != nil || s.Whole() {
 				return err
 			}
-			return a.lossOutcome(fmt.Errorf("the salvage has finished, but %s does not have all that %s had, as its salvage.json says", dir, s.QueueManager), allowLoss)
+			return a.lossOutcome(reason.ObjectDamaged, fmt.Errorf("the salvage has finished, but %s does not have all that %s had, as its salvage.json says", dir, s.QueueManager), allowLoss)
 		},
 	}
 	oneFolder(cmd, &dir)

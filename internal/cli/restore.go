@@ -90,7 +90,7 @@ func restoredText(r *offline.Restored, homeFlag string) string {
 		fmt.Fprintf(&b, "Rolled forward by %d, to %v: %s.\n", r.Entries, r.Reached, r.End)
 	}
 	if r.LogArchivePath != "" {
-		fmt.Fprintf(&b, "It archives its log in %s. Earlier backups cannot be rolled forward through that, so take a new one.\n", r.LogArchivePath)
+		fmt.Fprintf(&b, "It has a new log, which it archives in %s. Only a new backup of %s can be rolled forward through that.\n", r.LogArchivePath, r.QueueManager)
 	}
 	if r.Copy && r.QueueManager == r.Backup.QueueManager {
 		fmt.Fprintf(&b, "The original is running on this machine, so this is a copy of it.\n")

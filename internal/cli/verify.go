@@ -46,7 +46,7 @@ taken without some messages.`,
 				*offline.Verified
 				Lost []offline.Loss `json:"lost,omitempty"`
 			}{v, taken.Lost}, "%s", text)
-			lacks := a.lossOutcome(taken.Incomplete(), allowLoss)
+			lacks := a.lossOutcome(reason.ObjectDamaged, taken.Incomplete(), allowLoss)
 			if a.printFaults(v.Findings); faults > 0 {
 				err = reason.ObjectDamaged.Errorf("found %s; %s", plural(faults, "fault"), advice)
 			}

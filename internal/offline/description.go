@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
+	"github.com/keelq/keelq/internal/checkpoint"
 	"github.com/keelq/keelq/internal/vfs"
 )
 
@@ -33,6 +34,16 @@ func (b *Backup) Incomplete() error {
 		return nil
 	}
 	return fmt.Errorf("the backup was taken without %s", b.LossText())
+}
+
+// manifest reads that of the backup in dir, which d describes.
+func (d *description) manifest(fsys vfs.FS, dir string) (*checkpoint.Manifest, error) {
+	data := filepath.Join(dir, backupData)
+	m, err := checkpoint.Inspect(fsys, data, func(string, error) {})
+	if err == nil && (m == nil || m.Cut.Index != d.Index) {
+		return nil, fmt.Errorf("%s has %w that belongs to this backup; use another backup", data, checkpoint.ErrNoManifest)
+	}
+	return m, err
 }
 
 // envelope is the same in every version. The checksum is the CRC-32C of the

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
 
 	"github.com/keelq/keelq/internal/checkpoint"
@@ -13,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/record"
+	"github.com/keelq/keelq/internal/vfs"
 	"github.com/keelq/keelq/internal/wal"
 )
 
@@ -21,7 +21,9 @@ import (
 func Dump(ctx context.Context, q *home.QMgr, o DumpOptions, show func(*Record) error) (*Dumped, error) {
 	cfg := q.Config()
 	unlock, err := lock(cfg)
-	if err != nil {
+	if errors.Is(err, vfs.ErrLocked) && cfg.LogArchivePath != "" {
+		return nil, fmt.Errorf("%w; its archive can be read meanwhile, with --dir %s", err, cfg.LogArchivePath)
+	} else if err != nil {
 		return nil, err
 	}
 	defer unlock()
@@ -107,14 +109,14 @@ func (n names) of(id object.ID) string {
 func (d *dumper) findNames(ctx context.Context, from wal.Cursor) error {
 	var backup *checkpoint.Manifest
 	if d.Backup != "" {
-		_, err := readDescription(d.fs, d.Backup)
+		described, err := readDescription(d.fs, d.Backup)
 		if err == nil {
-			backup, err = checkpoint.Inspect(d.fs, filepath.Join(d.Backup, backupData), func(string, error) {})
+			backup, err = described.manifest(d.fs, d.Backup)
 		}
 		if err != nil {
 			return err
-		} else if backup == nil || !d.log.BelongsTo(backup.StoreID) {
-			return fmt.Errorf("%s has %w that belongs to the log in %s; give a backup of the queue manager that wrote it", d.Backup, checkpoint.ErrNoManifest, d.dir)
+		} else if !d.log.BelongsTo(backup.StoreID) {
+			return fmt.Errorf("the backup in %s does not belong to the log in %s; give one of the queue manager that wrote it, taken since any restore or migration", d.Backup, d.dir)
 		}
 	}
 	if d.names = namesIn(backup, d.owner); len(d.names) > 0 {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/wal"
 )
 
 // activeFolder is where a LogPath has its extents, and an archive the one being written.
@@ -17,6 +18,27 @@ func withActive(fsys vfs.FS, dir string) []string {
 		return []string{dir, active}
 	}
 	return []string{dir}
+}
+
+// withoutActive is the folder that dir is the folder active of, or else dir.
+func withoutActive(dir string) string {
+	if filepath.Base(dir) == activeFolder {
+		return filepath.Dir(dir)
+	}
+	return dir
+}
+
+// hasExtents looks in dir and in its folder active. One that cannot be listed has none.
+func hasExtents(fsys vfs.FS, dir string) bool {
+	for _, d := range withActive(fsys, dir) {
+		files, _ := fsys.List(d)
+		for _, file := range files {
+			if _, ok := wal.ParseExtentName(file.Name); ok {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // isInUse reports whether a queue manager has the log in that folder of extents open.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/keelq/keelq/internal/checkpoint"
 	"github.com/keelq/keelq/internal/home"
 	"github.com/keelq/keelq/internal/reason"
 )
@@ -76,11 +75,9 @@ func Restore(ctx context.Context, h home.Home, dir string, o RestoreOptions) (*R
 		}
 	}
 	data := filepath.Join(dir, backupData)
-	manifest, err := checkpoint.Inspect(h.FS, data, func(string, error) {})
+	manifest, err := d.manifest(h.FS, dir)
 	if err != nil {
 		return nil, err
-	} else if manifest == nil || manifest.Cut.Index != d.Index {
-		return nil, fmt.Errorf("%s has %w that belongs to this backup; use another backup", data, checkpoint.ErrNoManifest)
 	}
 	var log *laterLog
 	if len(o.RollForward) > 0 {
@@ -111,10 +108,21 @@ func Restore(ctx context.Context, h home.Home, dir string, o RestoreOptions) (*R
 		}
 		return err
 	})
-	if err != nil {
+	if errors.Is(err, home.ErrExists) {
+		return nil, reason.ObjectExists.Errorf("queue manager %s %w in %s, and a restore never replaces one; give another name with -m, or another --home. "+
+			"To replace it, stop it and move %s aside for --roll-forward before you delete it, since that deletes its log too", q.Name, home.ErrExists, h.Dir, logPathOf(h, q))
+	} else if err != nil {
 		return nil, fmt.Errorf("queue manager %s was not restored: %w", q.Name, err)
 	}
 	return result, nil
+}
+
+// logPathOf is the LogPath of the queue manager that has q's name already.
+func logPathOf(h home.Home, q *home.QMgr) string {
+	if existing, err := h.Load(q.Name); err == nil {
+		return filepath.Dir(existing.LogDir)
+	}
+	return "its log's folder"
 }
 
 // catchUp takes a rebuild from the backup to the target. log may be nil.

@@ -144,6 +144,18 @@ func TestADamagedBackupIsRefused(t *testing.T) {
 	})
 }
 
+func TestVerifyRefusesABackupWithAnothersData(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, circular)
+		r.backUp("/earlier")
+		r.put("A", 1, 10)
+		r.backUp("/backup")
+		check(t, r.disk.Rename("/backup/backup.json", "/earlier/backup.json"))
+		_, _, err := VerifyBackup(t.Context(), r.disk, "/earlier", nil)
+		wantError(t, err, "that belongs to this backup")
+	})
+}
+
 func TestOnlyAReplacementTakesTheOriginalsPlace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := archived
@@ -180,6 +192,12 @@ func TestOnlyAReplacementTakesTheOriginalsPlace(t *testing.T) {
 		check(t, r.disk.Rename("/archive/S0000000.LOG", "/mounted/S0000000.LOG"))
 		_, err := r.restore("/x", RestoreOptions{LogArchivePath: "/mounted"})
 		wantError(t, err, "/mounted holds the original's extents")
+		_, err = r.restore("/x", RestoreOptions{LogPath: "/archive"})
+		wantError(t, err, "/archive holds the original's log")
+		_, err = r.restore("/x", RestoreOptions{LogArchivePath: "/home/log/QM1"})
+		wantError(t, err, "holds the original's extents")
+		_, err = r.restore("/home", RestoreOptions{})
+		wantError(t, err, "already exists", "move /home/log/QM1 aside")
 
 		// A copy is never less guarded than its original.
 		check(t, r.load().Set("TLS", "RequireClientCert", "Yes"))

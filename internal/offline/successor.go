@@ -13,7 +13,6 @@ import (
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/record"
-	"github.com/keelq/keelq/internal/wal"
 )
 
 // successor has the original's qm.ini, but folders of its own, and no group.
@@ -35,20 +34,14 @@ func successor(h home.Home, d *description, o RestoreOptions) (*home.QMgr, error
 		return nil, err
 	}
 	taken := append([]string{d.LogDir, d.LogArchivePath}, o.RollForward...)
-	if o.LogPath != "" && slices.Contains(taken, q.LogDir) {
-		return nil, reason.OptionsError.Errorf("%s is the original's log; choose another --log-path, or leave it out", q.LogDir)
+	isTaken := func(dir string) bool {
+		return slices.ContainsFunc(taken, func(other string) bool { return withoutActive(other) == withoutActive(dir) })
 	}
-	if archive == "" {
-		return q, nil
+	if o.LogPath != "" && isTaken(q.LogDir) {
+		return nil, reason.OptionsError.Errorf("%s holds the original's log or its archive; choose another --log-path, or leave it out", o.LogPath)
 	}
 	// The original's archive may be mounted elsewhere here, so its path alone does not tell.
-	files, _ := h.FS.List(archive) // the archiver reports a folder that cannot be used
-	used := slices.Contains(taken, q.Settings.LogArchivePath)
-	for _, file := range files {
-		_, isExtent := wal.ParseExtentName(file.Name)
-		used = used || isExtent
-	}
-	if used {
+	if archive != "" && (isTaken(q.Settings.LogArchivePath) || hasExtents(h.FS, archive)) {
 		return nil, reason.OptionsError.Errorf("%s holds the original's extents or another log's, whose names the new ones may have too; choose another --log-archive-path, or leave it out", archive)
 	}
 	return q, nil

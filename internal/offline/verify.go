@@ -60,7 +60,10 @@ func VerifyBackup(ctx context.Context, fsys vfs.FS, dir string, progress func(Pr
 		return nil, nil, err
 	}
 	v := &verifier{ctx: ctx, meter: meter{report: progress}}
-	_, err = v.data(pastBadSectors{fsys, v.add}, filepath.Join(dir, backupData))
+	m, err := v.data(pastBadSectors{fsys, v.add}, filepath.Join(dir, backupData))
+	if m != nil && len(v.Faults) == 0 {
+		_, err = d.manifest(fsys, dir)
+	}
 	return &v.Verified, &d.Backup, err
 }
 
