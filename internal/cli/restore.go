@@ -41,7 +41,7 @@ startup script.`,
 				return err
 			}
 			bar := a.newSteps()
-			o.Progress, o.BeforeEntry = bar.report, uint64(beforeEntry)
+			o.Progress, o.Target.BeforeEntry = bar.report, uint64(beforeEntry)
 			r, err := offline.Restore(interruptibleWork(), h, dir, o)
 			if bar.clear(); err != nil {
 				return err
@@ -54,7 +54,7 @@ startup script.`,
 	f := cmd.Flags()
 	f.StringVarP(&o.Name, "qmgr", "m", "", "the new queue manager's `name` (default: the original's)")
 	f.StringArrayVar(&o.RollForward, "roll-forward", nil, "a `folder` of the original's log extents; may be repeated")
-	f.Var(instant{&o.Until}, "until", "roll forward to this time")
+	f.Var(instant{&o.Target.Until}, "until", "roll forward to this time")
 	f.Var(number[int64]{&beforeEntry, 1}, "before-entry", "roll forward to just before the entry of this `index`, as keelq log dump shows it")
 	f.StringVar(&o.LogPath, "log-path", "", "the new log's `folder` (default: in the home)")
 	f.StringVar(&o.LogArchivePath, "log-archive-path", "", "the new archive's `folder` (default: in the home, if the original had one)")

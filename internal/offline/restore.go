@@ -17,7 +17,7 @@ type RestoreOptions struct {
 	LogPath, LogArchivePath string
 	// RollForward has the folders of the original's extents, archived or active.
 	RollForward []string
-	Target
+	Target      Target
 	// AllowLoss restores what there is of a backup that is incomplete or damaged, and
 	// of a log that ends too soon.
 	AllowLoss bool
@@ -58,7 +58,7 @@ func Restore(ctx context.Context, h home.Home, dir string, o RestoreOptions) (*R
 	if err != nil {
 		return nil, err
 	}
-	if err := o.check(&d.Backup, len(o.RollForward) > 0); err != nil {
+	if err := o.Target.check(&d.Backup, len(o.RollForward) > 0); err != nil {
 		return nil, err
 	}
 	if err := d.Incomplete(); err != nil && !o.AllowLoss {

@@ -56,7 +56,7 @@ func TestRestoreStopsBeforeAClearInABusyMillisecond(t *testing.T) {
 		}
 		wantContents(t, r.home("/new"), "QM1", before)
 
-		o.BeforeEntry = b.Index
+		o.Target.BeforeEntry = b.Index
 		_, err = r.restore("/early", o)
 		wantError(t, err, "use an earlier backup")
 	})
@@ -124,7 +124,7 @@ func TestRestoreStopsAtAGapOnlyIfToldTo(t *testing.T) {
 		}
 		wantContents(t, r.home("/allowed"), "QM1", before)
 
-		o.AllowLoss, o.BeforeEntry = false, got.Reached.Index+1
+		o.AllowLoss, o.Target.BeforeEntry = false, got.Reached.Index+1
 		wantError(t, refusal, "--before-"+o.Target.String())
 		_, err = r.restore("/advised", o)
 		check(t, err)
