@@ -10,7 +10,6 @@ import (
 	"math"
 	"path/filepath"
 
-	"github.com/keelq/keelq/internal/state"
 	"github.com/keelq/keelq/internal/vfs"
 )
 
@@ -27,7 +26,6 @@ const FormatVersion = 1
 const (
 	manifestMagic = "KEELQMAN"
 	headerSize    = 32
-	minSlack      = 256 << 10
 )
 
 var (
@@ -45,7 +43,8 @@ type copies struct {
 	dir        string
 	generation uint64
 	size       int64 // of the last one published, less its ids
-	ids        idRoom
+	room       ManifestRoom
+	claim      int64 // the length that both files should have; 0 if nobody has said
 	// first is the copy to overwrite first: the other one is known to be whole.
 	first int
 	// named is set once the folder has been synced with both files in it.
@@ -156,23 +155,16 @@ func (c *copies) publish(m *Manifest) error {
 	c.generation++
 	b, lessIDs := encodeCopy(m, c.generation)
 	c.size = int64(lessIDs)
-	// Getting messages out of order lengthens the live sets, by up to 10 bytes for 64.
-	room := 2*c.size + minSlack
-	for i := range m.Cut.Objects {
-		for _, lc := range m.Cut.Objects[i].Lanes {
-			room += int64(lc.Live.Len() / 6)
-		}
-	}
-	needed, wise := c.ids.plan(m.Cut)
+	room := max(int64(len(b))+ManifestSlack, c.claim)
 	smaller := int64(math.MaxInt64)
 	for range 2 {
-		size, err := c.write(c.first, b, room+wise*int64(state.IDSize))
+		size, err := c.write(c.first, b, room)
 		if err != nil {
 			return err
 		}
 		c.first, smaller = 1-c.first, min(smaller, size)
 	}
-	c.ids.settle(smaller-room, needed)
+	c.room = ManifestRoom{Length: smaller, Counts: countBytes(m.Cut)}
 	c.named = true
 	return nil
 }
@@ -196,6 +188,11 @@ func (c *copies) write(i int, b []byte, room int64) (size int64, err error) {
 			return 0, err
 		}
 		if size, err = f.Size(); err != nil {
+			return 0, err
+		}
+	} else if c.claim > 0 && c.room.Length > 0 && size > 2*room {
+		size = room + room/4
+		if err := f.Truncate(size); err != nil {
 			return 0, err
 		}
 	}

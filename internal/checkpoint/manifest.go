@@ -145,6 +145,10 @@ func appendObject(b []byte, oc *state.ObjectCut) []byte {
 			b = wire.AppendUvarints(run.Ref.Append(b), uint64(run.Live), uint64(run.LiveBytes))
 		}
 	}
+	return appendBackouts(b, oc)
+}
+
+func appendBackouts(b []byte, oc *state.ObjectCut) []byte {
 	b = wire.AppendUvarints(b, uint64(len(oc.Backouts)))
 	for key, count := range oc.Backouts {
 		b = wire.AppendUvarints(append(b, byte(key.Lane)), key.Seq, uint64(count))

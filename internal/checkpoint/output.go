@@ -133,10 +133,16 @@ func (w *writer) discardFiles() {
 		_ = w.out.file.Close()
 	}
 	for _, f := range w.written {
-		if f.path != reserveName {
-			_ = w.store.fs.Remove(w.store.abs(f.path)) // failing that, the next start does
+		if f.path != reserveName && !w.store.discard(f.path) {
+			w.litter = append(w.litter, f.path)
 		}
 	}
+}
+
+// discard reports whether the file has gone.
+func (s *Store) discard(rel string) bool {
+	err := s.fs.Remove(s.abs(rel))
+	return err == nil || errors.Is(err, fs.ErrNotExist)
 }
 
 // remove removes a file that no manifest names.

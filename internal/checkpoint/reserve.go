@@ -5,6 +5,7 @@ import (
 	"io/fs"
 
 	"github.com/keelq/keelq/internal/segment"
+	"github.com/keelq/keelq/internal/state"
 	"github.com/keelq/keelq/internal/vfs"
 )
 
@@ -21,36 +22,83 @@ type reserve struct {
 	id   segment.FileID // 0 while it holds nothing
 	used int64
 	size int64
-	loan int64 // of its room, that compaction may use
+	// durable is set once size will outlast a power cut.
+	durable bool
 }
-
-// Lend lets the next Write compact into that much of the reserve, if the disk has no room.
-func (s *Store) Lend(room int64) { s.reserve.loan = room }
 
 // Reserve makes at least that much room in the reserve.
 func (s *Store) Reserve(room int64) (err error) {
-	size := s.reserve.next() + room
+	r := &s.reserve
 	f, err := s.fs.Open(s.abs(reserveName))
 	if errors.Is(err, fs.ErrNotExist) {
+		r.size, r.durable = 0, false
 		f, err = s.fs.Create(s.abs(reserveName))
 	}
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
-	have, err := f.Size()
+	size, err := f.Size()
 	if err != nil {
 		return err
 	}
-	// The old length stands if the disk is too full to add to it.
-	s.reserve.size = have
-	if have < size {
-		if err := f.Allocate(size); err != nil {
-			return errors.Join(err, f.Truncate(have))
+	var refused error
+	if want := r.next() + room; size < want {
+		if refused = f.Allocate(want); refused == nil {
+			size, r.durable = want, false
+		} else if err := f.Truncate(size); err != nil {
+			return errors.Join(refused, err)
 		}
-		s.reserve.size = size
 	}
-	return nil
+	if !r.durable {
+		if err := errors.Join(f.Sync(), s.fs.SyncDir(s.dir)); err != nil {
+			return err
+		}
+	}
+	r.size, r.durable = size, true
+	return refused
+}
+
+// TrimReserve gives the disk back all but that much of the reserve's room.
+func (s *Store) TrimReserve(room int64) error {
+	f, err := s.fs.Open(s.abs(reserveName))
+	if err != nil {
+		return err
+	}
+	s.reserve.size = min(s.reserve.size, s.reserve.next()+room)
+	return errors.Join(f.Truncate(s.reserve.size), f.Close())
+}
+
+// inUse returns the file as a manifest of the cut names it. The reserve ends with its
+// last run that has a message.
+func (s *Store) inUse(f file, cut *state.Cut) file {
+	if f.id != s.reserve.id {
+		return f
+	}
+	f.size = 0
+	for i := range cut.Objects {
+		for _, lc := range cut.Objects[i].Lanes {
+			for _, run := range lc.Runs {
+				if run.Ref.File == f.id {
+					f.size = max(f.size, run.Ref.Offset+run.Ref.Length)
+				}
+			}
+		}
+	}
+	return f
+}
+
+// rewindReserve reuses what lies past that. So messages can pass through the end of the
+// reserve for ever, while others stay at its start.
+func (s *Store) rewindReserve(cut *state.Cut) {
+	r := &s.reserve
+	if r.id == 0 || s.pins.has(r.id) {
+		return
+	}
+	if f := s.inUse(s.files[r.id], cut); f.size < r.used {
+		s.Reopen(r.id) // the cache knows runs by their offsets
+		s.track(f)
+	}
 }
 
 // ReserveRoom is how much a checkpoint could write with no free disk at all.

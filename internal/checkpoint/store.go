@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -35,8 +37,11 @@ type Store struct {
 	copies   copies
 
 	published Manifest
-	pins      pins
-	lastFile  atomic.Uint64
+	// inDoubt is set while a later manifest, whose writing failed, may be on disk.
+	inDoubt  bool
+	litter   []string // files of failed checkpoints that are still to be removed
+	pins     pins
+	lastFile atomic.Uint64
 	// files has all that any manifest that may be on disk names, or the state does.
 	files   map[segment.FileID]file
 	folders map[string]bool // those that may exist in the queues folder
@@ -181,14 +186,36 @@ func (s *Store) Publish(m Manifest, keepVolatile func(*object.Def) bool) error {
 
 // Record is Publish, less the removals, for a caller that frees the log before it calls Prune.
 func (s *Store) Record(m Manifest, keepVolatile func(*object.Def) bool) error {
-	m.Cut, m.lastFile, m.files = durable(m.Cut, keepVolatile), segment.FileID(s.lastFile.Load()), nil
+	whole := m.Cut
+	m.Cut, m.lastFile, m.files = durable(whole, keepVolatile), segment.FileID(s.lastFile.Load()), nil
 	for id := range filesOf(m.Cut) {
-		m.files = append(m.files, s.files[id])
+		m.files = append(m.files, s.inUse(s.files[id], whole))
 	}
-	if err := s.copies.publish(&m); err != nil {
+	return s.record(m)
+}
+
+func (s *Store) record(m Manifest) error {
+	err := s.copies.publish(&m)
+	if s.inDoubt = err != nil; s.inDoubt {
 		return fmt.Errorf("writing the checkpoint manifest: %w", err)
 	}
 	s.published = m
+	return nil
+}
+
+// undoFailures keeps failing checkpoints from piling up files. Those that a manifest
+// in doubt names cannot be removed, so no more are made until the last good manifest
+// has been written over it.
+func (s *Store) undoFailures(cut *state.Cut) error {
+	if s.litter = slices.DeleteFunc(s.litter, s.discard); !s.inDoubt {
+		return nil
+	}
+	if err := s.record(s.published); err != nil {
+		return err
+	}
+	used := filesOf(cut)
+	maps.Copy(used, filesOf(s.published.Cut))
+	s.removeAllBut(used)
 	return nil
 }
 
@@ -211,10 +238,7 @@ func LiveLength(run *state.Run) int64 {
 	return run.LiveBytes + overhead*int64(run.Live)/int64(max(run.Ref.Count, 1))
 }
 
-// Prune removes the files that the cut does not use, and so no manifest may name
-// them. It syncs no folder: one that comes back after a power cut is removed by Begin.
-func (s *Store) Prune(cut *state.Cut) {
-	used := filesOf(cut)
+func (s *Store) removeAllBut(used map[segment.FileID]int64) {
 	for id, f := range s.files {
 		if _, ok := used[id]; ok || s.pins.has(id) {
 			continue
@@ -228,6 +252,13 @@ func (s *Store) Prune(cut *state.Cut) {
 		delete(s.files, id)
 		delete(s.sparseSince, id)
 	}
+}
+
+// Prune removes the files that the cut does not use, and so no manifest may name
+// them. It syncs no folder: one that comes back after a power cut is removed by Begin.
+func (s *Store) Prune(cut *state.Cut) {
+	s.removeAllBut(filesOf(cut))
+	s.rewindReserve(cut)
 	if len(s.folders) == 0 {
 		return
 	}

@@ -30,6 +30,13 @@ type Options struct {
 	Busy bool
 	// Quick rewrites nothing.
 	Quick bool
+	// Spill says that the cut's non-persistent tails can stay in memory if the disk is
+	// full. The reserve is not for them.
+	Spill bool
+	// Loan is how much of the reserve compaction may use, if the disk has no room.
+	Loan int64
+	// Last has the queues that go to the reserve after all others.
+	Last map[object.ID]bool
 }
 
 // Result says what Write did and found.
@@ -44,14 +51,19 @@ type Result struct {
 }
 
 // Write moves the cut's tails into durable queue files and rewrites sparse and
-// small files, changing the cut to match. After an error the cut is as it was.
+// small files, changing the cut to match. After an error it must be abandoned.
 func (s *Store) Write(cut *state.Cut, o Options) (Result, error) {
 	result := Result{Damage: map[object.ID]error{}}
+	if err := s.undoFailures(cut); err != nil {
+		return result, err
+	}
 	gentle := false
 	attempt := func(jobs []job, toReserve bool) error {
 		w := s.newWriter(o.Log, &result, toReserve)
 		w.gentle = gentle
-		return w.run(jobs)
+		err := w.run(jobs)
+		s.litter = append(s.litter, w.litter...)
+		return err
 	}
 	if s.gentleLeft = 0; o.Busy {
 		s.gentleLeft = maxGentleFree
@@ -66,11 +78,21 @@ func (s *Store) Write(cut *state.Cut, o Options) (Result, error) {
 			return result, err
 		}
 	}
-	jobs := plan(cut, nil, nil)
-	err := attempt(jobs, false)
+	err := attempt(plan(cut, nil, nil), false)
 	if errors.Is(err, vfs.ErrNoSpace) {
 		result.DiskFull, result.MoreToReclaim = true, true
-		err = attempt(jobs, true)
+		if o.Spill {
+			cut.LeaveVolatileInMemory()
+		}
+		var first, last []job
+		for _, j := range plan(cut, nil, nil) {
+			if o.Last[j.def.ID] {
+				last = append(last, j)
+			} else {
+				first = append(first, j)
+			}
+		}
+		err = attempt(append(first, last...), true)
 	}
 	if err != nil || len(due) == 0 {
 		return result, err
@@ -86,8 +108,7 @@ func (s *Store) Write(cut *state.Cut, o Options) (Result, error) {
 	if space, err := s.fs.Space(s.dir); err != nil || !compact(space.Free, false) {
 		result.DiskFull = true
 		due = slices.DeleteFunc(due, func(f sparseFile) bool { return f.id == s.reserve.id })
-		compact(s.reserve.loan, true)
-		s.reserve.loan = 0
+		compact(o.Loan, true)
 	}
 	return result, nil
 }
@@ -102,6 +123,7 @@ type writer struct {
 	runs    map[*state.LaneCut][]state.Run // each lane's runs, if the attempt succeeds
 	written []file
 	folders map[string]bool // to sync
+	litter  []string        // discarded files that could not be removed
 
 	folder string // for the next file
 	out    *output

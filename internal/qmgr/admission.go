@@ -25,6 +25,7 @@ type claim struct {
 	id, correlation, group uint32
 	lane                   record.Lane
 	inTransaction          bool
+	extra                  bool // a further persistent copy of a publication in a transaction
 	once                   *record.Fingerprint
 	duplicates             *int // if not nil, counts the put if it proves to be one
 }
@@ -32,6 +33,8 @@ type claim struct {
 // claimed totals the claims.
 type claimed struct {
 	persistent, volatile int64
+	// messages counts the persistent claims, and extraCopies those of them that are extra.
+	messages, extraCopies int64
 	// queuedVolatile is the part of volatile that waits behind persistent work.
 	queuedVolatile int64
 	// buffered is what transactions hold in memory because they have not logged it.
@@ -52,7 +55,11 @@ func (m *Manager) claim(q *queue, op *record.Op, inTransaction bool) claim {
 	return c
 }
 
-func (m *Manager) unclaim(c *claim) { m.countClaim(c, -1) }
+func (m *Manager) unclaim(c *claim) {
+	if m.countClaim(c, -1); c.extra {
+		m.claimed.extraCopies--
+	}
+}
 
 func (m *Manager) countClaim(c *claim, n int64) {
 	c.queue.claimedDepth += n
@@ -73,6 +80,7 @@ func (m *Manager) countClaim(c *claim, n int64) {
 		}
 	} else {
 		m.claimed.persistent += bytes
+		m.claimed.messages += n
 	}
 }
 
@@ -82,6 +90,8 @@ type admission struct {
 	// moving puts take the place of messages that they remove, so a full disk
 	// does not refuse them while the reserve lasts.
 	moving bool
+	// comingDue is set too for delayed messages, which can be got even if they cannot move.
+	comingDue bool
 	// reserving is what the caller will add to its transaction's room in the log.
 	reserving int64
 	// Set once a full queue holds the caller.
@@ -199,12 +209,15 @@ func (a *admission) yieldsToHeld(ops []record.Op) bool {
 // of the entry to be logged now, if any.
 func (a *admission) room(ops []record.Op, logBytes int) error {
 	m := a.m
-	var persistent, volatile int64
+	var persistent, volatile, messages, ids int64
 	for i := range ops {
 		if op := &ops[i]; op.Kind == record.Put && op.Lane.IsVolatile() {
 			volatile += int64(len(op.Message.Content)) + checkpoint.MessageOverhead
 		} else if op.Kind == record.Put {
 			persistent += int64(len(op.Message.Content)) + checkpoint.MessageOverhead
+			if messages++; op.Once != nil {
+				ids++
+			}
 		}
 	}
 	if logBytes > 0 {
@@ -226,7 +239,10 @@ func (a *admission) room(ops []record.Op, logBytes int) error {
 		}
 	}
 	if persistent > 0 {
-		if err := m.diskRoom(persistent, a.moving); err != nil {
+		if err := a.diskRoom(persistent); err != nil {
+			return err
+		}
+		if err := a.roomInManifest(messages, ids); err != nil {
 			return err
 		}
 	}
@@ -258,6 +274,9 @@ func (a *admission) logRoom(logBytes int, persistent int64) error {
 		need = max(need, m.roomToKeepDraining(reserved+m.syncpointCopy(persistent)))
 	}
 	err := m.logRoom(need)
+	if err != nil && a.moving && !a.comingDue {
+		ls.forPoison = true
+	}
 	if err == errNotYet { //nolint:errorlint // never wrapped
 		a.forBuffer = false
 		// Later puts queue behind this one, or small ones would starve a large one.

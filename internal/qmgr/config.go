@@ -88,6 +88,8 @@ const (
 	// maxUncommittedVolatile bounds the non-persistent bytes in open transactions,
 	// which have nowhere to spill.
 	maxUncommittedVolatile = 128 << 20
+	// maxUncommittedCopies bounds their persistent copies of publications, the first of each aside.
+	maxUncommittedCopies = 1_000_000
 	// maxPropertyBytes is what a message may hold besides its body.
 	maxPropertyBytes = 1<<20 + 4<<10
 	// maxUnreported bounds the entries waiting for a slow error log.

@@ -263,13 +263,14 @@ func (c *Consumer) matches(msg *message.Message, backouts uint32) bool {
 func (c *Consumer) take(found candidate) (d *Delivery, msg message.Message, err error) {
 	m, q, key := c.session.m, c.queue, found.key
 	// One who may turn the message down reads it unlocked, so as not to hide it from others.
-	readFirst := c.options.Browse || c.filters()
+	overdue := key.Lane.IsWaiting() && !c.options.Delayed
+	readFirst := c.options.Browse || c.filters() || overdue
 	if readFirst {
 		if msg, err = m.read(q, key); err != nil {
 			return nil, msg, err
 		}
-		wanted, backouts := true, q.Backouts(key)
-		if c.filters() {
+		wanted, backouts := !overdue || !hasExpired(&msg, time.Now().UnixMilli()), q.Backouts(key)
+		if wanted && c.filters() {
 			m.unlocked(func() { wanted = c.matches(&msg, backouts) })
 		}
 		if c.cursors[key.Lane] != key.Seq || c.usable() != nil {

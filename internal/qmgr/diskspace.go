@@ -8,17 +8,20 @@ import (
 
 	"github.com/keelq/keelq/internal/checkpoint"
 	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/human"
+	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/vfs"
 )
 
 // diskSpace keeps one promise: all that is admitted but not yet in a queue file
-// fits in the reserve. So a checkpoint can always finish, the log can always be
-// freed, and queues can be drained with no free disk at all.
+// fits in the reserve, and all that it can add to the manifest fits in that. So a
+// checkpoint can always finish, the log can always be freed, and queues can be
+// drained with no free disk at all.
 type diskSpace struct {
-	reserve int64 // room left in it
-	wanted  int64 // what a waiting put needs that to be
-	full    error // answers puts; nil while there is space
+	reserve  reserveRoom
+	manifest manifestRoom
+	full     error // answers puts; nil while there is space
 	// metFull is set if the last checkpoint ran out of space, as a quota can make
 	// it do while the disk shows plenty.
 	metFull bool
@@ -32,6 +35,18 @@ type diskSpace struct {
 	// watch asks for a look every watchInterval, and notices if the keeper takes none.
 	watch   *time.Timer
 	askedAt time.Time // zero once it has
+}
+
+// reserveRoom is what the queue manager knows of the reserve.
+type reserveRoom struct {
+	left   int64
+	loan   int64 // the part of left that the running checkpoint may compact into
+	wanted int64 // what a waiting put needs left to be
+	// The last attempt to grow it, for that need. For a while after it the reserve is
+	// not trimmed, and its refusal, if any, answers those who need as much.
+	triedAt  time.Time
+	triedFor int64
+	refusal  error
 }
 
 const (
@@ -52,48 +67,112 @@ func (m *Manager) unflushed() int64 {
 	return bytes + bytes/8 // for each run's own directory and padding
 }
 
-func (m *Manager) diskRoom(bytes int64, moving bool) error {
-	ds := &m.diskSpace
+// spare is the free space above that at which puts are refused.
+func (ds *diskSpace) spare() int64 { return ds.data.Free - min(minFreeBytes, ds.data.Total/50) }
+
+// reserveForMoves is the end of the reserve, which is only for messages on their way to a
+// backout queue. Nothing else can lodge there, so draining that queue always frees it.
+func (m *Manager) reserveForMoves() int64 { return m.reserveSize() / 4 }
+
+// backoutQueues are those whose messages may lie there.
+func (m *Manager) backoutQueues() map[object.ID]bool {
+	names := map[string]bool{}
+	for _, q := range m.queues {
+		names[m.backoutQueueOf(q)] = true
+	}
+	ids := map[object.ID]bool{}
+	for name := range names {
+		if q, err := m.localQueue(name); err == nil {
+			ids[q.def.ID] = true
+		}
+	}
+	return ids
+}
+
+func (a *admission) reserveToLeave() int64 {
+	if a.moving && !a.comingDue {
+		return a.m.reserveSize() / 16 // each checkpoint begins on a new page
+	}
+	return a.m.reserveForMoves()
+}
+
+// diskRoom admits that many bytes of messages to the reserve.
+func (a *admission) diskRoom(bytes int64) error {
+	m := a.m
+	ds, r := &m.diskSpace, &m.diskSpace.reserve
 	if !ds.checkNow && time.Now().After(ds.checkAt) {
 		ds.checkNow = true
 		signal(m.keeper.kick)
 	}
-	need := m.unflushed() + bytes + bytes/8
+	need := m.unflushed() + bytes + bytes/8 + a.reserveToLeave()
 	switch {
-	case ds.full != nil && (!moving || need > ds.reserve):
+	case ds.full != nil && (!a.moving || need > r.left):
 		return ds.full
-	case m.group.othersFull != nil && !moving:
+	case m.group.othersFull != nil && (!a.moving || a.comingDue):
 		return m.group.othersFull
-	case need <= ds.reserve:
+	case need <= r.left-r.loan:
 		return nil
-	case m.state.Persistent.Bytes+m.pipeline.bytes > ds.reserve/8:
+	case ds.full != nil:
+		return errNotYet // until the loan is back
+	case m.state.Persistent.Bytes+m.pipeline.bytes > r.left/8:
 		return m.awaitCheckpoint()
+	case r.refusal != nil && need >= r.triedFor && time.Since(r.triedAt) < retryDelay:
+		return r.refusal
 	}
-	ds.wanted = max(ds.wanted, need)
+	r.wanted = max(r.wanted, need)
 	signal(m.keeper.kick)
 	return errNotYet
 }
 
-// growReserve makes room for a message or a transaction larger than it.
+// growReserve makes room for a message or a transaction larger than it. That must
+// leave the disk room for their queue files, or one large put would shut out all others.
 func (m *Manager) growReserve() {
-	ds := &m.diskSpace
-	size := max(ds.wanted+ds.wanted/4, m.reserveSize())
-	ds.wanted = 0
-	var err error
-	m.unlocked(func() { err = m.store.Reserve(size) })
+	ds, r := &m.diskSpace, &m.diskSpace.reserve
 	m.checkDisks()
-	if err != nil {
+	need, size := r.wanted, m.reserveSize()
+	r.wanted = 0
+	large := need > size
+	if large {
+		size = min(need+need/4, r.left+ds.spare()-need)
+	}
+	err := vfs.ErrNoSpace
+	if size >= need {
+		m.unlocked(func() { err = m.store.Reserve(size) })
+	}
+	r.triedAt, r.triedFor, r.refusal = time.Now(), need, nil
+	if m.checkDisks(); err != nil && large {
+		r.refusal = reason.QueueSpace.Errorf("the disk that holds %s has %s free, but this put and those in open transactions take %s, counting a copy for each subscription, and need that twice for a moment (%w); send less at a time, or free some space",
+			m.cfg.DataDir, human.Bytes(ds.data.Free), human.Bytes(need-m.reserveForMoves()), err)
+	} else if err != nil {
 		m.setDiskFull(err)
 	}
 	m.broadcast()
 }
 
+// lendReserve gives a checkpoint what nothing admitted needs, since compaction may
+// otherwise have no room to begin in.
+func (m *Manager) lendReserve() int64 {
+	r := &m.diskSpace.reserve
+	if m.diskSpace.full != nil {
+		r.loan = max(r.left-m.unflushed()-m.reserveForMoves(), 0)
+	}
+	return r.loan
+}
+
 // checkDisks releases the mutex while it looks.
 func (m *Manager) checkDisks() {
 	ds := &m.diskSpace
+	keep := max(m.reserveSize(), (m.unflushed()+m.reserveForMoves())*5/4)
+	trim := ds.reserve.left > keep && time.Since(ds.reserve.triedAt) >= retryDelay
+	if trim {
+		ds.reserve.left = keep
+	}
 	var data, log vfs.Space
 	var err error
 	m.unlocked(func() {
+		if trim {
+			_ = m.store.TrimReserve(keep) // tried again at the next look
+		}
 		_ = m.store.Reserve(0) // measures it; if it has gone, the next put has it made again
 		var logErr error
 		data, err = m.cfg.FS.Space(m.cfg.DataDir)
@@ -102,10 +181,11 @@ func (m *Manager) checkDisks() {
 	})
 	ds.checkNow, ds.checkAt, ds.askedAt = false, time.Now().Add(diskCheckInterval), time.Time{}
 	if ds.watch == nil {
+		ds.manifest.ManifestRoom = m.store.ManifestRoom()
 		ds.watch = time.AfterFunc(watchInterval, m.watchDisks)
 		context.AfterFunc(m.serving, func() { ds.watch.Stop() })
 	}
-	ds.reserve = m.store.ReserveRoom()
+	ds.reserve.left = m.store.ReserveRoom()
 	if err == nil {
 		ds.data, ds.log = data, log
 		m.countDisks()
@@ -114,20 +194,15 @@ func (m *Manager) checkDisks() {
 			m.warnIfLow(&ds.warned[1], m.cfg.LogDir, log)
 		}
 	}
-	if ds.metFull || ds.data.Free < min(minFreeBytes, ds.data.Total/50) {
+	if ds.metFull || ds.spare() < 0 {
 		m.setDiskFull(fmt.Errorf("%d KiB are free", ds.data.Free>>10))
+		if m.takeFreeImages(); m.checkpointFreesMedia() {
+			m.scheduleCheckpoint(retryDelay)
+		}
 	} else if ds.full != nil {
 		ds.full = nil
 		m.reportRarely("disk free", errlog.Entry{ID: "KLQ0004I", Text: "The disk that holds " + m.cfg.DataDir + " has space again, and puts are accepted."})
 	}
-	// What nothing admitted needs is lent for compaction, which may otherwise have
-	// no room to begin in. A quarter stays for messages that are moved.
-	var loan int64
-	if ds.full != nil {
-		loan = max(ds.reserve-m.unflushed()-m.reserveSize()/4, 0)
-	}
-	m.store.Lend(loan)
-	ds.reserve -= loan
 }
 
 // watchDisks is how a disk that another process fills, or that stalls, is reported

@@ -152,22 +152,10 @@ func (m *Manager) mayBeResend(ops ...record.Op) bool {
 	return false
 }
 
-// roomForPuts is room for a client's puts, whose ids may need some too.
+// roomForPuts is room for a client's puts, which may be resends or wait only for old ids to leave.
 func (a *admission) roomForPuts(ops []record.Op, logBytes int) error {
 	m := a.m
-	var ids int64
-	for i := range ops {
-		if ops[i].Once != nil && !ops[i].Lane.IsVolatile() {
-			ids++
-		}
-	}
-	var err error
-	if ids > 0 {
-		err = m.idRoom(ids)
-	}
-	if err == nil {
-		err = a.room(ops, logBytes)
-	}
+	err := a.room(ops, logBytes)
 	if err != nil && err != errNotYet && (m.mayBeResend(ops...) || m.forgetOldIDs()) { //nolint:errorlint // never wrapped
 		return errNotYet
 	}
@@ -176,21 +164,6 @@ func (a *admission) roomForPuts(ops []record.Op, logBytes int) error {
 
 // idBytes bounds what the windows take in a manifest, once all that is admitted has committed.
 func (m *Manager) idBytes() int64 { return (m.state.IDs + m.claimed.ids) * int64(state.IDSize) }
-
-// idRoom keeps the promise of diskSpace for ids, which go to the manifest.
-func (m *Manager) idRoom(more int64) error {
-	switch fits, refused := m.store.RoomForIDs(m.state.IDs + m.claimed.ids + more); {
-	case fits:
-		return nil
-	case m.diskSpace.full != nil:
-		return m.diskSpace.full
-	case refused && time.Since(m.keeper.last) < retryDelay:
-		return reason.QueueSpace.Errorf("the disk that holds %s has no room for more ids in the duplicate windows; free some space or lower DUPIDS, and puts resume by themselves", m.cfg.DataDir)
-	case m.keeper.running:
-		return errNotYet
-	}
-	return m.awaitCheckpoint()
-}
 
 // forgetOldIDs frees the room of ids that have left their windows, which otherwise
 // waits for the next put to each queue. It reports whether that is under way.

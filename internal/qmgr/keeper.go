@@ -117,7 +117,7 @@ func (m *Manager) checkpointWanted() bool {
 	k := &m.keeper
 	return !k.running && (k.urgent || k.records >= m.cfg.CheckpointRecords ||
 		m.log.InUse() > m.logSpace.primary/2 && (m.checkpointFreesLog() || m.pinIsUnnamed()) ||
-		m.state.Persistent.Bytes > m.diskSpace.reserve/2 && m.diskSpace.full == nil ||
+		m.state.Persistent.Bytes > m.diskSpace.reserve.left/2 && m.diskSpace.full == nil ||
 		m.shouldSpill())
 }
 
@@ -151,7 +151,7 @@ func (m *Manager) keep() {
 		switch ds := &m.diskSpace; {
 		case ds.checkNow || ds.full != nil && !now.Before(ds.checkAt):
 			m.checkDisks()
-		case ds.wanted > 0:
+		case ds.reserve.wanted > 0:
 			m.growReserve()
 		case m.logSpace.wanted > 0 && (len(k.tasks) == 0 || !madeRoom):
 			m.makeLogRoom()
@@ -209,7 +209,8 @@ func (m *Manager) checkpoint(o checkpointOptions) error {
 	manifest.History, manifest.Lineage = m.group.history.at(cut.Index), m.group.history.lineage
 	point := manifest.Point()
 	m.media.bare = &media.Point{Index: cut.Index, Resume: manifest.Resume.Pos}
-	options := checkpoint.Options{Now: began, Log: m.log, Damaged: m.untouchable(), Eager: o.last, Quick: o.quick}
+	options := checkpoint.Options{Now: began, Log: m.log, Damaged: m.untouchable(), Eager: o.last, Quick: o.quick, Spill: spill, Loan: m.lendReserve(), Last: m.backoutQueues()}
+	manifestBytes, runs := k.manifestBytes, m.newRuns(0)
 	// Gentle while there are commits to spare, and nobody is waiting for the room.
 	pressed := o.last || spill || m.diskSpace.full != nil || m.log.InUse() > m.logSpace.primary/2 || m.state.Persistent.Bytes > m.cfg.TailMemory
 	options.Gentle, options.Busy = records > 0 && !pressed, records > 0 && !o.last && m.diskSpace.full == nil
@@ -226,11 +227,13 @@ func (m *Manager) checkpoint(o checkpointOptions) error {
 			missing, _ = m.store.CheckFiles(cut) // an error here is met again by whoever reads
 		}
 	})
+	m.diskSpace.reserve.left, m.diskSpace.reserve.loan = m.store.ReserveRoom(), 0
 	m.quarantineAll(result.Damage)
 	m.quarantineAll(missing)
 	if err != nil {
 		m.state.Abandon()
 	} else {
+		m.diskSpace.manifest.runs += runs
 		for i := range cut.Objects {
 			m.state.Install(&cut.Objects[i])
 			if q := m.queues[cut.Objects[i].Def.ID]; q != nil {
@@ -243,10 +246,12 @@ func (m *Manager) checkpoint(o checkpointOptions) error {
 		}
 		m.broadcast()
 		manifest.Media = m.catalog(cut)
+		m.claimManifest()
 		m.unlocked(func() { err = m.store.Record(manifest, keepVolatile) })
 	}
 	if err == nil {
-		m.media.published, k.manifestBytes = manifest.Media.Images, m.store.ManifestSize()
+		m.media.published = manifest.Media.Images
+		m.manifestWritten(manifestBytes)
 		k.cutIndex, k.cutAt = cut.Index, began
 		m.holdLog(manifest.Resume, cut.Open)
 		m.announceLog()

@@ -32,6 +32,8 @@ type logSpace struct {
 	leftWhilePaused int64 // the unreserved room that it will still have
 
 	wanted int64 // the most room that anyone is waiting for
+	// forPoison is set if a move to a backout queue has lacked room since the last attempt to make some.
+	forPoison bool
 	// full answers those who need at least fullAt, until fullUntil.
 	full      error
 	fullAt    int64
@@ -58,6 +60,7 @@ func (m *Manager) sizeLog() {
 	}
 	ls.extent, ls.forJoiningGets = m.cfg.extentSize(), ls.margin/8
 	ls.forDraining = m.log.Cost(record.HeadSize+ls.piece) + ls.forJoiningGets
+	m.claimManifest()
 }
 
 // fitsLog refuses an entry that the log could never hold.
@@ -114,7 +117,8 @@ func (m *Manager) logRoom(need int64) error {
 func (m *Manager) makeLogRoom() {
 	ls := &m.logSpace
 	need, overdraw := ls.wanted, m.group.overdraw
-	ls.wanted, m.group.overdraw = 0, false
+	forPoison := ls.forPoison
+	ls.wanted, ls.forPoison, m.group.overdraw = 0, false, false
 	// Asking for a secondary releases the mutex, so after a refusal the milder steps
 	// are looked at again.
 	var refused error
@@ -135,7 +139,8 @@ func (m *Manager) makeLogRoom() {
 			}
 			m.unlocked(func() { refused = grow() })
 			done = refused == nil
-		case m.rollBackOldest() || m.switchEarly() || len(m.pipeline.stalled) > 0 && m.stopped == nil && m.giveUpOldestImages():
+		case m.takeFreeImages() || m.rollBackOldest() || m.switchEarly():
+		case (len(m.pipeline.stalled) > 0 || forPoison) && m.stopped == nil && m.giveUpOldestImages():
 		default:
 			m.declareLogFull(need, refused)
 		}

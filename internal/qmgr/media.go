@@ -207,6 +207,21 @@ func (m *Manager) checkpointFreesMedia() bool {
 	return held != 0
 }
 
+// takeFreeImages is for a full disk, whatever IMGSCHED says: a queue that has none of
+// the messages of the last cut left needs no log before it. It reports whether that frees any.
+func (m *Manager) takeFreeImages() (freed bool) {
+	if !m.cfg.linear() {
+		return false
+	}
+	for _, q := range m.queues {
+		if q.image != nil && q.atCut != nil && !q.rebuilding && q.image.From().Extent() < q.atCut.From().Extent() && q.image.Index <= q.atCut.Index && !q.hasBelow(q.atCut) {
+			m.adopt(q, q.atCut)
+			freed = true
+		}
+	}
+	return freed
+}
+
 // giveUpOldestImages is the last resort when gets find the log full: draining
 // matters more than being able to rebuild a queue that is whole.
 func (m *Manager) giveUpOldestImages() bool {

@@ -107,6 +107,9 @@ func (m *Manager) define(old, def *object.Def) error {
 	if old != nil {
 		def.ID, def.Created = old.ID, old.Created
 	}
+	if err := m.awaitRoomForDefinition(old, def); err != nil {
+		return err
+	}
 	return m.change(record.Entry{Type: record.Define, Def: def}, nil)
 }
 
@@ -193,6 +196,7 @@ func (m *Manager) Clear(ctx context.Context, name string) error {
 // cleared follows the applying of a clear.
 func (m *Manager) cleared(q *queue) {
 	m.mend(q)
+	q.stranded, q.overdue = stranded{}, overdue{}
 	m.scheduleCheckpoint(0)
 }
 

@@ -45,6 +45,11 @@ func (m *Manager) sideline(poison []*Delivery) {
 			m.unlockMessage(d)
 			continue
 		}
+		if rejected := d.rejected; lacksRoom(err) {
+			m.giveBack([]*Delivery{d}, Failed, false)
+			m.strand(d, rejected, err)
+			continue
+		}
 		if !errors.Is(err, errLookAgain) {
 			m.reportRarely("poison "+d.queue.def.Name, errlog.Entry{
 				ID: "KLQ0006W", Text: fmt.Sprintf("A message that keeps failing could not be moved off %v: %v", d.queue, err),
@@ -57,6 +62,10 @@ func (m *Manager) sideline(poison []*Delivery) {
 	for moving > 0 {
 		_ = m.wait(context.Background(), nil) // the log ends the wait, by writing or by failing
 	}
+}
+
+func (m *Manager) backoutQueueOf(q *queue) string {
+	return cmp.Or(q.backoutQueue, m.limits.deadLetterQueue, defaultDeadLetterQueue)
 }
 
 // moveAside starts one commit that removes the message and puts it elsewhere.
@@ -77,7 +86,7 @@ func (m *Manager) moveAside(ctx context.Context, d *Delivery, settled func(error
 
 	a := admission{m: m, moving: true}
 	return a.await(ctx, func() error {
-		to, err := m.localQueue(cmp.Or(source.backoutQueue, m.limits.deadLetterQueue, defaultDeadLetterQueue))
+		to, err := m.localQueue(m.backoutQueueOf(source))
 		switch {
 		case err != nil:
 			return err
@@ -109,8 +118,12 @@ func (a *admission) admitMove(commit *pending, to *queue) error {
 	if commit.entry.Logged() {
 		logBytes = commit.entry.Bound()
 	}
-	if err := cmp.Or(m.stopped, a.room(ops, logBytes)); err != nil {
+	if m.stopped != nil {
+		return m.stopped
+	} else if err := a.room(ops, logBytes); err == errNotYet { //nolint:errorlint // never wrapped
 		return err
+	} else if err != nil {
+		return noRoomError{err}
 	}
 	for i := range ops {
 		if ops[i].Kind == record.Put {

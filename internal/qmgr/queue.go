@@ -41,6 +41,8 @@ type queue struct {
 	clearing bool // while a clear is being logged
 	damage   error
 	pressure pressure
+	overdue  overdue
+	stranded stranded
 
 	lastPut, lastGet int64
 	puts, gets       uint64

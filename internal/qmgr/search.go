@@ -28,6 +28,7 @@ type search struct {
 	// refused messages are never offered to this consumer again.
 	refused      map[record.Key]struct{}
 	skippedGroup bool
+	nextDue      int64 // the first delivery time that it has passed over in a waiting lane
 	looks        int
 }
 
@@ -46,7 +47,7 @@ type candidate struct {
 
 func (c *Consumer) find(now int64) (candidate, bool, error) {
 	q := c.queue
-	if q.Available() == 0 && !c.options.Delayed {
+	if q.Available() == 0 && !c.options.Delayed && !q.overdue.active {
 		return candidate{}, false, nil
 	}
 	for id := record.Lane(message.MaxPriority); id <= message.MaxPriority; id-- {
@@ -59,6 +60,8 @@ func (c *Consumer) find(now int64) (candidate, bool, error) {
 	}
 	if c.options.Delayed {
 		return c.findIn(record.Waiting, now)
+	} else if q.overdue.active {
+		return c.findOverdue(now)
 	}
 	return candidate{}, false, nil
 }
@@ -104,7 +107,7 @@ func (c *Consumer) peek(l *state.Lane, now int64) (segment.Entry, bool, error) {
 		}
 		_, refused := c.refused[record.Key{Lane: l.ID, Seq: seq}]
 		expired := e.Deadline != 0 && e.Deadline <= now && !l.ID.IsWaiting()
-		if !refused && !expired && c.mayHaveGroup(e.GroupHash) {
+		if !refused && !expired && !c.tooEarly(l.ID, e.Deadline, now) && c.mayHaveGroup(e.GroupHash) {
 			return e, true, nil
 		}
 		*cursor++

@@ -31,6 +31,11 @@ func (m *Manager) watchDeadline(q *queue) {
 	}
 }
 
+func (m *Manager) sweepAt(q *queue, at time.Time) {
+	q.Deadline = state.Earlier(q.Deadline, at.UnixMilli()+1)
+	m.watchDeadline(q)
+}
+
 func (m *Manager) sweep() {
 	s := &m.sweeper
 	timer := time.NewTimer(0)
@@ -71,20 +76,41 @@ func (m *Manager) sweepQueues(now int64) {
 		}
 	}
 	for _, q := range due {
-		q.Deadline = 0
-		failed := false
-		for l := range q.Lanes() {
-			s := laneSweep{m: m, queue: q, lane: l, now: now}
-			if err := s.run(); err != nil {
-				q.Deadline = state.Earlier(q.Deadline, now)
-				failed = failed || !errors.Is(err, errLookAgain)
-			}
-		}
-		if failed {
-			q.Deadline = time.Now().Add(retryDelay).UnixMilli()
-		}
-		m.watchDeadline(q)
+		m.sweepQueue(q, now)
 	}
+}
+
+func (m *Manager) sweepQueue(q *queue, now int64) {
+	q.Deadline = 0
+	if len(q.stranded.messages) > 0 {
+		m.tendStranded(q)
+	}
+	if q.overdue.active {
+		m.tendOverdue(q)
+	}
+	failed := false
+	for l := range q.Lanes() {
+		if q.overdue.active && l.ID.IsWaiting() {
+			continue
+		}
+		s := laneSweep{m: m, queue: q, lane: l, now: now}
+		if err := s.run(); lacksRoom(err) {
+			m.becomeOverdue(q, err)
+		} else if err != nil {
+			q.Deadline = state.Earlier(q.Deadline, now)
+			failed = failed || !errors.Is(err, errLookAgain)
+		}
+	}
+	if failed {
+		q.Deadline = time.Now().Add(retryDelay).UnixMilli()
+	}
+	if q.overdue.active {
+		m.sweepAt(q, q.overdue.retryAt)
+	}
+	if len(q.stranded.messages) > 0 {
+		m.sweepAt(q, q.stranded.retryAt)
+	}
+	m.watchDeadline(q)
 }
 
 // laneSweep is one pass over one lane.
@@ -94,14 +120,18 @@ type laneSweep struct {
 	lane  *state.Lane
 	now   int64
 	due   []*Delivery // locked
+	// moving counts the entries that promote has appended, until they are applied.
+	moving int
+}
+
+func (s *laneSweep) unlock() {
+	for _, d := range s.due {
+		s.m.unlockMessage(d)
+	}
 }
 
 func (s *laneSweep) run() (err error) {
-	defer func() {
-		for _, d := range s.due {
-			s.m.unlockMessage(d)
-		}
-	}()
+	defer s.unlock()
 	q, l := s.queue, s.lane
 	// By sequence, so that messages which a checkpoint moves meanwhile keep their turn.
 	for from := uint64(0); err == nil; {
@@ -221,13 +251,18 @@ func (s *laneSweep) readFailed(run *state.Run, err error) error {
 	return s.m.readFailed(s.queue, err)
 }
 
-// flush deals with the messages collected. It waits for the log only if it has
-// filled a batch, so that many queues with a few each share a write.
+// flush deals with the messages collected.
 func (s *laneSweep) flush() error {
-	m, wait := s.m, s.batchFull()
 	if s.lane.ID.IsWaiting() {
 		return s.promote()
 	}
+	return s.expire()
+}
+
+// expire waits for the log only if it has a full batch, so that many queues with a
+// few each share a write.
+func (s *laneSweep) expire() error {
+	m, wait := s.m, s.batchFull()
 	for len(s.due) > 0 && m.stopped == nil {
 		commit := newCommit(nil, nil)
 		n := min(len(s.due), m.opsPerEntry())
@@ -263,12 +298,18 @@ func (s *laneSweep) promote() error {
 				return err
 			}
 			put := q.putOp(&msg, putPolicy{}, s.now)
-			commit.entry.Ops = append(commit.entry.Ops, d.removeOp(), put)
-			size += int(d.size) + record.PutSize + record.NonPutSize
+			commit.entry.Ops = record.AppendBackouts(append(commit.entry.Ops, d.removeOp(), put), q.Backouts(d.key))
+			size += int(d.size) + record.PutSize + 2*record.NonPutSize
 		}
 		commit.removing = s.due[:n:n]
-		a := admission{m: m, moving: true}
+		commit.settled = func(error) { s.moving-- }
+		a := admission{m: m, moving: true, comingDue: true}
+		s.moving++
 		if err := a.await(context.Background(), func() error { return a.admitMove(commit, q) }); err != nil {
+			// Or consumers could get the rest where they lie, ahead of those on their way.
+			for s.moving--; s.moving > 0; {
+				_ = m.wait(context.Background(), nil) // the log ends the wait, by writing or by failing
+			}
 			return err
 		}
 		s.due = s.due[n:]

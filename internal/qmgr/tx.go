@@ -136,8 +136,12 @@ func (tx *Tx) Put(ctx context.Context, p *Producer, msg *message.Message) error 
 			return err
 		}
 		for i := range ops {
-			tx.claims = append(tx.claims, m.claim(out.routes[i].queue, &ops[i], true))
-			tx.claims[len(tx.claims)-1].duplicates = &tx.duplicates
+			c := m.claim(out.routes[i].queue, &ops[i], true)
+			c.duplicates = &tx.duplicates
+			if c.extra = i > 0 && !c.lane.IsVolatile(); c.extra {
+				m.claimed.extraCopies++
+			}
+			tx.claims = append(tx.claims, c)
 		}
 		tx.resent, tx.remembered = append(tx.resent, out.resent...), tx.remembered || out.remembered
 		tx.joined()
@@ -149,8 +153,8 @@ func (tx *Tx) Put(ctx context.Context, p *Producer, msg *message.Message) error 
 func (tx *Tx) add(a *admission, ops []record.Op) error {
 	m := tx.session.m
 	size := int64(record.OpsBound(ops))
-	if len(ops) > 0 && ops[0].Lane.IsVolatile() && m.claimed.volatile+int64(len(ops[0].Message.Content))+checkpoint.MessageOverhead > maxUncommittedVolatile {
-		return reason.SyncpointLimit.Errorf("open transactions hold %d MiB of non-persistent messages, which is the limit; commit sooner, or make the messages persistent", maxUncommittedVolatile>>20)
+	if err := m.claimed.mayHold(ops); err != nil {
+		return err
 	}
 	keep := size == 0 || tx.id == 0 && tx.buffered+size <= int64(m.logSpace.piece) && m.claimed.buffered+size <= min(maxBuffered, m.logSpace.primary/8)
 	if keep {
@@ -183,6 +187,26 @@ func (tx *Tx) add(a *admission, ops []record.Op) error {
 	m.append(&pending{session: tx.session, entry: record.Entry{Type: record.Piece, Tx: tx.id, Ops: append(tx.ops, ops...)}})
 	tx.ops = nil
 	tx.setBuffered(0)
+	return nil
+}
+
+// mayHold bounds the memory of open transactions, given the ops of one more put.
+// MAXUMSGS does not, since it counts a publication once.
+func (c *claimed) mayHold(ops []record.Op) error {
+	var volatile, content, extra int64
+	for i := range ops {
+		if op := &ops[i]; op.Lane.IsVolatile() {
+			volatile, content = volatile+checkpoint.MessageOverhead, int64(len(op.Message.Content)) // which they share
+		} else if i > 0 {
+			extra++
+		}
+	}
+	switch {
+	case volatile > 0 && c.volatile+volatile+content > maxUncommittedVolatile:
+		return reason.SyncpointLimit.Errorf("open transactions hold %d MiB of non-persistent messages and of copies for subscriptions that are not durable, which is the limit; commit sooner", maxUncommittedVolatile>>20)
+	case extra > 0 && c.extraCopies+extra > maxUncommittedCopies:
+		return reason.SyncpointLimit.Errorf("open transactions hold %d copies of publications for durable subscriptions, which is the limit; commit sooner", maxUncommittedCopies)
+	}
 	return nil
 }
 

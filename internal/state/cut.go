@@ -124,6 +124,17 @@ func (l *Lane) freeze(staysInMemory bool) LaneCut {
 	return lc
 }
 
+// LeaveVolatileInMemory takes the tails of volatile lanes out of the cut again.
+func (c *Cut) LeaveVolatileInMemory() {
+	for i := range c.Objects {
+		for j := range c.Objects[i].Lanes {
+			if lc := &c.Objects[i].Lanes[j]; lc.ID.IsVolatile() {
+				lc.Tail, lc.StaysInMemory = nil, true
+			}
+		}
+	}
+}
+
 // Install takes over the runs that a checkpoint has written for one object of
 // the cut, and frees the tails that they replace.
 func (s *State) Install(oc *ObjectCut) {
@@ -138,7 +149,7 @@ func (s *State) Install(oc *ObjectCut) {
 			continue // cleared since the cut
 		}
 		l.adopt(lc.Runs)
-		if first, _ := l.Tail(); first <= l.frozenAt {
+		if first, _ := l.Tail(); first <= l.frozenAt && !lc.StaysInMemory {
 			s.dropSlots(l, int(l.frozenAt-first))
 		}
 		for _, run := range l.runs {
@@ -163,7 +174,9 @@ func (l *Lane) adopt(runs []Run) {
 	}
 	l.runs = adopted
 	for _, r := range l.removed {
-		l.leaveRun(l.runIndex(r.seq), r.size)
+		if i := l.runIndex(r.seq); i < len(l.runs) { // or else its tail has stayed in memory
+			l.leaveRun(i, r.size)
+		}
 	}
 }
 
