@@ -25,29 +25,46 @@ var scratchPool = sync.Pool{New: func() any { return new(scratchBuffer) }}
 // with f, follows the queue's persistence and priority, and has the rest of its
 // Meta as FromAMQP would give it.
 func Build(f *Fields) (Message, error) {
+	content, err := f.encode(appendAnnotation, appendSimple)
+	if err != nil {
+		return Message{}, err
+	}
+	return FromAMQP(content, 0)
+}
+
+// Rebuild is Build for the fields of a message that was stored before. Clients send
+// properties of any type, whatever AMQP says, and it may have grown past MaxOverhead.
+func Rebuild(f *Fields) (Message, error) {
+	content, err := f.encode(codec.AppendAny, codec.AppendAny)
+	if err != nil {
+		return Message{}, err
+	}
+	return Received(content, 0)
+}
+
+// A valueEncoder appends a value, or refuses its type.
+type valueEncoder func(b []byte, value any) ([]byte, error)
+
+func (f *Fields) encode(annotation, property valueEncoder) ([]byte, error) {
 	if uint64(len(f.Body)) > math.MaxUint32 {
-		return Message{}, bodyTooBig(len(f.Body))
+		return nil, bodyTooBig(len(f.Body))
 	}
 	// All but the body is put together apart, so that Content, which a queue may
 	// hold for long, is allocated once and at its size.
 	scratch := scratchPool.Get().(*scratchBuffer)
 	defer scratchPool.Put(scratch)
-	head, err := appendMap(scratch[:0], codec.DescMessageAnnotations, f.Annotations)
+	head, err := appendMap(scratch[:0], codec.DescMessageAnnotations, f.Annotations, annotation)
 	if err != nil {
-		return Message{}, err
+		return nil, err
 	}
 	if head, err = f.appendProperties(head); err != nil {
-		return Message{}, err
+		return nil, err
 	}
-	if head, err = appendMap(head, codec.DescApplicationProperties, f.Properties); err != nil {
-		return Message{}, err
+	if head, err = appendMap(head, codec.DescApplicationProperties, f.Properties, property); err != nil {
+		return nil, err
 	}
 	const bodyFraming = 8
-	content, err := f.appendBody(append(make([]byte, 0, len(head)+bodyFraming+len(f.Body)), head...))
-	if err != nil {
-		return Message{}, err
-	}
-	return FromAMQP(content, 0)
+	return f.appendBody(append(make([]byte, 0, len(head)+bodyFraming+len(f.Body)), head...))
 }
 
 func (f *Fields) appendBody(b []byte) ([]byte, error) {
@@ -144,7 +161,7 @@ func (f *Fields) appendProperties(b []byte) ([]byte, error) {
 }
 
 // appendMap appends message annotations or application properties, sorted by name.
-func appendMap(b []byte, section codec.Descriptor, m map[string]any) ([]byte, error) {
+func appendMap(b []byte, section codec.Descriptor, m map[string]any, appendValue valueEncoder) ([]byte, error) {
 	if len(m) == 0 {
 		return b, nil
 	}
@@ -160,10 +177,10 @@ func appendMap(b []byte, section codec.Descriptor, m map[string]any) ([]byte, er
 			return nil, reason.MessageError.Errorf("the name %.64q is not UTF-8; convert it", name)
 		}
 		if section == codec.DescMessageAnnotations {
-			if b, err = appendAnnotation(codec.AppendSymbol(b, name), m[name]); err != nil {
+			if b, err = appendValue(codec.AppendSymbol(b, name), m[name]); err != nil {
 				return nil, reason.PropertyTypeError.Errorf("annotation %.64q: %w", name, err)
 			}
-		} else if b, err = appendSimple(codec.AppendString(b, name), m[name]); err != nil {
+		} else if b, err = appendValue(codec.AppendString(b, name), m[name]); err != nil {
 			return nil, reason.PropertyTypeError.Errorf("property %.64q: %w", name, err)
 		}
 	}

@@ -1,9 +1,8 @@
 package msgfile
 
 import (
-	"bytes"
 	"fmt"
-	"slices"
+	"strings"
 
 	"github.com/keelq/keelq/internal/message"
 )
@@ -20,21 +19,15 @@ type draft struct {
 	exact *exactEncoding
 }
 
-// exactEncoding is the sender's own bytes, where the fields would be encoded
-// otherwise: in another order or width, or without a footer. Either the content
-// is Before, the body and After, or it is Whole.
-//
-// It is used only while it agrees with the fields, so that an edit of the file wins.
-type exactEncoding struct {
-	Before []byte `json:"before,omitempty"`
-	After  []byte `json:"after,omitempty"`
-	Whole  []byte `json:"whole,omitempty"`
-}
-
 func newDraft() *draft { return &draft{priority: message.DefaultPriority} }
 
 func draftOf(m *message.Message) (*draft, error) {
-	fields, built, err := showable(m)
+	all, err := m.Fields()
+	if err != nil {
+		return nil, err
+	}
+	fields, _ := showable(all)
+	built, err := message.Rebuild(&fields)
 	if err != nil {
 		return nil, err
 	}
@@ -48,13 +41,7 @@ func draftOf(m *message.Message) (*draft, error) {
 	if m.DeliverAt != 0 || built.DeliverAt != 0 {
 		d.deliverAt = new(m.DeliverAt)
 	}
-	if bytes.Equal(built.Content, m.Content) {
-		return d, nil
-	}
-	d.exact = &exactEncoding{Whole: m.Content}
-	if at := bytes.LastIndex(m.Content, fields.Body); at >= 0 {
-		d.exact = &exactEncoding{Before: m.Content[:at], After: m.Content[at+len(fields.Body):]}
-	}
+	d.exact = exactEncodingOf(m, &all, built.Content)
 	return d, nil
 }
 
@@ -62,37 +49,13 @@ func bodyTooBig(limit int) error {
 	return fmt.Errorf("the body is larger than the limit of %d bytes; split the message", limit)
 }
 
-// showable returns m's fields and the message that they build. Clients send
-// things that Build refuses, such as a list for a property; then fewer fields
-// are shown, and the rest is only in the exact encoding.
-func showable(m *message.Message) (message.Fields, message.Message, error) {
-	all, err := m.Fields()
-	if err != nil {
-		return all, message.Message{}, err
-	}
-	withoutMaps := all
-	withoutMaps.Properties, withoutMaps.Annotations = nil, nil
-	for _, fields := range []message.Fields{all, withoutMaps, {Body: all.Body, BodyKind: all.BodyKind}} {
-		if built, err := message.Build(&fields); err == nil {
-			return fields, built, nil
-		}
-	}
-	asBytes := message.Fields{Body: all.Body}
-	built, err := message.Build(&asBytes)
-	return asBytes, built, err
-}
-
 func (d *draft) message() (message.Message, error) {
 	if len(d.Body) > maxBody {
 		return message.Message{}, bodyTooBig(maxBody)
 	}
-	m, err := message.Build(&d.Fields)
+	m, err := d.encode()
 	if err != nil {
 		return m, err
-	}
-	if original, ok := d.original(m.Content); ok {
-		original.Expiry, original.DeliverAt = m.Expiry, m.DeliverAt // as the fields show them
-		m = original
 	}
 	m.Persistence, m.Priority, m.PutTime = d.persistence, d.priority, d.putTime
 	if d.expiry != nil {
@@ -104,20 +67,20 @@ func (d *draft) message() (message.Message, error) {
 	return m, nil
 }
 
-// original returns the message in its exact encoding, if that would be shown
-// with the fields that built the given content.
-func (d *draft) original(built []byte) (message.Message, bool) {
-	if d.exact == nil {
-		return message.Message{}, false
-	}
-	content := d.exact.Whole
-	if content == nil {
-		content = slices.Concat(d.exact.Before, d.Body, d.exact.After)
-	}
-	m, err := message.Received(content, 0)
+// encode gives the sender's own bytes, unless the fields have been edited.
+func (d *draft) encode() (message.Message, error) {
+	m, err := message.Rebuild(&d.Fields)
 	if err != nil {
-		return m, false
+		return m, err
 	}
-	_, shown, err := showable(&m)
-	return m, err == nil && bytes.Equal(shown.Content, built)
+	if d.exact != nil {
+		if original, ok := d.exact.original(d.Body, m.Content); ok {
+			original.Expiry, original.DeliverAt = m.Expiry, m.DeliverAt // as the fields show them
+			return original, nil
+		}
+		if lost := d.exact.unshown(); len(lost) > 0 {
+			return m, fmt.Errorf(`the message has been edited, and would lose its %.200s; undo the edit, or accept that by removing its "amqp" field`, strings.Join(lost, " and its "))
+		}
+	}
+	return message.FromAMQP(m.Content, 0) // what is new has a sender's limits
 }

@@ -96,8 +96,9 @@ func (r *dumpReader) begin() (*dumped, error) {
 			r.start = r.lines.number
 			return nil, r.cutShort()
 		case hasPrefix(line, messageStart):
-			m.ours = &record{}
-			err = m.ours.decode(line[len(messageStart):])
+			r.start, r.recognized = r.lines.number, true
+			m.ours, err = r.readComment(line[len(messageStart):])
+			return m, err
 		case kind == '*':
 			continue
 		case kind == 'A':
@@ -109,6 +110,28 @@ func (r *dumpReader) begin() (*dumped, error) {
 		}
 		r.start, r.recognized = r.lines.number, true
 		return m, err
+	}
+}
+
+// readComment reads our comment in front of a message, of which part is the first line.
+func (r *dumpReader) readComment(part []byte) (*record, error) {
+	var comment []byte
+	for {
+		text, more := bytes.CutSuffix(bytes.TrimRight(part, indentation), []byte(goesOn))
+		if comment = append(comment, text...); !more {
+			ours := &record{}
+			return ours, ours.decode(comment)
+		}
+		if len(comment) > r.lines.limit {
+			return nil, fmt.Errorf("the comment is longer than the limit of %d bytes; check that this is a message file", r.lines.limit)
+		}
+		line, err := r.lines.next()
+		if err != nil && !errors.Is(err, io.EOF) {
+			return nil, err
+		}
+		if part, more = bytes.CutPrefix(line, []byte(messageMore)); !more || !r.lines.ended {
+			return nil, r.cutShort()
+		}
 	}
 }
 

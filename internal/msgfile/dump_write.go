@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 )
 
 // A dmpmqmsg file, where the "keelq" comments are ours and IBM's tool skips them:
@@ -27,7 +28,14 @@ const (
 	messageStart = "* keelq message "
 	messageEnd   = "* keelq end "
 
+	// A comment that goes on ends in a backslash, and its next line starts with this.
+	messageMore = "* keelq more "
+	goesOn      = `\`
+
 	bytesPerLine = 25
+	// commentPerLine keeps a line within the 1,023 bytes that qload reads at once. It
+	// would take the rest of a longer one for a line of its own.
+	commentPerLine = 1000
 )
 
 func endLine(bodySize int) string { return fmt.Sprintf("%s%d bytes", messageEnd, bodySize) }
@@ -47,6 +55,19 @@ func writeDumpHeader(w *bufio.Writer, qmgrName, queueName string) {
 		ourHeader, formatVersion, time.Now().Format(time.ANSIC), oneLine(qmgrName), oneLine(queueName))
 }
 
+func writeComment(w *bufio.Writer, comment []byte) {
+	start := messageStart
+	for len(comment) > commentPerLine {
+		end := commentPerLine
+		for !utf8.RuneStart(comment[end]) {
+			end--
+		}
+		fmt.Fprintf(w, "%s%s%s\n", start, comment[:end], goesOn)
+		start, comment = messageMore, comment[end:]
+	}
+	fmt.Fprintf(w, "%s%s\n", start, comment)
+}
+
 // writeDump checks only its last write, since w keeps the first error.
 func writeDump(w *bufio.Writer, d *draft, backouts uint32) error {
 	now := time.Now().UnixMilli()
@@ -56,7 +77,7 @@ func writeDump(w *bufio.Writer, d *draft, backouts uint32) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(w, "%s%s\n", messageStart, comment)
+	writeComment(w, comment)
 
 	md := describe(d, now)
 	md["BOC"] = fmt.Sprint(min(backouts, 1<<31-1))

@@ -43,10 +43,10 @@ func (t *instant) UnmarshalJSON(data []byte) error {
 type values map[string]any
 
 func (v values) MarshalJSON() ([]byte, error) {
-	shown := make(map[string]json.RawMessage, len(v))
+	shown := make(map[string]any, len(v))
 	for name, value := range v {
 		var err error
-		if shown[name], err = marshalValue(value); err != nil {
+		if shown[name], err = showValue(value); err != nil {
 			return nil, err
 		}
 	}
@@ -61,7 +61,7 @@ func (v *values) UnmarshalJSON(data []byte) error {
 	*v = make(values, len(shown))
 	for name, text := range shown {
 		var err error
-		if (*v)[name], err = unmarshalValue(text); err != nil {
+		if (*v)[name], err = unmarshalValue(text, 0); err != nil {
 			return fmt.Errorf("the value of %.60q %w", name, err)
 		}
 	}
@@ -75,14 +75,14 @@ func marshal(v any) ([]byte, error) {
 }
 
 // marshalValue gives the value's AMQP encoding unless its readable form reads
-// back the same, which that of a NaN or a list does not.
+// back the same, which that of a NaN or a decimal does not.
 func marshalValue(value any) ([]byte, error) {
 	encoded, err := codec.AppendAny(nil, value)
 	if err != nil {
 		return nil, err
 	}
 	if text, err := marshal(readable(value)); err == nil {
-		if back, err := unmarshalValue(text); err == nil {
+		if back, err := unmarshalValue(text, 0); err == nil {
 			if again, err := codec.AppendAny(nil, back); err == nil && bytes.Equal(again, encoded) {
 				return text, nil
 			}
@@ -148,18 +148,22 @@ var typeReaders = map[string]func([]byte) (any, error){
 	"timestamp": readTimestamp, "char": readChar, "uuid": readUUID, "amqp": readEncoded,
 }
 
-func unmarshalValue(text []byte) (any, error) {
+// unmarshalValue reads a value that is inside depth others.
+func unmarshalValue(text []byte, depth int) (any, error) {
 	read := readAs[any]
 	switch c := text[0]; {
 	case c == '{' || c == '[':
 		var object map[string]json.RawMessage
 		if read = nil; json.Unmarshal(text, &object) == nil && len(object) == 1 {
 			for name, inner := range object {
+				if isCompound(name) {
+					return readCompound(name, inner, depth+1)
+				}
 				read, text = typeReaders[name], inner
 			}
 		}
 		if read == nil {
-			return nil, errors.New(`cannot be a list or an object; write a string, number or boolean, or name a type as in {"int":5}`)
+			return nil, errors.New(`must name its type, as in {"int":5} or {"list":[1,2]}, unless it is a string, number or boolean`)
 		}
 	case c != '-' && (c < '0' || c > '9'):
 	case bytes.ContainsAny(text, ".eE"):
