@@ -30,3 +30,52 @@ func TestPuttingAMessageAgainIsHarmlessWithinTheWindow(t *testing.T) {
 		}
 	})
 }
+
+const onceScript = "DEFINE QLOCAL(Q) DUPWINDOW(600)"
+
+func TestAMadeUpIDIsRepeatedOnlyForAResend(t *testing.T) {
+	bothWays(t, onceScript, func(t *testing.T, f fixture) {
+		m, tx := &keelq.Message{}, f.begin()
+		for _, body := range []string{"one", "two", "three"} {
+			m.Body = []byte(body)
+			for _, resend := range []bool{false, true} {
+				if check(t, f.Put(t.Context(), "Q", m)); m.Duplicate != resend {
+					t.Errorf("%s, resent: %v, was a duplicate: %v", body, resend, m.Duplicate)
+				}
+			}
+		}
+		for _, n := range []int{1, 2, 2} {
+			m.Properties = map[string]any{"n": n}
+			check(t, tx.Put(t.Context(), "Q", m))
+		}
+		if check(t, tx.Commit(t.Context())); tx.Duplicates() != 1 {
+			t.Errorf("the transaction had %d duplicates", tx.Duplicates())
+		}
+		f.holds("Q", "one", "two", "three", "three", "three")
+	})
+}
+
+func TestAReceivedMessageCanBePutBack(t *testing.T) {
+	bothWays(t, onceScript, func(t *testing.T, f fixture) {
+		ctx := t.Context()
+		f.put("Q", "job")
+		for range 3 {
+			m := f.body("job")(f.Get(ctx, "Q"))
+			check(t, f.Put(ctx, "Q", m))
+			check(t, f.Put(ctx, "Q", m)) // as after an unknown outcome
+			tx := f.begin()
+			check(t, tx.Put(ctx, "Q", f.body("job")(tx.Get(ctx, "Q"))))
+			check(t, tx.Commit(ctx))
+		}
+		f.holds("Q", "job")
+	})
+}
+
+func TestAReceivedMessageCanBePutBackOnAnotherConnection(t *testing.T) {
+	qm := open(t, t.TempDir(), onceScript)
+	f, url := fixture{qm, t, qm.Engine()}, serveAMQP(t, qm)
+	f.put("Q", "job")
+	m := f.body("job")(dial(t, url, nil).Get(t.Context(), "Q"))
+	check(t, dial(t, url, nil).Put(t.Context(), "Q", m))
+	f.holds("Q", "job")
+}

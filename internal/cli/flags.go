@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/messaging"
 )
 
 // duration is a flag such as 500ms or 2h. A bare number is seconds.
@@ -24,7 +24,7 @@ func (d duration) String() string {
 	switch *d.value {
 	case 0:
 		return "0"
-	case local.Forever:
+	case messaging.Forever:
 		return "forever"
 	}
 	return d.value.String()
@@ -32,7 +32,7 @@ func (d duration) String() string {
 
 func (d duration) Set(text string) error {
 	if d.mayBeForever && text == "forever" {
-		*d.value = local.Forever
+		*d.value = messaging.Forever
 		return nil
 	}
 	if _, err := strconv.ParseFloat(text, 64); err == nil {
@@ -80,11 +80,12 @@ func parseSize(text string) (int64, error) {
 }
 
 // sourceFlags adds the flags that choose among a queue's messages.
-func sourceFlags(cmd *cobra.Command, s *local.Source) {
+func sourceFlags(cmd *cobra.Command, s *messaging.Source) {
 	f := cmd.Flags()
 	f.VarP(number[int64]{&s.Count, 1}, "count", "n", "at most this many messages")
 	f.Var(criterion{&s.MessageID}, "id", "only messages with this message `id`")
 	f.Var(criterion{&s.CorrelationID}, "correlation-id", "only messages with this correlation `id`")
+	f.Var(criterion{&s.Handle}, "handle", "only the message that browse --handles showed with this `handle`")
 	f.Var(criterion{&s.Selector}, "selector", "only messages that match this JMS `selector`")
 }
 

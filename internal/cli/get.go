@@ -51,10 +51,12 @@ func (a *app) browseCommand() *cobra.Command {
 		Short: "Print a queue's messages and leave them there",
 		Long:  "Print the body of each message that could be got now, and a newline. The messages stay.",
 		Example: `  keelq browse ORDERS
-  keelq browse ORDERS --selector "region = 'EU'" --count 10 --json`,
+  keelq browse ORDERS --selector "region = 'EU'" --count 10 --json
+  keelq browse SYSTEM.DEAD.LETTER.QUEUE --handles`,
 		RunE: func(_ *cobra.Command, args []string) error { return a.get(args[0], &o) },
 	}
 	a.getFlags(cmd, &o)
+	cmd.Flags().BoolVar(&o.Handles, "handles", false, "show each message's handle, for --handle: in JSON, or else before the body and a tab")
 	return cmd
 }
 
@@ -92,7 +94,7 @@ func (a *app) get(queue string, o *getOptions) error {
 		return nil
 	case err != nil && !o.Browse && (result.Taken > 0 || reason.Of(err) == 0):
 		return noted(err, "%s", removalNote(result, err))
-	case err == nil && result.Taken == 0 && !o.all:
+	case err == nil && result.Taken == 0 && (!o.all || o.Handle != ""):
 		return noMessage(o)
 	}
 	return err
@@ -124,6 +126,9 @@ func noMessage(o *getOptions) error {
 func bodyEncoder(to *bytes.Buffer, suffix string) func(*local.Delivery) error {
 	return func(d *local.Delivery) error {
 		f, err := d.Fields()
+		if d.Handle != "" {
+			to.WriteString(d.Handle + "\t")
+		}
 		to.Write(f.Body)
 		to.WriteString(suffix)
 		return err
@@ -133,7 +138,7 @@ func bodyEncoder(to *bytes.Buffer, suffix string) func(*local.Delivery) error {
 func fileEncoder(to *bytes.Buffer, format msgfile.Format, qmgrName, queue string) func(*local.Delivery) error {
 	w := msgfile.NewWriter(to, format, qmgrName, queue)
 	return func(d *local.Delivery) error {
-		if err := w.Write(&d.Message, d.Backouts); err != nil {
+		if err := w.WriteWith(&d.Message, msgfile.Remarks{Backouts: d.Backouts, Handle: d.Handle}); err != nil {
 			return err
 		}
 		return w.Flush()

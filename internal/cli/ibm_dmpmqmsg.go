@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/messaging"
 	"github.com/keelq/keelq/internal/msgfile"
 )
 
@@ -44,7 +45,7 @@ func (a *app) runDmpmqmsg(args *ibmArgs) error {
 	if file == "stdin" || file == "stdout" {
 		file = "-"
 	}
-	source := local.Source{Queue: v[input]}
+	source := messaging.Source{Queue: v[input]}
 	if args.has("-H") {
 		if err := (criterion{&source.Selector}).Set(v["-H"]); err != nil {
 			args.fail(fmt.Errorf("-H: %w", err))
@@ -82,16 +83,18 @@ func (a *app) runDmpmqmsg(args *ibmArgs) error {
 		if args.refuse("between queues", "-w", "-ds"); args.err != nil {
 			return args.err
 		}
-		var r local.MoveResult
-		r, err = a.move(v["-m"], local.MoveParams{Source: source, To: v["-o"], Copy: !consume, Batch: batch})
-		count = r.Moved
+		var r messaging.MoveResult
+		r, err = a.move(v["-m"], messaging.MoveParams{Source: source, To: v["-o"], Copy: !consume, Batch: batch})
+		if count = r.Moved; r.Created {
+			fmt.Fprintf(a.stderr, "%s did not exist, and was created.\n", v["-o"])
+		}
 	case fileFlag != "" && v["-o"] != "":
 		if args.refuse("from a file", "-p", "-g", "-H", "-w", "-ds"); args.err != nil {
 			return args.err
 		}
 		var r putReport
 		r, err = a.importFile(&importOptions{
-			PutParams: local.PutParams{Queue: v["-o"], Batch: cmp.Or(batch, defaultImportBatch)},
+			PutParams: local.PutParams{Queue: v["-o"], Batch: cmp.Or(batch, defaultImportBatch), BypassWindow: true},
 			qmgr:      v["-m"], file: file, skip: skip, count: source.Count,
 		})
 		count = r.Stored

@@ -1,17 +1,20 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/messaging"
 )
 
 func (a *app) moveCommand() *cobra.Command {
 	var qmgrName string
-	var p local.MoveParams
+	var p messaging.MoveParams
 	var toSource, asJSON bool
 	cmd := &cobra.Command{
 		Use:   "move FROM {TO | --to-source}",
@@ -38,13 +41,13 @@ the two queues.`,
 			if err != nil {
 				return err
 			}
-			return a.report(asJSON, r, "%s", moveText(p, r))
+			return cmp.Or(a.report(asJSON, r, "%s", moveText(p, r)), refusedLetters(p, r))
 		},
 	}
 	a.qmgrFlag(cmd, &qmgrName)
 	sourceFlags(cmd, &p.Source)
 	f := cmd.Flags()
-	f.BoolVar(&toSource, "to-source", false, "send each dead letter back to the queue that it came from")
+	f.BoolVar(&toSource, "to-source", false, "send each dead letter back to the queue or subscription that it came from")
 	f.BoolVar(&p.Copy, "copy", false, "leave the messages on FROM as well")
 	f.BoolVar(&p.Atomic, "atomic", false, "move nothing unless one transaction can hold all")
 	f.Var(number[int]{&p.Batch, 1}, "batch", "at most this many messages in a transaction")
@@ -52,10 +55,10 @@ the two queues.`,
 	return cmd
 }
 
-func (a *app) move(qmgrName string, p local.MoveParams) (local.MoveResult, error) {
+func (a *app) move(qmgrName string, p messaging.MoveParams) (messaging.MoveResult, error) {
 	_, c, err := a.dial(qmgrName)
 	if err != nil {
-		return local.MoveResult{}, err
+		return messaging.MoveResult{}, err
 	}
 	defer c.Close()
 	bar, moved, verb := a.newProgress("Moving"), int64(0), "moved"
@@ -76,7 +79,7 @@ func (a *app) move(qmgrName string, p local.MoveParams) (local.MoveResult, error
 	return r, nil
 }
 
-func moveText(p local.MoveParams, r local.MoveResult) string {
+func moveText(p messaging.MoveParams, r messaging.MoveResult) string {
 	verb, to, how := "Moved", "to "+p.To, ""
 	if p.Copy {
 		verb = "Copied"
@@ -91,6 +94,9 @@ func moveText(p local.MoveParams, r local.MoveResult) string {
 		how = fmt.Sprintf(" in %d transactions, each atomic", r.Transactions)
 	}
 	text := fmt.Sprintf("%s %s from %s %s%s.", verb, plural(r.Moved, "message"), p.Queue, to, how)
+	if r.Created {
+		text += fmt.Sprintf(" %s did not exist, and was created.", p.To)
+	}
 	if r.Left > 0 && !p.Copy {
 		text += fmt.Sprintf(" It still holds %d.", r.Left)
 	}
@@ -98,4 +104,16 @@ func moveText(p local.MoveParams, r local.MoveResult) string {
 		text += fmt.Sprintf("\nPassed over %s with no source queue.", plural(r.NoSource, "message"))
 	}
 	return text
+}
+
+// refusedLetters is the error of a retry that left some letters behind, or nil.
+func refusedLetters(p messaging.MoveParams, r messaging.MoveResult) error {
+	if r.Refused == 0 {
+		return nil
+	}
+	var reasons strings.Builder
+	for _, f := range r.Refusals {
+		fmt.Fprintf(&reasons, "\n  %d for %q: %s", f.Messages, f.Queue, f.Error)
+	}
+	return fmt.Errorf("%s could not go back, and stayed on %s:%s", plural(r.Refused, "message"), p.Queue, &reasons)
 }

@@ -88,13 +88,15 @@ stored.`,
 type putReport struct {
 	Queue  string `json:"queue"`
 	Stored int64  `json:"stored"`
+	// Duplicates counts those that a duplicate window had already, which are not among Stored.
+	Duplicates int64 `json:"duplicates,omitempty"`
 	// InDoubt counts the messages after those, which may or may not have been stored.
 	InDoubt int64       `json:"inDoubt"`
 	Reason  reason.Code `json:"reason,omitempty"`
 }
 
 func newPutReport(queue string, r local.PutResult, err error) putReport {
-	report := putReport{Queue: queue, Stored: r.Stored, Reason: reason.Of(err)}
+	report := putReport{Queue: queue, Stored: r.Stored - r.Duplicates, Duplicates: r.Duplicates, Reason: reason.Of(err)}
 	if local.InDoubt(err) {
 		report.InDoubt = r.Sent - r.Stored
 	}
@@ -132,6 +134,9 @@ func (a *app) put(queue string, o *putOptions) (err error) {
 	case err == nil && isTerminal(a.stderr):
 		fmt.Fprintf(a.stderr, "Put %s on %s.\n", plural(report.Stored, "message"), queue)
 	}
+	if !o.asJSON {
+		a.noteDuplicates(report)
+	}
 	switch {
 	case err == nil:
 		return nil
@@ -140,11 +145,17 @@ func (a *app) put(queue string, o *putOptions) (err error) {
 	case o.file != "":
 		return noted(err, "%s stored", plural(report.Stored, "message"))
 	case report.InDoubt > 0:
-		return noted(err, "%s stored, and perhaps some of the next %d, in order; see which with: keelq browse", plural(report.Stored, "line"), report.InDoubt)
-	case report.Stored == 0:
+		return noted(err, "%s stored, and perhaps some of the next %d, in order; see which with: keelq browse", plural(result.Stored, "line"), report.InDoubt)
+	case result.Stored == 0:
 		return noted(err, "0 lines stored")
 	}
-	return noted(err, "%s stored; to put the rest, start at line %d (tail -n +%[2]d)", plural(report.Stored, "line"), report.Stored+1)
+	return noted(err, "%s stored; to put the rest, start at line %d (tail -n +%[2]d)", plural(result.Stored, "line"), result.Stored+1)
+}
+
+func (a *app) noteDuplicates(r putReport) {
+	if r.Duplicates > 0 {
+		fmt.Fprintf(a.stderr, "Left out %s that the duplicate window of %s had already.\n", plural(r.Duplicates, "message"), r.Queue)
+	}
 }
 
 // openInput takes - for standard input.

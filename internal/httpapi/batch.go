@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/messaging"
 	"github.com/keelq/keelq/internal/msgfile"
 	"github.com/keelq/keelq/internal/qmgr"
 )
@@ -19,7 +21,7 @@ type batch struct {
 }
 
 type batchPut struct {
-	destination
+	messaging.Destination
 	Message json.RawMessage `json:"message"`
 	decoded message.Message
 }
@@ -49,11 +51,14 @@ func runBatch(c *call) error {
 		}
 	}
 	if err == nil {
-		err = durably(tx.Commit)
+		err = messaging.Commit(tx)
 	}
 	tx.Rollback()
 	c.leases.giveBack(qmgr.Released, acks...) // those that the commit has not settled
-	return c.result(map[string][]string{"ids": ids}, err)
+	return c.result(struct {
+		IDs        []string `json:"ids"`
+		Duplicates int      `json:"duplicates,omitempty"`
+	}{ids, tx.Duplicates()}, err)
 }
 
 // check decodes the messages, and returns their ids.
@@ -95,6 +100,10 @@ func (c *call) stage(puts []batchPut, acks []*lease) (_ *qmgr.Tx, err error) {
 	}
 	tx := session.Begin()
 	for i := range puts {
+		id := message.IDKey(puts[i].decoded.ID())
+		if j := slices.IndexFunc(acks, func(l *lease) bool { return l.messageID == id }); j >= 0 {
+			puts[i].decoded.Receipt = acks[j].receipt
+		}
 		if err := c.stagePut(session, tx, &puts[i]); err != nil {
 			tx.Rollback()
 			return nil, fmt.Errorf("puts[%d] was refused, so nothing was done: %w", i, err)
@@ -104,12 +113,14 @@ func (c *call) stage(puts []batchPut, acks []*lease) (_ *qmgr.Tx, err error) {
 }
 
 func (c *call) stagePut(session *qmgr.Session, tx *qmgr.Tx, p *batchPut) error {
-	producer, err := p.open(c.ctx(), session)
+	producer, err := messaging.Client{Manager: c.manager, Session: session}.Producer(c.ctx(), p.Destination)
 	if err != nil {
 		return err
 	}
 	defer producer.Close()
 	ctx, cancel := context.WithTimeout(c.ctx(), putPatience)
 	defer cancel()
+	// The session may be shared by all the leases of a host, and have got what others resend.
+	p.decoded.Receipt = cmp.Or(p.decoded.Receipt, c.leases.receipt(c.client, &p.decoded), message.Resent)
 	return tx.Put(ctx, producer, &p.decoded)
 }

@@ -161,6 +161,10 @@ func (c *call) send(status int, contentType string, body []byte) error {
 	c.w.Header().Set("Content-Type", contentType)
 	c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	c.w.WriteHeader(status)
+	return c.write(body)
+}
+
+func (c *call) write(body []byte) error {
 	if _, err := c.w.Write(body); err != nil {
 		return err
 	}

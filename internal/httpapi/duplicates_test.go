@@ -6,7 +6,7 @@ func TestARepeatedRequestStoresItsMessageOnce(t *testing.T) {
 	r := start(t)
 	r.mqsc("DEFINE QL(A) DUPWINDOW(600)")
 	for range 2 {
-		r.do(201, "POST queues/A/messages?id=m1", "once").is(`{"id":"m1"}`)
+		r.do(201, "POST queues/A/messages?id=m1", "once").has(`"id":"m1"`)
 		r.put("A", "given an id of its own")
 	}
 	r.wantDepth("A", 3, 3)

@@ -34,9 +34,11 @@ func statusOf(err error) int {
 	switch reason.Of(err) {
 	case reason.NotAuthorized:
 		return http.StatusForbidden
-	case reason.UnknownObject, reason.UnknownAliasBase, reason.QueueDeleted, reason.QMgrNameError, reason.NoSubscription:
+	case reason.UnknownObject, reason.UnknownAliasBase, reason.QueueDeleted, reason.QMgrNameError, reason.NoSubscription,
+		reason.UnknownRemoteQMgr, reason.NoMessage:
 		return http.StatusNotFound
-	case reason.ObjectExists, reason.ObjectInUse, reason.QueueNotEmpty, reason.SubscriptionInUse, reason.GetInhibited, reason.PutInhibited:
+	case reason.ObjectExists, reason.ObjectInUse, reason.QueueNotEmpty, reason.SubscriptionInUse, reason.GetInhibited, reason.PutInhibited,
+		reason.MessageIDError:
 		return http.StatusConflict
 	case reason.MessageTooBigForQ, reason.MessageTooBigForQMgr, reason.SyncpointLimit:
 		return http.StatusRequestEntityTooLarge

@@ -2,7 +2,6 @@ package httpapi
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -13,8 +12,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/keelq/keelq/internal/errlog"
-	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/messaging"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
 )
@@ -96,7 +94,7 @@ func (v ibmVersion) putOnQueue(c *call) error {
 	if err != nil {
 		return err
 	}
-	if err := c.put(c.ctx(), destination{Queue: c.name()}, &m); err != nil {
+	if _, err := c.put(messaging.Destination{Queue: c.name()}, &m); err != nil {
 		return err
 	}
 	c.w.Header()[ibmMessageID] = []string{v.formatMessageID(m.ID())}
@@ -104,17 +102,13 @@ func (v ibmVersion) putOnQueue(c *call) error {
 	return nil
 }
 
-func (v ibmVersion) open(c *call, browse bool) (*qmgr.Consumer, error) {
+func (v ibmVersion) open(c *call, browse bool) (*messaging.Reader, error) {
 	id, idErr := v.parseID("messageId", c.query.Get("messageId"))
 	correlationID, correlationErr := v.parseID("correlationId", c.query.Get("correlationId"))
 	if err := cmp.Or(c.malformed, idErr, correlationErr); err != nil {
 		return nil, err
 	}
-	session, err := c.session()
-	if err != nil {
-		return nil, err
-	}
-	return session.OpenConsumer(c.ctx(), c.name(), qmgr.ConsumerOptions{Browse: browse, MessageID: id, CorrelationID: correlationID})
+	return c.open(messaging.Source{Queue: c.name(), MessageID: id, CorrelationID: correlationID}, qmgr.ConsumerOptions{Browse: browse})
 }
 
 func (v ibmVersion) browse(c *call) error {
@@ -122,7 +116,7 @@ func (v ibmVersion) browse(c *call) error {
 	if err != nil {
 		return err
 	}
-	d, m, err := consumer.Next()
+	d, m, err := consumer.Take(c.ctx(), 0)
 	if d == nil {
 		return c.done(err)
 	}
@@ -131,44 +125,6 @@ func (v ibmVersion) browse(c *call) error {
 		_ = answer.send(c)
 	}
 	return err
-}
-
-// get commits only when all that could keep it from answering is behind it.
-func (v ibmVersion) get(c *call) error {
-	wait := time.Duration(min(c.number("wait", 0, 0, math.MaxInt64), maxWait.Milliseconds())) * time.Millisecond
-	consumer, err := v.open(c, false)
-	if err != nil {
-		return err
-	}
-	d, m, err := c.receive(consumer, wait)
-	if d == nil {
-		return c.done(err)
-	}
-	got := []*qmgr.Delivery{d}
-	answer, err := v.textAnswer(&m, c.manager.Name())
-	if err = cmp.Or(err, context.Cause(c.ctx())); err != nil {
-		c.opened.Return(got, qmgr.Released)
-		return err
-	}
-	if err := durably(func(done func(error)) { c.opened.Ack(got, done) }); err != nil {
-		return err
-	}
-	if err := answer.send(c); err != nil {
-		c.putBack(consumer.Name(), &m, err)
-	}
-	return nil
-}
-
-// putBack saves a message that was removed for a client who never got all of it.
-func (c *call) putBack(queue string, m *message.Message, cause error) {
-	if err := c.put(context.WithoutCancel(c.ctx()), destination{Queue: queue}, m); err != nil {
-		c.manager.Report(errlog.Entry{
-			ID:          "KLQ0251W",
-			Text:        fmt.Sprintf("Message %.200q was taken from %s for the REST client at %s, which did not receive it: %v", m.ID(), queue, c.r.RemoteAddr, cause),
-			Explanation: fmt.Sprintf("IBM's REST API commits a get before it answers. The message could not be put again: %v", err),
-			Action:      "Have the message sent again. A client that gets through a lease of /api/v1 loses none in this way.",
-		})
-	}
 }
 
 type ibmSummary struct {
@@ -184,8 +140,8 @@ func (v ibmVersion) list(c *call) error {
 		return err
 	}
 	list, size := []ibmSummary{}, 0
-	for len(list) < limit && size < maxPageBytes && c.ctx().Err() == nil {
-		d, m, err := consumer.Next()
+	for len(list) < limit && size < maxPageBytes {
+		d, m, err := consumer.Take(c.ctx(), 0)
 		if err != nil && !errors.Is(err, reason.GetInhibited) { // which IBM shows as an empty list
 			return err
 		}

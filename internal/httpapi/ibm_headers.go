@@ -110,7 +110,8 @@ func (v ibmVersion) message(h http.Header, body []byte, qmgrName string, now tim
 	if m, err = message.Build(&f); err != nil {
 		return m, &refusal{http.StatusBadRequest, err}
 	}
-	switch persistence := cmp.Or(h.Get(ibmPersistence), "nonPersistent"); strings.ToLower(persistence) {
+	switch persistence := h.Get(ibmPersistence); strings.ToLower(persistence) {
+	case "": // as the queue says
 	case "persistent":
 		m.Persistence = message.Persistent
 	case "nonpersistent":

@@ -35,7 +35,7 @@ func TestIBMPutBrowseListAndGet(t *testing.T) {
 			ibmPersistence+": persistent", ibmExpiry+": 60000", ibmCorrelationID+": "+correlation, ibmReplyTo+": R@QM1")
 
 		r.do(200, "GET "+queue+"/message", "").is("plain").hasHeader(ibmMessageID, first).
-			hasHeader(ibmPersistence, "nonPersistent").hasHeader(ibmExpiry, "unlimited").hasHeader("Content-Type", plainText)
+			hasHeader(ibmPersistence, "persistent").hasHeader(ibmExpiry, "unlimited").hasHeader("Content-Type", plainText)
 		r.do(200, "GET "+queue+"/messagelist?limit=1", "").is(`{"messages":[{"messageId":"` + first + `","format":"MQSTR"}]}`)
 		got := r.do(200, "DELETE "+queue+"/message?correlationId="+correlation, "").is(`{"é":1}`).
 			hasHeader(ibmPersistence, "persistent").hasHeader(ibmCorrelationID, correlation).hasHeader(ibmReplyTo, "R@QM1")

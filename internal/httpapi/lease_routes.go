@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/messaging"
 	"github.com/keelq/keelq/internal/qmgr"
 )
 
@@ -31,7 +32,7 @@ type leased struct {
 }
 
 func getLeases(c *call) error {
-	options, raw := c.chosen(), c.choice("format", "json", "raw") == "raw"
+	source, raw := c.chosen(), c.choice("format", "json", "raw") == "raw"
 	wait, period, limit := c.duration("wait", 0, 0, maxWait), c.leasePeriod(), int(c.number("limit", 1, 1, maxPage))
 	if raw && limit > 1 {
 		c.reject("format=raw gives one message; leave limit out")
@@ -44,7 +45,7 @@ func getLeases(c *call) error {
 		return err
 	}
 	defer c.leases.letGo(h)
-	got, err := c.collect(h, options, wait, period, limit)
+	got, err := c.collect(h, source, wait, period, limit)
 	if len(got) == 0 {
 		if err != nil || raw {
 			return c.done(err)
@@ -72,15 +73,15 @@ func getLeases(c *call) error {
 
 // collect waits only for the first message. An error after that ends the page; the
 // next request will meet it again.
-func (c *call) collect(h *holder, options qmgr.ConsumerOptions, wait, period time.Duration, limit int) (got []leased, err error) {
-	consumer, err := h.session.OpenConsumer(c.ctx(), c.name(), options)
+func (c *call) collect(h *holder, source messaging.Source, wait, period time.Duration, limit int) (got []leased, err error) {
+	from, err := messaging.Client{Manager: c.manager, Session: h.session}.Open(c.ctx(), source, qmgr.ConsumerOptions{})
 	if err != nil {
 		return nil, err
 	}
-	defer consumer.Close()
-	d, m, err := c.receive(consumer, wait)
-	for size := 0; d != nil; d, m, err = consumer.Next() {
-		l, err := c.leases.grant(h, d, period)
+	defer from.Close()
+	d, m, err := c.receive(from, wait)
+	for size := 0; d != nil; d, m, err = from.Take(c.ctx(), 0) {
+		l, err := c.leases.grant(h, d, &m, period)
 		if err != nil {
 			h.session.Return([]*qmgr.Delivery{d}, qmgr.Released)
 			return got, err
@@ -128,7 +129,7 @@ func acknowledge(c *call) error {
 	if err != nil {
 		return err
 	}
-	err = durably(func(done func(error)) { l.holder.session.Ack([]*qmgr.Delivery{l.delivery}, done) })
+	err = messaging.Remove(l.holder.session, l.delivery)
 	c.leases.end(l)
 	return c.done(err)
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
 )
@@ -24,12 +25,19 @@ type leases struct {
 
 type holderKey struct{ user, host string }
 
+func keyOf(client qmgr.Client) holderKey {
+	host, _, _ := net.SplitHostPort(client.Address)
+	return holderKey{client.User, host}
+}
+
 // holder is the session that one user's leases from one host share, so that one
 // transaction can acknowledge any of them. It ends when nothing uses it.
 type holder struct {
 	key     holderKey
 	session *qmgr.Session
 	users   int // leases and requests
+	// byMessage has the leases whose messages came with a receipt, by message id.
+	byMessage map[string]*lease
 }
 
 type lease struct {
@@ -38,12 +46,14 @@ type lease struct {
 	delivery *qmgr.Delivery
 	expires  time.Time
 	timer    *time.Timer
+
+	messageID string
+	receipt   message.Receipt
 }
 
 // hold returns the client's holder, which the caller must let go.
 func (ls *leases) hold(m *qmgr.Manager, client qmgr.Client) (*holder, error) {
 	client.Application = "REST leases"
-	host, _, _ := net.SplitHostPort(client.Address)
 	// Connecting each time lets the queue manager turn away one who holds a lease too.
 	session, err := m.Connect(client)
 	if err != nil {
@@ -54,10 +64,10 @@ func (ls *leases) hold(m *qmgr.Manager, client qmgr.Client) (*holder, error) {
 	if ls.holders == nil {
 		ls.holders, ls.byID = map[holderKey]*holder{}, map[string]*lease{}
 	}
-	key := holderKey{client.User, host}
+	key := keyOf(client)
 	h := ls.holders[key]
 	if h == nil || h.session.Err() != nil {
-		h = &holder{key: key, session: session}
+		h = &holder{key: key, session: session, byMessage: map[string]*lease{}}
 		ls.holders[key] = h
 	} else {
 		session.Close()
@@ -80,7 +90,7 @@ func (ls *leases) letGo(h *holder) {
 }
 
 // grant returns a lease that is the caller's alone, as if from take.
-func (ls *leases) grant(h *holder, d *qmgr.Delivery, period time.Duration) (*lease, error) {
+func (ls *leases) grant(h *holder, d *qmgr.Delivery, m *message.Message, period time.Duration) (*lease, error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if ls.count >= ls.limit {
@@ -88,7 +98,25 @@ func (ls *leases) grant(h *holder, d *qmgr.Delivery, period time.Duration) (*lea
 	}
 	ls.count++
 	h.users++
-	return &lease{id: rand.Text(), holder: h, delivery: d, expires: time.Now().Add(period)}, nil
+	l := &lease{id: rand.Text(), holder: h, delivery: d, expires: time.Now().Add(period), receipt: m.Receipt}
+	if m.Receipt != message.NoReceipt {
+		l.messageID = message.IDKey(m.ID())
+		h.byMessage[l.messageID] = l
+	}
+	return l, nil
+}
+
+// receipt is that of the message with m's id which the client has leased, if any.
+// Each request has a session of its own, which would not know of it.
+func (ls *leases) receipt(client qmgr.Client, m *message.Message) message.Receipt {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if h := ls.holders[keyOf(client)]; h != nil && len(h.byMessage) > 0 {
+		if l := h.byMessage[message.IDKey(m.ID())]; l != nil {
+			return l.receipt
+		}
+	}
+	return message.NoReceipt
 }
 
 // keep lets leases be found, until they expire.
@@ -138,6 +166,11 @@ func (ls *leases) take(user string, ids ...string) ([]*lease, error) {
 func (ls *leases) end(list ...*lease) {
 	ls.mu.Lock()
 	ls.count -= len(list)
+	for _, l := range list {
+		if l.holder.byMessage[l.messageID] == l {
+			delete(l.holder.byMessage, l.messageID)
+		}
+	}
 	ls.mu.Unlock()
 	for _, l := range list {
 		ls.letGo(l.holder)

@@ -7,12 +7,9 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/keelq/keelq/internal/errlog"
 )
 
 const putOnA = "POST /api/v1/queues/A/messages"
@@ -118,22 +115,17 @@ func (l narrow) Accept() (net.Conn, error) {
 func TestAClientThatDoesNotReadLosesNoMessage(t *testing.T) {
 	t.Parallel()
 	r := start(t, impatient, func(s *settings) { s.listen = func(l net.Listener) net.Listener { return narrow{l} } })
-	r.mqsc("DEFINE QL(A)")
-	r.do(201, putOnA+"?persistent=false", strings.Repeat("x", 1<<20))
+	r.mqsc("DEFINE QL(A) DUPWINDOW(600)")
+	r.do(201, putOnA+"?id=first", strings.Repeat("x", 1<<20))
+	r.put("A", "second")
+	r.mqsc("ALTER QL(A) PUT(DISABLED)")
 	available := func(n int64) func() bool { return func() bool { return r.queue("A").Available == n } }
 	for _, line := range []string{"POST /api/v1/queues/A/leases?lease=1h", "DELETE " + ibmQueue(1, "A/message")} {
 		r.raw(head(line))
-		r.await("it has been taken", available(0))
-		r.await("it is back", available(1))
+		r.await("it has been taken", available(1))
+		r.await("it is back", available(2))
+		r.do(200, "GET queues/A/messages?limit=1&maxBody=0", "").has(`"id":"first"`)
 	}
-
-	r.mqsc("ALTER QL(A) PUT(DISABLED)")
-	r.raw(head("DELETE " + ibmQueue(1, "A/message")))
-	r.await("its loss is in the error log", func() bool {
-		r.log.Lock()
-		defer r.log.Unlock()
-		return slices.ContainsFunc(r.log.entries, func(e errlog.Entry) bool { return e.ID == "KLQ0251W" })
-	})
 }
 
 func TestAStopAnswersThoseWhoWait(t *testing.T) {

@@ -11,18 +11,16 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/keelq/keelq/internal/local"
 	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/messaging"
 	"github.com/keelq/keelq/internal/msgfile"
-	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
-	"github.com/keelq/keelq/internal/selector"
 )
 
 const (
 	putParameters    = "id correlationId replyTo groupId subject persistent priority ttl delay bodyType property"
-	chooseParameters = "messageId correlationId selector "
+	chooseParameters = "messageId correlationId selector handle "
 	// maxLifetime bounds ttl and delay.
 	maxLifetime = 100 * 365 * 24 * time.Hour
 )
@@ -30,16 +28,16 @@ const (
 func messageRoutes() []Route {
 	return []Route{
 		{Method: "POST", Pattern: "/api/v1/queues/{name}/messages", parameters: putParameters,
-			serve: func(c *call) error { return c.putBody(destination{Queue: c.name()}) }},
+			serve: func(c *call) error { return c.putBody(messaging.Destination{Queue: c.name()}) }},
 		{Method: "POST", Pattern: "/api/v1/topics/{name}/messages", parameters: putParameters,
-			serve: func(c *call) error { return c.putBody(destination{Topic: c.name()}) }},
+			serve: func(c *call) error { return c.putBody(messaging.Destination{Topic: c.name()}) }},
 		{Method: "GET", Pattern: "/api/v1/queues/{name}/messages", parameters: chooseParameters + "limit skip maxBody format", serve: browse},
 		{Method: "POST", Pattern: "/api/v1/queues/{name}/move", serve: move},
 		{Method: "POST", Pattern: "/api/v1/queues/{name}/retry", serve: retry},
 	}
 }
 
-func (c *call) putBody(to destination) error {
+func (c *call) putBody(to messaging.Destination) error {
 	body, err := c.messageBody()
 	if err != nil {
 		return err
@@ -48,10 +46,14 @@ func (c *call) putBody(to destination) error {
 	if err != nil {
 		return err
 	}
-	if err := c.put(c.ctx(), to, &m); err != nil {
+	duplicate, err := c.put(to, &m)
+	if err != nil {
 		return err
 	}
-	return c.json(http.StatusCreated, map[string]string{"id": m.ID()})
+	return c.json(http.StatusCreated, struct {
+		ID        string `json:"id"`
+		Duplicate bool   `json:"duplicate,omitempty"`
+	}{m.ID(), duplicate})
 }
 
 // formType is what curl sends when it is not told a type.
@@ -106,21 +108,17 @@ func (c *call) messageOf(body []byte) (message.Message, error) {
 	return m, c.malformed
 }
 
-// chosen are the consumer's options that the parameters give.
-func (c *call) chosen() qmgr.ConsumerOptions {
-	options := qmgr.ConsumerOptions{MessageID: c.query.Get("messageId"), CorrelationID: c.query.Get("correlationId")}
-	if text := c.query.Get("selector"); text != "" {
-		var err error
-		options.Selector, err = selector.Parse(text)
-		c.malformed = cmp.Or(c.malformed, err)
-	}
-	return options
+// chosen are the messages that the path and the parameters choose.
+func (c *call) chosen() messaging.Source {
+	q := c.query
+	return messaging.Source{Queue: c.name(), MessageID: q.Get("messageId"), CorrelationID: q.Get("correlationId"), Selector: q.Get("selector"), Handle: q.Get("handle")}
 }
 
 // delivered is a message in an answer.
 type delivered struct {
 	Lease   string    `json:"lease,omitempty"`
 	Expires time.Time `json:"expires,omitzero"`
+	Handle  string    `json:"handle,omitempty"`
 	// BodySize is the whole body's, also if it has been Truncated.
 	BodySize  uint32          `json:"bodySize"`
 	Truncated bool            `json:"truncated,omitempty"`
@@ -140,26 +138,18 @@ type browsePage struct {
 }
 
 func browse(c *call) error {
-	options, raw := c.chosen(), c.choice("format", "json", "raw") == "raw"
-	options.Browse, options.Delayed = true, true
+	source, raw := c.chosen(), c.choice("format", "json", "raw") == "raw"
+	source.Whole = true
 	limit, skip := int(c.number("limit", defaultPage, 1, maxPage)), c.number("skip", 0, 0, math.MaxInt64)
 	maxBody := int(c.number("maxBody", math.MaxInt32, 0, math.MaxInt32))
-	session, err := c.session()
-	if err = cmp.Or(c.malformed, err); err != nil {
-		return err
-	}
-	// A GET changes nothing, so it must not create the queue.
-	if c.manager.Object(object.QLocal, c.name()) == nil {
-		return c.unknown("queue")
-	}
-	consumer, err := session.OpenConsumer(c.ctx(), c.name(), options)
+	from, err := c.open(source, qmgr.ConsumerOptions{Browse: true})
 	if err != nil {
 		return err
 	}
 	page, size := browsePage{Items: []delivered{}}, 0
 	for position := int64(0); page.Next == 0; position++ {
-		d, m, err := consumer.Next()
-		switch err = cmp.Or(err, c.ctx().Err()); {
+		d, m, err := from.Take(c.ctx(), 0)
+		switch {
 		case err != nil, d == nil && raw:
 			return c.done(err)
 		case d == nil:
@@ -178,6 +168,7 @@ func browse(c *call) error {
 			if err != nil {
 				return err
 			}
+			item.Handle = from.Handle(d, &m).String()
 			page.Items, size = append(page.Items, item), size+len(item.Message)
 		}
 	}
@@ -220,6 +211,7 @@ type selection struct {
 	MessageID     string `json:"messageId"`
 	CorrelationID string `json:"correlationId"`
 	Selector      string `json:"selector"`
+	Handle        string `json:"handle"`
 	Count         uint32 `json:"count"`
 	Atomic        bool   `json:"atomic"`
 }
@@ -248,12 +240,12 @@ func retry(c *call) error {
 }
 
 func (c *call) move(s selection, to string, keep bool) error {
-	session, err := c.session()
+	client, err := c.messaging()
 	if err != nil {
 		return err
 	}
-	source := local.Source{Queue: c.name(), MessageID: s.MessageID, CorrelationID: s.CorrelationID, Selector: s.Selector, Count: int64(s.Count)}
-	result, err := local.MoveIn(c.ctx(), c.manager, session, local.MoveParams{Source: source, To: to, Copy: keep, Atomic: s.Atomic}, func(local.Progress) {})
+	source := messaging.Source{Queue: c.name(), MessageID: s.MessageID, CorrelationID: s.CorrelationID, Selector: s.Selector, Handle: s.Handle, Count: int64(s.Count)}
+	result, err := client.Move(c.ctx(), messaging.MoveParams{Source: source, To: to, Copy: keep, Atomic: s.Atomic}, func(_, _ int64) {})
 	if err != nil && result.Moved > 0 {
 		// Not a 503, which would say that nothing was done.
 		return refuse(http.StatusConflict, "the first %d messages were moved, and then: %w", result.Moved, err)

@@ -20,7 +20,7 @@ import (
 
 // protocolVersion changes when a frame or a call changes its meaning. New calls
 // and new JSON fields do not change it.
-const protocolVersion = 1
+const protocolVersion = 2
 
 // A connection is a sequence of frames in each direction.
 //
@@ -133,15 +133,17 @@ func writeJSON(w *bufio.Writer, k kind, v any) error {
 type Delivery struct {
 	message.Message
 	Backouts uint32
+	Handle   string
 }
 
 // appendMessageHead appends all but the content. Persistence and priority go
 // apart, since the stored form of Meta cannot leave them to the queue.
 //
-//	| persistence 1 | priority 1 | backouts uvarint | meta | content |
+//	| persistence 1 | priority 1 | backouts uvarint | handle | meta | content |
 func appendMessageHead(b []byte, d *Delivery) []byte {
 	meta := d.Meta
 	b = binary.AppendUvarint(append(b, byte(meta.Persistence), meta.Priority), uint64(d.Backouts))
+	b = append(binary.AppendUvarint(b, uint64(len(d.Handle))), d.Handle...)
 	meta.Priority = 0
 	return meta.Append(b)
 }
@@ -150,6 +152,7 @@ func decodeMessage(payload []byte) (Delivery, error) {
 	r := wire.NewReader(payload)
 	persistence, priority := message.Persistence(r.Byte()), r.Byte()
 	d := Delivery{Backouts: uint32(r.Uvarint())}
+	d.Handle = string(r.Take(r.Uvarint()))
 	d.Meta = message.ReadMeta(&r)
 	d.Persistence, d.Priority = persistence, priority
 	d.Content = r.Take(uint64(r.Len()))

@@ -3,20 +3,22 @@ package local
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
+	"github.com/keelq/keelq/internal/messaging"
 	"github.com/keelq/keelq/internal/qmgr"
 )
 
 // GetParams say which messages to get or browse.
 type GetParams struct {
-	Source
+	messaging.Source
 	Browse bool `json:"browse,omitempty"`
 	// Wait is how long to wait for each message; it may be Forever.
 	Wait time.Duration `json:"wait,omitempty"`
 	// Batch, if not 0, lowers the number of messages that are committed together.
 	Batch int `json:"batch,omitempty"`
+	// Handles asks for each message's Handle.
+	Handles bool `json:"handles,omitempty"`
 	// Paced makes batches no larger than the receiver gets through in a moment.
 	Paced bool `json:"paced,omitempty"`
 }
@@ -94,7 +96,7 @@ type getAnswer struct {
 type getter struct {
 	*call
 	GetParams
-	from     *opened
+	from     *messaging.Reader
 	batch    []*qmgr.Delivery
 	pace     pace
 	taken    int64
@@ -108,7 +110,7 @@ func serveGet(c *call, p GetParams) (passedOver int64, err error) {
 		return 0, err
 	}
 	defer from.Close()
-	g := &getter{call: c, GetParams: p, from: from, expected: from.expected(p.Source)}
+	g := &getter{call: c, GetParams: p, from: from, expected: from.Expected()}
 	for g.Count == 0 || g.taken < g.Count {
 		// What was read before a fault, such as damage, is still good.
 		fault := g.fill()
@@ -126,7 +128,7 @@ func (g *getter) passedOver() int64 {
 	if !g.Whole || g.Chooses() {
 		return 0
 	}
-	status := g.from.status()
+	status := g.from.Status()
 	unavailable := status.Depth - status.Available
 	if !g.Browse {
 		return unavailable
@@ -160,26 +162,15 @@ func (g *getter) fill() error {
 	return nil
 }
 
-var errWaitOver = errors.New("no message came")
-
 func (g *getter) next() (d *qmgr.Delivery, m Delivery, err error) {
-	if g.ctx.Err() != nil {
-		return nil, m, context.Cause(g.ctx)
-	}
-	if d, m.Message, err = g.from.Next(); d == nil && err == nil && len(g.batch) == 0 && g.Wait != 0 {
-		ctx := g.ctx
-		if g.Wait != Forever {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeoutCause(ctx, g.Wait, errWaitOver)
-			defer cancel()
-		}
+	if d, m.Message, err = g.from.Take(g.ctx, 0); d == nil && err == nil && len(g.batch) == 0 && g.Wait != 0 {
 		g.watch()
-		if d, m.Message, err = g.from.Receive(ctx); errors.Is(err, errWaitOver) {
-			err = nil
-		}
+		d, m.Message, err = g.from.Take(g.ctx, g.Wait)
 	}
 	if d != nil {
-		m.Backouts = d.Backouts
+		if m.Backouts = d.Backouts; g.Handles {
+			m.Handle = g.from.Handle(d, &m.Message).String()
+		}
 	}
 	return d, m, err
 }
@@ -206,11 +197,11 @@ func (g *getter) offer() (stop bool, err error) {
 	if g.Browse {
 		return answer.Stop, nil
 	}
-	g.from.session.Return(g.batch[answer.Taken:], qmgr.Released)
+	g.from.Session.Return(g.batch[answer.Taken:], qmgr.Released)
 	if answer.Taken == 0 {
 		return answer.Stop, nil
 	}
-	if err := durably(func(done func(error)) { g.from.session.Ack(g.batch[:answer.Taken], done) }); err != nil {
+	if err := messaging.Remove(g.from.Session, g.batch[:answer.Taken]...); err != nil {
 		return true, err
 	}
 	g.removed = g.taken
@@ -227,7 +218,7 @@ func (g *getter) answer() (a getAnswer, err error) {
 		return a, err
 	}
 	if f.kind != kindValue || f.decode(&a) != nil || a.Taken < 0 || a.Taken > len(g.batch) || a.Taken < len(g.batch) && !a.Stop {
-		g.from.session.Close()
+		g.from.Session.Close()
 		return a, errProtocol
 	}
 	return a, nil

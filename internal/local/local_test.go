@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/messaging"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
@@ -79,7 +80,7 @@ func (r *rig) fill(queue string, n int) {
 }
 
 func (r *rig) numbers(queue string) (numbers []int) {
-	must(r.dial().Get(r.t.Context(), GetParams{Source: Source{Queue: queue}, Browse: true}, func(batch []Delivery, _ int64) (int, error) {
+	must(r.dial().Get(r.t.Context(), GetParams{Source: messaging.Source{Queue: queue}, Browse: true}, func(batch []Delivery, _ int64) (int, error) {
 		for _, d := range batch {
 			numbers = append(numbers, must(strconv.Atoi(string(must(d.Fields()).Body))))
 		}
@@ -147,7 +148,7 @@ func TestPowerCutLeavesEachMovedMessageOnOneQueue(t *testing.T) {
 		r.fill("TO", 0)
 		cutAtSync(disk, 1+int(seed))
 		var reported int64
-		_, err := Move.Follow(t.Context(), r.dial(), MoveParams{Source: Source{Queue: "FROM"}, To: "TO", Batch: 50}, func(p Progress) { reported = p.Done })
+		_, err := Move.Follow(t.Context(), r.dial(), messaging.MoveParams{Source: messaging.Source{Queue: "FROM"}, To: "TO", Batch: 50}, func(p Progress) { reported = p.Done })
 		after := newRig(t, disk.PowerCut())
 		moved := after.numbers("TO")
 		all := append(moved, after.numbers("FROM")...)
@@ -172,7 +173,7 @@ func TestVanishedClientRollsBack(t *testing.T) {
 	r.await("Q", func(q qmgr.QueueStatus) bool { return q.Putters == 0 && q.Uncommitted == 0 })
 
 	getter := r.dial()
-	_, err = getter.Get(t.Context(), GetParams{Source: Source{Queue: "Q"}}, func(batch []Delivery, _ int64) (int, error) {
+	_, err = getter.Get(t.Context(), GetParams{Source: messaging.Source{Queue: "Q"}}, func(batch []Delivery, _ int64) (int, error) {
 		return len(batch), getter.Close()
 	})
 	if !InDoubt(err) {
@@ -185,7 +186,7 @@ func TestVanishedClientRollsBack(t *testing.T) {
 func TestVanishedWaiterIsNoticed(t *testing.T) {
 	r := newRig(t, simdisk.New(1))
 	c := r.dial()
-	must(0, c.begin(getOp.name, GetParams{Source: Source{Queue: "Q"}, Wait: Forever}))
+	must(0, c.begin(getOp.name, GetParams{Source: messaging.Source{Queue: "Q"}, Wait: Forever}))
 	r.await("Q", func(q qmgr.QueueStatus) bool { return q.Getters == 1 })
 	c.Close()
 	r.await("Q", func(q qmgr.QueueStatus) bool { return q.Getters == 0 })
@@ -204,7 +205,7 @@ func TestLockedMessagesAreCounted(t *testing.T) {
 		t.Errorf("summary: %+v", s)
 	}
 	for _, browse := range []bool{true, false} {
-		result := must(c.Get(t.Context(), GetParams{Source: Source{Queue: "Q", Whole: true}, Browse: browse}, func(batch []Delivery, _ int64) (int, error) { return len(batch), nil }))
+		result := must(c.Get(t.Context(), GetParams{Source: messaging.Source{Queue: "Q", Whole: true}, Browse: browse}, func(batch []Delivery, _ int64) (int, error) { return len(batch), nil }))
 		if result.Taken != 7 || result.PassedOver != 3 {
 			t.Errorf("browse %v: %+v", browse, result)
 		}

@@ -3,6 +3,7 @@ package local
 import (
 	"time"
 
+	"github.com/keelq/keelq/internal/messaging"
 	"github.com/keelq/keelq/internal/roster"
 )
 
@@ -76,7 +77,7 @@ type Restart struct {
 var Describe = define("process", func(c *call, _ None) (Process, error) { return c.host.Process(), nil })
 
 // Forever is a wait without a limit.
-const Forever time.Duration = -1
+const Forever = messaging.Forever
 
 // StopParams say how to stop a queue manager.
 type StopParams struct {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/messaging"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
 )
@@ -23,8 +24,9 @@ type PutParams struct {
 }
 
 // PutResult counts messages from the start of the stream. The first Stored are on
-// the queue. The rest are not, unless the error is InDoubt.
-type PutResult struct{ Sent, Stored int64 }
+// the queue, Duplicates of them through an earlier put. The rest are not, unless the
+// error is InDoubt.
+type PutResult struct{ Sent, Stored, Duplicates int64 }
 
 // maxBatchBytes ends a transaction of puts early, so that it holds little of the log.
 const maxBatchBytes = 1 << 20
@@ -89,7 +91,7 @@ func (c *Client) Put(ctx context.Context, p PutParams, feed func(*Sender) error,
 
 	var result PutResult
 	err := c.await(&None{}, func(f frame) error {
-		if err := f.decode(&result.Stored); err != nil {
+		if err := f.decode(&result); err != nil {
 			return err
 		}
 		stored(result.Stored)
@@ -170,9 +172,9 @@ func checkedMessage(payload []byte) (message.Message, error) {
 type pipelinedPutter struct {
 	call     *call
 	producer *qmgr.Producer
-	done     func(error)
 	inFlight sync.WaitGroup
-	stored   atomic.Int64
+	mu       sync.Mutex
+	result   PutResult
 	failed   atomic.Pointer[error]
 	// Callbacks must not block, so they leave the telling to another goroutine.
 	grown, told chan struct{}
@@ -180,24 +182,30 @@ type pipelinedPutter struct {
 
 func newPipelinedPutter(c *call, producer *qmgr.Producer) *pipelinedPutter {
 	p := &pipelinedPutter{call: c, producer: producer, grown: make(chan struct{}, 1), told: make(chan struct{})}
-	p.done = p.settled
 	go func() {
 		defer close(p.told)
 		for range p.grown {
-			_ = c.send(kindValue, p.stored.Load()) // a lost client ends the reading side too
+			p.mu.Lock()
+			result := p.result
+			p.mu.Unlock()
+			_ = c.send(kindValue, result) // a lost client ends the reading side too
 		}
 	}()
 	return p
 }
 
-func (p *pipelinedPutter) settled(err error) {
+func (p *pipelinedPutter) settled(duplicate bool, err error) {
 	defer p.inFlight.Done()
 	if err != nil {
 		failure := err
 		p.failed.CompareAndSwap(nil, &failure)
 		return
 	}
-	p.stored.Add(1)
+	p.mu.Lock()
+	if p.result.Stored++; duplicate {
+		p.result.Duplicates++
+	}
+	p.mu.Unlock()
 	select {
 	case p.grown <- struct{}{}:
 	default:
@@ -206,7 +214,8 @@ func (p *pipelinedPutter) settled(err error) {
 
 func (p *pipelinedPutter) put(m *message.Message) error {
 	p.inFlight.Add(1)
-	err := p.producer.Put(p.call.ctx, m, p.done)
+	var duplicates int
+	err := p.producer.PutCounting(p.call.ctx, m, &duplicates, func(err error) { p.settled(duplicates > 0, err) })
 	if err != nil {
 		p.inFlight.Done()
 	}
@@ -230,7 +239,7 @@ type batchPutter struct {
 	tx              *qmgr.Tx
 	limit           int
 	messages, bytes int // in tx
-	stored          int64
+	result          PutResult
 }
 
 func (b *batchPutter) put(m *message.Message) error {
@@ -252,17 +261,18 @@ func (b *batchPutter) put(m *message.Message) error {
 }
 
 func (b *batchPutter) commit() error {
-	messages := b.messages
+	tx, messages := b.tx, b.messages
 	if messages == 0 {
 		return nil
 	}
-	err := durably(b.tx.Commit)
+	err := messaging.Commit(tx)
 	b.tx, b.messages, b.bytes = b.call.opened.Begin(), 0, 0
 	if err != nil {
 		return err
 	}
-	b.stored += int64(messages)
-	return b.call.send(kindValue, b.stored)
+	b.result.Stored += int64(messages)
+	b.result.Duplicates += int64(min(tx.Duplicates(), messages))
+	return b.call.send(kindValue, b.result)
 }
 
 func (b *batchPutter) finish() error {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/home"
+	"github.com/keelq/keelq/internal/messaging"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/replica"
@@ -223,9 +224,23 @@ func (c *call) watch() {
 // progress ignores a failure, since a client that has gone ends the call's context.
 func (c *call) progress(p Progress) { _ = c.send(kindValue, p) }
 
-// durably starts a commit and waits for its outcome.
-func durably(commit func(done func(error))) error {
-	outcome := make(chan error, 1)
-	commit(func(err error) { outcome <- err })
-	return <-outcome
+func (c *call) messaging() (messaging.Client, error) {
+	m, err := c.host.Manager()
+	if err != nil {
+		return messaging.Client{}, err
+	}
+	session, err := c.session()
+	return messaging.Client{Manager: m, Session: session}, err
+}
+
+func (c *call) open(s messaging.Source, browse bool) (*messaging.Reader, error) {
+	client, err := c.messaging()
+	if err != nil {
+		return nil, err
+	}
+	return client.Open(c.ctx, s, qmgr.ConsumerOptions{Browse: browse})
+}
+
+func unknownQueue(m *qmgr.Manager, name string) error {
+	return reason.UnknownObject.Errorf("queue manager %s has no queue %q; names are case-sensitive, and keelq status lists them", m.Name(), name)
 }

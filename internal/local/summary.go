@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/admin"
+	"github.com/keelq/keelq/internal/messaging"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
@@ -94,7 +95,7 @@ func (c *call) readQueue(s *Summary, progress *Progress) error {
 	if s.Messages == 0 {
 		return nil
 	}
-	from, err := c.open(Source{Queue: s.Queue, Whole: true}, true)
+	from, err := c.open(messaging.Source{Queue: s.Queue, Whole: true}, true)
 	if err != nil {
 		return err
 	}

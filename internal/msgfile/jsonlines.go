@@ -53,6 +53,7 @@ type record struct {
 
 	// These are for the file's readers, and do not become part of the message.
 	Backouts uint32  `json:"backoutCount,omitempty"`
+	Handle   string  `json:"handle,omitempty"`
 	Queue    string  `json:"queue,omitempty"`
 	Exported instant `json:"exported,omitempty"`
 	Version  int     `json:"version"`
@@ -134,9 +135,9 @@ func encodeJSON(w io.Writer, v any) error {
 	return e.Encode(v)
 }
 
-func writeJSON(w io.Writer, d *draft, queue string, backouts uint32) error {
+func writeJSON(w io.Writer, d *draft, queue string, remarks Remarks) error {
 	r := recordOf(d)
-	r.Queue, r.Backouts = queue, backouts
+	r.Queue, r.Backouts, r.Handle = queue, remarks.Backouts, remarks.Handle
 	implied := message.Text
 	if d.BodyKind != message.Encoded && isText(d.Body) {
 		r.Body = string(d.Body)

@@ -64,16 +64,27 @@ func NewWriter(w io.Writer, f Format, qmgrName, queueName string) *Writer {
 	return &Writer{out: out, format: f, queue: queueName}
 }
 
-// Write adds a message. Its backout count is shown in the file, and is not read back.
+// Remarks are what a queue knows of a message. They are shown in a file, and are not read back.
+type Remarks struct {
+	Backouts uint32
+	Handle   string
+}
+
+// Write adds a message that has that backout count.
 func (w *Writer) Write(m *message.Message, backouts uint32) error {
+	return w.WriteWith(m, Remarks{Backouts: backouts})
+}
+
+// WriteWith adds a message. IBM's format shows only its backout count.
+func (w *Writer) WriteWith(m *message.Message, r Remarks) error {
 	d, err := draftOf(m)
 	if err != nil {
 		return err
 	}
 	if w.format == Dmpmqmsg {
-		return writeDump(w.out, d, backouts)
+		return writeDump(w.out, d, r.Backouts)
 	}
-	return writeJSON(w.out, d, w.queue, backouts)
+	return writeJSON(w.out, d, w.queue, r)
 }
 
 // Flush passes on all that was written. More may be written after it.

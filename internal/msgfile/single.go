@@ -22,7 +22,7 @@ func EncodeJSON(m *message.Message, backouts uint32, maxBody int) (encoded []byt
 		d.Body, d.exact = d.Body[:maxBody], nil
 	}
 	var b bytes.Buffer
-	err = writeJSON(&b, d, "", backouts)
+	err = writeJSON(&b, d, "", Remarks{Backouts: backouts})
 	return b.Bytes(), truncated, err
 }
 

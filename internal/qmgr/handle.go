@@ -30,7 +30,7 @@ func (h MessageHandle) String() string {
 func ParseMessageHandle(text string) (h MessageHandle, err error) {
 	_, _ = fmt.Sscanf(text, handleFormat, &h.key.Lane, &h.key.Seq, &h.check) // the comparison covers it
 	if h.String() != text || !h.key.Lane.Valid() {
-		return MessageHandle{}, reason.OptionsError.Errorf("%.60q is not a message's handle; give one as a browse in JSON shows it", text)
+		return MessageHandle{}, reason.OptionsError.Errorf("%.60q is not a message's handle; give one as a browse shows it, such as keelq browse --handles", text)
 	}
 	return h, nil
 }

@@ -53,3 +53,15 @@ func (s *Session) OpenOrigin(o Origin) (*Producer, error) {
 	}
 	return s.openProducer(t)
 }
+
+// PutBack opens the consumer's queue for a message that it has removed and could not
+// hand over. That needs no right to put, and is no resend.
+func (c *Consumer) PutBack() (*Producer, error) {
+	c.session.m.mu.Lock()
+	defer c.session.m.unlock()
+	p, err := c.session.openProducer(target{queue: c.queue, guard: c.guard})
+	if err == nil {
+		p.bypassWindow = true
+	}
+	return p, err
+}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/address"
 	"github.com/keelq/keelq/internal/auth"
 	"github.com/keelq/keelq/internal/message"
@@ -96,14 +97,14 @@ func (s *Session) openProducer(t target) (*Producer, error) {
 // MadeQueue reports whether opening the producer made its queue.
 func (p *Producer) MadeQueue() bool { return p.made }
 
-// Name is the queue's name after aliases, or the topic string.
-func (p *Producer) Name() string {
+// Queue is the definition of the queue or subscription after aliases; nil for a topic.
+func (p *Producer) Queue() *object.Def {
 	p.session.m.mu.Lock()
 	defer p.session.m.unlock()
 	if p.queue != nil {
-		return p.queue.def.Name
+		return p.queue.def
 	}
-	return p.topic
+	return nil
 }
 
 // Close leaves puts under way to finish.

@@ -89,6 +89,19 @@ func TestAFailedMessageIsRetried(t *testing.T) {
 	s.wantBodies("WORK", "poison\n")
 }
 
+func TestTheMessageThatIsShownIsTheOneThatMoves(t *testing.T) {
+	s := serve(t)
+	s.mqsc("DEFINE QL(WORK)")
+	s.mqsc("DEFINE QL(OTHER)")
+	s.keelq("first twin\nsecond twin\n", "put", "WORK", "--id", "same")
+	b := s.open("queues/WORK")
+	b.click("second twin")
+	b.click("Move")
+	b.submit("Move", "to", "OTHER")
+	b.see("Moved 1 message")
+	s.wantBodies("OTHER", "second twin\n")
+}
+
 const hostile = `<img src=x onerror="document.title='run'"><script>document.title="run"</script></td></pre>`
 
 func TestHostileTextStaysText(t *testing.T) {

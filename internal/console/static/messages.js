@@ -7,7 +7,7 @@ import { bytes, moment } from "./format.js";
 import { moveMessages, retryMessages } from "./queue-actions.js";
 import { Pager, badge, button, card, empty, facts, live, table } from "./ui.js";
 
-/** @typedef {{bodySize: number, truncated?: boolean, message: Record<string, any>}} Item */
+/** @typedef {{handle: string, bodySize: number, truncated?: boolean, message: Record<string, any>}} Item */
 
 const pageRows = 15;
 const shownBytes = 32 << 10;
@@ -24,12 +24,11 @@ function hexDump(base64) {
 /**
  * @param {string} queue
  * @param {Item} item
- * @param {{selector: string, skip: number}} place finds a message that has no id
  */
-async function download(queue, { message, bodySize }, place) {
-  const response = await request("GET", "queues/-/messages", { name: queue, format: "raw", ...(message.id ? { messageId: message.id } : place) });
+async function download(queue, { handle }) {
+  const response = await request("GET", "queues/-/messages", { name: queue, format: "raw", handle });
   const body = await response.blob();
-  if (response.status === 204 || (!message.id && body.size !== bodySize)) throw new Error("that message has left the queue");
+  if (response.status === 204) throw new Error("that message has left the queue");
   const href = URL.createObjectURL(body);
   h("a", { href, download: "message.bin" }).click();
   URL.revokeObjectURL(href);
@@ -44,15 +43,14 @@ const pairsOf = (values = {}) => Object.entries(values).map(([name, value]) => [
 /**
  * @param {string} queue
  * @param {Item} item
- * @param {{selector: string, skip: number}} place
  * @param {() => void} changed
  */
-function showMessage(queue, item, place, changed) {
+function showMessage(queue, item, changed) {
   const m = item.message;
   /** @param {typeof moveMessages} action */
   const act = (action) => async () => {
     dialog.close();
-    await action(queue, m.id);
+    await action(queue, { handle: item.handle, id: m.id });
     changed();
   };
   const dialog = openDialog("Message",
@@ -67,9 +65,9 @@ function showMessage(queue, item, place, changed) {
       m.properties && [h("h3", {}, "Properties"), facts(pairsOf(m.properties))],
       m.annotations && [h("h3", {}, "Annotations"), facts(pairsOf(m.annotations))]),
     h("footer", { class: "actions" },
-      button("Download", () => download(queue, item, place)),
-      m.id && button("Move", act(moveMessages)),
-      m.id && m.annotations?.[sourceQueue] && button("Retry", act(retryMessages)),
+      button("Download", () => download(queue, item)),
+      button("Move", act(moveMessages)),
+      m.annotations?.[sourceQueue] && button("Retry", act(retryMessages)),
       button("Close", () => dialog.close(), "primary")));
   dialog.classList.add("wide");
 }
@@ -96,11 +94,8 @@ export function messageBrowser(leaving, name) {
     const [selector, skip] = [filter.value.trim(), Number(pager.start ?? 0)];
     /** @type {{items: Item[], next?: number}} */
     const page = await get("queues/-/messages", { name, selector, skip, limit: pageRows, maxBody: shownBytes });
-    /**
-     * @param {Item} item
-     * @param {number} i
-     */
-    const opener = (item, i) => h("button", { type: "button", class: "preview", onclick: () => showMessage(name, item, { selector, skip: skip + i }, refresh) },
+    /** @param {Item} item */
+    const opener = (item) => h("button", { type: "button", class: "preview", onclick: () => showMessage(name, item, refresh) },
       item.bodySize === 0 ? "(empty)" : (item.message.body?.trim().slice(0, 200) || "(bytes)"));
     return [
       page.items.length === 0 ? empty(selector ? "No message matches" : "No messages to show", "Those that are being delivered, or not yet committed, are not listed.") : table([

@@ -85,44 +85,50 @@ export function putMessage(name) {
   });
 }
 
-/** @param {string} [messageId] */
-const whichFields = (messageId) =>
-  messageId ? h("p", {}, "Message ", h("code", {}, messageId)) : pair(
+/** @typedef {{handle: string, id?: string}} One */
+
+/** @param {One} [one] */
+const whichFields = (one) =>
+  one ? h("p", {}, "Message ", h("code", {}, one.id ?? one.handle)) : pair(
     field("Selector", input("selector", { placeholder: "All messages" })),
     field("At most", input("count", { type: "number", min: 1, placeholder: "No limit" })));
 
 /**
  * @param {Record<string, string>} values
- * @param {string} [messageId]
+ * @param {One} [one]
  */
-const which = (values, messageId) => (messageId ? { messageId, count: 1 } : { selector: values.selector, count: Number(values.count) });
+const which = (values, one) => (one ? { handle: one.handle } : { selector: values.selector, count: Number(values.count) });
 
 /**
  * @param {string} name
- * @param {string} [messageId] if only that one
+ * @param {One} [one] if only that one
  */
-export function moveMessages(name, messageId) {
+export function moveMessages(name, one) {
   const fields = [
     field("To queue", input("to", { required: true })),
-    whichFields(messageId),
+    whichFields(one),
     h("label", { class: "check" }, input("copy", { type: "checkbox" }), "Leave a copy here"),
   ];
   return ask({ title: `Move from ${name}`, verb: "Move" }, fields, async (values) => {
     const copy = "copy" in values;
-    const { moved } = await send("POST", "queues/-/move", { name }, { to: values.to, copy, ...which(values, messageId) });
-    toast(`${copy ? "Copied" : "Moved"} ${counted(moved, "message")} to ${values.to}.`, moved > 0 ? "good" : "warn");
+    const { moved, created } = await send("POST", "queues/-/move", { name }, { to: values.to, copy, ...which(values, one) });
+    toast(`${copy ? "Copied" : "Moved"} ${counted(moved, "message")} to ${values.to}${created ? ", which did not exist and was created" : ""}.`, moved > 0 && !created ? "good" : "warn");
   });
 }
 
 /**
  * @param {string} name
- * @param {string} [messageId] if only that one
+ * @param {One} [one] if only that one
  */
-export function retryMessages(name, messageId) {
-  const fields = [h("p", {}, "Messages that were moved here because they failed go back to the queues that they came from."), whichFields(messageId)];
+export function retryMessages(name, one) {
+  const fields = [h("p", {}, "Messages that were moved here because they failed go back to the queues that they came from."), whichFields(one)];
   return ask({ title: `Retry from ${name}`, verb: "Retry" }, fields, async (values) => {
-    const { moved, noSource } = await send("POST", "queues/-/retry", { name }, which(values, messageId));
-    toast(`Sent ${counted(moved, "message")} back.${noSource ? ` ${counted(noSource, "message")} named no queue, and stayed.` : ""}`, moved > 0 ? "good" : "warn");
+    const { moved, noSource, refused, refusals } = await send("POST", "queues/-/retry", { name }, which(values, one));
+    toast([
+      `Sent ${counted(moved, "message")} back.`,
+      noSource ? `${counted(noSource, "message")} named no queue, and stayed.` : "",
+      refused ? `${counted(refused, "message")} could not go back, and stayed: ${refusals[0].error}` : "",
+    ].filter(Boolean).join(" "), moved > 0 && !refused ? "good" : "warn");
   });
 }
 

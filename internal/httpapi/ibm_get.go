@@ -1,0 +1,83 @@
+package httpapi
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/messaging"
+	"github.com/keelq/keelq/internal/qmgr"
+)
+
+// get sends all of the answer but its end before it removes the message. So a message
+// that cannot be sent keeps its place, and a whole answer means that the removal is on disk.
+func (v ibmVersion) get(c *call) error {
+	wait := time.Duration(min(c.number("wait", 0, 0, math.MaxInt64), maxWait.Milliseconds())) * time.Millisecond
+	from, err := v.open(c, false)
+	if err != nil {
+		return err
+	}
+	d, m, err := c.receive(from, wait)
+	if d == nil {
+		return c.done(err)
+	}
+	answer, err := v.textAnswer(&m, c.manager.Name())
+	if err = cmp.Or(err, context.Cause(c.ctx())); err != nil {
+		from.Session.Return([]*qmgr.Delivery{d}, qmgr.Released)
+		return err
+	}
+	end, err := answer.begin(c)
+	if err != nil || c.ctx().Err() != nil {
+		from.Session.Return([]*qmgr.Delivery{d}, qmgr.Released)
+		panic(http.ErrAbortHandler)
+	}
+	if err := messaging.Remove(from.Session, d); err != nil {
+		panic(http.ErrAbortHandler) // an answer that is cut short is the only refusal left
+	}
+	if err = context.Cause(c.ctx()); err == nil {
+		err = c.write(end)
+	}
+	if err != nil {
+		c.putBack(from, &m, err)
+		panic(http.ErrAbortHandler)
+	}
+	return nil
+}
+
+// begin sends all but the last byte, which it returns. An empty body is sent in chunks,
+// so that its end follows too.
+func (a *textAnswer) begin(c *call) (end []byte, err error) {
+	maps.Copy(c.w.Header(), a.header)
+	c.w.Header().Set("Content-Type", plainText)
+	if len(a.body) > 0 {
+		c.w.Header().Set("Content-Length", strconv.Itoa(len(a.body)))
+	}
+	last := max(len(a.body)-1, 0)
+	return a.body[last:], c.write(a.body[:last])
+}
+
+// putBack saves a message whose client left while it was being removed.
+func (c *call) putBack(from *messaging.Reader, m *message.Message, cause error) {
+	ctx, cancel := context.WithTimeout(context.Background(), putPatience)
+	defer cancel()
+	producer, err := from.PutBack()
+	if err == nil {
+		defer producer.Close()
+		_, err = messaging.Put(ctx, producer, m)
+	}
+	if err != nil {
+		c.manager.Report(errlog.Entry{
+			ID:          "KLQ0251W",
+			Text:        fmt.Sprintf("Message %.200q was taken from %s for the REST client at %s, which did not receive it: %v", m.ID(), from.Name(), c.r.RemoteAddr, cause),
+			Explanation: fmt.Sprintf("The client left while the removal was being logged. The message could not be put again: %v", err),
+			Action:      "Have the message sent again. A client that gets through a lease of /api/v1 loses none in this way.",
+		})
+	}
+}

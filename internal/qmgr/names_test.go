@@ -1,0 +1,46 @@
+package qmgr
+
+import (
+	"context"
+	"strings"
+	"testing"
+
+	"github.com/keelq/keelq/internal/auth"
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/reason"
+)
+
+func TestANearMissNamesOnlyAQueueThatTheUserMayUse(t *testing.T) {
+	r := newRig(t)
+	r.define(object.QLocal, "Payroll")
+	r.restart()
+	s := r.logIn("ada")
+	r.grant("ada", auth.Queue, "payroll", auth.Put|auth.Create)
+	err := putOn(s, "payroll", text("x"))
+	if r.wantReason(err, reason.UnknownObject); strings.Contains(err.Error(), "Payroll") {
+		t.Error(err)
+	}
+	r.must(r.Delete(context.Background(), object.QLocal, "Payroll", false))
+	r.must(putOn(s, "payroll", text("x")))
+}
+
+func TestASubscriptionStoredWithItsURIsTextKeepsItsMessages(t *testing.T) {
+	r := newRig(t)
+	publish := func(topic, body string) {
+		p, err := r.s.OpenPublisher(topic)
+		r.must(err)
+		r.must(putWith(p, text(body)))
+	}
+	r.define(object.Sub, "s", "TOPICSTR=/prices")
+	publish("/prices", "before")
+	c, err := r.s.Subscribe(context.Background(), Subscription{Topic: "topic:///prices", Name: "s", Durable: true}, ConsumerOptions{})
+	r.must(err)
+	publish("topic:///prices", "after")
+	for _, want := range []string{"before", "after"} {
+		_, m, err := c.Next()
+		r.must(err)
+		if f, _ := m.Fields(); string(f.Body) != want {
+			t.Fatalf("got %q, want %q", f.Body, want)
+		}
+	}
+}
