@@ -242,6 +242,9 @@ func explainJSON(err error) error {
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
 		return errors.New("the message ends too soon: the file was cut short, or has a message on several lines (jq -c joins them)")
 	}
+	if strings.HasPrefix(err.Error(), "json: invalid number literal") { // only the priority may be in quotes
+		return fmt.Errorf("priority is not a number; set it from 0 to %d, or leave it out", message.MaxPriority)
+	}
 	if name, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
 		return fmt.Errorf(`%.60s is not a field of a message; check its spelling, or put your own data in "body" or "properties"`, name)
 	}

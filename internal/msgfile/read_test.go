@@ -191,6 +191,7 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		json + `{"id":"a"}`:                                "line 3: a message needs either",
 		json + `{"body":null}`:                             "line 3: a message needs either",
 		json + `{"body":"","priority":10}`:                 "line 3: priority is 10; set it from 0 to 9",
+		json + `{"body":"","priority":"n/a"}`:              "line 3: priority is not a number; set it from 0 to 9",
 		json + `{"body":"","persistent":"y"}`:              `line 3: "persistent" cannot be a JSON string; make it true or false`,
 		json + `{"body":"","expiry":"1/2/30"}`:             `line 3: "1/2/30" is not a time`,
 		json + `{"body":"","bodyType":"xml"}`:              "line 3: bodyType is",
