@@ -329,6 +329,7 @@ func TestOddNamesStayInsideTheQueuesFolder(t *testing.T) {
 	bubble(t, func(r *rig) {
 		names := []string{"..", "../../x", "a/b", "A/B", "shared", strings.Repeat("é", 127), "ORDERS.EU"}
 		for _, name := range names {
+			r.define(object.QLocal, name)
 			r.put(name, name)
 		}
 		r.restart()

@@ -19,7 +19,7 @@ import (
 func TestNothingIsVisibleBeforeItIsDurable(t *testing.T) {
 	bubble(t, func(r *rig) {
 		r.put("A", "taken")
-		r.put("B")
+		r.define(object.QLocal, "B")
 		r.expect("B")
 		tx := r.s.Begin()
 		r.must(tx.Ack(r.take(r.s, "A", "taken"), false))
