@@ -229,7 +229,7 @@ func (a *admission) room(ops []record.Op, logBytes int) error {
 		return errNotYet
 	}
 	if volatile > 0 {
-		if err := m.volatileRoom(); err != nil {
+		if err := m.volatileRoom(a.moving && m.freesMemory(ops)); err != nil {
 			return err
 		}
 	}
@@ -291,12 +291,23 @@ func (m *Manager) volatileBytes() int64 {
 	return m.state.Volatile.Resident + int64(m.state.Volatile.Slots)*checkpoint.MessageOverhead
 }
 
-func (m *Manager) volatileRoom() error {
+// freesMemory reports whether all that a move removes is in memory, and so makes way for its puts.
+func (m *Manager) freesMemory(ops []record.Op) bool {
+	return !slices.ContainsFunc(ops, func(op record.Op) bool {
+		if op.Kind != record.Remove {
+			return false
+		}
+		_, run := m.queues[op.Queue].Lane(op.Lane).Locate(op.Seq)
+		return run != nil
+	})
+}
+
+func (m *Manager) volatileRoom(replacing bool) error {
 	if m.claimed.queuedVolatile > m.cfg.TailMemory/2 || !m.leased() {
 		return errNotYet
 	}
 	used := m.volatileBytes()
-	if used <= m.cfg.TailMemory {
+	if used <= m.cfg.TailMemory || replacing {
 		return nil
 	}
 	if m.diskSpace.full != nil {

@@ -142,6 +142,17 @@ func TestPoisonMessagesBlockNoQueueOnAFullDisk(t *testing.T) {
 	})
 }
 
+func TestNonPersistentMessagesMoveInMemoryOnAFullDisk(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.disk.SetCapacity(0)
+		body := strings.Repeat("x", 100<<10)
+		r.must(putOn(r.s, "Q", text(body, volatile)))
+		r.checkpoint()
+		r.s.Return([]*Delivery{r.take(r.s, "Q", body)}, Rejected)
+		r.expect(defaultDeadLetterQueue, body)
+	}, func(c *Config) { c.TailMemory = 64 << 10 })
+}
+
 func TestAPoisonMessageThatNoRoomWillEverHoldCanStillLeave(t *testing.T) {
 	for _, leave := range []func(r *rig, body string){
 		func(r *rig, body string) { time.Sleep(promptly); r.same(r.drain("Q"), body) },

@@ -3,6 +3,7 @@ package qmgr
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/keelq/keelq/internal/errlog"
@@ -184,6 +185,8 @@ func (m *Manager) declareLogFull(need int64, cause error) {
 		advice = fmt.Sprintf("extents %s to %s are needed for nothing, so archive or delete them", wal.ExtentName(log.Oldest), wal.ExtentName(log.Oldest+uint64(log.Unneeded.Extents)-1))
 	case m.cfg.LogRetention == wal.Manual && log.Held.Extents > 0:
 		advice = fmt.Sprintf("extents %s to %s are needed only for media recovery of %s, so move them to another disk", wal.ExtentName(log.Oldest), wal.ExtentName(log.Oldest+uint64(log.Held.Extents)-1), m.media.holder.Name)
+	case log.Held.Extents > 0 && len(m.damaged) > 0:
+		advice = fmt.Sprintf("it holds all that there is of the damaged %s, so free disk space and run `keelq recover`, or else clear that", strings.Join(m.damagedNames(), " and "))
 	case log.Held.Extents > 0 && m.media.heldFrom != 0:
 		advice = fmt.Sprintf("%s holds %d extents for media recovery, so free disk space or drain it, then run `keelq image`", m.media.holder.Name, log.Held.Extents)
 	}
