@@ -12,13 +12,18 @@ import (
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/selector"
 )
 
 const (
 	poisonQueue  = "POISON"
 	backoutQueue = "BACKOUT"
 	topic        = "news" // which has a subscription into each of subscribed
+	// wideTopic has one into each of the world's queues but the shallow one.
+	wideTopic = "everything"
 )
+
+var evenSelector, _ = selector.Parse("even = TRUE")
 
 var subscribed = []string{"A", "B"}
 
@@ -45,12 +50,16 @@ func (c *client) run(steps int) {
 		switch n := c.rng.IntN(100); {
 		case n < 30:
 			c.put(c.anyQueue(), c.rng.IntN(3) == 0)
-		case n < 33:
+		case n < 32:
 			c.put(topic, false)
+		case n < 33:
+			c.put(wideTopic, false)
 		case n < 35:
 			c.sprinkle()
-		case n < 60:
+		case n < 57:
 			c.get()
+		case n < 60:
+			c.prefetchAndDie(c.anyQueue(), 1+c.rng.IntN(20))
 		case n < 85:
 			c.transaction()
 		case n < 89:
@@ -83,11 +92,22 @@ func (c *client) pause() {
 func (c *client) anyQueue() string { return c.queues[c.rng.IntN(4)] }
 
 func (c *client) newMessage() (copyOf, *message.Message) {
-	cp := copyOf{place: place{id: c.model.newID()}, size: c.rng.IntN(200 << c.rng.IntN(7))}
 	if c.rng.IntN(60) == 0 {
-		cp.size = c.rng.IntN(c.config.LogFilePages * 4096 * 5 / 4)
+		return c.newMessageOf(c.rng.IntN(c.config.LogFilePages * 4096 * 5 / 4))
 	}
-	msg, err := message.Build(&message.Fields{ID: fmt.Sprint(cp.id), Body: bodyFor(cp.id, cp.size)})
+	return c.newMessageOf(c.rng.IntN(200 << c.rng.IntN(7)))
+}
+
+func (c *client) newMessageOf(size int) (copyOf, *message.Message) {
+	cp := copyOf{place: place{id: c.model.newID()}, size: size}
+	if c.rng.IntN(8) == 0 {
+		cp.group = fmt.Sprint("group ", c.rng.IntN(3))
+	}
+	fields := message.Fields{ID: fmt.Sprint(cp.id), GroupID: cp.group, Body: bodyFor(cp.id, cp.size)}
+	if cp.id%2 == 0 {
+		fields.Properties = map[string]any{"even": true}
+	}
+	msg, err := message.Build(&fields)
 	if err != nil {
 		panic(err)
 	}
@@ -98,7 +118,7 @@ func (c *client) newMessage() (copyOf, *message.Message) {
 	case 2:
 		cp.expiry, msg.Expiry = soon, soon
 	case 3:
-		cp.delayed, msg.DeliverAt = true, soon
+		cp.deliverAt, msg.DeliverAt = soon, soon
 	case 4, 5:
 		cp.priority = 7
 	}
@@ -106,10 +126,21 @@ func (c *client) newMessage() (copyOf, *message.Message) {
 	return cp, &msg
 }
 
+// subscribers returns the queues that a topic leads to, or nil for any other name.
+func (w *world) subscribers(name string) []string {
+	switch name {
+	case topic:
+		return subscribed
+	case wideTopic:
+		return slices.Concat(w.queues[:3], w.queues[4:])
+	}
+	return nil
+}
+
 func (c *client) openProducer(to string) (*qmgr.Producer, []string, error) {
-	if to == topic {
-		p, err := c.session.OpenPublisher(topic)
-		return p, subscribed, err
+	if queues := c.subscribers(to); queues != nil {
+		p, err := c.session.OpenPublisher(to)
+		return p, queues, err
 	}
 	p, err := c.session.OpenProducer(ctx, to)
 	return p, []string{to}, err
@@ -124,6 +155,9 @@ func (c *client) put(to string, pipelined bool) {
 	for n := 1 + c.rng.IntN(8); n > 0; n-- {
 		u := &unit{client: c.id}
 		cp, msg := c.newMessage()
+		if len(queues) > 3 {
+			cp, msg = c.newMessageOf(c.rng.IntN(200))
+		}
 		c.model.addPut(u, cp, queues...)
 		done := c.submit(u)
 		if err := p.Put(ctx, msg, done); err != nil {
@@ -163,21 +197,54 @@ func (c *client) lock() (*qmgr.Delivery, *copyOf) {
 		queue = backoutQueue
 	case 2:
 		options.MessageID = fmt.Sprint(c.model.newID() - c.rng.Uint64N(40))
+	case 3:
+		options.Selector = evenSelector
 	}
 	consumer, err := c.session.OpenConsumer(ctx, queue, options)
 	if !c.check(err) {
 		return nil, nil
 	}
 	defer consumer.Close()
+	return c.next(consumer, queue, options)
+}
+
+func (c *client) next(consumer *qmgr.Consumer, queue string, options qmgr.ConsumerOptions) (*qmgr.Delivery, *copyOf) {
 	d, msg, err := consumer.Next()
 	if !c.check(err) || d == nil {
 		return nil, nil
 	}
-	cp := c.model.delivered(queue, &msg, d.Backouts, c.troubled.Load() || c.longTransactions.Load() > 0)
+	mayBeShared := c.troubled.Load() || c.longTransactions.Load() > 0
+	cp := c.model.delivered(queue, &msg, d.Backouts, mayBeShared)
 	if cp == nil {
 		return nil, nil
 	}
+	if options.Selector != nil && cp.id%2 != 0 {
+		c.model.fail(fmt.Errorf("message %v does not match its consumer's selector", cp.place))
+	}
+	if options.MessageID == "" {
+		c.model.deliveredInGroup(cp, queue, consumer, mayBeShared)
+	}
 	return d, cp
+}
+
+// prefetchAndDie is a consumer whose connection ends with up to n messages unsettled.
+func (c *client) prefetchAndDie(queue string, n int) {
+	session, err := c.manager.Connect(qmgr.Client{Application: "doomed"})
+	if !c.check(err) {
+		return
+	}
+	defer session.Close()
+	consumer, err := session.OpenConsumer(ctx, queue, qmgr.ConsumerOptions{})
+	if !c.check(err) {
+		return
+	}
+	for range n {
+		d, cp := c.next(consumer, queue, qmgr.ConsumerOptions{})
+		if d == nil {
+			return
+		}
+		defer c.model.release(cp)
+	}
 }
 
 func (c *client) get() {
@@ -290,6 +357,12 @@ func (w *world) setUp(m *qmgr.Manager) error {
 	}
 	for _, queue := range subscribed {
 		definitions = append(definitions, definition{object.Sub, queue, map[string]string{"TOPICSTR": topic, "DEST": queue}})
+	}
+	for _, queue := range w.subscribers(wideTopic) {
+		if slices.Contains(w.queues[4:], queue) {
+			definitions = append(definitions, definition{object.QLocal, queue, nil})
+		}
+		definitions = append(definitions, definition{object.Sub, "wide " + queue, map[string]string{"TOPICSTR": wideTopic, "DEST": queue}})
 	}
 	for i, d := range definitions {
 		if m.Object(d.kind, d.name) == nil && i < w.defined {

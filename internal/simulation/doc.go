@@ -9,6 +9,11 @@
 //	go test ./internal/simulation -cuts 100000 -from 0
 //	go test ./internal/simulation -run TestPowerCuts -seed 42
 //
+// Every seed ends on a full disk, which must drain and give its space back.
+// TestAFullDiskDrains gets there after only a few power cuts.
+//
+//	go test ./internal/simulation -run TestAFullDiskDrains -seeds 20000 -from 0 -timeout 1h
+//
 // TestGroups has the same clients work on a group, through lost, late and repeated
 // frames, one-way partitions, pauses, power cuts of any or all members, lost and
 // damaged disks, and changes of members. At the end all must hold the same.

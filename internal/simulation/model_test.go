@@ -41,8 +41,9 @@ type copyOf struct {
 	size       int
 	priority   uint8
 	volatile   bool
-	delayed    bool
+	deliverAt  int64
 	expiry     int64
+	group      string
 	put, got   *unit
 	held       bool
 	moved      bool   // it has been seen on the backout queue
@@ -56,7 +57,16 @@ type model struct {
 	clock    int
 	lastID   uint64
 	messages map[place]*copyOf
+	groups   map[groupOn]holder // who was last given a message of each
 	fault    error
+}
+
+type groupOn struct{ group, queue string }
+
+type holder struct {
+	consumer any
+	message  *copyOf
+	delivery uint32
 }
 
 func (m *model) failf(format string, args ...any) {
@@ -188,12 +198,29 @@ func (m *model) delivered(queue string, msg *message.Message, backouts uint32, m
 	if backouts < c.backouts && !mayBeShared {
 		m.failf("the backout count of %v fell from %d to %d", c.place, c.backouts, backouts)
 	}
+	if early := c.deliverAt - time.Now().UnixMilli(); early > 0 {
+		m.failf("message %v was delivered %d ms early", c.place, early)
+	}
 	if c.got != nil {
 		c.got.outcome, c.got = failed, nil
 	}
 	c.put.outcome, c.held, c.backouts = committed, true, backouts
 	c.deliveries++
 	return c
+}
+
+// deliveredInGroup follows delivered, for a consumer that message groups bind.
+func (m *model) deliveredInGroup(c *copyOf, queue string, consumer any, mayBeShared bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if c.group == "" {
+		return
+	}
+	last := m.groups[groupOn{c.group, queue}]
+	if other := last.message; other != nil && other.held && other.deliveries == last.delivery && last.consumer != consumer && !mayBeShared {
+		m.failf("messages %v and %v, of one group, are with two consumers at once", other.place, c.place)
+	}
+	m.groups[groupOn{c.group, queue}] = holder{consumer, c, c.deliveries}
 }
 
 // on returns all that may be on the queue.
@@ -235,7 +262,7 @@ func (m *model) compare(all []found) {
 			m.failf("the backout count of %v fell from %d to %d", c.place, c.backouts, f.backouts)
 		}
 		present[c] = true
-		if !c.delayed && !c.moved {
+		if c.deliverAt == 0 && !c.moved {
 			lane := fmt.Sprint(f.queue, c.priority)
 			lanes[lane] = append(lanes[lane], c)
 		}

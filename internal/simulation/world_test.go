@@ -13,6 +13,7 @@ import (
 
 // world is one seed's queue manager, through all its crashes.
 type world struct {
+	seed        uint64
 	rng         *rand.Rand
 	disk        *simdisk.Disk
 	config      qmgr.Config
@@ -32,6 +33,8 @@ type world struct {
 	aMemberFilled    atomic.Bool // in a group, which may refuse puts for that
 	longTransactions atomic.Int32
 	cuts             int
+	// After that many cuts the disk is full, and stays so to the end; 0 for never.
+	staysFullFrom int
 
 	// vandals damage queue files, where the log can rebuild them. unprotected is set
 	// once the engine has said that it no longer can, which ends their seed.
@@ -41,7 +44,7 @@ type world struct {
 
 func newWorld(seed uint64) *world {
 	rng := rand.New(rand.NewPCG(seed, 0))
-	w := &world{rng: rng, disk: simdisk.New(seed), model: &model{messages: map[place]*copyOf{}}}
+	w := &world{seed: seed, rng: rng, disk: simdisk.New(seed), model: &model{messages: map[place]*copyOf{}, groups: map[groupOn]holder{}}}
 	w.config = qmgr.Config{
 		Name: "SIM", DataDir: "/home/qmgrs/SIM", LogDir: "/logs/SIM/active", AutoCreateQueues: true,
 		LogPrimaryFiles: 2 + rng.IntN(3), LogSecondaryFiles: 1 + rng.IntN(3),
@@ -141,7 +144,10 @@ func (w *world) pullPlug(disk *simdisk.Disk, sky *weather) {
 func (w *world) round(sky *weather, steps int) {
 	disk := w.disk
 	w.troubled.Store(false)
-	if sky.fills == 0 {
+	if w.staysFull() {
+		disk.SetCapacity(0)
+		w.troubled.Store(true)
+	} else if sky.fills == 0 {
 		disk.SetCapacity(simdisk.DefaultCapacity)
 	} else if space, err := disk.Space("/"); err != nil || space.Free == 0 {
 		w.troubled.Store(true)
@@ -162,6 +168,8 @@ func (w *world) round(sky *weather, steps int) {
 	w.blame(err)
 	w.pullPlug(disk, sky)
 }
+
+func (w *world) staysFull() bool { return w.staysFullFrom > 0 && w.cuts >= w.staysFullFrom }
 
 func (w *world) blame(err error) {
 	if err != nil && !w.troubled.Load() {
@@ -202,15 +210,31 @@ func (w *world) work(m *qmgr.Manager, steps int) error {
 	return nil
 }
 
-// run goes on until it has cut the power that often, then checks once more in calm.
+func (w *world) calmRound(steps int) {
+	w.round(&weather{rng: rand.New(rand.NewPCG(0, 0)), left: -1, latency: 1, kill: true}, steps)
+}
+
+// run goes on until it has cut the power that often, checks once more in calm, and
+// then drains a full disk.
 func (w *world) run(cuts int) error {
+	// Rebuilding a damaged queue takes disk, so vandals get none that stays full.
+	fullFrom := 0
+	if !w.vandals && w.rng.IntN(3) == 0 {
+		fullFrom = cuts - w.rng.IntN(cuts/2+1)
+	}
 	for w.cuts < cuts && w.model.err() == nil {
 		if w.round(w.newWeather(), 60); w.vandals && w.unprotected.Load() {
-			return nil
+			return w.finish(false)
+		}
+		if w.started {
+			w.staysFullFrom = fullFrom
 		}
 	}
 	if w.model.err() == nil {
-		w.round(&weather{rng: rand.New(rand.NewPCG(0, 0)), left: -1, latency: 1, kill: true}, 0)
+		w.calmRound(0)
 	}
-	return w.model.err()
+	if err := w.model.err(); err != nil || w.skipSync != nil {
+		return err
+	}
+	return w.finish(w.resends == nil)
 }
