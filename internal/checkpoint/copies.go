@@ -169,6 +169,24 @@ func (c *copies) publish(m *Manifest) error {
 	return nil
 }
 
+// resize returns the length that f then has.
+func (c *copies) resize(f vfs.File, room int64) (int64, error) {
+	size, err := f.Size()
+	switch ample := room + room/4; {
+	case err != nil:
+		return 0, err
+	case size < room:
+		if err := f.Allocate(ample); !errors.Is(err, vfs.ErrNoSpace) {
+			return ample, err
+		}
+		// The slack that there is has to do. What little is free may be needed by the other copy.
+		return size, f.Truncate(size)
+	case c.claim > 0 && c.room.Length > 0 && size > 2*room:
+		return ample, f.Truncate(ample)
+	}
+	return size, nil
+}
+
 // write returns the length of the file.
 func (c *copies) write(i int, b []byte, room int64) (size int64, err error) {
 	f, err := c.fs.Open(c.path(i))
@@ -180,21 +198,8 @@ func (c *copies) write(i int, b []byte, room int64) (size int64, err error) {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
-	if size, err = f.Size(); err != nil {
+	if size, err = c.resize(f, room); err != nil {
 		return 0, err
-	} else if size < room {
-		// On a full disk, the slack that there is has to do.
-		if err := f.Allocate(room + room/4); err != nil && !errors.Is(err, vfs.ErrNoSpace) {
-			return 0, err
-		}
-		if size, err = f.Size(); err != nil {
-			return 0, err
-		}
-	} else if c.claim > 0 && c.room.Length > 0 && size > 2*room {
-		size = room + room/4
-		if err := f.Truncate(size); err != nil {
-			return 0, err
-		}
 	}
 	if _, err := f.WriteAt(b, 0); err != nil {
 		return 0, err

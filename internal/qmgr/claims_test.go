@@ -2,6 +2,7 @@ package qmgr
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -127,6 +128,26 @@ func TestBackoutCountsFitInTheManifestOfAFullDisk(t *testing.T) {
 			r.Errorf("the manifest takes %d bytes, and took %d before", size, idle)
 		}
 	}, func(c *Config) { c.LogFilePages = 256 })
+}
+
+// As when the last release, which claimed no room for counts, has filled the disk.
+func TestAManifestThatIsTooShortTakesSpaceFromTheReserve(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.fill("Q", 4000, func(int) *message.Message { return text("") })
+		r.checkpoint()
+		held, _ := r.lockAll("Q", func(int) bool { return true })
+		r.s.Return(held, Failed)
+		r.must(ack(r.s, r.take(r.s, "Q", "")))
+		for _, path := range []string{"/data/manifest.1", "/data/manifest.2"} {
+			f, err := r.disk.Open(path)
+			r.must(err)
+			r.must(errors.Join(f.Truncate(4096), f.Sync(), f.Close()))
+		}
+		r.disk.SetCapacity(r.disk.Used())
+		r.crash()
+		time.Sleep(promptly)
+		r.checkpoint()
+	})
 }
 
 func TestTheRunsOfManyLanesFitInTheManifestOfAFullDisk(t *testing.T) {

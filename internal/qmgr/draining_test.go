@@ -111,6 +111,27 @@ func TestMessagesThatAreDueExpireOnAFullDisk(t *testing.T) {
 	})
 }
 
+func TestADelayedMessageThatOnlyJustFitTheLogIsDelivered(t *testing.T) {
+	bubble(t, func(r *rig) {
+		size := int(r.logSpace.largest)
+		for r.fitsLog(size) != nil {
+			size--
+		}
+		body, due := strings.Repeat("x", size), dueAt(time.Now().Add(time.Minute))
+		for putOn(r.s, "Q", text(body, due)) != nil {
+			body = body[8:]
+		}
+		r.must(putOn(r.s, "Q", text("expires", dueAt(time.Now().Add(2*time.Minute)), expiresIn(3*time.Minute))))
+		time.Sleep(3*time.Minute + promptly)
+		if depth := r.status("Q").Depth; depth != 1 {
+			r.Errorf("the depth is %d", depth)
+		}
+		if _, got := r.receive(r.openConsumer("Q")); got != body {
+			r.Errorf("got %.20q", got)
+		}
+	})
+}
+
 func TestPoisonMessagesBlockNoQueueOnAFullDisk(t *testing.T) {
 	const poison = 300 // three times the smallest reserve
 	onEveryLog(t, func(c *crowded) {

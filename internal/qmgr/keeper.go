@@ -3,6 +3,7 @@ package qmgr
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/record"
+	"github.com/keelq/keelq/internal/vfs"
 )
 
 // keeper is the goroutine that takes checkpoints and makes room in the log and
@@ -247,7 +249,9 @@ func (m *Manager) checkpoint(o checkpointOptions) error {
 		m.broadcast()
 		manifest.Media = m.catalog(cut)
 		m.claimManifest()
-		m.unlocked(func() { err = m.store.Record(manifest, keepVolatile) })
+		if m.unlocked(func() { err = m.store.Record(manifest, keepVolatile) }); errors.Is(err, vfs.ErrNoSpace) {
+			m.spareReserveForManifest()
+		}
 	}
 	if err == nil {
 		m.media.published = manifest.Media.Images

@@ -101,6 +101,16 @@ func (m *Manager) claimManifest() {
 	m.store.ClaimManifest(length)
 }
 
+// spareReserveForManifest is the last resort for a manifest that has outgrown its files
+// on a full disk. That takes work whose room was never claimed here: that of an
+// earlier release, or of another member.
+func (m *Manager) spareReserveForManifest() {
+	r := &m.diskSpace.reserve
+	r.left = min(r.left, max(r.left-2*m.manifestBound(0, 0), m.unflushed()+m.reserveForMoves()))
+	keep := r.left
+	m.unlocked(func() { _ = m.store.TrimReserve(keep) }) // the next checkpoint tries again
+}
+
 // manifestWritten follows one whose cut was taken when keeper.manifestBytes was atCut.
 func (m *Manager) manifestWritten(atCut int64) {
 	m.keeper.manifestBytes += m.store.ManifestSize() - atCut

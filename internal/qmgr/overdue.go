@@ -36,20 +36,27 @@ func (m *Manager) becomeOverdue(q *queue, cause error) {
 		Explanation: "They are delivered all the same, up to a second late, after the queue's other messages and in the order in which they were put.",
 		Action:      "Drain the deepest queues, or add space.",
 	})
+	m.serveOverdue(q)
 }
 
-// tendOverdue ends that state if there is room again. Otherwise it does for the waiting
-// lanes what their sweep would, without hiding a message from consumers even for a moment.
+// tendOverdue ends that state if there is room again.
 func (m *Manager) tendOverdue(q *queue) {
 	o, ls := &q.overdue, &m.logSpace
 	if time.Now().Before(o.retryAt) {
 		return
 	}
-	o.retryAt = time.Now().Add(retryDelay)
 	if m.diskSpace.full == nil && m.group.othersFull == nil && m.logRoom(ls.reserved+ls.margin+m.log.Cost(ls.piece)) == nil {
 		o.active = false
 		return
 	}
+	m.serveOverdue(q)
+}
+
+// serveOverdue does for the waiting lanes what their sweep would, without hiding a
+// message from consumers even for a moment.
+func (m *Manager) serveOverdue(q *queue) {
+	o := &q.overdue
+	o.retryAt = time.Now().Add(retryDelay)
 	m.wakeAll(q)
 	waiting := false
 	for l := range q.Lanes() {

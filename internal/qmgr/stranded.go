@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/record"
 )
 
@@ -93,7 +94,7 @@ func (m *Manager) tendStranded(q *queue) {
 			err = m.moveAside(ctx, d, nil)
 		}
 		if lacksRoom(err) {
-			sm.hidden, mayMove = true, false
+			sm.hidden, mayMove = true, errors.Is(err, reason.MessageTooBigForQMgr)
 			continue
 		}
 		if delete(s.messages, key); err != nil {
