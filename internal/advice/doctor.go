@@ -106,6 +106,7 @@ var checks = []struct {
 	{"image-length", (*patient).imageLength},
 	{"disk-space", (*patient).diskSpace},
 	{"slow-syncs", (*patient).slowSyncs},
+	{"open-files", (*patient).openFiles},
 	{"queue-full", (*patient).fullQueues},
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	amqpserver "github.com/keelq/keelq/internal/amqp/server"
+	"github.com/keelq/keelq/internal/descriptors"
 	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/home"
 	"github.com/keelq/keelq/internal/httpapi"
@@ -75,7 +76,7 @@ func newDeadline() deadline {
 // New does no I/O.
 func New(qm *home.QMgr, o Options) *Daemon {
 	d := &Daemon{
-		qm: qm, options: o, network: newNetwork(qm.Name, o.Security), ended: make(chan struct{}), events: make(chan Event, maxUntold),
+		qm: qm, options: o, network: newNetwork(qm.Name, o.Security, o.Group.Node != ""), ended: make(chan struct{}), events: make(chan Event, maxUntold),
 		stopping: newDeadline(), grace: newDeadline(), target: newDeadline(), changed: make(chan struct{}, 1),
 		process: local.Process{Name: qm.Name, State: local.Starting, Version: o.Version, PID: os.Getpid(), Started: time.Now()},
 	}
@@ -102,6 +103,7 @@ func (d *Daemon) Run() error {
 	if err != nil {
 		return errors.Join(err, lock.Close())
 	}
+	socket = d.network.clients.Limit(socket, descriptors.Command)
 	defer d.tell()()
 	defer d.tellSystemd()()
 	commands := local.Serve(socket, d)
@@ -123,12 +125,12 @@ func (d *Daemon) serve() error {
 		return err
 	}
 	before := readRecord(d.qm)
-	amqp, err := d.openPort(d.options.AMQP, "AMQP", "--amqp", before.Process)
+	amqp, err := d.openPort(d.options.AMQP, descriptors.AMQP, "AMQP", "--amqp", before.Process)
 	if err != nil {
 		return err
 	}
 	defer amqp.Close()
-	http, err := d.openPort(d.options.HTTP, "HTTP", "--http", before.Process)
+	http, err := d.openPort(d.options.HTTP, descriptors.HTTP, "HTTP", "--http", before.Process)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelq/keelq/internal/descriptors"
 	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/qmgr"
@@ -75,6 +76,7 @@ type network struct {
 	certificates certificates
 	// memberFiles are nil unless it is a member of a group that uses TLS.
 	memberFiles *tlsFiles
+	clients     *descriptors.Budget
 
 	mu        sync.Mutex
 	manager   *qmgr.Manager // nil unless it takes clients
@@ -91,8 +93,9 @@ type listener struct {
 	socket net.Listener
 }
 
-func newNetwork(name string, s Security) *network {
+func newNetwork(name string, s Security, member bool) *network {
 	n := &network{name: name, listeners: map[string]*listener{}, awaited: map[string]bool{}}
+	n.clients = descriptors.NewBudget(member, n.report)
 	n.closedBy = func() error { return reason.Stopping.Errorf("queue manager %s is stopping; start it again", name) }
 	n.certificates.Security = s
 	n.certificates.tlsFiles = tlsFiles{paths: [3]string{s.CertFile, s.KeyFile, s.ClientCAFile}, parse: s.parse, report: n.report}
@@ -257,7 +260,7 @@ func (n *network) listen(def *object.Def) (*listener, error) {
 		return nil, fmt.Errorf("%w; alter its PORT or IPADDR", err)
 	}
 	l.IP, l.Port, l.Confined = ip.String(), l.socket.Addr().(*net.TCPAddr).Port, confined
-	if l.TLS {
+	if l.socket = n.clients.Limit(l.socket, descriptors.AMQP); l.TLS {
 		l.socket = tls.NewListener(l.socket, n.certificates.config())
 	}
 	return l, nil
@@ -275,6 +278,9 @@ func (n *network) StopListener(name string) (wasRunning bool) {
 	}
 	return l != nil
 }
+
+// Descriptors is for the doctor.
+func (n *network) Descriptors() descriptors.Usage { return n.clients.Usage() }
 
 // Listeners implements qmgr.Network.
 func (n *network) Listeners() (all []qmgr.ListenerStatus) {

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/keelq/keelq/internal/auth"
+	"github.com/keelq/keelq/internal/descriptors"
 	"github.com/keelq/keelq/internal/local"
 	"github.com/keelq/keelq/internal/qmgr"
 )
@@ -17,6 +18,7 @@ import (
 type port struct {
 	Address
 	wanted         netip.AddrPort
+	kind           descriptors.Kind
 	protocol, flag string
 
 	bound chan struct{}
@@ -30,12 +32,12 @@ type port struct {
 // openPort binds a loopback address at once. So it does any other that the last
 // process had when it crashed, so that probes are answered during a long replay;
 // nothing else is served until admitPorts.
-func (d *Daemon) openPort(a Address, protocol, flag string, before local.Process) (*port, error) {
+func (d *Daemon) openPort(a Address, kind descriptors.Kind, protocol, flag string, before local.Process) (*port, error) {
 	wanted, err := ParseAddress(a.Text)
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen for %s: %w", protocol, err)
 	}
-	p := &port{Address: a, wanted: wanted, protocol: protocol, flag: flag, bound: make(chan struct{}), gone: make(chan struct{})}
+	p := &port{Address: a, wanted: wanted, kind: kind, protocol: protocol, flag: flag, bound: make(chan struct{}), gone: make(chan struct{})}
 	hadUsers := (before.State == local.Running || before.State == local.Replica) && (auth.IsRemote(before.AMQP) || auth.IsRemote(before.HTTP))
 	if d.network.exposure(hadUsers, d.network.hasTLS()).permits(wanted.Addr()) != nil {
 		return p, nil
@@ -88,8 +90,8 @@ func (d *Daemon) bindPort(p *port) error {
 	if err != nil {
 		return err
 	}
-	if p.socket = socket; d.network.hasTLS() {
-		p.socket = tls.NewListener(socket, d.network.certificates.config())
+	if p.socket = d.network.clients.Limit(socket, p.kind); d.network.hasTLS() {
+		p.socket = tls.NewListener(p.socket, d.network.certificates.config())
 	}
 	close(p.bound)
 	return nil

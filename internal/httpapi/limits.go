@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelq/keelq/internal/descriptors"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 )
@@ -59,18 +60,31 @@ func (l *Limits) deadline(start time.Time, bytes int64) time.Time {
 	return start.Add(l.Patience + time.Duration(bytes)*time.Second/time.Duration(l.MinRate))
 }
 
-// surplusKey marks the context of a connection that is over the limit.
-type surplusKey struct{}
+// roomKey has, in the context of a connection, a function that says why there is no room for it.
+type roomKey struct{}
 
 func (s *server) admit(ctx context.Context, conn net.Conn) context.Context {
 	n, limit := s.connections.Add(1), int64(s.Limits.Connections)
 	if n > 2*limit {
 		_ = conn.Close()
 	}
-	if n > limit {
-		return context.WithValue(ctx, surplusKey{}, true)
+	return context.WithValue(ctx, roomKey{}, func() error {
+		if n > limit {
+			return refuse(http.StatusServiceUnavailable, "the HTTP port has %d connections, which is the limit; try again, and reuse connections", limit)
+		}
+		if err := descriptors.Refusal(conn); err != nil {
+			return &refusal{http.StatusServiceUnavailable, err}
+		}
+		return nil
+	})
+}
+
+// noRoom is nil unless the call's connection is over a limit.
+func (c *call) noRoom() error {
+	if look, ok := c.r.Context().Value(roomKey{}).(func() error); ok {
+		return look()
 	}
-	return ctx
+	return nil
 }
 
 func (c *call) maxMessageLength() int64 {

@@ -112,10 +112,10 @@ func (c *call) dispatch() error {
 	if err != nil {
 		return err
 	}
-	if c.r.Context().Value(surplusKey{}) != nil {
+	if err := c.noRoom(); err != nil {
 		// A supervisor must not take a busy process for a dead one.
 		if c.w.Header().Set("Connection", "close"); !route.Public {
-			return refuse(http.StatusServiceUnavailable, "the HTTP port has %d connections, which is the limit; try again, and reuse connections", c.Limits.Connections)
+			return err
 		}
 	}
 	if !route.Public {

@@ -8,15 +8,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/keelq/keelq/internal/descriptors"
 	"github.com/keelq/keelq/internal/replica"
 )
 
-// maxHandshakes bounds the connections that have not yet shown whose they are.
-const maxHandshakes = 128
-
 // Serve passes what arrives to h, in the background, until Close.
 func (n *Network) Serve(h Handler) {
-	handshakes := make(chan struct{}, maxHandshakes)
+	// This bounds the connections that have not yet shown whose they are.
+	handshakes := make(chan struct{}, descriptors.MemberHandshakes())
 	n.workers.Go(func() {
 		for {
 			handshakes <- struct{}{}

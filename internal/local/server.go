@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelq/keelq/internal/descriptors"
 	"github.com/keelq/keelq/internal/home"
 	"github.com/keelq/keelq/internal/messaging"
 	"github.com/keelq/keelq/internal/qmgr"
@@ -184,6 +185,10 @@ func (c *conn) session() (*qmgr.Session, error) {
 	}
 	m, err := c.host.Manager()
 	if err != nil {
+		return nil, err
+	}
+	// A command that opens no session is served even without room, so that the operator can act.
+	if err := descriptors.Refusal(c.socket); err != nil {
 		return nil, err
 	}
 	s, err := m.Connect(qmgr.Client{Application: c.client.Application, Protocol: "local", User: ownerName(), PID: c.client.PID, Trusted: true})

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/checkpoint"
+	"github.com/keelq/keelq/internal/descriptors"
 	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/vfs"
 	"github.com/keelq/keelq/internal/wal"
@@ -79,8 +80,9 @@ type Progress struct {
 	Extent  string // being replayed
 }
 
+var maxOpenQueueFiles = descriptors.QueueFiles()
+
 const (
-	maxOpenQueueFiles = 256
 	// maxPiece bounds what a transaction keeps in memory before it starts logging.
 	maxPiece = 1 << 20
 	// maxBuffered bounds that for all transactions together.

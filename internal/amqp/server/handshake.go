@@ -11,6 +11,7 @@ import (
 
 	"github.com/keelq/keelq/internal/amqp/codec"
 	"github.com/keelq/keelq/internal/amqp/frame"
+	"github.com/keelq/keelq/internal/descriptors"
 	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
 )
@@ -153,6 +154,9 @@ func (c *conn) connect(open *frame.Open, who identity) (err error) {
 		return frame.Errorf(frame.InvalidField, "a container id of %d bytes is too long; the limit is %d", len(open.ContainerID), maxNameBytes)
 	}
 	c.containerID, c.qpidJMS = open.ContainerID, open.Properties.Get("product") == "QpidJMS"
+	if err := descriptors.Refusal(c.socket); err != nil {
+		return err
+	}
 	if err := c.server.admit(c.containerID, slices.Contains(open.DesiredCapabilities, capSoleConnection)); err != nil {
 		return err
 	}

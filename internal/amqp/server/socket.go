@@ -5,9 +5,9 @@ import (
 	"syscall"
 )
 
-// descriptorOf returns nil unless the socket is plain TCP.
+// descriptorOf returns nil for TLS, and whatever else is not a plain socket.
 func descriptorOf(socket net.Conn) syscall.RawConn {
-	if plain, ok := socket.(*net.TCPConn); ok {
+	if plain, ok := socket.(syscall.Conn); ok {
 		if raw, err := plain.SyscallConn(); err == nil {
 			return raw
 		}
