@@ -1,5 +1,6 @@
 """Qpid Proton for Python. Unlike JMS, it leaves a transaction's deliveries for the broker to settle."""
 
+import time
 import uuid
 from collections.abc import Iterator
 
@@ -15,6 +16,10 @@ def connect(broker: Broker, client_id: str = "") -> BlockingConnection:
     container = Container()
     container.container_id = client_id or str(uuid.uuid4())
     return BlockingConnection(broker.url, timeout=20, container=container)
+
+
+def subscribe(connection: BlockingConnection) -> BlockingReceiver:
+    return connection.create_receiver("topic://prices/#", name="audit", options=DurableSubscription())
 
 
 @pytest.fixture
@@ -192,21 +197,52 @@ def test_bad_selector_refuses_the_link(connection: BlockingConnection) -> None:
         connection.create_receiver("Q", options=Selector("colour = = 1")).receive()
 
 
-def test_only_durable_messages_survive_a_kill(broker: Broker) -> None:
+def test_a_plain_message_follows_its_queue(broker: Broker) -> None:
+    broker.mqsc("DEFINE QLOCAL(KEPT) DEFPSIST(YES) DEFPRTY(7)\nDEFINE QLOCAL(FLEETING) DEFPSIST(NO)")
     before = connect(broker)
-    sender = before.create_sender("Q")
-    sender.send(Message(durable=True, body="durable"))
-    sender.send(Message(body="Proton's default is not durable"))
+    for queue in ("KEPT", "FLEETING"):
+        sender = before.create_sender(queue)
+        sender.send(Message(durable=True, priority=6, body="durable"))
+        sender.send(Message(body="plain"))
+        sender.send(Message(ttl=3600, body="with a lifetime"))
     before.close()
     broker.kill()
     broker.start()
-    assert broker.browse("Q") == ["durable"]
+    assert broker.browse("KEPT") == ["plain", "with a lifetime", "durable"]
+    assert broker.browse("FLEETING") == ["durable"]
+
+
+def test_priority_four_keeps_its_rank(broker: Broker, connection: BlockingConnection) -> None:
+    sender = connection.create_sender("Q")
+    for priority in (3, 4, 5):
+        sender.send(Message(priority=priority, body=str(priority)))
+    assert broker.browse("Q") == ["5", "4", "3"]
+
+
+def test_modified_outcome_holds_a_message(broker: Broker, connection: BlockingConnection) -> None:
+    broker.put("Q", "later", "now")
+    receiver = connection.create_receiver("Q")
+    receiver.receive()
+    due = int(time.time() * 1000) + 500
+    receiver.fetcher.unsettled[0].local.annotations = {symbol("x-opt-delivery-time"): timestamp(due)}
+    receiver.release(delivered=True)
+    assert [receiver.receive().body, receiver.receive().body] == ["now", "later"]
+    assert time.time() * 1000 >= due
+
+
+def test_durable_link_is_stolen(broker: Broker) -> None:
+    old, new = connect(broker, "auditor"), connect(broker, "auditor")
+    left = subscribe(old)
+    old.create_sender("topic://prices/tea").send(Message(body="3.20"))
+    left.receive()
+    assert subscribe(new).receive().body == "3.20"
+    with pytest.raises(LinkDetached, match="amqp:link:stolen"):
+        left.receive()
+    old.close()
+    new.close()
 
 
 def test_durable_subscription_survives_a_kill(broker: Broker) -> None:
-    def subscribe(connection: BlockingConnection) -> BlockingReceiver:
-        return connection.create_receiver("topic://prices/#", name="audit", options=DurableSubscription())
-
     before = connect(broker, "auditor")
     subscribe(before)
     before.create_sender("topic://prices/tea").send(Message(durable=True, body="3.20"))
