@@ -70,6 +70,7 @@ func (e *embedded) Browse(ctx context.Context, q backend.Query) (backend.Cursor,
 func (e *embedded) open(ctx context.Context, q backend.Query, options qmgr.ConsumerOptions) (c *embeddedCursor, err error) {
 	c = e.newCursor()
 	options.MessageID, options.CorrelationID, options.Selector, options.Notify = q.MessageID, q.CorrelationID, q.Selector, c.notify
+	options.Apart = true
 	c.consumer, err = e.session.OpenConsumer(ctx, q.Queue, options)
 	return c, opened(ctx, err)
 }
@@ -77,7 +78,7 @@ func (e *embedded) open(ctx context.Context, q backend.Query, options qmgr.Consu
 func (e *embedded) Subscribe(ctx context.Context, s backend.Subscription) (_ backend.Cursor, err error) {
 	c, durable := e.newCursor(), s.Name != ""
 	want := qmgr.Subscription{Topic: s.Topic, Selector: s.Selector.String(), Name: s.Name, Durable: durable, Shared: durable}
-	c.consumer, err = e.session.Subscribe(ctx, want, qmgr.ConsumerOptions{Notify: c.notify})
+	c.consumer, err = e.session.Subscribe(ctx, want, qmgr.ConsumerOptions{Notify: c.notify, Apart: true})
 	return c, opened(ctx, err)
 }
 
@@ -161,7 +162,7 @@ func (c *embeddedCursor) Next(ctx context.Context, patience backend.Patience) (b
 
 func (c *embeddedCursor) next(ctx context.Context, patience backend.Patience) (backend.Delivery, error) {
 	for {
-		d, msg, err := c.consumer.Next()
+		d, msg, err := c.consumer.Poll(ctx)
 		if err != nil {
 			return nil, err
 		}

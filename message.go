@@ -55,6 +55,9 @@ type Message struct {
 	PutTime time.Time
 	// BackoutCount is the number of earlier deliveries that failed or were rolled back.
 	BackoutCount int
+	// Redelivered says that a program may have had the message before. It is also set
+	// after a lost connection, a crash or a takeover, which need not count as a backout.
+	Redelivered bool
 	// InDoubt says that a Get outside a transaction asked for the removal of the
 	// message, and that the answer was lost. It may be delivered again.
 	InDoubt bool
@@ -170,7 +173,7 @@ func decode(stored *message.Message, backouts uint32) (*Message, error) {
 		ID: f.ID, CorrelationID: f.CorrelationID, GroupID: f.GroupID, ReplyTo: f.ReplyTo,
 		Priority: new(int(stored.Priority)), Persistence: Persistence(stored.Persistence),
 		Expiry: fromMillis(stored.Expiry), DeliveryTime: fromMillis(stored.DeliverAt),
-		PutTime: fromMillis(stored.PutTime), BackoutCount: int(backouts), receipt: stored.Receipt,
+		PutTime: fromMillis(stored.PutTime), BackoutCount: int(backouts), Redelivered: stored.Redelivered, receipt: stored.Receipt,
 	}
 	delete(f.Annotations, message.DeliveryTimeAnnotation)
 	if f.BodyKind != message.Data || len(f.Annotations) > 0 || f.GroupSequence != 0 || f.Subject != "" || f.ContentEncoding != "" || f.ReplyToGroupID != "" {

@@ -30,12 +30,20 @@ func TestSyncsForEachCommit(t *testing.T) {
 		get := repeat(func() error { return errorOf(f.Get(ctx, "q")) })
 
 		want("puts", n, repeat(func() error { return f.Put(ctx, "q", text("a")) }))
-		want("a transaction of gets and puts", 1, func() {
+		transact := func(messages int) {
 			tx := f.begin()
-			repeat(func() error { return errorOf(tx.Get(ctx, "q")) })()
-			repeat(func() error { return tx.Put(ctx, "q", text("b")) })()
+			for range messages {
+				check(t, errorOf(tx.Get(ctx, "q")))
+				check(t, tx.Put(ctx, "q", text("b")))
+			}
 			check(t, tx.Commit(ctx))
-		})
+		}
+		// The first gets of a backlog log its seen mark. Later commits carry that along.
+		before := syncs()
+		if transact(n); syncs()-before > 1+n/4 {
+			t.Errorf("the first transaction took %d syncs", syncs()-before)
+		}
+		want("transactions of gets and puts", n, repeat(func() error { transact(4); return nil }))
 		want("gets", n, get)
 		want("non-persistent puts", 0, repeat(func() error { return f.Put(ctx, "q", &keelq.Message{Persistence: keelq.NonPersistent}) }))
 		want("their gets", 0, get)

@@ -52,13 +52,15 @@ func getLeases(c *call) error {
 		}
 		return c.json(http.StatusOK, browsePage{Items: []delivered{}})
 	}
+	page := make([]*lease, len(got))
+	for i, l := range got {
+		page[i], l.page, l.expires = l.lease, page, got[len(got)-1].expires
+	}
 	send, err := c.leaseAnswer(got, raw)
-	for _, l := range got {
-		if err != nil {
-			c.leases.giveBack(qmgr.Released, l.lease)
-		} else {
-			c.leases.keep(l.lease)
-		}
+	if err != nil {
+		c.leases.giveBack(qmgr.Released, page...)
+	} else {
+		c.leases.keep(page...)
 	}
 	if err == nil && (c.ctx().Err() != nil || send() != nil) {
 		// The client has gone, so others need not wait for the leases to expire.
@@ -74,7 +76,7 @@ func getLeases(c *call) error {
 // collect waits only for the first message. An error after that ends the page; the
 // next request will meet it again.
 func (c *call) collect(h *holder, source messaging.Source, wait, period time.Duration, limit int) (got []leased, err error) {
-	from, err := messaging.Client{Manager: c.manager, Session: h.session}.Open(c.ctx(), source, qmgr.ConsumerOptions{})
+	from, err := messaging.Client{Manager: c.manager, Session: h.session}.Open(c.ctx(), source, qmgr.ConsumerOptions{Apart: true})
 	if err != nil {
 		return nil, err
 	}

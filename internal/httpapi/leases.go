@@ -46,6 +46,7 @@ type lease struct {
 	delivery *qmgr.Delivery
 	expires  time.Time
 	timer    *time.Timer
+	page     []*lease // those that one request was given
 
 	messageID string
 	receipt   message.Receipt
@@ -129,16 +130,22 @@ func (ls *leases) keep(list ...*lease) {
 	}
 }
 
-// expire counts a backout, so that a message which kills its readers is moved aside.
-func (ls *leases) expire(l *lease) {
+// expire gives up on the reader of a page, so that a message which kills its readers
+// is moved aside, and the others are not.
+func (ls *leases) expire(expired *lease) {
+	var due []*lease
 	ls.mu.Lock()
-	due := ls.byID[l.id] == l && time.Until(l.expires) <= 0
-	if due {
-		delete(ls.byID, l.id)
+	now := time.Now()
+	for _, l := range expired.page {
+		if ls.byID[l.id] == l && !now.Before(l.expires) {
+			l.timer.Stop()
+			delete(ls.byID, l.id)
+			due = append(due, l)
+		}
 	}
 	ls.mu.Unlock()
-	if due {
-		ls.giveBack(qmgr.Failed, l)
+	if len(due) > 0 {
+		ls.giveBack(qmgr.Lost, due...)
 	}
 }
 
@@ -178,8 +185,12 @@ func (ls *leases) end(list ...*lease) {
 }
 
 func (ls *leases) giveBack(outcome qmgr.Outcome, list ...*lease) {
+	byHolder := map[*holder][]*qmgr.Delivery{}
 	for _, l := range list {
-		l.holder.session.Return([]*qmgr.Delivery{l.delivery}, outcome)
+		byHolder[l.holder] = append(byHolder[l.holder], l.delivery)
+	}
+	for h, deliveries := range byHolder {
+		h.session.Return(deliveries, outcome)
 	}
 	ls.end(list...)
 }

@@ -193,7 +193,8 @@ func rawAnswerOf(m *message.Message, backouts uint32) (*rawAnswer, error) {
 	f, err := m.Fields()
 	return &rawAnswer{body: f.Body, header: map[string]string{
 		"Keelq-Id": f.ID, "Keelq-Correlation-Id": f.CorrelationID, "Keelq-Reply-To": f.ReplyTo, "Keelq-Content-Type": f.ContentType,
-		"Keelq-Backout-Count": strconv.FormatUint(uint64(backouts), 10), "Content-Disposition": "attachment",
+		"Keelq-Backout-Count": strconv.FormatUint(uint64(backouts), 10), "Keelq-Redelivered": strconv.FormatBool(m.Redelivered),
+		"Content-Disposition": "attachment",
 	}}, err
 }
 

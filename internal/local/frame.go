@@ -139,10 +139,13 @@ type Delivery struct {
 // appendMessageHead appends all but the content. Persistence and priority go
 // apart, since the stored form of Meta cannot leave them to the queue.
 //
-//	| persistence 1 | priority 1 | backouts uvarint | handle | meta | content |
+//	| persistence 1 | priority 1 | backouts uvarint | redelivered 1 | handle | meta | content |
 func appendMessageHead(b []byte, d *Delivery) []byte {
 	meta := d.Meta
 	b = binary.AppendUvarint(append(b, byte(meta.Persistence), meta.Priority), uint64(d.Backouts))
+	if b = append(b, 0); meta.Redelivered {
+		b[len(b)-1] = 1
+	}
 	b = append(binary.AppendUvarint(b, uint64(len(d.Handle))), d.Handle...)
 	meta.Priority = 0
 	return meta.Append(b)
@@ -152,9 +155,10 @@ func decodeMessage(payload []byte) (Delivery, error) {
 	r := wire.NewReader(payload)
 	persistence, priority := message.Persistence(r.Byte()), r.Byte()
 	d := Delivery{Backouts: uint32(r.Uvarint())}
+	redelivered := r.Byte() != 0
 	d.Handle = string(r.Take(r.Uvarint()))
 	d.Meta = message.ReadMeta(&r)
-	d.Persistence, d.Priority = persistence, priority
+	d.Persistence, d.Priority, d.Redelivered = persistence, priority, redelivered
 	d.Content = r.Take(uint64(r.Len()))
 	if r.Err() != nil || persistence > message.NonPersistent {
 		return Delivery{}, errProtocol

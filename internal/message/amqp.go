@@ -1,6 +1,7 @@
 package message
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 
@@ -16,8 +17,24 @@ const MaxOverhead = 1 << 20
 // time in Unix milliseconds.
 const DeliveryTimeAnnotation = "x-opt-delivery-time"
 
-// amqpPriority is the priority of a header that gives none.
+// amqpPriority is the standard's default.
 const amqpPriority = 4
+
+// UnstatedPriority is that of a header which gives none. It follows the queue's DEFPRTY,
+// but is 4 where that is 0: clients leave out a 4 that the application has set, and it
+// must not fall behind 1, 2 and 3 on a queue where nobody chose a default.
+const UnstatedPriority = DefaultPriority - 1
+
+// PriorityOn is the message's priority on a queue with that DEFPRTY.
+func (m *Meta) PriorityOn(queueDefault uint8) uint8 {
+	switch m.Priority {
+	case DefaultPriority:
+		return queueDefault
+	case UnstatedPriority:
+		return cmp.Or(queueDefault, amqpPriority)
+	}
+	return m.Priority
+}
 
 var (
 	headerType = &codec.Composite{Name: "header", Fields: []string{
@@ -30,14 +47,13 @@ var (
 )
 
 // FromAMQP makes a message of a transfer's payload, without allocating: Content
-// is part of payload. It fills in all of Meta but PutTime. A message with no header
-// follows the queue's persistence and priority, as does one that says so (see
-// AppendPutHeader). Delivery annotations are dropped.
+// is part of payload. It fills in all of Meta but PutTime. What the header does not say
+// is left to the queue. Delivery annotations are dropped.
 //
 // Everything but the inside of the body is checked, so stored content always parses.
 func FromAMQP(payload []byte, now int64) (Message, error) {
 	m, err := parse(payload, now, MaxOverhead)
-	m.PutTime = 0 // the queue manager's to say, not the sender's
+	m.PutTime, m.Redelivered = 0, false // the queue manager's to say, not the sender's
 	return m, err
 }
 
@@ -45,7 +61,14 @@ func FromAMQP(payload []byte, now int64) (Message, error) {
 // exceed MaxOverhead, by what was added on its way, and may have a PutTime (see
 // AppendPutTime).
 func Received(payload []byte, now int64) (Message, error) {
-	return parse(payload, now, math.MaxInt)
+	m, err := parse(payload, now, math.MaxInt)
+	// A stored message leaves nothing to its queue, so AMQP's defaults apply.
+	if m.Priority == UnstatedPriority {
+		m.Priority = amqpPriority
+	}
+	m.Persistence = cmp.Or(m.Persistence, NonPersistent)
+	m.Redelivered = m.Redelivered || err == nil && DeliveryCount(payload) > 0
+	return m, err
 }
 
 func parse(payload []byte, now int64, maxOverhead int) (Message, error) {
@@ -100,10 +123,12 @@ func (m *Meta) readHeader(section []byte, now int64) error {
 	}
 	d := open(section)
 	outer := d.EnterList()
-	m.Persistence, m.Priority = NonPersistent, amqpPriority
-	if d.Bool() {
-		m.Persistence = Persistent
+	if !d.Null() {
+		if m.Persistence = NonPersistent; d.Bool() {
+			m.Persistence = Persistent
+		}
 	}
+	m.Priority = UnstatedPriority
 	if !d.Null() {
 		m.Priority = min(d.Ubyte(), MaxPriority)
 	}
@@ -212,22 +237,25 @@ func readTime(d *codec.Decoder) int64 {
 // the time to live that is left. deliveryCount counts earlier failed deliveries.
 //
 // For a message that is yet to be put and leaves everything to the queue, that is
-// nothing. Any header decides both persistence and priority, so in one AsQueue is
-// written as durable and DefaultPriority as 4.
+// nothing. In any other header AsQueue is written as durable and DefaultPriority as 4.
 func AppendHeader(b []byte, m *Meta, deliveryCount uint32, now int64) []byte {
+	return AppendDeliveryHeader(b, m, deliveryCount, false, now)
+}
+
+// AppendDeliveryHeader is AppendHeader that can say that no other link has had the message.
+func AppendDeliveryHeader(b []byte, m *Meta, deliveryCount uint32, firstAcquirer bool, now int64) []byte {
 	if m.Persistence == AsQueue && m.Priority == DefaultPriority && m.Expiry == 0 && deliveryCount == 0 {
 		return b
 	}
 	b, l := codec.BeginList(b, codec.DescHeader)
-	if m.Persistence != NonPersistent {
-		b = codec.AppendBool(l.Field(b, 0), true)
-	}
-	if m.Priority != amqpPriority && m.Priority != DefaultPriority {
-		b = codec.AppendUbyte(l.Field(b, 1), m.Priority)
-	}
+	b = codec.AppendBool(l.Field(b, 0), m.Persistence != NonPersistent)
+	b = codec.AppendUbyte(l.Field(b, 1), m.PriorityOn(amqpPriority))
 	// A ttl of 0 would mean none, and one cut to fit would expire the message early.
 	if left := max(m.Expiry-now, 1); m.Expiry != 0 && left <= math.MaxUint32 {
 		b = codec.AppendUint(l.Field(b, 2), uint32(left))
+	}
+	if firstAcquirer {
+		b = codec.AppendBool(l.Field(b, 3), true)
 	}
 	if deliveryCount != 0 {
 		b = codec.AppendUint(l.Field(b, 4), deliveryCount)

@@ -96,11 +96,11 @@ func TestMetaFromAMQP(t *testing.T) {
 	}{
 		"empty":           {nil, Meta{Priority: DefaultPriority}},
 		"no header":       {marshal(&amqp.Message{Value: "héllo"}), Meta{Priority: DefaultPriority, BodySize: 6}},
-		"empty header":    {section(codec.Symbol("amqp:header:list"), []any{}), Meta{Priority: 4, Persistence: NonPersistent}},
+		"empty header":    {section(codec.Symbol("amqp:header:list"), []any{}), Meta{Priority: UnstatedPriority}},
 		"high priority":   {section(codec.DescHeader, []any{true, uint8(255)}), Meta{Priority: 9, Persistence: Persistent}},
-		"ttl first":       {expiring(time.Second, 5000), Meta{Priority: 4, Persistence: NonPersistent, Expiry: testNow + 1000}},
-		"absolute first":  {expiring(time.Second, 500), Meta{Priority: 4, Persistence: NonPersistent, Expiry: testNow + 500}},
-		"absolute is 0":   {expiring(0, -testNow), Meta{Priority: 4, Persistence: NonPersistent}},
+		"ttl first":       {expiring(time.Second, 5000), Meta{Priority: UnstatedPriority, Persistence: NonPersistent, Expiry: testNow + 1000}},
+		"absolute first":  {expiring(time.Second, 500), Meta{Priority: UnstatedPriority, Persistence: NonPersistent, Expiry: testNow + 500}},
+		"absolute is 0":   {expiring(0, -testNow), Meta{Priority: UnstatedPriority, Persistence: NonPersistent}},
 		"delay timestamp": {delayed(*at(9)), Meta{Priority: DefaultPriority, DeliverAt: testNow + 9}},
 		"delay double":    {delayed(float64(testNow)), Meta{Priority: DefaultPriority, DeliverAt: testNow}},
 	} {

@@ -49,5 +49,11 @@ func appendValueOrText(b []byte, value any) []byte {
 	if encoded, err := appendSimple(b, value); err == nil {
 		return encoded
 	}
+	switch value.(type) {
+	case []any, codec.Map, codec.Array, codec.Described: // as a client has sent them
+		if encoded, err := codec.AppendAny(b, value); err == nil {
+			return encoded
+		}
+	}
 	return codec.AppendString(b, strings.ToValidUTF8(fmt.Sprint(value), "\uFFFD"))
 }

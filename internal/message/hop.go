@@ -12,6 +12,7 @@ const (
 	queuePersistenceAnnotation = "x-opt-keelq-queue-persistence"
 	queuePriorityAnnotation    = "x-opt-keelq-queue-priority"
 	receiptAnnotation          = "x-opt-keelq-receipt"
+	redeliveredAnnotation      = "x-opt-keelq-redelivered"
 	putTimeAnnotation          = "x-opt-keelq-put-time"
 )
 
@@ -36,11 +37,14 @@ func AppendPutHeader(b []byte, m *Meta) []byte {
 	return codec.EndMap(b, start, pairs)
 }
 
-// AppendPutTime appends the section that gives Received the PutTime and the Receipt.
-// It goes between the header and the Content.
+// AppendPutTime appends the section that gives Received the PutTime, the Receipt and
+// Redelivered. It goes between the header and the Content.
 func AppendPutTime(b []byte, m *Meta) []byte {
 	b, start := codec.BeginMap(codec.AppendDescriptor(b, codec.DescDeliveryAnnotations))
 	b, pairs := appendReceipt(b, m)
+	if m.Redelivered {
+		b, pairs = codec.AppendBool(codec.AppendSymbol(b, redeliveredAnnotation), true), pairs+1
+	}
 	return codec.EndMap(codec.AppendTimestamp(codec.AppendSymbol(b, putTimeAnnotation), m.PutTime), start, pairs+1)
 }
 
@@ -69,6 +73,8 @@ func (m *Meta) readDeliveryAnnotations(section []byte) error {
 			}
 		case receiptAnnotation:
 			m.Receipt = Receipt(d.Uint())
+		case redeliveredAnnotation:
+			m.Redelivered = d.Bool()
 		case putTimeAnnotation:
 			m.PutTime = d.Timestamp()
 		default:

@@ -35,6 +35,18 @@ type Meta struct {
 	Receipt     Receipt
 	Priority    uint8
 	Persistence Persistence
+	// Redelivered says that an application may have had the message before, whether or
+	// not that counted as a backout. It is set by each delivery, and never stored.
+	Redelivered bool
+}
+
+// DeliveryCount is the number of earlier deliveries as AMQP and JMS have it, where only
+// one above 0 tells of a redelivery.
+func (m *Meta) DeliveryCount(backouts uint32) uint32 {
+	if m.Redelivered {
+		return max(backouts, 1)
+	}
+	return backouts
 }
 
 // Message is a message as queues hold it.

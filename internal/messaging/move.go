@@ -62,7 +62,7 @@ type mover struct {
 // progress after each, and its result holds after an error too.
 func (c Client) Move(ctx context.Context, p MoveParams, progress func(moved, expected int64)) (MoveResult, error) {
 	p.Whole = true
-	from, err := c.Open(ctx, p.Source, qmgr.ConsumerOptions{Browse: p.Copy})
+	from, err := c.Open(ctx, p.Source, qmgr.ConsumerOptions{Browse: p.Copy, Unseen: true})
 	if err != nil {
 		return MoveResult{}, err
 	}

@@ -3,7 +3,6 @@ package messaging
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/keelq/keelq/internal/message"
@@ -61,26 +60,21 @@ func (c Client) Open(ctx context.Context, s Source, options qmgr.ConsumerOptions
 // Forever is a wait that only the context ends.
 const Forever time.Duration = -1
 
-var errWaitOver = errors.New("no message came")
-
-// Take returns the next message, or no delivery if none comes within wait.
+// Take returns the next message, or no delivery if none comes within wait. One that is
+// there, but must wait for the log, is given up on only when ctx ends.
 func (r *Reader) Take(ctx context.Context, wait time.Duration) (*qmgr.Delivery, message.Message, error) {
 	if ctx.Err() != nil {
 		return nil, message.Message{}, context.Cause(ctx)
 	}
-	d, m, err := r.Next()
-	if d != nil || err != nil || wait == 0 {
-		return d, m, err
+	switch wait {
+	case 0:
+		return r.Poll(ctx)
+	case Forever:
+		return r.Receive(ctx)
 	}
-	if wait != Forever {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, wait, errWaitOver)
-		defer cancel()
-	}
-	if d, m, err = r.Receive(ctx); errors.Is(err, errWaitOver) {
-		err = nil
-	}
-	return d, m, err
+	patience, cancel := context.WithTimeout(context.Background(), wait)
+	defer cancel()
+	return r.Await(ctx, patience.Done())
 }
 
 // Status is empty once the queue has been deleted.

@@ -13,6 +13,7 @@ type draft struct {
 	persistence message.Persistence
 	priority    uint8
 	putTime     int64
+	redelivered bool
 	// Where these are nil, the content decides.
 	expiry, deliverAt *int64
 
@@ -34,7 +35,7 @@ func draftOf(m *message.Message) (*draft, error) {
 	if len(fields.Body) > maxBody {
 		return nil, bodyTooBig(maxBody)
 	}
-	d := &draft{Fields: fields, persistence: m.Persistence, priority: m.Priority, putTime: m.PutTime}
+	d := &draft{Fields: fields, persistence: m.Persistence, priority: m.Priority, putTime: m.PutTime, redelivered: m.Redelivered}
 	if m.Expiry != 0 || built.Expiry != 0 {
 		d.expiry = new(m.Expiry)
 	}

@@ -52,11 +52,12 @@ type record struct {
 	Annotations values `json:"annotations,omitempty"`
 
 	// These are for the file's readers, and do not become part of the message.
-	Backouts uint32  `json:"backoutCount,omitempty"`
-	Handle   string  `json:"handle,omitempty"`
-	Queue    string  `json:"queue,omitempty"`
-	Exported instant `json:"exported,omitempty"`
-	Version  int     `json:"version"`
+	Backouts    uint32  `json:"backoutCount,omitempty"`
+	Redelivered bool    `json:"redelivered,omitempty"`
+	Handle      string  `json:"handle,omitempty"`
+	Queue       string  `json:"queue,omitempty"`
+	Exported    instant `json:"exported,omitempty"`
+	Version     int     `json:"version"`
 
 	Exact *exactEncoding `json:"amqp,omitempty"`
 }
@@ -137,7 +138,7 @@ func encodeJSON(w io.Writer, v any) error {
 
 func writeJSON(w io.Writer, d *draft, queue string, remarks Remarks) error {
 	r := recordOf(d)
-	r.Queue, r.Backouts, r.Handle = queue, remarks.Backouts, remarks.Handle
+	r.Queue, r.Backouts, r.Redelivered, r.Handle = queue, remarks.Backouts, d.redelivered, remarks.Handle
 	implied := message.Text
 	if d.BodyKind != message.Encoded && isText(d.Body) {
 		r.Body = string(d.Body)

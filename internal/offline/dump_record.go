@@ -101,6 +101,9 @@ func describeOp(op *record.Op, queue string, bodyBytes int) Operation {
 		out.Op = "get"
 	case record.Backout:
 		out.Op, out.Backouts = "backout", op.Count
+		if below, ok := op.SeenBelow(); ok {
+			out.Op, out.Sequence = "seen", below
+		}
 	case record.Put:
 		out.Op, out.Once = "put", op.Once != nil
 		out.setMessage(&op.Message, bodyBytes)
@@ -181,7 +184,12 @@ func (o *Operation) String() string {
 	switch o.Op {
 	case "get":
 		return fmt.Sprintf("%s, sequence %d", text, o.Sequence)
+	case "seen":
+		return fmt.Sprintf("%s, below sequence %d", text, o.Sequence)
 	case "backout":
+		if o.Sequence == record.Newest {
+			return fmt.Sprintf("%s, the message just put, count %d", text, o.Backouts)
+		}
 		return fmt.Sprintf("%s, sequence %d, count %d", text, o.Sequence, o.Backouts)
 	}
 	if o.MessageID != "" {

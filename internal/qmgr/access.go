@@ -119,7 +119,7 @@ func (m *Manager) reviewAccess(kind object.Kind) {
 			err = reason.NotAuthorized.Errorf("user %s has been removed; connect again without logging in", s.subject.User)
 		}
 		if err != nil {
-			poison = append(poison, s.end(err)...)
+			poison = append(poison, s.end(err, cutOff)...)
 		}
 		for c := range s.consumers {
 			if c.armed && s.passes(&c.guard) != nil {

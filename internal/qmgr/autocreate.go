@@ -27,7 +27,7 @@ func (s *Session) createOnUse(ctx context.Context, name string, right auth.Right
 	if like := m.state.Lookup(object.QLocal, "SYSTEM.DEFAULT.LOCAL.QUEUE"); like != nil && like.Def.Kind == object.QLocal {
 		def.Attrs = like.Def.Attrs
 	}
-	return m.changeDefinitions(ctx, func() error {
+	return m.changeDefinitionsUntil(ctx, func() error {
 		if m.state.Lookup(object.QLocal, name) != nil {
 			return nil // someone else has just made it
 		}
@@ -36,6 +36,28 @@ func (s *Session) createOnUse(ctx context.Context, name string, right auth.Right
 		}
 		return m.define(nil, def.With(map[string]string{"MAXDEPTH": unlimitedDepth}))
 	})
+}
+
+// changeDefinitionsUntil returns when ctx ends, even if the change is being logged. It
+// is for changes that do no harm when nobody learns of them.
+func (m *Manager) changeDefinitionsUntil(ctx context.Context, change func() error) (err error) {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	result := make(chan error, 1)
+	go func() {
+		m.mu.Lock()
+		defer m.unlock()
+		result <- m.changeDefinitions(ctx, change)
+	}()
+	m.unlocked(func() {
+		select {
+		case err = <-result:
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+	})
+	return err
 }
 
 func (s *Session) checkNewName(name string, right auth.Rights) error {

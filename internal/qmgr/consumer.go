@@ -29,6 +29,16 @@ type ConsumerOptions struct {
 	FromModel bool
 	// Exclusive keeps other getters off the queue.
 	Exclusive bool
+	// Unseen says that each message is removed before any application sees it.
+	Unseen bool
+	// Apart says that the session's other consumers serve other applications, so that a
+	// suspect which this one holds does not keep messages from them.
+	Apart bool
+	// Name, if not empty, lets the same client take the consumer over from another connection.
+	Name string
+	// Default, if not nil, is the outcome of deliveries that are rolled back or never
+	// settled, in place of a failure.
+	Default *Outcome
 
 	MessageID, CorrelationID string // in any of their spellings
 	Selector                 *selector.Selector
@@ -72,7 +82,13 @@ type Consumer struct {
 	notify  func()
 	ready   chan struct{} // for Receive
 
+	trial     *trial // the session's, or ownTrial
+	ownTrial  trial
+	unsettled int
+	stolen    error
+
 	closed, armed, hasGroups bool
+	standsBy                 bool // it is armed, though there is a message for it
 	search
 }
 
@@ -107,6 +123,7 @@ func (s *Session) openConsumer(t target, options ConsumerOptions) (*Consumer, er
 		return nil, reason.NotAuthorized.Errorf("%v is temporary, so only the connection that made it may get from it", q)
 	}
 	options.Exclusive = !options.Browse && (options.Exclusive || q.exclusive || !q.shareable)
+	s.steal(q, options.Name)
 	// Exclusive use is the connection's, so that its own gets never collide.
 	for _, other := range q.consumers {
 		if !options.Browse && !other.options.Browse && other.session != s && (options.Exclusive || other.options.Exclusive) {
@@ -115,6 +132,9 @@ func (s *Session) openConsumer(t target, options ConsumerOptions) (*Consumer, er
 	}
 	c := &Consumer{session: s, queue: q, queueID: q.def.ID, alias: t.alias, guard: t.guard, dynamic: t.dynamic, options: options, notify: options.Notify}
 	c.ids = idsWantedBy(&options)
+	if c.trial = &s.trial; options.Apart {
+		c.trial = &c.ownTrial
+	}
 	if options.Affinity == nil {
 		c.options.Affinity = c
 	}
@@ -151,6 +171,7 @@ func (c *Consumer) close() {
 	q.consumers = without(q.consumers, c)
 	delete(c.session.consumers, c)
 	m.releaseGroups(c)
+	m.watchIdle(q)
 	if c.dynamic || q.subscription != nil && q.temporary() && len(q.consumers) == 0 {
 		m.deleteTemporary(q.def.ID)
 	}
@@ -163,30 +184,44 @@ func without(list []*Consumer, c *Consumer) []*Consumer {
 	return list
 }
 
-// Receive is Next that waits for a message until ctx ends.
+// Receive is Await with patience that never ends.
 func (c *Consumer) Receive(ctx context.Context) (*Delivery, message.Message, error) {
+	return c.Await(ctx, nil)
+}
+
+// Await is Poll that waits for a message to arrive, and gives a nil Delivery once
+// patience is closed. One that is there already is waited for as long as ctx lasts.
+func (c *Consumer) Await(ctx context.Context, patience <-chan struct{}) (*Delivery, message.Message, error) {
 	for {
-		d, msg, err := c.Next()
+		d, msg, err := c.Poll(ctx)
 		if d != nil || err != nil {
 			return d, msg, err
 		}
 		select {
 		case <-c.ready:
+			continue
+		case <-patience:
 		case <-ctx.Done():
-			c.Pause()
-			return nil, message.Message{}, context.Cause(ctx)
+			err = context.Cause(ctx)
 		}
+		c.Pause()
+		return nil, message.Message{}, err
 	}
 }
 
-// Next returns the first message that the consumer wants, by priority and then
-// in commit order, and locks it in its place. It may read the disk, but does not
-// wait for a message to arrive: a nil Delivery means that there is none now, in
-// memory or on disk. Notify follows that, and also a reason.GetInhibited.
+// Next is Poll with no deadline.
+func (c *Consumer) Next() (*Delivery, message.Message, error) { return c.Poll(context.Background()) }
+
+// Poll returns the first message that the consumer wants, by priority and then
+// in commit order, and locks it in its place. It does not wait for a message to
+// arrive: a nil Delivery means that there is none now, in memory or on disk, or none
+// until the client has settled what it holds. It may read the disk, and until ctx ends
+// it waits for the log, or for a group's lease. Notify follows a nil Delivery, the
+// end of ctx and a reason.GetInhibited.
 //
-// A consumer that has been notified must call Next, Pause or Close, since the
+// A consumer that has been notified must call Poll, Pause or Close, since the
 // others that wait have not been told.
-func (c *Consumer) Next() (*Delivery, message.Message, error) {
+func (c *Consumer) Poll(ctx context.Context) (*Delivery, message.Message, error) {
 	m, q := c.session.m, c.queue
 	m.mu.Lock()
 	defer m.unlock()
@@ -199,23 +234,24 @@ func (c *Consumer) Next() (*Delivery, message.Message, error) {
 			}
 			return nil, message.Message{}, err
 		}
-		if !m.leased() {
-			_ = m.wait(context.Background(), nil) // until it is renewed, or the session ends
-			continue
-		}
-		found, ok, err := c.find(time.Now().UnixMilli())
+		d, msg, err := c.look()
 		switch {
 		case errors.Is(err, errLookAgain):
 			continue
-		case err != nil:
-			return nil, message.Message{}, err
-		case !ok:
+		case errors.Is(err, errNotYet):
+			if ctx.Err() == nil {
+				c.pause() // the broadcast tells it
+				_ = m.wait(ctx, nil)
+				continue
+			}
+			c.standBy()
+			return nil, msg, context.Cause(ctx)
+		case errors.Is(err, errOnTrial):
+			c.standBy()
+			return nil, msg, nil
+		case d == nil && err == nil:
 			c.arm()
-			return nil, message.Message{}, nil
-		}
-		d, msg, err := c.take(found)
-		if errors.Is(err, errLookAgain) {
-			continue
+			return nil, msg, nil
 		}
 		c.disarm()
 		if q.Available() > 0 && !c.options.Browse {
@@ -225,10 +261,23 @@ func (c *Consumer) Next() (*Delivery, message.Message, error) {
 	}
 }
 
+func (c *Consumer) look() (*Delivery, message.Message, error) {
+	if !c.session.m.leased() {
+		return nil, message.Message{}, errNotYet
+	}
+	found, ok, err := c.find(time.Now().UnixMilli())
+	if !ok || err != nil {
+		return nil, message.Message{}, err
+	}
+	return c.take(found)
+}
+
 func (c *Consumer) usable() error {
 	switch q := c.queue; {
 	case c.session.err != nil:
 		return c.session.err
+	case c.stolen != nil:
+		return c.stolen
 	case c.closed:
 		return reason.HandleError.Errorf("the consumer of %v has been closed; open a new one", q)
 	}
@@ -270,8 +319,9 @@ func (c *Consumer) take(found candidate) (d *Delivery, msg message.Message, err 
 			return nil, msg, err
 		}
 		wanted, backouts := !overdue || !hasExpired(&msg, time.Now().UnixMilli()), q.Backouts(key)
+		msg.Redelivered = q.mayHaveBeenSeen(key)
 		if wanted && c.filters() {
-			m.unlocked(func() { wanted = c.matches(&msg, backouts) })
+			m.unlocked(func() { wanted = c.matches(&msg, msg.DeliveryCount(backouts)) })
 		}
 		if c.cursors[key.Lane] != key.Seq || c.usable() != nil {
 			return nil, msg, errLookAgain // an earlier message has come back meanwhile
@@ -286,16 +336,14 @@ func (c *Consumer) take(found candidate) (d *Delivery, msg message.Message, err 
 			return &Delivery{Backouts: backouts, session: c.session, key: key, state: settled}, msg, nil
 		}
 	}
-	if !c.mayHaveGroup(found.GroupHash) || !q.Lock(key) {
-		return nil, msg, errLookAgain
+	if err := c.mayTake(found); err != nil {
+		return nil, message.Message{}, err
 	}
+	q.Lock(key)
 	d = &Delivery{session: c.session, consumer: c, queue: q, key: key, size: found.Size, deadline: found.Deadline}
 	q.delivered++
 	c.claimGroup(d, found.GroupHash)
-	// A count is shown only once it is durable, so it never goes down after a crash.
-	for q.hardening[key] > 0 {
-		_ = m.wait(context.Background(), nil) // the log ends the wait, by writing or by failing
-	}
+	c.handOut(d)
 	if !readFirst {
 		msg, err = m.read(q, key)
 	}
@@ -303,10 +351,30 @@ func (c *Consumer) take(found candidate) (d *Delivery, msg message.Message, err 
 		m.unlockMessage(d)
 		return nil, message.Message{}, err
 	}
-	d.Backouts = q.Backouts(key)
+	d.Backouts, msg.Redelivered = q.Backouts(key), q.mayHaveBeenSeen(key)
+	d.First = q.seen.noteDelivery(key) && !msg.Redelivered
 	c.session.held[d] = struct{}{}
 	c.session.giveReceipt(q, key, &msg)
 	return d, msg, nil
+}
+
+// errOnTrial means that the client must first settle what it holds.
+var errOnTrial = errors.New("suspects are delivered one at a time")
+
+// mayTake gives errNotYet while the log has something to write first.
+func (c *Consumer) mayTake(found candidate) error {
+	m, q, key := c.session.m, c.queue, found.key
+	switch {
+	case !c.mayHaveGroup(found.GroupHash) || !q.Lane(key.Lane).IsFree(key.Seq):
+		return errLookAgain
+	case c.awaitsTrial(key):
+		return errOnTrial
+	case q.hardening[key] > 0: // a count is shown only once it is durable, so it never goes down
+		return errNotYet
+	case c.shows() && !m.markedSeen(q, key):
+		return errNotYet
+	}
+	return nil
 }
 
 // read returns a message with its content, releasing the mutex if that is on disk.

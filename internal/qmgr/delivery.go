@@ -13,6 +13,8 @@ import (
 type Delivery struct {
 	// Backouts is the number of earlier deliveries that failed.
 	Backouts uint32
+	// First says that no consumer has had the message, even to release it.
+	First bool
 
 	session   *Session
 	consumer  *Consumer
@@ -29,6 +31,8 @@ type Delivery struct {
 	failures uint32
 	keep     bool // on rollback
 	rejected bool
+	out      bool  // the client has yet to settle it
+	losses   uint8 // of a suspect on trial
 }
 
 type deliveryState uint8
@@ -51,6 +55,11 @@ const (
 	Failed
 	// Rejected messages move to the backout or dead-letter queue at once.
 	Rejected
+	// Lost messages are all that a client had when it went away. They take their
+	// consumer's Default. With none, a failure counts if it is the message's own.
+	Lost
+	// Accepted is only for a Default. The messages are removed.
+	Accepted
 
 	// NotHere, added to another outcome, keeps the message from that consumer for good.
 	NotHere Outcome = 1 << 7
@@ -115,6 +124,7 @@ func (s *Session) removal(deliveries []*Delivery, done func(error)) *pending {
 		if d.state == held { // it may be listed twice
 			delete(s.held, d)
 			d.state = leaving
+			d.handBack()
 			commit.entry.Ops, commit.removing = append(commit.entry.Ops, d.removeOp()), append(commit.removing, d)
 		}
 	}
@@ -125,7 +135,9 @@ func (s *Session) removal(deliveries []*Delivery, done func(error)) *pending {
 func (s *Session) surrender(deliveries []*Delivery) (mine []*Delivery) {
 	for _, d := range deliveries {
 		if s.holds(d) == nil {
+			delete(s.held, d)
 			d.state = leaving
+			d.handBack()
 			mine = append(mine, d)
 		}
 	}
@@ -141,13 +153,30 @@ func (s *Session) Return(deliveries []*Delivery, outcome Outcome) {
 	m := s.m
 	m.mu.Lock()
 	defer m.unlock()
-	returning := s.surrender(deliveries)
-	if outcome&NotHere != 0 || outcome == Rejected {
-		for _, d := range returning {
-			d.consumer.refuse(d.key)
-		}
+	if returning := s.surrender(deliveries); outcome == Lost {
+		m.sideline(m.abandon(returning, clientLost))
+	} else {
+		m.sideline(m.giveBack(returning, outcome, true))
 	}
-	m.sideline(m.giveBack(returning, outcome&^NotHere, true))
+}
+
+// Reclaim locks a message again if the session has returned it, so that an outcome which
+// comes late can be applied. It reports false if the message is gone, or another has it.
+func (s *Session) Reclaim(d *Delivery) bool {
+	s.m.mu.Lock()
+	defer s.m.unlock()
+	q := d.queue
+	if s.holds(d) == nil {
+		return true
+	}
+	if s.err != nil || d.session != s || d.state != settled || d.consumer == nil ||
+		cmp.Or(q.usable(), s.passes(&d.consumer.guard)) != nil || !q.Lock(d.key) {
+		return false
+	}
+	d.state, d.group, d.failures, d.rejected, d.Backouts = held, nil, 0, false, q.Backouts(d.key)
+	q.delivered++
+	s.held[d] = struct{}{}
+	return true
 }
 
 // CountFailure adds a backout to messages that were returned as Released before
@@ -173,12 +202,11 @@ func (m *Manager) giveBack(deliveries []*Delivery, outcome Outcome, mayMove bool
 	var failed []*Delivery
 	for _, d := range deliveries {
 		delete(d.session.held, d)
-		if outcome != Released {
-			d.failures = max(d.failures, 1)
+		if outcome&NotHere != 0 || outcome == Rejected {
+			d.consumer.refuse(d.key)
 		}
-		threshold := d.queue.backoutThreshold
-		d.rejected = outcome == Rejected
-		if mayMove && (d.rejected || d.failures > 0 && threshold > 0 && d.Backouts+d.failures >= threshold) {
+		if d.count(outcome); mayMove && d.poisonous() {
+			d.handBack()
 			d.setState(leaving)
 			poison = append(poison, d)
 			continue
@@ -190,6 +218,17 @@ func (m *Manager) giveBack(deliveries []*Delivery, outcome Outcome, mayMove bool
 	}
 	m.logBackouts(failed)
 	return poison
+}
+
+func (d *Delivery) count(outcome Outcome) {
+	if outcome &^= NotHere; outcome != Released {
+		d.failures, d.rejected = max(d.failures, 1), outcome == Rejected
+	}
+}
+
+func (d *Delivery) poisonous() bool {
+	threshold := d.queue.backoutThreshold
+	return d.rejected || d.failures > 0 && threshold > 0 && d.Backouts+d.failures >= threshold
 }
 
 // logBackouts does not wait. The next delivery of each message does.
@@ -230,7 +269,10 @@ func (d *Delivery) setState(next deliveryState) {
 func (m *Manager) settle(d *Delivery) {
 	d.setState(settled)
 	if d.consumer != nil {
-		d.queue.delivered--
+		d.handBack()
+		if d.queue.delivered--; d.queue.delivered == 0 {
+			m.watchIdle(d.queue)
+		}
 	}
 	m.leaveGroup(d)
 }
@@ -259,6 +301,7 @@ func (m *Manager) reconsider(q *queue, key record.Key) {
 // departed follows the applying of a removal.
 func (m *Manager) departed(d *Delivery) {
 	q := d.queue
+	delete(q.suspects, d.key)
 	if d.consumer != nil {
 		q.gets++
 		q.lastGet = m.now

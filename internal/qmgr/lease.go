@@ -15,6 +15,9 @@ func (m *Manager) Lease(until time.Time) {
 	defer m.unlock()
 	if m.lease.missed {
 		m.broadcast()
+		for _, s := range m.sessions {
+			s.wakeStandingBy()
+		}
 	}
 	m.lease = lease{until: until}
 }

@@ -274,7 +274,18 @@ func (m *Manager) release() error {
 
 // drain stops serving, and waits for the commits under way.
 func (m *Manager) drain(why error) {
+	serving := m.stopped == nil && !m.group.following
 	m.stop(why)
+	m.awaitPipeline()
+	if serving {
+		for _, q := range m.queues {
+			m.retractSeen(q)
+		}
+		m.awaitPipeline()
+	}
+}
+
+func (m *Manager) awaitPipeline() {
 	for m.pipeline.busy() {
 		_ = m.wait(context.Background(), nil) // the log ends the wait, by writing or by failing
 	}
@@ -286,7 +297,7 @@ func (m *Manager) stop(why error) {
 	}
 	m.stopped = why
 	for _, s := range m.sessions {
-		s.end(why)
+		s.end(why, managerStopped)
 	}
 	m.endServing(why)
 	m.unstall()

@@ -121,6 +121,9 @@ func (m *Manager) append(p *pending) {
 		if p.entry.Time == 0 {
 			p.stamp()
 		}
+		if p.session != nil {
+			m.carrySeen(p)
+		}
 		header, parts, size := wal.Header{Type: uint8(p.entry.Type), Version: record.Version}, p.local, 0
 		if parts != nil {
 			size = len(parts[0])

@@ -32,32 +32,42 @@ func (m *Manager) sideline(poison []*Delivery) {
 	if len(poison) == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), sidelinePatience)
-	defer cancel()
-	moving := 0
-	for _, d := range poison {
-		err := m.moveAside(ctx, d, func(error) { moving--; m.broadcast() })
-		if err == nil {
-			moving++
-			continue
-		}
-		if m.stopped != nil {
-			m.unlockMessage(d)
-			continue
-		}
-		if rejected := d.rejected; lacksRoom(err) {
-			m.giveBack([]*Delivery{d}, Failed, false)
-			m.strand(d, rejected, err)
-			continue
-		}
-		if !errors.Is(err, errLookAgain) {
+	m.moveAll(poison, m.moveAside, func(d *Delivery, err error) {
+		switch {
+		case m.stopped != nil:
+		case lacksRoom(err):
+			m.strand(d, d.rejected, err)
+		default:
 			m.reportRarely("poison "+d.queue.def.Name, errlog.Entry{
 				ID: "KLQ0006W", Text: fmt.Sprintf("A message that keeps failing could not be moved off %v: %v", d.queue, err),
 				Explanation: "It stays in its place and is delivered again. The move is tried at its next failure.",
 				Action:      "Make sure that the queue's BOQNAME, or else the queue manager's DEADQ, names a local queue with room.",
 			})
 		}
-		m.giveBack([]*Delivery{d}, Failed, false)
+	})
+}
+
+// moveAll has move start a commit for each message, and waits for them. One that cannot
+// be moved goes back to its place, with its failures counted, and then to failed.
+func (m *Manager) moveAll(deliveries []*Delivery, move func(context.Context, *Delivery, func(error)) error, failed func(*Delivery, error)) {
+	ctx, cancel := context.WithTimeout(context.Background(), sidelinePatience)
+	defer cancel()
+	moving := 0
+	for _, d := range deliveries {
+		err := move(ctx, d, func(err error) {
+			if moving--; err != nil {
+				failed(d, err)
+			}
+			m.broadcast()
+		})
+		if err == nil {
+			moving++
+			continue
+		}
+		m.giveBack([]*Delivery{d}, Released, false)
+		if !errors.Is(err, errLookAgain) { // or it has been cleared
+			failed(d, err)
+		}
 	}
 	for moving > 0 {
 		_ = m.wait(context.Background(), nil) // the log ends the wait, by writing or by failing

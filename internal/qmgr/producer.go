@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/address"
 	"github.com/keelq/keelq/internal/auth"
 	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/record"
 	"github.com/keelq/keelq/internal/state"
@@ -200,7 +200,7 @@ func (p *Producer) prepare(a *admission, msg *message.Message, now int64, ops []
 		return nil, reason.HandleError.Errorf("the producer has been closed; open a new one")
 	case err != nil:
 		return nil, err
-	case msg.Priority > message.MaxPriority && msg.Priority != message.DefaultPriority:
+	case msg.PriorityOn(0) > message.MaxPriority:
 		return nil, reason.PriorityError.Errorf("priority %d is out of range; use 0 to %d", msg.Priority, message.MaxPriority)
 	case p.queue != nil && p.queue.maxBody <= limit && p.queue.tooLarge(msg.BodySize) != nil:
 		return nil, p.queue.tooLarge(msg.BodySize)
@@ -273,9 +273,7 @@ func (q *queue) putOp(msg *message.Message, policy putPolicy, now int64) record.
 	if meta.PutTime == 0 {
 		meta.PutTime = now
 	}
-	if meta.Priority == message.DefaultPriority {
-		meta.Priority = policy.priority
-	}
+	meta.Priority = meta.PriorityOn(policy.priority)
 	if policy.maxLife > 0 {
 		meta.Expiry = state.Earlier(meta.Expiry, now+policy.maxLife)
 	}

@@ -31,6 +31,8 @@ type queue struct {
 	groups            map[uint32]*group
 	// hardening counts each message's backouts that are not yet durable.
 	hardening map[record.Key]int
+	seen      seenMarks
+	suspects  map[record.Key]suspect
 	window    *windowWork // made on first need
 
 	claimedDepth, claimedBytes int64

@@ -183,6 +183,7 @@ func (m *Manager) Activate() bool {
 	for _, q := range m.queues {
 		m.watchDeadline(q)
 	}
+	m.inheritSeen()
 	m.workers.Go(m.sweep)
 	return true
 }

@@ -175,6 +175,9 @@ func (m *Manager) restart(ctx context.Context) (err error) {
 			Explanation: "The queue manager did not stop in an orderly way. All confirmed persistent work has been recovered.",
 		})
 	}
+	if !m.cfg.replicated() {
+		m.inheritSeen()
+	}
 	m.checkDisks()
 	m.announceLog()
 	m.keeper.records = replayed

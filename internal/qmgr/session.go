@@ -43,6 +43,7 @@ type Session struct {
 	txs         map[*Tx]struct{}
 	held        map[*Delivery]struct{}
 	temporaries map[object.ID]struct{}
+	trial       trial
 	receipts    receipts
 	// pendingEntries is how many of its entries are in the pipeline.
 	pendingEntries int
@@ -99,11 +100,11 @@ func (s *Session) Err() error {
 }
 
 // Close rolls back the session's transactions, returns its unsettled deliveries
-// as failed, and deletes its temporary queues. Commits under way still finish.
+// as Lost, and deletes its temporary queues. Commits under way still finish.
 func (s *Session) Close() {
 	s.m.mu.Lock()
 	defer s.m.unlock()
-	s.m.sideline(s.end(reason.ConnectionBroken.Errorf("the connection to %s has been closed; open a new one", s.m.cfg.Name)))
+	s.m.sideline(s.end(reason.ConnectionBroken.Errorf("the connection to %s has been closed; open a new one", s.m.cfg.Name), clientLost))
 }
 
 // StopConnection ends a session as if its client had vanished.
@@ -114,13 +115,13 @@ func (m *Manager) StopConnection(id uint64) error {
 	if s == nil {
 		return reason.UnknownObject.Errorf("there is no connection %016X; DISPLAY CONN(*) lists them", id)
 	}
-	m.sideline(s.end(reason.ConnectionBroken.Errorf("an operator stopped this connection to %s, and its uncommitted work was rolled back; open a new one", m.cfg.Name)))
+	m.sideline(s.end(reason.ConnectionBroken.Errorf("an operator stopped this connection to %s, and its uncommitted work was rolled back; open a new one", m.cfg.Name), cutOff))
 	return nil
 }
 
 // end returns the poison messages that the caller must pass to sideline. There
 // are none once the queue manager is stopping.
-func (s *Session) end(why error) (poison []*Delivery) {
+func (s *Session) end(why error, how ending) (poison []*Delivery) {
 	if s.err != nil {
 		return nil
 	}
@@ -133,10 +134,11 @@ func (s *Session) end(why error) (poison []*Delivery) {
 	for p := range s.producers {
 		p.close()
 	}
+	out := slices.Collect(maps.Keys(s.held))
 	for tx := range s.txs {
-		poison = append(poison, tx.rollBack(why, m.stopped == nil)...)
+		out = append(out, tx.discard(why)...)
 	}
-	poison = append(poison, m.giveBack(slices.Collect(maps.Keys(s.held)), Failed, m.stopped == nil)...)
+	poison = m.abandon(out, how)
 	for id := range s.temporaries {
 		m.deleteTemporary(id)
 	}

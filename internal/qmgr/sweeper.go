@@ -298,7 +298,7 @@ func (s *laneSweep) promote() error {
 				return err
 			}
 			put := q.putOp(&msg, putPolicy{}, s.now)
-			commit.entry.Ops = record.AppendBackouts(append(commit.entry.Ops, d.removeOp(), put), q.Backouts(d.key))
+			commit.entry.Ops = record.AppendBackouts(append(commit.entry.Ops, d.removeOp(), put), q.Backouts(d.key), q.mayHaveBeenSeen(d.key))
 			size += int(d.size) + record.PutSize + 2*record.NonPutSize
 		}
 		commit.removing = s.due[:n:n]

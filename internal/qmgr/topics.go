@@ -234,6 +234,9 @@ func (s *Session) subscribe(want Subscription, def *object.Def, options Consumer
 		if have.Shared != want.Shared {
 			return nil, reason.SubscriptionInUse.Errorf("%v exists, but with SHARED(%s); use another name, or unsubscribe first", q, q.def.Text("SHARED"))
 		}
+		if same {
+			s.steal(q, options.Name)
+		}
 		if len(q.consumers) > 0 && (!same || !want.Shared) {
 			return nil, reason.SubscriptionInUse.Errorf("%v is in use by %v; close that consumer first", q, q.consumers[0].session)
 		}

@@ -188,8 +188,11 @@ func TestAPoisonMessageIsOnExactlyOneQueue(t *testing.T) {
 					fail()
 					r.crash()
 				}
+				d := r.take(r.s, "Q", "poison")
+				synctest.Wait()
 				reached := r.cutPowerAt(cutAt)
-				fail()
+				r.s.Return([]*Delivery{d}, Failed)
+				synctest.Wait()
 				finished = !reached()
 				r.crash()
 				source, backout := r.status("Q").Depth, r.status("BACKOUT").Depth

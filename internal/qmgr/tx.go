@@ -107,7 +107,7 @@ func (tx *Tx) timeOut(limit time.Duration) {
 		Explanation: "It was open for longer than the queue manager's UOWTIMEOUT. The messages that it had got are available again.",
 		Action:      "Find out why that application does not commit, or raise the limit with ALTER QMGR UOWTIMEOUT(n).",
 	})
-	m.sideline(tx.rollBack(fmt.Errorf("%w, %v; do the work again, and commit sooner", ErrTxTimeout, limit), true))
+	m.sideline(tx.rollBack(fmt.Errorf("%w, %v; do the work again, and commit sooner", ErrTxTimeout, limit), timedOut))
 }
 
 // Put adds a put through one of the session's producers. Nobody sees the message
@@ -218,7 +218,8 @@ func (tx *Tx) setBuffered(n int64) {
 // Ack adds the removal of a delivered message. It never blocks. After an error
 // the message is still the caller's to settle.
 //
-// A rollback returns the message to its place as Failed. With keep, Rollback
+// A rollback returns the message as Failed, or as its consumer's Default.
+// With keep, Rollback
 // leaves it with the session instead, and the failure is counted when it is returned.
 func (tx *Tx) Ack(d *Delivery, keep bool) error {
 	s, m := tx.session, tx.session.m
@@ -291,12 +292,14 @@ func (tx *Tx) Rollback() {
 	tx.gets = slices.DeleteFunc(tx.gets, func(d *Delivery) bool {
 		if d.keep {
 			d.setState(held)
-			d.failures++
+			if d.defaultOutcome(rolledBack)&^NotHere != Released {
+				d.failures++
+			}
 			tx.session.held[d] = struct{}{}
 		}
 		return d.keep
 	})
-	poison := tx.rollBack(errTxEnded, true)
+	poison := tx.rollBack(errTxEnded, rolledBack)
 	tx.err = errTxEnded
 	m.sideline(poison)
 }
@@ -307,13 +310,18 @@ func (tx *Tx) Fail(cause error) {
 	m := tx.session.m
 	m.mu.Lock()
 	defer m.unlock()
-	m.sideline(tx.rollBack(cause, true))
+	m.sideline(tx.rollBack(cause, timedOut))
 }
 
 // abort is Fail for the keeper, which must not wait for the room that it makes.
-func (tx *Tx) abort(cause error) { tx.rollBack(cause, false) }
+func (tx *Tx) abort(cause error) { tx.rollBack(cause, aborted) }
 
-func (tx *Tx) rollBack(cause error, mayMove bool) (poison []*Delivery) {
+func (tx *Tx) rollBack(cause error, why ending) (poison []*Delivery) {
+	return tx.session.m.abandon(tx.discard(cause), why)
+}
+
+// discard ends the transaction without its puts, and leaves its gets to the caller.
+func (tx *Tx) discard(cause error) []*Delivery {
 	if tx.err != nil {
 		return nil
 	}
@@ -329,11 +337,8 @@ func (tx *Tx) rollBack(cause error, mayMove bool) (poison []*Delivery) {
 	if id != 0 {
 		m.append(&pending{entry: record.Entry{Type: record.Rollback, Tx: id}})
 	}
-	for _, d := range gets {
-		d.failures++
-	}
 	m.broadcast()
-	return m.giveBack(gets, Failed, mayMove)
+	return gets
 }
 
 func (tx *Tx) end(why error) {

@@ -5,10 +5,11 @@ package qmgr
 // for each idle consumer on every message.
 
 func (c *Consumer) arm() {
-	if c.armed {
+	if c.armed && !c.standsBy {
 		return
 	}
-	c.armed = true
+	c.disarm()
+	c.armed, c.standsBy = true, false
 	if q := c.queue; c.usable() != nil {
 		q.choosing = append(q.choosing, c)
 		if q.Available() > 0 && !q.getInhibited {
@@ -19,6 +20,20 @@ func (c *Consumer) arm() {
 	} else {
 		q.waiting = append(q.waiting, c)
 	}
+}
+
+// standBy arms a consumer that cannot take its message yet, and passes on its turn.
+func (c *Consumer) standBy() {
+	c.disarm()
+	c.armed, c.standsBy = true, true
+	c.queue.choosing = append(c.queue.choosing, c)
+	c.session.m.wakeOne(c.queue)
+}
+
+// wakeStandingBy also wakes those that wait within Poll.
+func (m *Manager) wakeStandingBy(q *queue) {
+	m.wakeChoosing(q, func(c *Consumer) bool { return c.standsBy })
+	m.broadcast()
 }
 
 func (c *Consumer) disarm() {
@@ -97,5 +112,13 @@ func (m *Manager) offerToOne(q *queue, groupHash uint32) {
 		m.wake(g.consumer)
 	} else {
 		m.wakeAll(q) // whoever shares its affinity, or must learn to wait for the group
+	}
+}
+
+func (s *Session) wakeStandingBy() {
+	for c := range s.consumers {
+		if c.standsBy {
+			s.m.wake(c)
+		}
 	}
 }

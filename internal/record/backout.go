@@ -23,9 +23,10 @@ func SeenOp(queue object.ID, lane Lane, below uint64) Op {
 	return Op{Kind: Backout, Queue: queue, Key: SeenKey(lane, below)}
 }
 
-// AppendBackouts gives the message of the last op, a Put, that backout count.
-func AppendBackouts(ops []Op, count uint32) []Op {
-	if count == 0 {
+// AppendBackouts gives the message of the last op, a Put, that backout count. A count of
+// 0 is stored only for a message that may have been seen, and says just that.
+func AppendBackouts(ops []Op, count uint32, seen bool) []Op {
+	if count == 0 && !seen {
 		return ops
 	}
 	put := &ops[len(ops)-1]

@@ -127,7 +127,7 @@ func TestAChangeOfMembersGetsRoomThatGetsHaveBeenPromised(t *testing.T) {
 		r.must(m.Checkpoint(ctx))
 		time.Sleep(5 * time.Second)
 		s := r.connect(m)
-		c, err := s.OpenConsumer(ctx, "Q", qmgr.ConsumerOptions{})
+		c, err := s.OpenConsumer(ctx, "Q", qmgr.ConsumerOptions{Unseen: true}) // so that it needs no disk
 		r.must(err)
 		resume, results := r.stallSyncs(active), make(chan error, len(bodies)+1)
 		defer resume()

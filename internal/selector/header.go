@@ -61,10 +61,7 @@ func (h header) of(m *message.Message, backouts uint32) value {
 			return stringValue([]byte(m.CorrelationID()))
 		}
 	case headerPriority:
-		if m.Priority == message.DefaultPriority {
-			return longValue(jmsPriority)
-		}
-		return longValue(int64(m.Priority))
+		return longValue(int64(m.PriorityOn(jmsPriority)))
 	case headerDeliveryMode:
 		if m.Persistence == message.NonPersistent {
 			return nonPersistent

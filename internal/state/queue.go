@@ -19,7 +19,7 @@ type Queue struct {
 
 	free     int64
 	lanes    [record.LaneLimit]*Lane // made on first use
-	backouts map[record.Key]uint32   // of live messages, where not 0
+	backouts map[record.Key]uint32   // of live messages that have come back
 	window   *Window
 }
 
@@ -45,6 +45,12 @@ func (q *Queue) Available() int64 { return q.free }
 
 // Backouts is the number of the message's deliveries that have failed.
 func (q *Queue) Backouts(key record.Key) uint32 { return q.backouts[key] }
+
+// CameBack reports whether the message has a backout count, be it 0.
+func (q *Queue) CameBack(key record.Key) bool {
+	_, ok := q.backouts[key]
+	return ok
+}
 
 // Has reports whether the message is on the queue, locked or not.
 func (q *Queue) Has(key record.Key) bool { return q.chunk(key) != nil }

@@ -18,6 +18,7 @@ type ackBatch struct {
 	deliveries []*qmgr.Delivery
 	acks       []ack
 	awaited    bool // the client is owed a settlement
+	urgent     bool // the client gets no more messages until it is submitted
 	err        error
 	done       func(error) // made once, and pooled with the batch
 }
@@ -36,7 +37,7 @@ func (c *conn) ack(id uint32, d sent, settled bool) {
 	}
 	b := c.acks
 	b.deliveries, b.acks = append(b.deliveries, d.delivery), append(b.acks, ack{d.link, id, settled})
-	b.awaited = b.awaited || !settled
+	b.awaited, b.urgent = b.awaited || !settled, b.urgent || d.delivery.OnTrial()
 	d.link.started()
 }
 
@@ -56,7 +57,7 @@ func (c *conn) submitAcks() {
 	c.acks = nil
 	switch {
 	case b == nil:
-	case b.awaited:
+	case b.awaited || b.urgent:
 		late.submit()
 		b.submit()
 	default:

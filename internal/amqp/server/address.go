@@ -82,11 +82,13 @@ func (c *conn) destination(msg *message.Message) (node, error) {
 	return c.resolve(to, kindOfDestination(msg)), nil
 }
 
-// createDynamic makes the temporary queue or topic that ends with the link,
-// whichever lifetime was asked for.
+// createDynamic makes the temporary queue or topic that ends with the link.
 func (l *link) createDynamic(kind nodeKind, properties codec.Map) (n node, err error) {
 	if !wellFormedNodeProperties(properties) {
 		return n, reason.OptionsError.Errorf("the dynamic-node-properties of link %q are malformed; give lifetime-policy as a described list, and supported-dist-modes as symbols", l.name)
+	}
+	if err := l.checkLifetime(properties); err != nil {
+		return n, err
 	}
 	if n.topic = kind == topicNode; n.topic {
 		n.name, err = l.conn.engine.CreateTemporaryTopic()

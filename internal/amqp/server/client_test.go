@@ -196,9 +196,9 @@ func TestFilters(t *testing.T) {
 	with := func(filters ...amqp.LinkFilter) *amqp.ReceiverOptions { return &amqp.ReceiverOptions{Filters: filters} }
 	r.receive(r.receiver(s, "Q", with(amqp.NewLinkFilter(string(messageIDFilter), 0, "md"))), "d")
 	r.receive(r.receiver(s, "Q", with(amqp.NewLinkFilter(string(correlationIDFilter), 0, "cc"))), "c")
-	from := r.receiver(s, "Q", with(amqp.NewSelectorFilter("n > 0"), amqp.NewLinkFilter("x:unknown", 0, "?")))
+	from := r.receiver(s, "Q", with(amqp.NewSelectorFilter("n > 0")))
 	r.receive(from, "b")
-	if from.LinkSourceFilterValue("apache.org:selector-filter:string") != "n > 0" || from.LinkSourceFilterValue("x:unknown") != nil {
+	if from.LinkSourceFilterValue("apache.org:selector-filter:string") != "n > 0" {
 		t.Error("the filters that were echoed are not those that were applied")
 	}
 	_, err := s.NewReceiver(r.ctx, "Q", with(amqp.NewSelectorFilter("n >")))

@@ -68,7 +68,11 @@ type conn struct {
 	settledOn *session          // if this is not nil
 	wantsRoom bool
 
+	// lost leaves all that the client had to the end of engine, which must see it together.
+	lost bool
+
 	ready, parked []*consumerLink
+	lingering     []*consumerLink // see detachGrace
 	unsettled     int
 	acks          *ackBatch
 	waitingBytes  int // of puts that wait for room
@@ -216,6 +220,7 @@ func (c *conn) shutDown(cause error) error {
 	orderly := errors.Is(cause, errPeerClosed)
 	c.beginTurn()
 	defer c.endTurn()
+	c.lost = !orderly
 	for _, s := range c.sessions {
 		s.stop(orderly)
 	}

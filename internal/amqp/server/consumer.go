@@ -37,7 +37,7 @@ type consumerLink struct {
 	taken                 int  // from the queue, and not yet sent whole
 	unsettled             int
 	needsMemory           int // for the message that is next
-	retry                 *time.Timer
+	retry, grace          *time.Timer
 
 	isReady, isParked bool
 }
@@ -124,6 +124,10 @@ func (l *consumerLink) serve() {
 	if l.stopped || c.ctx.Err() != nil {
 		return
 	}
+	if l.options.Name != "" && l.consumer != nil && l.consumer.Stolen() != nil {
+		l.failUnlessEnded(l.consumer.Stolen())
+		return
+	}
 	if l.taken > 0 { // their removal is being logged
 		l.pause()
 		return
@@ -158,7 +162,10 @@ func (l *consumerLink) fetch(batch *[]outgoing) {
 			return
 		}
 		l.needsMemory = 0
-		d, msg, err := l.consumer.Next()
+		d, msg, err := l.consumer.Poll(qmgr.NoWait)
+		if errors.Is(err, qmgr.ErrWouldWait) {
+			return // Notify follows, and a drain is answered then
+		}
 		if err != nil && (l.native || !errors.Is(err, reason.GetInhibited)) {
 			l.failUnlessEnded(err)
 			return
@@ -193,6 +200,8 @@ func (l *consumerLink) fetch(batch *[]outgoing) {
 func (l *consumerLink) failUnlessEnded(err error) {
 	if ended := l.conn.engine.Err(); ended != nil {
 		l.conn.abort(ended)
+	} else if errors.Is(err, qmgr.ErrStolen) {
+		l.fail(refusal(frame.LinkStolen, reason.Of(err), "%v", errors.Unwrap(err)))
 	} else {
 		l.fail(err)
 	}
@@ -279,6 +288,13 @@ func (l *consumerLink) stop(orderly bool) {
 	l.closeConsumer()
 	if l.retry != nil {
 		l.retry.Stop()
+	}
+	// No default outcome takes away a message that was never sent whole.
+	if s := l.session; len(s.unsent) > 0 && s.unsent[0].link == l && s.unsent[0].begun && !l.presettle && l.defaultOutcome.takesAway() {
+		if d, ok := s.unsettled[s.unsent[0].id]; ok && d.get == nil {
+			s.forget(s.unsent[0].id, l)
+			l.conn.engine.Return([]*qmgr.Delivery{d.delivery}, qmgr.Released)
+		}
 	}
 	l.session.abandon(l, orderly)
 }

@@ -111,7 +111,9 @@ func (c *conn) commitError(err error) error {
 func (l *coordinatorLink) stop(orderly bool) {
 	l.receiver.stop(orderly)
 	for _, tx := range l.conn.transactions {
-		if tx.coordinator == l {
+		if tx.coordinator == l && l.conn.lost {
+			tx.drop()
+		} else if tx.coordinator == l {
 			l.started()
 			tx.discharge(false, func(error) { l.ended() })
 		}

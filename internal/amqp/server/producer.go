@@ -75,6 +75,7 @@ func (l *link) attachProducer(a, reply *frame.Attach) (err error) {
 		return err
 	}
 	l.role = p
+	stateTarget(&target)
 	reply.Target, reply.MaxMessageSize, reply.OfferedCapabilities = &target, maxMessageSize, []symbol{capDelayedDelivery}
 	l.session.send(reply)
 	p.grantCredit()
@@ -113,9 +114,19 @@ func (c *conn) decode(payload []byte) (message.Message, error) {
 		return message.Message{}, reason.NotSupported.Errorf("the delivery has no sections at all; send a message with a body, even an empty one")
 	}
 	msg, err := message.FromAMQP(payload, c.now)
-	// Qpid JMS leaves the header out when it would hold only the standard's defaults.
+	if err != nil {
+		return msg, err
+	}
+	// In JMS every message says both, but Qpid JMS leaves out the standard's defaults.
 	if c.qpidJMS && msg.Persistence == message.AsQueue {
-		msg.Persistence, msg.Priority = message.NonPersistent, jmsPriority
+		msg.Persistence = message.NonPersistent
+	}
+	if c.qpidJMS && msg.Priority > message.MaxPriority {
+		msg.Priority = jmsPriority
+	}
+	if d := msg.Annotation(delayAnnotation); msg.DeliverAt == 0 && !d.Null() {
+		msg.DeliverAt, err = millis(delayAnnotation, d.Any())
+		msg.DeliverAt += c.now
 	}
 	return msg, err
 }

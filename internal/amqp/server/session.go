@@ -163,9 +163,7 @@ func (s *session) stop(orderly bool) {
 	s.stopped = true
 	// Qpid JMS has by now marked all that its application saw. The rest is prefetch,
 	// which it does not release, though its default outcome is a failure.
-	if orderly && s.conn.qpidJMS {
-		s.onlyPrefetch, s.returned = true, nil
-	}
+	s.onlyPrefetch = orderly && s.conn.qpidJMS
 	// All consumers go first, or one would be offered what another gives back.
 	for _, l := range s.links {
 		if consumer, ok := l.role.(*consumerLink); ok {
@@ -175,7 +173,7 @@ func (s *session) stop(orderly bool) {
 	for _, l := range s.links {
 		l.stop(orderly)
 	}
-	s.countReturned()
+	s.giveUpReturned(nil)
 }
 
 // fail ends the session from our side. Frames are ignored until the client's end.

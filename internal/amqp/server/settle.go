@@ -9,48 +9,11 @@ import (
 	"github.com/keelq/keelq/internal/reason"
 )
 
-// maxReturned bounds the deliveries of detached links that a session remembers.
-const maxReturned = 4096
-
 // sent is a delivery that the client has yet to settle.
 type sent struct {
 	link     *consumerLink
 	delivery *qmgr.Delivery
 	get      *txGet // not nil while a transaction decides it
-}
-
-// outcome is a terminal delivery state, as far as it matters to a queue.
-type outcome struct {
-	kind            frame.StateKind
-	failed, notHere bool
-}
-
-var failedDelivery = outcome{kind: frame.Modified, failed: true}
-
-func outcomeOf(s *frame.State) (_ outcome, terminal bool) {
-	switch s.Kind {
-	case frame.Accepted, frame.Released, frame.Rejected, frame.Modified:
-		return outcome{s.Kind, s.DeliveryFailed, s.UndeliverableHere}, true
-	}
-	return outcome{}, false
-}
-
-func (o outcome) state() frame.State {
-	return frame.State{Kind: o.kind, DeliveryFailed: o.failed, UndeliverableHere: o.notHere}
-}
-
-// returnAs is for any outcome but accepted.
-func (o outcome) returnAs() (as qmgr.Outcome) {
-	if o.kind == frame.Rejected {
-		return qmgr.Rejected
-	}
-	if o.failed {
-		as = qmgr.Failed
-	}
-	if o.notHere {
-		as |= qmgr.NotHere
-	}
-	return as
 }
 
 func (s *session) remember(id uint32, d sent) {
@@ -95,40 +58,28 @@ func eachIn(m map[uint32]sent, first, last uint32, visit func(uint32, sent)) {
 	}
 }
 
-// returns gathers deliveries, so that a range goes back to its queue in one step
-// and so in its old order.
-type returns struct {
-	as         qmgr.Outcome
-	deliveries []*qmgr.Delivery
-}
-
-func (r *returns) add(c *conn, d *qmgr.Delivery, as qmgr.Outcome) {
-	if as != r.as {
-		r.flush(c)
-	}
-	r.as, r.deliveries = as, append(r.deliveries, d)
-}
-
-func (r *returns) flush(c *conn) {
-	if len(r.deliveries) > 0 {
-		c.engine.Return(r.deliveries, r.as)
-		r.deliveries = nil
-	}
-}
-
 func (s *session) disposition(p *frame.Disposition) {
-	given, terminal := outcomeOf(&p.State)
+	c := s.conn
+	given, refused := outcomeOf(&p.State, c.now)
 	// Nothing is kept of the client's own deliveries once they have been answered.
-	if p.Role == frame.Sender || !terminal && !p.Settled || int32(p.Last-p.First) < 0 {
+	if p.Role == frame.Sender || given.kind == frame.NoState && !p.Settled || int32(p.Last-p.First) < 0 {
 		return
 	}
-	c := s.conn
 	var tx *transaction
-	var unknown *frame.Error
 	if p.State.Transactional {
-		tx, unknown = c.transaction(p.State.TxnID)
+		var unknown *frame.Error
+		if tx, unknown = c.transaction(p.State.TxnID); unknown != nil {
+			refused = unknown
+		}
 	}
-	var back returns
+	if refused != nil {
+		s.refuseDisposition(p, tx, refused)
+		return
+	}
+	if len(s.returned) > 0 {
+		s.reclaim(p, given, tx)
+	}
+	var outcomes settlement
 	missing := p.Last - p.First + 1
 	eachIn(s.unsettled, p.First, p.Last, func(id uint32, d sent) {
 		missing--
@@ -140,110 +91,27 @@ func (s *session) disposition(p *frame.Disposition) {
 			if tx != nil && tx != d.get.tx {
 				tx.doom(errGetLost)
 			}
-			return
 		case d.link.options.Browse:
-		case unknown != nil:
-			d.link.fail(unknown)
-			return
+			if s.forget(id, d.link); !p.Settled {
+				s.dispose(frame.Sender, id, true, o.state())
+			}
 		case tx != nil:
 			tx.enlist(id, d, o, p.Settled)
-			return
-		case o.kind == frame.Accepted:
-			s.forget(id, d.link)
-			c.ack(id, d, p.Settled)
-			return
 		default:
-			back.add(c, d.delivery, o.returnAs())
-		}
-		s.forget(id, d.link)
-		if !p.Settled {
-			s.dispose(frame.Sender, id, true, o.state())
+			outcomes.add(id, d, o, p.Settled)
 		}
 	})
-	back.flush(c)
+	outcomes.flush()
 	if before := s.forgottenBefore; missing > 0 && before.Set && int32(p.First-before.Value) < 0 {
 		tx.doom(errGetLost)
 	}
-	if len(s.returned) > 0 {
-		s.lateDisposition(p, given, tx)
-	}
+}
+
+// refuseDisposition detaches the links concerned, which is the only way that AMQP has.
+func (s *session) refuseDisposition(p *frame.Disposition, tx *transaction, err error) {
+	tx.doom(err)
+	eachIn(s.returned, p.First, p.Last, func(uint32, sent) { s.conn.abort(err) })
+	eachIn(s.unsettled, p.First, p.Last, func(_ uint32, d sent) { d.link.fail(err) })
 }
 
 var errGetLost = reason.BackedOut.Errorf("the transaction accepted a message that had gone back to its queue or into another transaction; do the work again")
-
-// abandon returns the unsettled deliveries of a link that has stopped.
-//
-// Qpid JMS asks for them to count as failed, but releases those that it had only
-// prefetched just after the detach. So they go back at once, and the count waits
-// for that disposition or for the session's end.
-func (s *session) abandon(l *consumerLink, orderly bool) {
-	if l.unsettled == 0 {
-		return
-	}
-	counts := !orderly || l.defaultOutcome.failed || l.defaultOutcome.kind == frame.Rejected
-	late := orderly && !s.stopped
-	if late && len(s.returned) > 0 && len(s.returned)+l.unsettled > maxReturned {
-		s.countReturned()
-		s.forgottenBefore = frame.Some(s.nextDelivery)
-	}
-	if late && s.returned == nil {
-		s.returned = map[uint32]sent{}
-	}
-	var back []*qmgr.Delivery
-	for id, d := range s.unsettled {
-		if d.link != l {
-			continue
-		}
-		if d.get != nil {
-			d.get.settled = true // it stays with its transaction
-			continue
-		}
-		s.forget(id, l)
-		back = append(back, d.delivery)
-		if late && !l.options.Browse {
-			s.returned[id] = d
-		}
-	}
-	if counts && !late && !s.onlyPrefetch {
-		s.conn.engine.Return(back, qmgr.Failed)
-	} else {
-		s.conn.engine.Return(back, qmgr.Released)
-	}
-}
-
-// lateDisposition is for messages that went back to their queue when their link detached.
-func (s *session) lateDisposition(p *frame.Disposition, given outcome, tx *transaction) {
-	var failed []*qmgr.Delivery
-	eachIn(s.returned, p.First, p.Last, func(id uint32, d sent) {
-		delete(s.returned, id)
-		o := cmp.Or(given, d.link.defaultOutcome)
-		if o.kind == frame.Accepted {
-			tx.doom(errGetLost)
-		}
-		// One that was accepted too late will be seen twice, and the count says so.
-		if o.failed || o.kind == frame.Rejected || o.kind == frame.Accepted {
-			failed = append(failed, d.delivery)
-			o = failedDelivery
-		}
-		if !p.Settled {
-			s.dispose(frame.Sender, id, true, o.state())
-		}
-	})
-	if len(failed) > 0 {
-		s.conn.engine.CountFailure(failed)
-	}
-}
-
-// countReturned applies the default outcome where no disposition has come.
-func (s *session) countReturned() {
-	var failed []*qmgr.Delivery
-	for _, d := range s.returned {
-		if o := d.link.defaultOutcome; o.failed || o.kind == frame.Rejected {
-			failed = append(failed, d.delivery)
-		}
-	}
-	s.returned = nil
-	if len(failed) > 0 {
-		s.conn.engine.CountFailure(failed)
-	}
-}

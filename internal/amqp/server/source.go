@@ -38,6 +38,12 @@ func (l *link) attachConsumer(a, reply *frame.Attach) (err error) {
 	if err := c.readAffinity(a.Properties); err != nil {
 		return err
 	}
+	c.options.Unseen = c.presettle
+	l.conn.endGraceOf(l.name)
+	if a.Source == nil || a.Source.Durable != frame.DurableNone {
+		c.options.Name = l.name
+		l.conn.server.lateAcks.submit() // the link that this one steals may have sent some
+	}
 	if a.Source == nil {
 		reply.Source, err = c.findSubscription(slices.Contains(a.DesiredCapabilities, capGlobal))
 	} else {
@@ -46,6 +52,7 @@ func (l *link) attachConsumer(a, reply *frame.Attach) (err error) {
 	if err != nil {
 		return err
 	}
+	c.stateSource(reply.Source)
 	if c.options.Browse && a.SenderSettleMode == frame.SenderMixed {
 		c.presettle = true
 	}
@@ -77,7 +84,9 @@ func (l *consumerLink) readAffinity(properties codec.Map) error {
 // open returns the source as it is in force.
 func (l *consumerLink) open(source frame.Source) (_ *frame.Source, err error) {
 	c, kind := l.conn, kindOf(source.Capabilities)
-	l.defaultOutcome, _ = outcomeOf(&source.DefaultOutcome)
+	if err := l.readOptions(&source); err != nil {
+		return nil, err
+	}
 	asked := source.DynamicNodeProperties
 	source.DynamicNodeProperties = nil
 	var n node
@@ -116,11 +125,25 @@ func (l *consumerLink) open(source frame.Source) (_ *frame.Source, err error) {
 	return &source, nil
 }
 
-// applyFilters returns those that it knows, so that the client can tell.
+func (l *consumerLink) readOptions(source *frame.Source) error {
+	if mode := source.DistributionMode; mode != "" && mode != frame.DistributionMove && mode != frame.DistributionCopy {
+		return reason.NotSupported.Errorf("the distribution mode %.100q of link %q is not known; use move or copy", mode, l.name)
+	}
+	if len(source.DefaultOutcome.Annotations) > 0 {
+		return reason.NotSupported.Errorf("the default outcome of link %q cannot have annotations; send them with each modified outcome", l.name)
+	}
+	if l.defaultOutcome, _ = outcomeOf(&source.DefaultOutcome, 0); l.defaultOutcome.kind != frame.NoState {
+		l.options.Default = new(l.defaultOutcome.forEngine())
+	}
+	return nil
+}
+
+// applyFilters returns those that are in force.
 func (l *consumerLink) applyFilters(filters []frame.Filter, topic bool) (applied []frame.Filter, err error) {
 	for _, f := range filters {
 		d := codec.NewDecoder(f.Raw)
-		described, _ := d.Any().(codec.Described)
+		value := d.Any()
+		described, _ := value.(codec.Described)
 		var into *string
 		switch name, _ := described.Descriptor.(symbol); {
 		case f.Descriptor() == codec.DescSelectorFilter:
@@ -131,8 +154,10 @@ func (l *consumerLink) applyFilters(filters []frame.Filter, topic bool) (applied
 			into = &l.options.CorrelationID
 		case f.Descriptor() == codec.DescNoLocalFilter && topic:
 			l.subscription.NoLocal = true
+		case f.Descriptor() == codec.DescNoLocalFilter || value == nil:
+			continue // JMS allows no-local on a queue, and gives it no meaning there
 		default:
-			continue
+			return nil, reason.NotSupported.Errorf("filter %.100q is of a kind that is not known, so the link would get messages that it does not want; use a JMS selector", f.Name)
 		}
 		if into != nil {
 			text, ok := described.Value.(string)
@@ -156,9 +181,6 @@ func (l *consumerLink) describeSubscription(source *frame.Source, topic string) 
 		if slices.Contains(source.Capabilities, capGlobal) {
 			s.ClientID = ""
 		}
-	}
-	if !s.Durable {
-		source.Durable = frame.DurableNone
 	}
 	l.durable = s.Durable
 }

@@ -121,6 +121,14 @@ func (tx *transaction) discharge(commit bool, done func(error)) {
 	}
 }
 
+// drop leaves the rollback to the end of the connection.
+func (tx *transaction) drop() {
+	delete(tx.coordinator.conn.transactions, binary.BigEndian.Uint64(tx.id[:]))
+	for _, g := range tx.gets {
+		g.link.session.forget(g.id, g.link)
+	}
+}
+
 func (tx *transaction) end() {
 	c, done := tx.coordinator.conn, tx.done
 	tx.done = nil
@@ -148,32 +156,33 @@ func (tx *transaction) end() {
 }
 
 func (tx *transaction) committed() {
-	c := tx.coordinator.conn
-	var back returns
+	var outcomes settlement
 	for _, g := range tx.gets {
-		if !g.enlisted {
-			back.add(c, g.delivery, g.outcome.returnAs())
+		if g.enlisted {
+			g.settle(g.outcome)
+		} else {
+			outcomes.add(g.id, g.sent, g.outcome, g.settled)
 		}
-		g.settle(g.outcome)
 	}
-	back.flush(c)
+	outcomes.flush()
 }
 
-// rolledBack returns the gets to their queues. With keep, those that the client has
-// not settled stay with their link.
-func (tx *transaction) rolledBack(keep bool) {
-	var back []*qmgr.Delivery
+// rolledBack gives the gets their default outcome. If the client asked for the rollback,
+// those that it has not settled stay with their link. If not, none leaves its queue.
+func (tx *transaction) rolledBack(asked bool) {
+	var outcomes settlement
 	for _, g := range tx.gets {
-		if keep && !g.settled {
-			g.link.session.unsettled[g.id] = g.sent
-			continue
+		o := g.link.defaultOutcome
+		if o.kind == frame.NoState || o.takesAway() && !asked {
+			o = failedDelivery
 		}
-		back = append(back, g.delivery)
-		g.settle(failedDelivery)
+		if asked && !g.settled {
+			g.link.session.unsettled[g.id] = g.sent
+		} else {
+			outcomes.add(g.id, g.sent, o, g.settled)
+		}
 	}
-	if len(back) > 0 {
-		tx.coordinator.conn.engine.Return(back, qmgr.Failed)
-	}
+	outcomes.flush()
 }
 
 func (g *txGet) settle(o outcome) {

@@ -169,9 +169,10 @@ func TestLostWorkFailsTheCommit(t *testing.T) {
 			w.write(&frame.Transfer{Handle: w.to}, w.transfer(w.to, text("B"), tx))
 			next[*frame.Detach](w.peer)
 		},
-		"get of a message that has gone back": func(w *worker, tx []byte) {
+		"get of a message that another consumer has since": func(w *worker, tx []byte) {
 			id := w.drain(w.from, 1, "b")[0]
 			w.leave(w.from, true)
+			w.drain(w.consumer("IN", 0), 1, "b")
 			w.acceptIn(tx, id, true)
 		},
 		"get beyond MAXUMSGS": func(w *worker, tx []byte) {
@@ -196,13 +197,14 @@ func TestLostWorkFailsTheCommit(t *testing.T) {
 	}
 }
 
-func TestGetOnALinkThatTheServerDetachedFailsTheCommit(t *testing.T) {
+func TestGetOnALinkThatTheServerDetachedIsApplied(t *testing.T) {
 	w := newWorker(t)
 	tx, id := w.declare(), w.drain(w.from, 1, "a")[0]
 	w.write(w.transfer(w.from, text("wrong way"), nil))
 	next[*frame.Detach](w.peer)
 	w.acceptIn(tx, id, true)
-	w.is(w.failedCommit(tx), frame.TransactionRollback, reason.BackedOut)
+	w.commit(tx)
+	w.holds("IN", "b", "c")
 }
 
 func TestGetThatHasBeenForgottenFailsTheCommit(t *testing.T) {

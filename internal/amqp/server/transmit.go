@@ -12,7 +12,7 @@ import (
 )
 
 // headerRoom holds the sections that we write in front of a message's content.
-const headerRoom = 128
+const headerRoom = 160
 
 // outgoing is a message on its way to the client.
 type outgoing struct {
@@ -31,7 +31,11 @@ func (o *outgoing) appendHeader(b []byte) []byte {
 	if o.meta.Expiry != 0 {
 		now = time.Now().UnixMilli()
 	}
-	b = message.AppendHeader(b, &o.meta, o.delivery.Backouts, now)
+	d, count := o.delivery, o.meta.DeliveryCount(o.delivery.Backouts)
+	if o.link.native {
+		count = d.Backouts
+	}
+	b = message.AppendDeliveryHeader(b, &o.meta, count, d.First, now)
 	if o.link.native {
 		b = message.AppendPutTime(b, &o.meta)
 	}
