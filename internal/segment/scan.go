@@ -39,18 +39,22 @@ func (s *Store) Verify(ref *Ref) error {
 		return err
 	}
 	defer closeUnused(src.open)
-	d, err := src.directory()
+	return src.verifyAll()
+}
+
+func (s source) verifyAll() error {
+	d, err := s.directory()
 	if err != nil {
 		return err
 	}
-	if err := src.scan(d, nil, func(Entry, *message.Message) error { return nil }); err != nil {
+	if err := s.scan(d, nil, func(Entry, *message.Message) error { return nil }); err != nil {
 		return err
 	}
-	filters := stream{source: src, end: d.blocks[len(d.blocks)-1].end()}
+	filters := stream{source: s, end: d.blocks[len(d.blocks)-1].end()}
 	for number := len(d.pages); number < len(d.blocks); number++ {
 		b, err := filters.next(d.blocks[number])
 		if err == nil {
-			err = src.filterBlock(b, d, number)
+			err = s.filterBlock(b, d, number)
 		}
 		if err != nil {
 			return err

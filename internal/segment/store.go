@@ -16,29 +16,31 @@ type Store struct {
 	fs           vfs.FS
 	maxOpenFiles int
 
-	mu        sync.Mutex // never held across I/O, opening and closing included
-	files     map[FileID]*file
-	cache     cache
-	openFiles int
-	idle      list.List // of *file: open with no reader, the longest idle first
-	closed    bool
+	mu     sync.Mutex // never held across I/O, opening and closing included
+	files  map[FileID]*file
+	cache  cache
+	opened map[*file]struct{}
+	idle   list.List // of *file: open, with no reader and not stray, the longest idle first
+	closed bool
 }
 
 // file is a registered file. Store.mu guards the fields that change.
 type file struct {
+	id        FileID
 	path      string
 	forgotten atomic.Bool
 	open      vfs.File // nil when closed
+	stray     bool
 	readers   int
 	idle      *list.Element
 	runs      map[int64]*run // those in the cache, by offset
 }
 
 // NewStore returns a store that caches at most cacheBytes, or 128 KiB if that is
-// more. It exceeds maxOpenFiles only while more files than that are being read at
-// once: to wait instead would let one stalled file hold up the others.
+// more. It exceeds maxOpenFiles only while more files than that are stray or being
+// read at once: to wait instead would let one stalled file hold up the others.
 func NewStore(fs vfs.FS, cacheBytes int64, maxOpenFiles int) *Store {
-	s := &Store{fs: fs, maxOpenFiles: maxOpenFiles, files: map[FileID]*file{}}
+	s := &Store{fs: fs, maxOpenFiles: maxOpenFiles, files: map[FileID]*file{}, opened: map[*file]struct{}{}}
 	s.cache.init(max(cacheBytes, minCacheBytes))
 	return s
 }
@@ -50,7 +52,7 @@ func (s *Store) Register(id FileID, path string) {
 	var unused vfs.File
 	if f := s.files[id]; !s.closed && (f == nil || f.path != path) {
 		unused = s.forget(id)
-		s.files[id] = &file{path: path}
+		s.files[id] = &file{id: id, path: path}
 	}
 	s.mu.Unlock()
 	closeUnused(unused)
@@ -94,19 +96,26 @@ func (s *Store) forget(id FileID) vfs.File {
 	for _, r := range f.runs {
 		s.cache.dropRun(r)
 	}
-	if f.idle == nil {
+	if f.open == nil || f.readers > 0 {
 		return nil
 	}
 	return s.detach(f)
 }
 
-// detach takes away the descriptor of an idle file.
+// detach takes away the descriptor of a file that has no reader.
 func (s *Store) detach(f *file) vfs.File {
 	open := f.open
-	s.idle.Remove(f.idle)
-	f.open, f.idle = nil, nil
-	s.openFiles--
+	s.leaveIdle(f)
+	f.open = nil
+	delete(s.opened, f)
 	return open
+}
+
+func (s *Store) leaveIdle(f *file) {
+	if f.idle != nil {
+		s.idle.Remove(f.idle)
+		f.idle = nil
+	}
 }
 
 // closeUnused ignores errors, since nothing was written through the descriptor.
@@ -144,20 +153,13 @@ func (s *Store) acquire(ref *Ref) (source, error) {
 	}
 	src := source{ref, f, f.open}
 	f.readers++
-	var unused vfs.File
-	switch {
-	case f.idle != nil:
-		s.idle.Remove(f.idle)
-		f.idle = nil
-	case f.open == nil && s.openFiles >= s.maxOpenFiles:
-		unused = s.detachLongestIdle()
-	}
+	s.leaveIdle(f)
 	s.mu.Unlock()
-	closeUnused(unused)
 	if src.open != nil {
 		return src, nil
 	}
 
+	s.closeIdle(s.maxOpenFiles - 1)
 	open, err := s.openPath(src)
 	if err != nil {
 		s.release(src)
@@ -166,7 +168,7 @@ func (s *Store) acquire(ref *Ref) (source, error) {
 	s.mu.Lock()
 	if f.open == nil { // or else another reader was quicker
 		f.open, open = open, nil
-		s.openFiles++
+		s.opened[f] = struct{}{}
 	}
 	src.open = f.open
 	s.mu.Unlock()
@@ -179,20 +181,37 @@ func (s *Store) release(src source) {
 	f := src.file
 	var unused vfs.File
 	if f.readers--; f.readers == 0 && f.open != nil {
-		f.idle = s.idle.PushBack(f)
 		if f.forgotten.Load() {
 			unused = s.detach(f)
-		} else if s.openFiles > s.maxOpenFiles {
-			unused = s.detachLongestIdle()
+		} else if !f.stray {
+			f.idle = s.idle.PushBack(f)
 		}
 	}
+	tooMany := len(s.opened) > s.maxOpenFiles
 	s.mu.Unlock()
-	closeUnused(unused)
+	if closeUnused(unused); tooMany {
+		s.closeIdle(s.maxOpenFiles)
+	}
 }
 
-func (s *Store) detachLongestIdle() vfs.File {
-	if s.idle.Len() == 0 {
-		return nil
+// closeIdle closes the longest idle files until no more than that many are open.
+func (s *Store) closeIdle(most int) {
+	for {
+		s.mu.Lock()
+		if len(s.opened) <= most || s.idle.Len() == 0 {
+			s.mu.Unlock()
+			return
+		}
+		f := s.idle.Front().Value.(*file)
+		open := f.open
+		s.mu.Unlock()
+		s.checkName(f, open)
+		var unused vfs.File
+		s.mu.Lock()
+		if f.idle != nil && f.open == open {
+			unused = s.detach(f)
+		}
+		s.mu.Unlock()
+		closeUnused(unused)
 	}
-	return s.detach(s.idle.Front().Value.(*file))
 }

@@ -195,3 +195,25 @@ func TestMkdirAllSyncsWhatAKilledProcessMade(t *testing.T) {
 		check(t, second(disk.PowerCut().Stat("/a/b")))
 	}
 }
+
+func TestADeletedFileIsWrittenAgain(t *testing.T) {
+	onBoth(t, func(t *testing.T, fsys vfs.FS, in func(string) string) {
+		name := in("folder/f")
+		check(t, errors.Join(fsys.Mkdir(in("folder")), vfs.WriteFileAtomic(fsys, name, []byte("kept"))))
+		f, err := fsys.OpenRead(name)
+		check(t, err)
+		defer f.Close()
+		wantName := func(want bool) {
+			t.Helper()
+			if got, err := f.HasName(name); err != nil || got != want {
+				t.Fatalf("HasName gave %v, %v", got, err)
+			}
+		}
+		wantName(true)
+		check(t, vfs.RemoveAll(fsys, in("folder")))
+		wantName(false)
+		check(t, vfs.WriteAgain(fsys, f, name))
+		wantName(false)
+		expectFile(t, fsys, name, []byte("kept"))
+	})
+}

@@ -65,12 +65,19 @@ func ReadFile(fsys FS, name string) ([]byte, error) {
 // WriteFileAtomic replaces name durably. After a crash or an error the file is
 // whole, old or new. Calls for one name must not overlap.
 func WriteFileAtomic(fsys FS, name string, data []byte) error {
+	return replaceFile(fsys, name, func(f File) error {
+		_, err := f.WriteAt(data, 0)
+		return err
+	})
+}
+
+func replaceFile(fsys FS, name string, fill func(File) error) error {
 	temp := name + TempSuffix
 	f, err := fsys.Create(temp)
 	if err != nil {
 		return err
 	}
-	if _, err = f.WriteAt(data, 0); err == nil {
+	if err = fill(f); err == nil {
 		err = f.Sync()
 	}
 	if closeErr := f.Close(); err == nil {

@@ -114,6 +114,18 @@ func (f osFile) Size() (int64, error) {
 	return info.Size(), nil
 }
 
+func (f osFile) HasName(name string) (bool, error) {
+	own, err := f.file.Stat()
+	if err != nil {
+		return false, err
+	}
+	named, err := os.Stat(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil && os.SameFile(own, named), err
+}
+
 // extendWithZeros is Allocate where the filesystem has no call for it.
 func (f osFile) extendWithZeros(size int64) error {
 	offset, err := f.Size()

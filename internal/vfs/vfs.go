@@ -60,6 +60,9 @@ type File interface {
 	Allocate(size int64) error
 	Truncate(size int64) error
 	Size() (int64, error)
+	// HasName reports whether name leads to this file, which it does not once the
+	// file has been deleted or replaced.
+	HasName(name string) (bool, error)
 	// DropCache asks that clean cached pages be forgotten, so that later reads
 	// see what the disk really holds.
 	DropCache() error

@@ -36,7 +36,7 @@ type Record struct {
 
 // Hooks tell the log's owner what happens. Any may be nil. They run on the
 // log's goroutines with none of its locks held, and may call any method that
-// does not wait for those goroutines: all but Close and Advance.
+// does not wait for those goroutines: all but Close, Advance and CheckFiles.
 type Hooks struct {
 	// Durable follows each sync of appended data, and Advance, before the next
 	// batch is taken. positions, valid only during the call, are the starts of
@@ -53,7 +53,7 @@ type Hooks struct {
 	NewExtent func(n uint64)
 	// SlowWrite says that a write and its sync took over a second.
 	SlowWrite func(time.Duration)
-	// Restored says that the current extent had been deleted, and is back.
+	// Restored says that an extent had been deleted or replaced, and is back.
 	Restored func(path string)
 }
 
@@ -96,8 +96,9 @@ type Log struct {
 	noteError    error
 	needsMark    bool // the last frame holds data, and no later one vouches for it
 	committed    uint64
-	advances     []chan error // callers of Advance
-	advancing    bool         // the rest of the current extent is being given up
+	advances     []chan error    // callers of Advance
+	nameChecks   []chan struct{} // callers of awaitNameCheck
+	advancing    bool            // the rest of the current extent is being given up
 	writingSince time.Time
 
 	inventory

@@ -3,57 +3,167 @@ package wal
 import (
 	"errors"
 	"fmt"
-	"io/fs"
+	"slices"
 	"time"
 
 	"github.com/keelq/keelq/internal/vfs"
 )
 
+// Someone may delete or replace an extent. An open descriptor hides that, and is then
+// the only way left to what has been confirmed. So the active extents are kept open,
+// as far as maxIdleReaders allows, and written again from there.
+
 // nameCheckInterval bounds how long writes are confirmed without a look at the
 // extent's name. A log that is not busy looks at each write.
 const nameCheckInterval = 10 * time.Millisecond
 
-// keepNamed puts the current extent back if someone has deleted it. The open
-// descriptor hides that, and is the only way left to what has been confirmed.
+func (c *Config) isStray(f extentFile) bool {
+	named, err := f.HasName(c.extentPath(f.number))
+	return err == nil && !named
+}
+
+// keepNamed puts the current extent back if need be.
 func (w *writer) keepNamed() error {
-	cfg := &w.log.cfg
-	path := cfg.extentPath(w.extent.number)
-	if _, err := cfg.FS.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+	if w.extent.File == nil || !w.log.cfg.isStray(w.extent) {
 		return nil
 	}
-	draft := path + vfs.TempSuffix
-	f, err := cfg.FS.Create(draft)
+	n := w.extent.number
+	err := w.log.putBack(w.extent)
 	if err == nil {
-		if err = w.copyExtent(f); err == nil {
-			err = cfg.FS.Rename(draft, path)
-		}
-		w.extent.Close()
-		w.extent.File = f
+		w.closeExtent()
+		w.extent, err = w.log.cfg.openExtent(n, w.log.cfg.FS.Open)
 	}
-	if err == nil {
-		err = cfg.FS.SyncDir(cfg.Dir)
+	return err
+}
+
+func (l *Log) putBack(f extentFile) error {
+	path := l.cfg.extentPath(f.number)
+	if err := vfs.WriteAgain(l.cfg.FS, f.File, path); err != nil {
+		return fmt.Errorf("%s has been deleted or replaced, and could not be put back: %w", path, err)
+	}
+	l.restored(f.number)
+	return nil
+}
+
+func (l *Log) restored(n uint64) {
+	l.forgetReader(n)
+	if l.hooks.Restored != nil {
+		l.hooks.Restored(l.cfg.extentPath(n))
+	}
+}
+
+// keepOpen leaves an active extent among the readers.
+func (l *Log) keepOpen(n uint64) {
+	r, _ := l.acquire(n) // CheckFiles finds any fault
+	l.release(r)
+}
+
+// LostExtent is one that a restart would need, and that cannot be put back.
+type LostExtent struct {
+	Number uint64
+	Err    error
+}
+
+// CheckFiles looks at the note, and at the headers and lengths of the extents from the
+// oldest active one on. It makes again what it can. It must end before Close is called.
+func (l *Log) CheckFiles() (lost []LostExtent) {
+	l.mu.Lock()
+	first, _ := slices.BinarySearch(l.extents, l.base)
+	extents, running := slices.Clone(l.extents[first:]), l.usable() == nil
+	l.mu.Unlock()
+	if !running {
+		return nil
+	}
+	if info, _ := l.cfg.FS.Stat(l.cfg.NotePath); info.Size < notePages*pageSize {
+		wake(l.wakeNoter)
+	}
+	for _, n := range extents {
+		if err := l.checkExtent(n); err != nil {
+			lost = append(lost, LostExtent{n, err})
+		}
+	}
+	return lost
+}
+
+func (l *Log) checkExtent(n uint64) error {
+	var held *reader
+	if n <= l.current() {
+		held, _ = l.acquire(n) // its fault is met again below
+		defer l.release(held)
+	}
+	stray, fault := held != nil && l.cfg.isStray(held.extentFile), l.cfg.faultOf(n)
+	if !stray && fault == nil {
+		return nil
+	}
+
+	l.folder <- struct{}{}
+	defer func() { <-l.folder }()
+	l.mu.Lock()
+	needed, current := l.has(n) && n >= l.base, l.end.Extent()
+	l.mu.Unlock()
+	var err error
+	switch {
+	case !needed:
+		return nil
+	case n == current:
+		l.awaitNameCheck()
+		l.forgetReader(n)
+	case n > current:
+		err = l.makeAgain(n)
+	case stray && l.cfg.reach(n).Extent() == n:
+		err = l.putBack(held.extentFile)
+	case stray:
+		l.forgetReader(n) // a whole copy has taken its place
 	}
 	if err != nil {
-		return fmt.Errorf("%s has been deleted, and could not be put back: %w", path, err)
+		return err
 	}
-	w.log.forgetReader(w.extent.number)
-	if w.log.hooks.Restored != nil {
-		w.log.hooks.Restored(path)
+	l.keepOpen(min(n, current))
+	return l.cfg.faultOf(n)
+}
+
+func (l *Log) current() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.end.Extent()
+}
+
+// faultOf returns only damage, since any other error may pass.
+func (c *Config) faultOf(n uint64) error {
+	f, err := c.openExtent(n, c.FS.OpenRead)
+	if err == nil {
+		_ = f.Close() // it was only read
+	} else if errors.Is(err, ErrDamaged) {
+		return err
 	}
 	return nil
 }
 
-func (w *writer) copyExtent(to vfs.File) error {
-	cfg := &w.log.cfg
-	chunk := make([]byte, len(zeros))
-	for offset := int64(0); offset < cfg.extentSize(); offset += int64(len(chunk)) {
-		b := chunk[:min(int64(len(chunk)), cfg.extentSize()-offset)]
-		if err := cfg.read(w.extent, b, makePos(w.extent.number, offset)); err != nil {
-			return err
-		}
-		if _, err := to.WriteAt(b, offset); err != nil {
-			return err
-		}
+// awaitNameCheck has the writer look at its extent, which nobody else may put back.
+func (l *Log) awaitNameCheck() {
+	done := make(chan struct{})
+	l.mu.Lock()
+	l.nameChecks = append(l.nameChecks, done)
+	l.mu.Unlock()
+	wake(l.wakeWriter)
+	select {
+	case <-done:
+	case <-l.writerDone:
 	}
-	return to.Sync()
+}
+
+// makeAgain is for an extent that was ready, and so held nothing.
+func (l *Log) makeAgain(n uint64) error {
+	err := vfs.MkdirAll(l.cfg.FS, l.cfg.Dir)
+	if err == nil {
+		err = l.cfg.createExtent(n, nil)
+	}
+	if err == nil {
+		err = l.syncFolder()
+	}
+	if err != nil {
+		return fmt.Errorf("%s has been deleted or spoilt, and could not be made again: %w", l.cfg.extentPath(n), err)
+	}
+	l.restored(n)
+	return nil
 }

@@ -65,6 +65,17 @@ func (w *writer) loop() error {
 	l := w.log
 	for quiet := false; ; {
 		l.mu.Lock()
+		if asked := l.nameChecks; len(asked) > 0 {
+			l.nameChecks = nil
+			l.mu.Unlock()
+			if err := w.keepNamed(); err != nil {
+				return err
+			}
+			for _, done := range asked {
+				close(done)
+			}
+			continue
+		}
 		j, found := w.nextJob(quiet)
 		failed, ending, stuck := l.failure != nil, l.phase == closing, !l.preparing()
 		markDue := l.needsMark && !quiet
@@ -86,8 +97,6 @@ func (w *writer) loop() error {
 			if len(w.completed) > 1 {
 				w.yielder.yield()
 			}
-		case ending && w.work.empty() && w.extent.File == nil:
-			return nil
 		case ending && w.work.empty():
 			return w.keepNamed()
 		case ending && stuck:
@@ -284,6 +293,7 @@ func (w *writer) closeExtent() {
 // leaveExtent follows the last frame of an extent.
 func (w *writer) leaveExtent() error {
 	l := w.log
+	l.keepOpen(w.extent.number)
 	w.closeExtent()
 	if l.hooks.NewExtent != nil {
 		l.hooks.NewExtent(w.at.Pos.Extent())

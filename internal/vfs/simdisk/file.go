@@ -178,6 +178,17 @@ func (f *file) Size() (size int64, err error) {
 	return size, err
 }
 
+func (f *file) HasName(name string) (named bool, err error) {
+	err = f.whileOpen("stat", func() error {
+		_, n, err := f.disk.locate(name)
+		if named = n == f.node; errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+	return named, err
+}
+
 func (f *file) Close() error {
 	return f.whileOpen("close", func() error {
 		f.closed = true
