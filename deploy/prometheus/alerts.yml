@@ -54,6 +54,21 @@ groups:
           summary: "The checkpoints of {{ $labels.qmgr }} fail."
           description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
 
+      - alert: KeelqFilesLost
+        expr: keelq_files_lost == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.qmgr }} has lost a file that a restart needs. Do not stop it."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
+
+      - alert: KeelqArchiveBehind
+        expr: keelq_archive_lag_seconds > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The archive of {{ $labels.qmgr }} is behind."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
+
       - alert: KeelqLogStalled
         expr: keelq_log_write_under_way_seconds > 5 unless on (job, instance) keelq_group_role{role="active"} == 0
         labels: {severity: critical}

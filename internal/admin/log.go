@@ -99,11 +99,39 @@ func (a *Admin) Recover(ctx context.Context, r MediaRequest) (MediaResult, error
 	if err != nil {
 		return MediaResult{}, err
 	}
+	if r.Damaged && len(defs) == 0 {
+		if defs, err = a.findDamaged(ctx, r.kinds()); err != nil {
+			return MediaResult{}, err
+		}
+	}
 	return a.forEach(ctx, "recover", defs, func(def *object.Def, out *MediaOutcome) error {
+		if status, _ := a.m.QueueStatus(def.ID); r.Damaged && status.Damage == nil {
+			out.Messages = status.Depth // the queue manager has been quicker
+			return nil
+		}
 		recovery, err := a.m.Recover(ctx, def.ID)
 		out.Messages, out.LostNonPersistent = recovery.Messages, recovery.LostNonPersistent
 		return err
 	})
+}
+
+// findDamaged reads every queue file, since whoever asks for a recovery has a reason.
+func (a *Admin) findDamaged(ctx context.Context, kinds []object.Kind) (found []*object.Def, err error) {
+	for _, def := range a.m.Objects(kinds...) {
+		if damaged, err := a.m.VerifyQueue(ctx, def.ID); err != nil {
+			return nil, err
+		} else if damaged {
+			found = append(found, def)
+		}
+	}
+	return found, nil
+}
+
+func (r *MediaRequest) kinds() []object.Kind {
+	if len(r.Kinds) == 0 {
+		return []object.Kind{object.QMgr, object.QLocal, object.QAlias, object.QModel, object.Topic, object.Sub}
+	}
+	return r.Kinds
 }
 
 func (a *Admin) forEach(ctx context.Context, verb string, defs []*object.Def, do func(*object.Def, *MediaOutcome) error) (MediaResult, error) {
@@ -128,11 +156,7 @@ func (a *Admin) chooseMedia(op Operation, r MediaRequest) (chosen []*object.Def,
 	if err := a.Allow(op); err != nil {
 		return nil, err
 	}
-	kinds := r.Kinds
-	if len(kinds) == 0 {
-		kinds = []object.Kind{object.QMgr, object.QLocal, object.QAlias, object.QModel, object.Topic, object.Sub}
-	}
-	all := a.m.Objects(kinds...)
+	all := a.m.Objects(r.kinds()...)
 	if r.Damaged {
 		return slices.DeleteFunc(all, func(def *object.Def) bool {
 			status, _ := a.m.QueueStatus(def.ID)

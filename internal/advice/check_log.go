@@ -95,17 +95,29 @@ func (p *patient) largeSyncpoint() []Finding {
 		sprintf("They are copied at each switch of files, which comes ever sooner. Puts are refused at %s.", human.Bytes(p.SyncpointLimit)), p.resize())
 }
 
+// archiveGrace is how far past LogArchiveDelay the archive may be before that is reported.
+const archiveGrace = time.Minute
+
 func (p *patient) awaitingArchive() []Finding {
 	waiting, path := p.Log.AwaitingArchive, p.Config.LogArchivePath
 	summary := sprintf("Extents await archiving: %d (%s), from %s on.", waiting.Extents, human.Bytes(waiting.Bytes), p.use.ArchiveExtent)
-	const kept = "They are kept until then, and the log's disk fills."
+	if waiting.Extents == 0 {
+		summary = sprintf("The end of %s awaits archiving.", p.use.CurrentExtent)
+	}
+	if p.Archive.Lag > 0 {
+		summary += sprintf(" The archive is %s behind.", human.Duration(p.Archive.Lag))
+	}
+	late := p.Archive.Lag > p.Config.LogArchiveDelay+archiveGrace
+	const kept = "That work would be lost with the log's disk. Extents are kept until they are archived, and that disk fills."
 	switch {
-	case waiting.Extents == 0:
-	case path != "" && p.ArchiveError != nil:
-		return found(Warning, summary, "Copying them fails. "+sentence(p.ArchiveError)+" "+kept, Fix{"Check the archive's rights and its disk; copying resumes by itself", "ls -ld " + quote(path) + " && df -h " + quote(path)})
-	case path != "" && p.Log.Unarchived.Extents > p.Config.LogPrimaryFiles:
-		return found(Warning, summary, "They are written faster than they are copied. "+kept, Fix{"Check how busy the archive's disk is", "iostat -x 1 5"})
-	case path == "" && (p.Log.Unarchived.Extents > 0 || waiting.Extents >= p.Config.LogPrimaryFiles):
+	case p.Archive.Err != nil:
+		return found(Warning, summary, "Copying fails. "+sentence(p.Archive.Err)+" "+kept, Fix{"Check the archive's rights and its disk; copying resumes by itself", "ls -ld " + quote(path) + " && df -h " + quote(path)})
+	case path != "" && (late || p.Log.Unarchived.Extents > p.Config.LogPrimaryFiles):
+		return found(Warning, summary, "The log is written faster than it is copied. "+kept, Fix{"Check how busy the archive's disk is", "iostat -x 1 5"})
+	case path == "" && late && waiting.Extents == 0:
+		return found(Warning, summary, "Extents are not ended early while the log that is held takes over a quarter of its disk's free space.",
+			Fix{"Free the log that media recovery holds", p.shell.Keelq("image")}, Fix{"Or end this extent now", p.shell.mqsc("RESET QMGR TYPE(ADVANCELOG)")})
+	case path == "" && (late || p.Log.Unarchived.Extents > 0 || waiting.Extents >= p.Config.LogPrimaryFiles):
 		last := wal.ExtentName(p.Log.Current - 1)
 		return found(Warning, summary, kept,
 			Fix{sprintf("Copy the extents up to %s out of %s, then say so", last, p.Config.LogDir), p.shell.mqsc("RESET QMGR TYPE(ARCHLOG) ARCHIVED(%s)", mqscName(last))})

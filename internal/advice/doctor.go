@@ -31,6 +31,9 @@ type Diagnosis struct {
 	Status   Severity  `json:"status"`
 	Findings []Finding `json:"findings"` // critical ones first
 	Checks   []string  `json:"checks"`   // that were made
+	// ArchiveLagSeconds is nil without an archive, and LastBackup zero if none is known.
+	ArchiveLagSeconds *float64  `json:"archiveLagSeconds,omitempty"`
+	LastBackup        time.Time `json:"lastBackup,omitzero"`
 }
 
 // Finding is one thing that is wrong, or about to be.
@@ -95,12 +98,14 @@ var checks = []struct {
 	find func(*patient) []Finding
 }{
 	{"damaged-queue", (*patient).damagedQueues},
+	{"files", (*patient).lostFiles},
 	{"checkpoints", (*patient).failingCheckpoints},
 	{"log-full", (*patient).fullLog},
 	{"log-use", (*patient).logUse},
 	{"log-size", (*patient).smallLog},
 	{"syncpoint-size", (*patient).largeSyncpoint},
 	{"archive", (*patient).awaitingArchive},
+	{"backup", (*patient).oldBackup},
 	{"old-extents", (*patient).oldExtents},
 	{"media-images", (*patient).oldImages},
 	{"image-length", (*patient).imageLength},
@@ -140,6 +145,7 @@ func diagnose(ctx context.Context, m *qmgr.Manager, g *roster.Status, shell Shel
 		Status: m.StatusFor(sees), Vitals: m.Vitals(), use: m.LogStatus(), def: m.Object(object.QMgr, ""),
 		queues: m.SampleQueues(), group: g, shell: shell, sees: sees,
 	}
+	d.ArchiveLagSeconds, d.LastBackup = p.ArchiveLagSeconds(), p.LastBackup.Time
 	slices.SortFunc(p.queues, func(a, b qmgr.QueueSample) int { return cmp.Compare(a.Def.Name, b.Def.Name) })
 	if g != nil {
 		d.Add("member-log", p.keptForMembers()...)

@@ -83,7 +83,11 @@ func (r *rig) removeQueueFiles() {
 	for _, folder := range folders {
 		files, _ := r.disk.List(path.Join("/data/queues", folder.Name))
 		for _, file := range files {
-			r.must(r.disk.Remove(path.Join("/data/queues", folder.Name, file.Name)))
+			name := path.Join("/data/queues", folder.Name, file.Name)
+			f, err := r.disk.Create(name) // emptied, or one that is open would be written again
+			r.must(err)
+			r.must(f.Close())
+			r.must(r.disk.Remove(name))
 		}
 	}
 }

@@ -132,6 +132,7 @@ func stateFindings(p *local.Process, shell advice.Shell) []advice.Finding {
 
 // printDiagnosis begins with the one line that a monitor shows.
 func printDiagnosis(w io.Writer, d *advice.Diagnosis) {
+	defer printCopies(w, d)
 	if len(d.Findings) == 0 {
 		fmt.Fprintf(w, "OK: queue manager %s is healthy (%s).\n", d.QMgr, plural(len(d.Checks), "check"))
 		return
@@ -142,5 +143,15 @@ func printDiagnosis(w io.Writer, d *advice.Diagnosis) {
 		for _, fix := range f.Fixes {
 			fmt.Fprintf(w, "  %s:\n    %s\n", fix.Text, fix.Command)
 		}
+	}
+}
+
+func printCopies(w io.Writer, d *advice.Diagnosis) {
+	archive, backup := archiveText(d.ArchiveLagSeconds), backupText(d.LastBackup)
+	switch {
+	case archive != "":
+		fmt.Fprintf(w, "\nArchive: %s. Last backup: %s.\n", archive, cmp.Or(backup, "none is known"))
+	case backup != "":
+		fmt.Fprintf(w, "\nLast backup: %s.\n", backup)
 	}
 }

@@ -43,8 +43,9 @@ func (a *app) recoverCommand() *cobra.Command {
 		Long: `Rebuild objects from their media images and the log. It needs a linear or a
 syncpoint log, and a running queue manager.
 
-A name may end in *. With none, all damaged queues are recovered. Unless qm.ini has
-AutoRecover=No, the queue manager does this by itself.`,
+A name may end in *. With none, all damaged queues are recovered; if none is known
+to be, all queue files are read to find out. Unless qm.ini has AutoRecover=No, the
+queue manager recovers a damaged queue by itself.`,
 		Example: `  keelq recover
   keelq recover ORDERS`,
 	})
@@ -109,7 +110,7 @@ func printImages(w io.Writer, r admin.MediaResult) {
 
 func printRecoveries(w io.Writer, r admin.MediaResult) {
 	if len(r.Objects) == 0 {
-		fmt.Fprintln(w, "No queue is known to be damaged.")
+		fmt.Fprintln(w, "No queue is damaged.")
 	}
 	for _, o := range r.Objects {
 		if o.Error == "" {

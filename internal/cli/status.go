@@ -77,6 +77,8 @@ var statusRows = []struct {
 	{"Log", true, logText},
 	{"Log writes", true, logWritesText},
 	{"Log held by", true, holdersText},
+	{"Archive", true, func(r *local.Report) string { return archiveText(r.Log.ArchiveLagSeconds) }},
+	{"Last backup", true, func(r *local.Report) string { return backupText(r.LastBackup) }},
 	{"Checkpoints", true, checkpointsText},
 	{"Data folder", false, func(r *local.Report) string { return diskText(r.DataDisk) }},
 	{"Log folder", false, func(r *local.Report) string { return diskText(r.LogDisk) }},

@@ -3,7 +3,9 @@ package cli
 import (
 	"fmt"
 	"strings"
+	"time"
 
+	"github.com/keelq/keelq/internal/human"
 	"github.com/keelq/keelq/internal/local"
 )
 
@@ -50,4 +52,23 @@ func holdersText(r *local.Report) string {
 		lines = append(lines, fmt.Sprintf("%s, from %s: %s", who, h.Extent, formatBytes(h.Bytes)))
 	}
 	return strings.Join(lines, "\n\t")
+}
+
+// archiveText is empty if there is no archive.
+func archiveText(lagSeconds *float64) string {
+	switch {
+	case lagSeconds == nil:
+		return ""
+	case *lagSeconds == 0:
+		return "up to date"
+	}
+	return human.Duration(time.Duration(*lagSeconds*float64(time.Second))) + " behind"
+}
+
+// backupText is empty if no backup is known.
+func backupText(last time.Time) string {
+	if last.IsZero() {
+		return ""
+	}
+	return formatAge(last) + " ago"
 }

@@ -18,8 +18,9 @@ func (a *app) verifyCommand() *cobra.Command {
 		Use:   "verify [QM]",
 		Short: "Check every checksum of a stopped queue manager, or of a backup",
 		Long: `Check every checksum of a stopped queue manager's manifests, queue files and log,
-or of a backup. It changes nothing, and fails if it finds a fault, or if the backup was
-taken without some messages.`,
+or of a backup. It fails if it finds a fault, or if the backup was taken without some
+messages. It changes none of those files, but leaves a note of the queue files that are
+damaged, on which the next start acts.`,
 		Example: `  keelq verify QM1
   keelq verify --backup /backups/monday`,
 		RunE: func(*cobra.Command, []string) error {

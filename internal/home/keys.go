@@ -29,6 +29,7 @@ var keys = []key{
 	{"Log", "LogBufferPages", number(func(s *Settings) *int { return &s.LogBufferPages }, 0, 4096), ""},
 	{"Log", "LogPath", filePath(func(s *Settings) *string { return &s.LogPath }), ""},
 	{"Log", "LogArchivePath", filePath(func(s *Settings) *string { return &s.LogArchivePath }), ""},
+	{"Log", "LogArchiveDelay", number(func(s *Settings) *int { return &s.LogArchiveSeconds }, 2, 24*60*60), ""},
 	{"Log", "MaxLogFileSize", optional(byteSize(func(s *Settings) *int64 { return &s.MaxLogFileSize }, 1<<20, 32<<30)), ""},
 	{"Log", "AutoRecover", autoRecover, ""},
 

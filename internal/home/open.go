@@ -56,7 +56,7 @@ func (q *QMgr) Config() qmgr.Config {
 		cfg.MaxLogFileSize = s.MaxLogFileSize
 	}
 	if cfg.LogRetention == wal.Archive {
-		cfg.LogArchivePath = s.LogArchivePath
+		cfg.LogArchivePath, cfg.LogArchiveDelay = s.LogArchivePath, time.Duration(s.LogArchiveSeconds)*time.Second
 	}
 	if s.LogBufferPages > 0 {
 		cfg.LogBufferPages = max(s.LogBufferPages, minBufferPages)

@@ -41,6 +41,7 @@ type Settings struct {
 	LogBufferPages    int
 	LogPath           string // the extents are in active, below it
 	LogArchivePath    string // where a linear log's extents are archived
+	LogArchiveSeconds int    // LogArchiveDelay
 	MaxLogFileSize    int64  // of each file of a syncpoint log
 	NoAutoRecover     bool   // AutoRecover=No
 

@@ -22,7 +22,9 @@ type Status struct {
 	Expired     uint64      `json:"expired"`
 	Log         Log         `json:"log"`
 	Checkpoints Checkpoints `json:"checkpoints"`
-	Queues      []Queue     `json:"queues"`
+	// LastBackup is the time of the last one that lacked nothing, if any is known.
+	LastBackup time.Time `json:"lastBackup,omitzero"`
+	Queues     []Queue   `json:"queues"`
 	// Problems has a sentence for each thing that needs an operator.
 	Problems []string `json:"problems"`
 }
@@ -35,6 +37,8 @@ type Log struct {
 	// ArchiveExtent is the oldest of those that wait to be archived.
 	ArchiveExtent string `json:"archiveExtent,omitempty"`
 	ArchiveBytes  int64  `json:"archiveBytes,omitempty"`
+	// ArchiveLagSeconds is the age of the oldest work that is not archived, under Archive management.
+	ArchiveLagSeconds *float64 `json:"archiveLagSeconds,omitempty"`
 	// Under Manual management, the UnneededBytes before OldestNeeded may be removed.
 	OldestNeeded  string `json:"oldestNeeded"`
 	UnneededBytes int64  `json:"unneededBytes,omitempty"`
@@ -126,7 +130,7 @@ var GetStatus = define("status", func(c *call, _ None) (Report, error) {
 	r.DataDisk, r.LogDisk = NewDisk(s.Config.DataDir, s.DataDisk), NewDisk(s.Config.LogDir, s.LogDisk)
 	r.Status = &Status{
 		Connections: s.Connections, Puts: s.Puts, Gets: s.Gets, Commits: s.Commits, Rollbacks: s.Rollbacks, Expired: s.Expired,
-		Log: describeLog(&s, m.LogStatus()), Queues: describeQueues(m),
+		Log: describeLog(&s, m.LogStatus()), Queues: describeQueues(m), LastBackup: s.LastBackup.Time,
 		Checkpoints: Checkpoints{Count: s.Checkpoints, LastSeconds: s.CheckpointDuration.Seconds(), LastBytes: s.CheckpointBytes, RecordsSince: s.UncheckpointedOps},
 	}
 	if s.Checkpoints > 0 {
@@ -140,7 +144,7 @@ var managements = map[wal.Retention]string{wal.Manual: home.Manual, wal.Automati
 
 func describeLog(s *qmgr.Status, log qmgr.LogStatus) Log {
 	l := Log{
-		Type: log.Type, Management: managements[s.Config.LogRetention], ArchiveBytes: s.Log.AwaitingArchive.Bytes,
+		Type: log.Type, Management: managements[s.Config.LogRetention], ArchiveBytes: s.Log.AwaitingArchive.Bytes, ArchiveLagSeconds: s.ArchiveLagSeconds(),
 		CurrentExtent: log.CurrentExtent, OldestNeeded: log.CurrentExtent, InUsePercent: log.InUse,
 		Primaries: s.Config.LogPrimaryFiles, Secondaries: s.Config.LogSecondaryFiles, SecondariesInUse: s.Log.SecondariesInUse,
 		ExtentBytes: int64(s.Config.LogFilePages) * vfs.PageSize,
@@ -197,7 +201,9 @@ func problems(s *qmgr.Status, queues []Queue) []string {
 	}
 	add("Puts are refused", s.PutsRefused)
 	add("Checkpoints fail", s.CheckpointError)
-	add("Archiving fails, so the log grows", s.ArchiveError)
+	add("A file that a restart needs is lost", s.FilesLost)
+	add("Archiving fails, so the log grows", s.Archive.Err)
+	add("The archive has a damaged extent, so take a new backup", s.Archive.Damage)
 	add("A log extent cannot be made or freed", s.Log.ExtentError)
 	if since := s.Log.WritingSince; !since.IsZero() && time.Since(since) > stalledWrite {
 		found = append(found, "A log write has been under way for "+time.Since(since).Round(time.Second).String()+"; check the disk that holds "+s.Config.LogDir)

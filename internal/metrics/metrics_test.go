@@ -138,6 +138,7 @@ func TestAScrapeAnswersWhileTheDiskStalls(t *testing.T) {
 		disk := simdisk.New(1)
 		r := newRig(t, qmgr.Config{FS: disk})
 		r.put("Q", 100)
+		put := time.Now()
 		r.must(r.m.Checkpoint(context.Background()))
 		resume := make(chan struct{})
 		disk.SetHook(func(simdisk.Op) error { <-resume; return nil })
@@ -148,7 +149,10 @@ func TestAScrapeAnswersWhileTheDiskStalls(t *testing.T) {
 		}
 		close(resume)
 		synctest.Wait()
-		r.shows(`ibmmq_queue_oldest_message_age{qmgr="QM1",queue="Q"} 6`)
+		if stalled := time.Since(put); stalled > 7*time.Second {
+			t.Errorf("six scrapes took %v", stalled)
+		}
+		r.shows(fmt.Sprint(`ibmmq_queue_oldest_message_age{qmgr="QM1",queue="Q"} `, time.Since(put).Seconds()))
 	})
 }
 

@@ -150,6 +150,13 @@ func addConditions(t *table[qmgrSample]) {
 		file := s.status.Config.MaxLogFileSize
 		return float64(s.vitals.SyncpointBytes) / float64(max(file, 1)), file > 0
 	})
+	t.optional("keelq_archive_lag_seconds", "The age of the oldest work that is not archived; 0 if there is none.", func(s *s) (float64, bool) {
+		return s.status.Archive.Lag.Seconds(), s.status.Config.LogRetention == wal.Archive
+	})
+	t.optional("keelq_backup_age_seconds", "The age of the last backup that lacked nothing, if one is known.", func(s *s) (float64, bool) {
+		return age(s.Time, s.status.LastBackup.Time), !s.status.LastBackup.Time.IsZero()
+	})
+	t.gauge("keelq_files_lost", "1 while a file that a restart needs is lost, and cannot be written again.", func(s *s) float64 { return flag(s.status.FilesLost != nil) })
 	t.gauge("keelq_checkpoint_failing", "1 while checkpoints fail.", func(s *s) float64 { return flag(s.status.CheckpointError != nil) })
 	t.gauge("keelq_damaged_queues", "Queues and subscriptions that are damaged.", func(s *s) float64 { return float64(len(s.status.DamagedQueues)) })
 	t.gauge("keelq_data_disk_full", "1 while puts are refused for want of disk.", func(s *s) float64 { return flag(s.status.PutsRefused != nil) })

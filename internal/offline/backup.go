@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/keelq/keelq/internal/checkpoint"
@@ -38,9 +40,11 @@ type Backup struct {
 }
 
 // BackUp copies a running queue manager, as it is at one instant, into the empty
-// folder dir. What damage has cost is in the result, and is no error.
+// folder dir. If it finds damage that the queue manager can repair, it waits for that and
+// begins again. What other damage has cost is in the result, and is no error.
 func BackUp(ctx context.Context, q *home.QMgr, m *qmgr.Manager, dir string, progress func(Progress)) (*Backup, error) {
-	return backUpTo(q, dir, func() (*Backup, error) {
+	fsys, data := q.Config().FS, filepath.Join(dir, backupData)
+	copyData := func() (*Backup, error) {
 		snapshot, err := m.Snapshot(ctx)
 		if err != nil {
 			return nil, err
@@ -50,13 +54,36 @@ func BackUp(ctx context.Context, q *home.QMgr, m *qmgr.Manager, dir string, prog
 		if err != nil {
 			return nil, err
 		}
-		r, err := beginRebuild(ctx, q.Config().FS, manifest, q.DataDir, filepath.Join(dir, backupData), progress)
-		if err != nil {
+		r, err := beginRebuild(ctx, fsys, manifest, q.DataDir, data, progress)
+		if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
+			return nil, errors.Join(err, m.VerifyFiles(ctx, []string{unreadable.Path}))
+		} else if err != nil {
 			return nil, err
 		}
 		defer r.close()
+		if err := m.VerifyFiles(ctx, r.queueFiles); err != nil {
+			return nil, err
+		}
 		return r.finishAsBackup(snapshot.Time, memberOf(manifest))
+	}
+	b, err := backUpTo(q, dir, func() (*Backup, error) {
+		b, err := copyData()
+		if err != nil || len(b.Lost) == 0 {
+			return b, err
+		}
+		damaged := m.AwaitRecoveries(ctx)
+		if !slices.ContainsFunc(b.Lost, func(l Loss) bool { return !slices.Contains(damaged, l.Queue) }) {
+			return b, nil
+		}
+		if err := vfs.RemoveAll(fsys, data); err != nil {
+			return nil, err
+		}
+		return copyData()
 	})
+	if err == nil && len(b.Lost) == 0 {
+		_ = m.NoteBackup(b.Time, dir) // the backup is none the worse
+	}
+	return b, err
 }
 
 // BackUpStopped is BackUp for a queue manager that is not running, however it ended.
@@ -83,17 +110,22 @@ func BackUpStopped(ctx context.Context, q *home.QMgr, dir string, progress func(
 		return nil, err
 	}
 	defer log.Close()
-	return backUpTo(q, dir, func() (*Backup, error) {
+	b, err := backUpTo(q, dir, func() (*Backup, error) {
 		r, err := beginRebuild(ctx, cfg.FS, manifest, q.DataDir, filepath.Join(dir, backupData), progress)
 		if err != nil {
 			return nil, err
 		}
 		defer r.close()
+		_ = cfg.NoteDamage(r.queueFiles) // on a disk that takes no writes, the scrub finds it again
 		if err := r.replay(log, h, Target{}); err != nil {
 			return nil, err
 		}
 		return r.finishAsBackup(time.Now(), h.member(manifest, r.state.Index))
 	})
+	if err == nil && len(b.Lost) == 0 {
+		_ = cfg.NoteBackup(b.Time, dir, manifest.StoreID) // the backup is none the worse
+	}
+	return b, err
 }
 
 // finishAsBackup keeps the store id and the place in the log, for a roll-forward.

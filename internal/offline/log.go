@@ -15,7 +15,7 @@ import (
 // nil manifest whichever log is in the first folder.
 func inspectLog(cfg qmgr.Config, m *checkpoint.Manifest, dirs ...string) (*wal.Log, error) {
 	c := wal.Config{FS: cfg.FS, Dir: dirs[0], ExtentPages: cfg.LogFilePages, Primaries: 2, BufferPages: max(defaultBufferPages, cfg.LogBufferPages)}
-	if dirs[0] == cfg.LogDir {
+	if cfg.DataDir != "" && dirs[0] == cfg.LogDir {
 		c.NotePath = cfg.LogNotePath() // any other folder may well end sooner
 	}
 	if m != nil {

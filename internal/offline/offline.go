@@ -80,6 +80,8 @@ type Findings struct {
 	Faults []Fault `json:"faults,omitempty"`
 	// MoreFaults counts those that did not fit in the list.
 	MoreFaults int `json:"moreFaults,omitempty"`
+
+	queueFiles []string // that are damaged, listed or not
 }
 
 func (f *Findings) add(fault Fault) {
@@ -97,6 +99,9 @@ func (f *Findings) inLog(e *wal.DamageError) {
 }
 
 func (f *Findings) inQueue(queue string, e *segment.DamageError) {
+	if i, known := slices.BinarySearch(f.queueFiles, e.Path); !known {
+		f.queueFiles = slices.Insert(f.queueFiles, i, e.Path)
+	}
 	f.add(Fault{Path: e.Path, Offset: e.Offset, Problem: e.Problem, Queue: queue})
 }
 

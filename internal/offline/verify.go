@@ -36,7 +36,8 @@ type verifier struct {
 }
 
 // Verify checks every checksum of a stopped queue manager's manifests, queue
-// files and log. Faults are in the result, and are no error.
+// files and log. Faults are in the result, and are no error. The next start is told of
+// those in queue files.
 func Verify(ctx context.Context, q *home.QMgr, progress func(Progress)) (*Verified, error) {
 	cfg := q.Config()
 	unlock, err := lockWhole(cfg)
@@ -50,6 +51,7 @@ func Verify(ctx context.Context, q *home.QMgr, progress func(Progress)) (*Verifi
 	if err != nil {
 		return nil, err
 	}
+	_ = cfg.NoteDamage(v.queueFiles) // on a disk that takes no writes, the scrub finds it again
 	return &v.Verified, v.log(cfg, manifest)
 }
 

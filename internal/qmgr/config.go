@@ -30,6 +30,8 @@ type Config struct {
 	MaxLogFileSize int64
 	// LogArchivePath is where complete extents are copied, under Archive retention.
 	LogArchivePath string
+	// LogArchiveDelay is how long confirmed work may stay unarchived (a minute).
+	LogArchiveDelay time.Duration
 	// NoAutoRecover leaves a damaged queue on a linear log for the operator.
 	NoAutoRecover bool
 
@@ -112,6 +114,7 @@ func (c Config) withDefaults() Config {
 	}
 	c.LogFilePages = cmp.Or(c.LogFilePages, 4096)
 	c.LogBufferPages = cmp.Or(c.LogBufferPages, 512)
+	c.LogArchiveDelay = cmp.Or(c.LogArchiveDelay, time.Minute)
 	c.CheckpointRecords = cmp.Or(c.CheckpointRecords, 50_000)
 	c.CheckpointInterval = cmp.Or(c.CheckpointInterval, 30*time.Minute)
 	c.CheckpointMinRecords = cmp.Or(c.CheckpointMinRecords, 100)

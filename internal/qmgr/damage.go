@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
+	"iter"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -26,19 +26,52 @@ import (
 
 const salvageAdvice = "Put the file back and run `keelq recover`; or save what is left with `keelq queue export --intact`, then clear or delete the queue."
 
-func (q *queue) hasRuns() bool {
-	for l := range q.Lanes() {
-		if len(l.Runs()) > 0 {
-			return true
+func (q *queue) runs() iter.Seq[segment.Ref] {
+	return func(yield func(segment.Ref) bool) {
+		for l := range q.Lanes() {
+			for _, run := range l.Runs() {
+				if !yield(run.Ref) {
+					return
+				}
+			}
 		}
 	}
-	return false
 }
 
-// quarantineAll takes what a look at a cut's files has found.
+// runs yields those of every queue.
+func (m *Manager) runs() iter.Seq[segment.Ref] {
+	return func(yield func(segment.Ref) bool) {
+		for _, q := range m.queues {
+			for ref := range q.runs() {
+				if !yield(ref) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// quarantineAll takes what has been found in queue files by anyone but a reader of
+// the queue. It may release the mutex.
 func (m *Manager) quarantineAll(faults map[object.ID]error) {
 	for id, fault := range faults {
-		if q := m.queues[id]; q != nil && q.hasRuns() {
+		q := m.queues[id]
+		if q == nil || q.damage != nil {
+			continue
+		}
+		damage, placed := errors.AsType[*segment.DamageError](fault)
+		var stray bool
+		if placed {
+			m.unlocked(func() { stray = m.segments.IsStray(damage.Path) })
+		}
+		// The finder may have read a file that the queue has left since.
+		uses := false
+		for ref := range q.runs() {
+			uses = uses || !placed || m.segments.Path(ref.File) == damage.Path
+		}
+		if stray && m.files.lostQueueFile == nil {
+			signal(m.files.kick)
+		} else if uses && !stray {
 			_ = m.readFailed(q, fault) // anything but damage is left for the next reader
 		}
 	}
@@ -71,6 +104,7 @@ func (m *Manager) quarantine(q *queue, fault error) {
 		mw.diagnostics = append(mw.diagnostics, m.diagnose(q, fault))
 	}
 	signal(m.media.kick)
+	signal(m.files.kick)
 	m.wakeAll(q)
 }
 
@@ -191,43 +225,4 @@ func (m *Manager) writeDiagnostics() bool {
 		}
 	})
 	return true
-}
-
-// scrub reads every queue file slowly, so that damage to messages that nobody is
-// getting is found while the log can still rebuild them.
-type scrub struct {
-	at     time.Time
-	queues []object.ID // left in this pass
-	next   record.Key  // in the first of them
-}
-
-const (
-	firstScrub    = time.Minute
-	scrubInterval = time.Hour
-	scrubRate     = 8 << 20 // bytes a second
-)
-
-func (m *Manager) scrubStep() {
-	s := &m.media.scrub
-	if len(s.queues) == 0 {
-		s.queues = slices.Collect(maps.Keys(m.queues))
-	}
-	for ; len(s.queues) > 0; s.queues, s.next = s.queues[1:], (record.Key{}) {
-		q := m.queues[s.queues[0]]
-		for ; q != nil && q.damage == nil && s.next.Lane < record.LaneLimit; s.next = (record.Key{Lane: s.next.Lane + 1}) {
-			l := q.Lane(s.next.Lane)
-			if l == nil || l.RunFrom(s.next.Seq) == nil {
-				continue
-			}
-			run := l.RunFrom(s.next.Seq)
-			var err error
-			if m.unlocked(func() { err = m.segments.Verify(&run.Ref) }); err != nil && l.RunFrom(run.Ref.First) == run {
-				_ = m.readFailed(q, err) // anything but damage is left for the next pass
-			}
-			s.next.Seq = run.Ref.Last + 1
-			s.at = time.Now().Add(time.Millisecond + time.Duration(run.Ref.Length)*time.Second/scrubRate)
-			return
-		}
-	}
-	s.at = time.Now().Add(scrubInterval)
 }

@@ -149,7 +149,9 @@ func TestTheWindowOutlastsARestart(t *testing.T) {
 func TestAClockThatWasAheadNeitherStopsNorEmptiesTheWindow(t *testing.T) {
 	disk := simdisk.New(1)
 	windowRig(t, func(r *rig) {
+		r.stop()
 		time.Sleep(1000 * time.Hour)
+		r.start()
 		r.send("Q", "a", "first")
 		disk = r.disk.PowerCut()
 	})

@@ -138,7 +138,7 @@ func (m *Manager) onNewExtent(uint64) {
 	m.mu.Lock()
 	defer m.unlock()
 	m.announceLog()
-	signal(m.archiveKick)
+	signal(m.archiver.kick)
 	signal(m.media.kick)
 }
 
@@ -162,6 +162,7 @@ func (m *Manager) MarkArchived(ctx context.Context, extent string, through bool)
 	} else if err != nil {
 		return reason.ObjectInUse.Errorf("%w", err)
 	}
+	signal(m.archiver.kick)
 	if repeated {
 		m.report(errlog.Entry{ID: "KLQ0016I", Text: "Log extent " + extent + " was reported as archived more than once."})
 	}
@@ -176,13 +177,7 @@ func (m *Manager) AdvanceLog(ctx context.Context) error {
 	m.mu.Lock()
 	defer m.unlock()
 	for {
-		err := m.onKeeper(ctx, func() error {
-			rest := m.restOfExtent()
-			if err := m.logRoom(rest + m.logSpace.reserved + m.logSpace.forJoiningGets + m.log.Cost(0)); err != nil {
-				return err
-			}
-			return m.whilePaused(m.unreservedRoom()-rest, m.log.Advance)
-		})
+		err := m.onKeeper(ctx, m.advance)
 		if err == nil {
 			return m.checkpointNow(ctx)
 		} else if err != errNotYet && !errors.Is(err, wal.ErrNoRoom) { //nolint:errorlint // never wrapped
@@ -192,6 +187,15 @@ func (m *Manager) AdvanceLog(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// advance gives up the rest of the current extent, if the log can spare it. It runs on the keeper.
+func (m *Manager) advance() error {
+	rest := m.restOfExtent()
+	if err := m.logRoom(rest + m.logSpace.reserved + m.logSpace.forJoiningGets + m.log.Cost(0)); err != nil {
+		return err
+	}
+	return m.whilePaused(m.unreservedRoom()-rest, m.log.Advance)
 }
 
 // AllSpareExtents has ReduceLog remove as many as it can.
@@ -251,6 +255,7 @@ func (m *Manager) Snapshot(ctx context.Context) (s *Snapshot, err error) {
 	m.mu.Lock()
 	defer m.unlock()
 	err = m.onKeeper(ctx, func() error {
+		m.files.putBackStrays() // a copy reads them by name
 		now := time.Now()
 		if err := m.checkpoint(checkpointOptions{checkFiles: true}); err != nil {
 			return err

@@ -48,14 +48,13 @@ type Manager struct {
 	changing chan struct{}
 	reports  chan errlog.Entry
 	// serving ends, and quit is closed, when the queue manager stops serving.
-	serving     context.Context
-	endServing  context.CancelCauseFunc
-	quit        <-chan struct{}
-	archiveKick chan struct{}
-	workers     sync.WaitGroup
-	reported    chan struct{}
-	closing     sync.Once
-	closeErr    error
+	serving    context.Context
+	endServing context.CancelCauseFunc
+	quit       <-chan struct{}
+	workers    sync.WaitGroup
+	reported   chan struct{}
+	closing    sync.Once
+	closeErr   error
 	// migrateTo is the log that Close is to put in the place of this one, and
 	// replacedLog where the start put the one before.
 	migrateTo   *Config
@@ -89,9 +88,11 @@ type Manager struct {
 	keeper     keeper
 	sweeper    sweeper
 	media      mediaWork
+	files      *fileWatch
 	logUse     logUse
 	announced  announced
-	archiveErr error
+	archiver   *archiver
+	lastBackup LastBackup
 	counters   Counters
 	stats      statistics
 	now        int64 // of the entry being applied
@@ -238,14 +239,12 @@ func (m *Manager) close(ctx context.Context) error {
 		m.workers.Wait()
 		m.media.turn <- struct{}{}
 		<-m.media.turn
+		m.archiver.finish(ctx)
 	})
-	err := m.failure
 	if as := m.group.closeAs; as != nil {
 		m.state.Members, m.group.standing = as.members, as.standing
 	}
-	if err == nil {
-		err = m.lastCheckpoint(ctx)
-	}
+	err := m.files.beforeStop(func() error { return m.lastCheckpoint(ctx) })
 	m.unlock()
 
 	closeErr := m.log.Close()

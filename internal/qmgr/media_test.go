@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -41,12 +40,13 @@ func (r *rig) queueFiles(queue string) []string {
 	return slices.DeleteFunc(r.files("/data/queues"), func(f string) bool { return !strings.HasPrefix(f, "/data/queues/"+queue+"-") })
 }
 
-// destroy deletes a queue's files, and has a checkpoint find that out.
+// destroy empties and deletes a queue's files, and has a checkpoint find that out.
 func (r *rig) destroy(queue string) {
 	r.Helper()
 	r.checkpoint()
 	for _, f := range r.queueFiles(queue) {
-		r.must(errors.Join(r.disk.Remove(f), r.disk.SyncDir(path.Dir(f))))
+		r.truncate(f, 0)
+		r.remove(f)
 	}
 	r.checkpoint()
 	synctest.Wait()
@@ -361,14 +361,14 @@ func TestExtentsAreArchivedBeforeTheyAreReused(t *testing.T) {
 		r.must(vfs.WriteFileAtomic(r.disk, "/archive/S0000002.LOG", []byte("someone else's")))
 		r.churn(2 << 20)
 		synctest.Wait()
-		if s := r.Status(); s.Log.Oldest != 2 || s.ArchiveError == nil {
-			t.Fatalf("the oldest extent is %d: %v", s.Log.Oldest, s.ArchiveError)
+		if s := r.Status(); s.Log.Oldest != 2 || s.Archive.Err == nil {
+			t.Fatalf("the oldest extent is %d: %v", s.Log.Oldest, s.Archive.Err)
 		}
 		r.must(r.disk.Remove("/archive/S0000002.LOG"))
 		time.Sleep(2 * archiveRetry)
 		current := r.Status().Log.Current
 		r.crash()
-		if got := r.files("/archive"); len(got) != int(current) || r.Status().Log.Oldest <= 2 {
+		if got := slices.DeleteFunc(r.files("/archive"), func(f string) bool { return strings.Contains(f, "/active/") }); len(got) != int(current) || r.Status().Log.Oldest <= 2 {
 			t.Errorf("archived %v before extent %d", got, current)
 		}
 	}, func(c *Config) { c.LogRetention, c.LogArchivePath = wal.Archive, "/archive" })

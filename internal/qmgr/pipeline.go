@@ -307,8 +307,8 @@ func (m *Manager) onRoomChanged() {
 
 func (m *Manager) onExtentRestored(path string) {
 	m.report(errlog.Entry{
-		ID: "KLQ0021W", Text: "The log extent being written, " + path + ", had been deleted. It has been put back.",
-		Explanation: "A crash in between would have lost confirmed work.",
+		ID: "KLQ0021W", Text: "Log extent " + path + " had been deleted or replaced. It has been put back.",
+		Explanation: "A crash in between might have lost confirmed work.",
 		Action:      "Find what deleted it. Only extents before MEDIALOG may be removed, and only under manual management.",
 	})
 }

@@ -38,11 +38,21 @@ func beyondRecovery(err error) bool {
 func (m *Manager) Recover(ctx context.Context, id object.ID) (result Recovery, err error) {
 	m.mu.Lock()
 	defer m.unlock()
+	q := m.queues[id]
+	damaged := q != nil && q.damage != nil
+	if q != nil && !damaged && !m.recoverable(q.def) {
+		// It cannot be rebuilt on suspicion, so find out.
+		if damaged, err = m.verifyQueue(ctx, q); err != nil {
+			return result, err
+		}
+	}
 	err = m.withMediaTurn(ctx, func() error {
-		o, q := m.state.Object(id), m.queues[id]
-		switch {
+		switch o := m.state.Object(id); {
 		case o == nil:
 			return reason.UnknownObject.Errorf("the object has been deleted")
+		case damaged && q.damage == nil: // it has been recovered while this waited
+			result.Messages = q.Depth
+			return m.checkpointNow(ctx)
 		case !m.recoverable(o.Def) && (q == nil || q.damage == nil):
 			return m.notRecoverable(o.Def)
 		}
@@ -159,6 +169,7 @@ func (m *Manager) rebuild(ctx context.Context, queues []*queue) (jobs []*rebuild
 		defer func() { q.rebuilding = false }()
 	}
 	err = m.onKeeper(ctx, func() error {
+		m.files.putBackStrays()
 		for _, q := range queues {
 			job := &rebuildJob{queue: q, def: q.def, all: q.damage == nil, Target: media.Target{Queue: q.def.ID, Image: q.image, Index: m.state.Index}}
 			for l := range q.Lanes() {
@@ -291,14 +302,23 @@ func (m *Manager) awaitRecoveries(ctx context.Context) {
 	}
 	m.mu.Lock()
 	defer m.unlock()
-	for first := true; m.stopped == nil; first = false {
-		if batch, _ := m.nextRecovery(time.Now()); len(batch) == 0 {
-			return
-		} else if first {
-			m.cfg.Progress(Progress{Phase: PhaseRebuild})
-		}
-		if m.wait(ctx, nil) != nil {
-			return
-		}
+	if m.recoveryIsDue() {
+		m.cfg.Progress(Progress{Phase: PhaseRebuild})
+		m.unlocked(func() { m.AwaitRecoveries(ctx) })
 	}
+}
+
+func (m *Manager) recoveryIsDue() bool {
+	batch, _ := m.nextRecovery(time.Now())
+	return len(batch) > 0 && m.stopped == nil
+}
+
+// AwaitRecoveries waits for the automatic ones that are due, and returns the names of the
+// queues that are still damaged.
+func (m *Manager) AwaitRecoveries(ctx context.Context) (damaged []string) {
+	m.mu.Lock()
+	defer m.unlock()
+	for m.recoveryIsDue() && m.wait(ctx, nil) == nil { //nolint:revive // the wait is all that there is to do
+	}
+	return m.damagedNames()
 }

@@ -110,7 +110,7 @@ func (m *Manager) checkFetched(ctx context.Context, q *queue, w Wanted, items []
 	return nil
 }
 
-// Suspect takes the fault that someone has met in reading a queue's files.
+// Suspect takes the fault that someone has met in reading a queue's files by name.
 func (m *Manager) Suspect(id object.ID, fault error) {
 	m.mu.Lock()
 	defer m.unlock()

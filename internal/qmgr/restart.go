@@ -47,7 +47,7 @@ func open(ctx context.Context, cfg Config) (*Manager, error) {
 	m := &Manager{
 		cfg: cfg, started: time.Now(),
 		segments: segment.NewStore(cfg.FS, cfg.CacheMemory, maxOpenQueueFiles),
-		changing: make(chan struct{}, 1), archiveKick: make(chan struct{}, 1), damaged: map[*queue]struct{}{},
+		changing: make(chan struct{}, 1), damaged: map[*queue]struct{}{},
 		reports: make(chan errlog.Entry, maxUnreported), reported: make(chan struct{}),
 		queues: map[object.ID]*queue{}, sessions: map[uint64]*Session{}, loggedTxs: map[uint64]*Tx{},
 		owners: map[object.ID]*Session{}, lastSaid: map[string]time.Time{}, lastTemporary: record.Temporary,
@@ -61,6 +61,7 @@ func open(ctx context.Context, cfg Config) (*Manager, error) {
 	m.directory = auth.NewDirectory(m.report)
 	m.login = auth.NewLogin(m.directory)
 	m.store = checkpoint.NewStore(cfg.FS, cfg.DataDir, m.segments)
+	m.files, m.archiver = newFileWatch(m), newArchiver(m)
 	go m.deliverReports()
 	if err := m.restart(ctx); err != nil {
 		if m.log != nil {
@@ -76,12 +77,13 @@ func open(ctx context.Context, cfg Config) (*Manager, error) {
 	}
 	m.workers.Go(m.keep)
 	m.workers.Go(m.tendMedia)
+	m.workers.Go(m.files.run)
 	if cfg.replicated() {
 		return m, nil
 	}
 	m.workers.Go(m.sweep)
-	if cfg.LogRetention == wal.Archive && cfg.LogArchivePath != "" {
-		m.workers.Go(m.archive)
+	if cfg.LogRetention == wal.Archive {
+		m.workers.Go(m.archiver.run)
 	}
 	m.awaitRecoveries(ctx)
 	if err := m.awaitFirstSyncpoint(ctx); err != nil {
@@ -159,6 +161,8 @@ func (m *Manager) restart(ctx context.Context) (err error) {
 		})
 	}
 
+	m.lastBackup, m.files.noted = m.cfg.lastBackup(m.storeID), m.cfg.notedDamage()
+
 	m.mu.Lock()
 	defer m.unlock()
 	m.keeper.manifestBytes, m.keeper.cutIndex = m.store.ManifestSize(), manifest.Cut.Index
@@ -166,6 +170,7 @@ func (m *Manager) restart(ctx context.Context) (err error) {
 		m.keeper.cutAt = m.started
 	}
 	m.quarantineAll(damaged)
+	_ = m.verifyFiles(context.Background(), m.files.noted) // which never ends
 	m.cfg.Progress(Progress{Phase: PhaseResolve, Records: replayed})
 	rolledBack := m.rollBackOpenTransactions()
 	if !manifest.Clean && !created && !m.cfg.replicated() {

@@ -47,7 +47,9 @@ type Status struct {
 	DataDisk, LogDisk vfs.Space // as last seen
 	PutsRefused       error     // why, if the disk is full
 	DamagedQueues     []string
-	ArchiveError      error // of the last copy to LogArchivePath
+	FilesLost         error // why a file that a restart needs cannot be written again
+	Archive           ArchiveStatus
+	LastBackup        LastBackup
 }
 
 // Status describes the queue manager now.
@@ -63,7 +65,8 @@ func (m *Manager) Status() Status {
 		UncheckpointedOps: k.records, CheckpointError: k.failure,
 		DataDisk: m.diskSpace.data, LogDisk: m.diskSpace.log, PutsRefused: cmp.Or(m.diskSpace.full, m.group.othersFull),
 	}
-	s.DamagedQueues, s.ArchiveError = m.damagedNames(), m.archiveErr
+	s.DamagedQueues, s.FilesLost = m.damagedNames(), m.files.lost()
+	s.Archive, s.LastBackup = m.archiver.status(), m.lastBackup
 	return s
 }
 

@@ -67,7 +67,12 @@ func (g *group) start(h *host) {
 		}
 	}
 	cfg.QMgr.FS, cfg.QMgr.LogFilePages = h.disk, h.filePages
-	cfg.QMgr.Report = func(e errlog.Entry) { g.logf("%s: %s %s", h.Name, e.ID, e.Text); g.note(e.ID) }
+	cfg.QMgr.Report = func(e errlog.Entry) {
+		g.logf("%s: %s %s", h.Name, e.ID, e.Text)
+		if g.note(e.ID); e.ID == "KLQ0517E" && strings.Contains(e.Text, g.config.LogNotePath()) {
+			g.model.fail(fmt.Errorf("nothing has wiped the end of a log, but: %s", e.Text))
+		}
+	}
 	member, err := replica.Start(cfg)
 	if err != nil {
 		g.model.fail(fmt.Errorf("member %s does not start: %w", h.Name, err))

@@ -1,0 +1,86 @@
+package offline
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/keelq/keelq/internal/vfs/simdisk"
+)
+
+// inArchivedRig runs a test on a queue manager with an archive, and a backup from before all work.
+func inArchivedRig(t *testing.T, test func(*rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, archived)
+		_, err := BackUp(context.Background(), r.load(), r.m, "/backup", nil)
+		check(t, err)
+		test(r)
+	})
+}
+
+// wantArchived requires the backup and the archive alone to have all that was confirmed.
+func (r *rig) wantArchived() {
+	r.Helper()
+	h := r.home(fmt.Sprint("/restored", time.Now().UnixNano(), "-", r.sent))
+	_, err := Restore(context.Background(), h, "/backup", RestoreOptions{RollForward: []string{"/archive"}})
+	check(r, err)
+	wantContents(r, h, "QM1", r.want)
+}
+
+func TestATrickleIsArchivedWithinAMinuteAndCostsNoExtents(t *testing.T) {
+	inArchivedRig(t, func(r *rig) {
+		const messages = 40 // of two pages each, which end in the second extent
+		for i := range messages {
+			r.put("A", 1, 10)
+			if time.Sleep(time.Minute); i%8 == 0 || i == messages-1 {
+				r.wantArchived()
+			}
+		}
+		archive := readTree(t, r.disk, "/archive")
+		if s := r.m.Status(); s.Log.Current != 1 || s.Archive.Lag != 0 || len(archive) != 2 || archive["/archive/active/S0000001.LOG"] == nil {
+			t.Errorf("the log is at extent %d, and the archive has %d files and lags by %v", s.Log.Current, len(archive), s.Archive.Lag)
+		}
+	})
+}
+
+func TestAStopArchivesAllThatWasConfirmed(t *testing.T) {
+	inArchivedRig(t, func(r *rig) {
+		for _, size := range []int{10, 100 << 10} {
+			r.put("A", 3, size)
+			r.stop()
+			r.wantArchived()
+			r.start()
+		}
+	})
+}
+
+func TestArchivingGoesOnAfterACutAtAnyStep(t *testing.T) {
+	for step, reached := 1, true; reached; step++ {
+		inArchivedRig(t, func(r *rig) {
+			left, disk := step, r.disk
+			disk.SetHook(func(op simdisk.Op) error {
+				if op.Kind != simdisk.OpRead && strings.HasPrefix(op.Path, "/archive") {
+					if left--; left == 0 {
+						disk.PowerCut()
+					}
+				}
+				return nil
+			})
+			for range 2 {
+				if synctest.Wait(); left > 0 {
+					r.put("A", 2, 5000)
+					time.Sleep(time.Minute)
+				}
+			}
+			r.crash()
+			reached = left <= 0
+			r.start()
+			r.put("A", 1, 10)
+			time.Sleep(time.Minute)
+			r.wantArchived()
+		})
+	}
+}
