@@ -45,6 +45,23 @@ func ParseAddress(text string) (netip.AddrPort, error) {
 	return netip.AddrPortFrom(ip.Unmap(), uint16(port)), nil
 }
 
+// keepOff gives any free port for a default one that another queue manager of the home
+// had last, while this one had some other. Otherwise the order in which they start
+// would decide which of them gets that one's clients.
+func (d *Daemon) keepOff(a Address, had func(processRecord) string) Address {
+	if own := had(readRecord(d.qm)); !a.OrFree || own == "" || own == a.Text {
+		return a
+	}
+	names, _ := d.qm.Home().List() // one that cannot be read claims nothing
+	for _, name := range names {
+		if other, err := d.qm.Home().Load(name); err == nil && had(readRecord(other)) == a.Text {
+			d.notify(Warning, fmt.Sprintf("the default address %s belongs to %s, so %s takes a free port; to keep one, set it in %s", a.Text, name, d.qm.Name, d.qm.IniPath))
+			return Address{Text: ":0"}
+		}
+	}
+	return a
+}
+
 func (d *Daemon) listen(a Address, protocol, flag string) (net.Listener, error) {
 	address, err := ParseAddress(a.Text)
 	if err != nil {

@@ -125,12 +125,12 @@ func (d *Daemon) serve() error {
 		return err
 	}
 	before := readRecord(d.qm)
-	amqp, err := d.openPort(d.options.AMQP, descriptors.AMQP, "AMQP", "--amqp", before.Process)
+	amqp, err := d.openPort(d.keepOff(d.options.AMQP, func(r processRecord) string { return r.AMQP }), descriptors.AMQP, "AMQP", "--amqp", before.Process)
 	if err != nil {
 		return err
 	}
 	defer amqp.Close()
-	http, err := d.openPort(d.options.HTTP, descriptors.HTTP, "HTTP", "--http", before.Process)
+	http, err := d.openPort(d.keepOff(d.options.HTTP, func(r processRecord) string { return r.HTTP }), descriptors.HTTP, "HTTP", "--http", before.Process)
 	if err != nil {
 		return err
 	}

@@ -202,6 +202,29 @@ func TestPortInUse(t *testing.T) {
 	}
 }
 
+func TestADefaultPortStaysWithItsQueueManager(t *testing.T) {
+	free := must(net.Listen("tcp", "127.0.0.1:0"))
+	standard := free.Addr().String()
+	free.Close()
+	h := must(home.New(t.TempDir()))
+	first, second := must(h.Create("QM1", home.Settings{LogFilePages: 64})), must(h.Create("QM2", home.Settings{LogFilePages: 64}))
+	for _, order := range [][]*home.QMgr{{first, second}, {second, first}} {
+		var running []*rig
+		for _, qm := range order {
+			r := start(t, qm, func(o *Options) { o.AMQP = Address{Text: standard, OrFree: true} })
+			r.until(t, local.Running)
+			if has := r.Process().AMQP == standard; has != (qm == first) {
+				t.Errorf("%s has the default port: %v", qm.Name, has)
+			}
+			running = append(running, r)
+		}
+		for _, r := range running {
+			r.Terminate()
+			must(0, r.result())
+		}
+	}
+}
+
 func TestStopOutlastsAnIdleClient(t *testing.T) {
 	qm := newQMgr(t)
 	r := start(t, qm, nil)

@@ -32,6 +32,9 @@ type QMgr struct {
 	home Home
 }
 
+// Home is the home that the queue manager lies in.
+func (q *QMgr) Home() Home { return q.home }
+
 // Config returns the settings as package qmgr takes them.
 func (q *QMgr) Config() qmgr.Config {
 	s := &q.Settings

@@ -41,12 +41,23 @@ func (v ibmVersion) get(c *call) error {
 	if err := messaging.Remove(from.Session, d); err != nil {
 		panic(http.ErrAbortHandler) // an answer that is cut short is the only refusal left
 	}
-	if err = context.Cause(c.ctx()); err == nil {
-		err = c.write(end)
+	// A client that seems to have gone is still sent the end if the message cannot be put back.
+	var refusal error
+	if c.ctx().Err() != nil {
+		if refusal = putBack(from, &m); refusal == nil {
+			panic(http.ErrAbortHandler)
+		}
 	}
-	if err != nil {
-		c.putBack(from, &m, err)
-		panic(http.ErrAbortHandler)
+	if err = c.write(end); err != nil && refusal == nil {
+		refusal = putBack(from, &m)
+	}
+	if refusal != nil {
+		c.manager.Report(errlog.Entry{
+			ID:          "KLQ0251W",
+			Text:        fmt.Sprintf("Message %.200q was taken from %s for the REST client at %s, which may not have received it.", m.ID(), from.Name(), c.r.RemoteAddr),
+			Explanation: fmt.Sprintf("The client left while the removal was being logged. The message could not be put again: %v", refusal),
+			Action:      "Have the message sent again. A client that gets through a lease of /api/v1 loses none in this way.",
+		})
 	}
 	return nil
 }
@@ -64,20 +75,14 @@ func (a *textAnswer) begin(c *call) (end []byte, err error) {
 }
 
 // putBack saves a message whose client left while it was being removed.
-func (c *call) putBack(from *messaging.Reader, m *message.Message, cause error) {
+func putBack(from *messaging.Reader, m *message.Message) error {
+	producer, err := from.PutBack()
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
 	ctx, cancel := context.WithTimeout(context.Background(), putPatience)
 	defer cancel()
-	producer, err := from.PutBack()
-	if err == nil {
-		defer producer.Close()
-		_, err = messaging.Put(ctx, producer, m)
-	}
-	if err != nil {
-		c.manager.Report(errlog.Entry{
-			ID:          "KLQ0251W",
-			Text:        fmt.Sprintf("Message %.200q was taken from %s for the REST client at %s, which did not receive it: %v", m.ID(), from.Name(), c.r.RemoteAddr, cause),
-			Explanation: fmt.Sprintf("The client left while the removal was being logged. The message could not be put again: %v", err),
-			Action:      "Have the message sent again. A client that gets through a lease of /api/v1 loses none in this way.",
-		})
-	}
+	_, err = messaging.Put(ctx, producer, m)
+	return err
 }
