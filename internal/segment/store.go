@@ -21,8 +21,13 @@ type Store struct {
 	cache  cache
 	opened map[*file]struct{}
 	idle   list.List // of *file: open, with no reader and not stray, the longest idle first
+	busy   int       // files that have a reader
+	turn   sync.Cond // signalled when a file has been opened, or has lost its last reader
 	closed bool
 }
+
+// minBusyFiles can be read at once whatever the limit, so that one stalled file holds up no other.
+const minBusyFiles = 16
 
 // file is a registered file. Store.mu guards the fields that change.
 type file struct {
@@ -31,16 +36,18 @@ type file struct {
 	forgotten atomic.Bool
 	open      vfs.File // nil when closed
 	stray     bool
+	opening   bool
 	readers   int
 	idle      *list.Element
 	runs      map[int64]*run // those in the cache, by offset
 }
 
 // NewStore returns a store that caches at most cacheBytes, or 128 KiB if that is
-// more. It exceeds maxOpenFiles only while more files than that are stray or being
-// read at once: to wait instead would let one stalled file hold up the others.
+// more. While maxOpenFiles files are being read, a read of another waits: on a slow
+// disk, readers would otherwise take the log's descriptors. Stray files come on top.
 func NewStore(fs vfs.FS, cacheBytes int64, maxOpenFiles int) *Store {
 	s := &Store{fs: fs, maxOpenFiles: maxOpenFiles, files: map[FileID]*file{}, opened: map[*file]struct{}{}}
+	s.turn.L = &s.mu
 	s.cache.init(max(cacheBytes, minCacheBytes))
 	return s
 }
@@ -147,12 +154,19 @@ func (s *Store) openPath(src source) (vfs.File, error) {
 func (s *Store) acquire(ref *Ref) (source, error) {
 	s.mu.Lock()
 	f := s.files[ref.File]
+	for f != nil && (f.opening || f.readers == 0 && s.busy >= max(s.maxOpenFiles, minBusyFiles)) {
+		s.turn.Wait()
+		f = s.files[ref.File]
+	}
 	if f == nil {
 		s.mu.Unlock()
 		return source{}, ErrForgotten
 	}
 	src := source{ref, f, f.open}
-	f.readers++
+	if f.readers++; f.readers == 1 {
+		s.busy++
+	}
+	f.opening = f.open == nil
 	s.leaveIdle(f)
 	s.mu.Unlock()
 	if src.open != nil {
@@ -161,18 +175,17 @@ func (s *Store) acquire(ref *Ref) (source, error) {
 
 	s.closeIdle(s.maxOpenFiles - 1)
 	open, err := s.openPath(src)
+	s.mu.Lock()
+	if f.opening = false; err == nil {
+		f.open, src.open = open, open
+		s.opened[f] = struct{}{}
+	}
+	s.turn.Broadcast()
+	s.mu.Unlock()
 	if err != nil {
 		s.release(src)
 		return source{}, err
 	}
-	s.mu.Lock()
-	if f.open == nil { // or else another reader was quicker
-		f.open, open = open, nil
-		s.opened[f] = struct{}{}
-	}
-	src.open = f.open
-	s.mu.Unlock()
-	closeUnused(open)
 	return src, nil
 }
 
@@ -180,7 +193,11 @@ func (s *Store) release(src source) {
 	s.mu.Lock()
 	f := src.file
 	var unused vfs.File
-	if f.readers--; f.readers == 0 && f.open != nil {
+	if f.readers--; f.readers == 0 {
+		s.busy--
+		s.turn.Broadcast()
+	}
+	if f.readers == 0 && f.open != nil {
 		if f.forgotten.Load() {
 			unused = s.detach(f)
 		} else if !f.stray {
