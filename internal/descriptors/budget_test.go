@@ -93,7 +93,7 @@ func TestASilentClientGivesWayButACommandDoesNot(t *testing.T) {
 	if _, err := io.WriteString(oldest, "x"); !errors.Is(err, net.ErrClosed) {
 		t.Errorf("the oldest surplus connection: %v", err)
 	}
-	r.processLimit.Add(-2) // or the listener's own would make room
+	r.processLimit.Store(80) // or the listener's own would make room
 	_ = r.ports[Command].Close()
 	if err := <-waited; !errors.Is(err, net.ErrClosed) {
 		t.Errorf("the command that had to wait: %v", err)
