@@ -89,14 +89,19 @@ func runScript(ctx context.Context, m *qmgr.Manager, script string) error {
 	}
 	execute := mqsc.NewExecutor(admin.New(m))
 	var failure error
-	exit := mqsc.Run(ctx, strings.NewReader(script), io.Discard, func(ctx context.Context, c mqsc.Command) (mqsc.Result, error) {
-		result, err := execute(ctx, c)
-		if err == nil && result.Outcome != mqsc.OK {
-			err = cmp.Or(result.Reason, reason.OptionsError).Errorf("line %d of Options.MQSC failed: %s", c.Line, strings.TrimSpace(result.Text))
+	untilFailure := func(ctx context.Context, c mqsc.Command) (result mqsc.Result, _ error) {
+		if failure == nil {
+			result, failure = execute(ctx, c)
 		}
-		failure = err
-		return result, err
-	}, mqsc.Options{NoEcho: true})
+		return result, failure
+	}
+	// This also sees the commands that the script's reader refuses.
+	check := func(c mqsc.Command, result mqsc.Result) {
+		if failure == nil && result.Outcome != mqsc.OK {
+			failure = cmp.Or(result.Reason, reason.OptionsError).Errorf("line %d of Options.MQSC failed: %s", c.Line, strings.TrimSpace(result.Text))
+		}
+	}
+	exit := mqsc.Run(ctx, strings.NewReader(script), io.Discard, untilFailure, mqsc.Options{NoEcho: true, Observe: check})
 	if failure == nil && exit != mqsc.ExitOK {
 		return fmt.Errorf("Options.MQSC was not run to its end: %w", cmp.Or(context.Cause(ctx), error(reason.OptionsError)))
 	}
