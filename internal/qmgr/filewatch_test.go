@@ -220,6 +220,20 @@ func TestDeletedExtentsAreWrittenAgain(t *testing.T) {
 	}
 }
 
+func TestABusyLogMeetsDeletedExtentsBeforeTheWatchDoes(t *testing.T) {
+	for _, logType := range []func(*Config){func(*Config) {}, automatic} {
+		for _, name := range []string{"/log/active/S0000001.LOG", "/log/active"} {
+			bubble(t, func(r *rig) {
+				r.put("Q", "a")
+				r.remove(name)
+				r.churn(1 << 20)
+				r.crash()
+				r.expect("Q", "a")
+			}, logType)
+		}
+	}
+}
+
 func TestALostExtentThatATransactionNeedsIsShown(t *testing.T) {
 	bubble(t, func(r *rig) {
 		tx := r.s.Begin()

@@ -115,6 +115,6 @@ func TestFilesThatAreDeletedComeBack(t *testing.T) {
 			return m.Close(ctx)
 		}
 		time.Sleep(10 * time.Second)
-		return nil
+		return m.Err()
 	})
 }

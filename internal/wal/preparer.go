@@ -285,10 +285,10 @@ func (l *Log) delete(name string) error {
 }
 
 // syncFolder stops the log if the sync fails, as any failed sync does, unless
-// the disk is merely full. Nothing relies on the names until a sync succeeds.
+// the disk is merely full or the folder deleted. Nothing relies on the names until a sync succeeds.
 func (l *Log) syncFolder() error {
 	err := l.cfg.FS.SyncDir(l.cfg.Dir)
-	if err != nil && !errors.Is(err, vfs.ErrNoSpace) {
+	if err != nil && !errors.Is(err, vfs.ErrNoSpace) && !errors.Is(err, fs.ErrNotExist) {
 		l.fail(err)
 	}
 	return err

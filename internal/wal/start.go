@@ -17,7 +17,7 @@ func (l *Log) Start(h Hooks) error {
 		return errors.New("wal: Start must follow Replay and a Restart hold, once")
 	}
 	if err := l.settle(w); err != nil {
-		w.closeExtent()
+		w.closeFiles()
 		return fmt.Errorf("start the recovery log in %s: %w", l.cfg.Dir, err)
 	}
 

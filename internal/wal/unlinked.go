@@ -36,6 +36,23 @@ func (w *writer) keepNamed() error {
 	return err
 }
 
+// openNext comes before the frame that leads to extent n, which must then exist.
+func (w *writer) openNext(n uint64) (err error) {
+	l := w.log
+	if w.next, err = l.cfg.openExtent(n, l.cfg.FS.Open); !errors.Is(err, ErrDamaged) {
+		return err
+	}
+	l.folder <- struct{}{}
+	defer func() { <-l.folder }()
+	if l.cfg.faultOf(n) != nil { // or CheckFiles has been quicker
+		if err := l.makeAgain(n); err != nil {
+			return err
+		}
+	}
+	w.next, err = l.cfg.openExtent(n, l.cfg.FS.Open)
+	return err
+}
+
 func (l *Log) putBack(f extentFile) error {
 	path := l.cfg.extentPath(f.number)
 	if err := vfs.WriteAgain(l.cfg.FS, f.File, path); err != nil {
@@ -96,18 +113,22 @@ func (l *Log) checkExtent(n uint64) error {
 		return nil
 	}
 
+	if n == l.current() {
+		l.awaitNameCheck()
+		l.forgetReader(n)
+		l.keepOpen(n)
+		return l.cfg.faultOf(n)
+	}
 	l.folder <- struct{}{}
 	defer func() { <-l.folder }()
 	l.mu.Lock()
 	needed, current := l.has(n) && n >= l.base, l.end.Extent()
+	writersOwn := n == current || n == l.claimed && !l.writingSince.IsZero()
 	l.mu.Unlock()
 	var err error
 	switch {
-	case !needed:
+	case !needed || writersOwn:
 		return nil
-	case n == current:
-		l.awaitNameCheck()
-		l.forgetReader(n)
 	case n > current:
 		err = l.makeAgain(n)
 	case stray && l.cfg.reach(n).Extent() == n:

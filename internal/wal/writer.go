@@ -20,7 +20,8 @@ const (
 type writer struct {
 	log     *Log
 	extent  extentFile
-	at      Cursor // the next frame
+	next    extentFile // open while the last frame of extent is written
+	at      Cursor     // the next frame
 	epoch   uint32
 	work    queue
 	buffer  []byte
@@ -47,7 +48,7 @@ func (w *writer) run() {
 	if err := w.loop(); err != nil {
 		l.fail(err)
 	}
-	w.closeExtent()
+	w.closeFiles()
 
 	l.mu.Lock()
 	failure := l.failure
@@ -188,6 +189,14 @@ func (w *writer) write(j job) error {
 	frame := w.reserve(h.size(), j.space)
 	h.finish(frame, w.extent.seed)
 
+	next := h.following(l.cfg.extentSize())
+	moved := next.Extent() != h.pos.Extent()
+	if moved {
+		if err := w.openNext(next.Extent()); err != nil {
+			return err
+		}
+	}
+
 	began := time.Now()
 	if err := writeDurably(w.extent.File, frame, h.pos.Offset()); err != nil {
 		return fmt.Errorf("write at %v: %w", h.pos, err)
@@ -195,8 +204,7 @@ func (w *writer) write(j job) error {
 	took := time.Since(began)
 	l.lastWrite = lastWrite{h.size(), took}
 
-	next := h.following(l.cfg.extentSize())
-	if began.Sub(w.namedAt) >= nameCheckInterval || next.Extent() != h.pos.Extent() {
+	if began.Sub(w.namedAt) >= nameCheckInterval || moved {
 		if err := w.keepNamed(); err != nil {
 			return err
 		}
@@ -208,7 +216,6 @@ func (w *writer) write(j job) error {
 		resume = w.splitFrom
 		resume.proven = next
 	}
-	moved := next.Extent() != h.pos.Extent()
 
 	l.mu.Lock()
 	l.end, l.resume, l.needsMark = next, resume, len(w.completed) > 0
@@ -231,7 +238,7 @@ func (w *writer) write(j job) error {
 		l.hooks.SlowWrite(took)
 	}
 	if moved {
-		return w.leaveExtent()
+		w.leaveExtent()
 	}
 	return nil
 }
@@ -290,16 +297,22 @@ func (w *writer) closeExtent() {
 	}
 }
 
+func (w *writer) closeFiles() {
+	w.closeExtent()
+	w.extent, w.next = w.next, extentFile{}
+	w.closeExtent()
+}
+
 // leaveExtent follows the last frame of an extent.
-func (w *writer) leaveExtent() error {
+func (w *writer) leaveExtent() {
 	l := w.log
 	l.keepOpen(w.extent.number)
 	w.closeExtent()
+	w.extent, w.next, w.namedAt = w.next, extentFile{}, time.Time{}
 	if l.hooks.NewExtent != nil {
 		l.hooks.NewExtent(w.at.Pos.Extent())
 	}
 	l.mu.Lock()
 	l.answerAdvances(nil)
 	l.mu.Unlock()
-	return w.openExtent()
 }
