@@ -20,7 +20,7 @@ var foreignForms = []struct {
 	{regexp.MustCompile(`^(Consumer\.[^.]+\.)?VirtualTopic\.`), "looks like one of ActiveMQ's virtual topics"},
 	{regexp.MustCompile(`(?i)^\$|/\$|/subscriptions/`), "looks like one of Azure Service Bus's nodes"},
 	{regexp.MustCompile(`[?;]`), "seems to have options"},
-	{regexp.MustCompile(`,`), "looks like a list of destinations"},
+	{regexp.MustCompile(`,\S`), "looks like a list of destinations"},
 	{regexp.MustCompile(`@`), "seems to name a queue manager or a host"},
 	{regexp.MustCompile(`(^|[./])[#>]$|\*`), "has a wildcard"},
 }

@@ -159,7 +159,7 @@ func (q *testQMgr) act(t *testing.T, out *strings.Builder, action string, args [
 		}
 		return commit(tx)
 	case "open":
-		_, err := q.session(t, args[0]).OpenConsumer(t.Context(), args[1], qmgr.ConsumerOptions{})
+		_, err := q.session(t, args[0]).OpenConsumer(t.Context(), args[1], qmgr.ConsumerOptions{FromModel: true})
 		return err
 	case "close":
 		q.session(t, args[0]).Close()
