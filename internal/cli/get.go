@@ -113,6 +113,9 @@ func removalNote(r local.GetResult, err error) string {
 }
 
 func noMessage(o *getOptions) error {
+	if o.Handle != "" {
+		return reason.NoMessage.Errorf("no message with the handle %s is available on %s; it has left, is locked or has a new handle, so look again with keelq browse --handles", o.Handle, o.Queue)
+	}
 	what := "no message"
 	if o.Chooses() {
 		what = "no matching message"

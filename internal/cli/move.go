@@ -98,7 +98,7 @@ func moveText(p messaging.MoveParams, r messaging.MoveResult) string {
 		text += fmt.Sprintf(" %s did not exist, and was created.", p.To)
 	}
 	if r.Left > 0 && !p.Copy {
-		text += fmt.Sprintf(" It still holds %d.", r.Left)
+		text += fmt.Sprintf(" %s still holds %d.", p.Queue, r.Left)
 	}
 	if r.NoSource > 0 {
 		text += fmt.Sprintf("\nPassed over %s with no source queue.", plural(r.NoSource, "message"))

@@ -11,6 +11,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -33,6 +34,7 @@ type putOptions struct {
 	expiry, delay time.Duration
 	nonPersistent bool
 	text, asJSON  bool
+	marked        atomic.Bool // the input began with a byte order mark
 }
 
 func (a *app) putCommand() *cobra.Command {
@@ -148,6 +150,8 @@ func (a *app) put(queue string, o *putOptions) (err error) {
 		return noted(err, "%s stored, and perhaps some of the next %d, in order; see which with: keelq browse", plural(result.Stored, "line"), report.InDoubt)
 	case result.Stored == 0:
 		return noted(err, "0 lines stored")
+	case o.marked.Load(): // tail would cut off the mark, and split a character of UTF-16
+		return noted(err, "%s stored; to put the rest, save the input as UTF-8 and start at line %d", plural(result.Stored, "line"), result.Stored+1)
 	}
 	return noted(err, "%s stored; to put the rest, start at line %d (tail -n +%[2]d)", plural(result.Stored, "line"), result.Stored+1)
 }
@@ -220,6 +224,7 @@ func (o *putOptions) sendLines(s *local.Sender, input io.Reader) error {
 			return fmt.Errorf("cannot read line %d: %w", number, err)
 		}
 		if text.Marked() {
+			o.marked.Store(true)
 			if line = bytes.TrimPrefix(line, []byte(textfile.Mark)); !utf8.Valid(line) {
 				return fmt.Errorf("line %d: it is not the text that the input's byte order mark announces; save the file as UTF-8, or put it whole with --file", number)
 			}
