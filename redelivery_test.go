@@ -1,9 +1,15 @@
 package keelq_test
 
 import (
+	"context"
+	"sync"
 	"testing"
+	"time"
 
+	"github.com/keelq/keelq"
+	"github.com/keelq/keelq/internal/amqp/server"
 	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/vfs/simdisk"
 )
 
 func TestRedeliveredNeedsNoBackout(t *testing.T) {
@@ -24,4 +30,36 @@ func TestRedeliveredNeedsNoBackout(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestARemoteGetKeepsItsDeadlineWhileABackoutIsLogged(t *testing.T) {
+	disk := simdisk.New(1)
+	engine, err := qmgr.Open(t.Context(), qmgr.Config{Name: "QM1", FS: disk, DataDir: "data", LogDir: "log/active", LogFilePages: 64, AutoCreateQueues: true})
+	check(t, err)
+	t.Cleanup(func() { check(t, engine.Close(context.Background())) })
+	listener := listen(t)
+	serve(t, engine, listener, server.Options{})
+	f := fixture{dial(t, "amqp://"+listener.Addr().String(), nil), t, engine}
+	f.put("Q", "a")
+	tx := f.begin()
+	f.body("a")(tx.Get(t.Context(), "Q"))
+
+	stall := make(chan struct{})
+	disk.SetHook(func(op simdisk.Op) error {
+		if op.Kind == simdisk.OpSync {
+			<-stall
+		}
+		return nil
+	})
+	resume := sync.OnceFunc(func() { close(stall) })
+	defer resume()
+	tx.Rollback()
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	wantError(t, errorOf(f.Get(ctx, "Q")), context.DeadlineExceeded)
+	check(t, f.Put(t.Context(), "Q", &keelq.Message{Persistence: keelq.NonPersistent})) // the connection is not held up
+	resume()
+	if m := f.body("a")(f.Get(t.Context(), "Q", patient)); m.BackoutCount != 1 {
+		t.Errorf("got %+v", m)
+	}
 }

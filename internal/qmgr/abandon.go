@@ -32,7 +32,7 @@ func (m *Manager) abandon(deliveries []*Delivery, why ending) (poison []*Deliver
 		switch notHere := outcome & NotHere; {
 		case why == managerStopped:
 			outcome = Released
-			d.queue.setSuspect(d.key, suspect{})
+			d.flag()
 		case lost && outcome == Failed|notHere:
 			outcome = notHere | m.suspect(d, d == culprit, proven)
 		}

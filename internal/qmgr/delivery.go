@@ -89,7 +89,11 @@ func (s *Session) Ack(deliveries []*Delivery, done func(error)) {
 	defer m.unlock()
 	for _, d := range deliveries {
 		if err := s.holds(d); err != nil {
-			m.giveBack(s.surrender(deliveries), Released, false)
+			refused := s.surrender(deliveries)
+			for _, d := range refused {
+				d.flag()
+			}
+			m.giveBack(refused, Released, false)
 			m.later(call{done: done, err: err})
 			return
 		}
@@ -244,8 +248,11 @@ func (m *Manager) logBackouts(failed []*Delivery) {
 			}
 			q.hardening[d.key]++
 		}
-		commit.settled = func(error) {
+		commit.settled = func(err error) {
 			for _, d := range batch {
+				if err != nil {
+					d.flag()
+				}
 				if d.queue.hardening[d.key]--; d.queue.hardening[d.key] == 0 {
 					delete(d.queue.hardening, d.key)
 					m.reconsider(d.queue, d.key) // a selector may have judged it on its old count

@@ -257,6 +257,7 @@ func (m *Manager) finish(p *pending, err error) {
 		if err == nil {
 			m.departed(d)
 		} else {
+			d.flag()
 			m.unlockMessage(d)
 		}
 	}

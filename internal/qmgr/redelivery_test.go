@@ -10,8 +10,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/keelq/keelq/internal/auth"
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/selector"
 	"github.com/keelq/keelq/internal/vfs/simdisk"
 )
@@ -352,5 +354,42 @@ func TestSuspectsAreSharedOutAndAcquitted(t *testing.T) {
 		r.take(r.connect(), "Q", "poison")
 		got, _ = r.consume(healthy)
 		r.same(got, good[1:]...)
+	})
+}
+
+func TestOnlyOneWhoMayUseASubscriptionStealsIt(t *testing.T) {
+	bubble(t, func(r *rig) {
+		want, options := Subscription{Topic: "t", Name: "s", Durable: true}, ConsumerOptions{Name: "s"}
+		owner, stranger := r.logIn("ann"), r.logIn("bob")
+		for _, user := range []string{"ann", "bob"} {
+			r.grant(user, auth.Topic, "SYSTEM.BASE.TOPIC", auth.Subscribe)
+		}
+		old, err := owner.Subscribe(t.Context(), want, options)
+		r.must(err)
+		_, err = stranger.Subscribe(t.Context(), want, options)
+		r.wantReason(err, reason.NotAuthorized)
+		r.must(old.Stolen())
+		_, err = r.logIn("ann").Subscribe(t.Context(), want, options)
+		r.must(err)
+		if _, _, err := old.Next(); !errors.Is(err, ErrStolen) {
+			t.Errorf("the old consumer got %v", err)
+		}
+	})
+}
+
+func TestMessagesThatGoWithTheirSubscriptionAreReported(t *testing.T) {
+	bubble(t, func(r *rig) {
+		for _, topic := range []string{"t", "u"} {
+			c, err := r.s.Subscribe(t.Context(), Subscription{Topic: topic, Name: "s", Durable: true, Replaces: true}, ConsumerOptions{})
+			r.must(err)
+			c.Close()
+			p, err := r.s.OpenPublisher(topic)
+			r.must(err)
+			r.must(putWith(p, text("a")))
+		}
+		r.must(r.s.Unsubscribe(t.Context(), "", "s"))
+		if synctest.Wait(); len(r.said("KLQ0311W")) != 2 {
+			t.Errorf("reported: %v", r.said("KLQ0311W"))
+		}
 	})
 }

@@ -1,9 +1,11 @@
 package qmgr
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
+	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/record"
 )
 
@@ -97,26 +99,36 @@ func (m *Manager) markedSeen(q *queue, key record.Key) bool {
 		commit := newSeenCommit()
 		m.addSeen(commit, q, mark, mark.strideFrom(key.Seq))
 		m.submit(commit)
-		m.limitWaitForRoom(commit, q, mark)
+		m.limitWaitForRoom(commit, q, mark, mark.asked)
 	}
 	return key.Seq < mark.safe
 }
 
 // limitWaitForRoom lets deliveries go on without a mark for which the log makes no room,
 // since they are what drains the queue.
-func (m *Manager) limitWaitForRoom(commit *pending, q *queue, mark *seenMark) {
+func (m *Manager) limitWaitForRoom(commit *pending, q *queue, mark *seenMark, below uint64) {
 	if !slices.Contains(m.pipeline.stalled, commit) {
 		return
 	}
-	below := mark.asked
 	time.AfterFunc(retryDelay, func() {
 		m.mu.Lock()
 		defer m.unlock()
 		if slices.Contains(m.pipeline.stalled, commit) {
-			mark.safe = max(mark.safe, below)
-			m.wakeStandingBy(q)
+			m.deliverUpTo(q, mark, below, false)
 		}
 	})
+}
+
+func (m *Manager) deliverUpTo(q *queue, mark *seenMark, below uint64, logged bool) {
+	mark.safe = max(mark.safe, below)
+	m.wakeStandingBy(q)
+	if !logged && m.stopped == nil && m.failure == nil && !m.group.following {
+		m.reportRarely("unmarked "+q.def.Name, errlog.Entry{
+			ID: "KLQ0310W", Text: fmt.Sprintf("The recovery log has no room to note which messages of %v are being delivered.", q),
+			Explanation: "Deliveries go on, since they drain the queue. After a crash, some of them could come again without being flagged as redelivered.",
+			Action:      "Make room in the log; the entries around this one say how.",
+		})
+	}
 }
 
 func (mark *seenMark) strideFrom(seq uint64) uint64 {
@@ -155,8 +167,7 @@ func (m *Manager) addSeen(commit *pending, q *queue, mark *seenMark, below uint6
 			settled(err)
 		}
 		mark.writing--
-		mark.safe = max(mark.safe, below)
-		m.wakeStandingBy(q)
+		m.deliverUpTo(q, mark, below, err == nil)
 		m.watchIdle(q)
 	}
 }

@@ -19,9 +19,9 @@ const (
 	maxLosses = 4
 )
 
-// suspect is a message that was out when its client was lost, or the queue manager stopped.
+// suspect is a message that an application may have had, and that it did not give back.
 type suspect struct {
-	losses uint8 // 0 once it has been acquitted
+	losses uint8 // 0 if it needs no trial
 	blamed bool
 }
 
@@ -30,6 +30,13 @@ func (q *queue) setSuspect(key record.Key, s suspect) {
 		q.suspects = map[record.Key]suspect{}
 	}
 	q.suspects[key] = s
+}
+
+// flag has the message come back as redelivered, though nothing is counted against it.
+func (d *Delivery) flag() {
+	if d.consumer != nil && d.consumer.shows() && d.queue.Has(d.key) {
+		d.queue.setSuspect(d.key, d.queue.suspects[d.key])
+	}
 }
 
 // trial is one client's turn at the suspects.

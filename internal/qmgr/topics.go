@@ -3,12 +3,14 @@ package qmgr
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/keelq/keelq/internal/address"
 	"github.com/keelq/keelq/internal/auth"
+	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/selector"
@@ -41,6 +43,8 @@ type Subscription struct {
 	// A Durable one collects messages while nobody is connected. A Shared one
 	// divides them among its consumers. A NoLocal one leaves out its own client's.
 	Durable, Shared, NoLocal bool
+	// Replaces discards the messages of an idle one of that name that differs, as JMS demands.
+	Replaces bool
 }
 
 const maxTopicBytes = 10240
@@ -166,7 +170,7 @@ func (m *Manager) subscribers(topic string, from *Session) ([]route, error) {
 }
 
 // Subscribe opens a subscription, making it if need be. One of the same name that
-// differs is replaced, with its messages, if it is idle, and refused if not. It
+// differs is replaced if it is idle and empty, and refused if not. It
 // waits for the log only for a durable one.
 func (s *Session) Subscribe(ctx context.Context, want Subscription, options ConsumerOptions) (c *Consumer, err error) {
 	a, err := address.Parse(want.Topic, true)
@@ -240,8 +244,11 @@ func (s *Session) subscribe(want Subscription, def *object.Def, options Consumer
 		if len(q.consumers) > 0 && (!same || !want.Shared) {
 			return nil, reason.SubscriptionInUse.Errorf("%v is in use by %v; close that consumer first", q, q.consumers[0].session)
 		}
+		if !same && q.Depth > 0 && !want.Replaces {
+			return nil, reason.SubscriptionInUse.Errorf("%v holds %d messages, and has another topic, selector or no-local; subscribe as before and get them, or unsubscribe first", q, q.Depth)
+		}
 		if !same {
-			if err := m.delete(q.def); err != nil {
+			if err := s.endSubscription(q, "replaced it by one with another topic or selector"); err != nil {
 				return nil, err
 			}
 			q = nil
@@ -312,6 +319,20 @@ func (s *Session) Unsubscribe(ctx context.Context, clientID, name string) error 
 		if len(q.consumers) > 0 {
 			return reason.SubscriptionInUse.Errorf("%v is in use by %v; close that consumer first", q, q.consumers[0].session)
 		}
-		return m.delete(q.def)
+		return s.endSubscription(q, "unsubscribed")
 	})
+}
+
+// endSubscription leaves a trace of the messages that go with it.
+func (s *Session) endSubscription(q *queue, how string) error {
+	depth := q.Depth
+	err := s.m.delete(q.def)
+	if err == nil && depth > 0 {
+		s.m.report(errlog.Entry{
+			ID: "KLQ0311W", Text: fmt.Sprintf("%d messages were discarded with %v, when %v %s.", depth, q, s, how),
+			Explanation: "A client does that by closing a durable link, or by attaching it with another topic or selector.",
+			Action:      "If that was not meant, have the application close only its connection, and give each subscription a name of its own.",
+		})
+	}
+	return err
 }

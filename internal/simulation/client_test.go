@@ -256,8 +256,12 @@ func (c *client) get() {
 		}
 	}
 	if c.rng.IntN(4) == 0 {
-		c.model.release(u.gets...)
-		c.session.Return(deliveries, []qmgr.Outcome{qmgr.Released, qmgr.Failed}[c.rng.IntN(2)])
+		outcome, release := qmgr.Failed, c.model.release
+		if c.rng.IntN(2) == 0 {
+			outcome, release = qmgr.Released, c.model.releaseUnseen
+		}
+		release(u.gets...)
+		c.session.Return(deliveries, outcome)
 		return
 	}
 	c.session.Ack(deliveries, c.submit(u))
@@ -276,7 +280,7 @@ func (c *client) transaction() {
 			if d, cp := c.lock(); d != nil {
 				u.gets = append(u.gets, cp)
 				if ok = c.check(tx.Ack(d, false)); !ok {
-					c.model.release(cp)
+					c.model.releaseUnseen(cp)
 					c.session.Return([]*qmgr.Delivery{d}, qmgr.Released)
 				}
 			}

@@ -69,6 +69,7 @@ func (g *group) start(h *host) {
 	cfg.QMgr.FS, cfg.QMgr.LogFilePages = h.disk, h.filePages
 	cfg.QMgr.Report = func(e errlog.Entry) {
 		g.logf("%s: %s %s", h.Name, e.ID, e.Text)
+		g.model.reported(e)
 		if g.note(e.ID); e.ID == "KLQ0517E" && strings.Contains(e.Text, g.config.LogNotePath()) {
 			g.model.fail(fmt.Errorf("nothing has wiped the end of a log, but: %s", e.Text))
 		}

@@ -15,6 +15,7 @@ import (
 
 func (w *world) chooseLog() {
 	rng, c := w.rng, &w.config
+	c.Report = w.model.reported
 	switch rng.IntN(8) {
 	case 0:
 		c.LogRetention = wal.Manual
@@ -35,7 +36,7 @@ func (w *world) chooseLog() {
 		w.imagePolicy["IMGSCHED"], w.imagePolicy["IMGLOGLN"], w.imagePolicy["IMGINTVL"] = "AUTO", "1", "1"
 	}
 	c.Report = func(e errlog.Entry) {
-		if e.ID == "KLQ0012W" || e.ID == "KLQ0014W" {
+		if w.model.reported(e); e.ID == "KLQ0012W" || e.ID == "KLQ0014W" {
 			w.unprotected.Store(true)
 		}
 	}

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/keelq/keelq/internal/errlog"
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/reason"
 )
@@ -46,6 +48,7 @@ type copyOf struct {
 	group      string
 	put, got   *unit
 	held       bool
+	seen       bool   // a client has had it, and has not released it since
 	moved      bool   // it has been seen on the backout queue
 	backouts   uint32 // the highest seen
 	deliveries uint32
@@ -58,6 +61,8 @@ type model struct {
 	lastID   uint64
 	messages map[place]*copyOf
 	groups   map[groupOn]holder // who was last given a message of each
+	// unmarked is set once a full log has kept the engine from noting its deliveries.
+	unmarked atomic.Bool
 	fault    error
 }
 
@@ -85,6 +90,12 @@ func (m *model) err() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.fault
+}
+
+func (m *model) reported(e errlog.Entry) {
+	if e.ID == "KLQ0310W" {
+		m.unmarked.Store(true)
+	}
 }
 
 func bodyFor(id uint64, size int) []byte {
@@ -147,6 +158,15 @@ func (m *model) release(copies ...*copyOf) {
 	}
 }
 
+// releaseUnseen is release for messages that the client says it has not looked at.
+func (m *model) releaseUnseen(copies ...*copyOf) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, c := range copies {
+		c.held, c.seen = false, false
+	}
+}
+
 // identify checks a message that the engine has shown.
 func (m *model) identify(queue string, msg *message.Message, backouts uint32) *copyOf {
 	f, err := msg.Fields()
@@ -172,7 +192,10 @@ func (m *model) identify(queue string, msg *message.Message, backouts uint32) *c
 		m.failf("message %v is back from the backout queue", at)
 	default:
 		if queue == backoutQueue && !c.moved {
-			c.moved, c.backouts = true, 0
+			c.moved, c.backouts, c.seen = true, 0, false
+		}
+		if c.seen && !msg.Redelivered && !m.unmarked.Load() {
+			m.failf("message %v is back, and does not say that it may have been seen", at)
 		}
 		if backouts > c.deliveries {
 			m.failf("message %v has %d backouts after %d deliveries", at, backouts, c.deliveries)
@@ -206,6 +229,7 @@ func (m *model) delivered(queue string, msg *message.Message, backouts uint32, m
 	}
 	c.put.outcome, c.held, c.backouts = committed, true, backouts
 	c.deliveries++
+	c.seen = true
 	return c
 }
 

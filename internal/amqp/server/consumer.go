@@ -201,7 +201,10 @@ func (l *consumerLink) failUnlessEnded(err error) {
 	if ended := l.conn.engine.Err(); ended != nil {
 		l.conn.abort(ended)
 	} else if errors.Is(err, qmgr.ErrStolen) {
-		l.fail(refusal(frame.LinkStolen, reason.Of(err), "%v", errors.Unwrap(err)))
+		l.durable = false // so that the link is closed, since the subscription is no longer its own
+		stolen := amqpError(err)
+		stolen.Condition = frame.LinkStolen
+		l.fail(stolen)
 	} else {
 		l.fail(err)
 	}

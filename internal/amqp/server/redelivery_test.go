@@ -3,6 +3,7 @@ package server
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -255,7 +256,9 @@ func TestDurableLinkIsStolen(t *testing.T) {
 		renewed := r.peer()
 		ids := renewed.drain(renewed.consumerOf("link", source), 9, "a!", "b")
 		detach := next[*frame.Detach](old)
-		old.is(detach.Error, frame.LinkStolen, reason.SubscriptionInUse)
+		if old.is(detach.Error, frame.LinkStolen, reason.SubscriptionInUse); !detach.Closed || !strings.Contains(detach.Error.Description, "opened it again") {
+			t.Errorf("got %+v, %v; want a closed link, and why", detach, detach.Error)
+		}
 		old.write(&frame.Detach{Handle: from, Closed: true})
 		old.close()
 

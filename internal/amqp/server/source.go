@@ -175,6 +175,7 @@ func (l *consumerLink) describeSubscription(source *frame.Source, topic string) 
 	s := &l.subscription
 	s.Topic, s.Name, s.ClientID = topic, l.name, l.conn.containerID
 	s.Durable = source.Durable != frame.DurableNone && source.ExpiryPolicy == frame.ExpiryNever
+	s.Replaces = l.conn.qpidJMS
 	s.Shared = slices.Contains(source.Capabilities, capShared)
 	if s.Shared {
 		s.Name, _, _ = strings.Cut(l.name, "|")

@@ -63,10 +63,12 @@ func TestDurableSubscription(t *testing.T) {
 	p.drain(from, 9, "a")
 	p.leave(from, false)
 
-	// Another topic replaces it.
-	from = p.consumerOf("sub", durable("u"))
-	p.drain(from, 9)
-	p.leave(from, false)
+	// Another topic replaces it, with its messages, only for JMS.
+	p.refusedLink(&frame.Attach{Name: "sub", Role: frame.Receiver, Source: durable("u")}, frame.ResourceLocked, reason.SubscriptionInUse)
+	jms := r.peerWith(&frame.Open{ContainerID: "peer", Properties: qpidJMS.Properties})
+	from = jms.consumerOf("sub", durable("u"))
+	jms.drain(from, 9)
+	jms.leave(from, false)
 
 	lookup := p.attach(&frame.Attach{Name: "sub", Role: frame.Receiver})
 	if s := lookup.Source; s == nil || s.Address != "u" || p.detach(lookup.Handle, true) != nil {
