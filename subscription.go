@@ -17,8 +17,8 @@ import (
 type SubscribeOptions struct {
 	// Durable names a subscription that outlasts Close and restarts, and collects
 	// messages until Unsubscribe. All who subscribe with one name share its messages.
-	// Subscribing with another topic or selector replaces it, messages and all, and
-	// is refused while it is open elsewhere.
+	// Subscribing with another topic or selector replaces it, and is refused while it
+	// holds messages or is open elsewhere.
 	Durable string
 	// Selector is a JMS selector that publications must suit.
 	Selector string

@@ -364,12 +364,12 @@ func TestOnlyOneWhoMayUseASubscriptionStealsIt(t *testing.T) {
 		for _, user := range []string{"ann", "bob"} {
 			r.grant(user, auth.Topic, "SYSTEM.BASE.TOPIC", auth.Subscribe)
 		}
-		old, err := owner.Subscribe(t.Context(), want, options)
+		old, err := owner.Subscribe(context.Background(), want, options)
 		r.must(err)
-		_, err = stranger.Subscribe(t.Context(), want, options)
+		_, err = stranger.Subscribe(context.Background(), want, options)
 		r.wantReason(err, reason.NotAuthorized)
 		r.must(old.Stolen())
-		_, err = r.logIn("ann").Subscribe(t.Context(), want, options)
+		_, err = r.logIn("ann").Subscribe(context.Background(), want, options)
 		r.must(err)
 		if _, _, err := old.Next(); !errors.Is(err, ErrStolen) {
 			t.Errorf("the old consumer got %v", err)
@@ -380,14 +380,14 @@ func TestOnlyOneWhoMayUseASubscriptionStealsIt(t *testing.T) {
 func TestMessagesThatGoWithTheirSubscriptionAreReported(t *testing.T) {
 	bubble(t, func(r *rig) {
 		for _, topic := range []string{"t", "u"} {
-			c, err := r.s.Subscribe(t.Context(), Subscription{Topic: topic, Name: "s", Durable: true, Replaces: true}, ConsumerOptions{})
+			c, err := r.s.Subscribe(context.Background(), Subscription{Topic: topic, Name: "s", Durable: true, Replaces: true}, ConsumerOptions{})
 			r.must(err)
 			c.Close()
 			p, err := r.s.OpenPublisher(topic)
 			r.must(err)
 			r.must(putWith(p, text("a")))
 		}
-		r.must(r.s.Unsubscribe(t.Context(), "", "s"))
+		r.must(r.s.Unsubscribe(context.Background(), "", "s"))
 		if synctest.Wait(); len(r.said("KLQ0311W")) != 2 {
 			t.Errorf("reported: %v", r.said("KLQ0311W"))
 		}
