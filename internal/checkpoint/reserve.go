@@ -61,12 +61,17 @@ func (s *Store) Reserve(room int64) (err error) {
 
 // TrimReserve gives the disk back all but that much of the reserve's room.
 func (s *Store) TrimReserve(room int64) error {
+	r := &s.reserve
+	keep := r.next() + max(room, 0)
+	if r.size <= keep {
+		return nil // its runs may even have outgrown it
+	}
 	f, err := s.fs.Open(s.abs(reserveName))
 	if err != nil {
 		return err
 	}
-	s.reserve.size = min(s.reserve.size, s.reserve.next()+room)
-	return errors.Join(f.Truncate(s.reserve.size), f.Close())
+	r.size = keep
+	return errors.Join(f.Truncate(keep), f.Close())
 }
 
 // inUse returns the file as a manifest of the cut names it. The reserve ends with its
