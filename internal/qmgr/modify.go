@@ -19,6 +19,10 @@ type Change struct {
 	DeliverAt int64
 }
 
+// freeGrowth is how much a change may add to a message and still be admitted as a move,
+// which a full disk or syncpoint log does not refuse.
+const freeGrowth = 1 << 10
+
 // ReturnChanged is Return, as Released or Failed, for messages that are to be changed.
 // Stored content never changes, so each is put again at the end of its queue, with its
 // backout count. It waits until that is durable. After an error, those that could not be
@@ -57,7 +61,7 @@ func (m *Manager) putAgain(ctx context.Context, d *Delivery, change Change, sett
 	}
 	msg.DeliverAt = change.DeliverAt
 
-	a := admission{m: m, moving: true}
+	a := admission{m: m, moving: len(msg.Content) <= int(d.size)+freeGrowth}
 	return a.await(ctx, func() error {
 		commit := newCommit(nil, nil)
 		ops := []record.Op{d.removeOp(), q.putOp(&msg, putPolicy{}, time.Now().UnixMilli())}
