@@ -397,3 +397,21 @@ func TestAffinitySharesGroups(t *testing.T) {
 	p.drain(with("two"), 1)
 	p.drain(with([]byte("one")), 1, "b")
 }
+
+func TestAJMSResendIsKnownAfterItsOwnConnectionHasGotTheMessage(t *testing.T) {
+	r := newRig(t)
+	r.define(object.QLocal, "Q", "DUPWINDOW=600")
+	payload := encoded(message.Fields{ID: "a", Body: []byte("once")})
+	before := r.peerWith(qpidJMS)
+	before.call(before.transfer(before.producer("Q"), payload, nil), frame.Accepted)
+	before.close()
+
+	// Failover restores the consumers, and then sends what was not confirmed.
+	after := r.peerWith(qpidJMS)
+	after.consumer("Q", 1)
+	after.gets("once")
+	after.call(after.transfer(after.producer("Q"), payload, nil), frame.Accepted)
+	if s := r.status("Q"); s.Depth != 1 || s.Duplicates != 1 {
+		t.Errorf("depth %d, with %d duplicates", s.Depth, s.Duplicates)
+	}
+}

@@ -124,6 +124,10 @@ func (c *conn) decode(payload []byte) (message.Message, error) {
 	if c.qpidJMS && msg.Priority > message.MaxPriority {
 		msg.Priority = jmsPriority
 	}
+	// Each send of JMS has a new id, so a known one is failover's, whatever the connection has got.
+	if c.qpidJMS {
+		msg.Receipt = message.Resent
+	}
 	if d := msg.Annotation(delayAnnotation); msg.DeliverAt == 0 && !d.Null() {
 		msg.DeliverAt, err = millis(delayAnnotation, d.Any())
 		msg.DeliverAt += c.now
