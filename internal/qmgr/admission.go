@@ -27,7 +27,8 @@ type claim struct {
 	inTransaction          bool
 	extra                  bool // a further persistent copy of a publication in a transaction
 	once                   *record.Fingerprint
-	duplicates             *int // if not nil, counts the put if it proves to be one
+	receiptKey             uint64 // if once is set
+	duplicates             *int   // if not nil, counts the put if it proves to be one
 }
 
 // claimed totals the claims.
@@ -50,6 +51,9 @@ func (m *Manager) claim(q *queue, op *record.Op, inTransaction bool) claim {
 	c := claim{
 		queue: q, size: uint32(len(op.Message.Content)), lane: op.Lane, inTransaction: inTransaction,
 		id: meta.IDHash, correlation: meta.CorrelationHash, group: meta.GroupHash, once: op.Once,
+	}
+	if c.once != nil {
+		c.receiptKey = receiptKey(&op.Message)
 	}
 	m.countClaim(&c, 1)
 	return c

@@ -47,6 +47,7 @@ func (p *Producer) BypassWindow() {
 type windowWork struct {
 	// admitted are the puts that are not in the window yet, by id.
 	admitted map[uint64]admittedPuts
+	// receipts are those of the ids that have been got since they were last put.
 	receipts receipts
 }
 
@@ -80,9 +81,13 @@ func (p *Producer) isResend(q *queue, op *record.Op, nth int, given message.Rece
 		return false, nil
 	}
 	text := op.Message.ID()
-	w, clock, receipt := q.Window(), p.session.m.windowClock(), p.session.receiptFor(q, message.IDKey(text), op, given)
+	w, clock, body := q.Window(), p.session.m.windowClock(), op.Message.BodySum()
 	earlier, known := q.lastPutOf(text, nth, op.Lane, clock)
-	put := earlier.With(op.Message.BodySum(), receipt)
+	receipt := p.session.receiptFor(q, op, given, func(r message.Receipt) bool {
+		with := earlier.With(body, r)
+		return known && r == earlier.Receipt() || w.Holds(&with, op.Lane, clock)
+	})
+	put := earlier.With(body, receipt)
 	op.Once = &put
 	// A window may have been stored with ids alone, as they were spelt.
 	if alone := record.FingerprintOf(text, nth); w.Holds(&put, op.Lane, clock) || receipt == message.NoReceipt && w.Holds(&alone, op.Lane, clock) {

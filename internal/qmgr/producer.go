@@ -355,6 +355,9 @@ func (m *Manager) arrived(c *claim) {
 		// The offer below stands, since a stored put of this entry may share the hash.
 		m.countDuplicate(q, c.duplicates)
 	} else {
+		if c.once != nil {
+			q.windowWork().receipts.forget(c.receiptKey)
+		}
 		q.puts++
 		q.lastPut = m.now
 		m.counters.Puts++

@@ -16,7 +16,9 @@ type receipts struct{ recent, older map[uint64]message.Receipt }
 
 var receiptSeed = maphash.MakeSeed()
 
-func receiptKey(id string) uint64 { return maphash.String(receiptSeed, id) }
+func receiptKey(msg *message.Message) uint64 {
+	return maphash.String(receiptSeed, message.IDKey(msg.ID()))
+}
 
 func (r *receipts) add(key uint64, receipt message.Receipt) {
 	if r.recent == nil || len(r.recent) == maxReceipts {
@@ -32,6 +34,11 @@ func (r *receipts) of(key uint64) message.Receipt {
 	return r.older[key]
 }
 
+func (r *receipts) forget(key uint64) {
+	delete(r.recent, key)
+	delete(r.older, key)
+}
+
 // receiptOf differs for any two of 2^27 messages in a row on one queue.
 func receiptOf(q *queue, key record.Key) message.Receipt {
 	const spread = 0x9E3779B97F4A7C15
@@ -45,7 +52,7 @@ func (s *Session) giveReceipt(q *queue, key record.Key, msg *message.Message) {
 	if msg.IDHash == 0 || !s.m.state.HasWindows() {
 		return
 	}
-	id := receiptKey(message.IDKey(msg.ID()))
+	id := receiptKey(msg)
 	msg.Receipt = receiptOf(q, key)
 	s.receipts.add(id, msg.Receipt)
 	if q.Window() != nil {
@@ -53,19 +60,25 @@ func (s *Session) giveReceipt(q *queue, key record.Key, msg *message.Message) {
 	}
 }
 
-// receiptFor returns that of the get which a put to q follows, or NoReceipt.
-func (s *Session) receiptFor(q *queue, id string, op *record.Op, given message.Receipt) (receipt message.Receipt) {
+// receiptFor returns that of the get which a put to q follows, or NoReceipt. used
+// reports whether a put with that receipt has been stored.
+func (s *Session) receiptFor(q *queue, op *record.Op, given message.Receipt, used func(message.Receipt) bool) (receipt message.Receipt) {
+	id := receiptKey(&op.Message)
 	switch given {
 	case message.NoReceipt:
-		receipt = s.receipts.of(receiptKey(id))
+		receipt = s.receipts.of(id)
 	case message.Resent:
 	default:
 		return given
 	}
 	// A delayed message is got only after its time, so one that is still to come is no
-	// resend, whoever got the first.
-	if receipt == message.NoReceipt && op.Lane.IsWaiting() {
-		receipt = q.windowWork().receipts.of(receiptKey(id))
+	// resend if the last has been got, by whomever.
+	anyones := q.windowWork().receipts.of(id)
+	if anyones == message.NoReceipt || !op.Lane.IsWaiting() || receipt != message.NoReceipt && !used(receipt) {
+		return receipt
 	}
-	return receipt
+	if receipt != message.NoReceipt {
+		s.receipts.add(id, anyones) // for a resend of this put
+	}
+	return anyones
 }

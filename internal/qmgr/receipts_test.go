@@ -97,3 +97,31 @@ func TestEverySpellingOfAnIDIsInTheWindow(t *testing.T) {
 		}
 	})
 }
+
+func TestADelayedPutFollowsTheLastGetInAPoolOfConnections(t *testing.T) {
+	windowRig(t, func(r *rig) {
+		r.send("Q", "a", "job")
+		for _, getter := range []*Session{r.s, r.connect(), r.connect(), r.s} {
+			r.must(ack(getter, r.take(getter, "Q", "job")))
+			r.must(putOn(r.s, "Q", withID("a", "job", delayed)))
+			r.must(putOn(r.s, "Q", withID("a", "job", delayed)))
+			time.Sleep(2 * time.Second)
+			r.expect("Q", "job")
+		}
+	})
+}
+
+func TestADelayedPutThatComesRoundIsStoredOnce(t *testing.T) {
+	windowRig(t, func(r *rig) {
+		r.send("Q", "a", "job")
+		r.same(r.drain("Q"), "job")
+		r.send("RETRY", "a", "job")
+		r.same(r.drain("RETRY"), "job")
+		for range 2 {
+			r.must(putOn(r.s, "Q", withID("a", "job", delayed)))
+		}
+		r.send("Q", "a", "job", delayed) // the forwarder has connected again
+		time.Sleep(2 * time.Second)
+		r.expect("Q", "job")
+	})
+}
