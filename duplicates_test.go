@@ -1,7 +1,9 @@
 package keelq_test
 
 import (
+	"errors"
 	"testing"
+	"time"
 
 	"github.com/keelq/keelq"
 )
@@ -78,4 +80,62 @@ func TestAReceivedMessageCanBePutBackOnAnotherConnection(t *testing.T) {
 	m := f.body("job")(dial(t, url, nil).Get(t.Context(), "Q"))
 	check(t, dial(t, url, nil).Put(t.Context(), "Q", m))
 	f.holds("Q", "job")
+}
+
+func TestOnlyAPutThatMayHaveBeenStoredIsResent(t *testing.T) {
+	bothWays(t, onceScript+" MAXDEPTH(1)", func(t *testing.T, f fixture) {
+		ctx := t.Context()
+		f.put("Q", "job")
+		for name, earlier := range map[string]func(*keelq.Message){
+			"was refused": func(m *keelq.Message) {
+				f.put("Q", "fills it")
+				if err := f.Put(ctx, "Q", m); !errors.Is(err, keelq.ErrQueueFull) {
+					t.Errorf("the put gave %v", err)
+				}
+				f.body("fills it")(f.Get(ctx, "Q"))
+			},
+			"was rolled back": func(m *keelq.Message) {
+				tx := f.begin()
+				check(t, tx.Put(ctx, "Q", m))
+				tx.Rollback()
+				eventually(t, "the rollback", func() bool { return f.status("Q").Uncommitted == 0 })
+			},
+			"went elsewhere": func(m *keelq.Message) { check(t, f.Put(ctx, "AUDIT", m)) },
+		} {
+			got := f.body("job")(f.Get(ctx, "Q"))
+			back := &keelq.Message{ID: got.ID, Body: got.Body}
+			earlier(back)
+			if check(t, f.Put(ctx, "Q", back)); back.Duplicate {
+				t.Fatalf("a put back was dropped after one that %s", name)
+			}
+		}
+		f.holds("Q", "job")
+	})
+}
+
+func TestAResendIsKnownAfterItsOwnConnectionHasGotTheMessage(t *testing.T) {
+	bothWays(t, onceScript, func(t *testing.T, f fixture) {
+		ctx, m, tx := t.Context(), &keelq.Message{ID: "a", Body: []byte("job")}, f.begin()
+		check(t, tx.Put(ctx, "Q", m))
+		check(t, tx.Commit(ctx))
+		f.body("job")(f.Get(ctx, "Q"))
+		undone := f.begin()
+		check(t, undone.Put(ctx, "Q", m))
+		undone.Rollback()
+		check(t, f.Put(ctx, "Q", m))
+		f.holds("Q")
+	})
+}
+
+func TestAnotherDeliveryTimeMakesAnotherMessage(t *testing.T) {
+	bothWays(t, onceScript, func(t *testing.T, f fixture) {
+		reminder := text("pay")
+		for hours := range 3 {
+			reminder.DeliveryTime = time.Now().Add(time.Duration(1+hours) * time.Hour)
+			check(t, f.Put(t.Context(), "Q", reminder))
+		}
+		if depth := f.status("Q").Depth; depth != 3 {
+			t.Errorf("%d of 3 were stored", depth)
+		}
+	})
 }

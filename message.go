@@ -1,11 +1,13 @@
 package keelq
 
 import (
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
 
 	"github.com/keelq/keelq/internal/amqp/codec"
+	"github.com/keelq/keelq/internal/backend"
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/reason"
 )
@@ -21,7 +23,8 @@ type Message struct {
 
 	// ID identifies the message. A put sets it to a new unique value if it is empty.
 	// Putting the Message again unchanged is a resend, and repeats that value. With
-	// another body, properties, ReplyTo, CorrelationID or GroupID, it gets a new one.
+	// another body, properties, ReplyTo, CorrelationID, GroupID or DeliveryTime, it gets
+	// a new one.
 	ID string
 	// CorrelationID ties a reply to its request, usually by holding the request's ID.
 	CorrelationID string
@@ -65,7 +68,27 @@ type Message struct {
 	foreign *foreignFields
 	receipt message.Receipt
 	madeID  string // the ID that a put made up
-	lastPut uint32 // a checksum of the message as it was last put; atomic
+	madeFor uint32 // the checksum of the message that it was made up for
+	// lastPut is the *attempt with an ID of the caller's. Goroutines may share such a Message.
+	lastPut atomic.Value
+}
+
+// attempt is a put. Only one that may have been stored can be resent: after any other,
+// the next may be what first puts back a message that was got.
+type attempt struct {
+	sum   uint32
+	to    backend.Destination
+	stand *standing
+}
+
+// standing is shared by the puts of a commit.
+type standing struct{ mayBeStored atomic.Bool }
+
+// settle takes the commit's outcome. s may be nil.
+func (s *standing) settle(err error) {
+	if s != nil && (err == nil || errors.Is(err, ErrOutcomeUnknown)) {
+		s.mayBeStored.Store(true)
+	}
 }
 
 // Persistence says whether a message survives a restart of the queue manager.
@@ -92,8 +115,8 @@ type foreignFields struct {
 // jmsTypeAnnotation tells JMS which class of message to make of the body.
 const jmsTypeAnnotation = "x-opt-jms-msg-type"
 
-// encode also gives m its ID.
-func (m *Message) encode() (message.Message, error) {
+// encode also gives m its ID. It makes *commit if it needs one, which the caller must settle.
+func (m *Message) encode(to backend.Destination, commit **standing) (message.Message, error) {
 	switch {
 	case m == nil:
 		return message.Message{}, reason.MessageError.Errorf("the message is nil; pass a *keelq.Message")
@@ -102,24 +125,45 @@ func (m *Message) encode() (message.Message, error) {
 	case m.Persistence < PersistenceAsQueue || m.Persistence > NonPersistent:
 		return message.Message{}, reason.MessageError.Errorf("%d is not a Persistence; use one of its constants", m.Persistence)
 	}
-	if m.ID == "" {
+	fresh := m.ID == ""
+	if fresh {
 		m.ID = message.NewID()
-		m.madeID, m.lastPut = m.ID, 0
+		m.madeID = m.ID
 	}
 	encoded, err := m.build()
 	if err != nil {
 		return encoded, err
 	}
-	sum := (encoded.PayloadSum() ^ encoded.IDHash + 31*encoded.CorrelationHash + 961*encoded.GroupHash + 29791*message.Hash(m.ReplyTo)) | 1
-	last := atomic.SwapUint32(&m.lastPut, sum)
-	if last != 0 && last != sum && m.ID == m.madeID {
-		m.ID = ""
-		return m.encode()
+	sum := encoded.PayloadSum()
+	for _, part := range [...]uint32{encoded.IDHash, encoded.CorrelationHash, encoded.GroupHash, message.Hash(m.ReplyTo), uint32(encoded.DeliverAt)} {
+		sum = sum*31 + part
 	}
-	if encoded.Receipt = m.receipt; last == sum && m.receipt == message.NoReceipt {
+	switch made := m.ID == m.madeID; {
+	case fresh:
+		m.madeFor = sum
+	case made && sum != m.madeFor:
+		m.ID = ""
+		return m.encode(to, commit)
+	case made:
+		encoded.Receipt = message.Resent
+	case m.receipt != message.NoReceipt:
+		encoded.Receipt = m.receipt
+	case m.repeats(sum, to, commit):
 		encoded.Receipt = message.Resent
 	}
 	return encoded, nil
+}
+
+// repeats reports whether a put is a resend, and otherwise remembers it.
+func (m *Message) repeats(sum uint32, to backend.Destination, commit **standing) bool {
+	if last, ok := m.lastPut.Load().(*attempt); ok && last.sum == sum && last.to == to && last.stand.mayBeStored.Load() {
+		return true
+	}
+	if *commit == nil {
+		*commit = &standing{}
+	}
+	m.lastPut.Store(&attempt{sum, to, *commit})
+	return false
 }
 
 func (m *Message) build() (message.Message, error) {

@@ -53,7 +53,8 @@ func (qm *QueueManager) Publish(ctx context.Context, topic string, m *Message) e
 }
 
 func (qm *QueueManager) put(ctx context.Context, to backend.Destination, m *Message) error {
-	msg, err := m.encode()
+	var commit *standing
+	msg, err := m.encode(to, &commit)
 	if err != nil {
 		return err
 	}
@@ -64,6 +65,7 @@ func (qm *QueueManager) put(ctx context.Context, to backend.Destination, m *Mess
 	if !settled {
 		duplicate, err = qm.patientPut(ctx, to, msg)
 	}
+	commit.settle(err)
 	if m.Duplicate != duplicate { // goroutines may share a Message that has an ID
 		m.Duplicate = duplicate
 	}

@@ -27,6 +27,7 @@ type Tx struct {
 	work       backend.Tx
 	ended      error // why there can be no more work
 	duplicates int
+	standing   *standing
 }
 
 // Begin starts a transaction, which must end with Commit or Rollback. It is rolled
@@ -65,7 +66,7 @@ func (tx *Tx) put(ctx context.Context, to backend.Destination, m *Message) error
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	err := tx.run(ctx, func(ctx context.Context) error {
-		msg, err := m.encode()
+		msg, err := m.encode(to, &tx.standing)
 		if err != nil {
 			return err
 		}
@@ -163,6 +164,7 @@ func (tx *Tx) Commit(ctx context.Context) error {
 	case !errors.Is(err, ErrOutcomeUnknown):
 		err = backedOut(err)
 	}
+	tx.standing.settle(err)
 	return err
 }
 
