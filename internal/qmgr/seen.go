@@ -139,7 +139,7 @@ func (mark *seenMark) strideFrom(seq uint64) uint64 {
 		mark.stride = max(mark.stride/2, minStride)
 	}
 	mark.askedAt, mark.ranOut = time.Now(), false
-	return max(seq+mark.stride, mark.asked)
+	return max(seq+mark.stride, mark.asked, mark.inherited)
 }
 
 // hasSpareRoom reports whether an entry of that size, and a queue's marks, can go to
