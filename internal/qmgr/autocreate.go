@@ -3,6 +3,7 @@ package qmgr
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/keelq/keelq/internal/address"
@@ -65,7 +66,7 @@ func (s *Session) checkNewName(name string, right auth.Rights) error {
 		return err
 	}
 	why := address.Suspect(name)
-	if why == "" && len(s.m.state.QueuesLike(name)) > 0 {
+	if why == "" && slices.ContainsFunc(s.m.state.QueuesLike(name), func(other string) bool { return other != name }) {
 		why = "differs from another queue's only in case"
 	}
 	if why == "" {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/keelq/keelq/internal/auth"
 	"github.com/keelq/keelq/internal/object"
@@ -43,4 +45,18 @@ func TestASubscriptionStoredWithItsURIsTextKeepsItsMessages(t *testing.T) {
 			t.Fatalf("got %q, want %q", f.Body, want)
 		}
 	}
+}
+
+func TestAPutMakesAQueueAgainThatIsBeingDeleted(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.define(object.QLocal, "Q")
+		r.slowSyncs(time.Second)
+		deleted := make(chan error)
+		go func() { deleted <- r.Delete(context.Background(), object.QLocal, "Q", false) }()
+		synctest.Wait()
+		err := putOn(r.s, "Q", text("a"))
+		r.must(<-deleted)
+		r.must(err)
+		r.expect("Q", "a")
+	})
 }
