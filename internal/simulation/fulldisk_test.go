@@ -57,6 +57,39 @@ func (w *world) finish(modelled bool) error {
 	return nil
 }
 
+// drainFullDisks is the ending of a group, all of whose members' disks fill.
+func (g *group) drainFullDisks() error {
+	e := &ending{client: &client{world: g.world, id: -1, rng: g.rng}, modelled: true}
+	connect := func() bool {
+		m, err := g.serve(e.manager, 0)
+		if e.manager = m; err == nil {
+			e.session, err = m.Connect(qmgr.Client{Application: "ending"})
+		} else {
+			g.logf("not served: %v", err)
+		}
+		g.troubled.Store(true)
+		return err == nil
+	}
+	setCapacity := func(bytes int64) {
+		for _, p := range g.processes() {
+			p.disk.SetCapacity(bytes)
+		}
+	}
+	if err := g.await("a member serves", connect); err != nil {
+		return err
+	}
+	e.backlog(100)
+	g.aMemberFilled.Store(true)
+	setCapacity(vfs.PageSize)
+	time.Sleep(time.Minute) // the first to notice may hand over
+	err := g.await("a member serves with a full disk", connect)
+	if err == nil {
+		err = e.drainAll()
+	}
+	setCapacity(simdisk.DefaultCapacity)
+	return cmp.Or(err, g.await("all members are level once drained", g.level))
+}
+
 func (e *ending) start() error {
 	e.config.FS = e.disk
 	m, err := qmgr.Open(ctx, e.config)
@@ -122,11 +155,17 @@ func (e *ending) glut() error {
 			return err
 		}
 	}
-	// Each seed has a mix of its own, which may be all of one kind.
+	e.backlog(400)
+	return nil
+}
+
+// backlog puts up to n messages. Each seed has a mix of its own, which may be all of one kind.
+func (e *ending) backlog(n int) {
+	defer e.inFlight.Wait()
 	targets := []string{"A", "B", poisonQueue, topic, wideTopic}
 	e.rng.Shuffle(len(targets), func(i, j int) { targets[i], targets[j] = targets[j], targets[i] })
 	targets, delayed, due := targets[:1+e.rng.IntN(3)], e.rng.IntN(3), time.Now().Add(30*time.Second).UnixMilli()
-	for range 400 {
+	for range n {
 		cp, msg := e.newMessageOf(e.rng.IntN(40 << 10))
 		if e.rng.IntN(2) < delayed {
 			cp.deliverAt = due + e.rng.Int64N(2)*5000
@@ -136,7 +175,6 @@ func (e *ending) glut() error {
 			break
 		}
 	}
-	return nil
 }
 
 // publishTooMuch offers about all that the disk has room for, in one publication.

@@ -192,6 +192,10 @@ func (g *group) run() error {
 	if err == nil {
 		err = g.settle(last)
 	}
+	// Only some, since members that are empty are easily alike.
+	if err == nil && g.seed%6 == 0 && g.victim == nil && g.resends == nil {
+		err = g.drainFullDisks()
+	}
 	g.over.Store(true)
 	g.mu.Lock()
 	hosts := slices.Clone(g.hosts)
