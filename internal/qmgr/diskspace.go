@@ -42,6 +42,8 @@ type reserveRoom struct {
 	left   int64
 	loan   int64 // the part of left that the running checkpoint may compact into
 	wanted int64 // what a waiting put needs left to be
+	// movedOnOthers is what moves may have left in the reserves of members whose disks are full.
+	movedOnOthers int64
 	// The last attempt to grow it, for that need. For a while after it the reserve is
 	// not trimmed, and its refusal, if any, answers those who need as much.
 	triedAt  time.Time
@@ -89,6 +91,23 @@ func (m *Manager) backoutQueues() map[object.ID]bool {
 	return ids
 }
 
+// othersCanTakeMove keeps moves within what the other members keep for them, since a
+// group whose checkpoints fail cannot even log gets. Their reserves are known to be clear of
+// moves only once the backout queues have been empty for long enough for a checkpoint.
+func (m *Manager) othersCanTakeMove(bytes int64) bool {
+	r, most := &m.diskSpace.reserve, m.reserveForMoves()/2
+	if r.movedOnOthers+bytes <= most {
+		return true
+	}
+	for id := range m.backoutQueues() {
+		if q := m.queues[id]; q.Stored.Messages+q.claimedDepth > 0 || time.Since(time.UnixMilli(q.lastGet)) < 3*reclaimDelay {
+			return false
+		}
+	}
+	r.movedOnOthers = 0
+	return bytes <= most
+}
+
 func (a *admission) reserveToLeave() int64 {
 	if a.moving && !a.comingDue {
 		return a.m.reserveSize() / 16 // each checkpoint begins on a new page
@@ -108,7 +127,7 @@ func (a *admission) diskRoom(bytes int64) error {
 	switch {
 	case ds.full != nil && (!a.moving || need > r.left):
 		return ds.full
-	case m.group.othersFull != nil && (!a.moving || a.comingDue):
+	case m.group.othersFull != nil && (!a.moving || a.comingDue || !m.othersCanTakeMove(bytes)):
 		return m.group.othersFull
 	case need <= r.left-r.loan:
 		return nil
@@ -181,7 +200,6 @@ func (m *Manager) checkDisks() {
 	})
 	ds.checkNow, ds.checkAt, ds.askedAt = false, time.Now().Add(diskCheckInterval), time.Time{}
 	if ds.watch == nil {
-		ds.manifest.ManifestRoom = m.store.ManifestRoom()
 		ds.watch = time.AfterFunc(watchInterval, m.watchDisks)
 		context.AfterFunc(m.serving, func() { ds.watch.Stop() })
 	}

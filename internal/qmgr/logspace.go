@@ -61,7 +61,6 @@ func (m *Manager) sizeLog() {
 	}
 	ls.extent, ls.forJoiningGets = m.cfg.extentSize(), ls.margin/8
 	ls.forDraining = m.log.Cost(record.HeadSize+ls.piece) + ls.forJoiningGets
-	m.claimManifest()
 }
 
 // fitsLog refuses an entry that the log could never hold.

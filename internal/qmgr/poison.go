@@ -140,6 +140,9 @@ func (a *admission) admitMove(commit *pending, to *queue) error {
 			commit.claims = append(commit.claims, m.claim(to, &ops[i], false))
 		}
 	}
+	if m.group.othersFull != nil {
+		m.diskSpace.reserve.movedOnOthers += int64(logBytes)
+	}
 	m.append(commit)
 	return nil
 }

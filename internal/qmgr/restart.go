@@ -146,6 +146,7 @@ func (m *Manager) restart(ctx context.Context) (err error) {
 		return err
 	}
 	m.holdLog(manifest.Resume, manifest.Cut.Open)
+	m.claimManifest()
 	if err := m.log.Start(hooks); err != nil {
 		return err
 	}
@@ -165,7 +166,8 @@ func (m *Manager) restart(ctx context.Context) (err error) {
 
 	m.mu.Lock()
 	defer m.unlock()
-	m.keeper.manifestBytes, m.keeper.cutIndex = m.store.ManifestSize(), manifest.Cut.Index
+	m.manifestWritten(0)
+	m.keeper.cutIndex = manifest.Cut.Index
 	if created {
 		m.keeper.cutAt = m.started
 	}

@@ -114,5 +114,5 @@ func (m *Manager) tendStranded(q *queue) {
 // mayFitMove spares reading a message for which the disk has no room.
 func (m *Manager) mayFitMove(lane record.Lane, size uint32) bool {
 	a := admission{m: m, moving: true}
-	return lane.IsVolatile() || m.diskSpace.full == nil || a.diskRoom(int64(size)) != m.diskSpace.full //nolint:errorlint // the very same
+	return lane.IsVolatile() || reason.Of(a.diskRoom(int64(size))) != reason.QueueSpace
 }
