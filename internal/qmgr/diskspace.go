@@ -95,7 +95,8 @@ func (m *Manager) backoutQueues() map[object.ID]bool {
 // group whose checkpoints fail cannot even log gets. Their reserves are known to be clear of
 // moves only once the backout queues have been empty for long enough for a checkpoint.
 func (m *Manager) othersCanTakeMove(bytes int64) bool {
-	r, most := &m.diskSpace.reserve, m.reserveForMoves()/2
+	// They must also log a whole batch before they answer for any of it, with no secondary.
+	r, most := &m.diskSpace.reserve, min(m.reserveForMoves()/2, m.cfg.extentSize()/4)
 	if r.movedOnOthers+bytes <= most {
 		return true
 	}

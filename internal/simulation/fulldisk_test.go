@@ -24,6 +24,8 @@ type ending struct {
 	*client
 	// modelled is false if the model does not know the messages. Only depths are checked then.
 	modelled bool
+	// movable is the size up to which a poison message must find room to move.
+	movable int
 }
 
 const (
@@ -36,7 +38,7 @@ const (
 )
 
 func (w *world) finish(modelled bool) error {
-	e := &ending{client: &client{world: w, id: -1, rng: w.rng}, modelled: modelled}
+	e := &ending{client: &client{world: w, id: -1, rng: w.rng}, modelled: modelled, movable: 64 << 10}
 	if report := e.config.Report; *trace {
 		e.config.Report = func(entry errlog.Entry) {
 			if fmt.Println(time.Now().Format(time.TimeOnly), entry.ID, entry.Text); report != nil {
@@ -59,7 +61,7 @@ func (w *world) finish(modelled bool) error {
 
 // drainFullDisks is the ending of a group, all of whose members' disks fill.
 func (g *group) drainFullDisks() error {
-	e := &ending{client: &client{world: g.world, id: -1, rng: g.rng}, modelled: true}
+	e := &ending{client: &client{world: g.world, id: -1, rng: g.rng}, modelled: true, movable: 24 << 10}
 	connect := func() bool {
 		m, err := g.serve(e.manager, 0)
 		if e.manager = m; err == nil {
@@ -81,6 +83,11 @@ func (g *group) drainFullDisks() error {
 	e.backlog(100)
 	g.aMemberFilled.Store(true)
 	setCapacity(vfs.PageSize)
+	// A commit that the other members cannot log waits, and is not refused.
+	defer time.AfterFunc(15*time.Minute, func() {
+		g.model.fail(errors.New("the group has not drained its full disks"))
+		setCapacity(simdisk.DefaultCapacity)
+	}).Stop()
 	time.Sleep(time.Minute) // the first to notice may hand over
 	err := g.await("a member serves with a full disk", connect)
 	if err == nil {
@@ -356,7 +363,7 @@ func (e *ending) consume(queue string) error {
 func (e *ending) poison() (refusal error) {
 	all, copies := e.take(e.session, poisonQueue, qmgr.ConsumerOptions{}, 1<<e.rng.IntN(7))
 	for i, cp := range copies {
-		if cp.size > 64<<10 {
+		if cp.size > e.movable {
 			refusal = e.removing(copies[i:i+1], func(done func(error)) { e.session.Ack(all[i:i+1], done) })
 		}
 		e.model.release(cp)
