@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelq/keelq/internal/message"
 	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/reason"
 )
 
 func dueAt(at time.Time) func(*message.Message) {
@@ -193,4 +194,19 @@ func TestAPoisonMessageThatNoRoomWillEverHoldCanStillLeave(t *testing.T) {
 			}
 		}, func(c *Config) { c.LogSecondaryFiles = 8 })
 	}
+}
+
+func TestClearAndDeleteOutlastGetsOnALogThatCannotBeFreed(t *testing.T) {
+	crowd(t, "/", false, func(c *crowded) {
+		c.fill("Q", 1000, kibibyte)
+		c.put("OTHER", "a")
+		c.setGreedy(true)
+		var err error
+		for err == nil {
+			err = ack(c.s, c.takeAny("Q"))
+		}
+		c.wantReason(err, reason.ResourceProblem)
+		c.must(c.Clear(context.Background(), "Q"))
+		c.must(c.Delete(context.Background(), object.QLocal, "OTHER", true))
+	}, manual)
 }

@@ -106,7 +106,11 @@ func (p *pending) leave() {
 // roomNeeded is for an entry that may use the margin kept from puts, but not
 // the room kept for ending transactions.
 func (m *Manager) roomNeeded(p *pending) int64 {
-	return m.log.Cost(p.entry.Bound()) + m.logSpace.reserved + m.logSpace.forJoiningGets + m.syncpointReserve(0)
+	need := m.log.Cost(p.entry.Bound()) + m.logSpace.reserved + m.syncpointReserve(0)
+	if q := m.queues[p.entry.Object]; q != nil && q.Stored.Messages > 0 {
+		return need // a clear or a deletion frees a whole queue, so it may have the very last
+	}
+	return need + m.logSpace.forJoiningGets
 }
 
 // append gives the log an entry that it is known to have room for.
