@@ -3,6 +3,7 @@ package offline
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -83,4 +84,71 @@ func TestArchivingGoesOnAfterACutAtAnyStep(t *testing.T) {
 			r.wantArchived()
 		})
 	}
+}
+
+func TestAPowerCutDuringAnAdditionLeavesTheArchiveSound(t *testing.T) {
+	for step, reached := 1, true; reached; step++ {
+		for seed := range 6 {
+			inArchivedRig(t, func(r *rig) {
+				r.put("A", 1, 10)
+				time.Sleep(time.Minute)
+				for range seed { // each cut draws from the disk's random numbers
+					r.crash()
+					r.start()
+				}
+				time.Sleep(time.Second)
+				r.put("A", 8, 5000)
+				left, disk := step, r.disk
+				disk.SetHook(func(op simdisk.Op) error {
+					if op.Kind != simdisk.OpRead && strings.HasPrefix(op.Path, "/archive") {
+						if left--; left == 0 {
+							disk.PowerCut()
+						}
+					}
+					return nil
+				})
+				time.Sleep(time.Minute)
+				r.crash()
+				reached = left <= 0
+
+				h := r.home("/restored")
+				_, err := Restore(context.Background(), h, "/backup", RestoreOptions{RollForward: []string{"/archive"}})
+				check(r, err)
+				if got := contentsOf(r, h, "QM1")["A"]; len(got) == 0 || !slices.Equal(got, r.want["A"][:len(got)]) {
+					t.Errorf("the restore has %.8q", got)
+				}
+				dumped, err := DumpFolder(context.Background(), h, "/archive", DumpOptions{}, func(*Record) error { return nil })
+				if check(r, err); len(dumped.Faults) > 0 {
+					t.Errorf("the dump found %v", dumped.Faults)
+				}
+			})
+		}
+	}
+}
+
+func TestDamageInTheCopyOfTheCurrentExtentIsNotItsEnd(t *testing.T) {
+	inArchivedRig(t, func(r *rig) {
+		for range 2 {
+			r.put("A", 2, 10)
+			time.Sleep(time.Minute)
+		}
+		r.flip("/archive/active", "m0003")
+		_, err := Restore(context.Background(), r.home("/restored"), "/backup", RestoreOptions{RollForward: []string{"/archive"}})
+		wantError(t, err, "cannot go on")
+	})
+}
+
+func TestAnExtentThatRotsKeepsWhatWasArchivedOfIt(t *testing.T) {
+	inArchivedRig(t, func(r *rig) {
+		r.put("A", 3, 10)
+		time.Sleep(time.Minute)
+		r.checkpoint()
+		r.flip("/home/log", "m0002")
+		check(t, r.m.AdvanceLog(context.Background()))
+		time.Sleep(time.Minute)
+		h := r.home("/restored")
+		_, err := Restore(context.Background(), h, "/backup", RestoreOptions{RollForward: []string{"/archive"}, AllowLoss: true})
+		check(t, err)
+		wantContents(t, h, "QM1", r.want)
+	})
 }

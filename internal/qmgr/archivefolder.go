@@ -21,7 +21,8 @@ import (
 //	S0000004.LOG          complete, and named only once it is synced and has been read back
 //	active/S0000005.LOG   the current extent so far, with a hole up to its full length
 //
-// The log never rewrites a page, so neither does the second kind.
+// The log never rewrites a page, so neither does the second kind. Its length shows an
+// addition that is under way, so that a torn one is not taken for damage.
 type archiveFolder struct {
 	cfg    *Config
 	report func(errlog.Entry)
@@ -62,11 +63,37 @@ func (f *archiveFolder) addComplete(ctx context.Context, n uint64, verify func()
 	if err != nil {
 		return err
 	}
-	part := f.activePath(n)
-	if same, _ := f.sameUpTo(source, part, vfs.PageSize); same > 0 && !isItself(source, part) {
-		_ = f.cfg.FS.Remove(part) // beside the whole extent it only takes space
+	if part := f.activePath(n); !isItself(source, part) && f.addsNothing(source, part) {
+		_ = f.cfg.FS.Remove(part) // it only takes space
 	}
 	return nil
+}
+
+// addsNothing is false for a partial copy that has what the extent has lost since.
+func (f *archiveFolder) addsNothing(source vfs.File, path string) bool {
+	part, err := f.cfg.FS.OpenRead(path)
+	if err != nil {
+		return false
+	}
+	defer part.Close()
+	length, err := part.Size()
+	if err != nil {
+		return false
+	}
+	settled := wal.SettledLength(f.cfg.extentSize(), length)
+	same, err := firstDifference(source, part, 0, settled)
+	return err == nil && isBlank(part, same, settled)
+}
+
+func isBlank(f vfs.File, from, to int64) bool {
+	chunk := make([]byte, min(copyChunk, to-from))
+	for offset := from; offset < to; offset += copyChunk {
+		b := chunk[:min(copyChunk, to-offset)]
+		if _, err := f.ReadAt(b, offset); err != nil || slices.Max(b) != 0 {
+			return false
+		}
+	}
+	return true
 }
 
 // isItself is true if LogArchivePath is the LogPath.
@@ -112,12 +139,27 @@ func (f *archiveFolder) resume(ctx context.Context, source, target vfs.File, pat
 		} else if from == 0 {
 			return foreignCopy(path, 0)
 		}
-		next := make([]byte, vfs.PageSize)
-		if _, err := target.ReadAt(next, from); err != nil || slices.Max(next) != 0 {
+		if !isBlank(target, from, from+vfs.PageSize) {
 			return f.create(ctx, source, path, end.Offset(), true)
 		}
 	}
-	return copyRange(ctx, source, target, from, end.Offset())
+	size := f.cfg.extentSize()
+	if from < end.Offset() {
+		if err := setLength(target, wal.CopyLength(size, from)); err != nil {
+			return err
+		}
+		if err := copyRange(ctx, source, target, from, end.Offset()); err != nil {
+			return err
+		}
+	}
+	return setLength(target, size)
+}
+
+func setLength(f vfs.File, length int64) error {
+	if err := f.Truncate(length); err != nil {
+		return err
+	}
+	return f.Sync()
 }
 
 // create makes a file of an extent's length, with the source's bytes up to end.

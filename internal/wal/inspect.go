@@ -73,6 +73,28 @@ func (c *Config) reach(n uint64) Pos {
 	return w.at.Pos
 }
 
+// CopyLength is the length of a growing copy of an extent while it is added to from that
+// offset on. Many frames are then written at once, so a later one vouches for no earlier.
+func CopyLength(extentSize, addingFrom int64) int64 { return extentSize + addingFrom }
+
+// SettledLength is how much of a copy of that length no unfinished addition has touched.
+func SettledLength(extentSize, length int64) int64 {
+	if length > extentSize {
+		return length - extentSize
+	}
+	return length
+}
+
+// isInAddition reports whether p, which has just been read, lies in an unfinished addition to a copy.
+func (w *walker) isInAddition(p Pos) bool {
+	cfg := &w.log.cfg
+	if cfg.inspection == nil {
+		return false
+	}
+	length, err := w.extent.Size()
+	return err == nil && length > cfg.extentSize() && p.Offset() >= SettledLength(cfg.extentSize(), length)
+}
+
 // Extents lists the extents that an inspected log has, ascending.
 func (l *Log) Extents() []uint64 { return l.extents }
 

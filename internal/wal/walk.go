@@ -112,8 +112,10 @@ func (w *walker) judgeEnd() error {
 	if end < w.at.proven {
 		return cfg.damage(end, "no valid frame is here, but the log is known to have been on disk up to %v", w.at.proven)
 	}
-	if err := w.seekWitness(end+pageSize, cfg.extentSize()); err != nil {
-		return err
+	if !w.isInAddition(end) {
+		if err := w.seekWitness(end+pageSize, cfg.extentSize()); err != nil {
+			return err
+		}
 	}
 
 	w.log.mu.Lock()
