@@ -60,6 +60,32 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'keelq_files_lost{qmgr="BAD"}', values: "0x59 1"}
+      - {series: 'keelq_files_lost{qmgr="GOOD"}', values: "1x59 0"}
+    alert_rule_test:
+      - alertname: KeelqFilesLost
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: critical, qmgr: BAD}
+            exp_annotations:
+              summary: "BAD has lost a file that a restart needs. Do not stop it."
+              description: "Run keelq doctor -m BAD for the cause and the fix."
+
+  - interval: 1m
+    input_series:
+      - {series: 'keelq_archive_lag_seconds{qmgr="BAD"}', values: "0x45 60+60x14"}
+      - {series: 'keelq_archive_lag_seconds{qmgr="GOOD"}', values: "50x53 60+60x6"}
+    alert_rule_test:
+      - alertname: KeelqArchiveBehind
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, qmgr: BAD}
+            exp_annotations:
+              summary: "The archive of BAD is behind."
+              description: "Run keelq doctor -m BAD for the cause and the fix."
+
+  - interval: 1m
+    input_series:
       - {series: 'keelq_log_write_under_way_seconds{qmgr="BAD"}', values: "0x59 30"}
       - {series: 'keelq_log_write_under_way_seconds{qmgr="GOOD"}', values: "0.002x60"}
     alert_rule_test:
