@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/record"
 	"github.com/keelq/keelq/internal/segment"
 )
@@ -41,7 +42,7 @@ func (m *Manager) scrubStep() {
 				continue
 			}
 			run := l.RunFrom(s.next.Seq)
-			m.verifyRun(run.Ref)
+			_ = m.verifyRun(run.Ref) // the next pass tries again
 			s.next.Seq = run.Ref.Last + 1
 			s.at = time.Now().Add(time.Millisecond + time.Duration(run.Ref.Length)*time.Second/scrubRate)
 			return
@@ -51,19 +52,22 @@ func (m *Manager) scrubStep() {
 }
 
 // verifyRun reads a run from the disk, without the mutex, and quarantines its queue if it is bad.
-func (m *Manager) verifyRun(ref segment.Ref) {
+// An error means that it could not be told.
+func (m *Manager) verifyRun(ref segment.Ref) (err error) {
 	for range maxReadErrors {
 		if q := m.queues[object.ID(ref.Queue)]; q == nil || q.damage != nil {
-			return
+			return nil
 		}
-		var err error
 		if m.unlocked(func() { err = m.segments.Verify(&ref) }); err != nil {
 			m.quarantineAll(map[object.ID]error{object.ID(ref.Queue): err})
 		}
-		if !errors.Is(err, syscall.EIO) {
-			return
+		if errors.Is(err, segment.ErrDamaged) || errors.Is(err, segment.ErrForgotten) {
+			return nil
+		} else if !errors.Is(err, syscall.EIO) {
+			break
 		}
 	}
+	return err
 }
 
 func (m *Manager) verifyRuns(ctx context.Context, refs []segment.Ref) error {
@@ -71,7 +75,7 @@ func (m *Manager) verifyRuns(ctx context.Context, refs []segment.Ref) error {
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
-		m.verifyRun(ref)
+		_ = m.verifyRun(ref) // whoever reads it meets that again
 	}
 	return nil
 }
@@ -109,8 +113,10 @@ func (m *Manager) verifyQueue(ctx context.Context, q *queue) (damaged bool, err 
 	for _, ref := range slices.Collect(q.runs()) {
 		if err := cmp.Or(context.Cause(ctx), m.stopped); err != nil {
 			return false, err
-		} else if m.verifyRun(ref); q.damage != nil {
+		} else if err := m.verifyRun(ref); q.damage != nil {
 			break
+		} else if err != nil {
+			return false, reason.ResourceProblem.Errorf("a file of %v could not be read: %w; put that right, and try again", q, err)
 		}
 	}
 	return q.damage != nil, nil
