@@ -12,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/local"
 	"github.com/keelq/keelq/internal/messaging"
 	"github.com/keelq/keelq/internal/msgfile"
+	"github.com/keelq/keelq/internal/reason"
 )
 
 func (a *app) dmpmqmsg() ibmCommand {
@@ -59,7 +60,7 @@ func (a *app) runDmpmqmsg(args *ibmArgs) error {
 	}
 	wait := time.Duration(args.number("-w", 0)) * time.Second
 
-	var count int64
+	var count, passedOver int64
 	var err error
 	switch {
 	case input != "" && args.has("-ds") && fileFlag == "" && !args.has("-o"):
@@ -76,16 +77,14 @@ func (a *app) runDmpmqmsg(args *ibmArgs) error {
 			GetParams: local.GetParams{Source: source, Wait: wait, Batch: batch},
 			qmgr:      v["-m"], file: file, format: msgfile.Dmpmqmsg, consume: consume, overwrite: fileFlag == "-F",
 		})
-		if count = r.Exported; err == nil {
-			err = a.exportOutcome(r, true) // it has no flag with which a script could allow that
-		}
+		count, passedOver = r.Exported, r.PassedOver
 	case input != "" && v["-o"] != "":
 		if args.refuse("between queues", "-w", "-ds"); args.err != nil {
 			return args.err
 		}
 		var r messaging.MoveResult
 		r, err = a.move(v["-m"], messaging.MoveParams{Source: source, To: v["-o"], Copy: !consume, Batch: batch})
-		if count = r.Moved; r.Created {
+		if count, passedOver = r.Moved, r.PassedOver; r.Created {
 			fmt.Fprintf(a.stderr, "%s did not exist, and was created.\n", v["-o"])
 		}
 	case fileFlag != "" && v["-o"] != "":
@@ -100,6 +99,10 @@ func (a *app) runDmpmqmsg(args *ibmArgs) error {
 		count = r.Stored
 	default:
 		return usagef("give a source (-i, -I or -f) and a destination (-o or -f)")
+	}
+	if err == nil && passedOver > 0 {
+		return reason.ObjectInUse.Errorf("it has written %s, but passed over %s of %s that other applications had locked; stop those first, or use `keelq queue export --allow-loss`",
+			plural(count, "message"), plural(passedOver, "message"), source.Queue)
 	}
 	if err == nil && !args.has("-q") {
 		fmt.Fprintf(a.stderr, "Read    - Messages:%d\nWritten - Messages:%[1]d\n", count)

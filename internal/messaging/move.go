@@ -36,6 +36,8 @@ type MoveResult struct {
 	// Refused counts those that stayed because where they came from would not take them.
 	Refused  int64     `json:"refused,omitempty"`
 	Refusals []Refusal `json:"refusals,omitempty"`
+	// PassedOver counts, for a whole queue that goes to one other, the messages that others had locked.
+	PassedOver int64 `json:"passedOver,omitempty"`
 	// Left is the depth of the source afterwards.
 	Left int64 `json:"left"`
 }
@@ -82,7 +84,11 @@ func (c Client) Move(ctx context.Context, p MoveParams, progress func(moved, exp
 	mv.tx.Rollback()
 	c.Session.Return(mv.batch, qmgr.Released)
 	mv.closeDestination()
-	mv.Left = from.Status().Depth
+	status := from.Status()
+	if mv.Left = status.Depth; err == nil && p.To != "" && !p.Chooses() && (p.Count == 0 || mv.Moved < p.Count) {
+		// Delayed messages are unavailable too, but have been copied.
+		mv.PassedOver = max(0, min(status.Depth-status.Available, mv.startingDepth-mv.Moved))
+	}
 	if err == nil && p.Handle != "" && mv.Moved+mv.NoSource+mv.Refused == 0 {
 		err = reason.NoMessage.Errorf("%s has no available message with the handle %s; it has left, come due or been delivered, so browse again", p.Queue, p.Handle)
 	}
