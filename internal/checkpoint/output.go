@@ -61,6 +61,10 @@ func (w *writer) openFile() error {
 		next.path, next.size = reserveName, s.reserve.next()
 		if s.reserve.id != 0 {
 			next.id = s.reserve.id
+			// Its runs would then be in two files, of which only one can have the name.
+			if path := s.abs(reserveName); s.segments.IsStray(path) {
+				return fmt.Errorf("%s has been deleted or replaced, and takes no more until it has been written again: %w", path, vfs.ErrNoSpace)
+			}
 		}
 		w.folders["."] = true
 		f, err = s.fs.Open(s.abs(reserveName))

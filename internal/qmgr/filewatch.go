@@ -24,9 +24,10 @@ const fileWatchInterval = 4 * time.Second
 // again: from an open descriptor, or from memory. A queue file with neither is damage.
 // It looks on the keeper, where nothing else writes or removes them.
 type fileWatch struct {
-	m    *Manager
-	data *checkpoint.Watch
-	kick chan struct{}
+	m     *Manager
+	data  *checkpoint.Watch
+	locks lockWatch
+	kick  chan struct{}
 	// noted are the damaged queue files that the data folder has a note of.
 	noted []string
 
@@ -35,7 +36,7 @@ type fileWatch struct {
 }
 
 func newFileWatch(m *Manager) *fileWatch {
-	return &fileWatch{m: m, data: m.store.Watch(), kick: make(chan struct{}, 1)}
+	return &fileWatch{m: m, data: m.store.Watch(), locks: lockWatch{cfg: &m.cfg}, kick: make(chan struct{}, 1)}
 }
 
 func (w *fileWatch) lost() error { return cmp.Or(w.lostQueueFile, w.lostExtent) }
@@ -58,6 +59,9 @@ func (w *fileWatch) run() {
 
 // look takes in all the queue files if asked to, and otherwise the open ones and the next in turn.
 func (w *fileWatch) look(all bool) {
+	if w.isDisplaced() {
+		return
+	}
 	w.lookAtQueueFiles(all)
 	w.noteDamage()
 	if w.m.failure == nil {
@@ -71,6 +75,18 @@ func (w *fileWatch) look(all bool) {
 			Action:      "Do not stop it. Make room on that disk, end long transactions, and take a backup.",
 		})
 	}
+}
+
+// isDisplaced stops a queue manager whose folders have become another's. To write its
+// own files again would destroy that one's.
+func (w *fileWatch) isDisplaced() bool {
+	m := w.m
+	var err error
+	if m.unlocked(func() { err = w.locks.keep(m.storeID) }); err != nil {
+		m.log.Abandon(err)
+		m.fail(err)
+	}
+	return err != nil
 }
 
 func (w *fileWatch) lookAtQueueFiles(all bool) {
@@ -210,6 +226,9 @@ func (w *fileWatch) leaveCurrentExtent(fault error) {
 
 // beforeStop takes the last look, around the last checkpoint.
 func (w *fileWatch) beforeStop(lastCheckpoint func() error) error {
+	if w.isDisplaced() {
+		return w.m.failure
+	}
 	w.look(true)
 	err := w.m.failure
 	if err == nil {

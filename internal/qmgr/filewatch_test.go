@@ -250,3 +250,87 @@ func TestALostExtentThatATransactionNeedsIsShown(t *testing.T) {
 		r.crash()
 	})
 }
+
+func TestTheCurrentExtentIsDeletedOnAFullDisk(t *testing.T) {
+	for name, end := range map[string]func(*rig){
+		"stop":  (*rig).restart,
+		"crash": func(r *rig) { time.Sleep(noticeTime); r.wantNoTrouble(); r.crash() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(r *rig) {
+				r.put("Q", "a")
+				time.Sleep(time.Second)
+				r.disk.SetCapacity(0)
+				r.remove("/log/active/S0000000.LOG")
+				end(r)
+				r.expect("Q", "a")
+			})
+		})
+	}
+}
+
+func TestDeletedLocksAreTakenAgain(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.remove("/data/"+LockFile, "/log/"+LockFile)
+		time.Sleep(noticeTime)
+		for _, dir := range []string{"/data/", "/log/"} {
+			if _, err := r.disk.Lock(dir + LockFile); !errors.Is(err, vfs.ErrLocked) {
+				t.Errorf("a second lock on %s gave %v", dir, err)
+			}
+		}
+		r.put("Q", "a")
+		r.restart()
+		r.expect("Q", "a")
+	})
+}
+
+func TestAQueueManagerThatHasBeenReplacedLeavesItsSuccessorAlone(t *testing.T) {
+	for name, successorRuns := range map[string]bool{"running": true, "stopped": false} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(r *rig) {
+				r.settle("Q", "old")
+				r.expect("Q", "old")
+				old := r.Manager
+				r.remove("/data", "/log")
+				r.start()
+				r.put("Q", "new")
+				r.checkpoint()
+				if !successorRuns {
+					r.stop()
+				}
+				time.Sleep(noticeTime)
+				if err := old.Close(context.Background()); err == nil {
+					t.Error("the one that was replaced stopped as if all were well")
+				}
+				r.crash()
+				r.expect("Q", "new")
+			})
+		})
+	}
+}
+
+func TestADeletedReserveTakesNoMoreUntilItIsBack(t *testing.T) {
+	bubble(t, func(r *rig) {
+		tx := r.s.Begin()
+		r.must(putIn(tx, "R", text("b")))
+		r.put("Q", "a")
+		r.disk.SetHook(func(op simdisk.Op) error {
+			if op.Kind == simdisk.OpWrite && (strings.HasPrefix(op.Path, "/data/queues") || op.Path == "/data/reserve.seg"+vfs.TempSuffix) {
+				return vfs.ErrNoSpace
+			}
+			return nil
+		})
+		r.checkpoint()
+		r.expect("Q", "a")
+		r.must(commit(tx))
+		r.remove("/data/reserve.seg")
+		time.Sleep(noticeTime)
+		_ = r.Checkpoint(context.Background()) // it has to wait for room
+		r.disk.SetHook(nil)
+		time.Sleep(noticeTime)
+		r.wantNoTrouble()
+		r.crash()
+		r.expect("Q", "a")
+		r.expect("R", "b")
+	})
+}

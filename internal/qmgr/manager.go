@@ -264,7 +264,7 @@ func (m *Manager) close(ctx context.Context) error {
 func (m *Manager) release() error {
 	m.reports <- errlog.Entry{}
 	<-m.reported
-	err := m.segments.Close()
+	err := errors.Join(m.segments.Close(), m.files.locks.close())
 	for _, lock := range m.locks {
 		err = errors.Join(err, lock.Close())
 	}

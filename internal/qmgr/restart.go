@@ -98,6 +98,7 @@ func (m *Manager) restart(ctx context.Context) (err error) {
 	if m.locks, err = LockFolders(m.cfg); err != nil {
 		return err
 	}
+	m.files.locks.begin()
 	manifest, created, err := m.loadOrCreate()
 	if err != nil {
 		return err
@@ -221,9 +222,13 @@ func (m *Manager) takeOver(manifest *checkpoint.Manifest) error {
 	return nil
 }
 
+func (c *Config) lockedFolders() []string {
+	return slices.Compact([]string{filepath.Clean(c.DataDir), filepath.Dir(filepath.Clean(c.LogDir))})
+}
+
 // LockFolders keeps other processes out. The caller closes the locks, also after an error.
 func LockFolders(cfg Config) (locks []io.Closer, err error) {
-	for _, dir := range slices.Compact([]string{filepath.Clean(cfg.DataDir), filepath.Dir(filepath.Clean(cfg.LogDir))}) {
+	for _, dir := range cfg.lockedFolders() {
 		if err := vfs.MkdirAll(cfg.FS, dir); err != nil {
 			return locks, err
 		}

@@ -96,9 +96,9 @@ type Log struct {
 	noteError    error
 	needsMark    bool // the last frame holds data, and no later one vouches for it
 	committed    uint64
-	advances     []chan error    // callers of Advance
-	nameChecks   []chan struct{} // callers of awaitNameCheck
-	advancing    bool            // the rest of the current extent is being given up
+	advances     []chan error // callers of Advance
+	nameChecks   []chan error // callers of awaitNameCheck
+	advancing    bool         // the rest of the current extent is being given up
 	writingSince time.Time
 
 	inventory
@@ -273,6 +273,9 @@ func (l *Log) fail(cause error) {
 	l.mu.Unlock()
 	wake(l.wakeWriter)
 }
+
+// Abandon ends the log as a failure does, so that it touches its files no more.
+func (l *Log) Abandon(cause error) { l.fail(cause) }
 
 func wake(c chan struct{}) {
 	select {

@@ -114,7 +114,9 @@ func (l *Log) checkExtent(n uint64) error {
 	}
 
 	if n == l.current() {
-		l.awaitNameCheck()
+		if err := l.awaitNameCheck(); err != nil {
+			return err
+		}
 		l.forgetReader(n)
 		l.keepOpen(n)
 		return l.cfg.faultOf(n)
@@ -130,7 +132,9 @@ func (l *Log) checkExtent(n uint64) error {
 	case !needed || writersOwn:
 		return nil
 	case n > current:
-		err = l.makeAgain(n)
+		if l.cfg.faultOf(n) != nil { // only then does the writer wait for the folder
+			err = l.makeAgain(n)
+		}
 	case stray && l.cfg.reach(n).Extent() == n:
 		err = l.putBack(held.extentFile)
 	case stray:
@@ -161,15 +165,17 @@ func (c *Config) faultOf(n uint64) error {
 }
 
 // awaitNameCheck has the writer look at its extent, which nobody else may put back.
-func (l *Log) awaitNameCheck() {
-	done := make(chan struct{})
+func (l *Log) awaitNameCheck() error {
+	done := make(chan error, 1)
 	l.mu.Lock()
 	l.nameChecks = append(l.nameChecks, done)
 	l.mu.Unlock()
 	wake(l.wakeWriter)
 	select {
-	case <-done:
+	case err := <-done:
+		return err
 	case <-l.writerDone:
+		return nil
 	}
 }
 

@@ -69,11 +69,12 @@ func (w *writer) loop() error {
 		if asked := l.nameChecks; len(asked) > 0 {
 			l.nameChecks = nil
 			l.mu.Unlock()
-			if err := w.keepNamed(); err != nil {
-				return err
+			err := w.keepNamed()
+			if err != nil {
+				w.namedAt = time.Time{} // so that the next write looks too
 			}
 			for _, done := range asked {
-				close(done)
+				done <- err
 			}
 			continue
 		}
@@ -205,10 +206,12 @@ func (w *writer) write(j job) error {
 	l.lastWrite = lastWrite{h.size(), took}
 
 	if began.Sub(w.namedAt) >= nameCheckInterval || moved {
-		if err := w.keepNamed(); err != nil {
+		// A mark or a seal confirms nothing, and the owner may yet save the extent's work.
+		if err := w.keepNamed(); err == nil {
+			w.namedAt = began
+		} else if j.data {
 			return err
 		}
-		w.namedAt = began
 	}
 	w.at = Cursor{Pos: next, proven: next, previous: h.sum, epoch: w.epoch}
 	resume := w.at
