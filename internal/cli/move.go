@@ -10,6 +10,7 @@ import (
 
 	"github.com/keelq/keelq/internal/local"
 	"github.com/keelq/keelq/internal/messaging"
+	"github.com/keelq/keelq/internal/reason"
 )
 
 func (a *app) moveCommand() *cobra.Command {
@@ -41,7 +42,7 @@ the two queues.`,
 			if err != nil {
 				return err
 			}
-			return cmp.Or(a.report(asJSON, r, "%s", moveText(p, r)), refusedLetters(p, r))
+			return cmp.Or(a.report(asJSON, r, "%s", moveText(p, r)), refusedLetters(p, r), lockedMessages(p, r))
 		},
 	}
 	a.qmgrFlag(cmd, &qmgrName)
@@ -104,6 +105,14 @@ func moveText(p messaging.MoveParams, r messaging.MoveResult) string {
 		text += fmt.Sprintf("\nPassed over %s with no source queue.", plural(r.NoSource, "message"))
 	}
 	return text
+}
+
+// lockedMessages is the error of a move that passed over some, or nil.
+func lockedMessages(p messaging.MoveParams, r messaging.MoveResult) error {
+	if r.PassedOver == 0 {
+		return nil
+	}
+	return reason.ObjectInUse.Errorf("it has finished, but passed over %s of %s that other applications had locked; stop those to reach all", plural(r.PassedOver, "message"), p.Queue)
 }
 
 // refusedLetters is the error of a retry that left some letters behind, or nil.
