@@ -152,3 +152,30 @@ func TestAnExtentThatRotsKeepsWhatWasArchivedOfIt(t *testing.T) {
 		wantContents(t, h, "QM1", r.want)
 	})
 }
+
+func TestAnArchiveThatIsBehindTheBackupAddsNothing(t *testing.T) {
+	for name, backUp := range map[string]func(*rig) (*Backup, error){
+		"running": func(r *rig) (*Backup, error) { return BackUp(context.Background(), r.load(), r.m, "/later", nil) },
+		"stopped": func(r *rig) (*Backup, error) {
+			r.stop()
+			return BackUpStopped(context.Background(), r.load(), "/later", nil)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inArchivedRig(t, func(r *rig) {
+				r.put("A", 1, 10)
+				time.Sleep(time.Minute + time.Second)
+				r.put("A", 2, 10)
+				b, err := backUp(r)
+				check(r, err)
+				h, o := r.home("/restored"), RestoreOptions{RollForward: []string{"/archive"}, Target: Target{Until: b.Time.Add(time.Second)}}
+				_, err = Restore(context.Background(), h, "/later", o)
+				wantError(r, err, "the log goes only as far as")
+				o.Target = Target{}
+				_, err = Restore(context.Background(), h, "/later", o)
+				check(r, err)
+				wantContents(r, h, "QM1", r.want)
+			})
+		})
+	}
+}

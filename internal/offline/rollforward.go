@@ -106,6 +106,21 @@ func openLaterLog(ctx context.Context, cfg qmgr.Config, m *checkpoint.Manifest, 
 	return l, err
 }
 
+// isBehind reports whether the log ends, undamaged, in an archive's copy of the current
+// extent that had not caught up with the backup. A LogPath would have spare extents after it.
+func (l *laterLog) isBehind(backup *checkpoint.Manifest) bool {
+	last := slices.Max(l.Extents())
+	if last != backup.Resume.Pos.Extent() || backup.Log.Syncpoint || filepath.Base(filepath.Dir(l.Path(last))) != activeFolder {
+		return false
+	}
+	return l.Scan(backup.Resume.Pos, func(rec wal.Record) error {
+		if rec.Index > backup.Cut.Index {
+			return errReached
+		}
+		return nil
+	}) == nil
+}
+
 // shortfall means that the log could not be followed as far as was asked.
 type shortfall struct{ fact, remedy string }
 
@@ -136,6 +151,8 @@ func (r *rebuild) rollForward(log *laterLog, target Target) (end string, err err
 	// An archive ends with an extent whose successor is missing.
 	case damaged && fault.Path == log.Path(next) && !exists(r.fs, fault.Path):
 		end = fmt.Sprintf("the log goes on in %s, which is in none of the folders", filepath.Base(fault.Path))
+	case damaged && log.isBehind(r.from):
+		end = fmt.Sprintf("%s has nothing that is later than the backup", log.Path(last))
 	case damaged:
 		return "", brokenAt(r.reached, fmt.Sprintf("%s, offset %d: %s", fault.Path, fault.Offset, fault.Problem), "put a sound copy of that extent in one of the folders")
 	case err != nil:
