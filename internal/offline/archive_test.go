@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -29,6 +30,19 @@ func (r *rig) wantArchived() {
 	_, err := Restore(context.Background(), h, "/backup", RestoreOptions{RollForward: []string{"/archive"}})
 	check(r, err)
 	wantContents(r, h, "QM1", r.want)
+}
+
+// cutPowerInArchive does so at that step of the writing to the archive.
+func (r *rig) cutPowerInArchive(step int) (reached func() bool) {
+	disk := r.disk
+	var count atomic.Int64
+	disk.SetHook(func(op simdisk.Op) error {
+		if op.Kind != simdisk.OpRead && strings.HasPrefix(op.Path, "/archive") && count.Add(1) == int64(step) {
+			disk.PowerCut()
+		}
+		return nil
+	})
+	return func() bool { return count.Load() >= int64(step) }
 }
 
 func TestATrickleIsArchivedWithinAMinuteAndCostsNoExtents(t *testing.T) {
@@ -61,23 +75,15 @@ func TestAStopArchivesAllThatWasConfirmed(t *testing.T) {
 func TestArchivingGoesOnAfterACutAtAnyStep(t *testing.T) {
 	for step, reached := 1, true; reached; step++ {
 		inArchivedRig(t, func(r *rig) {
-			left, disk := step, r.disk
-			disk.SetHook(func(op simdisk.Op) error {
-				if op.Kind != simdisk.OpRead && strings.HasPrefix(op.Path, "/archive") {
-					if left--; left == 0 {
-						disk.PowerCut()
-					}
-				}
-				return nil
-			})
+			reachedCut := r.cutPowerInArchive(step)
 			for range 2 {
-				if synctest.Wait(); left > 0 {
+				if synctest.Wait(); !reachedCut() {
 					r.put("A", 2, 5000)
 					time.Sleep(time.Minute)
 				}
 			}
 			r.crash()
-			reached = left <= 0
+			reached = reachedCut()
 			r.start()
 			r.put("A", 1, 10)
 			time.Sleep(time.Minute)
@@ -98,18 +104,10 @@ func TestAPowerCutDuringAnAdditionLeavesTheArchiveSound(t *testing.T) {
 				}
 				time.Sleep(time.Second)
 				r.put("A", 8, 5000)
-				left, disk := step, r.disk
-				disk.SetHook(func(op simdisk.Op) error {
-					if op.Kind != simdisk.OpRead && strings.HasPrefix(op.Path, "/archive") {
-						if left--; left == 0 {
-							disk.PowerCut()
-						}
-					}
-					return nil
-				})
+				reachedCut := r.cutPowerInArchive(step)
 				time.Sleep(time.Minute)
 				r.crash()
-				reached = left <= 0
+				reached = reachedCut()
 
 				h := r.home("/restored")
 				_, err := Restore(context.Background(), h, "/backup", RestoreOptions{RollForward: []string{"/archive"}})
