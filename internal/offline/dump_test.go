@@ -55,9 +55,9 @@ func TestDumpChoosesRecords(t *testing.T) {
 			DumpOptions
 		}{
 			"dccccccc": {"/archive", DumpOptions{Queue: "A"}},
-			"dcc":     {"/archive", DumpOptions{Since: since, Until: until}},
-			"ccd":     {"/archive", DumpOptions{Indexes: Range{new(uint64(3)), new(uint64(5))}}},
-			"c":       {"", DumpOptions{Extents: Range{From: new(uint64(1))}, Queue: "B*"}},
+			"dcc":      {"/archive", DumpOptions{Since: since, Until: until}},
+			"ccd":      {"/archive", DumpOptions{Indexes: Range{new(uint64(3)), new(uint64(5))}}},
+			"c":        {"", DumpOptions{Extents: Range{From: new(uint64(1))}, Queue: "B*"}},
 		} {
 			if records, text := r.dump(c.dir, c.DumpOptions); types(records) != want {
 				t.Errorf("%+v: want %s, got\n%s", c, want, text)
