@@ -210,3 +210,16 @@ func TestClearAndDeleteOutlastGetsOnALogThatCannotBeFreed(t *testing.T) {
 		c.must(c.Delete(context.Background(), object.QLocal, "OTHER", true))
 	}, manual)
 }
+
+func TestAFullDiskGetsBackTheExtentsOfADrainedQueue(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.churn(4 << 20)
+		r.checkpoint()
+		r.disk.SetCapacity(r.disk.Used())
+		time.Sleep(2 * watchInterval)
+		r.churn(1 << 20)
+		if said := r.said("KLQ0012W"); len(said) > 0 {
+			r.Errorf("images were given up: %v", said)
+		}
+	}, automatic)
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -118,13 +119,15 @@ func (e *ending) prepare() error {
 			}
 		}
 	}
-	err := e.manager.Define(ctx, object.QMgr, "", func(old *object.Def) (map[string]string, error) {
-		return old.With(map[string]string{"LOGGEREV": "DISABLED"}).Attrs, nil
-	})
-	if e.needsOperator() {
-		return nil
+	for began := time.Now(); ; time.Sleep(1100 * time.Millisecond) {
+		err := e.manager.Define(ctx, object.QMgr, "", func(old *object.Def) (map[string]string, error) {
+			return old.With(map[string]string{"LOGGEREV": "DISABLED"}).Attrs, nil
+		})
+		if err == nil || !e.needsOperator() || time.Since(began) > stuckAfter {
+			return err
+		}
+		e.operate()
 	}
-	return err
 }
 
 func (e *ending) needsOperator() bool {
@@ -421,7 +424,9 @@ func (e *ending) checkSpace() error {
 		manifest = 5 << 20 // its window is large
 	}
 	if queues := bytesBelow(e.disk, c.DataDir+"/queues"); queues > 0 {
-		return fmt.Errorf("all queues are empty, but their files take %d bytes", queues)
+		folders, _ := e.disk.List(c.DataDir + "/queues")
+		folders = slices.DeleteFunc(folders, func(f vfs.Info) bool { return bytesBelow(e.disk, path.Join(c.DataDir, "queues", f.Name)) == 0 })
+		return fmt.Errorf("all queues are empty, but the files in %v take %d bytes", folders, queues)
 	}
 	for name, most := range map[string]int64{"reserve.seg": reserve, "manifest.1": manifest, "manifest.2": manifest} {
 		if info, _ := e.disk.Stat(path.Join(c.DataDir, name)); info.Size > most {
