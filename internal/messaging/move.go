@@ -156,7 +156,9 @@ func (mv *mover) add(d *qmgr.Delivery, m *message.Message) error {
 // use makes p the one open producer, however many queues messages go back to.
 func (mv *mover) use(p *qmgr.Producer) error {
 	mv.producer = p
-	p.BypassWindow()
+	if p.BypassWindow(); !mv.Copy {
+		p.MustKeep()
+	}
 	switch to := p.Queue(); {
 	case to == nil: // a topic
 	case to.Kind == object.QLocal && to.Name == mv.from.Name():

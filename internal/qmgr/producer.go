@@ -19,7 +19,7 @@ import (
 type Producer struct {
 	session *Session
 	target
-	closed, bypassWindow bool
+	closed, bypassWindow, mustKeep bool
 
 	// What follows from the definitions, as of generation.
 	generation uint64
@@ -105,6 +105,14 @@ func (p *Producer) Queue() *object.Def {
 		return p.queue.def
 	}
 	return nil
+}
+
+// MustKeep makes the producer refuse a publication that no durable subscription takes.
+// It is for messages that are removed from somewhere else.
+func (p *Producer) MustKeep() {
+	p.session.m.mu.Lock()
+	defer p.session.m.unlock()
+	p.mustKeep = true
 }
 
 // Close leaves puts under way to finish.
@@ -200,6 +208,8 @@ func (p *Producer) prepare(a *admission, msg *message.Message, now int64, ops []
 		return nil, reason.HandleError.Errorf("the producer has been closed; open a new one")
 	case err != nil:
 		return nil, err
+	case p.mustKeep && p.queue == nil && !slices.ContainsFunc(routes, func(r route) bool { return !r.queue.temporary() }):
+		return nil, reason.NoSubscription.Errorf("no durable subscription to '%s' takes the message with the id %.300q, which would be lost; define one, or copy the messages instead", p.topic, msg.ID())
 	case msg.PriorityOn(0) > message.MaxPriority:
 		return nil, reason.PriorityError.Errorf("priority %d is out of range; use 0 to %d", msg.Priority, message.MaxPriority)
 	case p.queue != nil && p.queue.maxBody <= limit && p.queue.tooLarge(msg.BodySize) != nil:
