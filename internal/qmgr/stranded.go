@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -74,7 +75,7 @@ func (m *Manager) tendStranded(q *queue) {
 	ctx, cancel := context.WithTimeout(context.Background(), sidelinePatience)
 	defer cancel()
 	inOrder := func(a, b record.Key) int { return cmp.Or(cmp.Compare(a.Lane, b.Lane), cmp.Compare(a.Seq, b.Seq)) }
-	mayMove := true
+	mayMove, tooLarge := true, uint32(math.MaxUint32)
 	for _, key := range slices.SortedFunc(maps.Keys(s.messages), inOrder) {
 		sm := s.messages[key]
 		if sm == nil || !q.Has(key) {
@@ -82,7 +83,10 @@ func (m *Manager) tendStranded(q *queue) {
 			continue
 		}
 		expired := !key.Lane.IsWaiting() && sm.deadline != 0 && sm.deadline <= time.Now().UnixMilli()
-		if !expired && (!mayMove || !m.mayFitMove(key.Lane, sm.size)) {
+		if !expired && !key.Lane.IsVolatile() && sm.size < tooLarge && !m.mayFitMove(sm.size) {
+			tooLarge = sm.size
+		}
+		if !expired && (!mayMove || !key.Lane.IsVolatile() && sm.size >= tooLarge) {
 			continue
 		}
 		d := sm.delivery(q, key)
@@ -111,8 +115,9 @@ func (m *Manager) tendStranded(q *queue) {
 	s.retryAt = time.Now().Add(retryDelay)
 }
 
-// mayFitMove spares reading a message for which the disk has no room.
-func (m *Manager) mayFitMove(lane record.Lane, size uint32) bool {
+// mayFitMove spares reading a message for which the disk has no room. In a group it
+// may look at every queue.
+func (m *Manager) mayFitMove(size uint32) bool {
 	a := admission{m: m, moving: true}
-	return lane.IsVolatile() || reason.Of(a.diskRoom(int64(size))) != reason.QueueSpace
+	return reason.Of(a.diskRoom(int64(size))) != reason.QueueSpace
 }
