@@ -94,8 +94,8 @@ type admission struct {
 	// moving puts take the place of messages that they remove, so a full disk
 	// does not refuse them while the reserve lasts.
 	moving bool
-	// comingDue is set too for delayed messages, which can be got even if they cannot move.
-	comingDue bool
+	// sameQueue is set too for messages that stay on their queue, and can be got even if they cannot move.
+	sameQueue bool
 	// reserving is what the caller will add to its transaction's room in the log.
 	reserving int64
 	// Set once a full queue holds the caller.
@@ -278,7 +278,7 @@ func (a *admission) logRoom(logBytes int, persistent int64) error {
 		need = max(need, m.roomToKeepDraining(reserved+m.syncpointCopy(persistent)))
 	}
 	err := m.logRoom(need)
-	if err != nil && a.moving && !a.comingDue {
+	if err != nil && a.moving && !a.sameQueue {
 		ls.forPoison = true
 	}
 	if err == errNotYet { //nolint:errorlint // never wrapped

@@ -110,7 +110,7 @@ func (m *Manager) othersCanTakeMove(bytes int64) bool {
 }
 
 func (a *admission) reserveToLeave() int64 {
-	if a.moving && !a.comingDue {
+	if a.moving && !a.sameQueue {
 		return a.m.reserveSize() / 16 // each checkpoint begins on a new page
 	}
 	return a.m.reserveForMoves()
@@ -128,7 +128,7 @@ func (a *admission) diskRoom(bytes int64) error {
 	switch {
 	case ds.full != nil && (!a.moving || need > r.left):
 		return ds.full
-	case m.group.othersFull != nil && (!a.moving || a.comingDue || !m.othersCanTakeMove(bytes)):
+	case m.group.othersFull != nil && (!a.moving || a.sameQueue || !m.othersCanTakeMove(bytes)):
 		return m.group.othersFull
 	case need <= r.left-r.loan:
 		return nil

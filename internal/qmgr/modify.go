@@ -61,7 +61,7 @@ func (m *Manager) putAgain(ctx context.Context, d *Delivery, change Change, sett
 	}
 	msg.DeliverAt = change.DeliverAt
 
-	a := admission{m: m, moving: len(msg.Content) <= int(d.size)+freeGrowth}
+	a := admission{m: m, moving: len(msg.Content) <= int(d.size)+freeGrowth, sameQueue: true}
 	return a.await(ctx, func() error {
 		commit := newCommit(nil, nil)
 		ops := []record.Op{d.removeOp(), q.putOp(&msg, putPolicy{}, time.Now().UnixMilli())}

@@ -303,7 +303,7 @@ func (s *laneSweep) promote() error {
 		}
 		commit.removing = s.due[:n:n]
 		commit.settled = func(error) { s.moving-- }
-		a := admission{m: m, moving: true, comingDue: true}
+		a := admission{m: m, moving: true, sameQueue: true}
 		s.moving++
 		if err := a.await(context.Background(), func() error { return a.admitMove(commit, q) }); err != nil {
 			// Or consumers could get the rest where they lie, ahead of those on their way.
