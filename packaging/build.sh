@@ -27,7 +27,7 @@ install -D -m 755 -t "$common/bin" packaging/keelqctl
 install -D -m 644 -t "$common/lib/systemd/system" packaging/keelq@.service
 install -D -m 644 -t "$common/share/man/man1" packaging/keelqctl.1
 gzip -9n "$common"/share/man/man1/*
-install -D -m 644 -t "$doc" README.md LICENSE
+install -D -m 644 -t "$doc" README.md CHANGELOG.md LICENSE
 install -D -m 644 -t "$doc/docs" docs/*.md
 {
 	cat LICENSE
