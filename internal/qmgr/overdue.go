@@ -39,6 +39,16 @@ func (m *Manager) becomeOverdue(q *queue, cause error) {
 	m.serveOverdue(q)
 }
 
+// hasOverdue reports whether consumers may find messages that Available does not count.
+func (q *queue) hasOverdue() bool {
+	for l := range q.Lanes() {
+		if _, free := l.NextFree(0); free && l.ID.IsWaiting() {
+			return q.overdue.active
+		}
+	}
+	return false
+}
+
 // tendOverdue ends that state if there is room again.
 func (m *Manager) tendOverdue(q *queue) {
 	o, ls := &q.overdue, &m.logSpace

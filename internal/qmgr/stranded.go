@@ -105,7 +105,7 @@ func (m *Manager) tendStranded(q *queue) {
 			m.unlockMessage(d)
 		}
 	}
-	if q.Available() == 0 && q.delivered == 0 {
+	if q.Available() == 0 && q.delivered == 0 && !q.hasOverdue() {
 		for key, sm := range s.messages {
 			if sm.hidden {
 				m.unlockMessage(sm.delivery(q, key))
