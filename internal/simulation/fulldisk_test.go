@@ -334,11 +334,25 @@ func (e *ending) drain(queue string) error {
 		if now := e.status(queue).Depth; now < depth {
 			depth, since = now, time.Now()
 		} else {
+			e.giveUpDamaged(queue, time.Since(since))
 			e.operate()
 			time.Sleep(1100 * time.Millisecond)
 		}
 	}
 	return nil
+}
+
+// giveUpDamaged is the operator of a linear log that is full because it holds the only copy
+// of a damaged queue. With no room to rebuild that, only an operator may choose to lose it.
+func (e *ending) giveUpDamaged(draining string, stuckFor time.Duration) {
+	if !e.vandals || e.config.LogRetention == wal.Circular || stuckFor < stuckAfter/2 {
+		return
+	}
+	for _, name := range e.manager.Status().DamagedQueues {
+		if name != draining {
+			_ = e.purge(name, true) // the caller sees whether it helped
+		}
+	}
 }
 
 // removing tells the model of a removal, and waits for its outcome.
