@@ -64,10 +64,16 @@ func (m *Manager) reserveSize() int64 { return min(max(m.logSpace.primary, 1<<20
 
 // unflushed bounds what checkpoints will have to write for all that is admitted.
 func (m *Manager) unflushed() int64 {
-	tails := m.state.Persistent
-	bytes := tails.Bytes + int64(tails.Messages)*checkpoint.MessageOverhead + m.claimed.persistent
-	return bytes + bytes/8 // for each run's own directory and padding
+	return inRuns(m.tailBytes()+m.claimed.persistent) + m.group.room.expected
 }
+
+func (m *Manager) tailBytes() int64 {
+	tails := m.state.Persistent
+	return tails.Bytes + int64(tails.Messages)*checkpoint.MessageOverhead
+}
+
+// inRuns bounds what messages take in queue files, with each run's directory and padding.
+func inRuns(bytes int64) int64 { return bytes + bytes/8 }
 
 // spare is the free space above that at which puts are refused.
 func (ds *diskSpace) spare() int64 { return ds.data.Free - min(minFreeBytes, ds.data.Total/50) }
@@ -75,6 +81,9 @@ func (ds *diskSpace) spare() int64 { return ds.data.Free - min(minFreeBytes, ds.
 // reserveForMoves is the end of the reserve, which is only for messages on their way to a
 // backout queue. Nothing else can lodge there, so draining that queue always frees it.
 func (m *Manager) reserveForMoves() int64 { return m.reserveSize() / 4 }
+
+// reserveForPadding is left even by those, since each checkpoint begins on a new page.
+func (m *Manager) reserveForPadding() int64 { return m.reserveSize() / 16 }
 
 // backoutQueues are those whose messages may lie there.
 func (m *Manager) backoutQueues() map[object.ID]bool {
@@ -111,7 +120,7 @@ func (m *Manager) othersCanTakeMove(bytes int64) bool {
 
 func (a *admission) reserveToLeave() int64 {
 	if a.moving && !a.sameQueue {
-		return a.m.reserveSize() / 16 // each checkpoint begins on a new page
+		return a.m.reserveForPadding()
 	}
 	return a.m.reserveForMoves()
 }
@@ -124,12 +133,24 @@ func (a *admission) diskRoom(bytes int64) error {
 		ds.checkNow = true
 		signal(m.keeper.kick)
 	}
-	need := m.unflushed() + bytes + bytes/8 + a.reserveToLeave()
+	need := m.unflushed() + inRuns(bytes) + a.reserveToLeave()
 	switch {
 	case ds.full != nil && (!a.moving || need > r.left):
 		return ds.full
 	case m.group.othersFull != nil && (!a.moving || a.sameQueue || !m.othersCanTakeMove(bytes)):
 		return m.group.othersFull
+	}
+	if err := m.reserveHolds(need); err != nil {
+		return err
+	}
+	return a.roomOnOthers(bytes)
+}
+
+// reserveHolds gives nil if the reserve has that much left, errNotYet if the keeper is
+// seeing to it, or why it will not.
+func (m *Manager) reserveHolds(need int64) error {
+	ds, r := &m.diskSpace, &m.diskSpace.reserve
+	switch {
 	case need <= r.left-r.loan:
 		return nil
 	case ds.full != nil:
@@ -150,7 +171,6 @@ func (m *Manager) growReserve() {
 	ds, r := &m.diskSpace, &m.diskSpace.reserve
 	m.checkDisks()
 	need, size := r.wanted, m.reserveSize()
-	r.wanted = 0
 	large := need > size
 	if large {
 		size = min(need+need/4, r.left+ds.spare()-need)
@@ -166,6 +186,7 @@ func (m *Manager) growReserve() {
 	} else if err != nil {
 		m.setDiskFull(err)
 	}
+	r.wanted = 0 // whoever has asked meanwhile sees this outcome first
 	m.broadcast()
 }
 
@@ -205,6 +226,7 @@ func (m *Manager) checkDisks() {
 		context.AfterFunc(m.serving, func() { ds.watch.Stop() })
 	}
 	ds.reserve.left = m.store.ReserveRoom()
+	m.announceRoom()
 	if err == nil {
 		ds.data, ds.log = data, log
 		m.countDisks()

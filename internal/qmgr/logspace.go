@@ -132,6 +132,8 @@ func (m *Manager) makeLogRoom() {
 			_ = m.checkpoint(checkpointOptions{}) // a failure is reported, and leads to the next step
 		case m.pinIsEnding() || m.syncpointDue() && m.media.syncpoint.failure == nil && m.stopped == nil:
 			return // likewise
+		case m.stopped == nil && m.log.LacksExtentHeldBy(wal.Replica):
+			return // the Replicator lets go of it within a tick
 		case refused == nil:
 			grow := m.log.Grow
 			if overdraw && m.keeper.failure == nil {

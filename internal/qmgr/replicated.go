@@ -37,6 +37,7 @@ type membership struct {
 	standing   *roster.Standing // for the next manifest
 	overdraw   bool             // the Replicator is waiting for room
 	othersFull error
+	room       groupRoom
 	history    history
 	// closeAs, if not nil, is what the last checkpoint is to say of the group.
 	closeAs *closeAs
@@ -79,7 +80,7 @@ func (m *Manager) checkMembership(manifest *checkpoint.Manifest) error {
 	}
 	m.group = membership{following: m.cfg.replicated(), standing: manifest.Standing}
 	if m.cfg.replicated() {
-		m.group.history = newHistory(manifest)
+		m.group.history, m.group.room.marks = newHistory(manifest), []putMark{{index: manifest.Cut.Index}}
 	}
 	return nil
 }
@@ -139,6 +140,7 @@ func (m *Manager) Commit(records []wal.Record, resume wal.Cursor, standing *rost
 		}
 	}
 	g.standing = standing
+	m.markPuts()
 	m.resumeAt(resume)
 	return nil
 }
@@ -178,7 +180,7 @@ func (m *Manager) Activate() bool {
 	if m.stopped != nil {
 		return false
 	}
-	m.group.following = false
+	m.group.following, m.group.room.expected = false, 0
 	m.state.ResidentBudget, m.lastTx = m.cfg.TailMemory, m.state.LastTx
 	for _, q := range m.queues {
 		m.watchDeadline(q)

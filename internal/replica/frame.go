@@ -1,10 +1,12 @@
 package replica
 
 import (
+	"encoding/binary"
 	"fmt"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/roster"
 	"github.com/keelq/keelq/internal/wire"
 )
@@ -16,7 +18,8 @@ const protocolVersion = 1
 //
 //	envelope | version 1 | is ping 1 | group 16 | from | to | sender's term, index | receiver's term, index |
 //	ping     | name | address | amqp | http | role | damaged 1 | disk full 1 | membership version | receiver is in it 1 |
-//	           history at the sender's index | the receiver's differs 1 |
+//	           history at the sender's index | the receiver's differs 1 | room |
+//	room     | index | free | for moves | most | wants | disk full 1 | overrun 1 |      the first release neither sends nor reads it
 //	message  | type | term | log term | index | commit | reject 1 | hint | context | count | entries |
 //	entry    | term | type | data |      indexes follow the message's
 //
@@ -39,6 +42,7 @@ type ping struct {
 	hasYou        bool
 	history       uint32
 	differs       bool
+	room          *qmgr.Room // nil if it does not say
 }
 
 func (e *envelope) append(b []byte) []byte {
@@ -67,11 +71,22 @@ func (p *ping) append(b []byte) []byte {
 	}
 	b = wire.AppendBool(wire.AppendBool(b, p.damaged), p.full)
 	b = wire.AppendBool(wire.AppendUvarints(b, p.version), p.hasYou)
-	return wire.AppendBool(wire.AppendUvarints(b, uint64(p.history)), p.differs)
+	b = wire.AppendBool(wire.AppendUvarints(b, uint64(p.history)), p.differs)
+	if p.room == nil {
+		return b
+	}
+	b = wire.AppendUvarints(b, p.room.Index)
+	for _, bytes := range [...]int64{p.room.Free, p.room.ForMoves, p.room.Most, p.room.Wants} {
+		b = binary.AppendVarint(b, bytes)
+	}
+	return wire.AppendBool(wire.AppendBool(b, p.room.Full), p.room.Overrun)
 }
 
 func readPing(r *wire.Reader) (ping, error) {
-	p := ping{roster.Peer{Name: r.Text(), Address: r.Text()}, r.Text(), r.Text(), roster.Role(r.Text()), r.Bool(), r.Bool(), r.Uvarint(), r.Bool(), uint32(r.Uvarint()), r.Bool()}
+	p := ping{roster.Peer{Name: r.Text(), Address: r.Text()}, r.Text(), r.Text(), roster.Role(r.Text()), r.Bool(), r.Bool(), r.Uvarint(), r.Bool(), uint32(r.Uvarint()), r.Bool(), nil}
+	if r.Len() > 0 {
+		p.room = &qmgr.Room{Index: r.Uvarint(), Free: r.Varint(), ForMoves: r.Varint(), Most: r.Varint(), Wants: r.Varint(), Full: r.Bool(), Overrun: r.Bool()}
+	}
 	if err := r.Err(); err != nil {
 		return p, err
 	}

@@ -124,10 +124,12 @@ func (n *node) successor(name string) (best roster.Member, err error) {
 		return best, noSuchMember(name)
 	}
 	fitness := func(m roster.Member) uint64 {
-		if h := n.heard[m.ID]; h.damaged || h.full {
+		if h := n.heard[m.ID]; h.overrun() {
 			return 0
+		} else if h.damaged || h.full {
+			return 1
 		}
-		return 1 + match[m.ID]
+		return 2 + match[m.ID]
 	}
 	for _, m := range members.Members {
 		fit := m.Voter && m.ID != n.self && n.reachable(m.ID) && match[m.ID] >= n.watch.settled()

@@ -275,12 +275,19 @@ func (n *node) work() bool {
 		return false
 	}
 	n.appendToLog()
+	if n.manager.RoomIsNews() {
+		n.tellAll()
+	}
 	return true
 }
 
 func (n *node) appendToLog() {
 	if need := n.writer.append(); need > 0 {
 		n.manager.NeedRoom(need)
+		if answers := n.writer.answerInPart(); len(answers) > 0 {
+			n.answer(answers)
+			n.RoomChanged() // Raft may have entries to apply now
+		}
 	}
 }
 
@@ -438,5 +445,6 @@ func (n *node) tick() {
 		n.tendMembers()
 		n.leaveIfStalled()
 		n.leaveIfFull()
+		n.leaveIfOverrun()
 	}
 }

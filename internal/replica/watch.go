@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/errlog"
+	"github.com/keelq/keelq/internal/qmgr"
 	"github.com/keelq/keelq/internal/reason"
 	"github.com/keelq/keelq/internal/roster"
 )
@@ -69,7 +71,7 @@ func (n *node) sendPing(to uint64, address string) {
 	e.isPing = true
 	_, p.hasYou = n.store.members.WithID(to)
 	p.history, _ = n.manager.History(e.mine.Index)
-	p.differs = n.heard[to].strayed
+	p.differs, p.room = n.heard[to].strayed, new(n.manager.Room())
 	n.cfg.Network.Send(address, false, [][]byte{p.append(e.append(nil))})
 }
 
@@ -77,6 +79,7 @@ func (n *node) sendPing(to uint64, address string) {
 func (n *node) ping() {
 	w, members := &n.watch, n.store.members
 	w.damaged, w.full = n.manager.Ailments(n.othersFull())
+	n.shareRoom()
 	n.tellAll()
 	copy(w.highest[1:], w.highest[:])
 	w.highest[0] = n.highest()
@@ -152,6 +155,11 @@ func (n *node) pinged(e *envelope, p *ping) {
 		h.strayed = own != p.history
 	}
 	n.heard[e.from] = h
+	if n.lead == n.self {
+		n.shareRoom()
+	} else if e.from == n.lead {
+		n.manager.Expect(cmp.Or(p.room, &qmgr.Room{}).Wants)
+	}
 	// This member's own list has had it, and no id ever returns.
 	if _, known := members.WithID(e.from); !p.hasYou && p.version > members.Version {
 		n.store.fault = n.removed()

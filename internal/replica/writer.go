@@ -21,6 +21,8 @@ type writer struct {
 	queue    []write
 	appended int
 	movedAt  time.Time // when the queue last was empty, or the log reported a write
+	// unanswered is set if the last durable write is an entry in the middle of its batch.
+	unanswered bool
 
 	// cursors has the log's places for a replay to begin, oldest first.
 	cursors []cursor
@@ -94,11 +96,42 @@ func (w *writer) append() (need int64) {
 	return 0
 }
 
+// answerInPart is for when the rest of a batch waits for room. It answers for the part
+// that is durable, since the log can be freed only of what has been applied.
+func (w *writer) answerInPart() (answers []*pb.Message) {
+	if !w.unanswered {
+		return nil
+	}
+	w.unanswered = false
+	end := slices.IndexFunc(w.queue, func(next write) bool { return len(next.answers) > 0 })
+	if end < 0 {
+		return nil
+	}
+	last := w.store.last()
+	for _, m := range w.queue[end].answers {
+		// One of an earlier term may speak of entries that this batch replaces.
+		if m.GetTerm() != w.store.standing.Term || m.GetReject() || m.GetIndex() <= last {
+			continue
+		}
+		part := &pb.Message{Type: m.Type, From: m.From, To: m.To, Term: m.Term, Index: new(last)}
+		switch m.GetType() {
+		case pb.MsgStorageAppendResp:
+			part.LogTerm = new(w.store.terms[w.store.termAt(last)].term)
+		case pb.MsgAppResp:
+		default:
+			continue
+		}
+		answers = append(answers, part)
+	}
+	return answers
+}
+
 // durable takes a report, and returns the answers that may now go.
 func (w *writer) durable(report synced) (answers []*pb.Message) {
 	s := w.store
 	for i, pos := range report.positions {
 		done := &w.queue[i]
+		w.unanswered = done.entry != nil && len(done.answers) == 0
 		if answers = append(answers, done.answers...); done.entry == nil {
 			s.standing = done.standing
 			continue

@@ -81,14 +81,20 @@ func (g *group) drainFullDisks() error {
 	if err := g.await("a member serves", connect); err != nil {
 		return err
 	}
-	e.backlog(100)
 	g.aMemberFilled.Store(true)
-	setCapacity(vfs.PageSize)
+	fill := func() {
+		g.logf("all disks are full")
+		setCapacity(vfs.PageSize)
+	}
+	midway := time.AfterFunc(time.Duration(g.rng.Int64N(int64(500*g.diskLatency+50*time.Millisecond))), fill)
 	// A commit that the other members cannot log waits, and is not refused.
 	defer time.AfterFunc(15*time.Minute, func() {
 		g.model.fail(errors.New("the group has not drained its full disks"))
 		setCapacity(simdisk.DefaultCapacity)
 	}).Stop()
+	if e.backlog(100); midway.Stop() {
+		fill()
+	}
 	time.Sleep(time.Minute) // the first to notice may hand over
 	err := g.await("a member serves with a full disk", connect)
 	if err == nil {

@@ -127,6 +127,7 @@ func (s *State) put(q *Queue, op *record.Op, pos wal.Pos, number, size uint32) {
 	}
 	slot := Slot{Message: op.Message, Pos: pos, Op: number, Size: size}
 	if !op.Lane.IsVolatile() {
+		s.Put.Messages, s.Put.Bytes = s.Put.Messages+1, s.Put.Bytes+int64(size)
 		if s.Persistent.Resident+int64(size) > s.ResidentBudget {
 			slot.Content = nil
 		}

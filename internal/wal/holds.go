@@ -56,6 +56,19 @@ func (l *Log) Release(h Holder) {
 	l.moveWindow()
 }
 
+// LacksExtentHeldBy reports whether an extent could not be made, while a holder of
+// that kind keeps one behind the active log.
+func (l *Log) LacksExtentHeldBy(kind HolderKind) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for h, from := range l.holds.from {
+		if h.Kind == kind && from.Extent() < l.base {
+			return l.extentError != nil
+		}
+	}
+	return false
+}
+
 // holds is the table of holders. They are also counted by extent, so that
 // finding the oldest does not cost more with many open transactions.
 type holds struct {
