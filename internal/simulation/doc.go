@@ -16,7 +16,8 @@
 //
 // TestGroups has the same clients work on a group, through lost, late and repeated
 // frames, one-way partitions, pauses, power cuts of any or all members, lost and
-// damaged disks, and changes of members. At the end all must hold the same.
+// damaged disks, and changes of members. At the end all disks fill in the middle of a
+// burst, the queues must drain, and all members must hold the same.
 //
 //	go test ./internal/simulation -run TestGroups -groups 10000 -from 0 -timeout 2h
 //

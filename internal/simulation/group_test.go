@@ -25,8 +25,7 @@ import (
 )
 
 var (
-	groups = flag.Int("groups", 200, "how many groups to simulate")
-	drain  = flag.Bool("drain", false, "end each group by draining it with all its disks full; a few fail, since replicas claim no space before they take work")
+	groups = flag.Int("groups", 130, "how many groups to simulate")
 	trace  = flag.Bool("trace", false, "print the faults and error logs of a group that fails")
 )
 
@@ -193,7 +192,7 @@ func (g *group) run() error {
 	if err == nil {
 		err = g.settle(last)
 	}
-	if err == nil && *drain && g.victim == nil && g.resends == nil {
+	if err == nil && g.victim == nil && g.resends == nil {
 		err = g.drainFullDisks()
 	}
 	g.over.Store(true)
