@@ -245,7 +245,7 @@ func (s *Session) subscribe(want Subscription, def *object.Def, options Consumer
 			return nil, reason.SubscriptionInUse.Errorf("%v is in use by %v; close that consumer first", q, q.consumers[0].session)
 		}
 		if !same && q.Depth > 0 && !want.Replaces {
-			return nil, reason.SubscriptionInUse.Errorf("%v holds %d messages, and has another topic, selector or no-local; subscribe as before and get them, or unsubscribe first", q, q.Depth)
+			return nil, reason.SubscriptionInUse.Errorf("%v has another topic, selector or no-local, and still holds messages (%d); subscribe as before and get them, or unsubscribe first", q, q.Depth)
 		}
 		if !same {
 			if err := s.endSubscription(q, "replaced it by one with another topic or selector"); err != nil {
