@@ -18,9 +18,9 @@ import (
 	"github.com/keelq/keelq/internal/wire"
 )
 
-// protocolVersion changes when a frame or a call changes its meaning. New calls
-// and new JSON fields do not change it.
-const protocolVersion = 2
+// protocolVersion changes only with the framing, since an upgrade stops a queue manager
+// with the next release's command. A call that changes its meaning takes a new name.
+const protocolVersion = 1
 
 // A connection is a sequence of frames in each direction.
 //

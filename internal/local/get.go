@@ -48,7 +48,7 @@ type getNote struct {
 	Removed  int64 `json:"removed"`
 }
 
-var getOp = defineStream("get", serveGet)
+var getOp = defineStream("get v2", serveGet)
 
 // Receiver takes the first n of a batch of messages, and must take all or fail.
 // expected is the number that the whole call should give, or 0 if that is unknown.

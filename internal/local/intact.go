@@ -7,7 +7,7 @@ import (
 	"github.com/keelq/keelq/internal/object"
 )
 
-var intactOp = define("read intact", func(c *call, queue string) (lost int64, err error) {
+var intactOp = define("read intact v2", func(c *call, queue string) (lost int64, err error) {
 	m, err := c.host.Manager()
 	if err != nil {
 		return 0, err

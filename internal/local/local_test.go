@@ -238,6 +238,21 @@ func TestOtherVersionIsRefused(t *testing.T) {
 	}
 }
 
+// An upgrade stops a queue manager of one release with the command of the next.
+func TestTheFirstReleaseCanDescribeButNotMoveMessages(t *testing.T) {
+	conn := must(dial(newRig(t, simdisk.New(1)).dir))
+	c := &Client{conn: conn, r: bufio.NewReader(conn), w: bufio.NewWriter(conn)}
+	defer c.Close()
+	must(0, c.send(kindHello, hello{Version: 1}))
+	must(0, c.await(&None{}, nil))
+	must(Describe.Call(t.Context(), c, None{}))
+	for _, name := range []string{"put", "get", "move", "read intact"} {
+		if _, err := (Op[None, None]{name}).Call(t.Context(), c, None{}); !errors.Is(err, reason.NotSupported) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
 func TestSocketIsPrivateAtAnyDepth(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows has no permission bits")

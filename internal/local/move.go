@@ -4,7 +4,7 @@ import "github.com/keelq/keelq/internal/messaging"
 
 // Move moves messages. It reports its progress after each transaction, so a caller
 // knows what was moved before an error.
-var Move = define("move", func(c *call, p messaging.MoveParams) (messaging.MoveResult, error) {
+var Move = define("move v2", func(c *call, p messaging.MoveParams) (messaging.MoveResult, error) {
 	client, err := c.messaging()
 	if err != nil {
 		return messaging.MoveResult{}, err

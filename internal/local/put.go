@@ -31,7 +31,7 @@ type PutResult struct{ Sent, Stored, Duplicates int64 }
 // maxBatchBytes ends a transaction of puts early, so that it holds little of the log.
 const maxBatchBytes = 1 << 20
 
-var putOp = defineStream("put", servePut)
+var putOp = defineStream("put v2", servePut)
 
 // Sender takes the messages of a Put.
 type Sender struct {
