@@ -120,7 +120,8 @@ func (s *Store) listFiles() ([]string, error) {
 			return nil, err
 		}
 		for _, e := range entries {
-			if strings.HasSuffix(e.Name, fileSuffix) {
+			// A crash can leave the copy of a deleted file unfinished.
+			if strings.HasSuffix(strings.TrimSuffix(e.Name, vfs.TempSuffix), fileSuffix) {
 				found = append(found, path.Join(rel, e.Name))
 			}
 		}

@@ -334,3 +334,14 @@ func TestADeletedReserveTakesNoMoreUntilItIsBack(t *testing.T) {
 		r.expect("R", "b")
 	})
 }
+
+func TestACopyThatACrashLeftUnfinishedIsRemoved(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.put("Q", "a")
+		r.stop()
+		files := r.files("/data/queues")
+		r.must(vfs.WriteFileAtomic(r.disk, files[0]+vfs.TempSuffix, []byte("half")))
+		r.start()
+		r.same(r.files("/data/queues"), files...)
+	})
+}

@@ -107,11 +107,20 @@ func (p *pending) leave() {
 // the room kept for ending transactions.
 func (m *Manager) roomNeeded(p *pending) int64 {
 	need := m.log.Cost(p.entry.Bound()) + m.logSpace.reserved + m.syncpointReserve(0)
-	if q := m.queues[p.entry.Object]; q != nil && q.Stored.Messages > 0 {
+	q := m.queues[p.entry.Object]
+	if m.cfg.linear() && len(m.damaged) > 0 && (q == nil || q.damage == nil) {
+		// Only clearing a damaged queue makes its image let go of the log, so leave room
+		// for that, and for a restart before it.
+		need += int64(min(len(m.damaged), maxDamagedClears)+2) * m.log.Cost(record.HeadSize)
+	}
+	if q != nil && (q.Stored.Messages > 0 || q.damage != nil) {
 		return need // a clear or a deletion frees a whole queue, so it may have the very last
 	}
 	return need + m.logSpace.forJoiningGets
 }
+
+// maxDamagedClears keeps many damaged queues from taking the room of gets.
+const maxDamagedClears = 4
 
 // append gives the log an entry that it is known to have room for.
 func (m *Manager) append(p *pending) {

@@ -1,9 +1,14 @@
 package qmgr
 
 import (
+	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/reason"
 )
 
 func TestAMessageThatCannotMoveDoesNotHideThoseThatAreOverdue(t *testing.T) {
@@ -21,4 +26,26 @@ func TestAMessageThatCannotMoveDoesNotHideThoseThatAreOverdue(t *testing.T) {
 			r.must(ack(r.s, r.take(r.s, "Q", body)))
 		}
 	}, func(c *Config) { c.LogFilePages, c.LogPrimaryFiles, c.LogSecondaryFiles = 64, 4, 20 })
+}
+
+func TestOtherClearsLeaveRoomToClearTheDamagedQueueThatHoldsTheLog(t *testing.T) {
+	crowd(t, "/", false, func(c *crowded) {
+		c.put("DAMAGED", "a")
+		c.destroy("DAMAGED")
+		for i := range 40 {
+			c.put(fmt.Sprint("OTHER", i), "a")
+		}
+		c.fill("Q", 4000, func(int) *message.Message { return text("") })
+		c.setGreedy(true)
+		var err error
+		for err == nil {
+			err = ack(c.s, c.takeAny("Q"))
+		}
+		c.wantReason(err, reason.ResourceProblem)
+		for i := 0; c.Clear(context.Background(), fmt.Sprint("OTHER", i)) == nil; i++ {
+		}
+		c.must(c.Clear(context.Background(), "DAMAGED"))
+		time.Sleep(promptly)
+		c.must(ack(c.s, c.takeAny("Q")))
+	}, automatic, func(c *Config) { c.NoAutoRecover = true })
 }

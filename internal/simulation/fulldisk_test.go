@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"slices"
 	"strings"
 	"time"
 
@@ -356,7 +355,9 @@ func (e *ending) giveUpDamaged(draining string, stuckFor time.Duration) {
 	}
 	for _, name := range e.manager.Status().DamagedQueues {
 		if name != draining {
-			_ = e.purge(name, true) // the caller sees whether it helped
+			if err := e.purge(name, true); err != nil && *trace {
+				fmt.Println("clearing", name, err)
+			}
 		}
 	}
 }
@@ -444,9 +445,15 @@ func (e *ending) checkSpace() error {
 		manifest = 5 << 20 // its window is large
 	}
 	if queues := bytesBelow(e.disk, c.DataDir+"/queues"); queues > 0 {
+		var files []string
 		folders, _ := e.disk.List(c.DataDir + "/queues")
-		folders = slices.DeleteFunc(folders, func(f vfs.Info) bool { return bytesBelow(e.disk, path.Join(c.DataDir, "queues", f.Name)) == 0 })
-		return fmt.Errorf("all queues are empty, but the files in %v take %d bytes", folders, queues)
+		for _, folder := range folders {
+			entries, _ := e.disk.List(path.Join(c.DataDir, "queues", folder.Name))
+			for _, entry := range entries {
+				files = append(files, path.Join(folder.Name, entry.Name))
+			}
+		}
+		return fmt.Errorf("all queues are empty, but %v take %d bytes", files, queues)
 	}
 	for name, most := range map[string]int64{"reserve.seg": reserve, "manifest.1": manifest, "manifest.2": manifest} {
 		if info, _ := e.disk.Stat(path.Join(c.DataDir, name)); info.Size > most {
