@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"net/http"
@@ -135,9 +134,7 @@ func TestAWaitingGetIsWokenUnlessItsClientHasGone(t *testing.T) {
 	conn := r.raw(head("DELETE " + ibmQueue(1, "A/message?wait=60000")))
 	r.await("it waits", getters(1))
 	r.put("A", "x")
-	if response, err := http.ReadResponse(bufio.NewReader(conn), nil); err != nil || response.StatusCode != 200 {
-		t.Fatal(response, err)
-	}
+	r.wantAnswer(conn, 200, "x")
 	r.wantDepth("A", 0, 0)
 }
 
