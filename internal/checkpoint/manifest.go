@@ -12,7 +12,10 @@
 package checkpoint
 
 import (
+	"cmp"
+	"maps"
 	"path/filepath"
+	"slices"
 
 	"github.com/keelq/keelq/internal/media"
 	"github.com/keelq/keelq/internal/object"
@@ -92,8 +95,8 @@ func (m *Manifest) appendUpToWindows(b []byte) []byte {
 	}
 	b = m.Media.Append(state.AppendTxCuts(b, cut.Open))
 	b = wire.AppendUvarints(b, uint64(len(cut.Objects)))
-	for i := range cut.Objects {
-		b = appendObject(b, &cut.Objects[i])
+	for _, oc := range byID(cut) {
+		b = appendObject(b, oc)
 	}
 	if cut.Members != nil {
 		b = wire.AppendUvarints(m.Standing.Append(cut.Members.Append(b)), uint64(m.History))
@@ -104,16 +107,21 @@ func (m *Manifest) appendUpToWindows(b []byte) []byte {
 	return b
 }
 
+// byID orders a cut's objects, so that the same state always has the same bytes.
+func byID(cut *state.Cut) []*state.ObjectCut {
+	objects := make([]*state.ObjectCut, len(cut.Objects))
+	for i := range objects {
+		objects[i] = &cut.Objects[i]
+	}
+	slices.SortFunc(objects, func(a, b *state.ObjectCut) int { return cmp.Compare(a.Def.ID, b.Def.ID) })
+	return objects
+}
+
 func appendWindows(b []byte, cut *state.Cut) []byte {
 	if cut.Clock == 0 {
 		return b
 	}
-	var queues []*state.ObjectCut
-	for i := range cut.Objects {
-		if oc := &cut.Objects[i]; oc.IDs.Len() > 0 {
-			queues = append(queues, oc)
-		}
-	}
+	queues := slices.DeleteFunc(byID(cut), func(oc *state.ObjectCut) bool { return oc.IDs.Len() == 0 })
 	b = wire.AppendUvarints(b, uint64(cut.Clock), uint64(len(queues)))
 	for _, oc := range queues {
 		b = oc.IDs.Append(wire.AppendUvarints(b, uint64(oc.Def.ID)))
@@ -150,8 +158,8 @@ func appendObject(b []byte, oc *state.ObjectCut) []byte {
 
 func appendBackouts(b []byte, oc *state.ObjectCut) []byte {
 	b = wire.AppendUvarints(b, uint64(len(oc.Backouts)))
-	for key, count := range oc.Backouts {
-		b = wire.AppendUvarints(append(b, byte(key.Lane)), key.Seq, uint64(count))
+	for _, key := range slices.SortedFunc(maps.Keys(oc.Backouts), record.Key.Compare) {
+		b = wire.AppendUvarints(append(b, byte(key.Lane)), key.Seq, uint64(oc.Backouts[key]))
 	}
 	return b
 }

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
+	"slices"
 	"time"
 
 	"github.com/keelq/keelq/internal/segment"
@@ -122,7 +124,7 @@ func (w *writer) finishFiles() error {
 	if err := w.closeFile(); err != nil {
 		return err
 	}
-	for folder := range w.folders {
+	for _, folder := range slices.Sorted(maps.Keys(w.folders)) {
 		if err := w.store.fs.SyncDir(w.store.abs(folder)); err != nil {
 			return err
 		}

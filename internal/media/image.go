@@ -8,6 +8,8 @@ package media
 
 import (
 	"encoding/binary"
+	"maps"
+	"slices"
 
 	"github.com/keelq/keelq/internal/object"
 	"github.com/keelq/keelq/internal/record"
@@ -75,7 +77,8 @@ func (c *Catalog) Append(b []byte) []byte {
 	b = wire.AppendUvarints(b, c.Archived.Also...)
 	b = wire.AppendUvarints(b, uint64(len(c.Images)))
 	numbers := map[*Point]uint64{}
-	for id, image := range c.Images {
+	for _, id := range slices.Sorted(maps.Keys(c.Images)) {
+		image := c.Images[id]
 		number, seen := numbers[image.Point]
 		if !seen {
 			number = uint64(len(numbers))

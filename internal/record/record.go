@@ -4,6 +4,7 @@
 package record
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/keelq/keelq/internal/message"
@@ -94,6 +95,11 @@ func (l Lane) Valid() bool { return l&^Volatile <= Waiting }
 type Key struct {
 	Seq  uint64
 	Lane Lane
+}
+
+// Compare orders keys by lane, and then by sequence.
+func (k Key) Compare(other Key) int {
+	return cmp.Or(cmp.Compare(k.Lane, other.Lane), cmp.Compare(k.Seq, other.Seq))
 }
 
 // OpKind says what an Op does. The numbers are part of the on-disk format.

@@ -1,0 +1,229 @@
+// Package pinned compares the bytes that keelq stores, and the order of its file
+// operations, with those in testdata. After a change that is meant to alter them, run
+// it with -update and review the difference.
+package pinned
+
+import (
+	"bytes"
+	"encoding/hex"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"testing/cryptotest"
+	"testing/synctest"
+	"time"
+
+	"github.com/keelq/keelq/internal/checkpoint"
+	"github.com/keelq/keelq/internal/home"
+	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/offline"
+	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/vfs/simdisk"
+	"github.com/keelq/keelq/internal/wal"
+	"github.com/rogpeppe/go-internal/diff"
+)
+
+var update = flag.Bool("update", false, "rewrite the files in testdata")
+
+var logTypes = map[string]home.Settings{
+	"circular":  {LogFilePages: 64},
+	"linear":    {LogFilePages: 64, LogType: home.Linear},
+	"syncpoint": {LogType: home.Syncpoint, MaxLogFileSize: 1 << 20},
+}
+
+// scene is a queue manager whose clock, random numbers and disk are the same in every run.
+type scene struct {
+	*testing.T
+	disk    *simdisk.Disk
+	q       *home.QMgr
+	m       *qmgr.Manager
+	session *qmgr.Session
+	out     strings.Builder
+}
+
+func eachLogType(t *testing.T, suffix string, play func(*scene)) {
+	for name, settings := range logTypes {
+		t.Run(name, func(t *testing.T) {
+			cryptotest.SetGlobalRandom(t, 1)
+			s := &scene{disk: simdisk.New(1)}
+			synctest.Test(t, func(t *testing.T) {
+				s.T, s.q = t, must(s.home("/home").Create("QM1", settings))
+				s.start()
+				defer func() { s.check(s.m.Close(t.Context())) }()
+				play(s)
+			})
+			compare(t, filepath.Join("testdata", name+suffix), s.out.String())
+		})
+	}
+}
+
+func compare(t *testing.T, path, got string) {
+	if *update {
+		if err := os.WriteFile(path, []byte(got), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if d := diff.Diff(path, must(os.ReadFile(path)), "now", []byte(got)); d != nil {
+		t.Errorf("%s", d)
+	}
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func (s *scene) check(err error) {
+	s.Helper()
+	if err != nil {
+		s.Fatal(err)
+	}
+	synctest.Wait()
+}
+
+func (s *scene) home(dir string) home.Home { return home.Home{FS: s.disk, Dir: dir} }
+
+func (s *scene) start() {
+	s.m = must(qmgr.Open(s.Context(), s.q.Config()))
+	s.session = must(s.m.Connect(qmgr.Client{}))
+	synctest.Wait()
+}
+
+func (s *scene) define(name string, attributes map[string]string) {
+	s.check(s.m.Define(s.Context(), object.QLocal, name, func(*object.Def) (map[string]string, error) { return attributes, nil }))
+}
+
+func (s *scene) await(start func(done func(error))) {
+	result := make(chan error, 1)
+	start(func(err error) { result <- err })
+	s.check(<-result)
+}
+
+func build(id, body string) *message.Message {
+	return new(must(message.Build(&message.Fields{ID: id, Body: []byte(body)})))
+}
+
+func (s *scene) put(queue string, msg *message.Message) {
+	p := must(s.session.OpenProducer(s.Context(), queue))
+	defer p.Close()
+	s.await(func(done func(error)) { s.check(p.Put(s.Context(), msg, done)) })
+}
+
+func (s *scene) putIn(tx *qmgr.Tx, queue string, msg *message.Message) {
+	p := must(s.session.OpenProducer(s.Context(), queue))
+	defer p.Close()
+	s.check(tx.Put(s.Context(), p, msg))
+}
+
+func (s *scene) take(queue string) []*qmgr.Delivery {
+	c := must(s.session.OpenConsumer(s.Context(), queue, qmgr.ConsumerOptions{}))
+	defer c.Close()
+	d, _, err := c.Receive(s.Context())
+	s.check(err)
+	return []*qmgr.Delivery{d}
+}
+
+// dump leaves out rows that repeat the one before, as hexdump does.
+func (s *scene) dump(title string, b []byte) {
+	fmt.Fprintf(&s.out, "== %s\n", title)
+	const width = 32
+	for at := 0; at < len(b); at += width {
+		if row := b[at:min(at+width, len(b))]; at == 0 || !bytes.Equal(row, b[at-width:at]) {
+			fmt.Fprintf(&s.out, "%06x %s\n", at, hex.EncodeToString(row))
+		}
+	}
+	fmt.Fprintf(&s.out, "%06x\n", len(b))
+}
+
+// trace notes the operations that change the disk during step.
+func (s *scene) trace(title string, step func()) {
+	var mu sync.Mutex
+	fmt.Fprintf(&s.out, "== %s\n", title)
+	s.disk.SetHook(func(op simdisk.Op) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if op.Kind == simdisk.OpWrite {
+			fmt.Fprintf(&s.out, "%v %s at %d\n", op.Kind, op.Path, op.Offset)
+		} else if op.Kind != simdisk.OpRead {
+			fmt.Fprintf(&s.out, "%v %s\n", op.Kind, op.Path)
+		}
+		return nil
+	})
+	step()
+	synctest.Wait()
+	s.disk.SetHook(nil)
+}
+
+func TestStoredBytes(t *testing.T) {
+	eachLogType(t, ".bytes", func(s *scene) {
+		s.define("A", map[string]string{"DUPWINDOW": "60", "BOTHRESH": "5"})
+		s.define("B", nil)
+		s.put("A", build("1", "got"))
+		s.put("A", build("2", "failed"))
+		delayed := build("3", "delayed")
+		delayed.DeliverAt = time.Now().Add(time.Hour).UnixMilli()
+		s.put("A", delayed)
+
+		tx := s.session.Begin()
+		s.check(tx.Ack(s.take("A")[0], false))
+		s.putIn(tx, "B", build("4", "moved"))
+		s.await(tx.Commit)
+		s.session.Return(s.take("A"), qmgr.Failed)
+
+		large := strings.Repeat("x", 70<<10)
+		for _, end := range []func(*qmgr.Tx){(*qmgr.Tx).Rollback, func(tx *qmgr.Tx) { s.await(tx.Commit) }} {
+			synctest.Wait()
+			tx = s.session.Begin()
+			s.putIn(tx, "B", build("5", large))
+			end(tx)
+		}
+		s.check(s.m.Clear(s.Context(), "B"))
+		s.check(s.m.Delete(s.Context(), object.QLocal, "B", false))
+		s.putIn(s.session.Begin(), "A", build("6", large))
+		s.check(s.m.Checkpoint(s.Context()))
+
+		log := wal.Config{TwoFiles: s.q.Settings.LogType == home.Syncpoint}
+		s.dump("log", must(vfs.ReadFile(s.disk, filepath.Join(s.q.LogDir, log.FileName(0)))))
+		s.dump("manifest", must(checkpoint.Stored(s.disk, s.q.DataDir)).Bytes())
+	})
+}
+
+func TestFileOperations(t *testing.T) {
+	eachLogType(t, ".trace", func(s *scene) {
+		ctx := s.Context()
+		s.define("A", nil)
+		s.trace("put", func() { s.put("A", build("1", "first")) })
+		s.trace("transaction", func() {
+			tx := s.session.Begin()
+			s.putIn(tx, "A", build("2", "second"))
+			s.putIn(tx, "A", build("3", "third"))
+			s.await(tx.Commit)
+		})
+		s.trace("checkpoint", func() { s.check(s.m.Checkpoint(ctx)) })
+		id := s.m.Object(object.QLocal, "A").ID
+		if s.q.Settings.LogType == home.Linear {
+			s.trace("image", func() { s.check(s.m.RecordImages(ctx, []object.ID{id})) })
+			s.trace("media recovery", func() { must(s.m.Recover(ctx, id)) })
+		}
+		s.trace("backup", func() { must(offline.BackUp(ctx, s.q, s.m, "/backup", func(offline.Progress) {})) })
+		s.trace("restore", func() {
+			must(offline.Restore(ctx, s.home("/other"), "/backup", offline.RestoreOptions{Progress: func(offline.Progress) {}}))
+		})
+		s.trace("gets, and the checkpoint that frees their file", func() {
+			for range 3 {
+				s.await(func(done func(error)) { s.session.Ack(s.take("A"), done) })
+			}
+			s.check(s.m.Checkpoint(ctx))
+		})
+		s.trace("stop", func() { s.check(s.m.Close(ctx)) })
+		s.trace("start", s.start)
+	})
+}
