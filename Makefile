@@ -30,7 +30,7 @@ lint: vet lint-go lint-python lint-js
 
 lint-go: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run ./...
-	cd internal/console/browsertest && $(abspath $(GOLANGCI_LINT)) run
+	cd internal/frontend/console/browsertest && $(abspath $(GOLANGCI_LINT)) run
 	cd bench && GOOS=linux $(abspath $(GOLANGCI_LINT)) run
 
 lint-python: .venv/installed
@@ -63,7 +63,7 @@ alerts:
 
 # Needs chromium on the PATH, or CHROMIUM=/its/path. ARGS='-screenshots DIR' saves each page.
 console-test:
-	go test -C internal/console/browsertest -count=1 . $(ARGS)
+	go test -C internal/frontend/console/browsertest -count=1 . $(ARGS)
 
 # Go fuzzes one target at a time.
 fuzz:

@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/keelq/keelq"
-	"github.com/keelq/keelq/internal/amqp/server"
-	"github.com/keelq/keelq/internal/bench"
-	"github.com/keelq/keelq/internal/message"
-	"github.com/keelq/keelq/internal/qmgr"
-	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/cli/bench"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/amqp/server"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
 var body2KiB = make([]byte, 2048)
@@ -130,12 +130,12 @@ func BenchmarkDialTransactions(b *testing.B) {
 // disk hides nothing.
 func BenchmarkCostOverEngine(b *testing.B) {
 	ctx, qm := b.Context(), openForBenchmark(b)
-	session, err := qm.Engine().Connect(qmgr.Client{})
+	session, err := qm.Engine().Connect(engine.Client{})
 	check(b, err)
 	defer session.Close()
 	producer, err := session.OpenProducer(ctx, "direct")
 	check(b, err)
-	consumer, err := session.OpenConsumer(ctx, "direct", qmgr.ConsumerOptions{})
+	consumer, err := session.OpenConsumer(ctx, "direct", engine.ConsumerOptions{})
 	check(b, err)
 	b.ResetTimer()
 	engine := rate(b, b.N, 1, func() error {
@@ -148,7 +148,7 @@ func BenchmarkCostOverEngine(b *testing.B) {
 		if err != nil {
 			return err
 		}
-		session.Ack([]*qmgr.Delivery{d}, nil)
+		session.Ack([]*engine.Delivery{d}, nil)
 		return errorOf(got.Fields())
 	})
 	api := rate(b, b.N, 1, func() error {

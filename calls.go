@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keelq/keelq/internal/backend"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/frontend/backend"
 )
 
 // outcomeGrace is how long submitted work is waited for after its context has

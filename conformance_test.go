@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/keelq/keelq"
-	"github.com/keelq/keelq/internal/object"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/object"
 )
 
 const conformanceScript = `

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelq/keelq/internal/amqp/client"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/frontend/amqp/client"
 )
 
 // DialOptions are for [Dial]. A zero field takes its default.

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/keelq/keelq"
-	"github.com/keelq/keelq/internal/amqp/frame"
-	"github.com/keelq/keelq/internal/amqp/server"
-	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/amqp/frame"
+	"github.com/keelq/keelq/internal/frontend/amqp/server"
 )
 
 func TestDialRefusesBadURLs(t *testing.T) {
@@ -37,11 +37,11 @@ func TestDialGivesUpOnAMuteListener(t *testing.T) {
 }
 
 func TestLogin(t *testing.T) {
-	engine, listener := open(t, t.TempDir(), "").Engine(), listen(t)
-	serve(t, engine, listener, server.Options{})
+	manager, listener := open(t, t.TempDir(), "").Engine(), listen(t)
+	serve(t, manager, listener, server.Options{})
 	dial(t, "amqp://an%40n:p%2Fw@"+listener.Addr().String(), nil)
-	if !slices.ContainsFunc(engine.Connections(), func(c qmgr.Connection) bool { return c.User == "an@n" }) {
-		t.Errorf("the user is not among %+v", engine.Connections())
+	if !slices.ContainsFunc(manager.Connections(), func(c engine.Connection) bool { return c.User == "an@n" }) {
+		t.Errorf("the user is not among %+v", manager.Connections())
 	}
 	tooLong := strings.Repeat("u", 300)
 	wantError(t, errorOf(keelq.Dial(t.Context(), "amqp://"+tooLong+":pw@"+listener.Addr().String(), nil)), keelq.ErrNotAuthorized)
@@ -58,25 +58,25 @@ func TestTLS(t *testing.T) {
 	roots := x509.NewCertPool()
 	roots.AddCert(certificate)
 
-	engine := open(t, t.TempDir(), "").Engine()
+	manager := open(t, t.TempDir(), "").Engine()
 	listener := tls.NewListener(listen(t), &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}})
-	serve(t, engine, listener, server.Options{})
+	serve(t, manager, listener, server.Options{})
 	url := "amqps://" + listener.Addr().String()
 	if _, err := keelq.Dial(t.Context(), url, nil); err == nil || !strings.Contains(err.Error(), "certificate") {
 		t.Errorf("an unknown certificate gave %v", err)
 	}
-	f := fixture{dial(t, url, &keelq.DialOptions{TLS: &tls.Config{RootCAs: roots}}), t, engine}
+	f := fixture{dial(t, url, &keelq.DialOptions{TLS: &tls.Config{RootCAs: roots}}), t, manager}
 	f.put("q", "a")
 	f.body("a")(f.Get(t.Context(), "q"))
 }
 
 func TestFailover(t *testing.T) {
-	engine, first, second := open(t, t.TempDir(), "").Engine(), listen(t), listen(t)
-	stopFirst := serve(t, engine, first, server.Options{})
-	serve(t, engine, second, server.Options{})
+	manager, first, second := open(t, t.TempDir(), "").Engine(), listen(t), listen(t)
+	stopFirst := serve(t, manager, first, server.Options{})
+	serve(t, manager, second, server.Options{})
 	refusing, toFirst := newProxy(t, first.Addr().String()), newProxy(t, first.Addr().String())
 	refusing.goDown()
-	f := fixture{dial(t, refusing.url, &keelq.DialOptions{Failover: []string{toFirst.url, "amqp://" + second.Addr().String()}}), t, engine}
+	f := fixture{dial(t, refusing.url, &keelq.DialOptions{Failover: []string{toFirst.url, "amqp://" + second.Addr().String()}}), t, manager}
 	result := inBackground(func() (*keelq.Message, error) { return f.Get(t.Context(), "q", patient) })
 	f.awaitGetter("q")
 	toFirst.set(func() { toFirst.down = true })
@@ -89,8 +89,8 @@ func TestFailover(t *testing.T) {
 func TestHeartbeatsKeepAnIdleConnection(t *testing.T) {
 	t.Parallel()
 	const timeout = 600 * time.Millisecond
-	engine, listener := open(t, t.TempDir(), "").Engine(), listen(t)
-	serve(t, engine, listener, server.Options{IdleTimeout: timeout})
+	manager, listener := open(t, t.TempDir(), "").Engine(), listen(t)
+	serve(t, manager, listener, server.Options{IdleTimeout: timeout})
 	p := newProxy(t, listener.Addr().String())
 	qm := dial(t, p.url, &keelq.DialOptions{Timeout: timeout})
 	wantError(t, errorOf(qm.Get(t.Context(), "q", keelq.Wait(2*timeout))), keelq.ErrNoMessage)

@@ -4,16 +4,16 @@ import (
 	"context"
 	"sync"
 
-	"github.com/keelq/keelq/internal/backend"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/message"
-	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/backend"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 // embedded is the backend.Conn of Open. It opens a queue for each call, which does
 // no I/O, because a handle that was kept would block CLEAR and DELETE.
 type embedded struct {
-	session *qmgr.Session
+	session *engine.Session
 	running *home.Running
 	putters sync.Pool // of *putter
 }
@@ -23,7 +23,7 @@ func newOutcome() (backend.Outcome, func(error)) {
 	return outcome, func(err error) { outcome <- err }
 }
 
-func (e *embedded) producer(ctx context.Context, to backend.Destination) (p *qmgr.Producer, err error) {
+func (e *embedded) producer(ctx context.Context, to backend.Destination) (p *engine.Producer, err error) {
 	if to.Topic {
 		p, err = e.session.OpenPublisher(to.Name)
 	} else {
@@ -50,24 +50,24 @@ func (e *embedded) Put(ctx context.Context, to backend.Destination, msg *message
 	return outcome, p.PutCounting(ctx, msg, duplicates, done)
 }
 
-func (e *embedded) Receive(ctx context.Context, q backend.Query, patience backend.Patience) (backend.Delivery, error) {
-	return e.receive(ctx, q, patience, qmgr.ConsumerOptions{})
+func (e *embedded) Receive(ctx context.Context, q backend.Query, waitEnd backend.WaitEnd) (backend.Delivery, error) {
+	return e.receive(ctx, q, waitEnd, engine.ConsumerOptions{})
 }
 
-func (e *embedded) receive(ctx context.Context, q backend.Query, patience backend.Patience, options qmgr.ConsumerOptions) (backend.Delivery, error) {
+func (e *embedded) receive(ctx context.Context, q backend.Query, waitEnd backend.WaitEnd, options engine.ConsumerOptions) (backend.Delivery, error) {
 	c, err := e.open(ctx, q, options)
 	if err != nil {
 		return nil, err
 	}
 	defer c.Close()
-	return c.next(ctx, patience)
+	return c.next(ctx, waitEnd)
 }
 
 func (e *embedded) Browse(ctx context.Context, q backend.Query) (backend.Cursor, error) {
-	return e.open(ctx, q, qmgr.ConsumerOptions{Browse: true})
+	return e.open(ctx, q, engine.ConsumerOptions{Browse: true})
 }
 
-func (e *embedded) open(ctx context.Context, q backend.Query, options qmgr.ConsumerOptions) (c *embeddedCursor, err error) {
+func (e *embedded) open(ctx context.Context, q backend.Query, options engine.ConsumerOptions) (c *embeddedCursor, err error) {
 	c = e.newCursor()
 	options.MessageID, options.CorrelationID, options.Selector, options.Notify = q.MessageID, q.CorrelationID, q.Selector, c.notify
 	options.Apart = true
@@ -77,8 +77,8 @@ func (e *embedded) open(ctx context.Context, q backend.Query, options qmgr.Consu
 
 func (e *embedded) Subscribe(ctx context.Context, s backend.Subscription) (_ backend.Cursor, err error) {
 	c, durable := e.newCursor(), s.Name != ""
-	want := qmgr.Subscription{Topic: s.Topic, Selector: s.Selector.String(), Name: s.Name, Durable: durable, Shared: durable}
-	c.consumer, err = e.session.Subscribe(ctx, want, qmgr.ConsumerOptions{Notify: c.notify, Apart: true})
+	want := engine.Subscription{Topic: s.Topic, Selector: s.Selector.String(), Name: s.Name, Durable: durable, Shared: durable}
+	c.consumer, err = e.session.Subscribe(ctx, want, engine.ConsumerOptions{Notify: c.notify, Apart: true})
 	return c, opened(ctx, err)
 }
 
@@ -100,7 +100,7 @@ func (e *embedded) Close() error {
 
 type embeddedTx struct {
 	conn *embedded
-	tx   *qmgr.Tx
+	tx   *engine.Tx
 }
 
 func (t *embeddedTx) Put(ctx context.Context, to backend.Destination, msg *message.Message) error {
@@ -112,8 +112,8 @@ func (t *embeddedTx) Put(ctx context.Context, to backend.Destination, msg *messa
 	return t.tx.Put(ctx, p, msg)
 }
 
-func (t *embeddedTx) Receive(ctx context.Context, q backend.Query, patience backend.Patience) (backend.Delivery, error) {
-	return t.conn.receive(ctx, q, patience, qmgr.ConsumerOptions{Affinity: t})
+func (t *embeddedTx) Receive(ctx context.Context, q backend.Query, waitEnd backend.WaitEnd) (backend.Delivery, error) {
+	return t.conn.receive(ctx, q, waitEnd, engine.ConsumerOptions{Affinity: t})
 }
 
 func (t *embeddedTx) Remove(_ context.Context, d backend.Delivery) error {
@@ -136,8 +136,8 @@ func (t *embeddedTx) Commit(_ context.Context, duplicates *int) backend.Outcome 
 func (t *embeddedTx) Rollback() { t.tx.Rollback() }
 
 type embeddedCursor struct {
-	session  *qmgr.Session
-	consumer *qmgr.Consumer
+	session  *engine.Session
+	consumer *engine.Consumer
 	ready    chan struct{}
 }
 
@@ -152,26 +152,26 @@ func (c *embeddedCursor) notify() {
 	}
 }
 
-func (c *embeddedCursor) Next(ctx context.Context, patience backend.Patience) (backend.Delivery, error) {
-	d, err := c.next(ctx, patience)
+func (c *embeddedCursor) Next(ctx context.Context, waitEnd backend.WaitEnd) (backend.Delivery, error) {
+	d, err := c.next(ctx, waitEnd)
 	if d == nil {
 		c.consumer.Pause()
 	}
 	return d, err
 }
 
-func (c *embeddedCursor) next(ctx context.Context, patience backend.Patience) (backend.Delivery, error) {
+func (c *embeddedCursor) next(ctx context.Context, waitEnd backend.WaitEnd) (backend.Delivery, error) {
 	for {
 		d, msg, err := c.consumer.Poll(ctx)
 		if err != nil {
 			return nil, err
 		}
 		if d != nil {
-			return &embeddedDelivery{c.session, [1]*qmgr.Delivery{d}, msg}, nil
+			return &embeddedDelivery{c.session, [1]*engine.Delivery{d}, msg}, nil
 		}
 		select {
 		case <-c.ready:
-		case <-patience:
+		case <-waitEnd:
 			return nil, nil
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
@@ -182,8 +182,8 @@ func (c *embeddedCursor) next(ctx context.Context, patience backend.Patience) (b
 func (c *embeddedCursor) Close() { c.consumer.Close() }
 
 type embeddedDelivery struct {
-	session *qmgr.Session
-	held    [1]*qmgr.Delivery
+	session *engine.Session
+	held    [1]*engine.Delivery
 	msg     message.Message
 }
 
@@ -195,4 +195,4 @@ func (d *embeddedDelivery) Remove() backend.Outcome {
 	return outcome
 }
 
-func (d *embeddedDelivery) Release() { d.session.Return(d.held[:], qmgr.Released) }
+func (d *embeddedDelivery) Release() { d.session.Return(d.held[:], engine.Released) }

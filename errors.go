@@ -3,7 +3,7 @@ package keelq
 import (
 	"errors"
 
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
 )
 
 // The errors that programs most often act on. Test for them with [errors.Is], and

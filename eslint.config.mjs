@@ -4,6 +4,6 @@ import globals from "globals";
 export default [
   { ignores: [".venv/", "bin/", "**/*.min.js"] },
   js.configs.recommended,
-  { files: ["examples/**", "interop/**"], languageOptions: { globals: globals.node } },
+  { files: ["examples/**", "test/interop/**"], languageOptions: { globals: globals.node } },
   { files: ["internal/**"], languageOptions: { globals: globals.browser } },
 ];

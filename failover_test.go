@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/keelq/keelq"
-	"github.com/keelq/keelq/internal/amqp/codec"
-	"github.com/keelq/keelq/internal/amqp/frame"
-	"github.com/keelq/keelq/internal/amqp/server"
+	"github.com/keelq/keelq/internal/frontend/amqp/frame"
+	"github.com/keelq/keelq/internal/frontend/amqp/server"
+	"github.com/keelq/keelq/internal/model/codec"
 )
 
 // turningAway listens as a member of a group that refuses every connection.

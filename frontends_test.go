@@ -17,13 +17,13 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/keelq/keelq"
-	"github.com/keelq/keelq/internal/amqp/server"
-	"github.com/keelq/keelq/internal/httpapi"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/message"
-	"github.com/keelq/keelq/internal/messaging"
-	"github.com/keelq/keelq/internal/qmgr"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/amqp/server"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/frontend/rest"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/ops/messaging"
 )
 
 // letter is what every front end can say of a message. What it leaves out is left
@@ -105,20 +105,20 @@ func (g *goAPI) peek(from string) (letter, error) {
 
 type socketClient struct {
 	counted
-	local.Host
+	control.Host
 	ctx    context.Context
-	engine *qmgr.Manager
-	client *local.Client
+	engine *engine.Manager
+	client *control.Client
 }
 
-func (s *socketClient) Manager() (*qmgr.Manager, error) { return s.engine, nil }
+func (s *socketClient) Manager() (*engine.Manager, error) { return s.engine, nil }
 
 func newSocketClient(t *testing.T, qm *keelq.QueueManager) frontEnd {
 	s, dir := &socketClient{ctx: t.Context(), engine: qm.Engine()}, t.TempDir()
-	listener, err := local.Listen(dir)
+	listener, err := control.Listen(dir)
 	check(t, err)
-	served := local.Serve(listener, s)
-	s.client, err = local.Dial(dir, "test")
+	served := control.Serve(listener, s)
+	s.client, err = control.Dial(dir, "test")
 	check(t, err)
 	t.Cleanup(func() {
 		s.client.Close()
@@ -137,14 +137,14 @@ func (s *socketClient) put(to string, l letter) error {
 	if err != nil {
 		return err
 	}
-	result, err := s.client.Put(s.ctx, local.PutParams{Queue: to}, func(to *local.Sender) error { return to.Send(&m) }, func(int64) {})
+	result, err := s.client.Put(s.ctx, control.PutParams{Queue: to}, func(to *control.Sender) error { return to.Send(&m) }, func(int64) {})
 	s.n += int(result.Duplicates)
 	return err
 }
 
 func (s *socketClient) read(from, id string, browse bool) (l letter, err error) {
-	p := local.GetParams{Source: messaging.Source{Queue: from, MessageID: id, Count: 1}, Browse: browse}
-	result, err := s.client.Get(s.ctx, p, func(batch []local.Delivery, _ int64) (int, error) {
+	p := control.GetParams{Source: messaging.Source{Queue: from, MessageID: id, Count: 1}, Browse: browse}
+	result, err := s.client.Get(s.ctx, p, func(batch []control.Delivery, _ int64) (int, error) {
 		f, err := batch[0].Fields()
 		l = letter{id: f.ID, body: string(f.Body)}
 		return 1, err
@@ -166,10 +166,10 @@ type httpClient struct {
 
 func serveHTTP(t *testing.T, qm *keelq.QueueManager) httpClient {
 	listener := listen(t)
-	s := httpapi.New(httpapi.Options{
-		Limits:  httpapi.DefaultLimits,
-		Health:  func() httpapi.Health { return httpapi.Health{QMgr: "QM1", State: "running", Ready: true} },
-		Manager: func() (*qmgr.Manager, error) { return qm.Engine(), nil },
+	s := rest.New(rest.Options{
+		Limits:  rest.DefaultLimits,
+		Health:  func() rest.Health { return rest.Health{QMgr: "QM1", State: "running", Ready: true} },
+		Manager: func() (*engine.Manager, error) { return qm.Engine(), nil },
 	})
 	go s.Serve(listener) //nolint:errcheck // it ends with the test
 	c := httpClient{t.Context(), &http.Client{Transport: &http.Transport{}}, "http://" + listener.Addr().String()}

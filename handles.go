@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keelq/keelq/internal/backend"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/frontend/backend"
 )
 
 const (
@@ -101,7 +101,7 @@ func (h *handles) interruptOldest() {
 
 // receiver is backend.Conn or backend.Tx.
 type receiver interface {
-	Receive(context.Context, backend.Query, backend.Patience) (backend.Delivery, error)
+	Receive(context.Context, backend.Query, backend.WaitEnd) (backend.Delivery, error)
 }
 
 // receive waits for a message until wait ends, taking turns for a handle if it must.

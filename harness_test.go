@@ -11,9 +11,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/keelq/keelq"
-	"github.com/keelq/keelq/internal/amqp/server"
-	"github.com/keelq/keelq/internal/object"
-	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/amqp/server"
+	"github.com/keelq/keelq/internal/model/object"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -25,7 +25,7 @@ var patient = keelq.Wait(20 * time.Second)
 type fixture struct {
 	*keelq.QueueManager
 	t      *testing.T
-	engine *qmgr.Manager
+	engine *engine.Manager
 }
 
 func open(t testing.TB, dir, script string) *keelq.QueueManager {
@@ -57,7 +57,7 @@ func listen(t testing.TB) net.Listener {
 	return listener
 }
 
-func serve(t testing.TB, engine *qmgr.Manager, listener net.Listener, o server.Options) (stop func()) {
+func serve(t testing.TB, engine *engine.Manager, listener net.Listener, o server.Options) (stop func()) {
 	s, served := server.New(engine, o), make(chan error, 1)
 	go func() { served <- s.Serve(listener) }()
 	stop = sync.OnceFunc(func() { check(t, errors.Join(s.Close(), <-served)) })
@@ -146,7 +146,7 @@ func (f fixture) holds(queue string, want ...string) {
 	}
 }
 
-func (f fixture) status(queue string) (status qmgr.QueueStatus) {
+func (f fixture) status(queue string) (status engine.QueueStatus) {
 	if def := f.engine.Object(object.QLocal, queue); def != nil {
 		status, _ = f.engine.QueueStatus(def.ID)
 	}

@@ -6,10 +6,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/keelq/keelq/internal/amqp/codec"
-	"github.com/keelq/keelq/internal/backend"
-	"github.com/keelq/keelq/internal/message"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/frontend/backend"
+	"github.com/keelq/keelq/internal/model/codec"
+	"github.com/keelq/keelq/internal/model/message"
 )
 
 // Message is a message to put, or one that was received. Every field is optional.

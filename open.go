@@ -10,11 +10,11 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/keelq/keelq/internal/admin"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/mqsc"
-	"github.com/keelq/keelq/internal/qmgr"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/mqsc"
+	"github.com/keelq/keelq/internal/ops/admin"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 // Options are for [Open]. A zero field takes its default.
@@ -56,7 +56,7 @@ func Open(ctx context.Context, dir string, o *Options) (*QueueManager, error) {
 	}
 	conn := &embedded{running: running}
 	if err = runScript(ctx, running.Manager, o.MQSC); err == nil {
-		conn.session, err = running.Connect(qmgr.Client{Application: programName(), Protocol: "embedded", PID: os.Getpid(), Trusted: true})
+		conn.session, err = running.Connect(engine.Client{Application: programName(), Protocol: "embedded", PID: os.Getpid(), Trusted: true})
 	}
 	if err != nil {
 		return nil, errors.Join(err, running.Close(ctx))
@@ -83,7 +83,7 @@ func (o *Options) loadOrCreate(dir string) (*home.QMgr, error) {
 	})
 }
 
-func runScript(ctx context.Context, m *qmgr.Manager, script string) error {
+func runScript(ctx context.Context, m *engine.Manager, script string) error {
 	if script == "" {
 		return nil
 	}

@@ -5,10 +5,10 @@ import (
 	"math"
 	"time"
 
-	"github.com/keelq/keelq/internal/backend"
-	"github.com/keelq/keelq/internal/message"
-	"github.com/keelq/keelq/internal/reason"
-	"github.com/keelq/keelq/internal/selector"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/frontend/backend"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/selector"
 )
 
 // GetOption says which message a Get or Browse wants, or how long it waits. A

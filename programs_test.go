@@ -5,7 +5,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/keelq/keelq/internal/amqp/server"
+	"github.com/keelq/keelq/internal/frontend/amqp/server"
 )
 
 func TestExamplePrograms(t *testing.T) {

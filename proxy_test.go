@@ -6,7 +6,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/keelq/keelq/internal/amqp/frame"
+	"github.com/keelq/keelq/internal/frontend/amqp/frame"
 )
 
 // verdict is what a proxy does with a frame from the client.

@@ -6,11 +6,11 @@ import (
 	"iter"
 	"sync"
 
-	"github.com/keelq/keelq/internal/address"
-	"github.com/keelq/keelq/internal/backend"
-	"github.com/keelq/keelq/internal/message"
-	"github.com/keelq/keelq/internal/object"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/frontend/backend"
+	"github.com/keelq/keelq/internal/model/address"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/object"
 )
 
 // QueueManager is a queue manager that [Open] has started or [Dial] has connected

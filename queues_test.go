@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/keelq/keelq"
-	"github.com/keelq/keelq/internal/amqp/codec"
-	"github.com/keelq/keelq/internal/message"
-	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/codec"
+	"github.com/keelq/keelq/internal/model/message"
 )
 
 func TestEveryFieldSurvives(t *testing.T) {
@@ -193,7 +193,7 @@ func TestLargeMessages(t *testing.T) {
 func TestForwardingKeepsWhatOtherClientsWrote(t *testing.T) {
 	bothWays(t, "", func(t *testing.T, f fixture) {
 		ctx := t.Context()
-		session, err := f.engine.Connect(qmgr.Client{})
+		session, err := f.engine.Connect(engine.Client{})
 		check(t, err)
 		defer session.Close()
 		foreign, err := message.Build(&message.Fields{
@@ -204,7 +204,7 @@ func TestForwardingKeepsWhatOtherClientsWrote(t *testing.T) {
 		producer, err := session.OpenProducer(ctx, "in")
 		check(t, err)
 		check(t, producer.Put(ctx, &foreign, nil))
-		consumer, err := session.OpenConsumer(ctx, "out", qmgr.ConsumerOptions{})
+		consumer, err := session.OpenConsumer(ctx, "out", engine.ConsumerOptions{})
 		check(t, err)
 		forward := func(m *keelq.Message) message.Fields {
 			check(t, f.Put(ctx, "out", m))

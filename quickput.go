@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 
-	"github.com/keelq/keelq/internal/backend"
-	"github.com/keelq/keelq/internal/message"
-	"github.com/keelq/keelq/internal/qmgr"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/backend"
+	"github.com/keelq/keelq/internal/model/message"
 )
 
 // putter is what a quick put needs, and leaves for the next.
@@ -17,7 +17,7 @@ type putter struct {
 	duplicates int
 
 	queue    string
-	shortcut *qmgr.Producer // to that queue, or nil
+	shortcut *engine.Producer // to that queue, or nil
 }
 
 func (e *embedded) putter(queue string) *putter {
@@ -47,10 +47,10 @@ func (qm *QueueManager) quickPut(ctx context.Context, to backend.Destination, ms
 		return false, false, nil
 	}
 	p.duplicates = 0
-	if err := p.shortcut.PutCounting(qmgr.NoWait, msg, &p.duplicates, p.done); err != nil {
+	if err := p.shortcut.PutCounting(engine.NoWait, msg, &p.duplicates, p.done); err != nil {
 		p.shortcut = nil
 		e.putters.Put(p)
-		return !errors.Is(err, qmgr.ErrWouldWait) && !errors.Is(err, reason.QueueDeleted), false, err
+		return !errors.Is(err, engine.ErrWouldWait) && !errors.Is(err, reason.QueueDeleted), false, err
 	}
 	select {
 	case err = <-p.outcome:

@@ -3,8 +3,8 @@ package keelq_test
 import (
 	"testing"
 
-	"github.com/keelq/keelq/internal/object"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/object"
 )
 
 func TestPutFollowsItsQueuesName(t *testing.T) {

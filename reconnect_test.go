@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/keelq/keelq"
-	"github.com/keelq/keelq/internal/amqp/frame"
-	"github.com/keelq/keelq/internal/amqp/server"
+	"github.com/keelq/keelq/internal/frontend/amqp/frame"
+	"github.com/keelq/keelq/internal/frontend/amqp/server"
 )
 
 // throughProxy returns a dialled client, and an embedded one that sees the truth.

@@ -7,17 +7,17 @@ import (
 	"time"
 
 	"github.com/keelq/keelq"
-	"github.com/keelq/keelq/internal/amqp/server"
-	"github.com/keelq/keelq/internal/qmgr"
-	"github.com/keelq/keelq/internal/vfs/simdisk"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/amqp/server"
+	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 )
 
 func TestRedeliveredNeedsNoBackout(t *testing.T) {
 	bothWays(t, "DEFINE QLOCAL(Q) BOTHRESH(1)", func(t *testing.T, f fixture) {
 		f.put("Q", "a", "b", "c")
-		lost, err := f.engine.Connect(qmgr.Client{})
+		lost, err := f.engine.Connect(engine.Client{})
 		check(t, err)
-		c, err := lost.OpenConsumer(t.Context(), "Q", qmgr.ConsumerOptions{})
+		c, err := lost.OpenConsumer(t.Context(), "Q", engine.ConsumerOptions{})
 		check(t, err)
 		for range 2 {
 			_, _, err := c.Next()
@@ -34,12 +34,12 @@ func TestRedeliveredNeedsNoBackout(t *testing.T) {
 
 func TestARemoteGetKeepsItsDeadlineWhileABackoutIsLogged(t *testing.T) {
 	disk := simdisk.New(1)
-	engine, err := qmgr.Open(t.Context(), qmgr.Config{Name: "QM1", FS: disk, DataDir: "data", LogDir: "log/active", LogFilePages: 64, AutoCreateQueues: true})
+	manager, err := engine.Open(t.Context(), engine.Config{Name: "QM1", FS: disk, DataDir: "data", LogDir: "log/active", LogFilePages: 64, AutoCreateQueues: true})
 	check(t, err)
 	t.Cleanup(func() { check(t, engine.Close(context.Background())) })
 	listener := listen(t)
-	serve(t, engine, listener, server.Options{})
-	f := fixture{dial(t, "amqp://"+listener.Addr().String(), nil), t, engine}
+	serve(t, manager, listener, server.Options{})
+	f := fixture{dial(t, "amqp://"+listener.Addr().String(), nil), t, manager}
 	f.put("Q", "a")
 	tx := f.begin()
 	f.body("a")(tx.Get(t.Context(), "Q"))

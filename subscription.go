@@ -6,11 +6,11 @@ import (
 	"sync"
 	"unicode/utf8"
 
-	"github.com/keelq/keelq/internal/address"
-	"github.com/keelq/keelq/internal/backend"
-	"github.com/keelq/keelq/internal/object"
-	"github.com/keelq/keelq/internal/reason"
-	"github.com/keelq/keelq/internal/selector"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/frontend/backend"
+	"github.com/keelq/keelq/internal/model/address"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/model/selector"
 )
 
 // SubscribeOptions are optional.

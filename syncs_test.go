@@ -7,7 +7,7 @@ import (
 )
 
 // Each write of the log has one sync. That concurrent commits share one is shown
-// where the disk can be held still, in internal/amqp/server.
+// where the disk can be held still, in internal/frontend/amqp/server.
 func TestSyncsForEachCommit(t *testing.T) {
 	const n = 20
 	bothWays(t, "DEFINE QLOCAL('q')", func(t *testing.T, f fixture) {

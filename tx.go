@@ -5,8 +5,8 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/keelq/keelq/internal/backend"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/frontend/backend"
 )
 
 // Tx is a transaction: puts and gets, on any number of queues and topics, that

@@ -7,8 +7,8 @@ import (
 	"log"
 	"time"
 
-	"github.com/keelq/keelq/internal/bench"
-	"github.com/keelq/keelq/internal/stats"
+	"github.com/keelq/keelq/internal/base/stats"
+	"github.com/keelq/keelq/internal/cli/bench"
 )
 
 const commitTurn = 200 * time.Millisecond

@@ -11,10 +11,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/keelq/keelq/internal/bench"
+	"github.com/keelq/keelq/internal/cli/bench"
 )
 
-const startPatience = 2 * time.Minute
+const startTimeout = 2 * time.Minute
 
 // contender is a peer in this comparison, with its results.
 type contender struct {
@@ -59,7 +59,7 @@ func (c *contender) begin(ctx context.Context) error {
 	if err := c.start(ctx, &c.server); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, startPatience)
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for {
 		if err = c.carryOne(ctx); err == nil {

@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/stats"
+	"github.com/keelq/keelq/internal/base/stats"
+	"github.com/keelq/keelq/internal/frontend/control"
 )
 
 // imageInterval is the articles' time between two manual images.
@@ -120,12 +120,12 @@ func (s *subject) command(ctx context.Context, input string, args ...string) err
 }
 
 func (s *subject) statistics(ctx context.Context) (stats.Report, error) {
-	admin, err := local.Dial(filepath.Join(s.dir, "qmgrs", "QM1", "run"), "bench")
+	admin, err := control.Dial(filepath.Join(s.dir, "qmgrs", "QM1", "run"), "bench")
 	if err != nil {
 		return stats.Report{}, err
 	}
 	defer admin.Close()
-	return local.GetStatistics.Call(ctx, admin, local.None{})
+	return control.GetStatistics.Call(ctx, admin, control.None{})
 }
 
 // during returns what the queue manager measured of itself while work ran.

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/keelq/keelq/internal/bench"
+	"github.com/keelq/keelq/internal/cli/bench"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keelq/keelq/internal/bench"
+	"github.com/keelq/keelq/internal/cli/bench"
 )
 
 // logTurn is short, so that the disk drifts little while every log has one.

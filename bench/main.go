@@ -19,8 +19,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/keelq/keelq/internal/bench"
-	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/cli/bench"
+	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
 const messageSize = 2 << 10

@@ -6,7 +6,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/keelq/keelq/internal/bench"
+	"github.com/keelq/keelq/internal/cli/bench"
 )
 
 const natsConsumer = "workers"
@@ -23,7 +23,7 @@ func (b natsBroker) connect() (jetstream.JetStream, error) {
 	if err != nil {
 		return nil, err
 	}
-	return jetstream.New(conn, jetstream.WithDefaultTimeout(bench.Patience))
+	return jetstream.New(conn, jetstream.WithDefaultTimeout(bench.StallTimeout))
 }
 
 func (b natsBroker) Create(ctx context.Context, queue string) error {

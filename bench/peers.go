@@ -17,7 +17,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelq/keelq/internal/bench"
+	"github.com/keelq/keelq/internal/cli/bench"
 )
 
 // peer is a broker in one configuration.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelq/keelq/internal/bench"
+	"github.com/keelq/keelq/internal/cli/bench"
 )
 
 // ownNote is how a broker says what it chose at its start.

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/keelq/keelq/internal/bench"
+	"github.com/keelq/keelq/internal/cli/bench"
 )
 
 const countedPuts = 200
@@ -25,7 +25,7 @@ var (
 
 // countSyncs traces the broker while one client puts. A tracer's failure is only noted.
 func (c *contender) countSyncs(ctx context.Context) error {
-	plan := bench.Plan{Workload: bench.Put, Clients: 1, Messages: countedPuts, Duration: bench.Patience}
+	plan := bench.Plan{Workload: bench.Put, Clients: 1, Messages: countedPuts, Duration: bench.StallTimeout}
 	var syncs int
 	var traceErr error
 	plan.Observe = func() func() {

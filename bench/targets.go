@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/keelq/keelq/internal/bench"
+	"github.com/keelq/keelq/internal/cli/bench"
 )
 
 // typical is the median, or 0 if c did not run w.

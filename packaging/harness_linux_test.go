@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-const readyPatience = time.Minute
+const readyTimeout = time.Minute
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -84,7 +84,7 @@ func (s *shell) serve(keelq string) (kill func()) {
 	}
 	kill = func() { _ = cmd.Process.Kill(); _ = cmd.Wait() }
 	s.Cleanup(kill)
-	_ = socket.SetReadDeadline(time.Now().Add(readyPatience))
+	_ = socket.SetReadDeadline(time.Now().Add(readyTimeout))
 	for buffer := make([]byte, 4096); ; {
 		n, _, err := socket.ReadFrom(buffer)
 		if err != nil {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/offline"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/ops/offline"
 )
 
 // oneFolder accepts exactly a folder's name, and makes it absolute.
@@ -39,7 +39,7 @@ func absolute(paths ...*string) (err error) {
 // with the same error as a call to the queue manager would.
 func interruptibleWork() context.Context {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	context.AfterFunc(interruptible(), func() { cancel(local.ErrInterrupted) })
+	context.AfterFunc(interruptible(), func() { cancel(control.ErrInterrupted) })
 	return ctx
 }
 
@@ -96,7 +96,7 @@ func (a *app) backUp(qmgrName, dir string) (*offline.Backup, error) {
 	bar := a.newSteps()
 	defer func() { bar.clear() }()
 	_, c, err := a.dial(qmgrName)
-	if errors.Is(err, local.ErrNotRunning) {
+	if errors.Is(err, control.ErrNotRunning) {
 		qm, err := a.load(qmgrName)
 		if err != nil {
 			return nil, err
@@ -106,7 +106,7 @@ func (a *app) backUp(qmgrName, dir string) (*offline.Backup, error) {
 		return nil, err
 	}
 	defer c.Close()
-	return local.BackUp.Follow(interruptible(), c, dir, func(p local.Progress) {
+	return control.BackUp.Follow(interruptible(), c, dir, func(p control.Progress) {
 		bar.report(offline.Progress{Step: p.Step, Done: p.Done, Total: p.Total})
 	})
 }

@@ -13,11 +13,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelq/keelq"
-	"github.com/keelq/keelq/internal/bench"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/mqsc"
-	"github.com/keelq/keelq/internal/reason"
-	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/cli/bench"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/frontend/mqsc"
+	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
 const maxBenchTime = 10 * time.Minute
@@ -147,7 +147,7 @@ func (b *benchmark) measureDisk(ctx context.Context, scratch string) error {
 }
 
 func (b *benchmark) measureBroker(ctx context.Context) error {
-	var admin *local.Client
+	var admin *control.Client
 	if b.qmgr != "" {
 		var err error
 		if _, admin, err = b.app.dial(b.qmgr); err != nil {
@@ -156,7 +156,7 @@ func (b *benchmark) measureBroker(ctx context.Context) error {
 		defer admin.Close()
 	}
 	if b.url == nil {
-		p, err := local.Describe.Call(ctx, admin, local.None{})
+		p, err := control.Describe.Call(ctx, admin, control.None{})
 		if err != nil {
 			return err
 		}
@@ -206,7 +206,7 @@ func (b *benchmark) measureMessaging(ctx context.Context, broker bench.Broker) (
 }
 
 func (b *benchmark) deleteQueue(broker bench.Broker, name string) {
-	ctx, cancel := context.WithTimeout(context.Background(), bench.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), bench.StallTimeout)
 	defer cancel()
 	switch err := broker.Delete(ctx, name); {
 	case errors.Is(err, errors.ErrUnsupported):
@@ -219,7 +219,7 @@ func (b *benchmark) deleteQueue(broker bench.Broker, name string) {
 // administered is a queue manager on this machine, whose queues MQSC makes and deletes.
 type administered struct {
 	bench.Broker
-	admin *local.Client
+	admin *control.Client
 }
 
 func (q administered) Create(ctx context.Context, queue string) error {
@@ -241,7 +241,7 @@ func retryWhileInUse(ctx context.Context, step func() error) error {
 }
 
 func (q administered) mqsc(ctx context.Context, command string) error {
-	result, err := local.MQSC.Call(ctx, q.admin, mqsc.Command{Text: command})
+	result, err := control.MQSC.Call(ctx, q.admin, mqsc.Command{Text: command})
 	if err == nil && result.Outcome != mqsc.OK {
 		if err = fmt.Errorf("%s: %s", command, result.Text); result.Reason == reason.ObjectInUse {
 			err = reason.ObjectInUse.Errorf("%w", err)

@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
 )
 
 func TestBenchWaitsForClosingHandles(t *testing.T) {

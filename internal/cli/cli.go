@@ -14,10 +14,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/daemon"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 // The exit codes of native commands.
@@ -62,7 +62,7 @@ func Main(args []string) int {
 	case a.command == "" || errors.As(err, new(usageError)):
 		fmt.Fprintf(a.stderr, "See: %s --help\n", cmd.CommandPath())
 		return exitUsage
-	case errors.Is(err, local.ErrInterrupted):
+	case errors.Is(err, control.ErrInterrupted):
 		return exitInterrupted
 	}
 	return exitFailed
@@ -209,7 +209,7 @@ func located(h home.Home, name string) *home.QMgr {
 	return &home.QMgr{Name: name, DataDir: h.DataDir(name)}
 }
 
-func (a *app) dial(name string) (*home.QMgr, *local.Client, error) {
+func (a *app) dial(name string) (*home.QMgr, *control.Client, error) {
 	qm, err := a.locate(name)
 	if err != nil {
 		return nil, nil, err

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/frontend/control"
 )
 
 func describeCompletion(root *cobra.Command) {
@@ -34,7 +34,7 @@ func (a *app) completeQueues(cmd *cobra.Command, _ []string, prefix string) ([]s
 	qmgrName, _ := cmd.Flags().GetString("qmgr")
 	if _, c, err := a.dial(qmgrName); err == nil {
 		defer c.Close()
-		names, _ = local.QueueNames.Call(context.Background(), c, local.None{})
+		names, _ = control.QueueNames.Call(context.Background(), c, control.None{})
 	}
 	return startingWith(prefix, names)
 }

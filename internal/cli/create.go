@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/admin"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/object"
-	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/admin"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
 type createOptions struct {

@@ -18,16 +18,16 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/keelq/keelq/internal/daemon"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/link/linktest"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/messaging"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/ops/messaging"
+	"github.com/keelq/keelq/internal/testkit/linktest"
 )
 
 // crowded is a process that has more clients than descriptors.
 type crowded struct {
 	*testing.T
-	local.Process
+	control.Process
 	dir string
 	qm  *home.QMgr
 }
@@ -153,7 +153,7 @@ func TestListenersAndCommandsShareTheLimit(t *testing.T) {
 		client, err := daemon.Dial(c.qm, "test")
 		c.check(err)
 		t.Cleanup(func() { _ = client.Close() })
-		if _, err = client.Get(t.Context(), local.GetParams{Source: messaging.Source{Queue: "Q"}}, nil); err != nil {
+		if _, err = client.Get(t.Context(), control.GetParams{Source: messaging.Source{Queue: "Q"}}, nil); err != nil {
 			if !strings.Contains(err.Error(), "open files") || i == 0 {
 				t.Fatalf("command %d: %v", i, err)
 			}

@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/advice"
 	"github.com/keelq/keelq/internal/daemon"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/ops/advice"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -88,11 +88,11 @@ func (a *app) examine(qm *home.QMgr, shell advice.Shell) advice.Diagnosis {
 		return unreachable(shell, err)
 	}
 	d := advice.NewDiagnosis(qm.Name)
-	if p.State == local.Running || p.State == local.Replica || p.State == local.Quiescing {
+	if p.State == control.Running || p.State == control.Replica || p.State == control.Quiescing {
 		c, err := daemon.Dial(qm, a.command)
 		if err == nil {
 			defer c.Close()
-			d, err = local.Diagnose.Call(context.Background(), c, shell.Home)
+			d, err = control.Diagnose.Call(context.Background(), c, shell.Home)
 		}
 		if err != nil {
 			return unreachable(shell, err)
@@ -111,16 +111,16 @@ func unreachable(shell advice.Shell, err error) advice.Diagnosis {
 	return d
 }
 
-func stateFindings(p *local.Process, shell advice.Shell) []advice.Finding {
+func stateFindings(p *control.Process, shell advice.Shell) []advice.Finding {
 	summary, fault, _ := strings.Cut(headline(p), "\n")
 	f := advice.Finding{Severity: advice.Critical, Summary: summary, Detail: cmp.Or(fault, "It takes no connections.")}
 	switch {
-	case p.State == local.Running || p.State == local.Replica:
+	case p.State == control.Running || p.State == control.Replica:
 		return nil
-	case p.State == local.Embedded:
+	case p.State == control.Embedded:
 		f.Severity, f.Detail = advice.Warning, "Commands cannot reach it, so nothing has been checked."
 		f.Fixes = []advice.Fix{{Text: "To examine it, end that program, then", Command: shell.Keelq("start")}}
-	case p.State == local.Starting:
+	case p.State == control.Starting:
 		f.Severity, f.Fixes = advice.Warning, []advice.Fix{{Text: "Wait, and see how far it has come", Command: shell.Keelq("status")}}
 	case p.State.Ended():
 		f.Fixes = []advice.Fix{{Text: "Start it", Command: shell.Keelq("start")}}

@@ -6,11 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keelq/keelq/internal/advice"
 	"github.com/keelq/keelq/internal/daemon"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/ops/advice"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 func TestDoctorWarnsOfWhatItCannotExamine(t *testing.T) {
@@ -36,7 +36,7 @@ func TestDoctorWarnsOfWhatItCannotExamine(t *testing.T) {
 
 	starting, resume := make(chan struct{}), make(chan struct{})
 	free := daemon.Address{Text: "127.0.0.1:0"}
-	d := daemon.New(qm, daemon.Options{AMQP: free, HTTP: free, Notify: func(daemon.Event) {}, Tune: func(*qmgr.Config) { close(starting); <-resume }})
+	d := daemon.New(qm, daemon.Options{AMQP: free, HTTP: free, Notify: func(daemon.Event) {}, Tune: func(*engine.Config) { close(starting); <-resume }})
 	ended := make(chan error, 1)
 	go func() { ended <- d.Run() }()
 	select {
@@ -45,7 +45,7 @@ func TestDoctorWarnsOfWhatItCannotExamine(t *testing.T) {
 		t.Fatal(err)
 	}
 	warns("is starting")
-	d.Stop(local.StopParams{Within: time.Minute})
+	d.Stop(control.StopParams{Within: time.Minute})
 	close(resume)
 	if err := <-ended; err != nil {
 		t.Error(err)

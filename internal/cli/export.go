@@ -10,14 +10,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/msgfile"
-	"github.com/keelq/keelq/internal/reason"
-	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/ops/msgfile"
+	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
 type exportOptions struct {
-	local.GetParams
+	control.GetParams
 	qmgr, file                 string
 	format                     msgfile.Format
 	consume, overwrite, intact bool
@@ -122,7 +122,7 @@ func (a *app) export(o *exportOptions) (exportReport, error) {
 	// The file is opened late, so that a mistyped queue does not cost an old export.
 	var out *sink
 	var done int64
-	receive := func(batch []local.Delivery, expected int64) (int, error) {
+	receive := func(batch []control.Delivery, expected int64) (int, error) {
 		if out == nil {
 			file, err := a.createOutput(o.file, o.overwrite)
 			if err != nil {
@@ -136,7 +136,7 @@ func (a *app) export(o *exportOptions) (exportReport, error) {
 		bar.show(done, expected)
 		return n, err
 	}
-	var result local.GetResult
+	var result control.GetResult
 	var lost int64
 	if o.intact {
 		result.Taken, lost, err = c.ReadIntact(ctx, o.Queue, receive)

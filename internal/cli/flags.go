@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/messaging"
+	"github.com/keelq/keelq/internal/ops/messaging"
 )
 
 // duration is a flag such as 500ms or 2h. A bare number is seconds.

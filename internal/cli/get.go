@@ -8,13 +8,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/msgfile"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/ops/msgfile"
 )
 
 type getOptions struct {
-	local.GetParams
+	control.GetParams
 	qmgr             string
 	all, raw, asJSON bool
 }
@@ -45,7 +45,7 @@ is reason 2033.`,
 }
 
 func (a *app) browseCommand() *cobra.Command {
-	o := getOptions{GetParams: local.GetParams{Browse: true}, all: true}
+	o := getOptions{GetParams: control.GetParams{Browse: true}, all: true}
 	cmd := &cobra.Command{
 		Use:   "browse QUEUE",
 		Short: "Print a queue's messages and leave them there",
@@ -88,7 +88,7 @@ func (a *app) get(queue string, o *getOptions) error {
 	}
 	o.Queue, o.Paced = queue, !o.Browse && a.isPipe("-")
 	ctx := interruptible()
-	result, err := c.Get(ctx, o.GetParams, func(batch []local.Delivery, _ int64) (int, error) { return out.write(ctx, batch) })
+	result, err := c.Get(ctx, o.GetParams, func(batch []control.Delivery, _ int64) (int, error) { return out.write(ctx, batch) })
 	switch {
 	case o.Browse && errors.Is(err, syscall.EPIPE): // as in `keelq browse Q | head`
 		return nil
@@ -101,11 +101,11 @@ func (a *app) get(queue string, o *getOptions) error {
 }
 
 // removalNote says what became of the messages of a get that failed.
-func removalNote(r local.GetResult, err error) string {
+func removalNote(r control.GetResult, err error) string {
 	switch kept := r.Taken - r.Removed; {
 	case kept == 0:
 		return fmt.Sprintf("%s written and removed; the rest are still on the queue", plural(r.Taken, "message"))
-	case local.InDoubt(err):
+	case control.InDoubt(err):
 		return fmt.Sprintf("%s written; the last %d may also still be on the queue", plural(r.Taken, "message"), kept)
 	default:
 		return fmt.Sprintf("%s written; the last %d were not removed, and will be delivered again", plural(r.Taken, "message"), kept)
@@ -126,8 +126,8 @@ func noMessage(o *getOptions) error {
 	return reason.NoMessage.Errorf("%s is available on %s; wait for one with --wait 30s", what, o.Queue)
 }
 
-func bodyEncoder(to *bytes.Buffer, suffix string) func(*local.Delivery) error {
-	return func(d *local.Delivery) error {
+func bodyEncoder(to *bytes.Buffer, suffix string) func(*control.Delivery) error {
+	return func(d *control.Delivery) error {
 		f, err := d.Fields()
 		if d.Handle != "" {
 			to.WriteString(d.Handle + "\t")
@@ -138,9 +138,9 @@ func bodyEncoder(to *bytes.Buffer, suffix string) func(*local.Delivery) error {
 	}
 }
 
-func fileEncoder(to *bytes.Buffer, format msgfile.Format, qmgrName, queue string) func(*local.Delivery) error {
+func fileEncoder(to *bytes.Buffer, format msgfile.Format, qmgrName, queue string) func(*control.Delivery) error {
 	w := msgfile.NewWriter(to, format, qmgrName, queue)
-	return func(d *local.Delivery) error {
+	return func(d *control.Delivery) error {
 		if err := w.WriteWith(&d.Message, msgfile.Remarks{Backouts: d.Backouts, Handle: d.Handle}); err != nil {
 			return err
 		}

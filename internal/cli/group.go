@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelq/keelq/internal/daemon"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/roster"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 func (a *app) groupCommand() *cobra.Command {
@@ -30,7 +30,7 @@ A group is made by starting each member with --node and --peers; see keelq run -
 
 // groupChange makes a command that asks a running member, whichever that is, to change
 // the group. say describes the group after the change.
-func groupChange[P any](a *app, cmd *cobra.Command, op local.Op[P, *roster.Status], parse func(arg string) (P, error), say func(qmgr string, params P, g *roster.Status) string) *cobra.Command {
+func groupChange[P any](a *app, cmd *cobra.Command, op control.Op[P, *roster.Status], parse func(arg string) (P, error), say func(qmgr string, params P, g *roster.Status) string) *cobra.Command {
 	var name string
 	var asJSON bool
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
@@ -64,7 +64,7 @@ func (a *app) groupAddCommand() *cobra.Command {
 Then start the new one with an empty home. It gets a copy of the queues, and votes
 once it has caught up. A member that replaces a lost one under the same name needs no seat.`,
 		Example: "  keelq group add d=10.0.0.4:9414",
-	}, local.AddMember, home.ParsePeer, func(qmgr string, added roster.Peer, g *roster.Status) string {
+	}, control.AddMember, home.ParsePeer, func(qmgr string, added roster.Peer, g *roster.Status) string {
 		var peers []string
 		for _, m := range g.Members {
 			if m.Name != added.Name {
@@ -84,7 +84,7 @@ func (a *app) groupRemoveCommand() *cobra.Command {
 
 If its process runs, that ends. Its files are of no more use; remove them with keelq delete.`,
 		Example: "  keelq group remove c",
-	}, local.RemoveMember, func(name string) (string, error) { return name, roster.CheckName(name) },
+	}, control.RemoveMember, func(name string) (string, error) { return name, roster.CheckName(name) },
 		func(qmgr, name string, _ *roster.Status) string {
 			return fmt.Sprintf("Member %s has been removed. On its host, remove its files with: keelq delete %s", name, qmgr)
 		})
@@ -100,7 +100,7 @@ Connections break and open transactions roll back. Non-persistent messages and
 temporary queues are lost.`,
 		Example: `  keelq group hand-over
   keelq group hand-over b`,
-	}, local.HandOver, func(name string) (string, error) {
+	}, control.HandOver, func(name string) (string, error) {
 		if name == "" {
 			return "", nil
 		}

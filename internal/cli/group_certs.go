@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/link"
-	"github.com/keelq/keelq/internal/roster"
-	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/cluster/transport"
+	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
 const (
@@ -91,7 +91,7 @@ func (o *certsOptions) issue(names []string) (written []string, err error) {
 			return nil, fmt.Errorf("%s exists; leave %s out, or pass --renew", o.path(name, ".crt"), name)
 		}
 	}
-	write := func(name string, c link.Credential) error {
+	write := func(name string, c transport.Credential) error {
 		written = append(written, o.path(name, ".crt"), o.path(name, ".key"))
 		if err := vfs.WriteFileAtomic(vfs.OS, o.path(name, ".key"), c.Key); err != nil {
 			return err
@@ -115,7 +115,7 @@ func (o *certsOptions) issue(names []string) (written []string, err error) {
 }
 
 // authority makes one only if neither of its files is there.
-func (o *certsOptions) authority(write func(string, link.Credential) error) (c link.Credential, err error) {
+func (o *certsOptions) authority(write func(string, transport.Credential) error) (c transport.Credential, err error) {
 	var certErr, keyErr error
 	c.Cert, certErr = vfs.ReadFile(vfs.OS, o.path(authorityName, ".crt"))
 	c.Key, keyErr = vfs.ReadFile(vfs.OS, o.path(authorityName, ".key"))
@@ -128,7 +128,7 @@ func (o *certsOptions) authority(write func(string, link.Credential) error) (c l
 	if err := vfs.MkdirAll(vfs.OS, o.dir); err != nil {
 		return c, err
 	}
-	if c, err = link.NewAuthority(time.Now().AddDate(0, 0, max(o.days, defaultCertDays))); err != nil {
+	if c, err = transport.NewAuthority(time.Now().AddDate(0, 0, max(o.days, defaultCertDays))); err != nil {
 		return c, err
 	}
 	return c, write(authorityName, c)

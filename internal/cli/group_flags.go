@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/roster"
+	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 // checked is a flag whose text is kept as it is, if it passes.

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelq/keelq/internal/base/human"
 	"github.com/keelq/keelq/internal/daemon"
-	"github.com/keelq/keelq/internal/human"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/roster"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/model/roster"
 )
 
 func (a *app) groupStatusCommand() *cobra.Command {
@@ -55,12 +55,12 @@ exit code, use keelq doctor.`,
 }
 
 // noGroup says why a process has no group to show.
-func (a *app) noGroup(p *local.Process) error {
+func (a *app) noGroup(p *control.Process) error {
 	qm, err := a.load(p.Name)
 	switch {
 	case err != nil:
 		return err
-	case p.State == local.Starting:
+	case p.State == control.Starting:
 		return fmt.Errorf("queue manager %s is still starting; try again in a moment", p.Name)
 	case qm.Settings.Group.Node != "" && p.State.Ended():
 		return fmt.Errorf("member %s of queue manager %s is stopped; ask on another member's host, or start it with: keelq start %[2]s", qm.Settings.Group.Node, p.Name)

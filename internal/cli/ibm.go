@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/daemon"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 const ibmGroup = "ibm"
@@ -128,7 +128,7 @@ func (c *ibmCommand) exit(name string, err error) exitError {
 		code, id = ibmExists, "AMQ8110E"
 	case errors.Is(err, home.ErrNotFound):
 		code, id = ibmNoSuchQMgr, "AMQ8118E"
-	case errors.Is(err, local.ErrNotRunning):
+	case errors.Is(err, control.ErrNotRunning):
 		code, id = ibmNotAvailable, "AMQ8146E"
 	case errors.Is(err, reason.QMgrNameError):
 		code, id = ibmBadName, "AMQ7048E"

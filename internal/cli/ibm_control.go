@@ -5,11 +5,11 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/keelq/keelq/internal/admin"
 	"github.com/keelq/keelq/internal/daemon"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/admin"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 func (a *app) crtmqm() ibmCommand {
@@ -98,9 +98,9 @@ func (a *app) strmqm() ibmCommand {
 					a.warn("%s", e.Text)
 				case e.Restart != nil:
 					a.say(args, "Restart: %s.", restartText(e.Restart))
-				case e.State == local.Replica:
+				case e.State == control.Replica:
 					a.say(args, "keelq queue manager '%s' started using %s: %s.", e.Name, e.Version, daemon.Standing(e.Group))
-				case e.State == local.Running:
+				case e.State == control.Running:
 					amqp, http := e.URLs()
 					a.say(args, "Listening on %s and %s.\nkeelq queue manager '%s' started using %s.", amqp, http, e.Name, e.Version)
 				}
@@ -127,7 +127,7 @@ func (a *app) endmqm() ibmCommand {
 
 func (a *app) runEndmqm(args *ibmArgs) error {
 	mode, timed := args.oneOf("-c", "-w", "-i", "-p"), args.oneOf("-t", "-tp")
-	p := local.StopParams{Grace: defaultGrace, HandOverNow: timed != "-t", NoWait: mode == "-c" || mode == "" && timed == ""}
+	p := control.StopParams{Grace: defaultGrace, HandOverNow: timed != "-t", NoWait: mode == "-c" || mode == "" && timed == ""}
 	switch target := time.Duration(args.number(timed, 1)) * time.Second; timed {
 	case "-t":
 		p.Grace = target

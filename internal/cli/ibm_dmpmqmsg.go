@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/messaging"
-	"github.com/keelq/keelq/internal/msgfile"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/ops/messaging"
+	"github.com/keelq/keelq/internal/ops/msgfile"
 )
 
 func (a *app) dmpmqmsg() ibmCommand {
@@ -74,7 +74,7 @@ func (a *app) runDmpmqmsg(args *ibmArgs) error {
 		}
 		var r exportReport
 		r, err = a.export(&exportOptions{
-			GetParams: local.GetParams{Source: source, Wait: wait, Batch: batch},
+			GetParams: control.GetParams{Source: source, Wait: wait, Batch: batch},
 			qmgr:      v["-m"], file: file, format: msgfile.Dmpmqmsg, consume: consume, overwrite: fileFlag == "-F",
 		})
 		count, passedOver = r.Exported, r.PassedOver
@@ -93,7 +93,7 @@ func (a *app) runDmpmqmsg(args *ibmArgs) error {
 		}
 		var r putReport
 		r, err = a.importFile(&importOptions{
-			PutParams: local.PutParams{Queue: v["-o"], Batch: cmp.Or(batch, defaultImportBatch), BypassWindow: true},
+			PutParams: control.PutParams{Queue: v["-o"], Batch: cmp.Or(batch, defaultImportBatch), BypassWindow: true},
 			qmgr:      v["-m"], file: file, skip: skip, count: source.Count,
 		})
 		count = r.Stored

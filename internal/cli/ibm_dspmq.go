@@ -9,16 +9,16 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/keelq/keelq/internal/admin"
-	"github.com/keelq/keelq/internal/human"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/roster"
+	"github.com/keelq/keelq/internal/base/human"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/ops/admin"
 )
 
-var ibmStates = map[local.State]string{
-	local.Starting: "Starting", local.Running: "Running", local.Replica: "Replica", local.Embedded: "Running", local.Quiescing: "Quiescing",
-	local.Stopping: "Ending immediately", local.EndedNormally: "Ended normally", local.EndedImmediately: "Ended immediately",
-	local.EndedUnexpectedly: "Ended unexpectedly", stateUnknown: "Status not available",
+var ibmStates = map[control.State]string{
+	control.Starting: "Starting", control.Running: "Running", control.Replica: "Replica", control.Embedded: "Running", control.Quiescing: "Quiescing",
+	control.Stopping: "Ending immediately", control.EndedNormally: "Ended normally", control.EndedImmediately: "Ended immediately",
+	control.EndedUnexpectedly: "Ended unexpectedly", stateUnknown: "Status not available",
 }
 
 func (a *app) dspmq() ibmCommand {
@@ -117,8 +117,8 @@ func (a *app) runDspmq(args *ibmArgs) error {
 }
 
 // groupOf gives a member that is not running the members in its qm.ini, of which nothing is known.
-func (a *app) groupOf(p *local.Process) *roster.Status {
-	if p.Group != nil || p.State == local.Running {
+func (a *app) groupOf(p *control.Process) *roster.Status {
+	if p.Group != nil || p.State == control.Running {
 		return p.Group
 	}
 	qm, err := a.load(p.Name)
@@ -153,9 +153,9 @@ func (l *dspmqLine) nativeHA(g *roster.Status) {
 }
 
 // printInstances lists g's members, or else this host if it serves.
-func (a *app) printInstances(l *dspmqLine, p *local.Process, g *roster.Status) {
+func (a *app) printInstances(l *dspmqLine, p *control.Process, g *roster.Status) {
 	if g == nil {
-		if host, err := os.Hostname(); err == nil && (p.State == local.Running || p.State == local.Quiescing || p.State == local.Embedded) {
+		if host, err := os.Hostname(); err == nil && (p.State == control.Running || p.State == control.Quiescing || p.State == control.Embedded) {
 			l.text("INSTANCE", host)
 			l.word("MODE", "Active")
 			fmt.Fprintf(a.stdout, "    %s\n", l.take())

@@ -7,11 +7,11 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/keelq/keelq/internal/admin"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/offline"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/ops/admin"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/ops/offline"
 )
 
 // mediaExitCodes are IBM's for rcdmqimg and rcrmqobj.
@@ -31,7 +31,7 @@ func (a *app) rcdmqimg() ibmCommand {
 		takesName: true, usageCode: ibmBadArguments,
 		flags: []ibmFlag{ibmQMgrFlag, ibmTypeFlag, {"-l", "", "name the oldest extents that restart and media recovery need"}, quietFlag},
 		run: func(args *ibmArgs) error {
-			r, err := a.ibmMedia(local.RecordImages, args, "Media image for object %s, type %v recorded.")
+			r, err := a.ibmMedia(control.RecordImages, args, "Media image for object %s, type %v recorded.")
 			if args.has("-l") && r.RestartExtent != "" {
 				// IBM MQ writes these to standard error, and scripts read them there.
 				fmt.Fprintf(a.stderr, "AMQ7467I: The oldest log file required to start queue manager %s is %s.\n", args.values["-m"], r.RestartExtent)
@@ -47,7 +47,7 @@ func (a *app) rcrmqobj() ibmCommand {
 		use: "rcrmqobj [-m QM] [-z] -t TYPE NAME", native: "recover", example: "rcrmqobj -m QM1 -t ql ORDERS",
 		takesName: true, usageCode: ibmBadArguments, flags: []ibmFlag{ibmQMgrFlag, ibmTypeFlag, quietFlag},
 		run: func(args *ibmArgs) error {
-			_, err := a.ibmMedia(local.Recover, args, "Object %s, type %v recreated.")
+			_, err := a.ibmMedia(control.Recover, args, "Object %s, type %v recreated.")
 			return err
 		},
 	}

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/keelq/keelq/internal/mqsc"
+	"github.com/keelq/keelq/internal/frontend/mqsc"
 )
 
 func (a *app) runmqsc() ibmCommand {

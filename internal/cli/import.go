@@ -12,21 +12,21 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/message"
-	"github.com/keelq/keelq/internal/msgfile"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/ops/msgfile"
 )
 
 const defaultImportBatch = 1000
 
 type importOptions struct {
-	local.PutParams
+	control.PutParams
 	qmgr, file  string
 	skip, count int64
 }
 
 func (a *app) importCommand() *cobra.Command {
-	o := importOptions{PutParams: local.PutParams{Batch: defaultImportBatch, BypassWindow: true}}
+	o := importOptions{PutParams: control.PutParams{Batch: defaultImportBatch, BypassWindow: true}}
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "import QUEUE [FILE]",
@@ -74,7 +74,7 @@ func (a *app) importFile(o *importOptions) (putReport, error) {
 	}
 
 	var expired atomic.Int64
-	feed := func(s *local.Sender) error {
+	feed := func(s *control.Sender) error {
 		_, err := o.each(flushingReader{file, s}, func(m *message.Message) error {
 			if m.Expiry != 0 && m.Expiry <= time.Now().UnixMilli() {
 				expired.Add(1)
@@ -119,7 +119,7 @@ func (o *importOptions) check(ctx context.Context, file *os.File) (messages int6
 	}
 	messages, err = o.each(file, func(*message.Message) error {
 		if ctx.Err() != nil {
-			return local.ErrInterrupted
+			return control.ErrInterrupted
 		}
 		return nil
 	})

@@ -8,15 +8,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelq/keelq/internal/daemon"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/roster"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/model/roster"
 )
 
 // stateUnknown is that of a queue manager that could not be asked; its Fault says why.
-const stateUnknown local.State = "unknown"
+const stateUnknown control.State = "unknown"
 
 type listed struct {
-	local.Process
+	control.Process
 	Default bool `json:"default"`
 }
 
@@ -101,7 +101,7 @@ func (a *app) list() ([]listed, error) {
 	for i, name := range names {
 		p, err := daemon.Inspect(located(h, name))
 		if err != nil {
-			p = local.Process{Name: name, State: stateUnknown, Fault: err.Error()}
+			p = control.Process{Name: name, State: stateUnknown, Fault: err.Error()}
 		}
 		all[i] = listed{p, name == defaultName}
 	}

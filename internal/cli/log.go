@@ -13,11 +13,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/offline"
-	"github.com/keelq/keelq/internal/reason"
-	"github.com/keelq/keelq/internal/vfs"
-	"github.com/keelq/keelq/internal/wal"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/ops/offline"
+	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/storage/wal"
 )
 
 // defaultBodyBytes is how much of each body a dump shows.

@@ -10,12 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/admin"
-	"github.com/keelq/keelq/internal/errlog"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/object"
-	"github.com/keelq/keelq/internal/offline"
-	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/admin"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/ops/offline"
+	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
 // logOptions are the flags that describe a log, for create and migrate.

@@ -14,12 +14,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/advice"
 	"github.com/keelq/keelq/internal/daemon"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/qmgr"
-	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/ops/advice"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
 // sizeOptions describe a workload. What they leave at zero is observed or assumed.
@@ -96,12 +96,12 @@ func (a *app) size(name string, o *sizeOptions) (*home.QMgr, advice.Sizing, erro
 	} else if _, missing := a.locate(name); err != nil && missing == nil {
 		return nil, advice.Sizing{}, err
 	}
-	seen := advice.Observation{Workload: advice.Assume(), Log: advice.Configured(qmgr.Config{})}
+	seen := advice.Observation{Workload: advice.Assume(), Log: advice.Configured(engine.Config{})}
 	var present *advice.Log
 	stopped := false
 	if qm != nil {
 		err := a.observe(qm, &seen)
-		if stopped = errors.Is(err, local.ErrNotRunning); err != nil && (!described || !stopped) {
+		if stopped = errors.Is(err, control.ErrNotRunning); err != nil && (!described || !stopped) {
 			return nil, advice.Sizing{}, noted(err, orDescribe)
 		}
 		name, present = qm.Name, &seen.Log
@@ -112,7 +112,7 @@ func (a *app) size(name string, o *sizeOptions) (*home.QMgr, advice.Sizing, erro
 	}
 	base := seen.Log
 	if o.logType != "" && o.logType != base.Type {
-		base.Type, base.ExtentBytes = o.logType, advice.Configured(qmgr.Config{}).ExtentBytes
+		base.Type, base.ExtentBytes = o.logType, advice.Configured(engine.Config{}).ExtentBytes
 	}
 	base.FilesystemBytes = cmp.Or(o.filesystem, base.FilesystemBytes)
 	shell := advice.Shell{QMgr: cmp.Or(name, "QM1"), Home: a.homeFlag}
@@ -134,7 +134,7 @@ func (a *app) observe(qm *home.QMgr, seen *advice.Observation) error {
 		return err
 	}
 	defer c.Close()
-	*seen, err = local.GetWorkload.Call(context.Background(), c, local.None{})
+	*seen, err = control.GetWorkload.Call(context.Background(), c, control.None{})
 	return err
 }
 

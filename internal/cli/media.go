@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/admin"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/object"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/admin"
 )
 
 // objectTypes are the values of --type.
@@ -21,10 +21,10 @@ var objectTypes = map[string][]object.Kind{
 	"qmodel": {object.QModel}, "topic": {object.Topic}, "sub": {object.Sub}, "qmgr": {object.QMgr},
 }
 
-type mediaOp = local.Op[admin.MediaRequest, admin.MediaResult]
+type mediaOp = control.Op[admin.MediaRequest, admin.MediaResult]
 
 func (a *app) imageCommand() *cobra.Command {
-	return a.mediaCommand(local.RecordImages, admin.MediaRequest{Names: []string{"*"}}, printImages, &cobra.Command{
+	return a.mediaCommand(control.RecordImages, admin.MediaRequest{Names: []string{"*"}}, printImages, &cobra.Command{
 		Use:   "image [NAME...]",
 		Short: "Record media images now, so that older log extents can go",
 		Long: `Write objects to a linear log, so that recovering them needs no older extent.
@@ -37,7 +37,7 @@ returns when the images are on disk. With IMGSCHED(AUTO) you rarely need it.`,
 }
 
 func (a *app) recoverCommand() *cobra.Command {
-	return a.mediaCommand(local.Recover, admin.MediaRequest{Damaged: true}, printRecoveries, &cobra.Command{
+	return a.mediaCommand(control.Recover, admin.MediaRequest{Damaged: true}, printRecoveries, &cobra.Command{
 		Use:   "recover [NAME...]",
 		Short: "Rebuild damaged queues from the log, while all else serves",
 		Long: `Rebuild objects from their media images and the log. It needs a linear or a

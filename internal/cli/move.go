@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/messaging"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/ops/messaging"
 )
 
 func (a *app) moveCommand() *cobra.Command {
@@ -66,13 +66,13 @@ func (a *app) move(qmgrName string, p messaging.MoveParams) (messaging.MoveResul
 	if p.Copy {
 		verb = "copied"
 	}
-	r, err := local.Move.Follow(interruptible(), c, p, func(p local.Progress) {
+	r, err := control.Move.Follow(interruptible(), c, p, func(p control.Progress) {
 		moved = p.Done
 		bar.show(p.Done, p.Total)
 	})
 	bar.clear()
 	switch {
-	case local.InDoubt(err):
+	case control.InDoubt(err):
 		return r, noted(err, "%s %s, and perhaps one whole batch more; none is lost", plural(moved, "message"), verb)
 	case err != nil:
 		return r, noted(err, "%s %s; the rest are still on %s", plural(moved, "message"), verb, p.Queue)

@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/mqsc"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/frontend/mqsc"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 // historyFile, in a queue manager's folder, has the commands typed at its prompt.
@@ -72,7 +72,7 @@ func (a *app) mqsc(file string, o mqsc.Options) (exitCode int, err error) {
 		defer c.Close()
 		o.QMgr, history = qm.Name, filepath.Join(qm.DataDir, historyFile)
 		exec = func(ctx context.Context, command mqsc.Command) (mqsc.Result, error) {
-			return local.MQSC.Call(ctx, c, command)
+			return control.MQSC.Call(ctx, c, command)
 		}
 	}
 	if script == a.stdin && isTerminal(a.stdin) && isTerminal(a.stdout) && !o.JSON && !o.VerifyOnly {
@@ -121,7 +121,7 @@ func (a *app) dumpConfig(name string, o mqsc.DumpOptions, asJSON bool) error {
 		return err
 	}
 	defer c.Close()
-	script, err := local.DumpConfig.Call(context.Background(), c, o)
+	script, err := control.DumpConfig.Call(context.Background(), c, o)
 	if err != nil {
 		return err
 	}

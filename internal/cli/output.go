@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/keelq/keelq/internal/human"
+	"github.com/keelq/keelq/internal/base/human"
 )
 
 func jsonFlag(cmd *cobra.Command, asJSON *bool) {

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/frontend/control"
 )
 
 const (
@@ -58,7 +58,7 @@ func (p *pipe) handOver(ctx context.Context, batch []byte, ends []int) (taken in
 	}
 	for at, next := 0, step; next <= len(ends); next += step {
 		if ctx.Err() != nil {
-			return taken, local.ErrInterrupted
+			return taken, control.ErrInterrupted
 		}
 		// A message of no bytes cannot be read, and shares the fate of the one after it.
 		for end := ends[next-1]; at < end; {
@@ -66,7 +66,7 @@ func (p *pipe) handOver(ctx context.Context, batch []byte, ends []int) (taken in
 			if err == nil {
 				err = p.awaitEmpty(ctx)
 			}
-			if errors.Is(err, local.ErrInterrupted) {
+			if errors.Is(err, control.ErrInterrupted) {
 				return taken, fmt.Errorf("%w, with a message in the pipe that also stays on the queue", err)
 			} else if err != nil {
 				return taken, err
@@ -107,7 +107,7 @@ func (p *pipe) awaitEmpty(ctx context.Context) error {
 		case left == 0 && !p.discarded():
 			return nil
 		case ctx.Err() != nil:
-			return local.ErrInterrupted
+			return control.ErrInterrupted
 		case left == 0 || events&hungUp != 0:
 			return unix.EPIPE
 		case events&unix.POLLOUT != 0: // no event will say that it is empty, so look, less and less often

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/message"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/model/message"
 )
 
 func check(t *testing.T, err error) {
@@ -35,13 +35,13 @@ var localPipes = map[string]func() (r, w *os.File, err error){
 func writeRaw(ctx context.Context, w *os.File, bodies ...string) (int, error) {
 	defer w.Close()
 	out := newSink(w, true)
-	out.encode = func(d *local.Delivery) error {
+	out.encode = func(d *control.Delivery) error {
 		_, err := out.buffer.Write(d.Content)
 		return err
 	}
-	var batch []local.Delivery
+	var batch []control.Delivery
 	for _, body := range bodies {
-		batch = append(batch, local.Delivery{Message: message.Message{Content: []byte(body)}})
+		batch = append(batch, control.Delivery{Message: message.Message{Content: []byte(body)}})
 	}
 	return out.write(ctx, batch)
 }
@@ -122,7 +122,7 @@ func TestAnInterruptEndsTheWaitForAReader(t *testing.T) {
 			_, _ = io.ReadFull(r, make([]byte, 3))
 			awaitBytes(r)
 		}()
-		if taken, err := writeRaw(ctx, w, "one", strings.Repeat("x", 1<<20)); taken != 1 || !errors.Is(err, local.ErrInterrupted) {
+		if taken, err := writeRaw(ctx, w, "one", strings.Repeat("x", 1<<20)); taken != 1 || !errors.Is(err, control.ErrInterrupted) {
 			t.Errorf("%s: %d taken, %v", kind, taken, err)
 		}
 		check(t, r.Close())

@@ -17,10 +17,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/message"
-	"github.com/keelq/keelq/internal/reason"
-	"github.com/keelq/keelq/internal/textfile"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/base/textfile"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/model/message"
 )
 
 // maxBodyBytes is the highest MAXMSGL. No more than this is read into memory.
@@ -97,9 +97,9 @@ type putReport struct {
 	Reason  reason.Code `json:"reason,omitempty"`
 }
 
-func newPutReport(queue string, r local.PutResult, err error) putReport {
+func newPutReport(queue string, r control.PutResult, err error) putReport {
 	report := putReport{Queue: queue, Stored: r.Stored - r.Duplicates, Duplicates: r.Duplicates, Reason: reason.Of(err)}
-	if local.InDoubt(err) {
+	if control.InDoubt(err) {
 		report.InDoubt = r.Sent - r.Stored
 	}
 	return report
@@ -112,13 +112,13 @@ func (a *app) put(queue string, o *putOptions) (err error) {
 	if o.expiry > 0 && o.expiry <= o.delay {
 		return usagef("with --expiry %v and --delay %v, a message would expire before anyone could get it", o.expiry, o.delay)
 	}
-	feed := func(s *local.Sender) error { return o.sendLines(s, a.stdin) }
+	feed := func(s *control.Sender) error { return o.sendLines(s, a.stdin) }
 	if o.file != "" {
 		body, err := a.readBody(o.file)
 		if err != nil {
 			return err
 		}
-		feed = func(s *local.Sender) error { return o.send(s, body) }
+		feed = func(s *control.Sender) error { return o.send(s, body) }
 	}
 	_, c, err := a.dial(o.qmgr)
 	if err != nil {
@@ -128,7 +128,7 @@ func (a *app) put(queue string, o *putOptions) (err error) {
 	if o.file == "" && isTerminal(a.stdin) {
 		fmt.Fprintln(a.stderr, "Type a message on each line, then Ctrl-D.")
 	}
-	result, err := c.Put(interruptible(), local.PutParams{Queue: queue}, feed, func(int64) {})
+	result, err := c.Put(interruptible(), control.PutParams{Queue: queue}, feed, func(int64) {})
 	report := newPutReport(queue, result, err)
 	switch {
 	case o.asJSON:
@@ -195,7 +195,7 @@ func tooLarge(what string) error {
 // flushingReader sends what is waiting before each read, which may take long.
 type flushingReader struct {
 	io.Reader
-	sender *local.Sender
+	sender *control.Sender
 }
 
 func (r flushingReader) Read(b []byte) (int, error) {
@@ -205,7 +205,7 @@ func (r flushingReader) Read(b []byte) (int, error) {
 	return r.Reader.Read(b)
 }
 
-func (o *putOptions) sendLines(s *local.Sender, input io.Reader) error {
+func (o *putOptions) sendLines(s *control.Sender, input io.Reader) error {
 	text := textfile.NewReader(flushingReader{input, s})
 	r := bufio.NewReaderSize(text, 64<<10)
 	var long []byte // the start of a line that outgrew r's buffer
@@ -243,7 +243,7 @@ func (o *putOptions) sendLines(s *local.Sender, input io.Reader) error {
 
 var newline = []byte{'\n'}
 
-func (o *putOptions) send(s *local.Sender, body []byte) error {
+func (o *putOptions) send(s *control.Sender, body []byte) error {
 	f, now := o.fields, time.Now()
 	f.Body, f.CreationTime = body, now.UnixMilli()
 	if f.ID == "" {

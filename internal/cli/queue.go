@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/frontend/control"
 )
 
 func (a *app) queueCommand() *cobra.Command {
@@ -45,7 +45,7 @@ func (a *app) summary(qmgrName string, queues []string, asJSON bool) error {
 	}
 	defer c.Close()
 	bar := a.newProgress("Reading")
-	summaries, err := local.Summarize.Follow(interruptible(), c, queues, func(p local.Progress) { bar.show(p.Done, p.Total) })
+	summaries, err := control.Summarize.Follow(interruptible(), c, queues, func(p control.Progress) { bar.show(p.Done, p.Total) })
 	bar.clear()
 	if err != nil {
 		return err

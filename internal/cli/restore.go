@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/offline"
+	"github.com/keelq/keelq/internal/ops/offline"
 )
 
 func (a *app) restoreCommand() *cobra.Command {

@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelq/keelq/internal/daemon"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/roster"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 // defaultQMgr is the name of the queue manager that run makes in an empty home.
@@ -74,7 +74,7 @@ With --node and --peers it is one member of a replicated queue manager. These, t
 			notify := a.eventPrinter(&o)
 			err := a.run(&o, notify)
 			if err != nil && o.asJSON {
-				notify(daemon.Event{Kind: daemon.Failure, Process: local.Process{Name: o.name, State: local.EndedUnexpectedly}, Text: err.Error()})
+				notify(daemon.Event{Kind: daemon.Failure, Process: control.Process{Name: o.name, State: control.EndedUnexpectedly}, Text: err.Error()})
 			}
 			return err
 		},
@@ -154,21 +154,21 @@ func (a *app) eventPrinter(o *serveOptions) func(daemon.Event) {
 		switch {
 		case e.Kind == daemon.Warning:
 			a.warn("%s", e.Text)
-		case e.State == local.Replica || e.State == local.Running && e.Group != nil:
+		case e.State == control.Replica || e.State == control.Running && e.Group != nil:
 			if !welcomed {
 				welcomed = true
 				fmt.Fprint(a.stdout, welcomeMember(&e.Process))
 			}
 			fmt.Fprintf(a.stdout, "%s: %s.\n", e.Name, daemon.Standing(e.Group))
-		case e.State == local.Stopping && e.Group != nil && e.Group.Role == roster.Active:
+		case e.State == control.Stopping && e.Group != nil && e.Group.Role == roster.Active:
 			fmt.Fprintf(a.stdout, "Stopping %s: handing over, then taking the last checkpoint\n", e.Name)
-		case e.State == local.Starting:
+		case e.State == control.Starting:
 			fmt.Fprintf(a.stdout, "Starting %s: %s\n", e.Name, restartText(e.Restart))
-		case e.State == local.Running:
+		case e.State == control.Running:
 			fmt.Fprint(a.stdout, a.welcome(&e.Process))
-		case e.State == local.Quiescing:
+		case e.State == control.Quiescing:
 			fmt.Fprintf(a.stdout, "Stopping %s: waiting for applications to disconnect\n", e.Name)
-		case e.State == local.Stopping:
+		case e.State == control.Stopping:
 			fmt.Fprintf(a.stdout, "Stopping %s: taking the last checkpoint\n", e.Name)
 		default:
 			fmt.Fprintf(a.stdout, "Queue manager %s has stopped.\n", e.Name)
@@ -177,7 +177,7 @@ func (a *app) eventPrinter(o *serveOptions) func(daemon.Event) {
 }
 
 // welcome says where a queue manager listens, and gives commands that work as typed.
-func (a *app) welcome(p *local.Process) string {
+func (a *app) welcome(p *control.Process) string {
 	keelq, named := programName(), ""
 	if a.homeFlag != "" {
 		keelq += " --home " + shellQuote(a.homeFlag)
@@ -200,7 +200,7 @@ func (a *app) welcome(p *local.Process) string {
 	return b.String()
 }
 
-func welcomeMember(p *local.Process) string {
+func welcomeMember(p *control.Process) string {
 	const unbound = "not bound until the group has a user"
 	amqp, http := p.URLs()
 	return fmt.Sprintf("Member %s of queue manager %s is running (process %d).\n  AMQP  %s\n  HTTP  %s\n\n", p.Group.Node, p.Name, p.PID, cmp.Or(amqp, unbound), cmp.Or(http, unbound))

@@ -11,7 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keelq/keelq/internal/link/linktest"
+	"github.com/keelq/keelq/internal/testkit/linktest"
+	"github.com/keelq/keelq/internal/testkit/repo"
 )
 
 // runbookStep is a command, and lines that its output must have in that order.
@@ -39,7 +40,7 @@ func runbookSteps(section string) (steps []runbookStep) {
 // TestRunbooks runs each section of the manual's page in a folder of its own.
 func TestRunbooks(t *testing.T) {
 	needShell(t)
-	page, err := os.ReadFile("../../docs/runbooks.md")
+	page, err := os.ReadFile(repo.Path("docs/runbooks.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -54,7 +55,7 @@ func TestRunbooks(t *testing.T) {
 
 func TestReplicationPage(t *testing.T) {
 	needShell(t)
-	page, err := os.ReadFile("../../docs/replication.md")
+	page, err := os.ReadFile(repo.Path("docs/replication.md"))
 	if err != nil {
 		t.Fatal(err)
 	}

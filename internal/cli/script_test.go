@@ -16,9 +16,10 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/keelq/keelq/internal/daemon"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/link/linktest"
-	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/testkit/linktest"
+	"github.com/keelq/keelq/internal/testkit/repo"
 )
 
 func TestMain(m *testing.M) {
@@ -43,7 +44,7 @@ func TestMain(m *testing.M) {
 //	numbers FILE FROM TO   write a number on each line
 //	repeat FILE N TEXT     write a Go string N times
 func TestTranscripts(t *testing.T) {
-	license, err := os.ReadFile("../../LICENSE")
+	license, err := os.ReadFile(repo.Path("LICENSE"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -79,7 +80,7 @@ func scriptHome(ts *testscript.TestScript) home.Home {
 	return h
 }
 
-func inspect(ts *testscript.TestScript, name string) local.Process {
+func inspect(ts *testscript.TestScript, name string) control.Process {
 	p, err := daemon.Inspect(located(scriptHome(ts), name))
 	ts.Check(err)
 	return p

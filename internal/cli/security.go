@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelq/keelq/internal/daemon"
-	"github.com/keelq/keelq/internal/home"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 // absolutePath is a flag that keeps its meaning in a process with another folder.

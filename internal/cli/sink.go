@@ -9,7 +9,7 @@ import (
 	"os"
 	"sort"
 
-	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/frontend/control"
 )
 
 // sink writes messages out, and knows how many of them are safe to remove from
@@ -17,7 +17,7 @@ import (
 type sink struct {
 	file *os.File
 	// encode appends a message to buffer.
-	encode   func(*local.Delivery) error
+	encode   func(*control.Delivery) error
 	buffer   bytes.Buffer
 	ends     []int // of each message in buffer
 	handOver handover
@@ -70,7 +70,7 @@ func (s *sink) writeAndSync(ctx context.Context, batch []byte, ends []int) (int,
 }
 
 // write returns how many messages, from the first, have arrived whole.
-func (s *sink) write(ctx context.Context, batch []local.Delivery) (int, error) {
+func (s *sink) write(ctx context.Context, batch []control.Delivery) (int, error) {
 	s.buffer.Reset()
 	s.ends = s.ends[:0]
 	var encodeErr error

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/daemon"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/frontend/control"
 )
 
 func (a *app) startCommand() *cobra.Command {
@@ -42,7 +42,7 @@ func (a *app) start(o *serveOptions, notify func(daemon.Event)) error {
 		return err
 	}
 	// The new process would refuse too, but its error would cross as mere text.
-	if p, err := daemon.Inspect(qm); err == nil && !p.State.Ended() && p.State != local.Embedded {
+	if p, err := daemon.Inspect(qm); err == nil && !p.State.Ended() && p.State != control.Embedded {
 		return reason.ObjectInUse.Errorf("queue manager %s is already %w, as process %d%s", qm.Name, daemon.ErrRunning, p.PID, unlessRunning(p.State))
 	}
 	if _, err := chooseGroup(o.group, qm); err != nil {
@@ -67,8 +67,8 @@ func (a *app) start(o *serveOptions, notify func(daemon.Event)) error {
 	return nil
 }
 
-func unlessRunning(s local.State) string {
-	if s == local.Running || s == local.Replica {
+func unlessRunning(s control.State) string {
+	if s == control.Running || s == control.Replica {
 		return ""
 	}
 	return fmt.Sprintf(", which is %s; wait for that to finish", s)

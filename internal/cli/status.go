@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelq/keelq/internal/daemon"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/roster"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/model/roster"
 )
 
 // maxStatusQueues is how many queues status shows without --all.
@@ -66,26 +66,26 @@ var statusRows = []struct {
 	label string
 	// open rows need the queue manager to be open.
 	open bool
-	text func(*local.Report) string
+	text func(*control.Report) string
 }{
 	{"Group", false, ofGroup(standingText)},
 	{"Quorum", false, ofGroup(quorumText)},
-	{"AMQP", false, func(r *local.Report) string { return url("amqp", r.TLS, r.AMQP) }},
-	{"HTTP", false, func(r *local.Report) string { return url("http", r.TLS, r.HTTP) }},
-	{"Connections", true, func(r *local.Report) string { return fmt.Sprint(r.Connections) }},
+	{"AMQP", false, func(r *control.Report) string { return url("amqp", r.TLS, r.AMQP) }},
+	{"HTTP", false, func(r *control.Report) string { return url("http", r.TLS, r.HTTP) }},
+	{"Connections", true, func(r *control.Report) string { return fmt.Sprint(r.Connections) }},
 	{"Since start", true, workText},
 	{"Log", true, logText},
 	{"Log writes", true, logWritesText},
 	{"Log held by", true, holdersText},
-	{"Archive", true, func(r *local.Report) string { return archiveText(r.Log.ArchiveLagSeconds) }},
-	{"Last backup", true, func(r *local.Report) string { return backupText(r.LastBackup) }},
+	{"Archive", true, func(r *control.Report) string { return archiveText(r.Log.ArchiveLagSeconds) }},
+	{"Last backup", true, func(r *control.Report) string { return backupText(r.LastBackup) }},
 	{"Checkpoints", true, checkpointsText},
-	{"Data folder", false, func(r *local.Report) string { return diskText(r.DataDisk) }},
-	{"Log folder", false, func(r *local.Report) string { return diskText(r.LogDisk) }},
+	{"Data folder", false, func(r *control.Report) string { return diskText(r.DataDisk) }},
+	{"Log folder", false, func(r *control.Report) string { return diskText(r.LogDisk) }},
 }
 
-func ofGroup(text func(*roster.Status) string) func(*local.Report) string {
-	return func(r *local.Report) string {
+func ofGroup(text func(*roster.Status) string) func(*control.Report) string {
+	return func(r *control.Report) string {
 		if r.Group == nil {
 			return ""
 		}
@@ -93,7 +93,7 @@ func ofGroup(text func(*roster.Status) string) func(*local.Report) string {
 	}
 }
 
-func printStatus(w io.Writer, r *local.Report, allQueues bool, homeFlag string) {
+func printStatus(w io.Writer, r *control.Report, allQueues bool, homeFlag string) {
 	fmt.Fprintf(w, "%s\n\n", headline(&r.Process))
 	if r.Status != nil && len(r.Problems) > 0 {
 		fmt.Fprintf(w, "PROBLEM  %s\n\n", strings.Join(r.Problems, "\nPROBLEM  "))
@@ -119,10 +119,10 @@ func printStatus(w io.Writer, r *local.Report, allQueues bool, homeFlag string) 
 	}
 }
 
-func headline(p *local.Process) string {
+func headline(p *control.Process) string {
 	subject := "Queue manager " + p.Name
 	switch {
-	case p.State == local.Embedded:
+	case p.State == control.Embedded:
 		return subject + " is open in a program that embeds it."
 	case p.Restart != nil:
 		return fmt.Sprintf("%s is starting: %s (process %d).", subject, restartText(p.Restart), p.PID)
@@ -130,7 +130,7 @@ func headline(p *local.Process) string {
 		return fmt.Sprintf("%s is %s (process %d, keelq %s, up %s).", subject, stateText(p), p.PID, p.Version, formatAge(p.Started))
 	case p.Fault != "":
 		return fmt.Sprintf("%s is stopped. It %s at %s:\n%s", subject, p.State, p.Ended.Local().Format(time.DateTime), p.Fault)
-	case p.State == local.EndedUnexpectedly:
+	case p.State == control.EndedUnexpectedly:
 		return subject + " is stopped. It ended unexpectedly; the next start recovers it from its log."
 	case p.Ended.IsZero():
 		return subject + " is stopped."
@@ -138,9 +138,9 @@ func headline(p *local.Process) string {
 	return fmt.Sprintf("%s is stopped. It %s at %s.", subject, p.State, p.Ended.Local().Format(time.DateTime))
 }
 
-func stateText(p *local.Process) string {
+func stateText(p *control.Process) string {
 	switch {
-	case p.State != local.Replica:
+	case p.State != control.Replica:
 		return string(p.State)
 	case p.Group != nil && p.Group.Role == roster.Joining:
 		return "joining its group"
@@ -148,7 +148,7 @@ func stateText(p *local.Process) string {
 	return "running as a replica"
 }
 
-func restartText(r *local.Restart) string {
+func restartText(r *control.Restart) string {
 	if r.Bytes == 0 {
 		return r.Phase
 	}
@@ -165,14 +165,14 @@ func url(scheme string, tls bool, address string) string {
 	return scheme + "://" + address
 }
 
-func workText(r *local.Report) string {
-	if r.State == local.Replica {
+func workText(r *control.Report) string {
+	if r.State == control.Replica {
 		return "" // the work is the active member's
 	}
 	return fmt.Sprintf("%s, %s, %d expired; transactions: %d committed, %d rolled back", plural(r.Puts, "put"), plural(r.Gets, "get"), r.Expired, r.Commits, r.Rollbacks)
 }
 
-func logWritesText(r *local.Report) string {
+func logWritesText(r *control.Report) string {
 	l := &r.Log
 	if l.Writes == 0 {
 		return ""
@@ -180,7 +180,7 @@ func logWritesText(r *local.Report) string {
 	return fmt.Sprintf("%d, carrying %s; mean %s, slowest %s", l.Writes, plural(l.Records, "record"), formatSeconds(l.MeanWriteSeconds), formatSeconds(l.MaxWriteSeconds))
 }
 
-func checkpointsText(r *local.Report) string {
+func checkpointsText(r *control.Report) string {
 	c := &r.Checkpoints
 	if c.Count == 0 {
 		return fmt.Sprintf("none since the start; %s waiting", plural(c.RecordsSince, "record"))
@@ -188,19 +188,19 @@ func checkpointsText(r *local.Report) string {
 	return fmt.Sprintf("%d; the last, %s ago, wrote %s in %s; %s since", c.Count, formatAge(c.Last), formatBytes(c.LastBytes), formatSeconds(c.LastSeconds), plural(c.RecordsSince, "record"))
 }
 
-func diskText(d local.Disk) string {
+func diskText(d control.Disk) string {
 	if d.TotalBytes == 0 {
 		return d.Path
 	}
 	return fmt.Sprintf("%s (%s free of %s)", d.Path, formatBytes(d.FreeBytes), formatBytes(d.TotalBytes))
 }
 
-func printQueues(w io.Writer, queues []local.Queue, all bool) {
+func printQueues(w io.Writer, queues []control.Queue, all bool) {
 	hidden := 0
 	if !all {
-		queues = slices.DeleteFunc(queues, func(q local.Queue) bool { return q.Unremarkable() })
+		queues = slices.DeleteFunc(queues, func(q control.Queue) bool { return q.Unremarkable() })
 		if hidden = len(queues) - maxStatusQueues; hidden > 0 {
-			slices.SortStableFunc(queues, func(a, b local.Queue) int { return cmp.Compare(b.Depth, a.Depth) })
+			slices.SortStableFunc(queues, func(a, b control.Queue) int { return cmp.Compare(b.Depth, a.Depth) })
 			queues = queues[:maxStatusQueues]
 		}
 	}

@@ -5,11 +5,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelq/keelq/internal/human"
-	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/base/human"
+	"github.com/keelq/keelq/internal/frontend/control"
 )
 
-func logText(r *local.Report) string {
+func logText(r *control.Report) string {
 	l := &r.Log
 	if l.Type == "SYNCPOINT" {
 		return fmt.Sprintf("syncpoint, two files of %s; %d%% in use; writing %s", formatBytes(l.ExtentBytes), l.InUsePercent, l.CurrentExtent)
@@ -26,7 +26,7 @@ func logText(r *local.Report) string {
 const maxStatusHolders = 5
 
 // holdersText answers "what is holding my log?", oldest first, and says what would free it.
-func holdersText(r *local.Report) string {
+func holdersText(r *control.Report) string {
 	var lines []string
 	l := &r.Log
 	if l.UnneededBytes > 0 {

@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/reason"
-	"github.com/keelq/keelq/internal/roster"
-	"github.com/keelq/keelq/internal/stats"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/base/stats"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/model/roster"
 )
 
 type watchOptions struct {
@@ -161,13 +161,13 @@ func watchLine(columns []watchColumn, i *interval) string {
 const linesPerHeader = 20
 
 // sample gives no figures for a member that has no queue manager open.
-func sample(c *local.Client) (stats.Report, *roster.Status, error) {
-	p, err := local.Describe.Call(context.Background(), c, local.None{})
+func sample(c *control.Client) (stats.Report, *roster.Status, error) {
+	p, err := control.Describe.Call(context.Background(), c, control.None{})
 	if err != nil {
 		return stats.Report{}, nil, err
 	}
-	r, err := local.GetStatistics.Call(context.Background(), c, local.None{})
-	if p.Group != nil && !local.InDoubt(err) && reason.Of(err) == reason.QMgrNotAvailable {
+	r, err := control.GetStatistics.Call(context.Background(), c, control.None{})
+	if p.Group != nil && !control.InDoubt(err) && reason.Of(err) == reason.QMgrNotAvailable {
 		now := time.Now()
 		r, err = stats.Report{QMgr: p.Name, Time: now, Started: now}, nil
 	}
@@ -187,7 +187,7 @@ func (a *app) watch(name string, o watchOptions, asJSON bool) error {
 	var last stats.Report
 	for line := 0; ; line++ {
 		now, group, err := sample(c)
-		if local.InDoubt(err) {
+		if control.InDoubt(err) {
 			return fmt.Errorf("queue manager %s has stopped; start it, and watch again", cmp.Or(last.QMgr, name))
 		} else if err != nil {
 			return err

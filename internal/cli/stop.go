@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelq/keelq/internal/daemon"
-	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/frontend/control"
 )
 
 // defaultGrace has a limit because an idle AMQP client never learns of a quiesce,
@@ -18,7 +18,7 @@ const defaultGrace = 10 * time.Second
 func (a *app) stopCommand() *cobra.Command {
 	var name string
 	var immediate, asJSON bool
-	p := local.StopParams{Grace: defaultGrace}
+	p := control.StopParams{Grace: defaultGrace}
 	cmd := &cobra.Command{
 		Use:   "stop [QM]",
 		Short: "Stop a queue manager",
@@ -61,35 +61,35 @@ connections, which can go on there, unless --grace is given.`,
 	return cmd
 }
 
-func graceText(p local.StopParams) string {
-	if p.Within > 0 && (p.Grace == local.Forever || p.Within/2 < p.Grace) {
+func graceText(p control.StopParams) string {
+	if p.Within > 0 && (p.Grace == control.Forever || p.Within/2 < p.Grace) {
 		p.Grace = p.Within / 2
 	}
-	if p.Grace == local.Forever {
+	if p.Grace == control.Forever {
 		return "without a limit"
 	}
 	return "up to " + p.Grace.String()
 }
 
 // stop calls begin once it has reached the queue manager.
-func (a *app) stop(name string, p local.StopParams, begin func(connections int)) (local.Process, error) {
+func (a *app) stop(name string, p control.StopParams, begin func(connections int)) (control.Process, error) {
 	qm, c, err := a.dial(name)
 	if err != nil {
-		return local.Process{}, err
+		return control.Process{}, err
 	}
 	defer c.Close()
 	ctx := context.Background()
-	before, err := local.GetStatus.Call(ctx, c, local.None{})
+	before, err := control.GetStatus.Call(ctx, c, control.None{})
 	if err != nil {
-		return local.Process{}, err
+		return control.Process{}, err
 	}
 	connections := 0
 	if before.Status != nil && (before.Group == nil || !p.HandOverNow) {
 		connections = before.Connections
 	}
 	begin(connections)
-	if _, err := local.Stop.Call(ctx, c, p); err != nil {
-		return local.Process{}, err
+	if _, err := control.Stop.Call(ctx, c, p); err != nil {
+		return control.Process{}, err
 	}
 	return daemon.Inspect(qm)
 }

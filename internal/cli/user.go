@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/keelq/keelq/internal/admin"
-	"github.com/keelq/keelq/internal/auth"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/textfile"
+	"github.com/keelq/keelq/internal/base/textfile"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/model/auth"
+	"github.com/keelq/keelq/internal/ops/admin"
 )
 
 func (a *app) userCommand() *cobra.Command {
@@ -59,7 +59,7 @@ func (a *app) userAddCommand() *cobra.Command {
 					return err
 				}
 			}
-			change, err := administer(a, qmgr, local.AddUser, r)
+			change, err := administer(a, qmgr, control.AddUser, r)
 			if err != nil {
 				return err
 			}
@@ -94,7 +94,7 @@ func (a *app) userPasswdCommand() *cobra.Command {
 		RunE: func(_ *cobra.Command, args []string) error {
 			password, err := a.readPassword(args[0], fromStdin)
 			if err == nil {
-				_, err = administer(a, qmgr, local.SetPassword, admin.PasswordRequest{Name: args[0], Password: password})
+				_, err = administer(a, qmgr, control.SetPassword, admin.PasswordRequest{Name: args[0], Password: password})
 			}
 			if err != nil {
 				return err
@@ -117,7 +117,7 @@ func (a *app) userRemoveCommand() *cobra.Command {
 		Example: "  keelq user remove billing",
 		Args:    oneUser,
 		RunE: func(_ *cobra.Command, args []string) error {
-			change, err := administer(a, qmgr, local.RemoveUser, args[0])
+			change, err := administer(a, qmgr, control.RemoveUser, args[0])
 			if err != nil {
 				return err
 			}
@@ -137,7 +137,7 @@ func (a *app) userListCommand() *cobra.Command {
 		Short:   "List the users and their groups",
 		Example: "  keelq user list",
 		RunE: func(*cobra.Command, []string) error {
-			users, err := administer(a, qmgr, local.ListUsers, local.None{})
+			users, err := administer(a, qmgr, control.ListUsers, control.None{})
 			if err != nil {
 				return err
 			}
@@ -208,7 +208,7 @@ func (a *app) askSecret(prompt string) (string, error) {
 	_ = term.Restore(int(a.stdin.Fd()), state)
 	if errors.Is(err, io.EOF) {
 		fmt.Fprintln(a.stderr)
-		return "", local.ErrInterrupted
+		return "", control.ErrInterrupted
 	}
 	if !utf8.ValidString(typed.String()) {
 		return "", errors.New("the terminal did not send UTF-8, and nothing was changed; set it to UTF-8, or use --password-stdin")
@@ -217,14 +217,14 @@ func (a *app) askSecret(prompt string) (string, error) {
 }
 
 // administer makes the call on the running queue manager, or else opens it for that long.
-func administer[P, R any](a *app, qmgr string, op local.AdminOp[P, R], params P) (result R, err error) {
+func administer[P, R any](a *app, qmgr string, op control.AdminOp[P, R], params P) (result R, err error) {
 	ctx := context.Background()
 	_, c, err := a.dial(qmgr)
 	if err == nil {
 		defer c.Close()
 		return op.Call(ctx, c, params)
 	}
-	if !errors.Is(err, local.ErrNotRunning) {
+	if !errors.Is(err, control.ErrNotRunning) {
 		return result, err
 	}
 	qm, err := a.load(qmgr)
@@ -235,6 +235,6 @@ func administer[P, R any](a *app, qmgr string, op local.AdminOp[P, R], params P)
 	if err != nil {
 		return result, err
 	}
-	result, err = op.Run(local.Owner(running.Manager), ctx, params)
+	result, err = op.Run(control.Owner(running.Manager), ctx, params)
 	return result, errors.Join(err, running.Close(ctx))
 }

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/offline"
-	"github.com/keelq/keelq/internal/reason"
-	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/ops/offline"
+	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
 func (a *app) verifyCommand() *cobra.Command {

@@ -14,15 +14,15 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/keelq/keelq"
-	"github.com/keelq/keelq/internal/admin"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/message"
-	"github.com/keelq/keelq/internal/mqsc"
-	"github.com/keelq/keelq/internal/object"
-	"github.com/keelq/keelq/internal/qmgr"
-	"github.com/keelq/keelq/internal/reason"
-	"github.com/keelq/keelq/internal/vfs/simdisk"
-	"github.com/keelq/keelq/internal/wal"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/frontend/mqsc"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/admin"
+	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/storage/wal"
 )
 
 const password = "Sesame-0pen"
@@ -32,18 +32,18 @@ type site struct {
 	*rig
 	t     testing.TB
 	ctx   context.Context
-	m     *qmgr.Manager
+	m     *engine.Manager
 	owner *admin.Admin
 }
 
 func onSimulatedDisk(o *Options) {
-	o.Tune = func(c *qmgr.Config) { c.FS, c.LogRetention = simdisk.New(1), wal.Archive }
+	o.Tune = func(c *engine.Config) { c.FS, c.LogRetention = simdisk.New(1), wal.Archive }
 }
 
 func newSite(t testing.TB, r *rig) *site {
-	r.until(t, local.Running)
+	r.until(t, control.Running)
 	s := &site{rig: r, t: t, ctx: t.Context(), m: must(r.Manager())}
-	s.owner = local.Owner(s.m)
+	s.owner = control.Owner(s.m)
 	s.addUser(admin.User{Name: "ada"})
 	go func() {
 		for range r.events { // refusals are warnings, and nobody waits for them
@@ -67,7 +67,7 @@ func (s *site) mqsc(commands ...string) (last mqsc.Result) {
 	return last
 }
 
-func (s *site) put(session *qmgr.Session, queue string) {
+func (s *site) put(session *engine.Session, queue string) {
 	msg, done := must(message.Build(&message.Fields{ContentType: "text/plain", Body: []byte("m")})), make(chan error, 1)
 	p := must(session.OpenProducer(s.ctx, queue))
 	defer p.Close()

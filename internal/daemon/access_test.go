@@ -14,26 +14,26 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/keelq/keelq"
-	"github.com/keelq/keelq/internal/admin"
-	"github.com/keelq/keelq/internal/httpapi"
-	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/rest"
+	"github.com/keelq/keelq/internal/ops/admin"
 )
 
 // What an operation needs: an OBJTYPE, a profile, and rights of which any will do.
 const (
-	connect   = "QMGR self CONNECT"
-	status    = "QMGR self INQ,DSP"
-	showQMgr  = "QMGR self DSP"
-	control   = "QMGR self CTRL"
-	change    = "QMGR self CHG"
-	put       = "QUEUE APP.Q PUT"
-	get       = "QUEUE APP.Q GET"
-	browse    = "QUEUE APP.Q BROWSE"
-	show      = "QUEUE APP.Q DSP"
-	publish   = "TOPIC APP.T PUB"
-	subscribe = "TOPIC APP.T SUB"
-	temporary = "QUEUE SYSTEM.DEFAULT.MODEL.QUEUE GET"
-	isAdmin   = "ADMIN"
+	connect      = "QMGR self CONNECT"
+	status       = "QMGR self INQ,DSP"
+	showQMgr     = "QMGR self DSP"
+	controlRight = "QMGR self CTRL"
+	change       = "QMGR self CHG"
+	put          = "QUEUE APP.Q PUT"
+	get          = "QUEUE APP.Q GET"
+	browse       = "QUEUE APP.Q BROWSE"
+	show         = "QUEUE APP.Q DSP"
+	publish      = "TOPIC APP.T PUB"
+	subscribe    = "TOPIC APP.T SUB"
+	temporary    = "QUEUE SYSTEM.DEFAULT.MODEL.QUEUE GET"
+	isAdmin      = "ADMIN"
 )
 
 var accessFixture = []string{
@@ -137,15 +137,15 @@ func restOperations() []operation {
 		ofGroup(route("GET "+v1+"/group", "", "", "", status)),
 		route("GET "+v1+"/doctor", "", "", "", status),
 		route("GET /metrics", "", "", "", status),
-		route("DELETE "+v1+"/connections/{id}", "1", "", "", control),
+		route("DELETE "+v1+"/connections/{id}", "1", "", "", controlRight),
 
 		route("GET "+v1+"/listeners", "", "", "APP.UP", "LISTENER APP.UP DSP"),
 		route("POST "+v1+"/listeners/{name}/start", "APP.L", "", "", "LISTENER APP.L CTRL"),
 		route("POST "+v1+"/listeners/{name}/stop", "APP.UP", "", "", "LISTENER APP.UP CTRL"),
 
 		route("GET "+v1+"/log", "", "", "", status),
-		route("POST "+v1+"/images", "", `{"names":["APP.Q"]}`, "", control),
-		route("POST "+v1+"/recover", "", `{"damaged":true}`, "", control),
+		route("POST "+v1+"/images", "", `{"names":["APP.Q"]}`, "", controlRight),
+		route("POST "+v1+"/recover", "", `{"damaged":true}`, "", controlRight),
 		route("POST "+v1+"/log/advance", "", "", "", change),
 		route("POST "+v1+"/log/reduce", "", "", "", change),
 		route("POST "+v1+"/log/extents/{extent}/archived", "S0000000.LOG", "", "", change),
@@ -199,7 +199,7 @@ func mqscOperations() (all []operation) {
 		{"DISPLAY LSSTATUS(APP.UP)", "LISTENER APP.UP DSP"},
 		{"START LISTENER(APP.L)", "LISTENER APP.L CTRL"},
 		{"STOP LISTENER(APP.UP)", "LISTENER APP.UP CTRL"},
-		{"STOP CONN(1)", control},
+		{"STOP CONN(1)", controlRight},
 		{"PING QMGR", connect},
 		{"REFRESH SECURITY", change},
 		{"RESET QMGR TYPE(ADVANCELOG)", change},
@@ -296,7 +296,7 @@ func (s *site) setRight(need, change string) {
 
 func TestEveryOperationNeedsItsRight(t *testing.T) {
 	operations := slices.Concat(restOperations(), mqscOperations(), goClientOperations(), amqpOperations())
-	for _, r := range httpapi.Routes() {
+	for _, r := range rest.Routes() {
 		name := r.Method + " " + r.Pattern
 		listed := slices.ContainsFunc(operations, func(op operation) bool { return op.name == name || strings.HasPrefix(op.name, name+": ") })
 		if r.Public != slices.Contains(publicRoutes, name) || r.Public == listed {
@@ -320,7 +320,7 @@ func (op operation) test(t *testing.T) {
 	s := newSite(t, start(t, newQMgr(t), onSimulatedDisk))
 	s.addUser(admin.User{Name: "bob"})
 	s.mqsc(accessFixture...)
-	s.put(must(s.m.Connect(qmgr.Client{Trusted: true})), "APP.Q")
+	s.put(must(s.m.Connect(engine.Client{Trusted: true})), "APP.Q")
 	ada := url.UserPassword("ada", password)
 	refused := func(how string, who caller) {
 		t.Helper()

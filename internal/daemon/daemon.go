@@ -11,17 +11,17 @@ import (
 	"sync"
 	"time"
 
-	amqpserver "github.com/keelq/keelq/internal/amqp/server"
-	"github.com/keelq/keelq/internal/descriptors"
-	"github.com/keelq/keelq/internal/errlog"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/httpapi"
-	"github.com/keelq/keelq/internal/link"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/qmgr"
-	"github.com/keelq/keelq/internal/reason"
-	"github.com/keelq/keelq/internal/replica"
-	"github.com/keelq/keelq/internal/roster"
+	"github.com/keelq/keelq/internal/base/descriptors"
+	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/cluster/replica"
+	"github.com/keelq/keelq/internal/cluster/transport"
+	"github.com/keelq/keelq/internal/engine"
+	amqpserver "github.com/keelq/keelq/internal/frontend/amqp/server"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/frontend/rest"
+	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 // Options say how to serve.
@@ -36,7 +36,7 @@ type Options struct {
 	// Notify is told of each Event, one at a time.
 	Notify func(Event)
 	// Tune, if not nil, has the last word on the queue manager's configuration.
-	Tune func(*qmgr.Config)
+	Tune func(*engine.Config)
 }
 
 // Daemon serves one queue manager, once.
@@ -56,10 +56,10 @@ type Daemon struct {
 	changed chan struct{} // since systemd was told
 
 	mu        sync.Mutex
-	process   local.Process
-	serving   *qmgr.Manager   // the last to take clients
+	process   control.Process
+	serving   *engine.Manager // the last to take clients
 	member    *replica.Member // nil for a standalone queue manager
-	peers     *link.Network
+	peers     *transport.Network
 	immediate bool
 }
 
@@ -78,7 +78,7 @@ func New(qm *home.QMgr, o Options) *Daemon {
 	d := &Daemon{
 		qm: qm, options: o, network: newNetwork(qm.Name, o.Security, o.Group.Node != ""), ended: make(chan struct{}), events: make(chan Event, maxUntold),
 		stopping: newDeadline(), grace: newDeadline(), target: newDeadline(), changed: make(chan struct{}, 1),
-		process: local.Process{Name: qm.Name, State: local.Starting, Version: o.Version, PID: os.Getpid(), Started: time.Now()},
+		process: control.Process{Name: qm.Name, State: control.Starting, Version: o.Version, PID: os.Getpid(), Started: time.Now()},
 	}
 	if d.inGroup() {
 		d.network.closedBy = d.unavailable
@@ -89,7 +89,7 @@ func New(qm *home.QMgr, o Options) *Daemon {
 	return d
 }
 
-// Settings implements local.Host.
+// Settings implements control.Host.
 func (d *Daemon) Settings() *home.QMgr { return d.qm }
 
 // Run serves until Stop, or until the log fails. If another process has the queue
@@ -99,14 +99,14 @@ func (d *Daemon) Run() error {
 	if err != nil {
 		return err
 	}
-	socket, err := local.Listen(runDir(d.qm))
+	socket, err := control.Listen(runDir(d.qm))
 	if err != nil {
 		return errors.Join(err, lock.Close())
 	}
 	socket = d.network.clients.Limit(socket, descriptors.Command)
 	defer d.tell()()
 	defer d.tellSystemd()()
-	commands := local.Serve(socket, d)
+	commands := control.Serve(socket, d)
 	d.fault = d.serve()
 	// The socket goes before the lock, or it might be a successor's that went.
 	// `keelq stop` is answered only after both, so that a start may follow at once.
@@ -139,17 +139,17 @@ func (d *Daemon) serve() error {
 	d.publishPorts()
 	d.record()
 
-	web := httpapi.New(httpapi.Options{Version: d.options.Version, Health: d.health, Manager: d.Manager})
-	defer httpapi.Stop(web)
+	web := rest.New(rest.Options{Version: d.options.Version, Health: d.health, Manager: d.Manager})
+	defer rest.Stop(web)
 	go d.supervise("HTTP", func() error { return web.Serve(http) })
 
 	err = d.serveMessages(amqp)
-	d.update(func(p *local.Process) {
-		p.State, p.Ended, p.Restart, p.Group = local.EndedNormally, time.Now(), nil, nil
+	d.update(func(p *control.Process) {
+		p.State, p.Ended, p.Restart, p.Group = control.EndedNormally, time.Now(), nil, nil
 		if err != nil {
-			p.State, p.Fault = local.EndedUnexpectedly, err.Error()
+			p.State, p.Fault = control.EndedUnexpectedly, err.Error()
 		} else if d.immediate {
-			p.State = local.EndedImmediately
+			p.State = control.EndedImmediately
 		}
 	})
 	d.record()
@@ -186,7 +186,7 @@ func (d *Daemon) serveMessages(l net.Listener) error {
 	defer amqp.Close()
 	go d.supervise("AMQP", func() error { return amqp.Serve(l) })
 	d.network.open(func(l net.Listener) { _ = amqp.Serve(l) }) // it fails only when the listener is stopped
-	d.update(func(p *local.Process) { p.State, p.Restart, d.serving = local.Running, nil, running.Manager })
+	d.update(func(p *control.Process) { p.State, p.Restart, d.serving = control.Running, nil, running.Manager })
 	d.record()
 	d.notify(StateChanged, "")
 
@@ -194,58 +194,58 @@ func (d *Daemon) serveMessages(l net.Listener) error {
 	case <-running.Done():
 	case <-d.stopping.Done():
 		if d.grace.Err() == nil {
-			d.enter(local.Quiescing)
+			d.enter(control.Quiescing)
 			_ = running.Quiesce(d.grace) // Close ends the sessions that outstay it
 		}
 	}
-	d.enter(local.Stopping)
+	d.enter(control.Stopping)
 	return running.Close(d.target)
 }
 
 // supervise reports a port that fails while the queue manager serves.
 func (d *Daemon) supervise(name string, serve func() error) {
 	err := serve()
-	if state := d.Process().State; err != nil && (state == local.Starting || state == local.Running) {
+	if state := d.Process().State; err != nil && (state == control.Starting || state == control.Running) {
 		d.notify(Warning, "the "+name+" port takes no more connections: "+err.Error()+"; stop the queue manager and start it again")
 	}
 }
 
-func (d *Daemon) tune(c *qmgr.Config) {
+func (d *Daemon) tune(c *engine.Config) {
 	c.Progress, c.Report, c.Network = d.progress, d.echo, d.network
 	if d.options.Tune != nil {
 		d.options.Tune(c)
 	}
 }
 
-func (d *Daemon) update(change func(*local.Process)) {
+func (d *Daemon) update(change func(*control.Process)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	change(&d.process)
 	signal(d.changed)
 }
 
-func (d *Daemon) enter(state local.State) {
-	d.update(func(p *local.Process) { p.State = state })
+func (d *Daemon) enter(state control.State) {
+	d.update(func(p *control.Process) { p.State = state })
 	d.notify(StateChanged, "")
 }
 
-func (d *Daemon) health() httpapi.Health {
+func (d *Daemon) health() rest.Health {
 	p := d.Process()
-	h := httpapi.Health{QMgr: p.Name, State: string(p.State), Restart: (*httpapi.Restart)(p.Restart)}
-	if m, err := d.Manager(); err == nil && p.State == local.Running {
+	h := rest.Health{QMgr: p.Name, State: string(p.State), Restart: (*rest.Restart)(p.Restart)}
+	if m, err := d.Manager(); err == nil && p.State == control.Running {
 		h.Ready = m.Err() == nil && m.InTouch()
 	}
 	if g := p.Group; g != nil {
 		h.Node, h.Role, h.Ready = g.Node, g.Role, h.Ready && g.Role == roster.Active
 		if active, ok := g.ActiveMember(); ok {
-			h.Active = &httpapi.ActiveMember{Name: active.Name, AMQP: active.AMQP, HTTP: active.HTTP}
+			h.Active = &rest.ActiveMember{Name: active.Name, AMQP: active.AMQP, HTTP: active.HTTP}
 		}
 	}
 	return h
 }
 
 // Process describes the process now.
-func (d *Daemon) Process() local.Process {
+func (d *Daemon) Process() control.Process {
 	group := d.groupStatus()
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -257,7 +257,7 @@ func (d *Daemon) Process() local.Process {
 }
 
 // Manager fails until the restart is over. A replica's only answers questions.
-func (d *Daemon) Manager() (*qmgr.Manager, error) {
+func (d *Daemon) Manager() (*engine.Manager, error) {
 	d.mu.Lock()
 	m, member := d.serving, d.member
 	d.mu.Unlock()
@@ -281,19 +281,19 @@ func (d *Daemon) unavailable() error {
 	if p.Group != nil && p.Restart == nil {
 		return notActive(&p)
 	}
-	phase := cmp.Or(p.Restart, &local.Restart{Phase: "opening its files"}).Phase
+	phase := cmp.Or(p.Restart, &control.Restart{Phase: "opening its files"}).Phase
 	return reason.QMgrNotAvailable.Errorf("queue manager %s is still starting (%s); try again when keelq status says that it is running", d.qm.Name, phase)
 }
 
 // Stop returns at once. Of several stops, the shortest times count.
-func (d *Daemon) Stop(p local.StopParams) {
+func (d *Daemon) Stop(p control.StopParams) {
 	switch {
 	case p.Grace == 0:
-		d.update(func(*local.Process) { d.immediate = true })
+		d.update(func(*control.Process) { d.immediate = true })
 		d.grace.end()
 	case p.HandOverNow && d.inGroup():
 		d.grace.end()
-	case p.Grace != local.Forever:
+	case p.Grace != control.Forever:
 		time.AfterFunc(p.Grace, d.grace.end)
 	}
 	if p.Within > 0 {

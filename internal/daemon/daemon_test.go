@@ -17,13 +17,13 @@ import (
 	"github.com/Azure/go-amqp"
 	"go.uber.org/goleak"
 
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/httpapi"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/message"
-	"github.com/keelq/keelq/internal/qmgr"
-	"github.com/keelq/keelq/internal/reason"
-	"github.com/keelq/keelq/internal/vfs/simdisk"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/frontend/rest"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -61,7 +61,7 @@ func start(t testing.TB, qm *home.QMgr, change func(*Options)) *rig {
 }
 
 // until returns the warnings on the way to state.
-func (r *rig) until(t testing.TB, state local.State) (warnings []string) {
+func (r *rig) until(t testing.TB, state control.State) (warnings []string) {
 	t.Helper()
 	for e := range r.events {
 		if e.Kind == Warning {
@@ -74,7 +74,7 @@ func (r *rig) until(t testing.TB, state local.State) (warnings []string) {
 	return nil
 }
 
-func (r *rig) get(path string) (status int, h httpapi.Health) {
+func (r *rig) get(path string) (status int, h rest.Health) {
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	response := must(client.Get("http://" + r.Process().HTTP + path))
 	defer response.Body.Close()
@@ -92,30 +92,30 @@ func stalledDisk(t *testing.T) (tune func(*Options), release func()) {
 	})
 	release = sync.OnceFunc(func() { close(resume) })
 	context.AfterFunc(t.Context(), release)
-	return func(o *Options) { o.Tune = func(c *qmgr.Config) { c.FS = disk } }, release
+	return func(o *Options) { o.Tune = func(c *engine.Config) { c.FS = disk } }, release
 }
 
 func TestHealthAndStatusAnswerDuringRestart(t *testing.T) {
 	qm := newQMgr(t)
 	tune, release := stalledDisk(t)
 	r := start(t, qm, tune)
-	r.until(t, local.Starting)
-	if status, h := r.get("/healthz"); status != 200 || h.State != "starting" || h.Restart.Phase != string(qmgr.PhaseCreate) {
+	r.until(t, control.Starting)
+	if status, h := r.get("/healthz"); status != 200 || h.State != "starting" || h.Restart.Phase != string(engine.PhaseCreate) {
 		t.Errorf("/healthz: %d %+v", status, h)
 	}
 	if status, _ := r.get("/readyz"); status != 503 {
 		t.Errorf("/readyz: %d", status)
 	}
-	if report := must(Report(qm)); report.State != local.Starting || report.Status != nil {
+	if report := must(Report(qm)); report.State != control.Starting || report.Status != nil {
 		t.Errorf("status: %+v", report)
 	}
 	c := must(Dial(qm, "test"))
 	defer c.Close()
-	if _, err := local.QueueNames.Call(t.Context(), c, local.None{}); !errors.Is(err, reason.QMgrNotAvailable) {
+	if _, err := control.QueueNames.Call(t.Context(), c, control.None{}); !errors.Is(err, reason.QMgrNotAvailable) {
 		t.Errorf("a call during the restart: %v", err)
 	}
 	release()
-	r.until(t, local.Running)
+	r.until(t, control.Running)
 	if status, h := r.get("/readyz"); status != 200 || h.Restart != nil {
 		t.Errorf("/readyz: %d %+v", status, h)
 	}
@@ -124,7 +124,7 @@ func TestHealthAndStatusAnswerDuringRestart(t *testing.T) {
 func TestStopDuringRestartIsClean(t *testing.T) {
 	tune, release := stalledDisk(t)
 	r := start(t, newQMgr(t), tune)
-	r.until(t, local.Starting)
+	r.until(t, control.Starting)
 	r.Terminate()
 	release()
 	if err := r.result(); err != nil {
@@ -141,23 +141,23 @@ func TestFailedLogEndsTheProcess(t *testing.T) {
 		}
 		return nil
 	})
-	r := start(t, qm, func(o *Options) { o.Tune = func(c *qmgr.Config) { c.FS = disk } })
-	r.until(t, local.Running)
+	r := start(t, qm, func(o *Options) { o.Tune = func(c *engine.Config) { c.FS = disk } })
+	r.until(t, control.Running)
 	c := must(Dial(qm, "test"))
 	defer c.Close()
-	put := func() (local.PutResult, error) {
+	put := func() (control.PutResult, error) {
 		m := must(message.Build(&message.Fields{Body: []byte("x")}))
-		return c.Put(t.Context(), local.PutParams{Queue: "Q"}, func(s *local.Sender) error { return s.Send(&m) }, func(int64) {})
+		return c.Put(t.Context(), control.PutParams{Queue: "Q"}, func(s *control.Sender) error { return s.Send(&m) }, func(int64) {})
 	}
 	must(put())
 	failing.Store(true)
-	if result, err := put(); result.Stored != 0 || !local.InDoubt(err) {
+	if result, err := put(); result.Stored != 0 || !control.InDoubt(err) {
 		t.Errorf("a put whose sync failed: %+v, %v", result, err)
 	}
 	if err := r.result(); !errors.Is(err, simdisk.ErrIO) {
 		t.Errorf("Run: %v", err)
 	}
-	if p := must(Inspect(qm)); p.State != local.EndedUnexpectedly || !strings.Contains(p.Fault, "recovery log failed") {
+	if p := must(Inspect(qm)); p.State != control.EndedUnexpectedly || !strings.Contains(p.Fault, "recovery log failed") {
 		t.Errorf("afterwards: %+v", p)
 	}
 }
@@ -165,12 +165,12 @@ func TestFailedLogEndsTheProcess(t *testing.T) {
 func TestLockComesBeforePorts(t *testing.T) {
 	qm := newQMgr(t)
 	first := start(t, qm, nil)
-	first.until(t, local.Running)
+	first.until(t, control.Running)
 	second := start(t, qm, func(o *Options) { o.AMQP.Text = first.Process().AMQP })
 	if err := second.result(); !errors.Is(err, ErrRunning) {
 		t.Errorf("the second: %v", err)
 	}
-	if p := must(Inspect(qm)); p.State != local.Running {
+	if p := must(Inspect(qm)); p.State != control.Running {
 		t.Errorf("the first: %+v", p)
 	}
 }
@@ -183,7 +183,7 @@ func TestEmbeddedQueueManagerIsLeftAlone(t *testing.T) {
 	if err := start(t, qm, nil).result(); !errors.Is(err, ErrRunning) {
 		t.Errorf("Run: %v", err)
 	}
-	if p := must(Inspect(qm)); p.State != local.Embedded {
+	if p := must(Inspect(qm)); p.State != control.Embedded {
 		t.Errorf("Inspect: %+v", p)
 	}
 }
@@ -197,7 +197,7 @@ func TestPortInUse(t *testing.T) {
 		t.Errorf("a chosen port: %v", err)
 	}
 	r := start(t, qm, func(o *Options) { o.AMQP = Address{Text: address, OrFree: true} })
-	if warnings := r.until(t, local.Running); len(warnings) != 1 || !strings.Contains(warnings[0], r.Process().AMQP) {
+	if warnings := r.until(t, control.Running); len(warnings) != 1 || !strings.Contains(warnings[0], r.Process().AMQP) {
 		t.Errorf("a default port: %q", warnings)
 	}
 }
@@ -212,7 +212,7 @@ func TestADefaultPortStaysWithItsQueueManager(t *testing.T) {
 		var running []*rig
 		for _, qm := range order {
 			r := start(t, qm, func(o *Options) { o.AMQP = Address{Text: standard, OrFree: true} })
-			r.until(t, local.Running)
+			r.until(t, control.Running)
 			if has := r.Process().AMQP == standard; has != (qm == first) {
 				t.Errorf("%s has the default port: %v", qm.Name, has)
 			}
@@ -228,16 +228,16 @@ func TestADefaultPortStaysWithItsQueueManager(t *testing.T) {
 func TestStopOutlastsAnIdleClient(t *testing.T) {
 	qm := newQMgr(t)
 	r := start(t, qm, nil)
-	r.until(t, local.Running)
+	r.until(t, control.Running)
 	conn := must(amqp.Dial(t.Context(), "amqp://"+r.Process().AMQP, nil))
 	defer conn.Close()
 	must(conn.NewSession(t.Context(), nil))
 	c := must(Dial(qm, "test"))
 	defer c.Close()
-	must(local.Stop.Call(t.Context(), c, local.StopParams{Grace: local.Forever, Within: 40 * time.Millisecond}))
+	must(control.Stop.Call(t.Context(), c, control.StopParams{Grace: control.Forever, Within: 40 * time.Millisecond}))
 	<-conn.Done()
 	// The answer means that the lock and the ports are free.
-	start(t, qm, func(o *Options) { o.AMQP.Text = r.Process().AMQP }).until(t, local.Running)
+	start(t, qm, func(o *Options) { o.AMQP.Text = r.Process().AMQP }).until(t, control.Running)
 }
 
 func TestUnreadOutputHoldsUpNothing(t *testing.T) {

@@ -3,9 +3,9 @@ package daemon
 import (
 	"context"
 
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/reason"
-	"github.com/keelq/keelq/internal/replica"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/cluster/replica"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 // Dissolve makes a stopped member a standalone queue manager. If it is cut short, it may be repeated.

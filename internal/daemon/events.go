@@ -5,16 +5,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelq/keelq/internal/errlog"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/control"
 )
 
 // Event is something to tell whoever started the process. Its JSON is what
 // `keelq run --json` prints, so its names are public.
 type Event struct {
 	Kind EventKind `json:"event"`
-	local.Process
+	control.Process
 	Text string `json:"text,omitempty"`
 }
 
@@ -34,7 +34,7 @@ const (
 	maxUntold = 256
 	// reservedEvents of those are kept for the changes of state after the restart.
 	reservedEvents = 8
-	tellPatience   = time.Second
+	tellTimeout    = time.Second
 )
 
 // tell passes events on until finish, which waits a moment for the last of them.
@@ -50,7 +50,7 @@ func (d *Daemon) tell() (finish func()) {
 		d.events <- Event{}
 		select {
 		case <-told:
-		case <-time.After(tellPatience):
+		case <-time.After(tellTimeout):
 		}
 	}
 }
@@ -59,18 +59,18 @@ func (d *Daemon) tell() (finish func()) {
 func (d *Daemon) notify(kind EventKind, text string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	mayDrop := kind == Warning || d.process.State == local.Starting || d.process.State == local.Replica || d.process.State == local.Running && d.inGroup()
+	mayDrop := kind == Warning || d.process.State == control.Starting || d.process.State == control.Replica || d.process.State == control.Running && d.inGroup()
 	if !mayDrop || len(d.events) < maxUntold-reservedEvents {
 		d.events <- Event{Kind: kind, Process: d.process, Text: text}
 	}
 }
 
 // progress leaves out a member's later runs, which are no start of the process.
-func (d *Daemon) progress(p qmgr.Progress) {
+func (d *Daemon) progress(p engine.Progress) {
 	starting := false
-	d.update(func(process *local.Process) {
-		if starting = process.State == local.Starting; starting {
-			process.Restart = &local.Restart{Phase: string(p.Phase), Records: p.Records, Bytes: p.Bytes, Extent: p.Extent}
+	d.update(func(process *control.Process) {
+		if starting = process.State == control.Starting; starting {
+			process.Restart = &control.Restart{Phase: string(p.Phase), Records: p.Records, Bytes: p.Bytes, Extent: p.Extent}
 		}
 	})
 	if starting {

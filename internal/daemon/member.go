@@ -10,13 +10,13 @@ import (
 	"sync"
 	"time"
 
-	amqpserver "github.com/keelq/keelq/internal/amqp/server"
-	"github.com/keelq/keelq/internal/errlog"
-	"github.com/keelq/keelq/internal/link"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/qmgr"
-	"github.com/keelq/keelq/internal/replica"
-	"github.com/keelq/keelq/internal/roster"
+	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/cluster/replica"
+	"github.com/keelq/keelq/internal/cluster/transport"
+	"github.com/keelq/keelq/internal/engine"
+	amqpserver "github.com/keelq/keelq/internal/frontend/amqp/server"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/model/roster"
 )
 
 const (
@@ -39,7 +39,7 @@ type membership struct {
 	report  func(errlog.Entry)
 	door    doorway
 
-	active  *qmgr.Manager // nil unless it takes clients
+	active  *engine.Manager // nil unless it takes clients
 	server  *amqpserver.Server
 	closing sync.WaitGroup // of earlier servers
 
@@ -76,7 +76,7 @@ func (d *Daemon) serveMember(scripts []script) error {
 		return err
 	}
 	d.network.reportTo(cfg.Report)
-	d.update(func(*local.Process) { d.member, d.peers = member, peers })
+	d.update(func(*control.Process) { d.member, d.peers = member, peers })
 
 	m := &membership{Daemon: d, member: member, scripts: scripts, report: cfg.Report}
 	if d.options.Joined != nil {
@@ -91,8 +91,8 @@ func (d *Daemon) serveMember(scripts []script) error {
 	return errors.Join(err, m.stop())
 }
 
-func (d *Daemon) listenForMembers(self roster.Peer, report func(errlog.Entry)) (*link.Network, error) {
-	options := link.Options{Report: report}
+func (d *Daemon) listenForMembers(self roster.Peer, report func(errlog.Entry)) (*transport.Network, error) {
+	options := transport.Options{Report: report}
 	if files := d.network.memberFiles; files != nil {
 		options.TLS = files.latest
 	}
@@ -100,11 +100,11 @@ func (d *Daemon) listenForMembers(self roster.Peer, report func(errlog.Entry)) (
 	if host, port, _ := net.SplitHostPort(address); host == "" {
 		address = net.JoinHostPort(loopback.String(), port)
 	}
-	peers, err := link.Listen(address, options)
+	peers, err := transport.Listen(address, options)
 	switch {
 	case err == nil:
 		return peers, nil
-	case errors.Is(err, link.ErrNeedsTLS):
+	case errors.Is(err, transport.ErrNeedsTLS):
 		return nil, fmt.Errorf("member %s cannot listen for the others: %w", self.Name, err)
 	}
 	return nil, fmt.Errorf("member %s cannot listen for the others on %s: %w; correct --node or --peers, or give an address of this machine with --peer-bind", self.Name, address, err)
@@ -114,7 +114,7 @@ func (d *Daemon) listenForMembers(self roster.Peer, report func(errlog.Entry)) (
 func (m *membership) follow(changed <-chan struct{}) error {
 	ctx, cancel := context.WithCancel(m.stopping)
 	defer cancel()
-	activations := make(chan *qmgr.Manager)
+	activations := make(chan *engine.Manager)
 	go awaitActivations(ctx, m.member, activations)
 	tick := time.NewTicker(reviewEvery)
 	defer tick.Stop()
@@ -143,7 +143,7 @@ func (m *membership) follow(changed <-chan struct{}) error {
 	}
 }
 
-func awaitActivations(ctx context.Context, member *replica.Member, activations chan<- *qmgr.Manager) {
+func awaitActivations(ctx context.Context, member *replica.Member, activations chan<- *engine.Manager) {
 	for {
 		manager, err := member.AwaitActive(ctx)
 		if err != nil {
@@ -162,14 +162,14 @@ func awaitActivations(ctx context.Context, member *replica.Member, activations c
 	}
 }
 
-func (m *membership) activate(manager *qmgr.Manager) {
+func (m *membership) activate(manager *engine.Manager) {
 	m.network.attach(manager)
 	m.runStartupScripts(manager, m.scripts, m.report)
 	server := amqpserver.New(manager, amqpserver.Options{Version: m.options.Version, Report: m.report})
 	serve := func(l net.Listener) { _ = server.Serve(l) } // it fails only when the listener is closed
 	m.active, m.server = manager, server
 	m.network.open(serve)
-	m.update(func(p *local.Process) { p.State, p.Restart, m.serving = local.Running, nil, manager })
+	m.update(func(p *control.Process) { p.State, p.Restart, m.serving = control.Running, nil, manager })
 	go serve(m.door.open(m.amqp.Addr()))
 }
 
@@ -184,9 +184,9 @@ func (m *membership) stepDown() <-chan struct{} {
 	m.network.close()
 	m.closing.Go(func() { _ = server.Close(); close(closed) })
 	m.active, m.server = nil, nil
-	m.update(func(p *local.Process) {
-		if m.serving = nil; p.State == local.Running {
-			p.State = local.Replica
+	m.update(func(p *control.Process) {
+		if m.serving = nil; p.State == control.Running {
+			p.State = control.Replica
 		}
 	})
 	return closed
@@ -214,7 +214,7 @@ func isUnreachable(m roster.MemberStatus) bool { return !m.Reachable }
 // announce ends the start, and tells of each change in the member's standing.
 func (m *membership) announce() {
 	p := m.Process()
-	if p.State == local.Starting {
+	if p.State == control.Starting {
 		manager, _ := m.member.Manager()
 		if manager == nil && p.Group.Waiting == "" {
 			return
@@ -230,15 +230,15 @@ func (m *membership) announce() {
 		if !following && time.Since(m.opened) < patience {
 			return
 		}
-		p.State = local.Replica
+		p.State = control.Replica
 	}
 	standing := string(p.State) + Standing(p.Group)
-	if between := (p.State == local.Running) != (p.Group.Role == roster.Active); between || standing == m.told {
+	if between := (p.State == control.Running) != (p.Group.Role == roster.Active); between || standing == m.told {
 		return
 	}
 	first := m.told == ""
 	m.told = standing
-	m.update(func(now *local.Process) { now.State, now.Restart, now.Group = p.State, nil, p.Group })
+	m.update(func(now *control.Process) { now.State, now.Restart, now.Group = p.State, nil, p.Group })
 	if first {
 		m.record()
 	}
@@ -247,11 +247,11 @@ func (m *membership) announce() {
 
 func (m *membership) stop() error {
 	if m.active != nil && m.stopping.Err() != nil && m.grace.Err() == nil {
-		m.enter(local.Quiescing)
+		m.enter(control.Quiescing)
 		_ = m.active.Quiesce(m.grace) // the server ends the connections that outstay it
 	}
 	if m.member.Err() == nil {
-		m.enter(local.Stopping)
+		m.enter(control.Stopping)
 	}
 	select {
 	case <-m.stepDown():

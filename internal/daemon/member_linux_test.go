@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/keelq/keelq/internal/admin"
-	"github.com/keelq/keelq/internal/home"
+	"github.com/keelq/keelq/internal/ops/admin"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 func raiseLoopback() {

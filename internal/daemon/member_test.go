@@ -15,14 +15,14 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/keelq/keelq"
-	"github.com/keelq/keelq/internal/admin"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/link/linktest"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/mqsc"
-	"github.com/keelq/keelq/internal/qmgr"
-	"github.com/keelq/keelq/internal/reason"
-	"github.com/keelq/keelq/internal/roster"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/frontend/mqsc"
+	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/ops/admin"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/testkit/linktest"
 )
 
 func eventually(t testing.TB, what string, holds func() bool) {
@@ -79,11 +79,11 @@ func (g *trio) handOver(name string) *site {
 			h := other.health()
 			m, err := other.Manager()
 			reopened := err == nil && (other == s || m != other.m)
-			return h.Active != nil && h.Active.Name == name && h.State != string(local.Starting) && reopened
+			return h.Active != nil && h.Active.Name == name && h.State != string(control.Starting) && reopened
 		})
 	}
 	s.m = must(s.Manager())
-	s.owner = local.Owner(s.m)
+	s.owner = control.Owner(s.m)
 	return s
 }
 
@@ -99,7 +99,7 @@ func TestAReplicaAnswersProbesAndSendsClientsOn(t *testing.T) {
 	if status, _ := b.get("/healthz"); status != 200 {
 		t.Errorf("a replica's /healthz: %d", status)
 	}
-	if r := must(Report(b.qm)); r.State != local.Replica || r.Status == nil || r.Group.Active != "a" {
+	if r := must(Report(b.qm)); r.State != control.Replica || r.Status == nil || r.Group.Active != "a" {
 		t.Errorf("a replica's status: %+v", r)
 	}
 	if _, err := b.http(nil, "POST", "/api/v1/queues/Q/messages", "m"); err == nil || !strings.Contains(err.Error(), "2059") || !strings.Contains(err.Error(), amqpURL) {
@@ -146,7 +146,7 @@ func TestAReplicaAnswersProbesAndSendsClientsOn(t *testing.T) {
 
 func TestAJoiningMemberTurnsClientsAwayAndStops(t *testing.T) {
 	a := newTrio(t).start("a", newQMgr(t), nil)
-	eventually(t, "it has started", func() bool { return a.Process().State == local.Replica })
+	eventually(t, "it has started", func() bool { return a.Process().State == control.Replica })
 	if status, h := a.get("/readyz"); status != 503 || h.Role != roster.Joining || h.Active != nil {
 		t.Errorf("/readyz: %d %+v", status, h)
 	}
@@ -157,7 +157,7 @@ func TestAJoiningMemberTurnsClientsAwayAndStops(t *testing.T) {
 		t.Errorf("AMQP: %v", err)
 	}
 	a.Terminate()
-	if err := a.result(); err != nil || must(Inspect(a.qm)).State != local.EndedNormally {
+	if err := a.result(); err != nil || must(Inspect(a.qm)).State != control.EndedNormally {
 		t.Errorf("the stop: %v", err)
 	}
 }
@@ -193,7 +193,7 @@ func TestEachActivationServesAfresh(t *testing.T) {
 			<-conn.Done()
 			_ = conn.Close()
 		}
-		_, err := mqsc.NewExecutor(local.Owner(must(deposed.Manager())))(t.Context(), mqsc.Command{Text: "START LISTENER(L)"})
+		_, err := mqsc.NewExecutor(control.Owner(must(deposed.Manager())))(t.Context(), mqsc.Command{Text: "START LISTENER(L)"})
 		if !errors.Is(err, reason.QMgrNotAvailable) || len(deposed.network.Listeners()) > 0 {
 			t.Errorf("START LISTENER on a replica: %v", err)
 		}
@@ -214,11 +214,11 @@ func TestAListenerWaitsForItsPortAfterATakeover(t *testing.T) {
 
 func TestAStopHandsOverWithoutWaitingForConnections(t *testing.T) {
 	a, b, c := newTrio(t).form(nil)
-	session := must(a.m.Connect(qmgr.Client{Trusted: true}))
+	session := must(a.m.Connect(engine.Client{Trusted: true}))
 	a.put(session, "Q")
 	term := a.Process().Group.Term
-	a.Stop(local.StopParams{Grace: local.Forever, HandOverNow: true})
-	if err := a.result(); err != nil || must(Inspect(a.qm)).State != local.EndedNormally {
+	a.Stop(control.StopParams{Grace: control.Forever, HandOverNow: true})
+	if err := a.result(); err != nil || must(Inspect(a.qm)).State != control.EndedNormally {
 		t.Fatalf("the stop: %v", err)
 	}
 	// An election would take longer than it took a to end.
@@ -230,9 +230,9 @@ func TestAStopHandsOverWithoutWaitingForConnections(t *testing.T) {
 
 func TestAStopWithGraceQuiescesTheActiveMember(t *testing.T) {
 	a, _, _ := newTrio(t).form(nil)
-	session := must(a.m.Connect(qmgr.Client{Trusted: true}))
-	a.Stop(local.StopParams{Grace: local.Forever})
-	eventually(t, "it quiesces", func() bool { return a.Process().State == local.Quiescing })
+	session := must(a.m.Connect(engine.Client{Trusted: true}))
+	a.Stop(control.StopParams{Grace: control.Forever})
+	eventually(t, "it quiesces", func() bool { return a.Process().State == control.Quiescing })
 	if h := a.health(); h.Ready || h.Role != roster.Active {
 		t.Errorf("health: %+v", h)
 	}

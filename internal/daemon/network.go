@@ -12,11 +12,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keelq/keelq/internal/descriptors"
-	"github.com/keelq/keelq/internal/errlog"
-	"github.com/keelq/keelq/internal/object"
-	"github.com/keelq/keelq/internal/qmgr"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/descriptors"
+	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/object"
 )
 
 // exposure is all that decides whether a port may be opened beyond loopback.
@@ -70,7 +70,7 @@ func bind(address netip.AddrPort) (net.Listener, error) {
 	return net.Listen("tcp", address.String())
 }
 
-// network runs the LISTENER objects, and implements qmgr.Network.
+// network runs the LISTENER objects, and implements engine.Network.
 type network struct {
 	name         string
 	certificates certificates
@@ -79,8 +79,8 @@ type network struct {
 	clients     *descriptors.Budget
 
 	mu        sync.Mutex
-	manager   *qmgr.Manager // nil unless it takes clients
-	closedBy  func() error  // says why there is none
+	manager   *engine.Manager // nil unless it takes clients
+	closedBy  func() error    // says why there is none
 	log       func(errlog.Entry)
 	early     []errlog.Entry // from before the error log was open
 	serve     func(net.Listener)
@@ -89,7 +89,7 @@ type network struct {
 }
 
 type listener struct {
-	qmgr.ListenerStatus
+	engine.ListenerStatus
 	socket net.Listener
 }
 
@@ -121,7 +121,7 @@ func (n *network) exposure(hasUsers, withTLS bool) exposure {
 	return exposure{n.name, hasUsers, withTLS, n.certificates.AllowPlaintext}
 }
 
-// ReloadCertificates implements qmgr.Network.
+// ReloadCertificates implements engine.Network.
 func (n *network) ReloadCertificates() error {
 	err := n.certificates.check()
 	if err == nil && n.hasTLS() {
@@ -146,7 +146,7 @@ func (n *network) reportTo(log func(errlog.Entry)) {
 }
 
 // attach lets listeners be bound, until close. They accept nothing until open.
-func (n *network) attach(m *qmgr.Manager) {
+func (n *network) attach(m *engine.Manager) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.manager = m
@@ -175,10 +175,10 @@ func (n *network) open(serve func(net.Listener)) {
 	}
 }
 
-// A port that is in use is tried every portRetry, and reported after portPatience.
+// A port that is in use is tried every portRetry, and reported after portTimeout.
 const (
-	portRetry    = 100 * time.Millisecond
-	portPatience = 3 * time.Second
+	portRetry   = 100 * time.Millisecond
+	portTimeout = 3 * time.Second
 )
 
 // await keeps trying a listener. On a shared host, the member that was active may still have its port.
@@ -198,7 +198,7 @@ func (n *network) await(name string, fault error) {
 		return isInUse(err)
 	}
 	go func() {
-		complaint := time.AfterFunc(portPatience, func() {
+		complaint := time.AfterFunc(portTimeout, func() {
 			n.report(errlog.Entry{ID: "KLQ0302E", Text: fault.Error(), Explanation: "It starts as soon as the port is free."})
 		})
 		defer complaint.Stop()
@@ -219,24 +219,24 @@ func (n *network) close() {
 	clear(n.listeners)
 }
 
-// StartListener implements qmgr.Network.
-func (n *network) StartListener(def *object.Def) (qmgr.ListenerStatus, error) {
+// StartListener implements engine.Network.
+func (n *network) StartListener(def *object.Def) (engine.ListenerStatus, error) {
 	closed := n.closedBy() // not under the lock, since it asks the member
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.manager == nil {
-		return qmgr.ListenerStatus{}, closed
+		return engine.ListenerStatus{}, closed
 	}
 	return n.start(def)
 }
 
-func (n *network) start(def *object.Def) (qmgr.ListenerStatus, error) {
+func (n *network) start(def *object.Def) (engine.ListenerStatus, error) {
 	if l := n.listeners[def.Name]; l != nil {
 		return l.ListenerStatus, reason.ObjectInUse.Errorf("listener %s is already running; stop it first, or add IGNSTATE(YES)", def.Name)
 	}
 	l, err := n.listen(def)
 	if err != nil {
-		return qmgr.ListenerStatus{}, reason.ResourceProblem.Errorf("listener %s cannot start: %w", def.Name, err)
+		return engine.ListenerStatus{}, reason.ResourceProblem.Errorf("listener %s cannot start: %w", def.Name, err)
 	}
 	n.listeners[def.Name] = l
 	if n.serve != nil {
@@ -248,7 +248,7 @@ func (n *network) start(def *object.Def) (qmgr.ListenerStatus, error) {
 }
 
 func (n *network) listen(def *object.Def) (*listener, error) {
-	l := &listener{ListenerStatus: qmgr.ListenerStatus{Def: def, Started: time.Now(), TLS: n.hasTLS() && def.Text("TLS") != "NO"}}
+	l := &listener{ListenerStatus: engine.ListenerStatus{Def: def, Started: time.Now(), TLS: n.hasTLS() && def.Text("TLS") != "NO"}}
 	if def.Text("TLS") == "YES" && !l.TLS {
 		return nil, fmt.Errorf("it has TLS(YES), and %s has no certificate; start that with --tls-cert and --tls-key, or set CertFile and KeyFile in qm.ini", n.name)
 	}
@@ -266,7 +266,7 @@ func (n *network) listen(def *object.Def) (*listener, error) {
 	return l, nil
 }
 
-// StopListener implements qmgr.Network.
+// StopListener implements engine.Network.
 func (n *network) StopListener(name string) (wasRunning bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -282,13 +282,13 @@ func (n *network) StopListener(name string) (wasRunning bool) {
 // Descriptors is for the doctor.
 func (n *network) Descriptors() descriptors.Usage { return n.clients.Usage() }
 
-// Listeners implements qmgr.Network.
-func (n *network) Listeners() (all []qmgr.ListenerStatus) {
+// Listeners implements engine.Network.
+func (n *network) Listeners() (all []engine.ListenerStatus) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for l := range maps.Values(n.listeners) {
 		all = append(all, l.ListenerStatus)
 	}
-	slices.SortFunc(all, func(a, b qmgr.ListenerStatus) int { return cmp.Compare(a.Def.Name, b.Def.Name) })
+	slices.SortFunc(all, func(a, b engine.ListenerStatus) int { return cmp.Compare(a.Def.Name, b.Def.Name) })
 	return all
 }

@@ -7,10 +7,10 @@ import (
 	"net/netip"
 	"sync"
 
-	"github.com/keelq/keelq/internal/auth"
-	"github.com/keelq/keelq/internal/descriptors"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/qmgr"
+	"github.com/keelq/keelq/internal/base/descriptors"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/model/auth"
 )
 
 // port is the AMQP or the HTTP port. Beyond loopback it is bound only once the
@@ -32,13 +32,13 @@ type port struct {
 // openPort binds a loopback address at once. So it does any other that the last
 // process had when it crashed, so that probes are answered during a long replay;
 // nothing else is served until admitPorts.
-func (d *Daemon) openPort(a Address, kind descriptors.Kind, protocol, flag string, before local.Process) (*port, error) {
+func (d *Daemon) openPort(a Address, kind descriptors.Kind, protocol, flag string, before control.Process) (*port, error) {
 	wanted, err := ParseAddress(a.Text)
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen for %s: %w", protocol, err)
 	}
 	p := &port{Address: a, wanted: wanted, kind: kind, protocol: protocol, flag: flag, bound: make(chan struct{}), gone: make(chan struct{})}
-	hadUsers := (before.State == local.Running || before.State == local.Replica) && (auth.IsRemote(before.AMQP) || auth.IsRemote(before.HTTP))
+	hadUsers := (before.State == control.Running || before.State == control.Replica) && (auth.IsRemote(before.AMQP) || auth.IsRemote(before.HTTP))
 	if d.network.exposure(hadUsers, d.network.hasTLS()).permits(wanted.Addr()) != nil {
 		return p, nil
 	}
@@ -46,7 +46,7 @@ func (d *Daemon) openPort(a Address, kind descriptors.Kind, protocol, flag strin
 }
 
 // admitPorts binds what openPort has left, or says why that may not be.
-func (d *Daemon) admitPorts(m *qmgr.Manager) error {
+func (d *Daemon) admitPorts(m *engine.Manager) error {
 	if err := d.checkPorts(m.Directory().HasUsers()); err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func (d *Daemon) publishPorts() {
 		return p.Addr().String()
 	}
 	amqp, http := address(d.amqp), address(d.http)
-	d.update(func(p *local.Process) { p.AMQP, p.HTTP, p.TLS = amqp, http, d.network.hasTLS() })
+	d.update(func(p *control.Process) { p.AMQP, p.HTTP, p.TLS = amqp, http, d.network.hasTLS() })
 }
 
 func (d *Daemon) bindPort(p *port) error {

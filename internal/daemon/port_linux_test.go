@@ -8,10 +8,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/keelq/keelq/internal/admin"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/qmgr"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/ops/admin"
 )
 
 // isolated reports whether the test has a network of its own, which leads nowhere.
@@ -59,7 +59,7 @@ func TestAddressesBeyondLoopback(t *testing.T) {
 	refused(Security{AllowPlaintext: true}, "keelq user add")
 
 	stopped := must(qm.Open(t.Context(), nil))
-	must(local.Owner(stopped.Manager).AddUser(t.Context(), admin.AddUserRequest{User: admin.User{Name: "ada"}, Password: password}))
+	must(control.Owner(stopped.Manager).AddUser(t.Context(), admin.AddUserRequest{User: admin.User{Name: "ada"}, Password: password}))
 	must(0, stopped.Close(t.Context()))
 	refused(Security{}, "--allow-plaintext")
 
@@ -73,7 +73,7 @@ func TestAddressesBeyondLoopback(t *testing.T) {
 		}
 		if security.CertFile != "" {
 			must(s.owner.RemoveUser(s.ctx, "ada"))
-			if _, err := s.m.Connect(qmgr.Client{Address: "192.0.2.1:1"}); reason.Of(err) != reason.NotAuthorized {
+			if _, err := s.m.Connect(engine.Client{Address: "192.0.2.1:1"}); reason.Of(err) != reason.NotAuthorized {
 				t.Errorf("after the last user has gone: %v", err)
 			}
 		}

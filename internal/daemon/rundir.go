@@ -9,11 +9,11 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/qmgr"
-	"github.com/keelq/keelq/internal/reason"
-	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
 // The run folder holds the socket and these. None of it is needed for a restart.
@@ -26,11 +26,11 @@ const (
 	recordFormat = 1
 )
 
-// lockPatience covers a killed process that has not quite gone, and the moment for
+// lockTimeout covers a killed process that has not quite gone, and the moment for
 // which Inspect holds a lock to see whether it is free.
 const (
-	lockPatience = time.Second
-	lockRetry    = 10 * time.Millisecond
+	lockTimeout = time.Second
+	lockRetry   = 10 * time.Millisecond
 )
 
 // ErrRunning is matched by errors that refuse a queue manager because it is in use.
@@ -43,10 +43,10 @@ func acquire(qm *home.QMgr) (io.Closer, error) {
 	if err := vfs.OS.Mkdir(runDir(qm)); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
-	for giveUp := time.Now().Add(lockPatience); ; time.Sleep(lockRetry) {
+	for giveUp := time.Now().Add(lockTimeout); ; time.Sleep(lockRetry) {
 		lock, err := vfs.OS.Lock(filepath.Join(runDir(qm), processLock))
 		if err == nil {
-			if !isLocked(filepath.Join(qm.DataDir, qmgr.LockFile)) {
+			if !isLocked(filepath.Join(qm.DataDir, engine.LockFile)) {
 				return lock, nil
 			}
 			_ = lock.Close()
@@ -75,7 +75,7 @@ func isLocked(path string) bool {
 
 type processRecord struct {
 	Format int `json:"format"`
-	local.Process
+	control.Process
 }
 
 // record notes how things stand, for when the process can no longer be asked. A
@@ -99,21 +99,21 @@ func readRecord(qm *home.QMgr) (r processRecord) {
 	return r
 }
 
-func lastRecord(qm *home.QMgr) (local.Process, error) {
+func lastRecord(qm *home.QMgr) (control.Process, error) {
 	path := filepath.Join(runDir(qm), recordFile)
 	var r processRecord
 	data, err := vfs.ReadFile(vfs.OS, path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		r.State = local.EndedNormally
+		r.State = control.EndedNormally
 	case err != nil:
 		return r.Process, err
 	case json.Unmarshal(data, &r) != nil:
-		r.Process = local.Process{State: local.EndedUnexpectedly}
+		r.Process = control.Process{State: control.EndedUnexpectedly}
 	case r.Format > recordFormat:
 		return r.Process, fmt.Errorf("%s has format %d, and this keelq reads up to %d; use the newer keelq", path, r.Format, recordFormat)
 	case !r.State.Ended():
-		r.State = local.EndedUnexpectedly
+		r.State = control.EndedUnexpectedly
 	}
-	return local.Process{Name: qm.Name, State: r.State, Started: r.Started, Ended: r.Ended, Fault: r.Fault}, nil
+	return control.Process{Name: qm.Name, State: r.State, Started: r.Started, Ended: r.Ended, Fault: r.Fault}, nil
 }

@@ -8,10 +8,10 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/reason"
-	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
 // maxCrashLog is the size at which a start empties the file of crash reports.
@@ -50,7 +50,7 @@ func Spawn(qm *home.QMgr, args []string, notify func(Event)) error {
 			_ = cmd.Wait() // its status adds nothing to the event
 			return errors.New(e.Text)
 		}
-		if notify(e); e.Kind == StateChanged && (e.State == local.Running || e.State == local.Replica) {
+		if notify(e); e.Kind == StateChanged && (e.State == control.Running || e.State == control.Replica) {
 			return errors.Join(events.Close(), cmd.Process.Release())
 		}
 	}

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/reason"
-	"github.com/keelq/keelq/internal/replica"
-	"github.com/keelq/keelq/internal/roster"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/cluster/replica"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/model/roster"
 )
 
-// Member implements local.Host.
+// Member implements control.Host.
 func (d *Daemon) Member() (*replica.Member, error) {
 	if !d.inGroup() {
 		return nil, reason.NotSupported.Errorf("queue manager %s is not a member of a group; to make it one, stop it, and start it with --node and --peers", d.qm.Name)
@@ -72,7 +72,7 @@ func Standing(g *roster.Status) string {
 }
 
 // notActive is the refusal of a client by a member that does not serve.
-func notActive(p *local.Process) error {
+func notActive(p *control.Process) error {
 	g := p.Group
 	advice := "no member is active now; try again, or see keelq group status"
 	if active, ok := g.ActiveMember(); ok && active.Name != g.Node {

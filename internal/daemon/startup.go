@@ -6,16 +6,16 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/keelq/keelq/internal/admin"
-	"github.com/keelq/keelq/internal/errlog"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/mqsc"
-	"github.com/keelq/keelq/internal/qmgr"
-	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/mqsc"
+	"github.com/keelq/keelq/internal/ops/admin"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
 const (
-	phaseStartupMQSC qmgr.Phase = "running the startup MQSC"
+	phaseStartupMQSC engine.Phase = "running the startup MQSC"
 	// startupOutput, beside the error log, has what the last start's scripts printed.
 	startupOutput = "autocfgmqsc.LOG"
 )
@@ -57,11 +57,11 @@ func scriptPaths(path string) (paths []string, err error) {
 
 // runStartupScripts goes on after a failure: the messages matter more than a script.
 // So it also runs the supported part of a command, but reports what it has left out.
-func (d *Daemon) runStartupScripts(m *qmgr.Manager, scripts []script, report func(errlog.Entry)) {
+func (d *Daemon) runStartupScripts(m *engine.Manager, scripts []script, report func(errlog.Entry)) {
 	if len(scripts) == 0 {
 		return
 	}
-	d.progress(qmgr.Progress{Phase: phaseStartupMQSC})
+	d.progress(engine.Progress{Phase: phaseStartupMQSC})
 	outputPath := filepath.Join(d.qm.DataDir, "errors", startupOutput)
 	var output bytes.Buffer
 	for _, s := range scripts {

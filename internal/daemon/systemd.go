@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/frontend/control"
 )
 
 const (
@@ -73,22 +73,22 @@ func (d *Daemon) unitState() unitState {
 	defer d.mu.Unlock()
 	p := &d.process
 	return unitState{
-		restarting: p.State == local.Starting && d.stopping.Err() == nil,
-		ready:      d.serving != nil || p.State == local.Replica,
+		restarting: p.State == control.Starting && d.stopping.Err() == nil,
+		ready:      d.serving != nil || p.State == control.Replica,
 		// Not while quiescing: told of a stop, systemd starts its timeout, and no
 		// longer sends the SIGTERM that would end the wait for applications.
-		stopping: p.State == local.Stopping || p.State.Ended(),
+		stopping: p.State == control.Stopping || p.State.Ended(),
 		status:   unitStatus(p),
 	}
 }
 
-func unitStatus(p *local.Process) string {
+func unitStatus(p *control.Process) string {
 	switch r := p.Restart; {
 	case p.Fault != "":
 		return p.Fault
-	case p.State == local.Running:
+	case p.State == control.Running:
 		return fmt.Sprintf("running: AMQP on %s, HTTP on %s", p.AMQP, p.HTTP)
-	case p.State == local.Replica:
+	case p.State == control.Replica:
 		return "replica: " + Standing(p.Group)
 	case r != nil && r.Records > 0:
 		return fmt.Sprintf("%s: %s, after %d records", p.State, strings.TrimSpace(r.Phase+" "+r.Extent), r.Records)
@@ -120,7 +120,7 @@ func sendDatagram(socket, message string) error {
 		return err
 	}
 	defer conn.Close()
-	if err := conn.SetWriteDeadline(time.Now().Add(tellPatience)); err != nil {
+	if err := conn.SetWriteDeadline(time.Now().Add(tellTimeout)); err != nil {
 		return err
 	}
 	_, err = conn.Write([]byte(message))

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keelq/keelq/internal/local"
+	"github.com/keelq/keelq/internal/frontend/control"
 )
 
 // fakeSystemd returns a function that gives all that is sent, up to a message with text.
@@ -63,9 +63,9 @@ func TestSystemdIsToldWhyAStartFailed(t *testing.T) {
 func TestAMissingSystemdSocketIsOnlyAWarning(t *testing.T) {
 	t.Setenv("NOTIFY_SOCKET", filepath.Join(t.TempDir(), "gone"))
 	r := start(t, newQMgr(t), nil)
-	warnings := r.until(t, local.Running)
+	warnings := r.until(t, control.Running)
 	r.Terminate()
-	warnings = append(warnings, r.until(t, local.EndedNormally)...)
+	warnings = append(warnings, r.until(t, control.EndedNormally)...)
 	for e := range r.events {
 		warnings = append(warnings, e.Text)
 	}

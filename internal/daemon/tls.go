@@ -11,11 +11,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/keelq/keelq/internal/errlog"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/link"
-	"github.com/keelq/keelq/internal/textfile"
-	"github.com/keelq/keelq/internal/vfs"
+	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/base/textfile"
+	"github.com/keelq/keelq/internal/cluster/transport"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
 // Security says how the ports are protected.
@@ -63,7 +63,7 @@ type tlsFiles struct {
 // forMembers follows the files with which members authenticate each other.
 func forMembers(g home.Group, report func(errlog.Entry)) *tlsFiles {
 	return &tlsFiles{paths: [3]string{g.CertFile, g.KeyFile, g.CAFile}, report: report, parse: func(cert, key, authorities []byte) (*tls.Config, error) {
-		config, err := link.TLSConfig(cert, key, authorities)
+		config, err := transport.TLSConfig(cert, key, authorities)
 		if err != nil {
 			return nil, fmt.Errorf("cannot use %s, %s and %s between members: %w", g.CertFile, g.KeyFile, g.CAFile, err)
 		}

@@ -29,10 +29,10 @@ import (
 	"github.com/Azure/go-amqp"
 
 	"github.com/keelq/keelq"
-	"github.com/keelq/keelq/internal/admin"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/local"
-	"github.com/keelq/keelq/internal/mqsc"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/frontend/mqsc"
+	"github.com/keelq/keelq/internal/ops/admin"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 // selfSigned is its own authority, for a server on loopback or for a client.
@@ -218,9 +218,9 @@ func TestPasswordsAreWrittenNowhere(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "home")
 	qm := must(must(home.New(dir)).Create("QM1", home.Settings{LogFilePages: 64, ErrorLogJSON: true}))
 	r := start(t, qm, nil)
-	r.until(t, local.Running)
+	r.until(t, control.Running)
 	s := &site{rig: r, t: t, ctx: t.Context(), m: must(r.Manager())}
-	s.owner = local.Owner(s.m)
+	s.owner = control.Owner(s.m)
 	s.addUser(admin.User{Name: "ada", Admin: true})
 
 	var output bytes.Buffer

@@ -8,14 +8,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/keelq/keelq/internal/amqp/codec"
-	"github.com/keelq/keelq/internal/amqp/frame"
-	"github.com/keelq/keelq/internal/auth"
-	"github.com/keelq/keelq/internal/reason"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/frontend/amqp/frame"
+	"github.com/keelq/keelq/internal/model/auth"
+	"github.com/keelq/keelq/internal/model/codec"
 )
 
 const (
-	turnAwayPatience = 5 * time.Second
+	turnAwayTimeout  = 5 * time.Second
 	maxTurnAwayFrame = 16 << 10
 	// maxRefusalText leaves room in the smallest frame that a client may ask for.
 	maxRefusalText = 380
@@ -27,7 +27,7 @@ const (
 // out of date. So it lets every login pass, and hangs up on one that it cannot complete.
 func (d *Daemon) turnAway(socket net.Conn) {
 	defer socket.Close()
-	_ = socket.SetDeadline(time.Now().Add(turnAwayPatience))
+	_ = socket.SetDeadline(time.Now().Add(turnAwayTimeout))
 	v := &visitor{socket: socket, reader: frame.NewReader(socket, maxTurnAwayFrame)}
 	if m, err := d.Manager(); err == nil {
 		v.login = m.Login()
@@ -101,7 +101,7 @@ func (v *visitor) scram(first []byte) (signature []byte, ok bool) {
 	if !ok {
 		return nil, false
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), turnAwayPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), turnAwayTimeout)
 	defer cancel()
 	_, signature, err = exchange.Finish(ctx, answer.Response)
 	return signature, err == nil

@@ -17,15 +17,15 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/keelq/keelq/internal/checkpoint"
-	"github.com/keelq/keelq/internal/home"
-	"github.com/keelq/keelq/internal/message"
-	"github.com/keelq/keelq/internal/object"
-	"github.com/keelq/keelq/internal/offline"
-	"github.com/keelq/keelq/internal/qmgr"
-	"github.com/keelq/keelq/internal/vfs"
-	"github.com/keelq/keelq/internal/vfs/simdisk"
-	"github.com/keelq/keelq/internal/wal"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/ops/offline"
+	"github.com/keelq/keelq/internal/storage/checkpoint"
+	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/storage/wal"
 	"github.com/rogpeppe/go-internal/diff"
 )
 
@@ -42,8 +42,8 @@ type scene struct {
 	*testing.T
 	disk    *simdisk.Disk
 	q       *home.QMgr
-	m       *qmgr.Manager
-	session *qmgr.Session
+	m       *engine.Manager
+	session *engine.Session
 	out     strings.Builder
 }
 
@@ -92,8 +92,8 @@ func (s *scene) check(err error) {
 func (s *scene) home(dir string) home.Home { return home.Home{FS: s.disk, Dir: dir} }
 
 func (s *scene) start() {
-	s.m = must(qmgr.Open(s.Context(), s.q.Config()))
-	s.session = must(s.m.Connect(qmgr.Client{}))
+	s.m = must(engine.Open(s.Context(), s.q.Config()))
+	s.session = must(s.m.Connect(engine.Client{}))
 	synctest.Wait()
 }
 
@@ -117,18 +117,18 @@ func (s *scene) put(queue string, msg *message.Message) {
 	s.await(func(done func(error)) { s.check(p.Put(s.Context(), msg, done)) })
 }
 
-func (s *scene) putIn(tx *qmgr.Tx, queue string, msg *message.Message) {
+func (s *scene) putIn(tx *engine.Tx, queue string, msg *message.Message) {
 	p := must(s.session.OpenProducer(s.Context(), queue))
 	defer p.Close()
 	s.check(tx.Put(s.Context(), p, msg))
 }
 
-func (s *scene) take(queue string) []*qmgr.Delivery {
-	c := must(s.session.OpenConsumer(s.Context(), queue, qmgr.ConsumerOptions{}))
+func (s *scene) take(queue string) []*engine.Delivery {
+	c := must(s.session.OpenConsumer(s.Context(), queue, engine.ConsumerOptions{}))
 	defer c.Close()
 	d, _, err := c.Receive(s.Context())
 	s.check(err)
-	return []*qmgr.Delivery{d}
+	return []*engine.Delivery{d}
 }
 
 // dump leaves out rows that repeat the one before, as hexdump does.
@@ -176,10 +176,10 @@ func TestStoredBytes(t *testing.T) {
 		s.check(tx.Ack(s.take("A")[0], false))
 		s.putIn(tx, "B", build("4", "moved"))
 		s.await(tx.Commit)
-		s.session.Return(s.take("A"), qmgr.Failed)
+		s.session.Return(s.take("A"), engine.Failed)
 
 		large := strings.Repeat("x", 70<<10)
-		for _, end := range []func(*qmgr.Tx){(*qmgr.Tx).Rollback, func(tx *qmgr.Tx) { s.await(tx.Commit) }} {
+		for _, end := range []func(*engine.Tx){(*engine.Tx).Rollback, func(tx *engine.Tx) { s.await(tx.Commit) }} {
 			synctest.Wait()
 			tx = s.session.Begin()
 			s.putIn(tx, "B", build("5", large))

@@ -1,0 +1,97 @@
+// Package bench measures disks and brokers. It is behind keelq bench, and behind
+// the comparison with other brokers in the bench module.
+package bench
+
+import (
+	"context"
+	"crypto/rand"
+	"time"
+)
+
+// Broker is what a workload runs against. Messages are persistent.
+type Broker interface {
+	// Create makes a queue, unless the broker does so on first use.
+	Create(ctx context.Context, queue string) error
+	// Delete removes a queue with its messages, or returns errors.ErrUnsupported.
+	Delete(ctx context.Context, queue string) error
+	// Sender and Receiver each make a connection of their own.
+	Sender(ctx context.Context, queue string) (Sender, error)
+	Receiver(ctx context.Context, queue string) (Receiver, error)
+}
+
+// Step completes a send or a receipt.
+type Step func(context.Context) error
+
+// Sender sends to one queue.
+type Sender interface {
+	// Send may use body until confirm has returned.
+	Send(ctx context.Context, body []byte) (confirm Step, err error)
+	Close(ctx context.Context)
+}
+
+// Receiver receives from one queue.
+type Receiver interface {
+	Receive(ctx context.Context) (body []byte, acknowledge Step, err error)
+	Close(ctx context.Context)
+}
+
+// Workload says who sends and who receives.
+type Workload string
+
+const (
+	// Put has senders that each wait for one confirmation at a time.
+	Put Workload = "put"
+	// RoundTrip is Put with as many consumers as senders.
+	RoundTrip Workload = "round-trip"
+	// RequestReply has requesters that each wait for one reply at a time, and as many responders.
+	RequestReply Workload = "request-reply"
+	// Stream is RoundTrip with StreamWindow unconfirmed messages for each sender.
+	Stream Workload = "stream"
+)
+
+const (
+	// StreamWindow is also each consumer's prefetch.
+	StreamWindow = 256
+	// MaxClients and MaxSize bound a run's connections and memory.
+	MaxClients = 1024
+	MaxSize    = 4 << 20
+	// maxBacklog is in bytes. A run ends early once that much waits on the queue.
+	maxBacklog = 1 << 30
+	// StallTimeout is how long a broker may make no progress before a run fails.
+	StallTimeout = 30 * time.Second
+)
+
+// Queues are the two that a run uses. Only RequestReply needs Replies.
+type Queues struct{ Requests, Replies string }
+
+// NewQueues gives names that nobody else has.
+func NewQueues() Queues {
+	name := "KEELQ_BENCH_" + rand.Text()
+	return Queues{Requests: name, Replies: name + "_REPLY"}
+}
+
+// Plan describes one run.
+type Plan struct {
+	Workload Workload
+	Clients  int
+	Size     int // of a body, from MinSize to MaxSize
+	Duration time.Duration
+	// Messages, unless 0, ends each sender's work after that many.
+	Messages uint64
+	// PerSecond, unless 0, makes the senders of Put keep to that rate between them,
+	// without waiting for confirmations.
+	PerSecond float64
+	// Counted, if set, is called from any goroutine as each message is counted.
+	Counted func()
+	// Observe, if set, is called as the timed part starts, and its result as it ends.
+	Observe func() (stop func())
+}
+
+// Result is what a run measured. Its JSON is public.
+type Result struct {
+	Workload Workload `json:"workload"`
+	Clients  int      `json:"clients"`
+	// Verified counts a request and its reply as two messages.
+	Verified uint64 `json:"verified"`
+	Rate
+}

@@ -1,0 +1,189 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/tracker"
+
+	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/roster"
+)
+
+// Reasons for a run to end and the next to begin.
+var (
+	errDeposed = errors.New("the member has lost the lead")
+)
+
+// stalledElections is how many election timeouts a write of the leader's may take.
+// The others could commit without it, but it could confirm nothing.
+const stalledElections = 15
+
+func (n *node) leadChanged() {
+	n.leadsIn, n.regrouping = 0, false
+	if n.lead == n.self {
+		for _, m := range n.store.members.Members {
+			n.probing[m.ID] = true
+		}
+	}
+	if n.servesIn != 0 {
+		n.stepDown()
+	}
+	if leader, ok := n.store.members.WithID(n.lead); ok && n.lead != n.self {
+		n.reportOnce("lead", errlog.Entry{ID: "KLQ0501I", Text: fmt.Sprintf("Member %s follows %s, in term %d.", n.cfg.Node, leader.Name, n.term)})
+	}
+	n.announce()
+}
+
+// activate has the Manager serve, once it holds all that any earlier leader confirmed.
+func (n *node) activate() {
+	if n.leadsIn == 0 || n.servesIn != 0 || n.leaving || n.store.members.Forming || n.store.fault != nil || time.Now().After(n.lease.until) || !n.manager.Activate() {
+		return
+	}
+	n.servesIn = n.term
+	n.report(errlog.Entry{
+		ID: "KLQ0500I", Text: fmt.Sprintf("Member %s is now the active one, in term %d, from entry %d.", n.cfg.Node, n.term, n.store.applied),
+		Explanation: "All confirmed persistent work is here. Transactions that were open on the member before it have been rolled back, and its non-persistent messages and temporary queues are gone.",
+	})
+	n.setActive(true)
+	n.announce()
+	n.tellAll()
+}
+
+// stepDown stops serving at once, without knowing the outcome of commits under way.
+func (n *node) stepDown() {
+	if !n.leaving {
+		n.report(errlog.Entry{
+			ID: "KLQ0502W", Text: fmt.Sprintf("Member %s is no longer the active one: it has lost touch with the majority, or they have chosen another.", n.cfg.Node),
+			Explanation: "Its clients were disconnected, their open transactions rolled back, and its non-persistent messages discarded. Commits that were waiting have an unknown outcome.",
+			Action:      "None if another member has taken over. Otherwise check the members and the network between them, with `keelq group status`.",
+		})
+	}
+	n.depose(n.notActive())
+	n.exit(errDeposed)
+}
+
+func (n *node) depose(why error) {
+	n.leaving = true
+	n.setActive(false)
+	n.manager.Depose(why)
+}
+
+func (n *node) notActive() error {
+	return reason.QMgrNotAvailable.Errorf("member %s of queue manager %s is no longer the active one; connect again, to the member that is", n.cfg.Node, n.cfg.QMgr.Name)
+}
+
+func (n *node) stopping() error {
+	return reason.Stopping.Errorf("member %s of queue manager %s is stopping; connect again, to another", n.cfg.Node, n.cfg.QMgr.Name)
+}
+
+func (n *node) leaveIfStalled() {
+	took := time.Since(n.writer.movedAt)
+	if n.lead != n.self || n.leaving || n.writer.idle() || took < stalledElections*n.cfg.ElectionTimeout {
+		return
+	}
+	n.report(errlog.Entry{
+		ID: "KLQ0503W", Text: fmt.Sprintf("Member %s gives up the lead, since its log has taken no write for %v.", n.cfg.Node, took.Round(time.Second)),
+		Action: "Check the disk that holds " + n.cfg.QMgr.LogDir + ".",
+	})
+	n.depose(n.notActive())
+	n.exit(errDeposed)
+}
+
+// leaveIfFull hands over from a full disk, if the others could take puts without this member.
+func (n *node) leaveIfFull() {
+	if !n.watch.full || n.role() != roster.Active {
+		return
+	}
+	members, match, fit := n.store.members, n.matches(), 0
+	for _, m := range members.Members {
+		if m.Voter && m.ID != n.self && n.reachable(m.ID) && !n.heard[m.ID].full && match[m.ID] >= n.watch.settled() {
+			fit++
+		}
+	}
+	if fit > members.Voters()/2 {
+		_, _ = n.resign("") // failing that, it goes on refusing puts
+	}
+}
+
+// matches is how far each member's log is known to agree with the leader's.
+func (n *node) matches() map[uint64]uint64 {
+	match := map[uint64]uint64{}
+	n.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) { match[id] = p.Match })
+	return match
+}
+
+// successor returns the member named, or else the fittest, if that could take over now.
+func (n *node) successor(name string) (best roster.Member, err error) {
+	members, match := n.store.members, n.matches()
+	if _, ok := members.Named(name); name != "" && !ok {
+		return best, noSuchMember(name)
+	}
+	fitness := func(m roster.Member) uint64 {
+		if h := n.heard[m.ID]; h.overrun() {
+			return 0
+		} else if h.damaged || h.full {
+			return 1
+		}
+		return 2 + match[m.ID]
+	}
+	for _, m := range members.Members {
+		fit := m.Voter && m.ID != n.self && n.reachable(m.ID) && match[m.ID] >= n.watch.settled()
+		if fit && (name == "" || m.Name == name) && (best.ID == 0 || fitness(m) > fitness(best)) {
+			best = m
+		}
+	}
+	if best.ID != 0 {
+		return best, nil
+	} else if name != "" {
+		return best, reason.ResourceProblem.Errorf("member %s is unreachable or behind, so it cannot take over; see `keelq group status`", name)
+	}
+	return best, reason.ResourceProblem.Errorf("no other member is reachable and in sync, so none can take over; see `keelq group status`")
+}
+
+// handOver lets the commits under way finish, and has another member elected at
+// once. It runs outside the loop, which is needed for both.
+func (n *node) handOver(to string, why error) {
+	ctx, cancel := context.WithTimeout(n.ctx, 3*n.cfg.ElectionTimeout)
+	defer cancel()
+	n.setActive(false)
+	// Without a majority, or with a stalled disk, they would never finish.
+	defer context.AfterFunc(ctx, func() { n.manager.Depose(why) })()
+	n.manager.Resign(why)
+
+	var next roster.Member
+	_ = n.do(ctx, func() { // if that fails, the others elect by themselves
+		if n.depose(why); n.lead == n.self {
+			next, _ = n.successor(to)
+		}
+		if next.ID != 0 {
+			n.heir = next.ID
+			n.raft.TransferLeader(n.heir)
+			n.report(errlog.Entry{ID: "KLQ0504I", Text: fmt.Sprintf("Member %s hands over to %s.", n.cfg.Node, next.Name)})
+		}
+	})
+	if next.ID != 0 {
+		n.awaitSuccessor()
+	}
+}
+
+// pressHandOver repeats what Raft says only once. The message may be lost, or come
+// before the heartbeat that tells the heir that it has a vote.
+func (n *node) pressHandOver() {
+	n.raft.Tick()
+	if n.ticks%heartbeatTicks == 0 {
+		n.raft.TransferLeader(n.self) // which calls off the one under way
+		n.raft.TransferLeader(n.heir)
+	}
+}
+
+// awaitSuccessor keeps the node running for a moment, since its vote may be needed.
+func (n *node) awaitSuccessor() {
+	ctx, cancel := context.WithTimeout(n.ctx, n.cfg.ElectionTimeout)
+	defer cancel()
+	_ = n.await(ctx, func() (bool, error) { return n.lead != raft.None && n.lead != n.self, nil }) // it is only a courtesy
+}

@@ -1,0 +1,256 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/storage/checkpoint"
+	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/storage/wal"
+)
+
+// Member is one member of a group. Its methods are safe for concurrent use.
+type Member struct {
+	cfg   Config
+	own   roster.Peer
+	locks []io.Closer
+	inbox chan []byte
+	heard map[uint64]heard // the running node's alone
+	*reporter
+	leaseGiven   time.Time // when it may last have answered a heartbeat; the running node's alone
+	failedCopies int       // in a row; it belongs to whoever is copying
+
+	ctx     context.Context // ends with Close
+	cancel  context.CancelFunc
+	closing context.Context // what Close was given; set before ctx ends
+	closed  sync.Once
+	done    chan struct{}
+	err     error // set before done is closed
+
+	mu                   sync.Mutex // never held across I/O, or a call of the Manager
+	changed              chan struct{}
+	node                 *node // nil between runs
+	active               bool
+	holds                holding
+	group                roster.ID
+	leader               string // its address, if it is another
+	status               roster.Status
+	takeovers, snapshots uint64
+}
+
+const (
+	maxInbox     = 4096
+	maxDoublings = 7 // of pause, to 32 election timeouts
+)
+
+// Start locks the queue manager's folders, and returns while the member finds its group.
+func Start(cfg Config) (*Member, error) {
+	if err := roster.CheckPeers(cfg.Node, cfg.Peers); err != nil {
+		return nil, reason.OptionsError.Errorf("queue manager %s cannot be replicated as it is set up: %w", cfg.QMgr.Name, err)
+	}
+	m, err := newMember(cfg)
+	if err != nil {
+		return nil, err
+	}
+	m.own = cfg.Peers[slices.IndexFunc(cfg.Peers, func(p roster.Peer) bool { return p.Name == cfg.Node })]
+	m.setJoining(holdsUnknown)
+	go func() {
+		defer m.end()
+		if m.err = m.live(); m.ctx.Err() != nil && errors.Is(m.err, context.Canceled) {
+			m.err = nil
+		} else if m.err != nil {
+			m.report(errlog.Entry{ID: "KLQ0516S", Text: m.err.Error()})
+		}
+	}()
+	return m, nil
+}
+
+func newMember(cfg Config) (*Member, error) {
+	if logType := cfg.QMgr.LogType(); logType != "CIRCULAR" {
+		return nil, reason.OptionsError.Errorf("queue manager %s has a %s log, and a group's members need a circular one, since they repair each other; change it with `keelq log migrate --log-type circular`", cfg.QMgr.Name, logType)
+	}
+	cfg.ElectionTimeout = cmp.Or(cfg.ElectionTimeout, DefaultElectionTimeout)
+	if cfg.QMgr.FS == nil {
+		cfg.QMgr.FS = vfs.OS
+	}
+	m := &Member{inbox: make(chan []byte, maxInbox), heard: map[uint64]heard{}, leaseGiven: time.Now(), done: make(chan struct{}), changed: make(chan struct{})}
+	var err error
+	if m.locks, err = engine.LockFolders(cfg.QMgr); err != nil {
+		return nil, reason.QMgrNotAvailable.Errorf("queue manager %s cannot start: %w", cfg.QMgr.Name, errors.Join(err, m.unlock()))
+	}
+	m.reporter = newReporter(cfg.QMgr.Report)
+	cfg.QMgr.FS, cfg.QMgr.Report = lockedFS{cfg.QMgr.FS}, m.reportOfRun
+	m.cfg = cfg
+	m.ctx, m.cancel = context.WithCancel(context.Background())
+	return m, nil
+}
+
+// lockedFS is for the Managers of a member, which holds their locks between runs too.
+type lockedFS struct{ vfs.FS }
+
+func (lockedFS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
+
+func (m *Member) unlock() (err error) {
+	for _, lock := range m.locks {
+		err = errors.Join(err, lock.Close())
+	}
+	return err
+}
+
+func (m *Member) end() {
+	m.flushReports()
+	_ = m.unlock() // nothing was written through them
+	close(m.done)
+}
+
+const rejoinAdvice = "delete its data with `keelq delete`, and start it again: it then copies the queues from the others"
+
+// refusal is why a member ends by itself, with its files untouched.
+func (m *Member) refusal(why, action string) error {
+	return reason.QMgrNotAvailable.Errorf("member %s of queue manager %s is refused: %s; %s", m.cfg.Node, m.cfg.QMgr.Name, why, action)
+}
+
+// live goes from run to run, until Close or a fault that no other member can repair.
+func (m *Member) live() error {
+	for m.ctx.Err() == nil {
+		if err := m.finishInstall(); err != nil {
+			return reason.ResourceProblem.Errorf("member %s could not put its copy of the queues in place: %w; check the disk, and start it again", m.cfg.Node, err)
+		}
+		holds, err := m.examine()
+		if holds == holdsGroup {
+			if err = m.run(); errors.Is(err, wal.ErrDamaged) || errors.Is(err, checkpoint.ErrNoManifest) {
+				holds = holdsDamage
+			}
+		}
+		if holds == holdsDamage {
+			m.report(errlog.Entry{
+				ID: "KLQ0517E", Text: fmt.Sprintf("Member %s is damaged: %v", m.cfg.Node, err),
+				Explanation: "It gives up its vote, and copies the queues from the others. Its own files are left as they are until it has.",
+				Action:      "Keep the other members running, and check this one's disk.",
+			})
+		} else if err != nil {
+			return err
+		}
+		if holds != holdsGroup {
+			if err := m.join(holds); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// run opens the queue manager once. It returns nil if another run may follow.
+func (m *Member) run() error {
+	n, cfg := newNode(m), m.cfg.QMgr
+	defer n.cancel()
+	cfg.Replicator = n
+	m.setNode(nil)
+	manager, err := engine.Open(m.ctx, cfg)
+	if err != nil {
+		return err
+	}
+	if had := n.hardState.Seen[n.self]; n.store.isOlderThan(had) {
+		err = n.oldCopy("another member", had)
+	} else if err = n.start(manager); err == nil {
+		m.setNode(n)
+		err = n.awaitEnd()
+		m.setNode(nil)
+		n.stop()
+	}
+	closing, hurry := context.WithCancel(context.Background())
+	if hurry(); m.ctx.Err() != nil {
+		closing = m.closing
+	}
+	closeErr := manager.Close(closing)
+	if in, ok := errors.AsType[*incoming](err); ok {
+		err = nil
+		// What it has told a leader that it holds, it may give up only for a log that conflicts.
+		if cut := in.manifest.Cut; manager.Err() == nil && n.store.fault == nil && !n.store.has(cut.Index, cut.Term) {
+			if _, seated := cut.Members.WithID(n.self); !seated {
+				return n.removed()
+			} else if manager.Contradicts(in.manifest) {
+				_ = m.discardIncoming() // the next start does so too
+				return n.otherHistory("it has applied entries that did not go into the copy of the queues at " + in.from)
+			}
+			return m.install(in, *n.hardState)
+		}
+	}
+	if m.ctx.Err() == nil && manager.Err() == nil {
+		closeErr = nil // a last checkpoint that fails leaves all in the log
+	}
+	return cmp.Or(manager.Err(), n.store.fault, err, closeErr)
+}
+
+// awaitEnd returns when the node is to stop: with nil, a snapshot, or a fault.
+func (n *node) awaitEnd() (err error) {
+	select {
+	case err = <-n.exits:
+	case <-n.manager.Done():
+		if err = n.manager.Err(); err == nil {
+			err = <-n.exits // it was deposed, by the loop
+		}
+	case <-n.Member.ctx.Done():
+		n.handOver("", n.stopping())
+		return nil
+	}
+	if r, ok := errors.AsType[*resignation](err); ok {
+		n.handOver(r.to, n.notActive())
+		return nil
+	} else if errors.Is(err, errDeposed) {
+		n.awaitSuccessor()
+		return nil
+	}
+	return err
+}
+
+// pause spaces out attempts, and more so after each copy that failed, since any costs
+// the active member a checkpoint.
+func (m *Member) pause(ctx context.Context) {
+	select {
+	case <-time.After(m.cfg.ElectionTimeout / 4 << min(m.failedCopies, maxDoublings)):
+	case <-ctx.Done():
+	}
+}
+
+// Receive takes a frame from another member, and keeps it. It never blocks.
+func (m *Member) Receive(frame []byte) {
+	select {
+	case m.inbox <- frame:
+	default: // Raft sends again what matters
+	}
+}
+
+// Done is closed once the member has ended. Close must be called all the same.
+func (m *Member) Done() <-chan struct{} { return m.done }
+
+// Err says why the member has ended by itself, and is nil until then.
+func (m *Member) Err() error {
+	select {
+	case <-m.done:
+		return m.err
+	default:
+		return nil
+	}
+}
+
+// Close hands over if the member is active, and takes a last checkpoint, for which
+// ctx is as in Manager.Close.
+func (m *Member) Close(ctx context.Context) error {
+	m.closed.Do(func() {
+		m.closing = ctx
+		m.cancel()
+	})
+	<-m.done
+	return m.err
+}

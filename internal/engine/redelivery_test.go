@@ -1,0 +1,395 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/auth"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/model/selector"
+	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+)
+
+func (r *rig) fillNumbered(queue string, n int) {
+	r.fill(queue, n, func(i int) *message.Message { return text(fmt.Sprint(i)) })
+}
+
+func (r *rig) consumer(s *Session, queue string, o ConsumerOptions) *Consumer {
+	r.Helper()
+	c, err := s.OpenConsumer(context.Background(), queue, o)
+	r.must(err)
+	return c
+}
+
+// flagged lists the messages that say that they may have been seen. None may have a backout.
+func (r *rig) flagged(queue string) (bodies []string) {
+	r.Helper()
+	c := r.consumer(r.s, queue, ConsumerOptions{Browse: true})
+	defer c.Close()
+	for {
+		d, msg, err := c.Next()
+		switch r.must(err); {
+		case d == nil:
+			return bodies
+		case d.Backouts > 0:
+			r.Fatalf("message %s has %d backouts", bodyOf(msg), d.Backouts)
+		case msg.Redelivered:
+			bodies = append(bodies, bodyOf(msg))
+		}
+	}
+}
+
+func (r *rig) countSyncs() *atomic.Int64 {
+	var syncs atomic.Int64
+	r.disk.SetHook(func(op simdisk.Op) error {
+		if op.Kind == simdisk.OpSync {
+			syncs.Add(1)
+		}
+		return nil
+	})
+	return &syncs
+}
+
+func TestWhatMayHaveBeenSeenSaysSoAfterACrash(t *testing.T) {
+	for _, checkpoint := range []bool{false, true} {
+		bubble(t, func(r *rig) {
+			r.define(object.QLocal, "Q", "BOTHRESH=1")
+			r.fillNumbered("Q", 500)
+			r.put("UNREAD", "x")
+			r.take(r.s, "Q", "0")
+			r.take(r.s, "Q", "1")
+			if checkpoint {
+				r.checkpoint()
+			}
+			for range 2 {
+				r.crash()
+				if got := r.flagged("Q"); len(got) < 2 || len(got) > minStride || got[0] != "0" || got[1] != "1" {
+					t.Fatalf("flagged: %v", got)
+				}
+				r.same(r.flagged("UNREAD"))
+			}
+			r.restart()
+			chosen, err := selector.Parse("JMSRedelivered = TRUE")
+			r.must(err)
+			r.same(r.read("Q", ConsumerOptions{Selector: chosen})[:2], "0", "1")
+			r.same(r.flagged("Q"))
+		})
+	}
+}
+
+func TestWhatIsPutAfterACrashIsNotFlagged(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.put("Q", "seen")
+		r.take(r.s, "Q", "seen")
+		for range 2 {
+			r.crash()
+			r.put("Q", "new")
+			r.same(r.flagged("Q"), "seen")
+		}
+	})
+}
+
+func TestAStopFlagsWhatIsOutAndCountsNothing(t *testing.T) {
+	for _, tune := range []func(*message.Message){func(*message.Message) {}, volatile} {
+		bubble(t, func(r *rig) {
+			r.define(object.QLocal, "Q", "BOTHRESH=1", "NPMCLASS=HIGH")
+			r.fill("Q", 5, func(i int) *message.Message { return text(fmt.Sprint(i), tune) })
+			r.must(r.s.Begin().Ack(r.take(r.s, "Q", "0"), false))
+			r.take(r.s, "Q", "1")
+			r.s.Return([]*Delivery{r.take(r.s, "Q", "2")}, Released)
+			for range 2 {
+				r.restart()
+				r.same(r.flagged("Q"), "0", "1")
+			}
+		})
+	}
+}
+
+func TestAnIdleQueueFlagsNothing(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.put("Q", "a", "b")
+		r.must(ack(r.s, r.take(r.s, "Q", "a")))
+		time.Sleep(3 * seenIdle)
+		r.crash()
+		r.same(r.flagged("Q"))
+		r.take(r.s, "Q", "b")
+		time.Sleep(3 * seenIdle)
+		r.crash()
+		r.same(r.flagged("Q"), "b")
+	})
+}
+
+func TestDeliveriesShareTheirSyncs(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.fillNumbered("DEEP", 2000)
+		r.put("Q", "first")
+		r.drain("Q")
+		r.checkpoint()
+		syncs := r.countSyncs()
+		r.consume(r.consumer(r.s, "DEEP", ConsumerOptions{}))
+		if synctest.Wait(); syncs.Load() > 12 {
+			t.Errorf("%d syncs for a prefetch of 2000", syncs.Load())
+		}
+		c := r.consumer(r.s, "Q", ConsumerOptions{})
+		for range 40 {
+			r.put("Q", "x")
+			synctest.Wait()
+			before := syncs.Load()
+			_, deliveries := r.consume(c)
+			if synctest.Wait(); syncs.Load() != before || len(deliveries) != 1 {
+				t.Fatalf("%d syncs for %d deliveries to a consumer that was waiting", syncs.Load()-before, len(deliveries))
+			}
+			r.must(ack(r.s, deliveries...))
+		}
+	})
+}
+
+func TestAGetKeepsItsDeadlineWhileTheLogStalls(t *testing.T) {
+	for name, before := range map[string]func(*rig){
+		"seen mark": func(r *rig) { r.slowSyncs(2 * time.Second) },
+		"backout": func(r *rig) {
+			d := r.take(r.s, "Q", "a")
+			r.slowSyncs(2 * time.Second)
+			r.s.Return([]*Delivery{d}, Failed)
+		},
+	} {
+		bubble(t, func(r *rig) {
+			r.put("Q", "a")
+			before(r)
+			c, began := r.consumer(r.s, "Q", ConsumerOptions{}), time.Now()
+			ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
+			defer cancel()
+			if d, _, err := c.Receive(ctx); d != nil || !errors.Is(err, context.DeadlineExceeded) || time.Since(began) != 100*time.Millisecond {
+				t.Errorf("%s: got %v, %v after %v", name, d, err, time.Since(began))
+			}
+			// A get that does not wait for a message to arrive still finds this one.
+			if d, _, err := c.Await(context.Background(), ctx.Done()); d == nil {
+				t.Errorf("%s: got nothing, and %v", name, err)
+			}
+		})
+	}
+}
+
+func TestAGetKeepsItsDeadlineWhileItsQueueIsBeingMade(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.slowSyncs(2 * time.Second)
+		began := time.Now()
+		ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
+		defer cancel()
+		if _, err := r.s.OpenConsumer(ctx, "NEW", ConsumerOptions{}); !errors.Is(err, context.DeadlineExceeded) || time.Since(began) != 100*time.Millisecond {
+			t.Errorf("got %v after %v", err, time.Since(began))
+		}
+		r.put("NEW", "a")
+		r.same(r.drain("NEW"), "a")
+	})
+}
+
+// crasher is a client that prefetches all it can, and dies of a message called "poison".
+type crasher struct {
+	queues  []string
+	options []ConsumerOptions // a consumer of each queue for each
+	batch   int               // how many messages it waits for before it acknowledges them
+	dying   time.Duration
+	done    []string
+}
+
+// live reports whether the client died.
+func (w *crasher) live(r *rig) bool {
+	s := r.connect()
+	defer s.Close()
+	var consumers []*Consumer
+	for _, queue := range w.queues {
+		for _, o := range w.options {
+			consumers = append(consumers, r.consumer(s, queue, o))
+		}
+	}
+	var bodies []string
+	var held []*Delivery
+	prefetch := func() {
+		for _, c := range consumers {
+			more, deliveries := r.consume(c)
+			bodies, held = append(bodies, more...), append(held, deliveries...)
+		}
+	}
+	for prefetch(); len(held) > 0; prefetch() {
+		for waited := 0; len(held) < w.batch && waited < 200; waited++ {
+			time.Sleep(time.Second)
+			prefetch()
+		}
+		n := min(max(w.batch, 1), len(held))
+		if slices.Contains(bodies[:n], "poison") {
+			time.Sleep(w.dying)
+			prefetch()
+			return true
+		}
+		r.must(ack(s, held[:n]...))
+		w.done, bodies, held = append(w.done, bodies[:n]...), bodies[n:], held[n:]
+	}
+	return false
+}
+
+func (w *crasher) deaths(r *rig) (n int) {
+	for ; w.live(r); n++ {
+		if n > 50 {
+			r.Fatal("the client keeps dying")
+		}
+	}
+	return n
+}
+
+func (r *rig) poisoned(queue string, fields func(i int) message.Fields, poisons ...int) (good []string) {
+	r.define(object.QLocal, "BAD")
+	r.define(object.QLocal, queue, "BOTHRESH=3", "BOQNAME=BAD")
+	r.fill(queue, 60, func(i int) *message.Message {
+		f := fields(i)
+		if f.Body = []byte("poison"); !slices.Contains(poisons, i) {
+			f.Body = fmt.Append(nil, queue, i)
+			good = append(good, string(f.Body))
+		}
+		return build(f)
+	})
+	return good
+}
+
+func TestOnlyPoisonMovesAfterLostConnections(t *testing.T) {
+	side := func(n int) ConsumerOptions {
+		s, err := selector.Parse(fmt.Sprint("side = ", n))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return ConsumerOptions{Selector: s}
+	}
+	plain := []ConsumerOptions{{}}
+	for name, c := range map[string]struct {
+		crasher
+		poisons []int
+		deaths  int
+	}{
+		"first":         {crasher{options: plain}, []int{0}, 4},
+		"last":          {crasher{options: plain}, []int{59}, 3},
+		"two":           {crasher{options: plain}, []int{7, 30}, 8},
+		"slow death":    {crasher{options: plain, dying: 20 * time.Second}, []int{7}, 6},
+		"two consumers": {crasher{options: []ConsumerOptions{{}, {}}}, []int{7}, 4},
+		"selectors":     {crasher{options: []ConsumerOptions{side(0), side(1)}}, []int{8}, 4},
+		"two queues":    {crasher{options: plain, queues: []string{"Q", "OTHER"}}, []int{7}, 4},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bubble(t, func(r *rig) {
+				fields := func(i int) message.Fields {
+					return message.Fields{GroupID: fmt.Sprint(i % 4), Properties: map[string]any{"side": i % 2}}
+				}
+				good := r.poisoned("Q", fields, c.poisons...)
+				if c.queues == nil {
+					c.queues = []string{"Q"}
+				} else {
+					good = append(good, r.poisoned("OTHER", fields)...)
+				}
+				if n := c.crasher.deaths(r); n != c.deaths {
+					t.Errorf("%d deaths, want %d", n, c.deaths)
+				}
+				r.expect("BAD", slices.Repeat([]string{"poison"}, len(c.poisons))...)
+				if len(c.options)*len(c.queues) > 1 {
+					slices.Sort(good)
+					slices.Sort(c.done)
+				}
+				r.same(c.done, good...)
+			})
+		})
+	}
+}
+
+func unadorned(int) message.Fields { return message.Fields{} }
+
+func TestAClientThatAcknowledgesInBatchesWaitsOnceForSuspects(t *testing.T) {
+	bubble(t, func(r *rig) {
+		good := r.poisoned("Q", unadorned)
+		lost := r.connect()
+		r.consume(r.consumer(lost, "Q", ConsumerOptions{}))
+		lost.Close()
+		w, began := crasher{queues: []string{"Q"}, options: []ConsumerOptions{{}}, batch: 10}, time.Now()
+		if w.live(r); time.Since(began) > firstTimeout+time.Second {
+			t.Errorf("it took %v", time.Since(began))
+		}
+		r.same(w.done, good...)
+	})
+}
+
+func TestAClientThatAcknowledgesInBatchesGetsPastPoison(t *testing.T) {
+	bubble(t, func(r *rig) {
+		good := r.poisoned("Q", unadorned, 21)
+		w := crasher{queues: []string{"Q"}, options: []ConsumerOptions{{}}, batch: 5}
+		w.deaths(r)
+		r.expect("BAD", "Q20", "poison") // what came before it in its batch cannot be told from it
+		r.same(w.done, slices.Delete(good, 20, 21)...)
+	})
+}
+
+func TestSuspectsAreSharedOutAndAcquitted(t *testing.T) {
+	bubble(t, func(r *rig) {
+		good := r.poisoned("Q", unadorned, 0)
+		first := r.connect()
+		tx := first.Begin()
+		_, deliveries := r.consume(r.consumer(first, "Q", ConsumerOptions{}))
+		r.must(errors.Join(tx.Ack(deliveries[0], false), tx.Ack(deliveries[1], false)))
+		first.Close()
+		if flagged := r.flagged("Q"); len(flagged) != 60 {
+			t.Fatalf("flagged: %v", flagged)
+		}
+
+		second, healthy := r.connect(), r.consumer(r.s, "Q", ConsumerOptions{})
+		got, _ := r.consume(r.consumer(second, "Q", ConsumerOptions{}))
+		r.same(got, "poison")
+		got, deliveries = r.consume(healthy)
+		r.same(got, good[0])
+		second.Close()
+		r.must(ack(r.s, deliveries...))
+		r.take(r.connect(), "Q", "poison")
+		got, _ = r.consume(healthy)
+		r.same(got, good[1:]...)
+	})
+}
+
+func TestOnlyOneWhoMayUseASubscriptionStealsIt(t *testing.T) {
+	bubble(t, func(r *rig) {
+		want, options := Subscription{Topic: "t", Name: "s", Durable: true}, ConsumerOptions{Name: "s"}
+		owner, stranger := r.logIn("ann"), r.logIn("bob")
+		for _, user := range []string{"ann", "bob"} {
+			r.grant(user, auth.Topic, "SYSTEM.BASE.TOPIC", auth.Subscribe)
+		}
+		old, err := owner.Subscribe(context.Background(), want, options)
+		r.must(err)
+		_, err = stranger.Subscribe(context.Background(), want, options)
+		r.wantReason(err, reason.NotAuthorized)
+		r.must(old.Stolen())
+		_, err = r.logIn("ann").Subscribe(context.Background(), want, options)
+		r.must(err)
+		if _, _, err := old.Next(); !errors.Is(err, ErrStolen) {
+			t.Errorf("the old consumer got %v", err)
+		}
+	})
+}
+
+func TestMessagesThatGoWithTheirSubscriptionAreReported(t *testing.T) {
+	bubble(t, func(r *rig) {
+		for _, topic := range []string{"t", "u"} {
+			c, err := r.s.Subscribe(context.Background(), Subscription{Topic: topic, Name: "s", Durable: true, Replaces: true}, ConsumerOptions{})
+			r.must(err)
+			c.Close()
+			p, err := r.s.OpenPublisher(topic)
+			r.must(err)
+			r.must(putWith(p, text("a")))
+		}
+		r.must(r.s.Unsubscribe(context.Background(), "", "s"))
+		if synctest.Wait(); len(r.said("KLQ0311W")) != 2 {
+			t.Errorf("reported: %v", r.said("KLQ0311W"))
+		}
+	})
+}

@@ -1,0 +1,100 @@
+package client
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/frontend/amqp/frame"
+	"github.com/keelq/keelq/internal/model/auth"
+)
+
+// maxIterations bounds the hashing that a server can ask for.
+const maxIterations = 1 << 20
+
+var errLoginPutOff = errors.New("it could not check the login for now")
+
+// logIn uses SCRAM where there is no TLS to hide the password.
+func (e *endpoint) logIn(c *conn) error {
+	if err := c.exchangeHeaders(frame.HeaderSASL, nil); err != nil {
+		return err
+	}
+	offer, err := expect[*frame.SASLMechanisms](c)
+	if err != nil {
+		return err
+	}
+	choice := frame.SASLInit{Mechanism: "ANONYMOUS", Hostname: e.host}
+	password, _ := e.user.Password()
+	switch {
+	case e.user != nil && e.tls == nil && slices.Contains(offer.Mechanisms, "SCRAM-SHA-256"):
+		return e.logInWithScram(c, password)
+	case e.user != nil:
+		choice.Mechanism, choice.InitialResponse = "PLAIN", []byte("\x00"+e.user.Username()+"\x00"+password)
+	case slices.Contains(offer.Mechanisms, "EXTERNAL"):
+		choice.Mechanism, choice.InitialResponse = "EXTERNAL", []byte{}
+	}
+	if !slices.Contains(offer.Mechanisms, choice.Mechanism) {
+		return reason.NotAuthorized.Errorf("%s takes no %s login, only %q; check whether the URL should have user:password@", e.address, choice.Mechanism, offer.Mechanisms)
+	}
+	_, err = e.finishLogin(c, choice.Append(nil, 0))
+	return err
+}
+
+func (e *endpoint) logInWithScram(c *conn, password string) error {
+	conversation := auth.ScramClient(e.user.Username(), password).NewConversation()
+	first, err := conversation.Step("")
+	if err != nil {
+		return err
+	}
+	if _, err := c.socket.Write((&frame.SASLInit{Mechanism: "SCRAM-SHA-256", InitialResponse: []byte(first), Hostname: e.host}).Append(nil, 0)); err != nil {
+		return err
+	}
+	challenge, err := expect[*frame.SASLChallenge](c)
+	if err != nil {
+		return err
+	}
+	for field := range strings.SplitSeq(string(challenge.Challenge), ",") {
+		if text, ok := strings.CutPrefix(field, "i="); ok {
+			if n, err := strconv.Atoi(text); err != nil || n > maxIterations {
+				return fmt.Errorf("it asked for %.20q rounds of SCRAM, and the most is %d", text, maxIterations)
+			}
+		}
+	}
+	proof, err := conversation.Step(string(challenge.Challenge))
+	if err != nil {
+		return fmt.Errorf("its SCRAM challenge is not valid: %w", err)
+	}
+	signature, err := e.finishLogin(c, (&frame.SASLResponse{Response: []byte(proof)}).Append(nil, 0))
+	if err != nil {
+		return err
+	}
+	if _, err := conversation.Step(string(signature)); err != nil {
+		return reason.NotAuthorized.Errorf("%s accepted the login but does not know the password, so it may be an impostor; check the address", e.address)
+	}
+	return nil
+}
+
+// finishLogin sends our last frame, and returns the outcome's data.
+func (e *endpoint) finishLogin(c *conn, last []byte) ([]byte, error) {
+	if _, err := c.socket.Write(last); err != nil {
+		return nil, err
+	}
+	switch outcome, err := expect[*frame.SASLOutcome](c); {
+	case errors.Is(err, net.ErrClosed): // by our Timeout, which may be shorter than the login's wait for its turn
+		return nil, errLoginPutOff
+	case err != nil:
+		return nil, err
+	case outcome.Code == frame.SASLAuth:
+		return nil, reason.NotAuthorized.Errorf("%s refused the login of user %q; check the name and password in the URL", e.address, e.user.Username())
+	case outcome.Code == frame.SASLSysTemp:
+		return nil, errLoginPutOff
+	case outcome.Code != frame.SASLOK:
+		return nil, fmt.Errorf("it could not check the login (SASL code %d)", outcome.Code)
+	default:
+		return outcome.AdditionalData, nil
+	}
+}

@@ -1,0 +1,171 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/keelq/keelq/internal/base/descriptors"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/amqp/frame"
+	"github.com/keelq/keelq/internal/model/codec"
+)
+
+const (
+	capSoleConnection  symbol = "sole-connection-for-container"
+	capAnonymousRelay  symbol = "ANONYMOUS-RELAY"
+	capDelayedDelivery symbol = "DELAYED_DELIVERY"
+	capSharedSubs      symbol = "SHARED-SUBS"
+
+	headerTLS = "AMQP\x02\x01\x00\x00"
+
+	// maxHandshakeFrame applies until the client is known.
+	maxHandshakeFrame = 16 << 10
+	// maxNameBytes bounds a container id, a link's name and an affinity.
+	maxNameBytes = 1024
+	// minHeartbeat keeps a client from having us spin.
+	minHeartbeat = 10 * time.Millisecond
+)
+
+// handshake takes the connection as far as our open. On an error, the client has
+// been told as much as the protocol allows at that point.
+func (c *conn) handshake() error {
+	c.setReadDeadline(time.Now().Add(c.server.options.HandshakeTimeout))
+	if err := c.secure(); err != nil {
+		return err
+	}
+	who, err := c.negotiate()
+	if err != nil {
+		return c.explainHandshake(err)
+	}
+	open, err := expect[*frame.Open](c, "open")
+	if err == nil {
+		err = c.connect(open, who)
+	}
+	options := &c.server.options
+	reply := &frame.Open{
+		ContainerID: c.server.manager.Name(), MaxFrameSize: maxFrameSize, ChannelMax: frame.Some(uint16(options.MaxSessions - 1)),
+		IdleTimeout:         uint32(options.IdleTimeout.Milliseconds() / 2),
+		OfferedCapabilities: []symbol{capSoleConnection, capAnonymousRelay, capDelayedDelivery, capSharedSubs},
+		Properties:          codec.Map{pair("product", "keelq"), pair("version", options.Version)},
+	}
+	if err != nil {
+		err = c.explainHandshake(err)
+		reply.Properties = append(reply.Properties, pair("amqp:connection-establishment-failed", true))
+		c.outbox.write((&frame.Close{Error: c.sendable(err)}).Append(reply.Append(nil, 0), 0))
+		return err
+	}
+	c.outbox.write(reply.Append(nil, 0))
+	c.reader.SetMaxSize(maxFrameSize)
+	if open.IdleTimeout > 0 {
+		// A little under half, since timers fire late.
+		c.outbox.keepAlive(max(time.Duration(open.IdleTimeout)*time.Millisecond*2/5, minHeartbeat))
+	}
+	return nil
+}
+
+// secure runs the TLS handshake, on a port that has one.
+func (c *conn) secure() error {
+	socket, ok := c.socket.(*tls.Conn)
+	if !ok {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, c.server.options.HandshakeTimeout)
+	defer cancel()
+	err := socket.HandshakeContext(ctx)
+	if err == nil || errors.Is(err, io.EOF) || c.aborted() != nil { // a probe of the port is no fault
+		return err
+	}
+	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
+		_, _ = plain.Conn.Write([]byte(headerTLS)) // how AMQP says that TLS must come first
+	}
+	return frame.Errorf(frame.UnauthorizedAccess, "the TLS handshake failed: %v; connect with amqps://, and check the certificates of both sides", err)
+}
+
+func (c *conn) explainHandshake(err error) error {
+	if cause := c.aborted(); cause != nil {
+		return cause
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return refusal(frame.ResourceLimitExceeded, reason.ConnectionBroken, "the connection was not opened within %v; send open right after connecting", c.server.options.HandshakeTimeout)
+	}
+	return err
+}
+
+// negotiate exchanges protocol headers, with SASL between them if the client wants.
+func (c *conn) negotiate() (who identity, err error) {
+	header, err := c.reader.ProtocolHeader()
+	if err != nil {
+		return who, err
+	}
+	if header == frame.HeaderSASL {
+		if who, err = c.authenticate(); err != nil {
+			return who, err
+		}
+		if header, err = c.reader.ProtocolHeader(); err != nil {
+			return who, err
+		}
+	} else if err := c.allowAnonymous(); err != nil {
+		c.outbox.write(frame.HeaderSASL.Append(nil))
+		return who, err
+	}
+	c.outbox.write(frame.HeaderAMQP.Append(nil))
+	if header != frame.HeaderAMQP {
+		return who, frame.Errorf(frame.FramingError, "the client began with %q; this port speaks AMQP 1.0, and not AMQP 0-9-1, TLS, HTTP or IBM MQ's own protocol", header[:])
+	}
+	return who, nil
+}
+
+// expect reads the next frame of the handshake, which must be a T.
+func expect[T frame.Body](c *conn, name string) (want T, err error) {
+	f, err := c.reader.Next()
+	// SASL has no heartbeats, but one may come before open.
+	for err == nil && len(f.Body) == 0 && name == "open" {
+		f, err = c.reader.Next()
+	}
+	if err != nil {
+		return want, err
+	}
+	body, err := c.parser.Parse(f)
+	if err != nil {
+		return want, err
+	}
+	if f.Type == frame.TypeAMQP && f.Channel != 0 {
+		return want, frame.Errorf(frame.FramingError, "the client used channel %d where %s was due on channel 0", f.Channel, name)
+	}
+	want, ok := body.(T)
+	if !ok {
+		return want, frame.Errorf(frame.IllegalState, "the client sent another frame where %s was due", name)
+	}
+	return want, nil
+}
+
+func (c *conn) connect(open *frame.Open, who identity) (err error) {
+	if open.MaxFrameSize < frame.MinMaxSize {
+		return frame.Errorf(frame.FramingError, "a max-frame-size of %d is too small; the least is %d", open.MaxFrameSize, frame.MinMaxSize)
+	}
+	c.frameSize = min(open.MaxFrameSize, maxFrameSize)
+	if len(open.ContainerID) > maxNameBytes {
+		return frame.Errorf(frame.InvalidField, "a container id of %d bytes is too long; the limit is %d", len(open.ContainerID), maxNameBytes)
+	}
+	c.containerID, c.qpidJMS = open.ContainerID, open.Properties.Get("product") == "QpidJMS"
+	if err := descriptors.Refusal(c.socket); err != nil {
+		return err
+	}
+	if err := c.server.admit(c.containerID, slices.Contains(open.DesiredCapabilities, capSoleConnection)); err != nil {
+		return err
+	}
+	c.engine, err = c.server.manager.Connect(engine.Client{
+		Application: c.containerID, ClientID: c.containerID, Protocol: "AMQP", Address: c.remoteAddr(),
+		User: who.user, Claimed: who.claimed,
+	})
+	if err != nil {
+		c.server.dismiss(c.containerID)
+	}
+	return err
+}

@@ -1,0 +1,51 @@
+package control
+
+import (
+	"context"
+
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/object"
+)
+
+var intactOp = define("read intact v2", func(c *call, queue string) (lost int64, err error) {
+	m, err := c.host.Manager()
+	if err != nil {
+		return 0, err
+	}
+	def := m.Object(object.QLocal, queue)
+	if def == nil {
+		return 0, unknownQueue(m, queue)
+	}
+	return m.ReadIntact(c.ctx, def.ID, func(msg *message.Message) error {
+		if err := c.sendMessage(&Delivery{Message: *msg}); err != nil {
+			return err
+		}
+		return context.Cause(c.ctx)
+	})
+})
+
+// ReadIntact passes to receive the messages that a queue still has, although it
+// may be damaged, and counts those that cannot be read. It removes none.
+func (c *Client) ReadIntact(ctx context.Context, queue string, receive Receiver) (taken, lost int64, err error) {
+	var batch []Delivery
+	var bytes int
+	flush := func() error {
+		n, err := receive(batch, 0)
+		taken, batch, bytes = taken+int64(n), nil, 0
+		return err
+	}
+	lost, err = intactOp.exchange(ctx, c, queue, func(f frame) error {
+		d, err := decodeMessage(f.payload)
+		if err != nil {
+			return err
+		}
+		if batch, bytes = append(batch, d), bytes+len(d.Content); len(batch) < maxGetBatch && bytes < maxGetBatchBytes {
+			return nil
+		}
+		return flush()
+	})
+	if err == nil {
+		err = flush()
+	}
+	return taken, lost, err
+}

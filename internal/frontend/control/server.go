@@ -1,0 +1,251 @@
+package control
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"net"
+	"os/user"
+	"sync"
+	"time"
+
+	"github.com/keelq/keelq/internal/base/descriptors"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/cluster/replica"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/ops/messaging"
+)
+
+// Host is the process that a Server speaks for.
+type Host interface {
+	Process() Process
+	// Settings are those with which the queue manager was started.
+	Settings() *home.QMgr
+	// Manager fails while the queue manager is starting.
+	Manager() (*engine.Manager, error)
+	// Member fails unless the process is a member of a group.
+	Member() (*replica.Member, error)
+	// Stop begins to stop the queue manager, or hurries a stop that has begun.
+	Stop(StopParams)
+	// Wait returns once the process has let go of its files and ports, with the
+	// fault that stopped it, if any.
+	Wait(context.Context) error
+}
+
+const (
+	// farewellTimeout is how long a client has to read why its session ended.
+	farewellTimeout = 2 * time.Second
+	// acceptPause is the wait after a failed accept, as when descriptors run out.
+	acceptPause = 100 * time.Millisecond
+)
+
+// ErrInterrupted is why a call stops when its client asks it to.
+var ErrInterrupted = errors.New("interrupted")
+
+// Server serves the calls of local commands.
+type Server struct {
+	host    Host
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	workers sync.WaitGroup
+}
+
+// Serve serves in the background until l is closed.
+func Serve(l net.Listener, host Host) *Server {
+	s := &Server{host: host}
+	s.ctx, s.cancel = context.WithCancelCause(context.Background())
+	s.workers.Go(func() {
+		for {
+			socket, err := l.Accept()
+			switch {
+			case errors.Is(err, net.ErrClosed):
+				return
+			case err != nil:
+				time.Sleep(acceptPause)
+			default:
+				s.workers.Go(func() { s.serve(socket) })
+			}
+		}
+	})
+	return s
+}
+
+// Close ends all connections, letting calls give their answers. The listener
+// must have been closed.
+func (s *Server) Close() {
+	s.cancel(reason.Stopping.Errorf("the queue manager has stopped; start it again with: keelq start"))
+	s.workers.Wait()
+}
+
+// conn is the server's side of a connection.
+type conn struct {
+	host   Host
+	socket net.Conn
+	ctx    context.Context // ends with the server or the session
+	cancel context.CancelCauseFunc
+	client hello
+	// opened is made on first need, so that status and stop work while the queue
+	// manager starts or quiesces, and hold up neither.
+	opened *engine.Session
+
+	r       *bufio.Reader
+	watched chan struct{} // if not nil, a watcher has r until this is closed
+
+	mu   sync.Mutex
+	w    *bufio.Writer
+	head []byte
+}
+
+func (s *Server) serve(socket net.Conn) {
+	c := &conn{host: s.host, socket: socket, r: bufio.NewReaderSize(socket, bufferSize), w: bufio.NewWriterSize(socket, bufferSize)}
+	c.ctx, c.cancel = context.WithCancelCause(s.ctx)
+	context.AfterFunc(c.ctx, func() {
+		_ = socket.SetReadDeadline(time.Now())
+		_ = socket.SetWriteDeadline(time.Now().Add(farewellTimeout))
+	})
+	defer c.close()
+
+	f, err := c.read()
+	if err != nil || f.kind != kindHello || f.decode(&c.client) != nil {
+		return
+	}
+	if c.client.Version != protocolVersion {
+		p := s.host.Process()
+		_ = c.answer(nil, reason.NotSupported.Errorf("queue manager %s runs keelq %s, which speaks version %d of the local protocol, and this command speaks %d; use that keelq, or end process %d with SIGTERM and start it again", p.Name, p.Version, protocolVersion, c.client.Version, p.PID))
+		return
+	}
+	for err = c.answer(None{}, nil); err == nil; {
+		if f, err = c.read(); err == nil && f.kind == kindCall {
+			err = c.answer(c.dispatch(f))
+		}
+	}
+}
+
+func (c *conn) close() {
+	if c.opened != nil {
+		c.opened.Close()
+	}
+	c.cancel(net.ErrClosed)
+	_ = c.socket.Close()
+}
+
+func (c *conn) dispatch(f frame) (any, error) {
+	var r request
+	if err := f.decode(&r); err != nil {
+		return nil, err
+	}
+	handler := handlers[r.Name]
+	if handler == nil {
+		p := c.host.Process()
+		return nil, reason.NotSupported.Errorf("queue manager %s runs keelq %s, which has no %q; stop it, and start it with this keelq", p.Name, p.Version, r.Name)
+	}
+	ctx, interrupt := context.WithCancelCause(c.ctx)
+	defer interrupt(nil)
+	return handler(&call{conn: c, ctx: ctx, interrupt: interrupt}, r.Params)
+}
+
+func (c *conn) answer(result any, err error) error {
+	if err == nil {
+		if err = c.send(kindResult, result); reason.Of(err) == 0 {
+			return err
+		}
+	}
+	return c.send(kindError, failure{Reason: reason.Of(err), Text: err.Error()})
+}
+
+func (c *conn) send(k kind, v any) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return writeJSON(c.w, k, v)
+}
+
+func (c *conn) read() (frame, error) {
+	if c.watched != nil {
+		<-c.watched
+		c.watched = nil
+	}
+	f, err := readFrame(c.r)
+	if err != nil && c.ctx.Err() != nil {
+		err = context.Cause(c.ctx)
+	}
+	return f, err
+}
+
+var ownerName = sync.OnceValue(func() string {
+	if u, err := user.Current(); err == nil {
+		return u.Username
+	}
+	return ""
+})
+
+func (c *conn) session() (*engine.Session, error) {
+	if c.opened != nil {
+		return c.opened, nil
+	}
+	m, err := c.host.Manager()
+	if err != nil {
+		return nil, err
+	}
+	// A command that opens no session is served even without room, so that the operator can act.
+	if err := descriptors.Refusal(c.socket); err != nil {
+		return nil, err
+	}
+	s, err := m.Connect(engine.Client{Application: c.client.Application, Protocol: "local", User: ownerName(), PID: c.client.PID, Trusted: true})
+	if err != nil {
+		return nil, err
+	}
+	c.opened = s
+	go func() {
+		<-s.Done()
+		c.cancel(s.Err())
+	}()
+	return s, nil
+}
+
+// call is one call being served.
+type call struct {
+	*conn
+	ctx       context.Context
+	interrupt context.CancelCauseFunc
+}
+
+// watch ends the call's context if the client's next act is to end the call or
+// to vanish. It consumes nothing.
+func (c *call) watch() {
+	if c.watched != nil {
+		return
+	}
+	watched := make(chan struct{})
+	c.watched = watched
+	go func() {
+		defer close(watched)
+		if next, err := c.r.Peek(1); err != nil || kind(next[0]) == kindEnd {
+			c.interrupt(ErrInterrupted)
+		}
+	}()
+}
+
+// progress ignores a failure, since a client that has gone ends the call's context.
+func (c *call) progress(p Progress) { _ = c.send(kindValue, p) }
+
+func (c *call) messaging() (messaging.Client, error) {
+	m, err := c.host.Manager()
+	if err != nil {
+		return messaging.Client{}, err
+	}
+	session, err := c.session()
+	return messaging.Client{Manager: m, Session: session}, err
+}
+
+func (c *call) open(s messaging.Source, browse bool) (*messaging.Reader, error) {
+	client, err := c.messaging()
+	if err != nil {
+		return nil, err
+	}
+	return client.Open(c.ctx, s, engine.ConsumerOptions{Browse: browse})
+}
+
+func unknownQueue(m *engine.Manager, name string) error {
+	return reason.UnknownObject.Errorf("queue manager %s has no queue %q; names are case-sensitive, and keelq status lists them", m.Name(), name)
+}

@@ -1,0 +1,54 @@
+package metrics
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/testkit/replicatest"
+)
+
+func rigOf(t *testing.T, m *replicatest.Member) *rig {
+	return &rig{TB: t, m: m.QMgr(), scraper: NewScraper(m.QMgr(), "1.2.3")}
+}
+
+func TestEveryMemberTellsOfTheGroupAndOnlyTheActiveOneOfQueues(t *testing.T) {
+	g := replicatest.Found(t, nil)
+	active, replicas := g.Roles()
+	replica, absent := replicas[0], replicas[1]
+	a, b := rigOf(t, active), rigOf(t, replica)
+	var err error
+	a.s, err = a.m.Connect(engine.Client{Trusted: true})
+	a.must(err)
+	a.put("Q", 10)
+	g.Await("the put to be everywhere", func() bool {
+		q := absent.QMgr().Object(object.QLocal, "Q")
+		if q == nil {
+			return false
+		}
+		s, _ := absent.QMgr().QueueStatus(q.ID)
+		return s.Depth == 1 && active.Status().Index == absent.QMgr().Status().LogIndex
+	})
+	g.AwaitWhole()
+	of := func(m *replicatest.Member, format string, args ...any) string {
+		return "keelq_group_" + strings.Replace(fmt.Sprintf(format, args...), "…", `node="`+m.Name+`",qmgr="QM1"`, 1)
+	}
+	a.shows(of(active, `role{…,role="active"} 1`), of(active, `role{…,role="replica"} 0`), of(active, `takeovers_total{…} 1`), of(active, `margin{…} 1`),
+		`ibmmq_queue_depth{qmgr="QM1",queue="Q"} 1`, `ibmmq_qmgr_status{qmgr="QM1"} 2`)
+	b.shows(of(replica, `role{…,role="active"} 0`), of(replica, `role{…,role="replica"} 1`), of(replica, `quorum{…} 1`), of(replica, `has_active{…} 1`),
+		of(replica, `member_in_sync{member=%q,…} 1`, absent.Name), `ibmmq_qmgr_status{qmgr="QM1"} 4`, `keelq_puts_total{qmgr="QM1"} 0`)
+	if page := b.scrape(); strings.Contains(page, `queue="`) {
+		t.Errorf("a replica tells of queues:\n%s", page)
+	}
+
+	absent.Stop()
+	g.Await("its absence", func() bool { return active.Status().Reachable == 2 })
+	a.put("Q", 10)
+	a.put("Q", 10)
+	g.Await("its lag", func() bool {
+		return strings.Contains(a.scrape(), of(active, "member_lag_entries{member=%q,…} 2\n", absent.Name))
+	})
+	a.shows(of(active, `margin{…} 0`), of(active, `member_reachable{member=%q,…} 0`, absent.Name), of(active, `member_in_sync{member=%q,…} 0`, absent.Name))
+}

@@ -1,0 +1,165 @@
+package mqsc
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/admin"
+)
+
+// DumpOptions are dmpmqcfg's.
+type DumpOptions struct {
+	// All (-a) gives every attribute, not only those that differ from a default.
+	All bool `json:"all,omitempty"`
+	// Type (-t) is all (the default), qmgr, queue, qlocal, qalias, qmodel, topic, sub, listener or authrec.
+	// It may also be object, which is all but authrec.
+	Type string `json:"type,omitempty"`
+	// Name (-n) is exact or generic; empty matches all.
+	Name string `json:"name,omitempty"`
+	// Format (-o) is mqsc (the default), with a line for each attribute, or 1line.
+	Format string `json:"format,omitempty"`
+}
+
+// Dump writes the queue manager's lasting definitions as a script that rebuilds
+// them on a new queue manager.
+func Dump(a *admin.Admin, w io.Writer, o DumpOptions) error {
+	kinds, err := o.kinds()
+	if err != nil {
+		return err
+	}
+	format := strings.ToLower(cmp.Or(o.Format, "mqsc"))
+	if format != "mqsc" && format != "1line" {
+		return reason.OptionsError.Errorf("%.40q is not a format for definitions; give mqsc or 1line", o.Format)
+	}
+	d := dumper{out: bufio.NewWriter(w), all: o.All, oneLine: format == "1line"}
+	fmt.Fprintf(d.out, "%s\n* Definitions of queue manager %s\n%s%d. Load it with: keelq mqsc < FILE\n%[1]s\n", dumpRule, visible(a.Name()), formatComment, dumpFormat)
+	var counts strings.Builder
+	for _, kind := range kinds {
+		n, err := d.dumpKind(a, kind, o.Name)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(&counts, "* %-8v %d\n", kind, n)
+	}
+	fmt.Fprintf(d.out, "%s\n* Objects in this script\n%s%[1]s\n", dumpRule, counts.String())
+	return d.out.Flush()
+}
+
+// A dump names its format in a comment, which leaves it plain MQSC.
+const (
+	formatComment = "* keelq MQSC script, format "
+	dumpFormat    = 1
+)
+
+func checkDumpFormat(comment string) error {
+	var format int
+	if _, err := fmt.Sscanf(comment, formatComment+"%d", &format); err == nil && format > dumpFormat {
+		return fmt.Errorf("this script has format %d, and this keelq reads up to %d; load it with a newer keelq", format, dumpFormat)
+	}
+	return nil
+}
+
+var dumpRule = strings.Repeat("*", 72)
+
+func (o DumpOptions) kinds() ([]object.Kind, error) {
+	switch name := objectSynonyms.resolve(strings.ToUpper(o.Type)); name {
+	case "", "ALL":
+		return append(slices.Clone(object.Kinds), object.AuthRec), nil
+	case "OBJECT":
+		return object.Kinds, nil
+	case "AUTHREC":
+		return []object.Kind{object.AuthRec}, nil
+	case "QUEUE":
+		return queueKinds, nil
+	default:
+		if kind, ok := object.ParseKind(name); ok {
+			return []object.Kind{kind}, nil
+		}
+	}
+	return nil, reason.ObjectTypeError.Errorf("%.40q is not a type of object; give all, qmgr, queue, qlocal, qalias, qmodel, topic, sub, listener or authrec", o.Type)
+}
+
+type dumper struct {
+	out          *bufio.Writer
+	all, oneLine bool
+}
+
+func (d dumper) dumpKind(a *admin.Admin, kind object.Kind, name string) (count int, err error) {
+	if kind == object.AuthRec {
+		return d.dumpRecords(a, name)
+	}
+	objects, err := a.List([]object.Kind{kind}, admin.Query{})
+	if err != nil {
+		return 0, err
+	}
+	// An attribute that is left out comes from the template as it is when the
+	// script runs: as shipped, or as this script has just defined it.
+	isTemplate := func(o admin.Object) bool { return o.Name == kind.Template() }
+	shipped := &object.Def{Kind: kind}
+	for _, def := range object.Defaults() {
+		if def.Name == kind.Template() {
+			shipped = def
+		}
+	}
+	var template map[string]any
+	if i := slices.IndexFunc(objects, isTemplate); i >= 0 {
+		template = objects[i].Attrs
+	}
+	implied := func(attr *object.Attr, value string) bool {
+		inherited, ok := template[attr.Name]
+		return value == attr.Default && value == shipped.Text(attr.Name) && (!ok || value == fmt.Sprint(inherited)) &&
+			attr.Name != "DEADQ" // which a new queue manager may have been given
+	}
+	for _, o := range objects {
+		if !o.Temporary && admin.MatchName(cmp.Or(name, "*"), o.Name) {
+			d.dumpObject(kind, o, implied)
+			count++
+		}
+	}
+	return count, nil
+}
+
+func (d dumper) dumpObject(kind object.Kind, o admin.Object, implied func(*object.Attr, string) bool) {
+	head, end := fmt.Sprintf("DEFINE %v(%s)", kind, quote(o.Name)), "REPLACE"
+	if kind == object.QMgr {
+		head, end = "ALTER QMGR", "FORCE"
+	}
+	separator := " +\n" + indent
+	if d.oneLine {
+		separator = " "
+	}
+	fmt.Fprint(d.out, head)
+	var comments string // they stand after the next continuation mark
+	write := func(text string) {
+		fmt.Fprint(d.out, strings.Replace(separator, "\n", "\n"+comments, 1), text)
+		comments = ""
+	}
+	for _, attr := range object.Attrs(kind) {
+		value := fmt.Sprint(o.Attrs[attr.Name])
+		switch {
+		case !d.all && implied(attr, value):
+		case attr.Effect == object.ReadOnly:
+			comments += "*  " + item(attr.Name, value, attr) + " +\n"
+		default:
+			write(setting(attr, value))
+		}
+	}
+	write(end + "\n")
+}
+
+// setting is an attribute as DEFINE takes it.
+func setting(attr *object.Attr, value string) string {
+	switch attr.Type {
+	case object.Flag:
+		return bareFlag(attr.Name, value)
+	case object.String, object.Name:
+		value = quote(value)
+	}
+	return attr.Name + "(" + value + ")"
+}

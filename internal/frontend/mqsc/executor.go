@@ -1,0 +1,92 @@
+package mqsc
+
+import (
+	"context"
+	"errors"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/ops/admin"
+)
+
+// NewExecutor returns the Executor that runs commands on a's queue manager. It
+// is safe for concurrent use.
+func NewExecutor(a *admin.Admin) Executor {
+	return func(ctx context.Context, c Command) (Result, error) {
+		s, refusal := parse(c)
+		if s == nil {
+			return refusal, nil
+		}
+		result, err := s.run(ctx, a, s)
+		switch {
+		case err == nil:
+			return result, nil
+		case unavailable(reason.Of(err)), ctx.Err() != nil:
+			return Result{}, err
+		case reason.Of(err) == reason.UnknownObject:
+			err = reason.UnknownObject.Errorf("%s%s", cause(err), caseHint(s))
+		}
+		return failure(err), nil
+	}
+}
+
+// verify is the Executor that checks all that needs no queue manager.
+func verify(_ context.Context, c Command) (Result, error) {
+	s, refusal := parse(c)
+	if s == nil {
+		return refusal, nil
+	}
+	_, change, err := admin.Check(s.sets, s.attrs)
+	if err == nil && s.check != nil {
+		err = s.check(s)
+	}
+	if err != nil {
+		return failure(err), nil
+	}
+	return Result{Outcome: OK}.withWarnings(change.Warnings), nil
+}
+
+// unavailable reports whether no later command could be run either.
+func unavailable(code reason.Code) bool {
+	switch code {
+	case reason.QMgrNotAvailable, reason.Stopping, reason.ConnectionBroken, reason.OutcomeUnknown:
+		return true
+	}
+	return false
+}
+
+var failureIDs = map[reason.Code]string{
+	reason.NotAuthorized:     "AMQ8135E",
+	reason.QueueNotEmpty:     "AMQ8143E",
+	reason.UnknownObject:     "AMQ8147E",
+	reason.NoSubscription:    "AMQ8147E",
+	reason.ObjectInUse:       "AMQ8148E",
+	reason.SubscriptionInUse: "AMQ8148E",
+	reason.ObjectDamaged:     "AMQ8149S",
+	reason.ObjectExists:      "AMQ8150E",
+	reason.ObjectTypeError:   "AMQ8151E",
+}
+
+func failure(err error) Result {
+	code := reason.Of(err)
+	if code == reason.NotSupported {
+		return unsupported("%s", cause(err))
+	}
+	id, known := failureIDs[code]
+	switch {
+	case errors.Is(err, admin.ErrNeedsLinearLog):
+		id = "AMQ8518E"
+	case !known:
+		id = idFailed
+	}
+	r := report(Failed, id, "%v", err)
+	r.Reason = code
+	return r
+}
+
+// cause is an error's text without its reason code.
+func cause(err error) string {
+	if coded, ok := errors.AsType[*reason.Error](err); ok {
+		return coded.Cause.Error()
+	}
+	return err.Error()
+}

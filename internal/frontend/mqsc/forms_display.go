@@ -1,0 +1,133 @@
+package mqsc
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/admin"
+)
+
+var queueKinds = []object.Kind{object.QLocal, object.QModel, object.QAlias}
+
+// view is how a DISPLAY finds and shows its rows.
+type view struct {
+	id, title string // the line before each row
+	noneID    string // the message when there is no row
+	nameKey   string // the keyword under which a row's name is shown
+	untyped   bool   // rows are shown without TYPE
+	// brief is shown when the command selects nothing. An exact name shows
+	// everything instead, unless alwaysBrief.
+	brief       []string
+	alwaysBrief bool
+	always      []string // shown whatever is selected
+	list        lister
+}
+
+type lister func(*admin.Admin, *statement, admin.Query) ([]admin.Object, error)
+
+func displayForms() []*form {
+	queues := definitions("QUEUE", "Shows queues of every type", queueView, queueKinds...)
+	queues.options = admin.Fields{keywordOption("TYPE", "ALL QLOCAL QALIAS QMODEL QREMOTE QCLUSTER", "The type of queue to show")}
+	qmgr := definitions("QMGR", "Shows the queue manager's attributes", view{id: "AMQ8408I", title: "Queue manager details", nameKey: "QMNAME", untyped: true}, object.QMgr)
+	qmgr.name = noName
+	qmgr.lacks = strings.Fields("ADVCAP AMQPCAP CHINIT CLUSTER CMDLEVEL COMMANDQ CPILEVEL DISTL EVENT PLATFORM PUBSUB QMID SPLCAP SYSTEM VERSION XRCAP")
+	topics := definitions("TOPIC", "Shows topics", view{id: "AMQ8633I", title: "Topic details", nameKey: "TOPIC", brief: []string{"TYPE"}, untyped: true}, object.Topic)
+	topics.options = admin.Fields{keywordOption("TYPE", "ALL LOCAL", "Accepted; topics are always local")}
+	subs := definitions("SUB", "Shows subscriptions", view{id: "AMQ8096I", title: "Subscription details", nameKey: "SUB", brief: []string{"SUBID"}, untyped: true}, object.Sub)
+	subs.groups = map[string][]string{"SUMMARY": strings.Fields("DEST DESTCLAS DURABLE SUBID TOPICSTR")}
+	subs.lacks = strings.Fields("DISTYPE DURABLE SELTYPE SUBTYPE")
+	return append(statusForms(), queues, qmgr, topics, subs,
+		definitions("QLOCAL", "Shows local queues", queueView, object.QLocal),
+		definitions("QALIAS", "Shows alias queues", queueView, object.QAlias),
+		definitions("QMODEL", "Shows model queues", queueView, object.QModel),
+	)
+}
+
+var queueView = view{id: "AMQ8409I", title: "Queue details", nameKey: "QUEUE"}
+
+// definitions is the form that shows objects of some kinds.
+func definitions(objectType, help string, v view, kinds ...object.Kind) *form {
+	v.list = func(a *admin.Admin, s *statement, q admin.Query) ([]admin.Object, error) {
+		objects, err := a.List(kinds, q)
+		if wanted := s.given["TYPE"]; strings.HasPrefix(wanted, "Q") {
+			objects = slices.DeleteFunc(objects, func(o admin.Object) bool { return o.Type != wanted })
+		}
+		return objects, err
+	}
+	return &form{
+		verb: "DISPLAY", object: objectType, name: genericName, help: help, run: v.run,
+		shows: admin.FieldsOf(kinds...), groups: map[string][]string{"TYPE": {}},
+		lacks: strings.Fields("CLUSDATE CLUSINFO CLUSQMGR CLUSQT CLUSTIME QMID RNAME RQMNAME XMITQ"),
+	}
+}
+
+func (v view) run(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
+	objects, err := v.list(a, s, admin.Query{Name: s.objectName, Where: s.where, Attrs: v.columns(s)})
+	if err != nil {
+		return Result{}, err
+	}
+	if len(objects) == 0 {
+		what := s.object + "(" + quote(s.objectName) + ")"
+		if s.name == noName {
+			what = s.object
+		}
+		if rowType := s.given["TYPE"]; rowType != "" {
+			what += " TYPE(" + rowType + ")"
+		}
+		if s.where != nil {
+			what += " and its WHERE condition"
+		}
+		r := report(Failed, cmp.Or(v.noneID, "AMQ8147E"), "Nothing matches %s%s", what, caseHint(s))
+		r.Reason = reason.UnknownObject
+		return r, nil
+	}
+	r := report(OK, v.id, "%s", v.title)
+	var b strings.Builder
+	for _, o := range objects {
+		b.WriteString(r.Text)
+		writeColumns(&b, v.items(o, s.shows))
+	}
+	r.Text, r.Objects = b.String(), objects
+	return r, nil
+}
+
+// caseHint explains the commonest reason for not finding an object.
+func caseHint(s *statement) string {
+	if s.folded {
+		return "; a name is taken in upper case unless it is in single quotes"
+	}
+	return ""
+}
+
+// columns is nil for all attributes.
+func (v view) columns(s *statement) []string {
+	columns := append(append([]string{}, v.always...), s.selected...)
+	if !s.chose {
+		if !v.alwaysBrief && !strings.HasSuffix(s.objectName, "*") {
+			return nil
+		}
+		columns = append(columns, v.brief...)
+	}
+	if s.where != nil {
+		columns = append(columns, s.where.Attr)
+	}
+	return columns
+}
+
+func (v view) items(o admin.Object, fields admin.Fields) []string {
+	items := []string{item(v.nameKey, o.Name, nil)}
+	if !v.untyped {
+		items = append(items, item("TYPE", o.Type, nil))
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Attrs)) {
+		if name != v.nameKey {
+			items = append(items, item(name, o.Attrs[name], fields.Find(name)))
+		}
+	}
+	return items
+}

@@ -1,0 +1,81 @@
+package mqsc
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/admin"
+)
+
+func logForms() []*form {
+	archived := func(help string) *object.Attr {
+		return &object.Attr{Name: "ARCHIVED", Type: object.String, Max: 48, Help: help}
+	}
+	return []*form{
+		{
+			verb: "SET", object: "LOG", help: "Says that an extent has been archived, under LogManagement=Archive",
+			options: admin.Fields{archived("The extent, such as S0000012.LOG")},
+			run: func(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
+				return markArchived(ctx, a, s, false)
+			},
+		},
+		{
+			verb: "RESET", object: "QMGR", help: "Manages the extents of the log",
+			options: admin.Fields{
+				keywordOption("TYPE", "ADVANCELOG ARCHLOG REDUCELOG STATISTICS PUBSUB",
+					"ADVANCELOG moves on to the next extent; ARCHLOG marks extents as archived; REDUCELOG removes spare ones. The others are not supported"),
+				archived("With ARCHLOG: this extent and all before it have been archived"),
+				keywordOption("REDUCE", "AUTO MAX ONE", "With REDUCELOG: ONE removes one spare extent; AUTO and MAX both remove all"),
+			},
+			lacks: []string{"CHILD", "PARENT"},
+			check: checkResetType,
+			run:   resetQMgr,
+		},
+	}
+}
+
+func markArchived(ctx context.Context, a *admin.Admin, s *statement, through bool) (Result, error) {
+	extent := s.given["ARCHIVED"]
+	if extent == "" {
+		return Result{}, reason.OptionsError.Errorf("%s needs the extent, as in ARCHIVED(S0000012.LOG); DISPLAY QMSTATUS ARCHLOG shows the oldest that waits", s.form)
+	}
+	text := "Extent " + extent + " is marked as archived"
+	if through {
+		text = "The extents up to " + extent + " are marked as archived"
+	}
+	return done(idLogChanged, text, a.MarkArchived(ctx, extent, through))
+}
+
+func checkResetType(s *statement) error {
+	if kind := s.given["TYPE"]; kind == "STATISTICS" || kind == "PUBSUB" {
+		return reason.NotSupported.Errorf("RESET QMGR TYPE(%s). Nothing was done", kind)
+	}
+	return nil
+}
+
+func resetQMgr(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
+	kind := s.given["TYPE"]
+	for keyword, goesWith := range map[string]string{"ARCHIVED": "ARCHLOG", "REDUCE": "REDUCELOG"} {
+		if _, given := s.given[keyword]; given && kind != goesWith {
+			return Result{}, reason.OptionsError.Errorf("ARCHIVED goes only with TYPE(ARCHLOG), and REDUCE only with TYPE(REDUCELOG)")
+		}
+	}
+	switch {
+	case kind == "":
+		return Result{}, reason.OptionsError.Errorf("RESET QMGR needs TYPE(ADVANCELOG), TYPE(ARCHLOG) or TYPE(REDUCELOG)")
+	case kind == "ADVANCELOG":
+		return done(idLogChanged, "The log has moved on to its next extent", a.AdvanceLog(ctx))
+	case kind == "ARCHLOG":
+		return markArchived(ctx, a, s, true)
+	case kind != "REDUCELOG":
+		return Result{}, checkResetType(s)
+	}
+	reduce := a.ReduceLog
+	if s.given["REDUCE"] == "ONE" {
+		reduce = a.ReduceLogByOne
+	}
+	removed, err := reduce(ctx)
+	return done(idLogChanged, fmt.Sprintf("The log is reduced; extents removed: %d", removed), err)
+}

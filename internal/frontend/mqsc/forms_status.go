@@ -1,0 +1,155 @@
+package mqsc
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/ops/admin"
+)
+
+func statusForms() []*form {
+	return []*form{
+		{
+			verb: "DISPLAY", object: "QSTATUS", name: genericName, help: "Shows queues' depth and size, or who has them open",
+			options: admin.Fields{
+				keywordOption("TYPE", "QUEUE HANDLE", "HANDLE shows each handle that is open on a queue"),
+				keywordOption("OPENTYPE", "ALL INPUT OUTPUT", "The handles to show"),
+			},
+			shows:  admin.QueueStatusFields.With(admin.QueueHandleFields),
+			groups: map[string][]string{"MONITOR": strings.Fields("LGETDATE LGETTIME LPUTDATE LPUTTIME MONQ MSGAGE QTIME")},
+			lacks:  strings.Fields("APPLDESC ASTATE HSTATE INQUIRE QMURID SET TID URID URTYPE"),
+			run:    displayQueueStatus,
+		},
+		{
+			verb: "DISPLAY", object: "SBSTATUS", name: genericName, help: "Shows subscriptions' depth and activity",
+			shows: admin.SubStatusFields, lacks: strings.Fields("ACTCONN DURABLE MCASTREL RESMDATE RESMTIME SUBTYPE SUBUSER"),
+			run: view{
+				id: "AMQ8099I", title: "Subscription status details", nameKey: "SUB", untyped: true,
+				brief: []string{"SUBID"}, list: listing((*admin.Admin).SubStatus),
+			}.run,
+		},
+		{
+			verb: "DISPLAY", object: "QMSTATUS", help: "Shows the state of the queue manager and its log, or of its group's members",
+			options: admin.Fields{
+				keywordOption("TYPE", "QMGR NATIVEHA", "NATIVEHA shows the members of a group"),
+				keywordOption("NHATYPE", "INSTANCE GROUP ALL", "With TYPE(NATIVEHA): the members, the group, or both"),
+			},
+			shows:  admin.QMgrStatusFields.With(admin.NativeHAFields),
+			groups: map[string][]string{"LOG": admin.LogStatusFields.Names(), "QMNAME": {}},
+			lacks: strings.Fields(`AUTOCLUS CHINIT CMDSERV GRPADDR GRPVER HAINITDA HAINITL HAINITTI HOSTNAME INITTIME INSTDESC INSTNAME
+				INSTPATH LDAPCONN LIVETIME QMFSENC QMFSSZ QMFSUSE RCOVLSN RCOVTIME STANDBY UNICLUS`),
+			run: displayQMgrStatus,
+		},
+		{
+			verb: "DISPLAY", object: "CONN", name: genericName, help: "Shows connections, their transactions and their handles",
+			options: admin.Fields{keywordOption("TYPE", "CONN HANDLE ALL *", "HANDLE shows each open handle; ALL, connections and their handles")},
+			shows:   admin.ConnFields.With(admin.ConnHandleFields),
+			lacks:   strings.Fields("APPLDESC ASTATE CONNOPTS CONNTAG DEST DESTQMGR EXTCONN EXTURID HSTATE OPENOPTS READA SUBID SUBNAME TID TOPICSTR URDISP"),
+			run:     displayConn,
+		},
+	}
+}
+
+func listing(list func(*admin.Admin, admin.Query) ([]admin.Object, error)) lister {
+	return func(a *admin.Admin, _ *statement, q admin.Query) ([]admin.Object, error) { return list(a, q) }
+}
+
+// narrowed is s with only these fields to show. ALL has selected those of every TYPE.
+func (s *statement) narrowed(fields admin.Fields) *statement {
+	narrow := *s
+	if s.all {
+		narrow.selected = fields.Names()
+	}
+	return &narrow
+}
+
+func displayQMgrStatus(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
+	v := view{id: "AMQ8705I", title: "Queue manager status details"}
+	which := s.given["NHATYPE"]
+	if s.given["TYPE"] != "NATIVEHA" {
+		if which != "" {
+			return Result{}, reason.OptionsError.Errorf("NHATYPE is for the members of a group; add TYPE(NATIVEHA)")
+		}
+		v.nameKey, v.untyped, v.always, v.alwaysBrief, v.list = "QMNAME", true, []string{"STATUS"}, true, listing((*admin.Admin).QMgrStatus)
+		return v.run(ctx, a, s.narrowed(admin.QMgrStatusFields))
+	}
+	s, v.always = s.narrowed(admin.NativeHAFields), []string{"NHATYPE"}
+	members, group := v, v
+	members.nameKey, members.list = "INSTANCE", listing((*admin.Admin).InstanceStatus)
+	group.nameKey, group.list = "GRPNAME", listing((*admin.Admin).NativeHAGroup)
+	if which == "GROUP" {
+		return group.run(ctx, a, s)
+	}
+	r, err := members.run(ctx, a, s)
+	if which != "ALL" || err != nil {
+		return r, err
+	}
+	more, err := group.run(ctx, a, s)
+	if len(r.Objects) == 0 {
+		return more, err
+	} else if len(more.Objects) > 0 {
+		r.Text, r.Objects = r.Text+more.Text, append(r.Objects, more.Objects...)
+	}
+	return r, err
+}
+
+func displayQueueStatus(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
+	v := view{id: "AMQ8450I", title: "Queue status details", nameKey: "QUEUE", brief: []string{"CURDEPTH"}, list: listing((*admin.Admin).QueueStatus)}
+	if s.given["TYPE"] != "HANDLE" {
+		return v.run(ctx, a, s.narrowed(admin.QueueStatusFields))
+	}
+	v.noneID, v.brief, v.list = "AMQ8565E", []string{"APPLTAG", "CONN"}, listing((*admin.Admin).QueueHandles)
+	if open := s.given["OPENTYPE"]; open == "INPUT" || open == "OUTPUT" {
+		v.always = []string{open}
+		v.list = func(a *admin.Admin, _ *statement, q admin.Query) ([]admin.Object, error) {
+			handles, err := a.QueueHandles(q)
+			return slices.DeleteFunc(handles, func(h admin.Object) bool { return h.Attrs[open] == "NO" }), err
+		}
+	}
+	return v.run(ctx, a, s.narrowed(admin.QueueHandleFields))
+}
+
+func displayConn(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
+	v := view{id: "AMQ8276I", title: "Connection details", noneID: "AMQ8461E", nameKey: "CONN", brief: []string{"APPLTAG"}}
+	switch s.given["TYPE"] {
+	case "HANDLE":
+		v.brief, v.list = []string{"OBJNAME", "OBJTYPE"}, listing((*admin.Admin).ConnHandles)
+		return v.run(ctx, a, s.narrowed(admin.ConnHandleFields))
+	case "ALL", "*":
+		v.brief, v.list = []string{"APPLTAG", "OBJNAME", "OBJTYPE"}, listing(connsWithHandles)
+		return v.run(ctx, a, s)
+	}
+	v.list = listing((*admin.Admin).Connections)
+	return v.run(ctx, a, s.narrowed(admin.ConnFields))
+}
+
+// connsWithHandles follows each connection with its handles. A filter on a
+// handle's field leaves the connections that have such a handle.
+func connsWithHandles(a *admin.Admin, q admin.Query) ([]admin.Object, error) {
+	handles, err := a.ConnHandles(q)
+	if err != nil {
+		return nil, err
+	}
+	byConn := map[string][]admin.Object{}
+	for _, h := range handles {
+		maps.DeleteFunc(h.Attrs, func(name string, _ any) bool { return admin.ConnFields.Find(name) != nil })
+		byConn[h.Name] = append(byConn[h.Name], h)
+	}
+	ofHandle := func(name string) bool { return admin.ConnHandleFields.Find(name) != nil }
+	byHandle := q.Where != nil && ofHandle(q.Where.Attr)
+	if byHandle {
+		q.Where = nil
+	}
+	q.Attrs = slices.DeleteFunc(slices.Clone(q.Attrs), ofHandle)
+	conns, err := a.Connections(q)
+	var rows []admin.Object
+	for _, c := range conns {
+		if !byHandle || byConn[c.Name] != nil {
+			rows = append(append(rows, c), byConn[c.Name]...)
+		}
+	}
+	return rows, err
+}

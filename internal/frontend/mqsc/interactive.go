@@ -1,0 +1,110 @@
+package mqsc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/peterh/liner"
+
+	"github.com/keelq/keelq/internal/base/textfile"
+)
+
+// Interactive runs commands typed at the process's terminal, with line editing,
+// completion and help, until END or Ctrl-D. History is kept in historyFile
+// unless that is empty.
+func Interactive(ctx context.Context, out io.Writer, exec Executor, historyFile string, o Options) (exitCode int) {
+	o.NoEcho = true // the terminal has shown it
+	s := newSession(out, exec, o)
+	t := &terminal{editor: liner.NewLiner(), prompt: clip(visible(o.QMgr), cellWidth) + "> "}
+	defer t.editor.Close()
+	t.editor.SetCtrlCAborts(true)
+	t.editor.SetMultiLineMode(true)
+	t.editor.SetTabCompletionStyle(liner.TabPrints)
+	t.editor.SetWordCompleter(func(text string, cursor int) (head string, choices []string, tail string) {
+		head = string([]rune(text)[:cursor])
+		start, choices := complete(ctx, s.exec, t.earlier+head)
+		if start < len(t.earlier) { // the word began on an earlier line
+			return head, nil, text[len(head):]
+		}
+		return head[:start-len(t.earlier)], choices, text[len(head):]
+	})
+	s.hint = "Type ? for help, Tab to complete, END to leave."
+	if historyFile == "" {
+		return s.run(ctx, t.readLine)
+	}
+	if err := t.loadHistory(historyFile); err != nil {
+		fmt.Fprintf(out, "The command history was not loaded: %v.\n", err)
+	}
+	exitCode = s.run(ctx, t.readLine)
+	if err := t.saveHistory(historyFile); err != nil {
+		fmt.Fprintf(out, "The command history was not saved: %v.\n", err)
+	}
+	return exitCode
+}
+
+type terminal struct {
+	editor  *liner.State
+	prompt  string
+	earlier string // the lines so far of a continued command, for completion
+}
+
+func (t *terminal) readLine(continued bool) (line, error) {
+	prompt := t.prompt
+	if continued {
+		prompt = fmt.Sprintf("%*s", len([]rune(prompt)), "+ ")
+	} else {
+		t.earlier = ""
+	}
+	text, err := t.editor.Prompt(prompt)
+	switch {
+	case errors.Is(err, liner.ErrPromptAborted):
+		return line{}, errAbandoned
+	case errors.Is(err, io.EOF):
+		fmt.Println() // the editor leaves the cursor after its prompt
+		return line{}, err
+	case err != nil:
+		return line{}, err
+	}
+	if typed := strings.TrimSpace(text); typed != "" && text[0] != '*' {
+		t.editor.AppendHistory(text)
+		t.earlier += typed[:len(typed)-1]
+	}
+	return line{text: string(textfile.Unreplace([]byte(text)))}, nil
+}
+
+func (t *terminal) loadHistory(path string) error {
+	f, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	_, err = t.editor.ReadHistory(f)
+	return err
+}
+
+// saveHistory writes the last liner.HistoryLimit lines, for the owner alone.
+func (t *terminal) saveHistory(path string) error {
+	const longestLoadable = 4000 // liner stops loading at a line beyond its buffer
+	var all, kept strings.Builder
+	if _, err := t.editor.WriteHistory(&all); err != nil {
+		return err
+	}
+	for entry := range strings.Lines(all.String()) {
+		if len(entry) <= longestLoadable {
+			kept.WriteString(entry)
+		}
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(path, []byte(kept.String()), 0o600)
+}

@@ -1,0 +1,108 @@
+package mqsc
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/ops/admin"
+	"github.com/keelq/keelq/internal/testkit/repo"
+)
+
+func addUser(t *testing.T, a *admin.Admin, name string, groups ...string) {
+	t.Helper()
+	if _, err := a.AddUser(t.Context(), admin.AddUserRequest{User: admin.User{Name: name, Groups: groups, CertificateOnly: true}}); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func mustRun(t *testing.T, exec Executor, commands ...string) {
+	t.Helper()
+	for _, text := range commands {
+		if r, err := exec(t.Context(), Command{Text: text}); err != nil || r.Outcome != OK {
+			t.Fatalf("%s\n%s%v", text, r.Text, err)
+		}
+	}
+}
+
+func TestRealAuthorityRecordsAreEnforced(t *testing.T) {
+	files, _ := filepath.Glob(filepath.Join(repo.Corpus(t, "mqsc"), "*"))
+	if files == nil {
+		t.Fatal("the corpus has no scripts")
+	}
+	q := start(t)
+	records := regexp.MustCompile(`(?im)^\s*set\s+authrec.*\)`)
+	for _, file := range files {
+		script, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		mustRun(t, q.exec, records.FindAllString(string(script), -1)...)
+	}
+	mustRun(t, q.exec, "DEFINE QLOCAL(DEV.QUEUE.1)", "DEFINE QLOCAL(APP.MYAPP.Q1)", "DEFINE QLOCAL(APP.MYAPP.Q2)", "DEFINE QLOCAL(QUEUE1)")
+	for user, groups := range map[string][]string{"app": nil, "rdqmuser": nil, "worker": {"APPLWORK"}, "reader": {"READADMINS"}, "owner": {"APPLADMINS"}} {
+		addUser(t, q.admin, user, groups...)
+	}
+	for _, row := range []string{
+		"app put DEV.QUEUE.1 yes", "app get DEV.QUEUE.1 yes", "app put QUEUE1 no", "app CLEAR DEV.QUEUE.1 no",
+		"rdqmuser put QUEUE1 yes", "rdqmuser DELETE QUEUE1 no",
+		"worker put APP.MYAPP.Q1 yes", "worker get APP.MYAPP.Q1 no", "worker get APP.MYAPP.Q2 yes", "worker put APP.MYAPP.Q2 no",
+		"reader DISPLAY QUEUE1 yes", "reader ALTER QUEUE1 no", "reader get QUEUE1 no",
+		"owner DEFINE APP.MYAPP.NEW yes", "owner DELETE APP.MYAPP.NEW yes", "owner DEFINE OTHER no",
+	} {
+		cells := strings.Fields(row)
+		client, verb, queue := engine.Client{User: cells[0]}, cells[1], cells[2]
+		s, err := q.manager.Connect(client)
+		if err != nil {
+			t.Fatal(err)
+		}
+		switch verb {
+		case "put":
+			_, err = s.OpenProducer(t.Context(), queue)
+		case "get":
+			_, err = s.OpenConsumer(t.Context(), queue, engine.ConsumerOptions{})
+		default:
+			if r, _ := NewExecutor(q.admin.As(client))(t.Context(), Command{Text: verb + " QLOCAL(" + queue + ")"}); r.Outcome != OK {
+				err = r.Reason
+			}
+		}
+		if s.Close(); cells[3] == "yes" && err != nil || cells[3] == "no" && !errors.Is(err, reason.NotAuthorized) {
+			t.Errorf("%s: %v", row, err)
+		}
+	}
+}
+
+// A user who owns the names MINE.** must not reach anything else through a definition.
+func TestDefinitionsCannotWidenRights(t *testing.T) {
+	q := start(t)
+	addUser(t, q.admin, "ada")
+	mustRun(t, q.exec, "DEFINE QLOCAL(SECRET)", "DEFINE TOPIC(MINE.T) TOPICSTR('mine')", "DEFINE SUB(OTHERS) TOPICSTR('secret')",
+		"DEFINE QALIAS(MINE.TOPIC) TARGTYPE(TOPIC) TARGET(SECRET)", "DEFINE QLOCAL(MINE.LIMITED)",
+		"SET AUTHREC PROFILE(MINE.**) OBJTYPE(QUEUE) PRINCIPAL('ada') AUTHADD(ALL, CRT)",
+		"SET AUTHREC PROFILE(MINE.LIMITED) OBJTYPE(QUEUE) PRINCIPAL('ada') AUTHADD(DLT)",
+		"SET AUTHREC PROFILE(MINE.**) OBJTYPE(TOPIC) PRINCIPAL('ada') AUTHADD(ALL, CRT)")
+	ada := NewExecutor(q.admin.As(engine.Client{User: "ada"}))
+	mustRun(t, ada, "DEFINE QLOCAL(MINE.Q) BOQNAME(MINE.BAD)", "DEFINE QALIAS(MINE.A) TARGET(MINE.Q)", "DEFINE TOPIC(MINE.U) TOPICSTR('mine/u')",
+		"DEFINE SUB(S) TOPICSTR('mine/#') DEST(MINE.Q)", "DELETE QLOCAL(MINE.LIMITED)")
+	for _, text := range []string{
+		"DEFINE QALIAS(MINE.B) TARGET(SECRET)", "ALTER QALIAS(MINE.A) TARGET(SECRET)", "ALTER QALIAS(MINE.TOPIC) TARGTYPE(QUEUE)",
+		"ALTER QLOCAL(MINE.Q) BOQNAME(SECRET)", "DEFINE QLOCAL(MINE.R) LIKE(SECRET)", "DEFINE QLOCAL(MINE.LIMITED)",
+		"DEFINE TOPIC(MINE.V) TOPICSTR('secret')", "DEFINE SUB(T) TOPICSTR('#') DEST(MINE.Q)", "ALTER SUB(S) DEST(SECRET)",
+		"DEFINE SUB(OTHERS) TOPICSTR('mine') REPLACE", "DELETE SUB(OTHERS)",
+		"SET AUTHREC PROFILE(SECRET) OBJTYPE(QUEUE) PRINCIPAL('ada') AUTHADD(GET)",
+		"DISPLAY QLOCAL(SECRET)", "DISPLAY QLOCAL(MISSING)", "DISPLAY QSTATUS(SECRET)", "DELETE QLOCAL(MISSING)",
+	} {
+		if r, err := ada(t.Context(), Command{Text: text}); r.ID != "AMQ8135E" {
+			t.Errorf("%s\n%s%v", text, r.Text, err)
+		}
+	}
+	var dump strings.Builder
+	if err := Dump(q.admin.As(engine.Client{User: "ada"}), &dump, DumpOptions{Type: "qlocal"}); err != nil || strings.Count(dump.String(), "DEFINE") != 1 {
+		t.Errorf("she sees: %s%v", &dump, err)
+	}
+}

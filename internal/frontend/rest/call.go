@@ -1,0 +1,202 @@
+package rest
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/keelq/keelq/internal/base/textfile"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/ops/admin"
+)
+
+// call is one request. A route's function either answers it or returns an error.
+type call struct {
+	*server
+	w http.ResponseWriter
+	r *http.Request
+
+	// These are set for routes that are not public.
+	manager *engine.Manager
+	client  engine.Client
+	query   url.Values
+	// malformed is the first fault among the parameters that have been read.
+	malformed error
+
+	opened   *engine.Session
+	received int64
+	bodyRead bool
+}
+
+func (c *call) ctx() context.Context { return c.r.Context() }
+
+// admin acts with the caller's rights.
+func (c *call) admin() *admin.Admin {
+	return c.companionsOf(c.manager).admin.As(c.client)
+}
+
+// session lasts until the request has been answered.
+func (c *call) session() (s *engine.Session, err error) {
+	if c.opened == nil {
+		c.opened, err = c.manager.Connect(c.client)
+	}
+	return c.opened, err
+}
+
+func (c *call) finish() {
+	if c.opened != nil {
+		c.opened.Close()
+	}
+	c.receiving.Add(-c.received)
+}
+
+// parseQuery refuses an unknown parameter, since a misspelt correlationId would
+// take somebody else's message.
+func (c *call) parseQuery(route *Route) (err error) {
+	if route.Public {
+		return nil
+	}
+	if c.query, err = url.ParseQuery(c.r.URL.RawQuery); err != nil {
+		return badRequest("the query cannot be read: %v; percent-encode its values", err)
+	}
+	known := strings.Fields(route.parameters)
+	for name, values := range c.query {
+		switch {
+		case name == "name" && c.r.PathValue("name") == "-":
+			// Browsers remove "." and ".." from a path, however they are written.
+			c.r.SetPathValue("name", values[0])
+		case !slices.Contains(known, name):
+			return badRequest("there is no parameter %.40q here; this route takes %s", name, cmp.Or(strings.Join(known, ", "), "none"))
+		case len(values) > 1 && name != "property":
+			return badRequest("the parameter %s is given %d times; give it once", name, len(values))
+		case values[0] == "":
+			return badRequest("the parameter %s is empty; give it a value, or leave it out", name)
+		}
+	}
+	return nil
+}
+
+// name is the queue or other object in the path.
+func (c *call) name() string { return c.r.PathValue("name") }
+
+func (c *call) reject(format string, args ...any) {
+	c.malformed = cmp.Or(c.malformed, badRequest(format, args...))
+}
+
+func (c *call) number(name string, fallback, least, most int64) int64 {
+	if !c.query.Has(name) {
+		return fallback
+	}
+	n, err := strconv.ParseInt(c.query.Get(name), 10, 64)
+	if err != nil || n < least || n > most {
+		c.reject("%s is %.40q; give a whole number from %d to %d", name, c.query.Get(name), least, most)
+	}
+	return n
+}
+
+// duration reads "1500ms", "30s" and the like. A bare number is refused, since
+// other APIs disagree on its unit.
+func (c *call) duration(name string, fallback, least, most time.Duration) time.Duration {
+	if !c.query.Has(name) {
+		return fallback
+	}
+	d, err := time.ParseDuration(c.query.Get(name))
+	if err != nil || d < least || d > most {
+		c.reject("%s is %.40q; give a time with its unit, such as 500ms or 30s, from %v to %v", name, c.query.Get(name), least, most)
+	}
+	return d
+}
+
+// choice returns "" if the parameter is absent.
+func (c *call) choice(name string, choices ...string) string {
+	value := c.query.Get(name)
+	if value != "" && !slices.Contains(choices, value) {
+		c.reject("%s is %.40q; give %s", name, value, strings.Join(choices, " or "))
+	}
+	return value
+}
+
+func (c *call) flag(name string) bool { return c.choice(name, "true", "false") == "true" }
+
+// decode reads a JSON body into v. No body is the same as {}.
+func (c *call) decode(v any, limit int64) error {
+	body, err := c.body(limit)
+	if err != nil || len(body) == 0 {
+		return err
+	}
+	if !utf8.Valid(body) {
+		return badRequest("the body is not UTF-8; convert it, and give a message's bytes as bodyBase64")
+	}
+	if err := textfile.CheckEscapes(body); err != nil {
+		return badRequest("%v", err)
+	}
+	d := json.NewDecoder(bytes.NewReader(body))
+	d.DisallowUnknownFields()
+	d.UseNumber()
+	err = d.Decode(v)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return badRequest("%.60s cannot be a JSON %.40s; see /api/v1/openapi.json", cmp.Or(mismatch.Field, "the body"), mismatch.Value)
+	}
+	if err != nil {
+		return badRequest("the body is not the JSON that this route takes: %.200s; see /api/v1/openapi.json", strings.TrimPrefix(err.Error(), "json: "))
+	}
+	if _, err := d.Token(); !errors.Is(err, io.EOF) {
+		return badRequest("the body goes on after its JSON value; send one value")
+	}
+	return nil
+}
+
+// send returns an error if the client has certainly not received all of the answer.
+func (c *call) send(status int, contentType string, body []byte) error {
+	c.w.Header().Set("Content-Type", contentType)
+	c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	c.w.WriteHeader(status)
+	return c.write(body)
+}
+
+func (c *call) write(body []byte) error {
+	if _, err := c.w.Write(body); err != nil {
+		return err
+	}
+	return http.NewResponseController(c.w).Flush()
+}
+
+func encode(v any) ([]byte, error) {
+	body, err := json.Marshal(v)
+	return append(body, '\n'), err
+}
+
+// json answers with v. A client that has gone is not an error.
+func (c *call) json(status int, v any) error {
+	body, err := encode(v)
+	if err == nil {
+		_ = c.send(status, "application/json", body)
+	}
+	return err
+}
+
+// result answers with what an operation returned.
+func (c *call) result(v any, err error) error {
+	if err != nil {
+		return err
+	}
+	return c.json(http.StatusOK, v)
+}
+
+// done answers an operation that has no result.
+func (c *call) done(err error) error {
+	if err == nil {
+		c.w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}

@@ -1,0 +1,88 @@
+package rest
+
+import (
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/ops/admin"
+)
+
+// A browser sends neither header to another origin without a preflight, and no
+// preflight succeeds here.
+const (
+	csrfHeader    = "Keelq-Csrf"
+	ibmCSRFHeader = "Ibm-Mq-Rest-Csrf-Token"
+)
+
+// admitCaller turns away what a page of another site could have sent, and then
+// finds out who is calling.
+func (c *call) admitCaller() (err error) {
+	if err := checkSameOrigin(c.r); err != nil {
+		return err
+	}
+	if c.manager, err = c.Manager(); err != nil {
+		return err
+	}
+	c.client = engine.Client{Application: "REST", Protocol: "HTTP", Address: c.r.RemoteAddr}
+	if c.manager.Login().Required() {
+		if c.client.User, err = c.logIn(); err != nil {
+			return err
+		}
+	} else if !isLoopbackName(c.r.Host) {
+		// A page can make its own name resolve to this machine, and is then of the same
+		// origin. Once there are users it gains nothing by that, so any name will do.
+		return refuse(http.StatusForbidden, "the Host header is %.100q, and until a user is defined only localhost and loopback addresses are served; use one of those, or run keelq user add", c.r.Host)
+	}
+	return c.admin().Allow(admin.OpConnect)
+}
+
+func checkSameOrigin(r *http.Request) error {
+	if origin := r.Header.Get("Origin"); origin != "" {
+		// The scheme is left out, for a proxy that ends TLS.
+		if u, err := url.Parse(origin); err != nil || !strings.EqualFold(u.Host, r.Host) {
+			return refuse(http.StatusForbidden, "the request comes from a page at %.100q, and only the console may call this API from a browser; if a proxy is in between, have it pass the Host header on", origin)
+		}
+	}
+	if site := r.Header.Get("Sec-Fetch-Site"); site == "cross-site" || site == "same-site" {
+		return refuse(http.StatusForbidden, "the request comes from a page of another origin, and only the console may call this API from a browser")
+	}
+	if r.Method != http.MethodGet && r.Method != http.MethodHead && r.Header[csrfHeader] == nil && r.Header[ibmCSRFHeader] == nil {
+		name := csrfHeader
+		if isIBM(r) {
+			name = ibmCSRFHeader
+		}
+		return refuse(http.StatusForbidden, "a %s needs the header %s, with any value; add -H '%[2]s: x'", r.Method, strings.ToLower(name))
+	}
+	return nil
+}
+
+func isLoopbackName(hostPort string) bool {
+	host := (&url.URL{Host: hostPort}).Hostname()
+	ip, err := netip.ParseAddr(host)
+	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+func (c *call) logIn() (user string, err error) {
+	user, password, basic := c.r.BasicAuth()
+	switch login := c.manager.Login(); {
+	case basic:
+		err = login.Check(c.r.Context(), user, password, c.r.RemoteAddr)
+	case c.r.TLS != nil && len(c.r.TLS.VerifiedChains) > 0:
+		user = c.r.TLS.VerifiedChains[0][0].Subject.CommonName
+		err = login.CheckCertified(c.ctx(), user, c.r.RemoteAddr)
+	default:
+		err = reason.NotAuthorized.Errorf("this queue manager has users, so you must log in; send a name and a password with HTTP Basic, as in curl -u NAME")
+	}
+	if reason.Of(err) != reason.NotAuthorized {
+		return user, err
+	}
+	// A page with a form of its own does not want the browser's on top of it.
+	if c.r.Header.Get("X-Requested-With") == "" {
+		c.w.Header().Set("WWW-Authenticate", `Basic realm="keelq", charset="UTF-8"`)
+	}
+	return "", &refusal{http.StatusUnauthorized, err}
+}

@@ -1,0 +1,77 @@
+package rest
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/keelq/keelq/internal/ops/admin"
+)
+
+func securityRoutes() []Route {
+	return []Route{
+		{Method: "GET", Pattern: "/api/v1/users", parameters: "search limit after", serve: paged(listUsers)},
+		{Method: "POST", Pattern: "/api/v1/users", serve: addUser},
+		{Method: "PUT", Pattern: "/api/v1/users/{name}/password", serve: setPassword},
+		{Method: "DELETE", Pattern: "/api/v1/users/{name}", serve: func(c *call) error { return c.result(c.admin().RemoveUser(c.ctx(), c.name())) }},
+		{Method: "GET", Pattern: "/api/v1/authrecs", parameters: "objectType profile principal group where attributes limit after", serve: listAuthRecs},
+		{Method: "POST", Pattern: "/api/v1/authrecs", serve: setAuthRec},
+		{Method: "DELETE", Pattern: "/api/v1/authrecs", parameters: "objectType profile principal group", serve: func(c *call) error {
+			return c.done(c.admin().DeleteAuthRec(c.ctx(), c.authRecRequest()))
+		}},
+		{Method: "GET", Pattern: "/api/v1/rights", parameters: "objectType profile principal group", serve: func(c *call) error {
+			return paged(func(a *admin.Admin, q admin.Query) ([]admin.Object, error) {
+				return a.EntityRights(c.authRecRequest(), q)
+			})(c)
+		}},
+	}
+}
+
+func listUsers(a *admin.Admin, _ admin.Query) (rows []admin.Object, err error) {
+	users, err := a.Users()
+	for _, u := range users {
+		attrs := map[string]any{"groups": append([]string{}, u.Groups...), "admin": u.Admin, "certificateOnly": u.CertificateOnly}
+		rows = append(rows, admin.Object{Type: "USER", Name: u.Name, Attrs: attrs})
+	}
+	return rows, err
+}
+
+func addUser(c *call) error {
+	var request admin.AddUserRequest
+	if err := c.decode(&request, maxCommandBody); err != nil {
+		return err
+	}
+	change, err := c.admin().AddUser(c.ctx(), request)
+	if err != nil {
+		return err
+	}
+	return c.json(http.StatusCreated, change)
+}
+
+func setPassword(c *call) error {
+	var request struct {
+		Password string `json:"password"`
+	}
+	if err := c.decode(&request, maxCommandBody); err != nil {
+		return err
+	}
+	return c.done(c.admin().SetPassword(c.ctx(), admin.PasswordRequest{Name: c.name(), Password: request.Password}))
+}
+
+func (c *call) authRecRequest() admin.AuthRecRequest {
+	q := c.query
+	return admin.AuthRecRequest{ObjectType: strings.ToUpper(q.Get("objectType")), Profile: q.Get("profile"), Principals: q["principal"], Groups: q["group"]}
+}
+
+func listAuthRecs(c *call) error {
+	q := c.query
+	which := admin.AuthRecQuery{ObjectType: strings.ToUpper(q.Get("objectType")), Profile: q.Get("profile"), Principal: q.Get("principal"), Group: q.Get("group")}
+	return paged(func(a *admin.Admin, q admin.Query) ([]admin.Object, error) { return a.AuthRecs(which, q) })(c)
+}
+
+func setAuthRec(c *call) error {
+	var request admin.AuthRecRequest
+	if err := c.decode(&request, maxCommandBody); err != nil {
+		return err
+	}
+	return c.result(c.admin().SetAuthRec(c.ctx(), request))
+}

@@ -1,0 +1,290 @@
+package auth
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/object"
+)
+
+// Subject is whoever asks for something.
+type Subject struct {
+	// User has logged in, or is empty.
+	User    string
+	Address string
+	// Trusted subjects have every right.
+	Trusted bool
+}
+
+func (s Subject) String() string {
+	who := "an anonymous client"
+	switch {
+	case s.Trusted:
+		return strings.TrimSpace("the local owner " + s.User)
+	case s.User != "":
+		who = "user " + s.User
+	}
+	if s.Address != "" {
+		who += " at " + s.Address
+	}
+	return who
+}
+
+// Directory indexes the definitions that rights depend on. It is safe for
+// concurrent use, and never blocks.
+type Directory struct {
+	refusals recorder
+
+	mu       sync.RWMutex
+	defs     map[object.ID]*object.Def
+	accounts map[string]*account
+	grants   map[holder]*grants
+	topics   map[string]string // object names, by topic string
+}
+
+type account struct {
+	User
+	entities []Entity
+	// proven is a keyed hash of the password, once a login has shown it. A changed
+	// user gets a new account, so it never outlives the password.
+	proven atomic.Pointer[[]byte]
+}
+
+type holder struct {
+	Entity
+	Type
+}
+
+// grants are one entity's records for one type.
+type grants struct {
+	rights  map[string]Rights
+	generic []string // the most specific first
+}
+
+// NewDirectory returns an empty directory. report must not block.
+func NewDirectory(report func(errlog.Entry)) *Directory {
+	return &Directory{
+		refusals: recorder{report: report},
+		defs:     map[object.ID]*object.Def{}, accounts: map[string]*account{}, grants: map[holder]*grants{}, topics: map[string]string{},
+	}
+}
+
+// Concerns reports whether a definition of that kind can change anyone's rights.
+func Concerns(kind object.Kind) bool {
+	return kind == object.User || kind == object.AuthRec || kind == object.Topic
+}
+
+// Define takes in a new or changed definition of any kind.
+func (d *Directory) Define(def *object.Def) {
+	if !Concerns(def.Kind) {
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.defs[def.ID] = def
+	switch def.Kind {
+	case object.User:
+		a := &account{User: ReadUser(def), entities: []Entity{{Name: def.Name}}}
+		for _, group := range a.Groups {
+			a.entities = append(a.entities, Entity{group, true})
+		}
+		d.accounts[def.Name] = a
+	case object.AuthRec:
+		r := ReadRecord(def)
+		g := d.grants[holder{r.Entity, r.Type}]
+		if g == nil {
+			g = &grants{rights: map[string]Rights{}}
+			d.grants[holder{r.Entity, r.Type}] = g
+		}
+		g.rights[r.Profile] = r.Rights
+		if i, found := slices.BinarySearchFunc(g.generic, r.Profile, bySpecificity); !found && isGeneric(r.Profile) {
+			g.generic = slices.Insert(g.generic, i, r.Profile)
+		}
+	case object.Topic:
+		if topic := def.Text("TOPICSTR"); topic != "" {
+			d.topics[topic] = def.Name
+		}
+	}
+}
+
+// Delete forgets an object of any kind.
+func (d *Directory) Delete(id object.ID) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	def := d.defs[id]
+	if def == nil {
+		return
+	}
+	delete(d.defs, id)
+	switch def.Kind {
+	case object.User:
+		delete(d.accounts, def.Name)
+	case object.AuthRec:
+		r := ReadRecord(def)
+		g := d.grants[holder{r.Entity, r.Type}]
+		g.generic = slices.DeleteFunc(g.generic, func(profile string) bool { return profile == r.Profile })
+		if delete(g.rights, r.Profile); len(g.rights) == 0 {
+			delete(d.grants, holder{r.Entity, r.Type})
+		}
+	case object.Topic:
+		delete(d.topics, def.Text("TOPICSTR"))
+	}
+}
+
+// HasUsers reports whether network clients must log in.
+func (d *Directory) HasUsers() bool {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return len(d.accounts) > 0
+}
+
+func (d *Directory) account(name string) *account {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return d.accounts[name]
+}
+
+// RecordsOf lists the records that are for exactly that object, in no order.
+func (d *Directory) RecordsOf(t Type, name string) (records []Record) {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	for h, g := range d.grants {
+		if rights, ok := g.rights[name]; ok && h.Type == t && !isGeneric(name) {
+			records = append(records, Record{t, name, h.Entity, rights})
+		}
+	}
+	return records
+}
+
+// RightsOf is what an entity has on an object, a user's groups included.
+func (d *Directory) RightsOf(e Entity, t Type, name string) Rights {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	a := d.accounts[e.Name]
+	if e.Group || a == nil {
+		a = &account{entities: []Entity{e}}
+	}
+	return d.rights(a, t, name)
+}
+
+// rights adds up the most specific record of the user and of each of its groups.
+func (d *Directory) rights(a *account, t Type, name string) (all Rights) {
+	if a.Admin {
+		return t.Of(everyRight)
+	}
+	for _, e := range a.entities {
+		g := d.grants[holder{e, t}]
+		if g == nil {
+			continue
+		}
+		rights, exact := g.rights[name]
+		if !exact || isGeneric(name) {
+			rights = 0
+			if i := slices.IndexFunc(g.generic, func(profile string) bool { return MatchProfile(profile, name) }); i >= 0 {
+				rights = g.rights[g.generic[i]]
+			}
+		}
+		all |= rights
+	}
+	return all
+}
+
+// objectsOf lists the objects on which a right meets the need, the nearest first.
+// Rights only add up down the topic tree, so whatever a wildcard can match is
+// covered by what stands above the wildcard.
+func (d *Directory) objectsOf(need Need) (names []string) {
+	if !need.Below {
+		return []string{need.Name}
+	}
+	for end := len(need.Name); end > 0; end = strings.LastIndexByte(need.Name[:end], '/') {
+		if name, ok := d.topics[need.Name[:end]]; ok {
+			names = append(names, name)
+		}
+	}
+	return append(names, object.BaseTopic)
+}
+
+func (d *Directory) meets(a *account, need Need) bool {
+	if need.Admin != "" {
+		return a.Admin
+	}
+	return need.AnyOf == 0 || slices.ContainsFunc(d.objectsOf(need), func(name string) bool { return d.rights(a, need.Type, name)&need.AnyOf != 0 })
+}
+
+// Allows is Authorize that records nothing, for choosing what to show.
+func (d *Directory) Allows(s Subject, need Need) bool {
+	problem, _ := d.refusal(s, need)
+	return problem == ""
+}
+
+// Authorize answers reason.NotAuthorized, with the command that would put that
+// right, unless s may connect and has what is needed. It records a refusal.
+func (d *Directory) Authorize(s Subject, need Need) error {
+	problem, remedy := d.refusal(s, need)
+	if problem == "" {
+		return nil
+	}
+	d.refusals.record(s.User+"\n"+host(s.Address)+"\n"+problem, errlog.Entry{
+		ID: "AMQ8077W", Text: fmt.Sprintf("Refused %v: %s.", s, problem), Action: "If this should be allowed, " + remedy,
+	})
+	return reason.NotAuthorized.Errorf("%s; %s", problem, remedy)
+}
+
+func (d *Directory) refusal(s Subject, need Need) (problem, remedy string) {
+	if s.Trusted {
+		return "", ""
+	}
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	a := d.accounts[s.User]
+	switch {
+	case len(d.accounts) == 0 && IsRemote(s.Address):
+		return "no user is defined, so only clients on the queue manager's own machine are served", "add a user there with: keelq user add NAME"
+	case len(d.accounts) == 0:
+		return "", ""
+	case s.User == "":
+		return "this queue manager has users, so every client must log in", "connect with a user name and password"
+	case a == nil:
+		return "there is no user " + s.User, "add one with: keelq user add NAME"
+	case !d.meets(a, OnQMgr(Connect)):
+		need = OnQMgr(Connect)
+	case d.meets(a, need):
+		return "", ""
+	case need.Admin != "":
+		return fmt.Sprintf("user %s is not an administrator, and only those may %s", s.User, need.Admin), "use a user that was added with --admin, or the keelq command on the queue manager's machine"
+	}
+	what := fmt.Sprintf("%s %.255s", strings.ToLower(string(need.Type)), need.Name)
+	if need.Type == QMgr {
+		what = "the queue manager"
+	}
+	// Of several rights that would do, the last is the one that is not administrative.
+	names := need.AnyOf.names()
+	least, _ := ParseRights(names[len(names)-1:])
+	grant := Record{need.Type, d.objectsOf(need)[0], Entity{Name: s.User}, least}
+	return fmt.Sprintf("user %s lacks the right %s on %s", s.User, strings.Join(names, " or "), what), "an administrator can grant it with " + grant.Command()
+}
+
+// IsRemote reports whether address is an IP address and port beyond loopback.
+func IsRemote(address string) bool {
+	ip, err := netip.ParseAddrPort(address)
+	return err == nil && !ip.Addr().Unmap().IsLoopback()
+}
+
+// host is the part of an address that a client cannot change at will.
+func host(address string) string {
+	parsed, err := netip.ParseAddrPort(address)
+	if err != nil {
+		return address
+	}
+	ip := parsed.Addr().Unmap()
+	if ip.Is6() {
+		return netip.PrefixFrom(ip.WithZone(""), 64).Masked().String()
+	}
+	return ip.String()
+}

@@ -1,0 +1,187 @@
+package auth
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"fmt"
+	"runtime"
+	"time"
+
+	"github.com/xdg-go/scram"
+
+	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/object"
+)
+
+const (
+	// loginTimeout bounds the wait behind other attempts.
+	loginTimeout = 8 * time.Second
+	// hashRest is how many times its own duration a failed hash keeps its slot.
+	hashRest = 3
+)
+
+// Login checks credentials for all front ends. It is safe for concurrent use.
+type Login struct {
+	directory *Directory
+	key       []byte
+	hashing   chan struct{} // a semaphore
+	turns     turns
+	failures  recorder
+}
+
+// NewLogin returns the Login for the users of d.
+func NewLogin(d *Directory) *Login {
+	return &Login{
+		directory: d, key: random(sha256.Size), hashing: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/4)),
+		failures: recorder{report: d.refusals.report},
+	}
+}
+
+// Required reports whether clients must log in. While they need not, a front end
+// must not pass on a user name, since nothing has proved it.
+func (l *Login) Required() bool { return l.directory.HasUsers() }
+
+// Check answers reason.NotAuthorized if password is not the user's, and
+// reason.ResourceProblem if it could not tell in time. It hashes a right password
+// only once. An unknown user costs and looks like a wrong password.
+func (l *Login) Check(ctx context.Context, user, password, remoteAddr string) error {
+	return l.attempt(ctx, user, remoteAddr, func(ctx context.Context) (bool, error) {
+		if len(password) > MaxPasswordBytes {
+			return false, nil
+		}
+		a, digest := l.directory.account(user), l.digest("password", password)
+		if a != nil {
+			if proven := a.proven.Load(); proven != nil && hmac.Equal(*proven, digest) {
+				return true, nil
+			}
+		}
+		ok, err := l.hash(ctx, l.keys(user, a), password)
+		if ok {
+			a.proven.Store(&digest)
+		}
+		return ok, err
+	})
+}
+
+// CheckCertified is for a user whose name stands in a certificate that TLS has verified.
+func (l *Login) CheckCertified(ctx context.Context, user, remoteAddr string) error {
+	return l.attempt(ctx, user, remoteAddr, func(context.Context) (bool, error) { return l.directory.account(user) != nil, nil })
+}
+
+// attempt gives the verdict in the client's turn. Even a remembered password waits
+// for that, or a guesser could take a slow answer for a no and hang up.
+func (l *Login) attempt(ctx context.Context, user, remoteAddr string, verdict func(context.Context) (bool, error)) error {
+	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
+	defer cancel()
+	client := host(remoteAddr) + "\n" + user[:min(len(user), object.MaxNameBytes+1)]
+	ok, err := l.turns.take(ctx, client, func() (bool, error) {
+		ok, err := verdict(ctx)
+		if !ok && err == nil {
+			l.recordFailure(client, user, remoteAddr)
+		}
+		return ok, err
+	})
+	switch {
+	case err != nil:
+		return errLoginBusy
+	case !ok:
+		return errLoginFailed
+	}
+	return nil
+}
+
+var (
+	errLoginFailed = reason.NotAuthorized.Errorf("the user name or password is wrong; check both, and their case")
+	// errLoginBusy is not NotAuthorized, on which clients give up.
+	errLoginBusy = reason.ResourceProblem.Errorf("the login could not be checked in time, because others are failing; try again, and look for AMQ5534W in the error log")
+)
+
+// recordFailure leaves out a name that is no user's: it may be a password that
+// was typed in the wrong place.
+func (l *Login) recordFailure(client, user, remoteAddr string) {
+	who := "an unknown user"
+	if l.directory.account(user) != nil {
+		who = "user " + user
+	}
+	l.failures.record(client, errlog.Entry{
+		ID: "AMQ5534W", Text: fmt.Sprintf("A login as %s from %s failed.", who, remoteAddr),
+		Action: "Check that client's user name and password. 'keelq user list' shows the users, and 'keelq user passwd' sets a password.",
+	})
+}
+
+func (l *Login) digest(purpose, text string) []byte {
+	mac := hmac.New(sha256.New, l.key)
+	mac.Write([]byte(purpose + "\n" + text))
+	return mac.Sum(nil)
+}
+
+// keys makes up some that nothing matches, for a name without a password.
+func (l *Login) keys(name string, a *account) scram.StoredCredentials {
+	if a != nil {
+		if keys, ok := parseVerifier(a.Verifier); ok {
+			return keys
+		}
+	}
+	factors := scram.KeyFactors{Salt: string(l.digest("salt", name)[:saltBytes]), Iters: iterations}
+	return scram.StoredCredentials{KeyFactors: factors, StoredKey: random(sha256.Size), ServerKey: random(sha256.Size)}
+}
+
+// hash leaves failures at most a quarter of each slot's time.
+func (l *Login) hash(ctx context.Context, keys scram.StoredCredentials, password string) (bool, error) {
+	select {
+	case l.hashing <- struct{}{}:
+	case <-ctx.Done():
+		return false, ctx.Err()
+	}
+	defer func() { <-l.hashing }()
+	started := time.Now()
+	if verifies(keys, password) {
+		return true, nil
+	}
+	time.Sleep(hashRest * time.Since(started))
+	return false, nil
+}
+
+// Scram is the server's side of one SCRAM-SHA-256 exchange.
+type Scram struct {
+	login        *Login
+	remoteAddr   string
+	user         string
+	verifier     string // that the challenge came from
+	conversation *scram.ServerConversation
+}
+
+// StartScram answers the client's first message.
+func (l *Login) StartScram(first []byte, remoteAddr string) (s *Scram, challenge []byte, err error) {
+	s = &Scram{login: l, remoteAddr: remoteAddr}
+	server, _ := scram.SHA256.NewServer(func(name string) (scram.StoredCredentials, error) { // never fails
+		a := l.directory.account(name)
+		if s.user = name; a != nil {
+			s.verifier = a.Verifier
+		}
+		return l.keys(name, a), nil
+	})
+	s.conversation = server.NewConversation()
+	text, err := s.conversation.Step(string(first))
+	if other := s.conversation.AuthzID(); err != nil || other != "" && other != s.user {
+		return nil, nil, reason.NotAuthorized.Errorf("the first SCRAM message is not valid, or asks to act as another user; check the client's SASL settings")
+	}
+	return s, []byte(text), nil
+}
+
+// Finish checks the client's proof, and returns its user and the server's signature.
+func (s *Scram) Finish(ctx context.Context, final []byte) (user string, signature []byte, err error) {
+	var text string
+	err = s.login.attempt(ctx, s.user, s.remoteAddr, func(context.Context) (bool, error) {
+		var stepErr error
+		text, stepErr = s.conversation.Step(string(final))
+		a := s.login.directory.account(s.user)
+		return stepErr == nil && s.conversation.Valid() && a != nil && a.Verifier == s.verifier, nil
+	})
+	if err != nil {
+		return "", nil, err
+	}
+	return s.user, []byte(text), nil
+}

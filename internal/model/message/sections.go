@@ -1,0 +1,98 @@
+package message
+
+import (
+	"fmt"
+
+	"github.com/keelq/keelq/internal/model/codec"
+)
+
+// sections holds the parts of an encoded message, each with its descriptor; nil
+// where a part is absent.
+type sections struct {
+	header                []byte
+	deliveryAnnotations   []byte
+	annotations           []byte
+	properties            []byte
+	applicationProperties []byte
+	body                  []byte // all its sections
+	footer                []byte
+
+	bodyKind BodyKind
+	bodySize int
+}
+
+func isBody(section codec.Descriptor) bool {
+	return codec.DescData <= section && section <= codec.DescValue
+}
+
+// split checks the order of the sections, but looks inside none.
+func (s *sections) split(encoded []byte) error {
+	var previous codec.Descriptor
+	for d := codec.NewDecoder(encoded); d.More(); {
+		start := d.Rest()
+		section := d.Descriptor()
+		repeats := section == previous && (section == codec.DescData || section == codec.DescSequence)
+		switch {
+		case d.Err() != nil:
+		case section < codec.DescHeader || section > codec.DescFooter:
+			d.Fail(fmt.Errorf("%v is not a message section", section))
+		case !repeats && (section <= previous || isBody(section) && isBody(previous)):
+			d.Fail(fmt.Errorf("%v cannot follow %v", section, previous))
+		case isBody(section):
+			s.measureBody(&d, section)
+			end := len(encoded) - len(d.Rest())
+			s.body = encoded[len(encoded)-len(start)-len(s.body) : end]
+		default:
+			d.Skip()
+			s.set(section, d.Since(start))
+		}
+		if d.Err() != nil {
+			return fmt.Errorf("section at byte %d: %w", len(encoded)-len(start), d.Err())
+		}
+		previous = section
+	}
+	return nil
+}
+
+func (s *sections) set(section codec.Descriptor, encoded []byte) {
+	switch section {
+	case codec.DescHeader:
+		s.header = encoded
+	case codec.DescDeliveryAnnotations:
+		s.deliveryAnnotations = encoded
+	case codec.DescMessageAnnotations:
+		s.annotations = encoded
+	case codec.DescProperties:
+		s.properties = encoded
+	case codec.DescApplicationProperties:
+		s.applicationProperties = encoded
+	case codec.DescFooter:
+		s.footer = encoded
+	}
+}
+
+// measureBody passes one section of the body. What is inside a list or map there
+// is the application's affair.
+func (s *sections) measureBody(d *codec.Decoder, section codec.Descriptor) {
+	switch kind := d.Peek(); {
+	case section == codec.DescSequence && kind != codec.KindList:
+		d.Fail(fmt.Errorf("expected list in an amqp-sequence, found %v", kind))
+	case section == codec.DescData, kind == codec.KindBinary, kind == codec.KindNull:
+		s.bodySize += len(d.Binary())
+	case kind == codec.KindString:
+		s.bodyKind, s.bodySize = Text, len(d.Text())
+	default:
+		s.bodyKind = Encoded
+		s.bodySize += len(d.Raw())
+	}
+}
+
+// open returns a Decoder at the value of a section, which reads as null if the
+// section is absent.
+func open(section []byte) codec.Decoder {
+	d := codec.NewDecoder(section)
+	if d.More() {
+		d.Descriptor()
+	}
+	return d
+}

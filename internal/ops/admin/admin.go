@@ -1,0 +1,70 @@
+// Package admin is the one typed way to administer a running queue manager. MQSC,
+// the CLI and REST all go through it, so they check and report alike. Requests
+// and results can be sent as JSON.
+package admin
+
+import (
+	"context"
+	"errors"
+	"strconv"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/auth"
+	"github.com/keelq/keelq/internal/model/object"
+)
+
+// Admin administers one queue manager. It is safe for concurrent use.
+type Admin struct {
+	m *engine.Manager
+	// client is nil for the queue manager's own work; see As.
+	client *engine.Client
+	// reading is held, as a semaphore, by the one status read of the disk.
+	reading chan struct{}
+}
+
+// New returns the administrator of m.
+func New(m *engine.Manager) *Admin { return &Admin{m: m, reading: make(chan struct{}, 1)} }
+
+// Name is the queue manager's name.
+func (a *Admin) Name() string { return a.m.Name() }
+
+// Ping reports why the queue manager is not serving the client, if it is not.
+func (a *Admin) Ping() error {
+	if err := a.m.Err(); err != nil {
+		return err
+	}
+	select {
+	case <-a.m.Done():
+		return reason.QMgrNotAvailable.Errorf("queue manager %s has stopped; start it and try again", a.Name())
+	default:
+		return a.Allow(OpConnect)
+	}
+}
+
+// Clear removes every message from a local queue that is not open.
+func (a *Admin) Clear(ctx context.Context, queue string) error {
+	return a.audited(auth.OnQueue(auth.Clear, queue), describe("CLEAR", object.QLocal, queue, nil), func() error { return a.m.Clear(ctx, queue) })
+}
+
+// StopConnRequest asks for a connection to be ended.
+type StopConnRequest struct {
+	ID          string `json:"id"`                    // in hex, as Connections gives it
+	IgnoreState bool   `json:"ignoreState,omitempty"` // succeed if it has gone
+}
+
+// StopConn ends a connection and rolls back its transactions.
+func (a *Admin) StopConn(r StopConnRequest) error {
+	id, err := strconv.ParseUint(r.ID, 16, 64)
+	if err != nil {
+		return reason.OptionsError.Errorf("%.40q is not a connection's id; give the hex digits that DISPLAY CONN(*) shows", r.ID)
+	}
+	if err := a.Ping(); err != nil {
+		return err
+	}
+	err = a.audited(auth.OnQMgr(auth.Control), "STOP CONN("+hexID(id)+")", func() error { return a.m.StopConnection(id) })
+	if r.IgnoreState && errors.Is(err, reason.UnknownObject) {
+		return nil
+	}
+	return err
+}

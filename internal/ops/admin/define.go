@@ -1,0 +1,196 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/auth"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/storage/wal"
+)
+
+// ErrNeedsLinearLog matches the refusal of an attribute that a circular log cannot honour.
+var ErrNeedsLinearLog = errors.New("needs a linear log")
+
+// DefineRequest asks for a new object.
+type DefineRequest struct {
+	Kind object.Kind `json:"type"`
+	Name string      `json:"name"`
+	// Attrs holds values by MQSC keyword. Those left out come from Like, or else
+	// from the kind's SYSTEM.DEFAULT object.
+	Attrs map[string]string `json:"attributes,omitempty"`
+	Like  string            `json:"like,omitempty"`
+	// Replace allows the name to exist. A queue keeps its messages.
+	Replace bool `json:"replace,omitempty"`
+}
+
+// Define creates an object, durably.
+func (a *Admin) Define(ctx context.Context, r DefineRequest) (Change, error) {
+	if r.Kind.Template() == "" {
+		return Change{}, notDefinable(r.Kind)
+	}
+	return a.change(ctx, "DEFINE", r.Kind, r.Name, r.Attrs, func(old *object.Def) (*object.Def, error) {
+		if old != nil && !r.Replace {
+			advice := "add REPLACE, or use ALTER"
+			if old.Kind != r.Kind {
+				advice = "delete it first, or choose another name"
+			}
+			return nil, reason.ObjectExists.Errorf("%v %s already exists; %s", old.Kind, r.Name, advice)
+		}
+		base, err := a.template(r.Kind, r.Like)
+		if err == nil && r.Kind == object.QLocal {
+			// How a queue came to be is neither inherited nor replaced.
+			origin := "PREDEFINED"
+			if old != nil {
+				origin = old.Text("DEFTYPE")
+			}
+			base = base.With(map[string]string{"DEFTYPE": origin})
+		}
+		return base, err
+	})
+}
+
+func (a *Admin) template(kind object.Kind, like string) (*object.Def, error) {
+	if like != "" {
+		if err := a.require(a.namedNeed(auth.Display, kind, like)); err != nil {
+			return nil, err
+		}
+		return a.expect(kind, like, a.m.Object(kind, like))
+	}
+	if def := a.m.Object(kind, kind.Template()); def != nil && def.Kind == kind {
+		return def, nil
+	}
+	return &object.Def{Kind: kind}, nil // the template has been deleted
+}
+
+// expect checks that found, which has that name or is nil, is of that kind.
+func (a *Admin) expect(kind object.Kind, name string, found *object.Def) (*object.Def, error) {
+	switch {
+	case found == nil:
+		return nil, reason.UnknownObject.Errorf("%v %s does not exist on %s; check the name", kind, name, a.Name())
+	case found.Kind != kind:
+		return nil, reason.ObjectTypeError.Errorf("%s is a %v, not a %v", name, found.Kind, kind)
+	}
+	return found, nil
+}
+
+func notDefinable(kind object.Kind) error {
+	return reason.ObjectTypeError.Errorf("a %v cannot be defined or deleted; give one of %v", kind, object.Kinds[1:])
+}
+
+// AlterRequest asks for some attributes to change.
+type AlterRequest struct {
+	Kind  object.Kind       `json:"type"`
+	Name  string            `json:"name,omitempty"` // ignored for the queue manager
+	Attrs map[string]string `json:"attributes"`
+}
+
+// Alter changes the attributes named, durably: all of them or none.
+func (a *Admin) Alter(ctx context.Context, r AlterRequest) (Change, error) {
+	if r.Kind == object.QMgr {
+		r.Name = ""
+	}
+	return a.change(ctx, "ALTER", r.Kind, r.Name, r.Attrs, func(old *object.Def) (*object.Def, error) {
+		return a.expect(r.Kind, r.Name, old)
+	})
+}
+
+// change sets attrs on top of what base returns for the present definition.
+func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name string, attrs map[string]string, base func(old *object.Def) (*object.Def, error)) (Change, error) {
+	attrs, change, err := Check(kind, attrs)
+	if err != nil {
+		return Change{}, err
+	}
+	err = a.m.Define(ctx, kind, name, func(old *object.Def) (map[string]string, error) {
+		if err := a.mayBegin(verb, kind, name, old); err != nil {
+			return nil, err
+		}
+		from, err := base(old)
+		if err != nil {
+			return nil, err
+		}
+		def := from.With(attrs)
+		def.Name = name
+		switch kind {
+		case object.QMgr:
+			err = a.checkLogType(attrs)
+		case object.Topic:
+			err = a.checkTopic(old, def)
+		case object.Listener:
+			err = a.checkListener(verb, def, &change)
+		case object.Sub:
+			def, err = a.resolveSub(old, def, attrs)
+		}
+		if err == nil {
+			err = a.mayBecome(old, def)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if dest := attrs["DEST"]; dest != "" && a.m.Object(object.QLocal, dest) == nil {
+			change.Warnings = append(change.Warnings, fmt.Sprintf("queue %s does not exist; publications that match this subscription fail until it is defined", dest))
+		}
+		return def.Attrs, nil
+	})
+	if err != nil {
+		return Change{}, err
+	}
+	a.Record(describe(verb, kind, name, attrs))
+	return change, nil
+}
+
+func (a *Admin) checkLogType(attrs map[string]string) error {
+	if attrs["LOGGEREV"] == "ENABLED" && a.m.Status().Config.LogRetention == wal.Circular {
+		return reason.OptionsError.Errorf("LOGGEREV(ENABLED) %w, and that of %s is %s; leave it out", ErrNeedsLinearLog, a.Name(), strings.ToLower(a.m.LogStatus().Type))
+	}
+	return nil
+}
+
+// DeleteRequest asks for an object to be removed.
+type DeleteRequest struct {
+	Kind        object.Kind `json:"type"`
+	Name        string      `json:"name"`
+	Purge       bool        `json:"purge,omitempty"`       // delete a queue that holds messages
+	IgnoreState bool        `json:"ignoreState,omitempty"` // succeed if there is no such object
+	// KeepAuthRecs keeps the authority records whose profile is exactly this name.
+	KeepAuthRecs bool `json:"keepAuthRecs,omitempty"`
+}
+
+// Delete removes an object that is not open, durably. As in IBM MQ, a managed
+// subscription takes its messages with it; a warning counts them.
+func (a *Admin) Delete(ctx context.Context, r DeleteRequest) (Change, error) {
+	if r.Kind.Template() == "" {
+		return Change{}, notDefinable(r.Kind)
+	}
+	if err := a.Ping(); err != nil {
+		return Change{}, err
+	}
+	if err := a.require(a.namedNeed(auth.Delete, r.Kind, r.Name)); err != nil {
+		return Change{}, err
+	}
+	if r.Kind == object.Listener && a.isListening(r.Name) {
+		return Change{}, reason.ObjectInUse.Errorf("listener %s is running; stop it first with STOP LISTENER", r.Name)
+	}
+	var change Change
+	def, err := a.expect(r.Kind, r.Name, a.m.Object(r.Kind, r.Name))
+	if err == nil {
+		if status, _ := a.m.QueueStatus(def.ID); r.Kind == object.Sub && status.Depth > 0 {
+			change.Warnings = []string{fmt.Sprintf("the messages that the subscription held were discarded: %d", status.Depth)}
+		}
+		err = a.m.Delete(ctx, r.Kind, r.Name, r.Purge || r.Kind == object.Sub)
+	}
+	switch {
+	case err == nil:
+		a.Record(describe("DELETE", r.Kind, r.Name, nil))
+		if !r.KeepAuthRecs {
+			err = a.deleteRecordsOf(ctx, def)
+		}
+		return change, err
+	case r.IgnoreState && errors.Is(err, reason.UnknownObject):
+		return Change{}, nil
+	}
+	return Change{}, err
+}

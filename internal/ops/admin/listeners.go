@@ -1,0 +1,141 @@
+package admin
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/auth"
+	"github.com/keelq/keelq/internal/model/object"
+)
+
+// ListenerRequest asks for a listener to start or stop.
+type ListenerRequest struct {
+	Name        string `json:"name"`
+	IgnoreState bool   `json:"ignoreState,omitempty"` // succeed if it already has
+}
+
+func (a *Admin) network() (engine.Network, error) {
+	if n := a.m.Network(); n != nil {
+		return n, nil
+	}
+	return nil, reason.NotSupported.Errorf("listeners and certificates, while %s is embedded in a program; serve it with: keelq run", a.Name())
+}
+
+func (a *Admin) controlListener(name string) (engine.Network, *object.Def, error) {
+	if err := a.require(a.namedNeed(auth.Control, object.Listener, name)); err != nil {
+		return nil, nil, err
+	}
+	def, err := a.expect(object.Listener, name, a.m.Object(object.Listener, name))
+	if err != nil {
+		return nil, nil, err
+	}
+	network, err := a.network()
+	return network, def, err
+}
+
+// StartListener returns once the port is bound, with its address.
+func (a *Admin) StartListener(r ListenerRequest) (address string, _ Change, err error) {
+	network, def, err := a.controlListener(r.Name)
+	if err != nil {
+		return "", Change{}, err
+	}
+	status, err := network.StartListener(def)
+	if err != nil && (!r.IgnoreState || !errors.Is(err, reason.ObjectInUse)) {
+		return "", Change{}, err
+	}
+	address = net.JoinHostPort(status.IP, strconv.Itoa(status.Port))
+	if err == nil {
+		a.Record(describe("START", object.Listener, r.Name, nil) + " on " + address)
+	}
+	if status.Confined != "" {
+		return address, Change{[]string{status.Confined}}, nil
+	}
+	return address, Change{}, nil
+}
+
+// StopListener closes the port, and leaves its connections open.
+func (a *Admin) StopListener(r ListenerRequest) (Change, error) {
+	network, _, err := a.controlListener(r.Name)
+	switch {
+	case err != nil:
+		return Change{}, err
+	case network.StopListener(r.Name):
+		a.Record(describe("STOP", object.Listener, r.Name, nil))
+	case !r.IgnoreState:
+		return Change{[]string{fmt.Sprintf("listener %s was not running", r.Name)}}, nil
+	}
+	return Change{}, nil
+}
+
+func (a *Admin) runningListeners() []engine.ListenerStatus {
+	if n := a.m.Network(); n != nil {
+		return n.Listeners()
+	}
+	return nil
+}
+
+func (a *Admin) isListening(name string) bool {
+	return slices.ContainsFunc(a.runningListeners(), func(s engine.ListenerStatus) bool { return s.Def.Name == name })
+}
+
+func (a *Admin) checkListener(verb string, def *object.Def, change *Change) error {
+	text := def.Text("IPADDR")
+	if _, err := netip.ParseAddr(text); err != nil && text != "" && !strings.EqualFold(text, "localhost") {
+		return reason.OptionsError.Errorf("IPADDR cannot be %q; give an IP address such as '127.0.0.1' or '::', or leave it blank", text)
+	}
+	if verb == "DEFINE" && def.Name != object.DefaultListener {
+		change.Warnings = append(change.Warnings, "this listener speaks AMQP 1.0, and not IBM MQ's own protocol")
+	}
+	if a.isListening(def.Name) {
+		change.Warnings = append(change.Warnings, "it is running, and keeps its old settings until STOP LISTENER and START LISTENER")
+	}
+	return nil
+}
+
+var listenerColumns = columns[engine.ListenerStatus]{
+	textColumn("STATUS", "Always RUNNING: others are not shown", func(engine.ListenerStatus) string { return "RUNNING" }),
+	textColumn("IPADDR", "The address that it has bound", func(s engine.ListenerStatus) string { return s.IP }),
+	numberColumn("PORT", "The port that it has bound", func(s engine.ListenerStatus) int { return s.Port }),
+	textColumn("TLS", "† Whether it uses TLS", func(s engine.ListenerStatus) string { return yesNo(s.TLS) }),
+	textColumn("TRPTYPE", "Always TCP", func(engine.ListenerStatus) string { return "TCP" }),
+	textColumn("CONTROL", "Its CONTROL when it started", func(s engine.ListenerStatus) string { return s.Def.Text("CONTROL") }),
+	textColumn("DESCR", "Its DESCR when it started", func(s engine.ListenerStatus) string { return s.Def.Text("DESCR") }),
+	textColumn("STARTDA", "Date at which it started", func(s engine.ListenerStatus) string { return date(s.Started) }),
+	textColumn("STARTTI", "Time at which it started", func(s engine.ListenerStatus) string { return clock(s.Started) }),
+}
+
+// ListenerStatusFields are those of ListenerStatus.
+var ListenerStatusFields = listenerColumns.fields()
+
+// ListenerStatus describes the running listeners that q selects, by name.
+func (a *Admin) ListenerStatus(q Query) ([]Object, error) {
+	l, err := a.newListing(q, ListenerStatusFields)
+	if err != nil {
+		return nil, err
+	}
+	defs, err := a.visible(l.Name, object.Listener)
+	for _, s := range a.runningListeners() {
+		if slices.ContainsFunc(defs, func(d *object.Def) bool { return d.Name == s.Def.Name }) {
+			l.add(Object{Type: "LISTENER", Name: s.Def.Name}, listenerColumns.of(s))
+		}
+	}
+	return l.rows, err
+}
+
+// RefreshSecurity has nothing to do for users and rights, which are never stale.
+// With certificates it reads the TLS files now, and says whether they can be used.
+func (a *Admin) RefreshSecurity(certificates bool) error {
+	return a.audited(auth.OnQMgr(auth.Change), "REFRESH SECURITY", func() error {
+		if network := a.m.Network(); network != nil && certificates {
+			return network.ReloadCertificates()
+		}
+		return nil
+	})
+}

@@ -1,0 +1,174 @@
+package admin
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/auth"
+	"github.com/keelq/keelq/internal/model/object"
+)
+
+// connRow is a connection, with one of its handles where the listing is of those.
+type connRow struct {
+	*engine.Connection
+	handle     engine.Handle
+	objectType string
+}
+
+// oldest is the transaction that the unit-of-work fields describe: an AMQP
+// connection can have several.
+func (c connRow) oldest() engine.Transaction {
+	if len(c.Transactions) == 0 {
+		return engine.Transaction{}
+	}
+	return c.Transactions[0]
+}
+
+// firstLogged is the transaction that has held the log for longest.
+func (c connRow) firstLogged() (first engine.Transaction) {
+	for _, tx := range c.Transactions {
+		if !tx.Logged.IsZero() && (first.Logged.IsZero() || tx.Logged.Before(first.Logged)) {
+			first = tx
+		}
+	}
+	return first
+}
+
+var clientColumns = columns[connRow]{
+	textColumn("APPLTAG", "The application, or its AMQP container id", func(c connRow) string { return c.Application }),
+	textColumn("APPLTYPE", "Always USER", func(connRow) string { return "USER" }),
+	textColumn("CHANNEL", "The protocol by which it connected", func(c connRow) string { return c.Protocol }),
+	textColumn("CONNAME", "Its network address", func(c connRow) string { return c.Address }),
+	textColumn("USERID", "Its user", func(c connRow) string { return c.User }),
+	numberColumn("PID", "Its process, if it is local", func(c connRow) int { return c.PID }),
+}
+
+var connColumns = slices.Concat(clientColumns, columns[connRow]{
+	textColumn("CLIENTID", "Its JMS client id", func(c connRow) string { return c.ClientID }),
+	textColumn("CONNDA", "† Date at which it connected", func(c connRow) string { return date(c.Started) }),
+	textColumn("CONNTI", "† Time at which it connected", func(c connRow) string { return clock(c.Started) }),
+	numberColumn("UNSETTLED", "† Messages delivered outside a transaction and not yet settled", func(c connRow) int { return c.Unsettled }),
+	textColumn("URTYPE", "Always QMGR: there is no XA", func(connRow) string { return "QMGR" }),
+	textColumn("UOWSTATE", "ACTIVE if it has a transaction with work in it, else NONE", func(c connRow) string {
+		if len(c.Transactions) > 0 {
+			return "ACTIVE"
+		}
+		return "NONE"
+	}),
+	numberColumn("UOWMSGS", "† Puts and gets in its transactions", func(c connRow) (n int) {
+		for _, tx := range c.Transactions {
+			n += tx.Messages
+		}
+		return n
+	}),
+	textColumn("UOWSTDA", "Date at which its oldest transaction started", func(c connRow) string { return date(c.oldest().Started) }),
+	textColumn("UOWSTTI", "Time at which that started", func(c connRow) string { return clock(c.oldest().Started) }),
+	textColumn("UOWLOGDA", "Date of the first log write of its open transactions. A small one writes nothing until it commits", func(c connRow) string { return date(c.firstLogged().Logged) }),
+	textColumn("UOWLOGTI", "Time of that write", func(c connRow) string { return clock(c.firstLogged().Logged) }),
+	textColumn("UOWLOG", "The extent that holds that write", func(c connRow) string { return c.firstLogged().LogExtent }),
+	textColumn("QMURID", "That transaction's id in the log", func(c connRow) string {
+		if id := c.firstLogged().ID; id != 0 {
+			return hexID(id)
+		}
+		return ""
+	}),
+})
+
+var openColumns = columns[connRow]{
+	textColumn("BROWSE", "Of a handle: whether it browses", func(c connRow) string { return yesNo(c.handle.Browse) }),
+	textColumn("OUTPUT", "Of a handle: whether it puts", func(c connRow) string { return yesNo(c.handle.Output) }),
+	textColumn("INPUT", "Of a handle: SHARED or EXCL if it gets, else NO", func(c connRow) string {
+		switch {
+		case !c.handle.Input:
+			return "NO"
+		case c.handle.Exclusive:
+			return "EXCL"
+		}
+		return "SHARED"
+	}),
+}
+
+var (
+	queueHandleColumns = slices.Concat(columns[connRow]{
+		textColumn("CONN", "† Of a handle: its connection, for STOP CONN", func(c connRow) string { return hexID(c.ID) }),
+	}, openColumns, clientColumns)
+	connHandleColumns = slices.Concat(columns[connRow]{
+		textColumn("OBJNAME", "Of a handle: the queue, subscription or topic string", func(c connRow) string { return c.handle.Name }),
+		textColumn("OBJTYPE", "Of a handle: QUEUE or TOPIC", func(c connRow) string { return c.objectType }),
+	}, openColumns)
+	connAndHandleColumns = slices.Concat(connColumns, connHandleColumns)
+)
+
+// The fields of Connections, of QueueHandles, and those that ConnHandles adds to a connection's.
+var (
+	ConnFields        = connColumns.fields()
+	QueueHandleFields = queueHandleColumns.fields()
+	ConnHandleFields  = connHandleColumns.fields()
+)
+
+// Connections describes the connections that q selects, oldest first. A name is
+// an id of 16 hex digits, whose leading zeros may be left out.
+func (a *Admin) Connections(q Query) ([]Object, error) {
+	l, err := a.newListing(q, ConnFields, auth.OnQMgr(auth.Display))
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range a.m.Connections() {
+		if matchID(l.Name, c.ID) {
+			l.add(Object{Type: "CONN", Name: hexID(c.ID)}, connColumns.of(connRow{Connection: &c}))
+		}
+	}
+	return l.rows, nil
+}
+
+func matchID(pattern string, id uint64) bool {
+	return MatchName(strings.ToUpper(pattern), hexID(id)) || strings.EqualFold(strings.TrimLeft(pattern, "0"), strings.TrimLeft(hexID(id), "0"))
+}
+
+// ConnHandles has a row, named after its connection, for each open handle.
+func (a *Admin) ConnHandles(q Query) ([]Object, error) {
+	l, err := a.newListing(q, connAndHandleColumns.fields(), auth.OnQMgr(auth.Display))
+	if err != nil {
+		return nil, err
+	}
+	for _, row := range a.handles() {
+		if matchID(l.Name, row.ID) {
+			l.add(Object{Type: "HANDLE", Name: hexID(row.ID)}, connAndHandleColumns.of(row))
+		}
+	}
+	return l.rows, nil
+}
+
+// QueueHandles has a row, named after the queue, for each handle open on one.
+func (a *Admin) QueueHandles(q Query) ([]Object, error) {
+	l, err := a.newListing(q, QueueHandleFields, auth.OnQMgr(auth.Display))
+	if err != nil {
+		return nil, err
+	}
+	for _, row := range a.handles() {
+		if row.objectType == "QUEUE" && MatchName(l.Name, row.handle.Name) {
+			l.add(Object{Type: "HANDLE", Name: row.handle.Name}, queueHandleColumns.of(row))
+		}
+	}
+	slices.SortStableFunc(l.rows, func(a, b Object) int { return cmp.Compare(a.Name, b.Name) })
+	return l.rows, nil
+}
+
+func (a *Admin) handles() (rows []connRow) {
+	for _, c := range a.m.Connections() {
+		// Gets before puts on one queue, so that the order does not vary.
+		slices.SortStableFunc(c.Handles, func(a, b engine.Handle) int {
+			return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(yesNo(a.Output), yesNo(b.Output)))
+		})
+		for _, h := range c.Handles {
+			row := connRow{&c, h, "TOPIC"}
+			if def := a.m.Object(object.QLocal, h.Name); def != nil && def.ID == h.Object {
+				row.objectType = "QUEUE"
+			}
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}

@@ -1,0 +1,32 @@
+package advice
+
+import (
+	"time"
+
+	"github.com/keelq/keelq/internal/base/human"
+	"github.com/keelq/keelq/internal/storage/wal"
+)
+
+const (
+	// firstBackupWithin leaves time to set a new queue manager up.
+	firstBackupWithin = 24 * time.Hour
+	// maxBackupAge allows for one a week.
+	maxBackupAge = 8 * 24 * time.Hour
+)
+
+// oldBackup asks for backups only where an archive shows that they are relied on.
+func (p *patient) oldBackup() []Finding {
+	last, fix := p.LastBackup, Fix{"Take a backup, on another disk", p.shell.Keelq("backup", "FOLDER")}
+	switch age := time.Since(last.Time); {
+	case p.Config.LogRetention != wal.Archive:
+	case p.Archive.Damage != nil:
+		return found(Warning, "No backup can be rolled forward to now, since an archived extent is damaged.", sentence(p.Archive.Damage), fix)
+	case last.OfEarlierLog:
+		return found(Warning, sprintf("The last backup, %s old, cannot be rolled forward to now.", human.Duration(age)), "The log has been replaced since.", fix)
+	case last.Time.IsZero() && time.Since(time.UnixMilli(p.def.Created)) > firstBackupWithin:
+		return found(Warning, "No backup of this queue manager is known.", "The archive restores nothing without one.", fix)
+	case !last.Time.IsZero() && age > maxBackupAge:
+		return found(Warning, sprintf("The last backup is %s old.", human.Duration(age)), sprintf("It was written to %s. A restore needs every extent since then.", last.Folder), fix)
+	}
+	return nil
+}

@@ -1,0 +1,170 @@
+package advice
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/model/roster"
+)
+
+// Severity is how bad a finding is.
+type Severity string
+
+// Critical means that work is being refused or is about to be.
+const (
+	OK       Severity = "ok"
+	Warning  Severity = "warning"
+	Critical Severity = "critical"
+)
+
+// ExitCode follows the custom of monitoring plug-ins.
+func (s Severity) ExitCode() int { return slices.Index([]Severity{OK, Warning, Critical}, s) }
+
+// Diagnosis is what is wrong with a queue manager. Its JSON is public.
+type Diagnosis struct {
+	QMgr     string    `json:"qmgr"`
+	Time     time.Time `json:"time"`
+	Status   Severity  `json:"status"`
+	Findings []Finding `json:"findings"` // critical ones first
+	Checks   []string  `json:"checks"`   // that were made
+	// ArchiveLagSeconds is nil without an archive, and LastBackup zero if none is known.
+	ArchiveLagSeconds *float64  `json:"archiveLagSeconds,omitempty"`
+	LastBackup        time.Time `json:"lastBackup,omitzero"`
+}
+
+// Finding is one thing that is wrong, or about to be.
+type Finding struct {
+	Check    string   `json:"check"`
+	Severity Severity `json:"severity"`
+	Object   string   `json:"object,omitempty"`
+	Summary  string   `json:"summary"`
+	Detail   string   `json:"detail"`
+	Fixes    []Fix    `json:"fixes"`
+}
+
+// Fix is one way to put a finding right.
+type Fix struct {
+	Text    string `json:"text"`
+	Command string `json:"command"`
+}
+
+// NewDiagnosis returns one that has found nothing yet.
+func NewDiagnosis(qmgrName string) Diagnosis {
+	return Diagnosis{QMgr: qmgrName, Time: time.Now(), Status: OK, Findings: []Finding{}, Checks: []string{}}
+}
+
+// maxFindings bounds those of one check, which may be of any number of queues.
+const maxFindings = 20
+
+// Add records a check, and what it has found.
+func (d *Diagnosis) Add(check string, findings ...Finding) {
+	worstFirst := func(a, b Finding) int { return cmp.Compare(b.Severity.ExitCode(), a.Severity.ExitCode()) }
+	slices.SortStableFunc(findings, worstFirst)
+	if more := len(findings) - maxFindings; more > 0 {
+		findings = findings[:maxFindings]
+		findings[maxFindings-1].Detail += sprintf(" There are %d more like this.", more)
+	}
+	for _, f := range findings {
+		f.Check = check
+		d.Findings = append(d.Findings, f)
+	}
+	d.Checks = append(d.Checks, check)
+	if slices.SortStableFunc(d.Findings, worstFirst); len(d.Findings) > 0 {
+		d.Status = d.Findings[0].Severity
+	}
+}
+
+// patient is all that the checks look at.
+type patient struct {
+	engine.Status
+	engine.Vitals
+	use    engine.LogStatus
+	def    *object.Def
+	queues []engine.QueueSample // by name
+	group  *roster.Status       // nil if it stands alone
+	shell  Shell
+	sees   func(*object.Def) bool
+}
+
+// follows reports whether it is a member that serves no clients.
+func (p *patient) follows() bool { return p.group != nil && p.group.Role != roster.Active }
+
+var checks = []struct {
+	name string
+	find func(*patient) []Finding
+}{
+	{"damaged-queue", (*patient).damagedQueues},
+	{"files", (*patient).lostFiles},
+	{"checkpoints", (*patient).failingCheckpoints},
+	{"log-full", (*patient).fullLog},
+	{"log-use", (*patient).logUse},
+	{"log-size", (*patient).smallLog},
+	{"syncpoint-size", (*patient).largeSyncpoint},
+	{"archive", (*patient).awaitingArchive},
+	{"backup", (*patient).oldBackup},
+	{"old-extents", (*patient).oldExtents},
+	{"media-images", (*patient).oldImages},
+	{"image-length", (*patient).imageLength},
+	{"disk-space", (*patient).diskSpace},
+	{"slow-syncs", (*patient).slowSyncs},
+	{"open-files", (*patient).openFiles},
+	{"queue-full", (*patient).fullQueues},
+}
+
+// clientChecks find what applications cause, which only the active member of a group can put right.
+var clientChecks = []string{"log-use", "queue-full"}
+
+// Diagnose examines a running queue manager, and answers while its disks stall.
+// It reports on every queue, but names only those that sees accepts.
+func Diagnose(ctx context.Context, m *engine.Manager, sees func(*object.Def) bool) Diagnosis {
+	return diagnose(ctx, m, m.Group(), Shell{QMgr: m.Name()}, sees)
+}
+
+func seesAll(*object.Def) bool { return true }
+
+// Examine is Diagnose for the owner, from a process that knows its group, g, better than m does.
+// m is nil for a member that has no queue manager open, and g for no member.
+func Examine(ctx context.Context, m *engine.Manager, g *roster.Status, shell Shell) Diagnosis {
+	return diagnose(ctx, m, g, shell, seesAll)
+}
+
+func diagnose(ctx context.Context, m *engine.Manager, g *roster.Status, shell Shell, sees func(*object.Def) bool) Diagnosis {
+	d := NewDiagnosis(shell.QMgr)
+	if g != nil {
+		group{g, shell}.examine(&d)
+	}
+	if m == nil {
+		return d
+	}
+	m.LookAtDisks(ctx)
+	p := &patient{
+		Status: m.StatusFor(sees), Vitals: m.Vitals(), use: m.LogStatus(), def: m.Object(object.QMgr, ""),
+		queues: m.SampleQueues(), group: g, shell: shell, sees: sees,
+	}
+	d.ArchiveLagSeconds, d.LastBackup = p.ArchiveLagSeconds(), p.LastBackup.Time
+	slices.SortFunc(p.queues, func(a, b engine.QueueSample) int { return cmp.Compare(a.Def.Name, b.Def.Name) })
+	if g != nil {
+		d.Add("member-log", p.keptForMembers()...)
+	}
+	for _, c := range checks {
+		if !p.follows() || !slices.Contains(clientChecks, c.name) {
+			d.Add(c.name, c.find(p)...)
+		}
+	}
+	return d
+}
+
+func found(severity Severity, summary, detail string, fixes ...Fix) []Finding {
+	return []Finding{{Severity: severity, Summary: summary, Detail: detail, Fixes: fixes}}
+}
+
+func criticalIf(bad bool) Severity {
+	if bad {
+		return Critical
+	}
+	return Warning
+}

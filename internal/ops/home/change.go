@@ -1,0 +1,90 @@
+package home
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/keelq/keelq/internal/base/ini"
+	"github.com/keelq/keelq/internal/storage/vfs"
+)
+
+// Parse describes the queue manager that h would have, if text were its qm.ini.
+func (h Home) Parse(name string, text []byte) (*QMgr, error) {
+	if err := CheckName(name); err != nil {
+		return nil, err
+	}
+	f, err := parseIni(h.iniPath(name), bytes.NewReader(text), versionStanza)
+	if err != nil {
+		return nil, err
+	}
+	return h.interpret(name, f)
+}
+
+// With returns q as it would be with these keys changed, and writes nothing. An
+// empty path means the default.
+func (q *QMgr) With(values map[string]string) (*QMgr, error) {
+	f, err := ini.Parse(q.IniPath, bytes.NewReader(q.File.Bytes()))
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if err := setKey(f, keyNamed(name), values[name]); err != nil {
+			return nil, err
+		}
+	}
+	return q.home.interpret(q.Name, f)
+}
+
+// setKey changes the line that is in effect, in whichever stanza and spelling.
+func setKey(f *ini.File, k *key, value string) error {
+	if err := k.apply(new(Settings), value); err != nil {
+		return err
+	}
+	at := ini.Setting{Stanza: k.stanza, Key: k.name}
+	for s := range f.Settings() {
+		if keyNamed(s.Key) == k && k.countsIn(s.Stanza) {
+			at = s
+		}
+	}
+	if value == "" && at.Line == 0 {
+		return nil
+	}
+	return f.Set(at.Stanza, at.Key, value)
+}
+
+// Save replaces qm.ini, durably, with what With has made.
+func (q *QMgr) Save() error {
+	lock, err := q.home.lock()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if _, err := q.home.FS.Stat(q.IniPath); err != nil {
+		return err // it has been deleted meanwhile
+	}
+	return vfs.WriteFileAtomic(q.home.FS, q.IniPath, q.File.Bytes())
+}
+
+// CheckLogFolder refuses a LogPath that is IBM MQ's or another queue manager's.
+func (q *QMgr) CheckLogFolder() error {
+	if err := q.refuseIBMLog(); err != nil {
+		return err
+	}
+	return q.checkLogIsItsOwn()
+}
+
+func (q *QMgr) checkLogIsItsOwn() error {
+	names, err := q.home.List()
+	for _, name := range names {
+		switch other, err := q.home.Load(name); {
+		case err != nil || name == q.Name:
+		case other.LogDir == q.LogDir:
+			return fmt.Errorf("%s keeps its log in %s; choose another LogPath", name, q.LogDir)
+		case q.Settings.LogArchivePath != "" && other.Settings.LogArchivePath == q.Settings.LogArchivePath:
+			return fmt.Errorf("%s archives its log in %s; choose another LogArchivePath", name, q.Settings.LogArchivePath)
+		}
+	}
+	return err
+}

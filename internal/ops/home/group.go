@@ -1,0 +1,112 @@
+package home
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/keelq/keelq/internal/model/roster"
+)
+
+// Group is the stanza of a member of a group. That of a standalone queue manager is zero.
+type Group struct {
+	Node  string
+	Peers string // as ParsePeers takes it
+	// Bind is where to listen for the other members, if not at the address in Peers.
+	Bind                      string
+	CertFile, KeyFile, CAFile string
+}
+
+// ParsePeer reads NAME=HOST:PORT.
+func ParsePeer(text string) (roster.Peer, error) {
+	name, address, ok := strings.Cut(text, "=")
+	if !ok {
+		return roster.Peer{}, fmt.Errorf("%.80q is not a member; write NAME=HOST:PORT, as in a=10.0.0.1:9414", text)
+	}
+	peer := roster.Peer{Name: strings.TrimSpace(name), Address: strings.TrimSpace(address)}
+	return peer, peer.Check()
+}
+
+// ParsePeers reads members that are divided by commas.
+func ParsePeers(text string) (peers []roster.Peer, err error) {
+	for item := range strings.SplitSeq(text, ",") {
+		peer, err := ParsePeer(item)
+		if err != nil {
+			return nil, err
+		}
+		peers = append(peers, peer)
+	}
+	return peers, nil
+}
+
+// Check judges the settings together, for a queue manager with that type of log.
+func (g Group) Check(logType string) error {
+	switch {
+	case g == Group{}:
+		return nil
+	case g.Node == "" || g.Peers == "":
+		return errors.New("a member needs its name and the list of members; give --node and --peers, or Node and Peers in qm.ini")
+	case (g.CertFile == "") != (g.KeyFile == "") || (g.CertFile == "") != (g.CAFile == ""):
+		return errors.New("TLS between members needs a certificate, its key and the group's authority; give --peer-cert, --peer-key and --peer-ca, or PeerCertFile, PeerKeyFile and PeerCAFile in qm.ini")
+	case !strings.EqualFold(logType, Circular):
+		return fmt.Errorf("a member needs a circular log, since the others are its media recovery, and this one is %s; change it with keelq log migrate, or create it with --log-type circular", strings.ToLower(logType))
+	}
+	peers, err := ParsePeers(g.Peers)
+	if err != nil {
+		return err
+	}
+	return roster.CheckPeers(g.Node, peers)
+}
+
+// Members lists Peers, and finds this one among them. Check must have passed.
+func (g Group) Members() (self roster.Peer, all []roster.Peer) {
+	all, _ = ParsePeers(g.Peers)
+	return all[slices.IndexFunc(all, func(p roster.Peer) bool { return p.Name == g.Node })], all
+}
+
+func (g Group) values() map[string]string {
+	return map[string]string{"Node": g.Node, "Peers": g.Peers, "PeerBind": g.Bind, "PeerCertFile": g.CertFile, "PeerKeyFile": g.KeyFile, "PeerCAFile": g.CAFile}
+}
+
+// Join makes qm.ini say g; a zero g takes the queue manager out of its group. The
+// addresses for clients, if not empty, are written when it first becomes a member.
+// q itself stays as it was loaded.
+func (q *QMgr) Join(g Group, amqp, http string) error {
+	before, changes := q.Settings.Group.values(), g.values()
+	if q.Settings.Group.Node == "" && g.Node != "" {
+		changes["AMQP"], changes["HTTP"] = amqp, http
+	}
+	// Nothing is written needlessly, as the file may be mounted read-only.
+	if maps.DeleteFunc(changes, func(key, value string) bool { return value == before[key] }); len(changes) == 0 {
+		return nil
+	}
+	changed, err := q.With(changes)
+	if err == nil {
+		err = changed.Save()
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write the group's settings to %s: %w; make it writable, or put them there yourself", q.IniPath, err)
+	}
+	return nil
+}
+
+var memberName = field{
+	allowed: "a name of letters, digits, dots, hyphens and underscores",
+	parse: func(s *Settings, text string) bool {
+		s.Group.Node = text
+		return roster.CheckName(text) == nil
+	},
+	format: func(s *Settings) string { return s.Group.Node },
+}
+
+var peerList = field{
+	allowed: "NAME=HOST:PORT for each member, with commas between",
+	parse: func(s *Settings, text string) bool {
+		s.Group.Peers = text
+		_, err := ParsePeers(text)
+		return err == nil
+	},
+	format: func(s *Settings) string { return s.Group.Peers },
+}

@@ -1,0 +1,171 @@
+package home
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/base/ini"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/ops/errorfile"
+	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/storage/wal"
+)
+
+// QMgr is a queue manager as its qm.ini describes it.
+type QMgr struct {
+	Name    string
+	DataDir string
+	LogDir  string // the folder of the extents
+	IniPath string
+
+	Settings Settings
+	Warnings []errlog.Entry // about qm.ini
+	File     *ini.File
+
+	home Home
+}
+
+// Home is the home that the queue manager lies in.
+func (q *QMgr) Home() Home { return q.home }
+
+// Config returns the settings as package qmgr takes them.
+func (q *QMgr) Config() engine.Config {
+	s := &q.Settings
+	cfg := engine.Config{
+		Name: q.Name, FS: q.home.FS, DataDir: q.DataDir, LogDir: q.LogDir,
+
+		LogRetention:      s.retention(),
+		LogPrimaryFiles:   s.LogPrimaryFiles,
+		LogSecondaryFiles: s.LogSecondaryFiles,
+		LogFilePages:      s.LogFilePages,
+
+		CheckpointRecords:    s.CheckpointRecords,
+		CheckpointInterval:   time.Duration(s.CheckpointMinutes) * time.Minute,
+		CheckpointMinRecords: s.CheckpointMinRecords,
+		TailMemory:           s.TailMemory,
+		CacheMemory:          s.CacheMemory,
+
+		AutoCreateQueues: s.AutoCreateQueues,
+		NoAutoRecover:    s.NoAutoRecover,
+	}
+	if s.LogType == Syncpoint {
+		cfg.MaxLogFileSize = s.MaxLogFileSize
+	}
+	if cfg.LogRetention == wal.Archive {
+		cfg.LogArchivePath, cfg.LogArchiveDelay = s.LogArchivePath, time.Duration(s.LogArchiveSeconds)*time.Second
+	}
+	if s.LogBufferPages > 0 {
+		cfg.LogBufferPages = max(s.LogBufferPages, minBufferPages)
+	}
+	return cfg
+}
+
+// Running is an open queue manager with its error log.
+type Running struct {
+	*engine.Manager
+	ErrorLog *errorfile.Log
+}
+
+// Open starts the queue manager. tune, if not nil, may change its configuration
+// first; a Report that it sets gets each entry after the error log.
+func (q *QMgr) Open(ctx context.Context, tune func(*engine.Config)) (*Running, error) {
+	if node := q.Settings.Group.Node; node != "" {
+		return nil, reason.QMgrNotAvailable.Errorf("queue manager %s in %s is member %s of a group, and cannot be opened alone; start the members with keelq start, and use the active one, from a program with keelq.Dial", q.Name, q.home.Dir, node)
+	}
+	cfg, errorLog, err := q.Prepare(tune)
+	if err != nil {
+		return nil, err
+	}
+	m, err := engine.Open(ctx, cfg)
+	if err != nil {
+		return nil, errors.Join(err, errorLog.Close())
+	}
+	return &Running{Manager: m, ErrorLog: errorLog}, nil
+}
+
+// Prepare is all that comes before the queue manager's own start. The caller closes the error log.
+func (q *QMgr) Prepare(tune func(*engine.Config)) (engine.Config, *errorfile.Log, error) {
+	cfg := q.Config()
+	if tune != nil {
+		tune(&cfg)
+	}
+	errorLog, err := q.OpenErrorLog()
+	if err != nil {
+		return cfg, nil, reason.QMgrNotAvailable.Errorf("queue manager %s cannot start: %w", q.Name, err)
+	}
+	cfg.FS = guardedFS{FS: cfg.FS, q: q}
+	cfg.Report = reporter(errorLog, cfg.Report, q.Warnings)
+	return cfg, errorLog, nil
+}
+
+// OpenErrorLog opens the queue manager's error log.
+func (q *QMgr) OpenErrorLog() (*errorfile.Log, error) {
+	return errorfile.Open(q.home.FS, filepath.Join(q.DataDir, "errors"),
+		errorfile.Options{QMgr: q.Name, Size: q.Settings.ErrorLogSize, JSON: q.Settings.ErrorLogJSON})
+}
+
+// reporter holds the warnings back until the queue manager's first entry, so
+// that a second start does not write to the error log of the one that runs.
+func reporter(errorLog *errorfile.Log, also func(errlog.Entry), warnings []errlog.Entry) func(errlog.Entry) {
+	report := func(e errlog.Entry) {
+		errorLog.Report(e)
+		if also != nil {
+			also(e)
+		}
+	}
+	var first sync.Once
+	return func(e errlog.Entry) {
+		first.Do(func() {
+			for _, warning := range warnings {
+				report(warning)
+			}
+		})
+		report(e)
+	}
+}
+
+// Close stops the queue manager, then closes its error log.
+func (r *Running) Close(ctx context.Context) error {
+	err := r.Manager.Close(ctx)
+	_ = r.ErrorLog.Close() // the messages are safe, whatever became of it
+	return err
+}
+
+// guardedFS checks, as the queue manager takes each of its locks, what may have
+// changed since Load. Any earlier would leave a gap for Delete.
+type guardedFS struct {
+	vfs.FS
+	q *QMgr
+}
+
+func (g guardedFS) Lock(name string) (io.Closer, error) {
+	if err := g.q.refuseIBMLog(); err != nil {
+		return nil, err
+	}
+	lock, err := g.FS.Lock(name)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := g.q.home.FS.Stat(g.q.IniPath); errors.Is(err, fs.ErrNotExist) {
+		return nil, errors.Join(fmt.Errorf("it %w any more: %s is gone", ErrNotFound, g.q.IniPath), lock.Close())
+	}
+	return lock, nil
+}
+
+// refuseIBMLog looks for IBM MQ's log control file. The log refuses foreign
+// extents by itself, but would take blank ones for its own unfinished work.
+func (q *QMgr) refuseIBMLog() error {
+	logPath := filepath.Dir(q.LogDir)
+	if exists(q.home.FS, filepath.Join(logPath, "amqhlctl.lfh")) {
+		return fmt.Errorf("LogPath %s holds a log of IBM MQ, which keelq cannot read and leaves untouched; leave LogPath out of %s, or choose another folder", logPath, q.IniPath)
+	}
+	return nil
+}

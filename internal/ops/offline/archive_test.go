@@ -1,0 +1,179 @@
+package offline
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+)
+
+// inArchivedRig runs a test on a queue manager with an archive, and a backup from before all work.
+func inArchivedRig(t *testing.T, test func(*rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, archived)
+		_, err := BackUp(context.Background(), r.load(), r.m, "/backup", nil)
+		check(t, err)
+		test(r)
+	})
+}
+
+// wantArchived requires the backup and the archive alone to have all that was confirmed.
+func (r *rig) wantArchived() {
+	r.Helper()
+	h := r.home(fmt.Sprint("/restored", time.Now().UnixNano(), "-", r.sent))
+	_, err := Restore(context.Background(), h, "/backup", RestoreOptions{RollForward: []string{"/archive"}})
+	check(r, err)
+	wantContents(r, h, "QM1", r.want)
+}
+
+// cutPowerInArchive does so at that step of the writing to the archive.
+func (r *rig) cutPowerInArchive(step int) (reached func() bool) {
+	disk := r.disk
+	var count atomic.Int64
+	disk.SetHook(func(op simdisk.Op) error {
+		if op.Kind != simdisk.OpRead && strings.HasPrefix(op.Path, "/archive") && count.Add(1) == int64(step) {
+			disk.PowerCut()
+		}
+		return nil
+	})
+	return func() bool { return count.Load() >= int64(step) }
+}
+
+func TestATrickleIsArchivedWithinAMinuteAndCostsNoExtents(t *testing.T) {
+	inArchivedRig(t, func(r *rig) {
+		const messages = 40 // of two pages each, which end in the second extent
+		for i := range messages {
+			r.put("A", 1, 10)
+			if time.Sleep(time.Minute); i%8 == 0 || i == messages-1 {
+				r.wantArchived()
+			}
+		}
+		archive := readTree(t, r.disk, "/archive")
+		if s := r.m.Status(); s.Log.Current != 1 || s.Archive.Lag != 0 || len(archive) != 2 || archive["/archive/active/S0000001.LOG"] == nil {
+			t.Errorf("the log is at extent %d, and the archive has %d files and lags by %v", s.Log.Current, len(archive), s.Archive.Lag)
+		}
+	})
+}
+
+func TestAStopArchivesAllThatWasConfirmed(t *testing.T) {
+	inArchivedRig(t, func(r *rig) {
+		for _, size := range []int{10, 100 << 10} {
+			r.put("A", 3, size)
+			r.stop()
+			r.wantArchived()
+			r.start()
+		}
+	})
+}
+
+func TestArchivingGoesOnAfterACutAtAnyStep(t *testing.T) {
+	for step, reached := 1, true; reached; step++ {
+		inArchivedRig(t, func(r *rig) {
+			reachedCut := r.cutPowerInArchive(step)
+			for range 2 {
+				if synctest.Wait(); !reachedCut() {
+					r.put("A", 2, 5000)
+					time.Sleep(time.Minute)
+				}
+			}
+			r.crash()
+			reached = reachedCut()
+			r.start()
+			r.put("A", 1, 10)
+			time.Sleep(time.Minute)
+			r.wantArchived()
+		})
+	}
+}
+
+func TestAPowerCutDuringAnAdditionLeavesTheArchiveSound(t *testing.T) {
+	for step, reached := 1, true; reached; step++ {
+		for seed := range 6 {
+			inArchivedRig(t, func(r *rig) {
+				r.put("A", 1, 10)
+				time.Sleep(time.Minute)
+				for range seed { // each cut draws from the disk's random numbers
+					r.crash()
+					r.start()
+				}
+				time.Sleep(time.Second)
+				r.put("A", 8, 5000)
+				reachedCut := r.cutPowerInArchive(step)
+				time.Sleep(time.Minute)
+				r.crash()
+				reached = reachedCut()
+
+				h := r.home("/restored")
+				_, err := Restore(context.Background(), h, "/backup", RestoreOptions{RollForward: []string{"/archive"}})
+				check(r, err)
+				if got := contentsOf(r, h, "QM1")["A"]; len(got) == 0 || !slices.Equal(got, r.want["A"][:len(got)]) {
+					t.Errorf("the restore has %.8q", got)
+				}
+				dumped, err := DumpFolder(context.Background(), h, "/archive", DumpOptions{}, func(*Record) error { return nil })
+				if check(r, err); len(dumped.Faults) > 0 {
+					t.Errorf("the dump found %v", dumped.Faults)
+				}
+			})
+		}
+	}
+}
+
+func TestDamageInTheCopyOfTheCurrentExtentIsNotItsEnd(t *testing.T) {
+	inArchivedRig(t, func(r *rig) {
+		for range 2 {
+			r.put("A", 2, 10)
+			time.Sleep(time.Minute)
+		}
+		r.flip("/archive/active", "m0003")
+		_, err := Restore(context.Background(), r.home("/restored"), "/backup", RestoreOptions{RollForward: []string{"/archive"}})
+		wantError(t, err, "cannot go on")
+	})
+}
+
+func TestAnExtentThatRotsKeepsWhatWasArchivedOfIt(t *testing.T) {
+	inArchivedRig(t, func(r *rig) {
+		r.put("A", 3, 10)
+		time.Sleep(time.Minute)
+		r.checkpoint()
+		r.flip("/home/log", "m0002")
+		check(t, r.m.AdvanceLog(context.Background()))
+		time.Sleep(time.Minute)
+		h := r.home("/restored")
+		_, err := Restore(context.Background(), h, "/backup", RestoreOptions{RollForward: []string{"/archive"}, AllowLoss: true})
+		check(t, err)
+		wantContents(t, h, "QM1", r.want)
+	})
+}
+
+func TestAnArchiveThatIsBehindTheBackupAddsNothing(t *testing.T) {
+	for name, backUp := range map[string]func(*rig) (*Backup, error){
+		"running": func(r *rig) (*Backup, error) { return BackUp(context.Background(), r.load(), r.m, "/later", nil) },
+		"stopped": func(r *rig) (*Backup, error) {
+			r.stop()
+			return BackUpStopped(context.Background(), r.load(), "/later", nil)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inArchivedRig(t, func(r *rig) {
+				r.put("A", 1, 10)
+				time.Sleep(time.Minute + time.Second)
+				r.put("A", 2, 10)
+				b, err := backUp(r)
+				check(r, err)
+				h, o := r.home("/restored"), RestoreOptions{RollForward: []string{"/archive"}, Target: Target{Until: b.Time.Add(time.Second)}}
+				_, err = Restore(context.Background(), h, "/later", o)
+				wantError(r, err, "the log goes only as far as")
+				o.Target = Target{}
+				_, err = Restore(context.Background(), h, "/later", o)
+				check(r, err)
+				wantContents(r, h, "QM1", r.want)
+			})
+		})
+	}
+}

@@ -1,0 +1,332 @@
+package offline
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+)
+
+var cutRounds = flag.Int("rounds", 1, "how many times to cut an online backup and its restore at every step")
+
+// mounted has /far on a disk of its own, which can lose power while the other runs on.
+type mounted struct{ near, far *simdisk.Disk }
+
+const (
+	farBackup = "/far/backup"
+	farHome   = "/far/home"
+)
+
+func (d mounted) of(name string) *simdisk.Disk {
+	if strings.HasPrefix(name, "/far") {
+		return d.far
+	}
+	return d.near
+}
+
+func (d mounted) Create(name string) (vfs.File, error)   { return d.of(name).Create(name) }
+func (d mounted) Open(name string) (vfs.File, error)     { return d.of(name).Open(name) }
+func (d mounted) OpenRead(name string) (vfs.File, error) { return d.of(name).OpenRead(name) }
+func (d mounted) Rename(from, to string) error           { return d.of(from).Rename(from, to) }
+func (d mounted) Remove(name string) error               { return d.of(name).Remove(name) }
+func (d mounted) Mkdir(name string) error                { return d.of(name).Mkdir(name) }
+func (d mounted) SyncDir(name string) error              { return d.of(name).SyncDir(name) }
+func (d mounted) List(dir string) ([]vfs.Info, error)    { return d.of(dir).List(dir) }
+func (d mounted) Stat(name string) (vfs.Info, error)     { return d.of(name).Stat(name) }
+func (d mounted) Lock(name string) (io.Closer, error)    { return d.of(name).Lock(name) }
+func (d mounted) Space(dir string) (vfs.Space, error)    { return d.of(dir).Space(dir) }
+
+func farDisk(t *testing.T, seed int) *simdisk.Disk {
+	disk := simdisk.New(uint64(seed))
+	check(t, vfs.MkdirAll(disk, "/far"))
+	return disk
+}
+
+// outage is what befalls a disk: a power cut at one change, and syncs that do nothing.
+type outage struct {
+	at      int // 0 for none
+	skipped func(simdisk.Op) bool
+}
+
+// strike makes each change take that long, for the source to work on in between.
+func (o outage) strike(disk *simdisk.Disk, each time.Duration) (struck func() bool) {
+	var changes atomic.Int64
+	disk.SetHook(func(op simdisk.Op) error {
+		if op.Kind == simdisk.OpRead {
+			return nil
+		}
+		time.Sleep(each)
+		if changes.Add(1) == int64(o.at) {
+			disk.PowerCut()
+		}
+		if o.skipped != nil && o.skipped(op) {
+			return simdisk.ErrSkip
+		}
+		return nil
+	})
+	return func() bool { return o.at > 0 && changes.Load() >= int64(o.at) }
+}
+
+const busyTokens, busyRing = 30, 3
+
+// busy is a queue manager on which tokens go round a ring of queues, a transaction
+// a hop, while checkpoints remove their files and merge those of a trickle.
+type busy struct {
+	*rig
+	t         *testing.T
+	confirmed [busyTokens]atomic.Int64
+	overtaken int // backups during which tokens moved and queue files changed
+}
+
+func whileBusy(t *testing.T, s home.Settings, test func(*busy)) {
+	b := &busy{rig: newRig(t, s), t: t}
+	b.begin("PARKED", 5, 1000)()
+	tx := b.s.Begin()
+	for token := range busyTokens {
+		check(t, putIn(b.s, tx, fmt.Sprint("RING", token%busyRing), tokenBody(token, 0)))
+	}
+	check(t, commit(tx))
+	b.disk.SetHook(func(op simdisk.Op) error {
+		if op.Kind == simdisk.OpSync && strings.Contains(op.Path, "/log/") {
+			time.Sleep(2 * time.Millisecond)
+		}
+		return nil
+	})
+	ctx, stop := context.WithCancel(t.Context())
+	var load sync.WaitGroup
+	defer load.Wait()
+	defer stop()
+	keepDoing := func(work func() error) {
+		load.Go(func() {
+			for ctx.Err() == nil {
+				if err := work(); err != nil && ctx.Err() == nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	for i := range busyRing {
+		keepDoing(func() error {
+			return moveTokens(ctx, t, b.m, fmt.Sprint("RING", i), fmt.Sprint("RING", (i+1)%busyRing), b.confirmed[:])
+		})
+	}
+	trickled := 0
+	trickle := func() error {
+		tx := b.s.Begin()
+		trickled++
+		return errors.Join(putIn(b.s, tx, "TRICKLE", strconv.Itoa(trickled)), commit(tx), b.m.Checkpoint(ctx))
+	}
+	check(t, trickle())
+	keepDoing(trickle)
+	test(b)
+}
+
+func (b *busy) hops() (all [busyTokens]int64) {
+	for token := range all {
+		all[token] = b.confirmed[token].Load()
+	}
+	return all
+}
+
+// backUpTo returns the hops that had been confirmed when it began.
+func (b *busy) backUpTo(far *simdisk.Disk) (before [busyTokens]int64, err error) {
+	q, err := home.Home{FS: mounted{b.disk, far}, Dir: "/home"}.Load("QM1")
+	check(b, err)
+	before, files := b.hops(), b.trickleFiles()
+	made, err := BackUp(context.Background(), q, b.m, farBackup, nil)
+	if err == nil && len(made.Faults)+len(made.Lost) > 0 {
+		b.Errorf("the source's work has cost the backup %v: %v", made.Lost, made.Faults)
+	}
+	if b.hops() != before && slices.ContainsFunc(b.trickleFiles(), func(name string) bool { return !slices.Contains(files, name) }) {
+		b.overtaken++
+	}
+	return before, err
+}
+
+func (b *busy) trickleFiles() (names []string) {
+	folders, _ := b.disk.List("/home/qmgrs/QM1/queues")
+	for _, folder := range folders {
+		entries, _ := b.disk.List("/home/qmgrs/QM1/queues/" + folder.Name)
+		for _, e := range entries {
+			if strings.HasPrefix(folder.Name, "TRICKLE") {
+				names = append(names, e.Name)
+			}
+		}
+	}
+	return names
+}
+
+func restoreOn(far *simdisk.Disk) error {
+	_, err := Restore(context.Background(), home.Home{FS: far, Dir: farHome}, farBackup, RestoreOptions{})
+	return err
+}
+
+// isWhole starts what has been restored. It must have each token once, on the queue
+// that its hops lead to, and no further back than before.
+func (b *busy) isWhole(far *simdisk.Disk, before [busyTokens]int64) error {
+	q, err := home.Home{FS: far, Dir: farHome}.Load("QM1")
+	if err != nil {
+		return err
+	}
+	m, err := engine.Open(context.Background(), q.Config())
+	if err != nil {
+		return err
+	}
+	defer m.Close(context.Background())
+	s, err := m.Connect(engine.Client{})
+	check(b, err)
+	if parked, err := browse(b, s, "PARKED"); err != nil || !slices.Equal(parked, b.want["PARKED"]) {
+		return errors.Join(err, fmt.Errorf("PARKED has %.8q", parked))
+	}
+	trickled, err := browse(b, s, "TRICKLE")
+	if n := len(trickled); err != nil || n == 0 || trickled[n-1] != strconv.Itoa(n) {
+		return errors.Join(err, fmt.Errorf("TRICKLE has %q", trickled))
+	}
+	var seen [busyTokens]int
+	for i := range busyRing {
+		bodies, err := browse(b, s, fmt.Sprint("RING", i))
+		if err != nil {
+			return err
+		}
+		for _, body := range bodies {
+			token, hop := parseToken(body)
+			if seen[token]++; hop < before[token] || (token+int(hop))%busyRing != i {
+				return fmt.Errorf("token %d is on RING%d after %d hops; %d were confirmed before the backup", token, i, hop, before[token])
+			}
+		}
+	}
+	if slices.Min(seen[:]) != 1 || slices.Max(seen[:]) != 1 {
+		return fmt.Errorf("the tokens are there %v times", seen)
+	}
+	return nil
+}
+
+// cutBackup cuts the power during a backup, or else just after it, and judges what is left.
+func (b *busy) cutBackup(seed int, o outage) (during bool, _ error) {
+	far := farDisk(b.t, seed)
+	struck := o.strike(far, time.Millisecond/4)
+	before, failure := b.backUpTo(far)
+	if during, far = struck(), far.PowerCut(); failure != nil && !during {
+		return false, failure
+	}
+	if refusal := restoreOn(far); refusal != nil {
+		if text := refusal.Error(); failure == nil || !strings.Contains(text, "was interrupted") && !strings.Contains(text, "holds no backup") {
+			return during, fmt.Errorf("the backup gave %v, and its restore: %w", failure, refusal) //nolint:errorlint // it may be nil
+		}
+		if exists(far, farHome) {
+			return during, errors.New("a refused restore has left files")
+		}
+		before, failure = b.backUpTo(far)
+		if err := errors.Join(failure, restoreOn(far)); err != nil {
+			return during, fmt.Errorf("repeating the backup: %w", err)
+		}
+	}
+	return during, b.isWhole(far, before)
+}
+
+// cutRestore does the same for the restore of a new backup.
+func (b *busy) cutRestore(seed int, o outage) (during bool, _ error) {
+	far := farDisk(b.t, seed)
+	before, err := b.backUpTo(far)
+	check(b, err)
+	struck := o.strike(far, 0)
+	failure := restoreOn(far)
+	if during, far = struck(), far.PowerCut(); failure != nil && !during {
+		return false, failure
+	}
+	if _, err := (home.Home{FS: far, Dir: farHome}).Load("QM1"); err != nil {
+		if failure == nil || !errors.Is(err, home.ErrNotFound) {
+			return during, fmt.Errorf("the restore gave %v, and then: %w", failure, err) //nolint:errorlint // it may be nil
+		}
+		if err := restoreOn(far); err != nil {
+			return during, fmt.Errorf("repeating the restore: %w", err)
+		}
+	}
+	return during, b.isWhole(far, before)
+}
+
+type cutter func(b *busy, seed int, o outage) (during bool, _ error)
+
+func cutAtEveryStep(t *testing.T, s home.Settings, cut cutter) {
+	whileBusy(t, s, func(b *busy) {
+		for round := range *cutRounds {
+			for step, during := 1, true; during; step++ {
+				var err error
+				if during, err = cut(b, 1000*round+step, outage{at: step}); err != nil {
+					t.Fatalf("round %d, step %d: %v", round, step, err)
+				}
+			}
+		}
+		if files := b.trickleFiles(); len(files) > 30 {
+			t.Errorf("the trickle was not compacted: %v", files)
+		}
+	})
+}
+
+func TestPowerCutDuringAnOnlineBackup(t *testing.T) {
+	eachLogType(t, func(t *testing.T, s home.Settings) {
+		if testing.Short() && s.LogType != circular.LogType {
+			t.Skip("a backup reads no log")
+		}
+		cutAtEveryStep(t, s, func(b *busy, seed int, o outage) (bool, error) {
+			during, err := b.cutBackup(seed, o)
+			if !during && b.overtaken == 0 {
+				t.Error("the source stood still during every backup")
+			}
+			return during, err
+		})
+	})
+}
+
+func TestPowerCutDuringTheRestoreOfAnOnlineBackup(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { cutAtEveryStep(t, circular, (*busy).cutRestore) })
+}
+
+func TestTheCutsNoticeAMissingSync(t *testing.T) {
+	syncOf := func(kind simdisk.OpKind, part string) func(simdisk.Op) bool {
+		return func(op simdisk.Op) bool { return op.Kind == kind && strings.Contains(op.Path+"$", part) }
+	}
+	for name, c := range map[string]struct {
+		cut     cutter
+		skipped func(simdisk.Op) bool
+	}{
+		"backup's queue files":  {(*busy).cutBackup, syncOf(simdisk.OpSync, "/queues/")},
+		"backup's queue names":  {(*busy).cutBackup, syncOf(simdisk.OpSyncDir, "/queues/")},
+		"backup's manifests":    {(*busy).cutBackup, syncOf(simdisk.OpSync, "/manifest")},
+		"backup's description":  {(*busy).cutBackup, syncOf(simdisk.OpSync, descriptionName)},
+		"backup's folder":       {(*busy).cutBackup, syncOf(simdisk.OpSyncDir, farBackup+"$")},
+		"restore's queue files": {(*busy).cutRestore, syncOf(simdisk.OpSync, "/queues/")},
+		"restore's manifests":   {(*busy).cutRestore, syncOf(simdisk.OpSync, "/manifest")},
+		"restore's log":         {(*busy).cutRestore, syncOf(simdisk.OpSync, "/log/")},
+		"restore's folder":      {(*busy).cutRestore, syncOf(simdisk.OpSyncDir, "/qmgrs/QM1$")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				whileBusy(t, circular, func(b *busy) {
+					for seed := range 200 {
+						if _, err := c.cut(b, seed, outage{skipped: c.skipped}); err != nil {
+							t.Logf("seed %d: %v", seed, err)
+							return
+						}
+					}
+					t.Error("no cut showed that the syncs were missing")
+				})
+			})
+		})
+	}
+}

@@ -1,0 +1,212 @@
+package offline
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/keelq/keelq/internal/base/wire"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/wal"
+)
+
+// Record is a record of the log, as a dump shows it.
+type Record struct {
+	Extent string `json:"extent"`
+	Offset int64  `json:"offset"`
+	Size   int    `json:"size"`
+	// Type is commit, piece, rollback, define, delete, clear, takeover or regroup; or local, for a
+	// record that has no index and no time, and only a Detail.
+	Type        string            `json:"type"`
+	Index       uint64            `json:"index,omitempty"`
+	Time        time.Time         `json:"time,omitzero"`
+	Transaction uint64            `json:"transaction,omitempty"`
+	Object      string            `json:"object,omitempty"`
+	Kind        string            `json:"kind,omitempty"`
+	Attributes  map[string]string `json:"attributes,omitempty"`
+	Operations  []Operation       `json:"operations,omitempty"`
+	Detail      string            `json:"detail,omitempty"`
+	// The rest is for the log of a group's member. A Superseded entry was replaced by a
+	// later one and never took effect. An Unconfirmed one may or may not be committed.
+	Term        uint64 `json:"term,omitempty"`
+	Superseded  bool   `json:"superseded,omitempty"`
+	Unconfirmed bool   `json:"unconfirmed,omitempty"`
+}
+
+// Operation is a put, a get (which includes expiry) or a backout.
+type Operation struct {
+	Op    string `json:"op"`
+	Queue string `json:"queue"`
+	// Lane is the priority, or 10 for a message that awaits its delivery time.
+	Lane     uint8  `json:"lane"`
+	Sequence uint64 `json:"sequence,omitempty"`
+	Backouts uint32 `json:"backouts,omitempty"`
+	// Once marks a put that stored nothing if the queue's duplicate window had its id.
+	Once bool `json:"once,omitempty"`
+
+	MessageID     string `json:"messageId,omitempty"`
+	CorrelationID string `json:"correlationId,omitempty"`
+	BodySize      int    `json:"bodySize,omitempty"`
+	// A body is in Body if it is UTF-8, and otherwise in BodyBase64.
+	Body       string `json:"body,omitempty"`
+	BodyBase64 []byte `json:"bodyBase64,omitempty"`
+	Truncated  bool   `json:"truncated,omitempty"`
+}
+
+func describeLocal(rec wal.Record) string {
+	if record.Type(rec.Type) == record.HardState {
+		r := wire.NewReader(rec.Payload)
+		if s := roster.ReadHardState(&r); r.End() == nil {
+			return describeStanding(s)
+		}
+	}
+	return record.DescribeLocal(record.Type(rec.Type), rec.Payload)
+}
+
+func describeStanding(s *roster.HardState) string {
+	text := fmt.Sprintf("standing of %x: term %d", s.Self, s.Term)
+	if s.Vote != 0 {
+		text += fmt.Sprintf(", voted for %x", s.Vote)
+	}
+	for _, id := range slices.Sorted(maps.Keys(s.Seen)) {
+		text += fmt.Sprintf("; %x has reached term %d and entry %d", id, s.Seen[id].Term, s.Seen[id].Index)
+	}
+	return text
+}
+
+func describeMembers(members *roster.Membership) string {
+	text := fmt.Sprintf("group %v, version %d", members.Group, members.Version)
+	for _, m := range members.Members {
+		seat := fmt.Sprintf("voter %x", m.ID)
+		if m.ID == 0 {
+			seat = "vacant"
+		} else if !m.Voter {
+			seat = fmt.Sprintf("learner %x", m.ID)
+		}
+		text += fmt.Sprintf("; %q at %q, %s", m.Name, m.Address, seat)
+	}
+	return text
+}
+
+func describeOp(op *record.Op, queue string, bodyBytes int) Operation {
+	out := Operation{Queue: queue, Lane: uint8(op.Lane), Sequence: op.Seq}
+	switch op.Kind {
+	case record.Remove:
+		out.Op = "get"
+	case record.Backout:
+		out.Op, out.Backouts = "backout", op.Count
+		if below, ok := op.SeenBelow(); ok {
+			out.Op, out.Sequence = "seen", below
+		}
+	case record.Put:
+		out.Op, out.Once = "put", op.Once != nil
+		out.setMessage(&op.Message, bodyBytes)
+	}
+	return out
+}
+
+func (o *Operation) setMessage(m *message.Message, limit int) {
+	f, err := m.Fields()
+	if err != nil {
+		f.Body = m.Content
+	}
+	o.MessageID, o.CorrelationID, o.BodySize = f.ID, f.CorrelationID, len(f.Body)
+	isText := utf8.Valid(f.Body)
+	if o.Truncated = limit >= 0 && len(f.Body) > limit; o.Truncated {
+		for isText && !utf8.RuneStart(f.Body[limit]) {
+			limit--
+		}
+		f.Body = f.Body[:limit]
+	}
+	if isText {
+		o.Body = string(f.Body)
+	} else {
+		o.BodyBase64 = slices.Clone(f.Body)
+	}
+}
+
+// String has a line for the record and one for each operation. All that users
+// wrote is quoted, so it cannot pass for a line, or steer a terminal.
+func (r *Record) String() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s:%d", r.Extent, r.Offset)
+	if r.Index == 0 {
+		fmt.Fprintf(&b, "  %s\n", r.Detail)
+		return b.String()
+	}
+	fmt.Fprintf(&b, "  entry %d", r.Index)
+	if r.Term != 0 {
+		fmt.Fprintf(&b, "  term %d", r.Term)
+	}
+	if !r.Time.IsZero() {
+		b.WriteString("  " + r.Time.Format(TimeLayout))
+	}
+	b.WriteString("  " + r.Type)
+	if r.Transaction != 0 {
+		fmt.Fprintf(&b, " of transaction %d", r.Transaction)
+	}
+	if r.Kind != "" {
+		b.WriteString(" " + r.Kind)
+	}
+	if r.Object != "" {
+		b.WriteString(" " + strconv.Quote(r.Object))
+	}
+	fmt.Fprintf(&b, ", %d bytes", r.Size)
+	if r.Superseded {
+		b.WriteString("; SUPERSEDED, it never took effect")
+	} else if r.Unconfirmed {
+		b.WriteString("; NOT KNOWN TO BE COMMITTED")
+	}
+	if b.WriteByte('\n'); r.Detail != "" {
+		fmt.Fprintf(&b, "    %s\n", r.Detail)
+	}
+	for _, keyword := range slices.Sorted(maps.Keys(r.Attributes)) {
+		fmt.Fprintf(&b, "    %s %q\n", keyword, r.Attributes[keyword])
+	}
+	for i := range r.Operations {
+		fmt.Fprintf(&b, "    %s\n", &r.Operations[i])
+	}
+	return b.String()
+}
+
+func (o *Operation) String() string {
+	lane := fmt.Sprintf("priority %d", o.Lane)
+	if record.Lane(o.Lane).IsWaiting() {
+		lane = "delayed"
+	}
+	text := fmt.Sprintf("%s %q %s", o.Op, o.Queue, lane)
+	switch o.Op {
+	case "get":
+		return fmt.Sprintf("%s, sequence %d", text, o.Sequence)
+	case "seen":
+		return fmt.Sprintf("%s, below sequence %d", text, o.Sequence)
+	case "backout":
+		if o.Sequence == record.Newest {
+			return fmt.Sprintf("%s, the message just put, count %d", text, o.Backouts)
+		}
+		return fmt.Sprintf("%s, sequence %d, count %d", text, o.Sequence, o.Backouts)
+	}
+	if o.MessageID != "" {
+		text += fmt.Sprintf(", id %q", o.MessageID)
+	}
+	if o.Once {
+		text += " unless a duplicate"
+	}
+	if o.CorrelationID != "" {
+		text += fmt.Sprintf(", correlation id %q", o.CorrelationID)
+	}
+	text += fmt.Sprintf(", %d bytes", o.BodySize)
+	if body := o.Body + string(o.BodyBase64); body != "" {
+		text += " " + strconv.Quote(body)
+		if o.Truncated {
+			text += "..."
+		}
+	}
+	return text
+}

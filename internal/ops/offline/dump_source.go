@@ -1,0 +1,131 @@
+package offline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/storage/checkpoint"
+	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/storage/wal"
+)
+
+// Dump passes to show each record of a stopped queue manager's log that o chooses.
+// It goes on past damage, which is in the result.
+func Dump(ctx context.Context, q *home.QMgr, o DumpOptions, show func(*Record) error) (*Dumped, error) {
+	cfg := q.Config()
+	unlock, err := lock(cfg)
+	if errors.Is(err, vfs.ErrLocked) && cfg.LogArchivePath != "" {
+		return nil, fmt.Errorf("%w; its archive can be read meanwhile, with --dir %s", err, cfg.LogArchivePath)
+	} else if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	m, err := checkpoint.Inspect(cfg.FS, q.DataDir, func(string, error) {})
+	if err != nil {
+		return nil, err
+	}
+	d := &dumper{DumpOptions: o, show: show, fs: cfg.FS, dir: q.LogDir, owner: m}
+	if d.log, err = inspectLog(cfg, m, q.LogDir); err != nil {
+		return nil, err
+	}
+	defer d.log.Close()
+	return d.run(ctx, m)
+}
+
+// DumpFolder is Dump for a folder of extents, such as an archive, and for its folder
+// active. It needs no queue manager, but takes names from the one in h that wrote the log.
+func DumpFolder(ctx context.Context, h home.Home, dir string, o DumpOptions, show func(*Record) error) (*Dumped, error) {
+	dirs := withActive(h.FS, dir)
+	var local []*home.QMgr
+	all, _ := h.List() // a home that cannot be read costs only names
+	for _, name := range all {
+		if q, err := h.Load(name); err == nil && slices.Contains(dirs, q.LogDir) {
+			return Dump(ctx, q, o, show)
+		} else if err == nil {
+			local = append(local, q)
+		}
+	}
+	var found wal.Config
+	var err error
+	for _, d := range slices.Backward(dirs) {
+		if found, err = wal.Identify(wal.Config{FS: h.FS, Dir: d}); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, noExtentIn(dir)
+	} else if err != nil {
+		return nil, err
+	}
+	d := &dumper{DumpOptions: o, show: show, fs: h.FS, dir: dir, isCopy: true}
+	for _, q := range local {
+		if m, _ := checkpoint.Inspect(h.FS, q.DataDir, func(string, error) {}); m != nil && m.StoreID == found.StoreID {
+			d.owner = m
+		}
+	}
+	identity := &checkpoint.Manifest{StoreID: found.StoreID, Log: checkpoint.LogShape{ExtentPages: found.ExtentPages, Syncpoint: found.TwoFiles}}
+	if d.log, err = inspectLog(engine.Config{FS: h.FS}, identity, dirs...); err != nil {
+		return nil, err
+	}
+	defer d.log.Close()
+	return d.run(ctx, nil)
+}
+
+func noExtentIn(dir string) error {
+	return fmt.Errorf("there is no log extent in %s; check the folder, and that its disk is mounted", dir)
+}
+
+// names are those of objects, as far as the manifest and the log tell.
+type names map[object.ID]string
+
+func namesIn(manifests ...*checkpoint.Manifest) names {
+	n := names{}
+	for _, m := range manifests {
+		if m != nil {
+			for _, oc := range m.Cut.Objects {
+				n[oc.Def.ID] = oc.Def.Name
+			}
+		}
+	}
+	return n
+}
+
+func (n names) of(id object.ID) string {
+	if name, ok := n[id]; ok {
+		return name
+	}
+	return fmt.Sprintf("#%d", id)
+}
+
+// findNames gathers what the owner's manifest and the backup's say. With neither it
+// reads the log ahead, where an ALTER can name a queue after its first messages.
+func (d *dumper) findNames(ctx context.Context, from wal.Cursor) error {
+	var backup *checkpoint.Manifest
+	if d.Backup != "" {
+		described, err := readDescription(d.fs, d.Backup)
+		if err == nil {
+			backup, err = described.manifest(d.fs, d.Backup)
+		}
+		if err != nil {
+			return err
+		} else if !d.log.BelongsTo(backup.StoreID) {
+			return fmt.Errorf("the backup in %s does not belong to the log in %s; give one of the queue manager that wrote it, taken since any restore or migration", d.Backup, d.dir)
+		}
+	}
+	if d.names = namesIn(backup, d.owner); len(d.names) > 0 {
+		return nil
+	}
+	return d.log.Survey(from, func(rec wal.Record) error {
+		if record.Type(rec.Type) == record.Define && decode(d.log, rec, &d.entry) == nil {
+			d.names[d.entry.Def.ID] = d.entry.Def.Name
+		}
+		return context.Cause(ctx)
+	}, func(*wal.DamageError) {})
+}

@@ -1,0 +1,56 @@
+package offline
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/storage/checkpoint"
+	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/wal"
+)
+
+// inspectLog opens for reading the log that belongs to the manifest, or with a
+// nil manifest whichever log is in the first folder.
+func inspectLog(cfg engine.Config, m *checkpoint.Manifest, dirs ...string) (*wal.Log, error) {
+	c := wal.Config{FS: cfg.FS, Dir: dirs[0], ExtentPages: cfg.LogFilePages, Primaries: 2, BufferPages: max(defaultBufferPages, cfg.LogBufferPages)}
+	if cfg.DataDir != "" && dirs[0] == cfg.LogDir {
+		c.NotePath = cfg.LogNotePath() // any other folder may well end sooner
+	}
+	if m != nil {
+		c.StoreID, c.ExtentPages, c.TwoFiles = m.StoreID, m.Log.ExtentPages, m.Log.Syncpoint
+	} else if found, err := wal.Identify(c); err == nil {
+		c = found
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return wal.Inspect(c, dirs[1:]...)
+}
+
+// defaultBufferPages tells the log how far to search past a damaged frame.
+const defaultBufferPages = 512
+
+// decode says where the record lies if it is not an entry that this release can read.
+func decode(log *wal.Log, rec wal.Record, into *record.Entry) error {
+	if err := into.Decode(record.Type(rec.Type), rec.Version, rec.Payload); err != nil {
+		return fmt.Errorf("%s, offset %d: %w", log.Path(rec.Pos.Extent()), rec.Pos.Offset(), err)
+	}
+	return nil
+}
+
+// faultAt is for a sound record that is not the entry that should come next.
+func faultAt(log *wal.Log, rec wal.Record, problem string) *wal.DamageError {
+	return &wal.DamageError{Path: log.Path(rec.Pos.Extent()), Offset: rec.Pos.Offset(), Problem: problem}
+}
+
+// extentAfter is a number above all that the log has, and above the manifest's.
+func extentAfter(log *wal.Log, m *checkpoint.Manifest) uint64 {
+	last := m.Resume.Pos.Extent()
+	if log != nil {
+		for _, n := range log.Extents() {
+			last = max(last, n)
+		}
+	}
+	return last + 1
+}

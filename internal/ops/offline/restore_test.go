@@ -1,0 +1,209 @@
+package offline
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/keelq/keelq/internal/storage/vfs"
+)
+
+func (r *rig) advance() {
+	r.Helper()
+	check(r, r.m.AdvanceLog(r.Context()))
+	synctest.Wait()
+}
+
+func (r *rig) wantNothingIn(home string) {
+	r.Helper()
+	for _, dir := range []string{"/qmgrs/QM1", "/log/QM1", "/archive"} {
+		if exists(r.disk, home+dir) {
+			r.Fatalf("a failed restore has left %s%s", home, dir)
+		}
+	}
+}
+
+// No time passes here, so only its index tells the clear from the work around it.
+func TestRestoreStopsBeforeAClearInABusyMillisecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, archived)
+		r.begin("A", 5, 10)()
+		b := r.backUp("/backup")
+		r.get("A", 2)
+		r.begin("A", 3, 10)()
+		spanning := r.begin("BIG", 6, 30_000)
+		r.get("A", 1)
+		before := maps.Clone(r.want)
+		check(t, r.m.Clear(t.Context(), "A"))
+		spanning()
+		r.begin("A", 2, 10)()
+		r.get("A", 1)
+		r.advance()
+
+		records, _ := r.dump("/archive", DumpOptions{Queue: "A"})
+		cleared := records[slices.IndexFunc(records, func(rec *Record) bool { return rec.Type == "clear" })]
+		if first, last := records[0], records[len(records)-1]; !first.Time.Equal(last.Time) {
+			t.Fatalf("the work took from %v to %v", first.Time, last.Time)
+		}
+		o := RestoreOptions{RollForward: []string{"/archive"}, Target: Target{BeforeEntry: cleared.Index}}
+		got, err := r.restore("/new", o)
+		if check(t, err); got.Reached.Index != cleared.Index-1 {
+			t.Errorf("got %+v", got)
+		}
+		wantContents(t, r.home("/new"), "QM1", before)
+
+		o.Target.BeforeEntry = b.Index
+		_, err = r.restore("/early", o)
+		wantError(t, err, "use an earlier backup")
+	})
+}
+
+func TestRestoreNeedsProofThatTheLogReachesItsTarget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, archived)
+		r.backUp("/backup")
+		r.put("A", 3, 10)
+		lastWork := time.Now()
+		r.advance()
+		time.Sleep(time.Second)
+		quiet := time.Now()
+		time.Sleep(time.Second)
+		whole, err := r.restore("/whole", RestoreOptions{RollForward: []string{"/archive"}})
+		check(t, err)
+		next := whole.Reached.Index + 1
+
+		try := func(target Target, reaches bool, dirs ...string) {
+			t.Helper()
+			_, err := r.restore("/new", RestoreOptions{RollForward: dirs, Target: target})
+			if !reaches {
+				wantError(t, err, "goes only as far as "+whole.Reached.String(), "not to "+target.String())
+				r.wantNothingIn("/new")
+				return
+			}
+			check(t, err)
+			wantContents(t, r.home("/new"), "QM1", r.want)
+			check(t, vfs.RemoveAll(r.disk, "/new"))
+		}
+		try(Target{Until: lastWork}, true, "/archive")
+		try(Target{Until: quiet}, false, "/archive")
+		try(Target{BeforeEntry: next}, true, "/archive")
+		try(Target{BeforeEntry: next + 1}, false, "/archive", "/home/log/QM1")
+		// The log of the running original is whole up to now.
+		try(Target{Until: quiet}, true, "/archive", "/home/log/QM1")
+		try(Target{Until: time.Now().Add(time.Hour)}, false, "/archive", "/home/log/QM1")
+		// A stopped one's cannot be told from an old copy.
+		r.crash()
+		try(Target{Until: quiet}, false, "/archive", "/home/log/QM1")
+	})
+}
+
+func TestRestoreStopsAtAGapOnlyIfToldTo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, archived)
+		r.backUp("/backup")
+		r.put("A", 2, 10)
+		before := maps.Clone(r.want)
+		for range 3 {
+			r.advance()
+			r.put("A", 1, 10)
+		}
+		check(t, r.disk.Remove("/archive/S0000001.LOG"))
+		o := RestoreOptions{RollForward: []string{"/archive"}}
+		_, refusal := r.restore("/new", o)
+		wantError(t, refusal, "S0000001.LOG", "missing")
+		r.wantNothingIn("/new")
+
+		o.AllowLoss = true
+		got, err := r.restore("/allowed", o)
+		if check(t, err); !strings.Contains(got.Shortfall, "S0000001.LOG") {
+			t.Errorf("got %+v", got)
+		}
+		wantContents(t, r.home("/allowed"), "QM1", before)
+
+		o.AllowLoss, o.Target.BeforeEntry = false, got.Reached.Index+1
+		wantError(t, refusal, "--before-"+o.Target.String())
+		_, err = r.restore("/advised", o)
+		check(t, err)
+		wantContents(t, r.home("/advised"), "QM1", before)
+	})
+}
+
+func TestADamagedBackupIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, circular)
+		r.fill()
+		r.backUp("/backup")
+		path := r.flip("/backup/", r.want["A"][0][:6])
+		_, err := r.restore("/new", RestoreOptions{})
+		wantError(t, err, path, "--allow-loss")
+		r.wantNothingIn("/new")
+	})
+}
+
+func TestVerifyRefusesABackupWithAnothersData(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, circular)
+		r.backUp("/earlier")
+		r.put("A", 1, 10)
+		r.backUp("/backup")
+		check(t, r.disk.Rename("/backup/backup.json", "/earlier/backup.json"))
+		_, _, err := VerifyBackup(t.Context(), r.disk, "/earlier", nil)
+		wantError(t, err, "that belongs to this backup")
+	})
+}
+
+func TestOnlyAReplacementTakesTheOriginalsPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := archived
+		s.AMQP, s.AllowPlaintext, s.StartupMQSC = "0.0.0.0:5671", true, "/etc/start.mqsc"
+		s.TLSCertFile, s.TLSKeyFile, s.TLSClientCAFile = "/etc/cert", "/etc/key", "/etc/ca"
+		r := newRig(t, s)
+		r.backUp("/backup")
+		try := func(into string, o RestoreOptions, want ...any) *Restored {
+			t.Helper()
+			result, err := r.restore(into, o)
+			check(t, err)
+			q, err := r.home(into).Load(result.QueueManager)
+			check(t, err)
+			s := q.Settings
+			if got := []any{s.AMQP, s.HTTP, s.AllowPlaintext, s.TLSKeyFile, s.StartupMQSC}; !slices.Equal(got, want) {
+				t.Errorf("%s: got %v, want %v", into, got, want)
+			}
+			return result
+		}
+		got := try("/beside", RestoreOptions{}, anyLocalPort, anyLocalPort, false, "", "")
+		want := LeftOut{[]string{"AMQP=0.0.0.0:5671", "HTTP=(the default)", "AllowPlaintext=Yes", "CertFile=/etc/cert", "KeyFile=/etc/key", "ClientCAFile=/etc/ca"}, "/etc/start.mqsc"}
+		if !reflect.DeepEqual(got.LeftOut, want) {
+			t.Errorf("got %+v", got.LeftOut)
+		}
+		r.put("A", 1, 10)
+		r.advance()
+		r.stop()
+		try("/replacement", RestoreOptions{}, s.AMQP, "", true, "/etc/key", s.StartupMQSC)
+		try("/renamed", RestoreOptions{Name: "QM2"}, anyLocalPort, anyLocalPort, false, "", "")
+		try("/ports", RestoreOptions{Name: "QM2", KeepPorts: true}, s.AMQP, "", true, "/etc/key", "")
+		try("/script", RestoreOptions{Name: "QM2", KeepStartupMQSC: true}, anyLocalPort, anyLocalPort, false, "", s.StartupMQSC)
+
+		check(t, vfs.MkdirAll(r.disk, "/mounted"))
+		check(t, r.disk.Rename("/archive/S0000000.LOG", "/mounted/S0000000.LOG"))
+		_, err := r.restore("/x", RestoreOptions{LogArchivePath: "/mounted"})
+		wantError(t, err, "/mounted holds the original's extents")
+		_, err = r.restore("/x", RestoreOptions{LogPath: "/archive"})
+		wantError(t, err, "/archive holds the original's log")
+		_, err = r.restore("/x", RestoreOptions{LogArchivePath: "/home/log/QM1"})
+		wantError(t, err, "holds the original's extents")
+		_, err = r.restore("/home", RestoreOptions{})
+		wantError(t, err, "already exists", "move /home/log/QM1 aside")
+
+		// A copy is never less guarded than its original.
+		check(t, r.load().Set("TLS", "RequireClientCert", "Yes"))
+		check(t, vfs.RemoveAll(r.disk, "/backup"))
+		r.start()
+		r.backUp("/backup")
+		try("/guarded", RestoreOptions{Name: "QM2"}, anyLocalPort, anyLocalPort, false, "/etc/key", "")
+	})
+}

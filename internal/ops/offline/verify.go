@@ -1,0 +1,186 @@
+package offline
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/storage/checkpoint"
+	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/segment"
+	"github.com/keelq/keelq/internal/storage/state"
+	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/storage/wal"
+)
+
+// Verified says what was checked, and what is wrong.
+type Verified struct {
+	// Messages are those in queue files. More recent ones are among the log's Records.
+	Messages int64 `json:"messages"`
+	Extents  int   `json:"extents"`
+	Records  int64 `json:"records"`
+	Bytes    int64 `json:"bytes"`
+	// TornWrite means that the log ends in a write that was never confirmed, as after a power cut.
+	TornWrite bool `json:"tornWrite,omitempty"`
+	Findings
+}
+
+type verifier struct {
+	ctx   context.Context
+	meter meter
+	Verified
+}
+
+// Verify checks every checksum of a stopped queue manager's manifests, queue
+// files and log. Faults are in the result, and are no error. The next start is told of
+// those in queue files.
+func Verify(ctx context.Context, q *home.QMgr, progress func(Progress)) (*Verified, error) {
+	cfg := q.Config()
+	unlock, err := lockWhole(cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	v := &verifier{ctx: ctx, meter: meter{report: progress}}
+	cfg.FS = pastBadSectors{cfg.FS, v.add}
+	manifest, err := v.data(cfg.FS, q.DataDir)
+	if err != nil {
+		return nil, err
+	}
+	_ = cfg.NoteDamage(v.queueFiles) // on a disk that takes no writes, the scrub finds it again
+	return &v.Verified, v.log(cfg, manifest)
+}
+
+// VerifyBackup is Verify for the backup in dir.
+func VerifyBackup(ctx context.Context, fsys vfs.FS, dir string, progress func(Progress)) (*Verified, *Backup, error) {
+	d, err := readDescription(fsys, dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	v := &verifier{ctx: ctx, meter: meter{report: progress}}
+	m, err := v.data(pastBadSectors{fsys, v.add}, filepath.Join(dir, backupData))
+	if m != nil && len(v.Faults) == 0 {
+		_, err = d.manifest(fsys, dir)
+	}
+	return &v.Verified, &d.Backup, err
+}
+
+func (v *verifier) data(fsys vfs.FS, dir string) (*checkpoint.Manifest, error) {
+	manifest, err := checkpoint.Inspect(fsys, dir, v.inManifest)
+	if manifest == nil {
+		return nil, err
+	}
+	files := openQueueFiles(fsys, dir, manifest)
+	defer files.Close()
+	var total int64
+	for _, run := range runsOf(manifest.Cut) {
+		total += run.Ref.Length
+	}
+	v.meter.begin("verifying queue files", total)
+	for queue, run := range runsOf(manifest.Cut) {
+		if err := v.run(files, queue, run); err != nil {
+			return nil, err
+		}
+	}
+	return manifest, nil
+}
+
+// runsOf yields each run of the cut, with the name of its queue.
+func runsOf(cut *state.Cut) func(yield func(string, *state.Run) bool) {
+	return func(yield func(string, *state.Run) bool) {
+		for _, oc := range cut.Objects {
+			for _, lc := range oc.Lanes {
+				for i := range lc.Runs {
+					if !yield(oc.Def.Name, &lc.Runs[i]) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+func (v *verifier) run(files *segment.Store, queue string, run *state.Run) error {
+	err := files.Verify(&run.Ref)
+	if first, ok := errors.AsType[*segment.DamageError](err); ok {
+		v.inQueue(queue, first)
+		err = files.Salvage(&run.Ref, nil, func(segment.Entry, *message.Message) error { return nil },
+			func(fault *segment.DamageError) { v.inQueue(queue, fault) })
+	}
+	if err != nil {
+		return err
+	}
+	v.Messages += int64(run.Live)
+	v.Bytes += run.Ref.Length
+	v.meter.add(int(run.Ref.Length))
+	return context.Cause(v.ctx)
+}
+
+func (v *verifier) log(cfg engine.Config, m *checkpoint.Manifest) error {
+	log, err := inspectLog(cfg, m, cfg.LogDir)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	if v.Extents = len(log.Extents()); v.Extents == 0 {
+		v.add(Fault{Path: cfg.LogDir, Problem: "the folder is missing or holds no log extent"})
+		return nil
+	}
+	v.meter.begin("verifying the log", 0)
+	if m != nil {
+		h, err := historyAfter(v.ctx, m, func() (*wal.Log, error) { return inspectLog(cfg, m, cfg.LogDir) })
+		if err == nil {
+			err = v.restart(log, h, m)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	var entry record.Entry
+	return log.Survey(wholeLog(log, m), func(rec wal.Record) error {
+		v.Records++
+		v.Bytes += int64(len(rec.Payload))
+		v.meter.add(len(rec.Payload))
+		if rec.Index != 0 {
+			if err := decode(log, rec, &entry); err != nil {
+				return err
+			}
+		}
+		return context.Cause(v.ctx)
+	}, v.inLog)
+}
+
+// restart reads the log as a restart would, which shows that it goes on from the manifest.
+func (v *verifier) restart(log *wal.Log, h *history, m *checkpoint.Manifest) error {
+	err := h.replay(log, m, func(wal.Record) error { return context.Cause(v.ctx) })
+	if fault, ok := errors.AsType[*wal.DamageError](err); ok {
+		v.inLog(fault)
+		return nil
+	}
+	v.TornWrite = err == nil && log.Status().TornTail
+	return err
+}
+
+// wholeLog is a cursor at the oldest extent that is kept, or that is needed if
+// that is older. The log has an extent, and m may be nil.
+func wholeLog(log *wal.Log, m *checkpoint.Manifest) wal.Cursor {
+	extents := log.Extents()
+	if m == nil {
+		return wal.Cursor{}.From(extents[0])
+	}
+	oldest, needed := extents[0], oldestNeeded(m).Extent()
+	for _, image := range m.Media.Images {
+		if m.Log.Linear && !image.Unused() {
+			needed = min(needed, image.From().Extent())
+		}
+	}
+	// A power cut may have caught the oldest extent as it was given a new header for reuse.
+	if !m.Log.Linear && oldest < needed && slices.Contains(extents, oldest+1) && !log.Opens(oldest) {
+		oldest++
+	}
+	return m.Resume.From(min(oldest, needed))
+}

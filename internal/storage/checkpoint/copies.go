@@ -1,0 +1,211 @@
+package checkpoint
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"math"
+	"path/filepath"
+
+	"github.com/keelq/keelq/internal/storage/vfs"
+)
+
+// FormatVersion is the version of the manifests that this release writes.
+const FormatVersion = 1
+
+// Each copy of the manifest is a file that is overwritten in place, and is
+// longer than its contents, so that a checkpoint needs no new disk space.
+//
+//	| magic 8 | version 4 | CRC-32C 4 | generation 8 | length 8 | body | slack |
+//
+// The checksum covers the header, less itself, and the body. Every version
+// keeps this header, so damage is not mistaken for a newer format.
+const (
+	manifestMagic = "KEELQMAN"
+	headerSize    = 32
+)
+
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	errNewer   = errors.New("it was written by a newer keelq; use that release")
+
+	// ErrNoManifest means that neither copy holds a manifest: the queue manager
+	// is new, or both are lost.
+	ErrNoManifest = errors.New("no usable checkpoint manifest")
+)
+
+// copies keeps the two copies. At most one is ever in doubt.
+type copies struct {
+	fs         vfs.FS
+	dir        string
+	generation uint64
+	size       int64 // of the last one published, less its ids
+	room       ManifestRoom
+	claim      int64 // the length that both files should have; 0 if nobody has said
+	// first is the copy to overwrite first: the other one is known to be whole.
+	first int
+	// named is set once the folder has been synced with both files in it.
+	named bool
+}
+
+func (c *copies) path(i int) string {
+	return filepath.Join(c.dir, fmt.Sprintf("manifest.%d", i+1))
+}
+
+func checksum(b []byte) uint32 {
+	return crc32.Update(crc32.Checksum(b[:12], castagnoli), castagnoli, b[16:])
+}
+
+// load returns the newer whole copy, and what is wrong with the other, if anything.
+func (c *copies) load() (best *Manifest, fault, err error) {
+	unreadable := false
+	for i := range 2 {
+		m, generation, err := c.read(i)
+		switch {
+		case errors.Is(err, errNewer):
+			return nil, nil, err
+		case err != nil:
+			unreadable = unreadable || !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errBadCopy)
+			fault = errors.Join(fault, err)
+		case best == nil || generation > c.generation:
+			best, c.generation, c.first = m, generation, 1-i
+		}
+	}
+	switch {
+	case best != nil:
+		return best, fault, nil
+	case unreadable:
+		return nil, nil, fault
+	}
+	return nil, nil, fmt.Errorf("%w: %w", ErrNoManifest, fault)
+}
+
+var errBadCopy = errors.New("is empty, cut short or damaged")
+
+func (c *copies) read(i int) (_ *Manifest, generation uint64, err error) {
+	f, err := c.fs.Open(c.path(i))
+	if err != nil {
+		return nil, 0, err
+	}
+	defer f.Close()
+	// A killed process may have left this copy in the page cache only. The other
+	// is about to be overwritten on the strength of it, so read what the disk has.
+	if err := errors.Join(f.Sync(), f.DropCache()); err != nil {
+		return nil, 0, err
+	}
+	size, err := f.Size()
+	if err != nil {
+		return nil, 0, err
+	}
+	m, generation, err := parseCopy(f, size)
+	if err != nil {
+		return nil, 0, fmt.Errorf("%s %w", c.path(i), err)
+	}
+	return m, generation, nil
+}
+
+func parseCopy(f io.ReaderAt, size int64) (*Manifest, uint64, error) {
+	if size < headerSize {
+		return nil, 0, errBadCopy
+	}
+	header := make([]byte, headerSize)
+	if _, err := f.ReadAt(header, 0); err != nil {
+		return nil, 0, err
+	}
+	length := binary.LittleEndian.Uint64(header[24:])
+	if string(header[:8]) != manifestMagic || length == 0 || length > uint64(size-headerSize) {
+		return nil, 0, errBadCopy
+	}
+	b := append(header, make([]byte, length)...)
+	if n, err := f.ReadAt(b[headerSize:], headerSize); uint64(n) < length {
+		return nil, 0, err
+	}
+	if checksum(b) != binary.LittleEndian.Uint32(b[12:]) {
+		return nil, 0, errBadCopy
+	}
+	if version := binary.LittleEndian.Uint32(b[8:]); version > FormatVersion {
+		return nil, 0, fmt.Errorf("has format version %d, and this keelq reads up to %d: %w", version, FormatVersion, errNewer)
+	}
+	m, err := decodeManifest(b[headerSize:])
+	if err != nil {
+		return nil, 0, errBadCopy
+	}
+	return m, binary.LittleEndian.Uint64(b[16:]), nil
+}
+
+func encodeCopy(m *Manifest, generation uint64) (b []byte, lessIDs int) {
+	b = make([]byte, headerSize, 4<<10)
+	copy(b, manifestMagic)
+	b = m.appendUpToWindows(b)
+	lessIDs = len(b)
+	b = appendWindows(b, m.Cut)
+	binary.LittleEndian.PutUint32(b[8:], FormatVersion)
+	binary.LittleEndian.PutUint64(b[16:], generation)
+	binary.LittleEndian.PutUint64(b[24:], uint64(len(b)-headerSize))
+	binary.LittleEndian.PutUint32(b[12:], checksum(b))
+	return b, lessIDs
+}
+
+// publish writes both copies. After an error either the old manifest or the new
+// one may be what a restart finds.
+func (c *copies) publish(m *Manifest) error {
+	c.generation++
+	b, lessIDs := encodeCopy(m, c.generation)
+	c.size = int64(lessIDs)
+	room := max(int64(len(b))+ManifestSlack, c.claim)
+	smaller := int64(math.MaxInt64)
+	for range 2 {
+		size, err := c.write(c.first, b, room)
+		if err != nil {
+			return err
+		}
+		c.first, smaller = 1-c.first, min(smaller, size)
+	}
+	c.room = ManifestRoom{Length: smaller, Counts: countBytes(m.Cut)}
+	c.named = true
+	return nil
+}
+
+// resize returns the length that f then has.
+func (c *copies) resize(f vfs.File, room int64) (int64, error) {
+	size, err := f.Size()
+	switch ample := room + room/4; {
+	case err != nil:
+		return 0, err
+	case size < room:
+		if err := f.Allocate(ample); !errors.Is(err, vfs.ErrNoSpace) {
+			return ample, err
+		}
+		// The slack that there is has to do. What little is free may be needed by the other copy.
+		return size, f.Truncate(size)
+	case c.claim > 0 && c.room.Length > 0 && size > 2*room:
+		return ample, f.Truncate(ample)
+	}
+	return size, nil
+}
+
+// write returns the length of the file.
+func (c *copies) write(i int, b []byte, room int64) (size int64, err error) {
+	f, err := c.fs.Open(c.path(i))
+	if errors.Is(err, fs.ErrNotExist) {
+		c.named = false
+		f, err = c.fs.Create(c.path(i))
+	}
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, f.Close()) }()
+	if size, err = c.resize(f, room); err != nil {
+		return 0, err
+	}
+	if _, err := f.WriteAt(b, 0); err != nil {
+		return 0, err
+	}
+	if err := f.Sync(); err != nil || c.named {
+		return size, err
+	}
+	return size, c.fs.SyncDir(c.dir)
+}

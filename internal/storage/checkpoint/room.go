@@ -1,0 +1,40 @@
+package checkpoint
+
+import "github.com/keelq/keelq/internal/storage/state"
+
+// What a manifest can grow by, with no new definition.
+const (
+	// CountSize is for each message: its backout count, and its share of the live set
+	// if those around it leave first.
+	CountSize = 10
+	// RunSize is for each lane that has messages to write.
+	RunSize = 80
+	// QueueSize is for each queue: its media image.
+	QueueSize = 48
+	// ManifestSlack is for all that is too small or too rare to count.
+	ManifestSlack = 256 << 10
+)
+
+// ManifestRoom describes the manifest that was published last.
+type ManifestRoom struct {
+	// Length is the most that the next one can take with no free disk.
+	Length int64
+	// Counts is the part of ManifestSize that is backout counts.
+	Counts int64
+}
+
+// ManifestRoom may be asked for after Publish.
+func (s *Store) ManifestRoom() ManifestRoom { return s.copies.room }
+
+// ClaimManifest has Publish make each copy at least that long, if the disk has the
+// space, and shorten one that is over twice as long. The first Publish shortens none.
+func (s *Store) ClaimManifest(length int64) { s.copies.claim = length }
+
+func countBytes(cut *state.Cut) (n int64) {
+	var b []byte
+	for i := range cut.Objects {
+		b = appendBackouts(b[:0], &cut.Objects[i])
+		n += int64(len(b))
+	}
+	return n
+}

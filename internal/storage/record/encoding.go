@@ -1,0 +1,263 @@
+package record
+
+import (
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/keelq/keelq/internal/base/wire"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/model/roster"
+)
+
+// An entry's payload. Its index, term, type and version are in the log's record
+// header. Numbers are varints.
+//
+//	commit, piece  | time | tx | op ... to the end |
+//	rollback       | time | tx |
+//	define         | time | id | kind 1 | name | created | altered | count | keyword, value ... |
+//	delete, clear  | time | id |
+//	regroup        | time | membership |
+//	takeover       empty, since Raft makes it
+//
+//	put            | 1 | queue | lane 1 | meta | length | content |
+//	remove         | 2 | queue | lane 1 | sequence | size |
+//	backout        | 3 | queue | lane 1 | sequence | count |
+//	put again      | 4 | queue | lane 1 | meta |   the previous put's content
+//	once           | 5 | fingerprint 16 |        belongs to the put that follows
+//	clock          | 6 | time |                  belongs to the entry, and comes first
+const (
+	opPutAgain = iota + 4
+	opOnce
+	opClock
+)
+
+// Upper bounds of encoded sizes, content left out.
+const (
+	HeadSize    = 1 + 3*binary.MaxVarintLen64
+	PutSize     = 2 + binary.MaxVarintLen64 + message.MaxMetaSize + binary.MaxVarintLen32
+	NonPutSize  = 2 + 2*binary.MaxVarintLen64 + binary.MaxVarintLen32
+	onceSize    = 1 + len(Fingerprint{})
+	arenaSize   = 16 << 10
+	arenaMargin = 256
+)
+
+// Encoder encodes entries without copying message content.
+type Encoder struct {
+	// The bytes between contents are cut from here and never overwritten, since
+	// the log reads them later.
+	arena []byte
+	parts [][]byte
+}
+
+// Encode returns the payload as parts, and its length. The outer slice is valid
+// until the next call.
+func (enc *Encoder) Encode(e *Entry) (parts [][]byte, size int) {
+	if cap(enc.arena) < arenaMargin {
+		enc.arena = make([]byte, 0, arenaSize)
+	}
+	clear(enc.parts)
+	enc.parts = enc.parts[:0]
+	b := binary.AppendVarint(enc.arena, e.Time)
+	switch e.Type {
+	case Commit, Piece, Rollback:
+		if b = binary.AppendUvarint(b, e.Tx); e.Clock != 0 {
+			b = binary.AppendVarint(append(b, opClock), e.Clock)
+		}
+		b = enc.appendOps(b, e.Ops)
+	case Define:
+		b = AppendDef(b, e.Def)
+	case Delete, Clear:
+		b = binary.AppendUvarint(b, uint64(e.Object))
+	case Regroup:
+		b = e.Members.Append(b)
+	}
+	enc.parts, enc.arena = append(enc.parts, b), b[len(b):]
+	for _, p := range enc.parts {
+		size += len(p)
+	}
+	return enc.parts, size
+}
+
+func (enc *Encoder) appendOps(b []byte, ops []Op) []byte {
+	var previous []byte
+	for i := range ops {
+		op := &ops[i]
+		if op.Lane.IsVolatile() {
+			continue
+		}
+		kind, content := byte(op.Kind), op.Message.Content
+		if op.Kind == Put && sameBytes(content, previous) {
+			kind = opPutAgain
+		}
+		if op.Once != nil {
+			b = append(append(b, opOnce), op.Once[:]...)
+		}
+		b = append(binary.AppendUvarint(append(b, kind), uint64(op.Queue)), byte(op.Lane))
+		switch kind {
+		case byte(Put):
+			b = binary.AppendUvarint(op.Message.Append(b), uint64(len(content)))
+			enc.parts, previous = append(enc.parts, b, content), content
+			b = b[len(b):]
+		case opPutAgain:
+			b = op.Message.Append(b)
+		case byte(Remove):
+			b = binary.AppendUvarint(binary.AppendUvarint(b, op.Seq), uint64(op.Size))
+		case byte(Backout):
+			b = binary.AppendUvarint(binary.AppendUvarint(b, op.Seq), uint64(op.Count))
+		}
+	}
+	return b
+}
+
+func sameBytes(a, b []byte) bool {
+	return len(a) > 0 && len(a) == len(b) && &a[0] == &b[0]
+}
+
+// Bound is an upper bound of the size of the entry's payload.
+func (e *Entry) Bound() int {
+	if e.Type == Define {
+		return HeadSize + len(AppendDef(nil, e.Def))
+	}
+	return HeadSize + OpsBound(e.Ops)
+}
+
+// OpsBound is an upper bound of what ops add to a payload.
+func OpsBound(ops []Op) (size int) {
+	var previous []byte
+	for i := range ops {
+		op := &ops[i]
+		if op.Once != nil && !op.Lane.IsVolatile() {
+			size += onceSize
+		}
+		switch {
+		case op.Lane.IsVolatile():
+		case op.Kind != Put:
+			size += NonPutSize
+		case sameBytes(op.Message.Content, previous):
+			size += PutSize
+		default:
+			previous = op.Message.Content
+			size += PutSize + len(previous)
+		}
+	}
+	return size
+}
+
+func checkVersion(version uint8) error {
+	if version > Version {
+		return fmt.Errorf("the record has format version %d, and this keelq reads up to %d; use a newer keelq", version, Version)
+	}
+	return nil
+}
+
+// Decode fills e, reusing its Ops. Message contents are slices of payload. A
+// PieceCopy reads as the Piece that it copies.
+func (e *Entry) Decode(t Type, version uint8, payload []byte) error {
+	if err := checkVersion(version); err != nil {
+		return err
+	}
+	if t == PieceCopy {
+		t = Piece
+	} else if t == Takeover && len(payload) == 0 {
+		*e = Entry{Type: t, Ops: e.Ops[:0]}
+		return nil
+	}
+	r := wire.NewReader(payload)
+	*e = Entry{Type: t, Time: r.Varint(), Ops: e.Ops[:0]}
+	switch t {
+	case Commit, Piece:
+		e.Tx = r.Uvarint()
+		e.readOps(&r)
+	case Rollback:
+		e.Tx = r.Uvarint()
+	case Define:
+		e.Def = ReadDef(&r)
+	case Delete, Clear:
+		e.Object = object.ID(r.Uvarint())
+	case Regroup:
+		e.Members = roster.ReadMembership(&r)
+	default:
+		r.Fail()
+	}
+	if err := r.End(); err != nil {
+		return fmt.Errorf("%v entry: %w", t, err)
+	}
+	return nil
+}
+
+func (e *Entry) readOps(r *wire.Reader) {
+	var previous []byte
+	for r.Len() > 0 {
+		op := Op{Kind: OpKind(r.Byte())}
+		switch op.Kind {
+		case opClock:
+			if e.Clock = r.Varint(); e.Clock <= 0 || len(e.Ops) > 0 {
+				r.Fail()
+			}
+			continue
+		case opOnce:
+			op.Once = new(Fingerprint)
+			copy(op.Once[:], r.Take(uint64(len(op.Once))))
+			op.Kind = OpKind(r.Byte())
+		}
+		op.Queue, op.Lane = object.ID(r.Uvarint()), Lane(r.Byte())
+		switch op.Kind {
+		case Put:
+			op.Message.Meta = message.ReadMeta(r)
+			previous = r.Bytes()
+			op.Message.Content = previous
+		case opPutAgain:
+			op.Kind, op.Message = Put, message.Message{Meta: message.ReadMeta(r), Content: previous}
+			if len(previous) == 0 {
+				r.Fail()
+			}
+		case Remove:
+			op.Seq, op.Size = r.Uvarint(), readUint32(r)
+		case Backout:
+			op.Seq, op.Count = r.Uvarint(), readUint32(r)
+		default:
+			r.Fail()
+		}
+		if op.Lane > Waiting || op.Once != nil && op.Kind != Put {
+			r.Fail()
+		}
+		e.Ops = append(e.Ops, op)
+	}
+}
+
+func readUint32(r *wire.Reader) uint32 {
+	n := r.Uvarint()
+	if n > math.MaxUint32 {
+		r.Fail()
+	}
+	return uint32(n)
+}
+
+// AppendDef appends the stored form of a definition.
+func AppendDef(b []byte, d *object.Def) []byte {
+	b = append(binary.AppendUvarint(b, uint64(d.ID)), byte(d.Kind))
+	b = wire.AppendBytes(b, d.Name)
+	b = binary.AppendVarint(binary.AppendVarint(b, d.Created), d.Altered)
+	b = binary.AppendUvarint(b, uint64(len(d.Attrs)))
+	for _, keyword := range slices.Sorted(maps.Keys(d.Attrs)) {
+		b = wire.AppendBytes(wire.AppendBytes(b, keyword), d.Attrs[keyword])
+	}
+	return b
+}
+
+// ReadDef reads what AppendDef wrote.
+func ReadDef(r *wire.Reader) *object.Def {
+	d := &object.Def{ID: object.ID(r.Uvarint()), Kind: object.Kind(r.Byte()), Name: r.Text(), Created: r.Varint(), Altered: r.Varint()}
+	if n := r.Count(2); n > 0 {
+		d.Attrs = make(map[string]string, n)
+		for range n {
+			keyword := r.Text()
+			d.Attrs[keyword] = r.Text()
+		}
+	}
+	return d
+}

@@ -1,0 +1,73 @@
+package record
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/keelq/keelq/internal/base/wire"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/object"
+)
+
+// Local records have no index and change no state. Most make the log a second
+// copy of what the data folder holds.
+const (
+	// ImageData holds committed messages: | queue | lane 1 | sequence | meta | length | content | ...
+	// Ids and sequences are never reused, so a copy in any image is as good as another.
+	ImageData Type = iota + 32
+	// SyncpointBegin holds a checkpoint manifest, whose messages follow as ImageData.
+	SyncpointBegin
+	// SyncpointEnd is empty, and says that they all have.
+	SyncpointEnd
+	// PieceCopy holds the payload of a Piece from the other file of a syncpoint log,
+	// or from the member of a group whose snapshot this log follows.
+	PieceCopy
+	// HardState holds a roster.HardState, which replaces the one before.
+	HardState
+)
+
+// ImageItemSize bounds what a message adds to ImageData, besides its content.
+const ImageItemSize = PutSize + binary.MaxVarintLen64
+
+// ImageItem is a message in an image.
+type ImageItem struct {
+	Queue object.ID
+	Key
+	Message message.Message
+}
+
+// Append appends the item to an ImageData payload.
+func (item *ImageItem) Append(b []byte) []byte {
+	b = append(binary.AppendUvarint(b, uint64(item.Queue)), byte(item.Lane))
+	return wire.AppendBytes(item.Message.Append(binary.AppendUvarint(b, item.Seq)), item.Message.Content)
+}
+
+// ReadImageData calls fn for each item of the payload. Contents are slices of it.
+func ReadImageData(version uint8, payload []byte, fn func(*ImageItem)) error {
+	if err := checkVersion(version); err != nil {
+		return err
+	}
+	r := wire.NewReader(payload)
+	var item ImageItem
+	for r.Len() > 0 {
+		item.Queue, item.Lane, item.Seq = object.ID(r.Uvarint()), Lane(r.Byte()), r.Uvarint()
+		item.Message = message.Message{Meta: message.ReadMeta(&r), Content: r.Bytes()}
+		if r.Err() != nil || item.Lane > Waiting {
+			return fmt.Errorf("%v record: %w", ImageData, wire.ErrMalformed)
+		}
+		fn(&item)
+	}
+	return nil
+}
+
+// DescribeLocal says in a line what a local record holds.
+func DescribeLocal(t Type, payload []byte) string {
+	if t != ImageData {
+		return fmt.Sprintf("%v, %d bytes", t, len(payload))
+	}
+	messages := 0
+	if err := ReadImageData(Version, payload, func(*ImageItem) { messages++ }); err != nil {
+		return err.Error()
+	}
+	return fmt.Sprintf("%v, %d messages, %d bytes", t, messages, len(payload))
+}

@@ -1,0 +1,245 @@
+package state
+
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/wal"
+)
+
+// Queue holds the committed messages of a local queue or a subscription.
+type Queue struct {
+	Depth  int64 // locked and delayed messages included
+	Bytes  int64 // of content
+	Stored Total // the persistent part of those
+	// Deadline is at or before that of every unlocked message; 0 if none has one.
+	Deadline int64
+
+	free     int64
+	lanes    [record.LaneLimit]*Lane // made on first use
+	backouts map[record.Key]uint32   // of live messages that have come back
+	window   *Window
+}
+
+// Window returns nil for a queue that has no duplicate window.
+func (q *Queue) Window() *Window { return q.window }
+
+// Lane returns nil for a lane that was never used.
+func (q *Queue) Lane(id record.Lane) *Lane { return q.lanes[id] }
+
+// Lanes yields the lanes that have been used.
+func (q *Queue) Lanes() iter.Seq[*Lane] {
+	return func(yield func(*Lane) bool) {
+		for _, l := range &q.lanes {
+			if l != nil && !yield(l) {
+				return
+			}
+		}
+	}
+}
+
+// Available is the number of messages that are neither locked nor delayed.
+func (q *Queue) Available() int64 { return q.free }
+
+// Backouts is the number of the message's deliveries that have failed.
+func (q *Queue) Backouts(key record.Key) uint32 { return q.backouts[key] }
+
+// CameBack reports whether the message has a backout count, be it 0.
+func (q *Queue) CameBack(key record.Key) bool {
+	_, ok := q.backouts[key]
+	return ok
+}
+
+// Has reports whether the message is on the queue, locked or not.
+func (q *Queue) Has(key record.Key) bool { return q.chunk(key) != nil }
+
+func (q *Queue) chunk(key record.Key) *chunk {
+	if l := q.lanes[key.Lane]; l != nil {
+		return l.live.at(key.Seq)
+	}
+	return nil
+}
+
+func (q *Queue) countFree(lane record.Lane, n int64) {
+	if !lane.IsWaiting() {
+		q.free += n
+	}
+}
+
+// Lock hides a message where it lies, and reports false if it is gone or locked
+// already. Locks are not durable: a restart drops them.
+func (q *Queue) Lock(key record.Key) bool {
+	c := q.chunk(key)
+	if c == nil || c.free&bit(key.Seq) == 0 {
+		return false
+	}
+	c.free &^= bit(key.Seq)
+	q.countFree(key.Lane, -1)
+	return true
+}
+
+// Unlock shows a locked message again, and reports false if it is gone.
+func (q *Queue) Unlock(key record.Key, deadline int64) bool {
+	c := q.chunk(key)
+	if c == nil || c.free&bit(key.Seq) != 0 {
+		return false
+	}
+	c.free |= bit(key.Seq)
+	q.countFree(key.Lane, 1)
+	if deadline != 0 {
+		l := q.lanes[key.Lane]
+		if _, run := l.Locate(key.Seq); run != nil {
+			run.Deadline, run.PageDeadlines = Earlier(run.Deadline, deadline), nil
+		} else {
+			l.TailDeadline = Earlier(l.TailDeadline, deadline)
+		}
+		q.Deadline = Earlier(q.Deadline, deadline)
+	}
+	return true
+}
+
+func (s *State) count(q *Queue, l *Lane, messages, bytes int64) {
+	q.Depth += messages
+	q.Bytes += bytes
+	if !l.ID.IsVolatile() {
+		q.Stored.add(messages, bytes)
+		s.Stored.add(messages, bytes)
+	}
+}
+
+// Forget drops the messages of a volatile run whose file is lost, and returns how many.
+func (s *State) Forget(q *Queue, l *Lane, run *Run) int64 {
+	lost, ref := int64(run.Live), run.Ref
+	s.count(q, l, 0, -run.LiveBytes)
+	for seq, ok := l.NextLive(ref.First); ok && seq <= ref.Last; seq, ok = l.NextLive(seq) {
+		s.remove(q, record.Key{Lane: l.ID, Seq: seq}, 0)
+	}
+	return lost
+}
+
+func (s *State) put(q *Queue, op *record.Op, pos wal.Pos, number, size uint32) {
+	l := q.lanes[op.Lane]
+	if l == nil {
+		l = &Lane{ID: op.Lane, next: 1}
+		q.lanes[op.Lane] = l
+	}
+	slot := Slot{Message: op.Message, Pos: pos, Op: number, Size: size}
+	if !op.Lane.IsVolatile() {
+		s.Put.Messages, s.Put.Bytes = s.Put.Messages+1, s.Put.Bytes+int64(size)
+		if s.Persistent.Resident+int64(size) > s.ResidentBudget {
+			slot.Content = nil
+		}
+	} else if peer := q.lanes[op.Lane&^record.Volatile]; peer != nil {
+		slot.After = peer.next - 1
+	}
+	use := s.usage(l)
+	use.count(&slot, 1)
+	use.Slots++
+	if len(l.tail) == cap(l.tail) {
+		l.tail = slices.Grow(l.tail, len(l.tail)) // append would copy a long one four times as often
+	}
+	l.tail = append(l.tail, slot)
+	l.live.add(l.next)
+	l.next++
+
+	deadline := Deadline(l.ID, &slot.Meta)
+	l.TailDeadline = Earlier(l.TailDeadline, deadline)
+	q.Deadline = Earlier(q.Deadline, deadline)
+	s.count(q, l, 1, int64(size))
+	q.countFree(l.ID, 1)
+}
+
+func (s *State) remove(q *Queue, key record.Key, size uint32) {
+	l := q.lanes[key.Lane]
+	if l == nil {
+		return
+	}
+	wasLive, wasFree := l.live.remove(key.Seq)
+	if !wasLive {
+		return
+	}
+	if wasFree {
+		q.countFree(l.ID, -1)
+	}
+	s.count(q, l, -1, -int64(size))
+	delete(q.backouts, key)
+	if key.Seq < l.frozenAt {
+		l.removed = append(l.removed, removal{key.Seq, size})
+		s.Vacated++
+	}
+	if first, slots := l.Tail(); key.Seq >= first {
+		use := s.usage(l)
+		use.count(&slots[key.Seq-first], -1)
+		slots[key.Seq-first] = Slot{}
+		if key.Seq == first {
+			use.Slots -= l.trimTail()
+		}
+		return
+	}
+	l.leaveRun(l.runIndex(key.Seq), size)
+	s.Vacated++
+}
+
+func (q *Queue) setBackouts(key record.Key, count uint32) {
+	l := q.lanes[key.Lane]
+	if l == nil {
+		return
+	}
+	if below, ok := key.SeenBelow(); ok {
+		l.seen = below
+		return
+	}
+	if key.Seq == record.Newest {
+		key.Seq = l.next - 1
+	}
+	if !q.Has(key) {
+		return
+	}
+	if q.backouts == nil {
+		q.backouts = map[record.Key]uint32{}
+	}
+	q.backouts[key] = count
+}
+
+// freezeBackouts copies the counts, and the lanes' seen marks among them.
+func (q *Queue) freezeBackouts() map[record.Key]uint32 {
+	frozen := maps.Clone(q.backouts)
+	for l := range q.Lanes() {
+		if l.seen == 0 {
+			continue
+		}
+		if frozen == nil {
+			frozen = map[record.Key]uint32{}
+		}
+		frozen[record.SeenKey(l.ID, l.seen)] = 0
+	}
+	return frozen
+}
+
+// clear keeps each lane's next sequence, so that a key held by a getter can
+// never come to mean another message. It keeps the window too, as getting them all would.
+func (s *State) clear(q *Queue) {
+	for l := range q.Lanes() {
+		s.dropSlots(l, len(l.tail))
+		*l = Lane{ID: l.ID, next: l.next, seen: l.seen}
+	}
+	s.Stored.add(-q.Stored.Messages, -q.Stored.Bytes)
+	*q = Queue{lanes: q.lanes, window: q.window}
+	s.Vacated++
+}
+
+// dropSlots forgets the first n slots of the tail.
+func (s *State) dropSlots(l *Lane, n int) {
+	use := s.usage(l)
+	first, slots := l.Tail()
+	for seq, ok := l.NextLive(first); ok && seq < first+uint64(n); seq, ok = l.NextLive(seq + 1) {
+		use.count(&slots[seq-first], -1)
+	}
+	// A lane that is still filling keeps its array, and an idle one gives it back.
+	if l.tail = slices.Delete(slots, 0, n); len(l.tail) == 0 {
+		l.tail = nil
+	}
+	use.Slots -= n + l.trimTail()
+}

@@ -1,0 +1,99 @@
+package capacity
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/storage/wal"
+)
+
+const (
+	imageLength = 64 * mib
+	primaries   = 3 * 16 * mib
+)
+
+var payload2KiB = slices.Repeat(payload, 2)
+
+func openAutomatic(b *testing.B) *inProcess {
+	e := openInProcess(b, b.TempDir(), func(c *engine.Config) { c.LogRetention = wal.Automatic })
+	check(b, e.Define(b.Context(), object.QMgr, "", func(*object.Def) (map[string]string, error) {
+		return map[string]string{"IMGSCHED": "AUTO", "IMGLOGLN": fmt.Sprint(imageLength / mib)}, nil
+	}))
+	return e
+}
+
+// roundTrips has 32 clients each put a message and get one, that often in all.
+func (e *inProcess) roundTrips(queue string, n int) time.Duration {
+	const clients = 32
+	began := time.Now()
+	var all sync.WaitGroup
+	for range clients {
+		p, c := e.producer(queue), e.consumer(queue, engine.ConsumerOptions{})
+		all.Go(func() {
+			defer p.Close()
+			defer c.Close()
+			for range n / clients {
+				err := put(p, newMessage(payload2KiB, ""))
+				if err == nil {
+					var d *engine.Delivery
+					if d, _, err = c.Receive(e.Context()); err == nil {
+						err = e.ack(d)
+					}
+				}
+				if err != nil {
+					e.Error(err)
+					return
+				}
+			}
+		})
+	}
+	all.Wait()
+	return time.Since(began)
+}
+
+// BenchmarkLinear passes over 20 times IMGLOGLN through an automatic linear log with
+// one old message parked, in turns with the same work on a circular log.
+func BenchmarkLinear(b *testing.B) {
+	const rounds, perRound = 21, imageLength / 2048
+	circular, linear := openInProcess(b, b.TempDir()), openAutomatic(b)
+	var peak int64
+	var ratios []float64
+	for _, e := range []*inProcess{circular, linear} {
+		e.fill("PARKED", 1, func(int) *message.Message { return newMessage(payload, "") })
+	}
+	for range rounds {
+		base := circular.roundTrips("FLOW", perRound)
+		took := make(chan time.Duration, 1)
+		go func() { took <- linear.roundTrips("FLOW", perRound) }()
+		waitFor(b, "the round", func() bool {
+			_, size := diskUse(filepath.Join(linear.dir, "log"))
+			peak = max(peak, size)
+			return len(took) > 0
+		})
+		ratios = append(ratios, ratio(base, <-took))
+	}
+	slices.Sort(ratios)
+	b.ReportMetric(100*ratios[rounds/2], "%-of-circular")
+	b.ReportMetric(float64(linear.Status().Log.LogicalBytes)/imageLength, "flowed/IMGLOGLN")
+	b.ReportMetric(ratio(peak-primaries, imageLength), "(peak-primaries)/IMGLOGLN")
+}
+
+// BenchmarkFlowingImage compares the automatic images of a queue that is never empty
+// with a full one.
+func BenchmarkFlowingImage(b *testing.B) {
+	const depth, images = 5000, 5
+	e := openAutomatic(b)
+	e.fill("FLOW", depth, func(int) *message.Message { return newMessage(payload2KiB, "") })
+	e.roundTrips("FLOW", images*imageLength/2048)
+	automatic, held := e.Status().ImageBytes, e.LogStatus().MediaBytes
+	check(b, e.RecordImages(b.Context(), []object.ID{e.Object(object.QLocal, "FLOW").ID}))
+	b.ReportMetric(100*ratio(automatic, e.Status().ImageBytes-automatic), "%-of-full-image")
+	b.ReportMetric(ratio(held, imageLength), "held/IMGLOGLN")
+}

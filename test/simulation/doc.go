@@ -1,0 +1,27 @@
+// Package simulation has the seeded power-cut test of the whole engine, and
+// nothing that the product uses.
+//
+// Each seed picks a type of log, with tiny extents, and whether queue files get damaged. In each round, clients do
+// random concurrent work on a simulated disk that is slow, stalls, fails or fills
+// up, until the power is cut at a random I/O, which may be one of the restart's
+// own. What the next start finds is compared with what the clients were told.
+//
+//	go test ./test/simulation -cuts 100000 -from 0
+//	go test ./test/simulation -run TestPowerCuts -seed 42
+//
+// Every seed ends on a full disk, which must drain and give its space back.
+// TestAFullDiskDrains gets there after only a few power cuts.
+//
+//	go test ./test/simulation -run TestAFullDiskDrains -seeds 20000 -from 0 -timeout 1h
+//
+// TestGroups has the same clients work on a group, through lost, late and repeated
+// frames, one-way partitions, pauses, power cuts of any or all members, lost and
+// damaged disks, and changes of members. At the end all disks fill in the middle of a
+// burst, the queues must drain, and all members must hold the same.
+//
+//	go test ./test/simulation -run TestGroups -groups 10000 -from 0 -timeout 2h
+//
+// A seed fixes the configuration, the work and the faults, and the clock is fake.
+// Goroutines that become runnable at the same instant may still run in either
+// order, so add -count to repeat a failure.
+package simulation

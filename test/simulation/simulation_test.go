@@ -1,0 +1,107 @@
+package simulation
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"path"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+
+	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+)
+
+var (
+	cuts = flag.Int("cuts", 2400, "about how many power cuts to simulate; a few seeds end early")
+	runs = flag.Int("seeds", 120, "how many seeds TestAFullDiskDrains runs")
+	from = flag.Uint64("from", 1, "the first seed; 0 picks one at random")
+	seed = flag.Uint64("seed", 0, "run this seed alone")
+)
+
+const (
+	cutsPerSeed = 20
+	// cutsBeforeDraining is few, so that most of such a seed's time goes to its full disk.
+	cutsBeforeDraining = 3
+)
+
+var cutsMade atomic.Int64
+
+func simulate(t *testing.T, seed uint64, cuts int, skipSync func(simdisk.Op) bool) (err error) {
+	synctest.Test(t, func(*testing.T) {
+		w := newWorld(seed)
+		if skipSync != nil && w.config.LogType() != "CIRCULAR" {
+			return // the log would rebuild what the missing sync lost
+		}
+		w.skipSync = skipSync
+		err = w.run(cuts)
+		cutsMade.Add(int64(w.cuts))
+	})
+	return err
+}
+
+func TestPowerCuts(t *testing.T) { simulateSeeds(t, (*cuts+cutsPerSeed-1)/cutsPerSeed, cutsPerSeed) }
+
+func TestAFullDiskDrains(t *testing.T) { simulateSeeds(t, *runs, cutsBeforeDraining) }
+
+func simulateSeeds(t *testing.T, seeds, cuts int) {
+	first, test := cmp.Or(*from, 1+rand.Uint64N(1<<40)), t.Name()
+	if *seed != 0 {
+		first, seeds = *seed, 1
+	} else if testing.Short() {
+		seeds /= 10
+	}
+	// Printed first, since a panic in the engine would lose the test's own log.
+	fmt.Printf("seeds %d to %d, %d power cuts each\n", first, first+uint64(seeds)-1, cuts)
+	before := cutsMade.Load()
+	t.Cleanup(func() { fmt.Printf("%d power cuts made\n", cutsMade.Load()-before) })
+	for s := first; s < first+uint64(seeds); s++ {
+		t.Run(fmt.Sprint("seed=", s), func(t *testing.T) {
+			t.Parallel()
+			if err := simulate(t, s, cuts, nil); err != nil {
+				t.Fatalf("%v\nrepeat with: go test ./test/simulation -run %s -seed %d -count 20", err, test, s)
+			}
+		})
+	}
+}
+
+// Each kind of sync is needed, and the simulation can tell.
+func TestEverySyncIsNeeded(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes dozens of seeds")
+	}
+	file := func(match func(name string) bool) func(simdisk.Op) bool {
+		return func(op simdisk.Op) bool { return op.Kind == simdisk.OpSync && match(path.Base(op.Path)) }
+	}
+	folder := func(pattern string) func(simdisk.Op) bool {
+		return func(op simdisk.Op) bool {
+			matched, _ := path.Match(pattern, op.Path)
+			return op.Kind == simdisk.OpSyncDir && matched
+		}
+	}
+	for name, skip := range map[string]func(simdisk.Op) bool{
+		"log extents":           file(func(name string) bool { return strings.HasSuffix(name, ".LOG") }),
+		"queue files":           file(func(name string) bool { return strings.HasSuffix(name, ".seg") && name != "reserve.seg" }),
+		"the reserve":           file(func(name string) bool { return name == "reserve.seg" }),
+		"manifests":             file(func(name string) bool { return strings.HasPrefix(name, "manifest") }),
+		"the log's folder":      folder("/logs/SIM/active"),
+		"the data folder":       folder("/home/qmgrs/SIM"),
+		"the folder of queues":  folder("/home/qmgrs/SIM/queues"),
+		"each queue's folder":   folder("/home/qmgrs/SIM/queues/*"),
+		"the folders above all": folder("/home/qmgrs"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const patience = 1000
+			for s := uint64(1); s <= patience; s++ {
+				if err := simulate(t, s, cutsPerSeed, skip); err != nil {
+					t.Logf("seed %d: %v", s, err)
+					return
+				}
+			}
+			t.Errorf("%d seeds passed without these syncs", patience)
+		})
+	}
+}
