@@ -1,4 +1,4 @@
-# See docs/installing.md for how to start it.
+# See docs/guides/installing.md for how to start it.
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./

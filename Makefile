@@ -46,12 +46,12 @@ lint-js: node_modules/installed
 interop: build .venv/installed node_modules/installed
 	$(PYTHON) -m pytest $(ARGS)
 
-# See docs/benchmarking.md. ARGS=-h lists the flags.
+# See docs/internals/benchmarking.md. ARGS=-h lists the flags.
 bench: build
 	go build -C bench -o ../bin/bench .
 	bin/bench $(ARGS)
 
-# Redraws the charts of docs/experiments.md.
+# Redraws the charts of docs/internals/experiments.md.
 experiments: build
 	go build -C bench -o ../bin/bench .
 	bin/bench experiments $(ARGS)
@@ -72,7 +72,7 @@ fuzz:
 		go test -C "$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME); \
 	done
 
-# See docs/installing.md.
+# See docs/guides/installing.md.
 dist: $(NFPM)
 	NFPM="$(NFPM)" ARCHES="$(ARCHES)" packaging/build.sh
 

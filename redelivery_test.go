@@ -36,7 +36,7 @@ func TestARemoteGetKeepsItsDeadlineWhileABackoutIsLogged(t *testing.T) {
 	disk := simdisk.New(1)
 	manager, err := engine.Open(t.Context(), engine.Config{Name: "QM1", FS: disk, DataDir: "data", LogDir: "log/active", LogFilePages: 64, AutoCreateQueues: true})
 	check(t, err)
-	t.Cleanup(func() { check(t, engine.Close(context.Background())) })
+	t.Cleanup(func() { check(t, manager.Close(context.Background())) })
 	listener := listen(t)
 	serve(t, manager, listener, server.Options{})
 	f := fixture{dial(t, "amqp://"+listener.Addr().String(), nil), t, manager}

@@ -1,6 +1,6 @@
 // Command bench runs keelq and other brokers in turn, on Linux, and prints a
 // comparison as Markdown. "bench experiments" compares keelq's own kinds of log.
-// See docs/benchmarking.md.
+// See docs/internals/benchmarking.md.
 package main
 
 import (

@@ -28,7 +28,9 @@ install -D -m 644 -t "$common/lib/systemd/system" packaging/keelq@.service
 install -D -m 644 -t "$common/share/man/man1" packaging/keelqctl.1
 gzip -9n "$common"/share/man/man1/*
 install -D -m 644 -t "$doc" README.md CHANGELOG.md LICENSE
-install -D -m 644 -t "$doc/docs" docs/*.md
+for pages in docs/guides docs/reference docs/internals; do
+	install -D -m 644 -t "$doc/$pages" "$pages"/*.md
+done
 {
 	cat LICENSE
 	printf '\n\n==== Go ====\n\n'

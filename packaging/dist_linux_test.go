@@ -25,7 +25,7 @@ func (s *shell) untar(tarball string) (prefix string) {
 // checkPrefix checks files that are unpacked in prefix, and meant for installedAt.
 func (s *shell) checkPrefix(prefix, installedAt string) {
 	for _, name := range []string{
-		"bin/keelqctl", "share/doc/keelq/copyright", "share/doc/keelq/docs/installing.md",
+		"bin/keelqctl", "share/doc/keelq/copyright", "share/doc/keelq/docs/guides/installing.md",
 		"share/man/man1/keelq.1.gz", "share/man/man1/keelq-log-dump.1.gz", "share/man/man1/keelqctl.1.gz",
 		"share/zsh/vendor-completions/_keelq", "share/fish/vendor_completions.d/keelq.fish",
 	} {

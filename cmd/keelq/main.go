@@ -1,5 +1,5 @@
 // Command keelq is a durable, transactional message queue manager. See
-// docs/commands.md.
+// docs/reference/commands.md.
 package main
 
 import (

@@ -1,4 +1,4 @@
-# Scrapes one queue manager on this machine. See docs/monitoring.md.
+# Scrapes one queue manager on this machine. See docs/reference/monitoring.md.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s
@@ -11,7 +11,7 @@ scrape_configs:
     static_configs:
       # For a group, list every member.
       - targets: ["127.0.0.1:9157"]
-    # Once the queue manager has users (docs/monitoring.md has this one's rights):
+    # Once the queue manager has users (docs/reference/monitoring.md has this one's rights):
     # basic_auth:
     #   username: prometheus
     #   password_file: /etc/prometheus/keelq.password

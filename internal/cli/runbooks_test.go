@@ -40,7 +40,7 @@ func runbookSteps(section string) (steps []runbookStep) {
 // TestRunbooks runs each section of the manual's page in a folder of its own.
 func TestRunbooks(t *testing.T) {
 	needShell(t)
-	page, err := os.ReadFile(repo.Path("docs/runbooks.md"))
+	page, err := os.ReadFile(repo.Path("docs/guides/runbooks.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,7 +55,7 @@ func TestRunbooks(t *testing.T) {
 
 func TestReplicationPage(t *testing.T) {
 	needShell(t)
-	page, err := os.ReadFile(repo.Path("docs/replication.md"))
+	page, err := os.ReadFile(repo.Path("docs/guides/replication.md"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 func TestTheManualHasEveryID(t *testing.T) {
-	manual, err := os.ReadFile(repo.Path("docs/error-log.md"))
+	manual, err := os.ReadFile(repo.Path("docs/reference/error-log.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -28,7 +28,7 @@ func TestTheManualHasEveryID(t *testing.T) {
 		}
 		for _, match := range id.FindAllSubmatch(source, -1) {
 			if found++; !bytes.Contains(manual, []byte("| "+string(match[1])+" |")) {
-				t.Errorf("docs/error-log.md has no row for %s, of %s", match[1], path)
+				t.Errorf("docs/reference/error-log.md has no row for %s, of %s", match[1], path)
 			}
 		}
 		return nil

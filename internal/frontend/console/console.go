@@ -1,5 +1,5 @@
 // Package console is the web console: static files that use /api/v1 as any other
-// client does. See docs/console.md.
+// client does. See docs/guides/console.md.
 package console
 
 import (

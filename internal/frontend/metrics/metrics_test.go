@@ -217,7 +217,7 @@ func TestTheDashboardAndAlertsUseMetricsThatAreServed(t *testing.T) {
 }
 
 func TestTheManualHasEveryMetric(t *testing.T) {
-	manual := read(t, "docs/monitoring.md")
+	manual := read(t, "docs/reference/monitoring.md")
 	names := []string{"keelq_info"}
 	for _, m := range qmgrMetrics.metrics {
 		names = append(names, m.name)
@@ -230,7 +230,7 @@ func TestTheManualHasEveryMetric(t *testing.T) {
 	}
 	for _, name := range names {
 		if !strings.Contains(manual, "`"+name+"`") {
-			t.Errorf("docs/monitoring.md lacks %s", name)
+			t.Errorf("docs/reference/monitoring.md lacks %s", name)
 		}
 	}
 }

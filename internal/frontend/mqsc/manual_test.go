@@ -12,7 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/testkit/repo"
 )
 
-var manual = repo.Path("docs/mqsc.md")
+var manual = repo.Path("docs/reference/mqsc.md")
 
 var generatedPart = regexp.MustCompile(`(?s)<!-- generated: ([^>]+) -->\n.*?<!-- end -->`)
 

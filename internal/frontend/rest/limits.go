@@ -30,7 +30,7 @@ type Limits struct {
 	MinRate  int64
 }
 
-// DefaultLimits are those of docs/limits.md.
+// DefaultLimits are those of docs/reference/limits.md.
 var DefaultLimits = Limits{Connections: 1024, Receiving: 256 << 20, Leases: 10_000, Patience: 10 * time.Second, MinRate: 64 << 10}
 
 const (

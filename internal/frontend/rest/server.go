@@ -1,5 +1,5 @@
 // Package rest is the queue manager's HTTP port: IBM's REST API, our own
-// /api/v1, the console and the health checks. See docs/rest.md.
+// /api/v1, the console and the health checks. See docs/reference/rest.md.
 //
 // It finds out who is calling, and leaves what they may do to qmgr and admin.
 package rest

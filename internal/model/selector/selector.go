@@ -1,4 +1,4 @@
-// Package selector is the JMS message selector language. See docs/selectors.md.
+// Package selector is the JMS message selector language. See docs/reference/selectors.md.
 package selector
 
 import (

@@ -198,7 +198,7 @@ func (h Home) removeExtents(dir string, storeID [16]byte) error {
 }
 
 // isExtentOf reads the magic and the store id of an extent's header, as drawn
-// in docs/format-log.md.
+// in docs/internals/format-log.md.
 func (h Home) isExtentOf(path string, storeID [16]byte) (bool, error) {
 	f, err := h.FS.OpenRead(path)
 	if err != nil {

@@ -17,7 +17,7 @@ type key struct {
 const anyStanza = "*"
 
 // keys is every setting that acts, in the order in which Create writes them.
-// A new one needs a row here, a field in Settings, and a row in docs/qm-ini.md.
+// A new one needs a row here, a field in Settings, and a row in docs/reference/qm-ini.md.
 var keys = []key{
 	{"QueueManager", "AutoCreateQueues", yesNo(func(s *Settings) *bool { return &s.AutoCreateQueues }), anyStanza},
 

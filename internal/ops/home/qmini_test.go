@@ -173,11 +173,11 @@ func TestSet(t *testing.T) {
 }
 
 func TestTheManualHasEveryKey(t *testing.T) {
-	manual, err := os.ReadFile(repo.Path("docs/qm-ini.md"))
+	manual, err := os.ReadFile(repo.Path("docs/reference/qm-ini.md"))
 	check(t, err)
 	for _, k := range keys {
 		if !strings.Contains(string(manual), "| `"+k.name+"` |") {
-			t.Errorf("docs/qm-ini.md has no row for %s", k.name)
+			t.Errorf("docs/reference/qm-ini.md has no row for %s", k.name)
 		}
 	}
 }

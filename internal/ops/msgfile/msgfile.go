@@ -2,7 +2,7 @@
 // format of IBM's dmpmqmsg. A message that is written and read back is the same,
 // byte for byte. Memory follows the largest message, not the file.
 //
-// The formats are described in docs/message-files.md.
+// The formats are described in docs/reference/message-files.md.
 package msgfile
 
 import (

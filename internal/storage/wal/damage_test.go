@@ -61,7 +61,7 @@ func withWrittenLog(t *testing.T, test func(*rig)) {
 	})
 }
 
-// The rows of the table in docs/format-log.md.
+// The rows of the table in docs/internals/format-log.md.
 func TestEndOfLogOrDamage(t *testing.T) {
 	const end = 6 * pageSize // of the log, in S1
 	rows := []struct {

@@ -4,7 +4,7 @@
 // A log is made once by Create. Each run then calls Open, Replay, Hold (for
 // Restart, at least), Start and, at its end, Close.
 //
-// Recovery rests on four rules, which docs/format-log.md explains:
+// Recovery rests on four rules, which docs/internals/format-log.md explains:
 //
 //  1. One frame is in flight at a time, so only the last frame can be torn.
 //  2. A page that has been synced is not written again until its extent is reused.

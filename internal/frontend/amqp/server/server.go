@@ -1,4 +1,4 @@
-// Package server serves a queue manager over AMQP 1.0. See docs/amqp.md.
+// Package server serves a queue manager over AMQP 1.0. See docs/reference/amqp.md.
 //
 // A connection has two goroutines: one reads frames, and one attends to what the
 // queue manager has finished or has to offer. They take turns under the

@@ -1,6 +1,6 @@
 package keelq;
 
-/** The failover URLs that docs/jms.md gives. */
+/** The failover URLs that docs/guides/jms.md gives. */
 final class Failover {
     private static final String TIMEOUTS = "failover.nested.amqp.idleTimeout=4000"
             + "&failover.nested.transport.connectTimeout=2000&jms.connectTimeout=2000&jms.closeTimeout=1000"
