@@ -1,0 +1,6 @@
+//go:build invariants
+
+package invariant
+
+// Enabled says whether this build has the tag "invariants".
+const Enabled = true
