@@ -36,6 +36,8 @@ func (k HolderKind) active() bool { return k == Restart || k == Transaction }
 type Holder struct {
 	Kind HolderKind
 	Name string
+	// Object is the id of the object that the hold is for, or 0. It means nothing to the log.
+	Object uint64
 }
 
 // Hold keeps the extent of from, and all later ones, for h. It replaces h's

@@ -200,7 +200,7 @@ func TestStalledDiskBlocksNobody(t *testing.T) {
 		l.Append(Header{}, []byte("first"))
 		time.Sleep(3 * time.Second)
 		l.Append(Header{}, []byte("second"))
-		l.Hold(Holder{Transaction, "t"}, l.End().Pos)
+		l.Hold(Holder{Kind: Transaction, Name: "t"}, l.End().Pos)
 		if s := l.Status(); time.Since(s.WritingSince) != 3*time.Second || s.Room != room-l.Cost(5)-l.Cost(6) {
 			t.Errorf("status is %+v", s)
 		}
@@ -244,7 +244,7 @@ func TestCommitAllocatesNothing(t *testing.T) {
 		l, _ := startEmpty(t, realConfig(t), Hooks{Durable: func([]Pos, Cursor) { done <- struct{}{} }})
 		defer l.Close()
 		head, body := make([]byte, 40), make([]byte, 1000)
-		holder := Holder{Transaction, "t"}
+		holder := Holder{Kind: Transaction, Name: "t"}
 		if allocs := testing.AllocsPerRun(30, func() {
 			l.Hold(holder, l.End().Pos)
 			l.Append(Header{}, head, body)

@@ -89,7 +89,7 @@ func TestFullLogOnAFullDiskRestartsForEver(t *testing.T) {
 
 func TestSecondariesComeAndGo(t *testing.T) {
 	inRig(t, nil, func(r *rig) {
-		long := Holder{Transaction, "long"}
+		long := Holder{Kind: Transaction, Name: "long"}
 		r.log.Hold(long, r.cursor.Pos)
 		r.flow(2)
 		r.wantFiles("S0 S1 S2")
@@ -177,7 +177,7 @@ func TestChangedPrimariesTakeEffect(t *testing.T) {
 
 func TestBackupCannotSwellACircularLog(t *testing.T) {
 	inRig(t, nil, func(r *rig) {
-		backup := Holder{Backup, "nightly"}
+		backup := Holder{Kind: Backup, Name: "nightly"}
 		r.log.Hold(backup, r.cursor.Pos)
 		r.flow(4)
 		r.wantFiles("S0 S1 S2 S3 S4")
@@ -241,7 +241,7 @@ func TestManualLeavesExtentsToTheOperator(t *testing.T) {
 
 func TestAutomaticKeepsSomeExtentsForReuse(t *testing.T) {
 	inRig(t, func(c *Config) { c.Retention = Automatic }, func(r *rig) {
-		image := Holder{Media, "ORDERS"}
+		image := Holder{Kind: Media, Name: "ORDERS"}
 		r.log.Hold(image, r.cursor.Pos)
 		r.flow(7)
 		r.must(r.readBack(0))
