@@ -1,4 +1,4 @@
-package engine
+package engine_test
 
 import (
 	"bytes"
@@ -7,14 +7,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/storage/wal"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
-func archivedIn(dir string) func(*Config) {
-	return func(c *Config) { c.LogRetention, c.LogArchivePath = wal.Archive, dir }
+func archivedIn(dir string) func(*engine.Config) {
+	return func(c *engine.Config) { c.LogRetention, c.LogArchivePath = wal.Archive, dir }
 }
 
 var archivedByScript = archivedIn("")
@@ -23,9 +25,9 @@ var archivedByScript = archivedIn("")
 func (r *rig) runScript() {
 	r.Helper()
 	if log := r.Status().Log; log.AwaitingArchive.Extents > 0 {
-		r.must(r.MarkArchived(context.Background(), wal.ExtentName(log.Current-1), true))
+		r.Must(r.MarkArchived(context.Background(), wal.ExtentName(log.Current-1), true))
 	}
-	r.drain(object.LoggerEventQueue)
+	r.Drain(object.LoggerEventQueue)
 }
 
 func (r *rig) wantExtent(n uint64) {
@@ -37,11 +39,11 @@ func (r *rig) wantExtent(n uint64) {
 
 func TestAScriptGetsWorkWithinAMinuteAndAnIdleLogStandsStill(t *testing.T) {
 	bubble(t, func(r *rig) {
-		r.define(object.QLocal, object.LoggerEventQueue, "DEFPSIST=YES")
-		r.define(object.QMgr, "", "LOGGEREV=ENABLED")
+		r.Define(object.QLocal, object.LoggerEventQueue, "DEFPSIST=YES")
+		r.Define(object.QMgr, "", "LOGGEREV=ENABLED")
 		for n := range uint64(2) {
 			time.Sleep(7 * time.Second)
-			r.put("Q", "a")
+			r.Put("Q", "a")
 			time.Sleep(40 * time.Second)
 			r.wantExtent(n)
 			time.Sleep(20 * time.Second)
@@ -54,8 +56,8 @@ func TestAScriptGetsWorkWithinAMinuteAndAnIdleLogStandsStill(t *testing.T) {
 				t.Errorf("the lag is %v", r.Status().Archive.Lag)
 			}
 		}
-		r.put("Q", "before a restart")
-		r.restart()
+		r.Put("Q", "before a restart")
+		r.Restart()
 		time.Sleep(time.Minute)
 		r.wantExtent(3)
 	}, archivedByScript)
@@ -64,7 +66,7 @@ func TestAScriptGetsWorkWithinAMinuteAndAnIdleLogStandsStill(t *testing.T) {
 func TestExtentsAreNotEndedEarlyForAScriptThatHasStopped(t *testing.T) {
 	bubble(t, func(r *rig) {
 		for range 10 {
-			r.put("Q", "a")
+			r.Put("Q", "a")
 			time.Sleep(time.Minute)
 		}
 		if r.wantExtent(1); r.Status().Archive.Lag != 10*time.Minute {
@@ -75,9 +77,9 @@ func TestExtentsAreNotEndedEarlyForAScriptThatHasStopped(t *testing.T) {
 
 func TestExtentsThatAreEndedEarlyNeverFillTheDisk(t *testing.T) {
 	bubble(t, func(r *rig) {
-		r.disk.SetCapacity(r.disk.Used() + 8<<20)
+		r.Disk.SetCapacity(r.Disk.Used() + 8<<20)
 		for range 40 {
-			r.put("Q", "a")
+			r.Put("Q", "a")
 			time.Sleep(time.Minute)
 			r.runScript()
 		}
@@ -91,18 +93,18 @@ func TestTheLagGrowsWhileTheArchiveFailsOrStalls(t *testing.T) {
 	for _, trouble := range []func() error{func() error { return simdisk.ErrIO }, func() error { time.Sleep(11 * time.Minute); return nil }} {
 		bubble(t, func(r *rig) {
 			time.Sleep(time.Minute)
-			r.disk.SetHook(func(op simdisk.Op) error {
+			r.Disk.SetHook(func(op simdisk.Op) error {
 				if strings.HasPrefix(op.Path, "/archive") {
 					return trouble()
 				}
 				return nil
 			})
-			r.put("Q", "a")
+			r.Put("Q", "a")
 			time.Sleep(10 * time.Minute)
 			if lag := r.Status().Archive.Lag; lag < 10*time.Minute || lag > 11*time.Minute {
 				t.Errorf("the lag is %v", lag)
 			}
-			r.disk.SetHook(nil)
+			r.Disk.SetHook(nil)
 			time.Sleep(2 * time.Minute)
 			if s := r.Status().Archive; s.Lag != 0 || s.Err != nil {
 				t.Errorf("%+v", s)
@@ -115,33 +117,33 @@ func TestTheArchiveKeepsWhatTheLogHasLost(t *testing.T) {
 	bubble(t, func(r *rig) {
 		time.Sleep(5 * time.Second)
 		from := r.Status().Log.End
-		r.put("Q", "only in the archive")
+		r.Put("Q", "only in the archive")
 		time.Sleep(time.Minute)
 		r.kill()
 		r.wipeLog(from)
 		r.remove(notePath)
-		r.start()
-		r.put("Q", "in its place")
-		r.stop()
+		r.Start()
+		r.Put("Q", "in its place")
+		r.Stop()
 		var all []byte
-		for _, name := range r.files("/archive") {
-			b, err := vfs.ReadFile(r.disk, name)
-			r.must(err)
+		for _, name := range testkit.Files(r.Disk, "/archive") {
+			b, err := vfs.ReadFile(r.Disk, name)
+			r.Must(err)
 			all = append(all, b...)
 		}
-		if !bytes.Contains(all, []byte("only in the archive")) || !bytes.Contains(all, []byte("in its place")) || len(r.said("KLQ0343W")) != 1 {
-			t.Errorf("the archive has %v", r.files("/archive"))
+		if !bytes.Contains(all, []byte("only in the archive")) || !bytes.Contains(all, []byte("in its place")) || len(r.ErrorLog.Find("KLQ0343W")) != 1 {
+			t.Errorf("the archive has %v", testkit.Files(r.Disk, "/archive"))
 		}
 	}, archivedIn("/archive"))
 }
 
 func TestAnArchiveBesideTheLogLeavesItAlone(t *testing.T) {
 	bubble(t, func(r *rig) {
-		r.put("Q", "a")
+		r.Put("Q", "a")
 		time.Sleep(time.Minute)
-		r.must(r.AdvanceLog(context.Background()))
+		r.Must(r.AdvanceLog(context.Background()))
 		r.destroy("Q")
-		if r.expect("Q", "a"); len(r.said("KLQ0021W")) > 0 {
+		if r.Holds("Q", "a"); len(r.ErrorLog.Find("KLQ0021W")) > 0 {
 			t.Error("an extent was deleted")
 		}
 	}, archivedIn("/log"))
@@ -151,13 +153,13 @@ func TestDamageThatTheArchiverFindsIsShownAndPassed(t *testing.T) {
 	bubble(t, func(r *rig) {
 		from := r.Status().Log.End
 		r.settle("Q", "a")
-		r.flip("/log/active/S0000000.LOG", from.Offset()+60)
-		r.must(r.AdvanceLog(context.Background()))
+		testkit.FlipBit(r.TB, r.Disk, "/log/active/S0000000.LOG", from.Offset()+60)
+		r.Must(r.AdvanceLog(context.Background()))
 		time.Sleep(noticeTime)
 		if r.Status().Archive.Damage == nil {
 			t.Error("the damage is not shown")
 		}
 		r.destroy("Q")
-		r.expect("Q", "a")
+		r.Holds("Q", "a")
 	}, archivedIn("/archive"))
 }

@@ -1,4 +1,4 @@
-package engine
+package engine_test
 
 import (
 	"context"
@@ -10,14 +10,17 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 func withEachLog(t *testing.T, test func(r *rig)) {
-	for name, tune := range map[string]func(*Config){
-		"circular": func(*Config) {}, "linear": automatic, "syncpoint": func(c *Config) { c.MaxLogFileSize = 1 << 20 },
+	for name, tune := range map[string]func(*engine.Config){
+		"circular": func(*engine.Config) {}, "linear": automatic, "syncpoint": func(c *engine.Config) { c.MaxLogFileSize = 1 << 20 },
 	} {
 		t.Run(name, func(t *testing.T) { bubble(t, test, tune) })
 	}
@@ -26,21 +29,21 @@ func withEachLog(t *testing.T, test func(r *rig)) {
 // failCheckpoints leaves nothing that could free the log.
 func (r *rig) failCheckpoints() {
 	r.Helper()
-	r.disk.SetHook(func(op simdisk.Op) error {
+	r.Disk.SetHook(func(op simdisk.Op) error {
 		if op.Kind == simdisk.OpWrite && strings.HasPrefix(op.Path, "/data") {
 			return simdisk.ErrIO
 		}
 		return nil
 	})
-	if r.Checkpoint(context.Background()) == nil {
+	if r.Manager.Checkpoint(context.Background()) == nil {
 		r.Fatal("the checkpoint did not fail")
 	}
 }
 
-func (r *rig) takeAny(queue string) *Delivery {
+func (r *rig) takeAny(queue string) *engine.Delivery {
 	r.Helper()
-	d, _, err := next(r.s, queue, ConsumerOptions{})
-	r.must(err)
+	d, _, err := enginetest.Next(r.Session, queue, engine.ConsumerOptions{})
+	r.Must(err)
 	return d
 }
 
@@ -49,18 +52,18 @@ func (r *rig) spendMargin(queue string) {
 	r.Helper()
 	var err error
 	for err == nil {
-		err = ack(r.s, r.takeAny(queue))
+		err = enginetest.Ack(r.Session, r.takeAny(queue))
 	}
-	r.wantReason(err, reason.ResourceProblem)
+	r.WantReason(err, reason.ResourceProblem)
 }
 
 // openAllThatFit returns transactions with a put each.
-func (r *rig) openAllThatFit(queue string) (open []*Tx) {
+func (r *rig) openAllThatFit(queue string) (open []*engine.Tx) {
 	r.Helper()
 	for {
-		tx := r.s.Begin()
-		if err := putIn(tx, queue, text("small")); err != nil {
-			r.wantReason(err, reason.ResourceProblem)
+		tx := r.Session.Begin()
+		if err := putIn(tx, queue, enginetest.Text("small")); err != nil {
+			r.WantReason(err, reason.ResourceProblem)
 			if !strings.Contains(err.Error(), "open transactions") {
 				r.Errorf("the refusal does not say what has the room: %v", err)
 			}
@@ -71,56 +74,56 @@ func (r *rig) openAllThatFit(queue string) (open []*Tx) {
 }
 
 // commitSlowly is the worst for the log: a write and a mark for each.
-func (r *rig) commitSlowly(open ...*Tx) {
+func (r *rig) commitSlowly(open ...*engine.Tx) {
 	r.Helper()
 	for _, tx := range open {
-		r.must(commit(tx))
+		r.Must(enginetest.Commit(tx))
 		time.Sleep(time.Second)
 	}
 }
 
 func TestAcceptedWorkCommitsAfterGetsHaveSpentTheMargin(t *testing.T) {
 	withEachLog(t, func(r *rig) {
-		r.fill("SPENT", 1000, numberedText)
-		r.put("IN", "early", "late")
-		puts, gets, both := r.s.Begin(), r.s.Begin(), r.s.Begin()
-		r.must(errors.Join(putIn(puts, "OUT", kibibyte(0)), putIn(both, "OUT", kibibyte(1))))
-		r.must(gets.Ack(r.take(r.s, "IN", "early"), false))
+		r.Fill("SPENT", 1000, numberedText)
+		r.Put("IN", "early", "late")
+		puts, gets, both := r.Session.Begin(), r.Session.Begin(), r.Session.Begin()
+		r.Must(errors.Join(putIn(puts, "OUT", kibibyte(0)), putIn(both, "OUT", kibibyte(1))))
+		r.Must(gets.Ack(r.take(r.Session, "IN", "early"), false))
 		r.failCheckpoints()
 		r.spendMargin("SPENT")
 
-		r.must(both.Ack(r.take(r.s, "IN", "late"), false))
-		r.wantReason(putIn(puts, "OUT", kibibyte(2)), reason.ResourceProblem)
+		r.Must(both.Ack(r.take(r.Session, "IN", "late"), false))
+		r.WantReason(putIn(puts, "OUT", kibibyte(2)), reason.ResourceProblem)
 		// It has no room of its own, and so fares as a get outside a transaction does.
-		tooLate := r.s.Begin()
-		r.must(tooLate.Ack(r.takeAny("SPENT"), false))
-		r.wantReason(commit(tooLate), reason.ResourceProblem)
+		tooLate := r.Session.Begin()
+		r.Must(tooLate.Ack(r.takeAny("SPENT"), false))
+		r.WantReason(enginetest.Commit(tooLate), reason.ResourceProblem)
 
 		r.commitSlowly(puts, gets, both)
-		r.crash()
-		r.expect("IN")
-		r.expect("OUT", kibibyteBody(0), kibibyteBody(1))
+		r.Crash()
+		r.Holds("IN")
+		r.Holds("OUT", kibibyteBody(0), kibibyteBody(1))
 	})
 }
 
 func TestAGetIsRefusedRatherThanTheCommitOfPuts(t *testing.T) {
 	withEachLog(t, func(r *rig) {
 		const depth = 2500
-		r.fill("IN", depth, numberedText)
-		tx := r.s.Begin()
-		r.must(putIn(tx, "OUT", text("accepted")))
+		r.Fill("IN", depth, numberedText)
+		tx := r.Session.Begin()
+		r.Must(putIn(tx, "OUT", enginetest.Text("accepted")))
 		r.failCheckpoints()
 		r.spendMargin("IN")
-		left := r.status("IN").Depth
+		left := r.Queue("IN").Depth
 		var err error
 		for ; err == nil; left-- {
 			err = tx.Ack(r.takeAny("IN"), false)
 		}
-		r.wantReason(err, reason.SyncpointLimit)
-		r.must(commit(tx))
-		r.crash()
-		r.expect("OUT", "accepted")
-		if got := r.status("IN").Depth; got != left+1 {
+		r.WantReason(err, reason.SyncpointLimit)
+		r.Must(enginetest.Commit(tx))
+		r.Crash()
+		r.Holds("OUT", "accepted")
+		if got := r.Queue("IN").Depth; got != left+1 {
 			r.Errorf("%d messages are left, want %d", got, left+1)
 		}
 	})
@@ -128,13 +131,13 @@ func TestAGetIsRefusedRatherThanTheCommitOfPuts(t *testing.T) {
 
 func TestAllTheTransactionsThatFitCommitOneByOne(t *testing.T) {
 	withEachLog(t, func(r *rig) {
-		r.fill("SPENT", 1000, numberedText)
+		r.Fill("SPENT", 1000, numberedText)
 		open := r.openAllThatFit("Q")
 		r.failCheckpoints()
 		r.spendMargin("SPENT")
 		r.commitSlowly(open...)
-		r.crash()
-		if depth := r.status("Q").Depth; depth != int64(len(open)) || depth < 50 {
+		r.Crash()
+		if depth := r.Queue("Q").Depth; depth != int64(len(open)) || depth < 50 {
 			r.Errorf("%d messages came of %d transactions", depth, len(open))
 		}
 	})
@@ -143,18 +146,18 @@ func TestAllTheTransactionsThatFitCommitOneByOne(t *testing.T) {
 func TestOpenTransactionsNeverStarveGets(t *testing.T) {
 	drain := func(r *rig, fillDisk func()) {
 		const depth = 600 // a log write for each wraps the log
-		r.fill("IN", depth, numberedText)
-		r.define(object.QLocal, "Q")
+		r.Fill("IN", depth, numberedText)
+		r.Define(object.QLocal, "Q")
 		fillDisk()
 		open := r.openAllThatFit("Q")
 		for i := range depth {
-			if tx := r.s.Begin(); i%2 == 0 {
-				r.must(errors.Join(tx.Ack(r.takeAny("IN"), false), commit(tx)))
+			if tx := r.Session.Begin(); i%2 == 0 {
+				r.Must(errors.Join(tx.Ack(r.takeAny("IN"), false), enginetest.Commit(tx)))
 			} else {
-				r.must(ack(r.s, r.takeAny("IN")))
+				r.Must(enginetest.Ack(r.Session, r.takeAny("IN")))
 			}
 		}
-		r.define(object.QLocal, "NEW")
+		r.Define(object.QLocal, "NEW")
 		r.commitSlowly(open...)
 	}
 	withEachLog(t, func(r *rig) { drain(r, func() {}) })
@@ -166,65 +169,60 @@ func TestOpenTransactionsNeverStarveGets(t *testing.T) {
 func TestGetsInTransactionsWaitOutAStalledCheckpoint(t *testing.T) {
 	bubble(t, func(r *rig) {
 		const depth = 600
-		r.fill("IN", depth, numberedText)
-		release, drained := r.stall("/data"), make(chan struct{})
+		r.Fill("IN", depth, numberedText)
+		_, release := testkit.StallSyncs(r.TB, r.Disk, "/data")
+		drained := make(chan struct{})
 		go func() {
 			defer close(drained)
 			for range depth {
-				tx := r.s.Begin()
-				if err := errors.Join(tx.Ack(r.takeAny("IN"), false), commit(tx)); err != nil {
+				tx := r.Session.Begin()
+				if err := errors.Join(tx.Ack(r.takeAny("IN"), false), enginetest.Commit(tx)); err != nil {
 					r.Error(err)
 					return
 				}
 			}
 		}()
-		if synctest.Wait(); r.status("IN").Depth == 0 {
+		if synctest.Wait(); r.Queue("IN").Depth == 0 {
 			r.Error("the log did not fill")
 		}
 		release()
 		<-drained
-		r.expect("IN")
+		r.Holds("IN")
 	})
 }
 
 // Until the other file is free, the next syncpoint has a claim on more room than there is.
 func TestAGetJoinsPutsWhileTheSyncpointHasTheRoom(t *testing.T) {
 	bubble(t, func(r *rig) {
-		r.fill("IN", 550, kibibyte)
-		tx := r.s.Begin()
-		r.must(putIn(tx, "OUT", text("reply")))
+		r.Fill("IN", 550, kibibyte)
+		tx := r.Session.Begin()
+		r.Must(putIn(tx, "OUT", enginetest.Text("reply")))
 		released := make(chan struct{})
 		defer close(released)
-		r.disk.SetHook(func(op simdisk.Op) error {
-			if op.Kind == simdisk.OpSync && strings.HasPrefix(op.Path, "/data") && r.spareRoom() < 0 {
+		r.Disk.SetHook(func(op simdisk.Op) error {
+			if op.Kind == simdisk.OpSync && strings.HasPrefix(op.Path, "/data") && engine.UnreservedRoom(r.Manager) < 0 {
 				<-released
 			}
 			return nil
 		})
-		for i := 0; r.spareRoom() >= 0; i++ {
-			if r.define(object.QLocal, "OTHER"); i == 1000 {
+		for i := 0; engine.UnreservedRoom(r.Manager) >= 0; i++ {
+			if r.Define(object.QLocal, "OTHER"); i == 1000 {
 				r.Fatal("the syncpoint never had all the room")
 			}
 			synctest.Wait()
 		}
-		r.must(errors.Join(tx.Ack(r.takeAny("IN"), false), commit(tx)))
+		r.Must(errors.Join(tx.Ack(r.takeAny("IN"), false), enginetest.Commit(tx)))
 	}, twoFiles)
-}
-
-func (r *rig) spareRoom() int64 {
-	r.mu.Lock()
-	defer r.unlock()
-	return r.unreservedRoom()
 }
 
 func TestShrinkingTheLogLeavesTheRoomOfOpenTransactions(t *testing.T) {
 	for name, shrink := range map[string]func(*rig){
-		"reduce":  func(r *rig) { _, err := r.ReduceLog(context.Background(), AllSpareExtents); r.must(err) },
+		"reduce":  func(r *rig) { _, err := r.ReduceLog(context.Background(), engine.AllSpareExtents); r.Must(err) },
 		"advance": func(r *rig) { _ = r.AdvanceLog(context.Background()) }, // it may find no room
 	} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(r *rig) {
-				r.fill("SPENT", 1000, numberedText)
+				r.Fill("SPENT", 1000, numberedText)
 				open := r.openAllThatFit("Q")
 				shrink(r)
 				r.failCheckpoints()
@@ -235,4 +233,4 @@ func TestShrinkingTheLogLeavesTheRoomOfOpenTransactions(t *testing.T) {
 	}
 }
 
-func numberedText(i int) *message.Message { return text(strconv.Itoa(i)) }
+func numberedText(i int) *message.Message { return enginetest.Text(strconv.Itoa(i)) }

@@ -1,4 +1,4 @@
-package engine
+package engine_test
 
 import (
 	"context"
@@ -12,11 +12,14 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/storage/wal"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 // twoDisks has /log on a disk of its own, unless both are the same.
@@ -49,9 +52,9 @@ type crowded struct {
 	greedy bool
 }
 
-func crowd(t *testing.T, shared string, separate bool, test func(c *crowded), tune ...func(*Config)) {
+func crowd(t *testing.T, shared string, separate bool, test func(c *crowded), tune ...func(*engine.Config)) {
 	bubble(t, func(r *rig) {
-		r.stop()
+		r.Stop()
 		c := &crowded{rig: r, shared: shared, disks: twoDisks{simdisk.New(1), simdisk.New(2)}}
 		if !separate {
 			c.disks.log = c.disks.data
@@ -63,12 +66,12 @@ func crowd(t *testing.T, shared string, separate bool, test func(c *crowded), tu
 
 func (c *crowded) boot() {
 	c.Helper()
-	c.disk, c.config.FS = c.disks.data, c.disks
+	c.Disk, c.Config.FS = c.disks.data, c.disks
 	c.setGreedy(c.greedy)
-	m, err := Open(context.Background(), c.config)
-	c.must(err)
+	m, err := engine.Open(context.Background(), c.Config)
+	c.Must(err)
 	c.Manager = m
-	c.s = c.connect()
+	c.Session = c.NewSession("test")
 }
 
 func (c *crowded) kill() {
@@ -94,7 +97,7 @@ func (c *crowded) setGreedy(greedy bool) {
 func (r *rig) putUntilRefused(queue string, depth, limit int) (_ int, err error) {
 	for ; depth < limit && err == nil; depth++ {
 		time.Sleep(2 * time.Millisecond)
-		if err = putOn(r.s, queue, kibibyte(depth)); err != nil {
+		if err = enginetest.Put(r.Session, queue, kibibyte(depth)); err != nil {
 			depth--
 		}
 	}
@@ -105,32 +108,32 @@ func (r *rig) putUntilRefused(queue string, depth, limit int) (_ int, err error)
 func (c *crowded) operate(refusal error) {
 	c.Helper()
 	log := c.Status().Log
-	if c.config.LogRetention != wal.Manual && c.config.LogRetention != wal.Archive || !strings.Contains(refusal.Error(), wal.ExtentName(log.Oldest)) {
+	if c.Config.LogRetention != wal.Manual && c.Config.LogRetention != wal.Archive || !strings.Contains(refusal.Error(), wal.ExtentName(log.Oldest)) {
 		c.Fatalf("no operator can act on this: %v", refusal)
 	}
-	if c.config.LogRetention == wal.Archive {
-		c.must(c.MarkArchived(context.Background(), wal.ExtentName(log.Current-1), true))
+	if c.Config.LogRetention == wal.Archive {
+		c.Must(c.MarkArchived(context.Background(), wal.ExtentName(log.Current-1), true))
 	} else {
 		c.setGreedy(false) // or the other process would take what is deleted
 	}
-	time.Sleep(2 * retryDelay)
+	time.Sleep(2 * engine.RetryDelay)
 }
 
 // insist repeats work once the operator has dealt with its refusal.
 func (c *crowded) insist(work func() error) {
 	c.Helper()
 	if err := work(); err != nil {
-		c.wantReason(err, reason.ResourceProblem)
+		c.WantReason(err, reason.ResourceProblem)
 		c.operate(err)
-		c.must(work())
+		c.Must(work())
 	}
 }
 
 func TestAFullDiskIsOnlyAnInconvenience(t *testing.T) {
-	for logType, tune := range map[string]func(*Config){
-		"circular": func(*Config) {}, "manual": manual, "automatic": automatic,
-		"archive":   func(c *Config) { c.LogRetention = wal.Archive },
-		"syncpoint": func(c *Config) { c.MaxLogFileSize = 4 << 20 },
+	for logType, tune := range map[string]func(*engine.Config){
+		"circular": func(*engine.Config) {}, "manual": manual, "automatic": automatic,
+		"archive":   func(c *engine.Config) { c.LogRetention = wal.Archive },
+		"syncpoint": func(c *engine.Config) { c.MaxLogFileSize = 4 << 20 },
 	} {
 		for _, full := range []string{"/data", "/log", "/"} {
 			t.Run(logType+"/"+map[string]string{"/data": "data", "/log": "log", "/": "both"}[full], func(t *testing.T) {
@@ -143,37 +146,37 @@ func TestAFullDiskIsOnlyAnInconvenience(t *testing.T) {
 func tryFullDisk(c *crowded) {
 	const deep, limit = 1500, 2200
 	ctx := context.Background()
-	c.fill("DEEP", deep, kibibyte)
-	c.put("IN", "order")
-	c.put("PARKED", "stays")
-	c.checkpoint()
-	tx := c.pinLog(c.s)
-	c.must(tx.Ack(c.take(c.s, "IN", "order"), false))
+	c.Fill("DEEP", deep, kibibyte)
+	c.Put("IN", "order")
+	c.Put("PARKED", "stays")
+	c.Checkpoint()
+	tx := c.pinLog(c.Session)
+	c.Must(tx.Ack(c.take(c.Session, "IN", "order"), false))
 
 	disk := c.disks.of(c.shared)
 	disk.SetCapacity(disk.Used() * 108 / 100)
-	time.Sleep(watchInterval + time.Second) // idle
+	time.Sleep(engine.WatchInterval + time.Second) // idle
 	c.wantSaid("KLQ0002W", "The disk that holds "+c.shared)
 
 	c.setGreedy(true)
-	c.must(commit(tx))
+	c.Must(enginetest.Commit(tx))
 	depth, err := c.putUntilRefused("DEEP", deep, limit)
 	switch {
-	case c.shared == "/log" && !c.cfg.linear():
-		c.must(err) // such a log has all the space that it needs
+	case c.shared == "/log" && c.Config.LogRetention == wal.Circular:
+		c.Must(err) // such a log has all the space that it needs
 	case c.shared == "/log":
-		c.wantReason(err, reason.ResourceProblem)
+		c.WantReason(err, reason.ResourceProblem)
 		c.wantSaid("AMQ7463E", "full")
 	case reason.Of(err) != reason.ResourceProblem || c.shared == "/data":
-		c.wantReason(err, reason.QueueSpace)
+		c.WantReason(err, reason.QueueSpace)
 		c.wantSaid("KLQ0003E", "/data")
 	}
-	c.define(object.QLocal, "NEW")
+	c.Define(object.QLocal, "NEW")
 	c.kill()
 
 	// One commit for each wraps the log many times.
 	for i := range depth {
-		c.insist(func() error { return ack(c.s, c.take(c.s, "DEEP", kibibyteBody(i))) })
+		c.insist(func() error { return enginetest.Ack(c.Session, c.take(c.Session, "DEEP", kibibyteBody(i))) })
 		if i%400 == 0 {
 			time.Sleep(promptly)
 		}
@@ -182,15 +185,15 @@ func tryFullDisk(c *crowded) {
 		}
 	}
 	c.insist(func() error { return c.Delete(ctx, object.QLocal, "NEW", false) })
-	c.stop()
+	c.Stop()
 	c.boot()
-	c.expect("DEEP")
-	c.expect("PINNED", pinningBody)
-	c.expect("PARKED", "stays")
+	c.Holds("DEEP")
+	c.Holds("PINNED", pinningBody)
+	c.Holds("PARKED", "stays")
 
 	c.setGreedy(false)
 	time.Sleep(3 * time.Second)
-	c.fill("DEEP", deep, kibibyte)
+	c.Fill("DEEP", deep, kibibyte)
 }
 
 func TestTheWarningCoversALogDiskOfTheSameSize(t *testing.T) {
@@ -198,9 +201,9 @@ func TestTheWarningCoversALogDiskOfTheSameSize(t *testing.T) {
 		c.disks.data.SetCapacity(100 << 20)
 		c.disks.log.SetCapacity(100 << 20)
 		f, err := c.disks.log.Create("/log/another")
-		c.must(err)
-		c.must(errors.Join(f.Allocate(95<<20), f.Close()))
-		c.checkpoint()
+		c.Must(err)
+		c.Must(errors.Join(f.Allocate(95<<20), f.Close()))
+		c.Checkpoint()
 		c.wantSaid("KLQ0002W", "/log")
 	})
 }
@@ -214,20 +217,20 @@ func TestADiskThatWeFilledEmptiesByItself(t *testing.T) {
 		for _, lastPage := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s/to the last page=%v", name, lastPage), func(t *testing.T) {
 				bubble(t, func(r *rig) {
-					r.disk.SetCapacity(r.disk.Used() + 4<<20)
+					r.Disk.SetCapacity(r.Disk.Used() + 4<<20)
 					depth, err := r.putUntilRefused("Q", 0, 1<<20)
-					r.wantReason(err, reason.QueueSpace)
+					r.WantReason(err, reason.QueueSpace)
 					r.wantSaid("KLQ0002W", "/data")
 					time.Sleep(promptly)
 					if lastPage {
-						r.disk.SetCapacity(r.disk.Used())
+						r.Disk.SetCapacity(r.Disk.Used())
 					}
 					r.thin("Q", stays)
 					time.Sleep(promptly)
-					if s := r.status("Q"); depth < 2500 || r.queueFileBytes() > 3*s.DataBytes {
+					if s := r.Queue("Q"); depth < 2500 || r.queueFileBytes() > 3*s.DataBytes {
 						r.Errorf("of %d messages %d are left, in %d bytes", depth, s.Depth, r.queueFileBytes())
 					}
-					r.must(putOn(r.s, "Q", kibibyte(0)))
+					r.Must(enginetest.Put(r.Session, "Q", kibibyte(0)))
 					r.wantSaid("KLQ0004I", "/data")
 				})
 			})
@@ -238,31 +241,31 @@ func TestADiskThatWeFilledEmptiesByItself(t *testing.T) {
 func TestCompactingThroughTheReserveSurvivesACutAtEachStep(t *testing.T) {
 	for step, more := 1, true; more; step++ {
 		bubble(t, func(r *rig) {
-			r.fill("Q", 100, kibibyte)
-			r.checkpoint()
-			r.disk.SetCapacity(r.disk.Used())
+			r.Fill("Q", 100, kibibyte)
+			r.Checkpoint()
+			r.Disk.SetCapacity(r.Disk.Used())
 			r.thin("Q", func(i int) bool { return i%40 == 0 })
-			reached := r.cutPowerAt(step)
+			reached := testkit.CutPowerAt(r.Disk, step)
 			time.Sleep(promptly)
 			if more = reached(); !more && r.queueFileBytes() > 4<<10 {
 				r.Errorf("%d bytes are left", r.queueFileBytes())
 			}
-			r.crash()
-			r.expect("Q", kibibyteBody(0), kibibyteBody(40), kibibyteBody(80))
+			r.Crash()
+			r.Holds("Q", kibibyteBody(0), kibibyteBody(40), kibibyteBody(80))
 		})
 	}
 }
 
 func TestExpiryAndClearWorkOnAFullDisk(t *testing.T) {
 	crowd(t, "/", false, func(c *crowded) {
-		c.fill("EXPIRING", 1000, func(i int) *message.Message { return text(kibibyteBody(i), expiresIn(time.Minute)) })
-		c.fill("CLEARED", 1000, kibibyte)
-		c.must(putOn(c.s, "DELAYED", text("later", func(m *message.Message) { m.DeliverAt = time.Now().Add(time.Minute).UnixMilli() })))
+		c.Fill("EXPIRING", 1000, func(i int) *message.Message { return enginetest.Text(kibibyteBody(i), expiresIn(time.Minute)) })
+		c.Fill("CLEARED", 1000, kibibyte)
+		c.Must(enginetest.Put(c.Session, "DELAYED", enginetest.Text("later", func(m *message.Message) { m.DeliverAt = time.Now().Add(time.Minute).UnixMilli() })))
 		c.setGreedy(true)
-		c.must(c.Clear(context.Background(), "CLEARED"))
+		c.Must(c.Clear(context.Background(), "CLEARED"))
 		time.Sleep(time.Minute + promptly)
-		c.expect("DELAYED", "later")
-		if depth, files := c.status("EXPIRING").Depth, c.queueFileBytes(); depth > 0 || files > 4<<10 {
+		c.Holds("DELAYED", "later")
+		if depth, files := c.Queue("EXPIRING").Depth, c.queueFileBytes(); depth > 0 || files > 4<<10 {
 			c.Errorf("%d messages and %d bytes are left", depth, files)
 		}
 	})
@@ -270,65 +273,65 @@ func TestExpiryAndClearWorkOnAFullDisk(t *testing.T) {
 
 func TestANonPersistentBacklogMeetsAFullDisk(t *testing.T) {
 	crowd(t, "/", false, func(c *crowded) {
-		c.define(object.QLocal, "Q", "NPMCLASS=HIGH", "MAXDEPTH=999999")
-		c.put("KEPT", "persistent")
+		c.Define(object.QLocal, "Q", "NPMCLASS=HIGH", "MAXDEPTH=999999")
+		c.Put("KEPT", "persistent")
 		c.setGreedy(true)
 		var err error
 		var bodies []string
 		for err == nil {
 			body := kibibyteBody(len(bodies))
-			if err = putOn(c.s, "Q", text(body, volatile)); err == nil {
+			if err = enginetest.Put(c.Session, "Q", enginetest.Text(body, volatile)); err == nil {
 				bodies = append(bodies, body)
 			}
 		}
-		c.wantReason(err, reason.QueueSpace)
-		c.expect("Q", bodies...)
+		c.WantReason(err, reason.QueueSpace)
+		c.Holds("Q", bodies...)
 		c.setGreedy(false)
 		time.Sleep(3 * time.Second)
-		c.must(putOn(c.s, "Q", text("again", volatile)))
-	}, func(c *Config) { c.TailMemory = 2 << 20 })
+		c.Must(enginetest.Put(c.Session, "Q", enginetest.Text("again", volatile)))
+	}, func(c *engine.Config) { c.TailMemory = 2 << 20 })
 }
 
 // A file that a full disk has cut short is rebuilt, or named.
 func TestEachEmptiedFileIsRebuiltOrNamed(t *testing.T) {
 	arrange := func(r *rig) (paths []string) {
-		r.put("A", "a")
-		r.put("B", "b")
-		r.stop()
-		return r.files("/data")
+		r.Put("A", "a")
+		r.Put("B", "b")
+		r.Stop()
+		return testkit.Files(r.Disk, "/data")
 	}
 	var paths []string
 	bubble(t, func(r *rig) { paths = arrange(r) })
 	for i := range paths {
 		bubble(t, func(r *rig) {
 			path := arrange(r)[i]
-			f, err := r.disk.Create(path)
-			r.must(err)
-			r.must(f.Close())
-			r.start()
+			f, err := r.Disk.Create(path)
+			r.Must(err)
+			r.Must(f.Close())
+			r.Start()
 			for queue, body := range map[string]string{"A": "a", "B": "b"} {
-				if damage := r.status(queue).Damage; damage == nil {
-					r.expect(queue, body)
+				if damage := r.Queue(queue).Damage; damage == nil {
+					r.Holds(queue, body)
 				} else if !strings.Contains(damage.Error(), path) {
 					r.Errorf("without %s: %v", path, damage)
 				}
 			}
-			r.fill("C", 2000, kibibyte)
+			r.Fill("C", 2000, kibibyte)
 		})
 	}
 }
 
 func TestTwentyKillsDuringRecoveryChangeNothing(t *testing.T) {
 	bubble(t, func(r *rig) {
-		r.fill("Q", 1000, kibibyte)
+		r.Fill("Q", 1000, kibibyte)
 		r.thin("Q", func(i int) bool { return i%2 == 0 })
-		want := r.read("Q", ConsumerOptions{Browse: true})
-		r.pinLog(r.s)
+		want := r.Read("Q", engine.ConsumerOptions{Browse: true})
+		r.pinLog(r.Session)
 		synctest.Wait()
-		r.disk = r.disk.Kill()
+		r.Disk = r.Disk.Kill()
 		_ = r.Close(context.Background())
 		for kill := range 20 {
-			disk, ops := r.disk, make(chan struct{}, kill+1)
+			disk, ops := r.Disk, make(chan struct{}, kill+1)
 			disk.SetHook(func(op simdisk.Op) error {
 				if op.Kind == simdisk.OpRead && kill > 4 {
 					return nil
@@ -340,14 +343,14 @@ func TestTwentyKillsDuringRecoveryChangeNothing(t *testing.T) {
 				}
 				return nil
 			})
-			err := r.open()
-			if r.disk = disk.Kill(); err == nil {
+			err := r.Open()
+			if r.Disk = disk.Kill(); err == nil {
 				_ = r.Close(context.Background())
 			}
 		}
-		r.start()
-		r.expect("PINNED")
-		if got := r.drain("Q"); !slices.Equal(got, want) {
+		r.Start()
+		r.Holds("PINNED")
+		if got := r.Drain("Q"); !slices.Equal(got, want) {
 			r.Errorf("%d messages of %d", len(got), len(want))
 		}
 	})

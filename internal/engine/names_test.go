@@ -1,4 +1,4 @@
-package engine
+package engine_test
 
 import (
 	"context"
@@ -8,39 +8,42 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 func TestANearMissNamesOnlyAQueueThatTheUserMayUse(t *testing.T) {
 	r := newRig(t)
-	r.define(object.QLocal, "Payroll")
-	r.restart()
+	r.Define(object.QLocal, "Payroll")
+	r.Restart()
 	s := r.logIn("ada")
 	r.grant("ada", auth.Queue, "payroll", auth.Put|auth.Create)
-	err := putOn(s, "payroll", text("x"))
-	if r.wantReason(err, reason.UnknownObject); strings.Contains(err.Error(), "Payroll") {
+	err := enginetest.Put(s, "payroll", enginetest.Text("x"))
+	if r.WantReason(err, reason.UnknownObject); strings.Contains(err.Error(), "Payroll") {
 		t.Error(err)
 	}
-	r.must(r.Delete(context.Background(), object.QLocal, "Payroll", false))
-	r.must(putOn(s, "payroll", text("x")))
+	r.Must(r.Delete(context.Background(), object.QLocal, "Payroll", false))
+	r.Must(enginetest.Put(s, "payroll", enginetest.Text("x")))
 }
 
 func TestASubscriptionStoredWithItsURIsTextKeepsItsMessages(t *testing.T) {
 	r := newRig(t)
 	publish := func(topic, body string) {
-		p, err := r.s.OpenPublisher(topic)
-		r.must(err)
-		r.must(putWith(p, text(body)))
+		p, err := r.Session.OpenPublisher(topic)
+		r.Must(err)
+		r.Must(enginetest.Send(p, enginetest.Text(body)))
 	}
-	r.define(object.Sub, "s", "TOPICSTR=/prices")
+	r.Define(object.Sub, "s", "TOPICSTR=/prices")
 	publish("/prices", "before")
-	c, err := r.s.Subscribe(context.Background(), Subscription{Topic: "topic:///prices", Name: "s", Durable: true}, ConsumerOptions{})
-	r.must(err)
+	c, err := r.Session.Subscribe(context.Background(), engine.Subscription{Topic: "topic:///prices", Name: "s", Durable: true}, engine.ConsumerOptions{})
+	r.Must(err)
 	publish("topic:///prices", "after")
 	for _, want := range []string{"before", "after"} {
 		_, m, err := c.Next()
-		r.must(err)
+		r.Must(err)
 		if f, _ := m.Fields(); string(f.Body) != want {
 			t.Fatalf("got %q, want %q", f.Body, want)
 		}
@@ -49,14 +52,14 @@ func TestASubscriptionStoredWithItsURIsTextKeepsItsMessages(t *testing.T) {
 
 func TestAPutMakesAQueueAgainThatIsBeingDeleted(t *testing.T) {
 	bubble(t, func(r *rig) {
-		r.define(object.QLocal, "Q")
-		r.slowSyncs(time.Second)
+		r.Define(object.QLocal, "Q")
+		testkit.SlowSyncs(r.Disk, "", time.Second)
 		deleted := make(chan error)
 		go func() { deleted <- r.Delete(context.Background(), object.QLocal, "Q", false) }()
 		synctest.Wait()
-		err := putOn(r.s, "Q", text("a"))
-		r.must(<-deleted)
-		r.must(err)
-		r.expect("Q", "a")
+		err := enginetest.Put(r.Session, "Q", enginetest.Text("a"))
+		r.Must(<-deleted)
+		r.Must(err)
+		r.Holds("Q", "a")
 	})
 }

@@ -1,4 +1,4 @@
-package engine
+package engine_test
 
 import (
 	"context"
@@ -10,9 +10,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/storage/wal"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 const notePath = "/data/log.position"
@@ -23,29 +26,31 @@ func (r *rig) putSteadily(n int) (bodies []string) {
 	for i := range n {
 		time.Sleep(100 * time.Millisecond)
 		bodies = append(bodies, fmt.Sprint(i))
-		r.put("Q", bodies[i])
+		r.Put("Q", bodies[i])
 	}
 	return bodies
 }
 
 func (r *rig) kill() {
-	r.disk = r.disk.Kill()
+	r.Disk = r.Disk.Kill()
 	_ = r.Close(context.Background())
 }
 
 // wipeLog zeroes the rest of an extent.
 func (r *rig) wipeLog(from wal.Pos) {
 	r.Helper()
-	f, err := r.disk.Open(path.Join("/log/active", r.extentName(from.Extent())))
-	r.must(err)
-	_, err = f.WriteAt(make([]byte, r.cfg.extentSize()-from.Offset()), from.Offset())
-	r.must(errors.Join(err, f.Sync(), f.Close()))
+	log := wal.Config{TwoFiles: r.Config.LogType() == "SYNCPOINT"}
+	name := path.Join("/log/active", log.FileName(from.Extent()))
+	f, err := r.Disk.Open(name)
+	r.Must(err)
+	_, err = f.WriteAt(make([]byte, r.fileSize(name)-from.Offset()), from.Offset())
+	r.Must(errors.Join(err, f.Sync(), f.Close()))
 }
 
 func (r *rig) wantWipeNoticed(from wal.Pos) {
 	r.Helper()
 	r.wipeLog(from)
-	err := r.open()
+	err := r.Open()
 	fault, ok := errors.AsType[*wal.DamageError](err)
 	if !ok || fault.Offset != from.Offset() || !strings.Contains(err.Error(), notePath) {
 		r.Fatalf("the log was wiped from %v, and the start said: %v", from, err)
@@ -53,8 +58,8 @@ func (r *rig) wantWipeNoticed(from wal.Pos) {
 }
 
 func TestAWipedEndOfTheLogIsDamage(t *testing.T) {
-	for _, logType := range []func(*Config){func(*Config) {}, automatic, twoFiles} {
-		for _, end := range []func(*rig){(*rig).kill, (*rig).powerCut} {
+	for _, logType := range []func(*engine.Config){func(*engine.Config) {}, automatic, twoFiles} {
+		for _, end := range []func(*rig){(*rig).kill, (*rig).PowerCut} {
 			bubble(t, func(r *rig) {
 				kept := r.putSteadily(7)
 				from := r.Status().Log.End
@@ -63,10 +68,10 @@ func TestAWipedEndOfTheLogIsDamage(t *testing.T) {
 				r.wantWipeNoticed(from)
 
 				// This is how an operator accepts the loss.
-				r.must(r.disk.Remove(notePath))
-				r.start()
-				r.crash()
-				r.expect("Q", kept...)
+				r.Must(r.Disk.Remove(notePath))
+				r.Start()
+				r.Crash()
+				r.Holds("Q", kept...)
 			}, logType)
 		}
 	}
@@ -75,13 +80,13 @@ func TestAWipedEndOfTheLogIsDamage(t *testing.T) {
 func TestThePositionIsNotedWithNoByteFree(t *testing.T) {
 	bubble(t, func(r *rig) {
 		bodies := r.putSteadily(15)
-		r.checkpoint()
-		r.disk.SetCapacity(0)
-		r.restart()
+		r.Checkpoint()
+		r.Disk.SetCapacity(0)
+		r.Restart()
 		from := r.Status().Log.End
 		for _, body := range bodies {
 			time.Sleep(100 * time.Millisecond)
-			r.must(ack(r.s, r.take(r.s, "Q", body)))
+			r.Must(enginetest.Ack(r.Session, r.take(r.Session, "Q", body)))
 		}
 		r.kill()
 		r.wantWipeNoticed(from)
@@ -91,9 +96,9 @@ func TestThePositionIsNotedWithNoByteFree(t *testing.T) {
 func TestAStartNotesWhatTheLastRunCouldNot(t *testing.T) {
 	bubble(t, func(r *rig) {
 		from := r.Status().Log.End
-		r.put("Q", "last")
+		r.Put("Q", "last")
 		r.kill()
-		r.start()
+		r.Start()
 		r.kill()
 		r.wantWipeNoticed(from)
 	})
@@ -101,15 +106,18 @@ func TestAStartNotesWhatTheLastRunCouldNot(t *testing.T) {
 
 func TestAnUnusableNoteRaisesNoAlarm(t *testing.T) {
 	for name, spoil := range map[string]func(*rig){
-		"missing": func(r *rig) { r.must(r.disk.Remove(notePath)) },
-		"empty":   func(r *rig) { r.must(vfs.WriteFileAtomic(r.disk, notePath, nil)) },
-		"garbled": func(r *rig) { r.flip(notePath, 38); r.flip(notePath, vfs.PageSize+38) },
+		"missing": func(r *rig) { r.Must(r.Disk.Remove(notePath)) },
+		"empty":   func(r *rig) { r.Must(vfs.WriteFileAtomic(r.Disk, notePath, nil)) },
+		"garbled": func(r *rig) {
+			testkit.FlipBit(r.TB, r.Disk, notePath, 38)
+			testkit.FlipBit(r.TB, r.Disk, notePath, vfs.PageSize+38)
+		},
 		"of another log": func(r *rig) {
 			other := newRig(r.TB)
 			other.churn(1 << 20)
-			other.stop()
-			note, err := vfs.ReadFile(other.disk, notePath)
-			r.must(errors.Join(err, vfs.WriteFileAtomic(r.disk, notePath, note)))
+			other.Stop()
+			note, err := vfs.ReadFile(other.Disk, notePath)
+			r.Must(errors.Join(err, vfs.WriteFileAtomic(r.Disk, notePath, note)))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -117,8 +125,8 @@ func TestAnUnusableNoteRaisesNoAlarm(t *testing.T) {
 				bodies := r.putSteadily(10)
 				r.kill()
 				spoil(r)
-				r.start()
-				r.expect("Q", bodies...)
+				r.Start()
+				r.Holds("Q", bodies...)
 				from := r.Status().Log.End
 				r.putSteadily(10)
 				r.kill()
@@ -130,20 +138,20 @@ func TestAnUnusableNoteRaisesNoAlarm(t *testing.T) {
 
 func TestLosingOnlyTheLastMarkIsNoDamage(t *testing.T) {
 	bubble(t, func(r *rig) {
-		r.put("Q", "one")
+		r.Put("Q", "one")
 		time.Sleep(time.Second)
 		mark := r.Status().Log.End - vfs.PageSize
 		r.kill()
 		r.wipeLog(mark)
-		r.start()
-		r.expect("Q", "one")
+		r.Start()
+		r.Holds("Q", "one")
 	})
 }
 
 func TestCommitsDoNotWaitForTheNote(t *testing.T) {
 	bubble(t, func(r *rig) {
 		var writes atomic.Int32
-		r.disk.SetHook(func(op simdisk.Op) error {
+		r.Disk.SetHook(func(op simdisk.Op) error {
 			if op.Path == notePath && op.Kind == simdisk.OpWrite {
 				writes.Add(1)
 				time.Sleep(time.Minute)
@@ -158,21 +166,21 @@ func TestCommitsDoNotWaitForTheNote(t *testing.T) {
 }
 
 func TestAnIdleQueueManagerWritesNothing(t *testing.T) {
-	archived := func(c *Config) { c.LogRetention, c.LogArchivePath = wal.Archive, "/archive" }
-	for _, logType := range []func(*Config){func(*Config) {}, archived, twoFiles} {
+	archived := func(c *engine.Config) { c.LogRetention, c.LogArchivePath = wal.Archive, "/archive" }
+	for _, logType := range []func(*engine.Config){func(*engine.Config) {}, archived, twoFiles} {
 		bubble(t, func(r *rig) {
-			r.put("Q", "one")
-			r.checkpoint()
-			r.expect("Q", "one")
+			r.Put("Q", "one")
+			r.Checkpoint()
+			r.Holds("Q", "one")
 			time.Sleep(2 * time.Minute)
-			r.disk.SetHook(func(op simdisk.Op) error {
+			r.Disk.SetHook(func(op simdisk.Op) error {
 				if op.Kind != simdisk.OpRead {
 					t.Errorf("%v of %s", op.Kind, op.Path)
 				}
 				return nil
 			})
 			time.Sleep(20 * time.Minute)
-			r.disk.SetHook(nil)
+			r.Disk.SetHook(nil)
 		}, logType)
 	}
 }

@@ -1,4 +1,4 @@
-package engine
+package engine_test
 
 import (
 	"strings"
@@ -6,27 +6,29 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 func delayed(m *message.Message) { m.DeliverAt = time.Now().UnixMilli() + 1000 }
 
 func TestAKnownIDWithAnotherBodyIsRefused(t *testing.T) {
 	windowRig(t, func(r *rig) {
-		tx := r.connect().Begin()
-		r.must(putIn(tx, "Q", withID("a", "one")))
-		for _, next := range []func(){func() { r.must(commit(tx)) }, r.crash, r.restart, func() { time.Sleep(time.Minute) }} {
-			r.wantReason(putOn(r.s, "Q", withID("a", "two")), reason.MessageIDError)
+		tx := r.NewSession("test").Begin()
+		r.Must(putIn(tx, "Q", withID("a", "one")))
+		for _, next := range []func(){func() { r.Must(enginetest.Commit(tx)) }, r.Crash, r.Restart, func() { time.Sleep(time.Minute) }} {
+			r.WantReason(enginetest.Put(r.Session, "Q", withID("a", "two")), reason.MessageIDError)
 			next()
 		}
 		r.send("Q", "a", "two")
 
-		undone := r.s.Begin()
-		r.must(putIn(undone, "Q", withID("b", "undone")))
+		undone := r.Session.Begin()
+		r.Must(putIn(undone, "Q", withID("b", "undone")))
 		undone.Rollback()
 		r.send("Q", "b", "three")
-		r.expect("Q", "one", "two", "three")
+		r.Holds("Q", "one", "two", "three")
 	})
 }
 
@@ -34,9 +36,9 @@ func TestEachGetLetsItsMessageBePutBackOnce(t *testing.T) {
 	windowRig(t, func(r *rig) {
 		r.send("Q", "a", "job")
 		for range 3 {
-			r.same(r.drain("Q"), "job")
-			r.must(putOn(r.s, "Q", withID("a", "job")))
-			r.must(putOn(r.s, "Q", withID("a", "job")))
+			r.Same(r.Drain("Q"), "job")
+			r.Must(enginetest.Put(r.Session, "Q", withID("a", "job")))
+			r.Must(enginetest.Put(r.Session, "Q", withID("a", "job")))
 			r.send("Q", "a", "job")
 		}
 		r.wantCounts("Q", 4, 6, 4)
@@ -46,16 +48,16 @@ func TestEachGetLetsItsMessageBePutBackOnce(t *testing.T) {
 func TestAMessageMayComeRoundToAQueueWhereItHasBeen(t *testing.T) {
 	windowRig(t, func(r *rig) {
 		r.send("Q", "a", "job")
-		r.same(r.drain("Q"), "job")
-		r.must(putOn(r.s, "RETRY", withID("a", "job")))
+		r.Same(r.Drain("Q"), "job")
+		r.Must(enginetest.Put(r.Session, "RETRY", withID("a", "job")))
 		// One that forwards it dies before it removes it, so the next forwards it again.
 		for range 2 {
-			s := r.connect()
+			s := r.NewSession("test")
 			r.take(s, "RETRY", "job")
-			r.must(putOn(s, "Q", withID("a", "job")))
+			r.Must(enginetest.Put(s, "Q", withID("a", "job")))
 			s.Close()
 		}
-		r.expect("Q", "job")
+		r.Holds("Q", "job")
 		r.wantCounts("Q", 2, 1, 2)
 	})
 }
@@ -63,11 +65,11 @@ func TestAMessageMayComeRoundToAQueueWhereItHasBeen(t *testing.T) {
 func TestAForwardersResendOnANewConnectionIsADuplicate(t *testing.T) {
 	windowRig(t, func(r *rig) {
 		r.send("IN", "a", "job")
-		r.same(r.drain("IN"), "job")
-		r.must(putOn(r.s, "Q", withID("a", "job")))
-		r.crash()
+		r.Same(r.Drain("IN"), "job")
+		r.Must(enginetest.Put(r.Session, "Q", withID("a", "job")))
+		r.Crash()
 		r.send("Q", "a", "job")
-		r.expect("Q", "job")
+		r.Holds("Q", "job")
 	})
 }
 
@@ -75,12 +77,12 @@ func TestADelayedPutAfterAnyonesGetIsNoResend(t *testing.T) {
 	windowRig(t, func(r *rig) {
 		r.send("Q", "a", "job")
 		for range 2 {
-			r.same(r.drain("Q"), "job")
+			r.Same(r.Drain("Q"), "job")
 			r.send("Q", "a", "job", delayed)
 			r.send("Q", "a", "job", delayed)
 			time.Sleep(2 * time.Second)
 		}
-		r.expect("Q", "job")
+		r.Holds("Q", "job")
 	})
 }
 
@@ -89,11 +91,11 @@ func TestEverySpellingOfAnIDIsInTheWindow(t *testing.T) {
 		digits := "616263" + strings.Repeat("0", 42)
 		for i, spellings := range [][]string{{"abc", "ID:" + digits, "ID:AMQP_BINARY:" + digits}, {digits, "abc", "ID:" + digits}} {
 			queue := string(rune('A' + i))
-			r.define(object.QLocal, queue, "DUPWINDOW=60")
+			r.Define(object.QLocal, queue, "DUPWINDOW=60")
 			for _, id := range spellings {
 				r.send(queue, id, "once")
 			}
-			r.expect(queue, "once")
+			r.Holds(queue, "once")
 		}
 	})
 }
@@ -101,12 +103,12 @@ func TestEverySpellingOfAnIDIsInTheWindow(t *testing.T) {
 func TestADelayedPutFollowsTheLastGetInAPoolOfConnections(t *testing.T) {
 	windowRig(t, func(r *rig) {
 		r.send("Q", "a", "job")
-		for _, getter := range []*Session{r.s, r.connect(), r.connect(), r.s} {
-			r.must(ack(getter, r.take(getter, "Q", "job")))
-			r.must(putOn(r.s, "Q", withID("a", "job", delayed)))
-			r.must(putOn(r.s, "Q", withID("a", "job", delayed)))
+		for _, getter := range []*engine.Session{r.Session, r.NewSession("test"), r.NewSession("test"), r.Session} {
+			r.Must(enginetest.Ack(getter, r.take(getter, "Q", "job")))
+			r.Must(enginetest.Put(r.Session, "Q", withID("a", "job", delayed)))
+			r.Must(enginetest.Put(r.Session, "Q", withID("a", "job", delayed)))
 			time.Sleep(2 * time.Second)
-			r.expect("Q", "job")
+			r.Holds("Q", "job")
 		}
 	})
 }
@@ -114,14 +116,14 @@ func TestADelayedPutFollowsTheLastGetInAPoolOfConnections(t *testing.T) {
 func TestADelayedPutThatComesRoundIsStoredOnce(t *testing.T) {
 	windowRig(t, func(r *rig) {
 		r.send("Q", "a", "job")
-		r.same(r.drain("Q"), "job")
+		r.Same(r.Drain("Q"), "job")
 		r.send("RETRY", "a", "job")
-		r.same(r.drain("RETRY"), "job")
+		r.Same(r.Drain("RETRY"), "job")
 		for range 2 {
-			r.must(putOn(r.s, "Q", withID("a", "job", delayed)))
+			r.Must(enginetest.Put(r.Session, "Q", withID("a", "job", delayed)))
 		}
 		r.send("Q", "a", "job", delayed) // the forwarder has connected again
 		time.Sleep(2 * time.Second)
-		r.expect("Q", "job")
+		r.Holds("Q", "job")
 	})
 }

@@ -1,4 +1,4 @@
-package engine
+package engine_test
 
 import (
 	"context"
@@ -9,8 +9,11 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 // promptly is the time within which space must come back.
@@ -18,11 +21,11 @@ const promptly = 10 * time.Second
 
 func kibibyteBody(i int) string { return fmt.Sprintf("%01024d", i) }
 
-func kibibyte(i int) *message.Message { return text(kibibyteBody(i)) }
+func kibibyte(i int) *message.Message { return enginetest.Text(kibibyteBody(i)) }
 
 func (r *rig) queueFileBytes() (bytes int64) {
-	for _, path := range r.files("/data/queues") {
-		if info, err := r.disk.Stat(path); err == nil {
+	for _, path := range testkit.Files(r.Disk, "/data/queues") {
+		if info, err := r.Disk.Stat(path); err == nil {
 			bytes += info.Size
 		}
 	}
@@ -30,10 +33,10 @@ func (r *rig) queueFileBytes() (bytes int64) {
 }
 
 // lockAll takes every message, and parts those that stay from those that leave.
-func (r *rig) lockAll(queue string, stays func(i int) bool) (staying, leaving []*Delivery) {
+func (r *rig) lockAll(queue string, stays func(i int) bool) (staying, leaving []*engine.Delivery) {
 	r.Helper()
-	c, err := r.s.OpenConsumer(context.Background(), queue, ConsumerOptions{})
-	r.must(err)
+	c, err := r.Session.OpenConsumer(context.Background(), queue, engine.ConsumerOptions{})
+	r.Must(err)
 	defer c.Close()
 	_, deliveries := r.consume(c)
 	for i, d := range deliveries {
@@ -50,8 +53,8 @@ func (r *rig) lockAll(queue string, stays func(i int) bool) (staying, leaving []
 func (r *rig) thin(queue string, stays func(i int) bool) {
 	r.Helper()
 	staying, leaving := r.lockAll(queue, stays)
-	r.must(ack(r.s, leaving...))
-	r.s.Return(staying, Released)
+	r.Must(enginetest.Ack(r.Session, leaving...))
+	r.Session.Return(staying, engine.Released)
 }
 
 // wantCompact waits the stated time. used is the disk's use before the queues filled.
@@ -60,13 +63,13 @@ func (r *rig) wantCompact(used int64, queues ...string) {
 	time.Sleep(promptly)
 	var live int64
 	for _, queue := range queues {
-		live += r.status(queue).DataBytes
+		live += r.Queue(queue).DataBytes
 	}
 	if files := r.queueFileBytes(); files > 4*live {
 		r.Errorf("queue files have %d bytes for %d of messages", files, live)
 	}
 	// The disk also counts files that are removed but still open.
-	if grown := r.disk.Used() - used; grown > 4*live+64<<10 {
+	if grown := r.Disk.Used() - used; grown > 4*live+64<<10 {
 		r.Errorf("the disk has %d bytes more in use, for %d of messages", grown, live)
 	}
 }
@@ -75,32 +78,32 @@ func TestSpaceReturnsByEveryRoute(t *testing.T) {
 	const depth = 1500
 	never := func(int) bool { return false }
 	for name, leave := range map[string]func(r *rig){
-		"get":    func(r *rig) { r.drain("Q") },
+		"get":    func(r *rig) { r.Drain("Q") },
 		"expiry": func(*rig) { time.Sleep(time.Hour) },
-		"clear":  func(r *rig) { r.must(r.Clear(context.Background(), "Q")) },
-		"delete": func(r *rig) { r.must(r.Delete(context.Background(), object.QLocal, "Q", true)) },
+		"clear":  func(r *rig) { r.Must(r.Clear(context.Background(), "Q")) },
+		"delete": func(r *rig) { r.Must(r.Delete(context.Background(), object.QLocal, "Q", true)) },
 		"move": func(r *rig) {
 			_, all := r.lockAll("Q", never)
 			for i, d := range all {
-				tx := r.s.Begin()
-				r.must(tx.Ack(d, false))
-				r.must(putIn(tx, "OTHER", text(strconv.Itoa(i))))
-				r.must(commit(tx))
+				tx := r.Session.Begin()
+				r.Must(tx.Ack(d, false))
+				r.Must(putIn(tx, "OTHER", enginetest.Text(strconv.Itoa(i))))
+				r.Must(enginetest.Commit(tx))
 			}
 		},
 		"poison": func(r *rig) {
-			r.define(object.QLocal, "Q", "BOTHRESH=1", "BOQNAME=OTHER")
+			r.Define(object.QLocal, "Q", "BOTHRESH=1", "BOQNAME=OTHER")
 			_, all := r.lockAll("Q", never)
-			r.s.Return(all, Failed)
+			r.Session.Return(all, engine.Failed)
 		},
 	} {
 		for _, persistence := range []message.Persistence{message.Persistent, message.NonPersistent} {
 			t.Run(fmt.Sprintf("%s/persistent=%v", name, persistence == message.Persistent), func(t *testing.T) {
 				bubble(t, func(r *rig) {
-					r.define(object.QLocal, "OTHER")
-					used := r.disk.Used()
-					r.fill("Q", depth, func(i int) *message.Message {
-						return text(kibibyteBody(i), expiresIn(time.Hour), func(m *message.Message) { m.Persistence = persistence })
+					r.Define(object.QLocal, "OTHER")
+					used := r.Disk.Used()
+					r.Fill("Q", depth, func(i int) *message.Message {
+						return enginetest.Text(kibibyteBody(i), expiresIn(time.Hour), func(m *message.Message) { m.Persistence = persistence })
 					})
 					time.Sleep(time.Minute)
 					if files := r.queueFileBytes(); files < depth<<10/2 {
@@ -108,12 +111,12 @@ func TestSpaceReturnsByEveryRoute(t *testing.T) {
 					}
 					leave(r)
 					r.wantCompact(used, "OTHER")
-					for _, path := range r.files("/data/queues") {
+					for _, path := range testkit.Files(r.Disk, "/data/queues") {
 						if strings.Contains(path, "/Q-") {
 							r.Errorf("%s is still there", path)
 						}
 					}
-				}, func(c *Config) { c.TailMemory = 128 << 10 })
+				}, func(c *engine.Config) { c.TailMemory = 128 << 10 })
 			})
 		}
 	}
@@ -131,25 +134,25 @@ func TestSpaceReturnsAroundSurvivorsWhileTheQueueIsOpen(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(r *rig) {
-				used := r.disk.Used()
-				_, err := r.s.OpenProducer(context.Background(), "Q")
-				r.must(err)
-				_, err = r.s.OpenConsumer(context.Background(), "Q", ConsumerOptions{})
-				r.must(err)
-				r.fill("Q", depth, kibibyte)
-				r.checkpoint()
+				used := r.Disk.Used()
+				_, err := r.Session.OpenProducer(context.Background(), "Q")
+				r.Must(err)
+				_, err = r.Session.OpenConsumer(context.Background(), "Q", engine.ConsumerOptions{})
+				r.Must(err)
+				r.Fill("Q", depth, kibibyte)
+				r.Checkpoint()
 				staying, leaving := r.lockAll("Q", stays)
-				r.must(ack(r.s, leaving...))
+				r.Must(enginetest.Ack(r.Session, leaving...))
 				r.wantCompact(used, "Q") // with the survivors locked
-				r.s.Return(staying, Released)
+				r.Session.Return(staying, engine.Released)
 				var want []string
 				for i := range depth {
 					if stays(i) {
 						want = append(want, kibibyteBody(i))
 					}
 				}
-				r.crash()
-				r.expect("Q", want...)
+				r.Crash()
+				r.Holds("Q", want...)
 			})
 		})
 	}
@@ -160,15 +163,15 @@ func TestSpaceReturnsFromManySmallFiles(t *testing.T) {
 	for name, checkpointEach := range map[string]bool{"their own": true, "a shared one": false} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(r *rig) {
-				used := r.disk.Used()
+				used := r.Disk.Used()
 				var queues []string
 				for i := range 40 {
 					queues = append(queues, "Q"+strconv.Itoa(i))
-					if r.fill(queues[i], 12, kibibyte); checkpointEach {
-						r.checkpoint()
+					if r.Fill(queues[i], 12, kibibyte); checkpointEach {
+						r.Checkpoint()
 					}
 				}
-				r.checkpoint()
+				r.Checkpoint()
 				for _, queue := range queues {
 					r.thin(queue, func(i int) bool { return i == 5 })
 				}
@@ -180,14 +183,14 @@ func TestSpaceReturnsFromManySmallFiles(t *testing.T) {
 
 func TestSpaceReturnsWhileOtherWorkGoesOn(t *testing.T) {
 	bubble(t, func(r *rig) {
-		r.fill("Q", 3000, kibibyte)
-		r.checkpoint()
+		r.Fill("Q", 3000, kibibyte)
+		r.Checkpoint()
 		r.thin("Q", func(i int) bool { return i%10 == 0 })
 		for range 100 {
 			r.churn(16 << 10)
 			time.Sleep(promptly / 100)
 		}
-		if s := r.status("Q"); s.FileBytes > 2*s.DataBytes || s.Reclaimable != 0 {
+		if s := r.Queue("Q"); s.FileBytes > 2*s.DataBytes || s.Reclaimable != 0 {
 			r.Errorf("%d bytes of files, %d of them reclaimable, for %d of messages", s.FileBytes, s.Reclaimable, s.DataBytes)
 		}
 	})
@@ -195,14 +198,14 @@ func TestSpaceReturnsWhileOtherWorkGoesOn(t *testing.T) {
 
 func TestClearIsOneSmallRecordEvenWithTheLogNearlyFull(t *testing.T) {
 	bubble(t, func(r *rig) {
-		r.fill("Q", 20_000, func(i int) *message.Message { return text(strconv.Itoa(i)) })
-		r.checkpoint()
-		tx := r.pinLog(r.connect())
-		for _, total := r.log.Capacity(); r.log.InUse() < total*85/100; {
+		r.Fill("Q", 20_000, func(i int) *message.Message { return enginetest.Text(strconv.Itoa(i)) })
+		r.Checkpoint()
+		tx := r.pinLog(r.NewSession("test"))
+		for total := r.Statistics().Gauges.LogMaxBytes; r.Status().Log.InUse < total*85/100; {
 			r.churn(8 << 10)
 		}
 		before := r.Status().Log
-		r.must(r.Clear(context.Background(), "Q"))
+		r.Must(r.Clear(context.Background(), "Q"))
 		after := r.Status().Log
 		if records, bytes := after.Records-before.Records, after.LogicalBytes-before.LogicalBytes; records != 1 || bytes > 100 {
 			r.Errorf("clearing logged %d records of %d bytes", records, bytes)
@@ -211,23 +214,23 @@ func TestClearIsOneSmallRecordEvenWithTheLogNearlyFull(t *testing.T) {
 		if files := r.queueFileBytes(); files != 0 {
 			r.Errorf("%d bytes of queue files are left", files)
 		}
-		r.must(commit(tx))
+		r.Must(enginetest.Commit(tx))
 	})
 }
 
 func TestACleanStopCompactsUnlessItsTimeIsUp(t *testing.T) {
-	for name, ctx := range map[string]context.Context{"in time": context.Background(), "late": NoWait} {
+	for name, ctx := range map[string]context.Context{"in time": context.Background(), "late": engine.NoWait} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(r *rig) {
-				used := r.disk.Used()
-				r.fill("Q", 2000, kibibyte)
-				r.checkpoint()
+				used := r.Disk.Used()
+				r.Fill("Q", 2000, kibibyte)
+				r.Checkpoint()
 				r.thin("Q", func(i int) bool { return i%10 == 0 })
-				r.must(r.Close(ctx))
+				r.Must(r.Close(ctx))
 				if files := r.queueFileBytes(); files < 250<<10 != (ctx.Err() == nil) {
 					r.Errorf("the stop left %d bytes", files)
 				}
-				r.start()
+				r.Start()
 				r.wantCompact(used, "Q")
 			})
 		})
@@ -236,34 +239,34 @@ func TestACleanStopCompactsUnlessItsTimeIsUp(t *testing.T) {
 
 func TestMaxFileSizeRefusesBeforeTheFilesExceedIt(t *testing.T) {
 	bubble(t, func(r *rig) {
-		r.define(object.QLocal, "Q", "MAXFSIZE=20", "MAXDEPTH=999999")
-		large := func() *message.Message { return text(strings.Repeat("x", 64<<10)) }
+		r.Define(object.QLocal, "Q", "MAXFSIZE=20", "MAXDEPTH=999999")
+		large := func() *message.Message { return enginetest.Text(strings.Repeat("x", 64<<10)) }
 		var err error
 		for err == nil {
-			err = putOn(r.s, "Q", large())
+			err = enginetest.Put(r.Session, "Q", large())
 		}
-		r.wantReason(err, reason.QueueSpace)
-		r.checkpoint()
-		if s := r.status("Q"); s.FileBytes != r.queueFileBytes() || s.FileBytes <= 19<<20 || s.FileBytes > 20<<20 || s.MaxFileBytes != 20<<20 {
+		r.WantReason(err, reason.QueueSpace)
+		r.Checkpoint()
+		if s := r.Queue("Q"); s.FileBytes != r.queueFileBytes() || s.FileBytes <= 19<<20 || s.FileBytes > 20<<20 || s.MaxFileBytes != 20<<20 {
 			r.Errorf("status says %d bytes of %d, and the files have %d", s.FileBytes, s.MaxFileBytes, r.queueFileBytes())
 		}
-		r.must(ack(r.s, r.take(r.s, "Q", bodyOf(*large()))))
-		r.must(putOn(r.s, "Q", large()))
-		r.wantReason(putOn(r.s, "Q", large()), reason.QueueSpace)
-		r.define(object.QLocal, "Q", "MAXFSIZE=104857600")
-		r.must(putOn(r.s, "Q", large()))
-	}, func(c *Config) { c.LogFilePages = 1024 })
+		r.Must(enginetest.Ack(r.Session, r.take(r.Session, "Q", enginetest.Body(*large()))))
+		r.Must(enginetest.Put(r.Session, "Q", large()))
+		r.WantReason(enginetest.Put(r.Session, "Q", large()), reason.QueueSpace)
+		r.Define(object.QLocal, "Q", "MAXFSIZE=104857600")
+		r.Must(enginetest.Put(r.Session, "Q", large()))
+	}, func(c *engine.Config) { c.LogFilePages = 1024 })
 }
 
 func TestRaisingMaxFileSizeCostsSmallMessagesNothing(t *testing.T) {
 	bubble(t, func(r *rig) {
 		for queue, limit := range map[string]string{"PLAIN": "DEFAULT", "HUGE": "104857600"} {
-			r.define(object.QLocal, queue, "MAXFSIZE="+limit)
-			r.fill(queue, 5000, func(int) *message.Message { return text(strings.Repeat("x", 100)) })
+			r.Define(object.QLocal, queue, "MAXFSIZE="+limit)
+			r.Fill(queue, 5000, func(int) *message.Message { return enginetest.Text(strings.Repeat("x", 100)) })
 		}
-		r.checkpoint()
-		if plain, huge := r.status("PLAIN"), r.status("HUGE"); huge.FileBytes > plain.FileBytes || plain.FileBytes > 1_500_000 || huge.MaxFileBytes != 100<<40 {
+		r.Checkpoint()
+		if plain, huge := r.Queue("PLAIN"), r.Queue("HUGE"); huge.FileBytes > plain.FileBytes || plain.FileBytes > 1_500_000 || huge.MaxFileBytes != 100<<40 {
 			r.Errorf("%d bytes by default, and %d with a limit of %d", plain.FileBytes, huge.FileBytes, huge.MaxFileBytes)
 		}
-	}, func(c *Config) { c.LogFilePages = 1024 })
+	}, func(c *engine.Config) { c.LogFilePages = 1024 })
 }

@@ -1,4 +1,4 @@
-package engine
+package engine_test
 
 import (
 	"context"
@@ -7,8 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/selector"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 func TestEverySpellingOfAnIDFindsEveryOther(t *testing.T) {
@@ -21,43 +23,48 @@ func TestEverySpellingOfAnIDFindsEveryOther(t *testing.T) {
 	all := slices.Concat(ids...)
 	everywhere(t, func(r *rig) {
 		// The spellings of one id lie in different index pages.
-		r.fill("Q", 100*len(all), func(i int) *message.Message {
+		r.Fill("Q", 100*len(all), func(i int) *message.Message {
 			id := fmt.Sprint("other-", i)
 			if i%100 == 0 {
 				id = all[i/100]
 			}
-			return build(message.Fields{ID: id, CorrelationID: id, Body: []byte(id)})
+			return enginetest.Build(message.Fields{ID: id, CorrelationID: id, Body: []byte(id)})
 		})
 	}, func(r *rig) {
 		selecting := func(format string, args ...any) []string {
 			s, err := selector.Parse(fmt.Sprintf(format, args...))
-			r.must(err)
-			return r.read("Q", ConsumerOptions{Browse: true, Selector: s})
+			r.Must(err)
+			return r.Read("Q", engine.ConsumerOptions{Browse: true, Selector: s})
 		}
 		for _, same := range ids {
 			for _, id := range same {
-				r.same(r.read("Q", ConsumerOptions{Browse: true, MessageID: id}), same...)
-				r.same(r.read("Q", ConsumerOptions{Browse: true, CorrelationID: id}), same...)
-				r.same(r.read("Q", ConsumerOptions{Browse: true, MessageID: id, CorrelationID: same[0]}), same...)
-				r.same(selecting("JMSMessageID = '%s'", id), same...)
+				r.Same(r.Read("Q", engine.ConsumerOptions{Browse: true, MessageID: id}), same...)
+				r.Same(r.Read("Q", engine.ConsumerOptions{Browse: true, CorrelationID: id}), same...)
+				r.Same(r.Read("Q", engine.ConsumerOptions{Browse: true, MessageID: id, CorrelationID: same[0]}), same...)
+				r.Same(selecting("JMSMessageID = '%s'", id), same...)
 			}
-			r.same(selecting("JMSCorrelationID IN ('none', '%s')", same[len(same)-1]), same...)
-			r.same(selecting("NOT JMSCorrelationID <> '%s'", same[0]), same...)
+			r.Same(selecting("JMSCorrelationID IN ('none', '%s')", same[len(same)-1]), same...)
+			r.Same(selecting("NOT JMSCorrelationID <> '%s'", same[0]), same...)
 		}
-		r.same(selecting("JMSMessageID = 'ID:414D%s'", digits[4:]), ids[0]...)
+		r.Same(selecting("JMSMessageID = 'ID:414D%s'", digits[4:]), ids[0]...)
 	})
 }
 
 func TestAWaitingGetterIsWokenByAnotherSpellingOfItsID(t *testing.T) {
 	bubble(t, func(r *rig) {
 		digits, woken := strings.Repeat("ab", 24), make(chan struct{}, 1)
-		c, err := r.s.OpenConsumer(context.Background(), "Q", ConsumerOptions{CorrelationID: "ID:" + digits, Notify: func() { signal(woken) }})
-		r.must(err)
+		c, err := r.Session.OpenConsumer(context.Background(), "Q", engine.ConsumerOptions{CorrelationID: "ID:" + digits, Notify: func() {
+			select {
+			case woken <- struct{}{}:
+			default:
+			}
+		}})
+		r.Must(err)
 		none, _ := r.consume(c)
-		r.same(none)
-		r.must(putOn(r.s, "Q", build(message.Fields{CorrelationID: "ID:AMQP_BINARY:" + digits, Body: []byte("reply")})))
+		r.Same(none)
+		r.Must(enginetest.Put(r.Session, "Q", enginetest.Build(message.Fields{CorrelationID: "ID:AMQP_BINARY:" + digits, Body: []byte("reply")})))
 		<-woken
 		got, _ := r.consume(c)
-		r.same(got, "reply")
+		r.Same(got, "reply")
 	})
 }

@@ -1,4 +1,4 @@
-package engine
+package engine_test
 
 import (
 	"context"
@@ -8,37 +8,28 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
-	"github.com/keelq/keelq/internal/storage/record"
-	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/storage/wal"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
-
-// syncsTake makes every sync below dir that slow.
-func (r *rig) syncsTake(dir string, d time.Duration) {
-	r.disk.SetHook(func(op simdisk.Op) error {
-		if op.Kind == simdisk.OpSync && strings.HasPrefix(op.Path, dir) {
-			time.Sleep(d)
-		}
-		return nil
-	})
-}
 
 // Four commits arrive during a write of 5 ms, and share the next.
 func TestStatisticsShowAShortWriteAndALongOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t)
-		p, err := r.s.OpenProducer(context.Background(), "Q")
-		r.must(err)
-		r.syncsTake("/log", 5*time.Millisecond)
+		p, err := r.Session.OpenProducer(context.Background(), "Q")
+		r.Must(err)
+		testkit.SlowSyncs(r.Disk, "/log", 5*time.Millisecond)
 		before := r.Statistics()
-		r.must(p.Put(context.Background(), text("small"), nil))
+		r.Must(p.Put(context.Background(), enginetest.Text("small"), nil))
 		for range 4 {
 			time.Sleep(time.Millisecond)
-			r.must(p.Put(context.Background(), text(strings.Repeat("x", 3500)), nil))
+			r.Must(p.Put(context.Background(), enginetest.Text(strings.Repeat("x", 3500)), nil))
 		}
-		r.must(putWith(p, text("not logged", volatile)))
+		r.Must(enginetest.Send(p, enginetest.Text("not logged", volatile)))
 		after := r.Statistics()
 
 		h, was := after.Histograms, before.Histograms
@@ -57,7 +48,7 @@ func TestStatisticsShowAShortWriteAndALongOne(t *testing.T) {
 		if c := after.Counters; c.Puts != 6 || c.PersistentPuts != 5 || c.LogLogicalBytes < 14000 || c.LogPhysicalBytes <= c.LogLogicalBytes {
 			t.Errorf("counters: %+v", c)
 		}
-		r.must(ack(r.s, r.take(r.s, "Q", "small")))
+		r.Must(enginetest.Ack(r.Session, r.take(r.Session, "Q", "small")))
 		if s := r.Statistics(); s.Counters.PersistentGets != 1 || s.Histograms.CommitSeconds.Count != 6 {
 			t.Errorf("after a get: %+v", s)
 		}
@@ -68,12 +59,12 @@ func TestStatisticsTellWaitsForBufferFromWaitsForRoom(t *testing.T) {
 	for dir, buffer := range map[string]bool{"/log": true, "/data": false} {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t)
-			r.syncsTake(dir, 20*time.Millisecond)
+			testkit.SlowSyncs(r.Disk, dir, 20*time.Millisecond)
 			n := 100
 			if buffer {
 				n = 20 // more than the buffer, and less than the log
 			}
-			r.fill("Q", n, func(int) *message.Message { return text(strings.Repeat("x", 16000)) })
+			r.Fill("Q", n, func(int) *message.Message { return enginetest.Text(strings.Repeat("x", 16000)) })
 			s := r.Statistics()
 			if h := s.Histograms; (h.LogBufferWaitSeconds.Sum > 0) != buffer || (h.LogRoomWaitSeconds.Sum > 0) == buffer || (s.Counters.LogOverruns > 0) == buffer {
 				t.Errorf("with %s slow: buffer %+v, room %+v, %d overruns", dir, h.LogBufferWaitSeconds, h.LogRoomWaitSeconds, s.Counters.LogOverruns)
@@ -84,12 +75,12 @@ func TestStatisticsTellWaitsForBufferFromWaitsForRoom(t *testing.T) {
 
 func TestStatisticsKeepWhatSizingNeeds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, func(c *Config) { c.LogRetention = wal.Automatic })
+		r := newRig(t, func(c *engine.Config) { c.LogRetention = wal.Automatic })
 		body := strings.Repeat("x", 100_000)
-		tx := r.s.Begin()
-		r.must(putIn(tx, "Q", text(body)))
+		tx := r.Session.Begin()
+		r.Must(putIn(tx, "Q", enginetest.Text(body)))
 		time.Sleep(7 * time.Second)
-		r.must(commit(tx))
+		r.Must(enginetest.Commit(tx))
 		if p := r.Statistics().Peaks; p.TransactionSeconds != 7 || p.TransactionBytes < 100_000 || p.LogBytesPerSecond < 100_000 || p.LogBytesPerSecond > 150_000 {
 			t.Errorf("peaks: %+v", p)
 		}
@@ -97,13 +88,13 @@ func TestStatisticsKeepWhatSizingNeeds(t *testing.T) {
 		if q, _ := r.SampleQueue(id); q.Sizes.Distribution().Buckets[0].UpTo != 256<<10 {
 			t.Errorf("sizes: %+v", q.Sizes)
 		}
-		r.must(r.RecordImages(context.Background(), []object.ID{id}))
+		r.Must(r.RecordImages(context.Background(), []object.ID{id}))
 		if h := r.Statistics().Histograms; h.ImageSeconds.Count == 0 || h.CheckpointSeconds.Count == 0 {
 			t.Errorf("images %+v, checkpoints %+v", h.ImageSeconds, h.CheckpointSeconds)
 		}
-		r.put("Q", body)
-		r.crash()
-		r.drain("Q")
+		r.Put("Q", body)
+		r.Crash()
+		r.Drain("Q")
 		if q, _ := r.SampleQueue(id); q.ImageBytes != 0 || q.PeakBytes < 200_000 || r.Statistics().Peaks.ReplayBytes < 100_000 {
 			t.Errorf("after a restart: %+v, %+v", q, r.Statistics().Peaks)
 		}
@@ -113,40 +104,24 @@ func TestStatisticsKeepWhatSizingNeeds(t *testing.T) {
 func TestSampleQueuesHasEachQueueOnce(t *testing.T) {
 	r := newRig(t)
 	own := len(r.SampleQueues())
-	for i := range 3 * sampleBatch {
-		r.define(object.QLocal, fmt.Sprint("Q", i))
+	for i := range 3 * engine.SampleBatch {
+		r.Define(object.QLocal, fmt.Sprint("Q", i))
 	}
 	seen := map[object.ID]bool{}
 	samples := r.SampleQueues()
 	for _, q := range samples {
 		seen[q.Def.ID] = true
 	}
-	if want := own + 3*sampleBatch; len(seen) != want || len(samples) != want {
+	if want := own + 3*engine.SampleBatch; len(seen) != want || len(samples) != want {
 		t.Errorf("%d samples of %d queues, want %d", len(samples), len(seen), want)
-	}
-}
-
-// countCommits does all that statistics add to a log write of n puts.
-func countCommits(r *rig, n int) func() {
-	m := &Manager{log: r.log, started: time.Now()}
-	for range n {
-		m.pipeline.writing = append(m.pipeline.writing, &pending{entry: record.Entry{Type: record.Commit}, cost: 1, began: time.Now()})
-	}
-	c, a := claim{queue: r.queues[r.Object(object.QLocal, "Q").ID], size: 1024}, admission{m: m}
-	return func() {
-		m.countLogWrite(m.countCommits(n, time.Now()), time.Now())
-		for range n {
-			a.countWait()
-			m.countPut(&c)
-		}
 	}
 }
 
 func TestStatisticsAllocateNothing(t *testing.T) {
 	r := newRig(t)
-	r.put("Q", "a")
-	r.stop()
-	if n := testing.AllocsPerRun(100, countCommits(r, 8)); n != 0 {
+	r.Put("Q", "a")
+	r.Stop()
+	if n := testing.AllocsPerRun(100, engine.CountCommits(r.Manager, "Q", 8)); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }
@@ -156,22 +131,22 @@ func TestStatisticsAllocateNothing(t *testing.T) {
 func BenchmarkStatisticsCost(b *testing.B) {
 	for _, inFlight := range []int{1, 64} {
 		b.Run(fmt.Sprint("inFlight=", inFlight), func(b *testing.B) {
-			r := newRig(b, func(c *Config) { c.LogFilePages, c.LogBufferPages = 4096, 512 })
-			r.put("Q", "a")
-			msg := text(strings.Repeat("x", 1024))
+			r := newRig(b, func(c *engine.Config) { c.LogFilePages, c.LogBufferPages = 4096, 512 })
+			r.Put("Q", "a")
+			msg := enginetest.Text(strings.Repeat("x", 1024))
 			var working time.Duration
 			var writes uint64
 			for done := 0; done < b.N; done += 2048 {
 				before, began := r.Statistics().Counters.LogWrites, time.Now()
 				for range 2048 / inFlight {
-					r.fill("Q", inFlight, func(int) *message.Message { return msg })
+					r.Fill("Q", inFlight, func(int) *message.Message { return msg })
 				}
 				working, writes = working+time.Since(began), writes+r.Statistics().Counters.LogWrites-before
-				r.must(r.Clear(context.Background(), "Q"))
+				r.Must(r.Clear(context.Background(), "Q"))
 			}
-			r.stop()
+			r.Stop()
 			puts := r.Statistics().Counters.Puts
-			count, began := countCommits(r, int((puts+writes/2)/writes)), time.Now()
+			count, began := engine.CountCommits(r.Manager, "Q", int((puts+writes/2)/writes)), time.Now()
 			for range writes {
 				count()
 			}
