@@ -22,6 +22,7 @@ func TestManualFollowsTheTables(t *testing.T) {
 		t.Fatal(err)
 	}
 	parts := map[string]string{
+		"definitions": definitionTable(),
 		"commands":    commandTable(),
 		"unsupported": unsupportedTable(),
 		"QMGR":        attributeTable(object.QMgr),
@@ -51,10 +52,51 @@ func tableHead(cells ...string) string {
 	return tableRow(cells...) + "|" + strings.Repeat("---|", len(cells)) + "\n"
 }
 
-func commandTable() string {
-	table := tableHead("Command", "Does", "Options")
+// collated gathers items under the keys that they share, in the order in which the keys first appear.
+type collated[K comparable] struct {
+	keys  []K
+	items map[K][]string
+}
+
+func (c *collated[K]) add(key K, item string) {
+	if c.items == nil {
+		c.items = map[K][]string{}
+	}
+	if c.items[key] == nil {
+		c.keys = append(c.keys, key)
+	}
+	c.items[key] = append(c.items[key], item)
+}
+
+func (c *collated[K]) list(key K) string { return strings.Join(c.items[key], ", ") }
+
+// isOnDefinitions reports whether the command defines, alters, deletes or displays one type of object.
+func isOnDefinitions(f *form) bool {
+	return slices.Contains([]string{"DEFINE", "ALTER", "DELETE", "DISPLAY"}, f.verb) &&
+		slices.ContainsFunc(object.Kinds, func(kind object.Kind) bool { return kind.String() == f.object })
+}
+
+func definitionTable() string {
+	type row struct{ verb, options string }
+	var objects collated[row]
 	for _, f := range forms {
-		table += tableRow("`"+f.usage()+"`", f.help, strings.Join(f.options.Names(), ", "))
+		if isOnDefinitions(f) {
+			objects.add(row{f.verb, strings.Join(f.options.Names(), ", ")}, f.object)
+		}
+	}
+	table := tableHead("Verb", "Types of object", "Options")
+	for _, r := range objects.keys {
+		table += tableRow(r.verb, objects.list(r), r.options)
+	}
+	return table
+}
+
+func commandTable() string {
+	table := tableHead("Command", "What it does", "Options")
+	for _, f := range forms {
+		if !isOnDefinitions(f) {
+			table += tableRow("`"+f.usage()+"`", f.help, strings.Join(f.options.Names(), ", "))
+		}
 	}
 	return table
 }
@@ -93,28 +135,52 @@ func kindList(attr *object.Attr, among []object.Kind) string {
 	return strings.Join(names, ", ")
 }
 
+// attributeTable has a table for each set of the kinds that has attributes in common, and then the read-only ones.
 func attributeTable(kinds ...object.Kind) string {
-	withKinds := func(cell string, cells ...string) []string {
-		if len(kinds) > 1 {
-			return slices.Insert(cells, 1, cell)
-		}
-		return cells
-	}
-	table := tableHead(withKinds("On", "Attribute", "Values", "Default", "Meaning")...)
-	for _, attr := range slices.Concat(rowsOf(kinds, object.Acts), rowsOf(kinds, object.ReadOnly)) {
-		name, values, initial := attr.Name, attr.Range(), attr.Default
-		if attr.Own {
-			name += " †"
-		}
+	var rows collated[string]
+	for _, attr := range rowsOf(kinds, object.Acts) {
+		values, initial := attr.Range(), attr.Default
 		if attr.Type == object.Flag {
 			values, initial = attr.Name+" or NO"+attr.Name, bareFlag(attr.Name, initial)
 		}
-		if attr.Effect == object.ReadOnly {
-			values, initial = "read-only", ""
-		}
-		table += tableRow(withKinds(kindList(attr, kinds), name, values, initial, attr.Help)...)
+		rows.add(kindList(attr, kinds), tableRow(markedName(attr), values, initial, attr.Help))
 	}
-	return table
+	var tables string
+	for _, on := range rows.keys {
+		if len(kinds) > 1 {
+			tables += "On " + on + ":\n\n"
+		}
+		tables += tableHead("Attribute", "Values", "Default", "Meaning") + strings.Join(rows.items[on], "") + "\n"
+	}
+	readOnly := tableHead("Read-only attribute", "Meaning")
+	var dates collated[string]
+	others := false
+	for _, attr := range rowsOf(kinds, object.ReadOnly) {
+		on := ""
+		if len(kinds) > 1 {
+			on = " (" + kindList(attr, kinds) + ")"
+		}
+		if slices.Contains([]string{"ALTDATE", "ALTTIME", "CRDATE", "CRTIME"}, attr.Name) {
+			dates.add(on, attr.Name)
+		} else {
+			readOnly, others = readOnly+tableRow(markedName(attr)+on, attr.Help), true
+		}
+	}
+	if others {
+		tables += readOnly + "\n"
+	}
+	var lists []string
+	for _, on := range dates.keys {
+		lists = append(lists, dates.list(on)+on)
+	}
+	return tables + "Dates and times: " + strings.Join(lists, "; ") + ".\n"
+}
+
+func markedName(attr *object.Attr) string {
+	if attr.Own {
+		return attr.Name + " †"
+	}
+	return attr.Name
 }
 
 func keptTable() string {
@@ -126,7 +192,7 @@ func keptTable() string {
 }
 
 func missingTable(effect object.Effect) string {
-	table := tableHead("Attribute", "On", "Unless", "Because")
+	table := tableHead("Attribute", "On", "Harmless values", "How keelq differs")
 	for _, attr := range rowsOf(object.Kinds, effect) {
 		harmless := append([]string{attr.Default}, attr.Harmless...)
 		for i, value := range harmless {
@@ -144,16 +210,32 @@ func missingTable(effect object.Effect) string {
 	return table
 }
 
+// statusTable describes a field once, under the first command that shows it.
 func statusTable() string {
+	type meaning struct{ name, help string }
+	describedUnder := map[meaning]string{}
 	var tables string
 	for _, f := range statusForms() {
 		tables += "\n### " + f.String() + "\n\n" + tableHead("Field", "Meaning")
+		var shared collated[string]
 		for _, field := range f.shows {
+			if command, ok := describedUnder[meaning{field.Name, field.Help}]; ok {
+				shared.add(command, field.Name)
+				continue
+			}
+			describedUnder[meaning{field.Name, field.Help}] = f.String()
 			tables += tableRow(field.Name, field.Help)
 		}
+		for _, command := range shared.keys {
+			tables += tableRow(shared.list(command), "As in "+command)
+		}
 		if len(f.lacks) > 0 {
-			tables += "\nNot supported: " + strings.Join(f.lacks, ", ") + ".\n"
+			tables += "\n" + wrapped("Not supported: "+strings.Join(f.lacks, ", ")+".")
 		}
 	}
 	return tables
 }
+
+var upToALine = regexp.MustCompile(`(.{1,120})(?: |$)`)
+
+func wrapped(paragraph string) string { return upToALine.ReplaceAllString(paragraph, "$1\n") }
