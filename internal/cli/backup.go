@@ -60,9 +60,8 @@ func (s *steps) report(p offline.Progress) {
 	s.show(p.Done>>10, p.Total>>10)
 }
 
-func (a *app) backupCommand() *cobra.Command {
-	var qmgrName, dir string
-	var asJSON bool
+func backupCommand(a *app) *cobra.Command {
+	var dir string
 	cmd := &cobra.Command{
 		Use:   "backup DIR",
 		Short: "Copy a queue manager, running or stopped, as it is at one instant",
@@ -74,11 +73,11 @@ Any member of a group can be backed up, and restores as a standalone queue manag
 		Example: `  keelq backup /backups/monday
   keelq backup /backups/monday -m QM2 --json`,
 		RunE: func(*cobra.Command, []string) error {
-			b, err := a.backUp(qmgrName, dir)
+			b, err := backUp(a, dir)
 			if err != nil {
 				return err
 			}
-			err = a.report(asJSON, b, "Backed up %s as of %s to %s: %s.\nA roll-forward from it needs the log from %s on.%s",
+			err = a.report(b, "Backed up %s as of %s to %s: %s.\nA roll-forward from it needs the log from %s on.%s",
 				b.QueueManager, b.Time.Format(offline.TimeLayout), dir, contentsText(b.Contents), b.FirstExtent, backupMemberText(b.Member))
 			if a.printFaults(b.Findings); len(b.Lost) > 0 {
 				return reason.ObjectDamaged.Errorf("the backup lacks %s; run keelq recover, then back up again", b.LossText())
@@ -87,17 +86,17 @@ Any member of a group can be backed up, and restores as a standalone queue manag
 		},
 	}
 	oneFolder(cmd, &dir)
-	a.qmgrFlag(cmd, &qmgrName)
-	jsonFlag(cmd, &asJSON)
+	a.qmgrFlag(cmd)
+	a.jsonFlag(cmd)
 	return cmd
 }
 
-func (a *app) backUp(qmgrName, dir string) (*offline.Backup, error) {
+func backUp(a *app, dir string) (*offline.Backup, error) {
 	bar := a.newSteps()
 	defer func() { bar.clear() }()
-	_, c, err := a.dial(qmgrName)
+	_, c, err := a.dial()
 	if errors.Is(err, control.ErrNotRunning) {
-		qm, err := a.load(qmgrName)
+		qm, err := a.load()
 		if err != nil {
 			return nil, err
 		}

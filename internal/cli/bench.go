@@ -26,15 +26,13 @@ var benchWorkloads = []string{string(bench.Put), string(bench.RoundTrip), string
 
 // benchmark is one keelq bench: its flags, and its report so far.
 type benchmark struct {
-	app            *app
-	dir, qmgr      string
-	urlText, size  string
-	workloads      []string
-	clients        []int
-	each           time.Duration
-	asJSON         bool
-	url            *neturl.URL
-	steps, stepsOf int
+	app                *app
+	dir, urlText, size string
+	workloads          []string
+	clients            []int
+	each               time.Duration
+	url                *neturl.URL
+	steps, stepsOf     int
 
 	Version      string             `json:"version"`
 	Target       string             `json:"target"`
@@ -43,7 +41,7 @@ type benchmark struct {
 	Results      []bench.Result     `json:"results"`
 }
 
-func (a *app) benchCommand() *cobra.Command {
+func benchCommand(a *app) *cobra.Command {
 	b := &benchmark{app: a, each: 2 * time.Second, Results: []bench.Result{}}
 	cmd := &cobra.Command{
 		Use:   "bench [DIR]",
@@ -65,7 +63,7 @@ random names. Every message is verified. It loads the disk or the broker fully.`
 				return err
 			}
 			err := b.run(interruptibleWork())
-			if b.asJSON && b.steps > 0 {
+			if a.asJSON && b.steps > 0 {
 				err = errors.Join(err, a.printJSON(b))
 			}
 			return err
@@ -73,20 +71,20 @@ random names. Every message is verified. It loads the disk or the broker fully.`
 	}
 	f := cmd.Flags()
 	f.StringVar(&b.urlText, "url", "", "measure the broker at this `URL`: amqp[s]://[user:password@]host[:port]")
-	f.StringVarP(&b.qmgr, "qmgr", "m", "", "measure this running queue manager over AMQP, and define and delete the queues there (`name`)")
+	f.StringVarP(&a.qmgr, "qmgr", "m", "", "measure this running queue manager over AMQP, and define and delete the queues there (`name`)")
 	_ = cmd.RegisterFlagCompletionFunc("qmgr", a.completeQMgrs)
 	f.StringSliceVar(&b.workloads, "workloads", benchWorkloads, "which `workloads` to run")
 	f.IntSliceVar(&b.clients, "clients", []int{1, 4, 16, 64}, "the `numbers` of clients to run each with")
 	f.StringVar(&b.size, "size", "2KiB", "the `size` of a message's body")
 	f.Var(duration{value: &b.each}, "time", "how long each measurement lasts")
-	jsonFlag(cmd, &b.asJSON)
+	a.jsonFlag(cmd)
 	return cmd
 }
 
 func (b *benchmark) checkFlags() error {
 	size, err := parseSize(b.size)
 	switch {
-	case b.dir == "" && b.urlText == "" && b.qmgr == "":
+	case b.dir == "" && b.urlText == "" && b.app.qmgr == "":
 		return usagef("name a folder on the disk to measure, or a broker with --url or -m")
 	case err != nil || size < bench.MinSize || size > bench.MaxSize:
 		return usagef("--size must be from %d to %s, such as 2KiB", bench.MinSize, formatBytes(bench.MaxSize))
@@ -117,7 +115,7 @@ func (b *benchmark) run(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if b.url != nil || b.qmgr != "" {
+	if b.url != nil || b.app.qmgr != "" {
 		return b.measureBroker(ctx)
 	}
 	qm, err := keelq.Open(ctx, scratch, nil)
@@ -148,9 +146,9 @@ func (b *benchmark) measureDisk(ctx context.Context, scratch string) error {
 
 func (b *benchmark) measureBroker(ctx context.Context) error {
 	var admin *control.Client
-	if b.qmgr != "" {
+	if b.app.qmgr != "" {
 		var err error
-		if _, admin, err = b.app.dial(b.qmgr); err != nil {
+		if _, admin, err = b.app.dial(); err != nil {
 			return err
 		}
 		defer admin.Close()
@@ -162,7 +160,7 @@ func (b *benchmark) measureBroker(ctx context.Context) error {
 		}
 		address, _ := p.URLs()
 		if b.url, err = bench.ParseURL(address); err != nil {
-			return fmt.Errorf("%s has no AMQP address yet: %w", b.qmgr, err)
+			return fmt.Errorf("%s has no AMQP address yet: %w", b.app.qmgr, err)
 		}
 	}
 	b.Target = b.url.Scheme + "://" + b.url.Host
@@ -178,11 +176,7 @@ func (b *benchmark) measureBroker(ctx context.Context) error {
 
 func (b *benchmark) measureMessaging(ctx context.Context, broker bench.Broker) (err error) {
 	queues := bench.NewQueues()
-	names := []string{queues.Requests}
-	if slices.Contains(b.workloads, string(bench.RequestReply)) {
-		names = append(names, queues.Replies)
-	}
-	for _, name := range names {
+	for _, name := range queues.For(b.workloads...) {
 		if err := broker.Create(context.WithoutCancel(ctx), name); err != nil {
 			return err
 		}
@@ -232,9 +226,9 @@ func (q administered) Delete(ctx context.Context, queue string) error {
 
 // retryWhileInUse waits for the handles of connections that have only just closed.
 func retryWhileInUse(ctx context.Context, step func() error) error {
-	const patience, pause = 5 * time.Second, 20 * time.Millisecond
+	const timeout, pause = 5 * time.Second, 20 * time.Millisecond
 	for start := time.Now(); ; time.Sleep(pause) {
-		if err := step(); !errors.Is(err, reason.ObjectInUse) || ctx.Err() != nil || time.Since(start) >= patience {
+		if err := step(); !errors.Is(err, reason.ObjectInUse) || ctx.Err() != nil || time.Since(start) >= timeout {
 			return err
 		}
 	}
@@ -272,7 +266,7 @@ func (b *benchmark) row(first string, second any, size int, r bench.Rate) {
 }
 
 func (b *benchmark) printf(format string, args ...any) {
-	if !b.asJSON {
+	if !b.app.asJSON {
 		fmt.Fprintf(b.app.stdout, format, args...)
 	}
 }

@@ -1,5 +1,5 @@
 // Package cli is keelq's command line. Each command is a file here; to add one,
-// add its constructor to a group in root.
+// add its constructor to a section in rootCommand.
 package cli
 
 import (
@@ -27,10 +27,13 @@ const (
 	exitInterrupted = 130
 )
 
-// app is what the commands share.
+// app is what the commands share: the standard files, the flags that most of them
+// have, and the way to their queue manager. A process runs one command.
 type app struct {
 	stdin, stdout, stderr *os.File
 	homeFlag              string
+	qmgr                  string // as the command line names it; empty for the obvious one
+	asJSON                bool
 	// command is the name under which DISPLAY CONN shows this process.
 	command string
 }
@@ -41,8 +44,8 @@ func Main(args []string) int {
 	// A closed pipe must be an error that a command can answer, not its death.
 	signal.Ignore(syscall.SIGPIPE)
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
-	root := a.root()
-	root.SetArgs(throughLink(root, args))
+	root := rootCommand(a)
+	root.SetArgs(argsForProgramName(root, args))
 	cmd, err := root.ExecuteC()
 
 	var exit exitError
@@ -52,12 +55,12 @@ func Main(args []string) int {
 	case errors.As(err, &exit):
 		if exit.err != nil {
 			fmt.Fprintln(a.stderr, exit.err)
-			a.remindOfHome(exit.err)
+			remindOfHome(a, exit.err)
 		}
 		return exit.code
 	}
 	fmt.Fprintf(a.stderr, "keelq: %s\n", strings.TrimSpace(err.Error()))
-	a.remindOfHome(err)
+	remindOfHome(a, err)
 	switch {
 	case a.command == "" || errors.As(err, new(usageError)):
 		fmt.Fprintf(a.stderr, "See: %s --help\n", cmd.CommandPath())
@@ -72,7 +75,7 @@ var suggestsStartOrStop = regexp.MustCompile(`: keelq (start|stop)\b`)
 
 // remindOfHome is for errors from packages that do not know how the home was chosen.
 // Without the flag, the command that they suggest would act on another queue manager.
-func (a *app) remindOfHome(err error) {
+func remindOfHome(a *app, err error) {
 	if a.homeFlag != "" && suggestsStartOrStop.MatchString(err.Error()) {
 		fmt.Fprintf(a.stderr, "keelq: give that command --home %s too\n", shellQuote(a.homeFlag))
 	}
@@ -99,7 +102,7 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-func (a *app) root() *cobra.Command {
+func rootCommand(a *app) *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "keelq",
@@ -122,20 +125,20 @@ func (a *app) root() *cobra.Command {
 	root.SetVersionTemplate("keelq {{.Version}}\n")
 	root.PersistentFlags().StringVar(&a.homeFlag, "home", "", "the `folder` of all queue managers (default $KEELQ_HOME, else keelq in your data folder)")
 	_ = root.MarkPersistentFlagDirname("home")
-	group := func(id, title string, commands ...*cobra.Command) {
+	section := func(id, title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: id, Title: title})
 		for _, cmd := range commands {
 			cmd.GroupID = id
 			root.AddCommand(cmd)
 		}
 	}
-	group("qmgr", "Queue managers:", a.runCommand(), a.createCommand(), a.startCommand(), a.stopCommand(), a.statusCommand(), a.doctorCommand(), a.benchCommand(), a.listCommand(), a.deleteCommand())
-	group("messages", "Messages:", a.putCommand(), a.getCommand(), a.browseCommand(), a.queueCommand())
-	group("definitions", "Definitions:", a.mqscCommand(), a.configCommand(), a.userCommand())
-	group("recovery", "Log and recovery:", a.imageCommand(), a.recoverCommand(), a.backupCommand(), a.restoreCommand(), a.verifyCommand(), a.logCommand())
-	group("replication", "Replication:", a.groupCommand())
-	group(ibmGroup, "IBM MQ's names:", a.ibmCommands()...)
-	root.AddCommand(a.linkCommand(), a.versionCommand())
+	section("qmgr", "Queue managers:", runCommand(a), createCommand(a), startCommand(a), stopCommand(a), statusCommand(a), doctorCommand(a), benchCommand(a), listCommand(a), deleteCommand(a))
+	section("messages", "Messages:", putCommand(a), getCommand(a), browseCommand(a), queueCommand(a))
+	section("definitions", "Definitions:", mqscCommand(a), configCommand(a), userCommand(a))
+	section("recovery", "Log and recovery:", imageCommand(a), recoverCommand(a), backupCommand(a), restoreCommand(a), verifyCommand(a), logCommand(a))
+	section("replication", "Replication:", groupCommand(a))
+	section(ibmGroup, "IBM MQ's names:", ibmCommands(a)...)
+	root.AddCommand(symlinksCommand(a), versionCommand(a))
 	root.InitDefaultCompletionCmd()
 	describeCompletion(root)
 	return root
@@ -180,12 +183,20 @@ func interruptible() context.Context {
 
 func (a *app) home() (home.Home, error) { return home.New(a.homeFlag) }
 
-// load finds the queue manager of that name, or with none, the obvious one.
-func (a *app) load(name string) (*home.QMgr, error) {
+// choose finds the queue manager of that name, or with none, the obvious one.
+func (a *app) choose(name string) (home.Home, string, error) {
 	h, err := a.home()
 	if err == nil {
 		name, err = h.Choose(name)
 	}
+	return h, name, err
+}
+
+// load reads the queue manager that the command is about.
+func (a *app) load() (*home.QMgr, error) { return a.loadNamed(a.qmgr) }
+
+func (a *app) loadNamed(name string) (*home.QMgr, error) {
+	h, name, err := a.choose(name)
 	if err != nil {
 		return nil, err
 	}
@@ -194,11 +205,8 @@ func (a *app) load(name string) (*home.QMgr, error) {
 
 // locate is load without qm.ini, in which a slip must not put a running queue
 // manager out of reach.
-func (a *app) locate(name string) (*home.QMgr, error) {
-	h, err := a.home()
-	if err == nil {
-		name, err = h.Choose(name)
-	}
+func (a *app) locate() (*home.QMgr, error) {
+	h, name, err := a.choose(a.qmgr)
 	if err != nil {
 		return nil, err
 	}
@@ -209,8 +217,8 @@ func located(h home.Home, name string) *home.QMgr {
 	return &home.QMgr{Name: name, DataDir: h.DataDir(name)}
 }
 
-func (a *app) dial(name string) (*home.QMgr, *control.Client, error) {
-	qm, err := a.locate(name)
+func (a *app) dial() (*home.QMgr, *control.Client, error) {
+	qm, err := a.locate()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -219,21 +227,21 @@ func (a *app) dial(name string) (*home.QMgr, *control.Client, error) {
 }
 
 // qmgrFlag adds -m.
-func (a *app) qmgrFlag(cmd *cobra.Command, name *string) {
-	cmd.Flags().StringVarP(name, "qmgr", "m", "", "the queue manager's `name`, if the home has several and no default")
+func (a *app) qmgrFlag(cmd *cobra.Command) {
+	cmd.Flags().StringVarP(&a.qmgr, "qmgr", "m", "", "the queue manager's `name`, if the home has several and no default")
 	_ = cmd.RegisterFlagCompletionFunc("qmgr", a.completeQMgrs)
 }
 
 // qmgrArg lets the queue manager be named by the only argument, or by -m.
-func (a *app) qmgrArg(cmd *cobra.Command, name *string) {
-	a.qmgrFlag(cmd, name)
+func (a *app) qmgrArg(cmd *cobra.Command) {
+	a.qmgrFlag(cmd)
 	cmd.ValidArgsFunction = upTo(1, a.completeQMgrs)
 	cmd.Args = func(_ *cobra.Command, args []string) error {
-		if len(args) > 1 || len(args) == 1 && *name != "" && *name != args[0] {
+		if len(args) > 1 || len(args) == 1 && a.qmgr != "" && a.qmgr != args[0] {
 			return errors.New("name one queue manager")
 		}
 		if len(args) == 1 {
-			*name = args[0]
+			a.qmgr = args[0]
 		}
 		return nil
 	}

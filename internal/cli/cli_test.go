@@ -18,7 +18,7 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 			check(child)
 		}
 	}
-	check((&app{}).root())
+	check(rootCommand(&app{}))
 }
 
 func TestParseSize(t *testing.T) {
@@ -49,7 +49,7 @@ func FuzzIBMFlags(f *testing.F) {
 	f.Add("-lp 3 -ls2 -lla -c text QM1")
 	f.Add("--home=dir -lr A -z")
 	f.Add("-lcx -")
-	command := (&app{}).crtmqm()
+	command := crtmqmCommand
 	f.Fuzz(func(t *testing.T, line string) {
 		words := strings.Fields(line)
 		args, err := command.parse(words, new(string))

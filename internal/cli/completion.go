@@ -29,10 +29,9 @@ func (a *app) completeQMgrs(_ *cobra.Command, _ []string, prefix string) ([]stri
 	return startingWith(prefix, names)
 }
 
-func (a *app) completeQueues(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
+func (a *app) completeQueues(_ *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
 	var names []string
-	qmgrName, _ := cmd.Flags().GetString("qmgr")
-	if _, c, err := a.dial(qmgrName); err == nil {
+	if _, c, err := a.dial(); err == nil {
 		defer c.Close()
 		names, _ = control.QueueNames.Call(context.Background(), c, control.None{})
 	}

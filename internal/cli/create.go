@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/admin"
 	"github.com/keelq/keelq/internal/ops/home"
@@ -21,12 +22,11 @@ type createOptions struct {
 	isDefault bool
 }
 
-func (a *app) createCommand() *cobra.Command {
+func createCommand(a *app) *cobra.Command {
 	var o createOptions
 	o.LogType = "circular"
 	log := logOptions{Settings: &o.Settings}
 	var description, deadLetterQueue string
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "create QM",
 		Short: "Make a queue manager",
@@ -55,41 +55,37 @@ func (a *app) createCommand() *cobra.Command {
 			if strings.EqualFold(o.LogType, home.Linear) {
 				maps.Copy(o.attrs, imageSchedule(o.Settings))
 			}
-			qm, err := a.create(args[0], &o)
+			qm, err := createQMgr(a, args[0], &o)
 			if err != nil {
 				return err
 			}
 			created := map[string]string{"name": qm.Name, "dataDir": qm.DataDir, "logDir": qm.LogDir}
-			return a.report(asJSON, created, "Created queue manager %s in %s\n%s", qm.Name, qm.DataDir, startHint(qm.Name, a.homeFlag))
+			return a.report(created, "Created queue manager %s in %s\n%s", qm.Name, qm.DataDir, startHint(qm.Name, a.homeFlag))
 		},
 	}
 	f := cmd.Flags()
 	log.addFlags(cmd)
-	f.Var(number[int]{&o.LogBufferPages, 1}, "log-buffer-pages", "the most 4 KiB pages in one log write (default 512)")
-	f.Var(address{&o.AMQP}, "amqp", "where it is to listen for AMQP")
-	f.Var(address{&o.HTTP}, "http", "where it is to listen for HTTP")
+	f.Var(number(&o.LogBufferPages, 1), "log-buffer-pages", "the most 4 KiB pages in one log write (default 512)")
+	f.Var(address(&o.AMQP), "amqp", "where it is to listen for AMQP")
+	f.Var(address(&o.HTTP), "http", "where it is to listen for HTTP")
 	f.BoolVar(&o.AutoCreateQueues, "auto-create-queues", false, "make each queue on its first use")
 	f.StringVar(&o.StartupMQSC, "startup-mqsc", "", "a script, or a folder of *.mqsc, to run from this `path` at each start")
 	f.StringVar(&deadLetterQueue, "dead-letter-queue", "", "the `queue` for messages that keep failing (DEADQ)")
 	f.StringVar(&description, "description", "", "a `text` that describes it (DESCR)")
 	f.BoolVar(&o.isDefault, "default", false, "make it the one that commands use when they name none")
 	groupFlags(cmd, &o.Group)
-	jsonFlag(cmd, &asJSON)
+	a.jsonFlag(cmd)
 	return cmd
 }
 
-// create leaves nothing behind if it fails.
-func (a *app) create(name string, o *createOptions) (*home.QMgr, error) {
+// createQMgr leaves nothing behind if it fails.
+func createQMgr(a *app, name string, o *createOptions) (*home.QMgr, error) {
 	h, err := a.home()
 	if err != nil {
 		return nil, err
 	}
-	attrs := map[string]string{}
-	for keyword, value := range o.attrs {
-		if value != "" {
-			attrs[keyword] = value
-		}
-	}
+	attrs := o.attrs
+	maps.DeleteFunc(attrs, func(_, value string) bool { return value == "" })
 	_, change, err := admin.Check(object.QMgr, attrs)
 	if err != nil {
 		return nil, err
@@ -105,7 +101,8 @@ func (a *app) create(name string, o *createOptions) (*home.QMgr, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = format(qm, attrs); err == nil {
+	// This writes the log now, so that a disk too small for it is found now.
+	if err = whileOpen(interruptible(), qm, func(m *engine.Manager) error { return alterQMgr(m, attrs) }); err == nil {
 		err = qm.Join(o.Group, "", "")
 	}
 	if err == nil && o.isDefault {
@@ -120,15 +117,18 @@ func (a *app) create(name string, o *createOptions) (*home.QMgr, error) {
 	return qm, nil
 }
 
-// format writes the log now, so that a disk too small for it is found now.
-func format(qm *home.QMgr, attrs map[string]string) error {
-	ctx := context.Background()
-	running, err := qm.Open(interruptible(), nil)
+// whileOpen opens a stopped queue manager for as long as work takes. ctx is for the opening.
+func whileOpen(ctx context.Context, qm *home.QMgr, work func(*engine.Manager) error) error {
+	running, err := qm.Open(ctx, nil)
 	if err != nil {
 		return err
 	}
+	return errors.Join(work(running.Manager), running.Close(context.Background()))
+}
+
+func alterQMgr(m *engine.Manager, attrs map[string]string) (err error) {
 	if len(attrs) > 0 {
-		_, err = admin.New(running.Manager).Alter(ctx, admin.AlterRequest{Kind: object.QMgr, Attrs: attrs})
+		_, err = admin.New(m).Alter(context.Background(), admin.AlterRequest{Kind: object.QMgr, Attrs: attrs})
 	}
-	return errors.Join(err, running.Close(ctx))
+	return err
 }

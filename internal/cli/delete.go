@@ -13,59 +13,58 @@ import (
 	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
-func (a *app) deleteCommand() *cobra.Command {
-	var name string
-	var yes, asJSON bool
+func deleteCommand(a *app) *cobra.Command {
+	var yes bool
 	cmd := &cobra.Command{
 		Use:     "delete [QM]",
 		Short:   "Remove a stopped queue manager, with its messages and its log",
 		Example: "  keelq delete TEST",
 		RunE: func(*cobra.Command, []string) error {
-			if asking := !yes && isTerminal(a.stdin); asking || name == "" {
-				qm, err := a.locate(name)
+			if asking := !yes && isTerminal(a.stdin); asking || a.qmgr == "" {
+				qm, err := a.locate()
 				if err != nil {
 					return err
 				}
-				name = qm.Name
+				a.qmgr = qm.Name
 				switch {
-				case asking && !a.agrees("Delete queue manager "+name+" and all its messages?"):
+				case asking && !agrees(a, "Delete queue manager "+a.qmgr+" and all its messages?"):
 					return errors.New("nothing was deleted")
 				case !asking && !yes:
-					return usagef("to delete %s and all its messages, name it or pass --yes", name)
+					return usagef("to delete %s and all its messages, name it or pass --yes", a.qmgr)
 				}
 			}
-			if err := a.delete(name); err != nil {
+			if err := deleteQMgr(a); err != nil {
 				return err
 			}
-			return a.report(asJSON, map[string]string{"deleted": name}, "Deleted queue manager %s.", name)
+			return a.report(map[string]string{"deleted": a.qmgr}, "Deleted queue manager %s.", a.qmgr)
 		},
 	}
-	a.qmgrArg(cmd, &name)
+	a.qmgrArg(cmd)
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	jsonFlag(cmd, &asJSON)
+	a.jsonFlag(cmd)
 	return cmd
 }
 
-func (a *app) agrees(question string) bool {
+func agrees(a *app, question string) bool {
 	fmt.Fprintf(a.stderr, "%s [y/N] ", question)
 	answer, _ := bufio.NewReader(a.stdin).ReadString('\n') // no answer is a no
 	answer = strings.ToLower(strings.TrimSpace(answer))
 	return answer == "y" || answer == "yes"
 }
 
-func (a *app) delete(name string) error {
+func deleteQMgr(a *app) error {
 	h, err := a.home()
 	if err != nil {
 		return err
 	}
-	running := reason.ObjectInUse.Errorf("cannot delete queue manager %s, which is %w; first: keelq stop %[1]s", name, daemon.ErrRunning)
+	running := reason.ObjectInUse.Errorf("cannot delete queue manager %s, which is %w; first: keelq stop %[1]s", a.qmgr, daemon.ErrRunning)
 	// A process that is just starting does not hold the lock that Delete looks at.
-	if qm, err := a.locate(name); err == nil {
+	if qm, err := a.locate(); err == nil {
 		if p, err := daemon.Inspect(qm); err == nil && !p.State.Ended() {
 			return running
 		}
 	}
-	if err = h.Delete(name); errors.Is(err, vfs.ErrLocked) {
+	if err = h.Delete(a.qmgr); errors.Is(err, vfs.ErrLocked) {
 		return running
 	}
 	return err

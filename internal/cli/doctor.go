@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"fmt"
@@ -17,9 +16,7 @@ import (
 	"github.com/keelq/keelq/internal/ops/home"
 )
 
-func (a *app) doctorCommand() *cobra.Command {
-	var name string
-	var asJSON bool
+func doctorCommand(a *app) *cobra.Command {
 	timeout := 10 * time.Second
 	cmd := &cobra.Command{
 		Use:   "doctor [QM]",
@@ -31,13 +28,9 @@ something is critical, as a queue manager that is stopped or does not answer is.
 		Example: `  keelq doctor
   keelq doctor QM1 --json`,
 		RunE: func(*cobra.Command, []string) error {
-			d, err := a.diagnose(name, timeout)
-			if err == nil && asJSON {
-				err = a.printJSON(d)
-			} else if err == nil {
-				w := bufio.NewWriter(a.stdout)
-				printDiagnosis(w, &d)
-				err = w.Flush()
+			d, err := diagnose(a, timeout)
+			if err == nil {
+				err = a.show(d, func(w io.Writer) { printDiagnosis(w, &d) })
 			}
 			if err != nil {
 				return exitError{advice.Critical.ExitCode(), fmt.Errorf("keelq: %w", err)}
@@ -47,20 +40,20 @@ something is critical, as a queue manager that is stopped or does not answer is.
 			return nil
 		},
 	}
-	a.qmgrArg(cmd, &name)
+	a.qmgrArg(cmd)
 	cmd.Flags().Var(duration{value: &timeout}, "timeout", "how long the queue manager has to answer; 0 for no limit")
-	jsonFlag(cmd, &asJSON)
+	a.jsonFlag(cmd)
 	return cmd
 }
 
-func (a *app) diagnose(name string, timeout time.Duration) (advice.Diagnosis, error) {
-	qm, err := a.locate(name)
+func diagnose(a *app, timeout time.Duration) (advice.Diagnosis, error) {
+	qm, err := a.locate()
 	if err != nil {
 		return advice.Diagnosis{}, err
 	}
 	shell := advice.Shell{QMgr: qm.Name, Home: a.homeFlag}
 	answer := make(chan advice.Diagnosis, 1)
-	go func() { answer <- a.examine(qm, shell) }()
+	go func() { answer <- examine(a, qm, shell) }()
 	var expired <-chan time.Time
 	if timeout > 0 {
 		expired = time.After(timeout)
@@ -72,7 +65,7 @@ func (a *app) diagnose(name string, timeout time.Duration) (advice.Diagnosis, er
 		d = unreachable(shell, fmt.Errorf("it gave no answer in %v", timeout))
 	}
 	var findings []advice.Finding
-	if _, err := a.load(qm.Name); err != nil {
+	if _, err := a.load(); err != nil {
 		findings = []advice.Finding{{
 			Severity: advice.Warning, Summary: "The next start will fail.", Detail: err.Error(),
 			Fixes: []advice.Fix{{Text: "Correct qm.ini, then check it", Command: shell.Keelq("doctor")}},
@@ -82,7 +75,7 @@ func (a *app) diagnose(name string, timeout time.Duration) (advice.Diagnosis, er
 	return d, nil
 }
 
-func (a *app) examine(qm *home.QMgr, shell advice.Shell) advice.Diagnosis {
+func examine(a *app, qm *home.QMgr, shell advice.Shell) advice.Diagnosis {
 	p, err := daemon.Inspect(qm)
 	if err != nil {
 		return unreachable(shell, err)

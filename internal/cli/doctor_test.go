@@ -15,13 +15,13 @@ import (
 
 func TestDoctorWarnsOfWhatItCannotExamine(t *testing.T) {
 	a := &app{homeFlag: t.TempDir()}
-	qm, err := a.create("QM1", &createOptions{Settings: home.Settings{LogFilePages: 64}})
+	qm, err := createQMgr(a, "QM1", &createOptions{Settings: home.Settings{LogFilePages: 64}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	warns := func(text string) {
 		t.Helper()
-		if d, err := a.diagnose("", 0); err != nil || d.Status != advice.Warning || !strings.Contains(d.Findings[0].Summary, text) {
+		if d, err := diagnose(a, 0); err != nil || d.Status != advice.Warning || !strings.Contains(d.Findings[0].Summary, text) {
 			t.Errorf("want %q: %+v, %v", text, d, err)
 		}
 	}

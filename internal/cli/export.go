@@ -18,7 +18,7 @@ import (
 
 type exportOptions struct {
 	control.GetParams
-	qmgr, file                 string
+	file                       string
 	format                     msgfile.Format
 	consume, overwrite, intact bool
 }
@@ -36,7 +36,7 @@ type exportReport struct {
 var fileFormats = map[string]msgfile.Format{"jsonl": msgfile.JSONLines, "dmpmqmsg": msgfile.Dmpmqmsg}
 
 // queueAndFile accepts a queue's name and, optionally, a file's.
-func (a *app) queueAndFile(cmd *cobra.Command, queue, file *string) {
+func queueAndFile(a *app, cmd *cobra.Command, queue, file *string) {
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) < 1 || len(args) > 2 {
 			return errors.New("name a queue, and then a file")
@@ -54,10 +54,10 @@ func (a *app) queueAndFile(cmd *cobra.Command, queue, file *string) {
 	}
 }
 
-func (a *app) exportCommand() *cobra.Command {
+func exportCommand(a *app) *cobra.Command {
 	var o exportOptions
 	var formatName string
-	var asJSON, allowLoss bool
+	var allowLoss bool
 	cmd := &cobra.Command{
 		Use:   "export QUEUE [FILE]",
 		Short: "Write a queue's messages to a file, or to standard output",
@@ -72,25 +72,25 @@ in the file, so an interrupted export loses nothing.`,
 			if o.format, known = fileFormats[formatName]; !known {
 				return usagef("--format is jsonl or dmpmqmsg, not %q", formatName)
 			}
-			if asJSON && o.file == "-" {
+			if a.asJSON && o.file == "-" {
 				return usagef("--json reports on standard output, so name a file for the messages")
 			}
-			r, err := a.export(&o)
+			r, err := exportQueue(a, &o)
 			if err != nil {
 				return err
 			}
-			if err = a.exportOutcome(r, allowLoss); o.file == "-" {
+			if err = exportOutcome(a, r, allowLoss); o.file == "-" {
 				return err
 			}
 			fate := "they are still on the queue"
 			if o.consume {
 				fate = "they have left the queue"
 			}
-			return cmp.Or(a.report(asJSON, r, "Exported %s from %s to %s; %s.", plural(r.Exported, "message"), o.Queue, o.file, fate), err)
+			return cmp.Or(a.report(r, "Exported %s from %s to %s; %s.", plural(r.Exported, "message"), o.Queue, o.file, fate), err)
 		},
 	}
-	a.queueAndFile(cmd, &o.Queue, &o.file)
-	a.qmgrFlag(cmd, &o.qmgr)
+	queueAndFile(a, cmd, &o.Queue, &o.file)
+	a.qmgrFlag(cmd)
 	sourceFlags(cmd, &o.Source)
 	f := cmd.Flags()
 	f.StringVar(&formatName, "format", "jsonl", "the file's `format`: jsonl (JSON Lines) or dmpmqmsg")
@@ -101,19 +101,19 @@ in the file, so an interrupted export loses nothing.`,
 	for _, flag := range []string{"consume", "count", "id", "correlation-id", "selector"} {
 		cmd.MarkFlagsMutuallyExclusive("intact", flag)
 	}
-	jsonFlag(cmd, &asJSON)
+	a.jsonFlag(cmd)
 	completeFlag(cmd, "format", "jsonl", "dmpmqmsg")
 	return cmd
 }
 
-func (a *app) export(o *exportOptions) (exportReport, error) {
-	qm, c, err := a.dial(o.qmgr)
+func exportQueue(a *app, o *exportOptions) (exportReport, error) {
+	qm, c, err := a.dial()
 	if err != nil {
 		return exportReport{}, err
 	}
 	defer c.Close()
 	o.Whole, o.Browse = true, !o.consume
-	o.Paced = o.consume && a.isPipe(o.file)
+	o.Paced = o.consume && isPipe(a, o.file)
 	ctx := interruptible()
 	bar := &progress{}
 	if o.file != "-" || !isTerminal(a.stdout) {
@@ -124,7 +124,7 @@ func (a *app) export(o *exportOptions) (exportReport, error) {
 	var done int64
 	receive := func(batch []control.Delivery, expected int64) (int, error) {
 		if out == nil {
-			file, err := a.createOutput(o.file, o.overwrite)
+			file, err := createOutput(a, o.file, o.overwrite)
 			if err != nil {
 				return 0, err
 			}
@@ -160,7 +160,7 @@ func (a *app) export(o *exportOptions) (exportReport, error) {
 }
 
 // exportOutcome judges an export that has run to its end.
-func (a *app) exportOutcome(r exportReport, allowLoss bool) error {
+func exportOutcome(a *app, r exportReport, allowLoss bool) error {
 	switch {
 	case r.Lost > 0:
 		return a.lossOutcome(reason.ObjectDamaged, fmt.Errorf("the export has finished, but left out %s of %s", plural(r.Lost, "damaged message"), r.Queue), allowLoss)
@@ -172,7 +172,7 @@ func (a *app) exportOutcome(r exportReport, allowLoss bool) error {
 
 // createOutput makes the file's name durable. It goes past vfs, since the path may
 // be a pipe or a device.
-func (a *app) createOutput(path string, overwrite bool) (*os.File, error) {
+func createOutput(a *app, path string, overwrite bool) (*os.File, error) {
 	if path == "-" {
 		return a.stdout, nil
 	}

@@ -2,13 +2,17 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"math"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/keelq/keelq/internal/daemon"
 	"github.com/keelq/keelq/internal/ops/messaging"
 )
 
@@ -46,23 +50,90 @@ func (d duration) Set(text string) error {
 	return nil
 }
 
-// number is a flag with a least value. Its variable is 0 until it is given.
-type number[N int | int64] struct {
-	value *N
-	least N
+// parsed is a flag whose text is checked as it is read. kind is what help calls its value.
+type parsed[T any] struct {
+	value *T
+	kind  string
+	parse func(string) (T, error)
 }
 
-func (n number[N]) Type() string   { return "n" }
-func (n number[N]) String() string { return strconv.FormatInt(int64(*n.value), 10) }
+func (p parsed[T]) Type() string { return p.kind }
 
-func (n number[N]) Set(text string) error {
-	value, err := strconv.ParseInt(text, 10, 64)
-	if err != nil || N(value) < n.least || int64(N(value)) != value {
-		return errors.New("write a whole number, " + strconv.FormatInt(int64(n.least), 10) + " or more")
+// String is empty for a flag that has no default.
+func (p parsed[T]) String() string {
+	if reflect.ValueOf(*p.value).IsZero() {
+		return ""
 	}
-	*n.value = N(value)
-	return nil
+	return fmt.Sprint(*p.value)
 }
+
+func (p parsed[T]) Set(text string) (err error) {
+	*p.value, err = p.parse(text)
+	return err
+}
+
+// number is a flag with a least value. Its variable is 0 until it is given.
+func number[N int | int64](value *N, least N) pflag.Value {
+	return parsed[N]{value, "n", func(text string) (N, error) {
+		n, err := strconv.ParseInt(text, 10, 64)
+		if err != nil || N(n) < least || int64(N(n)) != n {
+			return 0, fmt.Errorf("write a whole number, %d or more", least)
+		}
+		return N(n), nil
+	}}
+}
+
+// bound is one end of a range. Its variable is nil until it is given.
+func bound(value **uint64, parse func(string) (uint64, error)) pflag.Value {
+	return parsed[*uint64]{value, "n", func(text string) (*uint64, error) {
+		n, err := parse(text)
+		return &n, err
+	}}
+}
+
+// checked is a flag whose text is kept as it is, if it passes.
+func checked(value *string, kind string, check func(string) error) pflag.Value {
+	return parsed[string]{value, kind, func(text string) (string, error) { return text, check(text) }}
+}
+
+// criterion refuses to be empty, or a script's unset variable would choose every message.
+func criterion(value *string) pflag.Value {
+	return checked(value, "string", func(text string) error {
+		if strings.TrimSpace(text) == "" {
+			return errors.New("it is empty; leave the flag out to choose every message")
+		}
+		return nil
+	})
+}
+
+func address(value *string) pflag.Value {
+	return parsed[string]{value, "address", func(text string) (string, error) {
+		a, err := daemon.ParseAddress(text)
+		return a.String(), err
+	}}
+}
+
+// absolutePath is a flag that keeps its meaning in a process with another folder.
+func absolutePath(value *string) pflag.Value {
+	return parsed[string]{value, "file", func(path string) (string, error) {
+		err := absolute(&path)
+		return path, err
+	}}
+}
+
+// instant is a flag for a time. Without a zone, it is in this machine's.
+func instant(value *time.Time) pflag.Value {
+	return parsed[time.Time]{value, "time", func(text string) (time.Time, error) {
+		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04"} {
+			if t, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), time.Local); err == nil {
+				return t, nil
+			}
+		}
+		return time.Time{}, errors.New("write a time such as '2030-01-31 09:00:00' (local) or 2030-01-31T09:00:00.250Z")
+	}}
+}
+
+func byteSize(value *int64) pflag.Value { return parsed[int64]{value, "size", parseSize} }
 
 // parseSize reads a number of bytes such as 65536, 512K or 64MiB. Every unit is a
 // power of 1024, as IBM's are.
@@ -82,23 +153,9 @@ func parseSize(text string) (int64, error) {
 // sourceFlags adds the flags that choose among a queue's messages.
 func sourceFlags(cmd *cobra.Command, s *messaging.Source) {
 	f := cmd.Flags()
-	f.VarP(number[int64]{&s.Count, 1}, "count", "n", "at most this many messages")
-	f.Var(criterion{&s.MessageID}, "id", "only messages with this message `id`")
-	f.Var(criterion{&s.CorrelationID}, "correlation-id", "only messages with this correlation `id`")
-	f.Var(criterion{&s.Handle}, "handle", "only the message that browse --handles showed with this `handle`")
-	f.Var(criterion{&s.Selector}, "selector", "only messages that match this JMS `selector`")
-}
-
-// criterion refuses to be empty, or a script's unset variable would choose every message.
-type criterion struct{ value *string }
-
-func (c criterion) Type() string   { return "string" }
-func (c criterion) String() string { return *c.value }
-
-func (c criterion) Set(text string) error {
-	if strings.TrimSpace(text) == "" {
-		return errors.New("it is empty; leave the flag out to choose every message")
-	}
-	*c.value = text
-	return nil
+	f.VarP(number(&s.Count, 1), "count", "n", "at most this many messages")
+	f.Var(criterion(&s.MessageID), "id", "only messages with this message `id`")
+	f.Var(criterion(&s.CorrelationID), "correlation-id", "only messages with this correlation `id`")
+	f.Var(criterion(&s.Handle), "handle", "only the message that browse --handles showed with this `handle`")
+	f.Var(criterion(&s.Selector), "selector", "only messages that match this JMS `selector`")
 }

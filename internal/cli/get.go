@@ -15,11 +15,10 @@ import (
 
 type getOptions struct {
 	control.GetParams
-	qmgr             string
-	all, raw, asJSON bool
+	all, raw bool
 }
 
-func (a *app) getCommand() *cobra.Command {
+func getCommand(a *app) *cobra.Command {
 	var o getOptions
 	cmd := &cobra.Command{
 		Use:   "get QUEUE",
@@ -36,15 +35,15 @@ is reason 2033.`,
 			if !o.all && o.Count == 0 {
 				o.Count = 1
 			}
-			return a.get(args[0], &o)
+			return getMessages(a, args[0], &o)
 		},
 	}
 	cmd.Flags().BoolVarP(&o.all, "all", "a", false, "get until the queue is empty")
-	a.getFlags(cmd, &o)
+	getFlags(a, cmd, &o)
 	return cmd
 }
 
-func (a *app) browseCommand() *cobra.Command {
+func browseCommand(a *app) *cobra.Command {
 	o := getOptions{GetParams: control.GetParams{Browse: true}, all: true}
 	cmd := &cobra.Command{
 		Use:   "browse QUEUE",
@@ -53,40 +52,40 @@ func (a *app) browseCommand() *cobra.Command {
 		Example: `  keelq browse ORDERS
   keelq browse ORDERS --selector "region = 'EU'" --count 10 --json
   keelq browse SYSTEM.DEAD.LETTER.QUEUE --handles`,
-		RunE: func(_ *cobra.Command, args []string) error { return a.get(args[0], &o) },
+		RunE: func(_ *cobra.Command, args []string) error { return getMessages(a, args[0], &o) },
 	}
-	a.getFlags(cmd, &o)
+	getFlags(a, cmd, &o)
 	cmd.Flags().BoolVar(&o.Handles, "handles", false, "show each message's handle, for --handle: in JSON, or else before the body and a tab")
 	return cmd
 }
 
-func (a *app) getFlags(cmd *cobra.Command, o *getOptions) {
+func getFlags(a *app, cmd *cobra.Command, o *getOptions) {
 	cmd.Args, cmd.ValidArgsFunction = oneQueue, upTo(1, a.completeQueues)
-	a.qmgrFlag(cmd, &o.qmgr)
+	a.qmgrFlag(cmd)
 	sourceFlags(cmd, &o.Source)
 	f := cmd.Flags()
 	f.VarP(duration{&o.Wait, true}, "wait", "w", "wait this long for each message, or \"forever\"")
 	f.BoolVar(&o.raw, "raw", false, "print no newline after a body")
-	f.BoolVar(&o.asJSON, "json", false, "print each message, with its ids and properties, as a line of JSON")
+	f.BoolVar(&a.asJSON, "json", false, "print each message, with its ids and properties, as a line of JSON")
 	cmd.MarkFlagsMutuallyExclusive("raw", "json")
 }
 
-func (a *app) get(queue string, o *getOptions) error {
-	qm, c, err := a.dial(o.qmgr)
+func getMessages(a *app, queue string, o *getOptions) error {
+	qm, c, err := a.dial()
 	if err != nil {
 		return err
 	}
 	defer c.Close()
 	out := newSink(a.stdout, !o.Browse)
 	switch {
-	case o.asJSON:
+	case a.asJSON:
 		out.encode = fileEncoder(&out.buffer, msgfile.JSONLines, qm.Name, queue)
 	case o.raw:
 		out.encode = bodyEncoder(&out.buffer, "")
 	default:
 		out.encode = bodyEncoder(&out.buffer, "\n")
 	}
-	o.Queue, o.Paced = queue, !o.Browse && a.isPipe("-")
+	o.Queue, o.Paced = queue, !o.Browse && isPipe(a, "-")
 	ctx := interruptible()
 	result, err := c.Get(ctx, o.GetParams, func(batch []control.Delivery, _ int64) (int, error) { return out.write(ctx, batch) })
 	switch {

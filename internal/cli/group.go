@@ -13,7 +13,7 @@ import (
 	"github.com/keelq/keelq/internal/ops/home"
 )
 
-func (a *app) groupCommand() *cobra.Command {
+func groupCommand(a *app) *cobra.Command {
 	return parent(&cobra.Command{
 		Use:   "group",
 		Short: "Look after the members of a replicated queue manager",
@@ -24,22 +24,20 @@ A group is made by starting each member with --node and --peers; see keelq run -
   keelq group add d=10.0.0.4:9414
   keelq group hand-over`,
 	},
-		a.groupStatusCommand(), a.groupAddCommand(), a.groupRemoveCommand(), a.groupHandOverCommand(), a.groupCertsCommand(), a.groupDissolveCommand(),
+		groupStatusCommand(a), groupAddCommand(a), groupRemoveCommand(a), groupHandOverCommand(a), groupCertsCommand(a), groupDissolveCommand(a),
 	)
 }
 
 // groupChange makes a command that asks a running member, whichever that is, to change
 // the group. say describes the group after the change.
 func groupChange[P any](a *app, cmd *cobra.Command, op control.Op[P, *roster.Status], parse func(arg string) (P, error), say func(qmgr string, params P, g *roster.Status) string) *cobra.Command {
-	var name string
-	var asJSON bool
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		params, err := parse(strings.Join(args, " "))
 		if err != nil {
 			return usageError{err}
 		}
-		qm, c, err := a.dial(name)
+		qm, c, err := a.dial()
 		if err != nil {
 			return err
 		}
@@ -48,14 +46,14 @@ func groupChange[P any](a *app, cmd *cobra.Command, op control.Op[P, *roster.Sta
 		if err != nil {
 			return err
 		}
-		return a.report(asJSON, g, "%s", say(qm.Name, params, g))
+		return a.report(g, "%s", say(qm.Name, params, g))
 	}
-	a.qmgrFlag(cmd, &name)
-	jsonFlag(cmd, &asJSON)
+	a.qmgrFlag(cmd)
+	a.jsonFlag(cmd)
 	return cmd
 }
 
-func (a *app) groupAddCommand() *cobra.Command {
+func groupAddCommand(a *app) *cobra.Command {
 	return groupChange(a, &cobra.Command{
 		Use:   "add NAME=HOST:PORT",
 		Short: "Make a seat for a new member",
@@ -76,7 +74,7 @@ once it has caught up. A member that replaces a lost one under the same name nee
 	})
 }
 
-func (a *app) groupRemoveCommand() *cobra.Command {
+func groupRemoveCommand(a *app) *cobra.Command {
 	return groupChange(a, &cobra.Command{
 		Use:   "remove NAME",
 		Short: "Take a member out of the group",
@@ -90,7 +88,7 @@ If its process runs, that ends. Its files are of no more use; remove them with k
 		})
 }
 
-func (a *app) groupHandOverCommand() *cobra.Command {
+func groupHandOverCommand(a *app) *cobra.Command {
 	return groupChange(a, &cobra.Command{
 		Use:   "hand-over [NAME]",
 		Short: "Make another member the active one",
@@ -113,9 +111,8 @@ temporary queues are lost.`,
 	})
 }
 
-func (a *app) groupDissolveCommand() *cobra.Command {
-	var name string
-	var confirmed, asJSON bool
+func groupDissolveCommand(a *app) *cobra.Command {
+	var confirmed bool
 	cmd := &cobra.Command{
 		Use:   "dissolve [QM]",
 		Short: "Make a stopped member a standalone queue manager",
@@ -127,7 +124,7 @@ that was never confirmed may take effect. No other member may ever be started ag
 two queue managers would deliver the same messages.`,
 		Example: "  keelq group dissolve QM1 --others-are-gone",
 		RunE: func(*cobra.Command, []string) error {
-			qm, err := a.load(name)
+			qm, err := a.load()
 			if err != nil {
 				return err
 			}
@@ -137,11 +134,11 @@ two queue managers would deliver the same messages.`,
 			if err := daemon.Dissolve(interruptible(), qm); err != nil {
 				return err
 			}
-			return a.report(asJSON, map[string]string{"dissolved": qm.Name}, "Queue manager %s stands alone. %s", qm.Name, startHint(qm.Name, a.homeFlag))
+			return a.report(map[string]string{"dissolved": qm.Name}, "Queue manager %s stands alone. %s", qm.Name, startHint(qm.Name, a.homeFlag))
 		},
 	}
-	a.qmgrArg(cmd, &name)
+	a.qmgrArg(cmd)
 	cmd.Flags().BoolVar(&confirmed, "others-are-gone", false, "confirm that no other member will run again")
-	jsonFlag(cmd, &asJSON)
+	a.jsonFlag(cmd)
 	return cmd
 }

@@ -28,9 +28,8 @@ type certsOptions struct {
 	renew bool
 }
 
-func (a *app) groupCertsCommand() *cobra.Command {
+func groupCertsCommand(a *app) *cobra.Command {
 	o := certsOptions{days: defaultCertDays}
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "certs NAME...",
 		Short: "Make the certificates with which members know each other",
@@ -50,15 +49,15 @@ and so read and change every message. Keep ca.key away from the members' hosts.`
 			if err != nil {
 				return err
 			}
-			return a.report(asJSON, map[string][]string{"written": written}, "Wrote %s.\nStart member %s with: --peer-cert %s --peer-key %s --peer-ca %s",
+			return a.report(map[string][]string{"written": written}, "Wrote %s.\nStart member %s with: --peer-cert %s --peer-key %s --peer-ca %s",
 				strings.Join(written, ", "), names[0], shellQuote(o.path(names[0], ".crt")), shellQuote(o.path(names[0], ".key")), shellQuote(o.path(authorityName, ".crt")))
 		},
 	}
 	f := cmd.Flags()
 	f.StringVar(&o.dir, "dir", ".", "the `folder` of the files")
-	f.Var(number[int]{&o.days, 1}, "days", "how long the members' certificates last, if the authority does")
+	f.Var(number(&o.days, 1), "days", "how long the members' certificates last, if the authority does")
 	f.BoolVar(&o.renew, "renew", false, "replace a member's files that exist")
-	jsonFlag(cmd, &asJSON)
+	a.jsonFlag(cmd)
 	return cmd
 }
 

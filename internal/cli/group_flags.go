@@ -11,42 +11,15 @@ import (
 	"github.com/keelq/keelq/internal/ops/home"
 )
 
-// checked is a flag whose text is kept as it is, if it passes.
-type checked struct {
-	value *string
-	kind  string
-	check func(string) error
-}
-
-func (c checked) Type() string   { return c.kind }
-func (c checked) String() string { return *c.value }
-
-func (c checked) Set(text string) error {
-	*c.value = text
-	return c.check(text)
-}
-
 func groupFlags(cmd *cobra.Command, g *home.Group) {
 	f := cmd.Flags()
-	f.Var(checked{&g.Node, "name", roster.CheckName}, "node", "be this member of a replicated queue manager")
-	f.Var(checked{&g.Peers, "list", func(text string) error { _, err := home.ParsePeers(text); return err }},
+	f.Var(checked(&g.Node, "name", roster.CheckName), "node", "be this member of a replicated queue manager")
+	f.Var(checked(&g.Peers, "list", func(text string) error { _, err := home.ParsePeers(text); return err }),
 		"peers", "all three or five members, this one too, as NAME=HOST:PORT with commas between")
-	f.Var(address{&g.Bind}, "peer-bind", "where to listen for the other members (default this one's address in --peers)")
-	f.Var(absolutePath{&g.CertFile}, "peer-cert", "this member's certificate, from keelq group certs; required beyond loopback")
-	f.Var(absolutePath{&g.KeyFile}, "peer-key", "the key of that certificate")
-	f.Var(absolutePath{&g.CAFile}, "peer-ca", "the certificate of the group's authority")
-}
-
-// groupArgs is the reverse of groupFlags.
-func groupArgs(g home.Group) (args []string) {
-	for _, flag := range [...][2]string{
-		{"--node=", g.Node}, {"--peers=", g.Peers}, {"--peer-bind=", g.Bind}, {"--peer-cert=", g.CertFile}, {"--peer-key=", g.KeyFile}, {"--peer-ca=", g.CAFile},
-	} {
-		if flag[1] != "" {
-			args = append(args, flag[0]+flag[1])
-		}
-	}
-	return args
+	f.Var(address(&g.Bind), "peer-bind", "where to listen for the other members (default this one's address in --peers)")
+	f.Var(absolutePath(&g.CertFile), "peer-cert", "this member's certificate, from keelq group certs; required beyond loopback")
+	f.Var(absolutePath(&g.KeyFile), "peer-key", "the key of that certificate")
+	f.Var(absolutePath(&g.CAFile), "peer-ca", "the certificate of the group's authority")
 }
 
 // chooseGroup takes from qm.ini what the flags leave open.

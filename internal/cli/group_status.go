@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"fmt"
 	"io"
@@ -14,9 +13,7 @@ import (
 	"github.com/keelq/keelq/internal/model/roster"
 )
 
-func (a *app) groupStatusCommand() *cobra.Command {
-	var name string
-	var asJSON bool
+func groupStatusCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [QM]",
 		Short: "Show the members, with their roles and their lag",
@@ -27,7 +24,7 @@ exit code, use keelq doctor.`,
 		Example: `  keelq group status
   keelq group status QM1 --json`,
 		RunE: func(*cobra.Command, []string) error {
-			qm, err := a.locate(name)
+			qm, err := a.locate()
 			if err != nil {
 				return err
 			}
@@ -36,27 +33,25 @@ exit code, use keelq doctor.`,
 			case err != nil:
 				return err
 			case p.Group == nil:
-				return a.noGroup(&p)
-			case asJSON:
-				return a.printJSON(p.Group)
+				return noGroup(a, &p)
 			}
-			w := bufio.NewWriter(a.stdout)
-			fmt.Fprintf(w, "Queue manager %s: %s.\n", p.Name, standingText(p.Group))
-			if p.Group.Role != roster.Joining {
-				fmt.Fprintf(w, "Quorum: %s.\n", quorumText(p.Group))
-			}
-			printMembers(w, p.Group)
-			return w.Flush()
+			return a.show(p.Group, func(w io.Writer) {
+				fmt.Fprintf(w, "Queue manager %s: %s.\n", p.Name, standingText(p.Group))
+				if p.Group.Role != roster.Joining {
+					fmt.Fprintf(w, "Quorum: %s.\n", quorumText(p.Group))
+				}
+				printMembers(w, p.Group)
+			})
 		},
 	}
-	a.qmgrArg(cmd, &name)
-	jsonFlag(cmd, &asJSON)
+	a.qmgrArg(cmd)
+	a.jsonFlag(cmd)
 	return cmd
 }
 
 // noGroup says why a process has no group to show.
-func (a *app) noGroup(p *control.Process) error {
-	qm, err := a.load(p.Name)
+func noGroup(a *app, p *control.Process) error {
+	qm, err := a.load()
 	switch {
 	case err != nil:
 		return err

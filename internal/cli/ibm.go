@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/daemon"
@@ -40,7 +42,7 @@ type ibmCommand struct {
 	// usageCode is the exit code for a wrong or unsupported flag. failCode, if not
 	// 0, is the one for every other error.
 	usageCode, failCode int
-	run                 func(*ibmArgs) error
+	run                 func(*app, *ibmArgs) error
 }
 
 // ibmFlag takes a value if it names one. With no help, it is one of IBM's that we
@@ -60,21 +62,21 @@ type ibmArgs struct {
 	values map[string]string
 	qmgr   string
 	help   bool
-	err    error // the first that number or oneOf met
+	err    error // the first fault that was found in it
 }
 
-func (a *app) ibmCommands() (commands []*cobra.Command) {
+func ibmCommands(a *app) (commands []*cobra.Command) {
 	for _, c := range []ibmCommand{
-		a.crtmqm(), a.strmqm(), a.endmqm(), a.dspmq(), a.dltmqm(), a.runmqsc(), a.dmpmqcfg(), a.dmpmqmsg(),
-		a.rcdmqimg(), a.rcrmqobj(), a.dmpmqlog(), a.migmqlog(),
+		crtmqmCommand, strmqmCommand, endmqmCommand, dspmqCommand, dltmqmCommand, runmqscCommand, dmpmqcfgCommand, dmpmqmsgCommand,
+		rcdmqimgCommand, rcrmqobjCommand, dmpmqlogCommand, migmqlogCommand,
 	} {
-		commands = append(commands, a.ibmToCobra(c))
+		commands = append(commands, ibmToCobra(a, c))
 	}
 	return commands
 }
 
-// throughLink gives the arguments for root, whatever name the program was run by.
-func throughLink(root *cobra.Command, args []string) []string {
+// argsForProgramName gives the arguments for root, whatever name the program was run by.
+func argsForProgramName(root *cobra.Command, args []string) []string {
 	name := strings.TrimSuffix(filepath.Base(args[0]), ".exe")
 	for _, cmd := range root.Commands() {
 		if cmd.GroupID == ibmGroup && cmd.Name() == name {
@@ -84,7 +86,7 @@ func throughLink(root *cobra.Command, args []string) []string {
 	return args[1:]
 }
 
-func (a *app) ibmToCobra(c ibmCommand) *cobra.Command {
+func ibmToCobra(a *app, c ibmCommand) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: c.use, Short: "As " + c.native + ", with IBM's flags and exit codes", Example: c.example,
 		DisableFlagParsing: true, ValidArgsFunction: a.completeQMgrs, Annotations: c.annotations(),
@@ -106,7 +108,8 @@ func (a *app) ibmToCobra(c ibmCommand) *cobra.Command {
 			return cmd.Help()
 		}
 		if err == nil {
-			err = c.run(args)
+			a.qmgr = cmp.Or(args.values["-m"], args.qmgr)
+			err = c.run(a, args)
 		}
 		if err == nil || errors.As(err, new(exitError)) {
 			return err
@@ -202,12 +205,17 @@ func (args *ibmArgs) fail(err error) {
 
 // number is 0 for a flag that was not given.
 func (args *ibmArgs) number(flag string, least int) (n int) {
+	args.read(flag, number(&n, least))
+	return n
+}
+
+// read sets value, if the flag was given.
+func (args *ibmArgs) read(flag string, value pflag.Value) {
 	if text, given := args.values[flag]; given {
-		if err := (number[int]{&n, least}).Set(text); err != nil {
+		if err := value.Set(text); err != nil {
 			args.fail(fmt.Errorf("%s %q: %w", flag, text, err))
 		}
 	}
-	return n
 }
 
 // oneOf returns the one of these flags that was given, or "".

@@ -15,31 +15,29 @@ import (
 	"github.com/keelq/keelq/internal/ops/msgfile"
 )
 
-func (a *app) dmpmqmsg() ibmCommand {
-	return ibmCommand{
-		use: "dmpmqmsg [-m QM] [-i queue | -I queue] [-o queue] [-f file | -F file] [flags]", native: "queue",
-		example:   "dmpmqmsg -m QM1 -I ORDERS -f orders.txt\n  dmpmqmsg -m QM1 -f orders.txt -o ORDERS",
-		usageCode: ibmBadArguments, run: a.runDmpmqmsg,
-		flags: append([]ibmFlag{
-			{"-m", "QM", "the queue manager"},
-			{"-i", "queue", "copy from this queue"},
-			{"-I", "queue", "move from this queue"},
-			{"-p", "", "make -i move"},
-			{"-o", "queue", "put on this queue"},
-			{"-f", "file", "read or write this file, or stdin or stdout"},
-			{"-F", "file", "the same, replacing it if it exists"},
-			{"-r", "range", "#n for the first n; from a file also x, x..y or x#n"},
-			{"-g", "id", "mID or cID chooses by message or correlation id; xmHEX or xcHEX by a binary one"},
-			{"-H", "selector", "choose by a JMS selector"},
-			{"-t", "n", "at most this many messages in a transaction"},
-			{"-w", "seconds", "wait this long for each message that goes to a file"},
-			{"-ds", "", "show a summary of the -i queue"},
-			{"-q", "", "print only errors"},
-		}, unsupported("-gg", "-gxg")...),
-	}
+var dmpmqmsgCommand = ibmCommand{
+	use: "dmpmqmsg [-m QM] [-i queue | -I queue] [-o queue] [-f file | -F file] [flags]", native: "queue",
+	example:   "dmpmqmsg -m QM1 -I ORDERS -f orders.txt\n  dmpmqmsg -m QM1 -f orders.txt -o ORDERS",
+	usageCode: ibmBadArguments, run: runDmpmqmsg,
+	flags: append([]ibmFlag{
+		ibmQMgrFlag,
+		{"-i", "queue", "copy from this queue"},
+		{"-I", "queue", "move from this queue"},
+		{"-p", "", "make -i move"},
+		{"-o", "queue", "put on this queue"},
+		{"-f", "file", "read or write this file, or stdin or stdout"},
+		{"-F", "file", "the same, replacing it if it exists"},
+		{"-r", "range", "#n for the first n; from a file also x, x..y or x#n"},
+		{"-g", "id", "mID or cID chooses by message or correlation id; xmHEX or xcHEX by a binary one"},
+		{"-H", "selector", "choose by a JMS selector"},
+		{"-t", "n", "at most this many messages in a transaction"},
+		{"-w", "seconds", "wait this long for each message that goes to a file"},
+		{"-ds", "", "show a summary of the -i queue"},
+		{"-q", "", "print only errors"},
+	}, unsupported("-gg", "-gxg")...),
 }
 
-func (a *app) runDmpmqmsg(args *ibmArgs) error {
+func runDmpmqmsg(a *app, args *ibmArgs) error {
 	v := args.values
 	input, fileFlag := args.oneOf("-i", "-I"), args.oneOf("-f", "-F")
 	consume, file, batch := input == "-I" || args.has("-p"), v[fileFlag], args.number("-t", 1)
@@ -48,7 +46,7 @@ func (a *app) runDmpmqmsg(args *ibmArgs) error {
 	}
 	source := messaging.Source{Queue: v[input]}
 	if args.has("-H") {
-		if err := (criterion{&source.Selector}).Set(v["-H"]); err != nil {
+		if err := criterion(&source.Selector).Set(v["-H"]); err != nil {
 			args.fail(fmt.Errorf("-H: %w", err))
 		}
 	}
@@ -67,15 +65,15 @@ func (a *app) runDmpmqmsg(args *ibmArgs) error {
 		if args.refuse("for a summary", "-I", "-p", "-r", "-g", "-H", "-t", "-w"); args.err != nil {
 			return args.err
 		}
-		return a.summary(v["-m"], []string{source.Queue}, false)
+		return summarize(a, []string{source.Queue})
 	case input != "" && fileFlag != "":
 		if args.refuse("from a queue to a file", "-o", "-ds"); args.err != nil {
 			return args.err
 		}
 		var r exportReport
-		r, err = a.export(&exportOptions{
+		r, err = exportQueue(a, &exportOptions{
 			GetParams: control.GetParams{Source: source, Wait: wait, Batch: batch},
-			qmgr:      v["-m"], file: file, format: msgfile.Dmpmqmsg, consume: consume, overwrite: fileFlag == "-F",
+			file:      file, format: msgfile.Dmpmqmsg, consume: consume, overwrite: fileFlag == "-F",
 		})
 		count, passedOver = r.Exported, r.PassedOver
 	case input != "" && v["-o"] != "":
@@ -83,7 +81,7 @@ func (a *app) runDmpmqmsg(args *ibmArgs) error {
 			return args.err
 		}
 		var r messaging.MoveResult
-		r, err = a.move(v["-m"], messaging.MoveParams{Source: source, To: v["-o"], Copy: !consume, Batch: batch})
+		r, err = moveMessages(a, messaging.MoveParams{Source: source, To: v["-o"], Copy: !consume, Batch: batch})
 		if count, passedOver = r.Moved, r.PassedOver; r.Created {
 			fmt.Fprintf(a.stderr, "%s did not exist, and was created.\n", v["-o"])
 		}
@@ -92,9 +90,9 @@ func (a *app) runDmpmqmsg(args *ibmArgs) error {
 			return args.err
 		}
 		var r putReport
-		r, err = a.importFile(&importOptions{
+		r, err = importFile(a, &importOptions{
 			PutParams: control.PutParams{Queue: v["-o"], Batch: cmp.Or(batch, defaultImportBatch), BypassWindow: true},
-			qmgr:      v["-m"], file: file, skip: skip, count: source.Count,
+			file:      file, skip: skip, count: source.Count,
 		})
 		count = r.Stored
 	default:

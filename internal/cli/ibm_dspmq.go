@@ -21,20 +21,18 @@ var ibmStates = map[control.State]string{
 	control.EndedUnexpectedly: "Ended unexpectedly", stateUnknown: "Status not available",
 }
 
-func (a *app) dspmq() ibmCommand {
-	return ibmCommand{
-		use: "dspmq [-m QM] [-o all|status|default|standby|nativeha] [-s] [-x] [-g] [-a] [-n]", native: "list", example: "dspmq -m QM1 -o nativeha -x",
-		usageCode: ibmBadArguments, run: a.runDspmq,
-		flags: []ibmFlag{
-			{"-m", "QM", "only this queue manager"},
-			{"-o", "what", "show its status (the default), default, standby, nativeha, or all of these"},
-			{"-s", "", "show its status"},
-			{"-x", "", "add a line for each instance: with -o nativeha or all, the members of its group"},
-			{"-g", "", "with -o nativeha or all, add a line for its group"},
-			{"-a", "", "only those that are running"},
-			{"-n", "", "give the values in capitals"},
-		},
-	}
+var dspmqCommand = ibmCommand{
+	use: "dspmq [-m QM] [-o all|status|default|standby|nativeha] [-s] [-x] [-g] [-a] [-n]", native: "list", example: "dspmq -m QM1 -o nativeha -x",
+	usageCode: ibmBadArguments, run: runDspmq,
+	flags: []ibmFlag{
+		{"-m", "QM", "only this queue manager"},
+		{"-o", "what", "show its status (the default), default, standby, nativeha, or all of these"},
+		{"-s", "", "show its status"},
+		{"-x", "", "add a line for each instance: with -o nativeha or all, the members of its group"},
+		{"-g", "", "with -o nativeha or all, add a line for its group"},
+		{"-a", "", "only those that are running"},
+		{"-n", "", "give the values in capitals"},
+	},
 }
 
 // dspmqLine gathers the fields of a line.
@@ -65,7 +63,7 @@ func (l *dspmqLine) take() string {
 	return strings.Join(l.fields, " ")
 }
 
-func (a *app) runDspmq(args *ibmArgs) error {
+func runDspmq(a *app, args *ibmArgs) error {
 	shown := strings.ToLower(cmp.Or(args.values["-o"], "status"))
 	if !slices.Contains([]string{"all", "status", "default", "standby", "nativeha"}, shown) {
 		return usageError{notSupported("-o "+strconv.Quote(shown), "use all, status, default, standby or nativeha")}
@@ -74,12 +72,12 @@ func (a *app) runDspmq(args *ibmArgs) error {
 	if args.has("-g") && !shows("nativeha") {
 		return usagef("-g shows a Native HA group; add -o nativeha")
 	}
-	all, err := a.list()
+	all, err := listQMgrs(a)
 	if err != nil {
 		return err
 	}
 	if args.has("-m") {
-		qm, err := a.locate(args.values["-m"])
+		qm, err := a.locate()
 		if err != nil {
 			return exitError{ibmBadName, fmt.Errorf("AMQ7048E: %w", err)}
 		}
@@ -101,12 +99,12 @@ func (a *app) runDspmq(args *ibmArgs) error {
 		}
 		var g *roster.Status
 		if shows("nativeha") {
-			g = a.groupOf(&qm.Process)
+			g = groupOf(a, &qm.Process)
 			l.nativeHA(g)
 		}
 		fmt.Fprintf(a.stdout, "%-57s %s\n", "QMNAME("+qm.Name+")", l.take())
 		if args.has("-x") {
-			a.printInstances(&l, &qm.Process, g)
+			printInstances(a, &l, &qm.Process, g)
 		}
 		if args.has("-g") && g != nil {
 			l.group(g, qm.Version)
@@ -117,11 +115,11 @@ func (a *app) runDspmq(args *ibmArgs) error {
 }
 
 // groupOf gives a member that is not running the members in its qm.ini, of which nothing is known.
-func (a *app) groupOf(p *control.Process) *roster.Status {
+func groupOf(a *app, p *control.Process) *roster.Status {
 	if p.Group != nil || p.State == control.Running {
 		return p.Group
 	}
-	qm, err := a.load(p.Name)
+	qm, err := a.loadNamed(p.Name)
 	if err != nil || qm.Settings.Group.Node == "" {
 		return nil
 	}
@@ -153,7 +151,7 @@ func (l *dspmqLine) nativeHA(g *roster.Status) {
 }
 
 // printInstances lists g's members, or else this host if it serves.
-func (a *app) printInstances(l *dspmqLine, p *control.Process, g *roster.Status) {
+func printInstances(a *app, l *dspmqLine, p *control.Process, g *roster.Status) {
 	if g == nil {
 		if host, err := os.Hostname(); err == nil && (p.State == control.Running || p.State == control.Quiescing || p.State == control.Embedded) {
 			l.text("INSTANCE", host)

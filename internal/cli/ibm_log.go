@@ -25,36 +25,32 @@ var (
 	ibmTypeFlag = ibmFlag{"-t", "type", "all, q, ql, qa, qm, qmgr, topic or sub"}
 )
 
-func (a *app) rcdmqimg() ibmCommand {
-	return ibmCommand{
-		use: "rcdmqimg [-m QM] [-z] [-l] -t TYPE NAME", native: "image", example: `rcdmqimg -m QM1 -l -t all "*"`,
-		takesName: true, usageCode: ibmBadArguments,
-		flags: []ibmFlag{ibmQMgrFlag, ibmTypeFlag, {"-l", "", "name the oldest extents that restart and media recovery need"}, quietFlag},
-		run: func(args *ibmArgs) error {
-			r, err := a.ibmMedia(control.RecordImages, args, "Media image for object %s, type %v recorded.")
-			if args.has("-l") && r.RestartExtent != "" {
-				// IBM MQ writes these to standard error, and scripts read them there.
-				fmt.Fprintf(a.stderr, "AMQ7467I: The oldest log file required to start queue manager %s is %s.\n", args.values["-m"], r.RestartExtent)
-				fmt.Fprintf(a.stderr, "AMQ7468I: The oldest log file required to perform media recovery of queue manager %s is %s.\n", args.values["-m"], r.MediaExtent)
-			}
-			return err
-		},
-	}
+var rcdmqimgCommand = ibmCommand{
+	use: "rcdmqimg [-m QM] [-z] [-l] -t TYPE NAME", native: "image", example: `rcdmqimg -m QM1 -l -t all "*"`,
+	takesName: true, usageCode: ibmBadArguments,
+	flags: []ibmFlag{ibmQMgrFlag, ibmTypeFlag, {"-l", "", "name the oldest extents that restart and media recovery need"}, quietFlag},
+	run: func(a *app, args *ibmArgs) error {
+		r, err := ibmMedia(a, control.RecordImages, args, "Media image for object %s, type %v recorded.")
+		if args.has("-l") && r.RestartExtent != "" {
+			// IBM MQ writes these to standard error, and scripts read them there.
+			fmt.Fprintf(a.stderr, "AMQ7467I: The oldest log file required to start queue manager %s is %s.\n", a.qmgr, r.RestartExtent)
+			fmt.Fprintf(a.stderr, "AMQ7468I: The oldest log file required to perform media recovery of queue manager %s is %s.\n", a.qmgr, r.MediaExtent)
+		}
+		return err
+	},
 }
 
-func (a *app) rcrmqobj() ibmCommand {
-	return ibmCommand{
-		use: "rcrmqobj [-m QM] [-z] -t TYPE NAME", native: "recover", example: "rcrmqobj -m QM1 -t ql ORDERS",
-		takesName: true, usageCode: ibmBadArguments, flags: []ibmFlag{ibmQMgrFlag, ibmTypeFlag, quietFlag},
-		run: func(args *ibmArgs) error {
-			_, err := a.ibmMedia(control.Recover, args, "Object %s, type %v recreated.")
-			return err
-		},
-	}
+var rcrmqobjCommand = ibmCommand{
+	use: "rcrmqobj [-m QM] [-z] -t TYPE NAME", native: "recover", example: "rcrmqobj -m QM1 -t ql ORDERS",
+	takesName: true, usageCode: ibmBadArguments, flags: []ibmFlag{ibmQMgrFlag, ibmTypeFlag, quietFlag},
+	run: func(a *app, args *ibmArgs) error {
+		_, err := ibmMedia(a, control.Recover, args, "Object %s, type %v recreated.")
+		return err
+	},
 }
 
-// ibmMedia fills in -m. The name that follows the flags is an object's here.
-func (a *app) ibmMedia(op mediaOp, args *ibmArgs, success string) (r admin.MediaResult, err error) {
+// ibmMedia fills in a.qmgr. The name that follows the flags is an object's here.
+func ibmMedia(a *app, op mediaOp, args *ibmArgs, success string) (r admin.MediaResult, err error) {
 	word := strings.ToLower(args.values["-t"])
 	kinds, known := objectTypes[cmp.Or(ibmTypeNames[word], word)]
 	name := args.qmgr
@@ -67,12 +63,13 @@ func (a *app) ibmMedia(op mediaOp, args *ibmArgs, success string) (r admin.Media
 	case name == "":
 		return r, usagef(`name the object, or give "*" for all`)
 	}
-	qm, err := a.locate(args.values["-m"])
+	a.qmgr = args.values["-m"]
+	qm, err := a.locate()
 	if err != nil {
 		return r, err
 	}
-	args.values["-m"] = qm.Name
-	r, err = a.callMedia(op, qm.Name, admin.MediaRequest{Kinds: kinds, Names: []string{name}})
+	a.qmgr = qm.Name
+	r, err = callMedia(a, op, admin.MediaRequest{Kinds: kinds, Names: []string{name}})
 	code := reason.Of(err)
 	for _, o := range r.Objects {
 		if code = cmp.Or(code, o.Reason); o.Error == "" {
@@ -85,68 +82,59 @@ func (a *app) ibmMedia(op mediaOp, args *ibmArgs, success string) (r admin.Media
 	return r, err
 }
 
-func (a *app) dmpmqlog() ibmCommand {
-	return ibmCommand{
-		use: "dmpmqlog [-m QM] [-b | -s LSN | -n EXTENT] [-e LSN] [-f folder]", native: "log dump", example: "dmpmqlog -m QM1 -s 0:0:0:1200",
-		usageCode: ibmBadArguments,
-		flags: []ibmFlag{
-			ibmQMgrFlag,
-			{"-b", "", "from the oldest record (the default)"},
-			{"-s", "LSN", "from this entry"},
-			{"-n", "number", "from this extent"},
-			{"-e", "LSN", "up to this entry"},
-			{"-t", "time", "from this time"},
-			{"-u", "time", "up to this time"},
-			{"-f", "folder", "read the extents there and in its folder active; no queue manager is needed"},
-		},
-		run: func(args *ibmArgs) error {
-			o := offline.DumpOptions{BodyBytes: -1}
-			args.oneOf("-b", "-s", "-n")
-			for flag, value := range map[string]interface{ Set(string) error }{
-				"-s": bound{&o.Indexes.From, parseIndex}, "-e": bound{&o.Indexes.To, parseIndex}, "-n": bound{&o.Extents.From, parseExtent},
-				"-t": instant{&o.Since}, "-u": instant{&o.Until},
-			} {
-				if text, given := args.values[flag]; given {
-					if err := value.Set(text); err != nil {
-						args.fail(fmt.Errorf("%s %q: %w", flag, text, err))
-					}
-				}
-			}
-			if args.err != nil {
-				return args.err
-			}
-			return a.dumpLog(args.values["-m"], args.values["-f"], o, false)
-		},
-	}
+var dmpmqlogCommand = ibmCommand{
+	use: "dmpmqlog [-m QM] [-b | -s LSN | -n EXTENT] [-e LSN] [-f folder]", native: "log dump", example: "dmpmqlog -m QM1 -s 0:0:0:1200",
+	usageCode: ibmBadArguments,
+	flags: []ibmFlag{
+		ibmQMgrFlag,
+		{"-b", "", "from the oldest record (the default)"},
+		{"-s", "LSN", "from this entry"},
+		{"-n", "number", "from this extent"},
+		{"-e", "LSN", "up to this entry"},
+		{"-t", "time", "from this time"},
+		{"-u", "time", "up to this time"},
+		{"-f", "folder", "read the extents there and in its folder active; no queue manager is needed"},
+	},
+	run: func(a *app, args *ibmArgs) error {
+		o := offline.DumpOptions{BodyBytes: -1}
+		args.oneOf("-b", "-s", "-n")
+		args.read("-s", bound(&o.Indexes.From, parseIndex))
+		args.read("-e", bound(&o.Indexes.To, parseIndex))
+		args.read("-n", bound(&o.Extents.From, parseExtent))
+		args.read("-t", instant(&o.Since))
+		args.read("-u", instant(&o.Until))
+		if args.err != nil {
+			return args.err
+		}
+		return dumpLog(a, args.values["-f"], o)
+	},
 }
 
-func (a *app) migmqlog() ibmCommand {
-	return ibmCommand{
-		use: "migmqlog -m QM [-ld folder] [-ll | -lc]", native: "log migrate", example: "migmqlog -m QM1 -ll -ld /fast",
-		usageCode: ibmBadArguments,
-		flags: []ibmFlag{
-			ibmQMgrFlag,
-			{"-ld", "folder", "move the log to folder/QM"},
-			{"-ll", "", "make it linear, with old extents that you remove"},
-			{"-lc", "", "make it circular"},
-			quietFlag,
-		},
-		run: func(args *ibmArgs) error {
-			want := home.Settings{LogType: map[string]string{"-ll": home.Linear, "-lc": home.Circular}[args.oneOf("-ll", "-lc")]}
-			if args.qmgr = args.values["-m"]; args.has("-ld") {
-				want.LogPath = filepath.Join(args.values["-ld"], args.qmgr)
-			}
-			if args.needName(); args.err != nil {
-				return args.err
-			}
-			qm, err := a.load(args.qmgr)
-			if err = errors.Join(err, absolute(&want.LogPath)); err != nil {
-				return err
-			}
-			if qm, err = a.migrate(qm, want); err == nil {
-				a.say(args, "%s", migratedText(qm))
-			}
+var migmqlogCommand = ibmCommand{
+	use: "migmqlog -m QM [-ld folder] [-ll | -lc]", native: "log migrate", example: "migmqlog -m QM1 -ll -ld /fast",
+	usageCode: ibmBadArguments,
+	flags: []ibmFlag{
+		ibmQMgrFlag,
+		{"-ld", "folder", "move the log to folder/QM"},
+		{"-ll", "", "make it linear, with old extents that you remove"},
+		{"-lc", "", "make it circular"},
+		quietFlag,
+	},
+	run: func(a *app, args *ibmArgs) error {
+		want := home.Settings{LogType: map[string]string{"-ll": home.Linear, "-lc": home.Circular}[args.oneOf("-ll", "-lc")]}
+		if args.qmgr = args.values["-m"]; args.has("-ld") {
+			want.LogPath = filepath.Join(args.values["-ld"], args.qmgr)
+		}
+		if args.needName(); args.err != nil {
+			return args.err
+		}
+		qm, err := a.load()
+		if err = errors.Join(err, absolute(&want.LogPath)); err != nil {
 			return err
-		},
-	}
+		}
+		if qm, err = migrateLog(a, qm, want); err == nil {
+			a.say(args, "%s", migratedText(qm))
+		}
+		return err
+	},
 }

@@ -21,13 +21,12 @@ const defaultImportBatch = 1000
 
 type importOptions struct {
 	control.PutParams
-	qmgr, file  string
+	file        string
 	skip, count int64
 }
 
-func (a *app) importCommand() *cobra.Command {
+func importCommand(a *app) *cobra.Command {
 	o := importOptions{PutParams: control.PutParams{Batch: defaultImportBatch, BypassWindow: true}}
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "import QUEUE [FILE]",
 		Short: "Put the messages of an exported file, or of standard input",
@@ -38,31 +37,31 @@ in batches, in order; a run that stops early says which --skip resumes it.`,
 		Example: `  keelq queue import ORDERS orders.jsonl
   keelq queue export ORDERS -m OLD | keelq queue import ORDERS -m NEW`,
 		RunE: func(*cobra.Command, []string) error {
-			r, err := a.importFile(&o)
-			if err != nil && !asJSON {
+			r, err := importFile(a, &o)
+			if err != nil && !a.asJSON {
 				return err
 			}
-			return cmp.Or(err, a.report(asJSON, r, "Imported %s to %s.", plural(r.Stored, "message"), o.Queue))
+			return cmp.Or(err, a.report(r, "Imported %s to %s.", plural(r.Stored, "message"), o.Queue))
 		},
 	}
-	a.queueAndFile(cmd, &o.Queue, &o.file)
-	a.qmgrFlag(cmd, &o.qmgr)
+	queueAndFile(a, cmd, &o.Queue, &o.file)
+	a.qmgrFlag(cmd)
 	f := cmd.Flags()
-	f.Var(number[int64]{&o.skip, 0}, "skip", "leave out this many messages at the start")
-	f.VarP(number[int64]{&o.count, 1}, "count", "n", "at most this many messages")
-	f.Var(number[int]{&o.Batch, 1}, "batch", "at most this many messages in a transaction")
-	jsonFlag(cmd, &asJSON)
+	f.Var(number(&o.skip, 0), "skip", "leave out this many messages at the start")
+	f.VarP(number(&o.count, 1), "count", "n", "at most this many messages")
+	f.Var(number(&o.Batch, 1), "batch", "at most this many messages in a transaction")
+	a.jsonFlag(cmd)
 	return cmd
 }
 
-func (a *app) importFile(o *importOptions) (putReport, error) {
+func importFile(a *app, o *importOptions) (putReport, error) {
 	report := putReport{Queue: o.Queue}
 	file, err := a.openInput(o.file)
 	if err != nil {
 		return report, err
 	}
 	defer file.Close()
-	_, c, err := a.dial(o.qmgr)
+	_, c, err := a.dial()
 	if err != nil {
 		return report, err
 	}

@@ -20,20 +20,19 @@ type listed struct {
 	Default bool `json:"default"`
 }
 
-func (a *app) listCommand() *cobra.Command {
-	var asJSON bool
+func listCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list",
 		Short:   "List the queue managers and their states",
 		Example: "  keelq list",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			all, err := a.list()
+			all, err := listQMgrs(a)
 			if err != nil {
 				return err
 			}
-			if asJSON || len(all) == 0 {
-				return a.report(asJSON, all, "There are no queue managers; make one with: keelq create QM1")
+			if a.asJSON || len(all) == 0 {
+				return a.report(all, "There are no queue managers; make one with: keelq create QM1")
 			}
 			t := newTable(a.stdout)
 			header := []any{"NAME", "STATE", "PROCESS", "AMQP", "HTTP"}
@@ -62,7 +61,7 @@ func (a *app) listCommand() *cobra.Command {
 			return t.Flush()
 		},
 	}
-	jsonFlag(cmd, &asJSON)
+	a.jsonFlag(cmd)
 	return cmd
 }
 
@@ -84,7 +83,7 @@ func votersText(g *roster.Status) string {
 	return fmt.Sprintf("%d/%d", g.Reachable, g.Voters)
 }
 
-func (a *app) list() ([]listed, error) {
+func listQMgrs(a *app) ([]listed, error) {
 	h, err := a.home()
 	if err != nil {
 		return nil, err

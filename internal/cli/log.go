@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -23,19 +22,19 @@ import (
 // defaultBodyBytes is how much of each body a dump shows.
 const defaultBodyBytes = 80
 
-func (a *app) logCommand() *cobra.Command {
+func logCommand(a *app) *cobra.Command {
 	return parent(&cobra.Command{
 		Use:   "log",
 		Short: "Size the recovery log; dump, migrate or salvage a stopped one",
 		Example: `  keelq log dump --queue ORDERS
   keelq log migrate --log-type linear`,
-	}, a.sizeCommand(), a.dumpCommand(), a.migrateCommand(), a.salvageCommand())
+	}, sizeCommand(a), dumpCommand(a), migrateCommand(a), salvageCommand(a))
 }
 
-func (a *app) dumpCommand() *cobra.Command {
+func dumpCommand(a *app) *cobra.Command {
 	o := offline.DumpOptions{BodyBytes: defaultBodyBytes}
-	var qmgrName, dir string
-	var whole, asJSON bool
+	var dir string
+	var whole bool
 	cmd := &cobra.Command{
 		Use:   "dump [QM]",
 		Short: "Show the records of the log",
@@ -50,23 +49,23 @@ fails if it does not have all of the range, or cannot tell which entries concern
 			if whole {
 				o.BodyBytes = -1
 			}
-			return a.dumpLog(qmgrName, dir, o, asJSON)
+			return dumpLog(a, dir, o)
 		},
 	}
-	a.qmgrArg(cmd, &qmgrName)
+	a.qmgrArg(cmd)
 	f := cmd.Flags()
-	f.Var(criterion{&o.Queue}, "queue", "only what concerns this `queue`; it may end in *")
-	f.Var(bound{&o.Indexes.From, parseIndex}, "from", "the first entry's `index`")
-	f.Var(bound{&o.Indexes.To, parseIndex}, "to", "the last entry's `index`")
-	f.Var(bound{&o.Extents.From, parseExtent}, "from-extent", "the first `extent`")
-	f.Var(bound{&o.Extents.To, parseExtent}, "to-extent", "the last `extent`")
-	f.Var(instant{&o.Since}, "since", "only entries from this time on")
-	f.Var(instant{&o.Until}, "until", "only entries up to this time")
+	f.Var(criterion(&o.Queue), "queue", "only what concerns this `queue`; it may end in *")
+	f.Var(bound(&o.Indexes.From, parseIndex), "from", "the first entry's `index`")
+	f.Var(bound(&o.Indexes.To, parseIndex), "to", "the last entry's `index`")
+	f.Var(bound(&o.Extents.From, parseExtent), "from-extent", "the first `extent`")
+	f.Var(bound(&o.Extents.To, parseExtent), "to-extent", "the last `extent`")
+	f.Var(instant(&o.Since), "since", "only entries from this time on")
+	f.Var(instant(&o.Until), "until", "only entries up to this time")
 	f.StringVar(&dir, "dir", "", "read the extents in this `folder`, such as an archive")
 	f.StringVar(&o.Backup, "backup", "", "take the names of queues from the backup in this `folder`")
-	f.Var(number[int]{&o.BodyBytes, 0}, "body-bytes", "how much of each body to show")
+	f.Var(number(&o.BodyBytes, 0), "body-bytes", "how much of each body to show")
 	f.BoolVar(&whole, "whole-bodies", false, "show all of each body")
-	f.BoolVar(&asJSON, "json", false, "write a line of JSON for each record")
+	f.BoolVar(&a.asJSON, "json", false, "write a line of JSON for each record")
 	cmd.MarkFlagsMutuallyExclusive("body-bytes", "whole-bodies")
 	_ = cmd.MarkFlagDirname("dir")
 	_ = cmd.MarkFlagDirname("backup")
@@ -74,12 +73,12 @@ fails if it does not have all of the range, or cannot tell which entries concern
 }
 
 // dumpLog reads the folder dir, or if that is empty the queue manager's own log.
-func (a *app) dumpLog(qmgrName, dir string, o offline.DumpOptions, asJSON bool) error {
+func dumpLog(a *app, dir string, o offline.DumpOptions) error {
 	w := bufio.NewWriter(a.stdout)
 	lines := json.NewEncoder(w)
 	lines.SetEscapeHTML(false)
-	found, err := a.dump(qmgrName, dir, o, func(r *offline.Record) error {
-		if asJSON {
+	found, err := readLog(a, dir, o, func(r *offline.Record) error {
+		if a.asJSON {
 			return lines.Encode(r)
 		}
 		_, err := w.WriteString(r.String())
@@ -99,7 +98,7 @@ func (a *app) dumpLog(qmgrName, dir string, o offline.DumpOptions, asJSON bool) 
 	return err
 }
 
-func (a *app) dump(qmgrName, dir string, o offline.DumpOptions, show func(*offline.Record) error) (*offline.Dumped, error) {
+func readLog(a *app, dir string, o offline.DumpOptions, show func(*offline.Record) error) (*offline.Dumped, error) {
 	if err := absolute(&dir); err != nil {
 		return nil, err
 	}
@@ -110,26 +109,11 @@ func (a *app) dump(qmgrName, dir string, o offline.DumpOptions, show func(*offli
 		}
 		return offline.DumpFolder(interruptibleWork(), h, dir, o, show)
 	}
-	qm, err := a.load(qmgrName)
+	qm, err := a.load()
 	if err != nil {
 		return nil, err
 	}
 	return offline.Dump(interruptibleWork(), qm, o, show)
-}
-
-// bound is one end of a range. Its variable is nil until it is given.
-type bound struct {
-	value **uint64
-	parse func(string) (uint64, error)
-}
-
-func (b bound) Type() string   { return "n" }
-func (b bound) String() string { return "" }
-
-func (b bound) Set(text string) error {
-	n, err := b.parse(text)
-	*b.value = &n
-	return err
 }
 
 // parseIndex also reads DISKLSN's four parts of 16 bits.
@@ -156,19 +140,4 @@ func parseExtent(text string) (uint64, error) {
 		return n, nil
 	}
 	return 0, errors.New("write an extent's name or number, such as S0000012.LOG or 12")
-}
-
-// instant is a flag for a time. Without a zone, it is local.
-type instant struct{ value *time.Time }
-
-func (i instant) Type() string   { return "time" }
-func (i instant) String() string { return "" }
-
-func (i instant) Set(text string) (err error) {
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04"} {
-		if *i.value, err = time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), time.Local); err == nil {
-			return nil
-		}
-	}
-	return fmt.Errorf("write a time such as '%s' (local) or %s", "2030-01-31 09:00:00", "2030-01-31T09:00:00.250Z")
 }

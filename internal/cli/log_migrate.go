@@ -2,8 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -11,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
-	"github.com/keelq/keelq/internal/ops/admin"
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/ops/offline"
 	"github.com/keelq/keelq/internal/storage/vfs"
@@ -29,8 +27,8 @@ func (o *logOptions) addFlags(cmd *cobra.Command) {
 	f.StringVar(&o.LogType, "log-type", o.LogType, "the log's `type`: circular, linear or syncpoint")
 	f.StringVar(&o.LogManagement, "log-management", "", "`who` removes a linear log's old extents: automatic (the default), archive or manual")
 	f.StringVar(&o.LogArchivePath, "log-archive-path", "", "a `folder` in which to archive a linear log's extents")
-	f.Var(number[int]{&o.LogPrimaryFiles, 1}, "log-primary-files", "extents that are written ahead of need (at first 3)")
-	f.Var(number[int]{&o.LogSecondaryFiles, 1}, "log-secondary-files", "more extents for long transactions (at first 2)")
+	f.Var(number(&o.LogPrimaryFiles, 1), "log-primary-files", "extents that are written ahead of need (at first 3)")
+	f.Var(number(&o.LogSecondaryFiles, 1), "log-secondary-files", "more extents for long transactions (at first 2)")
 	f.StringVar(&o.fileSize, "max-log-file-size", "", "the `size` of each extent (at first 16MiB), or of a syncpoint log's two files (64MiB)")
 	f.StringVar(&o.LogPath, "log-path", "", "the log's own `folder`, such as one on a faster disk")
 	completeFlag(cmd, "log-type", "circular", "linear", "syncpoint")
@@ -74,10 +72,8 @@ func imageSchedule(s home.Settings) map[string]string {
 	return map[string]string{"IMGSCHED": "AUTO", "IMGLOGLN": strconv.Itoa(max(leastMB, 4*primariesMB))}
 }
 
-func (a *app) migrateCommand() *cobra.Command {
+func migrateCommand(a *app) *cobra.Command {
 	o := logOptions{Settings: &home.Settings{}}
-	var qmgrName string
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "migrate [QM]",
 		Short: "Change the log's type, folder or extent size",
@@ -90,14 +86,14 @@ Of a group's member, only the numbers of primaries and secondaries can change.`,
 		Example: `  keelq log migrate QM1 --log-type linear
   keelq log migrate --log-path /fast/QM1 --max-log-file-size 64MiB`,
 		RunE: func(*cobra.Command, []string) error {
-			qm, err := a.load(qmgrName)
+			qm, err := a.load()
 			if err != nil {
 				return err
 			}
 			if err := o.resolve(qm.Settings.LogType); err != nil {
 				return err
 			}
-			to, err := a.migrate(qm, *o.Settings)
+			to, err := migrateLog(a, qm, *o.Settings)
 			if err == nil && strings.EqualFold(o.LogType, home.Linear) {
 				err = scheduleImages(to)
 			}
@@ -105,20 +101,20 @@ Of a group's member, only the numbers of primaries and secondaries can change.`,
 				return err
 			}
 			migrated := map[string]string{"name": to.Name, "logType": to.Settings.LogType, "logDir": to.LogDir}
-			return a.report(asJSON, migrated, "%s", migratedText(to))
+			return a.report(migrated, "%s", migratedText(to))
 		},
 	}
-	a.qmgrArg(cmd, &qmgrName)
+	a.qmgrArg(cmd)
 	o.addFlags(cmd)
-	jsonFlag(cmd, &asJSON)
+	a.jsonFlag(cmd)
 	return cmd
 }
 
 // oldLogKept is the entry of the error log that says where a replaced log is.
 const oldLogKept = "KLQ0019I"
 
-// migrate changes the keys that want has, and drops those that no longer apply.
-func (a *app) migrate(qm *home.QMgr, want home.Settings) (*home.QMgr, error) {
+// migrateLog changes the keys that want has, and drops those that no longer apply.
+func migrateLog(a *app, qm *home.QMgr, want home.Settings) (*home.QMgr, error) {
 	keys := map[string]string{}
 	logType := strings.ToUpper(cmp.Or(want.LogType, qm.Settings.LogType))
 	if logType != home.Linear && qm.Settings.LogManagement != home.Manual {
@@ -159,15 +155,12 @@ func (a *app) migrate(qm *home.QMgr, want home.Settings) (*home.QMgr, error) {
 
 // scheduleImages leaves alone a schedule that somebody has set.
 func scheduleImages(qm *home.QMgr) error {
-	ctx := context.Background()
-	running, err := qm.Open(interruptible(), nil)
-	if err != nil {
-		return err
-	}
-	if def := running.Objects(object.QMgr)[0]; def.Text("IMGSCHED") == "MANUAL" && def.Text("IMGLOGLN") == "OFF" {
-		_, err = admin.New(running.Manager).Alter(ctx, admin.AlterRequest{Kind: object.QMgr, Attrs: imageSchedule(qm.Settings)})
-	}
-	return errors.Join(err, running.Close(ctx))
+	return whileOpen(interruptible(), qm, func(m *engine.Manager) error {
+		if def := m.Objects(object.QMgr)[0]; def.Text("IMGSCHED") != "MANUAL" || def.Text("IMGLOGLN") != "OFF" {
+			return nil
+		}
+		return alterQMgr(m, imageSchedule(qm.Settings))
+	})
 }
 
 func migratedText(qm *home.QMgr) string {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 
@@ -11,9 +10,9 @@ import (
 	"github.com/keelq/keelq/internal/ops/offline"
 )
 
-func (a *app) salvageCommand() *cobra.Command {
-	var qmgrName, dir string
-	var asJSON, allowLoss bool
+func salvageCommand(a *app) *cobra.Command {
+	var dir string
+	var allowLoss bool
 	cmd := &cobra.Command{
 		Use:   "salvage DIR",
 		Short: "Save what is left of a queue manager that will not start",
@@ -31,7 +30,7 @@ has those that the member had not seen committed, which the report counts.`,
 		Example: `  keelq log salvage /srv/salvaged -m QM1
   keelq start QM1 --home /srv/salvaged`,
 		RunE: func(*cobra.Command, []string) error {
-			qm, err := a.load(qmgrName)
+			qm, err := a.load()
 			if err != nil {
 				return err
 			}
@@ -40,23 +39,17 @@ has those that the member had not seen committed, which the report counts.`,
 			if bar.clear(); err != nil {
 				return err
 			}
-			if a.printFaults(s.Findings); asJSON {
-				err = a.printJSON(s)
-			} else {
-				w := bufio.NewWriter(a.stdout)
-				printSalvage(w, s)
-				err = w.Flush()
-			}
-			if err != nil || s.Whole() {
+			a.printFaults(s.Findings)
+			if err := a.show(s, func(w io.Writer) { printSalvage(w, s) }); err != nil || s.Whole() {
 				return err
 			}
 			return a.lossOutcome(reason.ObjectDamaged, fmt.Errorf("the salvage has finished, but %s does not have all that %s had, as its salvage.json says", dir, s.QueueManager), allowLoss)
 		},
 	}
 	oneFolder(cmd, &dir)
-	a.qmgrFlag(cmd, &qmgrName)
+	a.qmgrFlag(cmd)
 	allowLossFlag(cmd, &allowLoss, "exit with 0 even if something is missing")
-	jsonFlag(cmd, &asJSON)
+	a.jsonFlag(cmd)
 	return cmd
 }
 

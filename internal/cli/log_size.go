@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -29,21 +28,8 @@ type sizeOptions struct {
 	transaction                                time.Duration
 }
 
-// byteSize is a flag such as 64MiB.
-type byteSize struct{ value *int64 }
-
-func (b byteSize) Type() string   { return "size" }
-func (b byteSize) String() string { return fmt.Sprint(*b.value) }
-
-func (b byteSize) Set(text string) (err error) {
-	*b.value, err = parseSize(text)
-	return err
-}
-
-func (a *app) sizeCommand() *cobra.Command {
+func sizeCommand(a *app) *cobra.Command {
 	var o sizeOptions
-	var name string
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "size [QM]",
 		Short: "Work out how large the log should be",
@@ -62,49 +48,45 @@ the place of what they name, and need no queue manager.`,
 			if o.rate > 0 && o.messageBytes == 0 {
 				return usagef("--rate needs --message-size")
 			}
-			qm, s, err := a.size(name, &o)
+			qm, s, err := sizeLog(a, &o)
 			if err != nil {
 				return err
-			} else if asJSON {
-				return a.printJSON(s)
 			}
-			w := bufio.NewWriter(a.stdout)
-			printSizing(w, qm, &s)
-			return w.Flush()
+			return a.show(s, func(w io.Writer) { printSizing(w, qm, &s) })
 		},
 	}
-	a.qmgrArg(cmd, &name)
+	a.qmgrArg(cmd)
 	f := cmd.Flags()
-	f.Var(number[int64]{&o.rate, 1}, "rate", "persistent messages a second, at the peak")
-	f.Var(byteSize{&o.messageBytes}, "message-size", "the size of a message")
+	f.Var(number(&o.rate, 1), "rate", "persistent messages a second, at the peak")
+	f.Var(byteSize(&o.messageBytes), "message-size", "the size of a message")
 	f.Var(duration{value: &o.transaction}, "transaction", "how long the longest large transaction stays open")
-	f.Var(byteSize{&o.queueBytes}, "queue-size", "the most that all queues hold together")
-	f.Var(byteSize{&o.filesystem}, "filesystem", "the size of the log's filesystem")
+	f.Var(byteSize(&o.queueBytes), "queue-size", "the most that all queues hold together")
+	f.Var(byteSize(&o.filesystem), "filesystem", "the size of the log's filesystem")
 	f.StringVar(&o.logType, "log-type", "", "the log's `type`: circular, linear or syncpoint (default the present one)")
 	completeFlag(cmd, "log-type", "circular", "linear", "syncpoint")
-	jsonFlag(cmd, &asJSON)
+	a.jsonFlag(cmd)
 	return cmd
 }
 
-// size returns no queue manager if the advice is for one that is yet to be made.
-func (a *app) size(name string, o *sizeOptions) (*home.QMgr, advice.Sizing, error) {
+// sizeLog returns no queue manager if the advice is for one that is yet to be made.
+func sizeLog(a *app, o *sizeOptions) (*home.QMgr, advice.Sizing, error) {
 	described := o.rate > 0 || o.queueBytes > 0
 	const orDescribe = "or describe the workload with --rate and --message-size, or for a syncpoint log --queue-size"
-	qm, err := a.load(name)
+	qm, err := a.load()
 	if err != nil && !described {
 		return nil, advice.Sizing{}, noted(err, orDescribe)
-	} else if _, missing := a.locate(name); err != nil && missing == nil {
+	} else if _, missing := a.locate(); err != nil && missing == nil {
 		return nil, advice.Sizing{}, err
 	}
 	seen := advice.Observation{Workload: advice.Assume(), Log: advice.Configured(engine.Config{})}
 	var present *advice.Log
 	stopped := false
 	if qm != nil {
-		err := a.observe(qm, &seen)
+		err := observe(a, qm, &seen)
 		if stopped = errors.Is(err, control.ErrNotRunning); err != nil && (!described || !stopped) {
 			return nil, advice.Sizing{}, noted(err, orDescribe)
 		}
-		name, present = qm.Name, &seen.Log
+		a.qmgr, present = qm.Name, &seen.Log
 	}
 	seen.Log.Member = qm != nil && qm.Settings.Group.Node != ""
 	if seen.Log.Member && o.logType != "" && o.logType != home.Circular {
@@ -115,7 +97,7 @@ func (a *app) size(name string, o *sizeOptions) (*home.QMgr, advice.Sizing, erro
 		base.Type, base.ExtentBytes = o.logType, advice.Configured(engine.Config{}).ExtentBytes
 	}
 	base.FilesystemBytes = cmp.Or(o.filesystem, base.FilesystemBytes)
-	shell := advice.Shell{QMgr: cmp.Or(name, "QM1"), Home: a.homeFlag}
+	shell := advice.Shell{QMgr: cmp.Or(a.qmgr, defaultQMgr), Home: a.homeFlag}
 	s := advice.Size(o.over(seen.Workload), base, present, shell)
 	if stopped {
 		s.Before = slices.DeleteFunc(s.Before, func(command string) bool { return command == shell.Keelq("stop") })
@@ -124,7 +106,7 @@ func (a *app) size(name string, o *sizeOptions) (*home.QMgr, advice.Sizing, erro
 }
 
 // observe fills in the log from qm.ini, even if there is no workload to be had.
-func (a *app) observe(qm *home.QMgr, seen *advice.Observation) error {
+func observe(a *app, qm *home.QMgr, seen *advice.Observation) error {
 	seen.Log = advice.Configured(qm.Config())
 	if space, err := vfs.OS.Space(qm.LogDir); err == nil {
 		seen.Log.FilesystemBytes = space.Total

@@ -11,7 +11,7 @@ import (
 const FlagsAnnotation = "flags"
 
 // Commands gives the tree of commands, for making man pages and completions of it.
-func Commands() *cobra.Command { return new(app).root() }
+func Commands() *cobra.Command { return rootCommand(new(app)) }
 
 func (c *ibmCommand) annotations() map[string]string {
 	var lines strings.Builder

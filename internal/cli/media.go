@@ -23,8 +23,8 @@ var objectTypes = map[string][]object.Kind{
 
 type mediaOp = control.Op[admin.MediaRequest, admin.MediaResult]
 
-func (a *app) imageCommand() *cobra.Command {
-	return a.mediaCommand(control.RecordImages, admin.MediaRequest{Names: []string{"*"}}, printImages, &cobra.Command{
+func imageCommand(a *app) *cobra.Command {
+	return mediaCommand(a, control.RecordImages, admin.MediaRequest{Names: []string{"*"}}, printImages, &cobra.Command{
 		Use:   "image [NAME...]",
 		Short: "Record media images now, so that older log extents can go",
 		Long: `Write objects to a linear log, so that recovering them needs no older extent.
@@ -36,8 +36,8 @@ returns when the images are on disk. With IMGSCHED(AUTO) you rarely need it.`,
 	})
 }
 
-func (a *app) recoverCommand() *cobra.Command {
-	return a.mediaCommand(control.Recover, admin.MediaRequest{Damaged: true}, printRecoveries, &cobra.Command{
+func recoverCommand(a *app) *cobra.Command {
+	return mediaCommand(a, control.Recover, admin.MediaRequest{Damaged: true}, printRecoveries, &cobra.Command{
 		Use:   "recover [NAME...]",
 		Short: "Rebuild damaged queues from the log, while all else serves",
 		Long: `Rebuild objects from their media images and the log. It needs a linear or a
@@ -51,9 +51,8 @@ queue manager recovers a damaged queue by itself.`,
 	})
 }
 
-func (a *app) mediaCommand(op mediaOp, unnamed admin.MediaRequest, show func(io.Writer, admin.MediaResult), cmd *cobra.Command) *cobra.Command {
-	var qmgrName, objectType string
-	var asJSON bool
+func mediaCommand(a *app, op mediaOp, unnamed admin.MediaRequest, show func(io.Writer, admin.MediaResult), cmd *cobra.Command) *cobra.Command {
+	var objectType string
 	types := slices.Sorted(maps.Keys(objectTypes))
 	cmd.ValidArgsFunction = a.completeQueues
 	cmd.RunE = func(_ *cobra.Command, names []string) error {
@@ -65,26 +64,21 @@ func (a *app) mediaCommand(op mediaOp, unnamed admin.MediaRequest, show func(io.
 		if request.Kinds, known = objectTypes[strings.ToLower(objectType)]; !known {
 			return usagef("--type is one of %s, not %q", strings.Join(types, ", "), objectType)
 		}
-		result, err := a.callMedia(op, qmgrName, request)
+		result, err := callMedia(a, op, request)
 		if err != nil {
 			return err
 		}
-		if asJSON {
-			err = a.printJSON(result)
-		} else {
-			show(a.stdout, result)
-		}
-		return errors.Join(err, mediaFailures(result))
+		return errors.Join(a.show(result, func(w io.Writer) { show(w, result) }), mediaFailures(result))
 	}
-	a.qmgrFlag(cmd, &qmgrName)
+	a.qmgrFlag(cmd)
 	cmd.Flags().StringVarP(&objectType, "type", "t", "all", "only objects of this `type`: "+strings.Join(types, ", "))
 	completeFlag(cmd, "type", types...)
-	jsonFlag(cmd, &asJSON)
+	a.jsonFlag(cmd)
 	return cmd
 }
 
-func (a *app) callMedia(op mediaOp, qmgrName string, request admin.MediaRequest) (admin.MediaResult, error) {
-	_, c, err := a.dial(qmgrName)
+func callMedia(a *app, op mediaOp, request admin.MediaRequest) (admin.MediaResult, error) {
+	_, c, err := a.dial()
 	if err != nil {
 		return admin.MediaResult{}, err
 	}

@@ -13,10 +13,9 @@ import (
 	"github.com/keelq/keelq/internal/ops/messaging"
 )
 
-func (a *app) moveCommand() *cobra.Command {
-	var qmgrName string
+func moveCommand(a *app) *cobra.Command {
 	var p messaging.MoveParams
-	var toSource, asJSON bool
+	var toSource bool
 	cmd := &cobra.Command{
 		Use:   "move FROM {TO | --to-source}",
 		Short: "Move messages to another queue, atomically",
@@ -38,26 +37,26 @@ the two queues.`,
 			if p.Queue = args[0]; !toSource {
 				p.To = args[1]
 			}
-			r, err := a.move(qmgrName, p)
+			r, err := moveMessages(a, p)
 			if err != nil {
 				return err
 			}
-			return cmp.Or(a.report(asJSON, r, "%s", moveText(p, r)), refusedLetters(p, r), lockedMessages(p, r))
+			return cmp.Or(a.report(r, "%s", moveText(p, r)), refusedLetters(p, r), lockedMessages(p, r))
 		},
 	}
-	a.qmgrFlag(cmd, &qmgrName)
+	a.qmgrFlag(cmd)
 	sourceFlags(cmd, &p.Source)
 	f := cmd.Flags()
 	f.BoolVar(&toSource, "to-source", false, "send each dead letter back to the queue or subscription that it came from")
 	f.BoolVar(&p.Copy, "copy", false, "leave the messages on FROM as well")
 	f.BoolVar(&p.Atomic, "atomic", false, "move nothing unless one transaction can hold all")
-	f.Var(number[int]{&p.Batch, 1}, "batch", "at most this many messages in a transaction")
-	jsonFlag(cmd, &asJSON)
+	f.Var(number(&p.Batch, 1), "batch", "at most this many messages in a transaction")
+	a.jsonFlag(cmd)
 	return cmd
 }
 
-func (a *app) move(qmgrName string, p messaging.MoveParams) (messaging.MoveResult, error) {
-	_, c, err := a.dial(qmgrName)
+func moveMessages(a *app, p messaging.MoveParams) (messaging.MoveResult, error) {
+	_, c, err := a.dial()
 	if err != nil {
 		return messaging.MoveResult{}, err
 	}

@@ -21,7 +21,7 @@ import (
 // historyFile, in a queue manager's folder, has the commands typed at its prompt.
 const historyFile = "mqsc.history"
 
-func (a *app) mqscCommand() *cobra.Command {
+func mqscCommand(a *app) *cobra.Command {
 	var o mqsc.Options
 	var file string
 	cmd := &cobra.Command{
@@ -35,14 +35,14 @@ could not be run to its end.`,
 		Example: `  echo 'DEFINE QLOCAL(ORDERS) MAXDEPTH(100000)' | keelq mqsc
   keelq mqsc QM1 --file queues.mqsc --skip-unsupported`,
 		RunE: func(*cobra.Command, []string) error {
-			code, err := a.mqsc(file, o)
+			code, err := runScript(a, file, o)
 			if err != nil {
 				err = fmt.Errorf("keelq: %w", err)
 			}
 			return exitError{code, err}
 		},
 	}
-	a.qmgrArg(cmd, &o.QMgr)
+	a.qmgrArg(cmd)
 	f := cmd.Flags()
 	f.StringVarP(&file, "file", "f", "", "read the script from this `file`")
 	f.BoolVarP(&o.NoEcho, "no-echo", "e", false, "do not repeat the commands in the output")
@@ -52,19 +52,20 @@ could not be run to its end.`,
 	return cmd
 }
 
-// mqsc gives an error only if it could not begin.
-func (a *app) mqsc(file string, o mqsc.Options) (exitCode int, err error) {
+// runScript gives an error only if it could not begin.
+func runScript(a *app, file string, o mqsc.Options) (exitCode int, err error) {
 	script, err := a.openInput(cmp.Or(file, "-"))
 	if err != nil {
 		return mqsc.ExitNotRun, err
 	}
 	defer script.Close()
+	o.QMgr = a.qmgr
 	var exec mqsc.Executor
 	var history string
 	if !o.VerifyOnly {
-		qm, c, err := a.dial(o.QMgr)
+		qm, c, err := a.dial()
 		if errors.Is(err, home.ErrNotFound) {
-			err = cmp.Or(scriptForName(o.QMgr), err)
+			err = cmp.Or(scriptForName(a.qmgr), err)
 		}
 		if err != nil {
 			return mqsc.ExitNotRun, err
@@ -92,31 +93,29 @@ func scriptForName(name string) error {
 	return nil
 }
 
-func (a *app) configCommand() *cobra.Command {
-	var name string
+func configCommand(a *app) *cobra.Command {
 	var o mqsc.DumpOptions
-	var asJSON bool
 	dump := &cobra.Command{
 		Use:   "dump [QM]",
 		Short: "Print the definitions as an MQSC script that rebuilds them",
 		Example: `  keelq config dump > qm1.mqsc
   keelq config dump --type qlocal --name 'APP.*' --format 1line`,
-		RunE: func(*cobra.Command, []string) error { return a.dumpConfig(name, o, asJSON) },
+		RunE: func(*cobra.Command, []string) error { return dumpConfig(a, o) },
 	}
-	a.qmgrArg(dump, &name)
+	a.qmgrArg(dump)
 	f := dump.Flags()
 	f.BoolVarP(&o.All, "all", "a", false, "give every attribute, not only those that differ from their default")
 	f.StringVarP(&o.Type, "type", "t", "all", "only this `type`: qmgr, queue, qlocal, qalias, qmodel, topic, sub, listener or authrec")
 	f.StringVarP(&o.Name, "name", "n", "", "only this `name`, which may end in *")
 	f.StringVar(&o.Format, "format", "mqsc", "the `layout`: mqsc has a line for each attribute, 1line for each object")
-	f.BoolVar(&asJSON, "json", false, "give the script as the field mqsc of a JSON object")
+	f.BoolVar(&a.asJSON, "json", false, "give the script as the field mqsc of a JSON object")
 	completeFlag(dump, "type", "all", "qmgr", "queue", "qlocal", "qalias", "qmodel", "topic", "sub", "listener", "authrec")
 	completeFlag(dump, "format", "mqsc", "1line")
 	return parent(&cobra.Command{Use: "config", Short: "Save a queue manager's definitions", Example: "  keelq config dump > qm1.mqsc"}, dump)
 }
 
-func (a *app) dumpConfig(name string, o mqsc.DumpOptions, asJSON bool) error {
-	qm, c, err := a.dial(name)
+func dumpConfig(a *app, o mqsc.DumpOptions) error {
+	qm, c, err := a.dial()
 	if err != nil {
 		return err
 	}
@@ -125,7 +124,7 @@ func (a *app) dumpConfig(name string, o mqsc.DumpOptions, asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	if asJSON {
+	if a.asJSON {
 		return a.printJSON(map[string]string{"name": qm.Name, "mqsc": script})
 	}
 	_, err = io.WriteString(a.stdout, script)

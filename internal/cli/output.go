@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -16,8 +17,8 @@ import (
 	"github.com/keelq/keelq/internal/base/human"
 )
 
-func jsonFlag(cmd *cobra.Command, asJSON *bool) {
-	cmd.Flags().BoolVar(asJSON, "json", false, "report as JSON")
+func (a *app) jsonFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&a.asJSON, "json", false, "report as JSON")
 }
 
 func (a *app) printJSON(v any) error {
@@ -28,12 +29,22 @@ func (a *app) printJSON(v any) error {
 }
 
 // report prints v as JSON, or else the sentence.
-func (a *app) report(asJSON bool, v any, format string, args ...any) error {
-	if asJSON {
+func (a *app) report(v any, format string, args ...any) error {
+	if a.asJSON {
 		return a.printJSON(v)
 	}
 	_, err := fmt.Fprintf(a.stdout, format+"\n", args...)
 	return err
+}
+
+// show prints v as JSON, or else what text writes.
+func (a *app) show(v any, text func(io.Writer)) error {
+	if a.asJSON {
+		return a.printJSON(v)
+	}
+	w := bufio.NewWriter(a.stdout)
+	text(w)
+	return w.Flush()
 }
 
 func (a *app) warn(format string, args ...any) {

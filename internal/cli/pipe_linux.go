@@ -124,9 +124,9 @@ func (p *pipe) discarded() bool {
 	return p.unread == unix.SIOCOUTQ && p.poll(0, 0)&unix.POLLERR != 0
 }
 
-func (p *pipe) poll(wanted int16, patience time.Duration) (events int16) {
+func (p *pipe) poll(wanted int16, wait time.Duration) (events int16) {
 	fds := []unix.PollFd{{Fd: int32(p.fd), Events: wanted}}
-	for timeout := unix.NsecToTimespec(int64(patience)); ; {
+	for timeout := unix.NsecToTimespec(int64(wait)); ; {
 		if _, err := unix.Ppoll(fds, &timeout, nil); !errors.Is(err, unix.EINTR) {
 			return fds[0].Revents
 		}

@@ -27,17 +27,17 @@ import (
 const maxBodyBytes = 100 << 20
 
 type putOptions struct {
-	qmgr, file    string
+	file          string
 	fields        message.Fields
 	properties    []string
 	priority      uint8
 	expiry, delay time.Duration
 	nonPersistent bool
-	text, asJSON  bool
+	text          bool
 	marked        atomic.Bool // the input began with a byte order mark
 }
 
-func (a *app) putCommand() *cobra.Command {
+func putCommand(a *app) *cobra.Command {
 	var o putOptions
 	cmd := &cobra.Command{
 		Use:   "put QUEUE",
@@ -64,10 +64,10 @@ stored.`,
 			} else if o.priority > message.MaxPriority {
 				return usagef("--priority is 0 to %d, not %d", message.MaxPriority, o.priority)
 			}
-			return a.put(args[0], &o)
+			return putMessages(a, args[0], &o)
 		},
 	}
-	a.qmgrFlag(cmd, &o.qmgr)
+	a.qmgrFlag(cmd)
 	f := cmd.Flags()
 	f.StringVarP(&o.file, "file", "f", "", "put this `file` as one message; - is standard input")
 	f.Uint8Var(&o.priority, "priority", 0, "`0-9`, where 9 is got first (default the queue's DEFPRTY)")
@@ -81,7 +81,7 @@ stored.`,
 	f.Var(duration{value: &o.delay}, "delay", "hide each message for this long")
 	f.BoolVar(&o.nonPersistent, "non-persistent", false, "skip the log: a restart loses the messages")
 	f.BoolVar(&o.text, "text", false, "send UTF-8 text, which JMS sees as a TextMessage, in place of bytes")
-	jsonFlag(cmd, &o.asJSON)
+	a.jsonFlag(cmd)
 	_ = cmd.RegisterFlagCompletionFunc("reply-to", a.completeQueues)
 	return cmd
 }
@@ -105,7 +105,7 @@ func newPutReport(queue string, r control.PutResult, err error) putReport {
 	return report
 }
 
-func (a *app) put(queue string, o *putOptions) (err error) {
+func putMessages(a *app, queue string, o *putOptions) (err error) {
 	if o.fields.Properties, err = parseProperties(o.properties); err != nil {
 		return err
 	}
@@ -114,13 +114,13 @@ func (a *app) put(queue string, o *putOptions) (err error) {
 	}
 	feed := func(s *control.Sender) error { return o.sendLines(s, a.stdin) }
 	if o.file != "" {
-		body, err := a.readBody(o.file)
+		body, err := readBody(a, o.file)
 		if err != nil {
 			return err
 		}
 		feed = func(s *control.Sender) error { return o.send(s, body) }
 	}
-	_, c, err := a.dial(o.qmgr)
+	_, c, err := a.dial()
 	if err != nil {
 		return err
 	}
@@ -131,13 +131,13 @@ func (a *app) put(queue string, o *putOptions) (err error) {
 	result, err := c.Put(interruptible(), control.PutParams{Queue: queue}, feed, func(int64) {})
 	report := newPutReport(queue, result, err)
 	switch {
-	case o.asJSON:
+	case a.asJSON:
 		err = cmp.Or(err, a.printJSON(report))
 	case err == nil && isTerminal(a.stderr):
 		fmt.Fprintf(a.stderr, "Put %s on %s.\n", plural(report.Stored, "message"), queue)
 	}
-	if !o.asJSON {
-		a.noteDuplicates(report)
+	if !a.asJSON && report.Duplicates > 0 {
+		fmt.Fprintf(a.stderr, "Left out %s that the duplicate window of %s had already.\n", plural(report.Duplicates, "message"), queue)
 	}
 	switch {
 	case err == nil:
@@ -156,12 +156,6 @@ func (a *app) put(queue string, o *putOptions) (err error) {
 	return noted(err, "%s stored; to put the rest, start at line %d (tail -n +%[2]d)", plural(result.Stored, "line"), result.Stored+1)
 }
 
-func (a *app) noteDuplicates(r putReport) {
-	if r.Duplicates > 0 {
-		fmt.Fprintf(a.stderr, "Left out %s that the duplicate window of %s had already.\n", plural(r.Duplicates, "message"), r.Queue)
-	}
-}
-
 // openInput takes - for standard input.
 func (a *app) openInput(path string) (*os.File, error) {
 	if path == "-" {
@@ -175,7 +169,7 @@ func (a *app) openInput(path string) (*os.File, error) {
 	return os.Open(path)
 }
 
-func (a *app) readBody(path string) ([]byte, error) {
+func readBody(a *app, path string) ([]byte, error) {
 	file, err := a.openInput(path)
 	if err != nil {
 		return nil, err

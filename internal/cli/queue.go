@@ -8,18 +8,16 @@ import (
 	"github.com/keelq/keelq/internal/frontend/control"
 )
 
-func (a *app) queueCommand() *cobra.Command {
+func queueCommand(a *app) *cobra.Command {
 	return parent(&cobra.Command{
 		Use:   "queue",
 		Short: "Summarize, export, import or move a queue's messages",
 		Example: `  keelq queue summary ORDERS
   keelq queue export ORDERS orders.jsonl`,
-	}, a.summaryCommand(), a.exportCommand(), a.importCommand(), a.moveCommand())
+	}, summaryCommand(a), exportCommand(a), importCommand(a), moveCommand(a))
 }
 
-func (a *app) summaryCommand() *cobra.Command {
-	var qmgrName string
-	var asJSON bool
+func summaryCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "summary [QUEUE...]",
 		Short: "Show how much queues hold, and the space that they take",
@@ -31,15 +29,15 @@ The command reads every message.`,
 		Example: `  keelq queue summary ORDERS
   keelq queue summary 'APP.*' --json`,
 		ValidArgsFunction: a.completeQueues,
-		RunE:              func(_ *cobra.Command, args []string) error { return a.summary(qmgrName, args, asJSON) },
+		RunE:              func(_ *cobra.Command, args []string) error { return summarize(a, args) },
 	}
-	a.qmgrFlag(cmd, &qmgrName)
-	jsonFlag(cmd, &asJSON)
+	a.qmgrFlag(cmd)
+	a.jsonFlag(cmd)
 	return cmd
 }
 
-func (a *app) summary(qmgrName string, queues []string, asJSON bool) error {
-	_, c, err := a.dial(qmgrName)
+func summarize(a *app, queues []string) error {
+	_, c, err := a.dial()
 	if err != nil {
 		return err
 	}
@@ -50,8 +48,8 @@ func (a *app) summary(qmgrName string, queues []string, asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	if asJSON || len(summaries) == 0 {
-		return a.report(asJSON, summaries, "There are no such queues.")
+	if a.asJSON || len(summaries) == 0 {
+		return a.report(summaries, "There are no such queues.")
 	}
 	t := newTable(a.stdout)
 	t.row("QUEUE", "MESSAGES", "MESSAGE BYTES", "DATA BYTES", "FILE SIZE", "RECLAIMABLE", "AVERAGE", "LARGEST", "OLDEST")

@@ -10,11 +10,10 @@ import (
 	"github.com/keelq/keelq/internal/ops/offline"
 )
 
-func (a *app) restoreCommand() *cobra.Command {
+func restoreCommand(a *app) *cobra.Command {
 	var o offline.RestoreOptions
 	var dir string
 	var beforeEntry int64
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "restore DIR",
 		Short: "Make a queue manager out of a backup, and roll it forward",
@@ -46,22 +45,22 @@ startup script.`,
 			if bar.clear(); err != nil {
 				return err
 			}
-			a.warnOfLosses(r)
-			return a.report(asJSON, r, "%s", restoredText(r, a.homeFlag))
+			warnOfLosses(a, r)
+			return a.report(r, "%s", restoredText(r, a.homeFlag))
 		},
 	}
 	oneFolder(cmd, &dir)
 	f := cmd.Flags()
 	f.StringVarP(&o.Name, "qmgr", "m", "", "the new queue manager's `name` (default: the original's)")
 	f.StringArrayVar(&o.RollForward, "roll-forward", nil, "a `folder` of the original's log extents; may be repeated")
-	f.Var(instant{&o.Target.Until}, "until", "roll forward to this time")
-	f.Var(number[int64]{&beforeEntry, 1}, "before-entry", "roll forward to just before the entry of this `index`, as keelq log dump shows it")
+	f.Var(instant(&o.Target.Until), "until", "roll forward to this time")
+	f.Var(number(&beforeEntry, 1), "before-entry", "roll forward to just before the entry of this `index`, as keelq log dump shows it")
 	f.StringVar(&o.LogPath, "log-path", "", "the new log's `folder` (default: in the home)")
 	f.StringVar(&o.LogArchivePath, "log-archive-path", "", "the new archive's `folder` (default: in the home, if the original had one)")
 	f.BoolVar(&o.KeepPorts, "keep-ports", false, "give a copy the original's addresses, certificates and automatic listeners")
 	f.BoolVar(&o.KeepStartupMQSC, "keep-startup-mqsc", false, "give a copy the original's startup script")
 	allowLossFlag(cmd, &o.AllowLoss, "restore what there is of an incomplete or damaged backup, and of a log that ends too soon")
-	jsonFlag(cmd, &asJSON)
+	a.jsonFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("until", "before-entry")
 	for _, name := range []string{"roll-forward", "log-path", "log-archive-path"} {
 		_ = cmd.MarkFlagDirname(name)
@@ -69,7 +68,7 @@ startup script.`,
 	return cmd
 }
 
-func (a *app) warnOfLosses(r *offline.Restored) {
+func warnOfLosses(a *app, r *offline.Restored) {
 	a.printFaults(r.Findings)
 	if err := r.Backup.Incomplete(); err != nil {
 		a.warn("%v", err)

@@ -24,38 +24,23 @@ const defaultQMgr = "QM1"
 
 // serveOptions are run's and start's.
 type serveOptions struct {
-	name, amqp, http string
-	asJSON           bool
-	security         daemon.Security
-	group            home.Group
+	amqp, http string
+	security   daemon.Security
+	group      home.Group
 	// background is how start runs it: a default port that is taken gives way to a free one.
 	background bool
 }
 
-// address is a flag that is refused unless it is one.
-type address struct{ value *string }
-
-func (a address) Type() string   { return "address" }
-func (a address) String() string { return *a.value }
-
-func (a address) Set(text string) error {
-	parsed, err := daemon.ParseAddress(text)
-	if err == nil {
-		*a.value = parsed.String()
-	}
-	return err
-}
-
-func (a *app) serveFlags(cmd *cobra.Command, o *serveOptions) {
-	a.qmgrArg(cmd, &o.name)
-	cmd.Flags().Var(address{&o.amqp}, "amqp", "where to listen for AMQP; port 0 is any free one (default qm.ini's, else "+daemon.DefaultAMQP+")")
-	cmd.Flags().Var(address{&o.http}, "http", "where to listen for HTTP (default qm.ini's, else "+daemon.DefaultHTTP+")")
+func serveFlags(a *app, cmd *cobra.Command, o *serveOptions) {
+	a.qmgrArg(cmd)
+	cmd.Flags().Var(address(&o.amqp), "amqp", "where to listen for AMQP; port 0 is any free one (default qm.ini's, else "+daemon.DefaultAMQP+")")
+	cmd.Flags().Var(address(&o.http), "http", "where to listen for HTTP (default qm.ini's, else "+daemon.DefaultHTTP+")")
 	securityFlags(cmd, &o.security)
 	groupFlags(cmd, &o.group)
-	jsonFlag(cmd, &o.asJSON)
+	a.jsonFlag(cmd)
 }
 
-func (a *app) runCommand() *cobra.Command {
+func runCommand(a *app) *cobra.Command {
 	var o serveOptions
 	cmd := &cobra.Command{
 		Use:   "run [QM]",
@@ -71,31 +56,31 @@ With --node and --peers it is one member of a replicated queue manager. These, t
   keelq run TEST --amqp 127.0.0.1:0 --http 127.0.0.1:0
   keelq run QM1 --home a --node a --peers a=127.0.0.1:9414,b=127.0.0.1:9415,c=127.0.0.1:9416`,
 		RunE: func(*cobra.Command, []string) error {
-			notify := a.eventPrinter(&o)
-			err := a.run(&o, notify)
-			if err != nil && o.asJSON {
-				notify(daemon.Event{Kind: daemon.Failure, Process: control.Process{Name: o.name, State: control.EndedUnexpectedly}, Text: err.Error()})
+			notify := eventPrinter(a)
+			err := runQMgr(a, &o, notify)
+			if err != nil && a.asJSON {
+				notify(daemon.Event{Kind: daemon.Failure, Process: control.Process{Name: a.qmgr, State: control.EndedUnexpectedly}, Text: err.Error()})
 			}
 			return err
 		},
 	}
-	a.serveFlags(cmd, &o)
+	serveFlags(a, cmd, &o)
 	cmd.Flags().BoolVar(&o.background, "background", false, "")
 	_ = cmd.Flags().MarkHidden("background")
 	return cmd
 }
 
-func (a *app) run(o *serveOptions, notify func(daemon.Event)) error {
+func runQMgr(a *app, o *serveOptions, notify func(daemon.Event)) error {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
 		signal.Notify(signals, syscall.SIGHUP)
 	}
-	qm, err := a.loadOrCreate(o)
+	qm, err := loadOrCreate(a, o)
 	if err != nil {
 		return err
 	}
-	o.name = qm.Name
+	a.qmgr = qm.Name
 	group, err := chooseGroup(o.group, qm)
 	if err != nil {
 		return err
@@ -118,8 +103,8 @@ func (a *app) run(o *serveOptions, notify func(daemon.Event)) error {
 	return d.Run()
 }
 
-func (a *app) loadOrCreate(o *serveOptions) (*home.QMgr, error) {
-	qm, err := a.load(o.name)
+func loadOrCreate(a *app, o *serveOptions) (*home.QMgr, error) {
+	qm, err := a.load()
 	if !errors.Is(err, home.ErrNotFound) || o.background {
 		return qm, err
 	}
@@ -130,22 +115,22 @@ func (a *app) loadOrCreate(o *serveOptions) (*home.QMgr, error) {
 	if err := o.group.Check(home.Circular); err != nil {
 		return nil, usageError{err}
 	}
-	name := cmp.Or(o.name, defaultQMgr)
+	name := cmp.Or(a.qmgr, defaultQMgr)
 	qm, err = h.Create(name, home.Settings{AutoCreateQueues: true})
 	if errors.Is(err, home.ErrExists) { // another run was quicker
 		if qm, loadErr := h.Load(name); loadErr == nil {
 			return qm, nil
 		}
 	}
-	if err == nil && !o.asJSON {
+	if err == nil && !a.asJSON {
 		fmt.Fprintf(a.stdout, "Created queue manager %s in %s\n", name, qm.DataDir)
 	}
 	return qm, err
 }
 
 // eventPrinter ignores failures: a queue manager goes on when nobody reads its output.
-func (a *app) eventPrinter(o *serveOptions) func(daemon.Event) {
-	if o.asJSON {
+func eventPrinter(a *app) func(daemon.Event) {
+	if a.asJSON {
 		encoder := json.NewEncoder(a.stdout)
 		return func(e daemon.Event) { _ = encoder.Encode(e) }
 	}
@@ -165,7 +150,7 @@ func (a *app) eventPrinter(o *serveOptions) func(daemon.Event) {
 		case e.State == control.Starting:
 			fmt.Fprintf(a.stdout, "Starting %s: %s\n", e.Name, restartText(e.Restart))
 		case e.State == control.Running:
-			fmt.Fprint(a.stdout, a.welcome(&e.Process))
+			fmt.Fprint(a.stdout, welcome(a, &e.Process))
 		case e.State == control.Quiescing:
 			fmt.Fprintf(a.stdout, "Stopping %s: waiting for applications to disconnect\n", e.Name)
 		case e.State == control.Stopping:
@@ -177,12 +162,12 @@ func (a *app) eventPrinter(o *serveOptions) func(daemon.Event) {
 }
 
 // welcome says where a queue manager listens, and gives commands that work as typed.
-func (a *app) welcome(p *control.Process) string {
+func welcome(a *app, p *control.Process) string {
 	keelq, named := programName(), ""
 	if a.homeFlag != "" {
 		keelq += " --home " + shellQuote(a.homeFlag)
 	}
-	if obvious, err := a.locate(""); err != nil || obvious.Name != p.Name {
+	if _, obvious, err := a.choose(""); err != nil || obvious != p.Name {
 		named = " -m " + p.Name
 	}
 	var b strings.Builder
@@ -193,7 +178,7 @@ func (a *app) welcome(p *control.Process) string {
 	} else {
 		b.WriteString("Try:\n")
 	}
-	if qm, err := a.load(p.Name); err == nil && !qm.Settings.AutoCreateQueues {
+	if qm, err := a.load(); err == nil && !qm.Settings.AutoCreateQueues {
 		fmt.Fprintf(&b, "  echo 'DEFINE QLOCAL(ORDERS)' | %s mqsc%s\n", keelq, named)
 	}
 	fmt.Fprintf(&b, "  echo hello | %[1]s put ORDERS%[2]s\n  %[1]s get ORDERS%[2]s\n  %[1]s status%[2]s\n", keelq, named)

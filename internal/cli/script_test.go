@@ -25,7 +25,7 @@ import (
 func TestMain(m *testing.M) {
 	main := func() { os.Exit(Main(os.Args)) }
 	programs := map[string]func(){"keelq": main}
-	for _, cmd := range (&app{}).ibmCommands() {
+	for _, cmd := range ibmCommands(&app{}) {
 		programs[cmd.Name()] = main
 	}
 	testscript.Main(m, programs)

@@ -48,7 +48,7 @@ const pipeModes = fs.ModeNamedPipe | fs.ModeSocket
 
 // isPipe says whether another program reads what is written to path, at its own
 // pace. - is standard output.
-func (a *app) isPipe(path string) bool {
+func isPipe(a *app, path string) bool {
 	info, err := a.stdout.Stat()
 	if path != "-" {
 		info, err = os.Stat(path)

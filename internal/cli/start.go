@@ -5,13 +5,15 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/daemon"
 	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
-func (a *app) startCommand() *cobra.Command {
+func startCommand(a *app) *cobra.Command {
 	var o serveOptions
 	cmd := &cobra.Command{
 		Use:   "start [QM]",
@@ -24,20 +26,23 @@ managers can run together. An address from a flag or qm.ini is bound or fails.
 A member of a group counts as started once it has found the active member, or has
 looked for a moment. It need not have a majority.`,
 		Example: "  keelq start QM1",
-		RunE: func(*cobra.Command, []string) error {
-			return a.start(&o, a.eventPrinter(&o))
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var flags []string
+			cmd.Flags().Visit(func(f *pflag.Flag) { flags = append(flags, "--"+f.Name+"="+f.Value.String()) })
+			return startQMgr(a, o.group, flags, eventPrinter(a))
 		},
 	}
-	a.serveFlags(cmd, &o)
+	serveFlags(a, cmd, &o)
 	return cmd
 }
 
-func (a *app) start(o *serveOptions, notify func(daemon.Event)) error {
+// startQMgr runs keelq run in the background with flags, of which group is a part.
+func startQMgr(a *app, group home.Group, flags []string, notify func(daemon.Event)) error {
 	h, err := a.home()
 	if err != nil {
 		return err
 	}
-	qm, err := a.load(o.name)
+	qm, err := a.load()
 	if err != nil {
 		return err
 	}
@@ -45,17 +50,12 @@ func (a *app) start(o *serveOptions, notify func(daemon.Event)) error {
 	if p, err := daemon.Inspect(qm); err == nil && !p.State.Ended() && p.State != control.Embedded {
 		return reason.ObjectInUse.Errorf("queue manager %s is already %w, as process %d%s", qm.Name, daemon.ErrRunning, p.PID, unlessRunning(p.State))
 	}
-	if _, err := chooseGroup(o.group, qm); err != nil {
+	if _, err := chooseGroup(group, qm); err != nil {
 		return err
 	}
-	args := []string{"run", "--qmgr=" + qm.Name, "--home=" + h.Dir, "--json", "--background"}
-	if o.amqp != "" {
-		args = append(args, "--amqp="+o.amqp)
-	}
-	if o.http != "" {
-		args = append(args, "--http="+o.http)
-	}
-	if err := daemon.Spawn(qm, slices.Concat(args, securityArgs(o.security), groupArgs(o.group)), notify); err != nil {
+	// Of a flag that is given twice, the last counts.
+	args := slices.Concat([]string{"run"}, flags, []string{"--qmgr=" + qm.Name, "--home=" + h.Dir, "--json", "--background"})
+	if err := daemon.Spawn(qm, args, notify); err != nil {
 		return err
 	}
 	// What the restart found may reach the error log only after the process is ready.

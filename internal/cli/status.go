@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"cmp"
 	"fmt"
 	"io"
@@ -19,9 +18,8 @@ import (
 // maxStatusQueues is how many queues status shows without --all.
 const maxStatusQueues = 25
 
-func (a *app) statusCommand() *cobra.Command {
-	var name string
-	var all, asJSON bool
+func statusCommand(a *app) *cobra.Command {
+	var all bool
 	var watch watchOptions
 	cmd := &cobra.Command{
 		Use:   "status [QM]",
@@ -31,13 +29,13 @@ func (a *app) statusCommand() *cobra.Command {
   keelq status --watch`,
 		RunE: func(*cobra.Command, []string) error {
 			if watch.asked() {
-				return a.watch(name, watch, asJSON)
+				return watchStatus(a, watch)
 			}
-			qm, err := a.locate(name)
+			qm, err := a.locate()
 			if err != nil {
 				return err
 			}
-			if loaded, err := a.load(qm.Name); err == nil {
+			if loaded, err := a.load(); err == nil {
 				qm = loaded
 			} else {
 				a.warn("the next start will fail: %v", err)
@@ -46,18 +44,13 @@ func (a *app) statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if asJSON {
-				return a.printJSON(r)
-			}
-			w := bufio.NewWriter(a.stdout)
-			printStatus(w, &r, all, a.homeFlag)
-			return w.Flush()
+			return a.show(r, func(w io.Writer) { printStatus(w, &r, all, a.homeFlag) })
 		},
 	}
-	a.qmgrArg(cmd, &name)
+	a.qmgrArg(cmd)
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "show every queue, not only the deepest of those in use")
 	watch.addFlags(cmd)
-	jsonFlag(cmd, &asJSON)
+	a.jsonFlag(cmd)
 	return cmd
 }
 

@@ -27,7 +27,7 @@ func (o *watchOptions) addFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.BoolVarP(&o.on, "watch", "w", false, "print a line of rates and log statistics for each interval, until Ctrl-C")
 	f.Var(duration{value: &o.interval}, "interval", "the time between lines of --watch (default 1s)")
-	f.Var(number[int]{&o.count, 1}, "count", "end --watch after this many lines")
+	f.Var(number(&o.count, 1), "count", "end --watch after this many lines")
 }
 
 func (o watchOptions) asked() bool { return o != watchOptions{} }
@@ -174,9 +174,9 @@ func sample(c *control.Client) (stats.Report, *roster.Status, error) {
 	return r, p.Group, err
 }
 
-// watch begins, as iostat does, with a line for all the time since the start.
-func (a *app) watch(name string, o watchOptions, asJSON bool) error {
-	_, c, err := a.dial(name)
+// watchStatus begins, as iostat does, with a line for all the time since the start.
+func watchStatus(a *app, o watchOptions) error {
+	_, c, err := a.dial()
 	if err != nil {
 		return err
 	}
@@ -188,7 +188,7 @@ func (a *app) watch(name string, o watchOptions, asJSON bool) error {
 	for line := 0; ; line++ {
 		now, group, err := sample(c)
 		if control.InDoubt(err) {
-			return fmt.Errorf("queue manager %s has stopped; start it, and watch again", cmp.Or(last.QMgr, name))
+			return fmt.Errorf("queue manager %s has stopped; start it, and watch again", cmp.Or(last.QMgr, a.qmgr))
 		} else if err != nil {
 			return err
 		}
@@ -201,7 +201,7 @@ func (a *app) watch(name string, o watchOptions, asJSON bool) error {
 		}
 		i := between(&last, &now)
 		switch i.Group = group; {
-		case asJSON:
+		case a.asJSON:
 			err = json.NewEncoder(a.stdout).Encode(i)
 		case line == 0 || line%linesPerHeader == 0 && isTerminal(a.stdout):
 			_, err = fmt.Fprint(a.stdout, watchHeader(columns), watchLine(columns, i))

@@ -15,9 +15,8 @@ import (
 // and so never leaves.
 const defaultGrace = 10 * time.Second
 
-func (a *app) stopCommand() *cobra.Command {
-	var name string
-	var immediate, asJSON bool
+func stopCommand(a *app) *cobra.Command {
+	var immediate bool
 	p := control.StopParams{Grace: defaultGrace}
 	cmd := &cobra.Command{
 		Use:   "stop [QM]",
@@ -36,8 +35,8 @@ connections, which can go on there, unless --grace is given.`,
 			if immediate {
 				p.Grace = 0
 			}
-			process, err := a.stop(name, p, func(connections int) {
-				if !asJSON && !p.NoWait && connections > 0 && p.Grace != 0 {
+			process, err := stopQMgr(a, p, func(connections int) {
+				if !a.asJSON && !p.NoWait && connections > 0 && p.Grace != 0 {
 					fmt.Fprintf(a.stdout, "Waiting %s for %s to close; stop --immediate does not wait.\n", graceText(p), plural(connections, "connection"))
 				}
 			})
@@ -45,18 +44,18 @@ connections, which can go on there, unless --grace is given.`,
 			case err != nil:
 				return err
 			case p.NoWait:
-				return a.report(asJSON, process, "Queue manager %s is stopping.", process.Name)
+				return a.report(process, "Queue manager %s is stopping.", process.Name)
 			}
-			return a.report(asJSON, process, "Queue manager %s has stopped.", process.Name)
+			return a.report(process, "Queue manager %s has stopped.", process.Name)
 		},
 	}
-	a.qmgrArg(cmd, &name)
+	a.qmgrArg(cmd)
 	f := cmd.Flags()
 	f.BoolVarP(&immediate, "immediate", "i", false, "close connections at once")
 	f.Var(duration{&p.Grace, true}, "grace", "how long connections have to close by themselves, or \"forever\"")
 	f.Var(duration{value: &p.Within}, "within", "aim to end in this time, if need be by leaving queue files uncompacted")
 	f.BoolVar(&p.NoWait, "no-wait", false, "return as soon as the stop has begun")
-	jsonFlag(cmd, &asJSON)
+	a.jsonFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("immediate", "grace")
 	return cmd
 }
@@ -71,9 +70,9 @@ func graceText(p control.StopParams) string {
 	return "up to " + p.Grace.String()
 }
 
-// stop calls begin once it has reached the queue manager.
-func (a *app) stop(name string, p control.StopParams, begin func(connections int)) (control.Process, error) {
-	qm, c, err := a.dial(name)
+// stopQMgr calls begin once it has reached the queue manager.
+func stopQMgr(a *app, p control.StopParams, begin func(connections int)) (control.Process, error) {
+	qm, c, err := a.dial()
 	if err != nil {
 		return control.Process{}, err
 	}

@@ -13,12 +13,13 @@ import (
 	"golang.org/x/term"
 
 	"github.com/keelq/keelq/internal/base/textfile"
+	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/ops/admin"
 )
 
-func (a *app) userCommand() *cobra.Command {
+func userCommand(a *app) *cobra.Command {
 	return parent(&cobra.Command{
 		Use:   "user",
 		Short: "Manage who may log in",
@@ -27,7 +28,7 @@ func (a *app) userCommand() *cobra.Command {
 Once there is a user, every AMQP and HTTP client must log in. Rights come from
 MQSC's SET AUTHREC. Commands on this machine need neither.`,
 		Example: "  keelq user add ada --admin",
-	}, a.userAddCommand(), a.userListCommand(), a.userPasswdCommand(), a.userRemoveCommand())
+	}, userAddCommand(a), userListCommand(a), userPasswdCommand(a), userRemoveCommand(a))
 }
 
 // oneUser does not repeat a second argument, which may be a password.
@@ -40,10 +41,9 @@ func oneUser(_ *cobra.Command, args []string) error {
 
 const passwordStdinHelp = "read the password from the first line of standard input"
 
-func (a *app) userAddCommand() *cobra.Command {
-	var qmgr string
+func userAddCommand(a *app) *cobra.Command {
 	var r admin.AddUserRequest
-	var fromStdin, asJSON bool
+	var fromStdin bool
 	cmd := &cobra.Command{
 		Use:   "add NAME",
 		Short: "Add a user, who may connect and nothing more until given rights",
@@ -51,15 +51,15 @@ func (a *app) userAddCommand() *cobra.Command {
   keelq user add billing --group apps --password-stdin < secret.txt`,
 		Args: oneUser,
 		RunE: func(_ *cobra.Command, args []string) (err error) {
-			if _, err := a.locate(qmgr); err != nil {
+			if _, err := a.locate(); err != nil {
 				return err
 			}
 			if r.Name = args[0]; fromStdin || !r.CertificateOnly && !r.Replace {
-				if r.Password, err = a.readPassword(r.Name, fromStdin); err != nil {
+				if r.Password, err = readPassword(a, r.Name, fromStdin); err != nil {
 					return err
 				}
 			}
-			change, err := administer(a, qmgr, control.AddUser, r)
+			change, err := administer(a, control.AddUser, r)
 			if err != nil {
 				return err
 			}
@@ -68,10 +68,10 @@ func (a *app) userAddCommand() *cobra.Command {
 				example := auth.Record{Type: auth.Queue, Profile: "APP.**", Entity: auth.Entity{Name: r.Name}, Rights: auth.Put | auth.Get | auth.Browse}
 				text = "User " + r.Name + " may connect. Give it more rights with keelq mqsc, as in:\n  " + example.Command()
 			}
-			return a.reportUser(asJSON, r.Name, change, text)
+			return reportUser(a, r.Name, change, text)
 		},
 	}
-	a.qmgrFlag(cmd, &qmgr)
+	a.qmgrFlag(cmd)
 	f := cmd.Flags()
 	f.StringSliceVar(&r.Groups, "group", nil, "put the user in this `group`; may be repeated")
 	f.BoolVar(&r.Admin, "admin", false, "give every right, and let the user manage users and rights")
@@ -79,70 +79,65 @@ func (a *app) userAddCommand() *cobra.Command {
 	f.BoolVar(&r.CertificateOnly, "certificate-only", false, "give no password: the user logs in with a client certificate whose CN is NAME")
 	f.BoolVar(&r.Replace, "replace", false, "if the user exists, set its groups and --admin anew; it keeps its password unless one is given")
 	cmd.MarkFlagsMutuallyExclusive("password-stdin", "certificate-only")
-	jsonFlag(cmd, &asJSON)
+	a.jsonFlag(cmd)
 	return cmd
 }
 
-func (a *app) userPasswdCommand() *cobra.Command {
-	var qmgr string
-	var fromStdin, asJSON bool
+func userPasswdCommand(a *app) *cobra.Command {
+	var fromStdin bool
 	cmd := &cobra.Command{
 		Use:     "passwd NAME",
 		Short:   "Set a user's password; its open connections stay open",
 		Example: "  keelq user passwd ada",
 		Args:    oneUser,
 		RunE: func(_ *cobra.Command, args []string) error {
-			password, err := a.readPassword(args[0], fromStdin)
+			password, err := readPassword(a, args[0], fromStdin)
 			if err == nil {
-				_, err = administer(a, qmgr, control.SetPassword, admin.PasswordRequest{Name: args[0], Password: password})
+				_, err = administer(a, control.SetPassword, admin.PasswordRequest{Name: args[0], Password: password})
 			}
 			if err != nil {
 				return err
 			}
-			return a.reportUser(asJSON, args[0], admin.Change{}, "Changed the password of "+args[0]+".")
+			return reportUser(a, args[0], admin.Change{}, "Changed the password of "+args[0]+".")
 		},
 	}
-	a.qmgrFlag(cmd, &qmgr)
+	a.qmgrFlag(cmd)
 	cmd.Flags().BoolVar(&fromStdin, "password-stdin", false, passwordStdinHelp)
-	jsonFlag(cmd, &asJSON)
+	a.jsonFlag(cmd)
 	return cmd
 }
 
-func (a *app) userRemoveCommand() *cobra.Command {
-	var qmgr string
-	var asJSON bool
+func userRemoveCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "remove NAME",
 		Short:   "Remove a user, with its connections and its own authority records",
 		Example: "  keelq user remove billing",
 		Args:    oneUser,
 		RunE: func(_ *cobra.Command, args []string) error {
-			change, err := administer(a, qmgr, control.RemoveUser, args[0])
+			change, err := administer(a, control.RemoveUser, args[0])
 			if err != nil {
 				return err
 			}
-			return a.reportUser(asJSON, args[0], change, "Removed user "+args[0]+".")
+			return reportUser(a, args[0], change, "Removed user "+args[0]+".")
 		},
 	}
-	a.qmgrFlag(cmd, &qmgr)
-	jsonFlag(cmd, &asJSON)
+	a.qmgrFlag(cmd)
+	a.jsonFlag(cmd)
 	return cmd
 }
 
-func (a *app) userListCommand() *cobra.Command {
-	var qmgr string
-	var asJSON bool
+func userListCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list [QM]",
 		Short:   "List the users and their groups",
 		Example: "  keelq user list",
 		RunE: func(*cobra.Command, []string) error {
-			users, err := administer(a, qmgr, control.ListUsers, control.None{})
+			users, err := administer(a, control.ListUsers, control.None{})
 			if err != nil {
 				return err
 			}
-			if asJSON || len(users) == 0 {
-				return a.report(asJSON, users, "There are no users, so clients on this machine need no login. Add one with: keelq user add NAME")
+			if a.asJSON || len(users) == 0 {
+				return a.report(users, "There are no users, so clients on this machine need no login. Add one with: keelq user add NAME")
 			}
 			t := newTable(a.stdout)
 			t.row("USER", "ADMIN", "PASSWORD", "GROUPS")
@@ -153,19 +148,19 @@ func (a *app) userListCommand() *cobra.Command {
 			return t.Flush()
 		},
 	}
-	a.qmgrArg(cmd, &qmgr)
-	jsonFlag(cmd, &asJSON)
+	a.qmgrArg(cmd)
+	a.jsonFlag(cmd)
 	return cmd
 }
 
-func (a *app) reportUser(asJSON bool, name string, change admin.Change, text string) error {
+func reportUser(a *app, name string, change admin.Change, text string) error {
 	for _, warning := range change.Warnings {
 		a.warn("%s", warning)
 	}
-	return a.report(asJSON, map[string]string{"name": name}, "%s", text)
+	return a.report(map[string]string{"name": name}, "%s", text)
 }
 
-func (a *app) readPassword(user string, fromStdin bool) (string, error) {
+func readPassword(a *app, user string, fromStdin bool) (string, error) {
 	if fromStdin {
 		// One byte too many, and the line's end, are enough to refuse a long one.
 		line, err := bufio.NewReader(io.LimitReader(textfile.NewReader(a.stdin), auth.MaxPasswordBytes+3)).ReadString('\n')
@@ -183,11 +178,11 @@ func (a *app) readPassword(user string, fromStdin bool) (string, error) {
 	if !isTerminal(a.stdin) {
 		return "", usagef("there is no terminal on which to ask for the password; pipe it in with --password-stdin")
 	}
-	first, err := a.askSecret("Password for " + user + ": ")
+	first, err := askSecret(a, "Password for "+user+": ")
 	if err != nil {
 		return "", err
 	}
-	second, err := a.askSecret("The same again: ")
+	second, err := askSecret(a, "The same again: ")
 	if err == nil && first != second {
 		err = errors.New("the two passwords differ, and nothing was changed; try again")
 	}
@@ -195,7 +190,7 @@ func (a *app) readPassword(user string, fromStdin bool) (string, error) {
 }
 
 // askSecret uses a raw terminal, so that Ctrl-C cannot leave it without its echo.
-func (a *app) askSecret(prompt string) (string, error) {
+func askSecret(a *app, prompt string) (string, error) {
 	state, err := term.MakeRaw(int(a.stdin.Fd()))
 	if err != nil {
 		return "", fmt.Errorf("cannot hide the password on this terminal: %w; use --password-stdin", err)
@@ -217,9 +212,9 @@ func (a *app) askSecret(prompt string) (string, error) {
 }
 
 // administer makes the call on the running queue manager, or else opens it for that long.
-func administer[P, R any](a *app, qmgr string, op control.AdminOp[P, R], params P) (result R, err error) {
+func administer[P, R any](a *app, op control.AdminOp[P, R], params P) (result R, err error) {
 	ctx := context.Background()
-	_, c, err := a.dial(qmgr)
+	_, c, err := a.dial()
 	if err == nil {
 		defer c.Close()
 		return op.Call(ctx, c, params)
@@ -227,14 +222,13 @@ func administer[P, R any](a *app, qmgr string, op control.AdminOp[P, R], params 
 	if !errors.Is(err, control.ErrNotRunning) {
 		return result, err
 	}
-	qm, err := a.load(qmgr)
+	qm, err := a.load()
 	if err != nil {
 		return result, err
 	}
-	running, err := qm.Open(ctx, nil)
-	if err != nil {
-		return result, err
-	}
-	result, err = op.Run(control.Owner(running.Manager), ctx, params)
-	return result, errors.Join(err, running.Close(ctx))
+	err = whileOpen(ctx, qm, func(m *engine.Manager) (err error) {
+		result, err = op.Run(control.Owner(m), ctx, params)
+		return err
+	})
+	return result, err
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
-func (a *app) verifyCommand() *cobra.Command {
-	var qmgrName, backup string
-	var asJSON, allowLoss bool
+func verifyCommand(a *app) *cobra.Command {
+	var backup string
+	var allowLoss bool
 	cmd := &cobra.Command{
 		Use:   "verify [QM]",
 		Short: "Check every checksum of a stopped queue manager, or of a backup",
@@ -24,13 +24,13 @@ damaged, on which the next start acts.`,
 		Example: `  keelq verify QM1
   keelq verify --backup /backups/monday`,
 		RunE: func(*cobra.Command, []string) error {
-			if backup != "" && qmgrName != "" {
+			if backup != "" && a.qmgr != "" {
 				return usagef("name a queue manager or a backup, not both")
 			}
 			if allowLoss && backup == "" {
 				return usagef("--allow-loss goes only with --backup")
 			}
-			v, taken, advice, err := a.verify(qmgrName, backup)
+			v, taken, advice, err := verify(a, backup)
 			if err != nil {
 				return err
 			}
@@ -43,7 +43,7 @@ damaged, on which the next start acts.`,
 			if v.TornWrite {
 				text += "\nThe log ends in an unfinished write, as it may after a power cut. The next start drops it."
 			}
-			err = a.report(asJSON, struct {
+			err = a.report(struct {
 				*offline.Verified
 				Lost []offline.Loss `json:"lost,omitempty"`
 			}{v, taken.Lost}, "%s", text)
@@ -54,22 +54,22 @@ damaged, on which the next start acts.`,
 			return errors.Join(err, lacks)
 		},
 	}
-	a.qmgrArg(cmd, &qmgrName)
+	a.qmgrArg(cmd)
 	cmd.Flags().StringVar(&backup, "backup", "", "verify the backup in this `folder`")
 	_ = cmd.MarkFlagDirname("backup")
 	allowLossFlag(cmd, &allowLoss, "pass a backup that was taken without some messages")
-	jsonFlag(cmd, &asJSON)
+	a.jsonFlag(cmd)
 	return cmd
 }
 
-func (a *app) verify(qmgrName, backup string) (v *offline.Verified, taken *offline.Backup, advice string, err error) {
+func verify(a *app, backup string) (v *offline.Verified, taken *offline.Backup, advice string, err error) {
 	bar := a.newSteps()
 	defer func() { bar.clear() }()
 	if backup != "" {
 		v, taken, err = offline.VerifyBackup(interruptibleWork(), vfs.OS, backup, bar.report)
 		return v, taken, "take another backup", err
 	}
-	qm, err := a.load(qmgrName)
+	qm, err := a.load()
 	if err != nil {
 		return nil, nil, "", err
 	}

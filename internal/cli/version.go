@@ -22,8 +22,7 @@ func version() string {
 	return "devel"
 }
 
-func (a *app) versionCommand() *cobra.Command {
-	var asJSON bool
+func versionCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "version",
 		Short:   "Print the version",
@@ -35,9 +34,9 @@ func (a *app) versionCommand() *cobra.Command {
 				Go       string `json:"go"`
 				Platform string `json:"platform"`
 			}{version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-			return a.report(asJSON, v, "keelq %s (%s, %s)", v.Version, v.Go, v.Platform)
+			return a.report(v, "keelq %s (%s, %s)", v.Version, v.Go, v.Platform)
 		},
 	}
-	jsonFlag(cmd, &asJSON)
+	a.jsonFlag(cmd)
 	return cmd
 }

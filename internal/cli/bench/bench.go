@@ -5,6 +5,7 @@ package bench
 import (
 	"context"
 	"crypto/rand"
+	"slices"
 	"time"
 )
 
@@ -61,13 +62,21 @@ const (
 	StallTimeout = 30 * time.Second
 )
 
-// Queues are the two that a run uses. Only RequestReply needs Replies.
+// Queues are the two that a run uses.
 type Queues struct{ Requests, Replies string }
 
 // NewQueues gives names that nobody else has.
 func NewQueues() Queues {
 	name := "KEELQ_BENCH_" + rand.Text()
 	return Queues{Requests: name, Replies: name + "_REPLY"}
+}
+
+// For lists the queues that those workloads need.
+func (q Queues) For(workloads ...string) []string {
+	if slices.Contains(workloads, string(RequestReply)) {
+		return []string{q.Requests, q.Replies}
+	}
+	return []string{q.Requests}
 }
 
 // Plan describes one run.
@@ -81,8 +90,6 @@ type Plan struct {
 	// PerSecond, unless 0, makes the senders of Put keep to that rate between them,
 	// without waiting for confirmations.
 	PerSecond float64
-	// Counted, if set, is called from any goroutine as each message is counted.
-	Counted func()
 	// Observe, if set, is called as the timed part starts, and its result as it ends.
 	Observe func() (stop func())
 }

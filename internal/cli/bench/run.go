@@ -191,11 +191,7 @@ func (r *run) produce(timed context.Context, id int, s Sender) error {
 	}
 }
 
-func (r *run) count(sent time.Duration) {
-	if r.times.add(time.Since(r.began) - sent); r.Counted != nil {
-		r.Counted()
-	}
-}
+func (r *run) count(sent time.Duration) { r.times.add(time.Since(r.began) - sent) }
 
 func (r *run) wantsMore(timed context.Context, sent uint64) bool {
 	finished := r.finished.Load()
@@ -273,8 +269,8 @@ func (r *run) close() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	var closing sync.WaitGroup
-	for _, closeLink := range r.closers {
-		closing.Go(func() { closeLink(ctx) })
+	for _, closeOne := range r.closers {
+		closing.Go(func() { closeOne(ctx) })
 	}
 	closing.Wait()
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func (a *app) linkCommand() *cobra.Command {
-	var remove, asJSON bool
+func symlinksCommand(a *app) *cobra.Command {
+	var remove bool
 	cmd := &cobra.Command{
 		Use:   "link-ibm-names DIR",
 		Short: "Make links in a folder, so that crtmqm and IBM's other names run keelq",
@@ -25,7 +25,7 @@ no link at all. --remove takes away only links to this program.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: upTo(1, cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs)),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			links, err := findIBMLinks(cmd.Root(), args[0])
+			links, err := findIBMSymlinks(cmd.Root(), args[0])
 			if err != nil {
 				return err
 			}
@@ -40,22 +40,22 @@ no link at all. --remove takes away only links to this program.`,
 			result := struct {
 				Links []string `json:"links"`
 			}{append([]string{}, changed...)}
-			return a.report(asJSON, result, "%s %s to %s in %s.", verb, plural(len(changed), "link"), links.program, args[0])
+			return a.report(result, "%s %s to %s in %s.", verb, plural(len(changed), "link"), links.program, args[0])
 		},
 	}
 	cmd.Flags().BoolVar(&remove, "remove", false, "remove the links")
-	jsonFlag(cmd, &asJSON)
+	a.jsonFlag(cmd)
 	return cmd
 }
 
-// ibmLinks sorts the paths of IBM's names in a folder by what is there. It goes
+// ibmSymlinks sorts the paths of IBM's names in a folder by what is there. It goes
 // past vfs, which has no links.
-type ibmLinks struct {
+type ibmSymlinks struct {
 	program           string
 	ours, free, taken []string
 }
 
-func findIBMLinks(root *cobra.Command, dir string) (l ibmLinks, err error) {
+func findIBMSymlinks(root *cobra.Command, dir string) (l ibmSymlinks, err error) {
 	if l.program, err = os.Executable(); err != nil {
 		return l, fmt.Errorf("cannot find this program's file: %w", err)
 	}
@@ -83,7 +83,7 @@ func findIBMLinks(root *cobra.Command, dir string) (l ibmLinks, err error) {
 	return l, nil
 }
 
-func (l ibmLinks) create() ([]string, error) {
+func (l ibmSymlinks) create() ([]string, error) {
 	if len(l.taken) > 0 {
 		return nil, fmt.Errorf("%s exists, and is not a link to %s; no link was made: remove it, or name another folder", l.taken[0], l.program)
 	}
@@ -95,7 +95,7 @@ func (l ibmLinks) create() ([]string, error) {
 	return l.free, nil
 }
 
-func (l ibmLinks) remove() ([]string, error) {
+func (l ibmSymlinks) remove() ([]string, error) {
 	for _, path := range l.ours {
 		if err := os.Remove(path); err != nil {
 			return nil, fmt.Errorf("%w; run it again as the folder's owner", err)
