@@ -9,7 +9,7 @@ PROMTOOL ?= promtool
 PYTHON := .venv/bin/python
 PYTHON_TESTS := (^|/)(test_[^/]*|conftest)\.py$$
 
-.PHONY: build bench experiments test race vet lint lint-go lint-python lint-js interop console-test fuzz alerts dist dist-test
+.PHONY: build bench test race vet lint lint-go lint-python lint-js interop console-test fuzz alerts dist dist-test
 
 build:
 	CGO_ENABLED=0 go build -o bin/keelq ./cmd/keelq
@@ -50,11 +50,6 @@ interop: build .venv/installed node_modules/installed
 bench: build
 	go build -C bench -o ../bin/bench .
 	bin/bench $(ARGS)
-
-# Redraws the charts of docs/internals/experiments.md.
-experiments: build
-	go build -C bench -o ../bin/bench .
-	bin/bench experiments $(ARGS)
 
 # promtool comes with Prometheus.
 alerts:

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -90,11 +89,7 @@ func (c *contender) carryOne(ctx context.Context) (err error) {
 // run gives a plan new queues, so that none inherits another's files.
 func (c *contender) run(ctx context.Context, p bench.Plan) (_ bench.Result, err error) {
 	queues := bench.NewQueues()
-	names := []string{queues.Requests}
-	if p.Workload == bench.RequestReply {
-		names = append(names, queues.Replies)
-	}
-	for _, name := range names {
+	for _, name := range queues.For(string(p.Workload)) {
 		if err := c.broker.Create(ctx, name); err != nil {
 			return bench.Result{}, err
 		}
@@ -104,7 +99,7 @@ func (c *contender) run(ctx context.Context, p bench.Plan) (_ bench.Result, err 
 			}
 		}()
 	}
-	p.Size = cmp.Or(p.Size, messageSize)
+	p.Size = messageSize
 	return bench.Run(ctx, c.broker, queues, p)
 }
 

@@ -1,6 +1,5 @@
 // Command bench runs keelq and other brokers in turn, on Linux, and prints a
-// comparison as Markdown. "bench experiments" compares keelq's own kinds of log.
-// See docs/internals/benchmarking.md.
+// comparison as Markdown. See docs/internals/benchmarking.md.
 package main
 
 import (
@@ -49,11 +48,7 @@ func (w workload) String() string {
 
 func main() {
 	log.SetFlags(log.Ltime)
-	parse := parseComparison
-	if len(os.Args) > 1 && os.Args[1] == "experiments" {
-		parse = parseExperiments
-	}
-	run, err := parse()
+	o, err := parseFlags()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(2)
@@ -63,14 +58,13 @@ func main() {
 	// Signals stay caught to the end, and a closed pipe too: the brokers must be stopped.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	err = run(ctx)
+	err = compare(ctx, o)
 	if stop(); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func parseComparison() (run func(context.Context) error, err error) {
-	var o options
+func parseFlags() (o options, err error) {
 	flag.StringVar(&o.keelq, "keelq", "bin/keelq", "the `program` to measure")
 	flag.StringVar(&o.cache, "cache", "bin/peers", "the `folder` that the peers are installed in")
 	flag.StringVar(&o.data, "data", "bin", "a `folder` on the disk to measure")
@@ -84,7 +78,7 @@ func parseComparison() (run func(context.Context) error, err error) {
 
 	const maxSeconds = 600
 	if valid := flag.NArg() == 0 && o.rounds > 0 && *seconds > 0 && *warmUp >= 0 && max(*seconds, *warmUp) <= maxSeconds; !valid {
-		return nil, fmt.Errorf("give only flags, with -rounds and -seconds above 0, and no time above %d", maxSeconds)
+		return o, fmt.Errorf("give only flags, with -rounds and -seconds above 0, and no time above %d", maxSeconds)
 	}
 	o.each, o.warmUp = time.Duration(*seconds*float64(time.Second)), time.Duration(*warmUp*float64(time.Second))
 	o.peers = []peer{keelqPeer}
@@ -92,7 +86,7 @@ func parseComparison() (run func(context.Context) error, err error) {
 		named := func(p peer) bool { return p.name == name }
 		i := slices.IndexFunc(otherPeers, named)
 		if i < 0 || slices.ContainsFunc(o.peers, named) {
-			return nil, fmt.Errorf("peer %q is unknown or repeated; choose among %s", name, flag.Lookup("peers").DefValue)
+			return o, fmt.Errorf("peer %q is unknown or repeated; choose among %s", name, flag.Lookup("peers").DefValue)
 		}
 		o.peers = append(o.peers, otherPeers[i])
 	}
@@ -104,20 +98,16 @@ func parseComparison() (run func(context.Context) error, err error) {
 		w := workload{kind: bench.Workload(kind)}
 		w.clients, err = strconv.Atoi(count)
 		if err != nil || w.clients < 1 || w.clients > bench.MaxClients || !slices.Contains([]bench.Workload{bench.Put, bench.RoundTrip, bench.RequestReply, bench.Stream}, w.kind) {
-			return nil, fmt.Errorf("%q is no workload; write put, round-trip, request-reply or stream, a colon, and from 1 to %d clients", text, bench.MaxClients)
+			return o, fmt.Errorf("%q is no workload; write put, round-trip, request-reply or stream, a colon, and from 1 to %d clients", text, bench.MaxClients)
 		}
 		o.workloads = append(o.workloads, w)
 	}
-	return func(ctx context.Context) error { return compare(ctx, o) }, makeAbsolute(&o.keelq, &o.cache, &o.data)
-}
-
-func makeAbsolute(paths ...*string) (err error) {
-	for _, path := range paths {
+	for _, path := range []*string{&o.keelq, &o.cache, &o.data} {
 		if *path, err = filepath.Abs(*path); err != nil {
-			return err
+			return o, err
 		}
 	}
-	return nil
+	return o, nil
 }
 
 func compare(ctx context.Context, o options) (err error) {
@@ -156,7 +146,8 @@ func compare(ctx context.Context, o options) (err error) {
 		}
 	}
 	takeTurns := func(among []*contender, round, i int, w workload) {
-		for _, c := range rotated(among, round+i) {
+		first := (round + i) % len(among) // so that none always runs first
+		for _, c := range slices.Concat(among[first:], among[:first]) {
 			c.attempt(ctx, fmt.Sprintf("round %d of %d, %s", round+1, o.rounds, w), func() error { return c.measure(ctx, w, o.each) })
 		}
 	}
@@ -177,10 +168,4 @@ func compare(ctx context.Context, o options) (err error) {
 		return err
 	}
 	return all[0].failure
-}
-
-// rotated turns the order, so that none always runs first.
-func rotated[T any](all []T, by int) []T {
-	by %= len(all)
-	return slices.Concat(all[by:], all[:by])
 }
