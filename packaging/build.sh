@@ -27,8 +27,9 @@ install -D -m 755 -t "$common/bin" packaging/keelqctl
 install -D -m 644 -t "$common/lib/systemd/system" packaging/keelq@.service
 install -D -m 644 -t "$common/share/man/man1" packaging/keelqctl.1
 gzip -9n "$common"/share/man/man1/*
-install -D -m 644 -t "$doc" README.md CHANGELOG.md LICENSE
-for pages in docs/guides docs/reference docs/internals; do
+install -D -m 644 -t "$doc" ./*.md LICENSE
+install -D -m 644 -t "$doc/docs" docs/*.png
+for pages in docs docs/guides docs/reference docs/internals; do
 	install -D -m 644 -t "$doc/$pages" "$pages"/*.md
 done
 {

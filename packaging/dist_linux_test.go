@@ -26,6 +26,8 @@ func (s *shell) untar(tarball string) (prefix string) {
 func (s *shell) checkPrefix(prefix, installedAt string) {
 	for _, name := range []string{
 		"bin/keelqctl", "share/doc/keelq/copyright", "share/doc/keelq/docs/guides/installing.md",
+		"share/doc/keelq/SECURITY.md", "share/doc/keelq/docs/README.md", "share/doc/keelq/docs/glossary.md",
+		"share/doc/keelq/docs/console.png",
 		"share/man/man1/keelq.1.gz", "share/man/man1/keelq-log-dump.1.gz", "share/man/man1/keelqctl.1.gz",
 		"share/zsh/vendor-completions/_keelq", "share/fish/vendor_completions.d/keelq.fish",
 	} {
