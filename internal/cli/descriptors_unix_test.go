@@ -21,7 +21,7 @@ import (
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/ops/messaging"
-	"github.com/keelq/keelq/internal/testkit/linktest"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // crowded is a process that has more clients than descriptors.
@@ -140,7 +140,7 @@ func TestClientsLeaveStorageAndTheOperatorTheirDescriptors(t *testing.T) {
 func TestListenersAndCommandsShareTheLimit(t *testing.T) {
 	t.Parallel()
 	c := startWithLimit(t, 160)
-	address := linktest.Address(t)
+	address := testkit.FreeAddress(t)
 	_, port, _ := net.SplitHostPort(address)
 	c.run("printf 'DEFINE QLOCAL(Q)\nDEFINE LISTENER(L) PORT("+port+")\nSTART LISTENER(L)' | keelq mqsc", "All valid")
 	if c.fillAMQP(address, 200) == 0 || c.fillAMQP(c.AMQP, 5) > 1 { // the command's place may have come free meanwhile

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/keelq/keelq/internal/testkit/linktest"
+	"github.com/keelq/keelq/internal/testkit"
 	"github.com/keelq/keelq/internal/testkit/repo"
 )
 
@@ -77,7 +77,7 @@ func drill(t *testing.T, text string) {
 	free := map[string]string{}
 	dir, steps := t.TempDir(), runbookSteps(fixedAddress.ReplaceAllStringFunc(text, func(address string) string {
 		if free[address] == "" {
-			free[address] = linktest.Address(t)
+			free[address] = testkit.FreeAddress(t)
 		}
 		return free[address]
 	}))

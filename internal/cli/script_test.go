@@ -18,7 +18,7 @@ import (
 	"github.com/keelq/keelq/internal/daemon"
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/ops/home"
-	"github.com/keelq/keelq/internal/testkit/linktest"
+	"github.com/keelq/keelq/internal/testkit"
 	"github.com/keelq/keelq/internal/testkit/repo"
 )
 
@@ -107,7 +107,7 @@ type testKey struct{}
 func members(ts *testscript.TestScript, _ bool, names []string) {
 	var peers []string
 	for _, name := range names {
-		ts.Setenv(name, linktest.Address(ts.Value(testKey{}).(*testing.T)))
+		ts.Setenv(name, testkit.FreeAddress(ts.Value(testKey{}).(*testing.T)))
 		peers = append(peers, name+"="+ts.Getenv(name))
 		h, err := home.New(ts.MkAbs(name))
 		ts.Check(err)

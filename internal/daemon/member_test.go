@@ -22,7 +22,7 @@ import (
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/ops/admin"
 	"github.com/keelq/keelq/internal/ops/home"
-	"github.com/keelq/keelq/internal/testkit/linktest"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func eventually(t testing.TB, what string, holds func() bool) {
@@ -42,7 +42,7 @@ type trio struct {
 }
 
 func newTrio(t *testing.T) *trio {
-	return &trio{t: t, peers: fmt.Sprintf("a=%s,b=%s,c=%s", linktest.Address(t), linktest.Address(t), linktest.Address(t)), members: map[string]*site{}}
+	return &trio{t: t, peers: fmt.Sprintf("a=%s,b=%s,c=%s", testkit.FreeAddress(t), testkit.FreeAddress(t), testkit.FreeAddress(t)), members: map[string]*site{}}
 }
 
 func (g *trio) start(name string, qm *home.QMgr, change func(*Options)) *site {
@@ -163,7 +163,7 @@ func TestAJoiningMemberTurnsClientsAwayAndStops(t *testing.T) {
 }
 
 func TestEachActivationServesAfresh(t *testing.T) {
-	listener, script := linktest.Address(t), filepath.Join(t.TempDir(), "start.mqsc")
+	listener, script := testkit.FreeAddress(t), filepath.Join(t.TempDir(), "start.mqsc")
 	_, port, _ := net.SplitHostPort(listener)
 	must(0, os.WriteFile(script, []byte("DEFINE QLOCAL(SCRIPTED) REPLACE\nDEFINE LISTENER(L) PORT("+port+") IPADDR('127.0.0.1') CONTROL(QMGR) REPLACE\n"), 0o600))
 	g := newTrio(t)
@@ -202,7 +202,7 @@ func TestEachActivationServesAfresh(t *testing.T) {
 }
 
 func TestAListenerWaitsForItsPortAfterATakeover(t *testing.T) {
-	g, address := newTrio(t), linktest.Address(t)
+	g, address := newTrio(t), testkit.FreeAddress(t)
 	a, _, _ := g.form(nil)
 	_, port, _ := net.SplitHostPort(address)
 	a.mqsc("DEFINE LISTENER(L) PORT(" + port + ") IPADDR('127.0.0.1') CONTROL(QMGR)")

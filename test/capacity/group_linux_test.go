@@ -15,7 +15,7 @@ import (
 
 	"github.com/keelq/keelq"
 	"github.com/keelq/keelq/internal/model/roster"
-	"github.com/keelq/keelq/internal/testkit/linktest"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // member is one process of a group. It keeps its ports across restarts.
@@ -27,9 +27,9 @@ type member struct {
 type group []*member
 
 func startGroup(tb testing.TB, program string) (g group) {
-	peers := fmt.Sprintf("a=%s,b=%s,c=%s", linktest.Address(tb), linktest.Address(tb), linktest.Address(tb))
+	peers := fmt.Sprintf("a=%s,b=%s,c=%s", testkit.FreeAddress(tb), testkit.FreeAddress(tb), testkit.FreeAddress(tb))
 	for _, name := range []string{"a", "b", "c"} {
-		m := &member{server{program: program, home: tb.TempDir(), address: linktest.Address(tb)}, name, peers, linktest.Address(tb)}
+		m := &member{server{program: program, home: tb.TempDir(), address: testkit.FreeAddress(tb)}, name, peers, testkit.FreeAddress(tb)}
 		m.launch(tb)
 		tb.Cleanup(func() {
 			if m.kill(); tb.Failed() {

@@ -7,15 +7,15 @@ import (
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
-	"github.com/keelq/keelq/internal/testkit/replicatest"
+	"github.com/keelq/keelq/internal/testkit/grouptest"
 )
 
-func rigOf(t *testing.T, m *replicatest.Member) *rig {
+func rigOf(t *testing.T, m *grouptest.Member) *rig {
 	return &rig{TB: t, m: m.QMgr(), scraper: NewScraper(m.QMgr(), "1.2.3")}
 }
 
 func TestEveryMemberTellsOfTheGroupAndOnlyTheActiveOneOfQueues(t *testing.T) {
-	g := replicatest.Found(t, nil)
+	g := grouptest.Found(t, nil)
 	active, replicas := g.Roles()
 	replica, absent := replicas[0], replicas[1]
 	a, b := rigOf(t, active), rigOf(t, replica)
@@ -32,7 +32,7 @@ func TestEveryMemberTellsOfTheGroupAndOnlyTheActiveOneOfQueues(t *testing.T) {
 		return s.Depth == 1 && active.Status().Index == absent.QMgr().Status().LogIndex
 	})
 	g.AwaitWhole()
-	of := func(m *replicatest.Member, format string, args ...any) string {
+	of := func(m *grouptest.Member, format string, args ...any) string {
 		return "keelq_group_" + strings.Replace(fmt.Sprintf(format, args...), "…", `node="`+m.Name+`",qmgr="QM1"`, 1)
 	}
 	a.shows(of(active, `role{…,role="active"} 1`), of(active, `role{…,role="replica"} 0`), of(active, `takeovers_total{…} 1`), of(active, `margin{…} 1`),

@@ -25,7 +25,7 @@ import (
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/storage/wal"
-	"github.com/keelq/keelq/internal/testkit/replicatest"
+	"github.com/keelq/keelq/internal/testkit/grouptest"
 	"github.com/keelq/keelq/internal/testkit/repo"
 )
 
@@ -198,7 +198,7 @@ func TestTheDashboardAndAlertsUseMetricsThatAreServed(t *testing.T) {
 		r.put("Q", 1)
 		pages += r.scrape()
 	}
-	active, _ := replicatest.Found(t, nil).Roles()
+	active, _ := grouptest.Found(t, nil).Roles()
 	pages += rigOf(t, active).scrape()
 	if !json.Valid([]byte(read(t, "deploy/grafana/keelq.json"))) {
 		t.Error("the dashboard is not JSON")

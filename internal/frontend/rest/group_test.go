@@ -7,10 +7,10 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
-	"github.com/keelq/keelq/internal/testkit/replicatest"
+	"github.com/keelq/keelq/internal/testkit/grouptest"
 )
 
-func serveMember(t *testing.T, m *replicatest.Member) *rig {
+func serveMember(t *testing.T, m *grouptest.Member) *rig {
 	port := httptest.NewServer(New(Options{
 		Health: func() Health { return Health{QMgr: "QM1", State: "replica", Node: m.Name, Role: m.Status().Role} },
 		Manager: func() (*engine.Manager, error) {
@@ -25,7 +25,7 @@ func serveMember(t *testing.T, m *replicatest.Member) *rig {
 }
 
 func TestTheGroupFromJoiningToALoss(t *testing.T) {
-	g := replicatest.New(t, nil, "a", "b", "c")
+	g := grouptest.New(t, nil, "a", "b", "c")
 	b := g.Members[1]
 	b.Start()
 	r := serveMember(t, b)

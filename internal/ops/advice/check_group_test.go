@@ -11,15 +11,15 @@ import (
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
-	"github.com/keelq/keelq/internal/testkit/replicatest"
+	"github.com/keelq/keelq/internal/testkit/grouptest"
 )
 
-func examine(m *replicatest.Member) Diagnosis {
+func examine(m *grouptest.Member) Diagnosis {
 	return Examine(context.Background(), m.QMgr(), new(m.Status()), Shell{QMgr: "QM1", Home: "/here"})
 }
 
 // awaitFinding waits for one of that check whose summary has the text.
-func awaitFinding(g *replicatest.Group, m *replicatest.Member, check string, severity Severity, text string) (f Finding) {
+func awaitFinding(g *grouptest.Group, m *grouptest.Member, check string, severity Severity, text string) (f Finding) {
 	g.Await(check+": "+text, func() bool {
 		findings := examine(m).Findings
 		i := slices.IndexFunc(findings, func(f Finding) bool {
@@ -34,7 +34,7 @@ func awaitFinding(g *replicatest.Group, m *replicatest.Member, check string, sev
 }
 
 // awaitHealth disregards the speed of the simulated disks, which here follows the machine's load.
-func awaitHealth(g *replicatest.Group, members ...*replicatest.Member) {
+func awaitHealth(g *grouptest.Group, members ...*grouptest.Member) {
 	for _, m := range members {
 		g.Await("the health of "+m.Name, func() bool {
 			return !slices.ContainsFunc(examine(m).Findings, func(f Finding) bool { return f.Check != "slow-syncs" && f.Check != "log-size" })
@@ -42,7 +42,7 @@ func awaitHealth(g *replicatest.Group, members ...*replicatest.Member) {
 	}
 }
 
-func clientOf(t *testing.T, m *replicatest.Member) *rig {
+func clientOf(t *testing.T, m *grouptest.Member) *rig {
 	r := &rig{T: t, m: m.QMgr(), disk: m.Disk}
 	var err error
 	r.s, err = r.m.Connect(engine.Client{Trusted: true})
@@ -52,7 +52,7 @@ func clientOf(t *testing.T, m *replicatest.Member) *rig {
 
 func TestAnAbsentMemberAndTheLogKeptForIt(t *testing.T) {
 	t.Parallel()
-	g := replicatest.Found(t, nil)
+	g := grouptest.Found(t, nil)
 	awaitHealth(g, g.Members...)
 	active, replicas := g.Roles()
 	absent := replicas[0]
@@ -72,7 +72,7 @@ func TestAnAbsentMemberAndTheLogKeptForIt(t *testing.T) {
 
 func TestAMemberWhoseDiskStallsLags(t *testing.T) {
 	t.Parallel()
-	g := replicatest.Found(t, nil)
+	g := grouptest.Found(t, nil)
 	active, replicas := g.Roles()
 	slow, stalled := replicas[0], make(chan struct{})
 	release := sync.OnceFunc(func() { close(stalled) })
@@ -92,7 +92,7 @@ func TestAMemberWhoseDiskStallsLags(t *testing.T) {
 
 func TestAFullQueueIsTheActiveMembersFinding(t *testing.T) {
 	t.Parallel()
-	g := replicatest.Found(t, nil)
+	g := grouptest.Found(t, nil)
 	active, replicas := g.Roles()
 	r := clientOf(t, active)
 	r.mqsc("DEFINE QLOCAL(Q) MAXDEPTH(1)")
@@ -104,11 +104,11 @@ func TestAFullQueueIsTheActiveMembersFinding(t *testing.T) {
 
 func TestADamagedCopyIsRepairedFromTheOthers(t *testing.T) {
 	t.Parallel()
-	g := replicatest.Found(t, func(c *engine.Config) { c.NoAutoRecover = true })
+	g := grouptest.Found(t, func(c *engine.Config) { c.NoAutoRecover = true })
 	active, replicas := g.Roles()
 	clientOf(t, active).put("Q", 20, 30_000)
 	g.Await("the puts to be everywhere", func() bool { return replicas[0].Status().Index == active.Status().Index })
-	for m, severity := range map[*replicatest.Member]Severity{active: Critical, replicas[0]: Warning} {
+	for m, severity := range map[*grouptest.Member]Severity{active: Critical, replicas[0]: Warning} {
 		r := &rig{T: t, m: m.QMgr(), disk: m.Disk}
 		r.must(r.m.Checkpoint(t.Context()))
 		r.removeQueueFiles()
@@ -126,7 +126,7 @@ func TestADamagedCopyIsRepairedFromTheOthers(t *testing.T) {
 
 func TestAFullDiskElsewhereIsCriticalWithoutAMajorityThatHasRoom(t *testing.T) {
 	t.Parallel()
-	g := replicatest.Found(t, nil)
+	g := grouptest.Found(t, nil)
 	active, replicas := g.Roles()
 	full := replicas[0]
 	full.Disk.SetCapacity(full.Disk.Used())

@@ -51,6 +51,14 @@ func New(t testing.TB, tune ...func(*engine.Config)) *Rig {
 	return r
 }
 
+// Attach returns a rig for a queue manager that something else has started, and will stop.
+func Attach(t testing.TB, m *engine.Manager) *Rig {
+	t.Helper()
+	r := &Rig{TB: t, Manager: m}
+	r.Session = r.NewSession("test")
+	return r
+}
+
 // Must ends the test if there is an error.
 func (r *Rig) Must(err error) {
 	r.Helper()

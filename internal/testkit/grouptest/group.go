@@ -1,5 +1,5 @@
-// Package replicatest runs a real group in a test's process: on loopback, with simulated disks.
-package replicatest
+// Package grouptest runs a real group in a test's process: on loopback, with simulated disks.
+package grouptest
 
 import (
 	"context"
@@ -12,12 +12,11 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
-	"github.com/keelq/keelq/internal/testkit/linktest"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
-const patience = 30 * time.Second
-
-// Group is the members of queue manager QM1, each with a log of 3+2 extents of 256 KiB.
+// Group is the members of queue manager QM1, each with enginetest.Config.
 type Group struct {
 	t       *testing.T
 	tune    func(*engine.Config)
@@ -55,7 +54,7 @@ func Found(t *testing.T, tune func(*engine.Config)) *Group {
 
 // Prepare gives a further member an address and a disk, and no seat.
 func (g *Group) Prepare(name string) *Member {
-	m := &Member{Peer: roster.Peer{Name: name, Address: linktest.Address(g.t)}, Disk: simdisk.New(1), group: g}
+	m := &Member{Peer: roster.Peer{Name: name, Address: testkit.FreeAddress(g.t)}, Disk: simdisk.New(1), group: g}
 	g.Members = append(g.Members, m)
 	g.t.Cleanup(m.Stop)
 	return m
@@ -66,7 +65,7 @@ func (m *Member) Start() {
 	g := m.group
 	g.t.Helper()
 	cfg := replica.Config{
-		Node: m.Name, QMgr: engine.Config{Name: "QM1", FS: m.Disk, DataDir: "/data", LogDir: "/log/active", LogFilePages: 64, AutoCreateQueues: true},
+		Node: m.Name, QMgr: enginetest.Config(m.Disk),
 		Ports: func() (amqp, http string) {
 			return "amqp://" + m.Name + ".test:5672", "http://" + m.Name + ".test:9157"
 		},
@@ -78,9 +77,7 @@ func (m *Member) Start() {
 		cfg.Peers = append(cfg.Peers, peer.Peer)
 	}
 	network, err := transport.Listen(m.Address, transport.Options{})
-	if err != nil {
-		g.t.Fatal(err)
-	}
+	testkit.Check(g.t, err)
 	cfg.Network = network
 	if m.Member, err = replica.Start(cfg); err != nil {
 		_ = network.Close()
@@ -109,7 +106,7 @@ func (m *Member) QMgr() *engine.Manager {
 // Await fails the test unless holds comes true.
 func (g *Group) Await(what string, holds func() bool) {
 	g.t.Helper()
-	for giveUp := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	for giveUp := time.Now().Add(testkit.Timeout); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(giveUp) {
 			for _, m := range g.running() {
 				g.t.Logf("%+v", m.Status())
