@@ -82,6 +82,9 @@ func (r *Reader) Uint32() uint32 {
 	return 0
 }
 
+// Uint64 reads a little-endian double word.
+func (r *Reader) Uint64() uint64 { return uint64(r.Uint32()) | uint64(r.Uint32())<<32 }
+
 // Uvarint reads an unsigned varint.
 func (r *Reader) Uvarint() uint64 {
 	v, n := binary.Uvarint(r.rest)

@@ -23,6 +23,8 @@ type request struct {
 	Op      op
 	QMgr    string
 	Group   roster.ID // zero from a member that has none yet
+	// MaxLevel is the highest format level that the caller reads. The first release leaves it out.
+	MaxLevel int
 
 	Peer   roster.Peer   `json:",omitzero"`
 	ID     uint64        `json:",omitzero"`
@@ -173,7 +175,7 @@ func (m *Member) call(ctx context.Context, address string, req request, rest fun
 	}
 	s := newStream(ctx, conn, quick)
 	defer s.close()
-	req.Version, req.QMgr = protocolVersion, m.cfg.QMgr.Name
+	req.Version, req.QMgr, req.MaxLevel = protocolVersion, m.cfg.QMgr.Name, m.cfg.MaxLevel
 	if err := s.writeJSON(req); err != nil {
 		return reply{}, err
 	}

@@ -31,6 +31,9 @@ type Config struct {
 	// ElectionTimeout is the least silence after which the members choose another
 	// active one; the most is twice that. 0 means DefaultElectionTimeout.
 	ElectionTimeout time.Duration
+	// MaxLevel is the highest format level that the member offers to its group, so that
+	// tests can have it stand for an earlier release. 0 means record.MaxLevel.
+	MaxLevel int
 }
 
 // DefaultElectionTimeout leaves time for a second election within 3 s.

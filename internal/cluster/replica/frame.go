@@ -18,12 +18,13 @@ const protocolVersion = 1
 //
 //	envelope | version 1 | is ping 1 | group 16 | from | to | sender's term, index | receiver's term, index |
 //	ping     | name | address | amqp | http | role | damaged 1 | disk full 1 | membership version | receiver is in it 1 |
-//	           history at the sender's index | the receiver's differs 1 | room |
-//	room     | index | free | for moves | most | wants | disk full 1 | overrun 1 |      the first release neither sends nor reads it
+//	           history at the sender's index | the receiver's differs 1 | room | highest format level |
+//	room     | index | free | for moves | most | wants | disk full 1 | overrun 1 |
 //	message  | type | term | log term | index | commit | reject 1 | hint | context | count | entries |
 //	entry    | term | type | data |      indexes follow the message's
 //
-// A MsgSnap has its snapshot's term and index in place of log term and index.
+// The first release ends its pings before the room, and ignores what follows in those of
+// others. A MsgSnap has its snapshot's term and index in place of log term and index.
 type envelope struct {
 	isPing   bool
 	group    roster.ID
@@ -43,6 +44,7 @@ type ping struct {
 	history       uint32
 	differs       bool
 	room          *engine.Room // nil if it does not say
+	maxLevel      int          // the highest format level that it reads; 0 before its first ping
 }
 
 func (e *envelope) append(b []byte) []byte {
@@ -79,13 +81,16 @@ func (p *ping) append(b []byte) []byte {
 	for _, bytes := range [...]int64{p.room.Free, p.room.ForMoves, p.room.Most, p.room.Wants} {
 		b = binary.AppendVarint(b, bytes)
 	}
-	return wire.AppendBool(wire.AppendBool(b, p.room.Full), p.room.Overrun)
+	return wire.AppendUvarints(wire.AppendBool(wire.AppendBool(b, p.room.Full), p.room.Overrun), uint64(p.maxLevel))
 }
 
 func readPing(r *wire.Reader) (ping, error) {
-	p := ping{roster.Peer{Name: r.Text(), Address: r.Text()}, r.Text(), r.Text(), roster.Role(r.Text()), r.Bool(), r.Bool(), r.Uvarint(), r.Bool(), uint32(r.Uvarint()), r.Bool(), nil}
+	p := ping{roster.Peer{Name: r.Text(), Address: r.Text()}, r.Text(), r.Text(), roster.Role(r.Text()), r.Bool(), r.Bool(), r.Uvarint(), r.Bool(), uint32(r.Uvarint()), r.Bool(), nil, 1}
 	if r.Len() > 0 {
 		p.room = &engine.Room{Index: r.Uvarint(), Free: r.Varint(), ForMoves: r.Varint(), Most: r.Varint(), Wants: r.Varint(), Full: r.Bool(), Overrun: r.Bool()}
+	}
+	if r.Len() > 0 {
+		p.maxLevel = int(r.Uvarint())
 	}
 	if err := r.Err(); err != nil {
 		return p, err

@@ -152,9 +152,10 @@ func (m *Member) whyNotFound(holds holding, others []other) string {
 }
 
 // found makes a group in which only this member votes. The others join it as any
-// empty member does, and it serves once they all have.
+// empty member does, and it serves once they all have. It has this member's format level,
+// since the data that it starts from may need that.
 func (m *Member) found(id uint64) error {
-	members := &roster.Membership{Version: 1, Forming: true}
+	members := &roster.Membership{Version: 1, Level: m.cfg.MaxLevel, Forming: true}
 	_, _ = rand.Read(members.Group[:]) // never fails
 	for _, p := range m.cfg.Peers {
 		if seat := (roster.Member{Peer: p}); p == m.own {

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -123,17 +124,21 @@ func (n *node) successor(name string) (best roster.Member, err error) {
 	if _, ok := members.Named(name); name != "" && !ok {
 		return best, noSuchMember(name)
 	}
-	fitness := func(m roster.Member) uint64 {
+	health := func(m roster.Member) int {
 		if h := n.heard[m.ID]; h.overrun() {
 			return 0
 		} else if h.damaged || h.full {
 			return 1
 		}
-		return 2 + match[m.ID]
+		return 2
+	}
+	// Of two that are as healthy, the later release knows more of what this one has logged.
+	fitter := func(a, b roster.Member) bool {
+		return cmp.Or(cmp.Compare(health(a), health(b)), cmp.Compare(n.heard[a.ID].maxLevel, n.heard[b.ID].maxLevel), cmp.Compare(match[a.ID], match[b.ID])) > 0
 	}
 	for _, m := range members.Members {
 		fit := m.Voter && m.ID != n.self && n.reachable(m.ID) && match[m.ID] >= n.watch.settled()
-		if fit && (name == "" || m.Name == name) && (best.ID == 0 || fitness(m) > fitness(best)) {
+		if fit && (name == "" || m.Name == name) && (best.ID == 0 || fitter(m, best)) {
 			best = m
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
+	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
@@ -80,6 +81,7 @@ func newMember(cfg Config) (*Member, error) {
 		return nil, reason.OptionsError.Errorf("queue manager %s has a %s log, and a group's members need a circular one, since they repair each other; change it with `keelq log migrate --log-type circular`", cfg.QMgr.Name, logType)
 	}
 	cfg.ElectionTimeout = cmp.Or(cfg.ElectionTimeout, DefaultElectionTimeout)
+	cfg.MaxLevel = cmp.Or(cfg.MaxLevel, record.MaxLevel)
 	if cfg.QMgr.FS == nil {
 		cfg.QMgr.FS = vfs.OS
 	}

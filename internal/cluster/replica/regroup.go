@@ -29,7 +29,7 @@ func (n *node) mayRegroup() bool {
 func (n *node) proposeRegroup(next *roster.Membership) error {
 	var encoder record.Encoder
 	parts, _ := encoder.Encode(&record.Entry{Type: record.Regroup, Time: time.Now().UnixMilli(), Members: next})
-	if n.submit(entryOf(&wal.Record{Header: wal.Header{Type: uint8(record.Regroup), Version: record.Version}, Payload: parts[0]})) != nil {
+	if n.submit(entryOf(&wal.Record{Header: wal.Header{Type: uint8(record.Regroup), Version: uint8(record.LevelOf(next))}, Payload: parts[0]})) != nil {
 		return errNotLeader
 	}
 	n.regrouping = true
@@ -58,6 +58,9 @@ func (n *node) regrouped(rec *wal.Record) error {
 }
 
 func describeChange(before, after *roster.Membership) string {
+	if after.Level > before.Level {
+		return fmt.Sprintf("The group has moved up to format level %d, which every member can read. Releases that cannot are refused from now on.", after.Level)
+	}
 	for _, m := range after.Members {
 		switch was, existed := before.Named(m.Name); {
 		case !existed:
@@ -80,8 +83,9 @@ func describeChange(before, after *roster.Membership) string {
 	return "The group's members are unchanged."
 }
 
-// tendMembers has the leader give a vote to a learner that has caught up, and note
-// a member's new address.
+// tendMembers has the leader give a vote to a learner that has caught up, note a member's
+// new address, and raise the format level. That is a change of members like the others,
+// so nobody can join between the asking and the raising.
 func (n *node) tendMembers() {
 	if !n.mayRegroup() {
 		return
@@ -99,6 +103,9 @@ func (n *node) tendMembers() {
 			_ = n.proposeRegroup(members.With(now)) // the next leader sees to it
 			return
 		}
+	}
+	if level, heldBackBy := new(n.status()).NextLevel(); level != 0 && len(heldBackBy) == 0 {
+		_ = n.proposeRegroup(members.AtLevel(level)) // likewise
 	}
 }
 
@@ -181,7 +188,8 @@ type joining struct {
 }
 
 // seat serves a join call. The seat is no other caller's meanwhile, nor shortly after.
-func (n *node) seat(ctx context.Context, p roster.Peer, id uint64, send func() error) error {
+func (n *node) seat(ctx context.Context, req *request, send func() error) error {
+	p := req.Peer
 	var j *joining
 	defer func() {
 		_ = n.do(n.ctx, func() { // or the run is over
@@ -190,7 +198,7 @@ func (n *node) seat(ctx context.Context, p roster.Peer, id uint64, send func() e
 			}
 		})
 	}()
-	err := n.admit(ctx, p, id, func() {
+	err := n.admit(ctx, req, func() {
 		if n.watch.joining[p.Name] == nil {
 			n.watch.joining[p.Name] = &joining{}
 		}
@@ -207,7 +215,8 @@ func (n *node) seat(ctx context.Context, p roster.Peer, id uint64, send func() e
 
 // admit gives a seat to a member that has none of the group's data, and calls taken
 // in the loop. The seat's earlier data lose their vote first.
-func (n *node) admit(ctx context.Context, p roster.Peer, id uint64, taken func()) error {
+func (n *node) admit(ctx context.Context, req *request, taken func()) error {
+	p, id, maxLevel := req.Peer, req.ID, max(req.MaxLevel, 1)
 	if err := p.Check(); err != nil {
 		return err
 	}
@@ -215,6 +224,8 @@ func (n *node) admit(ctx context.Context, p roster.Peer, id uint64, taken func()
 		m, ok := members.Named(p.Name)
 		j := n.watch.joining[p.Name]
 		switch _, inUse := members.WithID(id); {
+		case maxLevel < members.Level:
+			return nil, fmt.Errorf("the group is at format level %d, and the keelq of member %s reads up to %d; upgrade it to the release that the others run", members.Level, p.Name, maxLevel)
 		case !ok:
 			return nil, fmt.Errorf("the group has no seat for it; on any member, run `keelq group add %s=%s`", p.Name, p.Address)
 		case m.ID == id:

@@ -90,8 +90,8 @@ func (r *replayer) readHistory(manifest *checkpoint.Manifest) {
 }
 
 func (r *replayer) take(rec wal.Record) error {
-	if rec.Version > record.Version {
-		return fmt.Errorf("%v: %w; use a newer keelq", rec.Pos, wal.ErrNewerFormat)
+	if err := record.CheckVersion(record.Type(rec.Type), rec.Version); err != nil {
+		return fmt.Errorf("%v: %w: %w", rec.Pos, wal.ErrNewerFormat, err)
 	}
 	if rec.Index == 0 {
 		return r.takeLocal(&rec)
@@ -111,7 +111,7 @@ func (r *replayer) take(rec wal.Record) error {
 	return nil
 }
 
-// takeLocal merges, since the manifest's standing may be newer than the log's.
+// takeLocal merges, since the manifest's hard state may be newer than the log's.
 func (r *replayer) takeLocal(rec *wal.Record) error {
 	if record.Type(rec.Type) != record.HardState {
 		return nil

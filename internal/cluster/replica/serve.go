@@ -57,7 +57,7 @@ func (m *Member) answer(req *request, s *stream) (r reply, err error) {
 	defer cancel()
 	switch req.Op {
 	case opJoin:
-		return r, n.seat(ctx, req.Peer, req.ID, func() error { return n.withFiles(s, n.sendSnapshot) })
+		return r, n.seat(ctx, req, func() error { return n.withFiles(s, n.sendSnapshot) })
 	case opSnapshot:
 		return r, n.withFiles(s, n.sendSnapshot)
 	case opFetch:

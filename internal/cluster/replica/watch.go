@@ -59,7 +59,7 @@ func (n *node) role() roster.Role {
 }
 
 func (n *node) describe() ping {
-	p := ping{Peer: n.own, role: n.role(), damaged: n.watch.damaged, full: n.watch.full, version: n.store.members.Version}
+	p := ping{Peer: n.own, role: n.role(), damaged: n.watch.damaged, full: n.watch.full, version: n.store.members.Version, maxLevel: n.cfg.MaxLevel}
 	if n.cfg.Ports != nil {
 		p.amqp, p.http = n.cfg.Ports()
 	}
@@ -201,7 +201,7 @@ func (n *node) metForeigner(e *envelope, p *ping) {
 
 func (n *node) status() roster.Status {
 	members := n.store.members
-	s := roster.Status{Node: n.cfg.Node, Role: n.role(), Group: members.Group.String(), Term: n.term, Index: n.store.applied, Voters: members.Voters()}
+	s := roster.Status{Node: n.cfg.Node, Role: n.role(), Group: members.Group.String(), Term: n.term, Index: n.store.applied, Voters: members.Voters(), FormatLevel: members.Level}
 	highest := n.highest()
 	var absent, learning []string
 	for _, m := range members.Members {
@@ -212,7 +212,7 @@ func (n *node) status() roster.Status {
 		index := max(h.index, n.watch.seen[m.ID].Index)
 		ms := roster.MemberStatus{
 			Name: m.Name, Address: m.Address, Role: roster.Replica, AMQP: h.amqp, HTTP: h.http, Damaged: h.damaged, DiskFull: h.full,
-			Reachable: n.reachable(m.ID), LastHeard: h.at, Index: index, Lag: highest - min(index, highest),
+			Reachable: n.reachable(m.ID), LastHeard: h.at, Index: index, Lag: highest - min(index, highest), MaxFormatLevel: h.maxLevel,
 		}
 		ms.InSync = ms.Reachable && m.Voter && index >= n.watch.settled()
 		switch {

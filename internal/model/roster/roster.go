@@ -87,6 +87,8 @@ type Member struct {
 type Membership struct {
 	Group   ID
 	Version uint64 // rises by one with each change
+	// Level is the group's format level, which every member can read; see record.LevelOf.
+	Level int
 	// Forming is set until all the first members vote. Nothing is served until then.
 	Forming bool
 	Members []Member
@@ -137,8 +139,15 @@ func (m *Membership) Without(name string) *Membership {
 	return next.settled()
 }
 
+// AtLevel returns the next version, which has that format level.
+func (m *Membership) AtLevel(level int) *Membership {
+	next := m.next()
+	next.Level = level
+	return next
+}
+
 func (m *Membership) next() *Membership {
-	return &Membership{Group: m.Group, Version: m.Version + 1, Forming: m.Forming, Members: slices.Clone(m.Members)}
+	return &Membership{Group: m.Group, Version: m.Version + 1, Level: m.Level, Forming: m.Forming, Members: slices.Clone(m.Members)}
 }
 
 func (m *Membership) settled() *Membership {
@@ -146,7 +155,8 @@ func (m *Membership) settled() *Membership {
 	return m
 }
 
-// Append appends the stored form:
+// Append appends the stored form. The level is stored ahead of it, where a release that
+// cannot read the rest finds it.
 //
 //	| group 16 | version | forming 1 | count | name, address, id, voter 1 ... |
 func (m *Membership) Append(b []byte) []byte {
@@ -160,8 +170,8 @@ func (m *Membership) Append(b []byte) []byte {
 }
 
 // ReadMembership reads what Append wrote.
-func ReadMembership(r *wire.Reader) *Membership {
-	m := &Membership{}
+func ReadMembership(r *wire.Reader, level int) *Membership {
+	m := &Membership{Level: level}
 	copy(m.Group[:], r.Take(uint64(len(m.Group))))
 	m.Version, m.Forming = r.Uvarint(), r.Bool()
 	for range r.Count(4) {

@@ -1,6 +1,9 @@
 package roster
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Role is what a member does now.
 type Role string
@@ -20,6 +23,8 @@ type Status struct {
 	Group string `json:"group,omitempty"` // empty while joining
 	Term  uint64 `json:"term"`            // rises with each election
 	Index uint64 `json:"index"`           // of the last entry that this member has applied
+	// FormatLevel says which records and manifests the group may write. It is 0 while joining.
+	FormatLevel int `json:"formatLevel,omitempty"`
 	// Active names the member that serves; empty if none is known to.
 	Active string `json:"active,omitempty"`
 	// Quorum says that a majority of the Voters are Reachable, this one included, and
@@ -55,6 +60,8 @@ type MemberStatus struct {
 	InSync   bool `json:"inSync"`
 	Damaged  bool `json:"damaged,omitempty"` // it has a queue that awaits repair
 	DiskFull bool `json:"diskFull,omitempty"`
+	// MaxFormatLevel is the highest that its release can read, or 0 if it has not said.
+	MaxFormatLevel int `json:"maxFormatLevel,omitempty"`
 }
 
 // ActiveMember returns the member that serves, if one is known to.
@@ -65,4 +72,19 @@ func (s *Status) ActiveMember() (MemberStatus, bool) {
 		}
 	}
 	return MemberStatus{}, false
+}
+
+// NextLevel returns the format level above the group's, if any member can read that, and
+// the members that hold the group back: those that cannot read it, and those that are not
+// there to say so. Otherwise it returns 0.
+func (s *Status) NextLevel() (level int, heldBackBy []string) {
+	if !slices.ContainsFunc(s.Members, func(m MemberStatus) bool { return m.MaxFormatLevel > s.FormatLevel }) {
+		return 0, nil
+	}
+	for _, m := range s.Members {
+		if !m.Reachable || m.MaxFormatLevel <= s.FormatLevel {
+			heldBackBy = append(heldBackBy, m.Name)
+		}
+	}
+	return s.FormatLevel + 1, heldBackBy
 }

@@ -13,8 +13,9 @@ import (
 	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
-// FormatVersion is the version of the manifests that this release writes.
-const FormatVersion = 1
+// FormatVersion is the version of the manifests that this release writes, except in a
+// group that is still at format level 1. A new section needs no new version.
+const FormatVersion = 2
 
 // Each copy of the manifest is a file that is overwritten in place, and is
 // longer than its contents, so that a checkpoint needs no new disk space.
@@ -126,11 +127,14 @@ func parseCopy(f io.ReaderAt, size int64) (*Manifest, uint64, error) {
 	if checksum(b) != binary.LittleEndian.Uint32(b[12:]) {
 		return nil, 0, errBadCopy
 	}
-	if version := binary.LittleEndian.Uint32(b[8:]); version > FormatVersion {
+	version := binary.LittleEndian.Uint32(b[8:])
+	if version > FormatVersion {
 		return nil, 0, fmt.Errorf("has format version %d, and this keelq reads up to %d: %w", version, FormatVersion, errNewer)
 	}
-	m, err := decodeManifest(b[headerSize:])
-	if err != nil {
+	m, err := decodeBody(b[headerSize:], version)
+	if errors.Is(err, errNewer) {
+		return nil, 0, err
+	} else if err != nil {
 		return nil, 0, errBadCopy
 	}
 	return m, binary.LittleEndian.Uint64(b[16:]), nil
@@ -139,14 +143,13 @@ func parseCopy(f io.ReaderAt, size int64) (*Manifest, uint64, error) {
 func encodeCopy(m *Manifest, generation uint64) (b []byte, lessIDs int) {
 	b = make([]byte, headerSize, 4<<10)
 	copy(b, manifestMagic)
-	b = m.appendUpToWindows(b)
-	lessIDs = len(b)
-	b = appendWindows(b, m.Cut)
-	binary.LittleEndian.PutUint32(b[8:], FormatVersion)
+	version := m.version()
+	b, windowBytes := m.appendBody(b, version)
+	binary.LittleEndian.PutUint32(b[8:], version)
 	binary.LittleEndian.PutUint64(b[16:], generation)
 	binary.LittleEndian.PutUint64(b[24:], uint64(len(b)-headerSize))
 	binary.LittleEndian.PutUint32(b[12:], checksum(b))
-	return b, lessIDs
+	return b, len(b) - windowBytes
 }
 
 // publish writes both copies. After an error either the old manifest or the new

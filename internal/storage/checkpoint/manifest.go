@@ -13,6 +13,7 @@ package checkpoint
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -66,45 +67,95 @@ type file struct {
 
 // The manifest's body. Numbers are varints, and each list starts with its count.
 //
-//	| store id 16 | resume cursor | flags 1: clean, linear, syncpoint, replicated, windows, lineage | extent pages |
-//	| index | term | last object id | last tx | last file id |
-//	| files: id, path, size |
-//	| open transactions: id, (log positions of its pieces) |
-//	| media catalog |
-//	| objects: definition, (lanes), (backouts: lane 1, sequence, count) |
-//	| if replicated: membership, standing, history |
-//	| if lineage: (takeover, history after it) |
-//	| if windows: clock, (queue, ids: fingerprint 16, time since the one before) |
+//	| format level | store id 16 | resume cursor | clean 1 | linear 1 | syncpoint 1 | extent pages | section ... |
 //
-//	lane: | id 1 | next sequence | live set | runs: reference, live messages, live bytes |
-func (m *Manifest) append(b []byte) []byte { return appendWindows(m.appendUpToWindows(b), m.Cut) }
-
-func (m *Manifest) appendUpToWindows(b []byte) []byte {
-	b = m.Resume.Append(append(b, m.StoreID[:]...))
-	var flags byte
-	for i, set := range [...]bool{m.Clean, m.Log.Linear, m.Log.Syncpoint, m.Cut.Members != nil, m.Cut.Clock != 0, len(m.Lineage) > 0} {
-		if set {
-			flags |= 1 << i
+//	section: | name | length 8 | contents |
+//
+// It also returns how many bytes the duplicate windows take.
+func (m *Manifest) appendBody(b []byte, version uint32) (_ []byte, windowBytes int) {
+	if version == 1 {
+		b = m.appendHeadV1(b)
+	} else {
+		b = wire.AppendUvarints(b, uint64(record.LevelOf(m.Cut.Members)))
+		b = m.Resume.Append(append(b, m.StoreID[:]...))
+		b = wire.AppendBool(wire.AppendBool(wire.AppendBool(b, m.Clean), m.Log.Linear), m.Log.Syncpoint)
+		b = wire.AppendUvarints(b, uint64(m.Log.ExtentPages))
+	}
+	for s := range m.sections() {
+		start := len(b)
+		if version == 1 {
+			b = s.append(b, m)
+		} else {
+			b = s.appendTagged(b, m)
+		}
+		if s.name == windowsSection {
+			windowBytes = len(b) - start
 		}
 	}
-	b = wire.AppendUvarints(append(b, flags), uint64(m.Log.ExtentPages))
-	cut := m.Cut
-	b = wire.AppendUvarints(b, cut.Index, cut.Term, uint64(cut.LastID), cut.LastTx, uint64(m.lastFile), uint64(len(m.files)))
+	return b, windowBytes
+}
+
+// decodeBody returns an error that matches errNewer, or else wire.ErrMalformed.
+func decodeBody(body []byte, version uint32) (*Manifest, error) {
+	r := wire.NewReader(body)
+	if version == 1 {
+		return decodeV1(&r)
+	}
+	level := r.Uvarint()
+	if level > record.MaxLevel {
+		return nil, fmt.Errorf("has format level %d, and this keelq reads up to %d: %w", level, record.MaxLevel, errNewer)
+	}
+	m := &Manifest{Cut: &state.Cut{}}
+	copy(m.StoreID[:], r.Take(uint64(len(m.StoreID))))
+	m.Resume, m.Clean = wal.ReadCursor(&r), r.Bool()
+	m.Log = LogShape{Linear: r.Bool(), Syncpoint: r.Bool(), ExtentPages: int(r.Uvarint())}
+	if err := m.readSections(&r); err != nil {
+		return nil, err
+	} else if level == 0 {
+		return nil, wire.ErrMalformed
+	}
+	if m.Cut.Members != nil {
+		m.Cut.Members.Level = int(level)
+	}
+	return m, nil
+}
+
+func appendCounters(b []byte, m *Manifest) []byte {
+	return wire.AppendUvarints(b, m.Cut.Index, m.Cut.Term, uint64(m.Cut.LastID), m.Cut.LastTx, uint64(m.lastFile))
+}
+
+func readCounters(r *wire.Reader, m *Manifest) {
+	m.Cut.Index, m.Cut.Term, m.Cut.LastID, m.Cut.LastTx = r.Uvarint(), r.Uvarint(), object.ID(r.Uvarint()), r.Uvarint()
+	m.lastFile = segment.FileID(r.Uvarint())
+}
+
+// | files: id, path, size |
+func appendFiles(b []byte, m *Manifest) []byte {
+	b = wire.AppendUvarints(b, uint64(len(m.files)))
 	for _, f := range m.files {
 		b = wire.AppendUvarints(wire.AppendBytes(wire.AppendUvarints(b, uint64(f.id)), f.path), uint64(f.size))
 	}
-	b = m.Media.Append(state.AppendTxCuts(b, cut.Open))
-	b = wire.AppendUvarints(b, uint64(len(cut.Objects)))
-	for _, oc := range byID(cut) {
-		b = appendObject(b, oc)
-	}
-	if cut.Members != nil {
-		b = wire.AppendUvarints(m.HardState.Append(cut.Members.Append(b)), uint64(m.History))
-	}
-	if len(m.Lineage) > 0 {
-		b = m.Lineage.Append(b)
-	}
 	return b
+}
+
+func readFiles(r *wire.Reader, m *Manifest) {
+	for range r.Count(3) {
+		f := file{segment.FileID(r.Uvarint()), r.Text(), int64(r.Uvarint())}
+		if !filepath.IsLocal(f.path) {
+			r.Fail()
+		}
+		m.files = append(m.files, f)
+	}
+}
+
+// | membership | hard state | history |
+func appendMember(b []byte, m *Manifest) []byte {
+	return wire.AppendUvarints(m.HardState.Append(m.Cut.Members.Append(b)), uint64(m.History))
+}
+
+// readMember leaves a level above 1 for decodeBody to set.
+func readMember(r *wire.Reader, m *Manifest) {
+	m.Cut.Members, m.HardState, m.History = roster.ReadMembership(r, 1), roster.ReadHardState(r), uint32(r.Uvarint())
 }
 
 // byID orders a cut's objects, so that the same state always has the same bytes.
@@ -117,10 +168,9 @@ func byID(cut *state.Cut) []*state.ObjectCut {
 	return objects
 }
 
-func appendWindows(b []byte, cut *state.Cut) []byte {
-	if cut.Clock == 0 {
-		return b
-	}
+// | clock | queues: id, (fingerprint 16, time since the one before) |
+func appendWindows(b []byte, m *Manifest) []byte {
+	cut := m.Cut
 	queues := slices.DeleteFunc(byID(cut), func(oc *state.ObjectCut) bool { return oc.IDs.Len() == 0 })
 	b = wire.AppendUvarints(b, uint64(cut.Clock), uint64(len(queues)))
 	for _, oc := range queues {
@@ -129,7 +179,8 @@ func appendWindows(b []byte, cut *state.Cut) []byte {
 	return b
 }
 
-func readWindows(r *wire.Reader, cut *state.Cut) {
+func readWindows(r *wire.Reader, m *Manifest) {
+	cut := m.Cut
 	if cut.Clock = int64(r.Uvarint()); cut.Clock <= 0 {
 		r.Fail()
 	}
@@ -141,6 +192,17 @@ func readWindows(r *wire.Reader, cut *state.Cut) {
 	for i := range cut.Objects {
 		cut.Objects[i].IDs = windows[cut.Objects[i].Def.ID]
 	}
+}
+
+// | objects: definition, (lanes), (backouts: lane 1, sequence, count) |
+//
+//	lane: | id 1 | next sequence | live set | runs: reference, live messages, live bytes |
+func appendObjects(b []byte, m *Manifest) []byte {
+	b = wire.AppendUvarints(b, uint64(len(m.Cut.Objects)))
+	for _, oc := range byID(m.Cut) {
+		b = appendObject(b, oc)
+	}
+	return b
 }
 
 func appendObject(b []byte, oc *state.ObjectCut) []byte {
@@ -164,37 +226,10 @@ func appendBackouts(b []byte, oc *state.ObjectCut) []byte {
 	return b
 }
 
-func decodeManifest(body []byte) (*Manifest, error) {
-	r := wire.NewReader(body)
-	m := &Manifest{}
-	copy(m.StoreID[:], r.Take(uint64(len(m.StoreID))))
-	m.Resume = wal.ReadCursor(&r)
-	flags := r.Byte()
-	m.Clean, m.Log = flags&1 != 0, LogShape{Linear: flags&2 != 0, Syncpoint: flags&4 != 0, ExtentPages: int(r.Uvarint())}
-	m.Cut = &state.Cut{Index: r.Uvarint(), Term: r.Uvarint(), LastID: object.ID(r.Uvarint()), LastTx: r.Uvarint()}
-	m.lastFile = segment.FileID(r.Uvarint())
-	for range r.Count(3) {
-		f := file{segment.FileID(r.Uvarint()), r.Text(), int64(r.Uvarint())}
-		if !filepath.IsLocal(f.path) {
-			r.Fail()
-		}
-		m.files = append(m.files, f)
-	}
-	m.Cut.Open = state.ReadTxCuts(&r)
-	m.Media = media.ReadCatalog(&r)
+func readObjects(r *wire.Reader, m *Manifest) {
 	for range r.Count(8) {
-		m.Cut.Objects = append(m.Cut.Objects, readObject(&r))
+		m.Cut.Objects = append(m.Cut.Objects, readObject(r))
 	}
-	if flags&8 != 0 {
-		m.Cut.Members, m.HardState, m.History = roster.ReadMembership(&r), roster.ReadHardState(&r), uint32(r.Uvarint())
-	}
-	if flags&32 != 0 {
-		m.Lineage = roster.ReadLineage(&r)
-	}
-	if flags&16 != 0 {
-		readWindows(&r, m.Cut)
-	}
-	return m, r.End()
 }
 
 func readObject(r *wire.Reader) state.ObjectCut {

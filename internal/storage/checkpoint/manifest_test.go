@@ -1,15 +1,20 @@
 package checkpoint
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/wire"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/media"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/segment"
@@ -106,28 +111,112 @@ func TestManifestRoundTripAndDamage(t *testing.T) {
 	}
 }
 
+// asMember adds what only a member's manifest has, and a duplicate window's clock.
+func asMember(m Manifest, level int) Manifest {
+	cut := *m.Cut
+	cut.Members, cut.Clock = &roster.Membership{Level: level, Members: []roster.Member{{Peer: roster.Peer{Name: "a"}, ID: 3}}}, 9
+	m.Cut, m.HardState, m.History = &cut, &roster.HardState{Self: 3, Seen: map[uint64]roster.Mark{}}, 5
+	m.Lineage = roster.Lineage{{Takeover: 1, Sum: 2}}
+	return m
+}
+
+func wantRoundTrip(t *testing.T, want Manifest, version uint32) {
+	t.Helper()
+	b := want.Bytes()
+	if got := binary.LittleEndian.Uint32(b[8:]); got != version {
+		t.Errorf("it has version %d, want %d", got, version)
+	}
+	if got, err := ParseManifest(b); err != nil || !reflect.DeepEqual(*got, want) {
+		t.Errorf("got %+v, %v; want %+v", got, err, want)
+	}
+}
+
+func TestOnlyAGroupAtTheFirstLevelWritesVersion1(t *testing.T) {
+	s := newSampleStore(t)
+	s.putAndCheckpoint()
+	wantRoundTrip(t, s.Published(), 2)
+	wantRoundTrip(t, asMember(s.Published(), 1), 1)
+	wantRoundTrip(t, asMember(s.Published(), 2), 2)
+}
+
+// withSection runs f as a later release would, which has one more section.
+func withSection(f func()) {
+	defer func(own []section) { sections = own }(sections)
+	sections = append(slices.Clip(sections), section{
+		name: "later", has: func(m *Manifest) bool { return m.Clean },
+		append: func(b []byte, _ *Manifest) []byte { return append(b, 7) },
+		read:   func(r *wire.Reader, _ *Manifest) { r.Byte() },
+	})
+	f()
+}
+
+func TestANewSectionIsWrittenAtAnyLevel(t *testing.T) {
+	s := newSampleStore(t)
+	s.putAndCheckpoint()
+	without := s.Published()
+	without.Clean = false
+	withSection(func() {
+		wantRoundTrip(t, asMember(s.Published(), 1), 2)
+		wantRoundTrip(t, asMember(without, 1), 1)
+	})
+}
+
+// reseal gives a copy that a test has changed its length and checksum.
+func reseal(b []byte) []byte {
+	binary.LittleEndian.PutUint64(b[24:], uint64(len(b)-headerSize))
+	binary.LittleEndian.PutUint32(b[12:], checksum(b))
+	return b
+}
+
 func TestANewerManifestIsRefusedEvenBesideAnOlderOne(t *testing.T) {
 	s := newSampleStore(t)
-	b := new(s.Published()).Bytes()
-	binary.LittleEndian.PutUint32(b[8:], FormatVersion+1)
-	binary.LittleEndian.PutUint32(b[12:], checksum(b))
-	s.must(vfs.WriteFileAtomic(s.disk, "/data/manifest.2", b))
-	if _, _, err := s.Load(); !errors.Is(err, errNewer) || !strings.Contains(err.Error(), "manifest.2") {
-		t.Errorf("got %v", err)
+	s.putAndCheckpoint()
+	m := s.Published()
+	version, level, unknown := m.Bytes(), m.Bytes(), []byte(nil)
+	binary.LittleEndian.PutUint32(version[8:], FormatVersion+1)
+	level[headerSize] = record.MaxLevel + 1
+	withSection(func() { unknown = m.Bytes() })
+	for cause, b := range map[string][]byte{"has format version": version, "has format level": level, `has a section "later"`: unknown} {
+		s.must(vfs.WriteFileAtomic(s.disk, "/data/manifest.2", reseal(b)))
+		_, _, loading := s.Load()
+		_, stored := Stored(s.disk, "/data")
+		_, inspecting := Inspect(s.disk, "/data", func(path string, fault error) { t.Errorf("%s %v", path, fault) })
+		for _, err := range []error{loading, stored, inspecting} {
+			if !errors.Is(err, errNewer) || !strings.Contains(err.Error(), "manifest.2 "+cause) {
+				t.Errorf("got %v, want that it %s", err, cause)
+			}
+		}
+	}
+}
+
+func TestEachSectionIsThereOnceAndWhole(t *testing.T) {
+	m := newSampleStore(t).Published()
+	files := sections[1].appendTagged(nil, &m)
+	longer := sections[1]
+	longer.append = func(b []byte, m *Manifest) []byte { return append(appendFiles(b, m), 0) }
+	for name, replacement := range map[string][]byte{"missing": nil, "twice": slices.Concat(files, files), "too long": longer.appendTagged(nil, &m)} {
+		if _, err := ParseManifest(reseal(bytes.Replace(m.Bytes(), files, replacement, 1))); !errors.Is(err, errBadCopy) {
+			t.Errorf("with a section %s: %v", name, err)
+		}
 	}
 }
 
 func FuzzManifest(f *testing.F) {
 	s := newSampleStore(f)
 	s.putAndCheckpoint()
-	f.Add(new(s.Published()).append(nil))
+	for _, m := range []Manifest{s.Published(), asMember(s.Published(), 1), asMember(s.Published(), 2)} {
+		f.Add(m.Bytes()[headerSize:])
+	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		m, err := decodeManifest(body)
-		if err != nil {
-			return
-		}
-		if again, err := decodeManifest(m.append(nil)); err != nil || !reflect.DeepEqual(m, again) {
-			t.Errorf("%+v came back as %+v, %v", m, again, err)
+		for version := uint32(1); version <= FormatVersion; version++ {
+			m, err := decodeBody(body, version)
+			if err != nil {
+				continue
+			}
+			slices.SortStableFunc(m.Cut.Objects, func(a, b state.ObjectCut) int { return cmp.Compare(a.Def.ID, b.Def.ID) })
+			if again, err := ParseManifest(m.Bytes()); err != nil || !reflect.DeepEqual(m, again) {
+				t.Errorf("%+v came back as %+v, %v", m, again, err)
+			}
 		}
 	})
 }

@@ -1,7 +1,9 @@
 package record
 
 import (
+	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -147,17 +149,13 @@ func OpsBound(ops []Op) (size int) {
 	return size
 }
 
-func checkVersion(version uint8) error {
-	if version > Version {
-		return fmt.Errorf("the record has format version %d, and this keelq reads up to %d; use a newer keelq", version, Version)
-	}
-	return nil
-}
+// errUnknown is no sign of damage, since the log has verified the record's checksum.
+var errUnknown = errors.New("is unknown to this release; use a newer keelq")
 
 // Decode fills e, reusing its Ops. Message contents are slices of payload. A
 // PieceCopy reads as the Piece that it copies.
 func (e *Entry) Decode(t Type, version uint8, payload []byte) error {
-	if err := checkVersion(version); err != nil {
+	if err := CheckVersion(t, version); err != nil {
 		return err
 	}
 	if t == PieceCopy {
@@ -171,7 +169,9 @@ func (e *Entry) Decode(t Type, version uint8, payload []byte) error {
 	switch t {
 	case Commit, Piece:
 		e.Tx = r.Uvarint()
-		e.readOps(&r)
+		if err := e.readOps(&r); err != nil {
+			return fmt.Errorf("%v entry: %w", t, err)
+		}
 	case Rollback:
 		e.Tx = r.Uvarint()
 	case Define:
@@ -179,9 +179,9 @@ func (e *Entry) Decode(t Type, version uint8, payload []byte) error {
 	case Delete, Clear:
 		e.Object = object.ID(r.Uvarint())
 	case Regroup:
-		e.Members = roster.ReadMembership(&r)
+		e.Members = roster.ReadMembership(&r, int(version))
 	default:
-		r.Fail()
+		return fmt.Errorf("an entry of %v %w", t, errUnknown)
 	}
 	if err := r.End(); err != nil {
 		return fmt.Errorf("%v entry: %w", t, err)
@@ -189,7 +189,7 @@ func (e *Entry) Decode(t Type, version uint8, payload []byte) error {
 	return nil
 }
 
-func (e *Entry) readOps(r *wire.Reader) {
+func (e *Entry) readOps(r *wire.Reader) error {
 	var previous []byte
 	for r.Len() > 0 {
 		op := Op{Kind: OpKind(r.Byte())}
@@ -220,13 +220,14 @@ func (e *Entry) readOps(r *wire.Reader) {
 		case Backout:
 			op.Seq, op.Count = r.Uvarint(), readUint32(r)
 		default:
-			r.Fail()
+			return cmp.Or(r.Err(), fmt.Errorf("op %d %w", op.Kind, errUnknown))
 		}
 		if op.Lane > Waiting || op.Once != nil && op.Kind != Put {
 			r.Fail()
 		}
 		e.Ops = append(e.Ops, op)
 	}
+	return nil
 }
 
 func readUint32(r *wire.Reader) uint32 {

@@ -44,7 +44,7 @@ func (item *ImageItem) Append(b []byte) []byte {
 
 // ReadImageData calls fn for each item of the payload. Contents are slices of it.
 func ReadImageData(version uint8, payload []byte, fn func(*ImageItem)) error {
-	if err := checkVersion(version); err != nil {
+	if err := CheckVersion(ImageData, version); err != nil {
 		return err
 	}
 	r := wire.NewReader(payload)

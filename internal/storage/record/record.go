@@ -5,14 +5,14 @@ package record
 
 import (
 	"cmp"
-	"fmt"
 
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
 )
 
-// Version is the format version of the entries that this release writes.
+// Version is in the header of every record but a Regroup; see CheckVersion. A new type,
+// op or field leaves it as it is, and gets a row in features.
 const Version = 1
 
 // Type says what an entry does. The numbers are part of the on-disk format.
@@ -33,22 +33,9 @@ const (
 	Clear
 	// Takeover begins a term of a group, and discards the pieces of every transaction.
 	Takeover
-	// Regroup replaces a group's membership by Members.
+	// Regroup replaces a group's membership, and with it the format level, by Members.
 	Regroup
 )
-
-func (t Type) String() string {
-	if name, ok := typeNames[t]; ok {
-		return name
-	}
-	return fmt.Sprintf("type %d", uint8(t))
-}
-
-var typeNames = map[Type]string{
-	Commit: "commit", Piece: "piece", Rollback: "rollback", Define: "define", Delete: "delete", Clear: "clear",
-	Takeover: "takeover", Regroup: "regroup", HardState: "standing",
-	ImageData: "image", SyncpointBegin: "syncpoint begin", SyncpointEnd: "syncpoint end", PieceCopy: "piece copy",
-}
 
 // Entry is one change to the queue manager's state.
 type Entry struct {

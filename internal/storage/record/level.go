@@ -1,0 +1,98 @@
+package record
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/keelq/keelq/internal/model/roster"
+)
+
+// MaxLevel is the highest format level that this release reads. A level stands for a
+// set of records and manifest sections, and includes the levels below it. A queue
+// manager writes only what its level has; see LevelOf.
+const MaxLevel = 2
+
+// LevelOf returns the format level of a queue manager with those members. A group
+// moves up once all its members can, and never down. A standalone queue manager,
+// whose members are nil, has nobody to wait for.
+func LevelOf(members *roster.Membership) int {
+	if members == nil {
+		return MaxLevel
+	}
+	return max(members.Level, 1)
+}
+
+// feature is something that a record can hold, and the level that brought it. It is a
+// type of record, or a kind of op, or whatever in reports of an entry.
+type feature struct {
+	level int
+	name  string
+	typ   Type
+	op    OpKind
+	in    func(*Entry) bool
+}
+
+// features has a row for each type and op, and for each field or value that an earlier
+// release would not act on. A released level never gains a row.
+var features = []feature{
+	{level: 1, name: "commit", typ: Commit},
+	{level: 1, name: "piece", typ: Piece},
+	{level: 1, name: "rollback", typ: Rollback},
+	{level: 1, name: "define", typ: Define},
+	{level: 1, name: "delete", typ: Delete},
+	{level: 1, name: "clear", typ: Clear},
+	{level: 1, name: "takeover", typ: Takeover},
+	{level: 1, name: "regroup", typ: Regroup},
+	{level: 1, name: "image", typ: ImageData},
+	{level: 1, name: "syncpoint begin", typ: SyncpointBegin},
+	{level: 1, name: "syncpoint end", typ: SyncpointEnd},
+	{level: 1, name: "piece copy", typ: PieceCopy},
+	{level: 1, name: "standing", typ: HardState},
+	{level: 1, name: "put", op: Put},
+	{level: 1, name: "remove", op: Remove},
+	{level: 1, name: "backout", op: Backout},
+
+	{level: 2, name: "raised level", in: func(e *Entry) bool { return e.Members != nil && e.Members.Level > 1 }},
+}
+
+func (f *feature) usedBy(e *Entry) bool {
+	switch {
+	case f.typ != 0:
+		return e.Type == f.typ
+	case f.op != 0:
+		return slices.ContainsFunc(e.Ops, func(op Op) bool { return op.Kind == f.op })
+	}
+	return f.in(e)
+}
+
+// Level returns the lowest format level that has all that the entry holds and, if
+// that is above 1, the name of the part that needs it.
+func (e *Entry) Level() (level int, part string) {
+	level = 1
+	for i := range features {
+		if f := &features[i]; f.level > level && f.usedBy(e) {
+			level, part = f.level, f.name
+		}
+	}
+	return level, part
+}
+
+func (t Type) String() string {
+	if i := slices.IndexFunc(features, func(f feature) bool { return f.typ == t }); t != 0 && i >= 0 {
+		return features[i].name
+	}
+	return fmt.Sprintf("type %d", uint8(t))
+}
+
+// CheckVersion refuses a record whose header shows that a newer release wrote it. The
+// version of a Regroup is the group's level, so a release that cannot read a level
+// stops at the entry that begins it.
+func CheckVersion(t Type, version uint8) error {
+	switch {
+	case t == Regroup && version > MaxLevel:
+		return fmt.Errorf("the group has moved up to format level %d, and this keelq reads up to %d; use a newer keelq", version, MaxLevel)
+	case t != Regroup && version > Version:
+		return fmt.Errorf("the record has format version %d, and this keelq reads up to %d; use a newer keelq", version, Version)
+	}
+	return nil
+}
