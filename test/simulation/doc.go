@@ -21,6 +21,13 @@
 //
 //	go test ./test/simulation -run TestGroups -groups 10000 -from 0 -timeout 2h
 //
+// The simulation always runs with the checks of package invariant. Without the tag
+// "invariants" it first builds itself again, for which it needs the source. So give the
+// tag to a binary for long runs, and after changing nothing but a check, since the go
+// command may then take its cached result for current.
+//
+//	go test -c -tags invariants ./test/simulation
+//
 // A seed fixes the configuration, the work and the faults, and the clock is fake.
 // Goroutines that become runnable at the same instant may still run in either
 // order, so add -count to repeat a failure.

@@ -15,6 +15,8 @@ import (
 	"github.com/keelq/keelq/internal/ops/admin"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/replay"
+	"github.com/keelq/keelq/internal/storage/state"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
@@ -63,8 +65,8 @@ type dumper struct {
 	inRange bool
 	// passedEnd means that the log went on beyond the ranges.
 	passedEnd bool
-	// open has the transactions whose pieces concern Queue, and whose end is therefore shown.
-	open []uint64
+	// shown follows the entries in range, to tell which of them end a transaction on Queue.
+	shown *state.Follower
 	// unnamed has the objects that Queue passed over without knowing their names.
 	unnamed []object.ID
 }
@@ -91,6 +93,7 @@ func (d *dumper) run(ctx context.Context, m *checkpoint.Manifest) (_ *Dumped, er
 			return nil, err
 		}
 	}
+	d.shown = state.NewFollower()
 	result := &Dumped{}
 	err = d.log.Survey(from, func(rec wal.Record) error {
 		if err := d.take(rec); err != nil {
@@ -152,7 +155,7 @@ func (d *dumper) take(rec wal.Record) error {
 		return d.show(out)
 	}
 	e := &d.entry
-	if err := decode(d.log, rec, e); err != nil {
+	if err := replay.Decode(d.log, &rec, e); err != nil {
 		return err
 	}
 	if e.Type == record.Define {
@@ -200,13 +203,9 @@ func (d *dumper) describe(e *record.Entry, out *Record) bool {
 	if d.Queue == "" {
 		return true
 	}
-	wasOpen := len(d.open)
-	if e.Type != record.Piece {
-		d.open = slices.DeleteFunc(d.open, func(tx uint64) bool { return tx == e.Tx || endsAllTransactions(e) })
-	} else if len(out.Operations) > 0 && !slices.Contains(d.open, e.Tx) {
-		d.open = append(d.open, e.Tx)
-	}
-	return len(out.Operations) > 0 || len(d.open) < wasOpen
+	ended := d.shown.Follow(e, 0) // no content is read, so the position does not matter
+	chosen := func(op state.LoggedOp) bool { return d.chooses(d.names.of(op.Queue)) }
+	return len(out.Operations) > 0 || slices.ContainsFunc(ended.Committed, chosen) || slices.ContainsFunc(ended.Discarded, chosen)
 }
 
 func (d *dumper) chooses(name string) bool { return d.Queue == "" || admin.MatchName(d.Queue, name) }

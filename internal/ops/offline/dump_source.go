@@ -12,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/replay"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
@@ -123,7 +124,7 @@ func (d *dumper) findNames(ctx context.Context, from wal.Cursor) error {
 		return nil
 	}
 	return d.log.Survey(from, func(rec wal.Record) error {
-		if record.Type(rec.Type) == record.Define && decode(d.log, rec, &d.entry) == nil {
+		if record.Type(rec.Type) == record.Define && replay.Decode(d.log, &rec, &d.entry) == nil {
 			d.names[d.entry.Def.ID] = d.entry.Def.Name
 		}
 		return context.Cause(ctx)

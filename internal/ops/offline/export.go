@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,8 +12,9 @@ import (
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/msgfile"
-	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/replay"
+	"github.com/keelq/keelq/internal/storage/state"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
@@ -23,17 +23,15 @@ import (
 type exporter struct {
 	fs     vfs.FS
 	dir    string
-	reader *checkpoint.LogReader
+	reader *replay.Reader
 	names  names
 
+	follower *state.Follower
 	// got hears of each committed get.
 	got func(object.ID, record.Key)
-	// wanted, if not nil, is asked about each put, in the order of their sequences.
-	wanted func(*record.Op) bool
-	// lostCount, if not nil, is told when wanted has missed some.
-	lostCount func()
+	// wanted, if not nil, is asked about each committed put, in the order of their sequences.
+	wanted func(object.ID, record.Key, *message.Message) bool
 
-	open   map[uint64]*openTx
 	queues map[object.ID]*SalvagedQueue
 	files  map[object.ID]*exportFile // at most maxOpenFiles
 	// repeated has the ids of puts to duplicate windows; true for one that came again.
@@ -47,12 +45,6 @@ type sentID struct {
 	id    record.Fingerprint
 }
 
-type openTx struct {
-	pieces []wal.Pos
-	// inDoubt means that its commit may have been among entries that are lost.
-	inDoubt bool
-}
-
 type exportFile struct {
 	*msgfile.Writer
 	file vfs.File
@@ -60,95 +52,73 @@ type exportFile struct {
 
 func newExporter(fsys vfs.FS, dir string, log *wal.Log, n names) *exporter {
 	return &exporter{
-		fs: fsys, dir: dir, reader: &checkpoint.LogReader{Log: log}, names: n,
-		open: map[uint64]*openTx{}, queues: map[object.ID]*SalvagedQueue{}, files: map[object.ID]*exportFile{}, repeated: map[sentID]bool{},
+		fs: fsys, dir: dir, reader: replay.NewReader(log), names: n, follower: state.NewFollower(),
+		queues: map[object.ID]*SalvagedQueue{}, files: map[object.ID]*exportFile{}, repeated: map[sentID]bool{},
 	}
 }
 
 // follow keeps track of names and open transactions, and exports nothing.
-func (x *exporter) follow(pos wal.Pos, e *record.Entry) {
+func (x *exporter) follow(pos wal.Pos, e *record.Entry) *state.Outcome {
 	for i := range e.Ops {
 		if op := &e.Ops[i]; op.Once != nil && len(x.repeated) < maxTwins {
 			_, seen := x.repeated[sentID{op.Queue, *op.Once}]
 			x.repeated[sentID{op.Queue, *op.Once}] = seen
 		}
 	}
-	switch e.Type {
-	case record.Define:
+	if e.Type == record.Define {
 		x.names[e.Def.ID] = e.Def.Name
-	case record.Piece:
-		tx := cmp.Or(x.open[e.Tx], &openTx{})
-		tx.pieces, tx.inDoubt = append(tx.pieces, pos), false
-		x.open[e.Tx] = tx
-	case record.Commit, record.Rollback, record.Takeover:
-		if delete(x.open, e.Tx); endsAllTransactions(e) {
-			maps.DeleteFunc(x.open, func(_ uint64, tx *openTx) bool { return !tx.inDoubt })
-		}
 	}
+	return x.follower.Follow(e, pos)
 }
 
 // take is follow, and exports what the entry commits.
-func (x *exporter) take(pos wal.Pos, e *record.Entry) error {
-	tx := x.open[e.Tx]
-	x.follow(pos, e)
-	if e.Type != record.Commit {
-		return nil
-	}
-	if tx != nil {
-		tx.inDoubt = false
-		if err := x.takePieces(tx); err != nil {
+func (x *exporter) take(pos wal.Pos, e *record.Entry) error { return x.export(x.follow(pos, e), false) }
+
+func (x *exporter) export(outcome *state.Outcome, inDoubt bool) error {
+	for _, err := range outcome.Unreadable {
+		if err := x.losePiece(err); err != nil {
 			return err
 		}
 	}
-	return x.takeOps(e.Ops, false)
-}
-
-// doubtOpen follows lost entries.
-func (x *exporter) doubtOpen() {
-	for _, tx := range x.open {
-		tx.inDoubt = true
-	}
-}
-
-func (x *exporter) takePieces(tx *openTx) error {
-	for _, pos := range tx.pieces {
-		piece, err := x.reader.Entry(pos)
-		if fault, ok := errors.AsType[*wal.DamageError](err); ok {
-			x.unreadable++
-			x.faults.inLog(fault)
-			if x.lostCount != nil {
-				x.lostCount()
-			}
-			continue
-		}
-		if err == nil {
-			err = x.takeOps(piece.Ops, tx.inDoubt)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (x *exporter) takeOps(ops []record.Op, inDoubt bool) error {
-	for i := range ops {
-		switch op := &ops[i]; {
+	var lost wal.Pos // the last piece that could not be read again
+	for i := range outcome.Committed {
+		switch op := &outcome.Committed[i]; {
 		case op.Kind == record.Remove && !inDoubt:
 			x.got(op.Queue, op.Key)
-		case op.Kind == record.Put && (x.wanted == nil || x.wanted(op)):
-			if err := x.write(op.Queue, &op.Message); err != nil {
+		case op.Kind == record.Put && op.At.Pos != lost:
+			m, err := op.Load(x.reader.Entry)
+			if err != nil {
+				lost, err = op.At.Pos, x.losePiece(err)
+			} else if x.wanted == nil || x.wanted(op.Queue, op.Key, &m) {
+				err = x.exportPut(op, &m, inDoubt)
+			}
+			if err != nil {
 				return err
-			}
-			if inDoubt {
-				x.row(op.Queue).InDoubt++
-			}
-			if op.Once != nil && x.repeated[sentID{op.Queue, *op.Once}] {
-				x.row(op.Queue).Resent++
 			}
 		}
 	}
 	return nil
+}
+
+// losePiece counts one that is damaged, and returns any other error.
+func (x *exporter) losePiece(err error) error {
+	fault, ok := errors.AsType[*wal.DamageError](err)
+	if !ok {
+		return err
+	}
+	x.unreadable++
+	x.faults.inLog(fault)
+	return nil
+}
+
+func (x *exporter) exportPut(op *state.LoggedOp, m *message.Message, inDoubt bool) error {
+	if inDoubt {
+		x.row(op.Queue).InDoubt++
+	}
+	if op.Once != nil && x.repeated[sentID{op.Queue, *op.Once}] {
+		x.row(op.Queue).Resent++
+	}
+	return x.write(op.Queue, m)
 }
 
 func (x *exporter) row(queue object.ID) *SalvagedQueue {
@@ -226,11 +196,9 @@ func (x *exporter) closeFiles() (err error) {
 
 // finish exports the transactions that are in doubt, and makes the files durable.
 func (x *exporter) finish() error {
-	for _, id := range slices.Sorted(maps.Keys(x.open)) {
-		if tx := x.open[id]; tx.inDoubt {
-			if err := x.takePieces(tx); err != nil {
-				return err
-			}
+	for _, outcome := range x.follower.InDoubt() {
+		if err := x.export(outcome, true); err != nil {
+			return err
 		}
 	}
 	if err := x.closeFiles(); err != nil || !exists(x.fs, x.dir) {

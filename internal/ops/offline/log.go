@@ -2,12 +2,10 @@ package offline
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
-	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
 
@@ -30,19 +28,6 @@ func inspectLog(cfg engine.Config, m *checkpoint.Manifest, dirs ...string) (*wal
 
 // defaultBufferPages tells the log how far to search past a damaged frame.
 const defaultBufferPages = 512
-
-// decode says where the record lies if it is not an entry that this release can read.
-func decode(log *wal.Log, rec wal.Record, into *record.Entry) error {
-	if err := into.Decode(record.Type(rec.Type), rec.Version, rec.Payload); err != nil {
-		return fmt.Errorf("%s, offset %d: %w", log.Path(rec.Pos.Extent()), rec.Pos.Offset(), err)
-	}
-	return nil
-}
-
-// faultAt is for a sound record that is not the entry that should come next.
-func faultAt(log *wal.Log, rec wal.Record, problem string) *wal.DamageError {
-	return &wal.DamageError{Path: log.Path(rec.Pos.Extent()), Offset: rec.Pos.Offset(), Problem: problem}
-}
 
 // extentAfter is a number above all that the log has, and above the manifest's.
 func extentAfter(log *wal.Log, m *checkpoint.Manifest) uint64 {

@@ -11,6 +11,7 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/replay"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
 
@@ -152,29 +153,22 @@ func (h *history) member(m *checkpoint.Manifest, last uint64) *Member {
 	return member
 }
 
-// replacedCut ends the fault of a log that has taken another course than its manifest.
-const replacedCut = "with which the manifest ends"
+// replacedCut is the fault of a log that has taken another course than its manifest.
+type replacedCut struct{ *wal.DamageError }
+
+func (e replacedCut) Unwrap() error { return e.DamageError }
 
 // replay passes to fn each entry after the manifest's cut that counts, from an undamaged log.
-func (h *history) replay(log *wal.Log, m *checkpoint.Manifest, fn func(wal.Record) error) error {
-	index := m.Cut.Index
+func (h *history) replay(log *wal.Log, m *checkpoint.Manifest, fn func(*wal.Record, *record.Entry) error) error {
+	next := replay.After(log, m.Cut.Index, fn)
 	return log.Replay(m.Resume, func(rec wal.Record) error {
 		switch {
 		case rec.Index == 0 || h.superseded(&rec):
 			return nil
 		case h.replicated && rec.Index == m.Cut.Index && rec.Term != m.Cut.Term:
-			return faultAt(log, rec, fmt.Sprintf("entry %d is of term %d, and has replaced the one of term %d %s", rec.Index, rec.Term, m.Cut.Term, replacedCut))
-		case rec.Index <= m.Cut.Index:
-			return nil
-		case rec.Index != index+1:
-			return faultAt(log, rec, fmt.Sprintf("entry %d follows entry %d", rec.Index, index))
+			problem := fmt.Sprintf("entry %d is of term %d, and has replaced the one of term %d with which the manifest ends", rec.Index, rec.Term, m.Cut.Term)
+			return replacedCut{replay.Damage(log, &rec, problem)}
 		}
-		index++
-		return fn(rec)
+		return next(rec)
 	})
-}
-
-// endsAllTransactions reports whether the entry discards the pieces of every one.
-func endsAllTransactions(e *record.Entry) bool {
-	return e.Type == record.Takeover || e.Type == record.Rollback && e.Tx == 0
 }

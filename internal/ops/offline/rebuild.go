@@ -16,6 +16,7 @@ import (
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/replay"
 	"github.com/keelq/keelq/internal/storage/segment"
 	"github.com/keelq/keelq/internal/storage/state"
 	"github.com/keelq/keelq/internal/storage/vfs"
@@ -42,7 +43,6 @@ type rebuild struct {
 	lost     keySet // to damaged queue files, and not got since
 
 	log     *wal.Log
-	reader  *checkpoint.LogReader
 	reached Point
 }
 
@@ -73,13 +73,9 @@ func beginRebuild(ctx context.Context, fsys vfs.FS, m *checkpoint.Manifest, from
 }
 
 func persistentBytes(cut *state.Cut) (total int64) {
-	for _, oc := range cut.Objects {
-		for _, lc := range oc.Lanes {
-			for i := range lc.Runs {
-				if !lc.ID.IsVolatile() {
-					total += lc.Runs[i].LiveBytes
-				}
-			}
+	for run := range cut.Runs {
+		if !record.Lane(run.Ref.Lane).IsVolatile() {
+			total += run.LiveBytes
 		}
 	}
 	return total
@@ -87,21 +83,11 @@ func persistentBytes(cut *state.Cut) (total int64) {
 
 func (r *rebuild) close() { _ = r.segments.Close() } // it only reads
 
-// follow prepares to apply the log. It returns, by transaction, why the pieces of
-// those that were open at the cut cannot all be read.
-func (r *rebuild) follow(log *wal.Log) (unreadable map[uint64]error) {
-	r.log, r.reader, unreadable = log, &checkpoint.LogReader{Log: log}, map[uint64]error{}
+// follow prepares to apply the log.
+func (r *rebuild) follow(log *wal.Log) {
+	r.log = log
 	r.meter.begin("replaying the log", 0)
-	for _, tx := range r.from.Cut.Open {
-		for _, pos := range tx.Pieces {
-			if piece, err := r.reader.Entry(pos); err != nil {
-				unreadable[tx.ID] = err
-			} else {
-				r.state.Apply(piece, pos)
-			}
-		}
-	}
-	return unreadable
+	_ = r.state.Reopen(r.from.Cut.Open, replay.NewReader(log).Entry) // a piece matters only if it is committed
 }
 
 // errReached ends a replay at the place that was asked for.
@@ -109,30 +95,26 @@ var errReached = errors.New("the target has been reached")
 
 // replay applies an undamaged log, up to its end or to the target.
 func (r *rebuild) replay(log *wal.Log, h *history, target Target) error {
-	unreadable := r.follow(log)
-	var entry record.Entry
-	return h.replay(log, r.from, func(rec wal.Record) error {
-		if err := decode(log, rec, &entry); err != nil {
-			return err
-		}
-		switch {
-		case target.excludes(rec.Index, &entry):
+	r.follow(log)
+	return h.replay(log, r.from, func(rec *wal.Record, e *record.Entry) error {
+		if target.excludes(rec.Index, e) {
 			return errReached
-		case entry.Type == record.Commit && unreadable[entry.Tx] != nil:
-			// The cause is not wrapped, or a missing extent could pass for the end of the log.
-			return fmt.Errorf("entry %d commits a transaction that began earlier: %s", rec.Index, unreadable[entry.Tx].Error())
 		}
-		return r.apply(rec, &entry)
+		if faults := r.state.CommitOf(e, rec.Pos).Unreadable(); faults != nil {
+			// The cause is not wrapped, or a missing extent could pass for the end of the log.
+			return fmt.Errorf("entry %d commits a transaction that began earlier: %s", rec.Index, faults[0].Error())
+		}
+		return r.apply(rec, e)
 	})
 }
 
-func (r *rebuild) apply(rec wal.Record, e *record.Entry) error {
+func (r *rebuild) apply(rec *wal.Record, e *record.Entry) error {
+	if len(r.lost) > 0 {
+		r.forgive(e, rec.Pos)
+	}
 	r.state.Apply(e, rec.Pos)
 	r.state.Index, r.state.Term = rec.Index, rec.Term
 	r.reached = r.reached.next(rec.Index, e)
-	if len(r.lost) > 0 {
-		r.forgive(e)
-	}
 	r.meter.add(len(rec.Payload))
 	if r.state.Persistent.Slots >= maxUnwritten {
 		cut, err := r.write()
@@ -144,17 +126,14 @@ func (r *rebuild) apply(rec wal.Record, e *record.Entry) error {
 	return context.Cause(r.ctx)
 }
 
-// forgive forgets lost messages that would have left their queue anyway. Gets in
-// the pieces of a large transaction are not looked at, so the count may be too high.
-func (r *rebuild) forgive(e *record.Entry) {
-	switch e.Type {
-	case record.Delete, record.Clear:
+// forgive forgets the lost messages that the entry would have taken off their queue anyway.
+func (r *rebuild) forgive(e *record.Entry, pos wal.Pos) {
+	if e.Type == record.Delete || e.Type == record.Clear {
 		delete(r.lost, e.Object)
-	case record.Commit:
-		for i := range e.Ops {
-			if op := &e.Ops[i]; op.Kind == record.Remove {
-				r.lost.remove(op.Queue, op.Key)
-			}
+	}
+	for op := range r.state.CommitOf(e, pos).Ops {
+		if op.Kind == record.Remove {
+			r.lost.remove(op.Queue, op.Key)
 		}
 	}
 }

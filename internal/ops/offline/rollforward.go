@@ -141,7 +141,7 @@ func (r *rebuild) rollForward(log *laterLog, target Target) (end string, err err
 	last := slices.Max(log.Extents())
 	next := max(last+1, r.from.Resume.Pos.Extent())
 	switch {
-	case damaged && strings.HasSuffix(fault.Problem, replacedCut):
+	case errors.As(err, new(replacedCut)):
 		return "", fmt.Errorf("the backup has entries that its member had not seen committed, and the group has since replaced them (%v); restore it without --roll-forward, or use another backup", fault.Problem)
 	case errors.Is(err, errReached) || (err == nil || damaged) && target.isMetAt(r.reached):
 		if target.BeforeEntry != 0 {

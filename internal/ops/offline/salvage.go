@@ -11,6 +11,7 @@ import (
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/replay"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
@@ -92,7 +93,7 @@ func (s *salvager) survey(from wal.Cursor, fn func(rec wal.Record, e *record.Ent
 		if s.lastPos = rec.Pos; s.history.superseded(&rec) || rec.Index <= s.last.Index && !s.isFirstPiece(&rec) {
 			return nil
 		}
-		if err := decode(s.log, rec, &entry); err != nil {
+		if err := replay.Decode(s.log, &rec, &entry); err != nil {
 			return err
 		}
 		if rec.Index == 0 {
@@ -104,6 +105,7 @@ func (s *salvager) survey(from wal.Cursor, fn func(rec wal.Record, e *record.Ent
 		if afterGap {
 			here = Point{}.next(rec.Index, &entry) // the time before the gap says nothing of its end
 			s.addGap(Gap{After: s.last, Before: here})
+			s.out.follower.Gap()
 		}
 		s.last = here
 		return errors.Join(fn(rec, &entry, afterGap), context.Cause(s.ctx))
@@ -182,10 +184,8 @@ func (s *salvager) replay(r *rebuild) error {
 	if err := s.log.Survey(m.Resume.From(oldestNeeded(m).Extent()), func(wal.Record) error { return errReached }, func(*wal.DamageError) {}); err != nil && !errors.Is(err, errReached) {
 		return err
 	}
-	unreadable := r.follow(s.log)
-	for _, tx := range m.Cut.Open {
-		s.out.open[tx.ID] = &openTx{pieces: tx.Pieces}
-	}
+	r.follow(s.log)
+	_ = s.out.follower.Reopen(m.Cut.Open, s.out.reader.Entry) // a piece matters only if it is exported
 	applying := true
 	s.out.got = func(queue object.ID, key record.Key) {
 		if o := r.state.Object(queue); o != nil && o.Queue != nil && o.Queue.Has(key) {
@@ -195,14 +195,11 @@ func (s *salvager) replay(r *rebuild) error {
 		}
 	}
 	err := s.survey(m.Resume, func(rec wal.Record, e *record.Entry, afterGap bool) error {
-		if afterGap {
-			s.out.doubtOpen()
-		}
 		certain := s.history.uncertainAbove == nil || rec.Index <= *s.history.uncertainAbove
-		applying = applying && certain && !afterGap && (e.Type != record.Commit || unreadable[e.Tx] == nil)
+		applying = applying && certain && !afterGap && r.state.CommitOf(e, rec.Pos).Unreadable() == nil
 		if applying {
 			s.out.follow(rec.Pos, e)
-			return r.apply(rec, e)
+			return r.apply(&rec, e)
 		}
 		r.meter.add(len(rec.Payload))
 		if e.Type == record.Define || e.Type == record.Delete || e.Type == record.Clear {
@@ -215,7 +212,7 @@ func (s *salvager) replay(r *rebuild) error {
 	// A member's lacks the entries that were not committed then.
 	if err == nil && (!m.Clean || m.Cut.Members != nil) && s.endIsDamaged() {
 		s.UnknownAfter = new(s.last)
-		s.out.doubtOpen()
+		s.out.follower.Gap()
 	}
 	return err
 }

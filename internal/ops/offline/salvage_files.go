@@ -17,6 +17,7 @@ import (
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/segment"
+	"github.com/keelq/keelq/internal/storage/state"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
 
@@ -29,7 +30,7 @@ func (s *salvager) exportAll() error {
 	m := &meter{report: s.progress}
 	done, deleted := keySet{}, map[object.ID]bool{} // done has been got or exported
 	m.begin("reading the log", 0)
-	s.out.got, s.out.wanted = done.add, func(*record.Op) bool { return false }
+	s.out.got, s.out.wanted = done.add, func(object.ID, record.Key, *message.Message) bool { return false }
 	err := s.surveyAll(func(rec wal.Record, e *record.Entry, _ bool) error {
 		if s.twins == nil && e.Type != record.Takeover {
 			s.twins = newTwins(e.Time)
@@ -46,8 +47,7 @@ func (s *salvager) exportAll() error {
 	if len(s.Gaps) > 0 || s.out.unreadable > 0 {
 		s.twins = nil // a stored message's own put may be lost
 	}
-	s.out.unreadable = 0
-	clear(s.out.open)
+	s.out.unreadable, s.out.follower = 0, state.NewFollower()
 	clear(s.out.repeated)
 	m.begin("exporting queue files", 0)
 	if err := s.exportQueueFiles(m, done, deleted); err != nil {
@@ -108,35 +108,32 @@ func (s *salvager) exportImages(done keySet, deleted map[object.ID]bool) error {
 
 func (s *salvager) exportLog(m *meter, done keySet, deleted map[object.ID]bool) error {
 	var began int64 // the time of the first entry since the last gap
-	numbered := map[object.ID]*[record.LaneLimit]uint64{}
+	follower := s.out.follower
+	numbered := func(queue object.ID) bool { _, ok := follower.Next(queue); return ok }
 	s.out.got = func(queue object.ID, _ record.Key) {
-		if numbered[queue] == nil && !deleted[queue] {
+		if !numbered(queue) && !deleted[queue] {
 			s.out.row(queue).ExportedButGot++
 		}
 	}
-	s.out.wanted = func(op *record.Op) bool {
-		last, exported := numbered[op.Queue], s.twins.take(op.Queue, &op.Message)
-		if last == nil || deleted[op.Queue] {
-			return !deleted[op.Queue] && !exported
+	s.out.wanted = func(queue object.ID, key record.Key, m *message.Message) bool {
+		exported := s.twins.take(queue, m)
+		if key.Seq != 0 {
+			exported = done.has(queue, key)
 		}
-		last[op.Lane]++
-		return !done.has(op.Queue, record.Key{Lane: op.Lane, Seq: last[op.Lane]})
+		return !deleted[queue] && !exported
 	}
-	s.out.lostCount = func() { clear(numbered) }
 	err := s.surveyAll(func(rec wal.Record, e *record.Entry, afterGap bool) error {
 		if afterGap {
 			began = e.Time
-			clear(numbered)
-			s.out.doubtOpen()
 		}
-		if e.Type == record.Define && e.Def.Created == e.Def.Altered && e.Def.Created > began && numbered[e.Def.ID] == nil {
-			numbered[e.Def.ID] = new([record.LaneLimit]uint64)
+		if e.Type == record.Define && e.Def.Created == e.Def.Altered && e.Def.Created > began && !numbered(e.Def.ID) {
+			follower.Number(e.Def.ID, state.Sequences{})
 		}
 		m.add(len(rec.Payload))
 		return s.out.take(rec.Pos, e)
 	})
-	if clear(numbered); s.UnknownAfter != nil {
-		s.out.doubtOpen()
+	if s.UnknownAfter != nil {
+		follower.Gap()
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/replay"
 	"github.com/keelq/keelq/internal/storage/segment"
 	"github.com/keelq/keelq/internal/storage/state"
 	"github.com/keelq/keelq/internal/storage/vfs"
@@ -77,31 +78,16 @@ func (v *verifier) data(fsys vfs.FS, dir string) (*checkpoint.Manifest, error) {
 	files := openQueueFiles(fsys, dir, manifest)
 	defer files.Close()
 	var total int64
-	for _, run := range runsOf(manifest.Cut) {
+	for run := range manifest.Cut.Runs {
 		total += run.Ref.Length
 	}
 	v.meter.begin("verifying queue files", total)
-	for queue, run := range runsOf(manifest.Cut) {
-		if err := v.run(files, queue, run); err != nil {
+	for run, queue := range manifest.Cut.Runs {
+		if err := v.run(files, queue.Name, run); err != nil {
 			return nil, err
 		}
 	}
 	return manifest, nil
-}
-
-// runsOf yields each run of the cut, with the name of its queue.
-func runsOf(cut *state.Cut) func(yield func(string, *state.Run) bool) {
-	return func(yield func(string, *state.Run) bool) {
-		for _, oc := range cut.Objects {
-			for _, lc := range oc.Lanes {
-				for i := range lc.Runs {
-					if !yield(oc.Def.Name, &lc.Runs[i]) {
-						return
-					}
-				}
-			}
-		}
-	}
 }
 
 func (v *verifier) run(files *segment.Store, queue string, run *state.Run) error {
@@ -146,7 +132,7 @@ func (v *verifier) log(cfg engine.Config, m *checkpoint.Manifest) error {
 		v.Bytes += int64(len(rec.Payload))
 		v.meter.add(len(rec.Payload))
 		if rec.Index != 0 {
-			if err := decode(log, rec, &entry); err != nil {
+			if err := replay.Decode(log, &rec, &entry); err != nil {
 				return err
 			}
 		}
@@ -156,7 +142,7 @@ func (v *verifier) log(cfg engine.Config, m *checkpoint.Manifest) error {
 
 // restart reads the log as a restart would, which shows that it goes on from the manifest.
 func (v *verifier) restart(log *wal.Log, h *history, m *checkpoint.Manifest) error {
-	err := h.replay(log, m, func(wal.Record) error { return context.Cause(v.ctx) })
+	err := h.replay(log, m, func(*wal.Record, *record.Entry) error { return context.Cause(v.ctx) })
 	if fault, ok := errors.AsType[*wal.DamageError](err); ok {
 		v.inLog(fault)
 		return nil

@@ -170,13 +170,13 @@ func (a *adopter) copyTo(folder string, queues ...*state.ObjectCut) error {
 
 func (a *adopter) copyLane(def *object.Def, lc *state.LaneCut) error {
 	b := &runBuilder{w: a.writer, queue: def.ID, lane: lc}
-	lane := a.state.Object(def.ID).Queue.Lane(lc.ID)
+	q := a.state.Object(def.ID).Queue
+	lane := q.Lane(lc.ID)
 	var next uint64 // all live messages below it have been copied or given up
 	giveUpBelow := func(limit uint64) {
 		for seq, ok := lane.NextLive(next); ok && seq < limit; seq, ok = lane.NextLive(seq + 1) {
 			key := record.Key{Lane: lc.ID, Seq: seq}
-			a.state.Apply(&record.Entry{Type: record.Commit, Ops: []record.Op{{Kind: record.Remove, Queue: def.ID, Key: key}}}, 0)
-			a.state.ForgetIDs(def.ID)
+			a.state.Lose(q, key)
 			a.Lost(def.ID, key)
 		}
 		next = limit + 1

@@ -1,11 +1,11 @@
 package checkpoint
 
 import (
-	"fmt"
 	"sync/atomic"
 
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/replay"
 	"github.com/keelq/keelq/internal/storage/state"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
@@ -36,7 +36,7 @@ func (r *LogReader) Entry(pos wal.Pos) (*record.Entry, error) {
 		return nil, err
 	}
 	e := &loggedEntry{pos: pos}
-	if err := decode(&e.Entry, &rec); err != nil {
+	if err := replay.Decode(r.Log, &rec, &e.Entry); err != nil {
 		return nil, err
 	}
 	if len(e.Ops) > 1 && len(rec.Payload) <= maxRemembered {
@@ -46,58 +46,4 @@ func (r *LogReader) Entry(pos wal.Pos) (*record.Entry, error) {
 }
 
 // Message returns the slot's message with its content.
-func (r *LogReader) Message(slot *state.Slot) (message.Message, error) {
-	if slot.Resident() {
-		return slot.Message, nil
-	}
-	e, err := r.Entry(slot.Pos)
-	if err != nil {
-		return message.Message{}, err
-	}
-	return messageOf(e, slot)
-}
-
-func decode(e *record.Entry, rec *wal.Record) error {
-	if err := e.Decode(record.Type(rec.Type), rec.Version, rec.Payload); err != nil {
-		return fmt.Errorf("log extent %s, offset %d: %w", wal.ExtentName(rec.Pos.Extent()), rec.Pos.Offset(), err)
-	}
-	return nil
-}
-
-func messageOf(e *record.Entry, slot *state.Slot) (message.Message, error) {
-	if int(slot.Op) >= len(e.Ops) || e.Ops[slot.Op].Message.Meta != slot.Meta {
-		return message.Message{}, fmt.Errorf("log extent %s, offset %d, holds another message than was put there: %w",
-			wal.ExtentName(slot.Pos.Extent()), slot.Pos.Offset(), wal.ErrDamaged)
-	}
-	return e.Ops[slot.Op].Message, nil
-}
-
-// tailReader is a LogReader for one checkpoint, which reads each tail in order and
-// is done with a message before it asks for the next.
-type tailReader struct {
-	log    *wal.Log
-	reader *wal.Reader
-	pos    wal.Pos // of entry
-	entry  record.Entry
-}
-
-func (r *tailReader) message(slot *state.Slot) (message.Message, error) {
-	if slot.Resident() {
-		return slot.Message, nil
-	}
-	if r.reader == nil {
-		r.reader = r.log.NewReader()
-	}
-	if slot.Pos != r.pos {
-		r.pos = 0
-		rec, err := r.reader.ReadAt(slot.Pos)
-		if err == nil {
-			err = decode(&r.entry, &rec)
-		}
-		if err != nil {
-			return message.Message{}, err
-		}
-		r.pos = slot.Pos
-	}
-	return messageOf(&r.entry, slot)
-}
+func (r *LogReader) Message(slot *state.Slot) (message.Message, error) { return slot.Load(r.Entry) }

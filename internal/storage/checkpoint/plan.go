@@ -61,13 +61,9 @@ type sparseFile struct {
 // are left to settle.
 func (s *Store) findSparse(cut *state.Cut, o *Options) (due []sparseFile, settling bool) {
 	live := filesOf(cut)
-	for i := range cut.Objects {
-		if oc := &cut.Objects[i]; o.Damaged[oc.Def.ID] {
-			for _, lc := range oc.Lanes {
-				for _, run := range lc.Runs {
-					delete(live, run.Ref.File)
-				}
-			}
+	for run, queue := range cut.Runs {
+		if o.Damaged[queue.ID] {
+			delete(live, run.Ref.File)
 		}
 	}
 	for id, bytes := range live {

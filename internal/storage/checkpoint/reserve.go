@@ -81,13 +81,9 @@ func (s *Store) inUse(f file, cut *state.Cut) file {
 		return f
 	}
 	f.size = 0
-	for i := range cut.Objects {
-		for _, lc := range cut.Objects[i].Lanes {
-			for _, run := range lc.Runs {
-				if run.Ref.File == f.id {
-					f.size = max(f.size, run.Ref.Offset+run.Ref.Length)
-				}
-			}
+	for run := range cut.Runs {
+		if run.Ref.File == f.id {
+			f.size = max(f.size, run.Ref.Offset+run.Ref.Length)
 		}
 	}
 	return f

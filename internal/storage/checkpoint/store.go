@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/invariant"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/segment"
 	"github.com/keelq/keelq/internal/storage/state"
@@ -192,6 +193,9 @@ func (s *Store) Record(m Manifest, keepVolatile func(*object.Def) bool) error {
 	for id := range filesOf(m.Cut) {
 		m.files = append(m.files, s.inUse(s.files[id], whole))
 	}
+	if invariant.Enabled {
+		s.checkRecordable(&m)
+	}
 	return s.record(m)
 }
 
@@ -223,12 +227,8 @@ func (s *Store) undoFailures(cut *state.Cut) error {
 // filesOf returns the files that the cut uses, and about how many of their bytes.
 func filesOf(cut *state.Cut) map[segment.FileID]int64 {
 	used := map[segment.FileID]int64{}
-	for i := range cut.Objects {
-		for _, lc := range cut.Objects[i].Lanes {
-			for j := range lc.Runs {
-				used[lc.Runs[j].Ref.File] += LiveLength(&lc.Runs[j])
-			}
-		}
+	for run := range cut.Runs {
+		used[run.Ref.File] += LiveLength(run)
 	}
 	return used
 }
@@ -243,6 +243,9 @@ func (s *Store) removeAllBut(used map[segment.FileID]int64) {
 	for id, f := range s.files {
 		if _, ok := used[id]; ok || s.pins.has(id) {
 			continue
+		}
+		if invariant.Enabled {
+			s.checkRemovable(f)
 		}
 		s.segments.Forget(id)
 		if id == s.reserve.id {
@@ -308,20 +311,16 @@ func (s *Store) CheckFiles(cut *state.Cut) (map[object.ID]error, error) {
 		sizes[id] = info.Size
 	}
 	damaged := map[object.ID]error{}
-	for i := range cut.Objects {
-		for _, lc := range cut.Objects[i].Lanes {
-			for _, run := range lc.Runs {
-				size, exists := sizes[run.Ref.File]
-				if size >= run.Ref.Offset+run.Ref.Length {
-					continue
-				}
-				fault := &segment.DamageError{Path: s.abs(s.files[run.Ref.File].path), Offset: size, Problem: "the file is missing"}
-				if exists {
-					fault.Problem = "the file is cut short"
-				}
-				damaged[cut.Objects[i].Def.ID] = fault
-			}
+	for run, queue := range cut.Runs {
+		size, exists := sizes[run.Ref.File]
+		if size >= run.Ref.Offset+run.Ref.Length {
+			continue
 		}
+		fault := &segment.DamageError{Path: s.abs(s.files[run.Ref.File].path), Offset: size, Problem: "the file is missing"}
+		if exists {
+			fault.Problem = "the file is cut short"
+		}
+		damaged[queue.ID] = fault
 	}
 	return damaged, nil
 }

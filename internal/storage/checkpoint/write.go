@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/storage/replay"
 	"github.com/keelq/keelq/internal/storage/segment"
 	"github.com/keelq/keelq/internal/storage/state"
 	"github.com/keelq/keelq/internal/storage/vfs"
@@ -116,7 +117,7 @@ func (s *Store) Write(cut *state.Cut, o Options) (Result, error) {
 // writer is one attempt at a checkpoint's files.
 type writer struct {
 	store             *Store
-	log               tailReader
+	log               *replay.Reader
 	result            *Result
 	toReserve, gentle bool
 
@@ -130,7 +131,7 @@ type writer struct {
 }
 
 func (s *Store) newWriter(log *wal.Log, result *Result, toReserve bool) *writer {
-	return &writer{store: s, log: tailReader{log: log}, result: result, toReserve: toReserve, runs: map[*state.LaneCut][]state.Run{}, folders: map[string]bool{}}
+	return &writer{store: s, log: replay.NewReader(log), result: result, toReserve: toReserve, runs: map[*state.LaneCut][]state.Run{}, folders: map[string]bool{}}
 }
 
 func (w *writer) run(jobs []job) error {
@@ -235,7 +236,7 @@ func (b *runBuilder) build(rewrite []bool) error {
 	}
 	for i := range b.lane.Tail {
 		survivor := &b.lane.Tail[i]
-		m, err := b.w.log.message(&survivor.Slot)
+		m, err := survivor.Load(b.w.log.Entry)
 		if err != nil {
 			return err
 		}

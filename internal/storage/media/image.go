@@ -13,7 +13,6 @@ import (
 
 	"github.com/keelq/keelq/internal/base/wire"
 	"github.com/keelq/keelq/internal/model/object"
-	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/state"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
@@ -40,7 +39,7 @@ func (p *Point) From() wal.Pos {
 // no message below Next is left, the image needs no data at all. It never changes.
 type Image struct {
 	*Point
-	Next [record.Waiting + 1]uint64 // by lane; 0 for one that was never used
+	Next state.Sequences
 	// When it was taken, by the log and in Unix milliseconds.
 	Taken wal.Pos
 	Time  int64
@@ -58,7 +57,7 @@ func At(p *Point, oc *state.ObjectCut, now int64) *Image {
 }
 
 // Unused reports whether the queue had never held a persistent message at the point.
-func (i *Image) Unused() bool { return i.Next == [len(i.Next)]uint64{} }
+func (i *Image) Unused() bool { return i.Next == state.Sequences{} }
 
 // Catalog is what the manifest keeps for media recovery and archiving.
 type Catalog struct {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/replay"
 	"github.com/keelq/keelq/internal/storage/state"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
@@ -23,11 +24,9 @@ type Target struct {
 	Image *Image
 	// Next is each lane's next sequence after entry Index. Numbering the puts must arrive there.
 	Index uint64
-	Next  [len(Image{}.Next)]uint64
+	Next  state.Sequences
 	// Runs are those to rebuild, in order of lane and sequence.
 	Runs []*Run
-
-	next [len(Image{}.Next)]uint64
 }
 
 // Run is a run to rebuild, and where Locate found its messages.
@@ -41,19 +40,8 @@ type Run struct {
 
 type put struct {
 	pos wal.Pos
-	op  int
+	op  uint32
 	seq uint64
-}
-
-// wanting returns the run that wants the message, or nil.
-func (t *Target) wanting(key record.Key) *Run {
-	i, _ := slices.BinarySearchFunc(t.Runs, key, func(r *Run, key record.Key) int {
-		return cmp.Or(cmp.Compare(r.Lane(), key.Lane), cmp.Compare(r.Ref.Last, key.Seq))
-	})
-	if i < len(t.Runs) && t.Runs[i].wants(key) {
-		return t.Runs[i]
-	}
-	return nil
 }
 
 // Lane is the run's lane.
@@ -70,23 +58,22 @@ func Locate(ctx context.Context, log *wal.Log, targets []*Target) error {
 	for _, t := range targets {
 		s := scans[t.Image.Point]
 		if s == nil {
-			s = &scan{point: t.Image.Point, through: t.Index, targets: map[object.ID]*Target{}, open: map[uint64][]piece{}}
+			s = &scan{point: t.Image.Point, through: t.Index, targets: map[object.ID]*Target{}, follower: state.NewFollower()}
 			scans[s.point] = s
 		}
-		for lane, next := range t.Image.Next {
-			t.next[lane] = max(next, 1)
-		}
 		s.targets[t.Queue] = t
+		s.follower.Number(t.Queue, t.Image.Next)
 	}
 	for _, s := range scans {
-		if err := s.run(ctx, log); err != nil {
+		if err := s.read(ctx, log); err != nil {
 			return err
 		}
 	}
 	for _, t := range targets {
+		reached, _ := scans[t.Image.Point].follower.Next(t.Queue)
 		for lane, next := range t.Next {
-			if t.next[lane] != max(next, 1) {
-				return fmt.Errorf("%w: its puts to lane %d end at sequence %d, not %d", ErrIncomplete, lane, t.next[lane], next)
+			if at := max(reached[lane], 1); at != max(next, 1) {
+				return fmt.Errorf("%w: its puts to lane %d end at sequence %d, not %d", ErrIncomplete, lane, at, next)
 			}
 		}
 	}
@@ -94,32 +81,17 @@ func Locate(ctx context.Context, log *wal.Log, targets []*Target) error {
 }
 
 type scan struct {
-	point   *Point
-	through uint64
-	targets map[object.ID]*Target
-	open    map[uint64][]piece
-	entry   record.Entry
+	point    *Point
+	through  uint64
+	targets  map[object.ID]*Target
+	follower *state.Follower
 }
 
-// piece is a put to a target that has no sequence until it commits.
-type piece struct {
-	put
-	target *Target
-	lane   record.Lane
-}
-
-func (s *scan) run(ctx context.Context, log *wal.Log) error {
-	for _, tx := range s.point.Open {
-		for _, pos := range tx.Pieces {
-			rec, err := log.ReadAt(pos)
-			if err == nil {
-				err = s.addEntry(&rec)
-			}
-			if err != nil {
-				return err
-			}
-		}
+func (s *scan) read(ctx context.Context, log *wal.Log) error {
+	if err := s.follower.Reopen(s.point.Open, replay.NewReader(log).Entry); err != nil {
+		return err
 	}
+	var entry record.Entry
 	return log.Scan(s.point.Resume, func(rec wal.Record) error {
 		switch {
 		case ctx.Err() != nil:
@@ -127,51 +99,44 @@ func (s *scan) run(ctx context.Context, log *wal.Log) error {
 		case record.Type(rec.Type) == record.ImageData:
 			return record.ReadImageData(rec.Version, rec.Payload, func(item *record.ImageItem) { s.addImaged(item, rec.Pos) })
 		case rec.Index > s.point.Index && rec.Index <= s.through:
-			return s.addEntry(&rec)
+			if err := replay.Decode(log, &rec, &entry); err != nil {
+				return err
+			}
+			s.addPuts(s.follower.Follow(&entry, rec.Pos).Committed)
 		}
 		return nil
 	})
 }
 
+// wanting returns the run that wants the message, or nil.
+func (s *scan) wanting(queue object.ID, key record.Key) *Run {
+	t := s.targets[queue]
+	if t == nil {
+		return nil
+	}
+	i, _ := slices.BinarySearchFunc(t.Runs, key, func(r *Run, key record.Key) int {
+		return cmp.Or(cmp.Compare(r.Lane(), key.Lane), cmp.Compare(r.Ref.Last, key.Seq))
+	})
+	if i < len(t.Runs) && t.Runs[i].wants(key) {
+		return t.Runs[i]
+	}
+	return nil
+}
+
 func (s *scan) addImaged(item *record.ImageItem, pos wal.Pos) {
-	if t := s.targets[item.Queue]; t != nil {
-		if r := t.wanting(item.Key); r != nil && (len(r.images) == 0 || r.images[len(r.images)-1] != pos) {
-			r.images = append(r.images, pos)
-		}
+	if r := s.wanting(item.Queue, item.Key); r != nil && (len(r.images) == 0 || r.images[len(r.images)-1] != pos) {
+		r.images = append(r.images, pos)
 	}
 }
 
-// addEntry numbers puts as state.Apply does: when they commit, pieces first.
-func (s *scan) addEntry(rec *wal.Record) error {
-	e := &s.entry
-	if err := e.Decode(record.Type(rec.Type), rec.Version, rec.Payload); err != nil {
-		return fmt.Errorf("%v: %w", rec.Pos, err)
-	}
-	pieces := s.open[e.Tx]
-	for i := range e.Ops {
-		if op := &e.Ops[i]; op.Kind == record.Put && s.targets[op.Queue] != nil {
-			pieces = append(pieces, piece{put{pos: rec.Pos, op: i}, s.targets[op.Queue], op.Lane})
-		}
-	}
-	switch e.Type {
-	case record.Piece:
-		s.open[e.Tx] = pieces
-		return nil
-	case record.Commit:
-		for _, p := range pieces {
-			p.seq = p.target.next[p.lane]
-			p.target.next[p.lane]++
-			if r := p.target.wanting(record.Key{Lane: p.lane, Seq: p.seq}); r != nil {
-				r.puts = append(r.puts, p.put)
+func (s *scan) addPuts(committed []state.LoggedOp) {
+	for i := range committed {
+		if op := &committed[i]; op.Kind == record.Put {
+			if r := s.wanting(op.Queue, op.Key); r != nil {
+				r.puts = append(r.puts, put{op.At.Pos, op.At.Number, op.Seq})
 			}
 		}
-	case record.Rollback, record.Takeover:
-		if e.Tx == 0 {
-			clear(s.open)
-		}
 	}
-	delete(s.open, e.Tx)
-	return nil
 }
 
 // Load returns the live messages of a run that Locate has seen, in order. It
@@ -187,16 +152,11 @@ func (r *Run) Load(log *wal.Log) ([]record.ImageItem, error) {
 			items, size = append(items, item), size+int64(len(item.Message.Content))
 		}
 	}
-	var entry record.Entry
-	for i, p := range r.puts {
-		if i == 0 || p.pos != r.puts[i-1].pos {
-			rec, err := log.ReadAt(p.pos)
-			if err == nil {
-				err = entry.Decode(record.Type(rec.Type), rec.Version, rec.Payload)
-			}
-			if err != nil {
-				return nil, err
-			}
+	reader := replay.NewReader(log)
+	for _, p := range r.puts {
+		entry, err := reader.Entry(p.pos)
+		if err != nil {
+			return nil, err
 		}
 		op := &entry.Ops[p.op]
 		add(record.ImageItem{Queue: op.Queue, Key: record.Key{Lane: op.Lane, Seq: p.seq}, Message: op.Message})

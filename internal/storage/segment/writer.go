@@ -2,7 +2,10 @@ package segment
 
 import (
 	"fmt"
+	"math"
+	"slices"
 
+	"github.com/keelq/keelq/internal/base/invariant"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/storage/vfs"
 )
@@ -106,6 +109,11 @@ func (w *Writer) addEntry(e Entry) {
 // endPage leaves the page's offset and checksum to End, when its place is known.
 func (w *Writer) endPage() {
 	index, info := appendPage(w.index, w.page)
+	if invariant.Enabled {
+		read := make([]Entry, len(w.page))
+		err := decodePage(read, index[len(w.index):], info, math.MaxInt64)
+		invariant.Check(err == nil && slices.Equal(read, w.page), "index page %+v would not be read back as it is: %v", info, err)
+	}
 	w.dir.pages = append(w.dir.pages, info)
 	w.dir.blocks = append(w.dir.blocks, block{length: uint32(len(index) - len(w.index))})
 	w.index, w.page = index, w.page[:0]
@@ -123,6 +131,10 @@ func (w *Writer) End() (Ref, error) {
 		w.writeIndex()
 		w.writeFilters()
 		w.scratch = seal(w.dir.append(w.scratch[:0], &w.ref), w.runOffset(), formatVersion, &w.ref)
+		if invariant.Enabled {
+			_, err := decodeDirectory(w.scratch[:len(w.scratch)-trailerSize], &w.ref)
+			invariant.Check(err == nil, "the directory of run %+v could not be read back: %v", w.ref, err)
+		}
 		w.write(w.scratch)
 	}
 	if w.err != nil {

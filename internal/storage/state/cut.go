@@ -3,6 +3,7 @@ package state
 import (
 	"slices"
 
+	"github.com/keelq/keelq/internal/base/invariant"
 	"github.com/keelq/keelq/internal/base/wire"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
@@ -20,6 +21,20 @@ type Cut struct {
 	Clock       int64
 	Objects     []ObjectCut
 	Open        []TxCut
+}
+
+// Runs yields every run of the cut, and the definition of its queue.
+func (c *Cut) Runs(yield func(*Run, *object.Def) bool) {
+	for i := range c.Objects {
+		oc := &c.Objects[i]
+		for j := range oc.Lanes {
+			for k := range oc.Lanes[j].Runs {
+				if !yield(&oc.Lanes[j].Runs[k], oc.Def) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // ObjectCut is an object at a cut.
@@ -85,6 +100,9 @@ func ReadTxCuts(r *wire.Reader) (open []TxCut) {
 // Freeze takes a cut. It includes the tails of volatile lanes only for objects
 // that spill. The caller must follow it with Install or Abandon.
 func (s *State) Freeze(spills func(*object.Def) bool) *Cut {
+	if invariant.Enabled {
+		s.check()
+	}
 	cut := &Cut{Index: s.Index, Term: s.Term, LastID: s.LastID, LastTx: s.LastTx, Members: s.Members, Clock: s.Clock, Objects: make([]ObjectCut, 0, len(s.objects))}
 	for _, o := range s.objects {
 		oc := ObjectCut{Def: o.Def}
@@ -157,6 +175,9 @@ func (s *State) Install(oc *ObjectCut) {
 		}
 		l.frozenAt, l.removed = 0, nil
 	}
+	if invariant.Enabled && o.Queue != nil {
+		o.Queue.check(oc.Def.ID, new(Usage), new(Usage))
+	}
 }
 
 // adopt replaces the lane's runs by those of a cut, less what has left since.
@@ -192,8 +213,7 @@ func (s *State) Abandon() {
 	s.Vacated++
 }
 
-// Restore rebuilds the state of a cut that has no tails. The caller then applies
-// the pieces of cut.Open.
+// Restore rebuilds the state of a cut that has no tails. The caller then calls Reopen.
 func Restore(cut *Cut) *State {
 	s := New()
 	s.Clock = cut.Clock
@@ -218,5 +238,8 @@ func Restore(cut *Cut) *State {
 		}
 	}
 	s.Index, s.Term, s.LastID, s.LastTx, s.Members = cut.Index, cut.Term, cut.LastID, cut.LastTx, cut.Members
+	if invariant.Enabled {
+		s.check()
+	}
 	return s
 }

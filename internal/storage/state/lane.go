@@ -2,8 +2,10 @@ package state
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
+	"github.com/keelq/keelq/internal/base/invariant"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/segment"
@@ -25,6 +27,32 @@ type Slot struct {
 // Resident reports whether the content is in memory.
 func (s *Slot) Resident() bool { return len(s.Content) == int(s.Size) }
 
+// Load returns the message with its content, which it reads from the log if need be.
+func (s *Slot) Load(read ReadEntry) (message.Message, error) {
+	if s.Resident() {
+		return s.Message, nil
+	}
+	e, err := read(s.Pos)
+	if err != nil {
+		return message.Message{}, err
+	}
+	if int(s.Op) >= len(e.Ops) || e.Ops[s.Op].Message.Meta != s.Meta {
+		return message.Message{}, fmt.Errorf("log extent %s, offset %d, holds another message than was put there: %w",
+			wal.ExtentName(s.Pos.Extent()), s.Pos.Offset(), wal.ErrDamaged)
+	}
+	return e.Ops[s.Op].Message, nil
+}
+
+func (at Source) slot(put *record.Op) Slot {
+	return Slot{Message: put.Message, Pos: at.Pos, Op: at.Number, Size: at.Size}
+}
+
+// Load is Slot.Load for a put.
+func (op *LoggedOp) Load(read ReadEntry) (message.Message, error) {
+	slot := op.At.slot(&op.Op)
+	return slot.Load(read)
+}
+
 // Run is a range of a lane's messages in a queue file.
 type Run struct {
 	Ref       segment.Ref
@@ -40,6 +68,9 @@ type Run struct {
 func NewRun(ref segment.Ref) Run {
 	return Run{Ref: ref, Live: ref.Count, LiveBytes: ref.Bytes, Deadline: ref.MinDeadline}
 }
+
+// firstSeq is the sequence of a lane's first put.
+const firstSeq = 1
 
 // Lane is an ordered stream of messages: the older ones in runs, the rest in the tail.
 type Lane struct {
@@ -124,6 +155,9 @@ func (l *Lane) Members() Frozen { return l.live.freeze() }
 // Replace puts a rebuilt run in the place of the one at old, if that still has
 // messages. No cut may be frozen.
 func (l *Lane) Replace(old, rebuilt segment.Ref) {
+	if invariant.Enabled {
+		invariant.Check(l.frozenAt == 0, "run %+v is replaced while a cut is frozen", old)
+	}
 	if i := l.runIndex(old.First); i < len(l.runs) && l.runs[i].Ref == old {
 		run := NewRun(rebuilt)
 		run.Live, run.LiveBytes = l.runs[i].Live, l.runs[i].LiveBytes
@@ -145,6 +179,9 @@ func (l *Lane) leaveRun(i int, size uint32) {
 	run.Live--
 	run.LiveBytes -= int64(size)
 	if run.Live == 0 {
+		if invariant.Enabled {
+			invariant.Check(run.LiveBytes == 0, "run %+v is empty, and counts %d live bytes", run.Ref, run.LiveBytes)
+		}
 		l.runs = slices.Delete(l.runs, i, i+1)
 	}
 }

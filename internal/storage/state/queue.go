@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/keelq/keelq/internal/base/invariant"
 	"github.com/keelq/keelq/internal/storage/record"
-	"github.com/keelq/keelq/internal/storage/wal"
 )
 
 // Queue holds the committed messages of a local queue or a subscription.
@@ -112,20 +112,39 @@ func (s *State) count(q *Queue, l *Lane, messages, bytes int64) {
 // Forget drops the messages of a volatile run whose file is lost, and returns how many.
 func (s *State) Forget(q *Queue, l *Lane, run *Run) int64 {
 	lost, ref := int64(run.Live), run.Ref
-	s.count(q, l, 0, -run.LiveBytes)
 	for seq, ok := l.NextLive(ref.First); ok && seq <= ref.Last; seq, ok = l.NextLive(seq) {
-		s.remove(q, record.Key{Lane: l.ID, Seq: seq}, 0)
+		s.removeUnread(q, record.Key{Lane: l.ID, Seq: seq})
 	}
 	return lost
 }
 
-func (s *State) put(q *Queue, op *record.Op, pos wal.Pos, number, size uint32) {
+// Lose drops a message of a damaged run from a copy of the state. It empties the
+// queue's duplicate window too, so that the sender can put the message again.
+func (s *State) Lose(q *Queue, key record.Key) {
+	s.removeUnread(q, key)
+	if w := q.window; w != nil {
+		s.IDs -= int64(len(w.durable.times))
+		w.durable, w.volatile = idSet{}, idSet{}
+	}
+}
+
+// removeUnread removes a message of a run without knowing its size. Its bytes stay
+// counted until they leave with the run's last message.
+func (s *State) removeUnread(q *Queue, key record.Key) {
+	var size int64
+	if run := q.lanes[key.Lane].RunFrom(key.Seq); run.Live == 1 {
+		size = run.LiveBytes
+	}
+	s.remove(q, key, uint32(size))
+}
+
+func (s *State) put(q *Queue, op *record.Op, at Source) {
 	l := q.lanes[op.Lane]
 	if l == nil {
-		l = &Lane{ID: op.Lane, next: 1}
+		l = &Lane{ID: op.Lane, next: firstSeq}
 		q.lanes[op.Lane] = l
 	}
-	slot := Slot{Message: op.Message, Pos: pos, Op: number, Size: size}
+	slot, size := at.slot(op), at.Size
 	if !op.Lane.IsVolatile() {
 		s.Put.Messages, s.Put.Bytes = s.Put.Messages+1, s.Put.Bytes+int64(size)
 		if s.Persistent.Resident+int64(size) > s.ResidentBudget {
@@ -170,6 +189,9 @@ func (s *State) remove(q *Queue, key record.Key, size uint32) {
 		s.Vacated++
 	}
 	if first, slots := l.Tail(); key.Seq >= first {
+		if invariant.Enabled {
+			invariant.Check(size == slots[key.Seq-first].Size, "%+v is removed as %d bytes, and has %d", key, size, slots[key.Seq-first].Size)
+		}
 		use := s.usage(l)
 		use.count(&slots[key.Seq-first], -1)
 		slots[key.Seq-first] = Slot{}

@@ -6,7 +6,6 @@
 package state
 
 import (
-	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -40,12 +39,12 @@ type State struct {
 	// IDs counts the logged ids in all duplicate windows, and Clock is their latest time.
 	IDs, Clock int64
 
-	commits uint64 // applied, logged or not
+	applied uint64 // entries, logged or not
 	windows map[object.ID]*Window
 	objects map[object.ID]*Object
 	names   map[name]*Object
 	alike   map[string][]string // the names of queues of every kind, by address.Fold
-	open    map[uint64]*openTx
+	open    transactions
 }
 
 // Total is a number of messages and the size of their content.
@@ -90,24 +89,11 @@ type name struct {
 
 func nameOf(d *object.Def) name { return name{d.Kind.Namespace(), d.Name} }
 
-// openTx is a transaction with pieces in the log and no outcome yet.
-type openTx struct {
-	pieces []wal.Pos
-	ops    []heldOp
-}
-
-// heldOp is an op whose content, if persistent, has been left in the log.
-type heldOp struct {
-	record.Op
-	pos          wal.Pos
-	number, size uint32
-}
-
 // New returns an empty state.
 func New() *State {
 	return &State{
 		Term: 1, objects: map[object.ID]*Object{}, names: map[name]*Object{}, alike: map[string][]string{},
-		open: map[uint64]*openTx{}, windows: map[object.ID]*Window{},
+		open: transactions{}, windows: map[object.ID]*Window{},
 	}
 }
 
@@ -143,45 +129,21 @@ func (s *State) removeName(n name) {
 // Objects yields every object, in no order.
 func (s *State) Objects() iter.Seq[*Object] { return maps.Values(s.objects) }
 
-// OpenTransactions yields each open transaction's id and first log position.
-func (s *State) OpenTransactions() iter.Seq2[uint64, wal.Pos] {
-	return func(yield func(uint64, wal.Pos) bool) {
-		for id, tx := range s.open {
-			if !yield(id, tx.pieces[0]) {
-				return
-			}
-		}
-	}
-}
-
 // Apply makes an entry take effect; pos is where it lies in the log, if it does.
 // It keeps e.Def and the contents of messages, but not e or e.Ops. The caller
 // advances Index.
 func (s *State) Apply(e *record.Entry, pos wal.Pos) {
+	if s.applied++; e.OnlyClock() {
+		s.forgetOldIDs(e.Clock)
+	}
+	for op, at := range s.open.commitOf(e, pos).Ops {
+		s.applyOp(op, at, e.Clock)
+	}
+	s.open.advance(e, pos, nil)
+	s.LastTx = max(s.LastTx, e.Tx)
 	switch e.Type {
-	case record.Commit:
-		if s.commits++; e.OnlyClock() {
-			s.forgetOldIDs(e.Clock)
-		}
-		if tx := s.open[e.Tx]; tx != nil {
-			for i := range tx.ops {
-				held := &tx.ops[i]
-				s.applyOp(&held.Op, held.pos, held.number, held.size, e.Clock)
-			}
-			delete(s.open, e.Tx)
-		}
-		for number, op := range numbered(e.Ops) {
-			s.applyOp(op, pos, number, uint32(len(op.Message.Content)), e.Clock)
-		}
-	case record.Piece:
-		s.hold(e, pos)
 	case record.Regroup:
 		s.Members = e.Members
-	case record.Rollback, record.Takeover:
-		if e.Tx == 0 {
-			clear(s.open)
-		}
-		delete(s.open, e.Tx)
 	case record.Define:
 		s.define(e.Def)
 	case record.Delete, record.Clear:
@@ -199,67 +161,21 @@ func (s *State) Apply(e *record.Entry, pos wal.Pos) {
 	}
 }
 
-// numbered yields ops with their number in the logged entry, which leaves out
-// the volatile ones.
-func numbered(ops []record.Op) iter.Seq2[uint32, *record.Op] {
-	return func(yield func(uint32, *record.Op) bool) {
-		var number uint32
-		for i := range ops {
-			if !yield(number, &ops[i]) {
-				return
-			}
-			if !ops[i].Lane.IsVolatile() {
-				number++
-			}
-		}
-	}
-}
-
-func (s *State) applyOp(op *record.Op, pos wal.Pos, number, size uint32, clock int64) {
+func (s *State) applyOp(op *record.Op, at Source, clock int64) {
 	o := s.objects[op.Queue]
 	if o == nil || o.Queue == nil {
 		return
 	}
 	switch op.Kind {
 	case record.Put:
-		s.put(o.Queue, op, pos, number, size)
+		s.put(o.Queue, op, at)
 		if w := o.Queue.window; w != nil && s.repeats(w, op, clock) {
-			s.remove(o.Queue, record.Key{Lane: op.Lane, Seq: o.Queue.lanes[op.Lane].next - 1}, size)
+			s.remove(o.Queue, record.Key{Lane: op.Lane, Seq: o.Queue.lanes[op.Lane].next - 1}, at.Size)
 		}
 	case record.Remove:
 		s.remove(o.Queue, op.Key, op.Size)
 	case record.Backout:
 		o.Queue.setBackouts(op.Key, op.Count)
-	}
-}
-
-func (s *State) hold(e *record.Entry, pos wal.Pos) {
-	tx := s.open[e.Tx]
-	if tx == nil {
-		tx = &openTx{}
-		s.open[e.Tx] = tx
-		s.LastTx = max(s.LastTx, e.Tx)
-	}
-	tx.pieces = append(tx.pieces, pos)
-	for number, op := range numbered(e.Ops) {
-		held := heldOp{*op, pos, number, uint32(len(op.Message.Content))}
-		if !op.Lane.IsVolatile() {
-			held.Message.Content = nil
-		}
-		tx.ops = append(tx.ops, held)
-	}
-}
-
-// Relocate points open transactions at copies of their pieces.
-func (s *State) Relocate(copies map[wal.Pos]wal.Pos) {
-	for _, tx := range s.open {
-		tx.pieces = slices.Clone(tx.pieces) // cuts share the old one
-		for i, pos := range tx.pieces {
-			tx.pieces[i] = cmp.Or(copies[pos], pos)
-		}
-		for i := range tx.ops {
-			tx.ops[i].pos = cmp.Or(copies[tx.ops[i].pos], tx.ops[i].pos)
-		}
 	}
 }
 

@@ -60,8 +60,8 @@ func (w *Window) TakeDropped(idHash uint32) bool {
 
 // repeats reports whether a put is a duplicate, and otherwise remembers its id.
 func (s *State) repeats(w *Window, op *record.Op, clock int64) bool {
-	if w.droppedBy != s.commits {
-		w.dropped, w.droppedBy = nil, s.commits
+	if w.droppedBy != s.applied {
+		w.dropped, w.droppedBy = nil, s.applied
 	}
 	if op.Once == nil {
 		return false
@@ -124,15 +124,6 @@ func (s *State) closeWindow(q *Queue, id object.ID) {
 		s.IDs -= int64(len(q.window.durable.times))
 		q.window = nil
 		delete(s.windows, id)
-	}
-}
-
-// ForgetIDs empties a queue's window. It is for a copy of the state that has lost
-// messages, which their senders must be able to put again.
-func (s *State) ForgetIDs(queue object.ID) {
-	if w := s.windows[queue]; w != nil {
-		s.IDs -= int64(len(w.durable.times))
-		w.durable, w.volatile = idSet{}, idSet{}
 	}
 }
 

@@ -1,0 +1,27 @@
+package checkpoint
+
+import (
+	"github.com/keelq/keelq/internal/base/invariant"
+)
+
+// checkRecordable panics unless a restart could use the manifest that is about to be written.
+func (s *Store) checkRecordable(m *Manifest) {
+	if last := s.published.Cut; last != nil {
+		invariant.Check(last.Index <= m.Cut.Index, "a manifest of entry %d follows one of entry %d", m.Cut.Index, last.Index)
+	}
+	// Parsing also proves that each live message is in a run, and none in a tail.
+	_, err := ParseManifest(m.Bytes())
+	invariant.Check(err == nil, "the manifest of entry %d could not be read back: %v", m.Cut.Index, err)
+	for run := range m.Cut.Runs {
+		f, known := s.files[run.Ref.File]
+		invariant.Check(known && f.id <= m.lastFile && run.Ref.Offset+run.Ref.Length <= f.size, "run %+v is not within its file, %+v", run.Ref, f)
+	}
+}
+
+// checkRemovable panics if a manifest on disk may name the file.
+func (s *Store) checkRemovable(f file) {
+	invariant.Check(!s.inDoubt, "%s is removed while a manifest is in doubt", f.path)
+	for _, named := range s.published.files {
+		invariant.Check(named.id != f.id, "%s is removed, and the manifest names it", f.path)
+	}
+}
