@@ -6,6 +6,7 @@ import (
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/backend"
+	"github.com/keelq/keelq/internal/frontend/testhook"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/ops/home"
 )
@@ -16,6 +17,10 @@ type embedded struct {
 	session *engine.Session
 	running *home.Running
 	putters sync.Pool // of *putter
+}
+
+func init() {
+	testhook.Engine = func(qm any) *engine.Manager { return qm.(*QueueManager).conn.(*embedded).running.Manager }
 }
 
 func newOutcome() (backend.Outcome, func(error)) {

@@ -1,24 +1,26 @@
 //go:build !race
 
-package keelq_test
+package api
 
 import (
 	"testing"
 
 	"github.com/keelq/keelq"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/apitest"
 )
 
 func TestAllocationsForEachMessage(t *testing.T) {
-	ctx, qm := t.Context(), open(t, t.TempDir(), "DEFINE QLOCAL('q')")
+	ctx, qm := t.Context(), apitest.Open(t, t.TempDir(), "DEFINE QLOCAL('q')")
 	var m keelq.Message
 	// The id, the content, and the commit.
 	if n := fewestAllocations(func() {
 		m = keelq.Message{Body: body2KiB}
-		check(t, qm.Put(ctx, "q", &m))
+		testkit.Check(t, qm.Put(ctx, "q", &m))
 	}); n > 3 {
 		t.Errorf("a put allocates %v times, want 3", n)
 	}
-	if n := fewestAllocations(func() { check(t, errorOf(qm.Get(ctx, "q"))) }); n > 19 {
+	if n := fewestAllocations(func() { testkit.Check(t, errorOf(qm.Get(ctx, "q"))) }); n > 19 {
 		t.Errorf("a get allocates %v times, want 19", n)
 	}
 }

@@ -1,4 +1,4 @@
-package keelq_test
+package api
 
 import (
 	"io"
@@ -10,7 +10,10 @@ import (
 	"github.com/keelq/keelq"
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
 	"github.com/keelq/keelq/internal/frontend/amqp/server"
+	"github.com/keelq/keelq/internal/frontend/testhook"
 	"github.com/keelq/keelq/internal/model/codec"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/apitest"
 )
 
 // turningAway listens as a member of a group that refuses every connection.
@@ -26,7 +29,7 @@ func turningAway(t *testing.T, code int32) (address string) {
 
 // answering listens, and sends every client the same bytes.
 func answering(t *testing.T, answer []byte) (address string) {
-	listener := listen(t)
+	listener := testkit.Listen(t)
 	go func() {
 		for {
 			client, err := listener.Accept()
@@ -50,17 +53,17 @@ func electable(t *testing.T, active string) (p *proxy, elect func()) {
 }
 
 func served(t *testing.T) (local fixture, address string) {
-	qm, listener := open(t, t.TempDir(), ""), listen(t)
-	serve(t, qm.Engine(), listener, server.Options{})
-	return fixture{qm, t, qm.Engine()}, listener.Addr().String()
+	qm, listener := apitest.Open(t, t.TempDir(), ""), testkit.Listen(t)
+	apitest.ServeOn(t, testhook.Engine(qm), listener, server.Options{})
+	return embedded(t, qm), listener.Addr().String()
 }
 
 // pausedURL leads to a port that accepts connections and says nothing.
-func pausedURL(t *testing.T) string { return "amqp://" + listen(t).Addr().String() }
+func pausedURL(t *testing.T) string { return "amqp://" + testkit.Listen(t).Addr().String() }
 
 func electAfterAsking(t *testing.T, p *proxy, elect func()) {
 	before := p.dialled()
-	eventually(t, "it has been asked three times", func() bool { return p.dialled() >= before+3 })
+	testkit.Eventually(t, "it has been asked three times", func() bool { return p.dialled() >= before+3 })
 	elect()
 }
 
@@ -70,7 +73,7 @@ func TestDialGoesPastEveryMemberThatIsNotActive(t *testing.T) {
 	dead := newProxy(t, active)
 	dead.goDown()
 	others := []string{dead.url, "amqp://" + turningAway(t, 2059), pausedURL(t), "amqp://" + active}
-	fixture{dial(t, pausedURL(t), &keelq.DialOptions{Failover: others, Timeout: time.Hour}), t, local.engine}.put("q", "a")
+	fixture{apitest.Dial(t, pausedURL(t), &keelq.DialOptions{Failover: others, Timeout: time.Hour}), t, local.engine}.put("q", "a")
 	local.holds("q", "a")
 }
 
@@ -87,7 +90,7 @@ func TestDialWaitsForAnElection(t *testing.T) {
 				return nil, qm.Close()
 			})
 			electAfterAsking(t, replica, elect)
-			check(t, errorOf(result()))
+			testkit.Check(t, errorOf(result()))
 		})
 	}
 }
@@ -105,7 +108,7 @@ func TestDialRepeatsALoginThatCouldNotBeChecked(t *testing.T) {
 		return nil, qm.Close()
 	})
 	electAfterAsking(t, p, func() { p.set(func() { p.server = active }) })
-	check(t, errorOf(result()))
+	testkit.Check(t, errorOf(result()))
 
 	_, err := keelq.Dial(t.Context(), "amqp://"+busy, &keelq.DialOptions{ReconnectTimeout: time.Millisecond})
 	if wantError(t, err, keelq.ErrConnectionBroken); !strings.Contains(err.Error(), "AMQ5534W") {
@@ -116,7 +119,7 @@ func TestDialRepeatsALoginThatCouldNotBeChecked(t *testing.T) {
 func TestALoginThatOutlastsTheTimeoutCountsAsPutOff(t *testing.T) {
 	p := newProxy(t, answering(t, (&frame.SASLMechanisms{Mechanisms: []codec.Symbol{"ANONYMOUS"}}).Append(frame.HeaderSASL.Append(nil), 0)))
 	// On a slow machine the timeout may come before the offer does, so the test asks again.
-	eventually(t, "the timeout comes during the login", func() bool {
+	testkit.Eventually(t, "the timeout comes during the login", func() bool {
 		_, err := keelq.Dial(t.Context(), p.url, &keelq.DialOptions{Timeout: 100 * time.Millisecond, ReconnectTimeout: time.Millisecond})
 		wantError(t, err, keelq.ErrConnectionBroken)
 		return strings.Contains(err.Error(), "could not check the login for now")
@@ -144,9 +147,9 @@ func TestTheActiveMemberFallsSilent(t *testing.T) {
 	local, active := served(t)
 	first := newProxy(t, active)
 	second, elect := electable(t, active)
-	f := fixture{dial(t, first.url, &keelq.DialOptions{Failover: []string{second.url}}), t, local.engine}
+	f := fixture{apitest.Dial(t, first.url, &keelq.DialOptions{Failover: []string{second.url}}), t, local.engine}
 	f.put("q", "a")
-	paused := listen(t).Addr().String()
+	paused := testkit.Listen(t).Addr().String()
 	first.set(func() { first.silent, first.server = true, paused })
 	err := f.Put(t.Context(), "q", text("b"))
 	if wantOnlyUnknown(t, err); !strings.Contains(err.Error(), "no answer within 4s") {
@@ -154,6 +157,6 @@ func TestTheActiveMemberFallsSilent(t *testing.T) {
 	}
 	result := inBackground(func() (*keelq.Message, error) { return nil, f.Put(t.Context(), "q", text("c")) })
 	electAfterAsking(t, second, elect)
-	check(t, errorOf(result()))
+	testkit.Check(t, errorOf(result()))
 	local.holds("q", "a", "b", "c")
 }

@@ -1,4 +1,4 @@
-package keelq_test
+package api
 
 import (
 	"errors"
@@ -6,26 +6,28 @@ import (
 	"time"
 
 	"github.com/keelq/keelq"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/apitest"
 )
 
 func TestPuttingAMessageAgainIsHarmlessWithinTheWindow(t *testing.T) {
 	bothWays(t, "DEFINE QLOCAL(PAYMENTS) DUPWINDOW(600) MAXDEPTH(2)", func(t *testing.T, f fixture) {
 		ctx, first, second := t.Context(), text("first"), text("second")
-		check(t, f.Put(ctx, "PAYMENTS", first))
-		check(t, f.Put(ctx, "PAYMENTS", first))
+		testkit.Check(t, f.Put(ctx, "PAYMENTS", first))
+		testkit.Check(t, f.Put(ctx, "PAYMENTS", first))
 
 		undone := f.begin()
-		check(t, undone.Put(ctx, "PAYMENTS", second))
+		testkit.Check(t, undone.Put(ctx, "PAYMENTS", second))
 		undone.Rollback()
-		eventually(t, "the rollback", func() bool { return f.status("PAYMENTS").Uncommitted == 0 })
+		testkit.Eventually(t, "the rollback", func() bool { return f.status("PAYMENTS").Uncommitted == 0 })
 		tx := f.begin()
 		for _, m := range []*keelq.Message{second, first} { // which finds the queue full
-			check(t, tx.Put(ctx, "PAYMENTS", m))
+			testkit.Check(t, tx.Put(ctx, "PAYMENTS", m))
 		}
-		check(t, tx.Commit(ctx))
+		testkit.Check(t, tx.Commit(ctx))
 
 		f.body("first")(f.Get(ctx, "PAYMENTS"))
-		check(t, f.Put(ctx, "PAYMENTS", first))
+		testkit.Check(t, f.Put(ctx, "PAYMENTS", first))
 		f.holds("PAYMENTS", "second")
 		if n := f.status("PAYMENTS").Duplicates; n != 3 {
 			t.Errorf("%d duplicates were counted", n)
@@ -41,16 +43,16 @@ func TestAMadeUpIDIsRepeatedOnlyForAResend(t *testing.T) {
 		for _, body := range []string{"one", "two", "three"} {
 			m.Body = []byte(body)
 			for _, resend := range []bool{false, true} {
-				if check(t, f.Put(t.Context(), "Q", m)); m.Duplicate != resend {
+				if testkit.Check(t, f.Put(t.Context(), "Q", m)); m.Duplicate != resend {
 					t.Errorf("%s, resent: %v, was a duplicate: %v", body, resend, m.Duplicate)
 				}
 			}
 		}
 		for _, n := range []int{1, 2, 2} {
 			m.Properties = map[string]any{"n": n}
-			check(t, tx.Put(t.Context(), "Q", m))
+			testkit.Check(t, tx.Put(t.Context(), "Q", m))
 		}
-		if check(t, tx.Commit(t.Context())); tx.Duplicates() != 1 {
+		if testkit.Check(t, tx.Commit(t.Context())); tx.Duplicates() != 1 {
 			t.Errorf("the transaction had %d duplicates", tx.Duplicates())
 		}
 		f.holds("Q", "one", "two", "three", "three", "three")
@@ -63,22 +65,22 @@ func TestAReceivedMessageCanBePutBack(t *testing.T) {
 		f.put("Q", "job")
 		for range 3 {
 			m := f.body("job")(f.Get(ctx, "Q"))
-			check(t, f.Put(ctx, "Q", m))
-			check(t, f.Put(ctx, "Q", m)) // as after an unknown outcome
+			testkit.Check(t, f.Put(ctx, "Q", m))
+			testkit.Check(t, f.Put(ctx, "Q", m)) // as after an unknown outcome
 			tx := f.begin()
-			check(t, tx.Put(ctx, "Q", f.body("job")(tx.Get(ctx, "Q"))))
-			check(t, tx.Commit(ctx))
+			testkit.Check(t, tx.Put(ctx, "Q", f.body("job")(tx.Get(ctx, "Q"))))
+			testkit.Check(t, tx.Commit(ctx))
 		}
 		f.holds("Q", "job")
 	})
 }
 
 func TestAReceivedMessageCanBePutBackOnAnotherConnection(t *testing.T) {
-	qm := open(t, t.TempDir(), onceScript)
-	f, url := fixture{qm, t, qm.Engine()}, serveAMQP(t, qm)
+	qm := apitest.Open(t, t.TempDir(), onceScript)
+	f, url := embedded(t, qm), apitest.Serve(t, qm)
 	f.put("Q", "job")
-	m := f.body("job")(dial(t, url, nil).Get(t.Context(), "Q"))
-	check(t, dial(t, url, nil).Put(t.Context(), "Q", m))
+	m := f.body("job")(apitest.Dial(t, url, nil).Get(t.Context(), "Q"))
+	testkit.Check(t, apitest.Dial(t, url, nil).Put(t.Context(), "Q", m))
 	f.holds("Q", "job")
 }
 
@@ -96,16 +98,16 @@ func TestOnlyAPutThatMayHaveBeenStoredIsResent(t *testing.T) {
 			},
 			"was rolled back": func(m *keelq.Message) {
 				tx := f.begin()
-				check(t, tx.Put(ctx, "Q", m))
+				testkit.Check(t, tx.Put(ctx, "Q", m))
 				tx.Rollback()
-				eventually(t, "the rollback", func() bool { return f.status("Q").Uncommitted == 0 })
+				testkit.Eventually(t, "the rollback", func() bool { return f.status("Q").Uncommitted == 0 })
 			},
-			"went elsewhere": func(m *keelq.Message) { check(t, f.Put(ctx, "AUDIT", m)) },
+			"went elsewhere": func(m *keelq.Message) { testkit.Check(t, f.Put(ctx, "AUDIT", m)) },
 		} {
 			got := f.body("job")(f.Get(ctx, "Q"))
 			back := &keelq.Message{ID: got.ID, Body: got.Body}
 			earlier(back)
-			if check(t, f.Put(ctx, "Q", back)); back.Duplicate {
+			if testkit.Check(t, f.Put(ctx, "Q", back)); back.Duplicate {
 				t.Fatalf("a put back was dropped after one that %s", name)
 			}
 		}
@@ -116,13 +118,13 @@ func TestOnlyAPutThatMayHaveBeenStoredIsResent(t *testing.T) {
 func TestAResendIsKnownAfterItsOwnConnectionHasGotTheMessage(t *testing.T) {
 	bothWays(t, onceScript, func(t *testing.T, f fixture) {
 		ctx, m, tx := t.Context(), &keelq.Message{ID: "a", Body: []byte("job")}, f.begin()
-		check(t, tx.Put(ctx, "Q", m))
-		check(t, tx.Commit(ctx))
+		testkit.Check(t, tx.Put(ctx, "Q", m))
+		testkit.Check(t, tx.Commit(ctx))
 		f.body("job")(f.Get(ctx, "Q"))
 		undone := f.begin()
-		check(t, undone.Put(ctx, "Q", m))
+		testkit.Check(t, undone.Put(ctx, "Q", m))
 		undone.Rollback()
-		check(t, f.Put(ctx, "Q", m))
+		testkit.Check(t, f.Put(ctx, "Q", m))
 		f.holds("Q")
 	})
 }
@@ -132,7 +134,7 @@ func TestAnotherDeliveryTimeMakesAnotherMessage(t *testing.T) {
 		reminder := text("pay")
 		for hours := range 3 {
 			reminder.DeliveryTime = time.Now().Add(time.Duration(1+hours) * time.Hour)
-			check(t, f.Put(t.Context(), "Q", reminder))
+			testkit.Check(t, f.Put(t.Context(), "Q", reminder))
 		}
 		if depth := f.status("Q").Depth; depth != 3 {
 			t.Errorf("%d of 3 were stored", depth)

@@ -1,10 +1,11 @@
-package keelq_test
+package api
 
 import (
 	"context"
 	"testing"
 
 	"github.com/keelq/keelq"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func TestCommit(t *testing.T) {
@@ -13,16 +14,16 @@ func TestCommit(t *testing.T) {
 		ctx, tx := t.Context(), f.begin()
 		f.body("a")(tx.Get(ctx, "in"))
 		wantError(t, errorOf(tx.Get(ctx, "empty")), keelq.ErrNoMessage)
-		check(t, tx.Put(ctx, "out", text("A")))
+		testkit.Check(t, tx.Put(ctx, "out", text("A")))
 		f.holds("in", "b")
 		f.holds("out")
-		check(t, tx.Commit(ctx))
+		testkit.Check(t, tx.Commit(ctx))
 		tx.Rollback()
 		f.holds("in", "b")
 		f.holds("out", "A")
 		wantError(t, tx.Commit(ctx), keelq.ErrTxDone)
 		wantError(t, tx.Put(ctx, "out", text("B")), keelq.ErrTxDone)
-		check(t, f.begin().Commit(ctx))
+		testkit.Check(t, f.begin().Commit(ctx))
 	})
 }
 
@@ -34,11 +35,11 @@ func TestRollbackCountsAndKeepsOrder(t *testing.T) {
 			if m := f.body("a")(tx.Get(t.Context(), "in")); m.BackoutCount != count {
 				t.Fatalf("backout count %d, want %d", m.BackoutCount, count)
 			}
-			check(t, tx.Put(t.Context(), "out", text("A")))
+			testkit.Check(t, tx.Put(t.Context(), "out", text("A")))
 			tx.Rollback()
 			wantError(t, tx.Commit(t.Context()), keelq.ErrTxDone)
 		}
-		f.body("a")(f.Get(t.Context(), "failed", patient))
+		f.body("a")(f.Get(t.Context(), "failed", longWait))
 		f.holds("in", "b")
 		f.holds("out")
 	})
@@ -79,14 +80,14 @@ func TestTheEndOfAContextRollsBack(t *testing.T) {
 		f.put("in", "a")
 		ctx, cancel := context.WithCancel(t.Context())
 		tx, err := f.Begin(ctx)
-		check(t, err)
+		testkit.Check(t, err)
 		f.body("a")(tx.Get(t.Context(), "in"))
 		cancel()
-		f.body("a")(f.begin().Get(t.Context(), "in", patient))
+		f.body("a")(f.begin().Get(t.Context(), "in", longWait))
 		wantError(t, tx.Commit(t.Context()), keelq.ErrBackedOut, context.Canceled)
 
 		tx = f.begin()
-		check(t, tx.Put(t.Context(), "out", text("A")))
+		testkit.Check(t, tx.Put(t.Context(), "out", text("A")))
 		wantError(t, tx.Commit(ctx), keelq.ErrBackedOut, context.Canceled)
 		f.holds("out")
 	})
@@ -95,7 +96,7 @@ func TestTheEndOfAContextRollsBack(t *testing.T) {
 func TestRollbackInterruptsAWaitingGet(t *testing.T) {
 	bothWays(t, "", func(t *testing.T, f fixture) {
 		tx := f.begin()
-		result := inBackground(func() (*keelq.Message, error) { return tx.Get(t.Context(), "q", patient) })
+		result := inBackground(func() (*keelq.Message, error) { return tx.Get(t.Context(), "q", longWait) })
 		f.awaitGetter("q")
 		tx.Rollback()
 		wantError(t, errorOf(result()), keelq.ErrTxDone)
@@ -106,14 +107,14 @@ func TestAGroupStaysWithItsTransaction(t *testing.T) {
 	bothWays(t, "", func(t *testing.T, f fixture) {
 		ctx := t.Context()
 		for _, body := range []string{"1", "2", "3", "4"} {
-			check(t, f.Put(ctx, "q", &keelq.Message{Body: []byte(body), GroupID: "g"}))
+			testkit.Check(t, f.Put(ctx, "q", &keelq.Message{Body: []byte(body), GroupID: "g"}))
 		}
 		tx := f.begin()
 		f.body("1")(tx.Get(ctx, "q"))
 		wantError(t, errorOf(f.begin().Get(ctx, "q")), keelq.ErrNoMessage)
 		wantError(t, errorOf(f.Get(ctx, "q")), keelq.ErrNoMessage)
 		f.body("2")(tx.Get(ctx, "q"))
-		check(t, tx.Commit(ctx))
+		testkit.Check(t, tx.Commit(ctx))
 		f.body("3")(f.Get(ctx, "q"))
 		f.body("4")(f.begin().Get(ctx, "q"))
 	})

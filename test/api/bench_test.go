@@ -1,4 +1,4 @@
-package keelq_test
+package api
 
 import (
 	"errors"
@@ -13,8 +13,11 @@ import (
 	"github.com/keelq/keelq/internal/cli/bench"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/amqp/server"
+	"github.com/keelq/keelq/internal/frontend/testhook"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/apitest"
 )
 
 var body2KiB = make([]byte, 2048)
@@ -42,9 +45,9 @@ func rate(b *testing.B, n, goroutines int, work func() error) float64 {
 
 func openForBenchmark(b *testing.B) *keelq.QueueManager {
 	qm, err := keelq.Open(b.Context(), b.TempDir(), nil)
-	check(b, err)
-	b.Cleanup(func() { check(b, qm.Close()) })
-	check(b, qm.Put(b.Context(), "q", text("makes the queue")))
+	testkit.Check(b, err)
+	b.Cleanup(func() { testkit.Check(b, qm.Close()) })
+	testkit.Check(b, qm.Put(b.Context(), "q", text("makes the queue")))
 	return qm
 }
 
@@ -88,7 +91,7 @@ func BenchmarkAgainstTheDisk(b *testing.B) {
 			var ratios []float64
 			for b.Loop() {
 				disk, err := bench.Disk(b.Context(), vfs.OS, dir, c.write, 100*time.Millisecond)
-				check(b, err)
+				testkit.Check(b, err)
 				ratios = append(ratios, rate(b, int(disk.Count), c.committers, work)/disk.PerSecond)
 			}
 			slices.Sort(ratios)
@@ -100,9 +103,9 @@ func BenchmarkAgainstTheDisk(b *testing.B) {
 // BenchmarkDialTransactions compares the message rates of transactions of 1 and of
 // 100 puts, from one goroutine over loopback.
 func BenchmarkDialTransactions(b *testing.B) {
-	listener := listen(b)
-	serve(b, openForBenchmark(b).Engine(), listener, server.Options{})
-	ctx, qm := b.Context(), dial(b, "amqp://"+listener.Addr().String(), nil)
+	listener := testkit.Listen(b)
+	apitest.ServeOn(b, testhook.Engine(openForBenchmark(b)), listener, server.Options{})
+	ctx, qm := b.Context(), apitest.Dial(b, "amqp://"+listener.Addr().String(), nil)
 	messageRate := func(size int) float64 {
 		return float64(size) * rate(b, b.N, 1, func() error {
 			tx, err := qm.Begin(ctx)
@@ -130,13 +133,13 @@ func BenchmarkDialTransactions(b *testing.B) {
 // disk hides nothing.
 func BenchmarkCostOverEngine(b *testing.B) {
 	ctx, qm := b.Context(), openForBenchmark(b)
-	session, err := qm.Engine().Connect(engine.Client{})
-	check(b, err)
+	session, err := testhook.Engine(qm).Connect(engine.Client{})
+	testkit.Check(b, err)
 	defer session.Close()
 	producer, err := session.OpenProducer(ctx, "direct")
-	check(b, err)
+	testkit.Check(b, err)
 	consumer, err := session.OpenConsumer(ctx, "direct", engine.ConsumerOptions{})
-	check(b, err)
+	testkit.Check(b, err)
 	b.ResetTimer()
 	engine := rate(b, b.N, 1, func() error {
 		msg, err := message.Build(&message.Fields{ID: message.NewID(), Body: body2KiB})

@@ -1,4 +1,4 @@
-package keelq_test
+package api
 
 import (
 	"os"
@@ -7,22 +7,24 @@ import (
 	"testing"
 
 	"github.com/keelq/keelq"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/apitest"
 )
 
 func TestOpenAgain(t *testing.T) {
 	ctx, dir := t.Context(), filepath.Join(t.TempDir(), "new", "home")
-	f := fixture{QueueManager: open(t, dir, ""), t: t}
+	f := fixture{QueueManager: apitest.Open(t, dir, ""), t: t}
 	f.put("q", "kept", "held")
-	check(t, f.Put(ctx, "q", &keelq.Message{Body: []byte("dropped"), Persistence: keelq.NonPersistent}))
+	testkit.Check(t, f.Put(ctx, "q", &keelq.Message{Body: []byte("dropped"), Persistence: keelq.NonPersistent}))
 	f.subscribe("t", &keelq.SubscribeOptions{Durable: "d"})
-	check(t, f.Publish(ctx, "t", text("published")))
+	testkit.Check(t, f.Publish(ctx, "t", text("published")))
 	f.body("kept")(f.begin().Get(ctx, "q"))
 	if _, err := keelq.Open(ctx, dir, nil); err == nil {
 		t.Fatal("the queue manager was opened twice")
 	}
-	check(t, f.Close())
+	testkit.Check(t, f.Close())
 
-	f.QueueManager = open(t, dir, "")
+	f.QueueManager = apitest.Open(t, dir, "")
 	f.holds("q", "kept", "held")
 	f.body("published")(f.subscribe("t", &keelq.SubscribeOptions{Durable: "d"}).Get(ctx))
 }
@@ -30,11 +32,11 @@ func TestOpenAgain(t *testing.T) {
 func TestOpenLaysOutAHome(t *testing.T) {
 	dir, logs := t.TempDir(), t.TempDir()
 	qm, err := keelq.Open(t.Context(), dir, &keelq.Options{Name: "APP", LogFilePages: 64, LogPath: logs})
-	check(t, err)
-	check(t, qm.Close())
-	check(t, errorOf(os.Stat(filepath.Join(dir, "qmgrs", "APP", "qm.ini"))))
+	testkit.Check(t, err)
+	testkit.Check(t, qm.Close())
+	testkit.Check(t, errorOf(os.Stat(filepath.Join(dir, "qmgrs", "APP", "qm.ini"))))
 	extent, err := os.Stat(filepath.Join(logs, "active", "S0000000.LOG"))
-	if check(t, err); extent.Size() > 2*64*4096 {
+	if testkit.Check(t, err); extent.Size() > 2*64*4096 {
 		t.Errorf("an extent of 64 pages has %d bytes", extent.Size())
 	}
 }
@@ -53,5 +55,5 @@ func TestOpenRefusesBadOptions(t *testing.T) {
 		}
 	}
 	wantReason(t, errorOf(keelq.Open(t.Context(), "", nil)), 2046)
-	open(t, dir, "") // a failed Open has let go of it
+	apitest.Open(t, dir, "") // a failed Open has let go of it
 }

@@ -1,25 +1,25 @@
-package keelq_test
+// Package api tests the public API from outside, embedded and over AMQP.
+package api
 
 import (
 	"errors"
-	"net"
 	"slices"
-	"sync"
 	"testing"
-	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/keelq/keelq"
 	"github.com/keelq/keelq/internal/engine"
-	"github.com/keelq/keelq/internal/frontend/amqp/server"
+	"github.com/keelq/keelq/internal/frontend/testhook"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/apitest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// patient is a wait that only a failing test reaches the end of.
-var patient = keelq.Wait(20 * time.Second)
+// longWait is a wait that only a failing test reaches the end of.
+var longWait = keelq.Wait(testkit.Timeout)
 
 // fixture is a QueueManager under test, and the engine behind it.
 type fixture struct {
@@ -28,56 +28,17 @@ type fixture struct {
 	engine *engine.Manager
 }
 
-func open(t testing.TB, dir, script string) *keelq.QueueManager {
-	t.Helper()
-	qm, err := keelq.Open(t.Context(), dir, &keelq.Options{LogFilePages: 256, MQSC: script})
-	check(t, err)
-	t.Cleanup(func() { check(t, qm.Close()) })
-	return qm
+func embedded(t *testing.T, qm *keelq.QueueManager) fixture {
+	return fixture{qm, t, testhook.Engine(qm)}
 }
 
 // bothWays runs a test against Open and against Dial.
 func bothWays(t *testing.T, script string, test func(*testing.T, fixture)) {
-	t.Run("Open", func(t *testing.T) {
-		qm := open(t, t.TempDir(), script)
-		test(t, fixture{qm, t, qm.Engine()})
-	})
+	t.Run("Open", func(t *testing.T) { test(t, embedded(t, apitest.Open(t, t.TempDir(), script))) })
 	t.Run("Dial", func(t *testing.T) {
-		engine := open(t, t.TempDir(), script).Engine()
-		listener := listen(t)
-		serve(t, engine, listener, server.Options{})
-		test(t, fixture{dial(t, "amqp://"+listener.Addr().String(), nil), t, engine})
+		qm := apitest.Open(t, t.TempDir(), script)
+		test(t, fixture{apitest.Dial(t, apitest.Serve(t, qm), nil), t, testhook.Engine(qm)})
 	})
-}
-
-func listen(t testing.TB) net.Listener {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
-	return listener
-}
-
-func serve(t testing.TB, engine *engine.Manager, listener net.Listener, o server.Options) (stop func()) {
-	s, served := server.New(engine, o), make(chan error, 1)
-	go func() { served <- s.Serve(listener) }()
-	stop = sync.OnceFunc(func() { check(t, errors.Join(s.Close(), <-served)) })
-	t.Cleanup(stop)
-	return stop
-}
-
-func dial(t testing.TB, url string, o *keelq.DialOptions) *keelq.QueueManager {
-	t.Helper()
-	qm, err := keelq.Dial(t.Context(), url, o)
-	check(t, err)
-	t.Cleanup(func() { check(t, qm.Close()) })
-	return qm
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func wantError(t *testing.T, err error, targets ...error) {
@@ -103,14 +64,14 @@ func text(body string) *keelq.Message { return &keelq.Message{Body: []byte(body)
 func (f fixture) put(queue string, bodies ...string) {
 	f.t.Helper()
 	for _, body := range bodies {
-		check(f.t, f.Put(f.t.Context(), queue, text(body)))
+		testkit.Check(f.t, f.Put(f.t.Context(), queue, text(body)))
 	}
 }
 
 func (f fixture) begin() *keelq.Tx {
 	f.t.Helper()
 	tx, err := f.Begin(f.t.Context())
-	check(f.t, err)
+	testkit.Check(f.t, err)
 	f.t.Cleanup(tx.Rollback)
 	return tx
 }
@@ -118,7 +79,7 @@ func (f fixture) begin() *keelq.Tx {
 func (f fixture) subscribe(topic string, o *keelq.SubscribeOptions) *keelq.Subscription {
 	f.t.Helper()
 	s, err := f.Subscribe(f.t.Context(), topic, o)
-	check(f.t, err)
+	testkit.Check(f.t, err)
 	f.t.Cleanup(s.Close)
 	return s
 }
@@ -127,7 +88,7 @@ func (f fixture) subscribe(topic string, o *keelq.SubscribeOptions) *keelq.Subsc
 func (f fixture) body(want string) func(*keelq.Message, error) *keelq.Message {
 	return func(m *keelq.Message, err error) *keelq.Message {
 		f.t.Helper()
-		if check(f.t, err); string(m.Body) != want {
+		if testkit.Check(f.t, err); string(m.Body) != want {
 			f.t.Fatalf("got message %q, want %q", m.Body, want)
 		}
 		return m
@@ -138,7 +99,7 @@ func (f fixture) holds(queue string, want ...string) {
 	f.t.Helper()
 	var got []string
 	for m, err := range f.Browse(f.t.Context(), queue) {
-		check(f.t, err)
+		testkit.Check(f.t, err)
 		got = append(got, string(m.Body))
 	}
 	if !slices.Equal(got, want) {
@@ -151,15 +112,6 @@ func (f fixture) status(queue string) (status engine.QueueStatus) {
 		status, _ = f.engine.QueueStatus(def.ID)
 	}
 	return status
-}
-
-func eventually(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !condition(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
 }
 
 // inBackground starts a get, and returns what waits for its results.
@@ -181,5 +133,5 @@ func inBackground(get func() (*keelq.Message, error)) func() (*keelq.Message, er
 
 func (f fixture) awaitGetter(queue string) {
 	f.t.Helper()
-	eventually(f.t, "a get waits on "+queue, func() bool { return f.status(queue).Getters > 0 })
+	testkit.Eventually(f.t, "a get waits on "+queue, func() bool { return f.status(queue).Getters > 0 })
 }

@@ -1,9 +1,10 @@
-package keelq_test
+package api
 
 import (
 	"testing"
 
 	"github.com/keelq/keelq"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // Each write of the log has one sync. That concurrent commits share one is shown
@@ -23,7 +24,7 @@ func TestSyncsForEachCommit(t *testing.T) {
 		repeat := func(step func() error) func() {
 			return func() {
 				for range n {
-					check(t, step())
+					testkit.Check(t, step())
 				}
 			}
 		}
@@ -33,10 +34,10 @@ func TestSyncsForEachCommit(t *testing.T) {
 		transact := func(messages int) {
 			tx := f.begin()
 			for range messages {
-				check(t, errorOf(tx.Get(ctx, "q")))
-				check(t, tx.Put(ctx, "q", text("b")))
+				testkit.Check(t, errorOf(tx.Get(ctx, "q")))
+				testkit.Check(t, tx.Put(ctx, "q", text("b")))
 			}
-			check(t, tx.Commit(ctx))
+			testkit.Check(t, tx.Commit(ctx))
 		}
 		// The first gets of a backlog log its seen mark. Later commits carry that along.
 		before := syncs()

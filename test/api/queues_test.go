@@ -1,4 +1,4 @@
-package keelq_test
+package api
 
 import (
 	"bytes"
@@ -13,6 +13,7 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/codec"
 	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func TestEveryFieldSurvives(t *testing.T) {
@@ -26,9 +27,9 @@ func TestEveryFieldSurvives(t *testing.T) {
 				"float": 1.5, "string": "é", "bytes": []byte{9}, "uuid": [16]byte{1},
 			},
 		}
-		check(t, f.Put(t.Context(), "q", &sent))
+		testkit.Check(t, f.Put(t.Context(), "q", &sent))
 		got, err := f.Get(t.Context(), "q")
-		check(t, err)
+		testkit.Check(t, err)
 		if sent.ID == "" || got.PutTime.Before(now) || got.PutTime.After(time.Now()) {
 			t.Errorf("id %q, put time %v", sent.ID, got.PutTime)
 		}
@@ -54,7 +55,7 @@ func TestWhatIsLeftUnsaidFollowsTheQueue(t *testing.T) {
 			{keelq.Message{Priority: new(0)}, 0, keelq.NonPersistent},
 			{keelq.Message{Persistence: keelq.Persistent}, 6, keelq.Persistent},
 		} {
-			check(t, f.Put(t.Context(), "q", &c.sent))
+			testkit.Check(t, f.Put(t.Context(), "q", &c.sent))
 			if got := f.body("")(f.Get(t.Context(), "q")); *got.Priority != c.priority || got.Persistence != c.persistence {
 				t.Errorf("%+v arrived with priority %d and persistence %d", c.sent, *got.Priority, got.Persistence)
 			}
@@ -65,11 +66,11 @@ func TestWhatIsLeftUnsaidFollowsTheQueue(t *testing.T) {
 func TestBuffersAreNotShared(t *testing.T) {
 	bothWays(t, "", func(t *testing.T, f fixture) {
 		m, tx := text("first"), f.begin()
-		check(t, tx.Put(t.Context(), "q", m))
+		testkit.Check(t, tx.Put(t.Context(), "q", m))
 		clear(m.Body)
-		check(t, tx.Commit(t.Context()))
+		testkit.Check(t, tx.Commit(t.Context()))
 		for browsed, err := range f.Browse(t.Context(), "q") {
-			check(t, err)
+			testkit.Check(t, err)
 			clear(browsed.Body)
 		}
 		f.body("first")(f.Get(t.Context(), "q"))
@@ -87,7 +88,7 @@ func TestChoosingMessages(t *testing.T) {
 			{Body: []byte("expired"), Expiry: time.Unix(0, 0)},
 			{Body: []byte("later"), DeliveryTime: time.Now().Add(time.Hour)},
 		} {
-			check(t, f.Put(ctx, "q", m))
+			testkit.Check(t, f.Put(ctx, "q", m))
 		}
 		wantError(t, errorOf(f.Get(ctx, "q", keelq.ByID(byID.ID), keelq.Selector("n = 5"))), keelq.ErrNoMessage)
 		f.body("by selector")(f.Get(ctx, "q", keelq.Selector("n > 4")))
@@ -107,10 +108,10 @@ func TestWaiting(t *testing.T) {
 		wantError(t, errorOf(f.Get(t.Context(), "q", keelq.Wait(5*time.Millisecond))), keelq.ErrNoMessage)
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
 		defer cancel()
-		wantError(t, errorOf(f.Get(ctx, "q", patient)), context.DeadlineExceeded)
+		wantError(t, errorOf(f.Get(ctx, "q", longWait)), context.DeadlineExceeded)
 
-		check(t, f.Put(t.Context(), "q", &keelq.Message{Body: []byte("b"), DeliveryTime: time.Now().Add(20 * time.Millisecond)}))
-		if m := f.body("b")(f.Get(t.Context(), "q", patient)); time.Now().Before(m.DeliveryTime) {
+		testkit.Check(t, f.Put(t.Context(), "q", &keelq.Message{Body: []byte("b"), DeliveryTime: time.Now().Add(20 * time.Millisecond)}))
+		if m := f.body("b")(f.Get(t.Context(), "q", longWait)); time.Now().Before(m.DeliveryTime) {
 			t.Errorf("delivered before %v", m.DeliveryTime)
 		}
 	})
@@ -122,11 +123,11 @@ func TestBrowse(t *testing.T) {
 		tx := f.begin()
 		for i := range 100 {
 			all = append(all, strconv.Itoa(i))
-			check(t, tx.Put(t.Context(), "q", text(all[i])))
+			testkit.Check(t, tx.Put(t.Context(), "q", text(all[i])))
 		}
-		check(t, tx.Commit(t.Context()))
-		for m, err := range f.Browse(t.Context(), "q", patient) {
-			if check(t, err); string(m.Body) == "late" {
+		testkit.Check(t, tx.Commit(t.Context()))
+		for m, err := range f.Browse(t.Context(), "q", longWait) {
+			if testkit.Check(t, err); string(m.Body) == "late" {
 				break
 			} else if string(m.Body) == "99" {
 				f.put("q", "late")
@@ -178,9 +179,9 @@ func TestLargeMessages(t *testing.T) {
 	bothWays(t, "ALTER QMGR MAXMSGL(1000000)", func(t *testing.T, f fixture) {
 		body := make([]byte, 1_000_000)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(body)
-		check(t, f.Put(t.Context(), "q", &keelq.Message{Body: body}))
+		testkit.Check(t, f.Put(t.Context(), "q", &keelq.Message{Body: body}))
 		got, err := f.Get(t.Context(), "q")
-		if check(t, err); !bytes.Equal(got.Body, body) {
+		if testkit.Check(t, err); !bytes.Equal(got.Body, body) {
 			t.Error("the body has changed")
 		}
 		for _, size := range []int{1_000_001, 3_000_000} {
@@ -194,28 +195,28 @@ func TestForwardingKeepsWhatOtherClientsWrote(t *testing.T) {
 	bothWays(t, "", func(t *testing.T, f fixture) {
 		ctx := t.Context()
 		session, err := f.engine.Connect(engine.Client{})
-		check(t, err)
+		testkit.Check(t, err)
 		defer session.Close()
 		foreign, err := message.Build(&message.Fields{
 			Body: []byte("text"), BodyKind: message.Text, Subject: "order",
 			Annotations: map[string]any{"x-opt-jms-msg-type": int8(5)}, Properties: map[string]any{"s": codec.Symbol("sym")},
 		})
-		check(t, err)
+		testkit.Check(t, err)
 		producer, err := session.OpenProducer(ctx, "in")
-		check(t, err)
-		check(t, producer.Put(ctx, &foreign, nil))
+		testkit.Check(t, err)
+		testkit.Check(t, producer.Put(ctx, &foreign, nil))
 		consumer, err := session.OpenConsumer(ctx, "out", engine.ConsumerOptions{})
-		check(t, err)
+		testkit.Check(t, err)
 		forward := func(m *keelq.Message) message.Fields {
-			check(t, f.Put(ctx, "out", m))
+			testkit.Check(t, f.Put(ctx, "out", m))
 			_, stored, err := consumer.Receive(ctx)
-			check(t, err)
+			testkit.Check(t, err)
 			fields, err := stored.Fields()
-			check(t, err)
+			testkit.Check(t, err)
 			return fields
 		}
 
-		m := f.body("text")(f.Get(ctx, "in", patient))
+		m := f.body("text")(f.Get(ctx, "in", longWait))
 		if m.Properties["s"] != "sym" {
 			t.Errorf("a symbol arrived as a %T", m.Properties["s"])
 		}
@@ -232,7 +233,7 @@ func TestForwardingKeepsWhatOtherClientsWrote(t *testing.T) {
 func TestTemporaryQueue(t *testing.T) {
 	bothWays(t, "", func(t *testing.T, f fixture) {
 		q, err := f.CreateTemporaryQueue(t.Context())
-		check(t, err)
+		testkit.Check(t, err)
 		f.put(q.Name(), "a", "b")
 		f.body("a")(f.Get(t.Context(), q.Name()))
 		q.Close()
@@ -246,7 +247,7 @@ func TestAQueueThatWasUsedCanBeCleared(t *testing.T) {
 	bothWays(t, "", func(t *testing.T, f fixture) {
 		f.put("q", "a", "b")
 		f.body("a")(f.Get(t.Context(), "q"))
-		eventually(t, "the queue can be cleared", func() bool { return f.engine.Clear(t.Context(), "q") == nil })
+		testkit.Eventually(t, "the queue can be cleared", func() bool { return f.engine.Clear(t.Context(), "q") == nil })
 		f.put("q", "c")
 		f.body("c")(f.Get(t.Context(), "q"))
 	})
@@ -255,10 +256,10 @@ func TestAQueueThatWasUsedCanBeCleared(t *testing.T) {
 func TestClose(t *testing.T) {
 	bothWays(t, "", func(t *testing.T, f fixture) {
 		ctx, tx, s := t.Context(), f.begin(), f.subscribe("t", nil)
-		check(t, tx.Put(ctx, "out", text("a")))
-		result := inBackground(func() (*keelq.Message, error) { return f.Get(ctx, "q", patient) })
+		testkit.Check(t, tx.Put(ctx, "out", text("a")))
+		result := inBackground(func() (*keelq.Message, error) { return f.Get(ctx, "q", longWait) })
 		f.awaitGetter("q")
-		check(t, f.Close())
+		testkit.Check(t, f.Close())
 		wantError(t, errorOf(result()), keelq.ErrClosed)
 		wantError(t, f.Put(ctx, "q", text("")), keelq.ErrClosed)
 		wantError(t, errorOf(s.Get(ctx)), keelq.ErrClosed)

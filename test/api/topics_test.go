@@ -1,4 +1,4 @@
-package keelq_test
+package api
 
 import (
 	"context"
@@ -6,15 +6,16 @@ import (
 	"time"
 
 	"github.com/keelq/keelq"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func TestPublishAndSubscribe(t *testing.T) {
 	bothWays(t, "", func(t *testing.T, f fixture) {
 		ctx := t.Context()
-		check(t, f.Publish(ctx, "price/apple", text("before")))
+		testkit.Check(t, f.Publish(ctx, "price/apple", text("before")))
 		all, dear := f.subscribe("price/#", nil), f.subscribe("price/+", &keelq.SubscribeOptions{Selector: "cents > 50"})
-		check(t, f.Publish(ctx, "price/apple", text("apple")))
-		check(t, f.Publish(ctx, "price/pear", &keelq.Message{Body: []byte("pear"), Properties: map[string]any{"cents": 80}}))
+		testkit.Check(t, f.Publish(ctx, "price/apple", text("apple")))
+		testkit.Check(t, f.Publish(ctx, "price/pear", &keelq.Message{Body: []byte("pear"), Properties: map[string]any{"cents": 80}}))
 		f.body("apple")(all.Get(ctx))
 		f.body("pear")(all.Get(ctx))
 		f.body("pear")(dear.Get(ctx))
@@ -23,8 +24,8 @@ func TestPublishAndSubscribe(t *testing.T) {
 
 		short, cancel := context.WithTimeout(ctx, 5*time.Millisecond)
 		defer cancel()
-		wantError(t, errorOf(all.Get(short, patient)), context.DeadlineExceeded)
-		check(t, f.Publish(ctx, "price/fig", text("fig")))
+		wantError(t, errorOf(all.Get(short, longWait)), context.DeadlineExceeded)
+		testkit.Check(t, f.Publish(ctx, "price/fig", text("fig")))
 		f.body("fig")(all.Get(ctx))
 	})
 }
@@ -33,16 +34,16 @@ func TestDurableSubscription(t *testing.T) {
 	bothWays(t, "", func(t *testing.T, f fixture) {
 		ctx, durable := t.Context(), &keelq.SubscribeOptions{Durable: "audit"}
 		f.subscribe("t", durable).Close()
-		check(t, f.Publish(ctx, "t", text("a")))
-		check(t, f.Publish(ctx, "t", text("b")))
+		testkit.Check(t, f.Publish(ctx, "t", text("a")))
+		testkit.Check(t, f.Publish(ctx, "t", text("b")))
 		first, second := f.subscribe("t", durable), f.subscribe("t", durable)
 		f.body("a")(first.Get(ctx))
 		f.body("b")(second.Get(ctx))
 		wantReason(t, f.Unsubscribe(ctx, "audit"), 2429)
 		first.Close()
 		second.Close()
-		check(t, f.Publish(ctx, "t", text("c")))
-		check(t, f.Unsubscribe(ctx, "audit"))
+		testkit.Check(t, f.Publish(ctx, "t", text("c")))
+		testkit.Check(t, f.Unsubscribe(ctx, "audit"))
 		wantError(t, errorOf(f.subscribe("t", durable).Get(ctx)), keelq.ErrNoMessage)
 	})
 }
@@ -50,16 +51,16 @@ func TestDurableSubscription(t *testing.T) {
 func TestTopicsInTransactions(t *testing.T) {
 	bothWays(t, "", func(t *testing.T, f fixture) {
 		ctx, s, tx := t.Context(), f.subscribe("t", nil), f.begin()
-		check(t, tx.Publish(ctx, "t", text("a")))
+		testkit.Check(t, tx.Publish(ctx, "t", text("a")))
 		wantError(t, errorOf(s.Get(ctx)), keelq.ErrNoMessage)
-		check(t, tx.Commit(ctx))
+		testkit.Check(t, tx.Commit(ctx))
 
 		tx = f.begin()
 		f.body("a")(tx.GetFrom(ctx, s))
 		tx.Rollback()
 		tx = f.begin()
 		f.body("a")(tx.GetFrom(ctx, s))
-		check(t, tx.Commit(ctx))
+		testkit.Check(t, tx.Commit(ctx))
 		wantError(t, errorOf(s.Get(ctx)), keelq.ErrNoMessage)
 	})
 }
@@ -72,8 +73,8 @@ func TestAWaitingGetHoldsUpNoOtherOnItsSubscription(t *testing.T) {
 		for range 20 {
 			wantError(t, errorOf(s.Get(ctx, keelq.Wait(100*time.Microsecond))), keelq.ErrNoMessage)
 		}
-		check(t, f.Publish(ctx, "t", text("a")))
-		check(t, f.Publish(ctx, "t", text("a")))
+		testkit.Check(t, f.Publish(ctx, "t", text("a")))
+		testkit.Check(t, f.Publish(ctx, "t", text("a")))
 		f.body("a")(first())
 		f.body("a")(second())
 		third := inBackground(wait)

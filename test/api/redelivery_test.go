@@ -1,27 +1,28 @@
-package keelq_test
+package api
 
 import (
 	"context"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/keelq/keelq"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/amqp/server"
-	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/apitest"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 func TestRedeliveredNeedsNoBackout(t *testing.T) {
 	bothWays(t, "DEFINE QLOCAL(Q) BOTHRESH(1)", func(t *testing.T, f fixture) {
 		f.put("Q", "a", "b", "c")
 		lost, err := f.engine.Connect(engine.Client{})
-		check(t, err)
+		testkit.Check(t, err)
 		c, err := lost.OpenConsumer(t.Context(), "Q", engine.ConsumerOptions{})
-		check(t, err)
+		testkit.Check(t, err)
 		for range 2 {
 			_, _, err := c.Next()
-			check(t, err)
+			testkit.Check(t, err)
 		}
 		lost.Close()
 		for _, body := range []string{"a", "b", "c"} {
@@ -33,33 +34,23 @@ func TestRedeliveredNeedsNoBackout(t *testing.T) {
 }
 
 func TestARemoteGetKeepsItsDeadlineWhileABackoutIsLogged(t *testing.T) {
-	disk := simdisk.New(1)
-	manager, err := engine.Open(t.Context(), engine.Config{Name: "QM1", FS: disk, DataDir: "data", LogDir: "log/active", LogFilePages: 64, AutoCreateQueues: true})
-	check(t, err)
-	t.Cleanup(func() { check(t, manager.Close(context.Background())) })
-	listener := listen(t)
-	serve(t, manager, listener, server.Options{})
-	f := fixture{dial(t, "amqp://"+listener.Addr().String(), nil), t, manager}
+	r := enginetest.New(t)
+	t.Cleanup(r.Stop)
+	listener := testkit.Listen(t)
+	apitest.ServeOn(t, r.Manager, listener, server.Options{})
+	f := fixture{apitest.Dial(t, "amqp://"+listener.Addr().String(), nil), t, r.Manager}
 	f.put("Q", "a")
 	tx := f.begin()
 	f.body("a")(tx.Get(t.Context(), "Q"))
 
-	stall := make(chan struct{})
-	disk.SetHook(func(op simdisk.Op) error {
-		if op.Kind == simdisk.OpSync {
-			<-stall
-		}
-		return nil
-	})
-	resume := sync.OnceFunc(func() { close(stall) })
-	defer resume()
+	_, resume := testkit.StallSyncs(t, r.Disk, "")
 	tx.Rollback()
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
 	wantError(t, errorOf(f.Get(ctx, "Q")), context.DeadlineExceeded)
-	check(t, f.Put(t.Context(), "Q", &keelq.Message{Persistence: keelq.NonPersistent})) // the connection is not held up
+	testkit.Check(t, f.Put(t.Context(), "Q", &keelq.Message{Persistence: keelq.NonPersistent})) // the connection is not held up
 	resume()
-	if m := f.body("a")(f.Get(t.Context(), "Q", patient)); m.BackoutCount != 1 {
+	if m := f.body("a")(f.Get(t.Context(), "Q", longWait)); m.BackoutCount != 1 {
 		t.Errorf("got %+v", m)
 	}
 }

@@ -1,4 +1,4 @@
-package keelq_test
+package api
 
 import (
 	"io"
@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // verdict is what a proxy does with a frame from the client.
@@ -33,7 +34,7 @@ type proxy struct {
 }
 
 func newProxy(t *testing.T, server string) *proxy {
-	listener := listen(t)
+	listener := testkit.Listen(t)
 	p := &proxy{url: "amqp://" + listener.Addr().String(), server: server}
 	var all sync.WaitGroup
 	all.Go(func() {

@@ -1,4 +1,4 @@
-package keelq_test
+package api
 
 import (
 	"context"
@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/keelq/keelq"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/apitest"
 )
 
 func inParallel(t *testing.T, n int, work func(i int) error) {
@@ -33,13 +35,13 @@ func TestHundredsOfRequestsShareAConnection(t *testing.T) {
 		const requests = 400
 		ctx := t.Context()
 		replies, err := f.CreateTemporaryQueue(ctx)
-		check(t, err)
+		testkit.Check(t, err)
 		ask := func(i int) error {
 			request := &keelq.Message{Body: []byte(strconv.Itoa(i)), ReplyTo: replies.Name()}
 			if err := f.Put(ctx, "requests", request); err != nil {
 				return err
 			}
-			reply, err := f.Get(ctx, replies.Name(), keelq.ByCorrelationID(request.ID), patient)
+			reply, err := f.Get(ctx, replies.Name(), keelq.ByCorrelationID(request.ID), longWait)
 			if err == nil && string(reply.Body) != string(request.Body) {
 				err = fmt.Errorf("request %s got reply %s", request.Body, reply.Body)
 			}
@@ -51,7 +53,7 @@ func TestHundredsOfRequestsShareAConnection(t *testing.T) {
 				return err
 			}
 			defer tx.Rollback()
-			m, err := tx.Get(ctx, "requests", patient)
+			m, err := tx.Get(ctx, "requests", longWait)
 			if err != nil {
 				return err
 			}
@@ -60,15 +62,15 @@ func TestHundredsOfRequestsShareAConnection(t *testing.T) {
 		var asking sync.WaitGroup
 		defer asking.Wait()
 		asking.Go(func() { inParallel(t, requests, ask) })
-		eventually(t, "the handles are nearly all taken", func() bool { return f.status(replies.Name()).Getters > 250 })
+		testkit.Eventually(t, "the handles are nearly all taken", func() bool { return f.status(replies.Name()).Getters > 250 })
 		inParallel(t, requests, answer)
 	})
 }
 
 func TestCallsGiveUpWhenNoHandleCanComeFree(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		qm := open(t, t.TempDir(), "ALTER QMGR MAXHANDS(1)")
-		f := fixture{qm, t, qm.Engine()}
+		qm := apitest.Open(t, t.TempDir(), "ALTER QMGR MAXHANDS(1)")
+		f := embedded(t, qm)
 		holder, began := f.subscribe("prices", nil), time.Now()
 		inParallel(t, 50, func(int) error {
 			if _, err := f.Get(t.Context(), "Q"); keelq.ReasonCode(err) != 2017 {
@@ -122,7 +124,7 @@ func TestCancellingLosesAndHidesNothing(t *testing.T) {
 				if i%2 == 0 {
 					err = f.Put(ctx, "q", m)
 				} else {
-					m, err = f.Get(ctx, "q", patient)
+					m, err = f.Get(ctx, "q", longWait)
 					change = -1
 				}
 				cancel()
@@ -135,7 +137,7 @@ func TestCancellingLosesAndHidesNothing(t *testing.T) {
 			return nil
 		})
 		for f.status("q").Depth > 0 {
-			count(f.body("m")(f.Get(t.Context(), "q", patient)), -1)
+			count(f.body("m")(f.Get(t.Context(), "q", longWait)), -1)
 		}
 		for id, n := range balance {
 			if n != 0 {

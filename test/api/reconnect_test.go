@@ -1,4 +1,4 @@
-package keelq_test
+package api
 
 import (
 	"context"
@@ -12,14 +12,17 @@ import (
 	"github.com/keelq/keelq"
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
 	"github.com/keelq/keelq/internal/frontend/amqp/server"
+	"github.com/keelq/keelq/internal/frontend/testhook"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/apitest"
 )
 
 // throughProxy returns a dialled client, and an embedded one that sees the truth.
 func throughProxy(t *testing.T, o *keelq.DialOptions) (remote, local fixture, p *proxy) {
-	qm, listener := open(t, t.TempDir(), ""), listen(t)
-	serve(t, qm.Engine(), listener, server.Options{})
+	qm, listener := apitest.Open(t, t.TempDir(), ""), testkit.Listen(t)
+	apitest.ServeOn(t, testhook.Engine(qm), listener, server.Options{})
 	p = newProxy(t, listener.Addr().String())
-	return fixture{dial(t, p.url, o), t, qm.Engine()}, fixture{qm, t, qm.Engine()}, p
+	return fixture{apitest.Dial(t, p.url, o), t, testhook.Engine(qm)}, embedded(t, qm), p
 }
 
 // breakConnection returns once the client has noticed and has connected again.
@@ -48,7 +51,7 @@ func TestWorkInFlightHasAnUnknownOutcome(t *testing.T) {
 			local.holds("put", c.want...)
 
 			tx := f.begin()
-			check(t, tx.Put(t.Context(), "committed", text("a")))
+			testkit.Check(t, tx.Put(t.Context(), "committed", text("a")))
 			p.at(isDischarge, c.cut)
 			wantOnlyUnknown(t, tx.Commit(t.Context()))
 			f.holds("committed", c.want...)
@@ -61,7 +64,7 @@ func TestAGetWhoseAckWasInFlightKeepsItsMessage(t *testing.T) {
 	local.put("q", "a")
 	for _, cut := range []verdict{cutBefore, passThenCut} {
 		p.at(is[*frame.Disposition], cut)
-		if m := f.body("a")(f.Get(t.Context(), "q", patient)); !m.InDoubt {
+		if m := f.body("a")(f.Get(t.Context(), "q", longWait)); !m.InDoubt {
 			t.Error("the message is not marked as in doubt")
 		}
 	}
@@ -83,16 +86,16 @@ func TestABrokenConnectionBacksOut(t *testing.T) {
 	local.put("in", "a", "b", "c")
 	committing, putting, waiting, empty := f.begin(), f.begin(), f.begin(), f.begin()
 	for _, tx := range []*keelq.Tx{committing, putting, waiting} {
-		check(t, errorOf(tx.Get(ctx, "in")))
+		testkit.Check(t, errorOf(tx.Get(ctx, "in")))
 	}
-	result := inBackground(func() (*keelq.Message, error) { return waiting.Get(ctx, "other", patient) })
+	result := inBackground(func() (*keelq.Message, error) { return waiting.Get(ctx, "other", longWait) })
 	f.awaitGetter("other")
 	f.breakConnection(p)
 	wantError(t, committing.Commit(ctx), keelq.ErrBackedOut)
 	wantError(t, putting.Put(ctx, "out", text("")), keelq.ErrBackedOut)
 	wantError(t, errorOf(result()), keelq.ErrBackedOut)
-	f.body("a")(empty.Get(ctx, "in", patient))
-	check(t, empty.Commit(ctx))
+	f.body("a")(empty.Get(ctx, "in", longWait))
+	testkit.Check(t, empty.Commit(ctx))
 	local.holds("in", "b", "c")
 }
 
@@ -101,19 +104,19 @@ func TestWhatOutlivesAConnection(t *testing.T) {
 	ctx := t.Context()
 	durable, passing := f.subscribe("t", &keelq.SubscribeOptions{Durable: "d"}), f.subscribe("t", nil)
 	temporary, err := f.CreateTemporaryQueue(ctx)
-	check(t, err)
+	testkit.Check(t, err)
 	defer temporary.Close()
-	got := inBackground(func() (*keelq.Message, error) { return f.Get(ctx, "q", patient) })
-	published := inBackground(func() (*keelq.Message, error) { return durable.Get(ctx, patient) })
+	got := inBackground(func() (*keelq.Message, error) { return f.Get(ctx, "q", longWait) })
+	published := inBackground(func() (*keelq.Message, error) { return durable.Get(ctx, longWait) })
 	f.awaitGetter("q")
 
 	p.goDown()
-	wantError(t, errorOf(passing.Get(ctx, patient)), keelq.ErrConnectionBroken)
+	wantError(t, errorOf(passing.Get(ctx, longWait)), keelq.ErrConnectionBroken)
 	wantError(t, f.Put(ctx, "q", text("not put")), keelq.ErrConnectionBroken)
 	wantError(t, errorOf(f.Get(ctx, "q", keelq.Wait(time.Millisecond))), keelq.ErrConnectionBroken)
-	eventually(t, "three attempts have failed", func() bool { return p.dialled() > 3 })
+	testkit.Eventually(t, "three attempts have failed", func() bool { return p.dialled() > 3 })
 	local.put("q", "a")
-	check(t, local.Publish(ctx, "t", text("b")))
+	testkit.Check(t, local.Publish(ctx, "t", text("b")))
 	p.set(func() { p.down = false })
 
 	f.body("a")(got())
@@ -125,9 +128,9 @@ func TestWhatOutlivesAConnection(t *testing.T) {
 func TestCloseEndsReconnection(t *testing.T) {
 	f, _, p := throughProxy(t, nil)
 	p.goDown()
-	result := inBackground(func() (*keelq.Message, error) { return f.Get(t.Context(), "q", patient) })
-	eventually(t, "it tries again", func() bool { return p.dialled() > 1 })
-	check(t, f.Close())
+	result := inBackground(func() (*keelq.Message, error) { return f.Get(t.Context(), "q", longWait) })
+	testkit.Eventually(t, "it tries again", func() bool { return p.dialled() > 1 })
+	testkit.Check(t, f.Close())
 	wantError(t, errorOf(result()), keelq.ErrClosed)
 }
 
@@ -145,7 +148,7 @@ func TestAContextThatEndsAfterTheCommitWasSent(t *testing.T) {
 	t.Parallel()
 	f, local, p := throughProxy(t, nil)
 	tx := f.begin()
-	check(t, tx.Put(t.Context(), "q", text("a")))
+	testkit.Check(t, tx.Put(t.Context(), "q", text("a")))
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	p.at(func(body frame.Body) bool {
@@ -196,7 +199,7 @@ func TestTokensSurviveRandomCuts(t *testing.T) {
 			return err
 		}
 		defer tx.Rollback()
-		m, err := tx.Get(ctx, from, patient)
+		m, err := tx.Get(ctx, from, longWait)
 		if err == nil {
 			err = tx.Put(ctx, to, m)
 		}
@@ -220,17 +223,17 @@ func TestTokensSurviveRandomCuts(t *testing.T) {
 	for range cuts {
 		left, before := 10+random.IntN(200), p.dialled()
 		p.at(func(frame.Body) bool { left--; return left == 0 }, cutBefore)
-		eventually(t, "it has connected again", func() bool { return p.dialled() > before })
+		testkit.Eventually(t, "it has connected again", func() bool { return p.dialled() > before })
 	}
 	stop()
 	workers.Wait()
-	check(t, f.Close())
-	eventually(t, "the server has let go", func() bool { return len(f.engine.Connections()) == 1 })
+	testkit.Check(t, f.Close())
+	testkit.Eventually(t, "the server has let go", func() bool { return len(f.engine.Connections()) == 1 })
 
 	seen := map[string]int{}
 	for _, queue := range ring {
 		for m, err := range local.Browse(t.Context(), queue) {
-			check(t, err)
+			testkit.Check(t, err)
 			seen[string(m.Body)]++
 		}
 	}

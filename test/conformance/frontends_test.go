@@ -1,4 +1,4 @@
-package keelq_test
+package conformance
 
 import (
 	"bytes"
@@ -19,11 +19,13 @@ import (
 	"github.com/keelq/keelq"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
-	"github.com/keelq/keelq/internal/frontend/amqp/server"
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/frontend/rest"
+	"github.com/keelq/keelq/internal/frontend/testhook"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/ops/messaging"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/apitest"
 )
 
 // letter is what every front end can say of a message. What it leaves out is left
@@ -58,12 +60,12 @@ func (c *counted) count(duplicate bool) {
 var frontEnds = map[string]func(*testing.T, *keelq.QueueManager) frontEnd{
 	"Go, embedded": func(t *testing.T, qm *keelq.QueueManager) frontEnd { return &goAPI{ctx: t.Context(), qm: qm} },
 	"Go, dialled": func(t *testing.T, qm *keelq.QueueManager) frontEnd {
-		return &goAPI{ctx: t.Context(), qm: dial(t, serveAMQP(t, qm), nil)}
+		return &goAPI{ctx: t.Context(), qm: apitest.Dial(t, apitest.Serve(t, qm), nil)}
 	},
-	"local socket": newSocketClient,
-	"REST":         func(t *testing.T, qm *keelq.QueueManager) frontEnd { return &restClient{httpClient: serveHTTP(t, qm)} },
-	"IBM's REST":   func(t *testing.T, qm *keelq.QueueManager) frontEnd { return ibmClient{serveHTTP(t, qm)} },
-	"AMQP":         newAMQPClient,
+	"control socket": newSocketClient,
+	"REST":           func(t *testing.T, qm *keelq.QueueManager) frontEnd { return &restClient{httpClient: serveHTTP(t, qm)} },
+	"IBM's REST":     func(t *testing.T, qm *keelq.QueueManager) frontEnd { return ibmClient{serveHTTP(t, qm)} },
+	"AMQP":           newAMQPClient,
 }
 
 type goAPI struct {
@@ -114,12 +116,12 @@ type socketClient struct {
 func (s *socketClient) Manager() (*engine.Manager, error) { return s.engine, nil }
 
 func newSocketClient(t *testing.T, qm *keelq.QueueManager) frontEnd {
-	s, dir := &socketClient{ctx: t.Context(), engine: qm.Engine()}, t.TempDir()
+	s, dir := &socketClient{ctx: t.Context(), engine: testhook.Engine(qm)}, t.TempDir()
 	listener, err := control.Listen(dir)
-	check(t, err)
+	testkit.Check(t, err)
 	served := control.Serve(listener, s)
 	s.client, err = control.Dial(dir, "test")
-	check(t, err)
+	testkit.Check(t, err)
 	t.Cleanup(func() {
 		s.client.Close()
 		listener.Close()
@@ -165,11 +167,11 @@ type httpClient struct {
 }
 
 func serveHTTP(t *testing.T, qm *keelq.QueueManager) httpClient {
-	listener := listen(t)
+	listener := testkit.Listen(t)
 	s := rest.New(rest.Options{
 		Limits:  rest.DefaultLimits,
 		Health:  func() rest.Health { return rest.Health{QMgr: "QM1", State: "running", Ready: true} },
-		Manager: func() (*engine.Manager, error) { return qm.Engine(), nil },
+		Manager: func() (*engine.Manager, error) { return testhook.Engine(qm), nil },
 	})
 	go s.Serve(listener) //nolint:errcheck // it ends with the test
 	c := httpClient{t.Context(), &http.Client{Transport: &http.Transport{}}, "http://" + listener.Addr().String()}
@@ -262,20 +264,14 @@ type amqpClient struct {
 	session *amqp.Session
 }
 
-func serveAMQP(t *testing.T, qm *keelq.QueueManager) string {
-	listener := listen(t)
-	serve(t, qm.Engine(), listener, server.Options{})
-	return "amqp://" + listener.Addr().String()
-}
-
 func newAMQPClient(t *testing.T, qm *keelq.QueueManager) frontEnd {
-	address := serveAMQP(t, qm)
+	address := apitest.Serve(t, qm)
 	conn, err := amqp.Dial(t.Context(), address, nil)
-	check(t, err)
+	testkit.Check(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	session, err := conn.NewSession(t.Context(), nil)
-	check(t, err)
-	return amqpClient{&goAPI{ctx: t.Context(), qm: dial(t, address, nil)}, t.Context(), session}
+	testkit.Check(t, err)
+	return amqpClient{&goAPI{ctx: t.Context(), qm: apitest.Dial(t, address, nil)}, t.Context(), session}
 }
 
 func fromAMQP(err error) error {

@@ -1,4 +1,5 @@
-package keelq_test
+// Package conformance holds every front end to the same rules for puts and gets.
+package conformance
 
 import (
 	"slices"
@@ -6,9 +7,15 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"github.com/keelq/keelq"
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/frontend/testhook"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/apitest"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 const conformanceScript = `
@@ -24,20 +31,25 @@ DEFINE QMODEL(LASTING) DEFTYPE(PERMDYN)
 DEFINE QLOCAL(PRICES)
 DEFINE SUB(S) TOPICSTR('prices/eur') DEST(PRICES)`
 
-// trial is one front end of a queue manager. The fixture looks at the result.
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// trial is one front end of a queue manager. The rig and the Go API look at the result.
 type trial struct {
-	fixture
+	*enginetest.Rig
+	qm     *keelq.QueueManager
 	client frontEnd
 }
+
+func errorOf[T any](_ T, err error) error { return err }
 
 // Every front end follows the same rules. A new one adds itself to frontEnds.
 func TestConformance(t *testing.T) {
 	for name, connect := range frontEnds {
 		t.Run(name, func(t *testing.T) {
-			qm := open(t, t.TempDir(), conformanceScript)
+			qm := apitest.Open(t, t.TempDir(), conformanceScript)
 			for name, rule := range rules {
 				t.Run(name, func(t *testing.T) {
-					rule(trial{fixture{qm, t, qm.Engine()}, connect(t, qm)})
+					rule(trial{enginetest.Attach(t, testhook.Engine(qm)), qm, connect(t, qm)})
 				})
 			}
 		})
@@ -45,47 +57,51 @@ func TestConformance(t *testing.T) {
 }
 
 func (r trial) send(to, body string) {
-	r.t.Helper()
-	check(r.t, r.client.put(to, letter{body: body}))
+	r.Helper()
+	r.Must(r.client.put(to, letter{body: body}))
 }
 
 // stored takes the next message, which must have that body.
 func (r trial) stored(queue, body string) *keelq.Message {
-	r.t.Helper()
-	return r.body(body)(r.Get(r.t.Context(), queue, patient))
+	r.Helper()
+	m, err := r.qm.Get(r.Context(), queue, keelq.Wait(testkit.Timeout))
+	if r.Must(err); string(m.Body) != body {
+		r.Fatalf("got message %q, want %q", m.Body, body)
+	}
+	return m
 }
 
 func (r trial) receives(from, id, body string) letter {
-	r.t.Helper()
+	r.Helper()
 	l, err := r.client.get(from, id)
-	if check(r.t, err); l.body != body {
-		r.t.Fatalf("got %q from %s, want %q", l.body, from, body)
+	if r.Must(err); l.body != body {
+		r.Fatalf("got %q from %s, want %q", l.body, from, body)
 	}
 	return l
 }
 
 // refuses also checks that no queue is made.
 func (r trial) refuses(code reason.Code, naming string, call func() error) {
-	r.t.Helper()
-	before := r.engine.Objects(object.QLocal)
+	r.Helper()
+	before := r.Objects(object.QLocal)
 	if err := call(); reason.Of(err) != code || !strings.Contains(err.Error(), naming) {
-		r.t.Errorf("got error %v, want reason %v and %q", err, code, naming)
+		r.Errorf("got error %v, want reason %v and %q", err, code, naming)
 	}
-	for _, d := range r.engine.Objects(object.QLocal) {
+	for _, d := range r.Objects(object.QLocal) {
 		if !slices.Contains(before, d) {
-			r.t.Errorf("queue %q was made", d.Name)
+			r.Errorf("queue %q was made", d.Name)
 		}
 	}
 }
 
 func (r trial) refusesPut(code reason.Code, naming, to string) {
-	r.t.Helper()
+	r.Helper()
 	r.refuses(code, naming, func() error { return r.client.put(to, letter{body: "x"}) })
 }
 
 func (r trial) needsIDs() {
 	if _, ok := r.client.(ibmClient); ok {
-		r.t.Skip("this API gives each put a new id")
+		r.Skip("this API gives each put a new id")
 	}
 }
 
@@ -94,22 +110,22 @@ var rules = map[string]func(trial){
 		r.send("ORDERS", "kept")
 		r.send("FLEETING", "not")
 		if m := r.stored("ORDERS", "kept"); m.Persistence != keelq.Persistent || *m.Priority != 3 {
-			r.t.Errorf("persistence %v, priority %d", m.Persistence, *m.Priority)
+			r.Errorf("persistence %v, priority %d", m.Persistence, *m.Priority)
 		}
 		if m := r.stored("FLEETING", "not"); m.Persistence != keelq.NonPersistent {
-			r.t.Errorf("persistence %v", m.Persistence)
+			r.Errorf("persistence %v", m.Persistence)
 		}
 	},
 
 	"a browse leaves a message, and a get removes it": func(r trial) {
-		r.put("ORDERS", "one", "")
+		r.Put("ORDERS", "one", "")
 		if l, err := r.client.peek("ALIAS"); err != nil || l.body != "one" {
-			r.t.Errorf("browsed %q, %v", l.body, err)
+			r.Errorf("browsed %q, %v", l.body, err)
 		}
 		r.receives("ALIAS", "", "one")
 		r.receives("ORDERS", "", "")
-		if depth := r.status("ORDERS").Depth; depth != 0 {
-			r.t.Errorf("%d messages are left", depth)
+		if depth := r.Queue("ORDERS").Depth; depth != 0 {
+			r.Errorf("%d messages are left", depth)
 		}
 	},
 
@@ -146,7 +162,7 @@ var rules = map[string]func(trial){
 	"IBM's URIs reach their queue": func(r trial) {
 		for _, uri := range []string{"queue:///ORDERS", "queue:///ORDERS?targetClient=1", "queue://QM1/ORDERS", "queue://ORDERS", "queue:///ALIAS"} {
 			r.send(uri, uri)
-			r.holds("ORDERS", uri)
+			r.Holds("ORDERS", uri)
 			r.receives(uri, "", uri)
 		}
 		for _, to := range [][2]string{{"queue://a/b", "a/b"}, {"queue:///a/b", "a/b"}, {"odd?name", "odd?name"}} {
@@ -166,7 +182,7 @@ var rules = map[string]func(trial){
 	"a URI's options are honoured or refused": func(r trial) {
 		r.send("queue:///FLEETING?persistence=2&priority=7&expiry=3600000", "x")
 		if m := r.stored("FLEETING", "x"); m.Persistence != keelq.Persistent || *m.Priority != 7 || m.Expiry.Sub(m.PutTime) != time.Hour {
-			r.t.Errorf("got %+v", m)
+			r.Errorf("got %+v", m)
 		}
 		for _, option := range []string{"ccsid=37", "priority=10", "consumer.exclusive=true"} {
 			r.refusesPut(reason.OptionsError, option, "queue:///ORDERS?"+option)
@@ -185,8 +201,8 @@ var rules = map[string]func(trial){
 
 	"an id is found by IBM's spelling": func(r trial) {
 		digits := strings.Repeat("c0ffee", 8)
-		r.put("ORDERS", "other")
-		check(r.t, r.Put(r.t.Context(), "ORDERS", &keelq.Message{ID: "ID:AMQP_BINARY:" + digits, Body: []byte("wanted")}))
+		r.Put("ORDERS", "other")
+		r.Must(r.qm.Put(r.Context(), "ORDERS", &keelq.Message{ID: "ID:AMQP_BINARY:" + digits, Body: []byte("wanted")}))
 		r.receives("ORDERS", "ID:"+digits, "wanted")
 		r.stored("ORDERS", "other")
 	},
@@ -194,24 +210,24 @@ var rules = map[string]func(trial){
 	"a resend is told, and another body refused": func(r trial) {
 		r.needsIDs()
 		for range 2 {
-			check(r.t, r.client.put("ONCE", letter{id: "resent", body: "one"}))
+			r.Must(r.client.put("ONCE", letter{id: "resent", body: "one"}))
 		}
 		r.refuses(reason.MessageIDError, "resent", func() error { return r.client.put("ONCE", letter{id: "resent", body: "two"}) })
 		if c, ok := r.client.(duplicateCounter); ok && c.duplicates() != 1 {
-			r.t.Errorf("told of %d duplicates", c.duplicates())
+			r.Errorf("told of %d duplicates", c.duplicates())
 		}
 		r.stored("ONCE", "one")
-		r.holds("ONCE")
+		r.Holds("ONCE")
 	},
 
 	"what is got can be put back with a delay": func(r trial) {
 		r.needsIDs()
-		check(r.t, r.client.put("ONCE", letter{id: "again", body: "job"}))
+		r.Must(r.client.put("ONCE", letter{id: "again", body: "job"}))
 		l := r.receives("ONCE", "", "job")
 		l.delay = time.Hour
-		check(r.t, r.client.put("ONCE", l))
-		if s := r.status("ONCE"); s.Depth-s.Available != 1 {
-			r.t.Errorf("%d messages, %d available", s.Depth, s.Available)
+		r.Must(r.client.put("ONCE", l))
+		if s := r.Queue("ONCE"); s.Depth-s.Available != 1 {
+			r.Errorf("%d messages, %d available", s.Depth, s.Available)
 		}
 	},
 }
