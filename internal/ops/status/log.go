@@ -1,0 +1,177 @@
+package status
+
+import (
+	"time"
+
+	"github.com/keelq/keelq/internal/base/stats"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/storage/wal"
+)
+
+// Log describes the recovery log.
+type Log struct {
+	Type          string `json:"type"`                 // home.Circular, Linear or Syncpoint
+	Management    string `json:"management,omitempty"` // of a linear log
+	CurrentExtent string `json:"currentExtent"`
+	// ArchiveExtent is the oldest of the complete ones that wait to be archived.
+	ArchiveExtent string `json:"archiveExtent,omitempty"`
+	ArchiveBytes  int64  `json:"archiveBytes,omitempty"`
+	// ArchiveLagSeconds is the age of the oldest work that is not archived, under Archive management.
+	ArchiveLagSeconds *float64 `json:"archiveLagSeconds,omitempty"`
+	// Under Manual management, the UnneededBytes before OldestNeeded may be removed.
+	OldestNeeded  string `json:"oldestNeeded"`
+	UnneededBytes int64  `json:"unneededBytes,omitempty"`
+	// InUsePercent is the share of the primaries that a restart would need.
+	InUsePercent     int      `json:"inUsePercent"`
+	Primaries        int      `json:"primaries"`
+	Secondaries      int      `json:"secondaries"`
+	SecondariesInUse int      `json:"secondariesInUse"`
+	ExtentBytes      int64    `json:"extentBytes"`
+	Writes           uint64   `json:"writes"`
+	Records          uint64   `json:"records"`
+	MeanWriteSeconds float64  `json:"meanWriteSeconds"`
+	MaxWriteSeconds  float64  `json:"maxWriteSeconds"`
+	Holders          []Holder `json:"holders"` // oldest first
+
+	LogDetail `json:"-"`
+}
+
+// LogDetail is the part of Log that is not in its JSON.
+type LogDetail struct {
+	Files       wal.Status // counts them by why they are kept
+	Index       uint64     // of the last durable entry
+	Utilization int        // the rolling average of InUsePercent
+	// The oldest extents that a restart and media recovery need, and the oldest that is
+	// not archived, complete or not. The last two are empty where there is no such thing.
+	RestartExtent, MediaExtent, UnarchivedExtent string
+	MediaBytes                                   int64
+	// A restart would replay the entries after StartIndex, which was the last at StartTime.
+	// That is zero from a restart until its first checkpoint.
+	StartIndex   uint64
+	StartTime    time.Time
+	Checkpointed time.Time // when the last checkpoint ended, or else the start
+
+	Archive engine.ArchiveStatus
+	Recent  Recent
+	Writing time.Duration          // for which the write in progress has been under way
+	Full    error                  // what puts are told, while there is no room for them
+	Oldest  *engine.LogTransaction // that has held the log for longest, if any does
+	// SyncpointBytes is what a syncpoint would take now, and SyncpointLimit the size
+	// at which puts are refused. Both are 0 for other types of log.
+	SyncpointBytes, SyncpointLimit int64
+}
+
+// Recent covers the last one or two of stats.RecentPeriod.
+type Recent struct {
+	WriteSeconds        stats.Distribution
+	MeanWriteBytes      float64
+	Overruns, Rollbacks uint64        // checkpoints during which the log filled, and transactions ended to free it
+	Wait                time.Duration // for which puts were held up for want of room
+}
+
+// Holder is something that keeps the log from an extent on.
+type Holder struct {
+	Kind   string `json:"kind"` // of wal.HolderKind
+	Name   string `json:"name,omitempty"`
+	Extent string `json:"extent"`
+	Bytes  int64  `json:"bytes"` // from there to the end of the current extent
+}
+
+var managements = map[wal.Retention]string{wal.Manual: home.Manual, wal.Automatic: home.Automatic, wal.Archive: home.Archive}
+
+func (v View) describeLog(s *engine.Status, log *engine.LogStatus, vitals *engine.Vitals) Log {
+	l := Log{
+		Type: log.Type, Management: managements[s.Config.LogRetention], ArchiveBytes: s.Log.AwaitingArchive.Bytes,
+		CurrentExtent: log.CurrentExtent, OldestNeeded: log.CurrentExtent, InUsePercent: log.InUse,
+		Primaries: s.Config.LogPrimaryFiles, Secondaries: s.Config.LogSecondaryFiles, SecondariesInUse: s.Log.SecondariesInUse,
+		ExtentBytes: int64(s.Config.LogFilePages) * vfs.PageSize, Writes: s.Log.Writes, Records: s.Log.Records,
+		MeanWriteSeconds: s.Log.WriteTime.Seconds() / float64(max(s.Log.Writes, 1)), MaxWriteSeconds: s.Log.SlowestWrite.Seconds(), Holders: []Holder{},
+		LogDetail: LogDetail{
+			Files: s.Log, Index: s.LogIndex, Utilization: log.Utilization,
+			RestartExtent: log.RestartExtent, MediaExtent: log.MediaExtent, UnarchivedExtent: log.ArchiveExtent, MediaBytes: log.MediaBytes,
+			StartIndex: log.StartIndex, StartTime: log.StartTime, Checkpointed: s.LastCheckpoint, Archive: s.Archive,
+			Recent:  Recent{vitals.WriteSeconds, vitals.MeanWriteBytes, vitals.Overruns, vitals.LogRollbacks, vitals.LogWait},
+			Writing: Age(time.Now(), s.Log.WritingSince), Full: vitals.LogFull, Oldest: vitals.Oldest,
+			SyncpointBytes: vitals.SyncpointBytes, SyncpointLimit: vitals.SyncpointLimit,
+		},
+	}
+	names := wal.Config{TwoFiles: l.Type == home.Syncpoint}
+	for i := range l.Files.Holds {
+		h := &l.Files.Holds[i]
+		h.Name = v.holderName(h.Holder)
+		extents := int64(l.Files.Current) - int64(h.From.Extent()) + 1
+		l.Holders = append(l.Holders, Holder{h.Kind.String(), h.Name, names.FileName(h.From.Extent()), extents * l.ExtentBytes})
+	}
+	if len(l.Holders) > 0 {
+		l.OldestNeeded = l.Holders[0].Extent
+	}
+	if l.ArchiveBytes > 0 {
+		l.ArchiveExtent = l.UnarchivedExtent
+	}
+	switch l.Management {
+	case home.Manual:
+		l.UnneededBytes = l.Files.Unneeded.Bytes
+	case home.Archive:
+		l.ArchiveLagSeconds = new(l.Archive.Lag.Seconds())
+	}
+	return l
+}
+
+// holderName does not give away a queue that the user may not display.
+func (v View) holderName(h wal.Holder) string {
+	if h.Object == 0 {
+		return h.Name
+	}
+	switch q, exists := v.Queue(object.ID(h.Object)); {
+	case !exists:
+		return "a deleted queue"
+	case q.Hidden:
+		return q.Name
+	}
+	return h.Name
+}
+
+// Extents follow each other in the log, and are kept for one reason. Their JSON is in REST's.
+type Extents struct {
+	First  uint64 `json:"first"` // 0 for those that await reuse, whose numbers mean nothing
+	Count  int    `json:"count"`
+	Why    string `json:"why"`
+	Holder string `json:"holder,omitempty"`
+}
+
+// Extents lists all the files in the order of writing. It is short however long a linear log grows.
+func (l *Log) Extents() (all []Extents) {
+	add := func(e Extents) {
+		if last := len(all) - 1; last >= 0 && all[last].Why == e.Why && all[last].Holder == e.Holder {
+			all[last].Count += e.Count
+		} else if e.Count > 0 {
+			all = append(all, e)
+		}
+	}
+	for n := l.Files.Oldest; n <= l.Files.Current; n++ {
+		add(whyKept(&l.Files, n))
+	}
+	add(Extents{First: l.Files.Current + 1, Count: l.Files.Ready.Extents, Why: "ready"})
+	add(Extents{Count: l.Files.Reusable.Extents, Why: "reusable"})
+	return all
+}
+
+// whyKept names the most pressing of an extent's holders, and of those the oldest.
+func whyKept(log *wal.Status, n uint64) Extents {
+	var chosen *wal.Hold
+	for i, h := range log.Holds {
+		if h.From.Extent() <= n && (chosen == nil || h.Kind < chosen.Kind) {
+			chosen = &log.Holds[i]
+		}
+	}
+	e := Extents{First: n, Count: 1, Why: "unneeded"}
+	if chosen != nil {
+		e.Why, e.Holder = chosen.Kind.String(), chosen.Name
+	} else if log.AwaitingArchive.Extents > 0 && n >= log.OldestUnarchived {
+		e.Why = "unarchived"
+	}
+	return e
+}

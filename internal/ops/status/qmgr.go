@@ -1,0 +1,141 @@
+package status
+
+import (
+	"slices"
+	"time"
+
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/storage/vfs"
+)
+
+// QMgr describes an open queue manager. Its counts are since the start.
+type QMgr struct {
+	Connections int         `json:"connections"`
+	Puts        uint64      `json:"puts"`
+	Gets        uint64      `json:"gets"`
+	Commits     uint64      `json:"commits"`
+	Rollbacks   uint64      `json:"rollbacks"`
+	Expired     uint64      `json:"expired"`
+	Log         Log         `json:"log"`
+	Checkpoints Checkpoints `json:"checkpoints"`
+	// LastBackup is the time of the last one that lacked nothing, if any is known.
+	LastBackup time.Time `json:"lastBackup,omitzero"`
+	// Only View.Report fills in the local queues, and a sentence for each thing that needs an operator.
+	Queues   []Queue  `json:"queues"`
+	Problems []string `json:"problems"`
+
+	QMgrDetail `json:"-"`
+}
+
+// QMgrDetail is the part of QMgr that is not in its JSON.
+type QMgrDetail struct {
+	Def       *object.Def
+	Config    engine.Config // with its defaults filled in
+	Started   time.Time
+	Quiescing bool
+	Group     *roster.Status // nil if it stands alone
+
+	DataDisk, LogDisk Disk    // as last seen
+	PutsRefused       error   // why, if a disk is full, which in a group may be another member's
+	FilesLost         error   // why a file that a restart needs cannot be written again
+	Damaged           []Queue // by name
+
+	BackupFolder string
+	// BackupOfEarlierLog is set if the log has been replaced since LastBackup.
+	BackupOfEarlierLog bool
+}
+
+// Checkpoints describes the last one, if there has been any since the start.
+type Checkpoints struct {
+	Count        uint64    `json:"count"`
+	Last         time.Time `json:"last,omitzero"`
+	LastSeconds  float64   `json:"lastSeconds"`
+	LastBytes    int64     `json:"lastBytes"` // that it wrote to queue files
+	RecordsSince int       `json:"recordsSince"`
+
+	Err           error `json:"-"` // while they fail
+	ManifestBytes int64 `json:"-"`
+}
+
+// Disk is a folder, and the filesystem that holds it.
+type Disk struct {
+	Path       string `json:"path"`
+	FreeBytes  int64  `json:"freeBytes"`
+	TotalBytes int64  `json:"totalBytes"`
+	// Fall is how fast the free space is falling, in bytes a second.
+	Fall float64 `json:"-"`
+}
+
+// UsedBytes counts others' files too.
+func (d Disk) UsedBytes() int64 { return d.TotalBytes - d.FreeBytes }
+
+// DiskAt looks at a folder of a queue manager that is not open. One that is missing has no sizes.
+func DiskAt(path string) Disk {
+	space, _ := vfs.OS.Space(path)
+	return Disk{Path: path, FreeBytes: space.Free, TotalBytes: space.Total}
+}
+
+// QMgr describes all but the queues.
+func (v View) QMgr() *QMgr {
+	s, log, vitals := v.m.StatusFor(v.sees), v.m.LogStatus(), v.m.Vitals()
+	q := &QMgr{
+		Connections: s.Connections, Puts: s.Puts, Gets: s.Gets, Commits: s.Commits, Rollbacks: s.Rollbacks, Expired: s.Expired,
+		Log: v.describeLog(&s, &log, &vitals), LastBackup: s.LastBackup.Time,
+		Checkpoints: Checkpoints{
+			Count: s.Checkpoints, LastSeconds: s.CheckpointDuration.Seconds(), LastBytes: s.CheckpointBytes, RecordsSince: s.UncheckpointedOps,
+			Err: s.CheckpointError, ManifestBytes: vitals.ManifestBytes,
+		},
+		QMgrDetail: QMgrDetail{
+			Def: v.m.Object(object.QMgr, ""), Config: s.Config, Started: s.Started, Quiescing: s.Quiescing, Group: v.Group(),
+			DataDisk:    Disk{s.Config.DataDir, s.DataDisk.Free, s.DataDisk.Total, vitals.DataDiskFall},
+			LogDisk:     Disk{s.Config.LogDir, s.LogDisk.Free, s.LogDisk.Total, vitals.LogDiskFall},
+			PutsRefused: s.PutsRefused, FilesLost: s.FilesLost, BackupFolder: s.LastBackup.Folder, BackupOfEarlierLog: s.LastBackup.OfEarlierLog,
+		},
+	}
+	if s.Checkpoints > 0 {
+		q.Checkpoints.Last = s.LastCheckpoint
+	}
+	if len(s.DamagedQueues) > 0 {
+		q.Damaged = slices.DeleteFunc(v.Queues(), func(q Queue) bool { return q.Damage == "" })
+	}
+	return q
+}
+
+// Follows reports whether it is a member of a group that is not the active one.
+func (q *QMgr) Follows() bool { return q.Group != nil && q.Group.Role != roster.Active }
+
+// OwnDiskFull reports whether puts are refused for this queue manager's disk, and not for another member's.
+func (q *QMgr) OwnDiskFull() bool {
+	return q.PutsRefused != nil && (q.Group == nil || q.Group.Self().DiskFull)
+}
+
+// stalledWrite is how long a log write may take before that is a problem.
+const stalledWrite = time.Second
+
+// Report is QMgr with its Queues and Problems.
+func (v View) Report() *QMgr {
+	q := v.QMgr()
+	q.Queues, q.Problems = v.LocalQueues(), []string{}
+	add := func(what string, err error) {
+		if err != nil {
+			q.Problems = append(q.Problems, what+": "+err.Error())
+		}
+	}
+	add("Puts are refused", q.PutsRefused)
+	add("Checkpoints fail", q.Checkpoints.Err)
+	add("A file that a restart needs is lost", q.FilesLost)
+	add("Archiving fails, so the log grows", q.Log.Archive.Err)
+	add("The archive has a damaged extent, so take a new backup", q.Log.Archive.Damage)
+	add("A log extent cannot be made or freed", q.Log.Files.ExtentError)
+	if q.Log.Writing > stalledWrite {
+		q.Problems = append(q.Problems, "A log write has been under way for "+q.Log.Writing.Round(time.Second).String()+"; check the disk that holds "+q.LogDisk.Path)
+	}
+	for i := range q.Queues {
+		if damage := q.Queues[i].Damage; damage != "" {
+			q.Problems = append(q.Problems, damage)
+		}
+	}
+	return q
+}

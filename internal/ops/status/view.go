@@ -1,0 +1,73 @@
+// Package status is the one model of how a queue manager is doing. A View builds it
+// from the engine's snapshots, and leaves out what its user may not display. The
+// commands, REST, MQSC, the metrics and the doctor only render it.
+//
+// The JSON of QMgr is what `keelq status --json` prints, and crosses the control
+// socket between releases, so its names never change. A field that is not to be
+// public goes in the type's Detail, which stays in the queue manager's process.
+package status
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/keelq/keelq/internal/base/stats"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/model/roster"
+)
+
+// View is a queue manager as one user sees it. It does no I/O, so it answers while a disk stalls.
+type View struct {
+	m    *engine.Manager
+	sees func(*object.Def) bool
+}
+
+// For is the view of a user who may display the queues and subscriptions that sees accepts.
+func For(m *engine.Manager, sees func(*object.Def) bool) View { return View{m, sees} }
+
+// Of is the view of the queue manager's owner.
+func Of(m *engine.Manager) View { return For(m, func(*object.Def) bool { return true }) }
+
+// Name is the queue manager's.
+func (v View) Name() string { return v.m.Name() }
+
+// LookAtDisks brings the disks' free space up to date, if that is quickly done.
+func (v View) LookAtDisks(ctx context.Context) { v.m.LookAtDisks(ctx) }
+
+// Group is nil unless the queue manager is a member of one.
+func (v View) Group() *roster.Status { return v.m.Group() }
+
+// Statistics has the counters and histograms of the work since the start.
+func (v View) Statistics() stats.Report { return v.m.Statistics() }
+
+// Connections are in the order in which they were made.
+func (v View) Connections() []engine.Connection { return v.m.Connections() }
+
+// Transaction is an open one, with its connection.
+type Transaction struct {
+	engine.Transaction
+	Connection uint64
+	engine.Client
+}
+
+// Transactions lists those that have work in them, oldest first.
+func (v View) Transactions() (all []Transaction) {
+	for _, c := range v.Connections() {
+		for _, tx := range c.Transactions {
+			all = append(all, Transaction{tx, c.ID, c.Client})
+		}
+	}
+	slices.SortFunc(all, func(a, b Transaction) int { return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.Connection, b.Connection)) })
+	return all
+}
+
+// Age is the time from then to now. It is 0 if then is zero, or the clock has been put back.
+func Age(now, then time.Time) time.Duration {
+	if then.IsZero() {
+		return 0
+	}
+	return max(now.Sub(then), 0)
+}
