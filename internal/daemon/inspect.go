@@ -9,7 +9,7 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/ops/home"
-	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/ops/status"
 )
 
 // Dial connects to the process that serves qm. If there is none, the error matches
@@ -62,14 +62,8 @@ func Report(qm *home.QMgr) (control.Report, error) {
 	if errors.Is(err, control.ErrNotRunning) {
 		r.Process, err = unserved(qm)
 	}
-	if err == nil && r.Status == nil {
-		r.DataDisk, r.LogDisk = disk(qm.DataDir), disk(qm.LogDir)
+	if err == nil && r.QMgr == nil {
+		r.DataDisk, r.LogDisk = status.DiskAt(qm.DataDir), status.DiskAt(qm.LogDir)
 	}
 	return r, err
-}
-
-// disk has no sizes if the folder is missing.
-func disk(dir string) control.Disk {
-	space, _ := vfs.OS.Space(dir)
-	return control.NewDisk(dir, space)
 }

@@ -3,15 +3,12 @@ package control
 import (
 	"context"
 
+	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 )
 
-var intactOp = define("read intact v2", func(c *call, queue string) (lost int64, err error) {
-	m, err := c.host.Manager()
-	if err != nil {
-		return 0, err
-	}
+var intactOp = defineOpen("read intact v2", func(c *call, m *engine.Manager, queue string) (lost int64, err error) {
 	def := m.Object(object.QLocal, queue)
 	if def == nil {
 		return 0, unknownQueue(m, queue)

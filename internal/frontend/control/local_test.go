@@ -224,7 +224,7 @@ func TestConnectionOutlivesFailedCalls(t *testing.T) {
 		t.Errorf("a malformed message: %+v, %v", result, err)
 	}
 	if report := must(GetStatus.Call(t.Context(), c, None{})); report.Puts != 0 {
-		t.Errorf("afterwards: %+v", report.Status)
+		t.Errorf("afterwards: %+v", report.QMgr)
 	}
 }
 

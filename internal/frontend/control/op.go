@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+
+	"github.com/keelq/keelq/internal/engine"
 )
 
 // Op is a call with parameters P and result R, both of which cross as JSON.
@@ -24,7 +26,7 @@ var handlers = map[string]func(*call, json.RawMessage) (any, error){}
 // defineStream adds a call whose handler reads from the client.
 func defineStream[P, R any](name string, serve func(*call, P) (R, error)) Op[P, R] {
 	if handlers[name] != nil {
-		panic("local: two calls are named " + name)
+		panic("control: two calls are named " + name)
 	}
 	handlers[name] = func(c *call, raw json.RawMessage) (any, error) {
 		var params P
@@ -42,6 +44,17 @@ func define[P, R any](name string, serve func(*call, P) (R, error)) Op[P, R] {
 	return defineStream(name, func(c *call, params P) (R, error) {
 		c.watch()
 		return serve(c, params)
+	})
+}
+
+// defineOpen adds a call that needs the queue manager to be open.
+func defineOpen[P, R any](name string, serve func(*call, *engine.Manager, P) (R, error)) Op[P, R] {
+	return define(name, func(c *call, params P) (result R, err error) {
+		m, err := c.host.Manager()
+		if err != nil {
+			return result, err
+		}
+		return serve(c, m, params)
 	})
 }
 

@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/admin"
 	"github.com/keelq/keelq/internal/ops/messaging"
+	"github.com/keelq/keelq/internal/ops/status"
 )
 
 // Summary describes what a queue holds.
@@ -35,11 +37,7 @@ const progressEvery = 8192
 
 // Summarize reads the local queues with these exact or generic names. With no
 // names, it reads all but the unremarkable ones.
-var Summarize = define("summary", func(c *call, names []string) ([]Summary, error) {
-	m, err := c.host.Manager()
-	if err != nil {
-		return nil, err
-	}
+var Summarize = defineOpen("summary", func(c *call, m *engine.Manager, names []string) ([]Summary, error) {
 	queues, err := chooseQueues(m, names)
 	if err != nil {
 		return nil, err
@@ -64,14 +62,10 @@ var Summarize = define("summary", func(c *call, names []string) ([]Summary, erro
 	return summaries, nil
 })
 
-func chooseQueues(m *engine.Manager, names []string) (chosen []Queue, err error) {
-	all := describeQueues(m)
+func chooseQueues(m *engine.Manager, names []string) (chosen []status.Queue, err error) {
+	all := status.Of(m).LocalQueues()
 	if len(names) == 0 {
-		for _, q := range all {
-			if !q.Unremarkable() {
-				chosen = append(chosen, q)
-			}
-		}
+		return slices.DeleteFunc(all, func(q status.Queue) bool { return q.Unremarkable() }), nil
 	}
 	for _, name := range names {
 		before := len(chosen)

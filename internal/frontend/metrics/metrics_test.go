@@ -23,6 +23,7 @@ import (
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/ops/status"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/storage/wal"
 	"github.com/keelq/keelq/internal/testkit/grouptest"
@@ -83,12 +84,10 @@ func (r *rig) get(queue string) {
 	r.must(<-done)
 }
 
-func seesAll(*object.Def) bool { return true }
-
 func (r *rig) scrape() string {
 	r.Helper()
 	w := httptest.NewRecorder()
-	r.scraper.Serve(w, httptest.NewRequest("GET", "/metrics", nil), seesAll)
+	r.scraper.Serve(w, httptest.NewRequest("GET", "/metrics", nil), status.Of(r.m))
 	if w.Code != http.StatusOK {
 		r.Errorf("%d: %s", w.Code, w.Body)
 	}
@@ -164,7 +163,7 @@ func TestScrapesUnderWayAreBounded(t *testing.T) {
 		resume := make(chan struct{})
 		serve := func() int {
 			w := httptest.NewRecorder()
-			r.scraper.Serve(w, httptest.NewRequest("GET", "/metrics", nil), func(*object.Def) bool { <-resume; return true })
+			r.scraper.Serve(w, httptest.NewRequest("GET", "/metrics", nil), status.For(r.m, func(*object.Def) bool { <-resume; return true }))
 			return w.Code
 		}
 		for range maxScrapes {
@@ -219,7 +218,7 @@ func TestTheDashboardAndAlertsUseMetricsThatAreServed(t *testing.T) {
 func TestTheManualHasEveryMetric(t *testing.T) {
 	manual := read(t, "docs/reference/monitoring.md")
 	names := []string{"keelq_info"}
-	for _, m := range qmgrMetrics.metrics {
+	for _, m := range qmgrMetrics {
 		names = append(names, m.name)
 	}
 	for _, m := range slices.Concat(queueMetrics.metrics, subscriptionMetrics.metrics) {

@@ -7,7 +7,7 @@ import (
 )
 
 // table holds the metrics of one kind of subject, such as a queue.
-type table[S any] struct{ metrics []metric[S] }
+type table[S any] []metric[S]
 
 type metric[S any] struct {
 	name, help string
@@ -16,62 +16,63 @@ type metric[S any] struct {
 	read func(*S) *dto.Metric
 }
 
-// optional adds a gauge that some subjects lack.
-func (t *table[S]) optional(name, help string, value func(*S) (float64, bool)) {
-	t.metrics = append(t.metrics, metric[S]{name, help, dto.MetricType_GAUGE, func(s *S) *dto.Metric {
-		if v, ok := value(s); ok {
-			return &dto.Metric{Gauge: &dto.Gauge{Value: new(v)}}
+func gauge[S any, N int | int64 | uint64 | float64](name, help string, value func(*S) N) metric[S] {
+	return metric[S]{name, help, dto.MetricType_GAUGE, func(s *S) *dto.Metric {
+		return &dto.Metric{Gauge: &dto.Gauge{Value: new(float64(value(s)))}}
+	}}
+}
+
+// flag is a gauge of 1 or 0.
+func flag[S any](name, help string, set func(*S) bool) metric[S] {
+	return gauge(name, help, func(s *S) int {
+		if set(s) {
+			return 1
 		}
-		return nil
-	}})
+		return 0
+	})
 }
 
-func (t *table[S]) gauge(name, help string, value func(*S) float64) {
-	t.optional(name, help, func(s *S) (float64, bool) { return value(s), true })
-}
-
-func (t *table[S]) counter(name, help string, value func(*S) uint64) {
-	t.metrics = append(t.metrics, metric[S]{name, help, dto.MetricType_COUNTER, func(s *S) *dto.Metric {
+func counter[S any](name, help string, value func(*S) uint64) metric[S] {
+	return metric[S]{name, help, dto.MetricType_COUNTER, func(s *S) *dto.Metric {
 		return &dto.Metric{Counter: &dto.Counter{Value: new(float64(value(s)))}}
-	}})
-}
-
-// rareCounter has no series while it is 0, as it stays for most subjects.
-func (t *table[S]) rareCounter(name, help string, value func(*S) uint64) {
-	t.metrics = append(t.metrics, metric[S]{name, help, dto.MetricType_COUNTER, func(s *S) *dto.Metric {
-		if n := value(s); n > 0 {
-			return &dto.Metric{Counter: &dto.Counter{Value: new(float64(n))}}
-		}
-		return nil
-	}})
+	}}
 }
 
 // histogram takes bounds that are ends of the distribution's own buckets.
-func (t *table[S]) histogram(name, help string, bounds []float64, value func(*S) (stats.Distribution, bool)) {
-	t.metrics = append(t.metrics, metric[S]{name, help, dto.MetricType_HISTOGRAM, func(s *S) *dto.Metric {
-		d, ok := value(s)
-		if !ok {
-			return nil
-		}
+func histogram[S any](name, help string, bounds []float64, value func(*S) stats.Distribution) metric[S] {
+	return metric[S]{name, help, dto.MetricType_HISTOGRAM, func(s *S) *dto.Metric {
+		d := value(s)
 		h := &dto.Histogram{SampleCount: new(d.Count), SampleSum: new(d.Sum), Bucket: make([]*dto.Bucket, len(bounds))}
 		for i := range bounds {
 			h.Bucket[i] = &dto.Bucket{UpperBound: &bounds[i], CumulativeCount: new(d.Count - d.Above(bounds[i]))}
 		}
 		return &dto.Metric{Histogram: h}
-	}})
+	}}
 }
 
+// when leaves the metric out for the subjects that lack it.
+func (m metric[S]) when(has func(*S) bool) metric[S] {
+	return metric[S]{m.name, m.help, m.kind, func(s *S) *dto.Metric {
+		if !has(s) {
+			return nil
+		}
+		return m.read(s)
+	}}
+}
+
+type labels = []*dto.LabelPair
+
 // gather reads every metric of every subject. A subject's series share its labels.
-func (t *table[S]) gather(subjects []S, labelsOf func(*S) []*dto.LabelPair) (families []*dto.MetricFamily) {
-	labels := make([][]*dto.LabelPair, len(subjects))
+func (t table[S]) gather(subjects []S, labelsOf func(*S) labels) (families []*dto.MetricFamily) {
+	shared := make([]labels, len(subjects))
 	for i := range subjects {
-		labels[i] = labelsOf(&subjects[i])
+		shared[i] = labelsOf(&subjects[i])
 	}
-	for _, m := range t.metrics {
+	for _, m := range t {
 		family := &dto.MetricFamily{Name: new(m.name), Help: new(m.help), Type: new(m.kind), Metric: make([]*dto.Metric, 0, len(subjects))}
 		for i := range subjects {
 			if series := m.read(&subjects[i]); series != nil {
-				series.Label, family.Metric = labels[i], append(family.Metric, series)
+				series.Label, family.Metric = shared[i], append(family.Metric, series)
 			}
 		}
 		if len(family.Metric) > 0 {

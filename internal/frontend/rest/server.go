@@ -1,7 +1,7 @@
 // Package rest is the queue manager's HTTP port: IBM's REST API, our own
 // /api/v1, the console and the health checks. See docs/reference/rest.md.
 //
-// It finds out who is calling, and leaves what they may do to qmgr and admin.
+// It finds out who is calling, and leaves what they may do to the engine and admin.
 package rest
 
 import (
@@ -10,10 +10,12 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/metrics"
 	"github.com/keelq/keelq/internal/ops/admin"
 )
 
@@ -40,8 +42,8 @@ type server struct {
 // companions are shared by all requests to one Manager. A member of a group has one after another.
 type companions struct {
 	manager *engine.Manager
-	admin   *admin.Admin // it bounds reads of a stalled disk
-	scraper scraper
+	admin   *admin.Admin            // it bounds reads of a stalled disk
+	scraper func() *metrics.Scraper // made on the first scrape
 }
 
 func (s *server) companionsOf(m *engine.Manager) *companions {
@@ -50,7 +52,8 @@ func (s *server) companionsOf(m *engine.Manager) *companions {
 		if old != nil && old.manager == m {
 			return old
 		}
-		s.latest.CompareAndSwap(old, &companions{manager: m, admin: admin.New(m)})
+		scraper := sync.OnceValue(func() *metrics.Scraper { return metrics.NewScraper(m, s.Version) })
+		s.latest.CompareAndSwap(old, &companions{m, admin.New(m), scraper})
 	}
 }
 

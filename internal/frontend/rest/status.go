@@ -22,7 +22,7 @@ func statusRoutes() []Route {
 		{Method: "GET", Pattern: "/api/v1/queue-handles", parameters: listParameters, serve: paged((*admin.Admin).QueueHandles)},
 		{Method: "GET", Pattern: "/api/v1/listeners", parameters: listParameters, serve: paged((*admin.Admin).ListenerStatus)},
 		{Method: "GET", Pattern: "/api/v1/transactions", parameters: "limit", serve: listTransactions},
-		{Method: "GET", Pattern: "/api/v1/log", serve: showLog},
+		{Method: "GET", Pattern: "/api/v1/log", serve: withStatus(showLog)},
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/status"
 )
 
 // As returns an Admin that acts for c: it checks c's rights, shows only what c may
@@ -166,6 +167,11 @@ func (a *Admin) mayBecome(old, def *object.Def) error {
 func (a *Admin) Sees(d *object.Def) bool {
 	return a.client == nil || a.m.Directory().Allows(a.client.Subject(), objectNeed(auth.Display, d))
 }
+
+// Status is the queue manager as the client sees it, if the client may ask for that.
+func (a *Admin) Status() (status.View, error) { return a.view(), a.Allow(OpStatus) }
+
+func (a *Admin) view() status.View { return status.For(a.m, a.Sees) }
 
 // AllowDisplay is Allow for the object of that name, which need not exist.
 func (a *Admin) AllowDisplay(kind object.Kind, name string) error {

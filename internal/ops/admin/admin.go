@@ -12,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/status"
 )
 
 // Admin administers one queue manager. It is safe for concurrent use.
@@ -19,12 +20,11 @@ type Admin struct {
 	m *engine.Manager
 	// client is nil for the queue manager's own work; see As.
 	client *engine.Client
-	// reading is held, as a semaphore, by the one status read of the disk.
-	reading chan struct{}
+	ages   *status.Ages
 }
 
 // New returns the administrator of m.
-func New(m *engine.Manager) *Admin { return &Admin{m: m, reading: make(chan struct{}, 1)} }
+func New(m *engine.Manager) *Admin { return &Admin{m: m, ages: status.NewAges(m)} }
 
 // Name is the queue manager's name.
 func (a *Admin) Name() string { return a.m.Name() }

@@ -43,9 +43,6 @@ func (cs columns[T]) of(row T) func(attr string) any {
 	}
 }
 
-// megabytes rounds up.
-func megabytes(bytes int64) int64 { return (bytes + 1<<20 - 1) >> 20 }
-
 func errorText(err error) string {
 	if err == nil {
 		return ""

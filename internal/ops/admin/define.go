@@ -9,7 +9,7 @@ import (
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/object"
-	"github.com/keelq/keelq/internal/storage/wal"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 // ErrNeedsLinearLog matches the refusal of an attribute that a circular log cannot honour.
@@ -143,8 +143,11 @@ func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name 
 }
 
 func (a *Admin) checkLogType(attrs map[string]string) error {
-	if attrs["LOGGEREV"] == "ENABLED" && a.m.Status().Config.LogRetention == wal.Circular {
-		return reason.OptionsError.Errorf("LOGGEREV(ENABLED) %w, and that of %s is %s; leave it out", ErrNeedsLinearLog, a.Name(), strings.ToLower(a.m.LogStatus().Type))
+	if attrs["LOGGEREV"] != "ENABLED" {
+		return nil
+	}
+	if kind := a.view().QMgr().Log.Type; kind != home.Linear {
+		return reason.OptionsError.Errorf("LOGGEREV(ENABLED) %w, and that of %s is %s; leave it out", ErrNeedsLinearLog, a.Name(), strings.ToLower(kind))
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/status"
 )
 
 // List returns the definitions of those kinds that q selects, by name. It takes
@@ -23,12 +24,12 @@ func (a *Admin) List(kinds []object.Kind, q Query) ([]Object, error) {
 		return nil, err
 	}
 	for _, def := range defs {
-		status := sync.OnceValue(func() engine.QueueStatus {
-			s, _ := a.m.QueueStatus(def.ID) // zero if it has just been deleted
-			return s
+		queue := sync.OnceValue(func() status.Queue {
+			q, _ := a.view().Queue(def.ID) // zero if it has just been deleted
+			return q
 		})
 		l.add(Object{Type: def.Kind.String(), Name: a.nameOf(def), Temporary: engine.IsTemporary(def)},
-			func(attr string) any { return a.attribute(def, attr, status) })
+			func(attr string) any { return a.attribute(def, attr, queue) })
 	}
 	return l.rows, nil
 }
@@ -54,7 +55,7 @@ func (a *Admin) nameOf(def *object.Def) string {
 	return def.Name
 }
 
-func (a *Admin) attribute(def *object.Def, name string, status func() engine.QueueStatus) any {
+func (a *Admin) attribute(def *object.Def, name string, queue func() status.Queue) any {
 	attr := object.Lookup(def.Kind, name)
 	if attr == nil {
 		return nil
@@ -69,11 +70,11 @@ func (a *Admin) attribute(def *object.Def, name string, status func() engine.Que
 	case "CRTIME":
 		return clock(time.UnixMilli(def.Created))
 	case "CURDEPTH":
-		return status().Depth
+		return queue().Depth
 	case "IPPROCS":
-		return int64(status().Getters)
+		return int64(queue().Getters)
 	case "OPPROCS":
-		return int64(status().Putters)
+		return int64(queue().Putters)
 	case "QMNAME":
 		return a.Name()
 	case "DESTCLAS":

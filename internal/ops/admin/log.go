@@ -9,6 +9,7 @@ import (
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 // MarkArchived says that an extent, or with through all up to it, may be reused.
@@ -147,8 +148,8 @@ func (a *Admin) forEach(ctx context.Context, verb string, defs []*object.Def, do
 		result.Objects = append(result.Objects, out)
 	}
 	a.Record(fmt.Sprintf("%s (objects: %d)", verb, len(defs)))
-	status := a.m.LogStatus()
-	result.RestartExtent, result.MediaExtent = status.RestartExtent, status.MediaExtent
+	log := a.view().QMgr().Log
+	result.RestartExtent, result.MediaExtent = log.RestartExtent, log.MediaExtent
 	return result, nil
 }
 
@@ -163,12 +164,12 @@ func (a *Admin) chooseMedia(op Operation, r MediaRequest) (chosen []*object.Def,
 			return status.Damage == nil
 		}), nil
 	}
-	taken := map[object.ID]bool{}
+	taken, q := map[object.ID]bool{}, a.view().QMgr()
 	for _, pattern := range r.Names {
 		found, generic := false, strings.HasSuffix(pattern, "*")
-		if generic && a.m.Group() != nil {
+		if generic && q.Group != nil {
 			return nil, reason.NotSupported.Errorf("queue manager %s is a group, which needs no media images: a damaged queue is repaired from the other members", a.Name())
-		} else if generic && a.m.LogStatus().Type == "CIRCULAR" {
+		} else if generic && q.Log.Type == home.Circular {
 			return nil, reason.NotSupported.Errorf("queue manager %s has a circular log, which keeps no media images; change that with: keelq log migrate --log-type linear", a.Name())
 		}
 		for _, def := range all {

@@ -8,6 +8,7 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/status"
 )
 
 // connRow is a connection, with one of its handles where the listing is of those.
@@ -115,12 +116,20 @@ func (a *Admin) Connections(q Query) ([]Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, c := range a.m.Connections() {
+	for _, c := range a.view().Connections() {
 		if matchID(l.Name, c.ID) {
 			l.add(Object{Type: "CONN", Name: hexID(c.ID)}, connColumns.of(connRow{Connection: &c}))
 		}
 	}
 	return l.rows, nil
+}
+
+// Transactions lists the open ones, oldest first, for whoever may list connections.
+func (a *Admin) Transactions() ([]status.Transaction, error) {
+	if _, err := a.newListing(Query{}, nil, auth.OnQMgr(auth.Display)); err != nil {
+		return nil, err
+	}
+	return a.view().Transactions(), nil
 }
 
 func matchID(pattern string, id uint64) bool {
@@ -157,7 +166,7 @@ func (a *Admin) QueueHandles(q Query) ([]Object, error) {
 }
 
 func (a *Admin) handles() (rows []connRow) {
-	for _, c := range a.m.Connections() {
+	for _, c := range a.view().Connections() {
 		// Gets before puts on one queue, so that the order does not vary.
 		slices.SortStableFunc(c.Handles, func(a, b engine.Handle) int {
 			return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(yesNo(a.Output), yesNo(b.Output)))

@@ -80,10 +80,10 @@ func GroupStatus(g *roster.Status) string {
 // memberColumn is blank for a standalone queue manager.
 func memberColumn(name, help string, get func(*roster.Status) string) column[qmgrRow] {
 	return textColumn(name, help, func(s qmgrRow) string {
-		if s.group == nil {
+		if s.Group == nil {
 			return ""
 		}
-		return get(s.group)
+		return get(s.Group)
 	})
 }
 
@@ -93,7 +93,7 @@ var membershipColumns = columns[qmgrRow]{
 	memberColumn("GRPLSN", "Sequence number of the group's last committed entry", GroupLSN),
 	memberColumn("GRPNAME", "The group's id", func(g *roster.Status) string { return g.Group }),
 	textColumn("GRPROLE", "LIVE in a group, and otherwise NOTCONFIG", func(s qmgrRow) string {
-		if s.group == nil {
+		if s.Group == nil {
 			return "NOTCONFIG"
 		}
 		return "LIVE"
@@ -132,7 +132,7 @@ func (a *Admin) Group() (*roster.Status, error) {
 	if err := a.Allow(OpStatus); err != nil {
 		return nil, err
 	}
-	if g := a.m.Group(); g != nil {
+	if g := a.view().Group(); g != nil {
 		return g, nil
 	}
 	return nil, reason.UnknownObject.Errorf("queue manager %s is not a member of a group; to make it one, start it with --node and --peers", a.Name())

@@ -4,24 +4,16 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/keelq/keelq/internal/engine"
-	"github.com/keelq/keelq/internal/model/roster"
-	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/ops/status"
 )
 
-type qmgrRow = *qmgrStatus
-
-type qmgrStatus struct {
-	engine.Status
-	log   engine.LogStatus
-	group *roster.Status
-}
+type qmgrRow = *status.QMgr
 
 var generalColumns = columns[qmgrRow]{
 	textColumn("STATUS", "RUNNING, QUIESCING, or † REPLICA on a member that is not the active one", func(s qmgrRow) string {
 		if s.Quiescing {
 			return "QUIESCING"
-		} else if s.group != nil && s.group.Role != roster.Active {
+		} else if s.Follows() {
 			return "REPLICA"
 		}
 		return "RUNNING"
@@ -29,39 +21,45 @@ var generalColumns = columns[qmgrRow]{
 	numberColumn("CONNS", "Connections", func(s qmgrRow) int { return s.Connections }),
 	textColumn("STARTDA", "Date at which it started", func(s qmgrRow) string { return date(s.Started) }),
 	textColumn("STARTTI", "Time at which it started", func(s qmgrRow) string { return clock(s.Started) }),
-	textColumn("DATPATH", "The data folder", func(s qmgrRow) string { return s.Config.DataDir }),
-	numberColumn("DATFSSZ", "Size of its file system, in MB", func(s qmgrRow) int64 { return megabytes(s.DataDisk.Total) }),
+	textColumn("DATPATH", "The data folder", func(s qmgrRow) string { return s.DataDisk.Path }),
+	numberColumn("DATFSSZ", "Size of its file system, in MB", func(s qmgrRow) int64 { return status.Megabytes(s.DataDisk.TotalBytes) }),
 	numberColumn("DATFSUSE", "Per cent of that in use", func(s qmgrRow) int64 { return percentUsed(s.DataDisk) }),
-	numberColumn("CHKPTCNT", "Checkpoints since it started", func(s qmgrRow) uint64 { return s.Checkpoints }),
-	numberColumn("CHKPTOPS", "Operations since the last checkpoint", func(s qmgrRow) int { return s.UncheckpointedOps }),
-	numberColumn("CHKPTSZ", "MB that the last checkpoint wrote to queue files", func(s qmgrRow) int64 { return megabytes(s.CheckpointBytes) }),
-	textColumn("CHKPTERR", "† Why the last checkpoint failed, if it did", func(s qmgrRow) string { return errorText(s.CheckpointError) }),
+	numberColumn("CHKPTCNT", "Checkpoints since it started", func(s qmgrRow) uint64 { return s.Checkpoints.Count }),
+	numberColumn("CHKPTOPS", "Operations since the last checkpoint", func(s qmgrRow) int { return s.Checkpoints.RecordsSince }),
+	numberColumn("CHKPTSZ", "MB that the last checkpoint wrote to queue files", func(s qmgrRow) int64 { return status.Megabytes(s.Checkpoints.LastBytes) }),
+	textColumn("CHKPTERR", "† Why the last checkpoint failed, if it did", func(s qmgrRow) string { return errorText(s.Checkpoints.Err) }),
 	textColumn("DISKFULL", "† Why puts are refused, if a disk is full", func(s qmgrRow) string { return errorText(s.PutsRefused) }),
-	textColumn("DAMAGED", "† The damaged queues", func(s qmgrRow) string { return strings.Join(s.DamagedQueues, ",") }),
+	textColumn("DAMAGED", "† The damaged queues", func(s qmgrRow) string {
+		var names []string
+		for _, q := range s.Damaged {
+			names = append(names, q.Name)
+		}
+		return strings.Join(names, ",")
+	}),
 }
 
 var logColumns = columns[qmgrRow]{
-	textColumn("LOGTYPE", "Log: CIRCULAR, LINEAR or † SYNCPOINT", func(s qmgrRow) string { return s.log.Type }),
-	textColumn("LOGPATH", "Log: its folder", func(s qmgrRow) string { return s.Config.LogDir }),
-	numberColumn("LOGPRIM", "Log: primary extents", func(s qmgrRow) int { return s.Config.LogPrimaryFiles }),
-	numberColumn("LOGSEC", "Log: most secondary extents", func(s qmgrRow) int { return s.Config.LogSecondaryFiles }),
-	numberColumn("LOGEXTSZ", "Log: size of an extent, in KB", func(s qmgrRow) int { return s.Config.LogFilePages * (vfs.PageSize >> 10) }),
-	numberColumn("LOGINUSE", "Log: per cent of the primaries that a restart needs; over 100, secondaries are in use", func(s qmgrRow) int { return s.log.InUse }),
-	numberColumn("LOGFSSZ", "Log: size of its file system, in MB", func(s qmgrRow) int64 { return megabytes(s.LogDisk.Total) }),
+	textColumn("LOGTYPE", "Log: CIRCULAR, LINEAR or † SYNCPOINT", func(s qmgrRow) string { return s.Log.Type }),
+	textColumn("LOGPATH", "Log: its folder", func(s qmgrRow) string { return s.LogDisk.Path }),
+	numberColumn("LOGPRIM", "Log: primary extents", func(s qmgrRow) int { return s.Log.Primaries }),
+	numberColumn("LOGSEC", "Log: most secondary extents", func(s qmgrRow) int { return s.Log.Secondaries }),
+	numberColumn("LOGEXTSZ", "Log: size of an extent, in KB", func(s qmgrRow) int64 { return s.Log.ExtentBytes >> 10 }),
+	numberColumn("LOGINUSE", "Log: per cent of the primaries that a restart needs; over 100, secondaries are in use", func(s qmgrRow) int { return s.Log.InUsePercent }),
+	numberColumn("LOGFSSZ", "Log: size of its file system, in MB", func(s qmgrRow) int64 { return status.Megabytes(s.LogDisk.TotalBytes) }),
 	numberColumn("LOGFSUSE", "Log: per cent of that in use", func(s qmgrRow) int64 { return percentUsed(s.LogDisk) }),
-	textColumn("DISKLSN", "Log: sequence number of the last durable entry, in four parts of 16 bits", func(s qmgrRow) string { return LSN(s.LogIndex) }),
-	textColumn("LOGSTRL", "Log: that of the last entry in the last checkpoint, after which a restart would replay", func(s qmgrRow) string { return LSN(s.log.StartIndex) }),
-	textColumn("LOGSTRDA", "Log: date of that checkpoint; blank from a restart until the next", func(s qmgrRow) string { return date(s.log.StartTime) }),
-	textColumn("LOGSTRTI", "Log: time of that checkpoint", func(s qmgrRow) string { return clock(s.log.StartTime) }),
-	textColumn("CURRLOG", "Log: the extent being written", func(s qmgrRow) string { return s.log.CurrentExtent }),
-	textColumn("RECLOG", "Log: the oldest extent that a restart needs", func(s qmgrRow) string { return s.log.RestartExtent }),
-	textColumn("MEDIALOG", "Log: the oldest extent that media recovery needs", func(s qmgrRow) string { return s.log.MediaExtent }),
-	textColumn("ARCHLOG", "Log: the oldest extent that has not been archived", func(s qmgrRow) string { return s.log.ArchiveExtent }),
-	numberColumn("RECSZ", "Log: MB of the extents that a restart needs", func(s qmgrRow) int64 { return megabytes(s.log.RestartBytes) }),
-	numberColumn("MEDIASZ", "Log: MB of the extents that media recovery needs", func(s qmgrRow) int64 { return megabytes(s.log.MediaBytes) }),
-	numberColumn("ARCHSZ", "Log: MB of the extents that are kept only to be archived", func(s qmgrRow) int64 { return megabytes(s.log.ArchiveBytes) }),
-	numberColumn("REUSESZ", "Log: MB of the extents that await reuse", func(s qmgrRow) int64 { return megabytes(s.log.ReuseBytes) }),
-	numberColumn("LOGUTIL", "Log: a rolling average of LOGINUSE", func(s qmgrRow) int { return s.log.Utilization }),
+	textColumn("DISKLSN", "Log: sequence number of the last durable entry, in four parts of 16 bits", func(s qmgrRow) string { return LSN(s.Log.Index) }),
+	textColumn("LOGSTRL", "Log: that of the last entry in the last checkpoint, after which a restart would replay", func(s qmgrRow) string { return LSN(s.Log.StartIndex) }),
+	textColumn("LOGSTRDA", "Log: date of that checkpoint; blank from a restart until the next", func(s qmgrRow) string { return date(s.Log.StartTime) }),
+	textColumn("LOGSTRTI", "Log: time of that checkpoint", func(s qmgrRow) string { return clock(s.Log.StartTime) }),
+	textColumn("CURRLOG", "Log: the extent being written", func(s qmgrRow) string { return s.Log.CurrentExtent }),
+	textColumn("RECLOG", "Log: the oldest extent that a restart needs", func(s qmgrRow) string { return s.Log.RestartExtent }),
+	textColumn("MEDIALOG", "Log: the oldest extent that media recovery needs", func(s qmgrRow) string { return s.Log.MediaExtent }),
+	textColumn("ARCHLOG", "Log: the oldest extent that has not been archived", func(s qmgrRow) string { return s.Log.UnarchivedExtent }),
+	numberColumn("RECSZ", "Log: MB of the extents that a restart needs", func(s qmgrRow) int64 { return status.Megabytes(s.Log.Files.Active.Bytes) }),
+	numberColumn("MEDIASZ", "Log: MB of the extents that media recovery needs", func(s qmgrRow) int64 { return status.Megabytes(s.Log.MediaBytes) }),
+	numberColumn("ARCHSZ", "Log: MB of the extents that are kept only to be archived", func(s qmgrRow) int64 { return status.Megabytes(s.Log.Files.Unarchived.Bytes) }),
+	numberColumn("REUSESZ", "Log: MB of the extents that await reuse", func(s qmgrRow) int64 { return status.Megabytes(s.Log.Files.Reusable.Bytes) }),
+	numberColumn("LOGUTIL", "Log: a rolling average of LOGINUSE", func(s qmgrRow) int { return s.Log.Utilization }),
 }
 
 var qmgrColumns = slices.Concat(generalColumns, membershipColumns, logColumns)
@@ -79,12 +77,10 @@ func (a *Admin) QMgrStatus(q Query) ([]Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	if status := (qmgrStatus{a.m.Status(), a.m.LogStatus(), a.m.Group()}); MatchName(l.Name, a.Name()) {
-		l.add(Object{Type: "QMGR", Name: a.Name()}, qmgrColumns.of(&status))
+	if MatchName(l.Name, a.Name()) {
+		l.add(Object{Type: "QMGR", Name: a.Name()}, qmgrColumns.of(a.view().QMgr()))
 	}
 	return l.rows, nil
 }
 
-func percentUsed(disk vfs.Space) int64 {
-	return (disk.Total - disk.Free) * 100 / max(disk.Total, 1)
-}
+func percentUsed(d status.Disk) int64 { return d.UsedBytes() * 100 / max(d.TotalBytes, 1) }

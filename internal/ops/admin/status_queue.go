@@ -3,33 +3,28 @@ package admin
 import (
 	"time"
 
-	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/status"
 )
 
-// ageTimeout is how long a status waits for the disk to give a message's age.
-// After one such wait, the rest of the listing leaves MSGAGE blank.
-const ageTimeout = time.Second
-
 type queueRow struct {
-	engine.QueueStatus
-	def *object.Def
+	status.Queue
 	age func() any
 }
 
 var depthColumns = columns[*queueRow]{
-	numberColumn("CURFSIZE", "Size of its queue files in MB, rounded up; at least 1", func(q *queueRow) int64 { return max(megabytes(q.FileBytes), 1) }),
+	numberColumn("CURFSIZE", "Size of its queue files in MB, rounded up; at least 1", (*queueRow).FileMegabytes),
 	numberColumn("DATABYTES", "† Bytes of its messages, with their properties", func(q *queueRow) int64 { return q.DataBytes }),
 	numberColumn("FILEBYTES", "† Bytes of its queue files. Recent messages are only in the log", func(q *queueRow) int64 { return q.FileBytes }),
-	numberColumn("RECLAIM", "† Bytes of its queue files that hold messages which have left", func(q *queueRow) int64 { return q.Reclaimable }),
+	numberColumn("RECLAIM", "† Bytes of its queue files that hold messages which have left", func(q *queueRow) int64 { return q.ReclaimableBytes }),
 	mixedColumn("MSGAGE", "Age of the oldest message in seconds; blank if the disk does not answer", func(q *queueRow) any { return q.age() }, ""),
 	textColumn("MEDIALOG", "The oldest extent that its media recovery needs", func(q *queueRow) string { return q.MediaExtent }),
-	textColumn("DAMAGE", "† What is wrong, if it is damaged", func(q *queueRow) string { return errorText(q.Damage) }),
+	textColumn("DAMAGE", "† What is wrong, if it is damaged", func(q *queueRow) string { return q.Damage }),
 }
 
 var queueColumns = append(columns[*queueRow]{
 	numberColumn("CURDEPTH", "Committed messages, delayed ones and those being delivered included", func(q *queueRow) int64 { return q.Depth }),
-	numberColumn("CURMAXFS", "The MAXFSIZE in force, in MB", func(q *queueRow) int64 { return megabytes(q.MaxFileBytes) }),
+	numberColumn("CURMAXFS", "The MAXFSIZE in force, in MB", func(q *queueRow) int64 { return status.Megabytes(q.MaxFileBytes) }),
 	numberColumn("IPPROCS", "Handles open for getting", func(q *queueRow) int { return q.Getters }),
 	numberColumn("OPPROCS", "Handles open for putting", func(q *queueRow) int { return q.Putters }),
 	textColumn("LGETDATE", "Date of the last get since the queue manager started", func(q *queueRow) string { return date(q.LastGet) }),
@@ -44,14 +39,14 @@ var queueColumns = append(columns[*queueRow]{
 	}, "NO"),
 	numberColumn("DUPPUTS", "† Puts since the queue manager started that the duplicate window confirmed without storing", func(q *queueRow) uint64 { return q.Duplicates }),
 	numberColumn("CURDUPIDS", "† Ids in the duplicate window", func(q *queueRow) int { return q.WindowIDs }),
-	textColumn("MONQ", "The queue's MONQ, which has no effect", func(q *queueRow) string { return q.def.Text("MONQ") }),
+	textColumn("MONQ", "The queue's MONQ, which has no effect", func(q *queueRow) string { return q.Def.Text("MONQ") }),
 	textColumn("QTIME", "Always blank: time on the queue is not measured", func(*queueRow) string { return " , " }),
 }, depthColumns...)
 
 var subColumns = append(columns[*queueRow]{
-	textColumn("SUBID", "The subscription's identifier", func(q *queueRow) string { return hexID(uint64(q.def.ID)) }),
-	textColumn("TOPICSTR", "Its topic string", func(q *queueRow) string { return q.def.Text("TOPICSTR") }),
-	textColumn("DURABLE", "Whether it outlives its consumers", func(q *queueRow) string { return yesNo(!engine.IsTemporary(q.def)) }),
+	textColumn("SUBID", "The subscription's identifier", func(q *queueRow) string { return hexID(uint64(q.Def.ID)) }),
+	textColumn("TOPICSTR", "Its topic string", func(q *queueRow) string { return q.Def.Text("TOPICSTR") }),
+	textColumn("DURABLE", "Whether it outlives its consumers", func(q *queueRow) string { return yesNo(!q.Temporary) }),
 	numberColumn("CURDEPTH", "† Messages that it holds. With a DEST it holds none: see that queue", func(q *queueRow) int64 { return q.Depth }),
 	numberColumn("IPPROCS", "† Its consumers", func(q *queueRow) int { return q.Getters }),
 	numberColumn("NUMMSGS", "Publications that it has taken in since the queue manager started", func(q *queueRow) uint64 { return q.Puts }),
@@ -67,15 +62,15 @@ var (
 
 // QueueStatus describes the local queues that q selects, by name.
 func (a *Admin) QueueStatus(q Query) ([]Object, error) {
-	return a.holderStatus(object.QLocal, "QUEUE", queueColumns, q)
+	return a.depthStatus(object.QLocal, "QUEUE", queueColumns, q)
 }
 
 // SubStatus describes the subscriptions that q selects, by name.
 func (a *Admin) SubStatus(q Query) ([]Object, error) {
-	return a.holderStatus(object.Sub, "SUB", subColumns, q)
+	return a.depthStatus(object.Sub, "SUB", subColumns, q)
 }
 
-func (a *Admin) holderStatus(kind object.Kind, rowType string, cs columns[*queueRow], q Query) ([]Object, error) {
+func (a *Admin) depthStatus(kind object.Kind, rowType string, cs columns[*queueRow], q Query) ([]Object, error) {
 	l, err := a.newListing(q, cs.fields())
 	if err != nil {
 		return nil, err
@@ -84,50 +79,26 @@ func (a *Admin) holderStatus(kind object.Kind, rowType string, cs columns[*queue
 	if err != nil {
 		return nil, err
 	}
+	// After one wait for a stalled disk, the rest of the listing leaves MSGAGE blank.
 	stalled := false
 	for _, def := range defs {
-		status, exists := a.m.QueueStatus(def.ID)
+		queue, exists := a.view().Queue(def.ID)
 		if !exists {
 			continue
 		}
-		age := func() (age any) {
-			switch {
-			case status.Depth == 0:
+		age := func() any {
+			var put time.Time
+			if queue.Depth == 0 {
 				return int64(0)
-			case stalled:
+			} else if !stalled {
+				put, stalled = a.ages.Read(def.ID)
+			}
+			if put.IsZero() {
 				return ""
 			}
-			age, stalled = a.messageAge(def.ID)
-			return age
+			return int64(status.Age(time.Now(), put) / time.Second)
 		}
-		l.add(Object{Type: rowType, Name: def.Name, Temporary: engine.IsTemporary(def)}, cs.of(&queueRow{status, def, age}))
+		l.add(Object{Type: rowType, Name: def.Name, Temporary: queue.Temporary}, cs.of(&queueRow{queue, age}))
 	}
 	return l.rows, nil
-}
-
-// messageAge gives up on a stalled disk, so that status still answers. At most
-// one read is left waiting for it.
-func (a *Admin) messageAge(id object.ID) (age any, stalled bool) {
-	timeout := time.NewTimer(ageTimeout)
-	defer timeout.Stop()
-	select {
-	case a.reading <- struct{}{}:
-	case <-timeout.C:
-		return "", true
-	}
-	answer := make(chan any, 1)
-	go func() {
-		defer func() { <-a.reading }()
-		if put, err := a.m.OldestPut(id); err != nil || put.IsZero() {
-			answer <- "" // damage that the read met is in the error log, and in DAMAGE from now on
-		} else {
-			answer <- max(int64(time.Since(put)/time.Second), 0)
-		}
-	}()
-	select {
-	case age = <-answer:
-		return age, false
-	case <-timeout.C:
-		return "", true
-	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/ops/status"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
@@ -29,7 +30,7 @@ func TestAnArchiveNeedsARecentBackup(t *testing.T) {
 		r.healthy()
 		r.stopFor(2 * time.Hour)
 		r.finds("backup", Warning, "The last backup is 8")
-		if d := Diagnose(context.Background(), r.m, seesAll); !d.LastBackup.Equal(taken) {
+		if d := Diagnose(context.Background(), status.Of(r.m)); !d.LastBackup.Equal(taken) {
 			t.Errorf("the last backup was at %v", d.LastBackup)
 		}
 		r.must(r.config.NoteBackup(time.Now(), "/backups/other", [16]byte{1}))
@@ -47,7 +48,7 @@ func TestAnArchiveThatLags(t *testing.T) {
 		r.finds("archive", Warning, "is 3", "behind")
 		r.disk.SetHook(nil)
 		time.Sleep(3 * time.Minute)
-		if r.healthy(); *Diagnose(context.Background(), r.m, seesAll).ArchiveLagSeconds != 0 {
+		if r.healthy(); *Diagnose(context.Background(), status.Of(r.m)).ArchiveLagSeconds != 0 {
 			t.Error("it still lags")
 		}
 	})

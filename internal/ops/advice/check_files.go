@@ -12,8 +12,8 @@ import (
 // countsClients is the Network of a process that has clients.
 type countsClients interface{ Descriptors() descriptors.Usage }
 
-func (p *patient) openFiles() []Finding {
-	process, ok := p.Config.Network.(countsClients)
+func (e *exam) openFiles() []Finding {
+	process, ok := e.Config.Network.(countsClients)
 	if !ok {
 		return nil
 	}
@@ -33,5 +33,5 @@ func (p *patient) openFiles() []Finding {
 	return found(criticalIf(u.Free == 0), summary, "The rest is kept for the log, the queue files and the operator. Under systemd, the limit is LimitNOFILE.",
 		Fix{"Raise the limit of the running process, as root on Linux", sprintf("prlimit --pid %d --nofile=%d", os.Getpid(), enough)},
 		Fix{"Raise it in the shell that next starts keelq", sprintf("ulimit -n %d", enough)},
-		Fix{"See who is connected", p.shell.mqsc("DISPLAY CONN(*) ALL")})
+		Fix{"See who is connected", e.shell.mqsc("DISPLAY CONN(*) ALL")})
 }

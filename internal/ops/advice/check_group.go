@@ -2,7 +2,6 @@ package advice
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -39,7 +38,7 @@ func (g group) waiting() string {
 	if g.Waiting == "" {
 		return ""
 	}
-	return " " + sentence(errors.New(human.Printable(g.Waiting)))
+	return " " + sentence(human.Printable(g.Waiting))
 }
 
 func (g group) follow() Fix { return Fix{"See how far it has come", g.shell.Keelq("group status")} }
@@ -151,13 +150,13 @@ func (g group) evenVoters() []Finding {
 }
 
 // keptForMembers reports the log that a member's absence keeps, once that is as much as the primaries.
-func (p *patient) keptForMembers() []Finding {
-	held := p.Log.Held
-	slowest := slices.MaxFunc(p.group.Members, func(a, b roster.MemberStatus) int { return cmp.Compare(keptFor(a), keptFor(b)) })
-	if held.Extents < p.Config.LogPrimaryFiles || keptFor(slowest) == 0 || !slices.ContainsFunc(p.Log.Holds, func(h wal.Hold) bool { return h.Kind == wal.Replica }) {
+func (e *exam) keptForMembers() []Finding {
+	held := e.Log.Files.Held
+	slowest := slices.MaxFunc(e.Group.Members, func(a, b roster.MemberStatus) int { return cmp.Compare(keptFor(a), keptFor(b)) })
+	if held.Extents < e.Log.Primaries || keptFor(slowest) == 0 || !slices.ContainsFunc(e.Log.Files.Holds, func(h wal.Hold) bool { return h.Kind == wal.Replica }) {
 		return nil
 	}
-	g := group{p.group, p.shell}
+	g := group{e.Group, e.shell}
 	fix := g.follow()
 	if !slowest.Reachable {
 		fix = g.start(slowest)

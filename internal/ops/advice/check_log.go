@@ -1,49 +1,50 @@
 package advice
 
 import (
+	"fmt"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/human"
-	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/ops/status"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
 
-func (p *patient) resize() Fix {
-	return Fix{"Work out a larger log, and apply the lines that it gives", p.shell.Keelq("log size")}
+func (e *exam) resize() Fix {
+	return Fix{"Work out a larger log, and apply the lines that it gives", e.shell.Keelq("log size")}
 }
 
-func (p *patient) failingCheckpoints() []Finding {
-	if p.CheckpointError == nil {
+func (e *exam) failingCheckpoints() []Finding {
+	if e.Checkpoints.Err == nil {
 		return nil
 	}
-	return found(Critical, sprintf("Checkpoints fail: %v.", p.CheckpointError),
+	return found(Critical, sprintf("Checkpoints fail: %v.", e.Checkpoints.Err),
 		"The log still holds everything, but cannot be freed. Puts are refused once it is full. Checkpoints resume by themselves.",
-		Fix{"Check the data folder's rights and its disk", "ls -ld " + quote(p.Config.DataDir) + " && df -h " + quote(p.Config.DataDir)})
+		Fix{"Check the data folder's rights and its disk", "ls -ld " + quote(e.DataDisk.Path) + " && df -h " + quote(e.DataDisk.Path)})
 }
 
-func (p *patient) fullLog() []Finding {
-	room := Fix{"Make room on the log's disk", "df -h " + quote(p.Config.LogDir)}
+func (e *exam) fullLog() []Finding {
+	room := Fix{"Make room on the log's disk", "df -h " + quote(e.LogDisk.Path)}
 	switch {
-	case p.LogFull != nil:
-		return found(Critical, "The log is full, and persistent puts are refused.", sentence(p.LogFull), room, p.resize())
-	case p.Log.ExtentError != nil:
-		return found(Warning, sprintf("A log extent cannot be made or freed: %v.", p.Log.ExtentError), "Puts are refused once the extents that are ready have been filled.", room)
+	case e.Log.Full != nil:
+		return found(Critical, "The log is full, and persistent puts are refused.", sentence(e.Log.Full), room, e.resize())
+	case e.Log.Files.ExtentError != nil:
+		return found(Warning, sprintf("A log extent cannot be made or freed: %v.", e.Log.Files.ExtentError), "Puts are refused once the extents that are ready have been filled.", room)
 	}
 	return nil
 }
 
-func (p *patient) logUse() []Finding {
+func (e *exam) logUse() []Finding {
 	// LOGINUSE gives the warning at once, and LOGUTIL keeps it up between peaks.
-	if p.use.Utilization <= 100 && p.use.InUse <= 100 {
+	if e.Log.Utilization <= 100 && e.Log.InUsePercent <= 100 {
 		return nil
 	}
-	summary := sprintf("LOGUTIL is %d and LOGINUSE %d: the active log has outgrown the primaries", p.use.Utilization, p.use.InUse)
-	tx := p.Oldest
+	summary := sprintf("LOGUTIL is %d and LOGINUSE %d: the active log has outgrown the primaries", e.Log.Utilization, e.Log.InUsePercent)
+	tx := e.Log.Oldest
 	if tx == nil {
-		return found(Warning, summary+".", "No transaction holds the log now. LOGUTIL is an average, and falls within a minute of the cause ending.", p.resize())
+		return found(Warning, summary+".", "No transaction holds the log now. LOGUTIL is an average, and falls within a minute of the cause ending.", e.resize())
 	}
 	who := sprintf("%q", tx.Application)
 	if tx.User != "" {
@@ -55,11 +56,11 @@ func (p *patient) logUse() []Finding {
 	if tx.PID != 0 {
 		who += sprintf(", process %d", tx.PID)
 	}
-	return found(criticalIf(p.Log.SecondariesInUse >= p.Config.LogSecondaryFiles),
+	return found(criticalIf(e.Log.SecondariesInUse >= e.Log.Secondaries),
 		sprintf("%s, held by a transaction of connection %016X (%s).", summary, tx.Connection, who),
 		sprintf("It has held the log from %s for %s (puts and gets: %d). %d of %d secondaries are in use; when they run out, it is rolled back.",
-			tx.Extent, human.Duration(time.Since(tx.Since)), tx.Messages, p.Log.SecondariesInUse, p.Config.LogSecondaryFiles),
-		Fix{"If the application is stuck, end its connection, which rolls the transaction back", p.shell.mqsc("STOP CONN(%016X)", tx.Connection)}, p.resize())
+			tx.Extent, human.Duration(time.Since(tx.Since)), tx.Messages, e.Log.SecondariesInUse, e.Log.Secondaries),
+		Fix{"If the application is stuck, end its connection, which rolls the transaction back", e.shell.mqsc("STOP CONN(%016X)", tx.Connection)}, e.resize())
 }
 
 // These keep one burst from being called a log that is too small.
@@ -69,80 +70,80 @@ const (
 )
 
 // heldUp reports whether waiting for room has lately cost a tenth of the log's time.
-func heldUp(v *engine.Vitals) bool {
-	return v.LogWait >= leastLogWait && v.LogWait.Seconds() >= v.WriteSeconds.Sum/10
+func heldUp(r *status.Recent) bool {
+	return r.Wait >= leastLogWait && r.Wait.Seconds() >= r.WriteSeconds.Sum/10
 }
 
-func (p *patient) smallLog() (findings []Finding) {
-	if (p.Overruns >= leastOverruns || heldUp(&p.Vitals)) && p.LogFull == nil && p.use.Type != home.Syncpoint {
-		findings = found(Warning, sprintf("The log is too small for the rate of work: lately puts have waited %s for room.", human.Duration(p.LogWait)),
-			sprintf("Checkpoints during which it filled (AMQ7466W): %d. Producers are slowed down, and nothing is lost.", p.Overruns), p.resize())
+func (e *exam) smallLog() (findings []Finding) {
+	if (e.Log.Recent.Overruns >= leastOverruns || heldUp(&e.Log.Recent)) && e.Log.Full == nil && e.Log.Type != home.Syncpoint {
+		findings = found(Warning, sprintf("The log is too small for the rate of work: lately puts have waited %s for room.", human.Duration(e.Log.Recent.Wait)),
+			sprintf("Checkpoints during which it filled (AMQ7466W): %d. Producers are slowed down, and nothing is lost.", e.Log.Recent.Overruns), e.resize())
 	}
-	if p.LogRollbacks > 0 {
-		findings = append(findings, found(Warning, sprintf("Transactions have lately been rolled back to free the log: %d (AMQ7469W).", p.LogRollbacks),
-			"Their applications got reason 2003, and the error log names them. They must commit sooner, or have more log.", p.resize())...)
+	if e.Log.Recent.Rollbacks > 0 {
+		findings = append(findings, found(Warning, sprintf("Transactions have lately been rolled back to free the log: %d (AMQ7469W).", e.Log.Recent.Rollbacks),
+			"Their applications got reason 2003, and the error log names them. They must commit sooner, or have more log.", e.resize())...)
 	}
 	return findings
 }
 
-func (p *patient) largeSyncpoint() []Finding {
-	file := p.Config.MaxLogFileSize
-	if p.SyncpointBytes <= file/2 {
+func (e *exam) largeSyncpoint() []Finding {
+	file := e.Config.MaxLogFileSize
+	if e.Log.SyncpointBytes <= file/2 {
 		return nil
 	}
-	return found(criticalIf(p.SyncpointBytes >= p.SyncpointLimit/100*95),
-		sprintf("The queues take %s, over half of a syncpoint log file of %s.", human.Bytes(p.SyncpointBytes), human.Bytes(file)),
-		sprintf("They are copied at each switch of files, which comes ever sooner. Puts are refused at %s.", human.Bytes(p.SyncpointLimit)), p.resize())
+	return found(criticalIf(e.Log.SyncpointBytes >= e.Log.SyncpointLimit/100*95),
+		sprintf("The queues take %s, over half of a syncpoint log file of %s.", human.Bytes(e.Log.SyncpointBytes), human.Bytes(file)),
+		sprintf("They are copied at each switch of files, which comes ever sooner. Puts are refused at %s.", human.Bytes(e.Log.SyncpointLimit)), e.resize())
 }
 
 // archiveGrace is how far past LogArchiveDelay the archive may be before that is reported.
 const archiveGrace = time.Minute
 
-func (p *patient) awaitingArchive() []Finding {
-	waiting, path := p.Log.AwaitingArchive, p.Config.LogArchivePath
-	summary := sprintf("Extents await archiving: %d (%s), from %s on.", waiting.Extents, human.Bytes(waiting.Bytes), p.use.ArchiveExtent)
+func (e *exam) awaitingArchive() []Finding {
+	waiting, path := e.Log.Files.AwaitingArchive, e.Config.LogArchivePath
+	summary := sprintf("Extents await archiving: %d (%s), from %s on.", waiting.Extents, human.Bytes(waiting.Bytes), e.Log.UnarchivedExtent)
 	if waiting.Extents == 0 {
-		summary = sprintf("The end of %s awaits archiving.", p.use.CurrentExtent)
+		summary = sprintf("The end of %s awaits archiving.", e.Log.CurrentExtent)
 	}
-	if p.Archive.Lag > 0 {
-		summary += sprintf(" The archive is %s behind.", human.Duration(p.Archive.Lag))
+	if e.Log.Archive.Lag > 0 {
+		summary += sprintf(" The archive is %s behind.", human.Duration(e.Log.Archive.Lag))
 	}
-	late := p.Archive.Lag > p.Config.LogArchiveDelay+archiveGrace
+	late := e.Log.Archive.Lag > e.Config.LogArchiveDelay+archiveGrace
 	const kept = "That work would be lost with the log's disk. Extents are kept until they are archived, and that disk fills."
 	switch {
-	case p.Archive.Err != nil:
-		return found(Warning, summary, "Copying fails. "+sentence(p.Archive.Err)+" "+kept, Fix{"Check the archive's rights and its disk; copying resumes by itself", "ls -ld " + quote(path) + " && df -h " + quote(path)})
-	case path != "" && (late || p.Log.Unarchived.Extents > p.Config.LogPrimaryFiles):
+	case e.Log.Archive.Err != nil:
+		return found(Warning, summary, "Copying fails. "+sentence(e.Log.Archive.Err)+" "+kept, Fix{"Check the archive's rights and its disk; copying resumes by itself", "ls -ld " + quote(path) + " && df -h " + quote(path)})
+	case path != "" && (late || e.Log.Files.Unarchived.Extents > e.Log.Primaries):
 		return found(Warning, summary, "The log is written faster than it is copied. "+kept, Fix{"Check how busy the archive's disk is", "iostat -x 1 5"})
 	case path == "" && late && waiting.Extents == 0:
 		return found(Warning, summary, "Extents are not ended early while the log that is held takes over a quarter of its disk's free space.",
-			Fix{"Free the log that media recovery holds", p.shell.Keelq("image")}, Fix{"Or end this extent now", p.shell.mqsc("RESET QMGR TYPE(ADVANCELOG)")})
-	case path == "" && (late || p.Log.Unarchived.Extents > 0 || waiting.Extents >= p.Config.LogPrimaryFiles):
-		last := wal.ExtentName(p.Log.Current - 1)
+			Fix{"Free the log that media recovery holds", e.shell.Keelq("image")}, Fix{"Or end this extent now", e.shell.mqsc("RESET QMGR TYPE(ADVANCELOG)")})
+	case path == "" && (late || e.Log.Files.Unarchived.Extents > 0 || waiting.Extents >= e.Log.Primaries):
+		last := wal.ExtentName(e.Log.Files.Current - 1)
 		return found(Warning, summary, kept,
-			Fix{sprintf("Copy the extents up to %s out of %s, then say so", last, p.Config.LogDir), p.shell.mqsc("RESET QMGR TYPE(ARCHLOG) ARCHIVED(%s)", mqscName(last))})
+			Fix{sprintf("Copy the extents up to %s out of %s, then say so", last, e.LogDisk.Path), e.shell.mqsc("RESET QMGR TYPE(ARCHLOG) ARCHIVED(%s)", mqscName(last))})
 	}
 	return nil
 }
 
 // logFiles is how many extents the active log may have.
-func (p *patient) logFiles() int { return p.Config.LogPrimaryFiles + p.Config.LogSecondaryFiles }
+func (e *exam) logFiles() int { return e.Log.Primaries + e.Log.Secondaries }
 
-func (p *patient) oldExtents() []Finding {
-	old := p.Log.Unneeded
-	if p.Config.LogRetention != wal.Manual || old.Extents <= p.logFiles() {
+func (e *exam) oldExtents() []Finding {
+	old := e.Log.Files.Unneeded
+	if e.Config.LogRetention != wal.Manual || old.Extents <= e.logFiles() {
 		return nil
 	}
-	first, last := wal.ExtentName(p.Log.Oldest), wal.ExtentName(p.Log.Oldest+uint64(old.Extents)-1)
+	first, last := wal.ExtentName(e.Log.Files.Oldest), wal.ExtentName(e.Log.Files.Oldest+uint64(old.Extents)-1)
 	return found(Warning, sprintf("%d extents (%s) are needed for nothing: %s to %s.", old.Extents, human.Bytes(old.Bytes), first, last),
-		"Under LogManagement=Manual they stay in "+filepath.Clean(p.Config.LogDir)+" until you archive or delete them, and the log's disk fills.",
-		Fix{"Have the queue manager reuse them from now on", p.shell.whileStopped(p.shell.Keelq("log migrate", "--log-management", "automatic"))})
+		"Under LogManagement=Manual they stay in "+filepath.Clean(e.LogDisk.Path)+" until you archive or delete them, and the log's disk fills.",
+		Fix{"Have the queue manager reuse them from now on", e.shell.whileStopped(e.shell.Keelq("log migrate", "--log-management", "automatic"))})
 }
 
 // deepest returns the queue whose image is the largest, and the size of all images.
-func (p *patient) deepest() (deepest engine.QueueSample, all int64) {
-	for _, q := range p.queues {
-		if !q.HasImage {
+func (e *exam) deepest() (deepest status.Queue, all int64) {
+	for _, q := range e.queues {
+		if q.MediaExtent == "" {
 			continue
 		}
 		if all += q.ImageBytes; q.ImageBytes > deepest.ImageBytes {
@@ -153,57 +154,57 @@ func (p *patient) deepest() (deepest engine.QueueSample, all int64) {
 }
 
 // setImageLength schedules images as sizing would, for the queues as they are now.
-func (p *patient) setImageLength() (mb int64, fix Fix) {
-	_, all := p.deepest()
-	log := Configured(p.Config)
+func (e *exam) setImageLength() (mb int64, fix Fix) {
+	_, all := e.deepest()
+	log := Configured(e.Config)
 	mb = units(float64(imageRatio*max(all, log.Primaries*log.ExtentBytes)), mebibyte)
-	if p.LogDisk.Total > 0 {
-		mb = min(mb, max(p.LogDisk.Total/3/mebibyte, 1))
+	if e.LogDisk.TotalBytes > 0 {
+		mb = min(mb, max(e.LogDisk.TotalBytes/3/mebibyte, 1))
 	}
-	return mb, Fix{sprintf("Take images automatically, every %d MB of log", mb), p.shell.mqsc("ALTER QMGR IMGSCHED(AUTO) IMGLOGLN(%d)", mb)}
+	return mb, Fix{sprintf("Take images automatically, every %d MB of log", mb), e.shell.mqsc("ALTER QMGR IMGSCHED(AUTO) IMGLOGLN(%d)", mb)}
 }
 
-func (p *patient) oldImages() []Finding {
-	held := p.Log.Held
-	mb, schedule := p.setImageLength()
+func (e *exam) oldImages() []Finding {
+	held := e.Log.Files.Held
+	mb, schedule := e.setImageLength()
 	// Under a schedule by length, the log that is held has a bound.
-	if p.use.Type != home.Linear || imageLogMB(p.def) > 0 || held.Bytes <= 2*mb*mebibyte {
+	if e.Log.Type != home.Linear || imageLogMB(e.Def) > 0 || held.Bytes <= 2*mb*mebibyte {
 		return nil
 	}
-	scheduled := p.def.Text("IMGSCHED") == "AUTO" && p.def.Int("IMGINTVL") > 0
-	for _, h := range p.Log.Holds {
-		if h.Kind == wal.Media && (!scheduled || held.Bytes > p.LogDisk.Total/3) {
-			return found(Warning, sprintf("Media recovery keeps %d extents (%s), from %s on, for %s.", held.Extents, human.Bytes(held.Bytes), p.use.MediaExtent, h.Name),
-				"The log is kept from the oldest media image on, and no IMGLOGLN bounds that.", Fix{"Take new images now", p.shell.Keelq("image")}, schedule)
+	scheduled := e.Def.Text("IMGSCHED") == "AUTO" && e.Def.Int("IMGINTVL") > 0
+	for _, h := range e.Log.Files.Holds {
+		if h.Kind == wal.Media && (!scheduled || held.Bytes > e.LogDisk.TotalBytes/3) {
+			return found(Warning, sprintf("Media recovery keeps %d extents (%s), from %s on, for %s.", held.Extents, human.Bytes(held.Bytes), e.Log.MediaExtent, h.Name),
+				"The log is kept from the oldest media image on, and no IMGLOGLN bounds that.", Fix{"Take new images now", e.shell.Keelq("image")}, schedule)
 		}
 	}
 	return nil
 }
 
-func (p *patient) imageLength() []Finding {
-	length := imageLogMB(p.def)
-	if p.use.Type != home.Linear || length == 0 {
+func (e *exam) imageLength() []Finding {
+	length := imageLogMB(e.Def)
+	if e.Log.Type != home.Linear || length == 0 {
 		return nil
 	}
-	mb, fix := p.setImageLength()
-	if total := p.LogDisk.Total; total > 0 && length > max(total/3/mebibyte, 1) {
+	mb, fix := e.setImageLength()
+	if total := e.LogDisk.TotalBytes; total > 0 && length > max(total/3/mebibyte, 1) {
 		return found(Warning, sprintf("IMGLOGLN(%d) is over a third of the log's filesystem, which has %s.", length, human.Bytes(total)), "The disk can fill before an image frees the log.", fix)
 	}
-	q, _ := p.deepest()
+	q, _ := e.deepest()
 	if length*mebibyte >= 2*q.ImageBytes {
 		return nil
 	}
 	if mb*mebibyte < 2*q.ImageBytes {
-		fix = Fix{"The log's filesystem is too small for a larger one; see what it needs", p.shell.Keelq("log size")}
+		fix = Fix{"The log's filesystem is too small for a larger one; see what it needs", e.shell.Keelq("log size")}
 	}
 	findings := found(Warning, sprintf("IMGLOGLN(%d) is small beside %s, which holds %s.", length, title(&q), human.Bytes(q.ImageBytes)),
 		"The messages that stay on it are copied to the log at each image, so much of the log's time goes on images.", fix)
-	findings[0] = p.about(&q, findings[0])
+	findings[0] = e.about(&q, findings[0])
 	return findings
 }
 
-// sentence gives an error a capital and a full stop.
-func sentence(err error) string {
-	text := strings.TrimSuffix(err.Error(), ".")
+// sentence gives an error or a phrase a capital and a full stop.
+func sentence(phrase any) string {
+	text := strings.TrimSuffix(fmt.Sprint(phrase), ".")
 	return strings.ToUpper(text[:1]) + text[1:] + "."
 }

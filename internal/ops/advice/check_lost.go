@@ -1,14 +1,14 @@
 package advice
 
-func (p *patient) lostFiles() []Finding {
-	look := Fix{"Check the folders' rights and their disks", "ls -ld " + quote(p.Config.DataDir) + " " + quote(p.Config.LogDir) + " && df -h " + quote(p.Config.DataDir) + " " + quote(p.Config.LogDir)}
+func (e *exam) lostFiles() []Finding {
+	look := Fix{"Check the folders' rights and their disks", "ls -ld " + quote(e.DataDisk.Path) + " " + quote(e.LogDisk.Path) + " && df -h " + quote(e.DataDisk.Path) + " " + quote(e.LogDisk.Path)}
 	switch {
-	case p.FilesLost != nil:
+	case e.FilesLost != nil:
 		return found(Critical, "A file that a restart needs is lost, so do not stop the queue manager.",
-			sentence(p.FilesLost)+" It is written again once there is room. An extent is no longer needed once the transactions that began in it have ended.",
-			look, Fix{"Take a backup, on another disk", p.shell.Keelq("backup", "FOLDER")})
-	case p.Log.NoteError != nil:
-		return found(Warning, "Damage to the end of the log could go unnoticed after a crash.", sentence(p.Log.NoteError)+" It is tried again.", look)
+			sentence(e.FilesLost)+" It is written again once there is room. An extent is no longer needed once the transactions that began in it have ended.",
+			look, Fix{"Take a backup, on another disk", e.shell.Keelq("backup", "FOLDER")})
+	case e.Log.Files.NoteError != nil:
+		return found(Warning, "Damage to the end of the log could go unnoticed after a crash.", sentence(e.Log.Files.NoteError)+" It is tried again.", look)
 	}
 	return nil
 }

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/engine"
-	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/ops/status"
 )
 
 // Severity is how bad a finding is.
@@ -78,81 +78,70 @@ func (d *Diagnosis) Add(check string, findings ...Finding) {
 	}
 }
 
-// patient is all that the checks look at.
-type patient struct {
-	engine.Status
-	engine.Vitals
-	use    engine.LogStatus
-	def    *object.Def
-	queues []engine.QueueSample // by name
-	group  *roster.Status       // nil if it stands alone
+// exam is all that the checks look at.
+type exam struct {
+	*status.QMgr
+	queues []status.Queue // subscriptions and hidden ones too
 	shell  Shell
-	sees   func(*object.Def) bool
 }
-
-// follows reports whether it is a member that serves no clients.
-func (p *patient) follows() bool { return p.group != nil && p.group.Role != roster.Active }
 
 var checks = []struct {
 	name string
-	find func(*patient) []Finding
+	find func(*exam) []Finding
 }{
-	{"damaged-queue", (*patient).damagedQueues},
-	{"files", (*patient).lostFiles},
-	{"checkpoints", (*patient).failingCheckpoints},
-	{"log-full", (*patient).fullLog},
-	{"log-use", (*patient).logUse},
-	{"log-size", (*patient).smallLog},
-	{"syncpoint-size", (*patient).largeSyncpoint},
-	{"archive", (*patient).awaitingArchive},
-	{"backup", (*patient).oldBackup},
-	{"old-extents", (*patient).oldExtents},
-	{"media-images", (*patient).oldImages},
-	{"image-length", (*patient).imageLength},
-	{"disk-space", (*patient).diskSpace},
-	{"slow-syncs", (*patient).slowSyncs},
-	{"open-files", (*patient).openFiles},
-	{"queue-full", (*patient).fullQueues},
+	{"damaged-queue", (*exam).damagedQueues},
+	{"files", (*exam).lostFiles},
+	{"checkpoints", (*exam).failingCheckpoints},
+	{"log-full", (*exam).fullLog},
+	{"log-use", (*exam).logUse},
+	{"log-size", (*exam).smallLog},
+	{"syncpoint-size", (*exam).largeSyncpoint},
+	{"archive", (*exam).awaitingArchive},
+	{"backup", (*exam).oldBackup},
+	{"old-extents", (*exam).oldExtents},
+	{"media-images", (*exam).oldImages},
+	{"image-length", (*exam).imageLength},
+	{"disk-space", (*exam).diskSpace},
+	{"slow-syncs", (*exam).slowSyncs},
+	{"open-files", (*exam).openFiles},
+	{"queue-full", (*exam).fullQueues},
 }
 
 // clientChecks find what applications cause, which only the active member of a group can put right.
 var clientChecks = []string{"log-use", "queue-full"}
 
 // Diagnose examines a running queue manager, and answers while its disks stall.
-// It reports on every queue, but names only those that sees accepts.
-func Diagnose(ctx context.Context, m *engine.Manager, sees func(*object.Def) bool) Diagnosis {
-	return diagnose(ctx, m, m.Group(), Shell{QMgr: m.Name()}, sees)
+// It reports on every queue, but names only those that the view does.
+func Diagnose(ctx context.Context, view status.View) Diagnosis {
+	return diagnose(ctx, &view, view.Group(), Shell{QMgr: view.Name()})
 }
-
-func seesAll(*object.Def) bool { return true }
 
 // Examine is Diagnose for the owner, from a process that knows its group, g, better than m does.
 // m is nil for a member that has no queue manager open, and g for no member.
 func Examine(ctx context.Context, m *engine.Manager, g *roster.Status, shell Shell) Diagnosis {
-	return diagnose(ctx, m, g, shell, seesAll)
+	if m == nil {
+		return diagnose(ctx, nil, g, shell)
+	}
+	return diagnose(ctx, new(status.Of(m)), g, shell)
 }
 
-func diagnose(ctx context.Context, m *engine.Manager, g *roster.Status, shell Shell, sees func(*object.Def) bool) Diagnosis {
+func diagnose(ctx context.Context, view *status.View, g *roster.Status, shell Shell) Diagnosis {
 	d := NewDiagnosis(shell.QMgr)
 	if g != nil {
 		group{g, shell}.examine(&d)
 	}
-	if m == nil {
+	if view == nil {
 		return d
 	}
-	m.LookAtDisks(ctx)
-	p := &patient{
-		Status: m.StatusFor(sees), Vitals: m.Vitals(), use: m.LogStatus(), def: m.Object(object.QMgr, ""),
-		queues: m.SampleQueues(), group: g, shell: shell, sees: sees,
-	}
-	d.ArchiveLagSeconds, d.LastBackup = p.ArchiveLagSeconds(), p.LastBackup.Time
-	slices.SortFunc(p.queues, func(a, b engine.QueueSample) int { return cmp.Compare(a.Def.Name, b.Def.Name) })
+	view.LookAtDisks(ctx)
+	e := &exam{view.QMgr(), view.Queues(), shell}
+	e.Group, d.ArchiveLagSeconds, d.LastBackup = g, e.Log.ArchiveLagSeconds, e.LastBackup
 	if g != nil {
-		d.Add("member-log", p.keptForMembers()...)
+		d.Add("member-log", e.keptForMembers()...)
 	}
 	for _, c := range checks {
-		if !p.follows() || !slices.Contains(clientChecks, c.name) {
-			d.Add(c.name, c.find(p)...)
+		if !e.Follows() || !slices.Contains(clientChecks, c.name) {
+			d.Add(c.name, c.find(e)...)
 		}
 	}
 	return d

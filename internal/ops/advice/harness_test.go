@@ -15,6 +15,7 @@ import (
 	"github.com/keelq/keelq/internal/frontend/mqsc"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/ops/admin"
+	"github.com/keelq/keelq/internal/ops/status"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 )
 
@@ -173,7 +174,7 @@ func (r *rig) apply(command string) {
 
 func (r *rig) diagnose() Diagnosis {
 	synctest.Wait()
-	return Diagnose(context.Background(), r.m, seesAll)
+	return Diagnose(context.Background(), status.Of(r.m))
 }
 
 // finds wants a finding of that check whose summary has all those texts.

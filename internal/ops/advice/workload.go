@@ -6,6 +6,7 @@ import (
 	"github.com/keelq/keelq/internal/base/human"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/status"
 	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
@@ -98,11 +99,12 @@ type Observation struct {
 
 // Observe describes the work since m started.
 func Observe(m *engine.Manager) Observation {
-	r, s, v, w := m.Statistics(), m.Status(), m.Vitals(), Assume()
+	view := status.Of(m)
+	r, s, w := view.Statistics(), view.QMgr(), Assume()
 	w.ObservedSeconds, w.Idle = time.Since(r.Started).Seconds(), r.Counters.PersistentPuts == 0
-	w.ManifestBytes = v.ManifestBytes
+	w.ManifestBytes = s.Checkpoints.ManifestBytes
 	w.LogRate = Figure{float64(r.Peaks.LogBytesPerSecond), Observed}
-	if r.Counters.LogOverruns > 0 || heldUp(&v) {
+	if r.Counters.LogOverruns > 0 || heldUp(&s.Log.Recent) {
 		w.LogRate = Figure{2 * w.LogRate.Value, "twice the " + human.Bytes(r.Peaks.LogBytesPerSecond) + "/s observed, since a full log held producers back"}
 	}
 	if d := r.Histograms.CheckpointSeconds; d.Count > 0 {
@@ -116,19 +118,19 @@ func Observe(m *engine.Manager) Observation {
 	if r.Peaks.ReplayBytes >= leastReplay && r.Peaks.ReplaySeconds > 0 {
 		w.ReplayRate = Figure{float64(r.Peaks.ReplayBytes) / r.Peaks.ReplaySeconds, "observed at the last start"}
 	}
-	w.observeQueues(m.SampleQueues())
+	w.observeQueues(view.Queues())
 
 	log := Configured(s.Config)
-	log.FilesystemBytes, log.ImageLogMB = s.LogDisk.Total, imageLogMB(m.Object(object.QMgr, ""))
+	log.FilesystemBytes, log.ImageLogMB = s.LogDisk.TotalBytes, imageLogMB(s.Def)
 	return Observation{w, log}
 }
 
-func (w *Workload) observeQueues(queues []engine.QueueSample) {
+func (w *Workload) observeQueues(queues []status.Queue) {
 	var limits, peaks, unlimitedPeaks, largest int64
 	limited := 0
 	for i := range queues {
 		q := &queues[i]
-		if engine.IsTemporary(q.Def) {
+		if q.Temporary {
 			continue
 		}
 		peaks, largest = peaks+q.PeakBytes, max(largest, q.Sizes.Largest())

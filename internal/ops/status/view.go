@@ -60,7 +60,9 @@ func (v View) Transactions() (all []Transaction) {
 			all = append(all, Transaction{tx, c.ID, c.Client})
 		}
 	}
-	slices.SortFunc(all, func(a, b Transaction) int { return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.Connection, b.Connection)) })
+	slices.SortFunc(all, func(a, b Transaction) int {
+		return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.Connection, b.Connection))
+	})
 	return all
 }
 
