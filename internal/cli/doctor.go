@@ -105,8 +105,7 @@ func unreachable(shell advice.Shell, err error) advice.Diagnosis {
 }
 
 func stateFindings(p *control.Process, shell advice.Shell) []advice.Finding {
-	summary, fault, _ := strings.Cut(headline(p), "\n")
-	f := advice.Finding{Severity: advice.Critical, Summary: summary, Detail: cmp.Or(fault, "It takes no connections.")}
+	f := advice.Finding{Severity: advice.Critical, Summary: headline(p), Detail: cmp.Or(p.Fault, "It takes no connections.")}
 	switch {
 	case p.State == control.Running || p.State == control.Replica:
 		return nil

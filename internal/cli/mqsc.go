@@ -77,7 +77,7 @@ func runScript(a *app, file string, o mqsc.Options) (exitCode int, err error) {
 		}
 	}
 	if script == a.stdin && isTerminal(a.stdin) && isTerminal(a.stdout) && !o.JSON && !o.VerifyOnly {
-		return mqsc.Interactive(context.Background(), a.stdout, exec, history, o), nil
+		return promptForMQSC(context.Background(), a.stdout, exec, history, o), nil
 	}
 	return mqsc.Run(context.Background(), script, a.stdout, exec, o), nil
 }

@@ -59,7 +59,7 @@ func startQMgr(a *app, group home.Group, flags []string, notify func(daemon.Even
 		return err
 	}
 	// What the restart found may reach the error log only after the process is ready.
-	if r, err := daemon.Report(qm); err == nil && r.Status != nil {
+	if r, err := daemon.Report(qm); err == nil && r.QMgr != nil {
 		for _, problem := range r.Problems {
 			notify(daemon.Event{Kind: daemon.Warning, Process: r.Process, Text: problem})
 		}

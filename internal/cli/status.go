@@ -13,6 +13,7 @@ import (
 	"github.com/keelq/keelq/internal/daemon"
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/ops/status"
 )
 
 // maxStatusQueues is how many queues status shows without --all.
@@ -63,8 +64,8 @@ var statusRows = []struct {
 }{
 	{"Group", false, ofGroup(standingText)},
 	{"Quorum", false, ofGroup(quorumText)},
-	{"AMQP", false, func(r *control.Report) string { return url("amqp", r.TLS, r.AMQP) }},
-	{"HTTP", false, func(r *control.Report) string { return url("http", r.TLS, r.HTTP) }},
+	{"AMQP", false, func(r *control.Report) string { amqp, _ := r.URLs(); return amqp }},
+	{"HTTP", false, func(r *control.Report) string { _, http := r.URLs(); return http }},
 	{"Connections", true, func(r *control.Report) string { return fmt.Sprint(r.Connections) }},
 	{"Since start", true, workText},
 	{"Log", true, logText},
@@ -87,13 +88,17 @@ func ofGroup(text func(*roster.Status) string) func(*control.Report) string {
 }
 
 func printStatus(w io.Writer, r *control.Report, allQueues bool, homeFlag string) {
-	fmt.Fprintf(w, "%s\n\n", headline(&r.Process))
-	if r.Status != nil && len(r.Problems) > 0 {
+	fmt.Fprintf(w, "%s\n", headline(&r.Process))
+	if r.Fault != "" {
+		fmt.Fprintln(w, r.Fault)
+	}
+	fmt.Fprintln(w)
+	if r.QMgr != nil && len(r.Problems) > 0 {
 		fmt.Fprintf(w, "PROBLEM  %s\n\n", strings.Join(r.Problems, "\nPROBLEM  "))
 	}
 	t := newTable(w)
 	for _, row := range statusRows {
-		if row.open && r.Status == nil {
+		if row.open && r.QMgr == nil {
 			continue
 		}
 		if text := row.text(r); text != "" {
@@ -105,13 +110,14 @@ func printStatus(w io.Writer, r *control.Report, allQueues bool, homeFlag string
 		printMembers(w, r.Group)
 	}
 	switch {
-	case r.Status != nil:
+	case r.QMgr != nil:
 		printQueues(w, r.Queues, allQueues)
 	case r.State.Ended():
 		fmt.Fprintf(w, "\n%s\n", startHint(r.Name, homeFlag))
 	}
 }
 
+// headline leads up to the process's Fault, if it has one.
 func headline(p *control.Process) string {
 	subject := "Queue manager " + p.Name
 	switch {
@@ -122,7 +128,7 @@ func headline(p *control.Process) string {
 	case !p.State.Ended():
 		return fmt.Sprintf("%s is %s (process %d, keelq %s, up %s).", subject, stateText(p), p.PID, p.Version, formatAge(p.Started))
 	case p.Fault != "":
-		return fmt.Sprintf("%s is stopped. It %s at %s:\n%s", subject, p.State, p.Ended.Local().Format(time.DateTime), p.Fault)
+		return fmt.Sprintf("%s is stopped. It %s at %s:", subject, p.State, p.Ended.Local().Format(time.DateTime))
 	case p.State == control.EndedUnexpectedly:
 		return subject + " is stopped. It ended unexpectedly; the next start recovers it from its log."
 	case p.Ended.IsZero():
@@ -148,16 +154,6 @@ func restartText(r *control.Restart) string {
 	return fmt.Sprintf("%s, after %s (%s)", strings.TrimSpace(r.Phase+" "+r.Extent), plural(r.Records, "record"), formatBytes(r.Bytes))
 }
 
-func url(scheme string, tls bool, address string) string {
-	if address == "" {
-		return ""
-	}
-	if tls {
-		scheme += "s"
-	}
-	return scheme + "://" + address
-}
-
 func workText(r *control.Report) string {
 	if r.State == control.Replica {
 		return "" // the work is the active member's
@@ -181,19 +177,19 @@ func checkpointsText(r *control.Report) string {
 	return fmt.Sprintf("%d; the last, %s ago, wrote %s in %s; %s since", c.Count, formatAge(c.Last), formatBytes(c.LastBytes), formatSeconds(c.LastSeconds), plural(c.RecordsSince, "record"))
 }
 
-func diskText(d control.Disk) string {
+func diskText(d status.Disk) string {
 	if d.TotalBytes == 0 {
 		return d.Path
 	}
 	return fmt.Sprintf("%s (%s free of %s)", d.Path, formatBytes(d.FreeBytes), formatBytes(d.TotalBytes))
 }
 
-func printQueues(w io.Writer, queues []control.Queue, all bool) {
+func printQueues(w io.Writer, queues []status.Queue, all bool) {
 	hidden := 0
 	if !all {
-		queues = slices.DeleteFunc(queues, func(q control.Queue) bool { return q.Unremarkable() })
+		queues = slices.DeleteFunc(queues, func(q status.Queue) bool { return q.Unremarkable() })
 		if hidden = len(queues) - maxStatusQueues; hidden > 0 {
-			slices.SortStableFunc(queues, func(a, b control.Queue) int { return cmp.Compare(b.Depth, a.Depth) })
+			slices.SortStableFunc(queues, func(a, b status.Queue) int { return cmp.Compare(b.Depth, a.Depth) })
 			queues = queues[:maxStatusQueues]
 		}
 	}

@@ -7,11 +7,13 @@ import (
 
 	"github.com/keelq/keelq/internal/base/human"
 	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/storage/wal"
 )
 
 func logText(r *control.Report) string {
 	l := &r.Log
-	if l.Type == "SYNCPOINT" {
+	if l.Type == home.Syncpoint {
 		return fmt.Sprintf("syncpoint, two files of %s; %d%% in use; writing %s", formatBytes(l.ExtentBytes), l.InUsePercent, l.CurrentExtent)
 	}
 	kind := strings.ToLower(l.Type)
@@ -42,11 +44,11 @@ func holdersText(r *control.Report) string {
 		}
 		who := strings.TrimSpace(h.Kind + " " + h.Name)
 		switch h.Kind {
-		case "media":
+		case wal.Media.String():
 			who = "media recovery (" + h.Name + ")"
-		case "replica":
+		case wal.Replica.String():
 			who = "other members"
-		case "transaction", "archiving":
+		case wal.Transaction.String(), wal.Archiving.String():
 			who = h.Name
 		}
 		lines = append(lines, fmt.Sprintf("%s, from %s: %s", who, h.Extent, formatBytes(h.Bytes)))

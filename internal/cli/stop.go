@@ -83,7 +83,7 @@ func stopQMgr(a *app, p control.StopParams, begin func(connections int)) (contro
 		return control.Process{}, err
 	}
 	connections := 0
-	if before.Status != nil && (before.Group == nil || !p.HandOverNow) {
+	if before.QMgr != nil && (before.Group == nil || !p.HandOverNow) {
 		connections = before.Connections
 	}
 	begin(connections)

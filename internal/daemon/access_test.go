@@ -22,7 +22,7 @@ import (
 // What an operation needs: an OBJTYPE, a profile, and rights of which any will do.
 const (
 	connect      = "QMGR self CONNECT"
-	status       = "QMGR self INQ,DSP"
+	statusRight  = "QMGR self INQ,DSP"
 	showQMgr     = "QMGR self DSP"
 	controlRight = "QMGR self CTRL"
 	change       = "QMGR self CHG"
@@ -125,25 +125,25 @@ func restOperations() []operation {
 		route("GET "+v1+"/config", "type=qlocal", "", "APP.Q", show),
 
 		route("GET "+v1+"/whoami", "", "", "", connect),
-		route("GET "+v1+"/qmgr", "", "", "", status),
+		route("GET "+v1+"/qmgr", "", "", "", statusRight),
 		route("GET "+v1+"/queues", "", "", "APP.Q", show),
 		route("GET "+v1+"/queues/{name}", "APP.Q", "", "", show),
 		route("GET "+v1+"/subscriptions", "", "", "APP.S", "TOPIC APP.T DSP"),
 		route("GET "+v1+"/connections", "", "", "", showQMgr),
 		route("GET "+v1+"/connection-handles", "", "", "", showQMgr),
 		route("GET "+v1+"/queue-handles", "", "", "", showQMgr),
-		route("GET "+v1+"/transactions", "", "", "", status),
-		route("GET "+v1+"/statistics", "", "", "", status),
-		ofGroup(route("GET "+v1+"/group", "", "", "", status)),
-		route("GET "+v1+"/doctor", "", "", "", status),
-		route("GET /metrics", "", "", "", status),
+		route("GET "+v1+"/transactions", "", "", "", statusRight),
+		route("GET "+v1+"/statistics", "", "", "", statusRight),
+		ofGroup(route("GET "+v1+"/group", "", "", "", statusRight)),
+		route("GET "+v1+"/doctor", "", "", "", statusRight),
+		route("GET /metrics", "", "", "", statusRight),
 		route("DELETE "+v1+"/connections/{id}", "1", "", "", controlRight),
 
 		route("GET "+v1+"/listeners", "", "", "APP.UP", "LISTENER APP.UP DSP"),
 		route("POST "+v1+"/listeners/{name}/start", "APP.L", "", "", "LISTENER APP.L CTRL"),
 		route("POST "+v1+"/listeners/{name}/stop", "APP.UP", "", "", "LISTENER APP.UP CTRL"),
 
-		route("GET "+v1+"/log", "", "", "", status),
+		route("GET "+v1+"/log", "", "", "", statusRight),
 		route("POST "+v1+"/images", "", `{"names":["APP.Q"]}`, "", controlRight),
 		route("POST "+v1+"/recover", "", `{"damaged":true}`, "", controlRight),
 		route("POST "+v1+"/log/advance", "", "", "", change),
@@ -188,7 +188,7 @@ func mqscOperations() (all []operation) {
 		{"DELETE LISTENER(APP.L)", "LISTENER APP.L DLT"},
 		{"CLEAR QLOCAL(APP.Q)", "QUEUE APP.Q CLR"},
 		{"DISPLAY QMGR", showQMgr},
-		{"DISPLAY QMSTATUS", status},
+		{"DISPLAY QMSTATUS", statusRight},
 		{"DISPLAY CONN(*)", showQMgr},
 		{"DISPLAY QUEUE(APP.Q)", show},
 		{"DISPLAY QSTATUS(APP.Q)", show},

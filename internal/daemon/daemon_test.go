@@ -106,7 +106,7 @@ func TestHealthAndStatusAnswerDuringRestart(t *testing.T) {
 	if status, _ := r.get("/readyz"); status != 503 {
 		t.Errorf("/readyz: %d", status)
 	}
-	if report := must(Report(qm)); report.State != control.Starting || report.Status != nil {
+	if report := must(Report(qm)); report.State != control.Starting || report.QMgr != nil {
 		t.Errorf("status: %+v", report)
 	}
 	c := must(Dial(qm, "test"))

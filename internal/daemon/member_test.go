@@ -99,7 +99,7 @@ func TestAReplicaAnswersProbesAndSendsClientsOn(t *testing.T) {
 	if status, _ := b.get("/healthz"); status != 200 {
 		t.Errorf("a replica's /healthz: %d", status)
 	}
-	if r := must(Report(b.qm)); r.State != control.Replica || r.Status == nil || r.Group.Active != "a" {
+	if r := must(Report(b.qm)); r.State != control.Replica || r.QMgr == nil || r.Group.Active != "a" {
 		t.Errorf("a replica's status: %+v", r)
 	}
 	if _, err := b.http(nil, "POST", "/api/v1/queues/Q/messages", "m"); err == nil || !strings.Contains(err.Error(), "2059") || !strings.Contains(err.Error(), amqpURL) {
@@ -150,7 +150,7 @@ func TestAJoiningMemberTurnsClientsAwayAndStops(t *testing.T) {
 	if status, h := a.get("/readyz"); status != 503 || h.Role != roster.Joining || h.Active != nil {
 		t.Errorf("/readyz: %d %+v", status, h)
 	}
-	if r := must(Report(a.qm)); r.Status != nil || r.Group.Waiting == "" {
+	if r := must(Report(a.qm)); r.QMgr != nil || r.Group.Waiting == "" {
 		t.Errorf("status: %+v", r)
 	}
 	if err := a.goAMQP(nil, func(*amqp.Session) error { return nil }); !strings.Contains(fmt.Sprint(err), "no member is active now") {

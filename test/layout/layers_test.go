@@ -31,16 +31,21 @@ func layerOf(t *testing.T, pkg string) int {
 	return slices.Index(layers, dir)
 }
 
-// imports gives those of each package, without its tests'.
-func imports(t *testing.T) map[string][]string {
-	list := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")
+func goList(t *testing.T, args ...string) string {
+	t.Helper()
+	list := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
 	list.Dir = repo.Path(".")
 	out, err := list.Output()
 	if err != nil {
 		t.Fatal(err)
 	}
+	return string(out)
+}
+
+// imports gives those of each package, without its tests'.
+func imports(t *testing.T) map[string][]string {
 	all := map[string][]string{}
-	for line := range strings.Lines(string(out)) {
+	for line := range strings.Lines(goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")) {
 		fields := strings.Fields(line)
 		all[fields[0]] = fields[1:]
 	}
@@ -62,5 +67,25 @@ func TestNoPackageImportsAHigherLayer(t *testing.T) {
 	}
 	if checked == 0 {
 		t.Fatal("found no imports")
+	}
+}
+
+// notEmbedded is what only the commands and the daemon need.
+var notEmbedded = []string{
+	"github.com/peterh/liner", "github.com/spf13/cobra", "github.com/schollz/progressbar", "golang.org/x/term",
+	"github.com/prometheus", "go.etcd.io/raft",
+	module + "/internal/cli", module + "/internal/daemon", module + "/internal/frontend/rest", module + "/internal/frontend/console",
+}
+
+func TestEmbeddingLinksNoPartOfTheCommandsOrTheDaemon(t *testing.T) {
+	library, command := strings.Fields(goList(t, "-deps", ".")), strings.Fields(goList(t, "-deps", "./cmd/keelq"))
+	for _, unwanted := range notEmbedded {
+		within := func(pkg string) bool { return strings.HasPrefix(pkg+"/", unwanted+"/") }
+		if i := slices.IndexFunc(library, within); i >= 0 {
+			t.Errorf("a program that embeds keelq links %s; move what needs it out of the library's reach", library[i])
+		}
+		if !slices.ContainsFunc(command, within) {
+			t.Errorf("not even the command links %s; correct the list", unwanted)
+		}
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
@@ -129,7 +130,8 @@ func TestTheRegistryWouldAcceptEverySeries(t *testing.T) {
 	r.put("Q", 1)
 	r.must(r.m.Define(context.Background(), object.Sub, "Q", func(*object.Def) (map[string]string, error) { return map[string]string{"TOPICSTR": "a"}, nil }))
 	r.shows(`keelq_subscription_depth{qmgr="QM1",subscription="Q"} 0`)
-	_, err := prometheus.Gatherers{&gatherer{r.scraper, seesAll}}.Gather()
+	gather := func() ([]*dto.MetricFamily, error) { return r.scraper.gather(t.Context(), status.Of(r.m)) }
+	_, err := prometheus.Gatherers{prometheus.GathererFunc(gather)}.Gather()
 	r.must(err)
 }
 
@@ -221,7 +223,7 @@ func TestTheManualHasEveryMetric(t *testing.T) {
 	for _, m := range qmgrMetrics {
 		names = append(names, m.name)
 	}
-	for _, m := range slices.Concat(queueMetrics.metrics, subscriptionMetrics.metrics) {
+	for _, m := range slices.Concat(queueMetrics, subscriptionMetrics) {
 		names = append(names, m.name)
 	}
 	for _, family := range gatherGroup("QM1", &roster.Status{Members: make([]roster.MemberStatus, 1)}) {

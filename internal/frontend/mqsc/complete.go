@@ -13,9 +13,9 @@ import (
 // lookupTimeout bounds how long the Tab key waits for the queue manager.
 const lookupTimeout = 2 * time.Second
 
-// complete returns what may replace the last word of typed, which is the
+// Complete returns what may replace the last word of typed, which is the
 // command so far, and where in typed that word starts.
-func complete(ctx context.Context, exec Executor, typed string) (start int, choices []string) {
+func Complete(ctx context.Context, exec Executor, typed string) (start int, choices []string) {
 	start = wordStart(typed)
 	word := typed[start:]
 	terms, unfinished := lex(typed[:start])

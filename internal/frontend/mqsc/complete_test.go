@@ -24,7 +24,7 @@ func TestCompletion(t *testing.T) {
 		"DEFINE CHANNEL(A) CHL":        nil,
 		"DEFINE QL(A) DESCR('one MAXD": nil,
 	} {
-		start, got := complete(t.Context(), q.exec, typed)
+		start, got := Complete(t.Context(), q.exec, typed)
 		for i := range got {
 			got[i] = typed[:start] + got[i]
 		}

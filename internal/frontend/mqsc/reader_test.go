@@ -168,7 +168,7 @@ func FuzzScript(f *testing.F) {
 		if !object.Printable(strings.ReplaceAll(out, "\n", "")) {
 			t.Errorf("the output is not plain text: %q", out)
 		}
-		if start, _ := complete(t.Context(), verify, strings.ToValidUTF8(script, "")); start > len(script) {
+		if start, _ := Complete(t.Context(), verify, strings.ToValidUTF8(script, "")); start > len(script) {
 			t.Errorf("completion starts at %d", start)
 		}
 	})

@@ -49,6 +49,22 @@ func Run(ctx context.Context, in io.Reader, out io.Writer, exec Executor, o Opti
 	return s.run(ctx, linesOf(in))
 }
 
+// Converse is Run for commands that a person types, until END or io.EOF. readLine
+// is told whether the line goes on with a command that has been begun.
+func Converse(ctx context.Context, readLine func(prompt string, continued bool) (string, error), out io.Writer, exec Executor, o Options) (exitCode int) {
+	o.NoEcho = true // the terminal has shown it
+	s := newSession(out, exec, o)
+	s.hint = "Type ? for help, Tab to complete, END to leave."
+	return s.run(ctx, func(continued bool) (line, error) {
+		prompt := clip(visible(o.QMgr), cellWidth) + "> "
+		if continued {
+			prompt = fmt.Sprintf("%*s", len([]rune(prompt)), "+ ")
+		}
+		text, err := readLine(prompt, continued)
+		return line{text: text}, err
+	})
+}
+
 // session is one run of a script, or one sitting at a terminal.
 type session struct {
 	Options
@@ -130,8 +146,8 @@ func (s *session) interruptible(ctx context.Context, source lineSource) lineSour
 
 var (
 	errInterrupted = errors.New("interrupted")
-	// errAbandoned is a source's way to drop the command that is being typed.
-	errAbandoned = errors.New("command abandoned")
+	// ErrAbandoned is readLine's way to drop the command that is being typed.
+	ErrAbandoned = errors.New("command abandoned")
 )
 
 func (s *session) runCommands(ctx context.Context, r *reader) error {
@@ -140,7 +156,7 @@ func (s *session) runCommands(ctx context.Context, r *reader) error {
 		switch {
 		case errors.Is(err, io.EOF):
 			return nil
-		case errors.Is(err, errAbandoned):
+		case errors.Is(err, ErrAbandoned):
 			continue
 		case err != nil:
 			return fmt.Errorf("stopped after line %d: %w", r.number, err)

@@ -1,4 +1,4 @@
-package mqsc
+package cli
 
 import (
 	"context"
@@ -13,35 +13,28 @@ import (
 	"github.com/peterh/liner"
 
 	"github.com/keelq/keelq/internal/base/textfile"
+	"github.com/keelq/keelq/internal/frontend/mqsc"
 )
 
-// Interactive runs commands typed at the process's terminal, with line editing,
-// completion and help, until END or Ctrl-D. History is kept in historyFile
-// unless that is empty.
-func Interactive(ctx context.Context, out io.Writer, exec Executor, historyFile string, o Options) (exitCode int) {
-	o.NoEcho = true // the terminal has shown it
-	s := newSession(out, exec, o)
-	t := &terminal{editor: liner.NewLiner(), prompt: clip(visible(o.QMgr), cellWidth) + "> "}
+// promptForMQSC runs commands typed at the process's terminal, with line editing, completion and history.
+func promptForMQSC(ctx context.Context, out io.Writer, exec mqsc.Executor, historyFile string, o mqsc.Options) (exitCode int) {
+	t := &terminal{editor: liner.NewLiner()}
 	defer t.editor.Close()
 	t.editor.SetCtrlCAborts(true)
 	t.editor.SetMultiLineMode(true)
 	t.editor.SetTabCompletionStyle(liner.TabPrints)
 	t.editor.SetWordCompleter(func(text string, cursor int) (head string, choices []string, tail string) {
 		head = string([]rune(text)[:cursor])
-		start, choices := complete(ctx, s.exec, t.earlier+head)
+		start, choices := mqsc.Complete(ctx, exec, t.earlier+head)
 		if start < len(t.earlier) { // the word began on an earlier line
 			return head, nil, text[len(head):]
 		}
 		return head[:start-len(t.earlier)], choices, text[len(head):]
 	})
-	s.hint = "Type ? for help, Tab to complete, END to leave."
-	if historyFile == "" {
-		return s.run(ctx, t.readLine)
-	}
 	if err := t.loadHistory(historyFile); err != nil {
 		fmt.Fprintf(out, "The command history was not loaded: %v.\n", err)
 	}
-	exitCode = s.run(ctx, t.readLine)
+	exitCode = mqsc.Converse(ctx, t.readLine, out, exec, o)
 	if err := t.saveHistory(historyFile); err != nil {
 		fmt.Fprintf(out, "The command history was not saved: %v.\n", err)
 	}
@@ -50,32 +43,28 @@ func Interactive(ctx context.Context, out io.Writer, exec Executor, historyFile 
 
 type terminal struct {
 	editor  *liner.State
-	prompt  string
 	earlier string // the lines so far of a continued command, for completion
 }
 
-func (t *terminal) readLine(continued bool) (line, error) {
-	prompt := t.prompt
-	if continued {
-		prompt = fmt.Sprintf("%*s", len([]rune(prompt)), "+ ")
-	} else {
+func (t *terminal) readLine(prompt string, continued bool) (string, error) {
+	if !continued {
 		t.earlier = ""
 	}
 	text, err := t.editor.Prompt(prompt)
 	switch {
 	case errors.Is(err, liner.ErrPromptAborted):
-		return line{}, errAbandoned
+		return "", mqsc.ErrAbandoned
 	case errors.Is(err, io.EOF):
 		fmt.Println() // the editor leaves the cursor after its prompt
-		return line{}, err
+		return "", err
 	case err != nil:
-		return line{}, err
+		return "", err
 	}
 	if typed := strings.TrimSpace(text); typed != "" && text[0] != '*' {
 		t.editor.AppendHistory(text)
 		t.earlier += typed[:len(typed)-1]
 	}
-	return line{text: string(textfile.Unreplace([]byte(text)))}, nil
+	return string(textfile.Unreplace([]byte(text))), nil
 }
 
 func (t *terminal) loadHistory(path string) error {
