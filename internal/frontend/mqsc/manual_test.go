@@ -192,7 +192,8 @@ func keptTable() string {
 }
 
 func missingTable(effect object.Effect) string {
-	table := tableHead("Attribute", "On", "Harmless values", "How keelq differs")
+	type row struct{ on, harmless, reason string }
+	var names collated[row]
 	for _, attr := range rowsOf(object.Kinds, effect) {
 		harmless := append([]string{attr.Default}, attr.Harmless...)
 		for i, value := range harmless {
@@ -205,7 +206,11 @@ func missingTable(effect object.Effect) string {
 				harmless[i] = "zeros"
 			}
 		}
-		table += tableRow(attr.Name, kindList(attr, object.Kinds), strings.Join(harmless, ", "), attr.Help)
+		names.add(row{kindList(attr, object.Kinds), strings.Join(harmless, ", "), attr.Help}, attr.Name)
+	}
+	table := tableHead("Attributes", "On", "Harmless values", "How keelq differs")
+	for _, r := range names.keys {
+		table += tableRow(names.list(r), r.on, r.harmless, r.reason)
 	}
 	return table
 }
