@@ -15,10 +15,15 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/storage/checkpoint"
+	"github.com/keelq/keelq/internal/storage/segment"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/storage/wal"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 var cutRounds = flag.Int("rounds", 1, "how many times to cut an online backup and its restore at every step")
@@ -56,10 +61,10 @@ func farDisk(t *testing.T, seed int) *simdisk.Disk {
 	return disk
 }
 
-// outage is what befalls a disk: a power cut at one change, and syncs that do nothing.
+// outage is what befalls a disk: a power cut at one change, and other faults.
 type outage struct {
-	at      int // 0 for none
-	skipped func(simdisk.Op) bool
+	at    int                    // 0 for none
+	fault func(simdisk.Op) error // may be nil
 }
 
 // strike makes each change take that long, for the source to work on in between.
@@ -73,8 +78,8 @@ func (o outage) strike(disk *simdisk.Disk, each time.Duration) (struck func() bo
 		if changes.Add(1) == int64(o.at) {
 			disk.PowerCut()
 		}
-		if o.skipped != nil && o.skipped(op) {
-			return simdisk.ErrSkip
+		if o.fault != nil {
+			return o.fault(op)
 		}
 		return nil
 	})
@@ -225,7 +230,7 @@ func (b *busy) cutBackup(seed int, o outage) (during bool, _ error) {
 		return false, failure
 	}
 	if refusal := restoreOn(far); refusal != nil {
-		if text := refusal.Error(); failure == nil || !strings.Contains(text, "was interrupted") && !strings.Contains(text, "holds no backup") {
+		if failure == nil || !errors.Is(refusal, errInterrupted) && !errors.Is(refusal, errNoBackup) {
 			return during, fmt.Errorf("the backup gave %v, and its restore: %w", failure, refusal) //nolint:errorlint // it may be nil
 		}
 		if exists(far, farHome) {
@@ -297,36 +302,59 @@ func TestPowerCutDuringTheRestoreOfAnOnlineBackup(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) { cutAtEveryStep(t, circular, (*busy).cutRestore) })
 }
 
-func TestTheCutsNoticeAMissingSync(t *testing.T) {
-	syncOf := func(kind simdisk.OpKind, part string) func(simdisk.Op) bool {
-		return func(op simdisk.Op) bool { return op.Kind == kind && strings.Contains(op.Path+"$", part) }
+// missingSync is a kind of sync, by a part of its paths, and how its absence may show.
+type missingSync struct {
+	cut      cutter
+	kind     simdisk.OpKind
+	part     string // $ is the end of the path
+	expected testkit.Failure
+}
+
+var missingSyncs = map[string]missingSync{
+	"backup's queue files":  {(*busy).cutBackup, simdisk.OpSync, "/queues/", testkit.Matches(reason.ObjectDamaged)},
+	"backup's queue names":  {(*busy).cutBackup, simdisk.OpSyncDir, "/queues/", testkit.Matches(reason.ObjectDamaged)},
+	"backup's manifests":    {(*busy).cutBackup, simdisk.OpSync, "/manifest", testkit.Matches(checkpoint.ErrNoManifest)},
+	"backup's description":  {(*busy).cutBackup, simdisk.OpSync, descriptionName, testkit.Matches(errBadDescription)},
+	"backup's folder":       {(*busy).cutBackup, simdisk.OpSyncDir, farBackup + "$", testkit.Matches(errNoBackup, errInterrupted, checkpoint.ErrNoManifest)},
+	"restore's queue files": {(*busy).cutRestore, simdisk.OpSync, "/queues/", testkit.Matches(segment.ErrDamaged)},
+	"restore's log":         {(*busy).cutRestore, simdisk.OpSync, "/log/", testkit.Matches(wal.ErrDamaged)},
+	// The first manifest that a restore writes points at no log yet.
+	"restore's manifests": {(*busy).cutRestore, simdisk.OpSync, "/manifest", testkit.Matches(checkpoint.ErrNoManifest, wal.ErrDamaged)},
+	// It may lose qm.ini, the manifests, the folder of queues, or both of the last two.
+	"restore's folder": {(*busy).cutRestore, simdisk.OpSyncDir, "/qmgrs/QM1$", testkit.Matches(home.ErrNotFound, checkpoint.ErrNoManifest, segment.ErrDamaged, reason.UnknownObject)},
+}
+
+// find looks for the expected failure, while these syncs give that result and do nothing.
+func (s missingSync) find(t *testing.T, result error) (err error) {
+	fault := func(op simdisk.Op) error {
+		if op.Kind == s.kind && strings.Contains(op.Path+"$", s.part) {
+			return result
+		}
+		return nil
 	}
-	for name, c := range map[string]struct {
-		cut     cutter
-		skipped func(simdisk.Op) bool
-	}{
-		"backup's queue files":  {(*busy).cutBackup, syncOf(simdisk.OpSync, "/queues/")},
-		"backup's queue names":  {(*busy).cutBackup, syncOf(simdisk.OpSyncDir, "/queues/")},
-		"backup's manifests":    {(*busy).cutBackup, syncOf(simdisk.OpSync, "/manifest")},
-		"backup's description":  {(*busy).cutBackup, syncOf(simdisk.OpSync, descriptionName)},
-		"backup's folder":       {(*busy).cutBackup, syncOf(simdisk.OpSyncDir, farBackup+"$")},
-		"restore's queue files": {(*busy).cutRestore, syncOf(simdisk.OpSync, "/queues/")},
-		"restore's manifests":   {(*busy).cutRestore, syncOf(simdisk.OpSync, "/manifest")},
-		"restore's log":         {(*busy).cutRestore, syncOf(simdisk.OpSync, "/log/")},
-		"restore's folder":      {(*busy).cutRestore, syncOf(simdisk.OpSyncDir, "/qmgrs/QM1$")},
-	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				whileBusy(t, circular, func(b *busy) {
-					for seed := range 200 {
-						if _, err := c.cut(b, seed, outage{skipped: c.skipped}); err != nil {
-							t.Logf("seed %d: %v", seed, err)
-							return
-						}
-					}
-					t.Error("no cut showed that the syncs were missing")
-				})
+	synctest.Test(t, func(t *testing.T) {
+		whileBusy(t, circular, func(b *busy) {
+			err = testkit.FindFailure(200, s.expected, func(seed int) error {
+				_, err := s.cut(b, seed, outage{fault: fault})
+				return err
 			})
 		})
+	})
+	return err
+}
+
+func TestTheCutsNoticeAMissingSync(t *testing.T) {
+	for name, s := range missingSyncs {
+		t.Run(name, func(t *testing.T) { testkit.Check(t, s.find(t, simdisk.ErrSkip)) })
+	}
+}
+
+// A sync that reports an error fails the backup or the restore, but breaks no promise.
+func TestAnUnrelatedErrorDoesNotPassForAMissingSync(t *testing.T) {
+	unrelated := errors.New("unrelated")
+	for name, s := range missingSyncs {
+		if err := s.find(t, unrelated); !errors.Is(err, testkit.ErrUnexpected) || !errors.Is(err, unrelated) {
+			t.Errorf("%s: %v", name, err)
+		}
 	}
 }

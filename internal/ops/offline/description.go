@@ -19,6 +19,13 @@ const (
 	formatVersion = 1
 )
 
+// Why a folder has no description that can be used.
+var (
+	errInterrupted    = errors.New("was interrupted or is still being written")
+	errNoBackup       = errors.New("holds no backup")
+	errBadDescription = errors.New("is damaged or has been edited")
+)
+
 // description is what backup.json says.
 type description struct {
 	Backup
@@ -83,9 +90,9 @@ func readDescription(fsys vfs.FS, dir string) (*description, error) {
 	b, err := vfs.ReadFile(fsys, path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && exists(fsys, filepath.Join(dir, incompleteName)):
-		return nil, fmt.Errorf("the backup in %s was interrupted or is still being written; use an earlier one", dir)
+		return nil, fmt.Errorf("the backup in %s %w; use an earlier one", dir, errInterrupted)
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("%s holds no backup, since it has no %s; give the folder that keelq backup wrote", dir, descriptionName)
+		return nil, fmt.Errorf("%s %w, since it has no %s; give the folder that keelq backup wrote", dir, errNoBackup, descriptionName)
 	case err != nil:
 		return nil, err
 	}
@@ -103,7 +110,7 @@ func parseDescription(b []byte) (*description, error) {
 	case err == nil && e.FormatVersion > formatVersion:
 		return nil, fmt.Errorf("has format version %d, and this keelq reads up to %d; run the release that wrote it, or a later one", e.FormatVersion, formatVersion)
 	case err != nil || e.FormatVersion < 1 || e.sum() != e.Checksum || json.Unmarshal(e.Content, &d) != nil:
-		return nil, errors.New("is damaged or has been edited; use another copy of it, or another backup")
+		return nil, fmt.Errorf("%w; use another copy of it, or another backup", errBadDescription)
 	}
 	return &d, nil
 }
