@@ -65,26 +65,24 @@ func (e *embedded) receive(ctx context.Context, q backend.Query, waitEnd backend
 		return nil, err
 	}
 	defer c.Close()
-	return c.next(ctx, waitEnd)
+	return c.Next(ctx, waitEnd)
 }
 
 func (e *embedded) Browse(ctx context.Context, q backend.Query) (backend.Cursor, error) {
 	return e.open(ctx, q, engine.ConsumerOptions{Browse: true})
 }
 
-func (e *embedded) open(ctx context.Context, q backend.Query, options engine.ConsumerOptions) (c *embeddedCursor, err error) {
-	c = e.newCursor()
-	options.MessageID, options.CorrelationID, options.Selector, options.Notify = q.MessageID, q.CorrelationID, q.Selector, c.notify
-	options.Apart = true
-	c.consumer, err = e.session.OpenConsumer(ctx, q.Queue, options)
-	return c, opened(ctx, err)
+func (e *embedded) open(ctx context.Context, q backend.Query, options engine.ConsumerOptions) (embeddedCursor, error) {
+	options.MessageID, options.CorrelationID, options.Selector, options.Apart = q.MessageID, q.CorrelationID, q.Selector, true
+	consumer, err := e.session.OpenConsumer(ctx, q.Queue, options)
+	return embeddedCursor{e.session, consumer}, opened(ctx, err)
 }
 
-func (e *embedded) Subscribe(ctx context.Context, s backend.Subscription) (_ backend.Cursor, err error) {
-	c, durable := e.newCursor(), s.Name != ""
+func (e *embedded) Subscribe(ctx context.Context, s backend.Subscription) (backend.Cursor, error) {
+	durable := s.Name != ""
 	want := engine.Subscription{Topic: s.Topic, Selector: s.Selector.String(), Name: s.Name, Durable: durable, Shared: durable}
-	c.consumer, err = e.session.Subscribe(ctx, want, engine.ConsumerOptions{Notify: c.notify, Apart: true})
-	return c, opened(ctx, err)
+	consumer, err := e.session.Subscribe(ctx, want, engine.ConsumerOptions{Apart: true})
+	return embeddedCursor{e.session, consumer}, opened(ctx, err)
 }
 
 func (e *embedded) Unsubscribe(ctx context.Context, name string) error {
@@ -143,48 +141,20 @@ func (t *embeddedTx) Rollback() { t.tx.Rollback() }
 type embeddedCursor struct {
 	session  *engine.Session
 	consumer *engine.Consumer
-	ready    chan struct{}
 }
 
-func (e *embedded) newCursor() *embeddedCursor {
-	return &embeddedCursor{session: e.session, ready: make(chan struct{}, 1)}
-}
-
-func (c *embeddedCursor) notify() {
-	select {
-	case c.ready <- struct{}{}:
-	default:
+func (c embeddedCursor) Next(ctx context.Context, waitEnd backend.WaitEnd) (backend.Delivery, error) {
+	d, msg, err := c.consumer.Await(ctx, waitEnd)
+	if err != nil {
+		c.consumer.Pause() // or others might wait for a turn that it will not take
 	}
-}
-
-func (c *embeddedCursor) Next(ctx context.Context, waitEnd backend.WaitEnd) (backend.Delivery, error) {
-	d, err := c.next(ctx, waitEnd)
 	if d == nil {
-		c.consumer.Pause()
+		return nil, err
 	}
-	return d, err
+	return &embeddedDelivery{c.session, [1]*engine.Delivery{d}, msg}, nil
 }
 
-func (c *embeddedCursor) next(ctx context.Context, waitEnd backend.WaitEnd) (backend.Delivery, error) {
-	for {
-		d, msg, err := c.consumer.Poll(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if d != nil {
-			return &embeddedDelivery{c.session, [1]*engine.Delivery{d}, msg}, nil
-		}
-		select {
-		case <-c.ready:
-		case <-waitEnd:
-			return nil, nil
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
-	}
-}
-
-func (c *embeddedCursor) Close() { c.consumer.Close() }
+func (c embeddedCursor) Close() { c.consumer.Close() }
 
 type embeddedDelivery struct {
 	session *engine.Session

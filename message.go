@@ -3,6 +3,7 @@ package keelq
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"sync/atomic"
 	"time"
 
@@ -28,7 +29,7 @@ type Message struct {
 	ID string
 	// CorrelationID ties a reply to its request, usually by holding the request's ID.
 	CorrelationID string
-	// GroupID keeps messages in order: while a transaction holds one of a group,
+	// GroupID keeps messages in order: while a transaction holds one of a message group,
 	// nobody else gets another.
 	GroupID string
 	// ReplyTo names the queue that a reply should go to.
@@ -76,16 +77,16 @@ type Message struct {
 // attempt is a put. Only one that may have been stored can be resent: after any other,
 // the next may be what first puts back a message that was got.
 type attempt struct {
-	sum   uint32
-	to    backend.Destination
-	stand *standing
+	sum    uint32
+	to     backend.Destination
+	commit *commitState
 }
 
-// standing is shared by the puts of a commit.
-type standing struct{ mayBeStored atomic.Bool }
+// commitState is shared by the puts of a commit.
+type commitState struct{ mayBeStored atomic.Bool }
 
 // settle takes the commit's outcome. s may be nil.
-func (s *standing) settle(err error) {
+func (s *commitState) settle(err error) {
 	if s != nil && (err == nil || errors.Is(err, ErrOutcomeUnknown)) {
 		s.mayBeStored.Store(true)
 	}
@@ -116,7 +117,7 @@ type foreignFields struct {
 const jmsTypeAnnotation = "x-opt-jms-msg-type"
 
 // encode also gives m its ID. It makes *commit if it needs one, which the caller must settle.
-func (m *Message) encode(to backend.Destination, commit **standing) (message.Message, error) {
+func (m *Message) encode(to backend.Destination, commit **commitState) (message.Message, error) {
 	switch {
 	case m == nil:
 		return message.Message{}, reason.MessageError.Errorf("the message is nil; pass a *keelq.Message")
@@ -155,12 +156,12 @@ func (m *Message) encode(to backend.Destination, commit **standing) (message.Mes
 }
 
 // repeats reports whether a put is a resend, and otherwise remembers it.
-func (m *Message) repeats(sum uint32, to backend.Destination, commit **standing) bool {
-	if last, ok := m.lastPut.Load().(*attempt); ok && last.sum == sum && last.to == to && last.stand.mayBeStored.Load() {
+func (m *Message) repeats(sum uint32, to backend.Destination, commit **commitState) bool {
+	if last, ok := m.lastPut.Load().(*attempt); ok && last.sum == sum && last.to == to && last.commit.mayBeStored.Load() {
 		return true
 	}
 	if *commit == nil {
-		*commit = &standing{}
+		*commit = &commitState{}
 	}
 	m.lastPut.Store(&attempt{sum, to, *commit})
 	return false
@@ -194,9 +195,7 @@ func (m *Message) fields() message.Fields {
 	if from := m.foreign; from != nil {
 		f.BodyKind, f.Subject, f.ContentEncoding = from.bodyKind, from.subject, from.contentEncoding
 		f.GroupSequence, f.ReplyToGroupID = from.groupSequence, from.replyToGroupID
-		for name, value := range from.annotations {
-			f.Annotations[name] = value
-		}
+		maps.Copy(f.Annotations, from.annotations)
 	}
 	if !m.DeliveryTime.IsZero() {
 		f.Annotations[message.DeliveryTimeAnnotation] = toMillis(m.DeliveryTime)

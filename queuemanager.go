@@ -53,7 +53,7 @@ func (qm *QueueManager) Publish(ctx context.Context, topic string, m *Message) e
 }
 
 func (qm *QueueManager) put(ctx context.Context, to backend.Destination, m *Message) error {
-	var commit *standing
+	var commit *commitState
 	msg, err := m.encode(to, &commit)
 	if err != nil {
 		return err
@@ -63,7 +63,7 @@ func (qm *QueueManager) put(ctx context.Context, to backend.Destination, m *Mess
 	}
 	settled, duplicate, err := qm.quickPut(ctx, to, &msg)
 	if !settled {
-		duplicate, err = qm.patientPut(ctx, to, msg)
+		duplicate, err = qm.waitingPut(ctx, to, msg)
 	}
 	commit.settle(err)
 	if m.Duplicate != duplicate { // goroutines may share a Message that has an ID
@@ -72,7 +72,8 @@ func (qm *QueueManager) put(ctx context.Context, to backend.Destination, m *Mess
 	return err
 }
 
-func (qm *QueueManager) patientPut(ctx context.Context, to backend.Destination, msg message.Message) (duplicate bool, err error) {
+// waitingPut may wait for a handle, for room on the queue or for a connection.
+func (qm *QueueManager) waitingPut(ctx context.Context, to backend.Destination, msg message.Message) (duplicate bool, err error) {
 	ctx, call, err := qm.calls.enter(ctx)
 	if err != nil {
 		return false, err

@@ -27,7 +27,7 @@ type Tx struct {
 	work       backend.Tx
 	ended      error // why there can be no more work
 	duplicates int
-	standing   *standing
+	commit     *commitState
 }
 
 // Begin starts a transaction, which must end with Commit or Rollback. It is rolled
@@ -65,8 +65,8 @@ func (tx *Tx) Publish(ctx context.Context, topic string, m *Message) error {
 func (tx *Tx) put(ctx context.Context, to backend.Destination, m *Message) error {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	err := tx.run(ctx, func(ctx context.Context) error {
-		msg, err := m.encode(to, &tx.standing)
+	err := tx.call(ctx, func(ctx context.Context) error {
+		msg, err := m.encode(to, &tx.commit)
 		if err != nil {
 			return err
 		}
@@ -102,7 +102,7 @@ func (tx *Tx) GetFrom(ctx context.Context, s *Subscription, options ...GetOption
 func (tx *Tx) get(ctx context.Context, receive func(context.Context) (backend.Delivery, error)) (m *Message, err error) {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	err = tx.run(ctx, func(ctx context.Context) error {
+	err = tx.call(ctx, func(ctx context.Context) error {
 		d, err := receive(ctx)
 		if err != nil {
 			return err
@@ -124,8 +124,8 @@ func (tx *Tx) get(ctx context.Context, receive func(context.Context) (backend.De
 	return nil, err
 }
 
-// run makes one call within the transaction, which the end of its life interrupts.
-func (tx *Tx) run(ctx context.Context, work func(context.Context) error) error {
+// call makes one call within the transaction, which the end of its life interrupts.
+func (tx *Tx) call(ctx context.Context, work func(context.Context) error) error {
 	if tx.checkLife(); tx.ended != nil {
 		return tx.ended
 	}
@@ -164,7 +164,7 @@ func (tx *Tx) Commit(ctx context.Context) error {
 	case !errors.Is(err, ErrOutcomeUnknown):
 		err = backedOut(err)
 	}
-	tx.standing.settle(err)
+	tx.commit.settle(err)
 	return err
 }
 

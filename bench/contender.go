@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/cli/bench"
 )
 
@@ -67,10 +68,8 @@ func (c *contender) begin(ctx context.Context) error {
 		if slices.ContainsFunc(c.processes, (*process).hasEnded) {
 			return errors.New("its process ended")
 		}
-		select {
-		case <-ctx.Done():
+		if chans.Wait(ctx.Done(), 200*time.Millisecond) {
 			return err
-		case <-time.After(200 * time.Millisecond):
 		}
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/keelq/keelq/internal/base/chans"
 )
 
 const (
@@ -141,14 +143,7 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 	return p, nil
 }
 
-func (p *process) hasEnded() bool {
-	select {
-	case <-p.ended:
-		return true
-	default:
-		return false
-	}
-}
+func (p *process) hasEnded() bool { return chans.Closed(p.ended) }
 
 func (p *process) end(signal syscall.Signal) {
 	if !p.hasEnded() { // or its id may be another's by now

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelq/keelq"
+	"github.com/keelq/keelq/internal/base/human"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/cli/bench"
 	"github.com/keelq/keelq/internal/frontend/control"
@@ -82,7 +83,7 @@ random names. Every message is verified. It loads the disk or the broker fully.`
 }
 
 func (b *benchmark) checkFlags() error {
-	size, err := parseSize(b.size)
+	size, err := human.ParseBytes(b.size)
 	switch {
 	case b.dir == "" && b.urlText == "" && b.app.qmgr == "":
 		return usagef("name a folder on the disk to measure, or a broker with --url or -m")

@@ -21,17 +21,6 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 	check(rootCommand(&app{}))
 }
 
-func TestParseSize(t *testing.T) {
-	for text, want := range map[string]int64{
-		"4096": 4096, "512K": 512 << 10, "64MiB": 64 << 20, "64 mb": 64 << 20, "1GiB": 1 << 30,
-		"": 0, "MiB": 0, "-1M": 0, "1.5M": 0, "64iB": 0, "9999999999T": 0,
-	} {
-		if got, err := parseSize(text); got != want || (err != nil) != (want == 0) {
-			t.Errorf("parseSize(%q) = %d, %v; want %d", text, got, err, want)
-		}
-	}
-}
-
 func TestMessageRange(t *testing.T) {
 	for text, want := range map[string][2]int64{
 		"7": {6, 1}, "2..4": {1, 3}, "3#10": {2, 10}, "#5": {0, 5},

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"math"
 	"reflect"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/keelq/keelq/internal/base/human"
 	"github.com/keelq/keelq/internal/daemon"
 	"github.com/keelq/keelq/internal/ops/messaging"
 )
@@ -133,22 +133,7 @@ func instant(value *time.Time) pflag.Value {
 	}}
 }
 
-func byteSize(value *int64) pflag.Value { return parsed[int64]{value, "size", parseSize} }
-
-// parseSize reads a number of bytes such as 65536, 512K or 64MiB. Every unit is a
-// power of 1024, as IBM's are.
-func parseSize(text string) (int64, error) {
-	digits := strings.TrimRight(text, "KMGTkmgtiBb ")
-	unit := strings.ToUpper(strings.TrimSpace(text[len(digits):]))
-	n, err := strconv.ParseInt(digits, 10, 64)
-	for i, prefix := range []string{"", "K", "M", "G", "T"} {
-		known := unit == prefix || unit == prefix+"B" || i > 0 && unit == prefix+"IB"
-		if known && err == nil && n > 0 && n <= math.MaxInt64>>(10*i) {
-			return n << (10 * i), nil
-		}
-	}
-	return 0, errors.New("write a size such as 512KiB or 64MiB")
-}
+func byteSize(value *int64) pflag.Value { return parsed[int64]{value, "size", human.ParseBytes} }
 
 // sourceFlags adds the flags that choose among a queue's messages.
 func sourceFlags(cmd *cobra.Command, s *messaging.Source) {

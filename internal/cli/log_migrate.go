@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/base/human"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/home"
@@ -51,7 +52,7 @@ func (o *logOptions) resolve(was string) error {
 		return usagef("a syncpoint log always has two files; give it room with --max-log-file-size")
 	}
 	if o.fileSize != "" {
-		size, err := parseSize(o.fileSize)
+		size, err := human.ParseBytes(o.fileSize)
 		if err != nil || size%vfs.PageSize != 0 {
 			return usagef("--max-log-file-size %q: write a multiple of 4KiB, such as 64MiB", o.fileSize)
 		}

@@ -117,7 +117,7 @@ func loadOrCreate(a *app, o *serveOptions) (*home.QMgr, error) {
 	}
 	name := cmp.Or(a.qmgr, defaultQMgr)
 	qm, err = h.Create(name, home.Settings{AutoCreateQueues: true})
-	if errors.Is(err, home.ErrExists) { // another run was quicker
+	if errors.Is(err, home.ErrExists) { // another process was quicker
 		if qm, loadErr := h.Load(name); loadErr == nil {
 			return qm, nil
 		}

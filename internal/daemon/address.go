@@ -62,23 +62,19 @@ func (d *Daemon) keepOff(a Address, had func(processRecord) string) Address {
 	return a
 }
 
-func (d *Daemon) listen(a Address, protocol, flag string) (net.Listener, error) {
-	address, err := ParseAddress(a.Text)
+func (d *Daemon) listen(p *port) (net.Listener, error) {
+	anyPort := netip.AddrPortFrom(p.wanted.Addr(), 0)
+	l, err := bind(p.wanted)
+	if isInUse(err) {
+		if !p.orFree {
+			return nil, fmt.Errorf("cannot listen for %s on %v, which is in use; pass another address with %s, or %[3]s %v for any free port", p.protocol, p.wanted, p.flag, anyPort)
+		}
+		if l, err = bind(anyPort); err == nil {
+			d.notify(Warning, fmt.Sprintf("the default %s address, %v, is in use, so %s has %v until it stops; to keep one, pass %s or set it in %s", p.protocol, p.wanted, d.qm.Name, l.Addr(), p.flag, d.qm.IniPath))
+		}
+	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot listen for %s: %w", protocol, err)
+		return nil, fmt.Errorf("cannot listen for %s: %w; pass another address with %s", p.protocol, err, p.flag)
 	}
-	anyPort := netip.AddrPortFrom(address.Addr(), 0)
-	l, err := bind(address)
-	switch {
-	case err == nil:
-		return l, nil
-	case !isInUse(err):
-		return nil, fmt.Errorf("cannot listen for %s: %w; pass another address with %s", protocol, err, flag)
-	case !a.OrFree:
-		return nil, fmt.Errorf("cannot listen for %s on %v, which is in use; pass another address with %s, or %s %v for any free port", protocol, address, flag, flag, anyPort)
-	}
-	if l, err = d.listen(Address{Text: anyPort.String()}, protocol, flag); err == nil {
-		d.notify(Warning, fmt.Sprintf("the default %s address, %v, is in use, so %s has %v until it stops; to keep one, pass %s or set it in %s", protocol, address, d.qm.Name, l.Addr(), flag, d.qm.IniPath))
-	}
-	return l, err
+	return l, nil
 }

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/descriptors"
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/reason"
@@ -221,7 +222,7 @@ func (d *Daemon) update(change func(*control.Process)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	change(&d.process)
-	signal(d.changed)
+	chans.Signal(d.changed)
 }
 
 func (d *Daemon) enter(state control.State) {
@@ -320,10 +321,8 @@ func (d *Daemon) Wait(ctx context.Context) error {
 	case <-d.ended:
 	case <-ctx.Done():
 	}
-	select {
-	case <-d.ended:
+	if chans.Closed(d.ended) {
 		return d.fault
-	default:
-		return context.Cause(ctx)
 	}
+	return context.Cause(ctx)
 }

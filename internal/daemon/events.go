@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/control"
@@ -48,10 +49,7 @@ func (d *Daemon) tell() (finish func()) {
 	}()
 	return func() {
 		d.events <- Event{}
-		select {
-		case <-told:
-		case <-time.After(tellTimeout):
-		}
+		chans.Wait(told, tellTimeout)
 	}
 }
 
@@ -65,7 +63,7 @@ func (d *Daemon) notify(kind EventKind, text string) {
 	}
 }
 
-// progress leaves out a member's later runs, which are no start of the process.
+// progress leaves out a member's later incarnations, which are no start of the process.
 func (d *Daemon) progress(p engine.Progress) {
 	starting := false
 	d.update(func(process *control.Process) {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/cluster/replica"
 	"github.com/keelq/keelq/internal/cluster/transport"
@@ -20,15 +21,15 @@ import (
 )
 
 const (
-	// lookAround is how long a member that has not found an active one is still starting.
+	// searchTime is how long a member that has not found an active one is still starting.
 	// One that the others refuse thus fails its start.
-	lookAround = 1500 * time.Millisecond
+	searchTime = 1500 * time.Millisecond
 	// foundingTime replaces it for one that is founding or joining, and that all the others answer.
 	foundingTime = 10 * time.Second
 	// reviewEvery paces the look at what gives no signal: the end of a restart, a first user, a refusal.
 	reviewEvery = 200 * time.Millisecond
-	// farewell is how long a handover waits for the commits under way to be confirmed.
-	farewell = 250 * time.Millisecond
+	// confirmTimeout is how long a handover waits for the commits under way to be confirmed.
+	confirmTimeout = 250 * time.Millisecond
 )
 
 // membership is the life of a process that is a member of a group. One goroutine runs it.
@@ -70,7 +71,7 @@ func (d *Daemon) serveMember(scripts []script) error {
 	member, err := replica.Start(replica.Config{
 		QMgr: cfg, Node: self.Name, Peers: all, Network: peers,
 		Ports:   func() (amqp, http string) { return d.portsAsSeenFrom(self) },
-		Changed: func() { signal(changed) },
+		Changed: func() { chans.Signal(changed) },
 	})
 	if err != nil {
 		return err
@@ -211,7 +212,7 @@ func (m *membership) bindPorts() error {
 
 func isUnreachable(m roster.MemberStatus) bool { return !m.Reachable }
 
-// announce ends the start, and tells of each change in the member's standing.
+// announce ends the start, and tells of each change in what the member does or awaits.
 func (m *membership) announce() {
 	p := m.Process()
 	if p.State == control.Starting {
@@ -223,21 +224,21 @@ func (m *membership) announce() {
 			m.opened = time.Now()
 		}
 		following := p.Group.Role == roster.Replica && p.Group.Active != ""
-		patience := lookAround
+		limit := searchTime
 		if p.Group.Role == roster.Joining && !slices.ContainsFunc(p.Group.Members, isUnreachable) || p.Group.Founding() {
-			patience = foundingTime
+			limit = foundingTime
 		}
-		if !following && time.Since(m.opened) < patience {
+		if !following && time.Since(m.opened) < limit {
 			return
 		}
 		p.State = control.Replica
 	}
-	standing := string(p.State) + Standing(p.Group)
-	if between := (p.State == control.Running) != (p.Group.Role == roster.Active); between || standing == m.told {
+	summary := string(p.State) + Standing(p.Group)
+	if between := (p.State == control.Running) != (p.Group.Role == roster.Active); between || summary == m.told {
 		return
 	}
 	first := m.told == ""
-	m.told = standing
+	m.told = summary
 	m.update(func(now *control.Process) { now.State, now.Restart, now.Group = p.State, nil, p.Group })
 	if first {
 		m.record()
@@ -253,10 +254,7 @@ func (m *membership) stop() error {
 	if m.member.Err() == nil {
 		m.enter(control.Stopping)
 	}
-	select {
-	case <-m.stepDown():
-	case <-time.After(farewell):
-	}
+	chans.Wait(m.stepDown(), confirmTimeout)
 	defer m.closing.Wait()
 	return m.member.Close(m.target)
 }

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"sync"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/descriptors"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/control"
@@ -16,7 +17,7 @@ import (
 // port is the AMQP or the HTTP port. Beyond loopback it is bound only once the
 // restart has shown that there is a user, and Accept waits until then.
 type port struct {
-	Address
+	orFree         bool // see Address
 	wanted         netip.AddrPort
 	kind           descriptors.Kind
 	protocol, flag string
@@ -26,7 +27,6 @@ type port struct {
 
 	mu     sync.Mutex
 	socket net.Listener // set before bound is closed
-	closed bool
 }
 
 // openPort binds a loopback address at once. So it does any other that the last
@@ -37,7 +37,7 @@ func (d *Daemon) openPort(a Address, kind descriptors.Kind, protocol, flag strin
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen for %s: %w", protocol, err)
 	}
-	p := &port{Address: a, wanted: wanted, kind: kind, protocol: protocol, flag: flag, bound: make(chan struct{}), gone: make(chan struct{})}
+	p := &port{orFree: a.OrFree, wanted: wanted, kind: kind, protocol: protocol, flag: flag, bound: make(chan struct{}), gone: make(chan struct{})}
 	hadUsers := (before.State == control.Running || before.State == control.Replica) && (auth.IsRemote(before.AMQP) || auth.IsRemote(before.HTTP))
 	if d.network.exposure(hadUsers, d.network.hasTLS()).permits(wanted.Addr()) != nil {
 		return p, nil
@@ -86,7 +86,7 @@ func (d *Daemon) bindPort(p *port) error {
 	if p.socket != nil {
 		return nil
 	}
-	socket, err := d.listen(p.Address, p.protocol, p.flag)
+	socket, err := d.listen(p)
 	if err != nil {
 		return err
 	}
@@ -106,14 +106,7 @@ func (p *port) Accept() (net.Conn, error) {
 	}
 }
 
-func (p *port) isBound() bool {
-	select {
-	case <-p.bound:
-		return true
-	default:
-		return false
-	}
-}
+func (p *port) isBound() bool { return chans.Closed(p.bound) }
 
 func (p *port) Addr() net.Addr {
 	if p.isBound() {
@@ -125,10 +118,9 @@ func (p *port) Addr() net.Addr {
 func (p *port) Close() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed {
+	if chans.Closed(p.gone) {
 		return nil
 	}
-	p.closed = true
 	close(p.gone)
 	if p.socket == nil {
 		return nil

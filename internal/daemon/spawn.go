@@ -26,7 +26,7 @@ func Spawn(qm *home.QMgr, args []string, notify func(Event)) error {
 		return fmt.Errorf("cannot find this program's file: %w", err)
 	}
 	cmd := exec.Command(self, args...)
-	cmd.Args[0] = "keelq" // not the name of a link such as strmqm
+	cmd.Args[0] = "keelq" // not the name of a symbolic link such as strmqm
 	cmd.Dir, cmd.SysProcAttr = qm.DataDir, detached()
 	crashLog := filepath.Join(runDir(qm), "stderr")
 	// Only the Go runtime writes there. On a full disk it is better to start without it.

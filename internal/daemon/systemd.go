@@ -54,14 +54,6 @@ func (d *Daemon) tellSystemd() (finish func()) {
 	return func() { close(quit); <-done }
 }
 
-// signal never blocks.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 // unitState is what systemd should know. ready and stopping never go back to false.
 type unitState struct {
 	restarting, ready, stopping bool

@@ -103,7 +103,7 @@ func TestASilentClientGivesWayButACommandDoesNot(t *testing.T) {
 func TestTheSharesFitTheLimit(t *testing.T) {
 	for limit := 200; limit < 30_000; limit++ {
 		s := divide(limit, true)
-		if all := fixedUse + memberLinks + s.queueFiles + 8*s.few + s.shared; all != limit || s.shared == 0 {
+		if all := fixedUse + memberSockets + s.queueFiles + 8*s.few + s.shared; all != limit || s.shared == 0 {
 			t.Fatalf("%+v adds up to %d", s, all)
 		}
 	}

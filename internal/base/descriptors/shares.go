@@ -7,8 +7,8 @@ const (
 	// fixedUse covers the log, the manifests, the error log, the files that a checkpoint,
 	// a backup or the archiver has in hand, and the runtime's own.
 	fixedUse = 64
-	// memberLinks covers the lanes and streams to and from six other members.
-	memberLinks   = 40
+	// memberSockets covers the lanes and streams to and from six other members.
+	memberSockets = 40
 	maxQueueFiles = 256
 )
 
@@ -19,7 +19,7 @@ type Kind int
 const (
 	AMQP Kind = iota
 	HTTP
-	Command // keelq's own, on the local socket
+	Command // keelq's own, on the control socket
 	kinds
 )
 
@@ -37,7 +37,7 @@ func divide(limit int, member bool) shares {
 	s := shares{limit: limit, queueFiles: min(max(limit/8, 1), maxQueueFiles), few: min(max(limit/64, 2), 128)}
 	kept := fixedUse + s.queueFiles + 2*int(kinds)*s.few
 	if member {
-		kept += memberLinks + 2*s.few // a handshake opens a second one to ask the kernel
+		kept += memberSockets + 2*s.few // a handshake opens a second one to ask the kernel
 	}
 	s.shared = max(limit-kept, 0)
 	return s

@@ -1,8 +1,10 @@
-// Package human writes sizes and times for people to read.
+// Package human reads and writes sizes, times and words as people do.
 package human
 
 import (
+	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -19,6 +21,21 @@ func Bytes(n int64) string {
 		size /= 1024
 	}
 	return strings.TrimSuffix(strconv.FormatFloat(size, 'f', 1, 64), ".0") + " " + "KMGTPE"[unit:unit+1] + "iB"
+}
+
+// ParseBytes reads a number of bytes such as 65536, 512K or 64MiB. Every unit is a
+// power of 1024, as IBM's are.
+func ParseBytes(text string) (int64, error) {
+	digits := strings.TrimRight(text, "KMGTkmgtiBb ")
+	unit := strings.ToUpper(strings.TrimSpace(text[len(digits):]))
+	n, err := strconv.ParseInt(digits, 10, 64)
+	for i, prefix := range []string{"", "K", "M", "G", "T"} {
+		known := unit == prefix || unit == prefix+"B" || i > 0 && unit == prefix+"IB"
+		if known && err == nil && n > 0 && n <= math.MaxInt64>>(10*i) {
+			return n << (10 * i), nil
+		}
+	}
+	return 0, errors.New("write a size such as 512KiB or 64MiB")
 }
 
 // Duration keeps two or three digits.
@@ -48,4 +65,34 @@ func Printable(text string) string {
 		}
 		return r
 	}, text)
+}
+
+// Plural is a number and its noun, such as "2 messages".
+func Plural[N int | int64 | uint64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// EditDistance counts insertions, deletions, changes and swaps of neighbours.
+func EditDistance(a, b string) int {
+	d := make([][]int, len(a)+1)
+	for i := range d {
+		d[i] = make([]int, len(b)+1)
+		for j := range d[i] {
+			switch {
+			case i == 0 || j == 0:
+				d[i][j] = i + j
+			case a[i-1] == b[j-1]:
+				d[i][j] = d[i-1][j-1]
+			default:
+				d[i][j] = 1 + min(d[i-1][j], d[i][j-1], d[i-1][j-1])
+				if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
+					d[i][j] = min(d[i][j], 1+d[i-2][j-2])
+				}
+			}
+		}
+	}
+	return d[len(a)][len(b)]
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/reason"
 )
 
@@ -18,8 +19,8 @@ const (
 	closeTimeout = 5 * time.Second
 )
 
-// run is the state of one Run.
-type run struct {
+// trial is the state of one Run.
+type trial struct {
 	Plan
 	broker Broker
 	// ctx ends at the first failure, or once every message is accounted for.
@@ -42,7 +43,7 @@ type run struct {
 // unless every message came once and intact. The end of ctx cuts only the
 // sending short, so that the queues are left empty.
 func Run(ctx context.Context, b Broker, q Queues, p Plan) (Result, error) {
-	r := &run{Plan: p, broker: b, began: time.Now()}
+	r := &trial{Plan: p, broker: b, began: time.Now()}
 	seed := rand.Uint32()
 	r.requests = &ledger{seed: seed, size: p.Size, seen: make([][]uint64, p.Clients)}
 	r.replies = &ledger{seed: seed, size: p.Size, seen: make([][]uint64, p.Clients)}
@@ -61,7 +62,7 @@ func Run(ctx context.Context, b Broker, q Queues, p Plan) (Result, error) {
 	return Result{p.Workload, p.Clients, r.requests.arrivals.Load() + r.replies.arrivals.Load(), rate}, context.Cause(ctx)
 }
 
-func (r *run) measure(interrupt context.Context, q Queues) (rate Rate, err error) {
+func (r *trial) measure(interrupt context.Context, q Queues) (rate Rate, err error) {
 	senders := make([]Sender, r.Clients)
 	for i := range senders {
 		if senders[i], err = r.sender(q.Requests); err != nil {
@@ -108,14 +109,14 @@ func (r *run) measure(interrupt context.Context, q Queues) (rate Rate, err error
 	return rate, context.Cause(r.ctx)
 }
 
-func (r *run) awaitArrivals() {
+func (r *trial) awaitArrivals() {
 	for r.finished.Load() < r.sent.Load() && r.ctx.Err() == nil {
 		time.Sleep(time.Millisecond)
 	}
 }
 
 // startConsumers starts those that go with one sender.
-func (r *run) startConsumers(q Queues) error {
+func (r *trial) startConsumers(q Queues) error {
 	switch r.Workload {
 	case Put:
 		return nil
@@ -132,7 +133,7 @@ func (r *run) startConsumers(q Queues) error {
 	return r.consume(q.Requests, r.requests, nil)
 }
 
-func (r *run) sender(queue string) (Sender, error) {
+func (r *trial) sender(queue string) (Sender, error) {
 	s, err := r.broker.Sender(r.ctx, queue)
 	if err == nil {
 		r.closers = append(r.closers, s.Close)
@@ -142,7 +143,7 @@ func (r *run) sender(queue string) (Sender, error) {
 }
 
 // produce sends until timed ends, and waits for all its confirmations.
-func (r *run) produce(timed context.Context, id int, s Sender) error {
+func (r *trial) produce(timed context.Context, id int, s Sender) error {
 	type slot struct {
 		body    []byte
 		sent    time.Duration
@@ -191,16 +192,16 @@ func (r *run) produce(timed context.Context, id int, s Sender) error {
 	}
 }
 
-func (r *run) count(sent time.Duration) { r.times.add(time.Since(r.began) - sent) }
+func (r *trial) count(sent time.Duration) { r.times.add(time.Since(r.began) - sent) }
 
-func (r *run) wantsMore(timed context.Context, sent uint64) bool {
+func (r *trial) wantsMore(timed context.Context, sent uint64) bool {
 	finished := r.finished.Load()
 	backlog := (r.sent.Load() - finished) * uint64(r.Size)
 	return timed.Err() == nil && backlog < maxBacklog && (r.Messages == 0 || sent < r.Messages)
 }
 
 // consume starts a consumer. With a replier, it sends each message on.
-func (r *run) consume(queue string, l *ledger, replier Sender) error {
+func (r *trial) consume(queue string, l *ledger, replier Sender) error {
 	receiver, err := r.broker.Receiver(r.ctx, queue)
 	if err != nil {
 		return err
@@ -216,7 +217,7 @@ func (r *run) consume(queue string, l *ledger, replier Sender) error {
 	return nil
 }
 
-func (r *run) receive(receiver Receiver, l *ledger, replier Sender) error {
+func (r *trial) receive(receiver Receiver, l *ledger, replier Sender) error {
 	body, acknowledge, err := receiver.Receive(r.ctx)
 	if err != nil {
 		return err
@@ -248,13 +249,11 @@ func (r *run) receive(receiver Receiver, l *ledger, replier Sender) error {
 }
 
 // watch fails a run that has come to a halt, which is also how a lost message shows.
-func (r *run) watch() {
+func (r *trial) watch() {
 	for {
 		before := r.progress.Load()
-		select {
-		case <-r.ctx.Done():
+		if chans.Wait(r.ctx.Done(), StallTimeout) {
 			return
-		case <-time.After(StallTimeout):
 		}
 		if r.progress.Load() == before {
 			r.fail(reason.ResourceProblem.Errorf("the broker has done nothing for %s, and %d of %d messages have not arrived; see its log",
@@ -263,7 +262,7 @@ func (r *run) watch() {
 	}
 }
 
-func (r *run) close() {
+func (r *trial) close() {
 	r.fail(nil)
 	r.consumers.Wait()
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)

@@ -7,7 +7,7 @@ import (
 
 // produceOnSchedule sends one sender's share of PerSecond, evenly spaced. Each message is
 // timed from when it was due, so a broker that holds up the sending is charged for that too.
-func (r *run) produceOnSchedule(interrupt context.Context, start time.Time, id int, s Sender) {
+func (r *trial) produceOnSchedule(interrupt context.Context, start time.Time, id int, s Sender) {
 	type unconfirmed struct {
 		body    []byte
 		due     time.Duration

@@ -35,8 +35,8 @@ func MatchProfile(profile, name string) bool {
 	})
 }
 
-// match lets the element many stand for any run. It goes back only to the latest
-// one, so no pattern can make it slow.
+// match lets the element many stand for any sequence. It goes back only to the
+// latest one, so no pattern can make it slow.
 func match[T comparable](pattern, text []T, many T, one func(p, t T) bool) bool {
 	p, t, lastMany, resume := 0, 0, -1, 0
 	for t < len(text) {

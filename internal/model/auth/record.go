@@ -10,7 +10,7 @@ import (
 	"github.com/keelq/keelq/internal/model/object"
 )
 
-// Entity is a user, whom IBM MQ calls a principal, or a group.
+// Entity is a user, whom IBM MQ calls a principal, or a user group.
 type Entity struct {
 	Name  string
 	Group bool

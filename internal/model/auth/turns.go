@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/keelq/keelq/internal/base/chans"
 )
 
 const (
@@ -39,8 +41,8 @@ func (ts *turns) take(ctx context.Context, client string, try func() (bool, erro
 		return false, ctx.Err()
 	}
 	defer func() { <-t.held }()
-	if err := sleepUntil(ctx, t.next); err != nil {
-		return false, err
+	if wait := time.Until(t.next); wait > 0 && chans.Wait(ctx.Done(), wait) {
+		return false, ctx.Err()
 	}
 	ok, err := try()
 	if ok {
@@ -48,7 +50,7 @@ func (ts *turns) take(ctx context.Context, client string, try func() (bool, erro
 	} else if err == nil {
 		t.penalty = min(max(2*t.penalty, firstPenalty), maxPenalty)
 		t.next = time.Now().Add(t.penalty)
-		_ = sleepUntil(ctx, t.next) // if it hangs up, its next attempt serves the rest
+		chans.Wait(ctx.Done(), t.penalty) // if it hangs up, its next attempt serves the rest
 	}
 	return ok, err
 }
@@ -81,18 +83,5 @@ func (ts *turns) leave(client string, t *turn) {
 	defer ts.mu.Unlock()
 	if t.waiting--; t.waiting == 0 && t.penalty == 0 {
 		delete(ts.clients, client)
-	}
-}
-
-func sleepUntil(ctx context.Context, when time.Time) error {
-	wait := time.Until(when)
-	if wait <= 0 {
-		return nil
-	}
-	select {
-	case <-time.After(wait):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/keelq/keelq/internal/model/object"
 )
 
-// User is someone who may log in. A group exists by having members.
+// User is someone who may log in. A user group exists by having members.
 type User struct {
 	Name   string
 	Groups []string

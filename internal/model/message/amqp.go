@@ -234,16 +234,12 @@ func readTime(d *codec.Decoder) int64 {
 }
 
 // AppendHeader appends the header section to send in front of the Content, with
-// the time to live that is left. deliveryCount counts earlier failed deliveries.
+// the time to live that is left. deliveryCount counts earlier failed deliveries, and
+// firstAcquirer says that no other link has had the message.
 //
 // For a message that is yet to be put and leaves everything to the queue, that is
 // nothing. In any other header AsQueue is written as durable and DefaultPriority as 4.
-func AppendHeader(b []byte, m *Meta, deliveryCount uint32, now int64) []byte {
-	return AppendDeliveryHeader(b, m, deliveryCount, false, now)
-}
-
-// AppendDeliveryHeader is AppendHeader that can say that no other link has had the message.
-func AppendDeliveryHeader(b []byte, m *Meta, deliveryCount uint32, firstAcquirer bool, now int64) []byte {
+func AppendHeader(b []byte, m *Meta, deliveryCount uint32, firstAcquirer bool, now int64) []byte {
 	if m.Persistence == AsQueue && m.Priority == DefaultPriority && m.Expiry == 0 && deliveryCount == 0 {
 		return b
 	}

@@ -65,7 +65,8 @@ func TestFromAMQP(t *testing.T) {
 		IDHash:          Hash("ID:AMQP_UUID:ab000000-0000-0000-0000-000000000001"),
 		CorrelationHash: Hash("ID:AMQP_BINARY:" + strings.Repeat("FE", 200)), GroupHash: Hash("g"),
 	}
-	if m.Meta != want || m.To() != "Q" || m.GroupID() != "g" || DeliveryCount(payload) != 3 {
+	groupID := m.Standard(StandardGroupID)
+	if m.Meta != want || m.To() != "Q" || groupID.Str() != "g" || DeliveryCount(payload) != 3 {
 		t.Errorf("got %+v, want %+v", m.Meta, want)
 	}
 	theirs.Header, theirs.DeliveryAnnotations = nil, nil
@@ -145,7 +146,7 @@ func TestAppendHeader(t *testing.T) {
 		{Meta{Priority: 9, Expiry: testNow - 5}, 0, &amqp.MessageHeader{Durable: true, Priority: 9, TTL: time.Millisecond}},
 		{Meta{Persistence: NonPersistent, Expiry: testNow + 1<<32}, 0, &amqp.MessageHeader{}},
 	} {
-		if got := unmarshal(t, AppendHeader(nil, &c.meta, c.count, testNow)).Header; !reflect.DeepEqual(got, c.want) {
+		if got := unmarshal(t, AppendHeader(nil, &c.meta, c.count, false, testNow)).Header; !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%+v: got %+v", c.meta, got)
 		}
 	}
@@ -260,11 +261,11 @@ func FuzzFromAMQP(f *testing.F) {
 		}
 		fields, err := m.Fields()
 		if err != nil || fields.ID != m.ID() || Hash(m.ID()) != m.IDHash || Hash(m.CorrelationID()) != m.CorrelationHash ||
-			Hash(m.GroupID()) != m.GroupHash || fields.BodyKind != Encoded && len(fields.Body) != int(m.BodySize) {
+			Hash(fields.GroupID) != m.GroupHash || fields.BodyKind != Encoded && len(fields.Body) != int(m.BodySize) {
 			t.Fatalf("%+v disagrees with %+v, %v", m.Meta, fields, err)
 		}
 		noted := m.Annotated(map[string]any{"x-note": "n"})
-		if again, err := FromAMQP(append(AppendHeader(nil, &m.Meta, 0, testNow), noted.Content...), testNow); err != nil || again.IDHash != m.IDHash {
+		if again, err := FromAMQP(append(AppendHeader(nil, &m.Meta, 0, false, testNow), noted.Content...), testNow); err != nil || again.IDHash != m.IDHash {
 			t.Fatalf("forwarding gives %+v, %v", again.Meta, err)
 		}
 	})

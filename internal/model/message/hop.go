@@ -20,7 +20,7 @@ const (
 // from Build, so that FromAMQP gives the same Meta.
 func AppendPutHeader(b []byte, m *Meta) []byte {
 	// The expiry is in the Content already.
-	b = AppendHeader(b, &Meta{Persistence: m.Persistence, Priority: m.Priority}, 0, 0)
+	b = AppendHeader(b, &Meta{Persistence: m.Persistence, Priority: m.Priority}, 0, false, 0)
 	queuePersistence, queuePriority := m.Persistence == AsQueue, m.Priority == DefaultPriority
 	if queuePersistence == queuePriority && m.Receipt == NoReceipt {
 		return b

@@ -199,8 +199,8 @@ func parseUUID(s string) (u codec.UUID, ok bool) {
 		return u, false
 	}
 	digits := make([]byte, 0, 32)
-	for _, group := range [...]string{s[:8], s[9:13], s[14:18], s[19:23], s[24:]} {
-		digits = append(digits, group...)
+	for _, part := range [...]string{s[:8], s[9:13], s[14:18], s[19:23], s[24:]} {
+		digits = append(digits, part...)
 	}
 	_, err := hex.Decode(u[:], digits)
 	return u, err == nil

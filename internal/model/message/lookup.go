@@ -44,20 +44,15 @@ func (m *Message) HasID(field Standard, spellings Spellings) bool {
 	return text != nil && slices.ContainsFunc(spellings, func(form string) bool { return form == string(text) })
 }
 
-// GroupID returns the group id; "" if there is none.
-func (m *Message) GroupID() string { return m.text(StandardGroupID) }
-
 // To returns the address that the sender gave; "" if there is none.
-func (m *Message) To() string { return m.text(StandardTo) }
+func (m *Message) To() string {
+	d := m.Standard(StandardTo)
+	return d.Str()
+}
 
 func (m *Message) id(field Standard) wireID {
 	d := m.Standard(field)
 	return readID(&d)
-}
-
-func (m *Message) text(field Standard) string {
-	d := m.Standard(field)
-	return d.Str()
 }
 
 // Standard returns a Decoder whose next value is that field; null if it is absent.

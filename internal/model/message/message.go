@@ -27,7 +27,7 @@ type Meta struct {
 	PutTime   int64
 	Expiry    int64
 	DeliverAt int64
-	// Hashes of the message, correlation and group id (see Hash); 0 if absent.
+	// Hashes of the message, correlation and message group id (see Hash); 0 if absent.
 	IDHash, CorrelationHash, GroupHash uint32
 	// BodySize is the application's payload in bytes, which MAXMSGL limits.
 	BodySize uint32

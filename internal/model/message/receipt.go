@@ -21,7 +21,7 @@ const (
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // BodySum is the CRC-32C of the body's bytes, or of its encoding if it is neither one
-// run of bytes nor text. It is part of the on-disk format.
+// binary value nor text. It is part of the on-disk format.
 func (m *Message) BodySum() uint32 {
 	var s sections
 	_ = s.split(m.Content) // checked when the message was made

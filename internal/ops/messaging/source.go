@@ -72,9 +72,9 @@ func (r *Reader) Take(ctx context.Context, wait time.Duration) (*engine.Delivery
 	case Forever:
 		return r.Receive(ctx)
 	}
-	patience, cancel := context.WithTimeout(context.Background(), wait)
+	limit, cancel := context.WithTimeout(context.Background(), wait)
 	defer cancel()
-	return r.Await(ctx, patience.Done())
+	return r.Await(ctx, limit.Done())
 }
 
 // Status is empty once the queue has been deleted.

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/frontend/backend"
 )
@@ -21,8 +22,8 @@ import (
 const (
 	minBackoff = 20 * time.Millisecond
 	maxBackoff = 2 * time.Second
-	// courtesy bounds the wait for an answer that nothing depends on, as to a close.
-	courtesy = 2 * time.Second
+	// closeTimeout bounds the wait for an answer that nothing depends on, as to a close.
+	closeTimeout = 2 * time.Second
 )
 
 // Config says where to connect, and how.
@@ -75,7 +76,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	deadline := time.Now().Add(cfg.ReconnectTimeout)
 	var err error
 	for c.conn, err = c.search(ctx); worthWaiting(err) && time.Now().Before(deadline); c.conn, err = c.search(ctx) {
-		waitFor(ctx.Done(), jittered(electionPoll))
+		chans.Wait(ctx.Done(), jittered(electionPoll))
 	}
 	if err != nil {
 		return nil, err
@@ -84,8 +85,8 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	return c, nil
 }
 
-// passing errors may not recur on another connection.
-func passing(err error) bool {
+// isTransient reports whether err may not recur on another connection.
+func isTransient(err error) bool {
 	if err == nil {
 		return false
 	}
@@ -93,8 +94,8 @@ func passing(err error) bool {
 	return code == reason.ConnectionBroken || code == reason.Quiescing || code == reason.Stopping || code == reason.QMgrNotAvailable
 }
 
-// impatient is the waitEnd of calls that wait for no message.
-var impatient = func() backend.WaitEnd {
+// noWait is the waitEnd of calls that wait for no message.
+var noWait = func() backend.WaitEnd {
 	closed := make(chan struct{})
 	close(closed)
 	return closed
@@ -107,7 +108,7 @@ func (c *Client) use(ctx context.Context, waitEnd backend.WaitEnd, try func(*con
 	current := c.conn
 	c.mu.Unlock()
 	err := try(current)
-	if !passing(err) {
+	if !isTransient(err) {
 		return err
 	}
 	timeout := time.After(c.cfg.ReconnectTimeout)
@@ -118,7 +119,7 @@ func (c *Client) use(ctx context.Context, waitEnd backend.WaitEnd, try func(*con
 			if err = a.err; err == nil {
 				err = try(a.conn)
 			}
-			if !passing(err) {
+			if !isTransient(err) {
 				return err
 			}
 			a = c.reconnect()
@@ -138,17 +139,14 @@ func (c *Client) reconnect() *attempt {
 	defer c.mu.Unlock()
 	if c.attempt == nil {
 		c.attempt = &attempt{done: make(chan struct{})}
-		go c.run(c.attempt, c.conn, time.Until(c.notBefore))
+		go c.makeAttempt(c.attempt, c.conn, time.Until(c.notBefore))
 	}
 	return c.attempt
 }
 
-func (c *Client) run(a *attempt, last *conn, pause time.Duration) {
+func (c *Client) makeAttempt(a *attempt, last *conn, pause time.Duration) {
 	defer close(a.done)
-	select {
-	case <-time.After(pause):
-	case <-c.life.Done():
-	}
+	chans.Wait(c.life.Done(), pause)
 	// A queue manager that is stopping refuses work before it closes the connection.
 	if a.conn = last; last.failure() != nil {
 		a.conn, a.err = c.search(c.life)

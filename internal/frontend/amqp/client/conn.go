@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
 	"github.com/keelq/keelq/internal/frontend/backend"
@@ -183,29 +184,15 @@ func (c *conn) onDisposition(d *frame.Disposition) {
 	if d.Role == frame.Sender {
 		awaited = c.accepted
 	}
-	settle := func(id uint32) {
-		if u, ok := awaited[id]; ok {
-			delete(awaited, id)
-			// Settling first keeps a detach behind it on the wire.
-			if !d.Settled {
-				c.write(&frame.Disposition{Role: !d.Role, First: id, Last: id, Settled: true})
-			}
-			u.link.release()
-			u.done(&d.State, verdict(&d.State))
+	frame.EachIn(awaited, d, func(id uint32, u unsettled) {
+		delete(awaited, id)
+		// Settling first keeps a detach behind it on the wire.
+		if !d.Settled {
+			c.write(&frame.Disposition{Role: !d.Role, First: id, Last: id, Settled: true})
 		}
-	}
-	// The range may be far larger than what we have outstanding.
-	if span := d.Last - d.First; span < uint32(len(awaited)) {
-		for i := range span + 1 {
-			settle(d.First + i)
-		}
-	} else {
-		for id := range awaited {
-			if id-d.First <= span {
-				settle(id)
-			}
-		}
-	}
+		u.link.release()
+		u.done(&d.State, verdict(&d.State))
+	})
 }
 
 // abandon tells those who await answers on l, or on any link if l is nil, that
@@ -224,14 +211,7 @@ func (c *conn) abandon(l *link, cause error) {
 func (c *conn) write(body frame.Body) {
 	if c.err == nil && !c.closing {
 		c.out = body.Append(c.out, 0)
-		signal(c.pending)
-	}
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+		chans.Signal(c.pending)
 	}
 }
 
@@ -262,19 +242,12 @@ func (c *conn) writeFrames() {
 		if _, err := c.socket.Write(batch); err != nil {
 			// Answers may still be there to read, so the reader gets a moment to find
 			// the end for itself.
-			waitFor(c.broken, courtesy)
+			chans.Wait(c.broken, closeTimeout)
 			c.mu.Lock()
 			c.fail(err)
 			c.mu.Unlock()
 			return
 		}
-	}
-}
-
-func waitFor(event <-chan struct{}, limit time.Duration) {
-	select {
-	case <-event:
-	case <-time.After(limit):
 	}
 }
 
@@ -334,7 +307,7 @@ func (c *conn) failure() error {
 
 // close takes the mutex.
 func (c *conn) close() {
-	ctx, cancel := context.WithTimeout(context.Background(), courtesy)
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	c.mu.Lock()
 	// A message on its way to a get that has given up is released first, or the

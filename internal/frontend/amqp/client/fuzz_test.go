@@ -27,7 +27,7 @@ func converse(t *testing.T, frames []byte) (got, put error) {
 		ctx := context.Background()
 		go func() {
 			var d backend.Delivery
-			if d, got = c.receive(ctx, backend.Query{Queue: "q"}, 0, impatient); d != nil {
+			if d, got = c.receive(ctx, backend.Query{Queue: "q"}, 0, noWait); d != nil {
 				got = <-d.Remove()
 			} else if got == nil {
 				got = reason.NoMessage

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
 	"github.com/keelq/keelq/internal/frontend/backend"
@@ -13,16 +14,16 @@ import (
 
 // link is a sender or a receiver.
 type link struct {
-	conn     *conn
-	handle   uint32
-	name     string
-	role     frame.Role
-	filters  int           // that its source asked for
-	reply    *frame.Attach // nil until the peer has accepted the link
-	answered chan struct{} // closed when it has a reply or has ended
-	gone     chan struct{} // closed when it has ended
-	err      error         // why it takes no more work
-	farewell *frame.Detach // the peer's
+	conn       *conn
+	handle     uint32
+	name       string
+	role       frame.Role
+	filters    int           // that its source asked for
+	reply      *frame.Attach // nil until the peer has accepted the link
+	answered   chan struct{} // closed when it has a reply or has ended
+	gone       chan struct{} // closed when it has ended
+	err        error         // why it takes no more work
+	peerDetach *frame.Detach
 
 	// users counts the calls and unsettled deliveries that need the link. A retired
 	// one is detached when there are none.
@@ -133,7 +134,7 @@ func (c *conn) onDetach(d *frame.Detach) error {
 	delete(c.byPeer, d.Handle)
 	delete(c.links, l.name)
 	c.freeHandles = append(c.freeHandles, l.handle)
-	l.farewell = d
+	l.peerDetach = d
 	l.retire()
 	if l.err != nil && d.Error == nil {
 		l.end(l.err)
@@ -153,7 +154,7 @@ func (l *link) end(why error) {
 		close(l.answered)
 	}
 	close(l.gone)
-	signal(l.wake)
+	chans.Signal(l.wake)
 }
 
 func (l *link) onFlow(f *frame.Flow) {
@@ -191,7 +192,7 @@ func (l *link) release() {
 }
 
 func (l *link) detachIfDone() {
-	if l.retired && l.users == 0 && l.reply != nil && l.err == nil && l.farewell == nil && !l.expecting() {
+	if l.retired && l.users == 0 && l.reply != nil && l.err == nil && l.peerDetach == nil && !l.expecting() {
 		l.err = errDetached
 		l.conn.write(&frame.Detach{Handle: l.handle, Closed: !l.durable})
 	}
@@ -204,5 +205,5 @@ func (l *link) close() {
 	l.withdraw()
 	l.release()
 	l.conn.mu.Unlock()
-	waitFor(l.gone, courtesy)
+	chans.Wait(l.gone, closeTimeout)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
 	"github.com/keelq/keelq/internal/frontend/backend"
 	"github.com/keelq/keelq/internal/model/message"
@@ -50,10 +51,8 @@ func (l *link) next(ctx context.Context, waitEnd backend.WaitEnd) (backend.Deliv
 		if l.err != nil {
 			return nil, l.err
 		}
-		select {
-		case <-waitEnd:
+		if chans.Closed(waitEnd) {
 			waitEnd, drain = nil, true
-		default:
 		}
 		switch {
 		case !l.expecting() && lastLook:
@@ -128,7 +127,7 @@ func (l *link) arrived(d *delivery) {
 	if !d.settled {
 		l.use()
 	}
-	// A consumer keeps a group for as long as it is open, from our other links too.
+	// A consumer keeps a message group while it is open, from our other links too.
 	if d.msg.GroupHash != 0 {
 		l.retire()
 	}
@@ -140,7 +139,7 @@ func (l *link) arrived(d *delivery) {
 }
 
 func (l *link) progressed() {
-	signal(l.wake)
+	chans.Signal(l.wake)
 	if !l.wanted {
 		l.detachIfDone()
 		l.conn.announceRoom()

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/reason"
 )
 
@@ -80,7 +81,7 @@ func (c *Client) ask(ctx context.Context, endpoint int, answers chan<- answer) {
 		if err == nil || errors.Is(err, reason.NotAuthorized) {
 			return
 		}
-		waitFor(ctx.Done(), jittered(electionPoll))
+		chans.Wait(ctx.Done(), jittered(electionPoll))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
 	"github.com/keelq/keelq/internal/frontend/backend"
@@ -19,7 +20,7 @@ var coordinator = backend.Destination{}
 // Put implements backend.Conn.
 func (c *Client) Put(ctx context.Context, to backend.Destination, msg *message.Message, duplicates *int) (backend.Outcome, error) {
 	outcome, done := newOutcome(duplicates)
-	return outcome, c.use(ctx, impatient, func(conn *conn) error {
+	return outcome, c.use(ctx, noWait, func(conn *conn) error {
 		conn.mu.Lock()
 		defer conn.mu.Unlock()
 		return conn.put(ctx, to, msg, frame.State{}, done)
@@ -130,7 +131,7 @@ func (l *link) send(ctx context.Context, state frame.State, head, body []byte, d
 func (c *conn) countFrame() {
 	c.nextOutgoing++
 	c.peerWindow--
-	signal(c.pending)
+	chans.Signal(c.pending)
 }
 
 // awaitFrame waits until the link may send a frame, which may be a message's first.
@@ -167,7 +168,7 @@ func (l *link) abort() {
 // asked for it.
 func (c *Client) TemporaryQueue(ctx context.Context) (name string, remove func(), err error) {
 	var l *link
-	err = c.use(ctx, impatient, func(conn *conn) (err error) {
+	err = c.use(ctx, noWait, func(conn *conn) (err error) {
 		conn.mu.Lock()
 		defer conn.mu.Unlock()
 		l, err = conn.attachOnce(ctx, &frame.Attach{Name: "temporary-", Role: frame.Sender, Source: &frame.Source{}, Target: &frame.Target{

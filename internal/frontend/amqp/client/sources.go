@@ -4,6 +4,7 @@ import (
 	"context"
 	"strconv"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
 	"github.com/keelq/keelq/internal/frontend/backend"
@@ -13,14 +14,6 @@ import (
 
 // browseBatch is how many messages a browser fetches in one round trip.
 const browseBatch = 16
-
-// What keelq adds to AMQP.
-const (
-	messageIDFilter     codec.Symbol = "keelq:message-id-filter:string"
-	correlationIDFilter codec.Symbol = "keelq:correlation-id-filter:string"
-	affinityProperty    codec.Symbol = "keelq:affinity"
-	putTimeProperty     codec.Symbol = "keelq:put-time"
-)
 
 // A durable subscription is what JMS calls shared and has no client id, so that it
 // is known by its name alone.
@@ -35,7 +28,7 @@ func receiverAttach(address string, kind codec.Symbol, s *selector.Selector) *fr
 			Address: address, Capabilities: []codec.Symbol{kind},
 			DefaultOutcome: frame.State{Kind: frame.Modified, DeliveryFailed: true},
 		},
-		Target: &frame.Target{}, Properties: codec.Map{{Key: putTimeProperty, Value: true}},
+		Target: &frame.Target{}, Properties: codec.Map{{Key: codec.Symbol(frame.PutTimeProperty), Value: true}},
 	}
 	if s != nil {
 		a.Source.Filters = append(a.Source.Filters, frame.SelectorFilter(s.String()))
@@ -52,8 +45,8 @@ func queueAttach(q backend.Query) *frame.Attach {
 			a.Source.Filters = append(a.Source.Filters, frame.Filter{Name: descriptor, Raw: raw})
 		}
 	}
-	filter(messageIDFilter, q.MessageID)
-	filter(correlationIDFilter, q.CorrelationID)
+	filter(frame.MessageIDFilter, q.MessageID)
+	filter(frame.CorrelationIDFilter, q.CorrelationID)
 	return a
 }
 
@@ -92,7 +85,7 @@ func (c *conn) receiver(ctx context.Context, q backend.Query, affinity int) (l *
 		a := queueAttach(q)
 		if affinity != 0 {
 			a.ReceiverSettleMode = frame.ReceiverFirst
-			a.Properties = append(a.Properties, codec.Pair{Key: affinityProperty, Value: c.containerID + "/" + strconv.Itoa(affinity)})
+			a.Properties = append(a.Properties, codec.Pair{Key: codec.Symbol(frame.AffinityProperty), Value: c.containerID + "/" + strconv.Itoa(affinity)})
 		}
 		if l, err = c.attach(a); err != nil {
 			return nil, err
@@ -129,7 +122,7 @@ func (cu *cursor) attach(ctx context.Context, conn *conn, a *frame.Attach) error
 // Browse implements backend.Conn.
 func (c *Client) Browse(ctx context.Context, q backend.Query) (backend.Cursor, error) {
 	cu := &cursor{client: c, advice: "browse again from the start"}
-	return cu, c.use(ctx, impatient, func(conn *conn) error {
+	return cu, c.use(ctx, noWait, func(conn *conn) error {
 		a := queueAttach(q)
 		a.Source.DistributionMode, a.SenderSettleMode, a.ReceiverSettleMode = frame.DistributionCopy, frame.SenderSettled, frame.ReceiverFirst
 		return cu.attach(ctx, conn, a)
@@ -151,18 +144,18 @@ func (c *Client) Subscribe(ctx context.Context, s backend.Subscription) (backend
 	if s.Name != "" {
 		cu.reopen = open
 	}
-	return cu, c.use(ctx, impatient, func(conn *conn) error { return cu.attach(ctx, conn, open()) })
+	return cu, c.use(ctx, noWait, func(conn *conn) error { return cu.attach(ctx, conn, open()) })
 }
 
 func (cu *cursor) Next(ctx context.Context, waitEnd backend.WaitEnd) (d backend.Delivery, err error) {
 	if cu.reopen == nil {
-		if d, err = cu.next(ctx, waitEnd); passing(err) {
+		if d, err = cu.next(ctx, waitEnd); isTransient(err) {
 			err = reason.ConnectionBroken.Errorf("%s; %s", withoutReason(err), cu.advice)
 		}
 		return d, err
 	}
 	err = cu.client.use(ctx, waitEnd, func(conn *conn) (err error) {
-		if cu.ended() {
+		if chans.Closed(cu.link.gone) {
 			if err := cu.attach(ctx, conn, cu.reopen()); err != nil {
 				return err
 			}
@@ -171,15 +164,6 @@ func (cu *cursor) Next(ctx context.Context, waitEnd backend.WaitEnd) (d backend.
 		return err
 	})
 	return d, err
-}
-
-func (cu *cursor) ended() bool {
-	select {
-	case <-cu.link.gone:
-		return true
-	default:
-		return false
-	}
 }
 
 func (cu *cursor) next(ctx context.Context, waitEnd backend.WaitEnd) (backend.Delivery, error) {
@@ -193,7 +177,7 @@ func (cu *cursor) Close() { cu.link.close() }
 // Unsubscribe implements backend.Conn. An attach with no source finds the
 // subscription, and closing the link deletes it.
 func (c *Client) Unsubscribe(ctx context.Context, name string) error {
-	return c.use(ctx, impatient, func(conn *conn) error {
+	return c.use(ctx, noWait, func(conn *conn) error {
 		conn.mu.Lock()
 		defer conn.mu.Unlock()
 		l, err := conn.attachOnce(ctx, &frame.Attach{
@@ -208,11 +192,11 @@ func (c *Client) Unsubscribe(ctx context.Context, name string) error {
 		defer cancel()
 		err = conn.await(ctx, l.gone, nil)
 		switch {
-		case l.farewell == nil && err != nil:
+		case l.peerDetach == nil && err != nil:
 			return outcomeUnknown(err)
-		case l.farewell == nil:
+		case l.peerDetach == nil:
 			return outcomeUnknown(l.err)
-		case l.farewell.Error != nil:
+		case l.peerDetach.Error != nil:
 			return l.err
 		}
 		return nil

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
 	"github.com/keelq/keelq/internal/frontend/backend"
@@ -34,7 +35,7 @@ func (c *Client) Begin() backend.Tx {
 func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
-		waitFor(longer.Done(), courtesy)
+		chans.Wait(longer.Done(), closeTimeout)
 		cancel(context.Cause(ctx))
 	})
 	return longer, func() {
@@ -88,7 +89,7 @@ func (t *tx) doomed() error {
 
 func (t *tx) Put(ctx context.Context, to backend.Destination, msg *message.Message) error {
 	if t.control == nil {
-		err := t.client.use(ctx, impatient, func(c *conn) error {
+		err := t.client.use(ctx, noWait, func(c *conn) error {
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			return t.declare(ctx, c)
@@ -113,7 +114,7 @@ func (t *tx) Put(ctx context.Context, to backend.Destination, msg *message.Messa
 func (t *tx) onAnswer(_ *frame.State, err error) {
 	t.failure = cmp.Or(t.failure, err)
 	if t.unanswered--; t.unanswered == 0 {
-		signal(t.answered)
+		chans.Signal(t.answered)
 	}
 }
 
@@ -209,7 +210,7 @@ func (t *tx) Rollback() {
 		t.end()
 		close(answered)
 	})
-	waitFor(answered, courtesy)
+	chans.Wait(answered, closeTimeout)
 }
 
 // end follows the peer's answer, since until then the affinity holds message groups.

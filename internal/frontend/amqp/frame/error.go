@@ -7,7 +7,7 @@ import (
 	"github.com/keelq/keelq/internal/model/codec"
 )
 
-// The error conditions of the standard.
+// The standard's error conditions that keelq gives or looks for.
 const (
 	InternalError         codec.Symbol = "amqp:internal-error"
 	NotFound              codec.Symbol = "amqp:not-found"
@@ -25,15 +25,10 @@ const (
 
 	ConnectionForced      codec.Symbol = "amqp:connection:forced"
 	FramingError          codec.Symbol = "amqp:connection:framing-error"
-	ConnectionRedirect    codec.Symbol = "amqp:connection:redirect"
-	WindowViolation       codec.Symbol = "amqp:session:window-violation"
-	ErrantLink            codec.Symbol = "amqp:session:errant-link"
 	HandleInUse           codec.Symbol = "amqp:session:handle-in-use"
 	UnattachedHandle      codec.Symbol = "amqp:session:unattached-handle"
-	DetachForced          codec.Symbol = "amqp:link:detach-forced"
 	TransferLimitExceeded codec.Symbol = "amqp:link:transfer-limit-exceeded"
 	MessageSizeExceeded   codec.Symbol = "amqp:link:message-size-exceeded"
-	LinkRedirect          codec.Symbol = "amqp:link:redirect"
 	LinkStolen            codec.Symbol = "amqp:link:stolen"
 	TransactionUnknownID  codec.Symbol = "amqp:transaction:unknown-id"
 	TransactionRollback   codec.Symbol = "amqp:transaction:rollback"

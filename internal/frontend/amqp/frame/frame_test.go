@@ -23,7 +23,7 @@ var (
 		&Open{"c", "h", 512, Some[uint16](0), 3, names[:1], names[1:], names, names[:1], info},
 		&Begin{Some[uint16](1), 2, 3, 4, one, names, names[:1], info},
 		&Attach{"n", 1, Sender, SenderSettled, ReceiverSecond,
-			&Source{"q", 2, ExpiryNever, 4, true, DeleteOnNoLinks.Properties(), DistributionCopy,
+			&Source{"q", 2, ExpiryNever, 4, true, deleteOnNoLinks.Properties(), DistributionCopy,
 				[]Filter{SelectorFilter("a=1")}, State{Kind: Modified, DeliveryFailed: true}, names, names[:1]},
 			&Target{"t", 1, ExpiryLinkDetach, 3, true, info, names}, nil, info, true, 7, 1 << 40, names, names[:1], info},
 		&Attach{Role: Receiver, Coordinator: &Coordinator{names}},
@@ -95,11 +95,11 @@ func TestSymbolicDescriptorsAndDefaults(t *testing.T) {
 		t.Fatal(err)
 	}
 	a := body.(*Attach)
-	text, _ := a.Source.Filters[0].Selector()
-	if text != "x" || a.SenderSettleMode != SenderMixed || a.Coordinator.Capabilities[0] != LocalTransactions {
+	filter := codec.NewDecoder(a.Source.Filters[0].Raw)
+	if filter.Descriptor() != codec.DescSelectorFilter || filter.Str() != "x" || a.SenderSettleMode != SenderMixed || a.Coordinator.Capabilities[0] != LocalTransactions {
 		t.Errorf("%+v", a)
 	}
-	if LifetimeOf(nil) != DeleteOnClose || LifetimeOf(DeleteOnNoLinks.Properties()) != DeleteOnNoLinks {
+	if LifetimeOf(nil) != DeleteOnClose || LifetimeOf(deleteOnNoLinks.Properties()) != deleteOnNoLinks {
 		t.Error("wrong lifetime policy")
 	}
 }
@@ -220,3 +220,5 @@ func FuzzControl(f *testing.F) {
 		}
 	})
 }
+
+const deleteOnNoLinks = LifetimePolicy(codec.DescDeleteOnNoLinks)

@@ -13,12 +13,10 @@ const (
 	DurableUnsettledState
 )
 
-// When a terminus starts to expire. No policy means ExpirySessionEnd.
+// When a terminus starts to expire. No policy means at the session's end.
 const (
-	ExpiryLinkDetach      codec.Symbol = "link-detach"
-	ExpirySessionEnd      codec.Symbol = "session-end"
-	ExpiryConnectionClose codec.Symbol = "connection-close"
-	ExpiryNever           codec.Symbol = "never"
+	ExpiryLinkDetach codec.Symbol = "link-detach"
+	ExpiryNever      codec.Symbol = "never"
 )
 
 // The distribution modes of a source.
@@ -135,16 +133,6 @@ func (f Filter) Descriptor() codec.Descriptor {
 	return d.Descriptor()
 }
 
-// Selector returns the text of a well-formed selector filter.
-func (f Filter) Selector() (text string, ok bool) {
-	d := codec.NewDecoder(f.Raw)
-	if d.Descriptor() != codec.DescSelectorFilter {
-		return "", false
-	}
-	text = d.Str()
-	return text, d.Err() == nil
-}
-
 func appendFilters(b []byte, filters []Filter) []byte {
 	b, start := codec.BeginMap(b)
 	for _, f := range filters {
@@ -167,13 +155,8 @@ func decodeFilters(d *codec.Decoder) (filters []Filter) {
 // LifetimePolicy says when a dynamic node is deleted.
 type LifetimePolicy codec.Descriptor
 
-// The lifetime policies.
-const (
-	DeleteOnClose             = LifetimePolicy(codec.DescDeleteOnClose)
-	DeleteOnNoLinks           = LifetimePolicy(codec.DescDeleteOnNoLinks)
-	DeleteOnNoMessages        = LifetimePolicy(codec.DescDeleteOnNoMessages)
-	DeleteOnNoLinksOrMessages = LifetimePolicy(codec.DescDeleteOnNoLinksOrMessages)
-)
+// DeleteOnClose ends a node with its link. It is the only policy that keelq has.
+const DeleteOnClose = LifetimePolicy(codec.DescDeleteOnClose)
 
 const lifetimeKey = "lifetime-policy"
 

@@ -8,11 +8,9 @@ import (
 
 // The capabilities of a Coordinator.
 const (
-	LocalTransactions       codec.Symbol = "amqp:local-transactions"
-	DistributedTransactions codec.Symbol = "amqp:distributed-transactions"
-	PromotableTransactions  codec.Symbol = "amqp:promotable-transactions"
-	MultiTxnsPerSession     codec.Symbol = "amqp:multi-txns-per-ssn"
-	MultiSessionsPerTxn     codec.Symbol = "amqp:multi-ssns-per-txn"
+	LocalTransactions   codec.Symbol = "amqp:local-transactions"
+	MultiTxnsPerSession codec.Symbol = "amqp:multi-txns-per-ssn"
+	MultiSessionsPerTxn codec.Symbol = "amqp:multi-ssns-per-txn"
 )
 
 // Coordinator is the target of a link that controls transactions.

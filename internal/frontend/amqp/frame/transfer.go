@@ -1,6 +1,10 @@
 package frame
 
-import "github.com/keelq/keelq/internal/model/codec"
+import (
+	"slices"
+
+	"github.com/keelq/keelq/internal/model/codec"
+)
 
 // Transfer carries a message, or a part of one.
 type Transfer struct {
@@ -116,4 +120,30 @@ func (p *Disposition) decode(d *codec.Decoder) {
 	p.State.decode(d)
 	p.Batchable = d.Bool()
 	d.LeaveComposite(outer, dispositionType)
+}
+
+// EachIn visits, in order, the entries of m for the deliveries that p is about. Its cost
+// follows the size of m, however wide the range.
+func EachIn[T any](m map[uint32]T, p *Disposition, visit func(id uint32, entry T)) {
+	first, span := p.First, p.Last-p.First
+	if uint64(span) < uint64(len(m)) {
+		for i := range span + 1 {
+			if d, ok := m[first+i]; ok {
+				visit(first+i, d)
+			}
+		}
+		return
+	}
+	var offsets []uint32
+	for id := range m {
+		if id-first <= span {
+			offsets = append(offsets, id-first)
+		}
+	}
+	slices.Sort(offsets)
+	for _, i := range offsets {
+		if d, ok := m[first+i]; ok {
+			visit(first+i, d)
+		}
+	}
 }

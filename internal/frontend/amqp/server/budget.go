@@ -57,18 +57,18 @@ func (b *budget) hasRoom(n int) bool {
 // share is one message's part of a budget. Others may be waiting for it, so its
 // connection is closed if the message makes no progress.
 type share struct {
-	budget   *budget
-	bytes    int64
-	stalled  *time.Timer
-	patience time.Duration
+	budget  *budget
+	bytes   int64
+	stalled *time.Timer
+	timeout time.Duration
 }
 
 func (c *conn) newShare(b *budget) *share {
-	patience := c.server.options.IdleTimeout
-	s := &share{budget: b, patience: patience}
-	s.stalled = time.AfterFunc(patience, func() {
+	timeout := c.server.options.IdleTimeout
+	s := &share{budget: b, timeout: timeout}
+	s.stalled = time.AfterFunc(timeout, func() {
 		s.giveBack() // its connection may be gone already
-		c.abort(refusal(frame.ResourceLimitExceeded, reason.ConnectionBroken, "a message was left half transferred for %v; finish each message, and keep the session's window open", patience))
+		c.abort(refusal(frame.ResourceLimitExceeded, reason.ConnectionBroken, "a message was left half transferred for %v; finish each message, and keep the session's window open", timeout))
 	})
 	return s
 }
@@ -112,7 +112,7 @@ func (s *share) await(ctx context.Context, n int) bool {
 
 func (s *share) progressed() {
 	if s != nil {
-		s.stalled.Reset(s.patience)
+		s.stalled.Reset(s.timeout)
 	}
 }
 

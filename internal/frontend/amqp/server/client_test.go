@@ -194,8 +194,8 @@ func TestFilters(t *testing.T) {
 		r.must(to.Send(r.ctx, msg, nil))
 	}
 	with := func(filters ...amqp.LinkFilter) *amqp.ReceiverOptions { return &amqp.ReceiverOptions{Filters: filters} }
-	r.receive(r.receiver(s, "Q", with(amqp.NewLinkFilter(string(messageIDFilter), 0, "md"))), "d")
-	r.receive(r.receiver(s, "Q", with(amqp.NewLinkFilter(string(correlationIDFilter), 0, "cc"))), "c")
+	r.receive(r.receiver(s, "Q", with(amqp.NewLinkFilter(frame.MessageIDFilter, 0, "md"))), "d")
+	r.receive(r.receiver(s, "Q", with(amqp.NewLinkFilter(frame.CorrelationIDFilter, 0, "cc"))), "c")
 	from := r.receiver(s, "Q", with(amqp.NewSelectorFilter("n > 0")))
 	r.receive(from, "b")
 	if from.LinkSourceFilterValue("apache.org:selector-filter:string") != "n > 0" {

@@ -89,7 +89,7 @@ func newConn(s *Server, socket net.Conn) *conn {
 	c.turnOver.L = &c.mu
 	c.mailbox.wake = make(chan struct{}, 1)
 	c.outbox = outbox{
-		socket: socket, tryWrite: tryWriter(socket), patience: s.options.IdleTimeout,
+		socket: socket, tryWrite: tryWriter(socket), timeout: s.options.IdleTimeout,
 		drained: func() { c.mailbox.post(roomToWrite{c}) }, failed: c.writeFailed,
 	}
 	return c
@@ -97,7 +97,7 @@ func newConn(s *Server, socket net.Conn) *conn {
 
 func (c *conn) writeFailed(err error) {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = refusal(frame.ResourceLimitExceeded, reason.ConnectionBroken, "the client read nothing for %v", c.outbox.patience)
+		err = refusal(frame.ResourceLimitExceeded, reason.ConnectionBroken, "the client read nothing for %v", c.outbox.timeout)
 	}
 	c.abort(err)
 }

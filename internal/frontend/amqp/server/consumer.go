@@ -30,7 +30,7 @@ type consumerLink struct {
 	maxSize        uint64 // the client's; 0 for any
 	presettle      bool
 	settleLast     bool
-	native         bool // see putTimeProperty
+	native         bool // see frame.PutTimeProperty
 
 	deliveryCount, credit uint32
 	drain                 bool // a reply is owed

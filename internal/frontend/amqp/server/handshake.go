@@ -22,8 +22,6 @@ const (
 	capDelayedDelivery symbol = "DELAYED_DELIVERY"
 	capSharedSubs      symbol = "SHARED-SUBS"
 
-	headerTLS = "AMQP\x02\x01\x00\x00"
-
 	// maxHandshakeFrame applies until the client is known.
 	maxHandshakeFrame = 16 << 10
 	// maxNameBytes bounds a container id, a link's name and an affinity.
@@ -82,7 +80,7 @@ func (c *conn) secure() error {
 		return err
 	}
 	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
-		_, _ = plain.Conn.Write([]byte(headerTLS)) // how AMQP says that TLS must come first
+		_, _ = plain.Conn.Write(frame.HeaderTLS[:]) // how AMQP says that TLS must come first
 	}
 	return frame.Errorf(frame.UnauthorizedAccess, "the TLS handshake failed: %v; connect with amqps://, and check the certificates of both sides", err)
 }

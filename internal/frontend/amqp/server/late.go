@@ -101,7 +101,7 @@ func (c *conn) endGraceOf(name string) {
 // decide. Of a message that another consumer has had since, it can only count a failure.
 func (s *session) reclaim(p *frame.Disposition, given outcome, tx *transaction) {
 	var missed []*engine.Delivery
-	eachIn(s.returned, p.First, p.Last, func(id uint32, d sent) {
+	frame.EachIn(s.returned, p, func(id uint32, d sent) {
 		delete(s.returned, id)
 		if s.conn.engine.Reclaim(d.delivery) {
 			s.remember(id, d)

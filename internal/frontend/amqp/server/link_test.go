@@ -366,7 +366,7 @@ func TestDisabledGets(t *testing.T) {
 	r.fill("Q", "a")
 	r.define(object.QLocal, "Q", "GET=DISABLED")
 	p := r.peer()
-	p.credit(p.attach(&frame.Attach{Role: frame.Receiver, Source: &frame.Source{Address: "Q"}, Properties: codec.Map{pair(putTimeProperty, true)}}).Handle, 1)
+	p.credit(p.attach(&frame.Attach{Role: frame.Receiver, Source: &frame.Source{Address: "Q"}, Properties: codec.Map{pair(frame.PutTimeProperty, true)}}).Handle, 1)
 	p.is(next[*frame.Detach](p).Error, frame.NotAllowed, reason.GetInhibited)
 	p.consumer("Q", 1)
 	p.quiet()
@@ -391,7 +391,7 @@ func TestAffinitySharesGroups(t *testing.T) {
 		p.call(p.transfer(to, encoded(message.Fields{Body: []byte(body), GroupID: "g"}), nil), frame.Accepted)
 	}
 	with := func(name any) uint32 {
-		return p.attach(&frame.Attach{Role: frame.Receiver, Source: &frame.Source{Address: "Q"}, Properties: codec.Map{pair(affinityProperty, name)}}).Handle
+		return p.attach(&frame.Attach{Role: frame.Receiver, Source: &frame.Source{Address: "Q"}, Properties: codec.Map{pair(frame.AffinityProperty, name)}}).Handle
 	}
 	p.drain(with("one"), 1, "a")
 	p.drain(with("two"), 1)

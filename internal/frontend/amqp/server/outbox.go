@@ -14,7 +14,7 @@ import (
 type outbox struct {
 	socket   net.Conn
 	tryWrite func([]byte) int // nil if the socket cannot be written without waiting
-	patience time.Duration    // for a client that reads nothing
+	timeout  time.Duration    // for a client that reads nothing
 	drained  func()           // called, with no lock held, when the backlog has shrunk
 	failed   func(error)
 
@@ -61,7 +61,7 @@ func (o *outbox) drain() {
 		if b == nil {
 			return
 		}
-		_ = o.socket.SetWriteDeadline(time.Now().Add(o.patience))
+		_ = o.socket.SetWriteDeadline(time.Now().Add(o.timeout))
 		_, err := o.socket.Write(b)
 		if err != nil {
 			o.mu.Lock()

@@ -178,7 +178,7 @@ func TestAttachIsAnsweredWithWhatIsKept(t *testing.T) {
 	p := newRig(t).peer()
 	for _, asked := range []frame.Source{
 		{Address: "topic://t", ExpiryPolicy: frame.ExpiryNever},
-		{Address: "topic://t", ExpiryPolicy: frame.ExpiryConnectionClose, Timeout: 600},
+		{Address: "topic://t", ExpiryPolicy: "connection-close", Timeout: 600},
 		{Address: "topic://t", Durable: frame.DurableUnsettledState, Timeout: 600},
 		{Address: "Q", Durable: frame.DurableConfiguration, ExpiryPolicy: frame.ExpiryNever},
 	} {
@@ -204,7 +204,7 @@ func TestAttachRefusesWhatItWouldNotDo(t *testing.T) {
 		{Address: "Q", Filters: []frame.Filter{{Name: "headers", Raw: headers}}},
 		{Address: "Q", DistributionMode: "round-robin"},
 		{Address: "Q", DefaultOutcome: modified(pair("note", "x"))},
-		{Dynamic: true, DynamicNodeProperties: frame.DeleteOnNoMessages.Properties()},
+		{Dynamic: true, DynamicNodeProperties: frame.LifetimePolicy(codec.DescDeleteOnNoMessages).Properties()},
 	} {
 		p.refusedLink(&frame.Attach{Role: frame.Receiver, Source: source}, frame.NotImplemented, reason.NotSupported)
 	}

@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
@@ -134,10 +135,7 @@ func (s *Server) Serve(l net.Listener) error {
 				Explanation: "The listener keeps trying, and existing connections carry on.",
 				Action:      "If there are too many open files, raise the limit of this process (ulimit -n).",
 			})
-			select {
-			case <-time.After(50 * time.Millisecond):
-			case <-s.ctx.Done():
-			}
+			chans.Wait(s.ctx.Done(), 50*time.Millisecond)
 		}
 	}
 }

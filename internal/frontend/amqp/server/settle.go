@@ -2,7 +2,6 @@ package server
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
@@ -32,32 +31,6 @@ func (s *session) forget(id uint32, l *consumerLink) {
 	c.unsettled--
 }
 
-// eachIn visits the entries from first to last, in order. Its cost follows the
-// map's size, however wide the range.
-func eachIn(m map[uint32]sent, first, last uint32, visit func(uint32, sent)) {
-	span := last - first
-	if uint64(span) < uint64(len(m)) {
-		for i := range span + 1 {
-			if d, ok := m[first+i]; ok {
-				visit(first+i, d)
-			}
-		}
-		return
-	}
-	var offsets []uint32
-	for id := range m {
-		if id-first <= span {
-			offsets = append(offsets, id-first)
-		}
-	}
-	slices.Sort(offsets)
-	for _, i := range offsets {
-		if d, ok := m[first+i]; ok {
-			visit(first+i, d)
-		}
-	}
-}
-
 func (s *session) disposition(p *frame.Disposition) {
 	c := s.conn
 	given, refused := outcomeOf(&p.State, c.now)
@@ -81,7 +54,7 @@ func (s *session) disposition(p *frame.Disposition) {
 	}
 	var outcomes settlement
 	missing := p.Last - p.First + 1
-	eachIn(s.unsettled, p.First, p.Last, func(id uint32, d sent) {
+	frame.EachIn(s.unsettled, p, func(id uint32, d sent) {
 		missing--
 		// Settling with no outcome never loses a message, unless the link asked for that.
 		o := cmp.Or(given, d.link.defaultOutcome, failedDelivery)
@@ -110,8 +83,8 @@ func (s *session) disposition(p *frame.Disposition) {
 // refuseDisposition detaches the links concerned, which is the only way that AMQP has.
 func (s *session) refuseDisposition(p *frame.Disposition, tx *transaction, err error) {
 	tx.doom(err)
-	eachIn(s.returned, p.First, p.Last, func(uint32, sent) { s.conn.abort(err) })
-	eachIn(s.unsettled, p.First, p.Last, func(_ uint32, d sent) { d.link.fail(err) })
+	frame.EachIn(s.returned, p, func(uint32, sent) { s.conn.abort(err) })
+	frame.EachIn(s.unsettled, p, func(_ uint32, d sent) { d.link.fail(err) })
 }
 
 var errGetLost = reason.BackedOut.Errorf("the transaction accepted a message that had gone back to its queue or into another transaction; do the work again")

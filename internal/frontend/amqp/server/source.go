@@ -14,13 +14,6 @@ import (
 const (
 	capShared symbol = "shared"
 	capGlobal symbol = "global"
-
-	messageIDFilter     symbol = "keelq:message-id-filter:string"
-	correlationIDFilter symbol = "keelq:correlation-id-filter:string"
-	affinityProperty           = "keelq:affinity"
-	// putTimeProperty asks for each message's put time, and for an error in place of
-	// a wait while gets are disabled: what the embedded API gives.
-	putTimeProperty = "keelq:put-time"
 )
 
 // affinity is one client's name for consumers that share their message groups.
@@ -32,7 +25,7 @@ type affinity struct {
 func (l *link) attachConsumer(a, reply *frame.Attach) (err error) {
 	c := &consumerLink{
 		link: l, maxSize: a.MaxMessageSize, presettle: a.SenderSettleMode == frame.SenderSettled,
-		settleLast: a.ReceiverSettleMode == frame.ReceiverSecond, native: a.Properties.Get(putTimeProperty) == true,
+		settleLast: a.ReceiverSettleMode == frame.ReceiverSecond, native: a.Properties.Get(frame.PutTimeProperty) == true,
 	}
 	c.options.Notify = func() { l.conn.mailbox.post(c) }
 	if err := c.readAffinity(a.Properties); err != nil {
@@ -66,7 +59,7 @@ func (l *link) attachConsumer(a, reply *frame.Attach) (err error) {
 
 func (l *consumerLink) readAffinity(properties codec.Map) error {
 	var name string
-	switch value := properties.Get(affinityProperty).(type) {
+	switch value := properties.Get(frame.AffinityProperty).(type) {
 	case nil:
 		return nil
 	case string:
@@ -75,7 +68,7 @@ func (l *consumerLink) readAffinity(properties codec.Map) error {
 		name = string(value)
 	}
 	if name == "" || len(name) > maxNameBytes {
-		return reason.OptionsError.Errorf("the link property %s must be a string or a binary of 1 to %d bytes", affinityProperty, maxNameBytes)
+		return reason.OptionsError.Errorf("the link property %s must be a string or a binary of 1 to %d bytes", frame.AffinityProperty, maxNameBytes)
 	}
 	l.options.Affinity = affinity{l.conn.engine.ID(), name}
 	return nil
@@ -148,9 +141,9 @@ func (l *consumerLink) applyFilters(filters []frame.Filter, topic bool) (applied
 		switch name, _ := described.Descriptor.(symbol); {
 		case f.Descriptor() == codec.DescSelectorFilter:
 			into = &l.subscription.Selector
-		case name == messageIDFilter:
+		case name == frame.MessageIDFilter:
 			into = &l.options.MessageID
-		case name == correlationIDFilter:
+		case name == frame.CorrelationIDFilter:
 			into = &l.options.CorrelationID
 		case f.Descriptor() == codec.DescNoLocalFilter && topic:
 			l.subscription.NoLocal = true

@@ -35,7 +35,7 @@ func (o *outgoing) appendHeader(b []byte) []byte {
 	if o.link.native {
 		count = d.Backouts
 	}
-	b = message.AppendDeliveryHeader(b, &o.meta, count, d.First, now)
+	b = message.AppendHeader(b, &o.meta, count, d.First, now)
 	if o.link.native {
 		b = message.AppendPutTime(b, &o.meta)
 	}

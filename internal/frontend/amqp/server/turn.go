@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
 )
 
@@ -38,14 +39,7 @@ func (m *mailbox) post(e event) {
 	m.attended = true
 	m.mu.Unlock()
 	if !attended {
-		m.signal()
-	}
-}
-
-func (m *mailbox) signal() {
-	select {
-	case m.wake <- struct{}{}:
-	default:
+		chans.Signal(m.wake)
 	}
 }
 
@@ -62,7 +56,7 @@ func (m *mailbox) leave(more bool) {
 	m.attended = more
 	m.mu.Unlock()
 	if more {
-		m.signal()
+		chans.Signal(m.wake)
 	}
 }
 
