@@ -96,8 +96,9 @@ func serve(ts *testscript.TestScript, _ bool, args []string) {
 func freePorts(ts *testscript.TestScript, _ bool, args []string) {
 	qm, err := scriptHome(ts).Load(args[0])
 	ts.Check(err)
-	ts.Check(qm.Set("Listeners", "AMQP", "127.0.0.1:0"))
-	ts.Check(qm.Set("Listeners", "HTTP", "127.0.0.1:0"))
+	qm, err = qm.With(map[string]string{"AMQP": "127.0.0.1:0", "HTTP": "127.0.0.1:0"})
+	ts.Check(err)
+	ts.Check(qm.Save())
 	ts.Defer(func() { kill(ts, qm) })
 }
 

@@ -28,7 +28,6 @@ type Log struct {
 
 	mu      sync.Mutex
 	outputs []*output // nil once closed
-	dropped int64
 }
 
 // output is the log in one format.
@@ -62,7 +61,7 @@ func Open(fs vfs.FS, dir string, o Options) (*Log, error) {
 func (l *Log) Report(e errlog.Entry) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	now, lost := time.Now(), false
+	now := time.Now()
 	for _, o := range l.outputs {
 		err := o.admitLoss(l.origin, now)
 		if err == nil {
@@ -70,11 +69,8 @@ func (l *Log) Report(e errlog.Entry) {
 		}
 		if err != nil {
 			o.unreported++
-			o.cause, lost = err, true
+			o.cause = err
 		}
-	}
-	if lost {
-		l.dropped++
 	}
 }
 
@@ -92,13 +88,6 @@ func (o *output) admitLoss(from origin, now time.Time) error {
 		o.unreported = 0
 	}
 	return err
-}
-
-// Dropped counts the entries that could not be written since Open.
-func (l *Log) Dropped() int64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.dropped
 }
 
 // Close syncs and closes the log. A full disk is no error.

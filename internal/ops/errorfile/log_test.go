@@ -152,9 +152,6 @@ func TestAFullDiskDropsEntriesAndSaysSo(t *testing.T) {
 	disk.SetCapacity(simdisk.DefaultCapacity)
 	check(t, l.Close())
 	wantLines(t, read(t, disk, current), "lacks 1 ", "first", "lacks 1 ")
-	if l.Dropped() != 2 {
-		t.Errorf("dropped %d", l.Dropped())
-	}
 }
 
 func TestAnErrorSurvivesAPowerCut(t *testing.T) {

@@ -2,12 +2,14 @@ package home
 
 import (
 	"fmt"
-	"math"
 	"net"
 	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
+
+	"github.com/keelq/keelq/internal/base/human"
+	"github.com/keelq/keelq/internal/model/roster"
 )
 
 // field converts between a value in qm.ini and a field of Settings.
@@ -36,24 +38,14 @@ func decimal(n int64) string {
 	return strconv.FormatInt(n, 10)
 }
 
-var sizePattern = regexp.MustCompile(`^(\d+) *(?:([KMGT])(?:I?B)?|B)?$`)
-
 // byteSize takes KB, MB and so on for powers of 1024, as IBM MQ does.
 func byteSize(at func(*Settings) *int64, least, most int64) field {
 	return field{
 		allowed: fmt.Sprintf("a size from %d to %d bytes, such as 64MiB", least, most),
 		parse: func(s *Settings, text string) bool {
-			parts := sizePattern.FindStringSubmatch(strings.ToUpper(text))
-			if parts == nil {
-				return false
-			}
-			n, err := strconv.ParseInt(parts[1], 10, 64)
-			shift := 10 * strings.Index(" KMGT", parts[2])
-			if err != nil || n > math.MaxInt64>>shift {
-				return false
-			}
-			*at(s) = n << shift
-			return least <= *at(s) && *at(s) <= most
+			n, err := human.ParseBytes(text)
+			*at(s) = n
+			return err == nil && least <= n && n <= most
 		},
 		format: func(s *Settings) string { return decimal(*at(s)) },
 	}
@@ -139,32 +131,45 @@ var errorLogFormat = field{
 	},
 }
 
-// foreignPath matches what this system would take for an oddly named relative
-// path: one from Windows, or one that expects a shell to expand it.
-var foreignPath = regexp.MustCompile(`^([A-Za-z]:[\\/]|\\\\|[~$])`)
-
-func filePath(at func(*Settings) *string) field {
+// verbatim keeps the text as it is written.
+func verbatim(at func(*Settings) *string, allowed string, valid func(text string) bool) field {
 	return field{
-		allowed: "a path on this machine, written out in full, or leave it out",
+		allowed: allowed,
 		parse: func(s *Settings, text string) bool {
 			*at(s) = text
-			return runtime.GOOS == "windows" || !foreignPath.MatchString(text)
+			return text == "" || valid(text)
 		},
 		format: func(s *Settings) string { return *at(s) },
 	}
 }
 
+// foreignPath matches what this system would take for an oddly named relative
+// path: one from Windows, or one that expects a shell to expand it.
+var foreignPath = regexp.MustCompile(`^([A-Za-z]:[\\/]|\\\\|[~$])`)
+
+func filePath(at func(*Settings) *string) field {
+	return verbatim(at, "a path on this machine, written out in full, or leave it out", func(text string) bool {
+		return runtime.GOOS == "windows" || !foreignPath.MatchString(text)
+	})
+}
+
 func address(at func(*Settings) *string) field {
-	return field{
-		allowed: "host:port with a port from 0 to 65535, such as 127.0.0.1:5672",
-		parse: func(s *Settings, text string) bool {
-			*at(s) = text
-			_, port, err := net.SplitHostPort(text)
-			if err == nil {
-				_, err = strconv.ParseUint(port, 10, 16)
-			}
-			return text == "" || err == nil && !strings.ContainsAny(text, "/ \t")
-		},
-		format: func(s *Settings) string { return *at(s) },
-	}
+	return verbatim(at, "host:port with a port from 0 to 65535, such as 127.0.0.1:5672", func(text string) bool {
+		_, port, err := net.SplitHostPort(text)
+		if err == nil {
+			_, err = strconv.ParseUint(port, 10, 16)
+		}
+		return err == nil && !strings.ContainsAny(text, "/ \t")
+	})
+}
+
+func memberName(at func(*Settings) *string) field {
+	return verbatim(at, "a name of letters, digits, dots, hyphens and underscores", func(text string) bool { return roster.CheckName(text) == nil })
+}
+
+func peerList(at func(*Settings) *string) field {
+	return verbatim(at, "NAME=HOST:PORT for each member, with commas between", func(text string) bool {
+		_, err := ParsePeers(text)
+		return err == nil
+	})
 }

@@ -91,22 +91,3 @@ func (q *QMgr) Join(g Group, amqp, http string) error {
 	}
 	return nil
 }
-
-var memberName = field{
-	allowed: "a name of letters, digits, dots, hyphens and underscores",
-	parse: func(s *Settings, text string) bool {
-		s.Group.Node = text
-		return roster.CheckName(text) == nil
-	},
-	format: func(s *Settings) string { return s.Group.Node },
-}
-
-var peerList = field{
-	allowed: "NAME=HOST:PORT for each member, with commas between",
-	parse: func(s *Settings, text string) bool {
-		s.Group.Peers = text
-		_, err := ParsePeers(text)
-		return err == nil
-	},
-	format: func(s *Settings) string { return s.Group.Peers },
-}

@@ -290,7 +290,7 @@ func TestDeleteRemovesOnlyItsOwnLog(t *testing.T) {
 		if started {
 			startAndStop(t, copied)
 		}
-		check(t, copied.Set("Log", "LogPath", "/fast"))
+		check(t, set(copied, "LogPath", "/fast"))
 		check(t, h.Delete("COPY"))
 		if after := names(t, disk, owner.LogDir); !slices.Equal(before, after) {
 			t.Fatalf("another queue manager's log went from %v to %v", before, after)

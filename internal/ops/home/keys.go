@@ -51,8 +51,8 @@ var keys = []key{
 	{"TLS", "ClientCAFile", filePath(func(s *Settings) *string { return &s.TLSClientCAFile }), ""},
 	{"TLS", "RequireClientCert", onlyIfYes(func(s *Settings) *bool { return &s.TLSRequireClientCert }), ""},
 
-	{"Group", "Node", optional(memberName), ""},
-	{"Group", "Peers", optional(peerList), ""},
+	{"Group", "Node", memberName(func(s *Settings) *string { return &s.Group.Node }), ""},
+	{"Group", "Peers", peerList(func(s *Settings) *string { return &s.Group.Peers }), ""},
 	{"Group", "PeerBind", address(func(s *Settings) *string { return &s.Group.Bind }), ""},
 	{"Group", "PeerCertFile", filePath(func(s *Settings) *string { return &s.Group.CertFile }), ""},
 	{"Group", "PeerKeyFile", filePath(func(s *Settings) *string { return &s.Group.KeyFile }), ""},

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/keelq/keelq/internal/base/human"
 	"github.com/keelq/keelq/internal/base/reason"
 )
 
@@ -50,27 +51,9 @@ func nameOfFolder(folder string) (string, bool) {
 func nearest(word string, known []string) (best string) {
 	limit := len(word)/3 + 1
 	for _, candidate := range known {
-		if d := editDistance(strings.ToLower(word), strings.ToLower(candidate)); d < limit {
+		if d := human.EditDistance(strings.ToLower(word), strings.ToLower(candidate)); d < limit {
 			best, limit = candidate, d
 		}
 	}
 	return best
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

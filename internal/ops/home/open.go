@@ -36,7 +36,7 @@ type QMgr struct {
 // Home is the home that the queue manager lies in.
 func (q *QMgr) Home() Home { return q.home }
 
-// Config returns the settings as package qmgr takes them.
+// Config returns the settings as package engine takes them.
 func (q *QMgr) Config() engine.Config {
 	s := &q.Settings
 	cfg := engine.Config{

@@ -88,10 +88,8 @@ func (h Home) interpret(name string, f *ini.File) (*QMgr, error) {
 		return nil, err
 	}
 	q := &QMgr{Name: name, DataDir: h.DataDir(name), IniPath: f.Path, Settings: r.settings, Warnings: r.warnings, File: f, home: h}
-	q.Settings.LogPath = resolve(q.DataDir, q.Settings.LogPath)
-	q.Settings.LogArchivePath = resolve(q.DataDir, q.Settings.LogArchivePath)
 	s := &q.Settings
-	for _, path := range []*string{&s.StartupMQSC, &s.TLSCertFile, &s.TLSKeyFile, &s.TLSClientCAFile, &s.Group.CertFile, &s.Group.KeyFile, &s.Group.CAFile} {
+	for _, path := range []*string{&s.LogPath, &s.LogArchivePath, &s.StartupMQSC, &s.TLSCertFile, &s.TLSKeyFile, &s.TLSClientCAFile, &s.Group.CertFile, &s.Group.KeyFile, &s.Group.CAFile} {
 		*path = resolve(q.DataDir, *path)
 	}
 	q.LogDir = h.logDir(name, q.Settings.LogPath)
@@ -235,36 +233,4 @@ func newIni(path string, s Settings) (*ini.File, error) {
 		}
 	}
 	return f, err
-}
-
-// Set changes one key of qm.ini, durably, and keeps the comments. It refuses an
-// unknown key, and a value that would stop the file from loading. A running
-// queue manager sees the change at its next start.
-func (q *QMgr) Set(stanza, key, value string) error {
-	k := keyNamed(key)
-	if k == nil || !k.countsIn(stanza) {
-		return errors.New(strings.TrimSpace(fmt.Sprintf("%.60q is not a key of stanza %.60q in qm.ini. %s", key, stanza, suggestKey(key))))
-	}
-	lock, err := q.home.lock()
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	// Read again, so that an edit made since Load is kept.
-	f, err := readIni(q.home.FS, q.IniPath, versionStanza)
-	if err != nil {
-		return err
-	}
-	if err := setKey(f, k, value); err != nil {
-		return err
-	}
-	changed, err := q.home.interpret(q.Name, f)
-	if err != nil {
-		return err
-	}
-	if err := vfs.WriteFileAtomic(q.home.FS, q.IniPath, f.Bytes()); err != nil {
-		return fmt.Errorf("rewrite qm.ini: %w", err)
-	}
-	*q = *changed
-	return nil
 }

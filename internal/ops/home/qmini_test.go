@@ -154,19 +154,27 @@ func TestWarnings(t *testing.T) {
 	}
 }
 
-func TestSet(t *testing.T) {
-	q, err := load(t, "")
-	check(t, err)
+// set changes one key of q's qm.ini.
+func set(q *QMgr, key, value string) error {
+	changed, err := q.With(map[string]string{key: value})
+	if err != nil {
+		return err
+	}
+	*q = *changed
+	return q.Save()
+}
+
+func TestAChangeKeepsTheRestOfTheFile(t *testing.T) {
 	const edited = "# mine\nLog:\n  LogPrimaryFiles=4 ; why\n  AutoCreateQueues=No\n"
-	write(t, q.home.FS, q.IniPath, edited)
-	wantError(t, q.Set("Log", "LogPrimaryFiles", "1"), "from 2 to 510")
-	wantError(t, q.Set("Log", "LogPrimaryFiles", "510"), "add up to 512")
-	wantError(t, q.Set("Log", "LogPrimaryFile", "5"), "Did you mean LogPrimaryFiles")
+	q, err := load(t, edited)
+	check(t, err)
+	wantError(t, set(q, "LogPrimaryFiles", "1"), "from 2 to 510")
+	wantError(t, set(q, "LogPrimaryFiles", "510"), "add up to 512")
 	if got := read(t, q.home.FS, q.IniPath); got != edited {
 		t.Errorf("a refused change left\n%s", got)
 	}
-	check(t, q.Set("log", "logprimaryfiles", "9"))
-	check(t, q.Set("QueueManager", "AutoCreateQueues", "Yes"))
+	check(t, set(q, "logprimaryfiles", "9"))
+	check(t, set(q, "AutoCreateQueues", "Yes"))
 	if got := read(t, q.home.FS, q.IniPath); got != strings.NewReplacer("4", "9", "No", "Yes").Replace(edited) || q.Settings.LogPrimaryFiles != 9 {
 		t.Errorf("got %+v from\n%s", q.Settings, got)
 	}

@@ -161,6 +161,3 @@ func (r *Reader) fail(err error) {
 		r.err = fmt.Errorf("line %d: %w", max(r.lines.number, 1), err)
 	}
 }
-
-// Line is the line on which the latest message starts.
-func (r *Reader) Line() int { return r.start }

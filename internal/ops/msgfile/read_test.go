@@ -237,8 +237,8 @@ func TestLineIsWhereTheMessageStarts(t *testing.T) {
 	for _, file := range []string{"{\"body\":1}\r\n\r\n\r\n{\"body\":2}\r\n", "N\nX\n\nA PRI 1\nX\nX\n"} {
 		r := NewReader(strings.NewReader(file))
 		for _, want := range []int{1, 4} {
-			if _, err := r.Next(); err != nil || r.Line() != want {
-				t.Errorf("%q: line %d, want %d; %v", file, r.Line(), want, err)
+			if _, err := r.Next(); err != nil || r.start != want {
+				t.Errorf("%q: line %d, want %d; %v", file, r.start, want, err)
 			}
 		}
 	}

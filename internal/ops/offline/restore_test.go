@@ -200,7 +200,9 @@ func TestOnlyAReplacementTakesTheOriginalsPlace(t *testing.T) {
 		wantError(t, err, "already exists", "move /home/log/QM1 aside")
 
 		// A copy is never less guarded than its original.
-		check(t, r.load().Set("TLS", "RequireClientCert", "Yes"))
+		guarded, err := r.load().With(map[string]string{"RequireClientCert": "Yes"})
+		check(t, err)
+		check(t, guarded.Save())
 		check(t, vfs.RemoveAll(r.disk, "/backup"))
 		r.start()
 		r.backUp("/backup")
