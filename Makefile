@@ -7,6 +7,7 @@ ARCHES ?= amd64 arm64
 FUZZTIME ?= 10s
 PROMTOOL ?= promtool
 PYTHON := .venv/bin/python
+PYTHON_SETTINGS := test/interop/pyproject.toml
 PYTHON_TESTS := (^|/)(test_[^/]*|conftest)\.py$$
 
 .PHONY: build bench test race vet lint lint-go lint-python lint-js interop console-test fuzz alerts dist dist-test
@@ -35,17 +36,17 @@ lint-go: $(GOLANGCI_LINT)
 	cd bench && GOOS=linux $(abspath $(GOLANGCI_LINT)) run
 
 lint-python: .venv/installed
-	$(PYTHON) -m ruff check .
-	$(PYTHON) -m ruff format --check $$(git ls-files '*.py')
-	$(PYTHON) -m mypy $$(git ls-files '*.py' | grep -Ev '$(PYTHON_TESTS)')
+	$(PYTHON) -m ruff check --config $(PYTHON_SETTINGS) .
+	$(PYTHON) -m ruff format --check --config $(PYTHON_SETTINGS) $$(git ls-files '*.py')
+	$(PYTHON) -m mypy --config-file $(PYTHON_SETTINGS) $$(git ls-files '*.py' | grep -Ev '$(PYTHON_TESTS)')
 
 lint-js: node_modules/installed
-	npx eslint .
-	npx tsc --checkJs
+	npx eslint --config test/lint/eslint.config.mjs .
+	npx tsc --project test/lint
 
 # Choose tests with, for example, make interop ARGS='-k proton'.
 interop: build .venv/installed node_modules/installed
-	$(PYTHON) -m pytest $(ARGS)
+	cd test/interop && $(abspath $(PYTHON)) -m pytest $(ARGS)
 
 # See docs/internals/benchmarking.md. ARGS=-h lists the flags.
 bench: build
@@ -81,7 +82,7 @@ bin/nfpm-%/nfpm:
 bin/golangci-lint-%/golangci-lint:
 	GOBIN="$(abspath $(@D))" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
 
-.venv/installed: requirements-dev.txt examples/python/requirements.txt
+.venv/installed: test/interop/requirements-dev.txt examples/python/requirements.txt
 	python3 -m venv .venv
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check -r $<
 	touch $@
