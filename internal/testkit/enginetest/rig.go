@@ -5,6 +5,7 @@ package enginetest
 import (
 	"context"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -24,6 +25,13 @@ func Config(fsys vfs.FS) engine.Config {
 	return engine.Config{Name: "QM1", FS: fsys, DataDir: "/data", LogDir: "/log/active", LogFilePages: 64, AutoCreateQueues: true}
 }
 
+// InFolder tunes a queue manager to have the engine's own defaults, on the real disk.
+func InFolder(dir string) func(*engine.Config) {
+	return func(c *engine.Config) {
+		*c = engine.Config{Name: "QM1", DataDir: filepath.Join(dir, "data"), LogDir: filepath.Join(dir, "log", "active"), AutoCreateQueues: true}
+	}
+}
+
 // Rig is a queue manager and a session on it, which a test may stop, crash and start again.
 type Rig struct {
 	testing.TB
@@ -36,18 +44,37 @@ type Rig struct {
 	ErrorLog testkit.ErrorLog
 }
 
-// New starts a queue manager with Config on a new simulated disk, unless tune says
-// otherwise. It is closed when the test ends.
-func New(t testing.TB, tune ...func(*engine.Config)) *Rig {
-	t.Helper()
+// Prepare returns a rig that has not started, with Config on a new simulated disk unless
+// tune says otherwise. Whatever runs when the test ends is closed.
+func Prepare(t testing.TB, tune ...func(*engine.Config)) *Rig {
 	r := &Rig{TB: t, Config: Config(simdisk.New(1))}
 	r.Config.Report = r.ErrorLog.Report
 	for _, change := range tune {
 		change(&r.Config)
 	}
 	r.Disk, _ = r.Config.FS.(*simdisk.Disk)
+	t.Cleanup(func() {
+		if r.Manager != nil {
+			_ = r.Close(context.Background()) // fails after a power cut
+		}
+	})
+	return r
+}
+
+// New is Prepare and Start.
+func New(t testing.TB, tune ...func(*engine.Config)) *Rig {
+	t.Helper()
+	r := Prepare(t, tune...)
 	r.Start()
-	t.Cleanup(func() { _ = r.Close(context.Background()) }) // fails after a power cut
+	return r
+}
+
+// Open is New for a test that wants no session, and no queue that it has not defined.
+func Open(t testing.TB, tune ...func(*engine.Config)) *Rig {
+	t.Helper()
+	noAutoCreate := func(c *engine.Config) { c.AutoCreateQueues = false }
+	r := Prepare(t, append([]func(*engine.Config){noAutoCreate}, tune...)...)
+	r.Must(r.Open())
 	return r
 }
 
