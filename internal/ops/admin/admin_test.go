@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"sync"
@@ -10,7 +9,7 @@ import (
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
-	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 // What MQSC can ask for is in the transcripts of package mqsc. These tests cover
@@ -18,14 +17,7 @@ import (
 
 type attrs = map[string]string
 
-func start(t *testing.T) *Admin {
-	m, err := engine.Open(t.Context(), engine.Config{Name: "QM1", FS: simdisk.New(1), DataDir: "/data", LogDir: "/log/active", LogFilePages: 64})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { m.Close(context.Background()) })
-	return New(m)
-}
+func start(t *testing.T) *Admin { return New(enginetest.Open(t).Manager) }
 
 func errorOf[T any](_ T, err error) error { return err }
 
