@@ -7,11 +7,12 @@ import (
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 	"github.com/keelq/keelq/internal/testkit/grouptest"
 )
 
 func rigOf(t *testing.T, m *grouptest.Member) *rig {
-	return &rig{TB: t, m: m.QMgr(), scraper: NewScraper(m.QMgr(), "1.2.3")}
+	return &rig{Rig: &enginetest.Rig{TB: t, Manager: m.QMgr()}, scraper: NewScraper(m.QMgr(), "1.2.3")}
 }
 
 func TestEveryMemberTellsOfTheGroupAndOnlyTheActiveOneOfQueues(t *testing.T) {
@@ -20,8 +21,8 @@ func TestEveryMemberTellsOfTheGroupAndOnlyTheActiveOneOfQueues(t *testing.T) {
 	replica, absent := replicas[0], replicas[1]
 	a, b := rigOf(t, active), rigOf(t, replica)
 	var err error
-	a.s, err = a.m.Connect(engine.Client{Trusted: true})
-	a.must(err)
+	a.Session, err = a.Manager.Connect(engine.Client{Trusted: true})
+	a.Must(err)
 	a.put("Q", 10)
 	g.Await("the put to be everywhere", func() bool {
 		q := absent.QMgr().Object(object.QLocal, "Q")

@@ -21,74 +21,45 @@ import (
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/keelq/keelq/internal/engine"
-	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/ops/status"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/storage/wal"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 	"github.com/keelq/keelq/internal/testkit/grouptest"
 	"github.com/keelq/keelq/internal/testkit/repo"
 )
 
 type rig struct {
-	testing.TB
-	m       *engine.Manager
-	s       *engine.Session
+	*enginetest.Rig
 	scraper *Scraper
 }
 
-func newRig(t testing.TB, c engine.Config) *rig {
-	r := &rig{TB: t}
-	c.Name, c.AutoCreateQueues = "QM1", true
-	if c.DataDir == "" {
-		c.DataDir, c.LogDir, c.LogFilePages = "/data", "/log/active", 64
-	}
-	var err error
-	r.m, err = engine.Open(context.Background(), c)
-	r.must(err)
-	t.Cleanup(func() { _ = r.m.Close(context.Background()) })
-	r.s, err = r.m.Connect(engine.Client{Trusted: true})
-	r.must(err)
-	r.scraper = NewScraper(r.m, "1.2.3")
-	return r
-}
-
-func (r *rig) must(err error) {
-	r.Helper()
-	if err != nil {
-		r.Fatal(err)
-	}
+func newRig(t testing.TB, tune ...func(*engine.Config)) *rig {
+	r := enginetest.Prepare(t, tune...)
+	r.Must(r.Open())
+	r.Session = testkit.Must(r.Connect(engine.Client{Trusted: true}))
+	return &rig{r, NewScraper(r.Manager, "1.2.3")}
 }
 
 func (r *rig) put(queue string, size int) {
 	r.Helper()
-	p, err := r.s.OpenProducer(context.Background(), queue)
-	r.must(err)
-	defer p.Close()
-	msg, err := message.Build(&message.Fields{Body: make([]byte, size)})
-	r.must(err)
-	done := make(chan error, 1)
-	r.must(p.Put(context.Background(), &msg, func(err error) { done <- err }))
-	r.must(<-done)
+	r.Put(queue, string(make([]byte, size)))
 }
 
 func (r *rig) get(queue string) {
 	r.Helper()
-	c, err := r.s.OpenConsumer(context.Background(), queue, engine.ConsumerOptions{})
-	r.must(err)
-	defer c.Close()
-	d, _, err := c.Next()
-	r.must(err)
-	done := make(chan error, 1)
-	r.s.Ack([]*engine.Delivery{d}, func(err error) { done <- err })
-	r.must(<-done)
+	d, _, err := enginetest.Next(r.Session, queue, engine.ConsumerOptions{})
+	r.Must(err)
+	r.Must(enginetest.Ack(r.Session, d))
 }
 
 func (r *rig) scrape() string {
 	r.Helper()
 	w := httptest.NewRecorder()
-	r.scraper.Serve(w, httptest.NewRequest("GET", "/metrics", nil), status.Of(r.m))
+	r.scraper.Serve(w, httptest.NewRequest("GET", "/metrics", nil), status.Of(r.Manager))
 	if w.Code != http.StatusOK {
 		r.Errorf("%d: %s", w.Code, w.Body)
 	}
@@ -108,7 +79,7 @@ func (r *rig) shows(lines ...string) {
 
 func TestAScrapeShowsTheWork(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, engine.Config{FS: simdisk.New(1)})
+		r := newRig(t)
 		const odd = `a"b\c é`
 		r.put(odd, 100)
 		time.Sleep(5 * time.Second)
@@ -126,22 +97,22 @@ func TestAScrapeShowsTheWork(t *testing.T) {
 }
 
 func TestTheRegistryWouldAcceptEverySeries(t *testing.T) {
-	r := newRig(t, engine.Config{FS: simdisk.New(1)})
+	r := newRig(t)
 	r.put("Q", 1)
-	r.must(r.m.Define(context.Background(), object.Sub, "Q", func(*object.Def) (map[string]string, error) { return map[string]string{"TOPICSTR": "a"}, nil }))
+	r.Must(r.Manager.Define(context.Background(), object.Sub, "Q", func(*object.Def) (map[string]string, error) { return map[string]string{"TOPICSTR": "a"}, nil }))
 	r.shows(`keelq_subscription_depth{qmgr="QM1",subscription="Q"} 0`)
-	gather := func() ([]*dto.MetricFamily, error) { return r.scraper.gather(t.Context(), status.Of(r.m)) }
+	gather := func() ([]*dto.MetricFamily, error) { return r.scraper.gather(t.Context(), status.Of(r.Manager)) }
 	_, err := prometheus.Gatherers{prometheus.GathererFunc(gather)}.Gather()
-	r.must(err)
+	r.Must(err)
 }
 
 func TestAScrapeAnswersWhileTheDiskStalls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := simdisk.New(1)
-		r := newRig(t, engine.Config{FS: disk})
+		r := newRig(t, func(c *engine.Config) { c.FS = disk })
 		r.put("Q", 100)
 		put := time.Now()
-		r.must(r.m.Checkpoint(context.Background()))
+		r.Must(r.Manager.Checkpoint(context.Background()))
 		resume := make(chan struct{})
 		disk.SetHook(func(simdisk.Op) error { <-resume; return nil })
 		for range 3 {
@@ -160,12 +131,12 @@ func TestAScrapeAnswersWhileTheDiskStalls(t *testing.T) {
 
 func TestScrapesUnderWayAreBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, engine.Config{FS: simdisk.New(1)})
+		r := newRig(t)
 		r.put("Q", 1)
 		resume := make(chan struct{})
 		serve := func() int {
 			w := httptest.NewRecorder()
-			r.scraper.Serve(w, httptest.NewRequest("GET", "/metrics", nil), status.For(r.m, func(*object.Def) bool { <-resume; return true }))
+			r.scraper.Serve(w, httptest.NewRequest("GET", "/metrics", nil), status.For(r.Manager, func(*object.Def) bool { <-resume; return true }))
 			return w.Code
 		}
 		for range maxScrapes {
@@ -194,8 +165,7 @@ var metricName = regexp.MustCompile(`\b(keelq|ibmmq)_\w+`)
 func TestTheDashboardAndAlertsUseMetricsThatAreServed(t *testing.T) {
 	var pages string
 	for _, c := range []engine.Config{{LogRetention: wal.Archive}, {MaxLogFileSize: 1 << 20}} {
-		c.FS = simdisk.New(1)
-		r := newRig(t, c)
+		r := newRig(t, func(to *engine.Config) { to.LogRetention, to.MaxLogFileSize = c.LogRetention, c.MaxLogFileSize })
 		r.put("Q", 1)
 		pages += r.scrape()
 	}
@@ -240,14 +210,14 @@ func TestTheManualHasEveryMetric(t *testing.T) {
 // queues, in turns: quiet, and during one scrape after another.
 func BenchmarkCommitsBesideScrapes(b *testing.B) {
 	dir := b.TempDir()
-	r := newRig(b, engine.Config{DataDir: dir + "/data", LogDir: dir + "/log/active"})
+	r := newRig(b, enginetest.InFolder(dir))
 	for i := range 10_000 {
-		r.must(r.m.Define(context.Background(), object.QLocal, "Q"+strconv.Itoa(i), func(*object.Def) (map[string]string, error) { return nil, nil }))
+		r.Must(r.Manager.Define(context.Background(), object.QLocal, "Q"+strconv.Itoa(i), func(*object.Def) (map[string]string, error) { return nil, nil }))
 		if i%10 == 0 {
 			r.put("Q"+strconv.Itoa(i), 100)
 		}
 	}
-	r.must(r.m.Checkpoint(context.Background()))
+	r.Must(r.Manager.Checkpoint(context.Background()))
 	began := time.Now()
 	r.scrape()
 	first := time.Since(began)
