@@ -12,7 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"go.uber.org/goleak"
 
@@ -22,16 +21,11 @@ import (
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/messaging"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 // rig is a Server whose queue manager is on a simulated disk.
 type rig struct {
@@ -46,11 +40,12 @@ func (r *rig) Manager() (*engine.Manager, error) { return r.m, nil }
 
 func newRig(t *testing.T, disk *simdisk.Disk) *rig {
 	r := &rig{t: t, dir: t.TempDir()}
-	r.m = must(engine.Open(t.Context(), engine.Config{Name: "QM1", FS: disk, DataDir: "data", LogDir: "log/active", LogFilePages: 256, AutoCreateQueues: true}))
-	l := must(Listen(r.dir))
+	qm := enginetest.Open(t, func(c *engine.Config) { c.FS, c.LogFilePages, c.AutoCreateQueues = disk, 256, true })
+	r.m = qm.Manager
+	l := testkit.Must(Listen(r.dir))
 	s := Serve(l, r)
 	t.Cleanup(func() {
-		_ = r.m.Close(context.Background()) // fails after a power cut
+		_ = r.m.Close(context.Background()) // before the server; it fails after a power cut
 		l.Close()
 		s.Close()
 	})
@@ -58,7 +53,7 @@ func newRig(t *testing.T, disk *simdisk.Disk) *rig {
 }
 
 func (r *rig) dial() *Client {
-	c := must(Dial(r.dir, "test"))
+	c := testkit.Must(Dial(r.dir, "test"))
 	r.t.Cleanup(func() { c.Close() })
 	return c
 }
@@ -66,8 +61,7 @@ func (r *rig) dial() *Client {
 func sendNumbers(n int) func(*Sender) error {
 	return func(s *Sender) error {
 		for i := range n {
-			m := must(message.Build(&message.Fields{Body: []byte(strconv.Itoa(i))}))
-			if err := s.Send(&m); err != nil {
+			if err := s.Send(enginetest.Text(strconv.Itoa(i))); err != nil {
 				return err
 			}
 		}
@@ -76,13 +70,13 @@ func sendNumbers(n int) func(*Sender) error {
 }
 
 func (r *rig) fill(queue string, n int) {
-	must(r.dial().Put(r.t.Context(), PutParams{Queue: queue}, sendNumbers(n), func(int64) {}))
+	testkit.Must(r.dial().Put(r.t.Context(), PutParams{Queue: queue}, sendNumbers(n), func(int64) {}))
 }
 
 func (r *rig) numbers(queue string) (numbers []int) {
-	must(r.dial().Get(r.t.Context(), GetParams{Source: messaging.Source{Queue: queue}, Browse: true}, func(batch []Delivery, _ int64) (int, error) {
+	testkit.Must(r.dial().Get(r.t.Context(), GetParams{Source: messaging.Source{Queue: queue}, Browse: true}, func(batch []Delivery, _ int64) (int, error) {
 		for _, d := range batch {
-			numbers = append(numbers, must(strconv.Atoi(string(must(d.Fields()).Body))))
+			numbers = append(numbers, testkit.Must(strconv.Atoi(string(testkit.Must(d.Fields()).Body))))
 		}
 		return len(batch), nil
 	}))
@@ -91,14 +85,14 @@ func (r *rig) numbers(queue string) (numbers []int) {
 
 func (r *rig) await(queue string, holds func(engine.QueueStatus) bool) {
 	r.t.Helper()
-	for giveUp := time.Now().Add(30 * time.Second); time.Now().Before(giveUp); time.Sleep(time.Millisecond) {
-		if def := r.m.Object(object.QLocal, queue); def != nil {
-			if status, _ := r.m.QueueStatus(def.ID); holds(status) {
-				return
-			}
+	testkit.Eventually(r.t, queue+" is in the expected state", func() bool {
+		def := r.m.Object(object.QLocal, queue)
+		if def == nil {
+			return false
 		}
-	}
-	r.t.Fatalf("%s never came to the expected state", queue)
+		status, _ := r.m.QueueStatus(def.ID)
+		return holds(status)
+	})
 }
 
 func checkInOrder(t *testing.T, numbers []int) {
@@ -186,7 +180,7 @@ func TestVanishedClientRollsBack(t *testing.T) {
 func TestVanishedWaiterIsNoticed(t *testing.T) {
 	r := newRig(t, simdisk.New(1))
 	c := r.dial()
-	must(0, c.begin(getOp.name, GetParams{Source: messaging.Source{Queue: "Q"}, Wait: Forever}))
+	testkit.Must(0, c.begin(getOp.name, GetParams{Source: messaging.Source{Queue: "Q"}, Wait: Forever}))
 	r.await("Q", func(q engine.QueueStatus) bool { return q.Getters == 1 })
 	c.Close()
 	r.await("Q", func(q engine.QueueStatus) bool { return q.Getters == 0 })
@@ -195,17 +189,17 @@ func TestVanishedWaiterIsNoticed(t *testing.T) {
 func TestLockedMessagesAreCounted(t *testing.T) {
 	r := newRig(t, simdisk.New(1))
 	r.fill("Q", 10)
-	consumer := must(must(r.m.Connect(engine.Client{})).OpenConsumer(t.Context(), "Q", engine.ConsumerOptions{}))
+	consumer := testkit.Must(testkit.Must(r.m.Connect(engine.Client{})).OpenConsumer(t.Context(), "Q", engine.ConsumerOptions{}))
 	for range 3 {
 		_, _, err := consumer.Next()
-		must(0, err)
+		testkit.Must(0, err)
 	}
 	c := r.dial()
-	if s := must(Summarize.Call(t.Context(), c, []string{"Q"}))[0]; s.Messages != 10 || s.Unread != 3 || s.MessageBytes != 7 {
+	if s := testkit.Must(Summarize.Call(t.Context(), c, []string{"Q"}))[0]; s.Messages != 10 || s.Unread != 3 || s.MessageBytes != 7 {
 		t.Errorf("summary: %+v", s)
 	}
 	for _, browse := range []bool{true, false} {
-		result := must(c.Get(t.Context(), GetParams{Source: messaging.Source{Queue: "Q", Whole: true}, Browse: browse}, func(batch []Delivery, _ int64) (int, error) { return len(batch), nil }))
+		result := testkit.Must(c.Get(t.Context(), GetParams{Source: messaging.Source{Queue: "Q", Whole: true}, Browse: browse}, func(batch []Delivery, _ int64) (int, error) { return len(batch), nil }))
 		if result.Taken != 7 || result.PassedOver != 3 {
 			t.Errorf("browse %v: %+v", browse, result)
 		}
@@ -223,16 +217,16 @@ func TestConnectionOutlivesFailedCalls(t *testing.T) {
 	if result, err := c.Put(t.Context(), PutParams{Queue: "Q"}, malformed, func(int64) {}); result.Stored != 0 || !errors.Is(err, reason.MessageError) {
 		t.Errorf("a malformed message: %+v, %v", result, err)
 	}
-	if report := must(GetStatus.Call(t.Context(), c, None{})); report.Puts != 0 {
+	if report := testkit.Must(GetStatus.Call(t.Context(), c, None{})); report.Puts != 0 {
 		t.Errorf("afterwards: %+v", report.QMgr)
 	}
 }
 
 func TestOtherVersionIsRefused(t *testing.T) {
-	conn := must(dial(newRig(t, simdisk.New(1)).dir))
+	conn := testkit.Must(dial(newRig(t, simdisk.New(1)).dir))
 	c := &Client{conn: conn, r: bufio.NewReader(conn), w: bufio.NewWriter(conn)}
 	defer c.Close()
-	must(0, c.send(kindHello, hello{Version: protocolVersion + 1}))
+	testkit.Must(0, c.send(kindHello, hello{Version: protocolVersion + 1}))
 	if err := c.await(&None{}, nil); !errors.Is(err, reason.NotSupported) {
 		t.Error(err)
 	}
@@ -240,12 +234,12 @@ func TestOtherVersionIsRefused(t *testing.T) {
 
 // An upgrade stops a queue manager of one release with the command of the next.
 func TestTheFirstReleaseCanDescribeButNotMoveMessages(t *testing.T) {
-	conn := must(dial(newRig(t, simdisk.New(1)).dir))
+	conn := testkit.Must(dial(newRig(t, simdisk.New(1)).dir))
 	c := &Client{conn: conn, r: bufio.NewReader(conn), w: bufio.NewWriter(conn)}
 	defer c.Close()
-	must(0, c.send(kindHello, hello{Version: 1}))
-	must(0, c.await(&None{}, nil))
-	must(Describe.Call(t.Context(), c, None{}))
+	testkit.Must(0, c.send(kindHello, hello{Version: 1}))
+	testkit.Must(0, c.await(&None{}, nil))
+	testkit.Must(Describe.Call(t.Context(), c, None{}))
 	for _, name := range []string{"put", "get", "move", "read intact"} {
 		if _, err := (Op[None, None]{name}).Call(t.Context(), c, None{}); !errors.Is(err, reason.NotSupported) {
 			t.Errorf("%s: %v", name, err)
@@ -258,17 +252,17 @@ func TestSocketIsPrivateAtAnyDepth(t *testing.T) {
 		t.Skip("Windows has no permission bits")
 	}
 	dir := filepath.Join(t.TempDir(), strings.Repeat("deep/", 60))
-	must(0, os.MkdirAll(dir, 0o755))
-	l := must(Listen(dir))
+	testkit.Must(0, os.MkdirAll(dir, 0o755))
+	l := testkit.Must(Listen(dir))
 	for _, path := range []string{dir, filepath.Join(dir, socketName)} {
-		if mode := must(os.Stat(path)).Mode(); mode&0o077 != 0 {
+		if mode := testkit.Must(os.Stat(path)).Mode(); mode&0o077 != 0 {
 			t.Errorf("%s has mode %v", path, mode)
 		}
 	}
-	must(dial(dir)).Close()
+	testkit.Must(dial(dir)).Close()
 	// This is the way on systems without /proc.
-	must(0, withLink(dir, func(path string) error { return must(net.Dial("unix", path)).Close() }))
-	must(0, l.Close())
+	testkit.Must(0, withLink(dir, func(path string) error { return testkit.Must(net.Dial("unix", path)).Close() }))
+	testkit.Must(0, l.Close())
 	if _, err := Dial(dir, "test"); !errors.Is(err, ErrNotRunning) {
 		t.Errorf("after Close: %v", err)
 	}
@@ -277,9 +271,9 @@ func TestSocketIsPrivateAtAnyDepth(t *testing.T) {
 func FuzzFrames(f *testing.F) {
 	var seed bytes.Buffer
 	w := bufio.NewWriter(&seed)
-	d := Delivery{Message: must(message.Build(&message.Fields{ID: "a", Body: []byte("b")})), Backouts: 3}
-	must(0, writeFrame(w, kindMessage, appendMessageHead(nil, &d), d.Content))
-	must(0, writeJSON(w, kindEnd, None{}))
+	d := Delivery{Message: testkit.Must(message.Build(&message.Fields{ID: "a", Body: []byte("b")})), Backouts: 3}
+	testkit.Must(0, writeFrame(w, kindMessage, appendMessageHead(nil, &d), d.Content))
+	testkit.Must(0, writeJSON(w, kindEnd, None{}))
 	f.Add(seed.Bytes())
 	f.Add([]byte("GET / HTTP/1.1\r\n"))
 	f.Add([]byte{byte(kindMessage), 0xff, 0xff, 0xff, 0xff})
@@ -290,7 +284,7 @@ func FuzzFrames(f *testing.F) {
 			if err != nil {
 				continue
 			}
-			again := must(decodeMessage(append(appendMessageHead(nil, &d), d.Content...)))
+			again := testkit.Must(decodeMessage(append(appendMessageHead(nil, &d), d.Content...)))
 			if again.Meta != d.Meta || again.Backouts != d.Backouts || !bytes.Equal(again.Content, d.Content) {
 				t.Errorf("%+v came back as %+v", d, again)
 			}

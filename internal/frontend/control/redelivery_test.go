@@ -10,12 +10,13 @@ import (
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/messaging"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func TestAKilledGetMovesOnlyWhatKillsIt(t *testing.T) {
 	r := newRig(t, simdisk.New(1))
 	r.fill("BAD", 0)
-	must(0, r.m.Define(t.Context(), object.QLocal, "Q", func(*object.Def) (map[string]string, error) {
+	testkit.Must(0, r.m.Define(t.Context(), object.QLocal, "Q", func(*object.Def) (map[string]string, error) {
 		return map[string]string{"BOTHRESH": "2", "BOQNAME": "BAD"}, nil
 	}))
 	r.fill("Q", 100)
@@ -25,7 +26,7 @@ func TestAKilledGetMovesOnlyWhatKillsIt(t *testing.T) {
 		_, err := c.Get(t.Context(), GetParams{Source: messaging.Source{Queue: "Q"}}, func(batch []Delivery, _ int64) (int, error) {
 			var numbers []int
 			for _, d := range batch {
-				if numbers = append(numbers, must(strconv.Atoi(string(must(d.Fields()).Body)))); d.Redelivered != (deaths > 0) {
+				if numbers = append(numbers, testkit.Must(strconv.Atoi(string(testkit.Must(d.Fields()).Body)))); d.Redelivered != (deaths > 0) {
 					t.Errorf("after %d deaths: %+v", deaths, d.Meta)
 				}
 			}
