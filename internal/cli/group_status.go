@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -39,6 +40,9 @@ exit code, use keelq doctor.`,
 				fmt.Fprintf(w, "Queue manager %s: %s.\n", p.Name, standingText(p.Group))
 				if p.Group.Role != roster.Joining {
 					fmt.Fprintf(w, "Quorum: %s.\n", quorumText(p.Group))
+				}
+				if p.Group.FormatLevel != 0 {
+					fmt.Fprintf(w, "Format level: %s.\n", levelText(p.Group))
 				}
 				printMembers(w, p.Group)
 			})
@@ -78,6 +82,13 @@ func quorumText(g *roster.Status) string {
 		return "yes, " + reached + "; no more may be lost"
 	}
 	return fmt.Sprintf("yes, %s; %d may be lost", reached, g.Margin())
+}
+
+func levelText(g *roster.Status) string {
+	if next, heldBackBy := g.NextLevel(); len(heldBackBy) > 0 {
+		return fmt.Sprintf("%d; level %d waits for %s", g.FormatLevel, next, strings.Join(heldBackBy, ", "))
+	}
+	return fmt.Sprint(g.FormatLevel)
 }
 
 func printMembers(w io.Writer, g *roster.Status) {

@@ -1,13 +1,15 @@
-// Package compat has the test that what an earlier release stored still opens,
-// whole. It holds nothing that the product uses.
+// Package compat has the tests that what an earlier release stored still opens whole,
+// and that a group of that release can be upgraded one member at a time. The second
+// builds that release from the repository's history. The package holds nothing that
+// the product uses.
 //
 // Each archive in testdata is a home as a crash left it, with a queue manager for
 // each type of log, and a backup. An archive is never changed. When a format gets
-// a new version, add one:
+// a new version or level, add one:
 //
-//	go test ./test/compat -write testdata/formats-2.tar.gz
+//	go test ./test/compat -write testdata/formats-3.tar.gz
 //
 // Those in testdata/groups hold the three members of a group, and a duplicate window:
 //
-//	go test ./test/compat -write-group testdata/groups/group-2.tar.gz
+//	go test ./test/compat -write-group testdata/groups/group-3.tar.gz
 package compat

@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 )
@@ -265,7 +266,7 @@ func (g *group) regroup(via *process) {
 
 func (g *group) newHost() *host {
 	name := fmt.Sprintf("%c", 'a'+len(g.hosts))
-	h := &host{Peer: roster.Peer{Name: name, Address: name + ":1"}, disk: simdisk.New(g.fate.Uint64()), filePages: g.config.LogFilePages}
+	h := &host{Peer: roster.Peer{Name: name, Address: name + ":1"}, disk: simdisk.New(g.fate.Uint64()), filePages: g.config.LogFilePages, maxLevel: record.MaxLevel}
 	if g.fate.IntN(4) == 0 {
 		h.filePages *= 2
 	}

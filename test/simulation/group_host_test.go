@@ -11,6 +11,7 @@ import (
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/cluster/replica"
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 )
 
@@ -24,6 +25,8 @@ type host struct {
 	leaving bool
 	// filePages lets members' logs differ in size.
 	filePages int
+	// maxLevel is 1 until the host is upgraded, in a group that begins on the first release.
+	maxLevel int
 }
 
 // process is one start of a member.
@@ -60,7 +63,11 @@ func (g *group) start(h *host) {
 	}
 	h.disk.SetCapacity(simdisk.DefaultCapacity)
 	h.disk.SetHook(p.hook)
-	cfg := replica.Config{QMgr: g.config, Node: h.Name, Network: p, Changed: p.trouble}
+	if h.maxLevel < record.MaxLevel && g.count("KLQ0500I") > 0 && g.fate.IntN(3) > 0 {
+		g.logf("%s: upgraded", h.Name)
+		h.maxLevel = record.MaxLevel
+	}
+	cfg := replica.Config{QMgr: g.config, Node: h.Name, Network: p, Changed: p.trouble, MaxLevel: h.maxLevel}
 	for _, other := range g.hosts {
 		if !g.removed[other] {
 			cfg.Peers = append(cfg.Peers, other.Peer)

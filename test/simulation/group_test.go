@@ -20,6 +20,7 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
@@ -66,7 +67,9 @@ func newGroup(seed uint64) *group {
 	g.network = &network{rng: rand.New(rand.NewPCG(seed, 5)), at: map[string]*process{}, cut: map[[2]string]bool{}, latency: 200 * time.Microsecond}
 	g.diskLatency = 10 * time.Microsecond << g.fate.IntN(9)
 	for range 3 + 2*(g.fate.IntN(5)/4) {
-		g.newHost()
+		if h := g.newHost(); seed%3 == 0 {
+			h.maxLevel = 1
+		}
 	}
 	if g.vandals = g.fate.IntN(4) == 0; g.vandals {
 		g.victim = g.hosts[g.fate.IntN(len(g.hosts))]
@@ -253,10 +256,25 @@ func (g *group) level() bool {
 	return whole && len(indexes) == 1
 }
 
+// atItsFormatLevel reports whether every member has the highest that they all can read.
+// A level never falls, so one that has risen too early fails this too.
+func (g *group) atItsFormatLevel() bool {
+	level, all := record.MaxLevel, g.processes()
+	g.mu.Lock()
+	for _, p := range all {
+		level = min(level, p.host.maxLevel)
+	}
+	g.mu.Unlock()
+	return !slices.ContainsFunc(all, func(p *process) bool { return p.member.Status().FormatLevel != level })
+}
+
 // settle checks the model once more, on a member that has just taken over.
 func (g *group) settle(last *engine.Manager) error {
 	time.Sleep(20 * time.Second) // for the last faults to end, and the last messages to expire
 	if err := g.await("all members are level", g.level); err != nil {
+		return err
+	}
+	if err := g.await("the format level is the highest that all can read", g.atItsFormatLevel); err != nil {
 		return err
 	}
 	if g.victim != nil {
@@ -357,7 +375,7 @@ func TestGroups(t *testing.T) {
 			defer mu.Unlock()
 			for what, id := range map[string]string{
 				"takeovers": "KLQ0500I", "hand-overs": "KLQ0504I", "changes of members": "KLQ0509I", "snapshots": "KLQ0512I",
-				"damaged members": "KLQ0517E", "repaired queues": "KLQ0009I",
+				"damaged members": "KLQ0517E", "raised format levels": "KLQ0520I", "repaired queues": "KLQ0009I",
 			} {
 				totals[what] += g.events[id]
 			}

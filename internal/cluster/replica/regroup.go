@@ -52,15 +52,19 @@ func (n *node) regrouped(rec *wal.Record) error {
 	}
 	if rec.Term == n.leadsIn {
 		n.regrouping = false
+	}
+	if after.Level > before.Level {
+		n.report(errlog.Entry{
+			ID: "KLQ0520I", Text: fmt.Sprintf("The group has moved up to format level %d, which every member can read.", after.Level),
+			Explanation: "A release that cannot read that level is refused from now on.",
+		})
+	} else if rec.Term == n.leadsIn {
 		n.report(errlog.Entry{ID: "KLQ0509I", Text: describeChange(before, after)})
 	}
 	return nil
 }
 
 func describeChange(before, after *roster.Membership) string {
-	if after.Level > before.Level {
-		return fmt.Sprintf("The group has moved up to format level %d, which every member can read. Releases that cannot are refused from now on.", after.Level)
-	}
 	for _, m := range after.Members {
 		switch was, existed := before.Named(m.Name); {
 		case !existed:
