@@ -13,8 +13,8 @@ import (
 
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/admin"
-	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 const manyQueues = 10_000
@@ -70,7 +70,7 @@ func TestStatusAnswersWhileTheDiskStalls(t *testing.T) {
 // quiet and beside a DISPLAY that never pauses, and reports both latencies.
 func BenchmarkCommitBesideDisplay(b *testing.B) {
 	const commitsPerRound = 200
-	q := open(b, vfs.OS, b.TempDir())
+	q := open(b, enginetest.InFolder(b.TempDir()))
 	q.must(b, manyDefines()+"DEFINE QLOCAL(WORK) MAXDEPTH(999999999)")
 	session := q.session(b, "bench")
 	round := func() (latencies []time.Duration) {
@@ -78,7 +78,7 @@ func BenchmarkCommitBesideDisplay(b *testing.B) {
 			began := time.Now()
 			tx, err := putInTransaction(b.Context(), session, "WORK", 1)
 			if err == nil {
-				err = commit(tx)
+				err = enginetest.Commit(tx)
 			}
 			if err != nil {
 				b.Fatal(err)

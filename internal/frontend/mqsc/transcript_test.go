@@ -16,8 +16,8 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/ops/admin"
-	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 var update = flag.Bool("update", false, "rewrite the transcripts and the manual's tables")
@@ -38,22 +38,15 @@ type testQMgr struct {
 func start(t testing.TB) *testQMgr { return startOn(t, simdisk.New(1)) }
 
 func startOn(t testing.TB, disk *simdisk.Disk) *testQMgr {
-	q := open(t, disk, "/")
-	q.disk = disk
-	return q
+	return open(t, func(c *engine.Config) { c.FS = disk })
 }
 
-func open(t testing.TB, fs vfs.FS, home string) *testQMgr {
+func open(t testing.TB, place func(*engine.Config)) *testQMgr {
 	t.Helper()
-	m, err := engine.Open(context.Background(), engine.Config{
-		Name: "QM1", FS: fs, DataDir: filepath.Join(home, "data"), LogDir: filepath.Join(home, "log", "active"), LogFilePages: 256,
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { m.Close(context.Background()) })
+	r := enginetest.Open(t, place, func(c *engine.Config) { c.LogFilePages, c.AutoCreateQueues = 256, false })
+	m := r.Manager
 	a := admin.New(m)
-	return &testQMgr{manager: m, admin: a, exec: NewExecutor(a), sessions: map[string]*engine.Session{}}
+	return &testQMgr{disk: r.Disk, manager: m, admin: a, exec: NewExecutor(a), sessions: map[string]*engine.Session{}}
 }
 
 func (q *testQMgr) must(t testing.TB, script string) {
@@ -157,7 +150,7 @@ func (q *testQMgr) act(t *testing.T, out *strings.Builder, action string, args [
 		if err != nil || action == "hold" {
 			return err
 		}
-		return commit(tx)
+		return enginetest.Commit(tx)
 	case "open":
 		_, err := q.session(t, args[0]).OpenConsumer(t.Context(), args[1], engine.ConsumerOptions{FromModel: true})
 		return err
@@ -197,22 +190,12 @@ func putInTransaction(ctx context.Context, s *engine.Session, queue string, n in
 	defer p.Close()
 	tx := s.Begin()
 	for range n {
-		msg, err := message.Build(&message.Fields{Body: make([]byte, 1024)})
-		if err == nil {
-			err = tx.Put(ctx, p, &msg)
-		}
-		if err != nil {
+		if err := tx.Put(ctx, p, enginetest.Build(message.Fields{Body: make([]byte, 1024)})); err != nil {
 			tx.Rollback()
 			return nil, err
 		}
 	}
 	return tx, nil
-}
-
-func commit(tx *engine.Tx) error {
-	done := make(chan error, 1)
-	tx.Commit(func(err error) { done <- err })
-	return <-done
 }
 
 func compareOrUpdate(t *testing.T, path, stored, actual string) {
