@@ -10,6 +10,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/repo"
 )
 
 const (
@@ -33,7 +36,7 @@ func (s *shell) checkPrefix(prefix, installedAt string) {
 	} {
 		s.one(prefix, name)
 	}
-	if programs := must(os.ReadDir(filepath.Join(prefix, "bin"))); len(programs) != 2 {
+	if programs := testkit.Must(os.ReadDir(filepath.Join(prefix, "bin"))); len(programs) != 2 {
 		s.Errorf("bin has %v; IBM's names must be asked for", programs)
 	}
 	s.run("bash", "-ec", `source "$0"; complete -p keelq`, filepath.Join(prefix, "share/bash-completion/completions/keelq"))
@@ -42,7 +45,7 @@ func (s *shell) checkPrefix(prefix, installedAt string) {
 	version := strings.Fields(s.run(keelq, "version"))[1]
 	s.one(s.dist, "keelq_"+version+"_"+runtime.GOARCH+".deb")
 
-	unit := string(must(os.ReadFile(filepath.Join(prefix, unitPath))))
+	unit := string(testkit.Must(os.ReadFile(filepath.Join(prefix, unitPath))))
 	s.checkUnit(strings.ReplaceAll(unit, "="+installedAt+"/bin/keelq ", "="+keelq+" "), keelq)
 }
 
@@ -80,7 +83,7 @@ func TestBinariesAreStatic(t *testing.T) {
 	machines := map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}
 	for arch := range strings.FieldsSeq(os.Getenv("ARCHES")) {
 		s.one(s.dist, "*_"+arch+".deb")
-		binary := must(elf.Open(filepath.Join(s.untar(s.one(s.dist, "*_"+arch+".tar.gz")), "bin/keelq")))
+		binary := testkit.Must(elf.Open(filepath.Join(s.untar(s.one(s.dist, "*_"+arch+".tar.gz")), "bin/keelq")))
 		dynamic := slices.ContainsFunc(binary.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP })
 		if binary.Machine != machines[arch] || dynamic {
 			t.Errorf("the binary for %s is for %v, and dynamic is %t", arch, binary.Machine, dynamic)
@@ -155,7 +158,7 @@ func TestDebInstalled(t *testing.T) {
 
 // clone has what is committed, and no more.
 func (s *shell) clone() (dir string) {
-	s.run("git", "clone", "--quiet", "--depth=1", "file://"+must(filepath.Abs("..")), "clone")
+	s.run("git", "clone", "--quiet", "--depth=1", "file://"+repo.Path("."), "clone")
 	// As make dist builds, so that the build cache serves a clone in any folder.
 	s.env = append(s.env, "CGO_ENABLED=0", "GOFLAGS=-trimpath "+strings.TrimSpace(s.run("go", "env", "GOFLAGS")))
 	return filepath.Join(s.dir, "clone")

@@ -10,16 +10,12 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/repo"
 )
 
 const readyTimeout = time.Minute
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 // shell runs programs in a folder outside the checkout.
 type shell struct {
@@ -63,7 +59,7 @@ func (s *shell) run(program string, args ...string) string {
 // one returns the only file that matches.
 func (s *shell) one(dir, pattern string) string {
 	s.Helper()
-	paths := must(filepath.Glob(filepath.Join(dir, pattern)))
+	paths := testkit.Must(filepath.Glob(filepath.Join(dir, pattern)))
 	if len(paths) != 1 {
 		s.Fatalf("%s in %s matches %q, not one file", pattern, dir, paths)
 	}
@@ -74,14 +70,12 @@ func (s *shell) one(dir, pattern string) string {
 func (s *shell) serve(keelq string) (kill func()) {
 	s.Helper()
 	name := fmt.Sprintf("@keelq-%d-%s", os.Getpid(), s.Name())
-	socket := must(net.ListenPacket("unixgram", name))
+	socket := testkit.Must(net.ListenPacket("unixgram", name))
 	defer socket.Close()
 	var output bytes.Buffer
 	cmd := s.command(keelq, "run", "QM1", "--amqp", "127.0.0.1:0", "--http", "127.0.0.1:0")
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Environ(), "NOTIFY_SOCKET="+name), &output, &output
-	if err := cmd.Start(); err != nil {
-		s.Fatal(err)
-	}
+	testkit.Check(s.T, cmd.Start())
 	kill = func() { _ = cmd.Process.Kill(); _ = cmd.Wait() }
 	s.Cleanup(kill)
 	_ = socket.SetReadDeadline(time.Now().Add(readyTimeout))
@@ -101,7 +95,7 @@ func (s *shell) serve(keelq string) (kill func()) {
 // its successor. While none runs, it calls each of meanwhile.
 func (s *shell) mainJob(keelq string, meanwhile ...func()) {
 	s.Helper()
-	text := string(must(os.ReadFile("../LICENSE")))
+	text := repo.Read(s.T, "LICENSE")
 	kill := s.serve(keelq)
 	put := s.command(keelq, "put", "ORDERS")
 	put.Stdin = strings.NewReader(text)
