@@ -54,7 +54,7 @@ func BackUp(ctx context.Context, q *home.QMgr, m *engine.Manager, dir string, pr
 		if err != nil {
 			return nil, err
 		}
-		r, err := beginRebuild(ctx, fsys, manifest, q.DataDir, data, progress)
+		r, err := beginRebuild(ctx, fsys, manifest, q.DataDir, data, new(Findings), progress)
 		if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
 			return nil, errors.Join(err, m.VerifyFiles(ctx, []string{unreadable.Path}))
 		} else if err != nil {
@@ -94,7 +94,7 @@ func BackUpStopped(ctx context.Context, q *home.QMgr, dir string, progress func(
 		return nil, err
 	}
 	defer unlock()
-	manifest, err := checkpoint.Inspect(cfg.FS, q.DataDir, func(string, error) {})
+	manifest, err := checkpoint.Inspect(cfg.FS, q.DataDir, nil)
 	if err != nil {
 		return nil, err
 	} else if manifest == nil {
@@ -111,7 +111,7 @@ func BackUpStopped(ctx context.Context, q *home.QMgr, dir string, progress func(
 	}
 	defer log.Close()
 	b, err := backUpTo(q, dir, func() (*Backup, error) {
-		r, err := beginRebuild(ctx, cfg.FS, manifest, q.DataDir, filepath.Join(dir, backupData), progress)
+		r, err := beginRebuild(ctx, cfg.FS, manifest, q.DataDir, filepath.Join(dir, backupData), new(Findings), progress)
 		if err != nil {
 			return nil, err
 		}
@@ -142,19 +142,8 @@ func (r *rebuild) finishAsBackup(at time.Time, member *Member) (*Backup, error) 
 	}
 	m.Cut = cut
 	return &Backup{
-		Time: at, Index: cut.Index, FirstExtent: wal.ExtentName(oldestNeeded(&m).Extent()), Member: member, Contents: r.contents(), Findings: r.Findings,
+		Time: at, Index: cut.Index, FirstExtent: wal.ExtentName(m.Point().From().Extent()), Member: member, Contents: r.contents(), Findings: *r.Findings,
 	}, r.store.Publish(m, nil)
-}
-
-// oldestNeeded is the first position that a restart from m would read.
-func oldestNeeded(m *checkpoint.Manifest) wal.Pos {
-	oldest := m.Resume.Pos
-	for _, tx := range m.Cut.Open {
-		for _, pos := range tx.Pieces {
-			oldest = min(oldest, pos)
-		}
-	}
-	return oldest
 }
 
 func backUpTo(q *home.QMgr, dir string, copyData func() (*Backup, error)) (_ *Backup, err error) {

@@ -46,7 +46,7 @@ func (b *Backup) Incomplete() error {
 // manifest reads that of the backup in dir, which d describes.
 func (d *description) manifest(fsys vfs.FS, dir string) (*checkpoint.Manifest, error) {
 	data := filepath.Join(dir, backupData)
-	m, err := checkpoint.Inspect(fsys, data, func(string, error) {})
+	m, err := checkpoint.Inspect(fsys, data, nil)
 	if err == nil && (m == nil || m.Cut.Index != d.Index) {
 		return nil, fmt.Errorf("%s has %w that belongs to this backup; use another backup", data, checkpoint.ErrNoManifest)
 	}

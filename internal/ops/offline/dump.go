@@ -151,7 +151,7 @@ func (d *dumper) take(rec wal.Record) error {
 		if d.Queue != "" || !unbounded && !d.inRange {
 			return nil
 		}
-		out.Type, out.Detail = "local", describeLocal(rec)
+		out.Type, out.Detail = "local", record.DescribeLocal(record.Type(rec.Type), rec.Payload)
 		return d.show(out)
 	}
 	e := &d.entry
@@ -161,7 +161,7 @@ func (d *dumper) take(rec wal.Record) error {
 	if e.Type == record.Define {
 		d.names[e.Def.ID] = e.Def.Name
 	}
-	if out.Type, out.Transaction = e.Type.String(), e.Tx; e.Type != record.Takeover {
+	if out.Type, out.Transaction = e.Type.String(), e.Tx; e.Time != 0 {
 		out.Time = time.UnixMilli(e.Time)
 	}
 	if d.history.replicated {

@@ -9,11 +9,9 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/keelq/keelq/internal/base/wire"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/record"
-	"github.com/keelq/keelq/internal/storage/wal"
 )
 
 // Record is a record of the log, as a dump shows it.
@@ -57,27 +55,6 @@ type Operation struct {
 	Body       string `json:"body,omitempty"`
 	BodyBase64 []byte `json:"bodyBase64,omitempty"`
 	Truncated  bool   `json:"truncated,omitempty"`
-}
-
-func describeLocal(rec wal.Record) string {
-	if record.Type(rec.Type) == record.HardState {
-		r := wire.NewReader(rec.Payload)
-		if s := roster.ReadHardState(&r); r.End() == nil {
-			return describeStanding(s)
-		}
-	}
-	return record.DescribeLocal(record.Type(rec.Type), rec.Payload)
-}
-
-func describeStanding(s *roster.HardState) string {
-	text := fmt.Sprintf("standing of %x: term %d", s.Self, s.Term)
-	if s.Vote != 0 {
-		text += fmt.Sprintf(", voted for %x", s.Vote)
-	}
-	for _, id := range slices.Sorted(maps.Keys(s.Seen)) {
-		text += fmt.Sprintf("; %x has reached term %d and entry %d", id, s.Seen[id].Term, s.Seen[id].Index)
-	}
-	return text
 }
 
 func describeMembers(members *roster.Membership) string {

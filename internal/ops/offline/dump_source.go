@@ -28,7 +28,7 @@ func Dump(ctx context.Context, q *home.QMgr, o DumpOptions, show func(*Record) e
 		return nil, err
 	}
 	defer unlock()
-	m, err := checkpoint.Inspect(cfg.FS, q.DataDir, func(string, error) {})
+	m, err := checkpoint.Inspect(cfg.FS, q.DataDir, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func DumpFolder(ctx context.Context, h home.Home, dir string, o DumpOptions, sho
 	}
 	d := &dumper{DumpOptions: o, show: show, fs: h.FS, dir: dir, isCopy: true}
 	for _, q := range local {
-		if m, _ := checkpoint.Inspect(h.FS, q.DataDir, func(string, error) {}); m != nil && m.StoreID == found.StoreID {
+		if m, _ := checkpoint.Inspect(h.FS, q.DataDir, nil); m != nil && m.StoreID == found.StoreID {
 			d.owner = m
 		}
 	}

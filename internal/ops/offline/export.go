@@ -37,7 +37,7 @@ type exporter struct {
 	// repeated has the ids of puts to duplicate windows; true for one that came again.
 	repeated   map[sentID]bool
 	unreadable int // pieces
-	faults     Findings
+	faults     *Findings
 }
 
 type sentID struct {
@@ -50,9 +50,9 @@ type exportFile struct {
 	file vfs.File
 }
 
-func newExporter(fsys vfs.FS, dir string, log *wal.Log, n names) *exporter {
+func newExporter(fsys vfs.FS, dir string, log *wal.Log, n names, faults *Findings) *exporter {
 	return &exporter{
-		fs: fsys, dir: dir, reader: replay.NewReader(log), names: n, follower: state.NewFollower(),
+		fs: fsys, dir: dir, reader: replay.NewReader(log), names: n, faults: faults, follower: state.NewFollower(),
 		queues: map[object.ID]*SalvagedQueue{}, files: map[object.ID]*exportFile{}, repeated: map[sentID]bool{},
 	}
 }

@@ -3,6 +3,7 @@ package offline
 import (
 	"errors"
 	"io/fs"
+	"slices"
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
@@ -38,4 +39,28 @@ func extentAfter(log *wal.Log, m *checkpoint.Manifest) uint64 {
 		}
 	}
 	return last + 1
+}
+
+// wholeLog is a cursor at the oldest extent that is kept, or that is needed if
+// that is older. The log has an extent, and m may be nil.
+func wholeLog(log *wal.Log, m *checkpoint.Manifest) wal.Cursor {
+	extents := log.Extents()
+	if m == nil {
+		return wal.Cursor{}.From(extents[0])
+	}
+	oldest, needed := extents[0], m.Point().From().Extent()
+	for _, image := range m.Media.Images {
+		if m.Log.Linear && !image.Unused() {
+			needed = min(needed, image.From().Extent())
+		}
+	}
+	// A power cut may have caught the oldest extent as it was given a new header for reuse.
+	if !m.Log.Linear && oldest < needed && slices.Contains(extents, oldest+1) && !log.Opens(oldest) {
+		oldest++
+	}
+	return m.Resume.From(min(oldest, needed))
+}
+
+func noExtents(dir string) Fault {
+	return Fault{Path: dir, Problem: "the folder is missing or holds no log extent"}
 }

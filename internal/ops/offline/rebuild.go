@@ -34,7 +34,7 @@ type rebuild struct {
 	ctx   context.Context
 	fs    vfs.FS
 	meter *meter
-	Findings
+	*Findings
 
 	from     *checkpoint.Manifest
 	segments *segment.Store
@@ -48,11 +48,11 @@ type rebuild struct {
 
 // beginRebuild copies the manifest's messages from one data folder to another.
 // The caller must close the rebuild if there is no error.
-func beginRebuild(ctx context.Context, fsys vfs.FS, m *checkpoint.Manifest, from, to string, progress func(Progress)) (*rebuild, error) {
+func beginRebuild(ctx context.Context, fsys vfs.FS, m *checkpoint.Manifest, from, to string, found *Findings, progress func(Progress)) (*rebuild, error) {
 	if err := vfs.MkdirAll(fsys, filepath.Join(to, "queues")); err != nil {
 		return nil, err
 	}
-	r := &rebuild{ctx: ctx, fs: fsys, meter: &meter{report: progress}, from: m, lost: keySet{}, reached: Point{Index: m.Cut.Index}}
+	r := &rebuild{ctx: ctx, fs: fsys, meter: &meter{report: progress}, Findings: found, from: m, lost: keySet{}, reached: Point{Index: m.Cut.Index}}
 	r.segments = segment.NewStore(fsys, 0, maxOpenFiles)
 	r.store = checkpoint.NewStore(fsys, to, r.segments)
 	source := openQueueFiles(fsys, from, m)

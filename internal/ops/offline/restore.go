@@ -88,7 +88,7 @@ func Restore(ctx context.Context, h home.Home, dir string, o RestoreOptions) (*R
 	}
 
 	err = q.Build(func() error {
-		r, err := beginRebuild(ctx, h.FS, manifest, data, q.DataDir, o.Progress)
+		r, err := beginRebuild(ctx, h.FS, manifest, data, q.DataDir, &result.Findings, o.Progress)
 		if err != nil {
 			return err
 		}
@@ -102,7 +102,7 @@ func Restore(ctx context.Context, h home.Home, dir string, o RestoreOptions) (*R
 		if err := r.finishAsNew(q.Config()); err != nil {
 			return err
 		}
-		result.Entries, result.Reached, result.Contents, result.Findings = r.reached.Index-d.Index, r.reached, r.contents(), r.Findings
+		result.Entries, result.Reached, result.Contents = r.reached.Index-d.Index, r.reached, r.contents()
 		if result.Copy {
 			result.NewDefault, err = keepDefault(h)
 		}

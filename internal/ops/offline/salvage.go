@@ -47,7 +47,7 @@ func Salvage(ctx context.Context, q *home.QMgr, dir string, progress func(Progre
 	}
 	defer s.log.Close()
 	if s.from, s.history = m, new(history); mayHaveCutbacks(m) && len(s.log.Extents()) > 0 {
-		from := wal.Cursor{}.From(s.log.Extents()[0])
+		from := wholeLog(s.log, nil)
 		if m != nil {
 			from = m.Resume
 		}
@@ -55,7 +55,7 @@ func Salvage(ctx context.Context, q *home.QMgr, dir string, progress func(Progre
 			return nil, err
 		}
 	}
-	s.out = newExporter(cfg.FS, filepath.Join(dir, "exported"), s.log, namesIn(m))
+	s.out = newExporter(cfg.FS, filepath.Join(dir, "exported"), s.log, namesIn(m), &s.Findings)
 	defer s.out.closeFiles() //nolint:errcheck // there are some only after an error
 	if m == nil {
 		err = s.exportAll()
@@ -150,15 +150,11 @@ func (s *salvager) copyAndExport(m *checkpoint.Manifest) error {
 		return err
 	}
 	return duplicate.Build(func() error {
-		r, err := beginRebuild(s.ctx, s.out.fs, m, q.DataDir, duplicate.DataDir, s.progress)
+		r, err := beginRebuild(s.ctx, s.out.fs, m, q.DataDir, duplicate.DataDir, &s.Findings, s.progress)
 		if err != nil {
 			return err
 		}
 		defer r.close()
-		for _, fault := range r.Faults {
-			s.add(fault)
-		}
-		s.MoreFaults += r.MoreFaults
 		if err := s.replay(r); err != nil {
 			return err
 		}
@@ -181,7 +177,7 @@ func (s *salvager) replay(r *rebuild) error {
 	m := r.from
 	s.last = r.reached
 	// This first pass only makes damaged extents readable, for the pieces of open transactions.
-	if err := s.log.Survey(m.Resume.From(oldestNeeded(m).Extent()), func(wal.Record) error { return errReached }, func(*wal.DamageError) {}); err != nil && !errors.Is(err, errReached) {
+	if err := s.log.Survey(m.Resume.From(m.Point().From().Extent()), func(wal.Record) error { return errReached }, func(*wal.DamageError) {}); err != nil && !errors.Is(err, errReached) {
 		return err
 	}
 	r.follow(s.log)
@@ -223,9 +219,6 @@ func (s *salvager) finish() error {
 	}
 	s.Member, s.MaybeSuperseded = s.history.member(s.from, s.last.Index), s.history.uncertainAbove != nil
 	s.Queues, s.UnreadablePieces = s.out.rows(), s.out.unreadable
-	for _, fault := range s.out.faults.Faults {
-		s.add(fault)
-	}
 	if err := vfs.MkdirAll(s.out.fs, s.dir); err != nil {
 		return err
 	}

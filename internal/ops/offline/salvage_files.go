@@ -32,7 +32,7 @@ func (s *salvager) exportAll() error {
 	m.begin("reading the log", 0)
 	s.out.got, s.out.wanted = done.add, func(object.ID, record.Key, *message.Message) bool { return false }
 	err := s.surveyAll(func(rec wal.Record, e *record.Entry, _ bool) error {
-		if s.twins == nil && e.Type != record.Takeover {
+		if s.twins == nil && e.Time != 0 {
 			s.twins = newTwins(e.Time)
 		}
 		if e.Type == record.Delete {
@@ -66,11 +66,11 @@ func (s *salvager) exportAll() error {
 func (s *salvager) surveyAll(fn func(wal.Record, *record.Entry, bool) error) error {
 	s.last, s.Gaps = Point{}, nil
 	if len(s.log.Extents()) == 0 {
-		s.add(Fault{Path: s.original.LogDir, Problem: "the folder is missing or holds no log extent"})
+		s.add(noExtents(s.original.LogDir))
 		s.UnknownAfter = &Point{}
 		return nil
 	}
-	err := s.survey(wal.Cursor{}.From(s.log.Extents()[0]), fn)
+	err := s.survey(wholeLog(s.log, nil), fn)
 	if len(s.Gaps) > 0 && s.Gaps[0].After.Index == 0 {
 		s.Gaps = s.Gaps[1:] // what came before the oldest extent is in the queue files
 	}
@@ -93,7 +93,7 @@ func (s *salvager) exportImages(done keySet, deleted map[object.ID]bool) error {
 			failure = s.out.write(item.Queue, &item.Message)
 		}
 	}
-	return s.log.Survey(wal.Cursor{}.From(s.log.Extents()[0]), func(rec wal.Record) (err error) {
+	return s.log.Survey(wholeLog(s.log, nil), func(rec wal.Record) (err error) {
 		switch record.Type(rec.Type) {
 		case record.SyncpointBegin:
 			if m, err := checkpoint.ParseManifest(rec.Payload); err == nil {

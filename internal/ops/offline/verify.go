@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
-	"slices"
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
@@ -113,7 +112,7 @@ func (v *verifier) log(cfg engine.Config, m *checkpoint.Manifest) error {
 	}
 	defer log.Close()
 	if v.Extents = len(log.Extents()); v.Extents == 0 {
-		v.add(Fault{Path: cfg.LogDir, Problem: "the folder is missing or holds no log extent"})
+		v.add(noExtents(cfg.LogDir))
 		return nil
 	}
 	v.meter.begin("verifying the log", 0)
@@ -149,24 +148,4 @@ func (v *verifier) restart(log *wal.Log, h *history, m *checkpoint.Manifest) err
 	}
 	v.TornWrite = err == nil && log.Status().TornTail
 	return err
-}
-
-// wholeLog is a cursor at the oldest extent that is kept, or that is needed if
-// that is older. The log has an extent, and m may be nil.
-func wholeLog(log *wal.Log, m *checkpoint.Manifest) wal.Cursor {
-	extents := log.Extents()
-	if m == nil {
-		return wal.Cursor{}.From(extents[0])
-	}
-	oldest, needed := extents[0], oldestNeeded(m).Extent()
-	for _, image := range m.Media.Images {
-		if m.Log.Linear && !image.Unused() {
-			needed = min(needed, image.From().Extent())
-		}
-	}
-	// A power cut may have caught the oldest extent as it was given a new header for reuse.
-	if !m.Log.Linear && oldest < needed && slices.Contains(extents, oldest+1) && !log.Opens(oldest) {
-		oldest++
-	}
-	return m.Resume.From(min(oldest, needed))
 }

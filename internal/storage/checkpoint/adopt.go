@@ -15,8 +15,8 @@ import (
 )
 
 // Inspect reads both copies of the manifest in dir without opening them for
-// writing. It returns the newer, or nil, and tells unusable of any that is not
-// whole. The error is for a newer format.
+// writing. It returns the newer, or nil, and tells unusable, unless that is nil, of any
+// that is not whole. The error is for a newer format.
 func Inspect(fsys vfs.FS, dir string, unusable func(path string, fault error)) (best *Manifest, err error) {
 	c := copies{fs: fsys, dir: dir}
 	for i := range 2 {
@@ -24,9 +24,9 @@ func Inspect(fsys vfs.FS, dir string, unusable func(path string, fault error)) (
 		switch {
 		case errors.Is(err, errNewer):
 			return nil, fmt.Errorf("%s %w", c.path(i), err)
-		case err != nil:
+		case err != nil && unusable != nil:
 			unusable(c.path(i), err)
-		case best == nil || generation > c.generation:
+		case err == nil && (best == nil || generation > c.generation):
 			best, c.generation = m, generation
 		}
 	}

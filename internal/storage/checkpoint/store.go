@@ -312,15 +312,16 @@ func (s *Store) CheckFiles(cut *state.Cut) (map[object.ID]error, error) {
 	}
 	damaged := map[object.ID]error{}
 	for run, queue := range cut.Runs {
-		size, exists := sizes[run.Ref.File]
-		if size >= run.Ref.Offset+run.Ref.Length {
-			continue
+		if size, exists := sizes[run.Ref.File]; size < run.Ref.Offset+run.Ref.Length {
+			damaged[queue.ID] = shortFile(s.abs(s.files[run.Ref.File].path), size, exists)
 		}
-		fault := &segment.DamageError{Path: s.abs(s.files[run.Ref.File].path), Offset: size, Problem: "the file is missing"}
-		if exists {
-			fault.Problem = "the file is cut short"
-		}
-		damaged[queue.ID] = fault
 	}
 	return damaged, nil
+}
+
+func shortFile(path string, size int64, exists bool) *segment.DamageError {
+	if !exists {
+		return &segment.DamageError{Path: path, Problem: "the file is missing"}
+	}
+	return &segment.DamageError{Path: path, Offset: size, Problem: "the file is cut short"}
 }

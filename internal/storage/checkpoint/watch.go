@@ -53,11 +53,8 @@ func (w *Watch) ShortFiles(all bool) map[segment.FileID]*segment.DamageError {
 
 // checkLength leaves other errors to whoever reads the file.
 func (s *Store) checkLength(path string, length int64) *segment.DamageError {
-	switch info, err := s.fs.Stat(path); {
-	case errors.Is(err, fs.ErrNotExist):
-		return &segment.DamageError{Path: path, Problem: "the file is missing"}
-	case err == nil && info.Size < length:
-		return &segment.DamageError{Path: path, Offset: info.Size, Problem: "the file is cut short"}
+	if info, err := s.fs.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && info.Size < length {
+		return shortFile(path, info.Size, err == nil)
 	}
 	return nil
 }

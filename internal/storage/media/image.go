@@ -29,7 +29,7 @@ type Point struct {
 func (p *Point) From() wal.Pos {
 	from := p.Resume
 	for _, tx := range p.Open {
-		from = min(from, tx.Pieces[0])
+		from = min(from, slices.Min(tx.Pieces))
 	}
 	return from
 }

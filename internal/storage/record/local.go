@@ -3,10 +3,13 @@ package record
 import (
 	"encoding/binary"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/keelq/keelq/internal/base/wire"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/model/roster"
 )
 
 // Local records have no index and change no state. Most make the log a second
@@ -62,6 +65,11 @@ func ReadImageData(version uint8, payload []byte, fn func(*ImageItem)) error {
 
 // DescribeLocal says in a line what a local record holds.
 func DescribeLocal(t Type, payload []byte) string {
+	if r := wire.NewReader(payload); t == HardState {
+		if s := roster.ReadHardState(&r); r.End() == nil {
+			return describeHardState(s)
+		}
+	}
 	if t != ImageData {
 		return fmt.Sprintf("%v, %d bytes", t, len(payload))
 	}
@@ -70,4 +78,15 @@ func DescribeLocal(t Type, payload []byte) string {
 		return err.Error()
 	}
 	return fmt.Sprintf("%v, %d messages, %d bytes", t, messages, len(payload))
+}
+
+func describeHardState(s *roster.HardState) string {
+	text := fmt.Sprintf("standing of %x: term %d", s.Self, s.Term)
+	if s.Vote != 0 {
+		text += fmt.Sprintf(", voted for %x", s.Vote)
+	}
+	for _, id := range slices.Sorted(maps.Keys(s.Seen)) {
+		text += fmt.Sprintf("; %x has reached term %d and entry %d", id, s.Seen[id].Term, s.Seen[id].Index)
+	}
+	return text
 }

@@ -56,10 +56,10 @@ func (d *directory) append(b []byte, ref *Ref) []byte {
 		b = binary.LittleEndian.AppendUint32(b, at.checksum)
 	}
 	b = append(binary.AppendUvarint(b, ref.Queue), ref.Lane)
-	b = appendUvarints(b, uint64(d.count), uint64(d.recordsEnd))
+	b = wire.AppendUvarints(b, uint64(d.count), uint64(d.recordsEnd))
 	var last uint64
 	for i, page := range d.pages {
-		b = appendUvarints(b, page.First-last, page.Last-page.First)
+		b = wire.AppendUvarints(b, page.First-last, page.Last-page.First)
 		b, last = binary.AppendVarint(b, page.MinDeadline), page.Last
 		appendBlock(d.blocks[i])
 	}

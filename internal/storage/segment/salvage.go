@@ -12,65 +12,7 @@ import (
 // Salvage is a Scan that goes on past damage. It tells damaged of each fault,
 // and passes to fn every wanted message that can still be verified.
 func (s *Store) Salvage(ref *Ref, wanted func(seq uint64) bool, fn func(Entry, *message.Message) error, damaged func(*DamageError)) error {
-	if ref.Count == 0 {
-		return nil
-	}
-	skip := func(err error) error {
-		if fault, ok := errors.AsType[*DamageError](err); ok {
-			damaged(fault)
-			return nil
-		}
-		return err
-	}
-	src, err := s.acquire(ref)
-	if err != nil {
-		return skip(err)
-	}
-	defer s.release(src)
-	d, err := src.directory()
-	if err != nil {
-		return skip(err)
-	}
-	records := stream{source: src, end: d.recordsEnd}
-	entries := make([]Entry, d.entriesIn(0))
-	for page := range d.pages {
-		entries = entries[:d.entriesIn(page)]
-		b, err := src.fetch(d.blocks[page])
-		if err == nil {
-			err = src.page(entries, b, d, page)
-		}
-		if err == nil {
-			err = records.salvage(entries, wanted, fn, skip)
-		} else {
-			err = skip(err)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *stream) salvage(entries []Entry, wanted func(uint64) bool, fn func(Entry, *message.Message) error, skip func(error) error) error {
-	var m message.Message
-	for _, e := range entries {
-		if wanted != nil && !wanted(e.Seq) {
-			continue
-		}
-		b, err := s.next(e.record())
-		if err == nil {
-			m, err = s.record(b, &e)
-		}
-		if err == nil {
-			err = fn(e, &m)
-		} else {
-			err = skip(err)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.scan(ref, scanner{wanted, fn, damaged})
 }
 
 // FindRuns lists the runs of a file that no manifest describes, last first. Their

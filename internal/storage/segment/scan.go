@@ -1,6 +1,10 @@
 package segment
 
-import "github.com/keelq/keelq/internal/model/message"
+import (
+	"errors"
+
+	"github.com/keelq/keelq/internal/model/message"
+)
 
 // scanBufferSize is the size of a scan's reads, unless a record needs more.
 const scanBufferSize = 256 << 10
@@ -10,19 +14,39 @@ const scanBufferSize = 256 << 10
 // m and its content are valid only during fn. A nil wanted wants all. A scan that
 // has begun may finish although its file is forgotten and removed.
 func (s *Store) Scan(ref *Ref, wanted func(seq uint64) bool, fn func(e Entry, m *message.Message) error) error {
+	return s.scan(ref, scanner{wanted: wanted, fn: fn})
+}
+
+// scanner says what a scan does with the messages and the faults that it meets.
+type scanner struct {
+	wanted  func(seq uint64) bool
+	fn      func(Entry, *message.Message) error
+	damaged func(*DamageError) // if nil, damage ends the scan
+}
+
+// unlessSkipped returns nil for damage that the scan goes on past.
+func (sc scanner) unlessSkipped(err error) error {
+	if fault, ok := errors.AsType[*DamageError](err); ok && sc.damaged != nil {
+		sc.damaged(fault)
+		return nil
+	}
+	return err
+}
+
+func (s *Store) scan(ref *Ref, sc scanner) error {
 	if ref.Count == 0 {
 		return nil
 	}
 	src, err := s.acquire(ref)
 	if err != nil {
-		return err
+		return sc.unlessSkipped(err)
 	}
 	defer s.release(src)
 	d, err := src.directory()
 	if err != nil {
-		return err
+		return sc.unlessSkipped(err)
 	}
-	return src.scan(d, wanted, fn)
+	return src.scan(d, sc)
 }
 
 // Verify checks every byte of the run. It opens the path afresh, since an open
@@ -47,7 +71,7 @@ func (s source) verifyAll() error {
 	if err != nil {
 		return err
 	}
-	if err := s.scan(d, nil, func(Entry, *message.Message) error { return nil }); err != nil {
+	if err := s.scan(d, scanner{fn: func(Entry, *message.Message) error { return nil }}); err != nil {
 		return err
 	}
 	filters := stream{source: s, end: d.blocks[len(d.blocks)-1].end()}
@@ -63,7 +87,7 @@ func (s source) verifyAll() error {
 	return nil
 }
 
-func (s source) scan(d *directory, wanted func(uint64) bool, fn func(Entry, *message.Message) error) error {
+func (s source) scan(d *directory, sc scanner) error {
 	index := stream{source: s, end: d.blocks[len(d.pages)-1].end()}
 	records := stream{source: s, end: d.recordsEnd}
 	entries := make([]Entry, d.entriesIn(0))
@@ -76,24 +100,30 @@ func (s source) scan(d *directory, wanted func(uint64) bool, fn func(Entry, *mes
 			err = s.page(entries, b, d, page)
 		}
 		if err != nil {
-			return err
+			if err := sc.unlessSkipped(err); err != nil {
+				return err
+			}
+			continue
 		}
+		// A salvage may have skipped pages, and takes each record on its own checksum.
 		start, end := entries[0].offset, entries[len(entries)-1].record().end()
-		if start != covered || page == len(d.pages)-1 && end != d.recordsEnd {
+		if sc.damaged == nil && (start != covered || page == len(d.pages)-1 && end != d.recordsEnd) {
 			return s.damage(d.blocks[page].offset, "the index does not match the records")
 		}
 		covered = end
 		for _, e := range entries {
-			if wanted != nil && !wanted(e.Seq) {
+			if sc.wanted != nil && !sc.wanted(e.Seq) {
 				continue
 			}
-			if b, err = records.next(e.record()); err != nil {
-				return err
+			if b, err = records.next(e.record()); err == nil {
+				m, err = s.record(b, &e)
 			}
-			if m, err = s.record(b, &e); err != nil {
-				return err
+			if err == nil {
+				err = sc.fn(e, &m)
+			} else {
+				err = sc.unlessSkipped(err)
 			}
-			if err := fn(e, &m); err != nil {
+			if err != nil {
 				return err
 			}
 		}

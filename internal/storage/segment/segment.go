@@ -73,9 +73,9 @@ type Ref struct {
 //	| file | offset | length | queue | lane 1 | first | last - first | count |
 //	| bytes | min deadline | tail length | tail checksum 4 |
 func (r *Ref) Append(b []byte) []byte {
-	b = appendUvarints(b, uint64(r.File), uint64(r.Offset), uint64(r.Length), r.Queue)
+	b = wire.AppendUvarints(b, uint64(r.File), uint64(r.Offset), uint64(r.Length), r.Queue)
 	b = append(b, r.Lane)
-	b = appendUvarints(b, r.First, r.Last-r.First, uint64(r.Count), uint64(r.Bytes))
+	b = wire.AppendUvarints(b, r.First, r.Last-r.First, uint64(r.Count), uint64(r.Bytes))
 	b = binary.AppendVarint(b, r.MinDeadline)
 	b = binary.AppendUvarint(b, uint64(r.tailLength))
 	return binary.LittleEndian.AppendUint32(b, r.tailChecksum)
@@ -127,13 +127,6 @@ func earlier(a, b int64) int64 {
 		return b
 	}
 	return a
-}
-
-func appendUvarints(b []byte, values ...uint64) []byte {
-	for _, v := range values {
-		b = binary.AppendUvarint(b, v)
-	}
-	return b
 }
 
 func readAtMost(r *wire.Reader, limit uint64) uint64 {

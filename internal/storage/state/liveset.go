@@ -158,8 +158,7 @@ func ReadFrozen(r *wire.Reader) Frozen {
 	var f Frozen
 	var end uint64
 	for range r.Count(10) {
-		gap, n := r.Uvarint(), r.Uvarint()
-		word := uint64(r.Uint32()) | uint64(r.Uint32())<<32
+		gap, n, word := r.Uvarint(), r.Uvarint(), r.Uint64()
 		if n == 0 || word == 0 || gap > maxBase || n > maxBase || end+gap+n > maxBase {
 			r.Fail()
 			return Frozen{}

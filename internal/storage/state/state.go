@@ -30,7 +30,7 @@ type State struct {
 	Stored Total
 	// What the tails hold.
 	Persistent, Volatile Usage
-	// Put counts the persistent messages that have joined a tail in this run. It never falls.
+	// Put counts the persistent messages that have joined a tail since the start. It never falls.
 	Put struct{ Messages, Bytes int64 }
 	// ResidentBudget bounds Persistent.Resident; past it, contents stay in the log.
 	ResidentBudget int64

@@ -46,7 +46,7 @@ type inventory struct {
 	reusable   []uint64 // R files
 	surplus    []uint64 // S files past the window, ascending, that wait to be removed
 	draft      bool     // an unfinished extent may be lying about
-	freedBelow uint64   // extents below this were released in this run
+	freedBelow uint64   // extents below this were released since Start
 }
 
 // nextExtent is the number of the next extent to be made.

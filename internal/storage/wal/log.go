@@ -1,7 +1,7 @@
 // Package wal is the recovery log: extents, frames, group commit, reading back,
 // and the table of who holds which extent. It knows nothing of queues.
 //
-// A log is made once by Create. Each run then calls Open, Replay, Hold (for
+// A log is made once by Create. Each start then calls Open, Replay, Hold (for
 // Restart, at least), Start and, at its end, Close.
 //
 // Recovery rests on four rules, which docs/internals/format-log.md explains:

@@ -35,7 +35,7 @@ func (l *Log) Start(h Hooks) error {
 
 // settle brings the disk into line with what Replay saw.
 func (l *Log) settle(w *writer) error {
-	// The last run may have been killed between renaming an extent and syncing the folder.
+	// The last process may have been killed between renaming an extent and syncing the folder.
 	if err := l.cfg.FS.SyncDir(l.cfg.Dir); err != nil {
 		return err
 	}

@@ -113,7 +113,7 @@ func (l *Log) mayAddExtent() bool {
 }
 
 // openWindow sets the window at Start. Extents beyond the primaries stay in it
-// unless a whole primary is unused: the last run may have promised their room
+// unless a whole primary is unused: the last process may have promised their room
 // to the rollbacks that the restart is about to log.
 func (l *Log) openWindow() {
 	l.claimed = l.end.Extent()
