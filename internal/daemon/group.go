@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/keelq/keelq/internal/cluster/replica"
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 // Member implements control.Host.
@@ -83,4 +85,23 @@ func notActive(p *control.Process) error {
 		advice = "the active member is changing; try again in a moment"
 	}
 	return reason.QMgrNotAvailable.Errorf("member %s of queue manager %s does not serve; %s", g.Node, p.Name, advice)
+}
+
+// Dissolve makes a stopped member a standalone queue manager. If it is cut short, it may be repeated.
+func Dissolve(ctx context.Context, qm *home.QMgr) error {
+	lock, err := acquire(qm)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	cfg, errorLog, err := qm.Prepare(nil)
+	if err != nil {
+		return err
+	}
+	defer errorLog.Close()
+	// Its files stand alone already if it never joined, or if only qm.ini is left to change.
+	if err := replica.Dissolve(ctx, cfg); err != nil && (reason.Of(err) != reason.NotSupported || qm.Settings.Group.Node == "") {
+		return err
+	}
+	return qm.Join(home.Group{}, "", "")
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/chans"
@@ -38,11 +39,10 @@ type membership struct {
 	member  *replica.Member
 	scripts []script
 	report  func(errlog.Entry)
-	door    doorway
 
-	active  *engine.Manager // nil unless it takes clients
-	server  *amqpserver.Server
-	closing sync.WaitGroup // of earlier servers
+	active  *engine.Manager                   // nil unless it takes clients
+	server  atomic.Pointer[amqpserver.Server] // of active; acceptClients reads it too
+	closing sync.WaitGroup                    // of earlier servers
 
 	opened      time.Time // when the member first had its files open, or knew that it has none
 	told        string
@@ -85,8 +85,7 @@ func (d *Daemon) serveMember(scripts []script) error {
 	}
 	if err == nil {
 		peers.Serve(member)
-		m.door.turnAway = d.turnAway
-		go m.door.serve(d.amqp)
+		go m.acceptClients()
 		err = m.follow(changed)
 	}
 	return errors.Join(err, m.stop())
@@ -167,24 +166,22 @@ func (m *membership) activate(manager *engine.Manager) {
 	m.network.attach(manager)
 	m.runStartupScripts(manager, m.scripts, m.report)
 	server := amqpserver.New(manager, amqpserver.Options{Version: m.options.Version, Report: m.report})
-	serve := func(l net.Listener) { _ = server.Serve(l) } // it fails only when the listener is closed
-	m.active, m.server = manager, server
-	m.network.open(serve)
+	m.active = manager
+	m.network.open(func(l net.Listener) { _ = server.Serve(l) }) // it fails only when the listener is closed
 	m.update(func(p *control.Process) { p.State, p.Restart, m.serving = control.Running, nil, manager })
-	go serve(m.door.open(m.amqp.Addr()))
+	m.server.Store(server)
 }
 
 // stepDown does not wait for the connections to close, and returns a channel that closes when they have.
 func (m *membership) stepDown() <-chan struct{} {
-	closed, server := make(chan struct{}), m.server
+	closed, server := make(chan struct{}), m.server.Swap(nil)
 	if server == nil {
 		close(closed)
 		return closed
 	}
-	m.door.shut()
 	m.network.close()
 	m.closing.Go(func() { _ = server.Close(); close(closed) })
-	m.active, m.server = nil, nil
+	m.active = nil
 	m.update(func(p *control.Process) {
 		if m.serving = nil; p.State == control.Running {
 			p.State = control.Replica

@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"net"
 	"strings"
@@ -15,11 +16,39 @@ import (
 )
 
 const (
+	// maxTurningAway bounds the clients that are being told to go elsewhere. More are just closed.
+	maxTurningAway = 1024
+	acceptPause    = 50 * time.Millisecond
+
 	turnAwayTimeout  = 5 * time.Second
 	maxTurnAwayFrame = 16 << 10
 	// maxRefusalText leaves room in the smallest frame that a client may ask for.
 	maxRefusalText = 380
 )
+
+// acceptClients keeps a member's AMQP port open while servers come and go behind it,
+// until the port is closed.
+func (m *membership) acceptClients() {
+	turning := make(chan struct{}, maxTurningAway)
+	for {
+		socket, err := m.amqp.Accept()
+		switch server := m.server.Load(); {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			if server != nil {
+				server.ReportAcceptError(m.amqp.Addr(), err)
+			}
+			time.Sleep(acceptPause)
+		case server != nil && server.Take(socket):
+		case len(turning) == cap(turning):
+			_ = socket.Close()
+		default:
+			turning <- struct{}{}
+			go func() { m.turnAway(socket); <-turning }()
+		}
+	}
+}
 
 // turnAway tells an AMQP client that this member does not serve, and which does.
 //

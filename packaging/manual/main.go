@@ -33,7 +33,7 @@ func write(dir, version string) error {
 		"zsh/vendor-completions/_keelq":        zsh.String(),
 		"fish/vendor_completions.d/keelq.fish": fish.String(),
 	}
-	for cmd := range commands(root) {
+	for _, cmd := range commands(root) {
 		files["man/man1/"+pageName(cmd)+".1"] = manPage(cmd, version)
 	}
 	for name, text := range files {

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"slices"
 	"strings"
 
@@ -16,13 +15,13 @@ import (
 // Cobra's own generator reads help as Markdown, which takes the * of APP.* and
 // the < of a redirection for markup, and it cannot see the flags of IBM's names.
 
-// commands yields cmd and all that its help shows beneath it.
-func commands(cmd *cobra.Command) iter.Seq[*cobra.Command] {
+// commands lists cmd and all that its help shows beneath it.
+func commands(cmd *cobra.Command) []*cobra.Command {
 	all := []*cobra.Command{cmd}
 	for _, child := range children(cmd) {
-		all = slices.AppendSeq(all, commands(child))
+		all = append(all, commands(child)...)
 	}
-	return slices.Values(all)
+	return all
 }
 
 func children(cmd *cobra.Command) []*cobra.Command {

@@ -14,7 +14,7 @@ func TestPagesShowTheHelpAsItIsWritten(t *testing.T) {
 	}
 	want := []string{"-m, --qmgr name", "-lp ", "--home folder", "keelq-log-dump(1)"}
 	var pages strings.Builder
-	for cmd := range commands(cli.Commands()) {
+	for _, cmd := range commands(cli.Commands()) {
 		pages.WriteString(manPage(cmd, "1.2.3"))
 		for line := range strings.Lines(cmd.Example) {
 			want = append(want, strings.TrimSpace(line))

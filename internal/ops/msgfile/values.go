@@ -81,7 +81,8 @@ func marshalValue(value any) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if text, err := marshal(readable(value)); err == nil {
+	d := codec.NewDecoder(encoded)
+	if text, err := marshal(readable(value, d.Peek())); err == nil {
 		if back, err := unmarshalValue(text, 0); err == nil {
 			if again, err := codec.AppendAny(nil, back); err == nil && bytes.Equal(again, encoded) {
 				return text, nil
@@ -96,7 +97,8 @@ func typed(name string, value any) any { return map[string]any{name: value} }
 // maxExactInteger is the largest that JavaScript and jq pass on unchanged.
 const maxExactInteger = 1 << 53
 
-func readable(value any) any {
+// readable gives a value of that AMQP type the form that encoding/json is to write.
+func readable(value any, kind codec.Kind) any {
 	switch v := value.(type) {
 	case int64:
 		if v < -maxExactInteger || v > maxExactInteger {
@@ -111,30 +113,12 @@ func readable(value any) any {
 		if v == math.Trunc(v) { // tools would drop a ".0", and make it a long
 			return typed("double", v)
 		}
-	case int8:
-		return typed("byte", v)
-	case int16:
-		return typed("short", v)
-	case int32:
-		return typed("int", v)
-	case uint8:
-		return typed("ubyte", v)
-	case uint16:
-		return typed("ushort", v)
-	case uint32:
-		return typed("uint", v)
-	case float32:
-		return typed("float", v)
-	case []byte:
-		return typed("binary", v)
+	case int8, int16, int32, uint8, uint16, uint32, float32, []byte, codec.Symbol, codec.UUID:
+		return typed(kind.String(), v)
 	case time.Time:
 		return typed("timestamp", instant(v.UnixMilli()))
-	case codec.Symbol:
-		return typed("symbol", v)
 	case codec.Char:
 		return typed("char", string(rune(v)))
-	case codec.UUID:
-		return typed("uuid", v)
 	}
 	return value
 }

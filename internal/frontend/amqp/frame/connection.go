@@ -41,7 +41,6 @@ func (o *Open) Append(b []byte, channel uint16) []byte {
 }
 
 func (o *Open) decode(d *codec.Decoder) {
-	outer := d.EnterList()
 	o.ContainerID = d.Mandatory().Str()
 	o.Hostname = d.Str()
 	if o.MaxFrameSize = d.Uint(); o.MaxFrameSize == 0 {
@@ -54,7 +53,6 @@ func (o *Open) decode(d *codec.Decoder) {
 	o.OfferedCapabilities = d.Symbols()
 	o.DesiredCapabilities = d.Symbols()
 	o.Properties = d.Map()
-	d.LeaveComposite(outer, openType)
 }
 
 // Close ends a connection.
@@ -68,11 +66,7 @@ func (c *Close) Append(b []byte, channel uint16) []byte {
 	return w.endFrame(w.error(b, 0, c.Error))
 }
 
-func (c *Close) decode(d *codec.Decoder) {
-	outer := d.EnterList()
-	c.Error = decodeError(d)
-	d.LeaveComposite(outer, closeType)
-}
+func (c *Close) decode(d *codec.Decoder) { c.Error = decodeError(d) }
 
 // Begin starts a session.
 type Begin struct {
@@ -105,7 +99,6 @@ func (s *Begin) Append(b []byte, channel uint16) []byte {
 }
 
 func (s *Begin) decode(d *codec.Decoder) {
-	outer := d.EnterList()
 	s.RemoteChannel = optionalUshort(d)
 	s.NextOutgoingID = d.Mandatory().Uint()
 	s.IncomingWindow = d.Mandatory().Uint()
@@ -114,7 +107,6 @@ func (s *Begin) decode(d *codec.Decoder) {
 	s.OfferedCapabilities = d.Symbols()
 	s.DesiredCapabilities = d.Symbols()
 	s.Properties = d.Map()
-	d.LeaveComposite(outer, beginType)
 }
 
 // End ends a session.
@@ -128,8 +120,4 @@ func (e *End) Append(b []byte, channel uint16) []byte {
 	return w.endFrame(w.error(b, 0, e.Error))
 }
 
-func (e *End) decode(d *codec.Decoder) {
-	outer := d.EnterList()
-	e.Error = decodeError(d)
-	d.LeaveComposite(outer, endType)
-}
+func (e *End) decode(d *codec.Decoder) { e.Error = decodeError(d) }

@@ -59,6 +59,7 @@ type Frame struct {
 type Body interface {
 	// Append appends a whole frame. SASL frames ignore the channel.
 	Append(b []byte, channel uint16) []byte
+	// decode reads the fields, once the parser has entered their list.
 	decode(d *codec.Decoder)
 }
 
@@ -84,13 +85,17 @@ func (p *Parser) Parse(f Frame) (Body, error) {
 	p.d = codec.NewDecoder(f.Body)
 	d := &p.d
 	descriptor := d.Descriptor()
-	body := p.bodyFor(f.Type, descriptor)
+	body, names := p.bodyFor(f.Type, descriptor)
 	if body == nil {
 		d.Fail(fmt.Errorf("%v does not belong in a frame of type %d", descriptor, f.Type))
 	} else {
+		outer := d.EnterList()
 		body.decode(d)
+		d.LeaveComposite(outer, names)
 	}
-	if descriptor != codec.DescTransfer && d.More() {
+	if descriptor == codec.DescTransfer {
+		p.transfer.Payload = d.Rest()
+	} else if d.More() {
 		d.Fail(fmt.Errorf("%d stray bytes follow %v", len(d.Rest()), descriptor))
 	}
 	if d.Err() != nil {
@@ -99,31 +104,31 @@ func (p *Parser) Parse(f Frame) (Body, error) {
 	return body, nil
 }
 
-func (p *Parser) bodyFor(t Type, descriptor codec.Descriptor) Body {
+func (p *Parser) bodyFor(t Type, descriptor codec.Descriptor) (Body, *codec.Composite) {
 	if t == TypeSASL {
 		return saslBodyFor(descriptor)
 	}
 	switch descriptor {
 	case codec.DescTransfer:
-		return &p.transfer
+		return &p.transfer, transferType
 	case codec.DescFlow:
-		return &p.flow
+		return &p.flow, flowType
 	case codec.DescDisposition:
-		return &p.disposition
+		return &p.disposition, dispositionType
 	case codec.DescOpen:
-		return new(Open)
+		return new(Open), openType
 	case codec.DescBegin:
-		return new(Begin)
+		return new(Begin), beginType
 	case codec.DescAttach:
-		return new(Attach)
+		return new(Attach), attachType
 	case codec.DescDetach:
-		return new(Detach)
+		return new(Detach), detachType
 	case codec.DescEnd:
-		return new(End)
+		return new(End), endType
 	case codec.DescClose:
-		return new(Close)
+		return new(Close), closeType
 	}
-	return nil
+	return nil, nil
 }
 
 // frameWriter writes a frame's header around the fields of its body.

@@ -84,7 +84,6 @@ func (a *Attach) Append(b []byte, channel uint16) []byte {
 }
 
 func (a *Attach) decode(d *codec.Decoder) {
-	outer := d.EnterList()
 	a.Name = d.Mandatory().Str()
 	a.Handle = d.Mandatory().Uint()
 	a.Role = Role(d.Mandatory().Bool())
@@ -113,7 +112,6 @@ func (a *Attach) decode(d *codec.Decoder) {
 	a.OfferedCapabilities = d.Symbols()
 	a.DesiredCapabilities = d.Symbols()
 	a.Properties = d.Map()
-	d.LeaveComposite(outer, attachType)
 }
 
 // Detach ends a link.
@@ -134,9 +132,7 @@ func (t *Detach) Append(b []byte, channel uint16) []byte {
 }
 
 func (t *Detach) decode(d *codec.Decoder) {
-	outer := d.EnterList()
 	*t = Detach{Handle: d.Mandatory().Uint(), Closed: d.Bool(), Error: decodeError(d)}
-	d.LeaveComposite(outer, detachType)
 }
 
 // Flow gives a session's windows and, if it has a Handle, a link's credit.
@@ -174,7 +170,6 @@ func (f *Flow) Append(b []byte, channel uint16) []byte {
 }
 
 func (f *Flow) decode(d *codec.Decoder) {
-	outer := d.EnterList()
 	f.NextIncomingID = optionalUint(d)
 	f.IncomingWindow = d.Mandatory().Uint()
 	f.NextOutgoingID = d.Mandatory().Uint()
@@ -186,5 +181,4 @@ func (f *Flow) decode(d *codec.Decoder) {
 	f.Drain = d.Bool()
 	f.Echo = d.Bool()
 	f.Properties = d.Map()
-	d.LeaveComposite(outer, flowType)
 }

@@ -48,20 +48,20 @@ var (
 	saslOutcomeType    = composite("sasl-outcome", "code additional-data")
 )
 
-func saslBodyFor(descriptor codec.Descriptor) Body {
+func saslBodyFor(descriptor codec.Descriptor) (Body, *codec.Composite) {
 	switch descriptor {
 	case codec.DescSASLMechanisms:
-		return new(SASLMechanisms)
+		return new(SASLMechanisms), saslMechanismsType
 	case codec.DescSASLInit:
-		return new(SASLInit)
+		return new(SASLInit), saslInitType
 	case codec.DescSASLChallenge:
-		return new(SASLChallenge)
+		return new(SASLChallenge), saslChallengeType
 	case codec.DescSASLResponse:
-		return new(SASLResponse)
+		return new(SASLResponse), saslResponseType
 	case codec.DescSASLOutcome:
-		return new(SASLOutcome)
+		return new(SASLOutcome), saslOutcomeType
 	}
-	return nil
+	return nil, nil
 }
 
 // Append implements Body.
@@ -70,11 +70,7 @@ func (s *SASLMechanisms) Append(b []byte, _ uint16) []byte {
 	return w.endFrame(codec.AppendSymbols(w.Field(b, 0), s.Mechanisms))
 }
 
-func (s *SASLMechanisms) decode(d *codec.Decoder) {
-	outer := d.EnterList()
-	s.Mechanisms = d.Mandatory().Symbols()
-	d.LeaveComposite(outer, saslMechanismsType)
-}
+func (s *SASLMechanisms) decode(d *codec.Decoder) { s.Mechanisms = d.Mandatory().Symbols() }
 
 // Append implements Body.
 func (s *SASLInit) Append(b []byte, _ uint16) []byte {
@@ -85,9 +81,7 @@ func (s *SASLInit) Append(b []byte, _ uint16) []byte {
 }
 
 func (s *SASLInit) decode(d *codec.Decoder) {
-	outer := d.EnterList()
 	*s = SASLInit{Mechanism: d.Mandatory().Symbol(), InitialResponse: bytes.Clone(d.Binary()), Hostname: d.Str()}
-	d.LeaveComposite(outer, saslInitType)
 }
 
 // Append implements Body.
@@ -96,11 +90,7 @@ func (s *SASLChallenge) Append(b []byte, _ uint16) []byte {
 	return w.endFrame(codec.AppendBinary(w.Field(b, 0), s.Challenge))
 }
 
-func (s *SASLChallenge) decode(d *codec.Decoder) {
-	outer := d.EnterList()
-	s.Challenge = bytes.Clone(d.Binary())
-	d.LeaveComposite(outer, saslChallengeType)
-}
+func (s *SASLChallenge) decode(d *codec.Decoder) { s.Challenge = bytes.Clone(d.Binary()) }
 
 // Append implements Body.
 func (s *SASLResponse) Append(b []byte, _ uint16) []byte {
@@ -108,11 +98,7 @@ func (s *SASLResponse) Append(b []byte, _ uint16) []byte {
 	return w.endFrame(codec.AppendBinary(w.Field(b, 0), s.Response))
 }
 
-func (s *SASLResponse) decode(d *codec.Decoder) {
-	outer := d.EnterList()
-	s.Response = bytes.Clone(d.Binary())
-	d.LeaveComposite(outer, saslResponseType)
-}
+func (s *SASLResponse) decode(d *codec.Decoder) { s.Response = bytes.Clone(d.Binary()) }
 
 // Append implements Body.
 func (s *SASLOutcome) Append(b []byte, _ uint16) []byte {
@@ -122,7 +108,5 @@ func (s *SASLOutcome) Append(b []byte, _ uint16) []byte {
 }
 
 func (s *SASLOutcome) decode(d *codec.Decoder) {
-	outer := d.EnterList()
 	*s = SASLOutcome{Code: choice(d.Mandatory(), SASLSysTemp), AdditionalData: bytes.Clone(d.Binary())}
-	d.LeaveComposite(outer, saslOutcomeType)
 }

@@ -67,7 +67,6 @@ func (t *Transfer) appendFields(b []byte, channel uint16, more bool) []byte {
 
 func (t *Transfer) decode(d *codec.Decoder) {
 	*t = Transfer{}
-	outer := d.EnterList()
 	t.Handle = d.Mandatory().Uint()
 	t.DeliveryID = optionalUint(d)
 	t.DeliveryTag = d.Binary()
@@ -83,8 +82,6 @@ func (t *Transfer) decode(d *codec.Decoder) {
 		t.Aborted = d.Bool()
 		t.Batchable = d.Bool()
 	}
-	d.LeaveComposite(outer, transferType)
-	t.Payload = d.Rest()
 }
 
 // Disposition gives the state of the deliveries from First to Last.
@@ -112,14 +109,12 @@ func (p *Disposition) Append(b []byte, channel uint16) []byte {
 
 func (p *Disposition) decode(d *codec.Decoder) {
 	*p = Disposition{}
-	outer := d.EnterList()
 	p.Role = Role(d.Mandatory().Bool())
 	p.First = d.Mandatory().Uint()
 	p.Last = optionalUint(d).Or(p.First)
 	p.Settled = d.Bool()
 	p.State.decode(d)
 	p.Batchable = d.Bool()
-	d.LeaveComposite(outer, dispositionType)
 }
 
 // EachIn visits, in order, the entries of m for the deliveries that p is about. Its cost

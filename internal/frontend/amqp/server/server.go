@@ -108,14 +108,10 @@ func New(m *engine.Manager, o Options) *Server {
 // Serve accepts connections until Close, and then returns nil. It closes l.
 // It may run on several listeners at once.
 func (s *Server) Serve(l net.Listener) error {
-	s.mu.Lock()
-	if s.ctx.Err() != nil {
-		s.mu.Unlock()
+	if !s.beginListening() {
 		_ = l.Close()
 		return nil
 	}
-	s.listening.Add(1)
-	s.mu.Unlock()
 	defer s.listening.Done()
 	defer l.Close()
 	defer context.AfterFunc(s.ctx, func() { _ = l.Close() })()
@@ -130,14 +126,39 @@ func (s *Server) Serve(l net.Listener) error {
 		case errors.Is(err, net.ErrClosed):
 			return fmt.Errorf("accepting AMQP connections on %v: %w", l.Addr(), err)
 		default:
-			s.report(errlog.Entry{
-				ID: "KLQ0201E", Text: fmt.Sprintf("An AMQP connection could not be accepted on %v: %v", l.Addr(), err),
-				Explanation: "The listener keeps trying, and existing connections carry on.",
-				Action:      "If there are too many open files, raise the limit of this process (ulimit -n).",
-			})
+			s.ReportAcceptError(l.Addr(), err)
 			chans.Wait(s.ctx.Done(), 50*time.Millisecond)
 		}
 	}
+}
+
+// Take serves a connection that the caller has accepted, unless the server has been closed.
+func (s *Server) Take(socket net.Conn) (taken bool) {
+	if taken = s.beginListening(); taken {
+		defer s.listening.Done()
+		s.start(socket)
+	}
+	return taken
+}
+
+// beginListening holds up Close until s.listening.Done. It reports false after Close.
+func (s *Server) beginListening() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return false
+	}
+	s.listening.Add(1)
+	return true
+}
+
+// ReportAcceptError logs a failure of a listener that will try again.
+func (s *Server) ReportAcceptError(address net.Addr, err error) {
+	s.report(errlog.Entry{
+		ID: "KLQ0201E", Text: fmt.Sprintf("An AMQP connection could not be accepted on %v: %v", address, err),
+		Explanation: "The listener keeps trying, and existing connections carry on.",
+		Action:      "If there are too many open files, raise the limit of this process (ulimit -n).",
+	})
 }
 
 func (s *Server) start(socket net.Conn) {
