@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"path/filepath"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -11,15 +10,14 @@ import (
 
 	"github.com/Azure/go-amqp"
 
-	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 // realDisk has the default configuration, in a temporary folder.
 func realDisk(r *rig) {
-	dir := r.TempDir()
-	r.ctx, r.disk = context.Background(), nil
-	r.config = engine.Config{Name: "QM1", DataDir: filepath.Join(dir, "data"), LogDir: filepath.Join(dir, "log", "active"), AutoCreateQueues: true}
+	r.ctx, r.Disk = context.Background(), nil
+	enginetest.InFolder(r.TempDir())(&r.Config)
 }
 
 var benchBody = string(make([]byte, 2<<10))
@@ -77,7 +75,7 @@ func BenchmarkTransactions(b *testing.B) {
 	for _, size := range []int{1, 100} {
 		b.Run(strconv.Itoa(size), func(b *testing.B) {
 			w := &worker{peer: newRig(b, realDisk).peer()}
-			w.must(w.socket.SetDeadline(time.Time{}))
+			w.Must(w.socket.SetDeadline(time.Time{}))
 			w.attachCoordinator()
 			to, tx, payload := w.producer("Q"), w.declare(), text(benchBody)
 			var out []byte
@@ -106,7 +104,7 @@ func BenchmarkTransactions(b *testing.B) {
 func BenchmarkPutAndGet(b *testing.B) {
 	const batch = linkCredit / 4
 	p := newRig(b, realDisk).peer()
-	p.must(p.socket.SetDeadline(time.Time{}))
+	p.Must(p.socket.SetDeadline(time.Time{}))
 	to, from, payload := p.producer("Q"), p.consumer("Q", 0), text(benchBody)
 	var parser frame.Parser
 	var out []byte

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 // evenly spread. An op is a second.
 func BenchmarkIdleListeners(b *testing.B) {
 	if address := os.Getenv(listenersEnv); address != "" {
-		listen(&rig{TB: b, address: address})
+		listen(&rig{Rig: enginetest.Prepare(b), address: address})
 		return
 	}
 	r := newRig(b, realDisk)
@@ -33,9 +34,9 @@ func BenchmarkIdleListeners(b *testing.B) {
 	clients := exec.Command(os.Args[0], "-test.run=^$", "-test.bench=^BenchmarkIdleListeners$", "-test.benchtime=1x")
 	clients.Env = append(os.Environ(), listenersEnv+"="+r.address)
 	stop, err := clients.StdinPipe()
-	r.must(err)
-	r.must(clients.Start())
-	for deadline := time.Now().Add(patience); r.status("Q").Getters < idleListeners; time.Sleep(10 * time.Millisecond) {
+	r.Must(err)
+	r.Must(clients.Start())
+	for deadline := time.Now().Add(patience); r.Queue("Q").Getters < idleListeners; time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			b.Fatal("the listeners did not connect; see ulimit -n")
 		}
@@ -46,8 +47,8 @@ func BenchmarkIdleListeners(b *testing.B) {
 	}
 	b.ReportMetric(100*float64(cpuTime(r)-cpu)/float64(b.Elapsed()), "%core")
 	b.ReportMetric(memory/idleListeners/1024, "KiB/conn")
-	r.must(stop.Close())
-	r.must(clients.Wait())
+	r.Must(stop.Close())
+	r.Must(clients.Wait())
 }
 
 // listen polls as a JMS receive with a timeout does, until standard input ends.
@@ -60,7 +61,7 @@ func listen(r *rig) {
 	peers := make([]*peer, idleListeners)
 	for i := range peers {
 		peers[i] = r.peer()
-		r.must(peers[i].socket.SetDeadline(time.Time{}))
+		r.Must(peers[i].socket.SetDeadline(time.Time{}))
 		peers[i].consumerOf("", &frame.Source{Address: "Q"})
 	}
 	for i, start := 0, time.Now(); ; i++ {
@@ -77,7 +78,7 @@ func listen(r *rig) {
 
 func cpuTime(r *rig) time.Duration {
 	var usage syscall.Rusage
-	r.must(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	r.Must(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 

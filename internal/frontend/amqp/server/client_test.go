@@ -30,7 +30,7 @@ func TestMessageSurvivesPowerCutUnchanged(t *testing.T) {
 		Value:                 map[string]any{"list": []any{true, nil, "x"}},
 		Footer:                amqp.Annotations{"x-sum": uint32(9)},
 	}
-	r.must(r.sender(r.session(), "Q").Send(r.ctx, sent, nil))
+	r.Must(r.sender(r.session(), "Q").Send(r.ctx, sent, nil))
 	r.powerCut()
 	got := r.receive(r.receiver(r.session(), "Q", nil), "")
 	if h := got.Header; !h.Durable || h.Priority != 7 || h.TTL > time.Hour || h.TTL < time.Hour-patience || got.DeliveryAnnotations != nil {
@@ -49,7 +49,7 @@ func TestLogins(t *testing.T) {
 	r.dial(nil)
 	r.dial(&amqp.ConnOptions{SASLType: amqp.SASLTypeAnonymous()})
 	c, _ := r.dial(&amqp.ConnOptions{SASLType: amqp.SASLTypePlain("ada", "any"), ContainerID: "app"})
-	all := r.manager.Connections()
+	all := r.Connections()
 	if len(all) != 3 || all[1].User != "" || all[2].User != "ada" || all[2].Application != "app" {
 		t.Errorf("connections: %+v", all)
 	}
@@ -59,8 +59,8 @@ func TestLogins(t *testing.T) {
 }
 
 func TestRefusedPutLeavesLinkOpen(t *testing.T) {
-	r := newRig(t, func(r *rig) { r.config.AutoCreateQueues = false })
-	r.define(object.QLocal, "Q", "MAXDEPTH=1", "MAXMSGL=4")
+	r := newRig(t, func(r *rig) { r.Config.AutoCreateQueues = false })
+	r.Define(object.QLocal, "Q", "MAXDEPTH=1", "MAXMSGL=4")
 	s := r.session()
 	_, err := s.NewSender(r.ctx, "NONE", nil)
 	r.refused(err, frame.NotFound, reason.UnknownObject)
@@ -69,26 +69,26 @@ func TestRefusedPutLeavesLinkOpen(t *testing.T) {
 
 	sender := r.sender(s, "Q")
 	r.refused(r.send(sender, "too long"), frame.MessageSizeExceeded, reason.MessageTooBigForQ)
-	r.must(r.send(sender, "a"))
+	r.Must(r.send(sender, "a"))
 	r.refused(r.send(sender, "b"), frame.ResourceLimitExceeded, reason.QueueFull)
-	r.define(object.QLocal, "Q", "MAXDEPTH=2")
-	r.must(r.send(sender, "c"))
+	r.Define(object.QLocal, "Q", "MAXDEPTH=2")
+	r.Must(r.send(sender, "c"))
 	r.holds("Q", "a", "c")
 }
 
 func TestOutcomes(t *testing.T) {
 	r := newRig(t)
-	r.define(object.QLocal, "DEAD")
-	r.define(object.QLocal, "Q", "BOQNAME=DEAD", "BOTHRESH=2")
+	r.Define(object.QLocal, "DEAD")
+	r.Define(object.QLocal, "Q", "BOQNAME=DEAD", "BOTHRESH=2")
 	r.fill("Q", "a", "b", "c", "d")
 	from := r.receiver(r.session(), "Q", &amqp.ReceiverOptions{SettlementMode: amqp.ReceiverSettleModeSecond.Ptr()})
-	r.must(from.ReleaseMessage(r.ctx, r.receive(from, "a")))
-	r.must(from.ModifyMessage(r.ctx, r.receive(from, "a"), nil))
-	r.must(from.ModifyMessage(r.ctx, r.receive(from, "a"), &amqp.ModifyMessageOptions{DeliveryFailed: true}))
-	r.must(from.ModifyMessage(r.ctx, r.receive(from, "a!"), &amqp.ModifyMessageOptions{DeliveryFailed: true}))
-	r.must(from.ModifyMessage(r.ctx, r.receive(from, "b"), &amqp.ModifyMessageOptions{DeliveryFailed: true, UndeliverableHere: true}))
-	r.must(from.RejectMessage(r.ctx, r.receive(from, "c"), nil))
-	r.must(from.AcceptMessage(r.ctx, r.receive(from, "d")))
+	r.Must(from.ReleaseMessage(r.ctx, r.receive(from, "a")))
+	r.Must(from.ModifyMessage(r.ctx, r.receive(from, "a"), nil))
+	r.Must(from.ModifyMessage(r.ctx, r.receive(from, "a"), &amqp.ModifyMessageOptions{DeliveryFailed: true}))
+	r.Must(from.ModifyMessage(r.ctx, r.receive(from, "a!"), &amqp.ModifyMessageOptions{DeliveryFailed: true}))
+	r.Must(from.ModifyMessage(r.ctx, r.receive(from, "b"), &amqp.ModifyMessageOptions{DeliveryFailed: true, UndeliverableHere: true}))
+	r.Must(from.RejectMessage(r.ctx, r.receive(from, "c"), nil))
+	r.Must(from.AcceptMessage(r.ctx, r.receive(from, "d")))
 	r.holds("Q", "b!")
 	r.powerCut()
 	r.holds("Q", "b!")
@@ -122,7 +122,7 @@ func TestManySendersAndReceiversKeepOrder(t *testing.T) {
 		})
 	}
 	all.Wait()
-	r.must(s.Close(r.ctx))
+	r.Must(s.Close(r.ctx))
 	r.powerCut()
 	r.holds("A")
 }
@@ -148,18 +148,18 @@ func TestLargeMessagesShareASmallBudget(t *testing.T) {
 
 func TestFullQueueHoldsSenderWhileItsConnectionConsumes(t *testing.T) {
 	r := newRig(t)
-	r.define(object.QLocal, "Q", "MAXDEPTH=1", "FULLWAIT=60000")
+	r.Define(object.QLocal, "Q", "MAXDEPTH=1", "FULLWAIT=60000")
 	s := r.session()
 	to := r.sender(s, "Q")
 	var receipts []amqp.SendReceipt
 	for i := range 20 {
 		receipt, err := to.SendWithReceipt(r.ctx, amqp.NewMessage([]byte(strconv.Itoa(i))), nil)
-		r.must(err)
+		r.Must(err)
 		receipts = append(receipts, receipt)
 	}
 	from := r.receiver(s, "Q", nil)
 	for i, receipt := range receipts {
-		r.must(from.AcceptMessage(r.ctx, r.receive(from, strconv.Itoa(i))))
+		r.Must(from.AcceptMessage(r.ctx, r.receive(from, strconv.Itoa(i))))
 		state, err := receipt.Wait(r.ctx)
 		if _, ok := state.(*amqp.StateAccepted); !ok {
 			t.Fatalf("put %d: %v, %v", i, state, err)
@@ -170,7 +170,7 @@ func TestFullQueueHoldsSenderWhileItsConnectionConsumes(t *testing.T) {
 func TestFailedSyncIsNotARejection(t *testing.T) {
 	r := newRig(t)
 	to := r.sender(r.session(), "Q")
-	r.disk.SetHook(func(op simdisk.Op) error {
+	r.Disk.SetHook(func(op simdisk.Op) error {
 		if op.Kind == simdisk.OpSync {
 			return simdisk.ErrIO
 		}
@@ -191,7 +191,7 @@ func TestFilters(t *testing.T) {
 		msg := amqp.NewMessage([]byte(body))
 		msg.Properties = &amqp.MessageProperties{MessageID: "m" + body, CorrelationID: "c" + body}
 		msg.ApplicationProperties = map[string]any{"n": int32(i)}
-		r.must(to.Send(r.ctx, msg, nil))
+		r.Must(to.Send(r.ctx, msg, nil))
 	}
 	with := func(filters ...amqp.LinkFilter) *amqp.ReceiverOptions { return &amqp.ReceiverOptions{Filters: filters} }
 	r.receive(r.receiver(s, "Q", with(amqp.NewLinkFilter(frame.MessageIDFilter, 0, "md"))), "d")
@@ -211,16 +211,16 @@ func TestRequestAndReplyThroughTemporaryQueue(t *testing.T) {
 	other := r.session()
 	relay := r.sender(other, "")
 	reply := &amqp.Message{Data: [][]byte{[]byte("pong")}, Properties: &amqp.MessageProperties{To: new(replies.Address())}}
-	r.must(relay.Send(r.ctx, reply, nil))
-	r.must(replies.AcceptMessage(r.ctx, r.receive(replies, "pong")))
+	r.Must(relay.Send(r.ctx, reply, nil))
+	r.Must(replies.AcceptMessage(r.ctx, r.receive(replies, "pong")))
 
 	_, err := other.NewReceiver(r.ctx, replies.Address(), nil)
 	r.refused(err, frame.ResourceLocked, reason.NotAuthorized)
-	r.must(replies.Close(r.ctx))
+	r.Must(replies.Close(r.ctx))
 	r.refused(relay.Send(r.ctx, reply, nil), frame.NotFound, reason.UnknownObject)
 	r.refused(r.send(relay, "no address"), frame.NotFound, reason.UnknownObject)
 
-	r.define(object.QModel, "MODEL")
+	r.Define(object.QModel, "MODEL")
 	reply.Properties.To = new("MODEL")
 	r.refused(relay.Send(r.ctx, reply, nil), frame.NotAllowed, reason.ObjectTypeError)
 }
@@ -229,7 +229,7 @@ func TestDelayedMessageComesAfterOthers(t *testing.T) {
 	r := newRig(t)
 	s := r.session()
 	to, due := r.sender(s, "Q"), time.Now().Add(100*time.Millisecond).Truncate(time.Millisecond)
-	r.must(to.Send(r.ctx, &amqp.Message{Data: [][]byte{[]byte("late")}, Annotations: amqp.Annotations{"x-opt-delivery-time": due}}, nil))
+	r.Must(to.Send(r.ctx, &amqp.Message{Data: [][]byte{[]byte("late")}, Annotations: amqp.Annotations{"x-opt-delivery-time": due}}, nil))
 	r.receive(r.receiver(s, "Q", nil), "late")
 	if early := time.Until(due); early > 0 {
 		t.Errorf("it came %v early", early)
@@ -239,12 +239,12 @@ func TestDelayedMessageComesAfterOthers(t *testing.T) {
 func TestServerEndsConnections(t *testing.T) {
 	r := newRig(t)
 	stopped := r.receiver(r.session(), "Q", nil)
-	r.must(r.manager.StopConnection(r.manager.Connections()[0].ID))
+	r.Must(r.StopConnection(r.Connections()[0].ID))
 	_, err := stopped.Receive(r.ctx, nil)
 	r.refused(err, frame.ConnectionForced, reason.ConnectionBroken)
 
 	closed := r.receiver(r.session(), "Q", nil)
-	r.must(r.server.Close())
+	r.Must(r.server.Close())
 	_, err = closed.Receive(r.ctx, nil)
 	r.refused(err, frame.ConnectionForced, reason.Stopping)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
 	"github.com/keelq/keelq/internal/model/codec"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func (p *peer) hungUp() {
@@ -57,7 +58,7 @@ func TestBadFrameClosesOnlyItsConnection(t *testing.T) {
 		p.writeBytes(c.bytes)
 		p.is(next[*frame.Close](p).Error, c.condition, 0)
 		p.hungUp()
-		r.must(r.send(bystander, name))
+		r.Must(r.send(bystander, name))
 	}
 	if e := <-r.reports; e.ID != "KLQ0202W" || len(r.reports) > 0 {
 		t.Errorf("got %+v and %d more, want one entry", e, len(r.reports))
@@ -132,7 +133,7 @@ func TestSASL(t *testing.T) {
 	p.write(&frame.SASLResponse{Response: []byte("\x00ada\x00secret")})
 	next[*frame.SASLOutcome](p)
 	p.open(&frame.Open{ContainerID: "peer"})
-	if user := r.manager.Connections()[0].User; user != "ada" {
+	if user := r.Connections()[0].User; user != "ada" {
 		t.Errorf("user %q", user)
 	}
 }
@@ -187,7 +188,7 @@ func TestSendingWithoutCreditDetaches(t *testing.T) {
 	r := newRig(t)
 	p := r.peer()
 	to := p.producer("Q")
-	_, resume := r.stall()
+	_, resume := testkit.StallSyncs(r.TB, r.Disk, "")
 	for range linkCredit + 1 {
 		transfer := p.transfer(to, text("a"), nil)
 		transfer.Settled = true
@@ -229,9 +230,9 @@ func TestTimeouts(t *testing.T) {
 		part := p.transfer(p.producer("Q"), text("a"), nil)
 		part.More = true
 		p.write(part)
-		r.eventually("the connection is closed", func() bool {
+		testkit.Eventually(r.TB, "the connection is closed", func() bool {
 			_, _ = p.socket.Write(frame.AppendHeartbeat(nil))
-			return len(r.manager.Connections()) == 0
+			return len(r.Connections()) == 0
 		})
 		if err := next[*frame.Close](p).Error; !strings.Contains(err.Description, "half transferred") {
 			t.Fatal(err)
@@ -245,9 +246,9 @@ func TestClientThatStopsReadingHoldsUpNobody(t *testing.T) {
 	r := newRig(t, largeLog)
 	r.fill("Q", slices.Repeat([]string{body}, count)...)
 	stuck := r.peer()
-	r.must(stuck.socket.(*net.TCPConn).SetReadBuffer(64 << 10))
+	r.Must(stuck.socket.(*net.TCPConn).SetReadBuffer(64 << 10))
 	stuck.consumer("Q", count)
-	r.eventually("it has been sent some", func() bool { return r.status("Q").Available < count })
+	testkit.Eventually(r.TB, "it has been sent some", func() bool { return r.Queue("Q").Available < count })
 
 	// The rest is more than sockets hold, so it is there for others.
 	p := r.peer()
@@ -257,6 +258,6 @@ func TestClientThatStopsReadingHoldsUpNobody(t *testing.T) {
 
 	// Its own frames are still read, and it gets more once it reads again.
 	stuck.write(settling(0, 0, accepted))
-	r.eventually("its acceptance has counted", func() bool { return r.status("Q").Depth == count-1 })
+	testkit.Eventually(r.TB, "its acceptance has counted", func() bool { return r.Queue("Q").Depth == count-1 })
 	stuck.gets(slices.Repeat([]string{body}, count/2)...)
 }

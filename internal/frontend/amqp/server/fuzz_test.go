@@ -39,8 +39,8 @@ func converse(t *testing.T, input []byte) {
 	if c.busy != 0 || c.unsettled != 0 || c.waitingBytes != 0 || len(c.transactions) != 0 {
 		t.Errorf("left: %d busy, %d unsettled, %d bytes waiting, %d transactions", c.busy, c.unsettled, c.waitingBytes, len(c.transactions))
 	}
-	for _, d := range r.manager.Objects(object.QLocal) {
-		s, _ := r.manager.QueueStatus(d.ID)
+	for _, d := range r.Objects(object.QLocal) {
+		s, _ := r.QueueStatus(d.ID)
 		// A new message may be a delayed one, and so not available.
 		locked := d.Name == "Q" && s.Puts == 3 && s.Available != s.Depth
 		if locked || s.Uncommitted != 0 || s.Getters != 0 || s.Putters != 0 {
@@ -53,9 +53,9 @@ func converse(t *testing.T, input []byte) {
 		if errors.Is(err, io.EOF) {
 			return
 		}
-		r.must(err)
+		r.Must(err)
 		_, err = new(frame.Parser).Parse(f)
-		r.must(err)
+		r.Must(err)
 	}
 }
 

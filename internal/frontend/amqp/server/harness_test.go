@@ -3,11 +3,9 @@ package server
 import (
 	"context"
 	"errors"
-	"maps"
 	"net"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -19,7 +17,7 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
-	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 func TestMain(m *testing.M) {
@@ -32,12 +30,9 @@ const patience = 20 * time.Second
 
 // rig is a server on loopback, over a queue manager on a simulated disk.
 type rig struct {
-	testing.TB
+	*enginetest.Rig
 	ctx     context.Context
-	disk    *simdisk.Disk
-	config  engine.Config
 	options Options
-	manager *engine.Manager
 	server  *Server
 	address string
 	reports chan errlog.Entry
@@ -46,8 +41,8 @@ type rig struct {
 func newRig(t testing.TB, tune ...func(*rig)) *rig {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	t.Cleanup(cancel)
-	r := &rig{TB: t, ctx: ctx, disk: simdisk.New(1), reports: make(chan errlog.Entry, 16)}
-	r.config = engine.Config{Name: "QM1", DataDir: "/data", LogDir: "/log/active", LogFilePages: 64, LogBufferPages: 16, AutoCreateQueues: true}
+	r := &rig{Rig: enginetest.Prepare(t), ctx: ctx, reports: make(chan errlog.Entry, 16)}
+	r.Config.LogBufferPages = 16
 	r.options = Options{Version: "test", Report: func(e errlog.Entry) { r.reports <- e }}
 	for _, f := range tune {
 		f(r)
@@ -57,19 +52,14 @@ func newRig(t testing.TB, tune ...func(*rig)) *rig {
 	return r
 }
 
-func largeLog(r *rig) { r.config.LogFilePages, r.config.LogBufferPages = 2048, 0 }
+func largeLog(r *rig) { r.Config.LogFilePages, r.Config.LogBufferPages = 2048, 0 }
 
 func (r *rig) start() {
 	r.Helper()
-	if r.disk != nil {
-		r.config.FS = r.disk
-	}
-	var err error
-	r.manager, err = engine.Open(r.ctx, r.config)
-	r.must(err)
+	r.Must(r.Open())
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	r.must(err)
-	server := New(r.manager, r.options)
+	r.Must(err)
+	server := New(r.Manager, r.options)
 	r.server, r.address = server, listener.Addr().String()
 	go func() {
 		if err := server.Serve(listener); err != nil {
@@ -79,14 +69,14 @@ func (r *rig) start() {
 }
 
 func (r *rig) stop() {
-	r.must(r.server.Close())
+	r.Must(r.server.Close())
 	if in, out := r.server.inbound.inUse(), r.server.outbound.inUse(); in != 0 || out != 0 {
 		r.Errorf("the budgets still hold %d and %d bytes", in, out)
 	}
-	if left := r.manager.Connections(); len(left) > 0 || len(r.server.containers) > 0 {
+	if left := r.Connections(); len(left) > 0 || len(r.server.containers) > 0 {
 		r.Errorf("connections are left: %v, %v", left, r.server.containers)
 	}
-	_ = r.manager.Close(context.Background()) // fails after a power cut
+	_ = r.Manager.Close(context.Background()) // fails after a power cut
 }
 
 func (b *budget) inUse() int64 {
@@ -97,123 +87,63 @@ func (b *budget) inUse() int64 {
 
 func (r *rig) powerCut() {
 	r.Helper()
-	r.disk = r.disk.PowerCut()
+	r.Disk = r.Disk.PowerCut()
 	r.stop()
 	r.start()
-}
-
-// stall holds every sync until resume. stalled is closed when the first is held.
-func (r *rig) stall() (stalled <-chan struct{}, resume func()) {
-	reached, gate := make(chan struct{}), make(chan struct{})
-	reach := sync.OnceFunc(func() { close(reached) })
-	r.disk.SetHook(func(op simdisk.Op) error {
-		if op.Kind == simdisk.OpSync {
-			reach()
-			<-gate
-		}
-		return nil
-	})
-	resume = sync.OnceFunc(func() { close(gate) })
-	r.Cleanup(resume)
-	return reached, resume
-}
-
-func (r *rig) must(err error) {
-	r.Helper()
-	if err != nil {
-		r.Fatal(err)
-	}
-}
-
-func (r *rig) eventually(what string, condition func() bool) {
-	r.Helper()
-	for !condition() {
-		select {
-		case <-time.After(time.Millisecond):
-		case <-r.ctx.Done():
-			r.Fatalf("waited in vain until %s", what)
-		}
-	}
-}
-
-// define takes attributes as "KEY=VALUE", and keeps those that the object has.
-func (r *rig) define(kind object.Kind, name string, attributes ...string) {
-	r.Helper()
-	r.must(r.manager.Define(r.ctx, kind, name, func(old *object.Def) (map[string]string, error) {
-		attrs := map[string]string{}
-		if old != nil {
-			maps.Copy(attrs, old.Attrs)
-		}
-		for _, a := range attributes {
-			key, value, _ := strings.Cut(a, "=")
-			attrs[key] = value
-		}
-		return attrs, nil
-	}))
-}
-
-func (r *rig) status(queue string) engine.QueueStatus {
-	s, _ := r.manager.QueueStatus(r.manager.Object(object.QLocal, queue).ID)
-	return s
 }
 
 // fill puts messages through the queue manager itself.
 func (r *rig) fill(queue string, bodies ...string) {
 	r.Helper()
-	s, err := r.manager.Connect(engine.Client{})
-	r.must(err)
+	s, err := r.Connect(engine.Client{})
+	r.Must(err)
 	defer s.Close()
 	p, err := s.OpenProducer(r.ctx, queue)
-	r.must(err)
+	r.Must(err)
 	done := make(chan error, len(bodies))
 	for _, body := range bodies {
-		msg, err := message.Build(&message.Fields{Body: []byte(body)})
-		r.must(err)
-		r.must(p.Put(r.ctx, &msg, func(err error) { done <- err }))
+		r.Must(p.Put(r.ctx, enginetest.Text(body), func(err error) { done <- err }))
 	}
 	for range bodies {
-		r.must(<-done)
+		r.Must(<-done)
 	}
 }
 
 // holds checks a queue's available messages. Each has a "!" for each backout.
 func (r *rig) holds(queue string, want ...string) {
 	r.Helper()
-	s, err := r.manager.Connect(engine.Client{})
-	r.must(err)
+	s, err := r.Connect(engine.Client{})
+	r.Must(err)
 	defer s.Close()
 	// Backout counts show once they are durable, and this is logged after them.
-	r.define(object.QLocal, "BARRIER")
+	r.Define(object.QLocal, "BARRIER")
 	c, err := s.OpenConsumer(r.ctx, queue, engine.ConsumerOptions{Browse: true})
-	r.must(err)
+	r.Must(err)
 	var got []string
 	for {
 		d, msg, err := c.Next()
-		r.must(err)
+		r.Must(err)
 		if d == nil {
 			break
 		}
-		got = append(got, r.shown(&msg, d.Backouts))
+		got = append(got, shown(msg, d.Backouts))
 	}
 	if !slices.Equal(got, want) {
 		r.Fatalf("%s holds %q, want %q", queue, got, want)
 	}
 }
 
-func (r *rig) shown(msg *message.Message, backouts uint32) string {
-	r.Helper()
-	fields, err := msg.Fields()
-	r.must(err)
-	return string(fields.Body) + strings.Repeat("!", int(backouts))
+func shown(msg message.Message, backouts uint32) string {
+	return enginetest.Body(msg) + strings.Repeat("!", int(backouts))
 }
 
 func (r *rig) dial(options *amqp.ConnOptions) (*amqp.Conn, *amqp.Session) {
 	r.Helper()
 	c, err := amqp.Dial(r.ctx, "amqp://"+r.address, options)
-	r.must(err)
+	r.Must(err)
 	r.Cleanup(func() { _ = c.Close() })
 	s, err := c.NewSession(r.ctx, nil)
-	r.must(err)
+	r.Must(err)
 	return c, s
 }
 
@@ -226,14 +156,14 @@ func (r *rig) session() *amqp.Session {
 func (r *rig) sender(s *amqp.Session, address string) *amqp.Sender {
 	r.Helper()
 	sender, err := s.NewSender(r.ctx, address, nil)
-	r.must(err)
+	r.Must(err)
 	return sender
 }
 
 func (r *rig) receiver(s *amqp.Session, address string, options *amqp.ReceiverOptions) *amqp.Receiver {
 	r.Helper()
 	receiver, err := s.NewReceiver(r.ctx, address, options)
-	r.must(err)
+	r.Must(err)
 	return receiver
 }
 
@@ -244,7 +174,7 @@ func (r *rig) send(s *amqp.Sender, body string) error {
 func (r *rig) receive(from *amqp.Receiver, want string) *amqp.Message {
 	r.Helper()
 	msg, err := from.Receive(r.ctx, nil)
-	r.must(err)
+	r.Must(err)
 	if got := string(msg.GetData()) + strings.Repeat("!", int(msg.Header.DeliveryCount)); got != want {
 		r.Fatalf("received %.80q, want %.80q", got, want)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/keelq/keelq/internal/model/codec"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 var (
@@ -74,7 +75,7 @@ func TestPutsAreAcceptedOnlyAfterTheSync(t *testing.T) {
 	r := newRig(t)
 	p := r.peerWith(&frame.Open{ContainerID: "peer", IdleTimeout: 50})
 	to := p.producer("Q")
-	stalled, resume := r.stall()
+	stalled, resume := testkit.StallSyncs(r.TB, r.Disk, "")
 	p.write(p.transfer(to, text("a"), nil))
 	<-stalled
 	p.write(p.transfer(to, text("b"), nil), p.transfer(to, text("c"), nil))
@@ -112,7 +113,7 @@ func TestGetIsConfirmedOnlyAfterTheSync(t *testing.T) {
 			p := r.peerWith(&frame.Open{ContainerID: "peer", IdleTimeout: 25})
 			p.consumer("Q", 1)
 			p.gets("a")
-			stalled, resume := r.stall()
+			stalled, resume := testkit.StallSyncs(r.TB, r.Disk, "")
 			p.write(&frame.Disposition{Role: frame.Receiver, State: accepted, Settled: step.request != nil})
 			if step.request != nil {
 				p.write(step.request)
@@ -125,7 +126,7 @@ func TestGetIsConfirmedOnlyAfterTheSync(t *testing.T) {
 			}
 			resume()
 			step.reply(p)
-			p.must(p.socket.Close())
+			p.Must(p.socket.Close())
 			r.powerCut()
 			r.holds("Q")
 		})
@@ -137,7 +138,7 @@ func TestPresettledGetIsRemovedBeforeItIsSent(t *testing.T) {
 	r.fill("Q", "a", "b")
 	p := r.peer()
 	from := p.attach(&frame.Attach{Role: frame.Receiver, SenderSettleMode: frame.SenderSettled, Source: &frame.Source{Address: "Q"}}).Handle
-	stalled, resume := r.stall()
+	stalled, resume := testkit.StallSyncs(r.TB, r.Disk, "")
 	p.write(p.linkFlow(from, 5, true))
 	<-stalled
 	p.quiet()
@@ -152,7 +153,7 @@ func TestPresettledGetIsRemovedBeforeItIsSent(t *testing.T) {
 
 func TestRefusalThatCannotBeAnOutcomeDetaches(t *testing.T) {
 	r := newRig(t)
-	r.define(object.QLocal, "Q", "MAXDEPTH=0")
+	r.Define(object.QLocal, "Q", "MAXDEPTH=0")
 	p := r.peer()
 	presettled := p.transfer(p.producer("Q"), text("a"), nil)
 	presettled.Settled = true
@@ -166,7 +167,7 @@ func TestRefusalThatCannotBeAnOutcomeDetaches(t *testing.T) {
 
 func TestWaitingPutsOutliveTheirLink(t *testing.T) {
 	r := newRig(t)
-	r.define(object.QLocal, "Q", "MAXDEPTH=1", "FULLWAIT=60000")
+	r.Define(object.QLocal, "Q", "MAXDEPTH=1", "FULLWAIT=60000")
 	p := r.peer()
 	to := p.producer("Q")
 	for _, body := range []string{"a", "b", "c"} {
@@ -176,7 +177,7 @@ func TestWaitingPutsOutliveTheirLink(t *testing.T) {
 	}
 	p.write(&frame.Detach{Handle: to, Closed: true})
 	p.quiet()
-	r.define(object.QLocal, "Q", "MAXDEPTH=9")
+	r.Define(object.QLocal, "Q", "MAXDEPTH=9")
 	if err := next[*frame.Detach](p).Error; err != nil {
 		t.Fatal(err)
 	}
@@ -217,7 +218,7 @@ func TestDrainCoversMoreThanOneWrite(t *testing.T) {
 	r := newRig(t)
 	bodies := slices.Repeat([]string{strings.Repeat("x", 3000)}, 300)
 	r.fill("Q", bodies...)
-	r.must(r.manager.Checkpoint(r.ctx))
+	r.Must(r.Manager.Checkpoint(r.ctx))
 	p := r.peer()
 	p.drain(p.consumerOf("", &frame.Source{Address: "Q"}), 1000, bodies...)
 }
@@ -364,13 +365,13 @@ func TestBrowser(t *testing.T) {
 func TestDisabledGets(t *testing.T) {
 	r := newRig(t)
 	r.fill("Q", "a")
-	r.define(object.QLocal, "Q", "GET=DISABLED")
+	r.Define(object.QLocal, "Q", "GET=DISABLED")
 	p := r.peer()
 	p.credit(p.attach(&frame.Attach{Role: frame.Receiver, Source: &frame.Source{Address: "Q"}, Properties: codec.Map{pair(frame.PutTimeProperty, true)}}).Handle, 1)
 	p.is(next[*frame.Detach](p).Error, frame.NotAllowed, reason.GetInhibited)
 	p.consumer("Q", 1)
 	p.quiet()
-	r.define(object.QLocal, "Q", "GET=ENABLED")
+	r.Define(object.QLocal, "Q", "GET=ENABLED")
 	p.gets("a")
 }
 
@@ -400,7 +401,7 @@ func TestAffinitySharesGroups(t *testing.T) {
 
 func TestAJMSResendIsKnownAfterItsOwnConnectionHasGotTheMessage(t *testing.T) {
 	r := newRig(t)
-	r.define(object.QLocal, "Q", "DUPWINDOW=600")
+	r.Define(object.QLocal, "Q", "DUPWINDOW=600")
 	payload := encoded(message.Fields{ID: "a", Body: []byte("once")})
 	before := r.peerWith(qpidJMS)
 	before.call(before.transfer(before.producer("Q"), payload, nil), frame.Accepted)
@@ -411,7 +412,7 @@ func TestAJMSResendIsKnownAfterItsOwnConnectionHasGotTheMessage(t *testing.T) {
 	after.consumer("Q", 1)
 	after.gets("once")
 	after.call(after.transfer(after.producer("Q"), payload, nil), frame.Accepted)
-	if s := r.status("Q"); s.Depth != 1 || s.Duplicates != 1 {
+	if s := r.Queue("Q"); s.Depth != 1 || s.Duplicates != 1 {
 		t.Errorf("depth %d, with %d duplicates", s.Depth, s.Duplicates)
 	}
 }

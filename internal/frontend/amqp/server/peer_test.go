@@ -8,6 +8,7 @@ import (
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
 	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // peer is a client that works frame by frame, with one session on channel 0.
@@ -26,9 +27,9 @@ type peer struct {
 func (r *rig) socket() *peer {
 	r.Helper()
 	socket, err := net.Dial("tcp", r.address)
-	r.must(err)
+	r.Must(err)
 	r.Cleanup(func() { _ = socket.Close() })
-	r.must(socket.SetDeadline(time.Now().Add(patience)))
+	r.Must(socket.SetDeadline(time.Now().Add(patience)))
 	return &peer{rig: r, socket: socket, reader: frame.NewReader(socket, maxFrameSize), window: 1 << 30, received: map[uint32]uint32{}}
 }
 
@@ -65,7 +66,7 @@ func (r *rig) peerWith(open *frame.Open) *peer {
 func (p *peer) writeBytes(b []byte) {
 	p.Helper()
 	_, err := p.socket.Write(b)
-	p.must(err)
+	p.Must(err)
 }
 
 // write sends frames in one piece.
@@ -82,10 +83,10 @@ func (p *peer) write(bodies ...frame.Body) {
 func (p *peer) read() frame.Body {
 	p.Helper()
 	f, err := p.reader.Next()
-	p.must(err)
+	p.Must(err)
 	f.Body = bytes.Clone(f.Body)
 	body, err := new(frame.Parser).Parse(f)
-	p.must(err)
+	p.Must(err)
 	if t, ok := body.(*frame.Transfer); ok {
 		p.nextIncoming++
 		if !t.More {
@@ -208,8 +209,8 @@ func (p *peer) gets(want ...string) (ids []uint32) {
 			payload = append(payload, t.Payload...)
 		}
 		msg, err := message.FromAMQP(payload, 0)
-		p.must(err)
-		if got := p.shown(&msg, message.DeliveryCount(payload)); got != body {
+		p.Must(err)
+		if got := shown(msg, message.DeliveryCount(payload)); got != body {
 			p.Fatalf("got %.80q, want %.80q", got, body)
 		}
 	}
@@ -290,9 +291,9 @@ func (p *peer) close() {
 // vanish drops the connection, and waits until the server has noticed.
 func (p *peer) vanish() {
 	p.Helper()
-	before := len(p.manager.Connections())
-	p.must(p.socket.Close())
-	p.eventually("the connection has gone", func() bool { return len(p.manager.Connections()) < before })
+	before := len(p.Connections())
+	p.Must(p.socket.Close())
+	testkit.Eventually(p.TB, "the connection has gone", func() bool { return len(p.Connections()) < before })
 }
 
 // is checks an error; code 0 stands for none.

@@ -14,11 +14,12 @@ import (
 	"github.com/keelq/keelq/internal/model/codec"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func (r *rig) withBackoutQueue(queue string, threshold int) {
-	r.define(object.QLocal, "BAD")
-	r.define(object.QLocal, queue, fmt.Sprint("BOTHRESH=", threshold), "BOQNAME=BAD")
+	r.Define(object.QLocal, "BAD")
+	r.Define(object.QLocal, queue, fmt.Sprint("BOTHRESH=", threshold), "BOQNAME=BAD")
 }
 
 func TestOnlyTheMessageThatKillsItsConsumerMoves(t *testing.T) {
@@ -46,7 +47,7 @@ func TestOnlyTheMessageThatKillsItsConsumerMoves(t *testing.T) {
 		p.quiet()
 		p.vanish()
 	}
-	r.eventually("it has moved", func() bool { return r.status("BAD").Depth > 0 })
+	testkit.Eventually(r.TB, "it has moved", func() bool { return r.Queue("BAD").Depth > 0 })
 	r.holds("BAD", "2")
 	r.holds("Q", bodies[3:]...)
 
@@ -127,7 +128,7 @@ func TestAStalledBackoutDoesNotHoldUpTheConnection(t *testing.T) {
 	p := r.peer()
 	from := p.consumer("Q", 0)
 	id := p.drain(from, 1, "a")[0]
-	stalled, resume := r.stall()
+	stalled, resume := testkit.StallSyncs(r.TB, r.Disk, "")
 	p.write(settling(id, id, failedDelivery.state()), p.linkFlow(from, 1, false))
 	<-stalled
 	p.quiet()
@@ -137,10 +138,10 @@ func TestAStalledBackoutDoesNotHoldUpTheConnection(t *testing.T) {
 
 func TestHeaderThatDoesNotSayFollowsTheQueue(t *testing.T) {
 	r := newRig(t)
-	r.define(object.QLocal, "Q", "DEFPRTY=7")
+	r.Define(object.QLocal, "Q", "DEFPRTY=7")
 	header := func(fields ...any) []byte {
 		b, err := codec.AppendAny(nil, codec.Described{Descriptor: uint64(codec.DescHeader), Value: append([]any{}, fields...)})
-		r.must(err)
+		r.Must(err)
 		return b
 	}
 	p, jms := r.peer(), r.peerWith(qpidJMS)
@@ -169,8 +170,8 @@ func TestHeaderThatDoesNotSayFollowsTheQueue(t *testing.T) {
 		if msg.Header.Durable != c.persistent || msg.Header.Priority != c.priority {
 			t.Errorf("header %x to %s gave %+v, want %v and %d", c.header, c.queue, msg.Header, c.persistent, c.priority)
 		}
-		r.must(from.AcceptMessage(r.ctx, msg))
-		r.must(from.Close(r.ctx))
+		r.Must(from.AcceptMessage(r.ctx, msg))
+		r.Must(from.Close(r.ctx))
 	}
 }
 
@@ -199,7 +200,7 @@ func TestAttachIsAnsweredWithWhatIsKept(t *testing.T) {
 func TestAttachRefusesWhatItWouldNotDo(t *testing.T) {
 	p := newRig(t).peer()
 	headers, err := codec.AppendAny(nil, codec.Described{Descriptor: symbol("apache.org:legacy-amqp-headers-binding:map"), Value: codec.Map{}})
-	p.must(err)
+	p.Must(err)
 	for _, source := range []*frame.Source{
 		{Address: "Q", Filters: []frame.Filter{{Name: "headers", Raw: headers}}},
 		{Address: "Q", DistributionMode: "round-robin"},
@@ -247,7 +248,7 @@ func TestDurableLinkIsStolen(t *testing.T) {
 	exclusive := &frame.Source{Address: "Q", Durable: frame.DurableUnsettledState, ExpiryPolicy: frame.ExpiryNever}
 	for address, source := range map[string]*frame.Source{"topic://t": durable("t"), "topic://shared": durable("shared", capShared), "Q": exclusive} {
 		r := newRig(t)
-		r.define(object.QLocal, "Q", "DEFSOPT=EXCL")
+		r.Define(object.QLocal, "Q", "DEFSOPT=EXCL")
 		old := r.peer()
 		from := old.consumerOf("link", source)
 		old.put(old.producer(address), "a", "b")
@@ -270,7 +271,7 @@ func TestDurableLinkIsStolen(t *testing.T) {
 
 func TestAnotherClientDoesNotStealALink(t *testing.T) {
 	r := newRig(t)
-	r.define(object.QLocal, "Q", "DEFSOPT=EXCL")
+	r.Define(object.QLocal, "Q", "DEFSOPT=EXCL")
 	source := &frame.Source{Address: "Q", Durable: frame.DurableUnsettledState}
 	r.peer().consumerOf("link", source)
 	r.peerWith(&frame.Open{ContainerID: "other"}).refusedLink(&frame.Attach{Name: "link", Role: frame.Receiver, Source: source}, frame.ResourceLocked, reason.ObjectInUse)
@@ -294,8 +295,8 @@ func TestModifiedOutcomeHoldsAMessage(t *testing.T) {
 		p.write(&frame.Disposition{Role: frame.Receiver, First: id, Last: id, State: modified(annotation)})
 		p.outcome(id, frame.Modified)
 		r.powerCut()
-		if r.holds("Q", "b"); r.status("Q").Depth != 2 {
-			t.Fatalf("after %v: %+v", annotation, r.status("Q"))
+		if r.holds("Q", "b"); r.Queue("Q").Depth != 2 {
+			t.Fatalf("after %v: %+v", annotation, r.Queue("Q"))
 		}
 	}
 }
@@ -313,9 +314,9 @@ func TestDelayedRetriesReachTheThreshold(t *testing.T) {
 		}
 		due = time.Now().Add(30 * time.Millisecond).Truncate(time.Millisecond)
 		notes := amqp.Annotations{message.DeliveryTimeAnnotation: due, "tried": slices.Repeat([]any{"here"}, attempt+1)}
-		r.must(from.ModifyMessage(r.ctx, msg, &amqp.ModifyMessageOptions{DeliveryFailed: true, Annotations: notes}))
+		r.Must(from.ModifyMessage(r.ctx, msg, &amqp.ModifyMessageOptions{DeliveryFailed: true, Annotations: notes}))
 	}
-	r.eventually("it has moved", func() bool { return r.status("BAD").Depth == 1 })
+	testkit.Eventually(r.TB, "it has moved", func() bool { return r.Queue("BAD").Depth == 1 })
 	r.holds("Q")
 }
 
@@ -345,7 +346,7 @@ func TestDeliveryDelayOfAPut(t *testing.T) {
 	to := p.producer("Q")
 	p.call(p.transfer(to, delayed(3_600_000), nil), frame.Accepted)
 	p.is(p.call(p.transfer(to, delayed("long"), nil), frame.Rejected).Error, frame.InvalidField, reason.OptionsError)
-	if s := r.status("Q"); s.Depth != 1 || s.Available != 0 {
+	if s := r.Queue("Q"); s.Depth != 1 || s.Available != 0 {
 		t.Fatalf("got %+v", s)
 	}
 }

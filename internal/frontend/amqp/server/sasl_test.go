@@ -1,17 +1,15 @@
 package server
 
 import (
-	"context"
 	"net"
 	"sync"
 	"testing"
 	"testing/synctest"
 
-	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
 	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/object"
-	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 // pipeListener lets a server run on synctest's clock.
@@ -32,17 +30,13 @@ func (l *pipeListener) Addr() net.Addr { return &net.TCPAddr{} }
 
 func TestOnlyWrongCredentialsAreRefusedForGood(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{TB: t, ctx: t.Context()}
-		var err error
-		r.manager, err = engine.Open(r.ctx, engine.Config{Name: "QM1", FS: simdisk.New(1), DataDir: "/data", LogDir: "/log/active", LogFilePages: 64})
-		r.must(err)
-		defer r.manager.Close(context.Background())
+		r := &rig{Rig: enginetest.Open(t), ctx: t.Context()}
 		verifier, err := auth.NewVerifier("secret")
-		r.must(err)
-		r.must(r.manager.Define(r.ctx, object.User, "ada", func(*object.Def) (map[string]string, error) {
+		r.Must(err)
+		r.Must(r.Manager.Define(r.ctx, object.User, "ada", func(*object.Def) (map[string]string, error) {
 			return auth.User{Name: "ada", Verifier: verifier}.Attrs(), nil
 		}))
-		server, listener := New(r.manager, Options{}), &pipeListener{sockets: make(chan net.Conn)}
+		server, listener := New(r.Manager, Options{}), &pipeListener{sockets: make(chan net.Conn)}
 		defer server.Close()
 		go server.Serve(listener) //nolint:errcheck // it ends with the test
 
@@ -71,7 +65,7 @@ func TestOnlyWrongCredentialsAreRefusedForGood(t *testing.T) {
 		// The pauses after these add up to more than a login waits.
 		var mistaken sync.WaitGroup
 		for range 20 {
-			mistaken.Go(func() { _ = r.manager.Login().Check(r.ctx, "ada", "wrong", "pipe") })
+			mistaken.Go(func() { _ = r.Login().Check(r.ctx, "ada", "wrong", "pipe") })
 			synctest.Wait()
 		}
 		want("a login that gets no turn", choose("PLAIN", "\x00ada\x00secret"), frame.SASLSysTemp)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // pageOfText makes a log write larger than a mark, which an idle log adds when it likes.
@@ -15,7 +16,7 @@ var pageOfText = string(make([]byte, 4096))
 // countSyncs counts those of any file that follow a write of more than a page.
 func (r *rig) countSyncs(before func()) *atomic.Int64 {
 	var syncs, written atomic.Int64
-	r.disk.SetHook(func(op simdisk.Op) error {
+	r.Disk.SetHook(func(op simdisk.Op) error {
 		if op.Kind == simdisk.OpWrite {
 			written.Store(op.Length)
 		} else if op.Kind == simdisk.OpSync && written.Load() > 4096 {
@@ -76,7 +77,7 @@ func TestPutsThatArriveDuringASyncShareTheNext(t *testing.T) {
 	for i, p := range peers {
 		p.write(p.transfer(handles[i], text(pageOfText), nil))
 		p.quiet()
-		r.eventually("the first put is being synced", func() bool { return syncs.Load() > 0 })
+		testkit.Eventually(r.TB, "the first put is being synced", func() bool { return syncs.Load() > 0 })
 	}
 	close(gate)
 	for _, p := range peers {
@@ -115,11 +116,11 @@ func TestSettledAcceptanceWaitsForCompany(t *testing.T) {
 			ids := p.gets("a", "b")
 			p.write(settling(ids[0], ids[0], accepted))
 			p.quiet()
-			if r.fill("BARRIER", "is logged after all that has been submitted"); r.status("Q").Depth != 2 {
+			if r.fill("BARRIER", "is logged after all that has been submitted"); r.Queue("Q").Depth != 2 {
 				t.Fatal("the acceptance was logged on its own")
 			}
 			company(p, from, ids[1])
-			r.eventually("the message is removed", func() bool { return r.status("Q").Depth < 2 })
+			testkit.Eventually(r.TB, "the message is removed", func() bool { return r.Queue("Q").Depth < 2 })
 		})
 	}
 }

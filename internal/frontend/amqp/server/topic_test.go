@@ -91,7 +91,7 @@ func TestSharedSubscriptions(t *testing.T) {
 	q.drain(ownClient, 9, "a", "b")
 
 	subscriptions := func() (names []string) {
-		for _, d := range r.manager.Objects(object.Sub) {
+		for _, d := range r.Objects(object.Sub) {
 			if d.Text("TOPICSTR") == "t" {
 				names = append(names, d.Name)
 			}

@@ -9,6 +9,7 @@ import (
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
 	"github.com/keelq/keelq/internal/model/codec"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // worker has a coordinator, a producer to OUT and a consumer of IN, which holds a, b and c.
@@ -79,11 +80,11 @@ func TestCommitMovesMessageAtomically(t *testing.T) {
 	w.acceptIn(tx, w.drain(w.from, 1, "a")[0], true)
 	w.putIn(tx, "A", frame.Accepted)
 	w.holds("OUT")
-	if depth := w.status("IN").Depth; depth != 3 {
+	if depth := w.Queue("IN").Depth; depth != 3 {
 		t.Fatalf("depth %d before the commit", depth)
 	}
 
-	stalled, resume := w.stall()
+	stalled, resume := testkit.StallSyncs(w.TB, w.Disk, "")
 	put, discharge, declare := w.transfer(w.to, text("B"), tx), w.control(&frame.Discharge{TxnID: tx}), w.control(&frame.Declare{})
 	w.write(put, discharge, declare)
 	w.outcome(put.DeliveryID.Value, frame.Accepted)
@@ -100,7 +101,7 @@ func TestCommitMovesMessageAtomically(t *testing.T) {
 
 func TestEmptyTransactionsStayOffTheDisk(t *testing.T) {
 	w := newWorker(t)
-	w.stall()
+	testkit.StallSyncs(w.TB, w.Disk, "")
 	w.commit(w.declare())
 	w.rollback(w.declare())
 }
@@ -150,7 +151,7 @@ func TestOtherOutcomesWaitForTheCommit(t *testing.T) {
 func TestLostWorkFailsTheCommit(t *testing.T) {
 	for name, spoil := range map[string]func(w *worker, tx []byte){
 		"refused put": func(w *worker, tx []byte) {
-			w.define(object.QLocal, "OUT", "PUT=DISABLED")
+			w.Define(object.QLocal, "OUT", "PUT=DISABLED")
 			w.putIn(tx, "B", frame.Rejected)
 		},
 		"malformed put": func(w *worker, tx []byte) { w.call(w.transfer(w.to, []byte{0xff}, tx), frame.Rejected) },
@@ -176,7 +177,7 @@ func TestLostWorkFailsTheCommit(t *testing.T) {
 			w.acceptIn(tx, id, true)
 		},
 		"get beyond MAXUMSGS": func(w *worker, tx []byte) {
-			w.define(object.QMgr, "", "MAXUMSGS=2")
+			w.Define(object.QMgr, "", "MAXUMSGS=2")
 			w.acceptIn(tx, w.drain(w.from, 1, "b")[0], true)
 			w.drain(w.from, 1, "c")
 		},
@@ -190,7 +191,7 @@ func TestLostWorkFailsTheCommit(t *testing.T) {
 			w.is(w.failedCommit(tx), frame.TransactionRollback, reason.BackedOut)
 			w.close()
 			w.holds("OUT")
-			if s := w.status("IN"); s.Available != 3 {
+			if s := w.Queue("IN"); s.Available != 3 {
 				t.Fatalf("IN: %+v", s)
 			}
 		})
@@ -237,13 +238,13 @@ func TestWorkOnASessionThatTheServerEndedFailsTheCommit(t *testing.T) {
 
 func TestCommitWaitsForHeldPuts(t *testing.T) {
 	w := newWorker(t)
-	w.define(object.QLocal, "OUT", "MAXDEPTH=1", "FULLWAIT=60000")
+	w.Define(object.QLocal, "OUT", "MAXDEPTH=1", "FULLWAIT=60000")
 	tx := w.declare()
 	w.putIn(tx, "A", frame.Accepted)
 	put, discharge := w.transfer(w.to, text("B"), tx), w.control(&frame.Discharge{TxnID: tx})
 	w.write(put, discharge)
 	w.quiet()
-	w.define(object.QLocal, "OUT", "MAXDEPTH=2")
+	w.Define(object.QLocal, "OUT", "MAXDEPTH=2")
 	w.outcome(put.DeliveryID.Value, frame.Accepted)
 	w.outcome(discharge.DeliveryID.Value, frame.Accepted)
 	w.holds("OUT", "A", "B")
@@ -258,10 +259,10 @@ func TestFailedCommitForQpidJMS(t *testing.T) {
 
 func TestTransactionTimeout(t *testing.T) {
 	w := newWorker(t)
-	w.define(object.QMgr, "", "UOWTIMEOUT=1")
+	w.Define(object.QMgr, "", "UOWTIMEOUT=1")
 	tx := w.declare()
 	w.putIn(tx, "A", frame.Accepted)
-	w.eventually("it has timed out", func() bool { return w.status("OUT").Uncommitted == 0 })
+	testkit.Eventually(w.TB, "it has timed out", func() bool { return w.Queue("OUT").Uncommitted == 0 })
 	w.is(w.failedCommit(tx), frame.TransactionTimeout, reason.BackedOut)
 }
 
@@ -281,7 +282,7 @@ func TestTransactionEndsWithItsCoordinator(t *testing.T) {
 			w.leave(w.from, true)
 			end(w)
 			w.holds("IN", "a!", "b!", "c")
-			if s := w.status("OUT"); s.Depth != 0 || s.Uncommitted != 0 {
+			if s := w.Queue("OUT"); s.Depth != 0 || s.Uncommitted != 0 {
 				t.Fatalf("OUT: %+v", s)
 			}
 		})
@@ -313,7 +314,7 @@ func TestWhatTheCoordinatorRefuses(t *testing.T) {
 	ids := w.drain(w.from, 2, "a", "b")
 	w.write(settling(ids[0], ids[1], frame.State{Kind: frame.Accepted, Transactional: true, TxnID: unknown}))
 	w.is(next[*frame.Detach](w.peer).Error, frame.TransactionUnknownID, 0)
-	if s := w.status("IN"); s.Available != 3 {
+	if s := w.Queue("IN"); s.Available != 3 {
 		t.Fatalf("IN: %+v", s)
 	}
 
