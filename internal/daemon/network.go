@@ -25,8 +25,8 @@ type exposure struct {
 	hasUsers, tls, allowPlaintext bool
 }
 
-// permits says what to do, if ip may not be bound.
-func (e exposure) permits(ip netip.Addr) error {
+// stepsLeft says what must be done first, if anything.
+func (e exposure) stepsLeft() string {
 	var steps []string
 	if !e.hasUsers {
 		steps = append(steps, "add a user, or anyone who could reach it could read and remove every message: keelq user add NAME --admin -m "+e.qmgr)
@@ -35,22 +35,25 @@ func (e exposure) permits(ip netip.Addr) error {
 		steps = append(steps, "give it TLS, or passwords would cross the network in the clear: keelq run "+e.qmgr+
 			" --tls-cert FILE --tls-key FILE (on a network that you trust, --allow-plaintext instead)")
 	}
-	if steps == nil || ip.IsLoopback() {
-		return nil
+	return strings.Join(steps, "; and ")
+}
+
+// permits says what to do, if ip may not be bound.
+func (e exposure) permits(ip netip.Addr) error {
+	if steps := e.stepsLeft(); steps != "" && !ip.IsLoopback() {
+		return fmt.Errorf("%v is not a loopback address; first %s", ip, steps)
 	}
-	return fmt.Errorf("%v is not a loopback address; first %s", ip, strings.Join(steps, "; and "))
+	return nil
 }
 
 // listenerIP is where a LISTENER binds. Without an IPADDR, it keeps to loopback
 // rather than fail, and confined says so.
 func (e exposure) listenerIP(ipaddr string) (ip netip.Addr, confined string, err error) {
 	if ipaddr == "" {
-		ip = netip.IPv6Unspecified()
-		if err := e.permits(ip); err != nil {
-			_, steps, _ := strings.Cut(err.Error(), "; ")
-			return loopback, "only this machine can reach it; for others, " + steps, nil
+		if steps := e.stepsLeft(); steps != "" {
+			return loopback, "only this machine can reach it; for others, first " + steps, nil
 		}
-		return ip, "", nil
+		return netip.IPv6Unspecified(), "", nil
 	}
 	address, err := ParseAddress(net.JoinHostPort(ipaddr, "0"))
 	if err != nil {

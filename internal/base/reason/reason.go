@@ -4,6 +4,7 @@ package reason
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // Code is a reason code. It is an error itself, so that
@@ -101,13 +102,16 @@ var names = map[Code]string{
 	PropertyTypeError:    "PROPERTY_TYPE_ERROR",
 }
 
-// Error gives the number and IBM's name for it, as in "2053 MQRC_Q_FULL".
-func (c Code) Error() string {
+// Name is IBM's, as in "MQRC_Q_FULL". It is empty for a code that keelq does not use.
+func (c Code) Name() string {
 	if name, ok := names[c]; ok {
-		return fmt.Sprintf("%d MQRC_%s", int(c), name)
+		return "MQRC_" + name
 	}
-	return fmt.Sprintf("%d", int(c))
+	return ""
 }
+
+// Error gives the number and the name, as in "2053 MQRC_Q_FULL".
+func (c Code) Error() string { return strings.TrimSpace(fmt.Sprintf("%d %s", int(c), c.Name())) }
 
 // Errorf makes an Error. The text says what happened, where, and what to do;
 // %w works as in fmt.Errorf.

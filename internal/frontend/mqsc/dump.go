@@ -3,6 +3,7 @@ package mqsc
 import (
 	"bufio"
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -151,6 +152,23 @@ func (d dumper) dumpObject(kind object.Kind, o admin.Object, implied func(*objec
 		}
 	}
 	write(end + "\n")
+}
+
+// dumpRecords writes each record so that it is the same whatever it was before.
+// Users are left out, since their verifiers must not be shown.
+func (d dumper) dumpRecords(a *admin.Admin, name string) (count int, err error) {
+	records, err := a.Records()
+	if errors.Is(err, reason.NotAuthorized) {
+		fmt.Fprintln(d.out, "* Only an administrator's dump has the authority records, and every object.")
+		return 0, nil
+	}
+	for _, r := range records {
+		if admin.MatchName(cmp.Or(name, "*"), r.Profile) {
+			fmt.Fprintf(d.out, "SET AUTHREC %s AUTHRMV(ALL,CRT) AUTHADD(%v)\n", r.Selector(), r.Rights)
+			count++
+		}
+	}
+	return count, err
 }
 
 // setting is an attribute as DEFINE takes it.

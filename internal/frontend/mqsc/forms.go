@@ -50,12 +50,16 @@ func keywordOption(name, keywords, help string) *object.Attr {
 	return &object.Attr{Name: name, Type: object.Keyword, Keywords: strings.Fields(keywords), Help: help}
 }
 
+func nameOption(name, help string) *object.Attr {
+	return &object.Attr{Name: name, Type: object.Name, Help: help}
+}
+
 // done is the result of a command that has nothing to show.
-func done(id, text string, err error) (Result, error) {
+func done(id, text string, err error, warnings ...string) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	return report(OK, id, "%s", text), nil
+	return report(OK, id, "%s", text).withWarnings(warnings), nil
 }
 
 func controlForms() []*form {

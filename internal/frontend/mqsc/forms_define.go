@@ -1,6 +1,7 @@
 package mqsc
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/keelq/keelq/internal/model/object"
@@ -45,8 +46,7 @@ func (d definable) defineForm() *form {
 			change, err := a.Define(ctx, admin.DefineRequest{
 				Kind: d.kind, Name: s.objectName, Attrs: s.attrs, Like: s.given["LIKE"], Replace: s.given["REPLACE"] == "YES",
 			})
-			result, err := done(d.created, d.noun+" created", err)
-			return result.withWarnings(change.Warnings), err
+			return done(d.created, d.noun+" created", err, change.Warnings...)
 		},
 	}
 }
@@ -57,8 +57,7 @@ func (d definable) alterForm() *form {
 		sets: d.kind, options: admin.Fields{forceOption},
 		run: func(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
 			change, err := a.Alter(ctx, admin.AlterRequest{Kind: d.kind, Name: s.objectName, Attrs: s.attrs})
-			result, err := done(d.altered, d.noun+" changed", err)
-			return result.withWarnings(change.Warnings), err
+			return done(d.altered, d.noun+" changed", err, change.Warnings...)
 		},
 	}
 }
@@ -78,8 +77,41 @@ func (d definable) deleteForm() *form {
 				Kind: d.kind, Name: s.objectName, Purge: s.given["PURGE"] == "YES", IgnoreState: s.given["IGNSTATE"] == "YES",
 				KeepAuthRecs: s.given["AUTHREC"] == "NO",
 			})
-			result, err := done(d.deleted, d.noun+" deleted", err)
-			return result.withWarnings(change.Warnings), err
+			return done(d.deleted, d.noun+" deleted", err, change.Warnings...)
+		},
+	}
+}
+
+func listenerForms() []*form {
+	d := definable{object.Listener, "a port for AMQP clients", "Listener", "AMQ8626I", "AMQ8623I", "AMQ8628I"}
+	ignoreState := admin.Fields{keywordOption("IGNSTATE", "NO YES", "YES succeeds quietly if there is nothing to do")}
+	request := func(s *statement) admin.ListenerRequest {
+		return admin.ListenerRequest{Name: cmp.Or(s.objectName, object.DefaultListener), IgnoreState: s.given["IGNSTATE"] == "YES"}
+	}
+	return []*form{
+		d.defineForm(), d.alterForm(), d.deleteForm(),
+		definitions("LISTENER", "Shows listeners", view{id: "AMQ8630I", title: "Listener details", nameKey: "LISTENER", untyped: true}, object.Listener),
+		{
+			verb: "START", object: "LISTENER", name: anyOrNoName, help: "Opens a listener's port", options: ignoreState,
+			run: func(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
+				address, change, err := a.StartListener(request(s))
+				return done("AMQ8021I", "Listener started, for AMQP on "+address, err, change.Warnings...)
+			},
+		},
+		{
+			verb: "STOP", object: "LISTENER", name: exactName, help: "Closes a listener's port; its connections stay open", options: ignoreState,
+			run: func(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
+				change, err := a.StopListener(request(s))
+				return done("AMQ8706I", "Listener stopped", err, change.Warnings...)
+			},
+		},
+		{
+			verb: "DISPLAY", object: "LSSTATUS", name: genericName, help: "Shows the listeners that are running",
+			shows: admin.ListenerStatusFields, lacks: []string{"BACKLOG", "PID"},
+			run: view{
+				id: "AMQ8631I", title: "Listener status details", nameKey: "LISTENER", untyped: true,
+				brief: []string{"IPADDR", "PORT", "STATUS"}, list: listing((*admin.Admin).ListenerStatus),
+			}.run,
 		},
 	}
 }

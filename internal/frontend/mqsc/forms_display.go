@@ -87,12 +87,10 @@ func (v view) run(_ context.Context, a *admin.Admin, s *statement) (Result, erro
 		return r, nil
 	}
 	r := report(OK, v.id, "%s", v.title)
-	var b strings.Builder
 	for _, o := range objects {
-		b.WriteString(r.Text)
-		writeColumns(&b, v.items(o, s.shows))
+		r.shown = append(r.shown, r.Text+inColumns(v.items(o, s.shows)))
 	}
-	r.Text, r.Objects = b.String(), objects
+	r.Text, r.Objects = strings.Join(r.shown, ""), objects
 	return r, nil
 }
 

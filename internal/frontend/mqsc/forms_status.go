@@ -91,7 +91,7 @@ func displayQMgrStatus(ctx context.Context, a *admin.Admin, s *statement) (Resul
 	if len(r.Objects) == 0 {
 		return more, err
 	} else if len(more.Objects) > 0 {
-		r.Text, r.Objects = r.Text+more.Text, append(r.Objects, more.Objects...)
+		r.Text, r.Objects, r.shown = r.Text+more.Text, append(r.Objects, more.Objects...), append(r.shown, more.shown...)
 	}
 	return r, err
 }

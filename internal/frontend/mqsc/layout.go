@@ -32,16 +32,18 @@ func bareFlag(name, value string) string {
 	return name
 }
 
-// writeColumns sets items two to a line. One that would fill its cell takes a
+// inColumns sets items two to a line. One that would fill its cell takes a
 // line of its own.
-func writeColumns(b *strings.Builder, items []string) {
+func inColumns(items []string) string {
+	var b strings.Builder
 	fits := func(s string) bool { return utf8.RuneCountInString(s) < cellWidth }
 	for i := 0; i < len(items); i++ {
 		if i+1 < len(items) && fits(items[i]) && fits(items[i+1]) {
-			fmt.Fprintf(b, "%s%-*s%s\n", indent, cellWidth, items[i], items[i+1])
+			fmt.Fprintf(&b, "%s%-*s%s\n", indent, cellWidth, items[i], items[i+1])
 			i++
 		} else {
-			fmt.Fprintf(b, "%s%s\n", indent, items[i])
+			fmt.Fprintf(&b, "%s%s\n", indent, items[i])
 		}
 	}
+	return b.String()
 }

@@ -316,3 +316,22 @@ func (f *form) keywords() []string {
 func (f *form) settable() admin.Fields {
 	return f.options.With(slices.DeleteFunc(object.Attrs(f.sets), func(a *object.Attr) bool { return a.Effect == object.ReadOnly }))
 }
+
+// assignList takes a keyword that has several values, or is given several times.
+func (s *statement) assignList(attr *object.Attr, t term) *syntaxError {
+	if len(t.values) == 0 {
+		return errorAt(t.at, "%s needs one or more values in parentheses: %s", attr.Name, attr.Range())
+	}
+	if s.listed == nil {
+		s.listed = map[string][]string{}
+	}
+	for _, v := range t.values {
+		one := term{key: t.key, at: t.at, parens: true, values: []value{v}}
+		delete(s.seen, attr.Name)
+		if err := s.assign(s.given, attr, one); err != nil {
+			return err
+		}
+		s.listed[attr.Name] = append(s.listed[attr.Name], s.given[attr.Name])
+	}
+	return nil
+}

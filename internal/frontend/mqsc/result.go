@@ -41,6 +41,16 @@ type Result struct {
 	Skipped []string `json:"skipped,omitempty"`
 	// Text is all of the above as runmqsc prints it, in whole lines.
 	Text string `json:"text,omitempty"`
+
+	shown []string // the part of Text for each of Objects
+}
+
+// Parts is Text in pieces: one for each object, or else one for all of it.
+func (r *Result) Parts() []string {
+	if len(r.shown) == 0 && r.Text != "" {
+		return []string{r.Text}
+	}
+	return r.shown
 }
 
 // report makes a result of one line.

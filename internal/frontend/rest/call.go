@@ -156,6 +156,17 @@ func (c *call) decode(v any, limit int64) error {
 	return nil
 }
 
+// withBody is a route that takes a JSON body which carries no message.
+func withBody[T any](serve func(*call, T) error) func(*call) error {
+	return func(c *call) error {
+		var request T
+		if err := c.decode(&request, maxCommandBody); err != nil {
+			return err
+		}
+		return serve(c, request)
+	}
+}
+
 // send returns an error if the client has certainly not received all of the answer.
 func (c *call) send(status int, contentType string, body []byte) error {
 	c.w.Header().Set("Content-Type", contentType)
@@ -176,7 +187,13 @@ func encode(v any) ([]byte, error) {
 	return append(body, '\n'), err
 }
 
-// json answers with v. A client that has gone is not an error.
+// ok answers with body. A client that has gone is not an error.
+func (c *call) ok(contentType string, body []byte) error {
+	_ = c.send(http.StatusOK, contentType, body)
+	return nil
+}
+
+// json answers with v, and likewise minds no client that has gone.
 func (c *call) json(status int, v any) error {
 	body, err := encode(v)
 	if err == nil {
@@ -191,6 +208,14 @@ func (c *call) result(v any, err error) error {
 		return err
 	}
 	return c.json(http.StatusOK, v)
+}
+
+// created is result for an operation that has made something.
+func (c *call) created(v any, err error) error {
+	if err != nil {
+		return err
+	}
+	return c.json(http.StatusCreated, v)
 }
 
 // done answers an operation that has no result.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 
 	"github.com/keelq/keelq/internal/base/reason"
 )
@@ -59,11 +58,8 @@ type problem struct {
 }
 
 func problemOf(err error) problem {
-	p := problem{Message: err.Error(), Reason: reason.Of(err)}
-	if p.Reason != 0 {
-		_, p.ReasonName, _ = strings.Cut(p.Reason.Error(), " ")
-	}
-	return p
+	code := reason.Of(err)
+	return problem{err.Error(), code, code.Name()}
 }
 
 func (c *call) fail(err error) {

@@ -32,7 +32,7 @@ func ibmRoutes() (routes []Route) {
 			Route{Method: "GET", Pattern: queue + "/message", parameters: "messageId correlationId", serve: onThisQMgr(v.browse)},
 			Route{Method: "DELETE", Pattern: queue + "/message", parameters: "messageId correlationId wait", serve: onThisQMgr(v.get)},
 			Route{Method: "GET", Pattern: queue + "/messagelist", parameters: "messageId correlationId limit", serve: onThisQMgr(v.list)},
-			Route{Method: "POST", Pattern: base + "/admin/action/qmgr/{qmgr}/mqsc", serve: onThisQMgr(runIBMCommand)},
+			Route{Method: "POST", Pattern: base + "/admin/action/qmgr/{qmgr}/mqsc", serve: onThisQMgr(withBody(runIBMCommand))},
 		)
 	}
 	return routes

@@ -41,11 +41,7 @@ type ibmCommandAnswer struct {
 	ReasonCode     reason.Code          `json:"overallReasonCode"`
 }
 
-func runIBMCommand(c *call) error {
-	var command ibmCommand
-	if err := c.decode(&command, maxCommandBody); err != nil {
-		return err
-	}
+func runIBMCommand(c *call, command ibmCommand) error {
 	text, err := command.text()
 	if err != nil {
 		return err
@@ -77,16 +73,10 @@ func runIBMCommand(c *call) error {
 	return c.json(http.StatusOK, answer)
 }
 
-// blocksOf divides what runmqsc would print into a line for each object, as IBM's
-// API does.
+// blocksOf gives what runmqsc would print as a line for each object, as IBM's API does.
 func blocksOf(result *mqsc.Result) (blocks []string) {
-	for line := range strings.Lines(result.Text) {
-		line = strings.TrimRight(line, "\n")
-		if len(blocks) == 0 || len(result.Objects) > 0 && !strings.HasPrefix(line, " ") {
-			blocks = append(blocks, line)
-		} else {
-			blocks[len(blocks)-1] += " " + line
-		}
+	for _, part := range result.Parts() {
+		blocks = append(blocks, strings.ReplaceAll(strings.TrimSuffix(part, "\n"), "\n", " "))
 	}
 	return blocks
 }

@@ -24,14 +24,14 @@ type Limits struct {
 	Receiving int64
 	// Leases are counted over all users.
 	Leases int
-	// Patience is the time for a TLS handshake, and for a request's headers. A body,
+	// Timeout is the time for a TLS handshake, and for a request's headers. A body,
 	// in either direction, has that and a second for each MinRate bytes.
-	Patience time.Duration
-	MinRate  int64
+	Timeout time.Duration
+	MinRate int64
 }
 
 // DefaultLimits are those of docs/reference/limits.md.
-var DefaultLimits = Limits{Connections: 1024, Receiving: 256 << 20, Leases: 10_000, Patience: 10 * time.Second, MinRate: 64 << 10}
+var DefaultLimits = Limits{Connections: 1024, Receiving: 256 << 20, Leases: 10_000, Timeout: 10 * time.Second, MinRate: 64 << 10}
 
 const (
 	idleTimeout    = 2 * time.Minute
@@ -57,7 +57,7 @@ const (
 )
 
 func (l *Limits) deadline(start time.Time, bytes int64) time.Time {
-	return start.Add(l.Patience + time.Duration(bytes)*time.Second/time.Duration(l.MinRate))
+	return start.Add(l.Timeout + time.Duration(bytes)*time.Second/time.Duration(l.MinRate))
 }
 
 // roomKey has, in the context of a connection, a function that says why there is no room for it.

@@ -35,7 +35,7 @@ func (r *rig) wantClosed(conn net.Conn) {
 func (r *rig) inner() *server { return r.server.Handler.(*server) }
 
 func TestWhatIsTooLargeIsRefusedBeforeItHasCome(t *testing.T) {
-	r := start(t, func(s *settings) { s.Patience = time.Hour })
+	r := start(t, func(s *settings) { s.Timeout = time.Hour })
 	r.mqsc("DEFINE QL(A)", "ALTER QMGR MAXMSGL(32768)")
 	r.do(201, putOnA, strings.Repeat("x", 32768))
 	r.wantAnswer(r.raw(head(putOnA, "Content-Length: 32769")), 413, `"reason":2031`)
@@ -70,7 +70,7 @@ func TestBytesBeingReceivedAreBounded(t *testing.T) {
 }
 
 func TestConnectionsAreBounded(t *testing.T) {
-	r := start(t, func(s *settings) { s.Connections, s.Patience = 1, time.Hour })
+	r := start(t, func(s *settings) { s.Connections, s.Timeout = 1, time.Hour })
 	open := func(n int64) func() bool { return func() bool { return r.inner().connections.Load() == n } }
 	first := r.raw("")
 	r.do(503, "GET whoami", "").has("1 connections, which is the limit")
@@ -85,11 +85,11 @@ func TestConnectionsAreBounded(t *testing.T) {
 	r.do(200, "GET whoami", "")
 }
 
-func impatient(s *settings) { s.Patience, s.MinRate = 500*time.Millisecond, 1<<30 }
+func shortTimeout(s *settings) { s.Timeout, s.MinRate = 500*time.Millisecond, 1<<30 }
 
 func TestSlowSendersAreTimedOutAndWaitingGettersAreNot(t *testing.T) {
 	t.Parallel()
-	r := start(t, impatient)
+	r := start(t, shortTimeout)
 	r.mqsc("DEFINE QL(A)")
 	waiting := r.raw(head("POST /api/v1/queues/A/leases?wait=1m", "Content-Length: 2") + "{}")
 	r.await("it waits", func() bool { return r.queue("A").Getters == 1 })
@@ -114,7 +114,7 @@ func (l narrow) Accept() (net.Conn, error) {
 
 func TestAClientThatDoesNotReadLosesNoMessage(t *testing.T) {
 	t.Parallel()
-	r := start(t, impatient, func(s *settings) { s.listen = func(l net.Listener) net.Listener { return narrow{l} } })
+	r := start(t, shortTimeout, func(s *settings) { s.listen = func(l net.Listener) net.Listener { return narrow{l} } })
 	r.mqsc("DEFINE QL(A) DUPWINDOW(600)")
 	r.do(201, putOnA+"?id=first", strings.Repeat("x", 1<<20))
 	r.put("A", "second")

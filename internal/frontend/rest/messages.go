@@ -32,8 +32,8 @@ func messageRoutes() []Route {
 		{Method: "POST", Pattern: "/api/v1/topics/{name}/messages", parameters: putParameters,
 			serve: func(c *call) error { return c.putBody(messaging.Destination{Topic: c.name()}) }},
 		{Method: "GET", Pattern: "/api/v1/queues/{name}/messages", parameters: chooseParameters + "limit skip maxBody format", serve: browse},
-		{Method: "POST", Pattern: "/api/v1/queues/{name}/move", serve: move},
-		{Method: "POST", Pattern: "/api/v1/queues/{name}/retry", serve: retry},
+		{Method: "POST", Pattern: "/api/v1/queues/{name}/move", serve: withBody(move)},
+		{Method: "POST", Pattern: "/api/v1/queues/{name}/retry", serve: withBody(retry)},
 	}
 }
 
@@ -47,13 +47,10 @@ func (c *call) putBody(to messaging.Destination) error {
 		return err
 	}
 	duplicate, err := c.put(to, &m)
-	if err != nil {
-		return err
-	}
-	return c.json(http.StatusCreated, struct {
+	return c.created(struct {
 		ID        string `json:"id"`
 		Duplicate bool   `json:"duplicate,omitempty"`
-	}{m.ID(), duplicate})
+	}{m.ID(), duplicate}, err)
 }
 
 // formType is what curl sends when it is not told a type.
@@ -217,28 +214,20 @@ type selection struct {
 	Atomic        bool   `json:"atomic"`
 }
 
-func move(c *call) error {
-	var request struct {
-		selection
-		To   string `json:"to"`
-		Copy bool   `json:"copy"`
-	}
-	if err := c.decode(&request, maxCommandBody); err != nil {
-		return err
-	}
+type moveRequest struct {
+	selection
+	To   string `json:"to"`
+	Copy bool   `json:"copy"`
+}
+
+func move(c *call, request moveRequest) error {
 	if request.To == "" {
 		return badRequest(`the move has no destination; send {"to":"QUEUE"}`)
 	}
 	return c.move(request.selection, request.To, request.Copy)
 }
 
-func retry(c *call) error {
-	var request selection
-	if err := c.decode(&request, maxCommandBody); err != nil {
-		return err
-	}
-	return c.move(request, "", false)
-}
+func retry(c *call, request selection) error { return c.move(request, "", false) }
 
 func (c *call) move(s selection, to string, keep bool) error {
 	client, err := c.messaging()

@@ -12,7 +12,7 @@ import (
 func objectRoutes() []Route {
 	return []Route{
 		{Method: "GET", Pattern: "/api/v1/objects", parameters: listParameters + " type", serve: listObjects},
-		{Method: "POST", Pattern: "/api/v1/objects", serve: defineObject},
+		{Method: "POST", Pattern: "/api/v1/objects", serve: withBody(defineObject)},
 		{Method: "GET", Pattern: "/api/v1/objects/{type}/{name}", parameters: "attributes", serve: withKind(showObject)},
 		{Method: "PATCH", Pattern: "/api/v1/objects/{type}/{name}", serve: withKind(alterObject)},
 		{Method: "DELETE", Pattern: "/api/v1/objects/{type}/{name}", parameters: "purge", serve: withKind(deleteObject)},
@@ -69,22 +69,16 @@ func (values attributeValues) text() (map[string]string, error) {
 	return attrs, nil
 }
 
-func defineObject(c *call) (err error) {
-	var request struct {
-		admin.DefineRequest
-		Values attributeValues `json:"attributes"`
-	}
-	if err := c.decode(&request, maxCommandBody); err != nil {
-		return err
-	}
+type definition struct {
+	admin.DefineRequest
+	Values attributeValues `json:"attributes"`
+}
+
+func defineObject(c *call, request definition) (err error) {
 	if request.Attrs, err = request.Values.text(); err != nil {
 		return err
 	}
-	change, err := c.admin().Define(c.ctx(), request.DefineRequest)
-	if err != nil {
-		return err
-	}
-	return c.json(http.StatusCreated, change)
+	return c.created(c.admin().Define(c.ctx(), request.DefineRequest))
 }
 
 func alterObject(c *call, kind object.Kind) error {

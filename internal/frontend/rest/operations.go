@@ -29,7 +29,7 @@ func operationRoutes() []Route {
 			return c.result(map[string]int{"removed": removed}, err)
 		}},
 		{Method: "POST", Pattern: "/api/v1/log/extents/{extent}/archived", parameters: "through", serve: markArchived},
-		{Method: "POST", Pattern: "/api/v1/mqsc", serve: runScript},
+		{Method: "POST", Pattern: "/api/v1/mqsc", serve: withBody(runScript)},
 		{Method: "GET", Pattern: "/api/v1/config", parameters: "type name all", serve: dumpConfig},
 	}
 }
@@ -43,16 +43,12 @@ func startListener(c *call) error {
 }
 
 func onMedia(operate func(*admin.Admin, context.Context, admin.MediaRequest) (admin.MediaResult, error)) func(*call) error {
-	return func(c *call) error {
-		var request admin.MediaRequest
-		if err := c.decode(&request, maxCommandBody); err != nil {
-			return err
-		}
+	return withBody(func(c *call, request admin.MediaRequest) error {
 		if len(request.Names) == 0 && !request.Damaged {
 			return badRequest(`the request names no object; send {"names":["QUEUE"]}, or "*" for all`)
 		}
 		return c.result(operate(c.admin(), c.ctx(), request))
-	}
+	})
 }
 
 func markArchived(c *call) error {
@@ -79,14 +75,12 @@ type scriptResult struct {
 	ExitCode int `json:"exitCode"`
 }
 
-func runScript(c *call) error {
-	var request struct {
-		Script          string `json:"script"`
-		SkipUnsupported bool   `json:"skipUnsupported"`
-	}
-	if err := c.decode(&request, maxCommandBody); err != nil {
-		return err
-	}
+type scriptRequest struct {
+	Script          string `json:"script"`
+	SkipUnsupported bool   `json:"skipUnsupported"`
+}
+
+func runScript(c *call, request scriptRequest) error {
 	execute, answer, size := mqsc.NewExecutor(c.admin()), scriptResult{Results: []commandResult{}}, 0
 	bounded := func(ctx context.Context, command mqsc.Command) (result mqsc.Result, err error) {
 		if size > maxScriptOutput {
@@ -119,6 +113,5 @@ func dumpConfig(c *call) error {
 	if err := mqsc.Dump(c.admin(), &script, options); err != nil {
 		return err
 	}
-	_ = c.send(http.StatusOK, plainText, script.Bytes())
-	return nil
+	return c.ok(plainText, script.Bytes())
 }

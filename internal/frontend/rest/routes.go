@@ -32,11 +32,9 @@ func Routes() []Route {
 		leaseRoutes(),
 		objectRoutes(),
 		statusRoutes(),
-		observeRoutes(),
 		operationRoutes(),
 		securityRoutes(),
-		openAPIRoutes(),
-		consoleRoutes(),
+		staticRoutes(),
 	)
 }
 

@@ -1,7 +1,6 @@
 package rest
 
 import (
-	"net/http"
 	"strings"
 
 	"github.com/keelq/keelq/internal/ops/admin"
@@ -10,11 +9,11 @@ import (
 func securityRoutes() []Route {
 	return []Route{
 		{Method: "GET", Pattern: "/api/v1/users", parameters: "search limit after", serve: paged(listUsers)},
-		{Method: "POST", Pattern: "/api/v1/users", serve: addUser},
-		{Method: "PUT", Pattern: "/api/v1/users/{name}/password", serve: setPassword},
+		{Method: "POST", Pattern: "/api/v1/users", serve: withBody(addUser)},
+		{Method: "PUT", Pattern: "/api/v1/users/{name}/password", serve: withBody(setPassword)},
 		{Method: "DELETE", Pattern: "/api/v1/users/{name}", serve: func(c *call) error { return c.result(c.admin().RemoveUser(c.ctx(), c.name())) }},
 		{Method: "GET", Pattern: "/api/v1/authrecs", parameters: "objectType profile principal group where attributes limit after", serve: listAuthRecs},
-		{Method: "POST", Pattern: "/api/v1/authrecs", serve: setAuthRec},
+		{Method: "POST", Pattern: "/api/v1/authrecs", serve: withBody(setAuthRec)},
 		{Method: "DELETE", Pattern: "/api/v1/authrecs", parameters: "objectType profile principal group", serve: func(c *call) error {
 			return c.done(c.admin().DeleteAuthRec(c.ctx(), c.authRecRequest()))
 		}},
@@ -35,25 +34,15 @@ func listUsers(a *admin.Admin, _ admin.Query) (rows []admin.Object, err error) {
 	return rows, err
 }
 
-func addUser(c *call) error {
-	var request admin.AddUserRequest
-	if err := c.decode(&request, maxCommandBody); err != nil {
-		return err
-	}
-	change, err := c.admin().AddUser(c.ctx(), request)
-	if err != nil {
-		return err
-	}
-	return c.json(http.StatusCreated, change)
+func addUser(c *call, request admin.AddUserRequest) error {
+	return c.created(c.admin().AddUser(c.ctx(), request))
 }
 
-func setPassword(c *call) error {
-	var request struct {
-		Password string `json:"password"`
-	}
-	if err := c.decode(&request, maxCommandBody); err != nil {
-		return err
-	}
+type newPassword struct {
+	Password string `json:"password"`
+}
+
+func setPassword(c *call, request newPassword) error {
 	return c.done(c.admin().SetPassword(c.ctx(), admin.PasswordRequest{Name: c.name(), Password: request.Password}))
 }
 
@@ -68,10 +57,6 @@ func listAuthRecs(c *call) error {
 	return paged(func(a *admin.Admin, q admin.Query) ([]admin.Object, error) { return a.AuthRecs(which, q) })(c)
 }
 
-func setAuthRec(c *call) error {
-	var request admin.AuthRecRequest
-	if err := c.decode(&request, maxCommandBody); err != nil {
-		return err
-	}
+func setAuthRec(c *call, request admin.AuthRecRequest) error {
 	return c.result(c.admin().SetAuthRec(c.ctx(), request))
 }

@@ -69,9 +69,9 @@ func New(o Options) *http.Server {
 	return &http.Server{
 		Handler:           s,
 		Protocols:         &protocols,
-		ReadHeaderTimeout: o.Limits.Patience,
-		ReadTimeout:       o.Limits.Patience, // reading a body extends it
-		WriteTimeout:      o.Limits.Patience, // each write extends it
+		ReadHeaderTimeout: o.Limits.Timeout,
+		ReadTimeout:       o.Limits.Timeout, // reading a body extends it
+		WriteTimeout:      o.Limits.Timeout, // each write extends it
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ConnContext:       s.admit,

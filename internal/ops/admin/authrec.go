@@ -131,7 +131,12 @@ func (a *Admin) deleteRecordsOf(ctx context.Context, def *object.Def) error {
 	if def.Kind == object.Sub || a.client != nil && !a.m.Directory().Allows(a.client.Subject(), operationNeeds[OpSecurity]) {
 		return nil
 	}
-	for _, r := range a.m.Directory().RecordsOf(objectNeed(auth.Delete, def).Type, def.Name) {
+	return a.deleteRecords(ctx, a.m.Directory().RecordsOf(objectNeed(auth.Delete, def).Type, def.Name))
+}
+
+// deleteRecords does not mind one that has gone meanwhile.
+func (a *Admin) deleteRecords(ctx context.Context, records []auth.Record) error {
+	for _, r := range records {
 		if err := a.m.Delete(ctx, object.AuthRec, r.ObjectName(), false); err != nil && !errors.Is(err, reason.UnknownObject) {
 			return err
 		}
@@ -168,14 +173,13 @@ func (a *Admin) AuthRecs(which AuthRecQuery, q Query) ([]Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	records, _ := a.Records()
 	entities := []auth.Entity{{Name: which.Principal}, {Name: which.Group, Group: true}}
 	if def := a.m.Object(object.User, which.Principal); def != nil && which.Membership {
 		for _, group := range auth.ReadUser(def).Groups {
 			entities = append(entities, auth.Entity{Name: group, Group: true})
 		}
 	}
-	for _, r := range records {
+	for _, r := range a.records() {
 		ofType := which.ObjectType == "" || strings.EqualFold(which.ObjectType, string(r.Type))
 		ofEntity := which.Principal+which.Group == "" || slices.Contains(entities, r.Entity)
 		ofProfile := which.Profile == "" || which.Profile == r.Profile || r.Type == auth.QMgr && which.ObjectType != "" ||
@@ -188,17 +192,21 @@ func (a *Admin) AuthRecs(which AuthRecQuery, q Query) ([]Object, error) {
 }
 
 // Records lists every authority record, by type, profile and entity.
-func (a *Admin) Records() (records []auth.Record, err error) {
+func (a *Admin) Records() ([]auth.Record, error) {
 	if err := a.Allow(OpSecurity); err != nil {
 		return nil, err
 	}
+	return a.records(), nil
+}
+
+func (a *Admin) records() (records []auth.Record) {
 	for _, def := range a.m.Objects(object.AuthRec) {
 		records = append(records, auth.ReadRecord(def))
 	}
 	slices.SortFunc(records, func(a, b auth.Record) int {
 		return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Profile, b.Profile), cmp.Compare(a.Entity.Name, b.Entity.Name), cmp.Compare(a.Entity.Keyword(), b.Entity.Keyword()))
 	})
-	return records, nil
+	return records
 }
 
 // EntityRights has a row for each entity of r, with all that it may do to the

@@ -180,8 +180,8 @@ func (a *Admin) Delete(ctx context.Context, r DeleteRequest) (Change, error) {
 	var change Change
 	def, err := a.expect(r.Kind, r.Name, a.m.Object(r.Kind, r.Name))
 	if err == nil {
-		if status, _ := a.m.QueueStatus(def.ID); r.Kind == object.Sub && status.Depth > 0 {
-			change.Warnings = []string{fmt.Sprintf("the messages that the subscription held were discarded: %d", status.Depth)}
+		if q, _ := a.view().Queue(def.ID); r.Kind == object.Sub && q.Depth > 0 {
+			change.Warnings = []string{fmt.Sprintf("the messages that the subscription held were discarded: %d", q.Depth)}
 		}
 		err = a.m.Delete(ctx, r.Kind, r.Name, r.Purge || r.Kind == object.Sub)
 	}

@@ -78,7 +78,7 @@ func (a *Admin) RecordImages(ctx context.Context, r MediaRequest) (MediaResult, 
 	ids := make([]object.ID, 0, len(defs))
 	together := map[object.ID]bool{}
 	for _, def := range defs {
-		if status, _ := a.m.QueueStatus(def.ID); status.Damage == nil && a.m.Recoverable(def) {
+		if q, _ := a.view().Queue(def.ID); q.Damage == "" && a.m.Recoverable(def) {
 			ids, together[def.ID] = append(ids, def.ID), true
 		}
 	}
@@ -106,8 +106,8 @@ func (a *Admin) Recover(ctx context.Context, r MediaRequest) (MediaResult, error
 		}
 	}
 	return a.forEach(ctx, "recover", defs, func(def *object.Def, out *MediaOutcome) error {
-		if status, _ := a.m.QueueStatus(def.ID); r.Damaged && status.Damage == nil {
-			out.Messages = status.Depth // the queue manager has been quicker
+		if q, _ := a.view().Queue(def.ID); r.Damaged && q.Damage == "" {
+			out.Messages = q.Depth // the queue manager has been quicker
 			return nil
 		}
 		recovery, err := a.m.Recover(ctx, def.ID)
@@ -160,8 +160,8 @@ func (a *Admin) chooseMedia(op Operation, r MediaRequest) (chosen []*object.Def,
 	all := a.m.Objects(r.kinds()...)
 	if r.Damaged {
 		return slices.DeleteFunc(all, func(def *object.Def) bool {
-			status, _ := a.m.QueueStatus(def.ID)
-			return status.Damage == nil
+			q, _ := a.view().Queue(def.ID)
+			return q.Damage == ""
 		}), nil
 	}
 	taken, q := map[object.ID]bool{}, a.view().QMgr()

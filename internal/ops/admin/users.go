@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -112,21 +111,10 @@ func (a *Admin) RemoveUser(ctx context.Context, name string) (Change, error) {
 		if !a.m.Directory().HasUsers() {
 			change.Warnings = []string{"that was the last user: clients on this machine now need no login, and all others are refused"}
 		}
-		return a.deleteRecords(context.WithoutCancel(ctx), func(r auth.Record) bool { return r.Entity == auth.Entity{Name: name} })
+		own := slices.DeleteFunc(a.records(), func(r auth.Record) bool { return r.Entity != auth.Entity{Name: name} })
+		return a.deleteRecords(context.WithoutCancel(ctx), own)
 	})
 	return change, err
-}
-
-func (a *Admin) deleteRecords(ctx context.Context, chosen func(auth.Record) bool) error {
-	for _, def := range a.m.Objects(object.AuthRec) {
-		if !chosen(auth.ReadRecord(def)) {
-			continue
-		}
-		if err := a.m.Delete(ctx, object.AuthRec, def.Name, false); err != nil && !errors.Is(err, reason.UnknownObject) {
-			return err
-		}
-	}
-	return nil
 }
 
 // Users lists the users by name.

@@ -16,7 +16,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 )
 
-const patience = 30 * time.Second
+const timeout = 30 * time.Second
 
 var chromium context.Context
 
@@ -87,7 +87,7 @@ func evaluate[T any](b *tab, expression string) T {
 
 func (b *tab) await(condition string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); ; time.Sleep(20 * time.Millisecond) {
 		// While a page is being replaced, nothing can be evaluated in it.
 		holds, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("Boolean("+condition+")"))
 		if err == nil && holds {
@@ -169,7 +169,7 @@ func (b *tab) submit(verb string, fields ...string) {
 
 func (b *tab) awaitFile(path, content string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); ; time.Sleep(20 * time.Millisecond) {
 		if got, err := os.ReadFile(path); string(got) == content {
 			return
 		} else if time.Now().After(deadline) {

@@ -57,7 +57,7 @@ func TestAGroupFromJoiningToALostQuorum(t *testing.T) {
 	page.seeNo("is a replica")
 	a.keelq("", "group", "hand-over", "a")
 	page.see("This page needs the active member", "The active member is a.")
-	page.await(script(`document.querySelector(".standing a").href === %s`, "http://"+a.address+"/#/queues"))
+	page.await(script(`document.querySelector(".membership a").href === %s`, "http://"+a.address+"/#/queues"))
 
 	active := a.open("")
 	c.stop()
@@ -78,10 +78,10 @@ func TestAnotherMembersAddressIsOnlyEverAWebLink(t *testing.T) {
 		"<img src=x>":                  "",
 		"https://user:pw@b.test/x?y#z": "https://b.test/#/",
 	} {
-		standing := script(`group.banner({node: "a", role: "replica", active: {name: "<b>b</b>", http: %s}})`, address)
-		if got := evaluate[string](page, standing+`.querySelector("a")?.href ?? ""`); got != want {
+		membership := script(`group.banner({node: "a", role: "replica", active: {name: "<b>b</b>", http: %s}})`, address)
+		if got := evaluate[string](page, membership+`.querySelector("a")?.href ?? ""`); got != want {
 			t.Errorf("%s links to %q", address, got)
 		}
-		page.await(standing + `.textContent.includes("<b>b</b>")`)
+		page.await(membership + `.textContent.includes("<b>b</b>")`)
 	}
 }

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { count, sentence, since } from "./format.js";
 import { badge, card, empty, live, table } from "./ui.js";
 
-/** @typedef {{node?: string, role?: string, active?: {name: string, http?: string}}} Standing from /readyz */
+/** @typedef {{node?: string, role?: string, active?: {name: string, http?: string}}} Membership from /readyz */
 /**
  * @typedef {object} Member
  * @property {string} name
@@ -20,15 +20,15 @@ import { badge, card, empty, live, table } from "./ui.js";
 
 /**
  * It needs no login, and answers before the member has any data.
- * @returns {Promise<Standing | undefined>} nothing if there is no answer
+ * @returns {Promise<Membership | undefined>} nothing if there is no answer
  */
-export function askStanding() {
+export function askMembership() {
   const url = new URL("readyz", location.href);
   url.username = url.password = "";
   return fetch(url).then((response) => response.json()).catch(() => undefined);
 }
 
-/** @param {Standing} standing */
+/** @param {Membership} membership */
 export const follows = ({ role }) => role !== undefined && role !== "active";
 
 /**
@@ -46,12 +46,12 @@ export function consoleAt(address, place = "") {
   }
 }
 
-/** @param {Standing} standing */
+/** @param {Membership} membership */
 export function banner({ node, role = "", active }) {
   const doing = { learner: "is catching up", joining: "is joining its group" }[role] ?? "is a replica";
   const other = active?.name === node ? undefined : active;
   const href = consoleAt(other?.http, location.hash);
-  return h("div", { class: `notice standing ${other ? "info" : "bad"}`, role: "status" },
+  return h("div", { class: `notice membership ${other ? "info" : "bad"}`, role: "status" },
     h("span", {}, h("strong", {}, `Member ${node} ${doing}, and serves no applications. `), other ? `The active member is ${other.name}.` : "It knows of no active member."),
     href && h("a", { href }, `Open the console of ${other?.name}`));
 }

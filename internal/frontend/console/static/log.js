@@ -7,7 +7,7 @@ import { recordImage } from "./queue-actions.js";
 import { button, card, heading, live, table, tile } from "./ui.js";
 
 /** @typedef {{extent: number, offset: number}} Position */
-/** @typedef {{first: number, count: number, why: string, holder?: string}} Run */
+/** @typedef {{first: number, count: number, why: string, holder?: string, application?: string}} Range */
 /** @typedef {{kind: string, name: string, from: Position}} Holder */
 /**
  * @typedef {object} Log
@@ -21,7 +21,7 @@ import { button, card, heading, live, table, tile } from "./ui.js";
  * @property {Position} checkpoint
  * @property {string} [checkpointTime]
  * @property {Holder[]} holders
- * @property {Run[]} extents
+ * @property {Range[]} extents
  */
 
 /** @type {Record<string, [label: string, freedBy: string]>} */
@@ -38,8 +38,8 @@ const reasons = {
   reusable: ["Awaiting reuse", ""],
 };
 
-// A longer run shows its ends, and a count for its middle.
-const longestRun = 7;
+// A longer range shows its ends, and a count for its middle.
+const longestRange = 7;
 
 const typeNames = /** @type {Record<string, string>} */ ({ CIRCULAR: "Circular", LINEAR: "Linear", SYNCPOINT: "Syncpoint" });
 
@@ -47,42 +47,57 @@ const typeNames = /** @type {Record<string, string>} */ ({ CIRCULAR: "Circular",
  * @param {Log} log
  * @param {number} n
  */
-const fileName = (log, n) => (log.type === "SYNCPOINT" ? `recoverylog${(n % 2) + 1}.bin` : `S${String(n).padStart(7, "0")}.LOG`);
+const fileStem = (log, n) => (log.type === "SYNCPOINT" ? `recoverylog${(n % 2) + 1}` : `S${String(n).padStart(7, "0")}`);
+
+/** @type {typeof fileStem} */
+const fileName = (log, n) => fileStem(log, n) + (log.type === "SYNCPOINT" ? ".bin" : ".LOG");
 
 /**
  * @param {Log} log
- * @param {Run} run
+ * @param {Range} range
  * @param {number} n
  */
-function extent(log, run, n) {
-  if (run.why === "reusable") return h("div", { class: "extent" }, h("div", { class: "file" }), h("small", {}, "spare"));
+function extent(log, range, n) {
+  if (range.why === "reusable") return h("div", { class: "extent" }, h("div", { class: "file" }), h("small", {}, "spare"));
   /** @param {Position} p */
   const across = (p) => `${Math.min((100 * p.offset) / log.extentBytes, 100).toFixed(1)}%`;
   const writing = n === log.position.extent;
-  return h("div", { class: "extent", title: `${fileName(log, n)}: ${reasons[run.why][0]}${run.holder ? `, ${run.holder}` : ""}` },
+  return h("div", { class: "extent", title: `${fileName(log, n)}: ${reasons[range.why][0]}${range.holder ? `, ${range.holder}` : ""}` },
     h("div", { class: "file" },
-      run.why !== "ready" && h("span", { class: "written", style: `width:${writing ? across(log.position) : "100%"}` }),
+      range.why !== "ready" && h("span", { class: "written", style: `width:${writing ? across(log.position) : "100%"}` }),
       n === log.checkpoint.extent && h("span", { class: "mark checkpoint", style: `left:${across(log.checkpoint)}` }),
       writing && h("span", { class: "mark position", style: `left:${across(log.position)}` })),
-    h("small", {}, fileName(log, n).split(".")[0]));
+    h("small", {}, fileStem(log, n)));
 }
 
-/** A transaction goes by its application here, and by its whole name in the table. */
-const shortName = (holder = "") => holder.replace(/^transaction \d+ of connection \w+ \((.*?)( at \S+)?\)$/, "$1");
+/** Gets the log, with the application of the transaction that holds it, where it is clear which that is. */
+export async function getLog() {
+  /** @type {Log} */
+  const log = await get("log");
+  const range = log.extents.find((r) => r.why === "transaction");
+  if (range) {
+    /** @type {{items: {application: string, logExtent?: string}[]}} */
+    const { items } = await get("transactions").catch(() => ({ items: [] }));
+    const first = `S${String(range.first).padStart(7, "0")}.LOG`; // as transactions name it on any type of log
+    const applications = new Set(items.filter((t) => t.logExtent === first).map((t) => t.application));
+    if (applications.size === 1) [range.application] = applications;
+  }
+  return log;
+}
 
 /**
  * @param {Log} log
- * @param {Run} run
+ * @param {Range} range
  */
-function extentRun(log, run) {
+function extentRange(log, range) {
   /**
    * @param {number} from
    * @param {number} length
    */
-  const some = (from, length) => Array.from({ length }, (_, i) => extent(log, run, run.first + from + i));
-  const files = run.count <= longestRun ? some(0, run.count) : [...some(0, 2), h("div", { class: "more quiet" }, `${count(run.count - 4)} more`), ...some(run.count - 2, 2)];
-  return h("li", { class: `why-${run.why}`, style: `--files:${files.length}` },
-    h("p", {}, h("strong", {}, reasons[run.why][0]), h("span", { class: "quiet" }, shortName(run.holder) || bytes(run.count * log.extentBytes))),
+  const some = (from, length) => Array.from({ length }, (_, i) => extent(log, range, range.first + from + i));
+  const files = range.count <= longestRange ? some(0, range.count) : [...some(0, 2), h("div", { class: "more quiet" }, `${count(range.count - 4)} more`), ...some(range.count - 2, 2)];
+  return h("li", { class: `why-${range.why}`, style: `--files:${files.length}` },
+    h("p", {}, h("strong", {}, reasons[range.why][0]), h("span", { class: "quiet" }, range.application || range.holder || bytes(range.count * log.extentBytes))),
     h("div", { class: "files" }, files));
 }
 
@@ -95,7 +110,7 @@ export function logPicture(log) {
    */
   const key = (kind, label, p) => h("span", {}, h("i", { class: `key ${kind}` }), label, h("strong", {}, `${fileName(log, p.extent)} at ${bytes(p.offset)}`));
   return h("div", { class: "picture" },
-    h("ol", { "aria-label": "The log's extents, oldest first" }, log.extents.map((run) => extentRun(log, run))),
+    h("ol", { "aria-label": "The log's extents, oldest first" }, log.extents.map((range) => extentRange(log, range))),
     h("div", { class: "legend" }, key("checkpoint", "Checkpoint", log.checkpoint), key("position", "Writing", log.position)));
 }
 
@@ -115,9 +130,8 @@ function holders(log) {
 /** @param {AbortSignal} leaving */
 export function logPage(leaving) {
   const view = live(leaving, 1000, async () => {
-    /** @type {Log} */
-    const log = await get("log");
-    const files = log.extents.reduce((sum, run) => sum + run.count, 0);
+    const log = await getLog();
+    const files = log.extents.reduce((sum, range) => sum + range.count, 0);
     return [
       h("dl", { class: "tiles" },
         tile("Type", typeNames[log.type], log.type === "SYNCPOINT" ? "two files, used in turn" : `${log.primaries} primary, ${log.secondaries} secondary`),

@@ -5,7 +5,7 @@ import { connectionsPage } from "./connections.js";
 import { field, form, input } from "./dialog.js";
 import { doctorPage } from "./doctor.js";
 import { h, show, svg } from "./dom.js";
-import { askStanding, banner, follows, needsActive } from "./group.js";
+import { askMembership, banner, follows, needsActive } from "./group.js";
 import { logPage } from "./log.js";
 import { mqscPage } from "./mqsc.js";
 import { overviewPage } from "./overview.js";
@@ -14,12 +14,12 @@ import { queuesPage } from "./queues.js";
 import { collect } from "./statistics.js";
 import { button, empty, heading, problem } from "./ui.js";
 
-/** @import {Standing} from "./group.js" */
+/** @import {Membership} from "./group.js" */
 /** @typedef {{qmgr: string, user: string, version: string}} Identity */
 
 /**
  * `served` is what the page shows that only the active member of a group has.
- * @type {{path: string, title: string, icon: string, served?: string, open: (leaving: AbortSignal, standing: Standing) => Node[]}[]}
+ * @type {{path: string, title: string, icon: string, served?: string, open: (leaving: AbortSignal, membership: Membership) => Node[]}[]}
  */
 const pages = [
   { path: "", title: "Overview", icon: "M2 10h3l2.5-6 4 12 2.5-6h4", open: overviewPage },
@@ -70,7 +70,7 @@ function place() {
 async function showConsole() {
   /** @type {Identity} */
   const who = await get("whoami");
-  let standing = (await askStanding()) ?? {};
+  let membership = (await askMembership()) ?? {};
   const { signal } = (loggedIn = new AbortController());
   const notice = h("div");
   const main = h("main", { class: "stack" });
@@ -86,37 +86,37 @@ async function showConsole() {
     const page = pages.find((p) => p.path === path);
     links.forEach((link, i) => (link.ariaCurrent = pages[i] === page ? "page" : null));
     closeDialogs();
-    showStanding();
-    if (page?.served && follows(standing)) main.replaceChildren(notice, heading(name || page.title, ""), needsActive(page.served));
+    showMembership();
+    if (page?.served && follows(membership)) main.replaceChildren(notice, heading(name || page.title, ""), needsActive(page.served));
     else if (path === "queues" && name) main.replaceChildren(notice, ...queuePage(leaving, name));
-    else main.replaceChildren(notice, ...(page?.open(leaving, standing) ?? [heading("Not found", ""), empty("The console has no such page", "Choose one from the menu.")]));
+    else main.replaceChildren(notice, ...(page?.open(leaving, membership) ?? [heading("Not found", ""), empty("The console has no such page", "Choose one from the menu.")]));
     document.title = `${name || page?.title || "Not found"} · ${who.qmgr} · keelq`;
     /** @type {HTMLElement | null} */ (main.querySelector("textarea") ?? main.querySelector("h1"))?.focus();
     scrollTo(0, 0);
   }
 
-  function showStanding() {
-    notice.hidden = !follows(standing);
-    show(notice, follows(standing) && banner(standing));
+  function showMembership() {
+    notice.hidden = !follows(membership);
+    show(notice, follows(membership) && banner(membership));
   }
 
   /** A page is opened anew only if it differs by role, so that what is being typed stays. */
   async function followRole() {
-    while (standing.node && !signal.aborted) {
+    while (membership.node && !signal.aborted) {
       await new Promise((resolve) => setTimeout(resolve, 1000));
-      const before = standing;
-      const now = await askStanding();
-      if (now?.node) standing = now;
+      const before = membership;
+      const now = await askMembership();
+      if (now?.node) membership = now;
       const { path } = place();
       if (signal.aborted) return;
-      if (follows(before) !== follows(standing) && (path === "" || pages.find((p) => p.path === path)?.served)) navigate();
-      else showStanding();
+      if (follows(before) !== follows(membership) && (path === "" || pages.find((p) => p.path === path)?.served)) navigate();
+      else showMembership();
     }
   }
 
   app.replaceChildren(h("div", { class: "frame" },
     h("aside", {},
-      h("div", { class: "brand" }, logo(), h("div", {}, h("strong", {}, who.qmgr), h("small", { class: "quiet" }, `keelq ${who.version}`), standing.node && h("small", { class: "quiet" }, `member ${standing.node}`))),
+      h("div", { class: "brand" }, logo(), h("div", {}, h("strong", {}, who.qmgr), h("small", { class: "quiet" }, `keelq ${who.version}`), membership.node && h("small", { class: "quiet" }, `member ${membership.node}`))),
       h("nav", { "aria-label": "Pages" }, links),
       h("footer", {}, who.user && h("span", { class: "quiet" }, who.user), hasLogin() && button("Log out", () => location.reload(), "small"), theme)),
     main));
@@ -166,8 +166,8 @@ async function start() {
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
     if (error.status === 401) return showLogin();
-    const standing = error.status === 503 && (await askStanding());
-    showAlone(error.status === 403 ? "Not allowed" : "Waiting for the queue manager", standing && follows(standing) ? banner(standing) : problem(error));
+    const membership = error.status === 503 && (await askMembership());
+    showAlone(error.status === 403 ? "Not allowed" : "Waiting for the queue manager", membership && follows(membership) ? banner(membership) : problem(error));
     if (error.status !== 403) setTimeout(start, 1000);
   }
 }

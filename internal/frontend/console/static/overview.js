@@ -3,20 +3,20 @@ import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { bytes, count, counted, latency, percent, rate, since } from "./format.js";
 import { follows, groupCard } from "./group.js";
-import { logPicture } from "./log.js";
+import { getLog, logPicture } from "./log.js";
 import { queueColumns, queueAttributes } from "./queues.js";
 import { current, samples } from "./statistics.js";
 import { card, empty, heading, live, table, tile } from "./ui.js";
 
 /** @import {Report} from "./doctor.js" */
-/** @import {Standing} from "./group.js" */
+/** @import {Membership} from "./group.js" */
 
 /**
  * @param {AbortSignal} leaving
- * @param {Standing} standing
+ * @param {Membership} membership
  */
-export function overviewPage(leaving, standing) {
-  const health = live(leaving, standing.node ? 2000 : 10_000, async () => {
+export function overviewPage(leaving, membership) {
+  const health = live(leaving, membership.node ? 2000 : 10_000, async () => {
     /** @type {Report} */
     const { findings, status } = await get("doctor");
     return findings.length > 0 && h("div", { class: `notice ${status === "critical" ? "bad" : "warn"}` },
@@ -24,10 +24,10 @@ export function overviewPage(leaving, standing) {
   });
   health.element.classList.add("silent");
 
-  const log = live(leaving, 1000, async () => logPicture(await get("log")));
+  const log = live(leaving, 1000, async () => logPicture(await getLog()));
   const logCard = card("Recovery log", h("a", { href: "#/log" }, "Details"), log.element);
-  const group = standing.node ? [groupCard(leaving)] : [];
-  if (follows(standing)) return [heading("Overview", "The group as this member sees it, and this member's log."), health.element, ...group, logCard];
+  const group = membership.node ? [groupCard(leaving)] : [];
+  if (follows(membership)) return [heading("Overview", "The group as this member sees it, and this member's log."), health.element, ...group, logCard];
 
   const charts = [
     chart({ title: "Messages a second", series: { puts: "Puts", gets: "Gets" }, format: rate, least: 10 }),

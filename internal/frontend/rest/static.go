@@ -2,13 +2,19 @@ package rest
 
 import (
 	"cmp"
+	_ "embed"
 	"net/http"
 
 	"github.com/keelq/keelq/internal/frontend/console"
 )
 
-func consoleRoutes() []Route {
+//go:embed openapi.json
+var openAPI []byte
+
+// staticRoutes serve the console and the API's description.
+func staticRoutes() []Route {
 	return []Route{
+		{Method: "GET", Pattern: "/api/v1/openapi.json", Public: true, serve: func(c *call) error { return c.ok("application/json", openAPI) }},
 		{Method: "GET", Pattern: "/", Public: true, serve: serveConsole},
 		{Method: "GET", Pattern: "/console/{name}", Public: true, serve: serveConsole},
 	}
@@ -20,6 +26,5 @@ func serveConsole(c *call) error {
 		return refuse(http.StatusNotFound, "the console has no file %.100q; it starts at /", c.name())
 	}
 	c.w.Header().Set("Content-Security-Policy", console.Policy)
-	_ = c.send(http.StatusOK, contentType, content)
-	return nil
+	return c.ok(contentType, content)
 }
