@@ -1,9 +1,11 @@
 // Package replica runs one member of a replicated queue manager, on etcd's Raft.
 //
-// The recovery log is Raft's storage, and checkpoints are its snapshots. A member
-// lives in runs: each opens the queue manager as a replica, and may come to make it
-// active. A run ends, and the next opens the files afresh, when the member loses
-// the lead or has to take a copy from another. So nothing is ever undone in memory.
+// The recovery log is Raft's storage, and checkpoints are its snapshots.
+//
+// A member opens the queue manager as a replica, and may later make it active. When it
+// loses the lead, or has to take a copy from another member, it closes the queue manager
+// and opens the files afresh, so nothing is ever undone in memory. The time from one
+// opening to its closing is an incarnation.
 package replica
 
 import (

@@ -21,7 +21,7 @@ func Dissolve(ctx context.Context, cfg engine.Config) error {
 	if err != nil {
 		return err
 	}
-	defer m.cancel()
+	defer m.beginClose()
 	defer m.end()
 	if err := m.finishInstall(); err != nil {
 		return err
@@ -34,7 +34,7 @@ func Dissolve(ctx context.Context, cfg engine.Config) error {
 		return reason.NotSupported.Errorf("%s holds no member of a group, so there is nothing to dissolve", cfg.DataDir)
 	}
 	n := newNode(m)
-	defer n.cancel()
+	defer n.life.cancel()
 	cfg = m.cfg.QMgr
 	cfg.Replicator, cfg.NoAutoRecover = n, true
 	manager, err := engine.Open(ctx, cfg)

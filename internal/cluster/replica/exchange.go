@@ -18,20 +18,6 @@ import (
 // leaves to the others, before it stands itself.
 const damagedElections = 5
 
-func (n *node) envelope(to uint64) envelope {
-	s := n.store
-	return envelope{group: s.members.Group, from: n.self, to: to, mine: roster.Mark{Term: s.hardState.Term, Index: s.applied}, yours: n.watch.seen[to]}
-}
-
-// address prefers where a member last said it is, which the membership follows later.
-func (n *node) address(id uint64) string {
-	if h, ok := n.heard[id]; ok && h.Address != "" {
-		return h.Address
-	}
-	m, _ := n.store.members.WithID(id)
-	return m.Address
-}
-
 func (n *node) send(m *pb.Message) {
 	to := m.GetTo()
 	switch m.GetType() {
@@ -63,7 +49,7 @@ func (n *node) send(m *pb.Message) {
 		}
 	default:
 	}
-	e, address := n.envelope(to), n.address(to)
+	e, address := n.peers.envelope(to), n.peers.address(to)
 	if address == "" || !n.cfg.Network.Send(address, m.GetType() == pb.MsgApp, encodeMessage(&e, m)) {
 		n.raft.ReportUnreachable(to)
 	}
@@ -106,11 +92,11 @@ func (n *node) accepts(e *envelope) bool {
 		return false
 	}
 	if _, known := n.store.members.WithID(e.from); known {
-		n.watch.seen[e.from] = n.watch.seen[e.from].Max(e.mine)
+		n.peers.seen[e.from] = n.peers.seen[e.from].Max(e.mine)
 	}
-	h := n.heard[e.from]
+	h := n.peers.heard[e.from]
 	h.at, h.index = time.Now(), max(h.index, e.mine.Index)
-	n.heard[e.from] = h
+	n.peers.heard[e.from] = h
 	return true
 }
 
@@ -122,7 +108,7 @@ func (s *storage) isOlderThan(had roster.Mark) bool {
 // only members that never saw it, and must not make a majority with them.
 func (n *node) refuseOldCopy(witness uint64, had roster.Mark) {
 	marked := *n.store.hardState
-	marked.Seen = maps.Clone(n.watch.seen)
+	marked.Seen = maps.Clone(n.peers.seen)
 	marked.Seen[n.self] = had
 	_ = n.manager.Commit(nil, n.writer.resume, &marked) // its Close returns the same error
 	other, _ := n.store.members.WithID(witness)
@@ -189,9 +175,4 @@ func (n *node) contradicts(m *pb.Message) bool {
 	other, _ := n.store.members.WithID(m.GetFrom())
 	n.store.fault = n.otherHistory(fmt.Sprintf("it has applied another entry %d (of term %d) than member %s has (of term %d)", index, own, other.Name, m.GetLogTerm()))
 	return true
-}
-
-func (n *node) otherHistory(evidence string) error {
-	return n.refusal(evidence+", so members were restored from backups, and confirmed work may be only here",
-		"to look at that work, run `keelq group dissolve` here and keep the applications away; then "+rejoinAdvice)
 }

@@ -47,6 +47,8 @@ type ping struct {
 	maxLevel      int          // the highest format level that it reads; 0 before its first ping
 }
 
+func (p *ping) overrun() bool { return p.room != nil && p.room.Overrun }
+
 func (e *envelope) append(b []byte) []byte {
 	b = append(wire.AppendBool(append(b, protocolVersion), e.isPing), e.group[:]...)
 	return wire.AppendUvarints(b, e.from, e.to, e.mine.Term, e.mine.Index, e.yours.Term, e.yours.Index)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/media"
@@ -123,4 +124,12 @@ func (m *Member) setAside() error {
 		})
 	}
 	return nil
+}
+
+// Installing reports whether a stopped member's files are partly those of a snapshot.
+// Its next start replaces the rest.
+func Installing(cfg engine.Config) bool {
+	m := &Member{cfg: Config{QMgr: cfg}}
+	_, err := cfg.FS.Stat(m.incomingManifest())
+	return err == nil
 }

@@ -44,16 +44,16 @@ func (m *Member) examine() (holding, error) {
 		}
 		return holdsGroup, nil
 	}
-	alone, err := engine.Open(m.ctx, cfg)
+	alone, err := engine.Open(m.alive, cfg)
 	if errors.Is(err, checkpoint.ErrNoManifest) {
 		return holdsDamage, err
 	} else if err != nil {
 		return holdsUnknown, err
 	}
 	if alone.Status().LogIndex == 0 {
-		return holdsNothing, alone.Close(m.ctx)
+		return holdsNothing, alone.Close(m.alive)
 	}
-	return holdsStandalone, alone.Close(m.ctx)
+	return holdsStandalone, alone.Close(m.alive)
 }
 
 func newID() uint64 {
@@ -65,7 +65,7 @@ func newID() uint64 {
 // join returns once the disk holds a group's data, of one that it has found or founded.
 func (m *Member) join(holds holding) error {
 	m.setJoining(holds)
-	for id := newID(); m.ctx.Err() == nil; m.pause(m.ctx) {
+	for id := newID(); m.alive.Err() == nil; m.pause(m.alive) {
 		others := m.describeOthers()
 		m.setAnswering(others)
 		var waiting string
@@ -82,7 +82,7 @@ func (m *Member) join(holds holding) error {
 		} else if waiting = m.whyNotFound(holds, others); waiting == "" {
 			return m.found(id)
 		}
-		if m.ctx.Err() == nil {
+		if m.alive.Err() == nil {
 			m.setWaiting(waiting)
 			m.reportOnce("joining", errlog.Entry{ID: "KLQ0514I", Text: fmt.Sprintf("Member %s is waiting: %s.", m.cfg.Node, waiting)})
 		}
@@ -107,7 +107,7 @@ func (m *Member) describeOthers() []other {
 	for i := range others {
 		o := &others[i]
 		asking.Go(func() {
-			if o.reply, o.err = m.call(m.ctx, o.Address, request{Op: opDescribe}, nil); o.err == nil && o.reply.Name != o.Peer.Name {
+			if o.reply, o.err = m.call(m.alive, o.Address, request{Op: opDescribe}, nil); o.err == nil && o.reply.Name != o.Peer.Name {
 				o.reply, o.err = reply{}, fmt.Errorf("the member there is called %q", o.reply.Name)
 			}
 		})
@@ -171,7 +171,7 @@ func (m *Member) found(id uint64) error {
 	if err := m.verifyQueues(manifest); err != nil {
 		return err
 	}
-	alone, err := engine.Open(m.ctx, m.cfg.QMgr)
+	alone, err := engine.Open(m.alive, m.cfg.QMgr)
 	if err != nil {
 		return err
 	}
@@ -192,7 +192,7 @@ func (m *Member) verifyQueues(manifest *checkpoint.Manifest) error {
 	for _, oc := range manifest.Cut.Objects {
 		for _, lc := range oc.Lanes {
 			for i := range lc.Runs {
-				if err := m.ctx.Err(); err != nil {
+				if err := m.alive.Err(); err != nil {
 					return err
 				} else if err := segments.Verify(&lc.Runs[i].Ref); err != nil {
 					return m.refusal(fmt.Sprintf("it cannot found a group, since queue %s is damaged or cannot be read: %v", oc.Def.Name, err),
@@ -207,9 +207,9 @@ func (m *Member) verifyQueues(manifest *checkpoint.Manifest) error {
 func (m *Member) askToJoin(members []other, id uint64) (*incoming, error) {
 	req, failure := request{Op: opJoin, Peer: m.own, ID: id}, errors.New("none of the members that answer leads it, since they have no majority or are choosing")
 	for _, o := range members {
-		in, r, err := m.requestSnapshot(m.ctx, o.Address, req)
+		in, r, err := m.requestSnapshot(m.alive, o.Address, req)
 		if errors.Is(err, errNotLeader) && r.Leader != "" {
-			in, _, err = m.requestSnapshot(m.ctx, r.Leader, req)
+			in, _, err = m.requestSnapshot(m.alive, r.Leader, req)
 		}
 		if err == nil {
 			return in, nil

@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,14 +10,11 @@ import (
 	"go.etcd.io/raft/v3/tracker"
 
 	"github.com/keelq/keelq/internal/base/errlog"
-	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/roster"
 )
 
-// Reasons for a run to end and the next to begin.
-var (
-	errDeposed = errors.New("the member has lost the lead")
-)
+// errDeposed ends an incarnation, so that the next begins as a replica.
+var errDeposed = errors.New("the member has lost the lead")
 
 // stalledElections is how many election timeouts a write of the leader's may take.
 // The others could commit without it, but it could confirm nothing.
@@ -65,21 +61,13 @@ func (n *node) stepDown() {
 		})
 	}
 	n.depose(n.notActive())
-	n.exit(errDeposed)
+	n.life.exit(errDeposed)
 }
 
 func (n *node) depose(why error) {
 	n.leaving = true
 	n.setActive(false)
 	n.manager.Depose(why)
-}
-
-func (n *node) notActive() error {
-	return reason.QMgrNotAvailable.Errorf("member %s of queue manager %s is no longer the active one; connect again, to the member that is", n.cfg.Node, n.cfg.QMgr.Name)
-}
-
-func (n *node) stopping() error {
-	return reason.Stopping.Errorf("member %s of queue manager %s is stopping; connect again, to another", n.cfg.Node, n.cfg.QMgr.Name)
 }
 
 func (n *node) leaveIfStalled() {
@@ -92,7 +80,7 @@ func (n *node) leaveIfStalled() {
 		Action: "Check the disk that holds " + n.cfg.QMgr.LogDir + ".",
 	})
 	n.depose(n.notActive())
-	n.exit(errDeposed)
+	n.life.exit(errDeposed)
 }
 
 // leaveIfFull hands over from a full disk, if the others could take puts without this member.
@@ -102,7 +90,7 @@ func (n *node) leaveIfFull() {
 	}
 	members, match, fit := n.store.members, n.matches(), 0
 	for _, m := range members.Members {
-		if m.Voter && m.ID != n.self && n.reachable(m.ID) && !n.heard[m.ID].full && match[m.ID] >= n.watch.settled() {
+		if m.ID != n.self && n.peers.keepsUp(m, match) && !n.peers.heard[m.ID].full {
 			fit++
 		}
 	}
@@ -111,49 +99,29 @@ func (n *node) leaveIfFull() {
 	}
 }
 
-// matches is how far each member's log is known to agree with the leader's.
-func (n *node) matches() map[uint64]uint64 {
-	match := map[uint64]uint64{}
-	n.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) { match[id] = p.Match })
-	return match
+// leaveIfOverrun hands over from a member that was not among the majority with room.
+// It could not free its log, and would have to refuse gets.
+func (n *node) leaveIfOverrun() {
+	if !n.watch.full || n.role() != roster.Active || !n.manager.Room().Overrun {
+		return
+	}
+	if next, err := n.peers.successor("", n.matches()); err == nil {
+		if h := n.peers.heard[next.ID]; h.room != nil && !h.overrun() {
+			_, _ = n.resign(next.Name) // it has just been found fit
+		}
+	}
 }
 
-// successor returns the member named, or else the fittest, if that could take over now.
-func (n *node) successor(name string) (best roster.Member, err error) {
-	members, match := n.store.members, n.matches()
-	if _, ok := members.Named(name); name != "" && !ok {
-		return best, noSuchMember(name)
-	}
-	health := func(m roster.Member) int {
-		if h := n.heard[m.ID]; h.overrun() {
-			return 0
-		} else if h.damaged || h.full {
-			return 1
-		}
-		return 2
-	}
-	// Of two that are as healthy, the later release knows more of what this one has logged.
-	fitter := func(a, b roster.Member) bool {
-		return cmp.Or(cmp.Compare(health(a), health(b)), cmp.Compare(n.heard[a.ID].maxLevel, n.heard[b.ID].maxLevel), cmp.Compare(match[a.ID], match[b.ID])) > 0
-	}
-	for _, m := range members.Members {
-		fit := m.Voter && m.ID != n.self && n.reachable(m.ID) && match[m.ID] >= n.watch.settled()
-		if fit && (name == "" || m.Name == name) && (best.ID == 0 || fitter(m, best)) {
-			best = m
-		}
-	}
-	if best.ID != 0 {
-		return best, nil
-	} else if name != "" {
-		return best, reason.ResourceProblem.Errorf("member %s is unreachable or behind, so it cannot take over; see `keelq group status`", name)
-	}
-	return best, reason.ResourceProblem.Errorf("no other member is reachable and in sync, so none can take over; see `keelq group status`")
+func (n *node) matches() matches {
+	match := matches{}
+	n.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) { match[id] = p.Match })
+	return match
 }
 
 // handOver lets the commits under way finish, and has another member elected at
 // once. It runs outside the loop, which is needed for both.
 func (n *node) handOver(to string, why error) {
-	ctx, cancel := context.WithTimeout(n.ctx, 3*n.cfg.ElectionTimeout)
+	ctx, cancel := context.WithTimeout(n.life.ctx, 3*n.cfg.ElectionTimeout)
 	defer cancel()
 	n.setActive(false)
 	// Without a majority, or with a stalled disk, they would never finish.
@@ -161,9 +129,9 @@ func (n *node) handOver(to string, why error) {
 	n.manager.Resign(why)
 
 	var next roster.Member
-	_ = n.do(ctx, func() { // if that fails, the others elect by themselves
+	_ = n.life.do(ctx, func() { // if that fails, the others elect by themselves
 		if n.depose(why); n.lead == n.self {
-			next, _ = n.successor(to)
+			next, _ = n.peers.successor(to, n.matches())
 		}
 		if next.ID != 0 {
 			n.heir = next.ID
@@ -188,7 +156,7 @@ func (n *node) pressHandOver() {
 
 // awaitSuccessor keeps the node running for a moment, since its vote may be needed.
 func (n *node) awaitSuccessor() {
-	ctx, cancel := context.WithTimeout(n.ctx, n.cfg.ElectionTimeout)
+	ctx, cancel := context.WithTimeout(n.life.ctx, n.cfg.ElectionTimeout)
 	defer cancel()
-	_ = n.await(ctx, func() (bool, error) { return n.lead != raft.None && n.lead != n.self, nil }) // it is only a courtesy
+	_ = n.life.await(ctx, func() (bool, error) { return n.lead != raft.None && n.lead != n.self, nil }) // it is only a courtesy
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
+
+	"github.com/keelq/keelq/internal/model/roster"
 )
 
 // Raft needs up to two election timeouts to tell a leader that it has lost its
@@ -34,24 +36,27 @@ func (n *node) answeredHeartbeat(m *pb.Message) {
 	sent, _ := binary.Uvarint(m.Context)
 	if m.Context = nil; n.lead == n.self && m.GetTerm() == n.term {
 		n.lease.answered[m.GetFrom()] = max(n.lease.answered[m.GetFrom()], time.Duration(sent))
-		n.renewLease()
+		if n.lease.renew(n.store.members, n.self, n.leaseTime()) {
+			n.manager.Lease(n.lease.until)
+			n.activate()
+		}
 	}
 }
 
-func (n *node) renewLease() {
-	l := &n.lease
+// renew counts from the last heartbeat that a majority has answered, if there is one.
+func (l *lease) renew(members *roster.Membership, self uint64, length time.Duration) bool {
 	var times []time.Duration
-	for _, m := range n.store.members.Members {
-		if m.ID == n.self {
+	for _, m := range members.Members {
+		if m.ID == self {
 			times = append(times, time.Since(l.epoch))
 		} else if m.Voter {
 			times = append(times, l.answered[m.ID])
 		}
 	}
 	slices.Sort(times)
-	if byMajority := times[(len(times)-1)/2]; byMajority > 0 {
-		l.until = l.epoch.Add(byMajority + n.leaseTime())
-		n.manager.Lease(l.until)
-		n.activate()
+	byMajority := times[(len(times)-1)/2]
+	if byMajority > 0 {
+		l.until = l.epoch.Add(byMajority + length)
 	}
+	return byMajority > 0
 }

@@ -22,25 +22,25 @@ import (
 
 // Member is one member of a group. Its methods are safe for concurrent use.
 type Member struct {
-	cfg   Config
-	own   roster.Peer
-	locks []io.Closer
-	inbox chan []byte
-	heard map[uint64]heard // the running node's alone
+	cfg       Config
+	own       roster.Peer
+	locks     []io.Closer
+	inbox     chan []byte
+	lastHeard map[uint64]heard // it outlasts incarnations, and is the running node's alone
 	*reporter
 	leaseGiven   time.Time // when it may last have answered a heartbeat; the running node's alone
 	failedCopies int       // in a row; it belongs to whoever is copying
 
-	ctx     context.Context // ends with Close
-	cancel  context.CancelFunc
-	closing context.Context // what Close was given; set before ctx ends
-	closed  sync.Once
-	done    chan struct{}
-	err     error // set before done is closed
+	alive      context.Context // ends with Close
+	beginClose context.CancelFunc
+	closing    context.Context // what Close was given; set before alive ends
+	closed     sync.Once
+	done       chan struct{}
+	err        error // set before done is closed
 
 	mu                   sync.Mutex // never held across I/O, or a call of the Manager
 	changed              chan struct{}
-	node                 *node // nil between runs
+	node                 *node // nil between incarnations
 	active               bool
 	holds                holding
 	group                roster.ID
@@ -67,7 +67,7 @@ func Start(cfg Config) (*Member, error) {
 	m.setJoining(holdsUnknown)
 	go func() {
 		defer m.end()
-		if m.err = m.live(); m.ctx.Err() != nil && errors.Is(m.err, context.Canceled) {
+		if m.err = m.live(); m.alive.Err() != nil && errors.Is(m.err, context.Canceled) {
 			m.err = nil
 		} else if m.err != nil {
 			m.report(errlog.Entry{ID: "KLQ0516S", Text: m.err.Error()})
@@ -85,19 +85,19 @@ func newMember(cfg Config) (*Member, error) {
 	if cfg.QMgr.FS == nil {
 		cfg.QMgr.FS = vfs.OS
 	}
-	m := &Member{inbox: make(chan []byte, maxInbox), heard: map[uint64]heard{}, leaseGiven: time.Now(), done: make(chan struct{}), changed: make(chan struct{})}
+	m := &Member{inbox: make(chan []byte, maxInbox), lastHeard: map[uint64]heard{}, leaseGiven: time.Now(), done: make(chan struct{}), changed: make(chan struct{})}
 	var err error
 	if m.locks, err = engine.LockFolders(cfg.QMgr); err != nil {
 		return nil, reason.QMgrNotAvailable.Errorf("queue manager %s cannot start: %w", cfg.QMgr.Name, errors.Join(err, m.unlock()))
 	}
 	m.reporter = newReporter(cfg.QMgr.Report)
-	cfg.QMgr.FS, cfg.QMgr.Report = lockedFS{cfg.QMgr.FS}, m.reportOfRun
+	cfg.QMgr.FS, cfg.QMgr.Report = lockedFS{cfg.QMgr.FS}, m.reportOfManager
 	m.cfg = cfg
-	m.ctx, m.cancel = context.WithCancel(context.Background())
+	m.alive, m.beginClose = context.WithCancel(context.Background())
 	return m, nil
 }
 
-// lockedFS is for the Managers of a member, which holds their locks between runs too.
+// lockedFS is for the Managers of a member, which holds their locks between incarnations too.
 type lockedFS struct{ vfs.FS }
 
 func (lockedFS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
@@ -122,15 +122,33 @@ func (m *Member) refusal(why, action string) error {
 	return reason.QMgrNotAvailable.Errorf("member %s of queue manager %s is refused: %s; %s", m.cfg.Node, m.cfg.QMgr.Name, why, action)
 }
 
-// live goes from run to run, until Close or a fault that no other member can repair.
+func (m *Member) removed() error {
+	return m.refusal("it has been removed from its group, or these are data that the group has replaced",
+		"if it is to be a member again, see that `keelq group status` on another lists it (`keelq group add`), then "+rejoinAdvice)
+}
+
+func (m *Member) otherHistory(evidence string) error {
+	return m.refusal(evidence+", so members were restored from backups, and confirmed work may be only here",
+		"to look at that work, run `keelq group dissolve` here and keep the applications away; then "+rejoinAdvice)
+}
+
+func (m *Member) notActive() error {
+	return reason.QMgrNotAvailable.Errorf("member %s of queue manager %s is no longer the active one; connect again, to the member that is", m.cfg.Node, m.cfg.QMgr.Name)
+}
+
+func (m *Member) stopping() error {
+	return reason.Stopping.Errorf("member %s of queue manager %s is stopping; connect again, to another", m.cfg.Node, m.cfg.QMgr.Name)
+}
+
+// live goes from one incarnation to the next, until Close or a fault that no other member can repair.
 func (m *Member) live() error {
-	for m.ctx.Err() == nil {
+	for m.alive.Err() == nil {
 		if err := m.finishInstall(); err != nil {
 			return reason.ResourceProblem.Errorf("member %s could not put its copy of the queues in place: %w; check the disk, and start it again", m.cfg.Node, err)
 		}
 		holds, err := m.examine()
 		if holds == holdsGroup {
-			if err = m.run(); errors.Is(err, wal.ErrDamaged) || errors.Is(err, checkpoint.ErrNoManifest) {
+			if err = m.runIncarnation(); errors.Is(err, wal.ErrDamaged) || errors.Is(err, checkpoint.ErrNoManifest) {
 				holds = holdsDamage
 			}
 		}
@@ -152,13 +170,13 @@ func (m *Member) live() error {
 	return nil
 }
 
-// run opens the queue manager once. It returns nil if another run may follow.
-func (m *Member) run() error {
+// runIncarnation opens the queue manager once. It returns nil if another may follow.
+func (m *Member) runIncarnation() error {
 	n, cfg := newNode(m), m.cfg.QMgr
-	defer n.cancel()
+	defer n.life.cancel()
 	cfg.Replicator = n
 	m.setNode(nil)
-	manager, err := engine.Open(m.ctx, cfg)
+	manager, err := engine.Open(m.alive, cfg)
 	if err != nil {
 		return err
 	}
@@ -168,10 +186,10 @@ func (m *Member) run() error {
 		m.setNode(n)
 		err = n.awaitEnd()
 		m.setNode(nil)
-		n.stop()
+		n.life.stop()
 	}
 	closing, hurry := context.WithCancel(context.Background())
-	if hurry(); m.ctx.Err() != nil {
+	if hurry(); m.alive.Err() != nil {
 		closing = m.closing
 	}
 	closeErr := manager.Close(closing)
@@ -188,7 +206,7 @@ func (m *Member) run() error {
 			return m.install(in, *n.hardState)
 		}
 	}
-	if m.ctx.Err() == nil && manager.Err() == nil {
+	if m.alive.Err() == nil && manager.Err() == nil {
 		closeErr = nil // a last checkpoint that fails leaves all in the log
 	}
 	return cmp.Or(manager.Err(), n.store.fault, err, closeErr)
@@ -197,12 +215,12 @@ func (m *Member) run() error {
 // awaitEnd returns when the node is to stop: with nil, a snapshot, or a fault.
 func (n *node) awaitEnd() (err error) {
 	select {
-	case err = <-n.exits:
+	case err = <-n.life.exits:
 	case <-n.manager.Done():
 		if err = n.manager.Err(); err == nil {
-			err = <-n.exits // it was deposed, by the loop
+			err = <-n.life.exits // it was deposed, by the loop
 		}
-	case <-n.Member.ctx.Done():
+	case <-n.alive.Done():
 		n.handOver("", n.stopping())
 		return nil
 	}
@@ -251,7 +269,7 @@ func (m *Member) Err() error {
 func (m *Member) Close(ctx context.Context) error {
 	m.closed.Do(func() {
 		m.closing = ctx
-		m.cancel()
+		m.beginClose()
 	})
 	<-m.done
 	return m.err

@@ -1,12 +1,9 @@
 package replica
 
 import (
-	"context"
-	"errors"
 	"io"
 	"log"
 	"maps"
-	"sync"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -29,72 +26,46 @@ const (
 	maxInflightBytes = 16 << 20 // to each member, which bounds what waits there for its log
 )
 
-// node is Raft for one run. It is the Manager's engine.Replicator. One goroutine, in
-// loop, owns all but the mailbox.
+// node is Raft for one incarnation. It is the Manager's engine.Replicator. One goroutine,
+// in loop, owns all but the mailbox.
 type node struct {
 	*Member
+	mailbox
+	life    *incarnation
 	manager *engine.Manager
 	raft    *raft.RawNode
 	store   *storage
 	writer  writer
 	self    uint64
-	// standing is the latest, and store.standing the latest that is durable.
+	// hardState is the latest, and store.hardState the latest that is durable.
 	hardState *roster.HardState
-
-	mailbox mailbox
-	tasks   chan func()
-	// ctx ends when the loop is to. exits has the first reason for the run to end.
-	ctx    context.Context
-	cancel context.CancelFunc
-	exits  chan error
-	ended  chan struct{}
-	// streams counts those who use the Manager's files.
-	streams sync.WaitGroup
 
 	lead       uint64
 	term       uint64
-	leadsIn    uint64        // the term whose Takeover it has applied as the leader; 0 if it does not lead
-	servesIn   uint64        // the term in which the Manager was made active; 0 if it was not
-	leaving    bool          // it takes part in no more elections, except as a voter
-	heir       uint64        // to whom it is handing over
-	regrouping bool          // it has proposed a change of members that is not yet applied
-	progressed chan struct{} // closed by announce
+	leadsIn    uint64 // the term whose Takeover it has applied as the leader; 0 if it does not lead
+	servesIn   uint64 // the term in which the Manager was made active; 0 if it was not
+	leaving    bool   // it takes part in no more elections, except as a voter
+	heir       uint64 // to whom it is handing over
+	regrouping bool   // it has proposed a change of members that is not yet applied
 	fetching   bool
 	ticks      int
 	leaderless int // ticks since there was a leader
 	// probing has the members to whom an append without entries is worth sending.
-	probing map[uint64]bool
-	watch   watch
-	lease   lease
+	probing   map[uint64]bool
+	peers     peers
+	watch     watch
+	retention retention
+	lease     lease
 
 	records  []wal.Record
 	proposed []byte
 }
 
-// mailbox is what other goroutines leave for the loop.
-type mailbox struct {
-	mu        sync.Mutex
-	proposals proposals
-	awaited   int // how many proposals are worth waking for
-	synced    []synced
-	wake      chan struct{}
-}
-
-// proposals are entries' parts, each entry ending where ends says.
-type proposals struct {
-	types []record.Type
-	parts [][]byte
-	ends  []int
-}
-
 func newNode(m *Member) *node {
-	n := &node{
-		Member: m, mailbox: mailbox{wake: make(chan struct{}, 1)}, tasks: make(chan func()), exits: make(chan error, 1),
-		ended: make(chan struct{}), progressed: make(chan struct{}), probing: map[uint64]bool{}, watch: watch{joining: map[string]*joining{}},
-		lease: lease{epoch: time.Now(), answered: map[uint64]time.Duration{}},
+	return &node{
+		Member: m, mailbox: mailbox{wake: make(chan struct{}, 1)}, life: newIncarnation(), probing: map[uint64]bool{},
+		watch: watch{joining: map[string]*joining{}}, lease: lease{epoch: time.Now(), answered: map[uint64]time.Duration{}},
 	}
-	n.ctx, n.cancel = context.WithCancel(context.Background())
-	return n
 }
 
 // Replay implements engine.Replicator.
@@ -104,42 +75,12 @@ func (n *node) Replay(log *wal.Log, manifest *checkpoint.Manifest) (err error) {
 	}
 	n.writer = writer{log: log, store: n.store, resume: manifest.Resume}
 	n.hardState, n.self = n.store.hardState, n.store.hardState.Self
-	n.watch.seen = maps.Clone(n.hardState.Seen)
-	n.holdLog()
+	n.peers = peers{store: n.store, self: n.self, silence: 2 * n.cfg.ElectionTimeout, heard: n.lastHeard, seen: maps.Clone(n.hardState.Seen)}
+	n.retention = retention{store: n.store, peers: &n.peers}
+	n.retention.hold()
 	n.writer.cursors = []cursor{{log.End(), n.store.last()}}
 	n.publish()
 	return nil
-}
-
-// Durable implements engine.Replicator.
-func (n *node) Durable(positions []wal.Pos, resume wal.Cursor) {
-	box := &n.mailbox
-	box.mu.Lock()
-	box.synced = append(box.synced, synced{append([]wal.Pos(nil), positions...), resume})
-	box.mu.Unlock()
-	n.RoomChanged()
-}
-
-// RoomChanged implements engine.Replicator.
-func (n *node) RoomChanged() {
-	select {
-	case n.mailbox.wake <- struct{}{}:
-	default:
-	}
-}
-
-// Propose implements engine.Replicator.
-func (n *node) Propose(t record.Type, parts [][]byte) {
-	box := &n.mailbox
-	box.mu.Lock()
-	p := &box.proposals
-	p.types, p.parts = append(p.types, t), append(p.parts, parts...)
-	p.ends = append(p.ends, len(p.parts))
-	wake := len(p.ends) == max(1, box.awaited)
-	box.mu.Unlock()
-	if wake {
-		n.RoomChanged()
-	}
 }
 
 func (n *node) start(manager *engine.Manager) (err error) {
@@ -154,7 +95,7 @@ func (n *node) start(manager *engine.Manager) (err error) {
 		Logger:                      &raft.DefaultLogger{Logger: log.New(io.Discard, "", 0)},
 	})
 	if err != nil {
-		close(n.ended)
+		close(n.life.ended)
 		return err
 	}
 	n.term = n.hardState.Term
@@ -162,63 +103,14 @@ func (n *node) start(manager *engine.Manager) (err error) {
 	return nil
 }
 
-// stop returns once nothing uses the Manager or the log any more.
-func (n *node) stop() {
-	n.cancel()
-	<-n.ended
-	n.streams.Wait()
-}
-
-// exit asks for the run to end. The loop goes on until stop.
-func (n *node) exit(why error) {
-	select {
-	case n.exits <- why:
-	default:
-	}
-}
-
-var errBetweenRuns = errors.New("the member is restarting its part in the group; try again")
-
-// do runs fn in the loop, and waits for it.
-func (n *node) do(ctx context.Context, fn func()) error {
-	done := make(chan struct{})
-	select {
-	case n.tasks <- func() { defer close(done); fn() }:
-		<-done
-		return nil
-	case <-n.ended:
-		return errBetweenRuns
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-// await runs try in the loop, and again after each change of leader or members, until it is done.
-func (n *node) await(ctx context.Context, try func() (done bool, err error)) (err error) {
-	for {
-		var done bool
-		var progressed <-chan struct{}
-		if fault := n.do(ctx, func() { done, err = try(); progressed = n.progressed }); fault != nil {
-			return fault
-		} else if done || err != nil {
-			return err
-		}
-		select {
-		case <-progressed:
-		case <-n.ended:
-		case <-ctx.Done():
-		}
-	}
-}
-
 func (n *node) announce() {
-	close(n.progressed)
-	n.progressed = make(chan struct{})
+	close(n.life.progressed)
+	n.life.progressed = make(chan struct{})
 	n.publish()
 }
 
 func (n *node) loop() {
-	defer close(n.ended)
+	defer close(n.life.ended)
 	defer n.retire()
 	ticker := time.NewTicker(n.cfg.ElectionTimeout / electionTicks)
 	defer ticker.Stop()
@@ -230,12 +122,12 @@ func (n *node) loop() {
 		select {
 		case frame := <-n.inbox:
 			n.receive(frame)
-		case <-n.mailbox.wake:
+		case <-n.wake:
 		case <-ticker.C:
 			n.tick()
-		case task := <-n.tasks:
+		case task := <-n.life.tasks:
 			task()
-		case <-n.ctx.Done():
+		case <-n.life.ctx.Done():
 			return
 		}
 		for range len(n.inbox) {
@@ -248,7 +140,7 @@ func (n *node) loop() {
 func (n *node) retire() {
 	n.depose(n.stopping())
 	last := *n.store.hardState
-	last.Seen = n.watch.seen
+	last.Seen = n.peers.seen
 	if n.store.fault == nil {
 		_ = n.manager.Commit(nil, n.writer.resume, &last) // its Close returns the same error
 	}
@@ -256,12 +148,7 @@ func (n *node) retire() {
 
 // work does all that can be done now. It reports false if the node cannot go on.
 func (n *node) work() bool {
-	box := &n.mailbox
-	box.mu.Lock()
-	reports := box.synced
-	box.synced = nil
-	box.mu.Unlock()
-	for _, report := range reports {
+	for _, report := range n.takeSynced() {
 		n.answer(n.writer.durable(report))
 	}
 	for n.propose(); n.store.fault == nil && n.raft.HasReady(); n.propose() {
@@ -271,7 +158,7 @@ func (n *node) work() bool {
 		n.commit(nil)
 	}
 	if n.store.fault != nil {
-		n.exit(n.store.fault)
+		n.life.exit(n.store.fault)
 		return false
 	}
 	n.appendToLog()
@@ -298,16 +185,8 @@ func (n *node) propose() {
 	if !n.writer.idle() || n.store.fault != nil {
 		return
 	}
-	box := &n.mailbox
-	box.mu.Lock()
-	p := box.proposals
-	box.awaited = int(n.store.last() - n.store.applied)
-	due := len(p.ends) >= max(1, box.awaited)
-	if due {
-		box.proposals = proposals{make([]record.Type, 0, len(p.types)), make([][]byte, 0, len(p.parts)), make([]int, 0, len(p.ends))}
-	}
-	box.mu.Unlock()
-	if !due {
+	p := n.takeProposals(int(n.store.last() - n.store.applied))
+	if len(p.ends) == 0 {
 		return
 	}
 	// Raft copies what it is given, so the buffer is used again.
@@ -378,7 +257,7 @@ func (n *node) enqueue(m *pb.Message) {
 }
 
 func (n *node) writeHardState(term, vote uint64) {
-	n.hardState = &roster.HardState{Self: n.self, Term: term, Vote: vote, Seen: maps.Clone(n.watch.seen)}
+	n.hardState = &roster.HardState{Self: n.self, Term: term, Vote: vote, Seen: maps.Clone(n.peers.seen)}
 	n.writer.push(write{hardState: n.hardState})
 }
 
@@ -439,7 +318,7 @@ func (n *node) tick() {
 	} else if n.heir != 0 && n.lead == n.self {
 		n.pressHandOver()
 	}
-	n.trimLog()
+	n.retention.trim(n.ticks, n.manager.SpareLog)
 	if n.ticks%pingTicks == 0 {
 		n.ping()
 		n.tendMembers()

@@ -99,9 +99,9 @@ func (n *node) tendMembers() {
 		now := m
 		if m.ID == n.self {
 			now.Address = n.own.Address
-		} else if n.reachable(m.ID) {
-			now.Address = n.address(m.ID)
-			now.Voter = m.Voter || match[m.ID] > 0 && match[m.ID] >= n.watch.highest[1] && !n.heard[m.ID].damaged
+		} else if n.peers.reachable(m.ID) {
+			now.Address = n.peers.address(m.ID)
+			now.Voter = m.Voter || match[m.ID] > 0 && match[m.ID] >= n.peers.committed[1] && !n.peers.heard[m.ID].damaged
 		}
 		if now != m {
 			_ = n.proposeRegroup(members.With(now)) // the next leader sees to it
@@ -115,7 +115,7 @@ func (n *node) tendMembers() {
 
 // regroup proposes what step returns, until that is nil.
 func (n *node) regroup(ctx context.Context, step func(*roster.Membership) (*roster.Membership, error)) error {
-	return n.await(ctx, func() (done bool, err error) {
+	return n.life.await(ctx, func() (done bool, err error) {
 		if n.lead != n.self || n.leaving {
 			return false, errNotLeader
 		} else if !n.mayRegroup() {
@@ -161,7 +161,7 @@ func (n *node) remove(ctx context.Context, name string) error {
 		next := members.Without(name)
 		if next.Voters() < 2 && (m.Voter || !next.Forming) {
 			return nil, reason.OptionsError.Errorf("without %s only one member would hold the messages; add another first, or stop all and use `keelq group dissolve`", name)
-		} else if err := n.keepsMajority(next); err != nil {
+		} else if err := n.peers.keepsMajority(next, n.matches()); err != nil {
 			return nil, err
 		} else if m.ID == n.self {
 			_, err := n.resign("")
@@ -170,19 +170,6 @@ func (n *node) remove(ctx context.Context, name string) error {
 		proposed = true
 		return next, nil
 	})
-}
-
-func (n *node) keepsMajority(next *roster.Membership) error {
-	fit, match := 0, n.matches()
-	for _, m := range next.Members {
-		if m.Voter && n.reachable(m.ID) && match[m.ID] >= n.watch.settled() {
-			fit++
-		}
-	}
-	if fit <= next.Voters()/2 {
-		return reason.ResourceProblem.Errorf("after that change only %d of %d voting members would be in sync, and the group would stop; start the others first, or let them catch up", fit, next.Voters())
-	}
-	return nil
 }
 
 // joining is a seat's last taker, which nobody hears from until it has its copy in place.
@@ -196,7 +183,7 @@ func (n *node) seat(ctx context.Context, req *request, send func() error) error 
 	p := req.Peer
 	var j *joining
 	defer func() {
-		_ = n.do(n.ctx, func() { // or the run is over
+		_ = n.life.do(n.life.ctx, func() { // or the incarnation is over
 			if j != nil {
 				j.calls, j.until = j.calls-1, n.ticks+2*electionTicks
 			}
@@ -240,11 +227,11 @@ func (n *node) admit(ctx context.Context, req *request, taken func()) error {
 		case m.ID == 0:
 			taken()
 			return members.With(roster.Member{Peer: p, ID: id}), nil
-		case n.reachable(m.ID) || n.ticks < 2*electionTicks || j != nil && (j.calls > 0 || n.ticks < j.until):
-			return nil, fmt.Errorf("a member called %s, at %s, was running a moment ago; if it still is, give this one another name", m.Name, n.address(m.ID))
+		case n.peers.reachable(m.ID) || n.ticks < 2*electionTicks || j != nil && (j.calls > 0 || n.ticks < j.until):
+			return nil, fmt.Errorf("a member called %s, at %s, was running a moment ago; if it still is, give this one another name", m.Name, n.peers.address(m.ID))
 		}
 		next := members.With(roster.Member{Peer: m.Peer})
-		return next, n.keepsMajority(next)
+		return next, n.peers.keepsMajority(next, n.matches())
 	})
 }
 
@@ -255,14 +242,14 @@ func (n *node) resign(to string) (string, error) {
 	} else if to == n.cfg.Node {
 		return to, nil
 	}
-	next, err := n.successor(to)
+	next, err := n.peers.successor(to, n.matches())
 	if err == nil {
-		n.exit(&resignation{next.Name})
+		n.life.exit(&resignation{next.Name})
 	}
 	return next.Name, err
 }
 
-// resignation ends a run by handing over.
+// resignation ends an incarnation by handing over.
 type resignation struct{ to string }
 
 func (r *resignation) Error() string { return "handing over to " + r.to }

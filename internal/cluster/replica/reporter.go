@@ -42,8 +42,8 @@ func (r *reporter) report(e errlog.Entry) {
 	}
 }
 
-// reportOfRun leaves out that a Manager has started or ended, which the member has not.
-func (r *reporter) reportOfRun(e errlog.Entry) {
+// reportOfManager leaves out that a Manager has started or ended, which the member has not.
+func (r *reporter) reportOfManager(e errlog.Entry) {
 	if e.ID != "AMQ8003I" && e.ID != "AMQ8004I" {
 		r.report(e)
 	}

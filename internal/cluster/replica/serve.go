@@ -9,14 +9,12 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
-	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/roster"
-	"github.com/keelq/keelq/internal/storage/record"
 )
 
 // Serve answers one call from another member, and closes conn.
 func (m *Member) Serve(conn net.Conn) {
-	s := newStream(m.ctx, conn, idleElections*m.cfg.ElectionTimeout)
+	s := newStream(m.alive, conn, idleElections*m.cfg.ElectionTimeout)
 	defer s.close()
 	var req request
 	if s.readJSON(&req) != nil || s.writeChunk(nil) != nil {
@@ -26,7 +24,7 @@ func (m *Member) Serve(conn net.Conn) {
 	switch {
 	case errors.Is(err, errAnswered):
 		return
-	case errors.Is(err, errNotLeader) || errors.Is(err, errBetweenRuns):
+	case errors.Is(err, errNotLeader) || errors.Is(err, errReopening):
 		r = reply{NotLeader: true, Leader: m.leaderAddress()}
 	case err != nil:
 		r = replyTo(err)
@@ -49,19 +47,19 @@ func (m *Member) answer(req *request, s *stream) (r reply, err error) {
 	case req.Op == opDescribe:
 		return reply{Name: m.cfg.Node, Holds: holds, Peers: m.cfg.Peers}, nil
 	case n == nil:
-		return r, errBetweenRuns
+		return r, errReopening
 	case req.Op != opJoin && req.Group != group:
 		return r, fmt.Errorf("member %s belongs to group %v, not %v; check --home and --peers", m.cfg.Node, group, req.Group)
 	}
-	ctx, cancel := context.WithTimeout(n.ctx, s.timeout)
+	ctx, cancel := context.WithTimeout(n.life.ctx, s.timeout)
 	defer cancel()
 	switch req.Op {
 	case opJoin:
-		return r, n.seat(ctx, req, func() error { return n.withFiles(s, n.sendSnapshot) })
+		return r, n.seat(ctx, req, func() error { return n.life.withFiles(s, n.sendSnapshot) })
 	case opSnapshot:
-		return r, n.withFiles(s, n.sendSnapshot)
+		return r, n.life.withFiles(s, n.sendSnapshot)
 	case opFetch:
-		return r, n.withFiles(s, func(s *stream) error { return n.sendMessages(s, req.Wanted) })
+		return r, n.life.withFiles(s, func(s *stream) error { return sendMessages(n.life.ctx, s, n.manager, req.Wanted) })
 	}
 	return n.command(ctx, req)
 }
@@ -73,81 +71,16 @@ func (n *node) command(ctx context.Context, req *request) (r reply, err error) {
 	case opRemove:
 		err = n.remove(ctx, req.Peer.Name)
 	case opHandOver:
-		if fault := n.do(ctx, func() { r.Term = n.term; r.Name, err = n.resign(req.Peer.Name) }); fault != nil {
+		if fault := n.life.do(ctx, func() { r.Term = n.term; r.Name, err = n.resign(req.Peer.Name) }); fault != nil {
 			err = fault
 		}
 	default:
 		err = fmt.Errorf("member %s does not know the call %q; run the same release of keelq on all", n.cfg.Node, req.Op)
 	}
-	if errors.Is(err, context.Canceled) && n.ctx.Err() != nil {
-		err = errBetweenRuns
+	if errors.Is(err, context.Canceled) && n.life.ctx.Err() != nil {
+		err = errReopening
 	}
 	return r, err
-}
-
-// withFiles keeps the Manager open during send, and ends the stream if it has to close.
-func (n *node) withFiles(s *stream, send func(*stream) error) error {
-	if err := n.do(n.ctx, func() { n.streams.Add(1) }); err != nil {
-		return errBetweenRuns
-	}
-	defer n.streams.Done()
-	defer context.AfterFunc(n.ctx, func() { _ = s.conn.Close() })()
-	return send(s)
-}
-
-// sendMessages sends chunks of ImageData, an empty one, and a second reply with the outcome.
-func (n *node) sendMessages(s *stream, w engine.Wanted) error {
-	if s.writeJSON(reply{}) != nil {
-		return errAnswered
-	}
-	var payload []byte
-	index, err := n.manager.ReadLive(n.ctx, w, func(item *record.ImageItem) (err error) {
-		if payload = item.Append(payload); len(payload) >= maxMessageBytes {
-			err, payload = s.writeChunk(payload), payload[:0]
-		}
-		return err
-	})
-	outcome := reply{Index: index}
-	if err != nil {
-		outcome = replyTo(err)
-	}
-	if (len(payload) == 0 || s.writeChunk(payload) == nil) && s.writeChunk(nil) == nil {
-		_ = s.writeJSON(outcome) // the caller notices
-	}
-	return errAnswered
-}
-
-// Fetch implements engine.Replicator.
-func (n *node) Fetch(ctx context.Context, w engine.Wanted) (items []record.ImageItem, index uint64, err error) {
-	receive := func(s *stream) error {
-		for items = nil; ; {
-			payload, err := s.readChunk(MaxFrame)
-			if err == nil && len(payload) == 0 {
-				outcome, err := s.readReply()
-				index = outcome.Index
-				return err
-			}
-			if err == nil {
-				err = record.ReadImageData(record.Version, payload, func(item *record.ImageItem) { items = append(items, *item) })
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	status, failures := n.Status(), errors.New("no other member could supply its messages")
-	for _, reachable := range [...]bool{true, false} {
-		for _, m := range status.Members {
-			if m.Name == status.Node || m.Role == roster.Joining || m.Reachable != reachable {
-				continue
-			}
-			if _, err = n.call(ctx, m.Address, request{Op: opFetch, Group: n.groupID(), Wanted: w}, receive); err == nil {
-				return items, index, nil
-			}
-			failures = fmt.Errorf("%w; %s: %s", failures, m.Name, err.Error())
-		}
-	}
-	return nil, 0, failures
 }
 
 // commandElections is how many election timeouts a command waits for a leader.
@@ -208,7 +141,7 @@ func (m *Member) command(ctx context.Context, req request) (r reply, err error) 
 		m.mu.Lock()
 		n := m.node
 		m.mu.Unlock()
-		req.Group, err = m.groupID(), errBetweenRuns
+		req.Group, err = m.groupID(), errReopening
 		if n != nil {
 			r, err = n.command(ctx, &req)
 		}
@@ -220,7 +153,7 @@ func (m *Member) command(ctx context.Context, req request) (r reply, err error) 
 				err = errNotLeader
 			}
 		}
-		if ctx.Err() == nil && !errors.Is(err, errNotLeader) && !errors.Is(err, errBetweenRuns) || err == nil {
+		if ctx.Err() == nil && !errors.Is(err, errNotLeader) && !errors.Is(err, errReopening) || err == nil {
 			return r, err
 		}
 		select {

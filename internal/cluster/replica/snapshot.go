@@ -32,20 +32,20 @@ func (n *node) sendSnapshot(s *stream) error {
 		return err
 	}
 	var began int
-	if n.do(n.ctx, func() { n.watch.copying, began = n.watch.copying+1, n.ticks }) != nil {
-		return errBetweenRuns
+	if n.life.do(n.life.ctx, func() { n.retention.copying, began = n.retention.copying+1, n.ticks }) != nil {
+		return errReopening
 	}
 	defer func() {
 		// To put a copy in place may take as long as to make it.
-		_ = n.do(n.ctx, func() { // or the run is over
-			n.watch.copying--
-			n.watch.copiedUntil = max(n.watch.copiedUntil, n.ticks+max(idleElections*electionTicks, n.ticks-began))
+		_ = n.life.do(n.life.ctx, func() { // or the incarnation is over
+			n.retention.copying--
+			n.retention.copiedUntil = max(n.retention.copiedUntil, n.ticks+max(idleElections*electionTicks, n.ticks-began))
 		})
 	}()
 	log, holder := n.writer.log, wal.Holder{Kind: wal.Replica, Name: fmt.Sprintf("snapshot %d", snapshotCount.Add(1))}
 	log.Hold(holder, wal.ExtentStart(log.Status().Oldest))
 	defer log.Release(holder)
-	snapshot, err := n.manager.Snapshot(n.ctx)
+	snapshot, err := n.manager.Snapshot(n.life.ctx)
 	if err != nil {
 		return err
 	}
@@ -66,17 +66,17 @@ func (n *node) sendSnapshot(s *stream) error {
 	if log.Release(holder); err == nil {
 		err = n.sendFiles(s, manifest)
 	}
-	if err != nil && n.ctx.Err() == nil {
+	if err != nil && n.life.ctx.Err() == nil {
 		n.reportOnce("send snapshot", errlog.Entry{ID: "KLQ0510W", Text: "A copy of the queues could not be sent to another member: " + err.Error(), Action: "None: that member asks again."})
 	}
 	return errAnswered
 }
 
-func (n *node) uncopyable(damaged []string) error {
+func (m *Member) uncopyable(damaged []string) error {
 	if len(damaged) == 0 {
 		return nil
 	}
-	return fmt.Errorf("member %s has a damaged queue, %s, and cannot be copied until that is repaired or deleted", n.cfg.Node, damaged[0])
+	return fmt.Errorf("member %s has a damaged queue, %s, and cannot be copied until that is repaired or deleted", m.cfg.Node, damaged[0])
 }
 
 func (n *node) sendPieces(s *stream, manifest *checkpoint.Manifest) error {
@@ -84,7 +84,7 @@ func (n *node) sendPieces(s *stream, manifest *checkpoint.Manifest) error {
 		for _, pos := range tx.Pieces {
 			rec, err := n.writer.log.ReadAt(pos)
 			if errors.Is(err, wal.ErrDamaged) {
-				n.exit(err)
+				n.life.exit(err)
 			} else if err == nil {
 				err = s.writeChunk(append(rec.Payload, rec.Version))
 			}
@@ -146,7 +146,7 @@ type incoming struct {
 	took     time.Duration
 }
 
-// Error makes it the reason for a run to end.
+// Error makes it the reason for an incarnation to end.
 func (in *incoming) Error() string { return "a snapshot is ready" }
 
 // fetchSnapshot copies in the background, so that the member still answers and votes.
@@ -156,13 +156,13 @@ func (n *node) fetchSnapshot(from uint64) {
 	}
 	n.fetching = true
 	n.publish()
-	address, req := n.address(from), request{Op: opSnapshot, Group: n.store.members.Group}
-	n.streams.Go(func() {
-		in, _, err := n.requestSnapshot(n.ctx, address, req)
+	address, req := n.peers.address(from), request{Op: opSnapshot, Group: n.store.members.Group}
+	n.life.streams.Go(func() {
+		in, _, err := n.requestSnapshot(n.life.ctx, address, req)
 		if err == nil {
-			n.exit(in)
+			n.life.exit(in)
 			return
-		} else if n.ctx.Err() != nil {
+		} else if n.life.ctx.Err() != nil {
 			return
 		}
 		n.reportOnce("fetch snapshot", errlog.Entry{
@@ -170,8 +170,8 @@ func (n *node) fetchSnapshot(from uint64) {
 			Explanation: "It tries again. Until it succeeds, the group has one copy fewer.",
 			Action:      "If its disk has no room for the copy beside its own old files, delete its data and start it again.",
 		})
-		n.pause(n.ctx)
-		_ = n.do(n.ctx, func() { n.fetching = false }) // or the run is over
+		n.pause(n.life.ctx)
+		_ = n.life.do(n.life.ctx, func() { n.fetching = false }) // or the incarnation is over
 	})
 }
 
@@ -246,7 +246,7 @@ func (m *Member) receiveLog(s *stream, manifest *checkpoint.Manifest) (err error
 	_, _ = rand.Read(manifest.StoreID[:]) // never fails
 	var cfg wal.Config
 	cfg, manifest.Log = m.cfg.QMgr.NewLog(manifest.StoreID)
-	// The sender is waiting, so the other primaries are left for the next run to make.
+	// The sender is waiting, so the other primaries are left for the next incarnation to make.
 	cfg.Dir, cfg.Elastic, cfg.Primaries = m.incomingLog(), true, 2
 	if manifest.Resume, err = wal.Create(cfg); err != nil || len(manifest.Cut.Open) == 0 {
 		return err

@@ -18,7 +18,7 @@ func (m *Member) Status() roster.Status {
 	return s
 }
 
-// Manager returns that of the present run, or nil, and whether it serves.
+// Manager returns that of the present incarnation, or nil, and whether it serves.
 func (m *Member) Manager() (_ *engine.Manager, active bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -104,7 +104,7 @@ func (m *Member) update(change func()) {
 func (n *node) setStatus(s roster.Status) {
 	var leader string
 	if n.lead != n.self {
-		leader = n.address(n.lead)
+		leader = n.peers.address(n.lead)
 	}
 	n.update(func() { n.Member.status, n.group, n.leader = s, n.store.members.Group, leader })
 }

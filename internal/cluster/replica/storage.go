@@ -20,7 +20,7 @@ type storage struct {
 	base, applied uint64
 	positions     []wal.Pos // ascending; of base+1 to last
 	terms         []termStart
-	// recent are the last entries, all that are unapplied and were written in this run among them.
+	// recent are the last entries, all that are unapplied and were written in this incarnation among them.
 	recent      []*pb.Entry
 	recentBytes int
 

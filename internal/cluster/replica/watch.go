@@ -9,44 +9,20 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/base/errlog"
-	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/roster"
 )
 
-// heard is the last news of another member.
-type heard struct {
-	ping
-	at    time.Time
-	index uint64
-	// strayed says that it has applied other entries than this member.
-	strayed bool
-}
-
-// watch is what a node learns from pings.
+// watch is what a node keeps an eye on, from one round of pings to the next.
 type watch struct {
-	seen map[uint64]roster.Mark
 	// This member has a damaged queue; a full disk.
 	damaged, full bool
-	// highest is the group's committed index at each of the last rounds of pings, newest first.
-	highest [7]uint64
 	// foreign has, by address, when peers that belong to other groups were last heard.
 	foreign map[string]time.Time
 	// stuckPings counts the rounds in which the leader has had entries, and none was committed.
 	stuckPings int
-	overBudget bool // entries have been dropped that a member may need
 	// joining has, by name, the seats that calls are filling.
 	joining map[string]*joining
-	// copying counts the snapshots being sent. Their receivers have until the tick
-	// copiedUntil to be heard from.
-	copying, copiedUntil int
-}
-
-// settled is what a member that keeps up has had time to receive.
-func (w *watch) settled() uint64 { return w.highest[len(w.highest)-1] }
-
-func (n *node) reachable(id uint64) bool {
-	return id == n.self || id != 0 && time.Since(n.heard[id].at) < 2*n.cfg.ElectionTimeout
 }
 
 func (n *node) role() roster.Role {
@@ -67,55 +43,32 @@ func (n *node) describe() ping {
 }
 
 func (n *node) sendPing(to uint64, address string) {
-	e, p := n.envelope(to), n.describe()
+	e, p := n.peers.envelope(to), n.describe()
 	e.isPing = true
 	_, p.hasYou = n.store.members.WithID(to)
 	p.history, _ = n.manager.History(e.mine.Index)
-	p.differs, p.room = n.heard[to].strayed, new(n.manager.Room())
+	p.differs, p.room = n.peers.heard[to].strayed, new(n.manager.Room())
 	n.cfg.Network.Send(address, false, [][]byte{p.append(e.append(nil))})
 }
 
 // ping is one round of telling the others, and of taking stock.
 func (n *node) ping() {
-	w, members := &n.watch, n.store.members
-	w.damaged, w.full = n.manager.Health(n.othersFull())
-	n.shareRoom()
+	w := &n.watch
+	w.damaged, w.full = n.manager.Health(n.peers.othersFull())
+	n.manager.SetOthersRoom(n.peers.rooms())
 	n.tellAll()
-	copy(w.highest[1:], w.highest[:])
-	w.highest[0] = n.highest()
-	if w.stuckPings++; n.lead != n.self || n.store.last() == n.store.applied || w.highest[0] != w.highest[1] {
+	moved := n.peers.nextRound()
+	if w.stuckPings++; n.lead != n.self || n.store.last() == n.store.applied || moved {
 		w.stuckPings = 0
 	} else if w.stuckPings == stalledPings {
-		n.report(errlog.Entry{ID: "KLQ0519W", Text: fmt.Sprintf("On member %s, %s.", n.cfg.Node, n.stuck()), Explanation: "Every persistent put, get and commit is waiting. Nothing is lost."})
+		n.report(errlog.Entry{ID: "KLQ0519W", Text: fmt.Sprintf("On member %s, %s.", n.cfg.Node, n.peers.stuck(n.matches())), Explanation: "Every persistent put, get and commit is waiting. Nothing is lost."})
 	}
 
-	maps.DeleteFunc(w.seen, func(id uint64, _ roster.Mark) bool { _, ok := members.WithID(id); return !ok })
-	maps.DeleteFunc(n.heard, func(id uint64, _ heard) bool { _, ok := members.WithID(id); return !ok && !n.reachable(id) })
-	if n.ticks%(2*electionTicks) == 0 && !maps.Equal(w.seen, n.hardState.Seen) && n.writer.log.Room() > 2*voteRoom && n.writer.appended == len(n.writer.queue) {
+	if n.ticks%(2*electionTicks) == 0 && !maps.Equal(n.peers.seen, n.hardState.Seen) && n.writer.log.Room() > 2*voteRoom && n.writer.appended == len(n.writer.queue) {
 		n.writeHardState(n.hardState.Term, n.hardState.Vote)
 	}
 	n.publish()
 	n.reportAbsent()
-}
-
-// othersFull is why puts must be refused, if without the members whose disks are full
-// there is no majority. Their reserves then still let the queues be drained.
-func (n *node) othersFull() error {
-	var full []string
-	roomy := 0
-	for _, m := range n.store.members.Members {
-		switch {
-		case !m.Voter || !n.reachable(m.ID):
-		case m.ID != n.self && n.heard[m.ID].full:
-			full = append(full, m.Name)
-		default:
-			roomy++
-		}
-	}
-	if len(full) == 0 || roomy > n.store.members.Voters()/2 {
-		return nil
-	}
-	return reason.QueueSpace.Errorf("the disk of member %s is full, and there is no majority without; get messages or free some space there, and puts resume by themselves", strings.Join(full, " and of "))
 }
 
 func (n *node) tellAll() {
@@ -123,20 +76,12 @@ func (n *node) tellAll() {
 		if m.ID == 0 || m.ID == n.self {
 			continue
 		}
-		n.sendPing(m.ID, n.address(m.ID))
+		n.sendPing(m.ID, n.peers.address(m.ID))
 		// The operator may have moved it, and said so here.
-		if i := slices.IndexFunc(n.cfg.Peers, func(p roster.Peer) bool { return p.Name == m.Name }); i >= 0 && !n.reachable(m.ID) && n.cfg.Peers[i].Address != n.address(m.ID) {
+		if i := slices.IndexFunc(n.cfg.Peers, func(p roster.Peer) bool { return p.Name == m.Name }); i >= 0 && !n.peers.reachable(m.ID) && n.cfg.Peers[i].Address != n.peers.address(m.ID) {
 			n.sendPing(m.ID, n.cfg.Peers[i].Address)
 		}
 	}
-}
-
-func (n *node) highest() uint64 {
-	index := n.store.applied
-	for _, m := range n.store.members.Members {
-		index = max(index, n.watch.seen[m.ID].Index)
-	}
-	return index
 }
 
 func (n *node) pinged(e *envelope, p *ping) {
@@ -148,15 +93,15 @@ func (n *node) pinged(e *envelope, p *ping) {
 	if !n.accepts(e) {
 		return
 	}
-	h := n.heard[e.from]
+	h := n.peers.heard[e.from]
 	changed := h.role != p.role
 	h.ping = *p
 	if own, known := n.manager.History(e.mine.Index); known {
 		h.strayed = own != p.history
 	}
-	n.heard[e.from] = h
+	n.peers.heard[e.from] = h
 	if n.lead == n.self {
-		n.shareRoom()
+		n.manager.SetOthersRoom(n.peers.rooms())
 	} else if e.from == n.lead {
 		n.manager.Expect(cmp.Or(p.room, &engine.Room{}).Wants)
 	}
@@ -170,11 +115,6 @@ func (n *node) pinged(e *envelope, p *ping) {
 	} else if changed {
 		n.publish()
 	}
-}
-
-func (n *node) removed() error {
-	return n.refusal("it has been removed from its group, or these are data that the group has replaced",
-		"if it is to be a member again, see that `keelq group status` on another lists it (`keelq group add`), then "+rejoinAdvice)
 }
 
 // metForeigner ends this member if it is the odd one out.
@@ -202,19 +142,19 @@ func (n *node) metForeigner(e *envelope, p *ping) {
 func (n *node) status() roster.Status {
 	members := n.store.members
 	s := roster.Status{Node: n.cfg.Node, Role: n.role(), Group: members.Group.String(), Term: n.term, Index: n.store.applied, Voters: members.Voters(), FormatLevel: members.Level}
-	highest := n.highest()
+	highest := n.peers.highest()
 	var absent, learning []string
 	for _, m := range members.Members {
-		h := n.heard[m.ID]
+		h := n.peers.heard[m.ID]
 		if m.ID == n.self {
 			h = heard{ping: n.describe(), at: time.Now(), index: s.Index}
 		}
-		index := max(h.index, n.watch.seen[m.ID].Index)
+		index := max(h.index, n.peers.seen[m.ID].Index)
 		ms := roster.MemberStatus{
 			Name: m.Name, Address: m.Address, Role: roster.Replica, AMQP: h.amqp, HTTP: h.http, Damaged: h.damaged, DiskFull: h.full,
-			Reachable: n.reachable(m.ID), LastHeard: h.at, Index: index, Lag: highest - min(index, highest), MaxFormatLevel: h.maxLevel,
+			Reachable: n.peers.reachable(m.ID), LastHeard: h.at, Index: index, Lag: highest - min(index, highest), MaxFormatLevel: h.maxLevel,
 		}
-		ms.InSync = ms.Reachable && m.Voter && index >= n.watch.settled()
+		ms.InSync = ms.Reachable && m.Voter && index >= n.peers.settled()
 		switch {
 		case m.ID == 0:
 			ms.Role = roster.Joining
@@ -241,7 +181,7 @@ func (n *node) status() roster.Status {
 	case members.Forming:
 		s.Waiting = "the group is being founded, and serves once these have joined it: " + strings.Join(learning, ", ")
 	case n.watch.stuckPings >= stalledPings:
-		s.Waiting = n.stuck()
+		s.Waiting = n.peers.stuck(n.matches())
 	case s.Active == "":
 		s.Waiting = "the members are choosing an active one"
 	}
@@ -249,18 +189,6 @@ func (n *node) status() roster.Status {
 }
 
 const stalledPings = stalledElections * electionTicks / pingTicks
-
-// stuck names the members that answer, and sync nothing.
-func (n *node) stuck() string {
-	var names []string
-	match := n.matches()
-	for _, m := range n.store.members.Members {
-		if m.Voter && match[m.ID] <= n.store.applied {
-			names = append(names, m.Name)
-		}
-	}
-	return "commits are waiting for a majority to sync them; check the error logs and disks of " + strings.Join(names, ", ")
-}
 
 func (n *node) publish() { n.setStatus(n.status()) }
 
@@ -271,7 +199,7 @@ func (n *node) reportAbsent() {
 	}
 	for _, m := range n.store.members.Members {
 		subject := "absent " + m.Name
-		if !n.reachable(m.ID) && m.Voter {
+		if !n.peers.reachable(m.ID) && m.Voter {
 			n.reportOnce(subject, errlog.Entry{
 				ID: "KLQ0507W", Text: fmt.Sprintf("Member %s, at %s, cannot be reached.", m.Name, m.Address),
 				Explanation: "The group serves for as long as a majority of its members is in touch.",

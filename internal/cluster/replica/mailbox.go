@@ -1,0 +1,71 @@
+package replica
+
+import (
+	"sync"
+
+	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/wal"
+)
+
+// mailbox is what other goroutines leave for the loop.
+type mailbox struct {
+	mu        sync.Mutex
+	proposals proposals
+	awaited   int // how many proposals are worth waking for
+	synced    []synced
+	wake      chan struct{}
+}
+
+// proposals are entries' parts, each entry ending where ends says.
+type proposals struct {
+	types []record.Type
+	parts [][]byte
+	ends  []int
+}
+
+// Durable implements engine.Replicator.
+func (box *mailbox) Durable(positions []wal.Pos, resume wal.Cursor) {
+	box.mu.Lock()
+	box.synced = append(box.synced, synced{append([]wal.Pos(nil), positions...), resume})
+	box.mu.Unlock()
+	box.RoomChanged()
+}
+
+// RoomChanged implements engine.Replicator.
+func (box *mailbox) RoomChanged() {
+	select {
+	case box.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Propose implements engine.Replicator.
+func (box *mailbox) Propose(t record.Type, parts [][]byte) {
+	box.mu.Lock()
+	p := &box.proposals
+	p.types, p.parts = append(p.types, t), append(p.parts, parts...)
+	p.ends = append(p.ends, len(p.parts))
+	wake := len(p.ends) == max(1, box.awaited)
+	box.mu.Unlock()
+	if wake {
+		box.RoomChanged()
+	}
+}
+
+func (box *mailbox) takeSynced() (reports []synced) {
+	box.mu.Lock()
+	defer box.mu.Unlock()
+	reports, box.synced = box.synced, nil
+	return reports
+}
+
+// takeProposals returns none until there are as many as awaited.
+func (box *mailbox) takeProposals(awaited int) (p proposals) {
+	box.mu.Lock()
+	defer box.mu.Unlock()
+	if box.awaited = awaited; len(box.proposals.ends) >= max(1, awaited) {
+		p = box.proposals
+		box.proposals = proposals{make([]record.Type, 0, len(p.types)), make([][]byte, 0, len(p.parts)), make([]int, 0, len(p.ends))}
+	}
+	return p
+}

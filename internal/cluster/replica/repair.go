@@ -1,0 +1,68 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/storage/record"
+)
+
+// A member repairs a damaged queue with the messages that another still has.
+
+// Fetch implements engine.Replicator.
+func (m *Member) Fetch(ctx context.Context, w engine.Wanted) (items []record.ImageItem, index uint64, err error) {
+	receive := func(s *stream) error {
+		for items = nil; ; {
+			payload, err := s.readChunk(MaxFrame)
+			if err == nil && len(payload) == 0 {
+				outcome, err := s.readReply()
+				index = outcome.Index
+				return err
+			}
+			if err == nil {
+				err = record.ReadImageData(record.Version, payload, func(item *record.ImageItem) { items = append(items, *item) })
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	status, failures := m.Status(), errors.New("no other member could supply its messages")
+	for _, reachable := range [...]bool{true, false} {
+		for _, other := range status.Members {
+			if other.Name == status.Node || other.Role == roster.Joining || other.Reachable != reachable {
+				continue
+			}
+			if _, err = m.call(ctx, other.Address, request{Op: opFetch, Group: m.groupID(), Wanted: w}, receive); err == nil {
+				return items, index, nil
+			}
+			failures = fmt.Errorf("%w; %s: %s", failures, other.Name, err.Error())
+		}
+	}
+	return nil, 0, failures
+}
+
+// sendMessages sends chunks of ImageData, an empty one, and a second reply with the outcome.
+func sendMessages(ctx context.Context, s *stream, manager *engine.Manager, w engine.Wanted) error {
+	if s.writeJSON(reply{}) != nil {
+		return errAnswered
+	}
+	var payload []byte
+	index, err := manager.ReadLive(ctx, w, func(item *record.ImageItem) (err error) {
+		if payload = item.Append(payload); len(payload) >= maxMessageBytes {
+			err, payload = s.writeChunk(payload), payload[:0]
+		}
+		return err
+	})
+	outcome := reply{Index: index}
+	if err != nil {
+		outcome = replyTo(err)
+	}
+	if (len(payload) == 0 || s.writeChunk(payload) == nil) && s.writeChunk(nil) == nil {
+		_ = s.writeJSON(outcome) // the caller notices
+	}
+	return errAnswered
+}
