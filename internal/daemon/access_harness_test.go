@@ -23,6 +23,8 @@ import (
 	"github.com/keelq/keelq/internal/ops/admin"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/storage/wal"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 const password = "Sesame-0pen"
@@ -42,7 +44,7 @@ func onSimulatedDisk(o *Options) {
 
 func newSite(t testing.TB, r *rig) *site {
 	r.until(t, control.Running)
-	s := &site{rig: r, t: t, ctx: t.Context(), m: must(r.Manager())}
+	s := &site{rig: r, t: t, ctx: t.Context(), m: testkit.Must(r.Manager())}
 	s.owner = control.Owner(s.m)
 	s.addUser(admin.User{Name: "ada"})
 	go func() {
@@ -54,13 +56,13 @@ func newSite(t testing.TB, r *rig) *site {
 }
 
 func (s *site) addUser(u admin.User) {
-	must(s.owner.AddUser(s.ctx, admin.AddUserRequest{User: u, Password: password, Replace: true}))
+	testkit.Must(s.owner.AddUser(s.ctx, admin.AddUserRequest{User: u, Password: password, Replace: true}))
 }
 
 func (s *site) mqsc(commands ...string) (last mqsc.Result) {
 	s.t.Helper()
 	for _, text := range commands {
-		if last = must(mqsc.NewExecutor(s.owner)(s.ctx, mqsc.Command{Text: text})); last.Outcome != mqsc.OK {
+		if last = testkit.Must(mqsc.NewExecutor(s.owner)(s.ctx, mqsc.Command{Text: text})); last.Outcome != mqsc.OK {
 			s.t.Fatalf("%s\n%s", text, last.Text)
 		}
 	}
@@ -68,18 +70,14 @@ func (s *site) mqsc(commands ...string) (last mqsc.Result) {
 }
 
 func (s *site) put(session *engine.Session, queue string) {
-	msg, done := must(message.Build(&message.Fields{ContentType: "text/plain", Body: []byte("m")})), make(chan error, 1)
-	p := must(session.OpenProducer(s.ctx, queue))
-	defer p.Close()
-	must(0, p.Put(s.ctx, &msg, func(err error) { done <- err }))
-	must(0, <-done)
+	testkit.Check(s.t, enginetest.Put(session, queue, enginetest.Build(message.Fields{ContentType: "text/plain", Body: []byte("m")})))
 }
 
 // state is all that a refused operation must leave as it was.
 func (s *site) state() string {
 	var text strings.Builder
-	must(0, mqsc.Dump(s.owner, &text, mqsc.DumpOptions{}))
-	fmt.Fprint(&text, must(s.owner.QueueStatus(admin.Query{Attrs: []string{"CURDEPTH"}})), must(s.owner.ListenerStatus(admin.Query{})))
+	testkit.Must(0, mqsc.Dump(s.owner, &text, mqsc.DumpOptions{}))
+	fmt.Fprint(&text, testkit.Must(s.owner.QueueStatus(admin.Query{Attrs: []string{"CURDEPTH"}})), testkit.Must(s.owner.ListenerStatus(admin.Query{})))
 	for _, user := range s.m.Objects(object.User) {
 		fmt.Fprint(&text, user)
 	}
@@ -94,16 +92,16 @@ var errRefused = reason.NotAuthorized
 
 func (s *site) http(who caller, method, path, body string) (string, error) {
 	_, base := new(s.Process()).URLs()
-	request := must(http.NewRequestWithContext(s.ctx, method, base+path, strings.NewReader(body)))
+	request := testkit.Must(http.NewRequestWithContext(s.ctx, method, base+path, strings.NewReader(body)))
 	request.Close = true
 	request.Header.Set("Ibm-Mq-Rest-Csrf-Token", "x")
 	request.Header.Set("Content-Type", map[bool]string{true: "application/json", false: "text/plain"}[strings.HasPrefix(body, "{")])
 	if secret, ok := who.Password(); ok {
 		request.SetBasicAuth(who.Username(), secret)
 	}
-	response := must(http.DefaultClient.Do(request))
+	response := testkit.Must(http.DefaultClient.Do(request))
 	defer response.Body.Close()
-	text := string(must(io.ReadAll(response.Body)))
+	text := string(testkit.Must(io.ReadAll(response.Body)))
 	switch code := response.StatusCode; {
 	case (code == http.StatusUnauthorized || code == http.StatusForbidden) && strings.Contains(text, "2035"), code == http.StatusOK && strings.Contains(text, "AMQ8135E"):
 		return text, fmt.Errorf("%w: %s", errRefused, text)

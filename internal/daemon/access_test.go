@@ -17,6 +17,7 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/rest"
 	"github.com/keelq/keelq/internal/ops/admin"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // What an operation needs: an OBJTYPE, a profile, and rights of which any will do.
@@ -239,11 +240,11 @@ func goClientOperations() []operation {
 			return errors.New("no message")
 		}),
 		op("Tx.Put", put, func(s *site, qm *keelq.QueueManager) error {
-			tx := must(qm.Begin(s.ctx))
+			tx := testkit.Must(qm.Begin(s.ctx))
 			return cmp.Or(tx.Put(s.ctx, "APP.Q", &keelq.Message{}), tx.Commit(s.ctx))
 		}),
 		op("Tx.Get", get, func(s *site, qm *keelq.QueueManager) error {
-			tx := must(qm.Begin(s.ctx))
+			tx := testkit.Must(qm.Begin(s.ctx))
 			return cmp.Or(errorOf(tx.Get(s.ctx, "APP.Q")), tx.Commit(s.ctx))
 		}),
 		op("Subscribe", subscribe, func(s *site, qm *keelq.QueueManager) error {
@@ -320,7 +321,7 @@ func (op operation) test(t *testing.T) {
 	s := newSite(t, start(t, newQMgr(t), onSimulatedDisk))
 	s.addUser(admin.User{Name: "bob"})
 	s.mqsc(accessFixture...)
-	s.put(must(s.m.Connect(engine.Client{Trusted: true})), "APP.Q")
+	s.put(testkit.Must(s.m.Connect(engine.Client{Trusted: true})), "APP.Q")
 	ada := url.UserPassword("ada", password)
 	refused := func(how string, who caller) {
 		t.Helper()

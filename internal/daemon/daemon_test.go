@@ -24,19 +24,13 @@ import (
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func newQMgr(t testing.TB) *home.QMgr {
-	return must(must(home.New(t.TempDir())).Create("QM1", home.Settings{AutoCreateQueues: true, LogFilePages: 64}))
+	return testkit.Must(testkit.Must(home.New(t.TempDir())).Create("QM1", home.Settings{AutoCreateQueues: true, LogFilePages: 64}))
 }
 
 // rig is a Daemon on free ports.
@@ -76,9 +70,9 @@ func (r *rig) until(t testing.TB, state control.State) (warnings []string) {
 
 func (r *rig) get(path string) (status int, h rest.Health) {
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	response := must(client.Get("http://" + r.Process().HTTP + path))
+	response := testkit.Must(client.Get("http://" + r.Process().HTTP + path))
 	defer response.Body.Close()
-	return must(response.StatusCode, json.NewDecoder(response.Body).Decode(&h)), h
+	return testkit.Must(response.StatusCode, json.NewDecoder(response.Body).Decode(&h)), h
 }
 
 // stalledDisk holds every write until release is called.
@@ -106,10 +100,10 @@ func TestHealthAndStatusAnswerDuringRestart(t *testing.T) {
 	if status, _ := r.get("/readyz"); status != 503 {
 		t.Errorf("/readyz: %d", status)
 	}
-	if report := must(Report(qm)); report.State != control.Starting || report.QMgr != nil {
+	if report := testkit.Must(Report(qm)); report.State != control.Starting || report.QMgr != nil {
 		t.Errorf("status: %+v", report)
 	}
-	c := must(Dial(qm, "test"))
+	c := testkit.Must(Dial(qm, "test"))
 	defer c.Close()
 	if _, err := control.QueueNames.Call(t.Context(), c, control.None{}); !errors.Is(err, reason.QMgrNotAvailable) {
 		t.Errorf("a call during the restart: %v", err)
@@ -143,13 +137,13 @@ func TestFailedLogEndsTheProcess(t *testing.T) {
 	})
 	r := start(t, qm, func(o *Options) { o.Tune = func(c *engine.Config) { c.FS = disk } })
 	r.until(t, control.Running)
-	c := must(Dial(qm, "test"))
+	c := testkit.Must(Dial(qm, "test"))
 	defer c.Close()
 	put := func() (control.PutResult, error) {
-		m := must(message.Build(&message.Fields{Body: []byte("x")}))
+		m := testkit.Must(message.Build(&message.Fields{Body: []byte("x")}))
 		return c.Put(t.Context(), control.PutParams{Queue: "Q"}, func(s *control.Sender) error { return s.Send(&m) }, func(int64) {})
 	}
-	must(put())
+	testkit.Must(put())
 	failing.Store(true)
 	if result, err := put(); result.Stored != 0 || !control.InDoubt(err) {
 		t.Errorf("a put whose sync failed: %+v, %v", result, err)
@@ -157,7 +151,7 @@ func TestFailedLogEndsTheProcess(t *testing.T) {
 	if err := r.result(); !errors.Is(err, simdisk.ErrIO) {
 		t.Errorf("Run: %v", err)
 	}
-	if p := must(Inspect(qm)); p.State != control.EndedUnexpectedly || !strings.Contains(p.Fault, "recovery log failed") {
+	if p := testkit.Must(Inspect(qm)); p.State != control.EndedUnexpectedly || !strings.Contains(p.Fault, "recovery log failed") {
 		t.Errorf("afterwards: %+v", p)
 	}
 }
@@ -170,7 +164,7 @@ func TestLockComesBeforePorts(t *testing.T) {
 	if err := second.result(); !errors.Is(err, ErrRunning) {
 		t.Errorf("the second: %v", err)
 	}
-	if p := must(Inspect(qm)); p.State != control.Running {
+	if p := testkit.Must(Inspect(qm)); p.State != control.Running {
 		t.Errorf("the first: %+v", p)
 	}
 }
@@ -178,18 +172,18 @@ func TestLockComesBeforePorts(t *testing.T) {
 func TestEmbeddedQueueManagerIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	qm := newQMgr(t)
-	running := must(qm.Open(t.Context(), nil))
+	running := testkit.Must(qm.Open(t.Context(), nil))
 	defer running.Close(t.Context())
 	if err := start(t, qm, nil).result(); !errors.Is(err, ErrRunning) {
 		t.Errorf("Run: %v", err)
 	}
-	if p := must(Inspect(qm)); p.State != control.Embedded {
+	if p := testkit.Must(Inspect(qm)); p.State != control.Embedded {
 		t.Errorf("Inspect: %+v", p)
 	}
 }
 
 func TestPortInUse(t *testing.T) {
-	taken := must(net.Listen("tcp", "127.0.0.1:0"))
+	taken := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
 	defer taken.Close()
 	qm, address := newQMgr(t), taken.Addr().String()
 	err := start(t, qm, func(o *Options) { o.HTTP.Text = address }).result()
@@ -203,11 +197,11 @@ func TestPortInUse(t *testing.T) {
 }
 
 func TestADefaultPortStaysWithItsQueueManager(t *testing.T) {
-	free := must(net.Listen("tcp", "127.0.0.1:0"))
+	free := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
 	standard := free.Addr().String()
 	free.Close()
-	h := must(home.New(t.TempDir()))
-	first, second := must(h.Create("QM1", home.Settings{LogFilePages: 64})), must(h.Create("QM2", home.Settings{LogFilePages: 64}))
+	h := testkit.Must(home.New(t.TempDir()))
+	first, second := testkit.Must(h.Create("QM1", home.Settings{LogFilePages: 64})), testkit.Must(h.Create("QM2", home.Settings{LogFilePages: 64}))
 	for _, order := range [][]*home.QMgr{{first, second}, {second, first}} {
 		var running []*rig
 		for _, qm := range order {
@@ -220,7 +214,7 @@ func TestADefaultPortStaysWithItsQueueManager(t *testing.T) {
 		}
 		for _, r := range running {
 			r.Terminate()
-			must(0, r.result())
+			testkit.Must(0, r.result())
 		}
 	}
 }
@@ -229,12 +223,12 @@ func TestStopOutlastsAnIdleClient(t *testing.T) {
 	qm := newQMgr(t)
 	r := start(t, qm, nil)
 	r.until(t, control.Running)
-	conn := must(amqp.Dial(t.Context(), "amqp://"+r.Process().AMQP, nil))
+	conn := testkit.Must(amqp.Dial(t.Context(), "amqp://"+r.Process().AMQP, nil))
 	defer conn.Close()
-	must(conn.NewSession(t.Context(), nil))
-	c := must(Dial(qm, "test"))
+	testkit.Must(conn.NewSession(t.Context(), nil))
+	c := testkit.Must(Dial(qm, "test"))
 	defer c.Close()
-	must(control.Stop.Call(t.Context(), c, control.StopParams{Grace: control.Forever, Within: 40 * time.Millisecond}))
+	testkit.Must(control.Stop.Call(t.Context(), c, control.StopParams{Grace: control.Forever, Within: 40 * time.Millisecond}))
 	<-conn.Done()
 	// The answer means that the lock and the ports are free.
 	start(t, qm, func(o *Options) { o.AMQP.Text = r.Process().AMQP }).until(t, control.Running)
@@ -254,8 +248,8 @@ func TestUnreadOutputHoldsUpNothing(t *testing.T) {
 
 func TestNewerRecordIsRefused(t *testing.T) {
 	qm := newQMgr(t)
-	must(0, os.Mkdir(runDir(qm), 0o700))
-	must(0, os.WriteFile(filepath.Join(runDir(qm), recordFile), []byte(`{"format":2}`), 0o600))
+	testkit.Must(0, os.Mkdir(runDir(qm), 0o700))
+	testkit.Must(0, os.WriteFile(filepath.Join(runDir(qm), recordFile), []byte(`{"format":2}`), 0o600))
 	if _, err := Inspect(qm); err == nil || !strings.Contains(err.Error(), "newer keelq") {
 		t.Errorf("Inspect: %v", err)
 	}

@@ -10,13 +10,14 @@ import (
 
 	"github.com/keelq/keelq/internal/ops/admin"
 	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func raiseLoopback() {
-	socket, request := must(unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0)), must(unix.NewIfreq("lo"))
+	socket, request := testkit.Must(unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0)), testkit.Must(unix.NewIfreq("lo"))
 	defer unix.Close(socket)
 	request.SetUint16(unix.IFF_UP)
-	must(0, unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request))
+	testkit.Must(0, unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request))
 }
 
 func TestMembersBindBeyondLoopbackOnceTheGroupHasAUser(t *testing.T) {
@@ -30,8 +31,8 @@ func TestMembersBindBeyondLoopbackOnceTheGroupHasAUser(t *testing.T) {
 	}
 
 	a, b, c := newTrio(t).form(func(_ *home.QMgr, o *Options) { everywhere(o); o.Security.AllowPlaintext = true })
-	eventually(t, "it warns", func() bool {
-		return strings.Contains(string(must(os.ReadFile(filepath.Join(a.qm.DataDir, "errors", "AMQERR01.LOG")))), "KLQ0530W")
+	testkit.Eventually(t, "it warns", func() bool {
+		return strings.Contains(string(testkit.Must(os.ReadFile(filepath.Join(a.qm.DataDir, "errors", "AMQERR01.LOG")))), "KLQ0530W")
 	})
 	for _, s := range []*site{a, b, c} {
 		if p := s.Process(); s.amqp.isBound() || s.Daemon.http.isBound() || p.AMQP+p.HTTP != "" {
@@ -40,9 +41,9 @@ func TestMembersBindBeyondLoopbackOnceTheGroupHasAUser(t *testing.T) {
 	}
 	a.addUser(admin.User{Name: "ada"})
 	for _, s := range []*site{a, b, c} {
-		eventually(t, "its ports are bound", func() bool { return strings.HasPrefix(s.Process().HTTP, "0.0.0.0:") && s.amqp.isBound() })
+		testkit.Eventually(t, "its ports are bound", func() bool { return strings.HasPrefix(s.Process().HTTP, "0.0.0.0:") && s.amqp.isBound() })
 	}
-	eventually(t, "the others give its host", func() bool {
+	testkit.Eventually(t, "the others give its host", func() bool {
 		return b.health().Active.AMQP == "amqp://"+strings.Replace(a.Process().AMQP, "0.0.0.0", "127.0.0.1", 1)
 	})
 }

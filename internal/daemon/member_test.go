@@ -25,15 +25,6 @@ import (
 	"github.com/keelq/keelq/internal/testkit"
 )
 
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for end := time.Now().Add(30 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(end) {
-			t.Fatalf("never: %s", what)
-		}
-	}
-}
-
 // trio is a group of three daemons.
 type trio struct {
 	t       *testing.T
@@ -65,24 +56,24 @@ func (g *trio) form(change func(*home.QMgr, *Options)) (a, b, c *site) {
 			}
 		})
 	}
-	eventually(g.t, "a serves", func() bool { return g.members["a"].health().Active != nil })
+	testkit.Eventually(g.t, "a serves", func() bool { return g.members["a"].health().Active != nil })
 	return g.handOver("a"), g.members["b"], g.members["c"]
 }
 
 func (g *trio) handOver(name string) *site {
 	g.t.Helper()
 	s := g.members[name]
-	must(0, must(s.Member()).HandOver(s.ctx, name))
-	eventually(g.t, name+" serves", func() bool { return s.health().Ready })
+	testkit.Must(0, testkit.Must(s.Member()).HandOver(s.ctx, name))
+	testkit.Eventually(g.t, name+" serves", func() bool { return s.health().Ready })
 	for _, other := range g.members {
-		eventually(g.t, "all know it", func() bool {
+		testkit.Eventually(g.t, "all know it", func() bool {
 			h := other.health()
 			m, err := other.Manager()
 			reopened := err == nil && (other == s || m != other.m)
 			return h.Active != nil && h.Active.Name == name && h.State != string(control.Starting) && reopened
 		})
 	}
-	s.m = must(s.Manager())
+	s.m = testkit.Must(s.Manager())
 	s.owner = control.Owner(s.m)
 	return s
 }
@@ -99,7 +90,7 @@ func TestAReplicaAnswersProbesAndSendsClientsOn(t *testing.T) {
 	if status, _ := b.get("/healthz"); status != 200 {
 		t.Errorf("a replica's /healthz: %d", status)
 	}
-	if r := must(Report(b.qm)); r.State != control.Replica || r.QMgr == nil || r.Group.Active != "a" {
+	if r := testkit.Must(Report(b.qm)); r.State != control.Replica || r.QMgr == nil || r.Group.Active != "a" {
 		t.Errorf("a replica's status: %+v", r)
 	}
 	if _, err := b.http(nil, "POST", "/api/v1/queues/Q/messages", "m"); err == nil || !strings.Contains(err.Error(), "2059") || !strings.Contains(err.Error(), amqpURL) {
@@ -121,7 +112,7 @@ func TestAReplicaAnswersProbesAndSendsClientsOn(t *testing.T) {
 	turnedAway("anonymous", amqp.SASLTypeAnonymous())
 
 	a.addUser(admin.User{Name: "ada", Admin: true})
-	eventually(t, "the replica has the user", must(b.Manager()).Login().Required)
+	testkit.Eventually(t, "the replica has the user", testkit.Must(b.Manager()).Login().Required)
 	turnedAway("with a password that it does not know", amqp.SASLTypePlain("eve", "new"))
 	ada := url.UserPassword("ada", password)
 	at := func(s *site, who caller) string {
@@ -134,7 +125,7 @@ func TestAReplicaAnswersProbesAndSendsClientsOn(t *testing.T) {
 	if _, err := keelq.Dial(b.ctx, at(b, url.UserPassword("eve", "new")), briefly); err == nil || errors.Is(err, reason.NotAuthorized) {
 		t.Errorf("keelq.Dial as a user that it does not know: %v", err)
 	}
-	must(0, must(keelq.Dial(b.ctx, at(b, ada), &keelq.DialOptions{Failover: []string{at(a, ada)}})).Close())
+	testkit.Must(0, testkit.Must(keelq.Dial(b.ctx, at(b, ada), &keelq.DialOptions{Failover: []string{at(a, ada)}})).Close())
 
 	if _, err := b.http(ada, "GET", "/metrics", ""); err != nil {
 		t.Errorf("a replica's metrics: %v", err)
@@ -146,18 +137,18 @@ func TestAReplicaAnswersProbesAndSendsClientsOn(t *testing.T) {
 
 func TestAJoiningMemberTurnsClientsAwayAndStops(t *testing.T) {
 	a := newTrio(t).start("a", newQMgr(t), nil)
-	eventually(t, "it has started", func() bool { return a.Process().State == control.Replica })
+	testkit.Eventually(t, "it has started", func() bool { return a.Process().State == control.Replica })
 	if status, h := a.get("/readyz"); status != 503 || h.Role != roster.Joining || h.Active != nil {
 		t.Errorf("/readyz: %d %+v", status, h)
 	}
-	if r := must(Report(a.qm)); r.QMgr != nil || r.Group.Waiting == "" {
+	if r := testkit.Must(Report(a.qm)); r.QMgr != nil || r.Group.Waiting == "" {
 		t.Errorf("status: %+v", r)
 	}
 	if err := a.goAMQP(nil, func(*amqp.Session) error { return nil }); !strings.Contains(fmt.Sprint(err), "no member is active now") {
 		t.Errorf("AMQP: %v", err)
 	}
 	a.Terminate()
-	if err := a.result(); err != nil || must(Inspect(a.qm)).State != control.EndedNormally {
+	if err := a.result(); err != nil || testkit.Must(Inspect(a.qm)).State != control.EndedNormally {
 		t.Errorf("the stop: %v", err)
 	}
 }
@@ -165,25 +156,25 @@ func TestAJoiningMemberTurnsClientsAwayAndStops(t *testing.T) {
 func TestEachActivationServesAfresh(t *testing.T) {
 	listener, script := testkit.FreeAddress(t), filepath.Join(t.TempDir(), "start.mqsc")
 	_, port, _ := net.SplitHostPort(listener)
-	must(0, os.WriteFile(script, []byte("DEFINE QLOCAL(SCRIPTED) REPLACE\nDEFINE LISTENER(L) PORT("+port+") IPADDR('127.0.0.1') CONTROL(QMGR) REPLACE\n"), 0o600))
+	testkit.Must(0, os.WriteFile(script, []byte("DEFINE QLOCAL(SCRIPTED) REPLACE\nDEFINE LISTENER(L) PORT("+port+") IPADDR('127.0.0.1') CONTROL(QMGR) REPLACE\n"), 0o600))
 	g := newTrio(t)
 	active, _, _ := g.form(func(qm *home.QMgr, _ *Options) { qm.Settings.StartupMQSC = script })
 	for round, next := range []string{"b", "a", "b"} {
 		var conns []*amqp.Conn
 		for _, address := range []string{active.Process().AMQP, listener} {
-			eventually(t, address+" serves", func() bool {
+			testkit.Eventually(t, address+" serves", func() bool {
 				conn, err := amqp.Dial(active.ctx, "amqp://"+address, nil)
 				if err == nil {
 					conns = append(conns, conn)
-					must(conn.NewSession(active.ctx, nil))
+					testkit.Must(conn.NewSession(active.ctx, nil))
 				}
 				return err == nil
 			})
 		}
 		// These go through what the HTTP port keeps for each Manager.
-		must(active.http(nil, "POST", "/api/v1/queues/Q/messages", "m"))
-		must(active.http(nil, "DELETE", "/api/v1/objects/qlocal/SCRIPTED", ""))
-		if text, want := must(active.http(nil, "GET", "/metrics", "")), fmt.Sprintf(`queue="Q"} %d`, round+1); !strings.Contains(text, want) {
+		testkit.Must(active.http(nil, "POST", "/api/v1/queues/Q/messages", "m"))
+		testkit.Must(active.http(nil, "DELETE", "/api/v1/objects/qlocal/SCRIPTED", ""))
+		if text, want := testkit.Must(active.http(nil, "GET", "/metrics", "")), fmt.Sprintf(`queue="Q"} %d`, round+1); !strings.Contains(text, want) {
 			t.Errorf("round %d: the metrics lack %s", round, want)
 		}
 
@@ -193,7 +184,7 @@ func TestEachActivationServesAfresh(t *testing.T) {
 			<-conn.Done()
 			_ = conn.Close()
 		}
-		_, err := mqsc.NewExecutor(control.Owner(must(deposed.Manager())))(t.Context(), mqsc.Command{Text: "START LISTENER(L)"})
+		_, err := mqsc.NewExecutor(control.Owner(testkit.Must(deposed.Manager())))(t.Context(), mqsc.Command{Text: "START LISTENER(L)"})
 		if !errors.Is(err, reason.QMgrNotAvailable) || len(deposed.network.Listeners()) > 0 {
 			t.Errorf("START LISTENER on a replica: %v", err)
 		}
@@ -206,51 +197,51 @@ func TestAListenerWaitsForItsPortAfterATakeover(t *testing.T) {
 	a, _, _ := g.form(nil)
 	_, port, _ := net.SplitHostPort(address)
 	a.mqsc("DEFINE LISTENER(L) PORT(" + port + ") IPADDR('127.0.0.1') CONTROL(QMGR)")
-	taken := must(net.Listen("tcp", address))
+	taken := testkit.Must(net.Listen("tcp", address))
 	b := g.handOver("b")
-	must(0, taken.Close())
-	eventually(t, "the listener starts", func() bool { return len(b.network.Listeners()) == 1 })
+	testkit.Must(0, taken.Close())
+	testkit.Eventually(t, "the listener starts", func() bool { return len(b.network.Listeners()) == 1 })
 }
 
 func TestAStopHandsOverWithoutWaitingForConnections(t *testing.T) {
 	a, b, c := newTrio(t).form(nil)
-	session := must(a.m.Connect(engine.Client{Trusted: true}))
+	session := testkit.Must(a.m.Connect(engine.Client{Trusted: true}))
 	a.put(session, "Q")
 	term := a.Process().Group.Term
 	a.Stop(control.StopParams{Grace: control.Forever, HandOverNow: true})
-	if err := a.result(); err != nil || must(Inspect(a.qm)).State != control.EndedNormally {
+	if err := a.result(); err != nil || testkit.Must(Inspect(a.qm)).State != control.EndedNormally {
 		t.Fatalf("the stop: %v", err)
 	}
 	// An election would take longer than it took a to end.
 	if now := max(b.Process().Group.Term, c.Process().Group.Term); now != term+1 {
 		t.Errorf("the term was %d, and is %d", term, now)
 	}
-	eventually(t, "another serves", func() bool { return b.health().Ready || c.health().Ready })
+	testkit.Eventually(t, "another serves", func() bool { return b.health().Ready || c.health().Ready })
 }
 
 func TestAStopWithGraceQuiescesTheActiveMember(t *testing.T) {
 	a, _, _ := newTrio(t).form(nil)
-	session := must(a.m.Connect(engine.Client{Trusted: true}))
+	session := testkit.Must(a.m.Connect(engine.Client{Trusted: true}))
 	a.Stop(control.StopParams{Grace: control.Forever})
-	eventually(t, "it quiesces", func() bool { return a.Process().State == control.Quiescing })
+	testkit.Eventually(t, "it quiesces", func() bool { return a.Process().State == control.Quiescing })
 	if h := a.health(); h.Ready || h.Role != roster.Active {
 		t.Errorf("health: %+v", h)
 	}
 	session.Close()
-	must(0, a.result())
+	testkit.Must(0, a.result())
 }
 
 func TestARemovedMemberEndsWithAFault(t *testing.T) {
 	_, b, c := newTrio(t).form(nil)
-	must(0, must(b.Member()).Remove(b.ctx, "c"))
-	if err := c.result(); err == nil || !strings.Contains(err.Error(), "removed") || must(Inspect(c.qm)).Fault != err.Error() {
+	testkit.Must(0, testkit.Must(b.Member()).Remove(b.ctx, "c"))
+	if err := c.result(); err == nil || !strings.Contains(err.Error(), "removed") || testkit.Must(Inspect(c.qm)).Fault != err.Error() {
 		t.Errorf("it ended with %v", err)
 	}
 }
 
 func TestAProgramCannotOpenAMember(t *testing.T) {
 	dir := t.TempDir()
-	must(must(home.New(dir)).Create("QM1", home.Settings{Group: home.Group{Node: "a", Peers: newTrio(t).peers}}))
+	testkit.Must(testkit.Must(home.New(dir)).Create("QM1", home.Settings{Group: home.Group{Node: "a", Peers: newTrio(t).peers}}))
 	if _, err := keelq.Open(t.Context(), dir, nil); !errors.Is(err, reason.QMgrNotAvailable) || !strings.Contains(err.Error(), "member a of a group") {
 		t.Errorf("got %v", err)
 	}

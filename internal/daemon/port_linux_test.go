@@ -12,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/ops/admin"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // isolated reports whether the test has a network of its own, which leads nowhere.
@@ -19,13 +20,13 @@ import (
 func isolated(t *testing.T) bool {
 	const marker = "KEELQ_TEST_OWN_NETWORK"
 	if os.Getenv(marker) != "" {
-		if interfaces := must(net.InterfaceAddrs()); len(interfaces) > 0 {
+		if interfaces := testkit.Must(net.InterfaceAddrs()); len(interfaces) > 0 {
 			t.Fatalf("the network has addresses: %v", interfaces)
 		}
 		return true
 	}
 	var output strings.Builder
-	cmd := exec.Command(must(os.Executable()), "-test.run=^"+t.Name()+"$")
+	cmd := exec.Command(testkit.Must(os.Executable()), "-test.run=^"+t.Name()+"$")
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), marker+"=1"), &output, &output
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET,
@@ -58,12 +59,12 @@ func TestAddressesBeyondLoopback(t *testing.T) {
 	}
 	refused(Security{AllowPlaintext: true}, "keelq user add")
 
-	stopped := must(qm.Open(t.Context(), nil))
-	must(control.Owner(stopped.Manager).AddUser(t.Context(), admin.AddUserRequest{User: admin.User{Name: "ada"}, Password: password}))
-	must(0, stopped.Close(t.Context()))
+	stopped := testkit.Must(qm.Open(t.Context(), nil))
+	testkit.Must(control.Owner(stopped.Manager).AddUser(t.Context(), admin.AddUserRequest{User: admin.User{Name: "ada"}, Password: password}))
+	testkit.Must(0, stopped.Close(t.Context()))
 	refused(Security{}, "--allow-plaintext")
 
-	for _, security := range []Security{{AllowPlaintext: true}, withTLS(t, selfSigned("server"))} {
+	for _, security := range []Security{{AllowPlaintext: true}, withTLS(t, testkit.SelfSigned("server"))} {
 		s := newSite(t, run(security))
 		if p := s.Process(); !strings.HasPrefix(p.AMQP, "0.0.0.0:") || strings.HasSuffix(p.HTTP, ":0") {
 			t.Errorf("bound: %+v", p)
@@ -72,13 +73,13 @@ func TestAddressesBeyondLoopback(t *testing.T) {
 			t.Errorf("a listener without IPADDR took %v", ip)
 		}
 		if security.CertFile != "" {
-			must(s.owner.RemoveUser(s.ctx, "ada"))
+			testkit.Must(s.owner.RemoveUser(s.ctx, "ada"))
 			if _, err := s.m.Connect(engine.Client{Address: "192.0.2.1:1"}); reason.Of(err) != reason.NotAuthorized {
 				t.Errorf("after the last user has gone: %v", err)
 			}
 		}
 		s.Terminate()
-		must(0, s.result())
+		testkit.Must(0, s.result())
 	}
 	refused(Security{AllowPlaintext: true}, "keelq user add")
 }

@@ -10,13 +10,14 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // fakeSystemd returns a function that gives all that is sent, up to a message with text.
 func fakeSystemd(t *testing.T) (until func(text string) string) {
 	name := fmt.Sprintf("@keelq-%d-%s", os.Getpid(), t.Name())
 	t.Setenv("NOTIFY_SOCKET", name)
-	conn := must(net.ListenPacket("unixgram", name))
+	conn := testkit.Must(net.ListenPacket("unixgram", name))
 	t.Cleanup(func() { conn.Close() })
 	return func(text string) (all string) {
 		t.Helper()

@@ -2,12 +2,8 @@ package daemon
 
 import (
 	"bytes"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
 	"encoding/base64"
 	"encoding/pem"
 	"errors"
@@ -33,28 +29,19 @@ import (
 	"github.com/keelq/keelq/internal/frontend/mqsc"
 	"github.com/keelq/keelq/internal/ops/admin"
 	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/testkit"
 )
-
-// selfSigned is its own authority, for a server on loopback or for a client.
-func selfSigned(name string) tls.Certificate {
-	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{{127, 0, 0, 1}},
-	}
-	der := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
-	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: must(x509.ParseCertificate(der))}
-}
 
 func writeCertificates(path string, certificates ...tls.Certificate) {
 	var text []byte
 	for _, c := range certificates {
 		text = append(text, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.Leaf.Raw})...)
 	}
-	must(0, os.WriteFile(path, text, 0o600))
+	testkit.Must(0, os.WriteFile(path, text, 0o600))
 }
 
 func writeKey(path string, c tls.Certificate) {
-	must(0, os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(c.PrivateKey))}), 0o600))
+	testkit.Must(0, os.WriteFile(path, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: testkit.Must(x509.MarshalPKCS8PrivateKey(c.PrivateKey))}), 0o600))
 }
 
 func trusting(server tls.Certificate, own ...tls.Certificate) *tls.Config {
@@ -86,14 +73,14 @@ func (s *site) whoAmI(who caller, config *tls.Config) (user string) {
 	if qm, err := keelq.Dial(s.ctx, (&url.URL{Scheme: "amqps", User: who, Host: p.AMQP}).String(), &keelq.DialOptions{TLS: config}); err == nil {
 		connections := s.m.Connections()
 		user = connections[len(connections)-1].User
-		must(0, qm.Close())
+		testkit.Must(0, qm.Close())
 	}
 	client := http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
 	var answer []byte
 	if response, err := client.Get((&url.URL{Scheme: "https", User: who, Host: p.HTTP, Path: "/api/v1/whoami"}).String()); err == nil {
 		defer response.Body.Close()
 		if response.StatusCode == http.StatusOK {
-			answer = must(io.ReadAll(response.Body))
+			answer = testkit.Must(io.ReadAll(response.Body))
 		}
 	}
 	if (user == "") != (answer == nil) || !bytes.Contains(answer, []byte(user)) {
@@ -103,13 +90,13 @@ func (s *site) whoAmI(who caller, config *tls.Config) (user string) {
 }
 
 func TestClientCertificates(t *testing.T) {
-	server, bob, nobody, forged := selfSigned("server"), selfSigned("bob"), selfSigned("nobody"), selfSigned("bob")
+	server, bob, nobody, forged := testkit.SelfSigned("server"), testkit.SelfSigned("bob"), testkit.SelfSigned("nobody"), testkit.SelfSigned("bob")
 	ada := url.UserPassword("ada", password)
 	for _, required := range []bool{false, true} {
 		security := withTLS(t, server, bob, nobody)
 		security.RequireClientCert = required
 		s := secureSite(t, security)
-		must(s.owner.AddUser(s.ctx, admin.AddUserRequest{User: admin.User{Name: "bob", CertificateOnly: true}}))
+		testkit.Must(s.owner.AddUser(s.ctx, admin.AddUserRequest{User: admin.User{Name: "bob", CertificateOnly: true}}))
 		for i, c := range []struct {
 			who    caller
 			config *tls.Config
@@ -131,7 +118,7 @@ func TestClientCertificates(t *testing.T) {
 }
 
 func TestCertificatesAreReplacedWithoutARestart(t *testing.T) {
-	old, renewed, ada := selfSigned("old"), selfSigned("renewed"), url.UserPassword("ada", password)
+	old, renewed, ada := testkit.SelfSigned("old"), testkit.SelfSigned("renewed"), url.UserPassword("ada", password)
 	security := withTLS(t, old)
 	s := secureSite(t, security)
 	writeCertificates(security.CertFile, renewed)
@@ -143,10 +130,10 @@ func TestCertificatesAreReplacedWithoutARestart(t *testing.T) {
 		t.Error("the new certificate is not in use")
 	}
 
-	plain := must(net.Dial("tcp", s.Process().AMQP))
+	plain := testkit.Must(net.Dial("tcp", s.Process().AMQP))
 	defer plain.Close()
-	must(plain.Write([]byte("AMQP\x03\x01\x00\x00")))
-	if answer := string(must(io.ReadAll(plain))); answer != "AMQP\x02\x01\x00\x00" {
+	testkit.Must(plain.Write([]byte("AMQP\x03\x01\x00\x00")))
+	if answer := string(testkit.Must(io.ReadAll(plain))); answer != "AMQP\x02\x01\x00\x00" {
 		t.Errorf("a client without TLS got %q", answer)
 	}
 }
@@ -184,12 +171,12 @@ func TestWhatMayBeBound(t *testing.T) {
 }
 
 func TestListeners(t *testing.T) {
-	qm, server := newQMgr(t), selfSigned("server")
+	qm, server := newQMgr(t), testkit.SelfSigned("server")
 	security := withTLS(t, server)
 	run := func() *site { return newSite(t, start(t, qm, func(o *Options) { o.Security = security })) }
 	dial := func(s *site, name, scheme string, config *tls.Config) *keelq.QueueManager {
 		port := s.mqsc("DISPLAY LSSTATUS(" + name + ")").Objects[0].Attrs["PORT"]
-		client := must(keelq.Dial(s.ctx, fmt.Sprintf("%s://ada:%s@127.0.0.1:%d", scheme, password, port), &keelq.DialOptions{TLS: config}))
+		client := testkit.Must(keelq.Dial(s.ctx, fmt.Sprintf("%s://ada:%s@127.0.0.1:%d", scheme, password, port), &keelq.DialOptions{TLS: config}))
 		t.Cleanup(func() { _ = client.Close() })
 		return client
 	}
@@ -198,28 +185,28 @@ func TestListeners(t *testing.T) {
 		"START LISTENER(PLAIN)", "START LISTENER(PLAIN) IGNSTATE(YES)", "SET AUTHREC PROFILE(Q) OBJTYPE(QUEUE) PRINCIPAL('ada') AUTHADD(PUT, CRT)")
 	client := dial(s, "PLAIN", "amqp", nil)
 	for _, text := range []string{"START LISTENER(PLAIN)", "DELETE LISTENER(PLAIN)"} {
-		if r := must(mqsc.NewExecutor(s.owner)(s.ctx, mqsc.Command{Text: text})); r.ID != "AMQ8148E" {
+		if r := testkit.Must(mqsc.NewExecutor(s.owner)(s.ctx, mqsc.Command{Text: text})); r.ID != "AMQ8148E" {
 			t.Errorf("%s: %s", text, r.Text)
 		}
 	}
 	s.mqsc("STOP LISTENER(PLAIN)")
-	must(0, client.Put(s.ctx, "Q", &keelq.Message{}))
+	testkit.Must(0, client.Put(s.ctx, "Q", &keelq.Message{}))
 	s.Terminate()
-	must(0, s.result())
+	testkit.Must(0, s.result())
 
 	s = run()
 	if running := s.mqsc("DISPLAY LSSTATUS(*)").Objects; len(running) != 1 {
 		t.Errorf("after a restart: %v", running)
 	}
-	must(0, dial(s, "SAFE", "amqps", trusting(server)).Put(s.ctx, "Q", &keelq.Message{}))
+	testkit.Must(0, dial(s, "SAFE", "amqps", trusting(server)).Put(s.ctx, "Q", &keelq.Message{}))
 }
 
 func TestPasswordsAreWrittenNowhere(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "home")
-	qm := must(must(home.New(dir)).Create("QM1", home.Settings{LogFilePages: 64, ErrorLogJSON: true}))
+	qm := testkit.Must(testkit.Must(home.New(dir)).Create("QM1", home.Settings{LogFilePages: 64, ErrorLogJSON: true}))
 	r := start(t, qm, nil)
 	r.until(t, control.Running)
-	s := &site{rig: r, t: t, ctx: t.Context(), m: must(r.Manager())}
+	s := &site{rig: r, t: t, ctx: t.Context(), m: testkit.Must(r.Manager())}
 	s.owner = control.Owner(s.m)
 	s.addUser(admin.User{Name: "ada", Admin: true})
 
@@ -244,7 +231,7 @@ func TestPasswordsAreWrittenNowhere(t *testing.T) {
 	for e := range r.events {
 		fmt.Fprintln(&output, e)
 	}
-	errorLog := must(os.ReadFile(filepath.Join(qm.DataDir, "errors", "AMQERR01.LOG")))
+	errorLog := testkit.Must(os.ReadFile(filepath.Join(qm.DataDir, "errors", "AMQERR01.LOG")))
 	if output.Write(errorLog); bytes.Contains(output.Bytes(), []byte("SCRAM-SHA-256$")) {
 		t.Errorf("a verifier was shown: %s", &output)
 	}
@@ -255,12 +242,12 @@ func TestPasswordsAreWrittenNowhere(t *testing.T) {
 	}
 
 	files := map[string][]byte{"the output": output.Bytes()}
-	must(0, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if mode := must(entry.Info()).Mode(); mode.Perm()&0o077 != 0 && runtime.GOOS != "windows" {
+	testkit.Must(0, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if mode := testkit.Must(entry.Info()).Mode(); mode.Perm()&0o077 != 0 && runtime.GOOS != "windows" {
 			err = errors.Join(err, fmt.Errorf("%s has mode %v", path, mode))
 		}
 		if entry.Type().IsRegular() {
-			files[path] = must(os.ReadFile(path))
+			files[path] = testkit.Must(os.ReadFile(path))
 		}
 		return err
 	}))
@@ -274,15 +261,15 @@ func TestPasswordsAreWrittenNowhere(t *testing.T) {
 // BenchmarkTLS takes turns between a plain and a TLS port of one queue manager on
 // the real disk. The client runs in the same process.
 func BenchmarkTLS(b *testing.B) {
-	server := selfSigned("server")
+	server := testkit.SelfSigned("server")
 	security := withTLS(b, server)
-	qm := must(must(home.New(b.TempDir())).Create("QM1", home.Settings{AutoCreateQueues: true}))
+	qm := testkit.Must(testkit.Must(home.New(b.TempDir())).Create("QM1", home.Settings{AutoCreateQueues: true}))
 	s := newSite(b, start(b, qm, func(o *Options) { o.Security = security }))
 	s.addUser(admin.User{Name: "ada", Admin: true})
 	plainPort := s.mqsc("DEFINE LISTENER(L) IPADDR('127.0.0.1') TLS(NO)", "START LISTENER(L)", "DISPLAY LSSTATUS(L)").Objects[0].Attrs["PORT"]
 	dial := func(secure int) *amqp.Conn {
 		address := [2]string{fmt.Sprint("amqp://127.0.0.1:", plainPort), "amqps://" + s.Process().AMQP}[secure]
-		return must(amqp.Dial(s.ctx, address, &amqp.ConnOptions{SASLType: amqp.SASLTypePlain("ada", password), TLSConfig: trusting(server)}))
+		return testkit.Must(amqp.Dial(s.ctx, address, &amqp.ConnOptions{SASLType: amqp.SASLTypePlain("ada", password), TLSConfig: trusting(server)}))
 	}
 	compare := func(b *testing.B, work func(secure int)) {
 		var spent [2][]time.Duration
@@ -296,17 +283,17 @@ func BenchmarkTLS(b *testing.B) {
 		median := func(all []time.Duration) float64 { slices.Sort(all); return float64(all[len(all)/2]) }
 		b.ReportMetric(median(spent[1])/median(spent[0]), "x-plain")
 	}
-	b.Run("connect", func(b *testing.B) { compare(b, func(secure int) { must(0, dial(secure).Close()) }) })
+	b.Run("connect", func(b *testing.B) { compare(b, func(secure int) { testkit.Must(0, dial(secure).Close()) }) })
 	for _, durable := range []bool{true, false} {
 		b.Run(fmt.Sprint("durable=", durable), func(b *testing.B) {
 			var senders [2]*amqp.Sender
 			for secure := range senders {
 				conn := dial(secure)
 				b.Cleanup(func() { _ = conn.Close() })
-				senders[secure] = must(must(conn.NewSession(s.ctx, nil)).NewSender(s.ctx, "Q", nil))
+				senders[secure] = testkit.Must(testkit.Must(conn.NewSession(s.ctx, nil)).NewSender(s.ctx, "Q", nil))
 			}
 			msg := &amqp.Message{Header: &amqp.MessageHeader{Durable: durable}, Data: [][]byte{make([]byte, 2<<10)}}
-			compare(b, func(secure int) { must(0, senders[secure].Send(s.ctx, msg, nil)) })
+			compare(b, func(secure int) { testkit.Must(0, senders[secure].Send(s.ctx, msg, nil)) })
 		})
 	}
 }
