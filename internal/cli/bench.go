@@ -77,7 +77,7 @@ random names. Every message is verified. It loads the disk or the broker fully.`
 	f.StringSliceVar(&b.workloads, "workloads", benchWorkloads, "which `workloads` to run")
 	f.IntSliceVar(&b.clients, "clients", []int{1, 4, 16, 64}, "the `numbers` of clients to run each with")
 	f.StringVar(&b.size, "size", "2KiB", "the `size` of a message's body")
-	f.Var(duration{value: &b.each}, "time", "how long each measurement lasts")
+	f.Var(duration(&b.each), "time", "how long each measurement lasts")
 	a.jsonFlag(cmd)
 	return cmd
 }

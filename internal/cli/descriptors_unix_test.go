@@ -87,7 +87,7 @@ func (c *crowded) dial(address string) net.Conn {
 	socket, err := net.Dial("tcp", address)
 	c.check(err)
 	c.Cleanup(func() { _ = socket.Close() })
-	c.check(socket.SetDeadline(time.Now().Add(patience)))
+	c.check(socket.SetDeadline(time.Now().Add(testkit.Timeout)))
 	return socket
 }
 

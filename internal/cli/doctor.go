@@ -41,7 +41,7 @@ something is critical, as a queue manager that is stopped or does not answer is.
 		},
 	}
 	a.qmgrArg(cmd)
-	cmd.Flags().Var(duration{value: &timeout}, "timeout", "how long the queue manager has to answer; 0 for no limit")
+	cmd.Flags().Var(duration(&timeout), "timeout", "how long the queue manager has to answer; 0 for no limit")
 	a.jsonFlag(cmd)
 	return cmd
 }

@@ -16,40 +16,6 @@ import (
 	"github.com/keelq/keelq/internal/ops/messaging"
 )
 
-// duration is a flag such as 500ms or 2h. A bare number is seconds.
-type duration struct {
-	value        *time.Duration
-	mayBeForever bool
-}
-
-func (d duration) Type() string { return "duration" }
-
-func (d duration) String() string {
-	switch *d.value {
-	case 0:
-		return "0"
-	case messaging.Forever:
-		return "forever"
-	}
-	return d.value.String()
-}
-
-func (d duration) Set(text string) error {
-	if d.mayBeForever && text == "forever" {
-		*d.value = messaging.Forever
-		return nil
-	}
-	if _, err := strconv.ParseFloat(text, 64); err == nil {
-		text += "s"
-	}
-	value, err := time.ParseDuration(text)
-	if err != nil || value < 0 {
-		return errors.New("write a time such as 500ms, 30s or 2h")
-	}
-	*d.value = value
-	return nil
-}
-
 // parsed is a flag whose text is checked as it is read. kind is what help calls its value.
 type parsed[T any] struct {
 	value *T
@@ -81,6 +47,31 @@ func number[N int | int64](value *N, least N) pflag.Value {
 		}
 		return N(n), nil
 	}}
+}
+
+// duration is a flag such as 500ms or 2h. A bare number is seconds.
+func duration(value *time.Duration) pflag.Value {
+	return parsed[time.Duration]{value, "duration", parseDuration}
+}
+
+func durationOrForever(value *time.Duration) pflag.Value {
+	return parsed[time.Duration]{value, "duration", func(text string) (time.Duration, error) {
+		if text == "forever" {
+			return messaging.Forever, nil
+		}
+		return parseDuration(text)
+	}}
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 {
+		return 0, errors.New("write a time such as 500ms, 30s or 2h")
+	}
+	return d, nil
 }
 
 // bound is one end of a range. Its variable is nil until it is given.

@@ -64,7 +64,7 @@ func getFlags(a *app, cmd *cobra.Command, o *getOptions) {
 	a.qmgrFlag(cmd)
 	sourceFlags(cmd, &o.Source)
 	f := cmd.Flags()
-	f.VarP(duration{&o.Wait, true}, "wait", "w", "wait this long for each message, or \"forever\"")
+	f.VarP(durationOrForever(&o.Wait), "wait", "w", "wait this long for each message, or \"forever\"")
 	f.BoolVar(&o.raw, "raw", false, "print no newline after a body")
 	f.BoolVar(&a.asJSON, "json", false, "print each message, with its ids and properties, as a line of JSON")
 	cmd.MarkFlagsMutuallyExclusive("raw", "json")

@@ -59,7 +59,7 @@ the place of what they name, and need no queue manager.`,
 	f := cmd.Flags()
 	f.Var(number(&o.rate, 1), "rate", "persistent messages a second, at the peak")
 	f.Var(byteSize(&o.messageBytes), "message-size", "the size of a message")
-	f.Var(duration{value: &o.transaction}, "transaction", "how long the longest large transaction stays open")
+	f.Var(duration(&o.transaction), "transaction", "how long the longest large transaction stays open")
 	f.Var(byteSize(&o.queueBytes), "queue-size", "the most that all queues hold together")
 	f.Var(byteSize(&o.filesystem), "filesystem", "the size of the log's filesystem")
 	f.StringVar(&o.logType, "log-type", "", "the log's `type`: circular, linear or syncpoint (default the present one)")

@@ -106,7 +106,7 @@ func (s runbookStep) run(t *testing.T, dir string) {
 }
 
 func shell(dir, command string) string {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), testkit.Timeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "sh", "-c", command)
 	cmd.Dir, cmd.Env = dir, append(os.Environ(), "KEELQ_HOME="+filepath.Join(dir, "home"), "GORACE=atexit_sleep_ms=0")

@@ -64,10 +64,8 @@ func TestTranscripts(t *testing.T) {
 	})
 }
 
-const patience = 30 * time.Second
-
 func eventually(ts *testscript.TestScript, what string, holds func() bool) {
-	for giveUp := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	for giveUp := time.Now().Add(testkit.Timeout); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(giveUp) {
 			ts.Fatalf("gave up waiting for %s", what)
 		}

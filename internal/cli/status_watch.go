@@ -26,7 +26,7 @@ type watchOptions struct {
 func (o *watchOptions) addFlags(cmd *cobra.Command) {
 	f := cmd.Flags()
 	f.BoolVarP(&o.on, "watch", "w", false, "print a line of rates and log statistics for each interval, until Ctrl-C")
-	f.Var(duration{value: &o.interval}, "interval", "the time between lines of --watch (default 1s)")
+	f.Var(duration(&o.interval), "interval", "the time between lines of --watch (default 1s)")
 	f.Var(number(&o.count, 1), "count", "end --watch after this many lines")
 }
 

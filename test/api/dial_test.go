@@ -94,12 +94,12 @@ func TestHeartbeatsKeepAnIdleConnection(t *testing.T) {
 }
 
 func TestNothingIsPrefetched(t *testing.T) {
-	f, local, _ := throughProxy(t, nil)
-	local.put("q", "a", "b")
+	f, inProcess, _ := throughProxy(t, nil)
+	inProcess.put("q", "a", "b")
 	f.body("a")(f.Get(t.Context(), "q", longWait))
-	local.body("b")(local.Get(t.Context(), "q"))
+	inProcess.body("b")(inProcess.Get(t.Context(), "q"))
 	wantError(t, errorOf(f.Get(t.Context(), "q", keelq.Wait(time.Millisecond))), keelq.ErrNoMessage)
-	local.put("q", "c")
+	inProcess.put("q", "c")
 	f.holds("q", "c")
 }
 

@@ -52,7 +52,7 @@ func electable(t *testing.T, active string) (p *proxy, elect func()) {
 	return p, func() { p.set(func() { p.server = active }) }
 }
 
-func served(t *testing.T) (local fixture, address string) {
+func served(t *testing.T) (inProcess fixture, address string) {
 	qm, listener := apitest.Open(t, t.TempDir(), ""), testkit.Listen(t)
 	apitest.ServeOn(t, testhook.Engine(qm), listener, server.Options{})
 	return embedded(t, qm), listener.Addr().String()
@@ -69,12 +69,12 @@ func electAfterAsking(t *testing.T, p *proxy, elect func()) {
 
 func TestDialGoesPastEveryMemberThatIsNotActive(t *testing.T) {
 	t.Parallel()
-	local, active := served(t)
+	inProcess, active := served(t)
 	dead := newProxy(t, active)
 	dead.goDown()
 	others := []string{dead.url, "amqp://" + turningAway(t, 2059), pausedURL(t), "amqp://" + active}
-	fixture{apitest.Dial(t, pausedURL(t), &keelq.DialOptions{Failover: others, Timeout: time.Hour}), t, local.engine}.put("q", "a")
-	local.holds("q", "a")
+	fixture{apitest.Dial(t, pausedURL(t), &keelq.DialOptions{Failover: others, Timeout: time.Hour}), t, inProcess.engine}.put("q", "a")
+	inProcess.holds("q", "a")
 }
 
 func TestDialWaitsForAnElection(t *testing.T) {
@@ -144,10 +144,10 @@ func TestReplicasDoNotHideARefusalOfTheUser(t *testing.T) {
 
 func TestTheActiveMemberFallsSilent(t *testing.T) {
 	t.Parallel()
-	local, active := served(t)
+	inProcess, active := served(t)
 	first := newProxy(t, active)
 	second, elect := electable(t, active)
-	f := fixture{apitest.Dial(t, first.url, &keelq.DialOptions{Failover: []string{second.url}}), t, local.engine}
+	f := fixture{apitest.Dial(t, first.url, &keelq.DialOptions{Failover: []string{second.url}}), t, inProcess.engine}
 	f.put("q", "a")
 	paused := testkit.Listen(t).Addr().String()
 	first.set(func() { first.silent, first.server = true, paused })
@@ -158,5 +158,5 @@ func TestTheActiveMemberFallsSilent(t *testing.T) {
 	result := inBackground(func() (*keelq.Message, error) { return nil, f.Put(t.Context(), "q", text("c")) })
 	electAfterAsking(t, second, elect)
 	testkit.Check(t, errorOf(result()))
-	local.holds("q", "a", "b", "c")
+	inProcess.holds("q", "a", "b", "c")
 }

@@ -18,7 +18,7 @@ import (
 )
 
 // throughProxy returns a dialled client, and an embedded one that sees the truth.
-func throughProxy(t *testing.T, o *keelq.DialOptions) (remote, local fixture, p *proxy) {
+func throughProxy(t *testing.T, o *keelq.DialOptions) (remote, inProcess fixture, p *proxy) {
 	qm, listener := apitest.Open(t, t.TempDir(), ""), testkit.Listen(t)
 	apitest.ServeOn(t, testhook.Engine(qm), listener, server.Options{})
 	p = newProxy(t, listener.Addr().String())
@@ -45,10 +45,10 @@ func TestWorkInFlightHasAnUnknownOutcome(t *testing.T) {
 		want []string
 	}{"request lost": {cutBefore, nil}, "answer lost": {passThenCut, []string{"a"}}} {
 		t.Run(name, func(t *testing.T) {
-			f, local, p := throughProxy(t, nil)
+			f, inProcess, p := throughProxy(t, nil)
 			p.at(is[*frame.Transfer], c.cut)
 			wantOnlyUnknown(t, f.Put(t.Context(), "put", text("a")))
-			local.holds("put", c.want...)
+			inProcess.holds("put", c.want...)
 
 			tx := f.begin()
 			testkit.Check(t, tx.Put(t.Context(), "committed", text("a")))
@@ -60,30 +60,30 @@ func TestWorkInFlightHasAnUnknownOutcome(t *testing.T) {
 }
 
 func TestAGetWhoseAckWasInFlightKeepsItsMessage(t *testing.T) {
-	f, local, p := throughProxy(t, nil)
-	local.put("q", "a")
+	f, inProcess, p := throughProxy(t, nil)
+	inProcess.put("q", "a")
 	for _, cut := range []verdict{cutBefore, passThenCut} {
 		p.at(is[*frame.Disposition], cut)
 		if m := f.body("a")(f.Get(t.Context(), "q", longWait)); !m.InDoubt {
 			t.Error("the message is not marked as in doubt")
 		}
 	}
-	if depth := local.status("q").Depth; depth != 0 {
+	if depth := inProcess.status("q").Depth; depth != 0 {
 		t.Errorf("depth %d after the removal arrived", depth)
 	}
 }
 
 func TestAPutThatWasNotSentIsRepeated(t *testing.T) {
-	f, local, p := throughProxy(t, nil)
+	f, inProcess, p := throughProxy(t, nil)
 	p.at(is[*frame.Attach], cutBefore)
 	f.put("q", "a")
-	local.holds("q", "a")
+	inProcess.holds("q", "a")
 }
 
 func TestABrokenConnectionBacksOut(t *testing.T) {
-	f, local, p := throughProxy(t, nil)
+	f, inProcess, p := throughProxy(t, nil)
 	ctx := t.Context()
-	local.put("in", "a", "b", "c")
+	inProcess.put("in", "a", "b", "c")
 	committing, putting, waiting, empty := f.begin(), f.begin(), f.begin(), f.begin()
 	for _, tx := range []*keelq.Tx{committing, putting, waiting} {
 		testkit.Check(t, errorOf(tx.Get(ctx, "in")))
@@ -96,11 +96,11 @@ func TestABrokenConnectionBacksOut(t *testing.T) {
 	wantError(t, errorOf(result()), keelq.ErrBackedOut)
 	f.body("a")(empty.Get(ctx, "in", longWait))
 	testkit.Check(t, empty.Commit(ctx))
-	local.holds("in", "b", "c")
+	inProcess.holds("in", "b", "c")
 }
 
 func TestWhatOutlivesAConnection(t *testing.T) {
-	f, local, p := throughProxy(t, &keelq.DialOptions{ReconnectTimeout: time.Millisecond})
+	f, inProcess, p := throughProxy(t, &keelq.DialOptions{ReconnectTimeout: time.Millisecond})
 	ctx := t.Context()
 	durable, passing := f.subscribe("t", &keelq.SubscribeOptions{Durable: "d"}), f.subscribe("t", nil)
 	temporary, err := f.CreateTemporaryQueue(ctx)
@@ -115,8 +115,8 @@ func TestWhatOutlivesAConnection(t *testing.T) {
 	wantError(t, f.Put(ctx, "q", text("not put")), keelq.ErrConnectionBroken)
 	wantError(t, errorOf(f.Get(ctx, "q", keelq.Wait(time.Millisecond))), keelq.ErrConnectionBroken)
 	testkit.Eventually(t, "three attempts have failed", func() bool { return p.dialled() > 3 })
-	local.put("q", "a")
-	testkit.Check(t, local.Publish(ctx, "t", text("b")))
+	inProcess.put("q", "a")
+	testkit.Check(t, inProcess.Publish(ctx, "t", text("b")))
 	p.set(func() { p.down = false })
 
 	f.body("a")(got())
@@ -136,17 +136,17 @@ func TestCloseEndsReconnection(t *testing.T) {
 
 func TestASilentServerIsGivenUp(t *testing.T) {
 	t.Parallel()
-	f, local, p := throughProxy(t, &keelq.DialOptions{Timeout: 500 * time.Millisecond})
+	f, inProcess, p := throughProxy(t, &keelq.DialOptions{Timeout: 500 * time.Millisecond})
 	f.put("q", "a")
 	p.set(func() { p.silent = true })
 	wantOnlyUnknown(t, f.Put(t.Context(), "q", text("b")))
 	f.put("q", "c")
-	local.holds("q", "a", "b", "c")
+	inProcess.holds("q", "a", "b", "c")
 }
 
 func TestAContextThatEndsAfterTheCommitWasSent(t *testing.T) {
 	t.Parallel()
-	f, local, p := throughProxy(t, nil)
+	f, inProcess, p := throughProxy(t, nil)
 	tx := f.begin()
 	testkit.Check(t, tx.Put(t.Context(), "q", text("a")))
 	ctx, cancel := context.WithCancel(t.Context())
@@ -159,12 +159,12 @@ func TestAContextThatEndsAfterTheCommitWasSent(t *testing.T) {
 		return false
 	}, pass)
 	wantOnlyUnknown(t, tx.Commit(ctx))
-	local.holds("q", "a")
+	inProcess.holds("q", "a")
 	p.cut()
 }
 
 func TestAPutThatIsCancelledPartWayIsAborted(t *testing.T) {
-	f, local, p := throughProxy(t, nil)
+	f, inProcess, p := throughProxy(t, nil)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	returned := make(chan struct{})
@@ -179,7 +179,7 @@ func TestAPutThatIsCancelledPartWayIsAborted(t *testing.T) {
 	close(returned)
 	wantError(t, err, context.Canceled)
 	f.put("q", "next")
-	local.holds("q", "next")
+	inProcess.holds("q", "next")
 	if p.dialled() != 1 {
 		t.Error("the connection was replaced")
 	}
@@ -187,10 +187,10 @@ func TestAPutThatIsCancelledPartWayIsAborted(t *testing.T) {
 
 func TestTokensSurviveRandomCuts(t *testing.T) {
 	const tokens, cuts = 20, 15
-	f, local, p := throughProxy(t, nil)
+	f, inProcess, p := throughProxy(t, nil)
 	ring := []string{"r0", "r1", "r2"}
 	for i := range tokens {
-		local.put(ring[0], strconv.Itoa(i))
+		inProcess.put(ring[0], strconv.Itoa(i))
 	}
 	ctx, stop := context.WithCancel(t.Context())
 	move := func(from, to string) error {
@@ -232,7 +232,7 @@ func TestTokensSurviveRandomCuts(t *testing.T) {
 
 	seen := map[string]int{}
 	for _, queue := range ring {
-		for m, err := range local.Browse(t.Context(), queue) {
+		for m, err := range inProcess.Browse(t.Context(), queue) {
 			testkit.Check(t, err)
 			seen[string(m.Body)]++
 		}

@@ -150,11 +150,11 @@ func (e *inProcess) lock(queue string, n int) (deliveries []*engine.Delivery) {
 // waitFor returns how long it took until done.
 func waitFor(tb testing.TB, what string, done func() bool) time.Duration {
 	tb.Helper()
-	const patience = 3 * time.Minute
+	const hangTimeout = 3 * time.Minute
 	began := time.Now()
 	for !done() {
-		if time.Since(began) > patience {
-			tb.Fatalf("waited %v for %s", patience, what)
+		if time.Since(began) > hangTimeout {
+			tb.Fatalf("waited %v for %s", hangTimeout, what)
 		}
 		time.Sleep(10 * time.Millisecond)
 	}

@@ -44,13 +44,13 @@ func Dump(ctx context.Context, q *home.QMgr, o DumpOptions, show func(*Record) e
 // active. It needs no queue manager, but takes names from the one in h that wrote the log.
 func DumpFolder(ctx context.Context, h home.Home, dir string, o DumpOptions, show func(*Record) error) (*Dumped, error) {
 	dirs := withActive(h.FS, dir)
-	var local []*home.QMgr
+	var inHome []*home.QMgr
 	all, _ := h.List() // a home that cannot be read costs only names
 	for _, name := range all {
 		if q, err := h.Load(name); err == nil && slices.Contains(dirs, q.LogDir) {
 			return Dump(ctx, q, o, show)
 		} else if err == nil {
-			local = append(local, q)
+			inHome = append(inHome, q)
 		}
 	}
 	var found wal.Config
@@ -66,7 +66,7 @@ func DumpFolder(ctx context.Context, h home.Home, dir string, o DumpOptions, sho
 		return nil, err
 	}
 	d := &dumper{DumpOptions: o, show: show, fs: h.FS, dir: dir, isCopy: true}
-	for _, q := range local {
+	for _, q := range inHome {
 		if m, _ := checkpoint.Inspect(h.FS, q.DataDir, nil); m != nil && m.StoreID == found.StoreID {
 			d.owner = m
 		}

@@ -30,7 +30,7 @@ class FailoverTest extends Fixture {
             Session work = worker.createSession(Session.SESSION_TRANSACTED);
             send(work, other, next(work.createConsumer(queue)).getBody(String.class));
             relay.cut();
-            assertTrue(failed.await(PATIENCE_MS, TimeUnit.MILLISECONDS));
+            assertTrue(failed.await(TIMEOUT_MS, TimeUnit.MILLISECONDS));
             assertThrows(JMSException.class, work::commit);
         }
         assertEquals(List.of(), browse(other));
@@ -102,7 +102,7 @@ class FailoverTest extends Fixture {
             MessageConsumer consumer = work.createConsumer(queue);
             next(consumer);
             relay.cut();
-            assertTrue(relay.accepted.tryAcquire(2, PATIENCE_MS, TimeUnit.MILLISECONDS));
+            assertTrue(relay.accepted.tryAcquire(2, TIMEOUT_MS, TimeUnit.MILLISECONDS));
             next(consumer); // by the lost transaction, on the new connection
             assertThrows(TransactionRolledBackException.class, work::commit);
 

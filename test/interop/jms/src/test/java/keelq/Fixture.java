@@ -30,7 +30,7 @@ import org.junit.jupiter.api.BeforeEach;
 /** Gives each test its own names, a connection and a session on the keelq at KEELQ_URL. */
 abstract class Fixture {
     static final String URL = System.getenv("KEELQ_URL");
-    static final long PATIENCE_MS = 15_000;
+    static final long TIMEOUT_MS = 15_000;
     static final String NO_PREFETCH = "jms.prefetchPolicy.all=0";
 
     final String name = "JMS." + UUID.randomUUID().toString().substring(0, 8).toUpperCase();
@@ -88,7 +88,7 @@ abstract class Fixture {
     }
 
     static Message next(MessageConsumer consumer) throws JMSException {
-        Message message = consumer.receive(PATIENCE_MS);
+        Message message = consumer.receive(TIMEOUT_MS);
         assertNotNull(message, "no message arrived");
         return message;
     }

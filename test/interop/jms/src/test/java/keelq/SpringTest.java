@@ -37,7 +37,7 @@ class SpringTest extends Fixture {
 
     private JmsTemplate template(ConnectionFactory factory) {
         JmsTemplate template = new JmsTemplate(factory);
-        template.setReceiveTimeout(PATIENCE_MS);
+        template.setReceiveTimeout(TIMEOUT_MS);
         return template;
     }
 

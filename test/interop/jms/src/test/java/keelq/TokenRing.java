@@ -37,7 +37,7 @@ import org.apache.qpid.jms.JmsQueue;
 public final class TokenRing {
     private static final String MEMBERS = System.getenv("KEELQ_URL");
     private static final String URL = Failover.finding(MEMBERS);
-    private static final long PATIENCE_MS = 60_000;
+    private static final long TIMEOUT_MS = 60_000;
     private static final int QUEUES = 4;
     private static final int TOKENS = 200;
     /** Each queue has a worker for each. */
@@ -99,7 +99,7 @@ public final class TokenRing {
             System.out.println("committed");
         }
         committers.clear();
-        long deadline = System.currentTimeMillis() + PATIENCE_MS;
+        long deadline = System.currentTimeMillis() + TIMEOUT_MS;
         for (Thread worker : workers) {
             while (!committers.contains(worker)) {
                 assertTrue(System.currentTimeMillis() < deadline, () -> "a worker is stuck in " + List.of(worker.getStackTrace()));
@@ -108,7 +108,7 @@ public final class TokenRing {
         }
         running = false;
         for (Thread worker : workers) {
-            worker.join(PATIENCE_MS);
+            worker.join(TIMEOUT_MS);
             assertFalse(worker.isAlive(), () -> "a worker is stuck in " + List.of(worker.getStackTrace()));
         }
         check();
@@ -116,7 +116,7 @@ public final class TokenRing {
 
     private void awaitCommits(int count) throws InterruptedException {
         commits.drainPermits();
-        assertTrue(commits.tryAcquire(count, PATIENCE_MS, TimeUnit.MILLISECONDS), "the ring has stalled");
+        assertTrue(commits.tryAcquire(count, TIMEOUT_MS, TimeUnit.MILLISECONDS), "the ring has stalled");
     }
 
     private void seed() throws JMSException {
