@@ -10,6 +10,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/daemon"
+	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
@@ -57,7 +58,7 @@ func deleteQMgr(a *app) error {
 	if err != nil {
 		return err
 	}
-	running := reason.ObjectInUse.Errorf("cannot delete queue manager %s, which is %w; first: keelq stop %[1]s", a.qmgr, daemon.ErrRunning)
+	running := home.StartOrStop{Err: reason.ObjectInUse.Errorf("cannot delete queue manager %s, which is %w; first: keelq stop %[1]s", a.qmgr, daemon.ErrRunning)}
 	// A process that is just starting does not hold the lock that Delete looks at.
 	if qm, err := a.locate(); err == nil {
 		if p, err := daemon.Inspect(qm); err == nil && !p.State.Ended() {

@@ -147,7 +147,7 @@ func stateText(p *control.Process) string {
 	return "running as a replica"
 }
 
-func restartText(r *control.Restart) string {
+func restartText(r *status.Restart) string {
 	if r.Bytes == 0 {
 		return r.Phase
 	}

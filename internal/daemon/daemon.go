@@ -23,6 +23,7 @@ import (
 	"github.com/keelq/keelq/internal/frontend/rest"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/ops/status"
 )
 
 // Options say how to serve.
@@ -232,7 +233,7 @@ func (d *Daemon) enter(state control.State) {
 
 func (d *Daemon) health() rest.Health {
 	p := d.Process()
-	h := rest.Health{QMgr: p.Name, State: string(p.State), Restart: (*rest.Restart)(p.Restart)}
+	h := rest.Health{QMgr: p.Name, State: string(p.State), Restart: p.Restart}
 	if m, err := d.Manager(); err == nil && p.State == control.Running {
 		h.Ready = m.Err() == nil && m.InTouch()
 	}
@@ -282,7 +283,7 @@ func (d *Daemon) unavailable() error {
 	if p.Group != nil && p.Restart == nil {
 		return notActive(&p)
 	}
-	phase := cmp.Or(p.Restart, &control.Restart{Phase: "opening its files"}).Phase
+	phase := cmp.Or(p.Restart, &status.Restart{Phase: "opening its files"}).Phase
 	return reason.QMgrNotAvailable.Errorf("queue manager %s is still starting (%s); try again when keelq status says that it is running", d.qm.Name, phase)
 }
 

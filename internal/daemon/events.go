@@ -9,6 +9,7 @@ import (
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/ops/status"
 )
 
 // Event is something to tell whoever started the process. Its JSON is what
@@ -68,7 +69,7 @@ func (d *Daemon) progress(p engine.Progress) {
 	starting := false
 	d.update(func(process *control.Process) {
 		if starting = process.State == control.Starting; starting {
-			process.Restart = &control.Restart{Phase: string(p.Phase), Records: p.Records, Bytes: p.Bytes, Extent: p.Extent}
+			process.Restart = &status.Restart{Phase: string(p.Phase), Records: p.Records, Bytes: p.Bytes, Extent: p.Extent}
 		}
 	})
 	if starting {

@@ -20,9 +20,9 @@ func Dial(qm *home.QMgr, application string) (*control.Client, error) {
 		return c, err
 	}
 	if p, _ := unserved(qm); p.State == control.Embedded {
-		return nil, reason.QMgrNotAvailable.Errorf("a program has queue manager %s open as a library, so commands cannot reach it; end that program, then: keelq start %s", qm.Name, qm.Name)
+		return nil, home.StartOrStop{Err: reason.QMgrNotAvailable.Errorf("a program has queue manager %s open as a library, so commands cannot reach it; end that program, then: keelq start %s", qm.Name, qm.Name)}
 	}
-	return nil, reason.QMgrNotAvailable.Errorf("cannot reach queue manager %s: %w; start it with: keelq start %s", qm.Name, err, qm.Name)
+	return nil, home.StartOrStop{Err: reason.QMgrNotAvailable.Errorf("cannot reach queue manager %s: %w; start it with: keelq start %s", qm.Name, err, qm.Name)}
 }
 
 func ask[R any](qm *home.QMgr, op control.Op[control.None, R]) (result R, err error) {

@@ -54,7 +54,7 @@ func acquire(qm *home.QMgr) (io.Closer, error) {
 			return nil, err
 		}
 		if p, err := describe(qm); err == nil {
-			return nil, reason.ObjectInUse.Errorf("queue manager %s is already %w, as process %d; use that one, or stop it with: keelq stop %s", qm.Name, ErrRunning, p.PID, qm.Name)
+			return nil, home.StartOrStop{Err: reason.ObjectInUse.Errorf("queue manager %s is already %w, as process %d; use that one, or stop it with: keelq stop %s", qm.Name, ErrRunning, p.PID, qm.Name)}
 		}
 		if time.Now().After(giveUp) {
 			return nil, reason.ObjectInUse.Errorf("queue manager %s is already %w: another program has %s open; end that one first", qm.Name, ErrRunning, qm.DataDir)

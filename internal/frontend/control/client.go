@@ -13,6 +13,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/base/textfile"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 // ErrNotRunning is matched by Dial's error when no process serves the socket.
@@ -120,6 +121,9 @@ func (c *Client) await(result any, handle func(frame) error) error {
 			remote := new(failure)
 			if err := f.decode(remote); err != nil {
 				return err
+			}
+			if remote.StartOrStop {
+				return home.StartOrStop{Err: remote}
 			}
 			return remote
 		}

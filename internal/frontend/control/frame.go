@@ -62,8 +62,9 @@ type request struct {
 
 // failure is an error as it crosses the socket.
 type failure struct {
-	Reason reason.Code `json:"reason,omitempty"`
-	Text   string      `json:"text"`
+	Reason      reason.Code `json:"reason,omitempty"`
+	Text        string      `json:"text"`
+	StartOrStop bool        `json:"startOrStop,omitempty"` // see home.StartOrStop
 }
 
 func (f *failure) Error() string { return f.Text }

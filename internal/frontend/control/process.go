@@ -5,6 +5,7 @@ import (
 
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/ops/messaging"
+	"github.com/keelq/keelq/internal/ops/status"
 )
 
 // State is where a queue manager's process is in its life.
@@ -44,7 +45,7 @@ type Process struct {
 	// TLS says whether both ports use it.
 	TLS bool `json:"tls,omitempty"`
 	// Restart is set while it is Starting.
-	Restart *Restart `json:"restart,omitempty"`
+	Restart *status.Restart `json:"restart,omitempty"`
 	// Group is set while it is a member of one.
 	Group *roster.Status `json:"group,omitempty"`
 	// Fault is why it ended unexpectedly, if it had the time to say.
@@ -63,14 +64,6 @@ func (p *Process) URLs() (amqp, http string) {
 		return scheme + "://" + address
 	}
 	return url("amqp", p.AMQP), url("http", p.HTTP)
-}
-
-// Restart is how far a restart has come.
-type Restart struct {
-	Phase   string `json:"phase"`
-	Records int    `json:"records"`
-	Bytes   int64  `json:"bytes"`
-	Extent  string `json:"extent,omitempty"`
 }
 
 // Describe answers in every state.

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
@@ -206,10 +207,7 @@ func (p *pipelinedPutter) settled(duplicate bool, err error) {
 		p.result.Duplicates++
 	}
 	p.mu.Unlock()
-	select {
-	case p.grown <- struct{}{}:
-	default:
-	}
+	chans.Signal(p.grown)
 }
 
 func (p *pipelinedPutter) put(m *message.Message) error {

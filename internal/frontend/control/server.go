@@ -74,7 +74,7 @@ func Serve(l net.Listener, host Host) *Server {
 // Close ends all connections, letting calls give their answers. The listener
 // must have been closed.
 func (s *Server) Close() {
-	s.cancel(reason.Stopping.Errorf("the queue manager has stopped; start it again with: keelq start"))
+	s.cancel(home.StartOrStop{Err: reason.Stopping.Errorf("the queue manager has stopped; start it again with: keelq start")})
 	s.workers.Wait()
 }
 
@@ -151,7 +151,7 @@ func (c *conn) answer(result any, err error) error {
 			return err
 		}
 	}
-	return c.send(kindError, failure{Reason: reason.Of(err), Text: err.Error()})
+	return c.send(kindError, failure{Reason: reason.Of(err), Text: err.Error(), StartOrStop: errors.As(err, new(home.StartOrStop))})
 }
 
 func (c *conn) send(k kind, v any) error {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/keelq/keelq/internal/base/human"
 )
 
 // excerptChars is how much of a line is shown on either side of a fault.
@@ -56,7 +58,7 @@ func nearest(word string, known []string) string {
 	}
 	best, bestDistance := "", max(len(word)/3, 1)+1
 	for _, candidate := range slices.Sorted(slices.Values(known)) {
-		distance := editDistance(word, candidate)
+		distance := human.EditDistance(word, candidate)
 		if len(word) >= 3 && strings.HasPrefix(candidate, word) {
 			distance = 1
 		}
@@ -65,26 +67,4 @@ func nearest(word string, known []string) string {
 		}
 	}
 	return best
-}
-
-// editDistance counts insertions, deletions, changes and swaps of neighbours.
-func editDistance(a, b string) int {
-	d := make([][]int, len(a)+1)
-	for i := range d {
-		d[i] = make([]int, len(b)+1)
-		for j := range d[i] {
-			switch {
-			case i == 0 || j == 0:
-				d[i][j] = i + j
-			case a[i-1] == b[j-1]:
-				d[i][j] = d[i-1][j-1]
-			default:
-				d[i][j] = 1 + min(d[i-1][j], d[i][j-1], d[i-1][j-1])
-				if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
-					d[i][j] = min(d[i][j], 1+d[i-2][j-2])
-				}
-			}
-		}
-	}
-	return d[len(a)][len(b)]
 }

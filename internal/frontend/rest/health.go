@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/ops/status"
 )
 
 // Health is the body of /healthz and /readyz.
@@ -13,7 +14,7 @@ type Health struct {
 	// Ready is true only while the queue manager takes connections and messages.
 	Ready bool `json:"ready"`
 	// Restart is set while it is starting.
-	Restart *Restart `json:"restart,omitempty"`
+	Restart *status.Restart `json:"restart,omitempty"`
 
 	// These are for a member of a group.
 	Node   string        `json:"node,omitempty"`
@@ -26,14 +27,6 @@ type ActiveMember struct {
 	Name string `json:"name"`
 	AMQP string `json:"amqp,omitempty"`
 	HTTP string `json:"http,omitempty"`
-}
-
-// Restart is how far a restart has come.
-type Restart struct {
-	Phase   string `json:"phase"`
-	Records int    `json:"records"`
-	Bytes   int64  `json:"bytes"`
-	Extent  string `json:"extent,omitempty"`
 }
 
 // /healthz never fails, so that a supervisor does not kill a long restart.

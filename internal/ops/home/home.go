@@ -31,6 +31,13 @@ var (
 	ErrExists    = errors.New("already exists")
 )
 
+// StartOrStop marks an error that advises keelq start or keelq stop. Given another home, those would
+// act on another queue manager, and only the command that shows the error knows how its home was chosen.
+type StartOrStop struct{ Err error }
+
+func (e StartOrStop) Error() string { return e.Err.Error() }
+func (e StartOrStop) Unwrap() error { return e.Err }
+
 const (
 	iniName = "qm.ini"
 	// lockName is held while a queue manager is made, changed or removed.

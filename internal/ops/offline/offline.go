@@ -18,6 +18,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/segment"
@@ -135,7 +136,7 @@ func lock(cfg engine.Config) (unlock func(), err error) {
 		case errors.Is(err, syscall.EROFS):
 		case errors.Is(err, vfs.ErrLocked):
 			unlock()
-			return nil, reason.ObjectInUse.Errorf("queue manager %s is running, or another command is working on it (%s is %w); stop it first with: keelq stop %[1]s", cfg.Name, dir, vfs.ErrLocked)
+			return nil, home.StartOrStop{Err: reason.ObjectInUse.Errorf("queue manager %s is running, or another command is working on it (%s is %w); stop it first with: keelq stop %[1]s", cfg.Name, dir, vfs.ErrLocked)}
 		default:
 			unlock()
 			return nil, err

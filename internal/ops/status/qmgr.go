@@ -47,6 +47,14 @@ type QMgrDetail struct {
 	BackupOfEarlierLog bool
 }
 
+// Restart is how far a queue manager that is not yet open has come.
+type Restart struct {
+	Phase   string `json:"phase"`
+	Records int    `json:"records"`
+	Bytes   int64  `json:"bytes"`
+	Extent  string `json:"extent,omitempty"`
+}
+
 // Checkpoints describes the last one, if there has been any since the start.
 type Checkpoints struct {
 	Count        uint64    `json:"count"`
