@@ -9,14 +9,8 @@ import (
 
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/testkit"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 type rig struct {
 	*testing.T
@@ -31,14 +25,14 @@ func newRig(t *testing.T) *rig {
 	r.processLimit.Store(97)
 	r.limit = func() int { return int(r.processLimit.Load()) }
 	for kind := range kinds {
-		r.ports[kind] = r.Limit(must(net.Listen("tcp", "127.0.0.1:0")), kind)
+		r.ports[kind] = r.Limit(testkit.Must(net.Listen("tcp", "127.0.0.1:0")), kind)
 		t.Cleanup(func() { _ = r.ports[kind].Close() })
 	}
 	return r
 }
 
 func (r *rig) dial(kind Kind) net.Conn {
-	c := must(net.Dial("tcp", r.ports[kind].Addr().String()))
+	c := testkit.Must(net.Dial("tcp", r.ports[kind].Addr().String()))
 	r.Cleanup(func() { _ = c.Close() })
 	return c
 }
@@ -48,7 +42,7 @@ func (r *rig) fill(kind Kind, want int) (clients []net.Conn, refused net.Conn) {
 	r.Helper()
 	for {
 		r.dial(kind)
-		c := must(r.ports[kind].Accept())
+		c := testkit.Must(r.ports[kind].Accept())
 		r.Cleanup(func() { _ = c.Close() })
 		if err := Refusal(c); err != nil {
 			if len(clients) != want || reason.Of(err) != reason.ResourceProblem {
