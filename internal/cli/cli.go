@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"regexp"
 	"strings"
 	"syscall"
 
@@ -71,12 +70,10 @@ func Main(args []string) int {
 	return exitFailed
 }
 
-var suggestsStartOrStop = regexp.MustCompile(`: keelq (start|stop)\b`)
-
 // remindOfHome is for errors from packages that do not know how the home was chosen.
 // Without the flag, the command that they suggest would act on another queue manager.
 func remindOfHome(a *app, err error) {
-	if a.homeFlag != "" && suggestsStartOrStop.MatchString(err.Error()) {
+	if a.homeFlag != "" && errors.As(err, new(home.StartOrStop)) {
 		fmt.Fprintf(a.stderr, "keelq: give that command --home %s too\n", shellQuote(a.homeFlag))
 	}
 }

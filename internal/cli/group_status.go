@@ -12,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/daemon"
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 func groupStatusCommand(a *app) *cobra.Command {
@@ -62,7 +63,7 @@ func noGroup(a *app, p *control.Process) error {
 	case p.State == control.Starting:
 		return fmt.Errorf("queue manager %s is still starting; try again in a moment", p.Name)
 	case qm.Settings.Group.Node != "" && p.State.Ended():
-		return fmt.Errorf("member %s of queue manager %s is stopped; ask on another member's host, or start it with: keelq start %[2]s", qm.Settings.Group.Node, p.Name)
+		return home.StartOrStop{Err: fmt.Errorf("member %s of queue manager %s is stopped; ask on another member's host, or start it with: keelq start %[2]s", qm.Settings.Group.Node, p.Name)}
 	}
 	return fmt.Errorf("queue manager %s is not a member of a group; to make it one, start it with --node and --peers", p.Name)
 }
