@@ -13,18 +13,12 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/codec"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 const testNow = 1_700_000_000_000
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func marshal(m *amqp.Message) []byte { return must(m.MarshalBinary()) }
+func marshal(m *amqp.Message) []byte { return testkit.Must(m.MarshalBinary()) }
 
 func unmarshal(t *testing.T, payload []byte) *amqp.Message {
 	t.Helper()
@@ -36,7 +30,7 @@ func unmarshal(t *testing.T, payload []byte) *amqp.Message {
 }
 
 func section(descriptor, value any) []byte {
-	return must(codec.AppendAny(nil, codec.Described{Descriptor: descriptor, Value: value}))
+	return testkit.Must(codec.AppendAny(nil, codec.Described{Descriptor: descriptor, Value: value}))
 }
 
 func at(offset int64) *time.Time { return new(time.UnixMilli(testNow + offset)) }
@@ -59,7 +53,7 @@ func fullMessage() *amqp.Message {
 func TestFromAMQP(t *testing.T) {
 	theirs := fullMessage()
 	payload := marshal(theirs)
-	m := must(FromAMQP(payload, testNow))
+	m := testkit.Must(FromAMQP(payload, testNow))
 	want := Meta{
 		Expiry: testNow + 60_000, DeliverAt: testNow + 5, BodySize: 12, Priority: 7, Persistence: Persistent,
 		IDHash:          Hash("ID:AMQP_UUID:ab000000-0000-0000-0000-000000000001"),
@@ -73,10 +67,10 @@ func TestFromAMQP(t *testing.T) {
 	if !bytes.Equal(m.Content, marshal(theirs)) {
 		t.Error("the content was changed")
 	}
-	if f := must(m.Fields()); string(f.Body) != "hello, world" {
+	if f := testkit.Must(m.Fields()); string(f.Body) != "hello, world" {
 		t.Errorf("body %q", f.Body)
 	}
-	if n := testing.AllocsPerRun(10, func() { must(FromAMQP(payload, testNow)) }); n != 0 {
+	if n := testing.AllocsPerRun(10, func() { testkit.Must(FromAMQP(payload, testNow)) }); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }
@@ -164,11 +158,11 @@ func TestIDsKeepTheirType(t *testing.T) {
 		"ID:AMQP_BINARY:00AB":                []byte{0, 0xab},
 		"ID:AMQP_UUID:0f000000-0000-0000-0000-0000000000ff": amqp.UUID{0x0f, 15: 0xff},
 	} {
-		request := must(FromAMQP(marshal(&amqp.Message{Properties: &amqp.MessageProperties{MessageID: wire}}), 0))
+		request := testkit.Must(FromAMQP(marshal(&amqp.Message{Properties: &amqp.MessageProperties{MessageID: wire}}), 0))
 		if request.ID() != text || request.IDHash != Hash(text) || !request.HasID(StandardID, SpellingsOf(text)) || CanonicalID(text) != text {
 			t.Errorf("%v is %q, want %q", wire, request.ID(), text)
 		}
-		reply := must(Build(&Fields{CorrelationID: request.ID()}))
+		reply := testkit.Must(Build(&Fields{CorrelationID: request.ID()}))
 		if got := unmarshal(t, reply.Content).Properties.CorrelationID; !reflect.DeepEqual(got, wire) || reply.CorrelationHash != request.IDHash {
 			t.Errorf("%q is sent as %#v", text, got)
 		}
@@ -181,7 +175,7 @@ func TestIDsKeepTheirType(t *testing.T) {
 		}
 	}
 	id := NewID()
-	if m := must(Build(&Fields{ID: id})); m.ID() != id || id == NewID() || len(m.Content) > 28 {
+	if m := testkit.Must(Build(&Fields{ID: id})); m.ID() != id || id == NewID() || len(m.Content) > 28 {
 		t.Errorf("%q became %x", id, m.Content)
 	}
 }
@@ -195,8 +189,8 @@ func TestBuildAndFields(t *testing.T) {
 		Annotations: map[string]any{"x-list": []any{int8(5)}},
 		Body:        []byte("héllo"), BodyKind: Text,
 	}
-	m := must(Build(&want))
-	if got := must(m.Fields()); !reflect.DeepEqual(got, want) || !bytes.Equal(must(Build(&got)).Content, m.Content) {
+	m := testkit.Must(Build(&want))
+	if got := testkit.Must(m.Fields()); !reflect.DeepEqual(got, want) || !bytes.Equal(testkit.Must(Build(&got)).Content, m.Content) {
 		t.Errorf("got %+v", got)
 	}
 	theirs := unmarshal(t, m.Content)
@@ -207,8 +201,8 @@ func TestBuildAndFields(t *testing.T) {
 		t.Errorf("go-amqp read %+v", theirs)
 	}
 	for _, body := range []*amqp.Message{{Value: map[string]any{"k": "v"}}, {Sequence: [][]any{{true}, {"x"}}}} {
-		m := must(FromAMQP(marshal(body), 0))
-		if f := must(m.Fields()); f.BodyKind != Encoded || !reflect.DeepEqual(must(Build(&f)), m) {
+		m := testkit.Must(FromAMQP(marshal(body), 0))
+		if f := testkit.Must(m.Fields()); f.BodyKind != Encoded || !reflect.DeepEqual(testkit.Must(Build(&f)), m) {
 			t.Errorf("%+v became %+v", body, f)
 		}
 	}
@@ -235,7 +229,7 @@ func TestBuildRefuses(t *testing.T) {
 }
 
 func TestAnnotated(t *testing.T) {
-	plain := must(Build(&Fields{ID: "i", Body: []byte("b")}))
+	plain := testkit.Must(Build(&Fields{ID: "i", Body: []byte("b")}))
 	first := plain.Annotated(map[string]any{"x-kept": int64(1), "x-changed": "a", "x-removed": "a"})
 	second := first.Annotated(map[string]any{"x-changed": strings.Repeat("b", 300), "x-removed": nil, "x-odd": time.Second})
 	want := amqp.Annotations{"x-kept": int64(1), "x-changed": strings.Repeat("b", 300), "x-odd": "1s"}
@@ -290,7 +284,7 @@ func BenchmarkFromAMQP(b *testing.B) {
 		Properties: &amqp.MessageProperties{MessageID: amqp.UUID{1}},
 	})
 	for b.Loop() {
-		must(FromAMQP(payload, testNow))
+		testkit.Must(FromAMQP(payload, testNow))
 	}
 }
 
@@ -298,6 +292,6 @@ func BenchmarkBuild(b *testing.B) {
 	f := Fields{Body: make([]byte, 1024)}
 	for b.Loop() {
 		f.ID = NewID()
-		must(Build(&f))
+		testkit.Must(Build(&f))
 	}
 }
