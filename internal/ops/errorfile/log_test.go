@@ -13,28 +13,22 @@ import (
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 const current = "/errors/AMQERR01.LOG"
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func open(t *testing.T, fs vfs.FS, o Options) *Log {
 	t.Helper()
 	l, err := Open(fs, "/errors", o)
-	check(t, err)
+	testkit.Check(t, err)
 	return l
 }
 
 func read(t *testing.T, fs vfs.FS, path string) string {
 	t.Helper()
 	data, err := vfs.ReadFile(fs, path)
-	check(t, err)
+	testkit.Check(t, err)
 	return string(data)
 }
 
@@ -97,7 +91,7 @@ func FuzzTextCannotForgeALine(f *testing.F) {
 			t.Errorf("the layout is broken:\n%s", entry)
 		}
 		var fields struct{ Message, Explanation, Action string }
-		check(t, json.Unmarshal(formatJSON(origin{}, time.Time{}, e), &fields))
+		testkit.Check(t, json.Unmarshal(formatJSON(origin{}, time.Time{}, e), &fields))
 		all := strings.ReplaceAll(entry, "\n", "") + fields.Message + fields.Explanation + fields.Action
 		if strings.ContainsFunc(all, func(c rune) bool { return !unicode.IsGraphic(c) }) {
 			t.Errorf("not printable: %q", all)
@@ -114,7 +108,7 @@ func TestRotationKeepsTheNewestThreeFiles(t *testing.T) {
 			l.Report(info(fmt.Sprintf("number %d.", i)))
 			i++
 		}
-		check(t, l.Close())
+		testkit.Check(t, l.Close())
 	}
 	disk = disk.PowerCut()
 	if files, err := disk.List("/errors"); err != nil || len(files) != 6 {
@@ -150,7 +144,7 @@ func TestAFullDiskDropsEntriesAndSaysSo(t *testing.T) {
 	disk.SetCapacity(disk.Used())
 	l.Report(info(strings.Repeat("x", errlog.MaxField)))
 	disk.SetCapacity(simdisk.DefaultCapacity)
-	check(t, l.Close())
+	testkit.Check(t, l.Close())
 	wantLines(t, read(t, disk, current), "lacks 1 ", "first", "lacks 1 ")
 }
 
@@ -172,9 +166,9 @@ func TestTheLogFollowsAnOperatorsTidying(t *testing.T) {
 		disk := simdisk.New(1)
 		l := open(t, disk, Options{})
 		l.Report(info("before"))
-		check(t, tidy(disk))
+		testkit.Check(t, tidy(disk))
 		l.Report(info("after"))
-		check(t, l.Close())
+		testkit.Check(t, l.Close())
 		log := read(t, disk, current)
 		wantLines(t, log, "after")
 		if !regexp.MustCompile(`(?m)^\d\d/`).MatchString(log) || disk.OpenFiles() != 0 {
@@ -193,7 +187,7 @@ func TestConcurrentEntriesStayWhole(t *testing.T) {
 		all.Go(func() { l.Report(info("at once")) })
 	}
 	all.Wait()
-	check(t, l.Close())
+	testkit.Check(t, l.Close())
 	l.Report(info("too late"))
 	wantLines(t, read(t, disk, current), want...)
 }
