@@ -17,16 +17,10 @@ import (
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 var smallLog = Settings{LogFilePages: 64}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func wantError(t *testing.T, err error, parts ...string) {
 	t.Helper()
@@ -45,34 +39,34 @@ func simulated(seed uint64) (Home, *simdisk.Disk) {
 func create(t *testing.T, h Home, name string, s Settings) *QMgr {
 	t.Helper()
 	q, err := h.Create(name, s)
-	check(t, err)
+	testkit.Check(t, err)
 	return q
 }
 
 func startAndStop(t *testing.T, q *QMgr) {
 	t.Helper()
 	r, err := q.Open(t.Context(), nil)
-	check(t, err)
-	check(t, r.Close(t.Context()))
+	testkit.Check(t, err)
+	testkit.Check(t, r.Close(t.Context()))
 }
 
 func write(t testing.TB, fsys vfs.FS, path, text string) {
 	t.Helper()
-	check(t, vfs.MkdirAll(fsys, filepath.Dir(path)))
-	check(t, vfs.WriteFileAtomic(fsys, path, []byte(text)))
+	testkit.Check(t, vfs.MkdirAll(fsys, filepath.Dir(path)))
+	testkit.Check(t, vfs.WriteFileAtomic(fsys, path, []byte(text)))
 }
 
 func read(t *testing.T, fsys vfs.FS, path string) string {
 	t.Helper()
 	data, err := vfs.ReadFile(fsys, path)
-	check(t, err)
+	testkit.Check(t, err)
 	return string(data)
 }
 
 func names(t *testing.T, fsys vfs.FS, dir string) (names []string) {
 	t.Helper()
 	files, err := list(fsys, dir)
-	check(t, err)
+	testkit.Check(t, err)
 	for _, f := range files {
 		names = append(names, f.Name)
 	}
@@ -93,24 +87,24 @@ func cutPowerAt(disk *simdisk.Disk, n int) {
 
 func TestLifeCycle(t *testing.T) {
 	h, err := New(filepath.Join(t.TempDir(), "new", "home"))
-	check(t, err)
+	testkit.Check(t, err)
 	q := create(t, h, "QM1", smallLog)
 	write(t, h.FS, q.IniPath, read(t, h.FS, q.IniPath)+"   LogPrimryFiles=4\n")
 	q, err = h.Load("QM1")
-	check(t, err)
+	testkit.Check(t, err)
 
 	var reported []string
 	r, err := q.Open(t.Context(), func(c *engine.Config) {
 		c.Report = func(e errlog.Entry) { reported = append(reported, e.ID) }
 	})
-	check(t, err)
+	testkit.Check(t, err)
 	if _, err := q.Open(t.Context(), nil); !errors.Is(err, vfs.ErrLocked) {
 		t.Errorf("second start: %v", err)
 	}
 	if err := h.Delete("QM1"); !errors.Is(err, vfs.ErrLocked) {
 		t.Errorf("delete while running: %v", err)
 	}
-	check(t, r.Close(t.Context()))
+	testkit.Check(t, r.Close(t.Context()))
 	log := read(t, h.FS, filepath.Join(q.DataDir, "errors", "AMQERR01.LOG"))
 	for _, id := range []string{"AMQ7075W", "AMQ8003I", "AMQ8004I"} {
 		if strings.Count(log, "\n"+id+": ") != 1 || !slices.Contains(reported, id) {
@@ -118,7 +112,7 @@ func TestLifeCycle(t *testing.T) {
 		}
 	}
 
-	check(t, h.Delete("QM1"))
+	testkit.Check(t, h.Delete("QM1"))
 	if left := append(names(t, h.FS, filepath.Join(h.Dir, "qmgrs")), names(t, h.FS, filepath.Join(h.Dir, "log"))...); left != nil {
 		t.Errorf("left behind: %v", left)
 	}
@@ -162,11 +156,11 @@ func TestChoose(t *testing.T) {
 	wantError(t, err, "did you mean QM1?")
 	create(t, h, "QM2", Settings{})
 	want("", "", ErrAmbiguous)
-	check(t, h.SetDefault("QM2"))
+	testkit.Check(t, h.SetDefault("QM2"))
 	want("", "QM2", nil)
 	want("QM1", "QM1", nil)
 	wantError(t, h.SetDefault("OTHER"), "does not exist")
-	check(t, h.Delete("QM2"))
+	testkit.Check(t, h.Delete("QM2"))
 	create(t, h, "QM2", Settings{})
 	want("", "", ErrAmbiguous)
 }
@@ -191,7 +185,7 @@ func TestOddNamesStayInTheirFolders(t *testing.T) {
 
 func TestOneOfRacingCreatorsWins(t *testing.T) {
 	h, err := New(t.TempDir())
-	check(t, err)
+	testkit.Check(t, err)
 	var winners, winning atomic.Int64
 	var all sync.WaitGroup
 	for primaries := 2; primaries < 8; primaries++ {
@@ -206,7 +200,7 @@ func TestOneOfRacingCreatorsWins(t *testing.T) {
 	}
 	all.Wait()
 	q, err := h.Load("QM1")
-	check(t, err)
+	testkit.Check(t, err)
 	if winners.Load() != 1 || int64(q.Settings.LogPrimaryFiles) != winning.Load() {
 		t.Errorf("%d winners; qm.ini has %d primaries, want %d", winners.Load(), q.Settings.LogPrimaryFiles, winning.Load())
 	}
@@ -248,10 +242,10 @@ func TestPowerCutDuringDelete(t *testing.T) {
 					if done || !slices.Equal(data, names(t, h.FS, q.DataDir)) || !slices.Equal(log, names(t, h.FS, q.LogDir)) {
 						t.Fatal("a queue manager that is not whole can start")
 					}
-					check(t, h.Delete("QM1"))
+					testkit.Check(t, h.Delete("QM1"))
 				} else if n%2 == 0 { // otherwise Create has to finish the work
 					if err := h.Delete("QM1"); !errors.Is(err, ErrNotFound) {
-						check(t, err)
+						testkit.Check(t, err)
 					}
 				}
 				q = create(t, h, "QM1", s)
@@ -268,10 +262,10 @@ func TestDeleteWorksOnAFullDiskAndWithABadValue(t *testing.T) {
 	h, disk := simulated(1)
 	q := create(t, h, "QM1", smallLog)
 	startAndStop(t, q)
-	check(t, h.SetDefault("QM1"))
+	testkit.Check(t, h.SetDefault("QM1"))
 	write(t, disk, q.IniPath, "Log:\n LogType=ROUND\n")
 	disk.SetCapacity(disk.Used())
-	check(t, h.Delete("QM1"))
+	testkit.Check(t, h.Delete("QM1"))
 	if exists(disk, q.DataDir) || exists(disk, q.LogDir) {
 		t.Error("files are left")
 	}
@@ -290,13 +284,13 @@ func TestDeleteRemovesOnlyItsOwnLog(t *testing.T) {
 		if started {
 			startAndStop(t, copied)
 		}
-		check(t, set(copied, "LogPath", "/fast"))
-		check(t, h.Delete("COPY"))
+		testkit.Check(t, set(copied, "LogPath", "/fast"))
+		testkit.Check(t, h.Delete("COPY"))
 		if after := names(t, disk, owner.LogDir); !slices.Equal(before, after) {
 			t.Fatalf("another queue manager's log went from %v to %v", before, after)
 		}
 	}
-	check(t, h.Delete("OWNER"))
+	testkit.Check(t, h.Delete("OWNER"))
 	if left := names(t, disk, owner.LogDir); !slices.Equal(left, []string{"S0000099.LOG"}) || !exists(disk, "/fast/notes.txt") {
 		t.Errorf("left %v", left)
 	}
@@ -305,14 +299,14 @@ func TestDeleteRemovesOnlyItsOwnLog(t *testing.T) {
 func TestDeleteWithALogPathAndQueueFiles(t *testing.T) {
 	h, disk := simulated(1)
 	r, err := create(t, h, "QM1", Settings{LogType: Syncpoint, MaxLogFileSize: 1 << 20, LogPath: "/fast", AutoCreateQueues: true}).Open(t.Context(), nil)
-	check(t, err)
+	testkit.Check(t, err)
 	s, err := r.Connect(engine.Client{})
-	check(t, err)
+	testkit.Check(t, err)
 	p, err := s.OpenProducer(t.Context(), "Q")
-	check(t, err)
+	testkit.Check(t, err)
 	m, err := message.Build(&message.Fields{})
-	check(t, errors.Join(err, p.Put(t.Context(), &m, nil), r.Close(t.Context())))
-	if check(t, h.Delete("QM1")); exists(disk, "/fast/active") {
+	testkit.Check(t, errors.Join(err, p.Put(t.Context(), &m, nil), r.Close(t.Context())))
+	if testkit.Check(t, h.Delete("QM1")); exists(disk, "/fast/active") {
 		t.Errorf("left %v", names(t, disk, "/fast/active"))
 	}
 }
@@ -323,14 +317,14 @@ func TestCreateInheritsNothing(t *testing.T) {
 	_, err := h.Create("QM2", Settings{LogPath: filepath.Dir(q.LogDir)})
 	wantError(t, err, "QM1 keeps its log in")
 	startAndStop(t, q)
-	check(t, disk.Remove(q.IniPath))
+	testkit.Check(t, disk.Remove(q.IniPath))
 	_, err = h.Create("QM2", Settings{LogPath: filepath.Dir(q.LogDir)})
 	wantError(t, err, "already holds a log")
 	_, err = h.Create("QM1", Settings{})
 	wantError(t, err, "holds its data but no qm.ini")
 	_, err = h.Load("QM1")
 	wantError(t, err, "holds its data but no qm.ini")
-	check(t, h.Delete("QM1"))
+	testkit.Check(t, h.Delete("QM1"))
 	startAndStop(t, create(t, h, "QM1", smallLog))
 }
 
@@ -346,10 +340,10 @@ func TestIBMsLogIsLeftUntouched(t *testing.T) {
 			}
 			write(t, disk, h.iniPath("QM1"), "Log:\n   LogPath=/mqm/log/QM1/\n")
 			q, err := h.Load("QM1")
-			check(t, err)
+			testkit.Check(t, err)
 			_, err = q.Open(t.Context(), nil)
 			wantError(t, err, "LogPath")
-			check(t, h.Delete("QM1"))
+			testkit.Check(t, h.Delete("QM1"))
 			for path, text := range files {
 				if read(t, disk, "/mqm/log/QM1/"+path) != text {
 					t.Errorf("%s was changed", path)
@@ -361,13 +355,13 @@ func TestIBMsLogIsLeftUntouched(t *testing.T) {
 
 func TestACopiedHomeHasItsOwnLog(t *testing.T) {
 	h, err := New(t.TempDir())
-	check(t, err)
+	testkit.Check(t, err)
 	startAndStop(t, create(t, h, "QM1", Settings{LogFilePages: 64, LogPath: h.defaultLogPath("QM1")}))
 	copied, err := New(t.TempDir())
-	check(t, err)
-	check(t, os.CopyFS(copied.Dir, os.DirFS(h.Dir)))
-	check(t, h.Delete("QM1"))
+	testkit.Check(t, err)
+	testkit.Check(t, os.CopyFS(copied.Dir, os.DirFS(h.Dir)))
+	testkit.Check(t, h.Delete("QM1"))
 	q, err := copied.Load("QM1")
-	check(t, err)
+	testkit.Check(t, err)
 	startAndStop(t, q)
 }

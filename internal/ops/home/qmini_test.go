@@ -13,6 +13,7 @@ import (
 	"github.com/keelq/keelq/internal/base/ini"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/storage/wal"
+	"github.com/keelq/keelq/internal/testkit"
 	"github.com/keelq/keelq/internal/testkit/repo"
 )
 
@@ -42,7 +43,7 @@ func TestEverySettingIsWrittenAndRead(t *testing.T) {
 	given.LogType, given.LogManagement = "linear", "ARCHIVE"
 	create(t, h, "QM1", given)
 	q, err := h.Load("QM1")
-	check(t, err)
+	testkit.Check(t, err)
 	if q.Settings != want || q.Warnings != nil {
 		t.Errorf("got %+v, %v", q.Settings, q.Warnings)
 	}
@@ -59,7 +60,7 @@ func TestEverySettingIsWrittenAndRead(t *testing.T) {
 func TestSyncpointKeys(t *testing.T) {
 	for text, size := range map[string]int64{"": 64 << 20, "MaxLogFileSize=2MiB": 2 << 20, "MAX_LOG_FILE_SIZE=3145728": 3 << 20} {
 		q, err := load(t, "Log:\nLogType=syncpoint\nLOG_PATH=/sonic\n"+text)
-		if check(t, err); q.Config().MaxLogFileSize != size || q.LogDir != filepath.FromSlash("/sonic/active") || q.Warnings != nil {
+		if testkit.Check(t, err); q.Config().MaxLogFileSize != size || q.LogDir != filepath.FromSlash("/sonic/active") || q.Warnings != nil {
 			t.Errorf("%q gives %+v", text, q)
 		}
 		if q, err = q.With(map[string]string{"LogPath": ""}); err != nil || q.Settings.LogPath != "" || q.Warnings != nil {
@@ -73,11 +74,11 @@ func TestSyncpointKeys(t *testing.T) {
 
 func TestAnArchivePathImpliesArchiveManagement(t *testing.T) {
 	q, err := load(t, "Log:\nLogType=LINEAR\nLogArchivePath=/archive")
-	if check(t, err); q.Config().LogRetention != wal.Archive || q.Warnings != nil {
+	if testkit.Check(t, err); q.Config().LogRetention != wal.Archive || q.Warnings != nil {
 		t.Errorf("got %+v", q)
 	}
 	q, err = load(t, "Log:\nLogType=LINEAR\nLogArchivePath=/archive\nLogManagement=Automatic")
-	if check(t, err); q.Config().LogArchivePath != "" || len(q.Warnings) != 1 {
+	if testkit.Check(t, err); q.Config().LogArchivePath != "" || len(q.Warnings) != 1 {
 		t.Errorf("got %+v", q)
 	}
 	_, err = load(t, "Log:\nLogType=LINEAR\nLogPath=/log\nLogArchivePath=/log/active")
@@ -128,7 +129,7 @@ func TestABadValueNamesFileLineAndRange(t *testing.T) {
 }
 
 func TestValidate(t *testing.T) {
-	check(t, Settings{}.Validate())
+	testkit.Check(t, Settings{}.Validate())
 	wantError(t, Settings{LogPrimaryFiles: -1}.Validate(), "LogPrimaryFiles", "from 2 to 510")
 	wantError(t, Settings{LogPrimaryFiles: 300, LogSecondaryFiles: 300}.Validate(), "add up to 600")
 	wantError(t, Settings{LogManagement: Archive}.Validate(), "needs a linear log")
@@ -144,7 +145,7 @@ func TestWarnings(t *testing.T) {
 		"Log:\nLogWriteIntegrity=x\nTCP:\nA=1\nTCP:\nB=": "KLQ0101I: has IBM MQ settings that have no effect in keelq: LogWriteIntegrity, TCP:",
 	} {
 		q, err := load(t, text)
-		check(t, err)
+		testkit.Check(t, err)
 		if len(q.Warnings) != 1 || strings.NewReplacer(q.IniPath+", ", "", q.IniPath+" ", "").Replace(q.Warnings[0].String()) != want {
 			t.Errorf("%q gives %v", text, q.Warnings)
 		}
@@ -167,14 +168,14 @@ func set(q *QMgr, key, value string) error {
 func TestAChangeKeepsTheRestOfTheFile(t *testing.T) {
 	const edited = "# mine\nLog:\n  LogPrimaryFiles=4 ; why\n  AutoCreateQueues=No\n"
 	q, err := load(t, edited)
-	check(t, err)
+	testkit.Check(t, err)
 	wantError(t, set(q, "LogPrimaryFiles", "1"), "from 2 to 510")
 	wantError(t, set(q, "LogPrimaryFiles", "510"), "add up to 512")
 	if got := read(t, q.home.FS, q.IniPath); got != edited {
 		t.Errorf("a refused change left\n%s", got)
 	}
-	check(t, set(q, "logprimaryfiles", "9"))
-	check(t, set(q, "AutoCreateQueues", "Yes"))
+	testkit.Check(t, set(q, "logprimaryfiles", "9"))
+	testkit.Check(t, set(q, "AutoCreateQueues", "Yes"))
 	if got := read(t, q.home.FS, q.IniPath); got != strings.NewReplacer("4", "9", "No", "Yes").Replace(edited) || q.Settings.LogPrimaryFiles != 9 {
 		t.Errorf("got %+v from\n%s", q.Settings, got)
 	}
@@ -182,7 +183,7 @@ func TestAChangeKeepsTheRestOfTheFile(t *testing.T) {
 
 func TestTheManualHasEveryKey(t *testing.T) {
 	manual, err := os.ReadFile(repo.Path("docs/reference/qm-ini.md"))
-	check(t, err)
+	testkit.Check(t, err)
 	for _, k := range keys {
 		if !strings.Contains(string(manual), "| `"+k.name+"` |") {
 			t.Errorf("docs/reference/qm-ini.md has no row for %s", k.name)
@@ -192,13 +193,13 @@ func TestTheManualHasEveryKey(t *testing.T) {
 
 func TestRealFilesLoadOrNameTheirFault(t *testing.T) {
 	paths, err := filepath.Glob(filepath.Join(repo.Corpus(t, "ini"), "*.ini"))
-	check(t, err)
+	testkit.Check(t, err)
 	if paths == nil {
 		t.Fatal("the corpus has no qm.ini files")
 	}
 	for _, path := range paths {
 		text, err := os.ReadFile(path)
-		check(t, err)
+		testkit.Check(t, err)
 		q, err := load(t, string(text))
 		if fault, ok := errors.AsType[*ini.Error](err); ok {
 			// Only another system's path, or a footnote's number copied from a manual.
@@ -208,7 +209,7 @@ func TestRealFilesLoadOrNameTheirFault(t *testing.T) {
 			}
 			continue
 		}
-		check(t, err)
+		testkit.Check(t, err)
 		if len(q.Warnings) != 1 || q.Warnings[0].ID != "KLQ0101I" {
 			t.Errorf("%s: want only the summary of what has no effect, got %v", path, q.Warnings)
 		}
