@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelq/keelq/internal/model/codec"
 	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // sections are a message's, by descriptor.
@@ -25,11 +26,11 @@ func sent(t *testing.T, s sections) message.Message {
 		if value, ok := s[section]; ok {
 			var err error
 			payload, err = codec.AppendAny(codec.AppendDescriptor(payload, section), value)
-			check(t, err)
+			testkit.Check(t, err)
 		}
 	}
 	m, err := message.FromAMQP(payload, 0)
-	check(t, err)
+	testkit.Check(t, err)
 	return m
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func loadOne(t *testing.T, file string) (message.Message, message.Fields) {
@@ -20,7 +21,7 @@ func loadOne(t *testing.T, file string) (message.Message, message.Fields) {
 		t.Fatalf("%d messages, %v, from %s", len(messages), err, file)
 	}
 	fields, err := messages[0].Fields()
-	check(t, err)
+	testkit.Check(t, err)
 	return messages[0], fields
 }
 
@@ -137,7 +138,7 @@ func asIBMReadsIt(file string) string { return commentsAndPadding.ReplaceAllStri
 func TestADumpIsUsefulWithoutOurComments(t *testing.T) {
 	for i, m := range samples(t) {
 		want, err := m.Fields()
-		check(t, err)
+		testkit.Check(t, err)
 		got, f := loadOne(t, asIBMReadsIt(export(t, Dmpmqmsg, m)))
 		if string(f.Body) != string(want.Body) || got.Priority != m.Priority || got.Persistence != m.Persistence || (f.ID == "") != (want.ID == "") {
 			t.Errorf("sample %d: %+v, %+v", i, got.Meta, f)

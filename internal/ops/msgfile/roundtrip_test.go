@@ -16,21 +16,15 @@ import (
 
 	"github.com/keelq/keelq/internal/model/codec"
 	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 var formats = []Format{JSONLines, Dmpmqmsg}
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func build(t testing.TB, f message.Fields) message.Message {
 	t.Helper()
 	m, err := message.Build(&f)
-	check(t, err)
+	testkit.Check(t, err)
 	return m
 }
 
@@ -69,9 +63,9 @@ func samples(t testing.TB) []message.Message {
 		{Value: "text", ApplicationProperties: map[string]any{"list": []any{"refused by Build"}}},
 	} {
 		payload, err := sent.MarshalBinary()
-		check(t, err)
+		testkit.Check(t, err)
 		m, err := message.FromAMQP(payload, 1_700_000_000_000)
-		check(t, err)
+		testkit.Check(t, err)
 		all = append(all, m)
 	}
 	return all
@@ -82,9 +76,9 @@ func export(t testing.TB, format Format, messages ...message.Message) string {
 	var file strings.Builder
 	w := NewWriter(&file, format, "QM1", "ORDERS\nA PRI 3")
 	for _, m := range messages {
-		check(t, w.Write(&m, 2))
+		testkit.Check(t, w.Write(&m, 2))
 	}
-	check(t, w.Flush())
+	testkit.Check(t, w.Flush())
 	return file.String()
 }
 
@@ -177,9 +171,9 @@ func TestAnEditWins(t *testing.T) {
 	payload, err := (&amqp.Message{
 		Header: &amqp.MessageHeader{Priority: 1}, Properties: &amqp.MessageProperties{ReplyTo: new("OLD")}, Value: "old",
 	}).MarshalBinary()
-	check(t, err)
+	testkit.Check(t, err)
 	m, err := message.FromAMQP(payload, 0)
-	check(t, err)
+	testkit.Check(t, err)
 	for format, edit := range map[Format]*strings.Replacer{
 		JSONLines: strings.NewReplacer(`"old"`, `"newer"`, `"OLD"`, `"NEW"`, `"priority":1`, `"priority":8`),
 		Dmpmqmsg:  strings.NewReplacer("X 6F6C64", `S "newer"`, "end 3", "end 5", "RTQ OLD", "RTQ NEW", "PRI 1", "PRI 8"),
