@@ -6,6 +6,7 @@ import (
 
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 const benchRunMessages = 16000
@@ -15,7 +16,7 @@ func benchStore(b *testing.B, lists ...[]stored) (*Store, []testRun) {
 	runs := writeFile(b, vfs.OS, 1, path, lists...)
 	s := NewStore(vfs.OS, 8<<20, 8)
 	s.Register(1, path)
-	b.Cleanup(func() { check(b, s.Close()) })
+	b.Cleanup(func() { testkit.Check(b, s.Close()) })
 	return s, runs
 }
 
@@ -57,7 +58,7 @@ func BenchmarkRun(b *testing.B) {
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				check(b, pass())
+				testkit.Check(b, pass())
 			}
 			b.ReportMetric(float64(b.Elapsed())/float64(b.N)/benchRunMessages, "ns/message")
 		})

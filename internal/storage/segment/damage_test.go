@@ -10,11 +10,12 @@ import (
 
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func storeOf(t testing.TB, data []byte) *Store {
 	disk := simdisk.New(1)
-	check(t, vfs.WriteFileAtomic(disk, "f", data))
+	testkit.Check(t, vfs.WriteFileAtomic(disk, "f", data))
 	s := NewStore(disk, 1<<20, 1)
 	s.Register(1, "f")
 	return s
@@ -23,7 +24,7 @@ func storeOf(t testing.TB, data []byte) *Store {
 func contents(t testing.TB, lists ...[]stored) ([]byte, []testRun) {
 	disk, _, runs := newStore(t, 0, lists...)
 	data, err := vfs.ReadFile(disk, "f")
-	check(t, err)
+	testkit.Check(t, err)
 	return data, runs
 }
 
@@ -95,7 +96,7 @@ func TestSwappedAndStaleBytesAreFound(t *testing.T) {
 func TestCacheDoesNotServeAnotherRunAtTheSamePlace(t *testing.T) {
 	_, s, runs := newStore(t, 1<<20, varied(1, 10, 10))
 	_, others := contents(t, varied(2, 10, 10))
-	check(t, runs[0].readBack(s, Want{}))
+	testkit.Check(t, runs[0].readBack(s, Want{}))
 	if _, err := s.Page(&others[0].ref, 0, Want{}); !errors.Is(err, ErrDamaged) {
 		t.Errorf("got %v", err)
 	}
@@ -103,9 +104,9 @@ func TestCacheDoesNotServeAnotherRunAtTheSamePlace(t *testing.T) {
 
 func TestVerifyNoticesARemovedFile(t *testing.T) {
 	disk, s, runs := newStore(t, 0, varied(1, 10, 10))
-	check(t, runs[0].readBack(s, Want{}))
-	check(t, disk.Remove("f"))
-	check(t, runs[0].scanBack(s, 1))
+	testkit.Check(t, runs[0].readBack(s, Want{}))
+	testkit.Check(t, disk.Remove("f"))
+	testkit.Check(t, runs[0].scanBack(s, 1))
 	const want = "queue file f is damaged at offset 0: the file is missing"
 	if err := s.Verify(&runs[0].ref); !errors.Is(err, ErrDamaged) || err.Error() != want {
 		t.Errorf("got %v", err)
@@ -115,7 +116,7 @@ func TestVerifyNoticesARemovedFile(t *testing.T) {
 func TestScanSkipsDamageThatIsNotWanted(t *testing.T) {
 	data, runs := contents(t, typical(1, 10, 100))
 	data[50] ^= 1 // in message 1
-	check(t, runs[0].scanBack(storeOf(t, data), 2))
+	testkit.Check(t, runs[0].scanBack(storeOf(t, data), 2))
 }
 
 func TestAnIOErrorIsNotDamage(t *testing.T) {
@@ -133,7 +134,7 @@ func TestAnIOErrorIsNotDamage(t *testing.T) {
 		if !errors.Is(err, simdisk.ErrIO) || errors.Is(err, ErrDamaged) {
 			t.Errorf("read %d: %v", failing, err)
 		}
-		check(t, errors.Join(r.readBack(s, want), r.readBack(s, Want{})))
+		testkit.Check(t, errors.Join(r.readBack(s, want), r.readBack(s, Want{})))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/keelq/keelq/internal/base/wire"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // Checksums would stop nearly every input, so these targets go past them.
@@ -104,13 +105,13 @@ func FuzzFindRuns(f *testing.F) {
 	f.Fuzz(func(t *testing.T, before, after []byte) {
 		s := storeOf(t, slices.Concat(before, data, after))
 		found, err := s.FindRuns(1, func(*DamageError) {})
-		check(t, err)
+		testkit.Check(t, err)
 		for _, r := range runs {
 			i := slices.IndexFunc(found, func(ref Ref) bool { return ref.Offset == r.ref.Offset+int64(len(before)) })
 			if i < 0 || found[i].Count != r.ref.Count {
 				t.Fatalf("%+v is not among %+v", r.ref, found)
 			}
-			check(t, s.Verify(&found[i]))
+			testkit.Check(t, s.Verify(&found[i]))
 		}
 	})
 }

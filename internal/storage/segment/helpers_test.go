@@ -10,6 +10,7 @@ import (
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 type stored struct {
@@ -21,13 +22,6 @@ type stored struct {
 type testRun struct {
 	ref      Ref
 	messages []stored
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // varied returns messages with gaps, and with every optional field sometimes
@@ -75,7 +69,7 @@ func correlationOf(seq uint64) uint32 { return message.Hash(fmt.Sprint("order-",
 func writeFile(t testing.TB, fsys vfs.FS, id FileID, path string, lists ...[]stored) []testRun {
 	t.Helper()
 	f, err := fsys.Create(path)
-	check(t, err)
+	testkit.Check(t, err)
 	w := NewWriter(f, id, 0)
 	runs := make([]testRun, len(lists))
 	for i, messages := range lists {
@@ -87,10 +81,10 @@ func writeFile(t testing.TB, fsys vfs.FS, id FileID, path string, lists ...[]sto
 			}
 		}
 		ref, err := w.End()
-		check(t, err)
+		testkit.Check(t, err)
 		runs[i] = testRun{ref, messages}
 	}
-	check(t, errors.Join(w.Flush(), f.Close()))
+	testkit.Check(t, errors.Join(w.Flush(), f.Close()))
 	return runs
 }
 

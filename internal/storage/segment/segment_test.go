@@ -12,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func TestRunsComeBackAsWritten(t *testing.T) {
@@ -36,9 +37,9 @@ func TestRunsComeBackAsWritten(t *testing.T) {
 				if got := ReadRef(&encoded); got != r.ref || encoded.End() != nil {
 					t.Errorf("ref %+v came back as %+v", r.ref, got)
 				}
-				check(t, errors.Join(r.readBack(s, Want{}), r.scanBack(s, 1), r.scanBack(s, 7), s.Verify(&r.ref)))
+				testkit.Check(t, errors.Join(r.readBack(s, Want{}), r.scanBack(s, 1), r.scanBack(s, 7), s.Verify(&r.ref)))
 			}
-			check(t, s.Close())
+			testkit.Check(t, s.Close())
 		}
 	}
 }
@@ -67,12 +68,12 @@ func TestFiltersMissNothing(t *testing.T) {
 		_, s, runs := newStore(t, 0, varied(uint64(count), count, 4))
 		for _, m := range runs[0].messages {
 			if m.IDHash != 0 {
-				check(t, runs[0].readBack(s, wanting(m.IDHash, 0)))
-				check(t, runs[0].readBack(s, wanting(m.IDHash, m.CorrelationHash)))
+				testkit.Check(t, runs[0].readBack(s, wanting(m.IDHash, 0)))
+				testkit.Check(t, runs[0].readBack(s, wanting(m.IDHash, m.CorrelationHash)))
 			}
 		}
 		for hash := range uint32(210) {
-			check(t, runs[0].readBack(s, wanting(0, hash)))
+			testkit.Check(t, runs[0].readBack(s, wanting(0, hash)))
 		}
 	}
 }
@@ -83,7 +84,7 @@ func TestFiltersRarelyNameAWrongPage(t *testing.T) {
 	wrong := 0
 	for i := range uint64(tries) {
 		entries, err := s.Page(&runs[0].ref, 0, wanting(0, correlationOf(16000+i)))
-		check(t, err)
+		testkit.Check(t, err)
 		wrong += min(1, len(entries))
 	}
 	if wrong > tries/3000 {
@@ -108,28 +109,28 @@ func TestOverhead(t *testing.T) {
 func TestARunCanBeCopiedElsewhere(t *testing.T) {
 	disk, s, runs := newStore(t, 0, varied(1, 10, 10), varied(2, 300, 10))
 	data, err := vfs.ReadFile(disk, "f")
-	check(t, err)
+	testkit.Check(t, err)
 	moved := runs[1]
-	check(t, vfs.WriteFileAtomic(disk, "g", append([]byte("abc"), data[moved.ref.Offset:]...)))
+	testkit.Check(t, vfs.WriteFileAtomic(disk, "g", append([]byte("abc"), data[moved.ref.Offset:]...)))
 	moved.ref.File, moved.ref.Offset = 2, 3
 	s.Register(2, "g")
-	check(t, errors.Join(moved.readBack(s, Want{}), s.Verify(&moved.ref)))
+	testkit.Check(t, errors.Join(moved.readBack(s, Want{}), s.Verify(&moved.ref)))
 }
 
 func TestContentBelongsToTheCaller(t *testing.T) {
 	_, s, runs := newStore(t, 1<<20, typical(1, 50, 100))
-	check(t, walk(s, &runs[0].ref, Want{}, func(e Entry) error {
+	testkit.Check(t, walk(s, &runs[0].ref, Want{}, func(e Entry) error {
 		m, err := s.Read(&runs[0].ref, e)
 		clear(m.Content)
 		return err
 	}))
-	check(t, runs[0].readBack(s, Want{}))
+	testkit.Check(t, runs[0].readBack(s, Want{}))
 }
 
 func TestWriterStaysFailed(t *testing.T) {
 	disk := simdisk.New(1)
 	f, err := disk.Create("f")
-	check(t, err)
+	testkit.Check(t, err)
 	disk.SetCapacity(8192)
 	w := NewWriter(f, 1, 0)
 	w.Begin(1, 0)
@@ -148,11 +149,11 @@ func TestWriterStaysFailed(t *testing.T) {
 func TestWriterPanicsUnlessSequencesAscend(t *testing.T) {
 	w := NewWriter(nil, 1, 0)
 	w.Begin(1, 0)
-	check(t, w.Add(5, 0, 0, &message.Message{}))
+	testkit.Check(t, w.Add(5, 0, 0, &message.Message{}))
 	defer func() {
 		if recover() == nil {
 			t.Error("a sequence was taken twice")
 		}
 	}()
-	check(t, w.Add(5, 0, 0, &message.Message{}))
+	testkit.Check(t, w.Add(5, 0, 0, &message.Message{}))
 }

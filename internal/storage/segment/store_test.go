@@ -11,18 +11,19 @@ import (
 
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func TestReadingInOrderTakesFewReads(t *testing.T) {
 	disk, s, runs := newStore(t, 8<<20, typical(1, 4000, 1024))
 	reads := countReads(disk)
-	check(t, runs[0].readBack(s, Want{}))
+	testkit.Check(t, runs[0].readBack(s, Want{}))
 	if reads.calls > 4000/50 || reads.bytes > runs[0].ref.Length*102/100 {
 		t.Errorf("%+v for a run of %d bytes", *reads, runs[0].ref.Length)
 	}
 	*reads = readCount{}
 	used := s.cache.used
-	check(t, runs[0].scanBack(s, 1))
+	testkit.Check(t, runs[0].scanBack(s, 1))
 	if reads.calls > 20 || s.cache.used != used {
 		t.Errorf("a scan took %d reads, and %d bytes of cache", reads.calls, s.cache.used-used)
 	}
@@ -32,14 +33,14 @@ func TestARandomReadIsOneSmallRead(t *testing.T) {
 	disk, s, runs := newStore(t, 8<<20, typical(1, 4000, 1024))
 	ref := &runs[0].ref
 	var entries []Entry
-	check(t, walk(s, ref, Want{}, func(e Entry) error {
+	testkit.Check(t, walk(s, ref, Want{}, func(e Entry) error {
 		entries = append(entries, e)
 		return nil
 	}))
 	reads := countReads(disk)
 	for _, i := range rand.New(rand.NewPCG(1, 1)).Perm(len(entries))[:1000] {
 		_, err := s.Read(ref, entries[i])
-		check(t, err)
+		testkit.Check(t, err)
 	}
 	if reads.calls > 1000 || reads.bytes > 1000*1200 {
 		t.Errorf("%+v for 1000 messages", *reads)
@@ -58,7 +59,7 @@ func TestCachedPageHitsAfterPageAndNeverReads(t *testing.T) {
 	for i := 0; i < 65536; i += 311 {
 		want := wanting(runs[0].messages[i].IDHash, runs[0].messages[i].CorrelationHash)
 		entries, err := s.Page(ref, 0, want)
-		check(t, err)
+		testkit.Check(t, err)
 		before := reads.calls
 		if cached, ok := s.CachedPage(ref, 0, want); !ok || &cached[0] != &entries[0] || reads.calls != before {
 			t.Fatalf("message %d: missed", i)
@@ -81,7 +82,7 @@ func TestCacheAccountsForWhatItHolds(t *testing.T) {
 	}
 	before := heap()
 	for _, r := range runs {
-		check(t, r.readBack(s, Want{}))
+		testkit.Check(t, r.readBack(s, Want{}))
 	}
 	if held := heap() - before; s.cache.used > limit || held > limit*5/4 {
 		t.Errorf("counted %d bytes and holds %d, with a limit of %d", s.cache.used, held, limit)
@@ -111,9 +112,9 @@ func TestOpenFilesAreBounded(t *testing.T) {
 		return nil
 	})
 	for _, r := range runs {
-		check(t, r.readBack(s, Want{}))
+		testkit.Check(t, r.readBack(s, Want{}))
 	}
-	check(t, s.Close())
+	testkit.Check(t, s.Close())
 	if most != 3 || disk.OpenFiles() != 0 {
 		t.Errorf("%d files open at most, and %d after Close", most, disk.OpenFiles())
 	}
@@ -123,12 +124,12 @@ func TestAScanOutlivesForget(t *testing.T) {
 	disk, s, runs := newStore(t, 0, typical(1, 1000, 1024))
 	r := runs[0]
 	entries, err := s.Page(&r.ref, 0, Want{})
-	check(t, err)
+	testkit.Check(t, err)
 	see, done := r.expect(func(*stored) bool { return true })
-	check(t, done(s.Scan(&r.ref, nil, func(e Entry, m *message.Message) error {
+	testkit.Check(t, done(s.Scan(&r.ref, nil, func(e Entry, m *message.Message) error {
 		if e.Seq == 1 {
 			s.Forget(1)
-			check(t, disk.Remove("f"))
+			testkit.Check(t, disk.Remove("f"))
 		}
 		return see(e, m)
 	})))
@@ -156,7 +157,7 @@ func TestAStalledFileHoldsUpNoOther(t *testing.T) {
 		})
 		go func() { stalled <- runs[0].readBack(s, Want{}) }()
 		synctest.Wait()
-		check(t, runs[1].readBack(s, Want{}))
+		testkit.Check(t, runs[1].readBack(s, Want{}))
 
 		s.Forget(0)
 		writeFile(t, disk, 9, "0", varied(9, 300, 200))
@@ -194,7 +195,7 @@ func TestConcurrentReadersAndForget(t *testing.T) {
 	if open := disk.OpenFiles(); open > 2 {
 		t.Errorf("%d files are open", open)
 	}
-	check(t, s.Close())
+	testkit.Check(t, s.Close())
 	if disk.OpenFiles() != 0 || s.cache.used != 0 {
 		t.Errorf("Close left %d files and %d bytes", disk.OpenFiles(), s.cache.used)
 	}
