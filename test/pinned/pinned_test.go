@@ -17,6 +17,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/rogpeppe/go-internal/diff"
+
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
@@ -26,7 +28,8 @@ import (
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/storage/wal"
-	"github.com/rogpeppe/go-internal/diff"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 var update = flag.Bool("update", false, "rewrite the files in testdata")
@@ -53,7 +56,7 @@ func eachLogType(t *testing.T, suffix string, play func(*scene)) {
 			cryptotest.SetGlobalRandom(t, 1)
 			s := &scene{disk: simdisk.New(1)}
 			synctest.Test(t, func(t *testing.T) {
-				s.T, s.q = t, must(s.home("/home").Create("QM1", settings))
+				s.T, s.q = t, testkit.Must(s.home("/home").Create("QM1", settings))
 				s.start()
 				defer func() { s.check(s.m.Close(t.Context())) }()
 				play(s)
@@ -69,31 +72,22 @@ func compare(t *testing.T, path, got string) {
 			t.Fatal(err)
 		}
 	}
-	if d := diff.Diff(path, must(os.ReadFile(path)), "now", []byte(got)); d != nil {
+	if d := diff.Diff(path, testkit.Must(os.ReadFile(path)), "now", []byte(got)); d != nil {
 		t.Errorf("%s", d)
 	}
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func (s *scene) check(err error) {
 	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
+	testkit.Check(s, err)
 	synctest.Wait()
 }
 
 func (s *scene) home(dir string) home.Home { return home.Home{FS: s.disk, Dir: dir} }
 
 func (s *scene) start() {
-	s.m = must(engine.Open(s.Context(), s.q.Config()))
-	s.session = must(s.m.Connect(engine.Client{}))
+	s.m = testkit.Must(engine.Open(s.Context(), s.q.Config()))
+	s.session = testkit.Must(s.m.Connect(engine.Client{}))
 	synctest.Wait()
 }
 
@@ -102,29 +96,27 @@ func (s *scene) define(name string, attributes map[string]string) {
 }
 
 func (s *scene) await(start func(done func(error))) {
-	result := make(chan error, 1)
-	start(func(err error) { result <- err })
-	s.check(<-result)
+	s.check(enginetest.Await(func(done func(error)) error { start(done); return nil }))
 }
 
 func build(id, body string) *message.Message {
-	return new(must(message.Build(&message.Fields{ID: id, Body: []byte(body)})))
+	return enginetest.Build(message.Fields{ID: id, Body: []byte(body)})
 }
 
 func (s *scene) put(queue string, msg *message.Message) {
-	p := must(s.session.OpenProducer(s.Context(), queue))
+	p := testkit.Must(s.session.OpenProducer(s.Context(), queue))
 	defer p.Close()
 	s.await(func(done func(error)) { s.check(p.Put(s.Context(), msg, done)) })
 }
 
 func (s *scene) putIn(tx *engine.Tx, queue string, msg *message.Message) {
-	p := must(s.session.OpenProducer(s.Context(), queue))
+	p := testkit.Must(s.session.OpenProducer(s.Context(), queue))
 	defer p.Close()
 	s.check(tx.Put(s.Context(), p, msg))
 }
 
 func (s *scene) take(queue string) []*engine.Delivery {
-	c := must(s.session.OpenConsumer(s.Context(), queue, engine.ConsumerOptions{}))
+	c := testkit.Must(s.session.OpenConsumer(s.Context(), queue, engine.ConsumerOptions{}))
 	defer c.Close()
 	d, _, err := c.Receive(s.Context())
 	s.check(err)
@@ -191,8 +183,8 @@ func TestStoredBytes(t *testing.T) {
 		s.check(s.m.Checkpoint(s.Context()))
 
 		log := wal.Config{TwoFiles: s.q.Settings.LogType == home.Syncpoint}
-		s.dump("log", must(vfs.ReadFile(s.disk, filepath.Join(s.q.LogDir, log.FileName(0)))))
-		s.dump("manifest", must(checkpoint.Stored(s.disk, s.q.DataDir)).Bytes())
+		s.dump("log", testkit.Must(vfs.ReadFile(s.disk, filepath.Join(s.q.LogDir, log.FileName(0)))))
+		s.dump("manifest", testkit.Must(checkpoint.Stored(s.disk, s.q.DataDir)).Bytes())
 	})
 }
 
@@ -211,11 +203,11 @@ func TestFileOperations(t *testing.T) {
 		id := s.m.Object(object.QLocal, "A").ID
 		if s.q.Settings.LogType == home.Linear {
 			s.trace("image", func() { s.check(s.m.RecordImages(ctx, []object.ID{id})) })
-			s.trace("media recovery", func() { must(s.m.Recover(ctx, id)) })
+			s.trace("media recovery", func() { testkit.Must(s.m.Recover(ctx, id)) })
 		}
-		s.trace("backup", func() { must(offline.BackUp(ctx, s.q, s.m, "/backup", func(offline.Progress) {})) })
+		s.trace("backup", func() { testkit.Must(offline.BackUp(ctx, s.q, s.m, "/backup", func(offline.Progress) {})) })
 		s.trace("restore", func() {
-			must(offline.Restore(ctx, s.home("/other"), "/backup", offline.RestoreOptions{Progress: func(offline.Progress) {}}))
+			testkit.Must(offline.Restore(ctx, s.home("/other"), "/backup", offline.RestoreOptions{Progress: func(offline.Progress) {}}))
 		})
 		s.trace("gets, and the checkpoint that frees their file", func() {
 			for range 3 {
