@@ -228,7 +228,7 @@ func startTraffic(t *testing.T, hosts []*host) *traffic {
 		tr.workers.Go(func() {
 			for !tr.over.Load() {
 				if tr.putOne(fmt.Sprint(sent.Add(1))); sent.Load() > backlog {
-					tr.getOne()
+					_ = tr.getOne() // which then has removed nothing
 				}
 				time.Sleep(2 * time.Millisecond) // leaves the processor to the members
 			}
