@@ -1,12 +1,8 @@
 package rest
 
 import (
-	"context"
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -14,12 +10,12 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/ops/admin"
-	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 // privateRoutes gives a request for each route that is not public.
@@ -95,23 +91,17 @@ func TestRightsAndLeasesAreTheCallers(t *testing.T) {
 	r.as("app:new secret").do(401, "GET whoami", "")
 }
 
-func certificate(t *testing.T, name string, pool *x509.CertPool) tls.Certificate {
-	public, private, _ := ed25519.GenerateKey(nil)
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: name}, NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	if err != nil {
-		t.Fatal(err)
-	}
-	leaf, _ := x509.ParseCertificate(der)
-	pool.AddCert(leaf)
-	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: private}
+func trusted(name string, pool *x509.CertPool) tls.Certificate {
+	certificate := testkit.SelfSigned(name)
+	pool.AddCert(certificate.Leaf)
+	return certificate
 }
 
 func TestOnlyAVerifiedCertificateLogsIn(t *testing.T) {
 	for clientAuth, status := range map[tls.ClientAuthType]int{tls.RequireAndVerifyClientCert: 200, tls.RequireAnyClientCert: 401} {
 		pool := x509.NewCertPool()
-		server := &tls.Config{Certificates: []tls.Certificate{certificate(t, "server", pool)}, ClientCAs: pool, ClientAuth: clientAuth}
-		client := &tls.Config{Certificates: []tls.Certificate{certificate(t, "app", pool)}, RootCAs: pool}
+		server := &tls.Config{Certificates: []tls.Certificate{trusted("server", pool)}, ClientCAs: pool, ClientAuth: clientAuth}
+		client := &tls.Config{Certificates: []tls.Certificate{trusted("app", pool)}, RootCAs: pool}
 		r := start(t, func(s *settings) { s.listen = func(l net.Listener) net.Listener { return tls.NewListener(l, server) } })
 		r.base, r.client = "https://"+r.address, &http.Client{Transport: &http.Transport{TLSClientConfig: client}}
 		r.do(201, "POST users", `{"name":"app","certificateOnly":true}`)
@@ -136,11 +126,7 @@ func TestOnlyPublicRoutesAnswerDuringARestart(t *testing.T) {
 
 func TestALoginThatGetsNoTurnMayBeRepeated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m, err := engine.Open(t.Context(), engine.Config{Name: "QM1", FS: simdisk.New(1), DataDir: "/data", LogDir: "/log/active", LogFilePages: 64})
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer m.Close(context.Background())
+		m := enginetest.Open(t).Manager
 		if _, err := admin.New(m).AddUser(t.Context(), admin.AddUserRequest{User: admin.User{Name: "ada"}, Password: "secret"}); err != nil {
 			t.Fatal(err)
 		}

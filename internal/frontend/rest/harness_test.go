@@ -7,14 +7,13 @@ import (
 	"net"
 	"net/http"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
-	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 // rig is a queue manager on a simulated disk, behind a real port.
@@ -27,39 +26,26 @@ type rig struct {
 	base    string
 	// login is "user:password", or empty.
 	login string
-	log   *reports
-}
-
-type reports struct {
-	sync.Mutex
-	entries []errlog.Entry
+	log   *testkit.ErrorLog
 }
 
 type settings struct {
-	engine.Config
+	*engine.Config
 	Limits
 	listen func(net.Listener) net.Listener
 }
 
 func start(t *testing.T, tune ...func(*settings)) *rig {
 	t.Helper()
-	log := &reports{}
-	s := settings{Limits: DefaultLimits, Config: engine.Config{
-		Name: "QM1", FS: simdisk.New(1), DataDir: "/data", LogDir: "/log/active", LogFilePages: 256,
-		Report: func(e errlog.Entry) { log.Lock(); defer log.Unlock(); log.entries = append(log.entries, e) },
-	}}
-	for _, change := range tune {
-		change(&s)
-	}
-	m, err := engine.Open(t.Context(), s.Config)
-	if err != nil {
-		t.Fatal(err)
-	}
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	r := &rig{t: t, m: m, log: log, address: l.Addr().String(), base: "http://" + l.Addr().String(), client: &http.Client{Transport: &http.Transport{}}}
+	s := settings{Limits: DefaultLimits}
+	qm := enginetest.Open(t, func(c *engine.Config) {
+		s.Config, c.LogFilePages = c, 256
+		for _, change := range tune {
+			change(&s)
+		}
+	})
+	m, l := qm.Manager, testkit.Listen(t)
+	r := &rig{t: t, m: m, log: &qm.ErrorLog, address: l.Addr().String(), base: "http://" + l.Addr().String(), client: &http.Client{Transport: &http.Transport{}}}
 	if s.listen != nil {
 		l = s.listen(l)
 	}
@@ -72,7 +58,6 @@ func start(t *testing.T, tune ...func(*settings)) *rig {
 	t.Cleanup(func() {
 		r.client.CloseIdleConnections()
 		r.server.Close()
-		m.Close(context.Background())
 	})
 	return r
 }
@@ -98,9 +83,7 @@ func (r *rig) request(ctx context.Context, line, body string, headers ...string)
 		path = "/api/v1/" + path
 	}
 	req, err := http.NewRequestWithContext(ctx, method, r.base+path, strings.NewReader(body))
-	if err != nil {
-		r.t.Fatal(err)
-	}
+	testkit.Check(r.t, err)
 	req.Header.Set(ibmCSRFHeader, "")
 	req.Header.Set("Content-Type", "text/plain")
 	if user, password, ok := strings.Cut(r.login, ":"); ok {
@@ -198,15 +181,6 @@ func (r *rig) wantDepth(name string, depth, available int64) {
 	}
 }
 
-func (r *rig) await(what string, condition func() bool) {
-	r.t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !condition(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			r.t.Fatalf("timed out waiting until %s", what)
-		}
-	}
-}
-
 // raw sends bytes that an HTTP client would not, and leaves the connection open.
 func (r *rig) raw(text string) net.Conn {
 	r.t.Helper()
@@ -216,9 +190,7 @@ func (r *rig) raw(text string) net.Conn {
 		_ = conn.SetDeadline(time.Now().Add(20 * time.Second))
 		_, err = io.WriteString(conn, text)
 	}
-	if err != nil {
-		r.t.Fatal(err)
-	}
+	testkit.Check(r.t, err)
 	return conn
 }
 

@@ -3,12 +3,11 @@ package rest
 import (
 	"io"
 	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
 
-	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // cutting makes connections that fail to write the byte "!" on its own.
@@ -60,13 +59,11 @@ func TestAGetWhoseLastByteCannotBeSentPutsItsMessageBack(t *testing.T) {
 		}
 	}
 	get()
-	r.await("it is back", func() bool { return r.queue("A").Available == 1 })
+	testkit.Eventually(r.t, "it is back", func() bool { return r.queue("A").Available == 1 })
 
 	inhibit.Store(true)
 	get()
-	r.await("its loss is in the error log", func() bool {
-		r.log.Lock()
-		defer r.log.Unlock()
-		return slices.ContainsFunc(r.log.entries, func(e errlog.Entry) bool { return e.ID == "KLQ0251W" })
+	testkit.Eventually(r.t, "its loss is in the error log", func() bool {
+		return len(r.log.Find("KLQ0251W")) > 0
 	})
 }

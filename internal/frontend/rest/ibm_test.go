@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func ibmQueue(version int, name string) string {
@@ -127,12 +128,12 @@ func TestAWaitingGetIsWokenUnlessItsClientHasGone(t *testing.T) {
 	for _, line := range []string{"DELETE " + ibmQueue(1, "A/message?wait=60000"), "POST queues/A/leases?wait=1m"} {
 		ctx, leave := context.WithCancel(t.Context())
 		go r.client.Do(r.request(ctx, line, "a body that nobody asked for")) //nolint:errcheck // it is cancelled
-		r.await("it waits", getters(1))
+		testkit.Eventually(r.t, "it waits", getters(1))
 		leave()
-		r.await("it has left", getters(0))
+		testkit.Eventually(r.t, "it has left", getters(0))
 	}
 	conn := r.raw(head("DELETE " + ibmQueue(1, "A/message?wait=60000")))
-	r.await("it waits", getters(1))
+	testkit.Eventually(r.t, "it waits", getters(1))
 	r.put("A", "x")
 	r.wantAnswer(conn, 200, "x")
 	r.wantDepth("A", 0, 0)

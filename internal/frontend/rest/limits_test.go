@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 const putOnA = "POST /api/v1/queues/A/messages"
@@ -17,9 +19,7 @@ const putOnA = "POST /api/v1/queues/A/messages"
 func (r *rig) wantAnswer(conn net.Conn, status int, part string) {
 	r.t.Helper()
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-	if err != nil {
-		r.t.Fatal(err)
-	}
+	testkit.Check(r.t, err)
 	if body, _ := io.ReadAll(response.Body); response.StatusCode != status || !strings.Contains(string(body), part) {
 		r.t.Errorf("got %d %s, want %d with %q", response.StatusCode, body, status, part)
 	}
@@ -60,13 +60,13 @@ func TestBytesBeingReceivedAreBounded(t *testing.T) {
 	r.mqsc("DEFINE QL(A)")
 	receiving := func(n int64) func() bool { return func() bool { return r.inner().receiving.Load() == n } }
 	slow := r.raw(head(putOnA, "Content-Length: 900") + strings.Repeat("x", 899))
-	r.await("it has been read", receiving(899))
+	testkit.Eventually(r.t, "it has been read", receiving(899))
 	r.wantAnswer(r.raw(head(putOnA, "Content-Length: 200")), 503, "limit of 1000 bytes")
 	r.wantAnswer(r.raw(head(putOnA, "Transfer-Encoding: chunked")+"c8\r\n"+strings.Repeat("x", 200)+"\r\n"), 503, "limit of 1000 bytes")
-	r.await("the refused bytes are free", receiving(899))
+	testkit.Eventually(r.t, "the refused bytes are free", receiving(899))
 	_, _ = io.WriteString(slow, "x")
 	r.wantAnswer(slow, 201, "")
-	r.await("all bytes are free", receiving(0))
+	testkit.Eventually(r.t, "all bytes are free", receiving(0))
 }
 
 func TestConnectionsAreBounded(t *testing.T) {
@@ -74,14 +74,14 @@ func TestConnectionsAreBounded(t *testing.T) {
 	open := func(n int64) func() bool { return func() bool { return r.inner().connections.Load() == n } }
 	first := r.raw("")
 	r.do(503, "GET whoami", "").has("1 connections, which is the limit")
-	r.await("the second has closed", open(1))
+	testkit.Eventually(r.t, "the second has closed", open(1))
 	r.do(200, "GET /healthz", "")
-	r.await("the second has closed", open(1))
+	testkit.Eventually(r.t, "the second has closed", open(1))
 	second := r.raw("")
 	r.wantClosed(r.raw(""))
 	first.Close()
 	second.Close()
-	r.await("all have closed", open(0))
+	testkit.Eventually(r.t, "all have closed", open(0))
 	r.do(200, "GET whoami", "")
 }
 
@@ -92,7 +92,7 @@ func TestSlowSendersAreTimedOutAndWaitingGettersAreNot(t *testing.T) {
 	r := start(t, shortTimeout)
 	r.mqsc("DEFINE QL(A)")
 	waiting := r.raw(head("POST /api/v1/queues/A/leases?wait=1m", "Content-Length: 2") + "{}")
-	r.await("it waits", func() bool { return r.queue("A").Getters == 1 })
+	testkit.Eventually(r.t, "it waits", func() bool { return r.queue("A").Getters == 1 })
 	silent, slowHeader, slowBody := r.raw(""), r.raw("GET / HTTP/1.1\r\nHo"), r.raw(head(putOnA, "Content-Length: 10")+"half")
 	r.wantClosed(silent)
 	r.wantClosed(slowHeader)
@@ -122,8 +122,8 @@ func TestAClientThatDoesNotReadLosesNoMessage(t *testing.T) {
 	available := func(n int64) func() bool { return func() bool { return r.queue("A").Available == n } }
 	for _, line := range []string{"POST /api/v1/queues/A/leases?lease=1h", "DELETE " + ibmQueue(1, "A/message")} {
 		r.raw(head(line))
-		r.await("it has been taken", available(1))
-		r.await("it is back", available(2))
+		testkit.Eventually(r.t, "it has been taken", available(1))
+		testkit.Eventually(r.t, "it is back", available(2))
 		r.do(200, "GET queues/A/messages?limit=1&maxBody=0", "").has(`"id":"first"`)
 	}
 }
@@ -132,7 +132,7 @@ func TestAStopAnswersThoseWhoWait(t *testing.T) {
 	r := start(t)
 	r.mqsc("DEFINE QL(A)")
 	waiting := r.raw(head("POST /api/v1/queues/A/leases?wait=1m"))
-	r.await("it waits", func() bool { return r.queue("A").Getters == 1 })
+	testkit.Eventually(r.t, "it waits", func() bool { return r.queue("A").Getters == 1 })
 	if err := r.m.Close(t.Context()); err != nil {
 		t.Fatal(err)
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func (r *rig) lease(queue, query string) []delivered {
@@ -82,7 +83,7 @@ func TestALeaseIsAcknowledgedReleasedOrExtended(t *testing.T) {
 	r.do(204, "POST leases/"+got[2].Lease+"/release?outcome=failed", "")
 	r.do(204, "POST leases/"+got[3].Lease+"/release?outcome=rejected", "")
 	r.wantDepth("BACK", 1, 1)
-	r.await("the leases' connection has ended", func() bool { return len(r.m.Connections()) == 0 })
+	testkit.Eventually(r.t, "the leases' connection has ended", func() bool { return len(r.m.Connections()) == 0 })
 
 	got = r.lease("A", "limit=9")
 	if len(got) != 2 || strings.Contains(string(got[0].Message), "backoutCount") || !strings.Contains(string(got[1].Message), `"backoutCount":1`) {

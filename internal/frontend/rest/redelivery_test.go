@@ -1,6 +1,10 @@
 package rest
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/keelq/keelq/internal/testkit"
+)
 
 func TestLeasesThatRunOutTogetherMoveOnlyThePoison(t *testing.T) {
 	r := start(t)
@@ -15,6 +19,6 @@ func TestLeasesThatRunOutTogetherMoveOnlyThePoison(t *testing.T) {
 	}
 	r.do(204, "POST leases/"+page.Items[0].Lease+"/ack", "")
 	r.do(200, "POST queues/A/leases?lease=1ms&format=raw", "").is("poison").hasHeader("Keelq-Redelivered", "true").hasHeader("Keelq-Backout-Count", "0")
-	r.await("it has moved", func() bool { return r.queue("BAD").Depth == 1 })
+	testkit.Eventually(r.t, "it has moved", func() bool { return r.queue("BAD").Depth == 1 })
 	r.wantDepth("A", 1, 1)
 }
