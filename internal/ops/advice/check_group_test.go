@@ -11,6 +11,7 @@ import (
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 	"github.com/keelq/keelq/internal/testkit/grouptest"
 )
 
@@ -43,10 +44,10 @@ func awaitHealth(g *grouptest.Group, members ...*grouptest.Member) {
 }
 
 func clientOf(t *testing.T, m *grouptest.Member) *rig {
-	r := &rig{T: t, m: m.QMgr(), disk: m.Disk}
+	r := &rig{Rig: &enginetest.Rig{TB: t, Manager: m.QMgr(), Disk: m.Disk}}
 	var err error
-	r.s, err = r.m.Connect(engine.Client{Trusted: true})
-	r.must(err)
+	r.Session, err = r.Manager.Connect(engine.Client{Trusted: true})
+	r.Must(err)
 	return r
 }
 
@@ -109,17 +110,17 @@ func TestADamagedCopyIsRepairedFromTheOthers(t *testing.T) {
 	clientOf(t, active).put("Q", 20, 30_000)
 	g.Await("the puts to be everywhere", func() bool { return replicas[0].Status().Index == active.Status().Index })
 	for m, severity := range map[*grouptest.Member]Severity{active: Critical, replicas[0]: Warning} {
-		r := &rig{T: t, m: m.QMgr(), disk: m.Disk}
-		r.must(r.m.Checkpoint(t.Context()))
+		r := &rig{Rig: &enginetest.Rig{TB: t, Manager: m.QMgr(), Disk: m.Disk}}
+		r.Must(r.Manager.Checkpoint(t.Context()))
 		r.removeQueueFiles()
-		r.must(r.m.Checkpoint(t.Context()))
+		r.Must(r.Manager.Checkpoint(t.Context()))
 		f := awaitFinding(g, m, "damaged-queue", severity, "queue Q")
 		if len(f.Fixes) != 1 || f.Fixes[0].Command != "keelq recover -m QM1 --home /here Q" {
 			t.Errorf("it must not advise giving messages up: %+v", f.Fixes)
 		}
 		awaitFinding(g, replicas[1], "members", Warning, "Member "+m.Name+" has a damaged queue")
-		_, err := r.m.Recover(t.Context(), r.m.Object(object.QLocal, "Q").ID)
-		r.must(err)
+		_, err := r.Manager.Recover(t.Context(), r.Manager.Object(object.QLocal, "Q").ID)
+		r.Must(err)
 		awaitHealth(g, g.Members...)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/storage/wal"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func linear(retention wal.Retention) func(*engine.Config) {
@@ -40,8 +41,8 @@ func TestOrdinaryWorkIsHealthy(t *testing.T) {
 }
 
 func (r *rig) openLargeTransaction() *engine.Tx {
-	tx := r.s.Begin()
-	r.must(tx.Put(context.Background(), r.producer("BATCH"), body(40_000)))
+	tx := r.Session.Begin()
+	r.Must(tx.Put(context.Background(), r.producer("BATCH"), body(40_000)))
 	return tx
 }
 
@@ -78,16 +79,16 @@ func (r *rig) damage(queue string) {
 }
 
 func (r *rig) removeQueueFiles() {
-	folders, err := r.disk.List("/data/queues")
-	r.must(err)
+	folders, err := r.Disk.List("/data/queues")
+	r.Must(err)
 	for _, folder := range folders {
-		files, _ := r.disk.List(path.Join("/data/queues", folder.Name))
+		files, _ := r.Disk.List(path.Join("/data/queues", folder.Name))
 		for _, file := range files {
 			name := path.Join("/data/queues", folder.Name, file.Name)
-			f, err := r.disk.Create(name) // emptied, or one that is open would be written again
-			r.must(err)
-			r.must(f.Close())
-			r.must(r.disk.Remove(name))
+			f, err := r.Disk.Create(name) // emptied, or one that is open would be written again
+			r.Must(err)
+			r.Must(f.Close())
+			r.Must(r.Disk.Remove(name))
 		}
 	}
 }
@@ -100,8 +101,8 @@ func TestADamagedQueue(t *testing.T) {
 		if words := shell(t, f.Fixes[0].Command); !slices.Equal(words, []string{"recover", "-m", "QM1", "--", name}) {
 			t.Errorf("the fix runs %q", words)
 		}
-		_, err := r.m.Recover(context.Background(), r.m.Object(object.QLocal, name).ID)
-		r.must(err)
+		_, err := r.Manager.Recover(context.Background(), r.Manager.Object(object.QLocal, name).ID)
+		r.Must(err)
 		r.healthy()
 	})
 	trial(t, nil, func(r *rig) {
@@ -119,12 +120,12 @@ func TestExtentsAwaitingArchive(t *testing.T) {
 		r.healthy()
 	})
 	trial(t, func(c *engine.Config) { c.LogRetention, c.LogArchivePath = wal.Archive, "/archive" }, func(r *rig) {
-		r.when(simdisk.OpCreate, "/archive", func() error { return simdisk.ErrIO })
+		testkit.Intercept(r.Disk, simdisk.OpCreate, "/archive", func() error { return simdisk.ErrIO })
 		r.churn(400_000)
 		if f := r.finds("archive", Warning); !strings.Contains(f.Detail, simdisk.ErrIO.Error()) {
 			t.Errorf("the cause is not in %q", f.Detail)
 		}
-		r.disk.SetHook(nil)
+		r.Disk.SetHook(nil)
 		time.Sleep(2 * time.Minute)
 		r.healthy()
 	})
@@ -158,8 +159,8 @@ func TestImageLength(t *testing.T) {
 
 func TestADiskThatFills(t *testing.T) {
 	trial(t, func(c *engine.Config) { c.LogPrimaryFiles = 8 }, func(r *rig) {
-		r.must(r.m.Close(context.Background()))
-		r.disk.SetCapacity(r.disk.Used() + 40<<20)
+		r.Stop()
+		r.Disk.SetCapacity(r.Disk.Used() + 40<<20)
 		r.start()
 		for range 30 {
 			r.put("BACKLOG", 1, 100_000)
@@ -173,12 +174,12 @@ func TestADiskThatFills(t *testing.T) {
 		time.Sleep(time.Minute)
 		r.healthy()
 
-		r.disk.SetCapacity(r.disk.Used() * 21 / 20)
+		r.Disk.SetCapacity(r.Disk.Used() * 21 / 20)
 		time.Sleep(time.Second)
 		r.finds("disk-space", Critical, "will be full")
 		time.Sleep(time.Minute)
 		r.finds("disk-space", Warning, "nearly full")
-		r.disk.SetCapacity(r.disk.Used())
+		r.Disk.SetCapacity(r.Disk.Used())
 		time.Sleep(time.Second)
 		r.finds("disk-space", Critical, "puts are refused")
 	})
@@ -186,12 +187,12 @@ func TestADiskThatFills(t *testing.T) {
 
 func TestAFullLog(t *testing.T) {
 	trial(t, linear(wal.Manual), func(r *rig) {
-		r.when(simdisk.OpCreate, "/log", func() error { return vfs.ErrNoSpace })
+		testkit.Intercept(r.Disk, simdisk.OpCreate, "/log", func() error { return vfs.ErrNoSpace })
 		if r.try("Q", 100, 30_000) == nil {
 			t.Fatal("the log never filled")
 		}
 		r.finds("log-full", Critical)
-		r.disk.SetHook(nil)
+		r.Disk.SetHook(nil)
 		time.Sleep(2 * stats.RecentPeriod)
 		r.put("Q", 1, 30_000)
 		r.healthy()
@@ -201,10 +202,10 @@ func TestAFullLog(t *testing.T) {
 func TestFailingCheckpoints(t *testing.T) {
 	trial(t, nil, func(r *rig) {
 		r.put("Q", 1, 100)
-		r.when(simdisk.OpWrite, "/data", func() error { return simdisk.ErrIO })
-		_ = r.m.Checkpoint(context.Background())
+		testkit.Intercept(r.Disk, simdisk.OpWrite, "/data", func() error { return simdisk.ErrIO })
+		_ = r.Manager.Checkpoint(context.Background())
 		r.finds("checkpoints", Critical, simdisk.ErrIO.Error())
-		r.disk.SetHook(nil)
+		r.Disk.SetHook(nil)
 		time.Sleep(5 * time.Second)
 		r.healthy()
 	})
@@ -212,7 +213,7 @@ func TestFailingCheckpoints(t *testing.T) {
 
 func TestSlowSyncs(t *testing.T) {
 	trial(t, nil, func(r *rig) {
-		r.syncsTake("/log", 200*time.Millisecond)
+		testkit.SlowSyncs(r.Disk, "/log", 200*time.Millisecond)
 		r.put("Q", 1, 100)
 		r.healthy()
 		r.put("Q", 5, 100)
@@ -220,11 +221,11 @@ func TestSlowSyncs(t *testing.T) {
 		time.Sleep(2 * stats.RecentPeriod)
 		r.healthy()
 
-		r.syncsTake("/", time.Minute)
-		r.must(r.producer("Q").Put(context.Background(), body(1), nil))
+		testkit.SlowSyncs(r.Disk, "/", time.Minute)
+		r.Must(r.producer("Q").Put(context.Background(), body(1), nil))
 		time.Sleep(10 * time.Second)
 		r.finds("slow-syncs", Critical, "under way for 10s")
-		r.disk.SetHook(nil)
+		r.Disk.SetHook(nil)
 		time.Sleep(time.Minute)
 		r.finds("slow-syncs", Warning, "1m0s")
 	})

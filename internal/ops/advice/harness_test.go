@@ -5,10 +5,8 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/engine"
@@ -16,91 +14,58 @@ import (
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/ops/admin"
 	"github.com/keelq/keelq/internal/ops/status"
-	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
-// rig is a queue manager on a simulated disk and clock, with a log of 3+2 extents of 256 KiB.
+// rig is a queue manager on a simulated disk and clock.
 type rig struct {
-	*testing.T
-	m      *engine.Manager
-	s      *engine.Session
-	disk   *simdisk.Disk
-	config engine.Config
-
-	mu   sync.Mutex
-	said []string // the ids in the error log, since the start
+	*enginetest.Rig
+	earlier int // entries in the error log from before the last start
 }
 
 func trial(t *testing.T, tune func(*engine.Config), run func(r *rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, disk: simdisk.New(1)}
-		r.config = engine.Config{Name: "QM1", FS: r.disk, DataDir: "/data", LogDir: "/log/active", LogFilePages: 64, AutoCreateQueues: true}
-		r.config.Report = func(e errlog.Entry) {
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			r.said = append(r.said, e.ID)
-		}
+		r := &rig{Rig: enginetest.Prepare(t)}
 		if tune != nil {
-			tune(&r.config)
+			tune(&r.Config)
 		}
 		r.start()
-		defer func() {
-			r.disk.SetHook(nil)
-			_ = r.m.Close(context.Background())
-		}()
+		defer func() { r.Disk.SetHook(nil) }()
 		run(r)
 	})
 }
 
-func (r *rig) must(err error) {
-	r.Helper()
-	if err != nil {
-		r.Fatal(err)
-	}
-}
-
 func (r *rig) start() {
 	r.Helper()
-	var err error
-	r.said = nil
-	r.m, err = engine.Open(context.Background(), r.config)
-	r.must(err)
-	r.s, err = r.m.Connect(engine.Client{Application: "billing", User: "ann", PID: 4000})
-	r.must(err)
+	r.earlier = len(r.ErrorLog.Find(""))
+	r.Must(r.Open())
+	r.Session = testkit.Must(r.Connect(engine.Client{Application: "billing", User: "ann", PID: 4000}))
 }
 
+// warned reports whether the error log has that id since the last start.
 func (r *rig) warned(id string) bool {
 	synctest.Wait()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Contains(r.said, id)
+	return slices.ContainsFunc(r.ErrorLog.Find("")[r.earlier:], func(e errlog.Entry) bool { return e.ID == id })
 }
 
 func body(size int) *message.Message {
-	m, err := message.Build(&message.Fields{Body: make([]byte, size)})
-	if err != nil {
-		panic(err)
-	}
-	return &m
+	return enginetest.Build(message.Fields{Body: make([]byte, size)})
 }
 
 func (r *rig) producer(queue string) *engine.Producer {
 	r.Helper()
-	p, err := r.s.OpenProducer(context.Background(), queue)
-	r.must(err)
+	p, err := r.Session.OpenProducer(context.Background(), queue)
+	r.Must(err)
 	return p
 }
 
 // try puts n messages, each after the last is durable.
 func (r *rig) try(queue string, n, size int) error {
-	p, done := r.producer(queue), make(chan error, 1)
+	p := r.producer(queue)
 	defer p.Close()
 	for range n {
-		err := p.Put(context.Background(), body(size), func(err error) { done <- err })
-		if err == nil {
-			err = <-done
-		}
-		if err != nil {
+		if err := enginetest.Send(p, body(size)); err != nil {
 			return err
 		}
 	}
@@ -109,7 +74,7 @@ func (r *rig) try(queue string, n, size int) error {
 
 func (r *rig) put(queue string, n, size int) {
 	r.Helper()
-	r.must(r.try(queue, n, size))
+	r.Must(r.try(queue, n, size))
 }
 
 // churn writes that much log, at a pace that checkpoints keep up with, and leaves nothing behind.
@@ -117,35 +82,21 @@ func (r *rig) churn(bytes int) {
 	r.Helper()
 	for range bytes / 32_000 {
 		r.put("CHURN", 1, 32_000)
-		r.must(r.m.Clear(context.Background(), "CHURN"))
+		r.Must(r.Manager.Clear(context.Background(), "CHURN"))
 		synctest.Wait()
 	}
 }
 
 func (r *rig) checkpoint() {
 	r.Helper()
-	r.must(r.m.Checkpoint(context.Background()))
+	r.Checkpoint()
 	synctest.Wait()
-}
-
-// when has fault decide on each operation of that kind below dir.
-func (r *rig) when(kind simdisk.OpKind, dir string, fault func() error) {
-	r.disk.SetHook(func(op simdisk.Op) error {
-		if op.Kind == kind && strings.HasPrefix(op.Path, dir) {
-			return fault()
-		}
-		return nil
-	})
-}
-
-func (r *rig) syncsTake(dir string, d time.Duration) {
-	r.when(simdisk.OpSync, dir, func() error { time.Sleep(d); return nil })
 }
 
 func (r *rig) mqsc(command string) {
 	r.Helper()
 	var out strings.Builder
-	code := mqsc.Run(context.Background(), strings.NewReader(command), &out, mqsc.NewExecutor(admin.New(r.m)), mqsc.Options{})
+	code := mqsc.Run(context.Background(), strings.NewReader(command), &out, mqsc.NewExecutor(admin.New(r.Manager)), mqsc.Options{})
 	if code != 0 {
 		r.Fatalf("%s:\n%s", command, &out)
 	}
@@ -153,7 +104,7 @@ func (r *rig) mqsc(command string) {
 
 // shell runs a command in a real shell, where keelq only prints its arguments and
 // then its input, one to a line.
-func shell(t *testing.T, command string) []string {
+func shell(t testing.TB, command string) []string {
 	t.Helper()
 	out, err := exec.Command("sh", "-c", `keelq() { printf '%s\n' "$@"; cat; }; `+command).Output()
 	if err != nil {
@@ -165,7 +116,7 @@ func shell(t *testing.T, command string) []string {
 // apply does what a fix that pipes into keelq mqsc would do.
 func (r *rig) apply(command string) {
 	r.Helper()
-	words := shell(r.T, command)
+	words := shell(r.TB, command)
 	if len(words) != 4 || !slices.Equal(words[:3], []string{"mqsc", "-m", "QM1"}) {
 		r.Fatalf("%s runs %q", command, words)
 	}
@@ -174,7 +125,7 @@ func (r *rig) apply(command string) {
 
 func (r *rig) diagnose() Diagnosis {
 	synctest.Wait()
-	return Diagnose(context.Background(), status.Of(r.m))
+	return Diagnose(context.Background(), status.Of(r.Manager))
 }
 
 // finds wants a finding of that check whose summary has all those texts.

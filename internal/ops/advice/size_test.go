@@ -14,10 +14,11 @@ import (
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/storage/wal"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func (r *rig) size() Sizing {
-	seen := Observe(r.m)
+	seen := Observe(r.Manager)
 	return Size(seen.Workload, seen.Log, &seen.Log, Shell{QMgr: "QM1"})
 }
 
@@ -27,9 +28,9 @@ func (r *rig) follow(s Sizing) {
 	if r.Logf("%+v", s.Steps); s.Enough {
 		r.Fatalf("the log is called large enough: %+v", s)
 	}
-	r.must(r.m.Clear(context.Background(), "Q"))
-	r.must(r.m.Close(context.Background()))
-	old, c, want := r.config, &r.config, s.Recommended
+	r.Must(r.Manager.Clear(context.Background(), "Q"))
+	r.Stop()
+	old, c, want := r.Config, &r.Config, s.Recommended
 	c.LogBufferPages = int(want.BufferPages)
 	if want.Type == home.Syncpoint {
 		c.MaxLogFileSize = want.ExtentBytes
@@ -37,7 +38,7 @@ func (r *rig) follow(s Sizing) {
 		c.LogPrimaryFiles, c.LogSecondaryFiles, c.LogFilePages = int(want.Primaries), int(want.Secondaries), int(want.ExtentBytes/vfs.PageSize)
 	}
 	if c.LogFilePages != old.LogFilePages {
-		r.must(engine.MigrateLog(context.Background(), old, *c))
+		r.Must(engine.MigrateLog(context.Background(), old, *c))
 	}
 	r.start()
 }
@@ -46,21 +47,21 @@ func TestAdviceEndsTheWarningsOfALogTooSmallForItsRate(t *testing.T) {
 	trial(t, nil, func(r *rig) {
 		// Up to 3 MB/s, for several times as long as the larger log lasts.
 		work := func() {
-			r.syncsTake("/data", 100*time.Millisecond)
+			testkit.SlowSyncs(r.Disk, "/data", 100*time.Millisecond)
 			for range 2000 {
 				r.put("Q", 1, 30_000)
 				time.Sleep(10 * time.Millisecond)
 			}
-			r.disk.SetHook(nil)
+			r.Disk.SetHook(nil)
 		}
 		work()
 		if r.finds("log-size", Warning, "too small"); !r.warned("AMQ7466W") {
-			t.Fatalf("the error log has %v", r.said)
+			t.Fatalf("the error log has %v", r.ErrorLog.Find(""))
 		}
 		r.follow(r.size())
 		work()
 		if r.healthy(); r.warned("AMQ7466W") {
-			t.Errorf("the error log still has %v", r.said)
+			t.Errorf("the error log still has %v", r.ErrorLog.Find(""))
 		}
 	})
 }
@@ -80,7 +81,7 @@ func TestAdviceMakesRoomForALongTransaction(t *testing.T) {
 			t.Fatal("the transaction outlived the log")
 		}
 		r.follow(r.size())
-		r.must(work())
+		r.Must(work())
 		r.healthy()
 	})
 }
@@ -92,12 +93,12 @@ func TestAdviceEndsTheWarningsOfASyncpointLog(t *testing.T) {
 			r.churn(5 << 20)
 		}
 		if work(); !r.warned("KLQ0013W") {
-			t.Fatalf("the error log has %v", r.said)
+			t.Fatalf("the error log has %v", r.ErrorLog.Find(""))
 		}
 		r.follow(r.size())
 		work()
 		if r.healthy(); r.warned("KLQ0013W") {
-			t.Errorf("the error log still has %v", r.said)
+			t.Errorf("the error log still has %v", r.ErrorLog.Find(""))
 		}
 	})
 }
@@ -110,7 +111,7 @@ func TestASyncpointLogTakesMaximaAndElsePeaks(t *testing.T) {
 			t.Errorf("for 120 MiB of maxima: %d", got)
 		}
 		r.put("C", 20, 100_000)
-		r.must(r.m.Clear(context.Background(), "C"))
+		r.Must(r.Manager.Clear(context.Background(), "C"))
 		if got := r.size().Recommended.ExtentBytes; got != 305<<20 {
 			t.Errorf("with a peak of 2 MB besides: %d", got)
 		}
@@ -120,10 +121,9 @@ func TestASyncpointLogTakesMaximaAndElsePeaks(t *testing.T) {
 func TestTheReplaySpeedIsObservedAfterACrash(t *testing.T) {
 	trial(t, func(c *engine.Config) { c.LogFilePages, c.LogRetention = 2048, wal.Automatic }, func(r *rig) {
 		r.put("Q", 50, 100_000)
-		r.disk = r.disk.Kill()
-		_ = r.m.Close(context.Background())
-		r.config.FS = r.disk
-		r.when(simdisk.OpRead, "/log", func() error { time.Sleep(time.Second); return nil })
+		r.Disk = r.Disk.Kill()
+		_ = r.Manager.Close(context.Background())
+		testkit.Intercept(r.Disk, simdisk.OpRead, "/log", func() error { time.Sleep(time.Second); return nil })
 		r.start()
 		if s := r.size(); s.Workload.ReplayRate.Value > 5e6 || s.RestartSeconds < 2 || s.WorstRestartSeconds <= s.RestartSeconds {
 			t.Errorf("with reads of a second: %+v", s)
