@@ -370,7 +370,7 @@ func (w *world) setUp(m *engine.Manager) error {
 	}
 	for i, d := range definitions {
 		if m.Object(d.kind, d.name) == nil && i < w.defined {
-			w.model.fail(fmt.Errorf("the definition of %s is lost", d.name))
+			w.model.fail(fmt.Errorf("%w: the definition of %s is lost", errForgotten, d.name))
 		}
 		if i >= w.defined {
 			if err := m.Define(ctx, d.kind, d.name, func(*object.Def) (map[string]string, error) { return d.attrs, nil }); err != nil {

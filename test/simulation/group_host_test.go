@@ -78,7 +78,7 @@ func (g *group) start(h *host) {
 		g.logf("%s: %s %s", h.Name, e.ID, e.Text)
 		g.model.reported(e)
 		if g.note(e.ID); e.ID == "KLQ0517E" && strings.Contains(e.Text, g.config.LogNotePath()) {
-			g.model.fail(fmt.Errorf("nothing has wiped the end of a log, but: %s", e.Text))
+			g.model.fail(fmt.Errorf("%w, though nothing has wiped it: %s", errLogEndLost, e.Text))
 		}
 	}
 	member, err := replica.Start(cfg)
@@ -170,8 +170,8 @@ func (p *process) hook(op simdisk.Op) error {
 		p.unlucky.Store(true)
 		p.trouble()
 		return simdisk.ErrIO
-	case p.skipSync != nil && (op.Kind == simdisk.OpSync || op.Kind == simdisk.OpSyncDir) && p.skipSync(op):
-		return simdisk.ErrSkip
+	case p.sabotage != nil:
+		return p.sabotage(op)
 	}
 	return nil
 }

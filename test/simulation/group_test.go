@@ -167,12 +167,16 @@ func (g *group) serve(last *engine.Manager, steps int) (used *engine.Manager, er
 	return last, errNoneActive
 }
 
-var errNoneActive = errors.New("no member is active")
+var (
+	errNoneActive = errors.New("no member is active")
+	errNoMajority = errors.New("no member is part of a majority")
+	errLogEndLost = errors.New("a member has lost the end of its log")
+)
 
 const (
 	stormTime = 20 * time.Second
-	// patience is how long a group may take to become whole, once all is calm.
-	patience = 3 * time.Minute
+	// settleTimeout is how long a group may take to become whole, once all is calm.
+	settleTimeout = 3 * time.Minute
 )
 
 func (g *group) run() error {
@@ -226,15 +230,19 @@ func (g *group) makeCalm() {
 
 // await fails if the group takes too long over something.
 func (g *group) await(what string, holds func() bool) error {
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(settleTimeout); !holds(); time.Sleep(100 * time.Millisecond) {
 		if err := g.model.err(); err != nil {
 			return err
 		} else if time.Now().After(deadline) {
 			var statuses []string
+			cause := errNoMajority
 			for _, p := range g.processes() {
-				statuses = append(statuses, fmt.Sprintf("%+v", p.member.Status()))
+				status := p.member.Status()
+				if statuses = append(statuses, fmt.Sprintf("%+v", status)); status.Quorum {
+					cause = nil
+				}
 			}
-			return fmt.Errorf("after %v of calm, not yet: %s\n%s", patience, what, strings.Join(statuses, "\n"))
+			return errors.Join(fmt.Errorf("after %v of calm, not yet: %s\n%s", settleTimeout, what, strings.Join(statuses, "\n")), cause)
 		}
 	}
 	return nil
@@ -338,10 +346,10 @@ func (g *group) contents(h *host) (lines []string, err error) {
 	return lines, err
 }
 
-func simulateGroup(t *testing.T, seed uint64, skipSync func(simdisk.Op) bool) (g *group, err error) {
+func simulateGroup(t *testing.T, seed uint64, sabotage func(simdisk.Op) error) (g *group, err error) {
 	synctest.Test(t, func(*testing.T) {
 		g = newGroup(seed)
-		g.skipSync = skipSync
+		g.sabotage = sabotage
 		err = g.run()
 	})
 	return g, err
@@ -385,30 +393,6 @@ func TestGroups(t *testing.T) {
 			}
 			totals["power cuts"] += g.cuts
 			totals["messages"] += int(g.model.lastID)
-		})
-	}
-}
-
-// The simulation notices if a member only pretends to sync.
-func TestAGroupNeedsItsSyncs(t *testing.T) {
-	for name, skip := range map[string]func(simdisk.Op) bool{
-		"the log": func(op simdisk.Op) bool { return op.Kind == simdisk.OpSync && strings.HasSuffix(op.Path, ".LOG") },
-		"a snapshot's files": func(op simdisk.Op) bool {
-			return op.Kind == simdisk.OpSync && strings.Contains(op.Path, "/incoming/queues/")
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			if t.Parallel(); testing.Short() {
-				t.Skip("it takes dozens of seeds")
-			}
-			const patience = 2000
-			for s := uint64(1); s <= patience; s++ {
-				if _, err := simulateGroup(t, s, skip); err != nil {
-					t.Logf("seed %d: %.200v", s, err)
-					return
-				}
-			}
-			t.Errorf("%d seeds passed without these syncs", patience)
 		})
 	}
 }

@@ -3,6 +3,7 @@ package simulation
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -72,6 +73,13 @@ type holder struct {
 	consumer any
 	message  *copyOf
 	delivery uint32
+}
+
+// errForgotten marks the failures that show a restart to have gone back in time.
+var errForgotten = errors.New("confirmed work has been forgotten")
+
+func (m *model) forgotf(format string, args ...any) {
+	m.failf("%w: %s", errForgotten, fmt.Sprintf(format, args...))
 }
 
 func (m *model) failf(format string, args ...any) {
@@ -181,21 +189,21 @@ func (m *model) identify(queue string, msg *message.Message, backouts uint32) *c
 	c := m.messages[at]
 	switch {
 	case c == nil:
-		m.failf("%s has message %d, which was never put there or is long gone", queue, at.id)
+		m.forgotf("%s has message %d, which was never put there or is long gone", queue, at.id)
 	case !bytes.Equal(f.Body, bodyFor(c.id, c.size)) || msg.Priority != c.priority || f.ID != fmt.Sprint(c.id):
 		m.failf("message %v is damaged", at)
 	case c.put.outcome == open || c.put.outcome == failed:
 		m.failf("message %v is there, though its put did not commit", at)
 	case c.got != nil && c.got.outcome == committed:
-		m.failf("message %v is back after its get was confirmed", at)
+		m.forgotf("message %v is back after its get was confirmed", at)
 	case c.moved && queue != backoutQueue:
-		m.failf("message %v is back from the backout queue", at)
+		m.forgotf("message %v is back from the backout queue", at)
 	default:
 		if queue == backoutQueue && !c.moved {
 			c.moved, c.backouts, c.seen = true, 0, false
 		}
 		if c.seen && !msg.Redelivered && !m.unmarked.Load() {
-			m.failf("message %v is back, and does not say that it may have been seen", at)
+			m.forgotf("message %v is back, and does not say that it may have been seen", at)
 		}
 		if backouts > c.deliveries {
 			m.failf("message %v has %d backouts after %d deliveries", at, backouts, c.deliveries)
@@ -283,7 +291,7 @@ func (m *model) compare(all []found) {
 		case c.volatile:
 			m.failf("non-persistent message %v outlived a restart", c.place)
 		case f.backouts < c.backouts:
-			m.failf("the backout count of %v fell from %d to %d", c.place, c.backouts, f.backouts)
+			m.forgotf("the backout count of %v fell from %d to %d", c.place, c.backouts, f.backouts)
 		}
 		present[c] = true
 		if c.deliverAt == 0 && !c.moved {
@@ -304,7 +312,7 @@ func (m *model) compare(all []found) {
 		expected := c.put.outcome == committed && (c.got == nil || c.got.outcome != committed)
 		switch {
 		case expected && !present[c] && !mayVanish(c):
-			m.failf("message %v is lost", at)
+			m.forgotf("message %v is lost", at)
 		case !expected && present[c]:
 			m.failf("message %v shows that a transaction happened in part", at)
 		case !present[c]:

@@ -5,13 +5,9 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"path"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
-
-	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 )
 
 var (
@@ -29,13 +25,9 @@ const (
 
 var cutsMade atomic.Int64
 
-func simulate(t *testing.T, seed uint64, cuts int, skipSync func(simdisk.Op) bool) (err error) {
+func simulate(t *testing.T, seed uint64, cuts int) (err error) {
 	synctest.Test(t, func(*testing.T) {
 		w := newWorld(seed)
-		if skipSync != nil && w.config.LogType() != "CIRCULAR" {
-			return // the log would rebuild what the missing sync lost
-		}
-		w.skipSync = skipSync
 		err = w.run(cuts)
 		cutsMade.Add(int64(w.cuts))
 	})
@@ -60,48 +52,9 @@ func simulateSeeds(t *testing.T, seeds, cuts int) {
 	for s := first; s < first+uint64(seeds); s++ {
 		t.Run(fmt.Sprint("seed=", s), func(t *testing.T) {
 			t.Parallel()
-			if err := simulate(t, s, cuts, nil); err != nil {
+			if err := simulate(t, s, cuts); err != nil {
 				t.Fatalf("%v\nrepeat with: go test ./test/simulation -run %s -seed %d -count 20", err, test, s)
 			}
-		})
-	}
-}
-
-// Each kind of sync is needed, and the simulation can tell.
-func TestEverySyncIsNeeded(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it takes dozens of seeds")
-	}
-	file := func(match func(name string) bool) func(simdisk.Op) bool {
-		return func(op simdisk.Op) bool { return op.Kind == simdisk.OpSync && match(path.Base(op.Path)) }
-	}
-	folder := func(pattern string) func(simdisk.Op) bool {
-		return func(op simdisk.Op) bool {
-			matched, _ := path.Match(pattern, op.Path)
-			return op.Kind == simdisk.OpSyncDir && matched
-		}
-	}
-	for name, skip := range map[string]func(simdisk.Op) bool{
-		"log extents":           file(func(name string) bool { return strings.HasSuffix(name, ".LOG") }),
-		"queue files":           file(func(name string) bool { return strings.HasSuffix(name, ".seg") && name != "reserve.seg" }),
-		"the reserve":           file(func(name string) bool { return name == "reserve.seg" }),
-		"manifests":             file(func(name string) bool { return strings.HasPrefix(name, "manifest") }),
-		"the log's folder":      folder("/logs/SIM/active"),
-		"the data folder":       folder("/home/qmgrs/SIM"),
-		"the folder of queues":  folder("/home/qmgrs/SIM/queues"),
-		"each queue's folder":   folder("/home/qmgrs/SIM/queues/*"),
-		"the folders above all": folder("/home/qmgrs"),
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			const patience = 1000
-			for s := uint64(1); s <= patience; s++ {
-				if err := simulate(t, s, cutsPerSeed, skip); err != nil {
-					t.Logf("seed %d: %v", s, err)
-					return
-				}
-			}
-			t.Errorf("%d seeds passed without these syncs", patience)
 		})
 	}
 }

@@ -25,8 +25,8 @@ type world struct {
 	window map[string]string
 	// resends, if set, takes the place of the usual clients.
 	resends *resends
-	// skipSync picks syncs that only pretend, to show that the test would notice.
-	skipSync func(simdisk.Op) bool
+	// sabotage, if set, is a hook for faults that the clients are not ready for, to show that the test would notice.
+	sabotage func(simdisk.Op) error
 
 	// troubled is set once this round's disk has failed, filled or lost power.
 	troubled         atomic.Bool
@@ -117,8 +117,8 @@ func (w *world) hook(disk *simdisk.Disk, sky *weather) func(simdisk.Op) error {
 		case fills:
 			w.troubled.Store(true)
 			disk.SetCapacity(0)
-		case w.skipSync != nil && (op.Kind == simdisk.OpSync || op.Kind == simdisk.OpSyncDir) && w.skipSync(op):
-			return simdisk.ErrSkip
+		case w.sabotage != nil:
+			return w.sabotage(op)
 		}
 		return nil
 	}
@@ -233,7 +233,7 @@ func (w *world) run(cuts int) error {
 	if w.model.err() == nil {
 		w.calmRound(0)
 	}
-	if err := w.model.err(); err != nil || w.skipSync != nil {
+	if err := w.model.err(); err != nil || w.sabotage != nil {
 		return err
 	}
 	return w.finish(w.resends == nil)

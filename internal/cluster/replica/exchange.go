@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"time"
@@ -115,9 +116,12 @@ func (n *node) refuseOldCopy(witness uint64, had roster.Mark) {
 	n.store.fault = n.oldCopy("member "+other.Name, had)
 }
 
+// ErrOldCopy matches the error of a member that has gone back in time.
+var ErrOldCopy = errors.New("its data are older than the group has known them to be")
+
 func (n *node) oldCopy(witness string, had roster.Mark) error {
-	return n.refusal(fmt.Sprintf("its data are older than the group has known them to be, so they were restored from a backup or have lost their end (its log ends at entry %d, in term %d; %s saw entry %d, term %d)",
-		n.store.last(), n.store.hardState.Term, witness, had.Index, had.Term), rejoinAdvice)
+	return n.refusalFor(fmt.Errorf("%w, so they were restored from a backup or have lost their end (its log ends at entry %d, in term %d; %s saw entry %d, term %d)",
+		ErrOldCopy, n.store.last(), n.store.hardState.Term, witness, had.Index, had.Term), rejoinAdvice)
 }
 
 func (n *node) step(m *pb.Message) {

@@ -118,8 +118,10 @@ func (m *Member) end() {
 const rejoinAdvice = "delete its data with `keelq delete`, and start it again: it then copies the queues from the others"
 
 // refusal is why a member ends by itself, with its files untouched.
-func (m *Member) refusal(why, action string) error {
-	return reason.QMgrNotAvailable.Errorf("member %s of queue manager %s is refused: %s; %s", m.cfg.Node, m.cfg.QMgr.Name, why, action)
+func (m *Member) refusal(why, action string) error { return m.refusalFor(errors.New(why), action) }
+
+func (m *Member) refusalFor(why error, action string) error {
+	return reason.QMgrNotAvailable.Errorf("member %s of queue manager %s is refused: %w; %s", m.cfg.Node, m.cfg.QMgr.Name, why, action)
 }
 
 func (m *Member) removed() error {

@@ -174,7 +174,7 @@ type Point struct {
 
 // next is a later entry. One that has no time keeps that of p.
 func (p Point) next(index uint64, e *record.Entry) Point {
-	if e.Type == record.Takeover {
+	if e.Time == 0 {
 		return Point{index, p.Time}
 	}
 	return Point{index, time.UnixMilli(e.Time)}
