@@ -140,7 +140,7 @@ func bodyEncoder(to *bytes.Buffer, suffix string) func(*control.Delivery) error 
 func fileEncoder(to *bytes.Buffer, format msgfile.Format, qmgrName, queue string) func(*control.Delivery) error {
 	w := msgfile.NewWriter(to, format, qmgrName, queue)
 	return func(d *control.Delivery) error {
-		if err := w.WriteWith(&d.Message, msgfile.Remarks{Backouts: d.Backouts, Handle: d.Handle}); err != nil {
+		if err := w.Write(&d.Message, msgfile.Remarks{Backouts: d.Backouts, Handle: d.Handle}); err != nil {
 			return err
 		}
 		return w.Flush()

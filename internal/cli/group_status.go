@@ -38,7 +38,7 @@ exit code, use keelq doctor.`,
 				return noGroup(a, &p)
 			}
 			return a.show(p.Group, func(w io.Writer) {
-				fmt.Fprintf(w, "Queue manager %s: %s.\n", p.Name, standingText(p.Group))
+				fmt.Fprintf(w, "Queue manager %s: %s.\n", p.Name, memberText(p.Group))
 				if p.Group.Role != roster.Joining {
 					fmt.Fprintf(w, "Quorum: %s.\n", quorumText(p.Group))
 				}
@@ -68,7 +68,7 @@ func noGroup(a *app, p *control.Process) error {
 	return fmt.Errorf("queue manager %s is not a member of a group; to make it one, start it with --node and --peers", p.Name)
 }
 
-func standingText(g *roster.Status) string { return human.Printable(daemon.Standing(g)) }
+func memberText(g *roster.Status) string { return human.Printable(daemon.MemberSummary(g)) }
 
 func quorumText(g *roster.Status) string {
 	reached := fmt.Sprintf("%d of %d voters reachable", g.Reachable, g.Voters)

@@ -96,7 +96,7 @@ var strmqmCommand = ibmCommand{
 			case e.Restart != nil:
 				a.say(args, "Restart: %s.", restartText(e.Restart))
 			case e.State == control.Replica:
-				a.say(args, "keelq queue manager '%s' started using %s: %s.", e.Name, e.Version, daemon.Standing(e.Group))
+				a.say(args, "keelq queue manager '%s' started using %s: %s.", e.Name, e.Version, daemon.MemberSummary(e.Group))
 			case e.State == control.Running:
 				amqp, http := e.URLs()
 				a.say(args, "Listening on %s and %s.\nkeelq queue manager '%s' started using %s.", amqp, http, e.Name, e.Version)

@@ -144,7 +144,7 @@ func eventPrinter(a *app) func(daemon.Event) {
 				welcomed = true
 				fmt.Fprint(a.stdout, welcomeMember(&e.Process))
 			}
-			fmt.Fprintf(a.stdout, "%s: %s.\n", e.Name, daemon.Standing(e.Group))
+			fmt.Fprintf(a.stdout, "%s: %s.\n", e.Name, daemon.MemberSummary(e.Group))
 		case e.State == control.Stopping && e.Group != nil && e.Group.Role == roster.Active:
 			fmt.Fprintf(a.stdout, "Stopping %s: handing over, then taking the last checkpoint\n", e.Name)
 		case e.State == control.Starting:

@@ -62,7 +62,7 @@ var statusRows = []struct {
 	open bool
 	text func(*control.Report) string
 }{
-	{"Group", false, ofGroup(standingText)},
+	{"Group", false, ofGroup(memberText)},
 	{"Quorum", false, ofGroup(quorumText)},
 	{"AMQP", false, func(r *control.Report) string { amqp, _ := r.URLs(); return amqp }},
 	{"HTTP", false, func(r *control.Report) string { _, http := r.URLs(); return http }},

@@ -56,8 +56,8 @@ func (d *Daemon) portsAsSeenFrom(self roster.Peer) (amqp, http string) {
 	return p.URLs()
 }
 
-// Standing says in a sentence, without its full stop, what a member does and awaits.
-func Standing(g *roster.Status) string {
+// MemberSummary says in a sentence, without its full stop, what a member does and awaits.
+func MemberSummary(g *roster.Status) string {
 	if g == nil {
 		return ""
 	}

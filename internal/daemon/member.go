@@ -230,7 +230,7 @@ func (m *membership) announce() {
 		}
 		p.State = control.Replica
 	}
-	summary := string(p.State) + Standing(p.Group)
+	summary := string(p.State) + MemberSummary(p.Group)
 	if between := (p.State == control.Running) != (p.Group.Role == roster.Active); between || summary == m.told {
 		return
 	}

@@ -81,7 +81,7 @@ func unitStatus(p *control.Process) string {
 	case p.State == control.Running:
 		return fmt.Sprintf("running: AMQP on %s, HTTP on %s", p.AMQP, p.HTTP)
 	case p.State == control.Replica:
-		return "replica: " + Standing(p.Group)
+		return "replica: " + MemberSummary(p.Group)
 	case r != nil && r.Records > 0:
 		return fmt.Sprintf("%s: %s, after %d records", p.State, strings.TrimSpace(r.Phase+" "+r.Extent), r.Records)
 	case r != nil:

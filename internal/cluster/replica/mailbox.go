@@ -3,6 +3,7 @@ package replica
 import (
 	"sync"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
@@ -32,12 +33,7 @@ func (box *mailbox) Durable(positions []wal.Pos, resume wal.Cursor) {
 }
 
 // RoomChanged implements engine.Replicator.
-func (box *mailbox) RoomChanged() {
-	select {
-	case box.wake <- struct{}{}:
-	default:
-	}
-}
+func (box *mailbox) RoomChanged() { chans.Signal(box.wake) }
 
 // Propose implements engine.Replicator.
 func (box *mailbox) Propose(t record.Type, parts [][]byte) {

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"time"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/roster"
 )
@@ -156,9 +156,7 @@ func (m *Member) command(ctx context.Context, req request) (r reply, err error) 
 		if ctx.Err() == nil && !errors.Is(err, errNotLeader) && !errors.Is(err, errReopening) || err == nil {
 			return r, err
 		}
-		select {
-		case <-time.After(m.cfg.ElectionTimeout / electionTicks):
-		case <-ctx.Done():
+		if chans.Wait(ctx.Done(), m.cfg.ElectionTimeout/electionTicks) {
 			return r, reason.QMgrNotAvailable.Errorf("no active member of %s confirmed the change, which may yet take effect; see `keelq group status`, and try again", m.cfg.QMgr.Name)
 		}
 	}

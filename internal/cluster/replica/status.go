@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/roster"
 )
@@ -37,13 +38,11 @@ func (m *Member) AwaitActive(ctx context.Context) (manager *engine.Manager, err 
 		if m.node == nil || !m.active {
 			return false
 		}
-		select {
-		case <-m.node.manager.Done():
+		if chans.Closed(m.node.manager.Done()) {
 			return false
-		default:
-			manager = m.node.manager
-			return true
 		}
+		manager = m.node.manager
+		return true
 	})
 	return manager, err
 }

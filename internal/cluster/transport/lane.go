@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/cluster/replica"
 )
 
@@ -64,7 +65,7 @@ func (n *Network) Send(address string, bulk bool, parts [][]byte) bool {
 		return false
 	}
 	if l.queue = append(l.queue, parts); len(l.queue) == 1 {
-		l.nudge()
+		chans.Signal(l.wake)
 	}
 	return true
 }
@@ -79,13 +80,6 @@ func (l *lane) makeRoom(size int) bool {
 		return false
 	}
 	return true
-}
-
-func (l *lane) nudge() {
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
 }
 
 // errIdle ends a lane.
@@ -139,7 +133,7 @@ func (l *lane) carry(w *wire) error {
 		broken = l.feelPulse(w)
 		_ = w.Close() // which ends a write
 		close(gone)
-		l.nudge()
+		chans.Signal(l.wake)
 	}()
 	defer func() { _ = w.Close(); <-gone }()
 
@@ -152,10 +146,8 @@ func (l *lane) carry(w *wire) error {
 			}
 			continue
 		}
-		select {
-		case <-gone:
+		if chans.Closed(gone) {
 			return broken
-		default:
 		}
 		if l.retire() {
 			return errIdle
@@ -184,7 +176,7 @@ func writeFrames(out *frameWriter, frames [][][]byte) error {
 
 // feelPulse returns when the pulse has stopped. It is also the writer's clock.
 func (l *lane) feelPulse(w *wire) error {
-	for pulses := make([]byte, 64); ; l.nudge() {
+	for pulses := make([]byte, 64); ; chans.Signal(l.wake) {
 		_ = w.SetReadDeadline(time.Now().Add(l.timing.silence))
 		if _, err := w.Read(pulses); err != nil {
 			return err

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/errlog"
 )
 
@@ -131,14 +132,7 @@ func (n *Network) Close() error {
 }
 
 // pause reports false if the network was closed first.
-func (n *Network) pause(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-n.ctx.Done():
-		return false
-	}
-}
+func (n *Network) pause(d time.Duration) bool { return !chans.Wait(n.ctx.Done(), d) }
 
 // wire is a connection that ends with its network.
 type wire struct {

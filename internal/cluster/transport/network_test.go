@@ -26,7 +26,7 @@ func noise(n int) []byte {
 func TestFramesArriveWholeAndInOrder(t *testing.T) {
 	withAndWithoutTLS(t, func(t *testing.T, config *tls.Config) {
 		a, b := serving(t, config), serving(t, config)
-		a.timing.silence = patience
+		a.timing.silence = hangTimeout
 		random, source := rand.New(rand.NewPCG(1, 2)), noise(3<<20)
 		var sent [][]byte
 		for i := range 1500 {
@@ -51,7 +51,7 @@ func TestFramesArriveWholeAndInOrder(t *testing.T) {
 
 func TestTheLargestFrameArrivesAndALargerIsRefused(t *testing.T) {
 	a, b := serving(t, nil), serving(t, nil)
-	a.timing.silence = patience
+	a.timing.silence = hangTimeout
 	mebibyte := noise(1 << 20)
 	var parts [][]byte
 	for range replica.MaxFrame >> 20 {
@@ -80,7 +80,7 @@ func (s stuck) Receive(frame []byte) {
 
 func TestQueuesAreBoundedAndLargeFramesShutOutNoOthers(t *testing.T) {
 	a, b := serving(t, nil), stuck{newEnd(t, "127.0.0.1:0", nil), make(chan struct{})}
-	a.timing.silence = patience
+	a.timing.silence = hangTimeout
 	b.Network.Serve(b)
 	a.Send(b.address, true, [][]byte{[]byte("block")})
 	fill := func(size int) (accepted int) {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"strconv"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/auth"
@@ -34,12 +35,10 @@ func (a *Admin) Ping() error {
 	if err := a.m.Err(); err != nil {
 		return err
 	}
-	select {
-	case <-a.m.Done():
+	if chans.Closed(a.m.Done()) {
 		return reason.QMgrNotAvailable.Errorf("queue manager %s has stopped; start it and try again", a.Name())
-	default:
-		return a.Allow(OpConnect)
 	}
+	return a.Allow(OpConnect)
 }
 
 // Clear removes every message from a local queue that is not open.

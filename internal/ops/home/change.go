@@ -37,17 +37,11 @@ func (q *QMgr) With(values map[string]string) (*QMgr, error) {
 	return q.home.interpret(q.Name, f)
 }
 
-// setKey changes the line that is in effect, in whichever stanza and spelling.
 func setKey(f *ini.File, k *key, value string) error {
 	if err := k.apply(new(Settings), value); err != nil {
 		return err
 	}
-	at := ini.Setting{Stanza: k.stanza, Key: k.name}
-	for s := range f.Settings() {
-		if keyNamed(s.Key) == k && k.countsIn(s.Stanza) {
-			at = s
-		}
-	}
+	at := k.inEffect(f)
 	if value == "" && at.Line == 0 {
 		return nil
 	}

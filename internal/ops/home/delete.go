@@ -108,12 +108,7 @@ func (h Home) logPathToDelete(name string) (string, error) {
 		} else if err != nil {
 			return "", fmt.Errorf("cannot tell where the log of %s is, to delete it: %w", name, err)
 		}
-		logPath, k := "", keyNamed("LogPath")
-		for s := range f.Settings() {
-			if keyNamed(s.Key) == k && k.countsIn(s.Stanza) {
-				logPath = s.Value
-			}
-		}
+		logPath := keyNamed("LogPath").inEffect(f).Value
 		if logPath == "" && path == h.unfinished(name) {
 			break // the original's log may have been put back in the default folder
 		}

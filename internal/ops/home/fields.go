@@ -20,34 +20,28 @@ type field struct {
 }
 
 func number(at func(*Settings) *int, least, most int) field {
-	return field{
-		allowed: fmt.Sprintf("a whole number from %d to %d", least, most),
-		parse: func(s *Settings, text string) bool {
-			n, err := strconv.Atoi(text)
-			*at(s) = n
-			return err == nil && least <= n && n <= most
-		},
-		format: func(s *Settings) string { return decimal(int64(*at(s))) },
-	}
-}
-
-func decimal(n int64) string {
-	if n == 0 {
-		return ""
-	}
-	return strconv.FormatInt(n, 10)
+	return inRange(at, strconv.Atoi, least, most, "a whole number from %d to %d")
 }
 
 // byteSize takes KB, MB and so on for powers of 1024, as IBM MQ does.
 func byteSize(at func(*Settings) *int64, least, most int64) field {
+	return inRange(at, human.ParseBytes, least, most, "a size from %d to %d bytes, such as 64MiB")
+}
+
+func inRange[N int | int64](at func(*Settings) *N, parse func(string) (N, error), least, most N, allowed string) field {
 	return field{
-		allowed: fmt.Sprintf("a size from %d to %d bytes, such as 64MiB", least, most),
+		allowed: fmt.Sprintf(allowed, least, most),
 		parse: func(s *Settings, text string) bool {
-			n, err := human.ParseBytes(text)
+			n, err := parse(text)
 			*at(s) = n
 			return err == nil && least <= n && n <= most
 		},
-		format: func(s *Settings) string { return decimal(*at(s)) },
+		format: func(s *Settings) string {
+			if *at(s) == 0 {
+				return ""
+			}
+			return fmt.Sprint(*at(s))
+		},
 	}
 }
 

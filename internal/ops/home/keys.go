@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/keelq/keelq/internal/base/ini"
 )
 
 // key is one setting of qm.ini.
@@ -86,6 +88,18 @@ var ignoredStanzas = []string{
 
 func (k *key) countsIn(stanza string) bool {
 	return strings.EqualFold(stanza, k.stanza) || k.alsoIn == anyStanza || k.alsoIn != "" && strings.EqualFold(stanza, k.alsoIn)
+}
+
+// inEffect finds the key's last line, in whichever stanza and spelling. If f has none,
+// its Line is 0.
+func (k *key) inEffect(f *ini.File) ini.Setting {
+	last := ini.Setting{Stanza: k.stanza, Key: k.name}
+	for s := range f.Settings() {
+		if keyNamed(s.Key) == k && k.countsIn(s.Stanza) {
+			last = s
+		}
+	}
+	return last
 }
 
 func (k *key) apply(s *Settings, text string) error {

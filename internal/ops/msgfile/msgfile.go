@@ -70,13 +70,8 @@ type Remarks struct {
 	Handle   string
 }
 
-// Write adds a message that has that backout count.
-func (w *Writer) Write(m *message.Message, backouts uint32) error {
-	return w.WriteWith(m, Remarks{Backouts: backouts})
-}
-
-// WriteWith adds a message. IBM's format shows only its backout count.
-func (w *Writer) WriteWith(m *message.Message, r Remarks) error {
+// Write adds a message. IBM's format shows only its backout count.
+func (w *Writer) Write(m *message.Message, r Remarks) error {
 	d, err := draftOf(m)
 	if err != nil {
 		return err

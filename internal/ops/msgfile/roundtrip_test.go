@@ -76,7 +76,7 @@ func export(t testing.TB, format Format, messages ...message.Message) string {
 	var file strings.Builder
 	w := NewWriter(&file, format, "QM1", "ORDERS\nA PRI 3")
 	for _, m := range messages {
-		testkit.Check(t, w.Write(&m, 2))
+		testkit.Check(t, w.Write(&m, Remarks{Backouts: 2}))
 	}
 	testkit.Check(t, w.Flush())
 	return file.String()
@@ -191,7 +191,7 @@ func TestFailuresOfTheFileAreReported(t *testing.T) {
 		reader, writer := io.Pipe()
 		reader.CloseWithError(failure)
 		w := NewWriter(writer, format, "QM1", "Q")
-		if err := w.Write(&m, 0); !errors.Is(err, failure) || !errors.Is(w.Flush(), failure) {
+		if err := w.Write(&m, Remarks{}); !errors.Is(err, failure) || !errors.Is(w.Flush(), failure) {
 			t.Errorf("%v: writing gave %v", format, err)
 		}
 	}

@@ -147,7 +147,7 @@ func (x *exporter) write(queue object.ID, m *message.Message) error {
 		}
 	}
 	x.row(queue).Exported++
-	return x.files[queue].Write(m, 0)
+	return x.files[queue].Write(m, msgfile.Remarks{})
 }
 
 func (x *exporter) openFile(queue object.ID) error {

@@ -36,7 +36,7 @@ func BenchmarkIdleListeners(b *testing.B) {
 	stop, err := clients.StdinPipe()
 	r.Must(err)
 	r.Must(clients.Start())
-	for deadline := time.Now().Add(patience); r.Queue("Q").Getters < idleListeners; time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(hangTimeout); r.Queue("Q").Getters < idleListeners; time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			b.Fatal("the listeners did not connect; see ulimit -n")
 		}

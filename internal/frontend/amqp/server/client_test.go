@@ -33,7 +33,7 @@ func TestMessageSurvivesPowerCutUnchanged(t *testing.T) {
 	r.Must(r.sender(r.session(), "Q").Send(r.ctx, sent, nil))
 	r.powerCut()
 	got := r.receive(r.receiver(r.session(), "Q", nil), "")
-	if h := got.Header; !h.Durable || h.Priority != 7 || h.TTL > time.Hour || h.TTL < time.Hour-patience || got.DeliveryAnnotations != nil {
+	if h := got.Header; !h.Durable || h.Priority != 7 || h.TTL > time.Hour || h.TTL < time.Hour-hangTimeout || got.DeliveryAnnotations != nil {
 		t.Errorf("header %+v, delivery annotations %v", h, got.DeliveryAnnotations)
 	}
 	kept := func(m *amqp.Message) []any {

@@ -219,13 +219,13 @@ func TestTimeouts(t *testing.T) {
 	t.Run("handshake", func(t *testing.T) {
 		newRig(t, func(r *rig) { r.options.HandshakeTimeout = time.Millisecond }).socket().hungUp()
 	})
-	impatient := func(r *rig) { r.options.IdleTimeout = 300 * time.Millisecond }
+	shortIdleTimeout := func(r *rig) { r.options.IdleTimeout = 300 * time.Millisecond }
 	t.Run("silence", func(t *testing.T) {
-		p := newRig(t, impatient).peer()
+		p := newRig(t, shortIdleTimeout).peer()
 		p.is(next[*frame.Close](p).Error, frame.ResourceLimitExceeded, reason.ConnectionBroken)
 	})
 	t.Run("half a message", func(t *testing.T) {
-		r := newRig(t, impatient)
+		r := newRig(t, shortIdleTimeout)
 		p := r.peer()
 		part := p.transfer(p.producer("Q"), text("a"), nil)
 		part.More = true

@@ -25,8 +25,8 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("os/signal.NotifyContext.func1"))
 }
 
-// patience ends a test that would otherwise hang.
-const patience = 20 * time.Second
+// hangTimeout ends a test that would otherwise hang.
+const hangTimeout = 20 * time.Second
 
 // rig is a server on loopback, over a queue manager on a simulated disk.
 type rig struct {
@@ -39,7 +39,7 @@ type rig struct {
 }
 
 func newRig(t testing.TB, tune ...func(*rig)) *rig {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), hangTimeout)
 	t.Cleanup(cancel)
 	r := &rig{Rig: enginetest.Prepare(t), ctx: ctx, reports: make(chan errlog.Entry, 16)}
 	r.Config.LogBufferPages = 16

@@ -29,7 +29,7 @@ func (r *rig) socket() *peer {
 	socket, err := net.Dial("tcp", r.address)
 	r.Must(err)
 	r.Cleanup(func() { _ = socket.Close() })
-	r.Must(socket.SetDeadline(time.Now().Add(patience)))
+	r.Must(socket.SetDeadline(time.Now().Add(hangTimeout)))
 	return &peer{rig: r, socket: socket, reader: frame.NewReader(socket, maxFrameSize), window: 1 << 30, received: map[uint32]uint32{}}
 }
 
