@@ -11,14 +11,15 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // inArchivedRig runs a test on a queue manager with an archive, and a backup from before all work.
 func inArchivedRig(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, archived)
-		_, err := BackUp(context.Background(), r.load(), r.m, "/backup", nil)
-		check(t, err)
+		_, err := BackUp(context.Background(), r.load(), r.Manager, "/backup", nil)
+		testkit.Check(t, err)
 		test(r)
 	})
 }
@@ -28,13 +29,13 @@ func (r *rig) wantArchived() {
 	r.Helper()
 	h := r.home(fmt.Sprint("/restored", time.Now().UnixNano(), "-", r.sent))
 	_, err := Restore(context.Background(), h, "/backup", RestoreOptions{RollForward: []string{"/archive"}})
-	check(r, err)
-	wantContents(r, h, "QM1", r.want)
+	r.Must(err)
+	wantContents(r.TB, h, "QM1", r.want)
 }
 
 // cutPowerInArchive does so at that step of the writing to the archive.
 func (r *rig) cutPowerInArchive(step int) (reached func() bool) {
-	disk := r.disk
+	disk := r.Disk
 	var count atomic.Int64
 	disk.SetHook(func(op simdisk.Op) error {
 		if op.Kind != simdisk.OpRead && strings.HasPrefix(op.Path, "/archive") && count.Add(1) == int64(step) {
@@ -54,8 +55,8 @@ func TestATrickleIsArchivedWithinAMinuteAndCostsNoExtents(t *testing.T) {
 				r.wantArchived()
 			}
 		}
-		archive := readTree(t, r.disk, "/archive")
-		if s := r.m.Status(); s.Log.Current != 1 || s.Archive.Lag != 0 || len(archive) != 2 || archive["/archive/active/S0000001.LOG"] == nil {
+		archive := readTree(t, r.Disk, "/archive")
+		if s := r.Manager.Status(); s.Log.Current != 1 || s.Archive.Lag != 0 || len(archive) != 2 || archive["/archive/active/S0000001.LOG"] == nil {
 			t.Errorf("the log is at extent %d, and the archive has %d files and lags by %v", s.Log.Current, len(archive), s.Archive.Lag)
 		}
 	})
@@ -65,7 +66,7 @@ func TestAStopArchivesAllThatWasConfirmed(t *testing.T) {
 	inArchivedRig(t, func(r *rig) {
 		for _, size := range []int{10, 100 << 10} {
 			r.put("A", 3, size)
-			r.stop()
+			r.Stop()
 			r.wantArchived()
 			r.start()
 		}
@@ -111,12 +112,12 @@ func TestAPowerCutDuringAnAdditionLeavesTheArchiveSound(t *testing.T) {
 
 				h := r.home("/restored")
 				_, err := Restore(context.Background(), h, "/backup", RestoreOptions{RollForward: []string{"/archive"}})
-				check(r, err)
-				if got := contentsOf(r, h, "QM1")["A"]; len(got) == 0 || !slices.Equal(got, r.want["A"][:len(got)]) {
+				r.Must(err)
+				if got := contentsOf(r.TB, h, "QM1")["A"]; len(got) == 0 || !slices.Equal(got, r.want["A"][:len(got)]) {
 					t.Errorf("the restore has %.8q", got)
 				}
 				dumped, err := DumpFolder(context.Background(), h, "/archive", DumpOptions{}, func(*Record) error { return nil })
-				if check(r, err); len(dumped.Faults) > 0 {
+				if r.Must(err); len(dumped.Faults) > 0 {
 					t.Errorf("the dump found %v", dumped.Faults)
 				}
 			})
@@ -132,7 +133,7 @@ func TestDamageInTheCopyOfTheCurrentExtentIsNotItsEnd(t *testing.T) {
 		}
 		r.flip("/archive/active", "m0003")
 		_, err := Restore(context.Background(), r.home("/restored"), "/backup", RestoreOptions{RollForward: []string{"/archive"}})
-		wantError(t, err, "cannot go on")
+		testkit.WantError(t, err, "cannot go on")
 	})
 }
 
@@ -140,22 +141,22 @@ func TestAnExtentThatRotsKeepsWhatWasArchivedOfIt(t *testing.T) {
 	inArchivedRig(t, func(r *rig) {
 		r.put("A", 3, 10)
 		time.Sleep(time.Minute)
-		r.checkpoint()
+		r.Checkpoint()
 		r.flip("/home/log", "m0002")
-		check(t, r.m.AdvanceLog(context.Background()))
+		testkit.Check(t, r.Manager.AdvanceLog(context.Background()))
 		time.Sleep(time.Minute)
 		h := r.home("/restored")
 		_, err := Restore(context.Background(), h, "/backup", RestoreOptions{RollForward: []string{"/archive"}, AllowLoss: true})
-		check(t, err)
+		testkit.Check(t, err)
 		wantContents(t, h, "QM1", r.want)
 	})
 }
 
 func TestAnArchiveThatIsBehindTheBackupAddsNothing(t *testing.T) {
 	for name, backUp := range map[string]func(*rig) (*Backup, error){
-		"running": func(r *rig) (*Backup, error) { return BackUp(context.Background(), r.load(), r.m, "/later", nil) },
+		"running": func(r *rig) (*Backup, error) { return BackUp(context.Background(), r.load(), r.Manager, "/later", nil) },
 		"stopped": func(r *rig) (*Backup, error) {
-			r.stop()
+			r.Stop()
 			return BackUpStopped(context.Background(), r.load(), "/later", nil)
 		},
 	} {
@@ -165,14 +166,14 @@ func TestAnArchiveThatIsBehindTheBackupAddsNothing(t *testing.T) {
 				time.Sleep(time.Minute + time.Second)
 				r.put("A", 2, 10)
 				b, err := backUp(r)
-				check(r, err)
+				r.Must(err)
 				h, o := r.home("/restored"), RestoreOptions{RollForward: []string{"/archive"}, Target: Target{Until: b.Time.Add(time.Second)}}
 				_, err = Restore(context.Background(), h, "/later", o)
-				wantError(r, err, "the log goes only as far as")
+				testkit.WantError(r.TB, err, "the log goes only as far as")
 				o.Target = Target{}
 				_, err = Restore(context.Background(), h, "/later", o)
-				check(r, err)
-				wantContents(r, h, "QM1", r.want)
+				r.Must(err)
+				wantContents(r.TB, h, "QM1", r.want)
 			})
 		})
 	}

@@ -24,6 +24,7 @@ import (
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/storage/wal"
 	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 var cutRounds = flag.Int("rounds", 1, "how many times to cut an online backup and its restore at every step")
@@ -57,7 +58,7 @@ func (d mounted) Space(dir string) (vfs.Space, error)    { return d.of(dir).Spac
 
 func farDisk(t *testing.T, seed int) *simdisk.Disk {
 	disk := simdisk.New(uint64(seed))
-	check(t, vfs.MkdirAll(disk, "/far"))
+	testkit.Check(t, vfs.MkdirAll(disk, "/far"))
 	return disk
 }
 
@@ -100,12 +101,12 @@ type busy struct {
 func whileBusy(t *testing.T, s home.Settings, test func(*busy)) {
 	b := &busy{rig: newRig(t, s), t: t}
 	b.begin("PARKED", 5, 1000)()
-	tx := b.s.Begin()
+	tx := b.Session.Begin()
 	for token := range busyTokens {
-		check(t, putIn(b.s, tx, fmt.Sprint("RING", token%busyRing), tokenBody(token, 0)))
+		testkit.Check(t, putIn(b.Session, tx, fmt.Sprint("RING", token%busyRing), tokenBody(token, 0)))
 	}
-	check(t, commit(tx))
-	b.disk.SetHook(func(op simdisk.Op) error {
+	testkit.Check(t, enginetest.Commit(tx))
+	b.Disk.SetHook(func(op simdisk.Op) error {
 		if op.Kind == simdisk.OpSync && strings.Contains(op.Path, "/log/") {
 			time.Sleep(2 * time.Millisecond)
 		}
@@ -127,16 +128,16 @@ func whileBusy(t *testing.T, s home.Settings, test func(*busy)) {
 	}
 	for i := range busyRing {
 		keepDoing(func() error {
-			return moveTokens(ctx, t, b.m, fmt.Sprint("RING", i), fmt.Sprint("RING", (i+1)%busyRing), b.confirmed[:])
+			return moveTokens(ctx, t, b.Manager, fmt.Sprint("RING", i), fmt.Sprint("RING", (i+1)%busyRing), b.confirmed[:])
 		})
 	}
 	trickled := 0
 	trickle := func() error {
-		tx := b.s.Begin()
+		tx := b.Session.Begin()
 		trickled++
-		return errors.Join(putIn(b.s, tx, "TRICKLE", strconv.Itoa(trickled)), commit(tx), b.m.Checkpoint(ctx))
+		return errors.Join(putIn(b.Session, tx, "TRICKLE", strconv.Itoa(trickled)), enginetest.Commit(tx), b.Manager.Checkpoint(ctx))
 	}
-	check(t, trickle())
+	testkit.Check(t, trickle())
 	keepDoing(trickle)
 	test(b)
 }
@@ -150,10 +151,10 @@ func (b *busy) hops() (all [busyTokens]int64) {
 
 // backUpTo returns the hops that had been confirmed when it began.
 func (b *busy) backUpTo(far *simdisk.Disk) (before [busyTokens]int64, err error) {
-	q, err := home.Home{FS: mounted{b.disk, far}, Dir: "/home"}.Load("QM1")
-	check(b, err)
+	q, err := home.Home{FS: mounted{b.Disk, far}, Dir: "/home"}.Load("QM1")
+	b.Must(err)
 	before, files := b.hops(), b.trickleFiles()
-	made, err := BackUp(context.Background(), q, b.m, farBackup, nil)
+	made, err := BackUp(context.Background(), q, b.Manager, farBackup, nil)
 	if err == nil && len(made.Faults)+len(made.Lost) > 0 {
 		b.Errorf("the source's work has cost the backup %v: %v", made.Lost, made.Faults)
 	}
@@ -164,9 +165,9 @@ func (b *busy) backUpTo(far *simdisk.Disk) (before [busyTokens]int64, err error)
 }
 
 func (b *busy) trickleFiles() (names []string) {
-	folders, _ := b.disk.List("/home/qmgrs/QM1/queues")
+	folders, _ := b.Disk.List("/home/qmgrs/QM1/queues")
 	for _, folder := range folders {
-		entries, _ := b.disk.List("/home/qmgrs/QM1/queues/" + folder.Name)
+		entries, _ := b.Disk.List("/home/qmgrs/QM1/queues/" + folder.Name)
 		for _, e := range entries {
 			if strings.HasPrefix(folder.Name, "TRICKLE") {
 				names = append(names, e.Name)
@@ -194,17 +195,17 @@ func (b *busy) isWhole(far *simdisk.Disk, before [busyTokens]int64) error {
 	}
 	defer m.Close(context.Background())
 	s, err := m.Connect(engine.Client{})
-	check(b, err)
-	if parked, err := browse(b, s, "PARKED"); err != nil || !slices.Equal(parked, b.want["PARKED"]) {
+	b.Must(err)
+	if parked, err := browse(s, "PARKED"); err != nil || !slices.Equal(parked, b.want["PARKED"]) {
 		return errors.Join(err, fmt.Errorf("PARKED has %.8q", parked))
 	}
-	trickled, err := browse(b, s, "TRICKLE")
+	trickled, err := browse(s, "TRICKLE")
 	if n := len(trickled); err != nil || n == 0 || trickled[n-1] != strconv.Itoa(n) {
 		return errors.Join(err, fmt.Errorf("TRICKLE has %q", trickled))
 	}
 	var seen [busyTokens]int
 	for i := range busyRing {
-		bodies, err := browse(b, s, fmt.Sprint("RING", i))
+		bodies, err := browse(s, fmt.Sprint("RING", i))
 		if err != nil {
 			return err
 		}
@@ -248,7 +249,7 @@ func (b *busy) cutBackup(seed int, o outage) (during bool, _ error) {
 func (b *busy) cutRestore(seed int, o outage) (during bool, _ error) {
 	far := farDisk(b.t, seed)
 	before, err := b.backUpTo(far)
-	check(b, err)
+	b.Must(err)
 	struck := o.strike(far, 0)
 	failure := restoreOn(far)
 	if during, far = struck(), far.PowerCut(); failure != nil && !during {

@@ -18,12 +18,14 @@ import (
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 func (r *rig) backUp(dir string) *Backup {
 	r.Helper()
-	b, err := BackUp(context.Background(), r.load(), r.m, dir, nil)
-	check(r, err)
+	b, err := BackUp(context.Background(), r.load(), r.Manager, dir, nil)
+	r.Must(err)
 	return b
 }
 
@@ -36,18 +38,13 @@ func TestBackupUnderLoadHasEachTokenOnce(t *testing.T) {
 	const tokens, ring = 40, 4
 	eachLogType(t, func(t *testing.T, s home.Settings) {
 		r := newRig(t, s)
-		tx := r.s.Begin()
+		tx := r.Session.Begin()
 		for token := range tokens {
-			check(t, putIn(r.s, tx, fmt.Sprint("RING", token%ring), tokenBody(token, 0)))
+			testkit.Check(t, putIn(r.Session, tx, fmt.Sprint("RING", token%ring), tokenBody(token, 0)))
 		}
-		check(t, commit(tx))
+		testkit.Check(t, enginetest.Commit(tx))
 		// With every write taking time, the load goes on in the middle of each backup.
-		r.disk.SetHook(func(op simdisk.Op) error {
-			if op.Kind == simdisk.OpSync {
-				time.Sleep(time.Millisecond)
-			}
-			return nil
-		})
+		testkit.SlowSyncs(r.Disk, "", time.Millisecond)
 		var confirmed [tokens]atomic.Int64
 		ctx, stop := context.WithCancel(t.Context())
 		var movers sync.WaitGroup
@@ -55,7 +52,7 @@ func TestBackupUnderLoadHasEachTokenOnce(t *testing.T) {
 		defer stop()
 		for i := range ring {
 			movers.Go(func() {
-				if err := moveTokens(ctx, t, r.m, fmt.Sprint("RING", i), fmt.Sprint("RING", (i+1)%ring), confirmed[:]); ctx.Err() == nil {
+				if err := moveTokens(ctx, t, r.Manager, fmt.Sprint("RING", i), fmt.Sprint("RING", (i+1)%ring), confirmed[:]); ctx.Err() == nil {
 					t.Error(err)
 				}
 			})
@@ -74,7 +71,7 @@ func TestBackupUnderLoadHasEachTokenOnce(t *testing.T) {
 			}
 			h := r.home(fmt.Sprint("/elsewhere", round))
 			_, err := Restore(t.Context(), h, dir, RestoreOptions{Name: "COPY"})
-			check(t, err)
+			testkit.Check(t, err)
 			seen := map[int]int{}
 			for queue, bodies := range contentsOf(t, h, "COPY") {
 				for _, body := range bodies {
@@ -112,9 +109,9 @@ func moveTokens(ctx context.Context, t *testing.T, m *engine.Manager, from, to s
 		if failure != nil {
 			return failure
 		}
-		token, hop := parseToken(bodyOf(t, &msg))
+		token, hop := parseToken(enginetest.Body(msg))
 		tx := s.Begin()
-		if err = errors.Join(tx.Ack(d, false), putIn(s, tx, to, tokenBody(token, hop+1)), commit(tx)); err == nil {
+		if err = errors.Join(tx.Ack(d, false), putIn(s, tx, to, tokenBody(token, hop+1)), enginetest.Commit(tx)); err == nil {
 			confirmed[token].Add(1)
 		}
 	}
@@ -126,14 +123,14 @@ func TestBackupOfACrashedQueueManagerRollsForward(t *testing.T) {
 		r := newRig(t, s)
 		r.fill()
 		_, err := BackUpStopped(t.Context(), r.load(), "/backup", nil)
-		wantError(t, err, "is running", "keelq stop QM1")
+		testkit.WantError(t, err, "is running", "keelq stop QM1")
 		r.crash()
 		b, err := BackUpStopped(t.Context(), r.load(), "/backup", nil)
-		if check(t, err); b.Messages != 29 || b.Queues != 3 {
+		if testkit.Check(t, err); b.Messages != 29 || b.Queues != 3 {
 			t.Errorf("got %+v", b)
 		}
 		_, err = r.restore("/then", RestoreOptions{})
-		check(t, err)
+		testkit.Check(t, err)
 		wantContents(t, r.home("/then"), "QM1", r.want)
 
 		r.start()
@@ -141,7 +138,7 @@ func TestBackupOfACrashedQueueManagerRollsForward(t *testing.T) {
 		r.get("B", 3)
 		r.crash()
 		_, err = r.restore("/now", RestoreOptions{RollForward: []string{"/home/log/QM1"}})
-		check(t, err)
+		testkit.Check(t, err)
 		wantContents(t, r.home("/now"), "QM1", r.want)
 	})
 }
@@ -161,7 +158,7 @@ func TestRollForward(t *testing.T) {
 		r.get("A", 50)
 		until, atUntil := time.Now(), maps.Clone(r.want)
 		r.put("D", 150, 10)
-		check(t, r.m.AdvanceLog(t.Context()))
+		testkit.Check(t, r.Manager.AdvanceLog(t.Context()))
 		synctest.Wait()
 		atArchiveEnd := maps.Clone(r.want)
 		r.put("E", 3, 10)
@@ -178,32 +175,32 @@ func TestRollForward(t *testing.T) {
 			"all":     {RestoreOptions{RollForward: []string{"/home/log/QM1/active", "/archive"}}, r.want, "the log ends in /home/log"},
 		} {
 			got, err := r.restore("/"+name, c.RestoreOptions)
-			if check(t, err); !strings.Contains(got.End, c.end) || !strings.HasPrefix(got.LogArchivePath, "/"+name+"/archive/QM1-") {
+			if testkit.Check(t, err); !strings.Contains(got.End, c.end) || !strings.HasPrefix(got.LogArchivePath, "/"+name+"/archive/QM1-") {
 				t.Errorf("%s: got %+v", name, got)
 			}
 			wantContents(t, r.home("/"+name), "QM1", c.want)
 		}
 		_, err := r.restore("/mixed", RestoreOptions{RollForward: []string{"/all/log/QM1"}})
-		wantError(t, err, "no extent in /all/log/QM1")
+		testkit.WantError(t, err, "no extent in /all/log/QM1")
 
 		_, err = r.restore("/x", RestoreOptions{RollForward: []string{"/archive"}, Target: Target{Until: b.Time.Add(-time.Second)}})
-		wantError(t, err, "use an earlier backup")
+		testkit.WantError(t, err, "use an earlier backup")
 		_, err = r.restore("/x", RestoreOptions{LogPath: "/home/log/QM1"})
-		wantError(t, err, "the original's log")
+		testkit.WantError(t, err, "the original's log")
 		_, err = r.restore("/x", RestoreOptions{LogArchivePath: "/archive"})
-		wantError(t, err, "the original's extents")
+		testkit.WantError(t, err, "the original's extents")
 		_, err = r.restore("/home", RestoreOptions{})
-		wantError(t, err, "already exists")
+		testkit.WantError(t, err, "already exists")
 
-		path, _ := readTree(t, r.disk, "/archive").find(t, "", r.want["D"][70])
+		path, _ := readTree(t, r.Disk, "/archive").find(t, "", r.want["D"][70])
 		r.flip(path, r.want["D"][70])
 		_, err = r.restore("/x", RestoreOptions{RollForward: []string{"/archive"}})
-		wantError(t, err, path+", offset", "--before-entry")
-		check(t, r.disk.Remove(path))
+		testkit.WantError(t, err, path+", offset", "--before-entry")
+		testkit.Check(t, r.Disk.Remove(path))
 		_, err = r.restore("/x", RestoreOptions{RollForward: []string{"/archive"}})
-		wantError(t, err, path, "the extent is missing")
+		testkit.WantError(t, err, path, "the extent is missing")
 		_, err = r.restore("/x", RestoreOptions{RollForward: []string{"/archive"}, Target: Target{Until: until}})
-		check(t, err)
+		testkit.Check(t, err)
 		wantContents(t, r.home("/x"), "QM1", atUntil)
 	})
 }
@@ -213,19 +210,19 @@ func TestRollForwardTakesTheLongerCopyOfAnExtent(t *testing.T) {
 		r := newRig(t, linear)
 		r.backUp("/backup")
 		r.put("A", 2, 10)
-		early, err := vfs.ReadFile(r.disk, "/home/log/QM1/active/S0000000.LOG")
-		check(t, errors.Join(err, vfs.MkdirAll(r.disk, "/early"), vfs.WriteFileAtomic(r.disk, "/early/S0000000.LOG", early)))
+		early, err := vfs.ReadFile(r.Disk, "/home/log/QM1/active/S0000000.LOG")
+		testkit.Check(t, errors.Join(err, vfs.MkdirAll(r.Disk, "/early"), vfs.WriteFileAtomic(r.Disk, "/early/S0000000.LOG", early)))
 		r.put("A", 2, 10)
 		r.crash()
 		_, err = r.restore("/partial", RestoreOptions{RollForward: []string{"/early"}})
-		wantError(t, err, "/early/S0000000.LOG", "incomplete")
+		testkit.WantError(t, err, "/early/S0000000.LOG", "incomplete")
 		got, err := r.restore("/partial", RestoreOptions{RollForward: []string{"/early"}, AllowLoss: true})
-		if check(t, err); got.Messages != 2 || !strings.Contains(got.Shortfall, "incomplete") {
+		if testkit.Check(t, err); got.Messages != 2 || !strings.Contains(got.Shortfall, "incomplete") {
 			t.Errorf("got %+v", got)
 		}
 		for i, dirs := range [][]string{{"/early", "/home/log/QM1"}, {"/home/log/QM1/active", "/early"}} {
 			_, err := r.restore(fmt.Sprint("/", i), RestoreOptions{RollForward: dirs})
-			check(t, err)
+			testkit.Check(t, err)
 			wantContents(t, r.home(fmt.Sprint("/", i)), "QM1", r.want)
 		}
 	})
@@ -237,16 +234,16 @@ func TestRollForwardEndsAtAMigration(t *testing.T) {
 		r.backUp("/backup")
 		r.put("A", 100, 10)
 		before := maps.Clone(r.want)
-		r.stop()
+		r.Stop()
 		to, err := r.load().With(map[string]string{"LogPath": "/fast"})
-		check(t, errors.Join(err, Migrate(t.Context(), r.load(), to, func(errlog.Entry) {})))
+		testkit.Check(t, errors.Join(err, Migrate(t.Context(), r.load(), to, func(errlog.Entry) {})))
 		r.start()
 		r.put("A", 300, 10)
 		synctest.Wait()
 		_, err = r.restore("/new", RestoreOptions{RollForward: []string{"/archive", "/home/log/QM1"}})
-		wantError(t, err, "is of a later log", "a backup that was taken since")
+		testkit.WantError(t, err, "is of a later log", "a backup that was taken since")
 		_, err = r.restore("/new", RestoreOptions{RollForward: []string{"/archive", "/home/log/QM1"}, AllowLoss: true})
-		check(t, err)
+		testkit.Check(t, err)
 		wantContents(t, r.home("/new"), "QM1", before)
 	})
 }
@@ -255,35 +252,35 @@ func TestDamageIsNeverBackedUpOrRestoredSilently(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, circular)
 		r.fill()
-		r.stop()
+		r.Stop()
 		path := r.flip("/queues/", r.want["B"][1][:6])
 		r.want["B"] = slices.Delete(r.want["B"], 1, 2)
 		r.start()
 		if b := r.backUp("/backup"); !slices.Equal(b.Lost, []Loss{{"B", 1}}) || b.Faults[0].Path != path {
 			t.Fatalf("got %+v", b)
 		}
-		_, err := BackUp(t.Context(), r.load(), r.m, "/backup", nil)
-		wantError(t, err, "never overwritten")
-		_, err = BackUp(t.Context(), r.load(), r.m, "/home", nil)
-		wantError(t, err, "not empty")
+		_, err := BackUp(t.Context(), r.load(), r.Manager, "/backup", nil)
+		testkit.WantError(t, err, "never overwritten")
+		_, err = BackUp(t.Context(), r.load(), r.Manager, "/home", nil)
+		testkit.WantError(t, err, "not empty")
 
 		path = r.flip("/backup/", r.want["A"][0][:6])
 		r.want["A"] = r.want["A"][1:]
-		v, _, err := VerifyBackup(t.Context(), r.disk, "/backup", nil)
-		if check(t, err); len(v.Faults) != 1 || v.Faults[0].Path != path || v.Faults[0].Queue != "A" {
+		v, _, err := VerifyBackup(t.Context(), r.Disk, "/backup", nil)
+		if testkit.Check(t, err); len(v.Faults) != 1 || v.Faults[0].Path != path || v.Faults[0].Queue != "A" {
 			t.Errorf("got %+v", v)
 		}
 		_, err = r.restore("/new", RestoreOptions{})
-		wantError(t, err, "taken without 1 damaged message of B", "--allow-loss")
+		testkit.WantError(t, err, "taken without 1 damaged message of B", "--allow-loss")
 		got, err := r.restore("/new", RestoreOptions{AllowLoss: true})
-		if check(t, err); !slices.Equal(got.Lost, []Loss{{"A", 1}}) || !slices.Equal(got.Backup.Lost, []Loss{{"B", 1}}) {
+		if testkit.Check(t, err); !slices.Equal(got.Lost, []Loss{{"A", 1}}) || !slices.Equal(got.Backup.Lost, []Loss{{"B", 1}}) {
 			t.Errorf("got %+v", got)
 		}
 		wantContents(t, r.home("/new"), "QM1", r.want)
 
 		r.flip("/backup/backup.json", "CIRCULAR")
 		_, err = r.restore("/newer", RestoreOptions{})
-		wantError(t, err, "backup.json is damaged")
+		testkit.WantError(t, err, "backup.json is damaged")
 	})
 }
 
@@ -296,9 +293,9 @@ func TestAFullDiskFailsBackupAndRestoreCleanly(t *testing.T) {
 			func() error { _, err := BackUpStopped(t.Context(), r.load(), "/backup", nil); return err },
 			func() error { _, err := r.restore("/new", RestoreOptions{}); return err },
 		} {
-			used := r.disk.Used()
+			used := r.Disk.Used()
 			for free := int64(0); ; free += 2*vfs.PageSize + free/4 {
-				r.disk.SetCapacity(used + free)
+				r.Disk.SetCapacity(used + free)
 				if err := work(); err == nil {
 					break
 				} else if !errors.Is(err, vfs.ErrNoSpace) {
@@ -306,7 +303,7 @@ func TestAFullDiskFailsBackupAndRestoreCleanly(t *testing.T) {
 				}
 			}
 		}
-		r.disk.SetCapacity(simdisk.DefaultCapacity)
+		r.Disk.SetCapacity(simdisk.DefaultCapacity)
 		wantContents(t, r.home("/new"), "QM1", r.want)
 	})
 }
@@ -317,19 +314,19 @@ func TestPowerCutDuringBackup(t *testing.T) {
 		r.fill()
 		r.crash()
 		backUp := func(disk *simdisk.Disk) error {
-			r.disk = disk
+			r.Disk = disk
 			_, err := BackUpStopped(t.Context(), r.load(), "/backup", nil)
 			return err
 		}
-		atEveryStep(t, readTree(t, r.disk, "/"), backUp, func(disk *simdisk.Disk, succeeded bool) {
-			r.disk = disk
+		atEveryStep(t, readTree(t, r.Disk, "/"), backUp, func(disk *simdisk.Disk, succeeded bool) {
+			r.Disk = disk
 			if _, err := r.restore("/new", RestoreOptions{}); err != nil {
 				if succeeded {
 					t.Fatal(err)
 				}
-				check(t, backUp(disk))
+				testkit.Check(t, backUp(disk))
 				_, err = r.restore("/new", RestoreOptions{})
-				check(t, err)
+				testkit.Check(t, err)
 			}
 			wantContents(t, r.home("/new"), "QM1", r.want)
 		})
@@ -344,21 +341,21 @@ func TestPowerCutDuringRestore(t *testing.T) {
 		r.fill()
 		r.crash()
 		restore := func(disk *simdisk.Disk) error {
-			r.disk = disk
+			r.Disk = disk
 			_, err := r.restore("/new", RestoreOptions{RollForward: []string{"/home/log/QM1"}})
 			return err
 		}
-		atEveryStep(t, readTree(t, r.disk, "/"), restore, func(disk *simdisk.Disk, succeeded bool) {
-			r.disk = disk
+		atEveryStep(t, readTree(t, r.Disk, "/"), restore, func(disk *simdisk.Disk, succeeded bool) {
+			r.Disk = disk
 			if _, err := r.home("/new").Load("QM1"); err != nil {
 				if succeeded || !errors.Is(err, home.ErrNotFound) {
 					t.Fatal(err)
 				}
 				if exists(disk, "/new/qmgrs/QM1/queues") {
 					_, err = r.home("/new").Create("QM1", s)
-					wantError(t, err, "repeat the restore")
+					testkit.WantError(t, err, "repeat the restore")
 				}
-				check(t, restore(disk))
+				testkit.Check(t, restore(disk))
 			}
 			wantContents(t, r.home("/new"), "QM1", r.want)
 		})
@@ -382,14 +379,14 @@ func TestPowerCutDuringMigration(t *testing.T) {
 				r.fill()
 				r.crash()
 				migrate := func(disk *simdisk.Disk) error {
-					r.disk = disk
+					r.Disk = disk
 					to, err := r.load().With(c.to)
-					check(t, err)
+					testkit.Check(t, err)
 					return Migrate(t.Context(), r.load(), to, func(errlog.Entry) {})
 				}
-				atEveryStep(t, readTree(t, r.disk, "/"), migrate, func(disk *simdisk.Disk, succeeded bool) {
-					if r.disk = disk; !succeeded {
-						check(t, migrate(disk))
+				atEveryStep(t, readTree(t, r.Disk, "/"), migrate, func(disk *simdisk.Disk, succeeded bool) {
+					if r.Disk = disk; !succeeded {
+						testkit.Check(t, migrate(disk))
 					}
 					if got := r.load().Settings.LogType; got != c.to["LogType"] {
 						t.Fatalf("the log is %s", got)
@@ -403,9 +400,9 @@ func TestPowerCutDuringMigration(t *testing.T) {
 
 func FuzzDescription(f *testing.F) {
 	disk := simdisk.New(1)
-	check(f, writeDescription(disk, "/", description{Ini: "Log:\n"}))
+	testkit.Check(f, writeDescription(disk, "/", description{Ini: "Log:\n"}))
 	seed, err := vfs.ReadFile(disk, descriptionName)
-	check(f, err)
+	testkit.Check(f, err)
 	f.Add(seed)
 	f.Add([]byte(`{"formatVersion": 2}`))
 	f.Fuzz(func(t *testing.T, b []byte) {

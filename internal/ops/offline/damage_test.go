@@ -21,6 +21,8 @@ import (
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 var (
@@ -30,10 +32,10 @@ var (
 
 func (r *rig) salvage() *Salvaged {
 	r.Helper()
-	before := readTree(r, r.disk, "/home")
+	before := readTree(r.TB, r.Disk, "/home")
 	s, err := Salvage(context.Background(), r.load(), "/salvaged", nil)
-	check(r, err)
-	if !maps.EqualFunc(before, readTree(r, r.disk, "/home"), bytes.Equal) {
+	r.Must(err)
+	if !maps.EqualFunc(before, readTree(r.TB, r.Disk, "/home"), bytes.Equal) {
 		r.Fatal("the original was changed")
 	}
 	return s
@@ -42,7 +44,7 @@ func (r *rig) salvage() *Salvaged {
 func (r *rig) verify() *Verified {
 	r.Helper()
 	v, err := Verify(context.Background(), r.load(), nil)
-	check(r, err)
+	r.Must(err)
 	return v
 }
 
@@ -71,7 +73,7 @@ func TestABitFlippedInTheLogIsRefusedAndSalvaged(t *testing.T) {
 		path := r.flip("/log/", lost)
 
 		_, err := engine.Open(t.Context(), r.load().Config())
-		wantError(t, err, path+", offset")
+		testkit.WantError(t, err, path+", offset")
 		if v := r.verify(); len(v.Faults) != 1 || !strings.Contains(err.Error(), v.Faults[0].String()) {
 			t.Errorf("the start says %v, and verify %+v", err, v)
 		}
@@ -81,7 +83,7 @@ func TestABitFlippedInTheLogIsRefusedAndSalvaged(t *testing.T) {
 			t.Errorf("got %+v", got)
 		}
 		wantContents(t, r.home("/salvaged"), "QM1", kept)
-		exported, rows := exportsOf(t, r.disk, got), map[string]SalvagedQueue{}
+		exported, rows := exportsOf(t, r.Disk, got), map[string]SalvagedQueue{}
 		for _, q := range got.Queues {
 			rows[q.Name] = q
 		}
@@ -99,10 +101,10 @@ func TestSalvageReadsAnExtentWhoseHeaderIsDestroyed(t *testing.T) {
 		r := newRig(t, circular)
 		r.fill()
 		r.crash()
-		f, err := r.disk.Open("/home/log/QM1/active/S0000000.LOG")
-		check(t, err)
+		f, err := r.Disk.Open("/home/log/QM1/active/S0000000.LOG")
+		testkit.Check(t, err)
 		_, err = f.WriteAt(make([]byte, vfs.PageSize), 0)
-		check(t, errors.Join(err, f.Close()))
+		testkit.Check(t, errors.Join(err, f.Close()))
 		if got := r.salvage(); !got.Whole() || len(got.Faults) != 1 {
 			t.Errorf("got %+v", got)
 		}
@@ -116,10 +118,10 @@ func TestSalvageGoesPastBadSectors(t *testing.T) {
 		r.fill()
 		r.put("A", 2, 10)
 		r.crash()
-		all, late := readTree(t, r.disk, "/home"), r.want["A"][len(r.want["A"])-2:]
+		all, late := readTree(t, r.Disk, "/home"), r.want["A"][len(r.want["A"])-2:]
 		extent, inExtent := all.find(t, "/log/", late[0])
 		file, inFile := all.find(t, "/queues/", r.want["B"][0])
-		r.disk.SetHook(func(op simdisk.Op) error {
+		r.Disk.SetHook(func(op simdisk.Op) error {
 			at, bad := map[string]int{extent: inExtent, file: inFile}[op.Path]
 			if bad && op.Kind == simdisk.OpRead && op.Offset <= int64(at) && int64(at) < op.Offset+op.Length {
 				return simdisk.ErrIO
@@ -128,7 +130,7 @@ func TestSalvageGoesPastBadSectors(t *testing.T) {
 		})
 		verified := r.verify()
 		got, err := Salvage(t.Context(), r.load(), "/salvaged", nil)
-		check(t, err)
+		testkit.Check(t, err)
 		for _, path := range []string{extent, file} {
 			unread := func(f Fault) bool { return f.Path == path && strings.Contains(f.Problem, "cannot be read") }
 			if !slices.ContainsFunc(verified.Faults, unread) || !slices.ContainsFunc(got.Faults, unread) {
@@ -136,14 +138,14 @@ func TestSalvageGoesPastBadSectors(t *testing.T) {
 			}
 		}
 		kept := contentsOf(t, r.home("/salvaged"), "QM1")
-		if len(got.Gaps) != 1 || !slices.Equal(exportsOf(t, r.disk, got)["A"], late[1:]) || !slices.Equal(kept["B"], r.want["B"][3:]) { // three touch that page
+		if len(got.Gaps) != 1 || !slices.Equal(exportsOf(t, r.Disk, got)["A"], late[1:]) || !slices.Equal(kept["B"], r.want["B"][3:]) { // three touch that page
 			t.Errorf("kept %v, and says %+v", kept, got)
 		}
 	})
 }
 
 func (r *rig) removeManifests() {
-	check(r, errors.Join(r.disk.Remove("/home/qmgrs/QM1/manifest.1"), r.disk.Remove("/home/qmgrs/QM1/manifest.2")))
+	r.Must(errors.Join(r.Disk.Remove("/home/qmgrs/QM1/manifest.1"), r.Disk.Remove("/home/qmgrs/QM1/manifest.2")))
 }
 
 func TestWithoutManifestsTheIntactMessagesAreExported(t *testing.T) {
@@ -159,14 +161,14 @@ func TestWithoutManifestsTheIntactMessagesAreExported(t *testing.T) {
 			t.Errorf("got %+v", v)
 		}
 		got := r.salvage()
-		if exported := exportsOf(t, r.disk, got); !exported.equal(r.want) || got.Home != "" || got.Whole() {
+		if exported := exportsOf(t, r.Disk, got); !exported.equal(r.want) || got.Home != "" || got.Whole() {
 			t.Errorf("got  %v\nwant %v", exported, r.want)
 		}
 		if s.LogType == home.Syncpoint {
 			wantContents(t, r.home("/home"), "QM1", r.want)
 		} else {
 			_, err := engine.Open(t.Context(), r.load().Config())
-			wantError(t, err, "manifest.1")
+			testkit.WantError(t, err, "manifest.1")
 		}
 	})
 }
@@ -180,21 +182,21 @@ func TestWithoutManifestsOrTheirLogQueueFilesAreStillExported(t *testing.T) {
 		r.begin("DEEP/odd name", 300, 1000)()
 		r.put("CHURN", 300, 10)
 		r.get("CHURN", 300)
-		r.stop()
+		r.Stop()
 		// A message that holds a queue file is not taken for one.
-		inner, _ := readTree(t, r.disk, "/home").find(t, "/queues/", r.want["Q0"][0])
+		inner, _ := readTree(t, r.Disk, "/home").find(t, "/queues/", r.want["Q0"][0])
 		r.start()
-		tx, body := r.s.Begin(), string(readTree(t, r.disk, "/home")[inner])
-		check(t, errors.Join(putIn(r.s, tx, "NESTED", body), commit(tx)))
+		tx, body := r.Session.Begin(), string(readTree(t, r.Disk, "/home")[inner])
+		testkit.Check(t, errors.Join(putIn(r.Session, tx, "NESTED", body), enginetest.Commit(tx)))
 		r.want["NESTED"] = []string{body}
-		r.stop()
+		r.Stop()
 		path := r.flip("/queues/DEEP", r.want["DEEP/odd name"][7][:6])
 		r.want["DEEP/odd name"] = slices.Delete(r.want["DEEP/odd name"], 7, 8)
 		r.removeManifests()
-		check(t, vfs.RemoveAll(r.disk, "/home/log"))
+		testkit.Check(t, vfs.RemoveAll(r.Disk, "/home/log"))
 
 		got := r.salvage()
-		exported := exportsOf(t, r.disk, got)
+		exported := exportsOf(t, r.Disk, got)
 		var all []string
 		for _, bodies := range exported {
 			all = append(all, bodies...)
@@ -218,16 +220,16 @@ func TestAMessageInBothAQueueFileAndTheLogIsExportedOnce(t *testing.T) {
 		r := newRig(t, circular)
 		r.put("Q", 300, 10) // the log wraps, so nothing numbers the puts
 		putTwins := func() {
-			tx := r.s.Begin()
-			check(t, errors.Join(putIn(r.s, tx, "Q", "twin"), putIn(r.s, tx, "Q", "twin"), commit(tx)))
+			tx := r.Session.Begin()
+			testkit.Check(t, errors.Join(putIn(r.Session, tx, "Q", "twin"), putIn(r.Session, tx, "Q", "twin"), enginetest.Commit(tx)))
 			r.want["Q"] = append(r.want["Q"], "twin", "twin")
 		}
 		putTwins()
-		r.checkpoint()
+		r.Checkpoint()
 		putTwins()
 		r.crash()
 		r.removeManifests()
-		got := exportsOf(t, r.disk, r.salvage())["Q"]
+		got := exportsOf(t, r.Disk, r.salvage())["Q"]
 		// Only those of the log's very first millisecond cannot be told from older ones.
 		if want := r.want["Q"]; len(got) > len(want)+1 || !slices.Equal(got[:302], want[:302]) || !slices.Equal(got[len(got)-2:], want[302:]) {
 			t.Errorf("got %d: %.6q", len(got), got[290:])
@@ -284,7 +286,7 @@ func (r *rig) damageEachFile(oneIn int) {
 		oneIn *= 10
 	}
 	r.crash()
-	sound, random, cases := readTree(r, r.disk, "/home"), rand.New(rand.NewPCG(1, 2)), 0
+	sound, random, cases := readTree(r.TB, r.Disk, "/home"), rand.New(rand.NewPCG(1, 2)), 0
 	for _, path := range slices.Sorted(maps.Keys(sound)) {
 		if filepath.Base(path) == "qm.ini" || len(sound[path]) == 0 {
 			continue // the operator's own text, and lock files
@@ -294,7 +296,7 @@ func (r *rig) damageEachFile(oneIn int) {
 			if damaged[path] = b; b == nil {
 				delete(damaged, path)
 			}
-			r.disk = damaged.onNewDisk(r, 1)
+			r.Disk = damaged.onNewDisk(r.TB, 1)
 			if err := r.judge(path); err != nil {
 				r.Errorf("%s, %s: %v", path, harm, err)
 			}
@@ -321,15 +323,15 @@ func (r *rig) judge(path string) error {
 	}
 	defer m.Close(context.Background())
 	s, err := m.Connect(engine.Client{})
-	check(r, err)
+	r.Must(err)
 	for name, want := range r.want {
-		got, err := browse(r, s, name)
+		got, err := browse(s, name)
 		if errors.Is(err, reason.ObjectDamaged) && verified && strings.Contains(err.Error(), path) && slices.Equal(got, want[:len(got)]) {
 			if cfg.LogType() == home.Circular {
 				continue
 			}
 			if _, err = m.Recover(context.Background(), m.Object(object.QLocal, name).ID); err == nil {
-				got, err = browse(r, s, name)
+				got, err = browse(s, name)
 			}
 		}
 		if err != nil || !slices.Equal(got, want) {
@@ -341,7 +343,7 @@ func (r *rig) judge(path string) error {
 
 func (r *rig) judgeSalvage() error {
 	s := r.salvage()
-	kept, exported := contentsOf(r, r.home("/salvaged"), "QM1"), exportsOf(r, r.disk, s)
+	kept, exported := contentsOf(r.TB, r.home("/salvaged"), "QM1"), exportsOf(r.TB, r.Disk, s)
 	if s.Whole() && !kept.equal(r.want) {
 		return fmt.Errorf("a salvage that says it is whole has %v", kept)
 	}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 // dump reads the folder dir, or the queue manager's own log if there is none.
@@ -20,7 +22,7 @@ func (r *rig) dump(dir string, o DumpOptions) (records []*Record, text string) {
 		return nil
 	}
 	found, err := DumpFolder(r.Context(), r.home("/home"), cmp.Or(dir, "/home/log/QM1"), o, show)
-	if check(r, err); len(found.Faults)+len(found.Shortfalls) > 0 {
+	if r.Must(err); len(found.Faults)+len(found.Shortfalls) > 0 {
 		r.Fatal(found)
 	}
 	return records, text
@@ -36,13 +38,13 @@ func TestDumpChoosesRecords(t *testing.T) {
 		r.put("A", 1, 1)
 		r.get("A", 1)
 		r.begin("BIG", 4, 30_000)()
-		check(t, r.m.AdvanceLog(t.Context()))
+		testkit.Check(t, r.Manager.AdvanceLog(t.Context()))
 		r.put("B", 1, 1)
 		synctest.Wait()
 		_, err := Dump(t.Context(), r.load(), DumpOptions{}, nil)
-		wantError(t, err, "is running")
+		testkit.WantError(t, err, "is running")
 		archive, _ := r.dump("/archive", DumpOptions{Queue: "B"})
-		r.stop()
+		r.Stop()
 
 		types := func(records []*Record) (all string) {
 			for _, rec := range records {
@@ -67,7 +69,7 @@ func TestDumpChoosesRecords(t *testing.T) {
 			t.Errorf("got %s and %s", types(archive), types(big))
 		}
 		_, err = Dump(t.Context(), r.load(), DumpOptions{Extents: Range{From: new(uint64(99))}}, nil)
-		wantError(t, err, "not S0000099.LOG", "--dir")
+		testkit.WantError(t, err, "not S0000099.LOG", "--dir")
 	})
 }
 
@@ -82,9 +84,9 @@ func TestDumpHidesVerifiers(t *testing.T) {
 func TestDumpKeepsBodiesText(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, circular)
-		tx := r.s.Begin()
-		check(t, errors.Join(putIn(r.s, tx, "Q", "a\n\x1b[2Jééé"), putIn(r.s, tx, "Q", "\xff\x00"), commit(tx)))
-		r.stop()
+		tx := r.Session.Begin()
+		testkit.Check(t, errors.Join(putIn(r.Session, tx, "Q", "a\n\x1b[2Jééé"), putIn(r.Session, tx, "Q", "\xff\x00"), enginetest.Commit(tx)))
+		r.Stop()
 		records, text := r.dump("", DumpOptions{BodyBytes: 9})
 		if want := `    put "Q" priority 0, 12 bytes "a\n\x1b[2Jé"...` + "\n" + `    put "Q" priority 0, 2 bytes "\xff\x00"` + "\n"; !strings.HasSuffix(text, want) {
 			t.Errorf("got\n%s", text)
@@ -103,10 +105,10 @@ func TestDumpTakesNoNamesFromAnotherQueueManager(t *testing.T) {
 		r.put("A", 1, 1)
 		r.advance()
 		other.put("B", 1, 1)
-		other.stop()
-		all := readTree(t, other.disk, "/home")
-		all["/copy/S0000001.LOG"] = readTree(t, r.disk, "/archive")["/archive/S0000001.LOG"]
-		other.disk = all.onNewDisk(t, 1)
+		other.Stop()
+		all := readTree(t, other.Disk, "/home")
+		all["/copy/S0000001.LOG"] = readTree(t, r.Disk, "/archive")["/archive/S0000001.LOG"]
+		other.Disk = all.onNewDisk(t, 1)
 		records, text := other.dump("/copy", DumpOptions{})
 		number := records[0].Operations[0].Queue
 		if !strings.HasPrefix(number, "#") {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // spoil damages a message of A that is in a queue file.
@@ -15,20 +16,20 @@ func (r *rig) spoil() {
 	r.Helper()
 	r.put("A", 3, 100)
 	r.put("B", 1, 100)
-	r.checkpoint()
+	r.Checkpoint()
 	r.flip("/queues/", "m0002-")
 }
 
 // wantDamageKnown requires that it has been repaired, if the log allows.
 func (r *rig) wantDamageKnown(s home.Settings) {
 	r.Helper()
-	damaged := r.m.Status().DamagedQueues
+	damaged := r.Manager.Status().DamagedQueues
 	if s.LogType == "" && !slices.Equal(damaged, []string{"A"}) {
 		r.Fatalf("the damaged queues are %v", damaged)
 	} else if s.LogType != "" {
-		r.stop()
+		r.Stop()
 		v, err := Verify(context.Background(), r.load(), nil)
-		if check(r, err); len(v.Faults) > 0 {
+		if r.Must(err); len(v.Faults) > 0 {
 			r.Fatalf("it is still damaged: %v", v.Faults)
 		}
 		r.start()
@@ -39,16 +40,16 @@ func TestDamageThatABackupFindsIsKnownAndRepaired(t *testing.T) {
 	eachLogType(t, func(t *testing.T, s home.Settings) {
 		r := newRig(t, s)
 		r.spoil()
-		b, err := BackUp(context.Background(), r.load(), r.m, "/backup", nil)
-		check(t, err)
+		b, err := BackUp(context.Background(), r.load(), r.Manager, "/backup", nil)
+		testkit.Check(t, err)
 		if r.wantDamageKnown(s); s.LogType == "" {
-			if !slices.Equal(b.Lost, []Loss{{"A", 1}}) || !r.m.Status().LastBackup.Time.IsZero() {
-				t.Errorf("it lacks %v, and counts as %v", b.Lost, r.m.Status().LastBackup)
+			if !slices.Equal(b.Lost, []Loss{{"A", 1}}) || !r.Manager.Status().LastBackup.Time.IsZero() {
+				t.Errorf("it lacks %v, and counts as %v", b.Lost, r.Manager.Status().LastBackup)
 			}
 			return
 		}
 		_, err = Restore(context.Background(), r.home("/new"), "/backup", RestoreOptions{})
-		check(t, err)
+		testkit.Check(t, err)
 		wantContents(t, r.home("/new"), "QM1", r.want)
 	})
 }
@@ -62,11 +63,11 @@ func TestDamageThatIsFoundOfflineIsKnownAtTheStart(t *testing.T) {
 			eachLogType(t, func(t *testing.T, s home.Settings) {
 				r := newRig(t, s)
 				r.spoil()
-				r.stop()
-				check(t, find(r.load()))
+				r.Stop()
+				testkit.Check(t, find(r.load()))
 				r.start()
 				r.wantDamageKnown(s)
-				if r.stop(); s.LogType != "" && exists(r.disk, r.load().DataDir+"/damage.json") {
+				if r.Stop(); s.LogType != "" && exists(r.Disk, r.load().DataDir+"/damage.json") {
 					t.Error("the note of the damage has outlasted the repair")
 				}
 			})
@@ -75,18 +76,18 @@ func TestDamageThatIsFoundOfflineIsKnownAtTheStart(t *testing.T) {
 }
 
 func TestKnownDamageOutlastsARestart(t *testing.T) {
-	for _, end := range []func(*rig){(*rig).stop, (*rig).crash} {
+	for _, end := range []func(*rig){(*rig).Stop, (*rig).crash} {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t, circular)
 			r.spoil()
-			_, err := browse(t, r.s, "A")
-			wantError(t, err, "damaged")
+			_, err := browse(r.Session, "A")
+			testkit.WantError(t, err, "damaged")
 			end(r)
 			r.start()
 			r.wantDamageKnown(circular)
 
 			// Once the file is whole again, the note means nothing.
-			r.stop()
+			r.Stop()
 			r.flip("/queues/", "l0002-")
 			wantContents(t, r.home("/home"), "QM1", r.want)
 		})
@@ -98,20 +99,20 @@ func TestTheLastBackupIsRemembered(t *testing.T) {
 		r := newRig(t, archived)
 		wantLast := func(dir string, at time.Time) {
 			t.Helper()
-			if got := r.m.Status().LastBackup; got.Folder != dir || !got.Time.Equal(at) || got.OfEarlierLog {
+			if got := r.Manager.Status().LastBackup; got.Folder != dir || !got.Time.Equal(at) || got.OfEarlierLog {
 				t.Fatalf("the last backup is %+v", got)
 			}
 		}
 		r.put("A", 1, 10)
-		b, err := BackUp(context.Background(), r.load(), r.m, "/first", nil)
-		check(t, err)
+		b, err := BackUp(context.Background(), r.load(), r.Manager, "/first", nil)
+		testkit.Check(t, err)
 		wantLast("/first", b.Time)
 		r.crash()
 		r.start()
 		wantLast("/first", b.Time)
-		r.stop()
+		r.Stop()
 		b, err = BackUpStopped(context.Background(), r.load(), "/second", nil)
-		check(t, err)
+		testkit.Check(t, err)
 		r.start()
 		wantLast("/second", b.Time)
 	})

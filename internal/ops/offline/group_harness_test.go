@@ -15,6 +15,8 @@ import (
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 var peers = []roster.Peer{{Name: "a", Address: "a:1"}, {Name: "b", Address: "b:1"}, {Name: "c", Address: "c:1"}}
@@ -38,18 +40,18 @@ type host struct {
 // withGroup founds a group, on first's data if that is not nil.
 func withGroup(t *testing.T, first func() *simdisk.Disk, test func(*group)) {
 	synctest.Test(t, func(t *testing.T) {
-		g := &group{rig: &rig{TB: t, want: queues{}}}
+		g := &group{rig: &rig{Rig: &enginetest.Rig{TB: t}, want: queues{}}}
 		for i, p := range peers {
 			h := &host{Peer: p, g: g, disk: simdisk.New(uint64(i))}
 			if i == 0 && first != nil {
 				h.disk = first()
 			} else {
 				_, err := h.home().Create("QM1", home.Settings{LogFilePages: 64, AutoCreateQueues: true})
-				check(t, err)
+				testkit.Check(t, err)
 			}
 			q, err := h.load().With(map[string]string{"Node": p.Name, "Peers": "a=a:1,b=b:1,c=c:1"})
-			check(t, err)
-			check(t, q.Save())
+			testkit.Check(t, err)
+			testkit.Check(t, q.Save())
 			g.hosts = append(g.hosts, h)
 		}
 		for _, h := range g.hosts {
@@ -77,8 +79,8 @@ func (g *group) connect() {
 			}
 			if m, active := h.member.Manager(); active {
 				s, err := m.Connect(engine.Client{})
-				check(g, err)
-				g.active, g.m, g.s = h, m, s
+				g.Must(err)
+				g.active, g.Manager, g.Session = h, m, s
 				return
 			}
 		}
@@ -101,7 +103,7 @@ func (h *host) home() home.Home { return home.Home{FS: h.disk, Dir: "/home"} }
 func (h *host) load() *home.QMgr {
 	h.g.Helper()
 	q, err := h.home().Load("QM1")
-	check(h.g, err)
+	h.g.Must(err)
 	return q
 }
 
@@ -113,14 +115,14 @@ func (h *host) change(fn func()) {
 
 func (h *host) start() {
 	member, err := replica.Start(replica.Config{QMgr: h.load().Config(), Node: h.Name, Peers: peers, Network: h})
-	check(h.g, err)
+	h.g.Must(err)
 	h.change(func() { h.member = member })
 }
 
 func (h *host) isolate(isolated bool) { h.change(func() { h.isolated = isolated }) }
 
 func (h *host) stop() {
-	check(h.g, h.member.Close(context.Background()))
+	h.g.Must(h.member.Close(context.Background()))
 	h.change(func() { h.member = nil })
 }
 
@@ -168,8 +170,8 @@ func (g *group) strand(bodies ...string) *host {
 	h := g.active
 	h.isolate(true)
 	for _, body := range bodies {
-		tx := g.s.Begin()
-		check(g, putIn(g.s, tx, "A", body))
+		tx := g.Session.Begin()
+		g.Must(putIn(g.Session, tx, "A", body))
 		tx.Commit(nil)
 		time.Sleep(time.Millisecond)
 	}

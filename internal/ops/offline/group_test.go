@@ -16,6 +16,8 @@ import (
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 // A member that is cut off writes these in batches of 1, 1 and 2.
@@ -30,7 +32,7 @@ func (q queues) plus(queue string, bodies ...string) queues {
 func (h *host) dump(o DumpOptions) (lines []string) {
 	o.BodyBytes = 20
 	found, err := Dump(context.Background(), h.load(), o, func(r *Record) error { lines = append(lines, r.String()); return nil })
-	if check(h.g, err); len(found.Faults) > 0 {
+	if h.g.Must(err); len(found.Faults) > 0 {
 		h.g.Fatal(found.Faults)
 	}
 	return lines
@@ -48,7 +50,7 @@ func count(lines []string, parts ...string) (n int) {
 func (h *host) wantSound() {
 	h.g.Helper()
 	v, err := Verify(context.Background(), h.load(), nil)
-	if check(h.g, err); len(v.Faults) > 0 {
+	if h.g.Must(err); len(v.Faults) > 0 {
 		h.g.Fatalf("member %s: %v", h.Name, v.Faults)
 	}
 }
@@ -57,18 +59,18 @@ func (h *host) wantSound() {
 func (h *host) wantRestored(o RestoreOptions, unconfirmed uint64, want queues) {
 	h.g.Helper()
 	to := home.Home{FS: h.disk, Dir: "/new"}
-	check(h.g, vfs.RemoveAll(h.disk, to.Dir))
+	h.g.Must(vfs.RemoveAll(h.disk, to.Dir))
 	r, err := Restore(context.Background(), to, "/backup", o)
-	if check(h.g, err); r.Member == nil || r.Member.Name != h.Name || r.Member.Unconfirmed < unconfirmed {
+	if h.g.Must(err); r.Member == nil || r.Member.Name != h.Name || r.Member.Unconfirmed < unconfirmed {
 		h.g.Fatalf("restored from %#v, want %s with %d in doubt", r.Member, h.Name, unconfirmed)
 	}
-	wantStandalone(h.g, to, want)
+	wantStandalone(h.g.TB, to, want)
 }
 
 func wantStandalone(t testing.TB, h home.Home, want queues) {
 	t.Helper()
 	q, err := h.Load("QM1")
-	if check(t, err); q.Settings.Group.Node != "" || len(q.Settings.Group.Peers) > 0 {
+	if testkit.Check(t, err); q.Settings.Group.Node != "" || len(q.Settings.Group.Peers) > 0 {
 		t.Fatalf("qm.ini still has %+v", q.Settings.Group)
 	}
 	wantContents(t, h, "QM1", want)
@@ -76,16 +78,16 @@ func wantStandalone(t testing.TB, h home.Home, want queues) {
 
 func (h *host) backUpStopped() {
 	h.g.Helper()
-	check(h.g, vfs.RemoveAll(h.disk, "/backup"))
+	h.g.Must(vfs.RemoveAll(h.disk, "/backup"))
 	_, err := BackUpStopped(context.Background(), h.load(), "/backup", nil)
-	check(h.g, err)
+	h.g.Must(err)
 }
 
 func (h *host) salvage() *Salvaged {
 	h.g.Helper()
-	check(h.g, vfs.RemoveAll(h.disk, "/salvaged"))
+	h.g.Must(vfs.RemoveAll(h.disk, "/salvaged"))
 	s, err := Salvage(context.Background(), h.load(), "/salvaged", nil)
-	if check(h.g, err); s.Member == nil {
+	if h.g.Must(err); s.Member == nil {
 		h.g.Fatal("the report does not say that it was a member")
 	}
 	return s
@@ -93,7 +95,7 @@ func (h *host) salvage() *Salvaged {
 
 func (h *host) loseManifests() {
 	for _, name := range []string{"/manifest.1", "/manifest.2"} {
-		check(h.g, h.disk.Remove(h.load().DataDir+name))
+		h.g.Must(h.disk.Remove(h.load().DataDir + name))
 	}
 }
 
@@ -120,7 +122,7 @@ func TestADumpShowsTermsMembersAndTheFateOfEntries(t *testing.T) {
 			}
 			return nil
 		})
-		check(g, err)
+		g.Must(err)
 		if lines = h.dump(DumpOptions{Indexes: Range{&index, &index}}); count(lines, "  entry ") != 2 || count(lines, "takeover") != 1 {
 			g.Fatal(strings.Join(lines, ""))
 		}
@@ -134,7 +136,7 @@ func TestEveryMemberVerifiesAndRestoresAsStandalone(t *testing.T) {
 		for _, h := range g.hosts {
 			m, _ := h.member.Manager()
 			_, err := BackUp(g.Context(), h.load(), m, "/backup", nil)
-			check(g, err)
+			g.Must(err)
 			h.wantRestored(RestoreOptions{}, 0, g.want)
 		}
 		g.put("C", 2, 100)
@@ -161,12 +163,12 @@ func TestCopiesHaveUnconfirmedEntriesAndNoSupersededOnes(t *testing.T) {
 		if s := h.salvage(); s.Member.Unconfirmed != uint64(len(stranded)) || !s.Whole() {
 			g.Fatalf("%+v, %#v", s, s.Member)
 		}
-		wantStandalone(g, home.Home{FS: h.disk, Dir: "/salvaged"}, g.want.plus("A", stranded...))
+		wantStandalone(g.TB, home.Home{FS: h.disk, Dir: "/salvaged"}, g.want.plus("A", stranded...))
 
 		g.supersede(h)
 		h.crash()
 		_, err := Restore(g.Context(), home.Home{FS: h.disk, Dir: "/other"}, "/backup", RestoreOptions{RollForward: []string{h.load().LogDir}})
-		wantError(g, err, "the group has since replaced them")
+		testkit.WantError(g.TB, err, "the group has since replaced them")
 	})
 }
 
@@ -177,13 +179,13 @@ func withSuperseded(t *testing.T, test func(*group, *host)) {
 		g.put("A", 2, 100)
 		g.begin("A", 1, 20<<10) // ends with the takeover
 		h := g.strand(stranded...)
-		manifests := readTree(g, h.disk, h.load().DataDir)
+		manifests := readTree(g.TB, h.disk, h.load().DataDir)
 		g.supersede(h)
 		h.crash()
-		check(g, vfs.RemoveAll(h.disk, h.load().DataDir+"/queues"))
+		g.Must(vfs.RemoveAll(h.disk, h.load().DataDir+"/queues"))
 		for path, data := range manifests {
-			check(g, vfs.MkdirAll(h.disk, path[:strings.LastIndex(path, "/")]))
-			check(g, vfs.WriteFileAtomic(h.disk, path, data))
+			g.Must(vfs.MkdirAll(h.disk, path[:strings.LastIndex(path, "/")]))
+			g.Must(vfs.WriteFileAtomic(h.disk, path, data))
 		}
 		test(g, h)
 	})
@@ -197,9 +199,9 @@ func TestReadersFollowSuperseding(t *testing.T) {
 		if s := h.salvage(); !s.Whole() {
 			g.Fatalf("%+v", s)
 		}
-		wantStandalone(g, home.Home{FS: h.disk, Dir: "/salvaged"}, g.want)
+		wantStandalone(g.TB, home.Home{FS: h.disk, Dir: "/salvaged"}, g.want)
 		h.loseManifests()
-		if got := exportsOf(g, h.disk, h.salvage()); !got.equal(g.want) {
+		if got := exportsOf(g.TB, h.disk, h.salvage()); !got.equal(g.want) {
 			g.Fatalf("exported %v, want %v", got, g.want)
 		}
 	})
@@ -215,15 +217,15 @@ func TestSalvageAppliesNothingThatLostEntriesMayHaveSuperseded(t *testing.T) {
 			}
 			return nil
 		})
-		check(g, err)
+		g.Must(err)
 		f, err := h.disk.Open(h.load().LogDir + "/" + takeover.Extent)
-		check(g, err)
+		g.Must(err)
 		_, err = f.WriteAt(slices.Repeat([]byte{0xAA}, 24), takeover.Offset)
-		check(g, err)
-		check(g, f.Close())
+		g.Must(err)
+		g.Must(f.Close())
 
 		s := h.salvage()
-		kept, exported := contentsOf(g, home.Home{FS: h.disk, Dir: "/salvaged"}, "QM1"), exportsOf(g, h.disk, s)
+		kept, exported := contentsOf(g.TB, home.Home{FS: h.disk, Dir: "/salvaged"}, "QM1"), exportsOf(g.TB, h.disk, s)
 		if s.Whole() || !s.MaybeSuperseded || slices.Contains(kept["A"], stranded[0]) {
 			g.Fatalf("kept %v; %+v", kept, s)
 		}
@@ -244,9 +246,9 @@ func TestAMemberThatBeganWithASnapshot(t *testing.T) {
 		finish := g.begin("A", 2, 20<<10)
 		g.put("B", 1, 100)
 		q := h.load()
-		check(g, h.home().Delete(q.Name))
+		g.Must(h.home().Delete(q.Name))
 		_, err := h.home().Create("QM1", circular)
-		check(g, err)
+		g.Must(err)
 		h.start()
 		settle()
 		finish()
@@ -259,15 +261,15 @@ func TestAMemberThatBeganWithASnapshot(t *testing.T) {
 		h.backUpStopped()
 		h.wantRestored(RestoreOptions{}, 0, g.want)
 
-		check(g, vfs.MkdirAll(h.disk, q.DataDir+"/incoming"))
-		check(g, vfs.WriteFileAtomic(h.disk, q.DataDir+"/incoming/manifest", nil))
+		g.Must(vfs.MkdirAll(h.disk, q.DataDir+"/incoming"))
+		g.Must(vfs.WriteFileAtomic(h.disk, q.DataDir+"/incoming/manifest", nil))
 		_, err = Verify(g.Context(), h.load(), nil)
-		wantError(g, err, "replacing its files", "start it once")
-		check(g, vfs.RemoveAll(h.disk, q.DataDir+"/incoming"))
+		testkit.WantError(g.TB, err, "replacing its files", "start it once")
+		g.Must(vfs.RemoveAll(h.disk, q.DataDir+"/incoming"))
 
 		h.loseManifests()
 		// Only the lost manifests had the name of the queue, which has no folder yet.
-		if got := exportsOf(g, h.disk, h.salvage()); !slices.Equal(got[fmt.Sprint("#", g.m.Object(object.QLocal, "A").ID)], g.want["A"]) {
+		if got := exportsOf(g.TB, h.disk, h.salvage()); !slices.Equal(got[fmt.Sprint("#", g.Manager.Object(object.QLocal, "A").ID)], g.want["A"]) {
 			g.Fatalf("exported %v, want %v", got, g.want)
 		}
 	})
@@ -276,43 +278,43 @@ func TestAMemberThatBeganWithASnapshot(t *testing.T) {
 func sendWithID(t testing.TB, s *engine.Session, id string) {
 	t.Helper()
 	m, err := message.Build(&message.Fields{ID: id, Body: []byte(id)})
-	check(t, err)
+	testkit.Check(t, err)
 	p, err := s.OpenProducer(context.Background(), "PAYMENTS")
-	check(t, err)
+	testkit.Check(t, err)
 	defer p.Close()
-	check(t, await(func(done func(error)) error { return p.Put(context.Background(), &m, done) }))
+	testkit.Check(t, enginetest.Await(func(done func(error)) error { return p.Put(context.Background(), &m, done) }))
 }
 
 func TestADuplicateWindowOutlastsTakeoverRestoreAndANewGroup(t *testing.T) {
 	var restored files
 	withGroup(t, nil, func(g *group) {
-		check(g, g.m.Define(g.Context(), object.QLocal, "PAYMENTS", func(*object.Def) (map[string]string, error) {
+		g.Must(g.Manager.Define(g.Context(), object.QLocal, "PAYMENTS", func(*object.Def) (map[string]string, error) {
 			return map[string]string{"DUPWINDOW": "3600"}, nil
 		}))
-		sendWithID(g, g.s, "first")
+		sendWithID(g.TB, g.Session, "first")
 		g.active.crash()
 		g.connect()
-		sendWithID(g, g.s, "first")
-		sendWithID(g, g.s, "second")
+		sendWithID(g.TB, g.Session, "first")
+		sendWithID(g.TB, g.Session, "second")
 		h := g.active
-		_, err := BackUp(g.Context(), h.load(), g.m, "/backup", nil)
-		check(g, err)
-		restored = readTree(g, h.disk, "/backup")
+		_, err := BackUp(g.Context(), h.load(), g.Manager, "/backup", nil)
+		g.Must(err)
+		restored = readTree(g.TB, h.disk, "/backup")
 	})
 	withGroup(t, func() *simdisk.Disk {
 		disk := restored.onNewDisk(t, 1)
 		_, err := Restore(context.Background(), home.Home{FS: disk, Dir: "/home"}, "/backup", RestoreOptions{})
-		check(t, err)
+		testkit.Check(t, err)
 		return disk
 	}, func(g *group) {
 		time.Sleep(time.Second)
 		g.active.crash()
 		g.connect()
 		for _, id := range []string{"second", "first", "third"} {
-			sendWithID(g, g.s, id)
+			sendWithID(g.TB, g.Session, id)
 		}
-		got, err := browse(g, g.s, "PAYMENTS")
-		if check(g, err); !slices.Equal(got, []string{"first", "second", "third"}) {
+		got, err := browse(g.Session, "PAYMENTS")
+		if g.Must(err); !slices.Equal(got, []string{"first", "second", "third"}) {
 			g.Fatal(got)
 		}
 	})
@@ -325,20 +327,20 @@ func TestMigratingAMemberChangesOnlyTheNumberOfExtents(t *testing.T) {
 		h.stop()
 		migrate := func(key, value string) error {
 			to, err := h.load().With(map[string]string{key: value})
-			check(g, err)
+			g.Must(err)
 			return Migrate(g.Context(), h.load(), to, func(errlog.Entry) {})
 		}
-		before := readTree(g, h.disk, "/")
-		wantError(g, migrate("LogType", home.Linear), "member "+h.Name, "always circular")
-		wantError(g, migrate("LogFilePages", "128"), "another extent size", "copies the queues")
-		wantError(g, migrate("LogPath", "/fast"), "cannot be moved")
-		if !maps.EqualFunc(before, readTree(g, h.disk, "/"), slices.Equal) {
+		before := readTree(g.TB, h.disk, "/")
+		testkit.WantError(g.TB, migrate("LogType", home.Linear), "member "+h.Name, "always circular")
+		testkit.WantError(g.TB, migrate("LogFilePages", "128"), "another extent size", "copies the queues")
+		testkit.WantError(g.TB, migrate("LogPath", "/fast"), "cannot be moved")
+		if !maps.EqualFunc(before, readTree(g.TB, h.disk, "/"), slices.Equal) {
 			g.Error("a refused migration changed a file")
 		}
-		check(g, migrate("LogPrimaryFiles", "5"))
+		g.Must(migrate("LogPrimaryFiles", "5"))
 		h.start()
 		settle()
-		if m, _ := h.member.Manager(); m == nil || m.Status().Config.LogPrimaryFiles != 5 || m.Status().LogIndex != g.m.Status().LogIndex {
+		if m, _ := h.member.Manager(); m == nil || m.Status().Config.LogPrimaryFiles != 5 || m.Status().LogIndex != g.Manager.Status().LogIndex {
 			g.Fatalf("%+v", h.member.Status())
 		}
 	})

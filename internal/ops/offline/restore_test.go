@@ -10,18 +10,19 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func (r *rig) advance() {
 	r.Helper()
-	check(r, r.m.AdvanceLog(r.Context()))
+	r.Must(r.Manager.AdvanceLog(r.Context()))
 	synctest.Wait()
 }
 
 func (r *rig) wantNothingIn(home string) {
 	r.Helper()
 	for _, dir := range []string{"/qmgrs/QM1", "/log/QM1", "/archive"} {
-		if exists(r.disk, home+dir) {
+		if exists(r.Disk, home+dir) {
 			r.Fatalf("a failed restore has left %s%s", home, dir)
 		}
 	}
@@ -38,7 +39,7 @@ func TestRestoreStopsBeforeAClearInABusyMillisecond(t *testing.T) {
 		spanning := r.begin("BIG", 6, 30_000)
 		r.get("A", 1)
 		before := maps.Clone(r.want)
-		check(t, r.m.Clear(t.Context(), "A"))
+		testkit.Check(t, r.Manager.Clear(t.Context(), "A"))
 		spanning()
 		r.begin("A", 2, 10)()
 		r.get("A", 1)
@@ -51,14 +52,14 @@ func TestRestoreStopsBeforeAClearInABusyMillisecond(t *testing.T) {
 		}
 		o := RestoreOptions{RollForward: []string{"/archive"}, Target: Target{BeforeEntry: cleared.Index}}
 		got, err := r.restore("/new", o)
-		if check(t, err); got.Reached.Index != cleared.Index-1 {
+		if testkit.Check(t, err); got.Reached.Index != cleared.Index-1 {
 			t.Errorf("got %+v", got)
 		}
 		wantContents(t, r.home("/new"), "QM1", before)
 
 		o.Target.BeforeEntry = b.Index
 		_, err = r.restore("/early", o)
-		wantError(t, err, "use an earlier backup")
+		testkit.WantError(t, err, "use an earlier backup")
 	})
 }
 
@@ -73,20 +74,20 @@ func TestRestoreNeedsProofThatTheLogReachesItsTarget(t *testing.T) {
 		quiet := time.Now()
 		time.Sleep(time.Second)
 		whole, err := r.restore("/whole", RestoreOptions{RollForward: []string{"/archive"}})
-		check(t, err)
+		testkit.Check(t, err)
 		next := whole.Reached.Index + 1
 
 		try := func(target Target, reaches bool, dirs ...string) {
 			t.Helper()
 			_, err := r.restore("/new", RestoreOptions{RollForward: dirs, Target: target})
 			if !reaches {
-				wantError(t, err, "goes only as far as "+whole.Reached.String(), "not to "+target.String())
+				testkit.WantError(t, err, "goes only as far as "+whole.Reached.String(), "not to "+target.String())
 				r.wantNothingIn("/new")
 				return
 			}
-			check(t, err)
+			testkit.Check(t, err)
 			wantContents(t, r.home("/new"), "QM1", r.want)
-			check(t, vfs.RemoveAll(r.disk, "/new"))
+			testkit.Check(t, vfs.RemoveAll(r.Disk, "/new"))
 		}
 		try(Target{Until: lastWork}, true, "/archive")
 		try(Target{Until: quiet}, false, "/archive")
@@ -111,23 +112,23 @@ func TestRestoreStopsAtAGapOnlyIfToldTo(t *testing.T) {
 			r.advance()
 			r.put("A", 1, 10)
 		}
-		check(t, r.disk.Remove("/archive/S0000001.LOG"))
+		testkit.Check(t, r.Disk.Remove("/archive/S0000001.LOG"))
 		o := RestoreOptions{RollForward: []string{"/archive"}}
 		_, refusal := r.restore("/new", o)
-		wantError(t, refusal, "S0000001.LOG", "missing")
+		testkit.WantError(t, refusal, "S0000001.LOG", "missing")
 		r.wantNothingIn("/new")
 
 		o.AllowLoss = true
 		got, err := r.restore("/allowed", o)
-		if check(t, err); !strings.Contains(got.Shortfall, "S0000001.LOG") {
+		if testkit.Check(t, err); !strings.Contains(got.Shortfall, "S0000001.LOG") {
 			t.Errorf("got %+v", got)
 		}
 		wantContents(t, r.home("/allowed"), "QM1", before)
 
 		o.AllowLoss, o.Target.BeforeEntry = false, got.Reached.Index+1
-		wantError(t, refusal, "--before-"+o.Target.String())
+		testkit.WantError(t, refusal, "--before-"+o.Target.String())
 		_, err = r.restore("/advised", o)
-		check(t, err)
+		testkit.Check(t, err)
 		wantContents(t, r.home("/advised"), "QM1", before)
 	})
 }
@@ -139,7 +140,7 @@ func TestADamagedBackupIsRefused(t *testing.T) {
 		r.backUp("/backup")
 		path := r.flip("/backup/", r.want["A"][0][:6])
 		_, err := r.restore("/new", RestoreOptions{})
-		wantError(t, err, path, "--allow-loss")
+		testkit.WantError(t, err, path, "--allow-loss")
 		r.wantNothingIn("/new")
 	})
 }
@@ -150,9 +151,9 @@ func TestVerifyRefusesABackupWithAnothersData(t *testing.T) {
 		r.backUp("/earlier")
 		r.put("A", 1, 10)
 		r.backUp("/backup")
-		check(t, r.disk.Rename("/backup/backup.json", "/earlier/backup.json"))
-		_, _, err := VerifyBackup(t.Context(), r.disk, "/earlier", nil)
-		wantError(t, err, "that belongs to this backup")
+		testkit.Check(t, r.Disk.Rename("/backup/backup.json", "/earlier/backup.json"))
+		_, _, err := VerifyBackup(t.Context(), r.Disk, "/earlier", nil)
+		testkit.WantError(t, err, "that belongs to this backup")
 	})
 }
 
@@ -166,9 +167,9 @@ func TestOnlyAReplacementTakesTheOriginalsPlace(t *testing.T) {
 		try := func(into string, o RestoreOptions, want ...any) *Restored {
 			t.Helper()
 			result, err := r.restore(into, o)
-			check(t, err)
+			testkit.Check(t, err)
 			q, err := r.home(into).Load(result.QueueManager)
-			check(t, err)
+			testkit.Check(t, err)
 			s := q.Settings
 			if got := []any{s.AMQP, s.HTTP, s.AllowPlaintext, s.TLSKeyFile, s.StartupMQSC}; !slices.Equal(got, want) {
 				t.Errorf("%s: got %v, want %v", into, got, want)
@@ -182,28 +183,28 @@ func TestOnlyAReplacementTakesTheOriginalsPlace(t *testing.T) {
 		}
 		r.put("A", 1, 10)
 		r.advance()
-		r.stop()
+		r.Stop()
 		try("/replacement", RestoreOptions{}, s.AMQP, "", true, "/etc/key", s.StartupMQSC)
 		try("/renamed", RestoreOptions{Name: "QM2"}, anyLocalPort, anyLocalPort, false, "", "")
 		try("/ports", RestoreOptions{Name: "QM2", KeepPorts: true}, s.AMQP, "", true, "/etc/key", "")
 		try("/script", RestoreOptions{Name: "QM2", KeepStartupMQSC: true}, anyLocalPort, anyLocalPort, false, "", s.StartupMQSC)
 
-		check(t, vfs.MkdirAll(r.disk, "/mounted"))
-		check(t, r.disk.Rename("/archive/S0000000.LOG", "/mounted/S0000000.LOG"))
+		testkit.Check(t, vfs.MkdirAll(r.Disk, "/mounted"))
+		testkit.Check(t, r.Disk.Rename("/archive/S0000000.LOG", "/mounted/S0000000.LOG"))
 		_, err := r.restore("/x", RestoreOptions{LogArchivePath: "/mounted"})
-		wantError(t, err, "/mounted holds the original's extents")
+		testkit.WantError(t, err, "/mounted holds the original's extents")
 		_, err = r.restore("/x", RestoreOptions{LogPath: "/archive"})
-		wantError(t, err, "/archive holds the original's log")
+		testkit.WantError(t, err, "/archive holds the original's log")
 		_, err = r.restore("/x", RestoreOptions{LogArchivePath: "/home/log/QM1"})
-		wantError(t, err, "holds the original's extents")
+		testkit.WantError(t, err, "holds the original's extents")
 		_, err = r.restore("/home", RestoreOptions{})
-		wantError(t, err, "already exists", "move /home/log/QM1 aside")
+		testkit.WantError(t, err, "already exists", "move /home/log/QM1 aside")
 
 		// A copy is never less guarded than its original.
 		guarded, err := r.load().With(map[string]string{"RequireClientCert": "Yes"})
-		check(t, err)
-		check(t, guarded.Save())
-		check(t, vfs.RemoveAll(r.disk, "/backup"))
+		testkit.Check(t, err)
+		testkit.Check(t, guarded.Save())
+		testkit.Check(t, vfs.RemoveAll(r.Disk, "/backup"))
 		r.start()
 		r.backUp("/backup")
 		try("/guarded", RestoreOptions{Name: "QM2"}, anyLocalPort, anyLocalPort, false, "/etc/key", "")
