@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -99,10 +100,10 @@ var groupColumns = []watchColumn{
 	}},
 }
 
-func watchColumns() (columns []watchColumn) {
+func watchColumns() []watchColumn {
 	type h = stats.Histograms
-	for _, some := range [][]watchColumn{
-		{{" ", "time", 8, func(i *interval) string { return i.Time.Local().Format(time.TimeOnly) }}},
+	return slices.Concat(
+		[]watchColumn{{" ", "time", 8, func(i *interval) string { return i.Time.Local().Format(time.TimeOnly) }}},
 		figure("messages/s", "put", 5, func(i *interval) float64 { return i.PutsPerSecond }),
 		figure("", "get", 5, func(i *interval) float64 { return i.GetsPerSecond }),
 		quantiles("commit ms", func(h *h) stats.Distribution { return h.CommitSeconds }, 1000, "p50", "p99"),
@@ -118,10 +119,7 @@ func watchColumns() (columns []watchColumn) {
 		figure("", "util", 4, func(i *interval) float64 { return float64(i.Gauges.LogUtilPercent) }),
 		quantiles("ckpt", func(h *h) stats.Distribution { return h.CheckpointSeconds }, 1000, "max"),
 		quantiles("image", func(h *h) stats.Distribution { return h.ImageSeconds }, 1000, "max"),
-	} {
-		columns = append(columns, some...)
-	}
-	return columns
+	)
 }
 
 // compact takes five characters at most.

@@ -21,7 +21,7 @@ func TestEveryMemberTellsOfTheGroupAndOnlyTheActiveOneOfQueues(t *testing.T) {
 	replica, absent := replicas[0], replicas[1]
 	a, b := rigOf(t, active), rigOf(t, replica)
 	var err error
-	a.Session, err = a.Manager.Connect(engine.Client{Trusted: true})
+	a.Session, err = a.Connect(engine.Client{Trusted: true})
 	a.Must(err)
 	a.put("Q", 10)
 	g.Await("the put to be everywhere", func() bool {

@@ -27,25 +27,21 @@ type Operation uint8
 
 // The operations.
 const (
-	OpConnect    Operation = iota // what every other includes
-	OpStatus                      // status and metrics
-	OpImage                       // record media images
-	OpRecover                     // rebuild queues from them
-	OpCheckpoint                  // take a checkpoint
-	OpLog                         // advance, reduce or archive the log
-	OpBackup                      // it copies every message and verifier
-	OpSecurity                    // users and authority records
+	OpConnect  Operation = iota // what every other includes
+	OpStatus                    // status and metrics
+	OpImage                     // record media images
+	OpRecover                   // rebuild queues from them
+	OpLog                       // advance, reduce or archive the log
+	OpSecurity                  // users and authority records
 )
 
 var operationNeeds = [...]auth.Need{
-	OpConnect:    {},
-	OpStatus:     auth.OnQMgr(auth.Inquire | auth.Display),
-	OpImage:      auth.OnQMgr(auth.Control),
-	OpRecover:    auth.OnQMgr(auth.Control),
-	OpCheckpoint: auth.OnQMgr(auth.Control),
-	OpLog:        auth.OnQMgr(auth.Change),
-	OpBackup:     {Admin: "make a backup"},
-	OpSecurity:   {Admin: "manage users and authority records"},
+	OpConnect:  {},
+	OpStatus:   auth.OnQMgr(auth.Inquire | auth.Display),
+	OpImage:    auth.OnQMgr(auth.Control),
+	OpRecover:  auth.OnQMgr(auth.Control),
+	OpLog:      auth.OnQMgr(auth.Change),
+	OpSecurity: {Admin: "manage users and authority records"},
 }
 
 // Allow answers reason.NotAuthorized, and records that, unless the client may do op.
@@ -163,15 +159,15 @@ func (a *Admin) mayBecome(old, def *object.Def) error {
 	return a.require(needs...)
 }
 
-// Sees reports whether the client may display d. It records nothing.
-func (a *Admin) Sees(d *object.Def) bool {
+// sees reports whether the client may display d. It records nothing.
+func (a *Admin) sees(d *object.Def) bool {
 	return a.client == nil || a.m.Directory().Allows(a.client.Subject(), objectNeed(auth.Display, d))
 }
 
 // Status is the queue manager as the client sees it, if the client may ask for that.
 func (a *Admin) Status() (status.View, error) { return a.view(), a.Allow(OpStatus) }
 
-func (a *Admin) view() status.View { return status.For(a.m, a.Sees) }
+func (a *Admin) view() status.View { return status.For(a.m, a.sees) }
 
 // AllowDisplay is Allow for the object of that name, which need not exist.
 func (a *Admin) AllowDisplay(kind object.Kind, name string) error {
@@ -191,7 +187,7 @@ func (a *Admin) visible(pattern string, kinds ...object.Kind) ([]*object.Def, er
 		return defs, nil
 	}
 	found := len(defs)
-	defs = slices.DeleteFunc(defs, func(d *object.Def) bool { return !a.Sees(d) })
+	defs = slices.DeleteFunc(defs, func(d *object.Def) bool { return !a.sees(d) })
 	if len(defs) == 0 && len(kinds) > 0 && (!strings.HasSuffix(pattern, "*") || found > 0 && kinds[0] == object.QMgr && len(kinds) == 1) {
 		return nil, a.AllowDisplay(kinds[0], pattern)
 	}
