@@ -102,15 +102,15 @@ func (g *group) strike() {
 	}
 }
 
-// partition cuts some of the host's links, each in one direction.
+// partition cuts some of the host's routes, each in one direction.
 func (g *group) partition(h *host, lasts time.Duration) {
 	kind := g.fate.IntN(4)
 	for _, other := range g.hosts {
-		for direction, link := range [...][2]string{{h.Address, other.Address}, {other.Address, h.Address}} {
+		for direction, route := range [...][2]string{{h.Address, other.Address}, {other.Address, h.Address}} {
 			if other != h && (kind == direction || kind == 2 || kind == 3 && g.fate.IntN(2) == 0) {
-				g.logf("cut %v for %v", link, lasts)
-				g.network.change(func() { g.network.cut[link] = true })
-				g.after(lasts, func() { g.network.change(func() { delete(g.network.cut, link) }) })
+				g.logf("cut %v for %v", route, lasts)
+				g.network.change(func() { g.network.cut[route] = true })
+				g.after(lasts, func() { g.network.change(func() { delete(g.network.cut, route) }) })
 			}
 		}
 	}

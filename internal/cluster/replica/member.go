@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
@@ -239,10 +240,7 @@ func (n *node) awaitEnd() (err error) {
 // pause spaces out attempts, and more so after each copy that failed, since any costs
 // the active member a checkpoint.
 func (m *Member) pause(ctx context.Context) {
-	select {
-	case <-time.After(m.cfg.ElectionTimeout / 4 << min(m.failedCopies, maxDoublings)):
-	case <-ctx.Done():
-	}
+	chans.Wait(ctx.Done(), m.cfg.ElectionTimeout/4<<min(m.failedCopies, maxDoublings))
 }
 
 // Receive takes a frame from another member, and keeps it. It never blocks.
@@ -258,12 +256,10 @@ func (m *Member) Done() <-chan struct{} { return m.done }
 
 // Err says why the member has ended by itself, and is nil until then.
 func (m *Member) Err() error {
-	select {
-	case <-m.done:
+	if chans.Closed(m.done) {
 		return m.err
-	default:
-		return nil
 	}
+	return nil
 }
 
 // Close hands over if the member is active, and takes a last checkpoint, for which
