@@ -10,6 +10,7 @@ import (
 	"math"
 	"path/filepath"
 
+	"github.com/keelq/keelq/internal/base/invariant"
 	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
@@ -157,6 +158,9 @@ func encodeCopy(m *Manifest, generation uint64) (b []byte, lessIDs int) {
 func (c *copies) publish(m *Manifest) error {
 	c.generation++
 	b, lessIDs := encodeCopy(m, c.generation)
+	if invariant.Enabled {
+		checkReadable(b)
+	}
 	c.size = int64(lessIDs)
 	room := max(int64(len(b))+ManifestSlack, c.claim)
 	smaller := int64(math.MaxInt64)

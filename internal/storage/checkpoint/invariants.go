@@ -1,21 +1,22 @@
 package checkpoint
 
-import (
-	"github.com/keelq/keelq/internal/base/invariant"
-)
+import "github.com/keelq/keelq/internal/base/invariant"
 
 // checkRecordable panics unless a restart could use the manifest that is about to be written.
 func (s *Store) checkRecordable(m *Manifest) {
 	if last := s.published.Cut; last != nil {
 		invariant.Check(last.Index <= m.Cut.Index, "a manifest of entry %d follows one of entry %d", m.Cut.Index, last.Index)
 	}
-	// Parsing also proves that each live message is in a run, and none in a tail.
-	_, err := ParseManifest(m.Bytes())
-	invariant.Check(err == nil, "the manifest of entry %d could not be read back: %v", m.Cut.Index, err)
 	for run := range m.Cut.Runs {
 		f, known := s.files[run.Ref.File]
 		invariant.Check(known && f.id <= m.lastFile && run.Ref.Offset+run.Ref.Length <= f.size, "run %+v is not within its file, %+v", run.Ref, f)
 	}
+}
+
+// checkReadable parses a copy, which also proves that its runs have all its live messages.
+func checkReadable(b []byte) {
+	_, err := ParseManifest(b)
+	invariant.Check(err == nil, "the manifest could not be read back: %v", err)
 }
 
 // checkRemovable panics if a manifest on disk may name the file.
