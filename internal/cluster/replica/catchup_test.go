@@ -12,12 +12,14 @@ import (
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/storage/wal"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 func TestAShortAbsenceNeedsNoSnapshot(t *testing.T) {
 	inGroup(t, func(r *rig) {
 		away := r.replicas()[0]
-		r.must(r.stop(away))
+		testkit.Check(r, r.stop(away))
 		r.put("Q", "meanwhile")
 		r.churn(5) // more than the primaries
 		r.start(away)
@@ -31,10 +33,10 @@ func TestAShortAbsenceNeedsNoSnapshot(t *testing.T) {
 func TestStoppingAllInTurnNeedsNoSnapshot(t *testing.T) {
 	inGroup(t, func(r *rig) {
 		r.churn(4)
-		r.must(r.stop(r.replicas()[0]))
+		testkit.Check(r, r.stop(r.replicas()[0]))
 		r.put("Q", "last")
 		for _, name := range r.running() {
-			r.must(r.stop(name))
+			testkit.Check(r, r.stop(name))
 		}
 		r.start(r.names...)
 		r.expectOn("a", "Q", "last")
@@ -75,13 +77,13 @@ func TestAnAbsentMemberDoesNotFillTheOthersDisks(t *testing.T) {
 			r.churn(1)
 			for _, name := range r.running() {
 				// The primaries, twice as much for laggards, and one in passing at each end.
-				if n := len(files(r.disks[name], logDir)); n > 3+6+2 {
+				if n := len(testkit.Files(r.disks[name], logDir)); n > 3+6+2 {
 					r.Fatalf("%s has %d extents", name, n)
 				}
 			}
 		}
 		for _, name := range r.running() {
-			if n := len(files(r.disks[name], logDir)); n > 4 {
+			if n := len(testkit.Files(r.disks[name], logDir)); n > 4 {
 				r.Errorf("%s keeps %d extents for a member that needs a snapshot anyway", name, n)
 			}
 		}
@@ -99,7 +101,7 @@ func TestASnapshotCarriesOpenTransactions(t *testing.T) {
 		s := r.connect(m)
 		p, tx, bodies := r.producer(s, "Q"), s.Begin(), numbered(12, 20_000)
 		for _, body := range bodies {
-			r.must(tx.Put(ctx, p, text(body)))
+			testkit.Check(r, tx.Put(ctx, p, enginetest.Text(body)))
 		}
 		r.put("OTHER", "after the pieces")
 		emptied := r.replicas()[0]
@@ -109,7 +111,7 @@ func TestASnapshotCarriesOpenTransactions(t *testing.T) {
 		r.eventually("it has joined", func() bool { return r.member(emptied).Status().Role == roster.Replica })
 		r.crash(emptied)
 		r.start(emptied)
-		r.must(await(func(done func(error)) error { tx.Commit(done); return nil }))
+		testkit.Check(r, enginetest.Commit(tx))
 		r.expectOn(emptied, "Q", bodies...)
 	})
 }
@@ -119,7 +121,7 @@ func TestAPowerCutAtEveryStepOfASnapshot(t *testing.T) {
 		inGroup(t, func(r *rig) {
 			away := r.replicas()[0]
 			r.put("Q", "before")
-			r.must(r.stop(away))
+			testkit.Check(r, r.stop(away))
 			r.put("Q", "after")
 			r.churn(12)
 
@@ -145,8 +147,8 @@ func TestAPowerCutAtEveryStepOfASnapshot(t *testing.T) {
 			r.crash(away)
 			r.start(away)
 			r.expectOn(away, "Q", "before", "after")
-			if r.said(away, "KLQ0517E") > 0 || strings.Contains(fmt.Sprint(files(r.disks[away], "/")), "incoming") {
-				r.Fatalf("step %d left it damaged or untidy: %v", step, files(r.disks[away], "/"))
+			if r.said(away, "KLQ0517E") > 0 || strings.Contains(fmt.Sprint(testkit.Files(r.disks[away], "/")), "incoming") {
+				r.Fatalf("step %d left it damaged or untidy: %v", step, testkit.Files(r.disks[away], "/"))
 			}
 		})
 		if t.Failed() {
@@ -157,7 +159,7 @@ func TestAPowerCutAtEveryStepOfASnapshot(t *testing.T) {
 	}
 }
 
-func queueFiles(r *rig, name string) []string { return files(r.disks[name], dataDir+"/queues") }
+func queueFiles(r *rig, name string) []string { return testkit.Files(r.disks[name], dataDir+"/queues") }
 
 func TestADamagedQueueIsRepairedFromTheOthers(t *testing.T) {
 	for _, onActive := range []bool{true, false} {
@@ -170,7 +172,7 @@ func TestADamagedQueueIsRepairedFromTheOthers(t *testing.T) {
 			}
 			r.level()
 			m, _ := r.member(victim).Manager()
-			r.must(m.Checkpoint(ctx))
+			testkit.Check(r, m.Checkpoint(ctx))
 			r.flip(victim, queueFiles(r, victim)[0], 30_000)
 			r.eventually("the scrub finds it, and it is repaired", func() bool { return r.said(victim, "KLQ0009I") == 1 })
 			if s := r.member(victim).Status(); s.Takeovers > 1 || r.said(victim, "KLQ0517E") > 0 {
@@ -188,7 +190,7 @@ func TestDamageIsNotCopiedToAnotherMember(t *testing.T) {
 		bodies := numbered(40, 3000)
 		r.put("Q", bodies...)
 		active, m := r.active()
-		r.must(m.Checkpoint(ctx))
+		testkit.Check(r, m.Checkpoint(ctx))
 		r.flip(active, queueFiles(r, active)[0], 30_000)
 		emptied := r.replicas()[0]
 		r.crash(emptied)
@@ -209,9 +211,9 @@ func TestAMemberWithADamagedQueueLeavesTheLeadToOthers(t *testing.T) {
 		r.put("Q", numbered(40, 3000)...)
 		r.level()
 		for _, name := range r.names {
-			r.must(r.stop(name))
+			testkit.Check(r, r.stop(name))
 		}
-		r.must(r.disks["a"].Remove(queueFiles(r, "a")[0]))
+		testkit.Check(r, r.disks["a"].Remove(queueFiles(r, "a")[0]))
 		r.start(r.names...)
 		for range 20 {
 			active, _ := r.active()
@@ -247,7 +249,7 @@ func TestAMemberWithADamagedLogHasNoVoteUntilItIsRepaired(t *testing.T) {
 		r.start(active)
 		r.eventually("it has joined", func() bool { return r.member(victim).Status().Role == roster.Replica })
 		r.expectOn(victim, "Q", "on two disks")
-		if !strings.Contains(fmt.Sprint(files(r.disks[victim], "/log")), "active.damaged-") {
+		if !strings.Contains(fmt.Sprint(testkit.Files(r.disks[victim], "/log")), "active.damaged-") {
 			r.Error("the damaged log was not kept")
 		}
 	})
@@ -261,14 +263,14 @@ func TestDissolveKeepsAllThatTheLogHolds(t *testing.T) {
 		r.crash(survivor)
 		r.crash(r.running()[0])
 		_, err := engine.Open(ctx, r.config(survivor))
-		r.wantError(err, "member "+survivor+" of a replicated group", "dissolve")
-		r.must(Dissolve(ctx, r.config(survivor)))
-		r.wantError(Dissolve(ctx, r.config(survivor)), "nothing to dissolve")
+		testkit.WantError(r, err, "member "+survivor+" of a replicated group", "dissolve")
+		testkit.Check(r, Dissolve(ctx, r.config(survivor)))
+		testkit.WantError(r, Dissolve(ctx, r.config(survivor)), "nothing to dissolve")
 
 		alone, err := engine.Open(ctx, r.config(survivor))
-		r.must(err)
+		testkit.Check(r, err)
 		r.putOn(alone, "Q", "alone")
-		r.must(alone.Close(ctx))
+		testkit.Check(r, alone.Close(ctx))
 		r.disks = map[string]*simdisk.Disk{survivor: r.disks[survivor]}
 		r.start(r.names...)
 		r.expectOn(r.replicas()[0], "Q", "confirmed, and not yet known here to be", "alone")

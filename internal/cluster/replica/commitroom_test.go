@@ -6,6 +6,8 @@ import (
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 func TestAnAcceptedPutCommitsWhenTheActiveMembersLogIsFull(t *testing.T) {
@@ -14,12 +16,12 @@ func TestAnAcceptedPutCommitsWhenTheActiveMembersLogIsFull(t *testing.T) {
 		s := r.connect(m)
 		fill, in := s.Begin(), r.producer(s, "IN")
 		for range 400 {
-			r.must(fill.Put(ctx, in, text("in")))
+			testkit.Check(r, fill.Put(ctx, in, enginetest.Text("in")))
 		}
-		commit := func(tx *engine.Tx) error { return await(func(done func(error)) error { tx.Commit(done); return nil }) }
-		r.must(commit(fill))
+		commit := func(tx *engine.Tx) error { return enginetest.Commit(tx) }
+		testkit.Check(r, commit(fill))
 		tx := s.Begin()
-		r.must(tx.Put(ctx, r.producer(s, "OUT"), text("accepted")))
+		testkit.Check(r, tx.Put(ctx, r.producer(s, "OUT"), enginetest.Text("accepted")))
 
 		r.disks[name].SetHook(func(op simdisk.Op) error {
 			if op.Kind == simdisk.OpWrite && strings.HasPrefix(op.Path, dataDir) {
@@ -30,11 +32,11 @@ func TestAnAcceptedPutCommitsWhenTheActiveMembersLogIsFull(t *testing.T) {
 		c, err := s.OpenConsumer(ctx, "IN", engine.ConsumerOptions{})
 		for err == nil {
 			d, _, failure := c.Next()
-			r.must(failure)
-			err = await(func(done func(error)) error { s.Ack([]*engine.Delivery{d}, done); return nil })
+			testkit.Check(r, failure)
+			err = enginetest.Ack(s, d)
 		}
-		r.wantError(err, "is full", "checkpoints are failing")
-		r.must(commit(tx))
+		testkit.WantError(r, err, "is full", "checkpoints are failing")
+		testkit.Check(r, commit(tx))
 		r.disks[name].SetHook(nil)
 		r.expectOn(r.replicas()[0], "OUT", "accepted")
 	})

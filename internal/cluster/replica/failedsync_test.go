@@ -6,6 +6,7 @@ import (
 
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // A failed sync leaves in the page cache what the disk does not have, and the next
@@ -58,7 +59,7 @@ func TestAFailedSyncAtEveryStepOfDissolving(t *testing.T) {
 			err = Dissolve(ctx, cfg) // has nothing to do if one copy of the manifest was written
 		}
 		stored, loadErr := checkpoint.Inspect(r.disks["a"].PowerCut(), cfg.DataDir, func(string, error) {})
-		if r.must(loadErr); stored.Cut.Members != nil {
+		if testkit.Check(r, loadErr); stored.Cut.Members != nil {
 			r.Fatalf("it is still a member, and dissolving it again gave: %v", err)
 		}
 		return reached

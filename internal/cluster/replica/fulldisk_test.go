@@ -16,6 +16,8 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 // copies is how many of each publication go to Q, so that little log makes much to checkpoint.
@@ -25,12 +27,12 @@ func (r *rig) publisher(m *engine.Manager) *engine.Producer {
 	r.Helper()
 	r.putOn(m, "Q")
 	for i := range copies {
-		r.must(m.Define(ctx, object.Sub, fmt.Sprint("S", i), func(*object.Def) (map[string]string, error) {
+		testkit.Check(r, m.Define(ctx, object.Sub, fmt.Sprint("S", i), func(*object.Def) (map[string]string, error) {
 			return map[string]string{"TOPICSTR": "wide", "DEST": "Q"}, nil
 		}))
 	}
 	p, err := r.connect(m).OpenPublisher("wide")
-	r.must(err)
+	testkit.Check(r, err)
 	return p
 }
 
@@ -40,11 +42,11 @@ func (r *rig) burst(p *engine.Producer) (made int) {
 	brief, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	for _, body := range numbered(20, 8<<10) {
-		err := await(func(done func(error)) error { return p.Put(brief, text(body), done) })
+		err := enginetest.Await(func(done func(error)) error { return p.Put(brief, enginetest.Text(body), done) })
 		if errors.Is(err, context.DeadlineExceeded) {
 			break
 		}
-		r.must(err)
+		testkit.Check(r, err)
 		made += copies
 	}
 	return made
@@ -75,17 +77,17 @@ func (r *rig) getEach(want int) {
 	_, m := r.active()
 	s := r.connect(m)
 	c, err := s.OpenConsumer(ctx, "Q", engine.ConsumerOptions{})
-	r.must(err)
+	testkit.Check(r, err)
 	for i := range want {
 		d, _, err := c.Next()
-		if r.must(err); d == nil {
+		if testkit.Check(r, err); d == nil {
 			r.Fatalf("Q had %d messages, want %d", i, want)
 		}
 		result := make(chan error, 1)
 		s.Ack([]*engine.Delivery{d}, func(err error) { result <- err })
 		select {
 		case err := <-result:
-			r.must(err)
+			testkit.Check(r, err)
 		case <-time.After(time.Minute):
 			r.Fatalf("get %d of %d is stuck", i+1, want)
 		}
@@ -132,28 +134,28 @@ func TestOneReplicaWhoseCheckpointsLagHoldsNobodyBackAndDoesNotStayActive(t *tes
 		r.fill(r.names...)
 		release()
 		time.Sleep(20 * time.Second)
-		r.must(r.member(slow).HandOver(ctx, slow))
+		testkit.Check(r, r.member(slow).HandOver(ctx, slow))
 		time.Sleep(20 * time.Second)
 		r.getEach(20 * copies)
 	})
 }
 
 func TestReplicasClaimSpaceForWorkThatIsLargerThanTheirReserves(t *testing.T) {
-	large := text(strings.Repeat("x", 80<<10))
+	large := enginetest.Text(strings.Repeat("x", 80<<10))
 	t.Run("an open transaction commits after the disks have filled", func(t *testing.T) {
 		inGroup(t, func(r *rig) {
 			_, m := r.active()
 			r.publisher(m)
 			s := r.connect(m)
 			p, err := s.OpenPublisher("wide")
-			r.must(err)
+			testkit.Check(r, err)
 			tx := s.Begin()
 			for _, body := range numbered(10, 8<<10) {
-				r.must(tx.Put(ctx, p, text(body)))
+				testkit.Check(r, tx.Put(ctx, p, enginetest.Text(body)))
 			}
 			time.Sleep(30 * time.Second)
 			r.fill(r.names...)
-			r.must(await(func(done func(error)) error { tx.Commit(done); return nil }))
+			testkit.Check(r, enginetest.Commit(tx))
 			time.Sleep(20 * time.Second)
 			r.getEach(10 * copies)
 		})
@@ -165,11 +167,11 @@ func TestReplicasClaimSpaceForWorkThatIsLargerThanTheirReserves(t *testing.T) {
 			for _, name := range r.replicas() {
 				r.disks[name].SetCapacity(r.disks[name].Used() + 1<<20)
 			}
-			err := putWith(p, large)
-			if r.wantError(err, "has no room for this put", r.replicas()[0]); reason.Of(err) != reason.QueueSpace {
+			err := enginetest.Send(p, large)
+			if testkit.WantError(r, err, "has no room for this put", r.replicas()[0]); reason.Of(err) != reason.QueueSpace {
 				r.Fatal(err)
 			}
-			r.must(putWith(p, text("small")))
+			testkit.Check(r, enginetest.Send(p, enginetest.Text("small")))
 			r.getEach(copies)
 		})
 	})
@@ -191,11 +193,11 @@ func TestReplicasWithFullDisksTakeABatchThatIsLongerThanTheirLogs(t *testing.T) 
 		r.fill("b", "c")
 		results := make(chan error, len(bodies))
 		for _, body := range bodies {
-			r.must(p.Put(ctx, text(body), func(err error) { results <- err }))
+			testkit.Check(r, p.Put(ctx, enginetest.Text(body), func(err error) { results <- err }))
 		}
 		r.eventually("the puts are confirmed", func() bool { return len(results) == len(bodies) })
 		for range bodies {
-			r.must(<-results)
+			testkit.Check(r, <-results)
 		}
 		r.getEach(len(bodies))
 	})

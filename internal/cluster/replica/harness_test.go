@@ -19,10 +19,11 @@ import (
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/wire"
 	"github.com/keelq/keelq/internal/engine"
-	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 var ctx = context.Background()
@@ -75,22 +76,6 @@ func inGroup(t *testing.T, test func(*rig)) {
 	})
 }
 
-func (r *rig) must(err error) {
-	r.Helper()
-	if err != nil {
-		r.Fatal(err)
-	}
-}
-
-func (r *rig) wantError(err error, parts ...string) {
-	r.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			r.Fatalf("got %v, want an error with %q", err, part)
-		}
-	}
-}
-
 func (r *rig) config(name string) engine.Config {
 	if r.disks[name] == nil {
 		r.disks[name] = simdisk.New(uint64(name[0]))
@@ -118,7 +103,7 @@ func (r *rig) start(hosts ...string) {
 			r.tune(host, &cfg)
 		}
 		m, err := Start(cfg)
-		r.must(err)
+		testkit.Check(r, err)
 		r.mu.Lock()
 		r.members[host] = m
 		r.mu.Unlock()
@@ -287,38 +272,18 @@ func (r *rig) said(name, id string) int {
 	return len(slices.DeleteFunc(slices.Clone(r.reports[name]), func(e errlog.Entry) bool { return e.ID != id }))
 }
 
-func text(body string) *message.Message {
-	m, err := message.Build(&message.Fields{Body: []byte(body)})
-	if err != nil {
-		panic(err)
-	}
-	return &m
-}
-
-func await(start func(done func(error)) error) error {
-	result := make(chan error, 1)
-	if err := start(func(err error) { result <- err }); err != nil {
-		return err
-	}
-	return <-result
-}
-
 func (r *rig) connect(m *engine.Manager) *engine.Session {
 	r.Helper()
 	s, err := m.Connect(engine.Client{Trusted: true})
-	r.must(err)
+	testkit.Check(r, err)
 	return s
 }
 
 func (r *rig) producer(s *engine.Session, queue string) *engine.Producer {
 	r.Helper()
 	p, err := s.OpenProducer(ctx, queue)
-	r.must(err)
+	testkit.Check(r, err)
 	return p
-}
-
-func putWith(p *engine.Producer, m *message.Message) error {
-	return await(func(done func(error)) error { return p.Put(ctx, m, done) })
 }
 
 func (r *rig) putOn(m *engine.Manager, queue string, bodies ...string) {
@@ -327,7 +292,7 @@ func (r *rig) putOn(m *engine.Manager, queue string, bodies ...string) {
 	defer s.Close()
 	p := r.producer(s, queue)
 	for _, body := range bodies {
-		r.must(putWith(p, text(body)))
+		testkit.Check(r, enginetest.Send(p, enginetest.Text(body)))
 	}
 }
 
@@ -337,30 +302,20 @@ func (r *rig) put(queue string, bodies ...string) {
 	r.putOn(m, queue, bodies...)
 }
 
-func (r *rig) drain(m *engine.Manager, queue string) (bodies []string) {
+func (r *rig) drain(m *engine.Manager, queue string) []string {
 	r.Helper()
 	s := r.connect(m)
 	defer s.Close()
-	c, err := s.OpenConsumer(ctx, queue, engine.ConsumerOptions{})
-	r.must(err)
-	var got []*engine.Delivery
-	for {
-		d, msg, err := c.Next()
-		if r.must(err); d == nil {
-			r.must(await(func(done func(error)) error { s.Ack(got, done); return nil }))
-			return bodies
-		}
-		f, err := msg.Fields()
-		r.must(err)
-		bodies, got = append(bodies, string(f.Body)), append(got, d)
-	}
+	bodies, err := enginetest.Read(s, queue, engine.ConsumerOptions{})
+	testkit.Check(r, err)
+	return bodies
 }
 
 // expectOn makes a member the active one, and empties the queue there.
 func (r *rig) expectOn(name, queue string, want ...string) {
 	r.Helper()
 	r.level()
-	r.must(r.member(name).HandOver(ctx, name))
+	testkit.Check(r, r.member(name).HandOver(ctx, name))
 	_, m := r.active(name)
 	if got := r.drain(m, queue); !slices.Equal(got, want) {
 		r.Fatalf("%s has %d messages on %s, %.80q; want %d, %.80q", name, len(got), queue, got, len(want), want)
@@ -385,35 +340,17 @@ func numbered(n, size int) (bodies []string) {
 	return bodies
 }
 
-func files(fsys vfs.FS, dir string) (names []string) {
-	entries, _ := fsys.List(dir)
-	for _, e := range entries {
-		if name := path.Join(dir, e.Name); e.IsDir {
-			names = append(names, files(fsys, name)...)
-		} else {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
 func (r *rig) copyOf(disk *simdisk.Disk) *simdisk.Disk {
 	r.Helper()
 	clone := simdisk.New(9)
-	for _, name := range files(disk, "/") {
+	for _, name := range testkit.Files(disk, "/") {
 		b, err := vfs.ReadFile(disk, name)
-		r.must(errors.Join(err, vfs.MkdirAll(clone, path.Dir(name)), vfs.WriteFileAtomic(clone, name, b)))
+		testkit.Check(r, errors.Join(err, vfs.MkdirAll(clone, path.Dir(name)), vfs.WriteFileAtomic(clone, name, b)))
 	}
 	return clone
 }
 
 func (r *rig) flip(host, name string, offset int64) {
 	r.Helper()
-	f, err := r.disks[host].Open(name)
-	r.must(err)
-	b := make([]byte, 1)
-	_, err = f.ReadAt(b, offset)
-	r.must(err)
-	_, err = f.WriteAt([]byte{^b[0]}, offset)
-	r.must(errors.Join(err, f.Sync(), f.Close()))
+	testkit.FlipBit(r, r.disks[host], name, offset)
 }

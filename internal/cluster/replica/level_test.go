@@ -13,6 +13,7 @@ import (
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // inOldGroup runs test on three members that read only level 1, until upgrade restarts one.
@@ -28,7 +29,7 @@ func inOldGroup(t *testing.T, test func(r *rig, upgrade func(name string))) {
 		r.level()
 		test(r, func(name string) {
 			if upgraded[name] = true; r.member(name) != nil {
-				r.must(r.stop(name))
+				testkit.Check(r, r.stop(name))
 			}
 			r.start(name)
 		})
@@ -51,7 +52,7 @@ func (r *rig) wantManifestVersion(name string, want uint32) {
 	r.Helper()
 	_, _, copies := checkpoint.Parts()
 	b, err := vfs.ReadFile(r.disks[name], dataDir+"/"+copies[0])
-	if r.must(err); binary.LittleEndian.Uint32(b[8:]) != want {
+	if testkit.Check(r, err); binary.LittleEndian.Uint32(b[8:]) != want {
 		r.Fatalf("the manifest of %s begins %q; want version %d", name, b[:12], want)
 	}
 }
@@ -76,7 +77,7 @@ func TestTheLevelRisesAfterTheLastUpgradeAndOutlastsPowerCuts(t *testing.T) {
 		}
 		r.start("a", "b")
 		r.wantLevel(record.MaxLevel)
-		r.must(r.stop("b"))
+		testkit.Check(r, r.stop("b"))
 		r.wantManifestVersion("b", checkpoint.FormatVersion)
 		r.start("b", "c")
 		r.expectOn("c", "Q", "before")
@@ -89,15 +90,15 @@ func TestAnAbsentMemberAndAnEmptySeatHoldTheLevelBack(t *testing.T) {
 		upgrade("b")
 		r.wantLevel(1, "c")
 		// What it last said no longer counts: it may come back as the earlier release.
-		r.must(r.stop("a"))
+		testkit.Check(r, r.stop("a"))
 		time.Sleep(time.Minute)
 		upgrade("c")
 		r.wantLevel(1, "a")
 
-		r.must(r.member("b").Add(ctx, peer("d")))
+		testkit.Check(r, r.member("b").Add(ctx, peer("d")))
 		r.start("a")
 		r.wantLevel(1, "d")
-		r.must(r.member("b").Remove(ctx, "d"))
+		testkit.Check(r, r.member("b").Remove(ctx, "d"))
 		r.wantLevel(record.MaxLevel)
 	})
 }
@@ -114,7 +115,7 @@ func TestAMemberThatCannotReadTheLevelGetsNoSeat(t *testing.T) {
 		if s := r.member(name).Status(); s.Role != roster.Joining || !strings.Contains(s.Waiting, "reads up to 1; upgrade it") {
 			r.Fatalf("%+v", s)
 		}
-		r.must(r.stop(name))
+		testkit.Check(r, r.stop(name))
 		r.tune = nil
 		r.start(name)
 		r.expectOn(name, "Q", "kept")
@@ -127,7 +128,7 @@ func TestAHandOverPrefersAnUpgradedMember(t *testing.T) {
 		for _, from := range []string{"a", "b"} {
 			r.expectOn(from, "Q")
 			r.level()
-			r.must(r.member(from).HandOver(ctx, ""))
+			testkit.Check(r, r.member(from).HandOver(ctx, ""))
 			if to, _ := r.active(); to != "c" {
 				r.Fatalf("%s has handed over to %s", from, to)
 			}

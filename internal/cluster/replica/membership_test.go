@@ -9,6 +9,7 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/wal"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func (r *rig) waitsFor(name, text string) {
@@ -22,11 +23,11 @@ func (r *rig) waitsFor(name, text string) {
 func (r *rig) fillAlone(name string, bodies ...string) {
 	r.Helper()
 	m, err := engine.Open(ctx, r.config(name))
-	r.must(err)
+	testkit.Check(r, err)
 	if len(bodies) > 0 {
 		r.putOn(m, "Q", bodies...)
 	}
-	r.must(m.Close(ctx))
+	testkit.Check(r, m.Close(ctx))
 }
 
 func TestAGroupIsFoundedOnlyWhenAllHaveAnswered(t *testing.T) {
@@ -73,17 +74,17 @@ func TestNoStandaloneQueueManagerIsOverwritten(t *testing.T) {
 		r.start(r.names...)
 		r.waitsFor("a", "member b holds a standalone queue manager")
 
-		r.must(r.stop("b"))
+		testkit.Check(r, r.stop("b"))
 		own := r.disks["b"]
 		r.disks["b"] = nil
 		r.start("b")
 		r.expectOn("b", "Q", "a's")
-		r.must(r.stop("b"))
+		testkit.Check(r, r.stop("b"))
 		r.disks["b"] = own
 		r.start("b")
-		r.wantError(r.ends("b"), "standalone", "would lose")
+		testkit.WantError(r, r.ends("b"), "standalone", "would lose")
 		m, err := engine.Open(ctx, r.config("b"))
-		r.must(err)
+		testkit.Check(r, err)
 		defer m.Close(ctx)
 		if got := r.drain(m, "Q"); !slices.Equal(got, []string{"b's"}) {
 			r.Errorf("it has %q", got)
@@ -107,32 +108,32 @@ func TestMisconfiguredMembersAreTold(t *testing.T) {
 		})
 	}
 	inGroup(t, func(r *rig) {
-		r.must(r.stop("a"))
-		r.must(r.stop("b"))
+		testkit.Check(r, r.stop("a"))
+		testkit.Check(r, r.stop("b"))
 		r.disks["a"] = r.disks["b"]
 		r.start("a")
-		r.wantError(r.ends("a"), "holds the data of member b", "--node")
+		testkit.WantError(r, r.ends("a"), "holds the data of member b", "--node")
 
 		cfg := Config{QMgr: r.config("d"), Node: "a", Peers: []roster.Peer{peer("a"), peer("b"), peer("c")}}
 		cfg.QMgr.LogRetention = wal.Automatic
 		_, err := Start(cfg)
-		r.wantError(err, "LINEAR", "log migrate")
+		testkit.WantError(r, err, "LINEAR", "log migrate")
 	})
 }
 
 func TestAMemberOfAnotherGroupIsRefused(t *testing.T) {
 	inGroup(t, func(r *rig) {
 		for _, name := range r.names {
-			r.must(r.stop(name))
+			testkit.Check(r, r.stop(name))
 		}
 		stranger := r.disks["c"]
 		clear(r.disks)
 		r.start(r.names...)
 		r.put("Q", "ours")
-		r.must(r.stop("c"))
+		testkit.Check(r, r.stop("c"))
 		r.disks["c"] = stranger
 		r.start("c")
-		r.wantError(r.ends("c"), "another group", "keelq delete")
+		testkit.WantError(r, r.ends("c"), "another group", "keelq delete")
 		if r.said("a", "KLQ0506E") != 1 {
 			r.Error("the others did not say so, once")
 		}
@@ -154,7 +155,7 @@ func TestAMemberRestoredFromABackupIsRefused(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inGroup(t, func(r *rig) {
 				r.expectOn("a", "Q")
-				r.must(r.stop("c"))
+				testkit.Check(r, r.stop("c"))
 				backup := r.copyOf(r.disks["c"])
 				r.start("c")
 				r.put("Q", "since the backup")
@@ -164,7 +165,7 @@ func TestAMemberRestoredFromABackupIsRefused(t *testing.T) {
 				r.disks["c"] = backup
 				for range 3 { // trying again does not make it newer
 					r.start("c")
-					r.wantError(r.ends("c"), "restored from a backup", "keelq delete")
+					testkit.WantError(r, r.ends("c"), "restored from a backup", "keelq delete")
 				}
 				r.disks["c"] = nil
 				r.start("c")
@@ -182,27 +183,27 @@ func TestAddAndRemoveMembers(t *testing.T) {
 		r.start("d")
 		r.waitsFor("d", "keelq group add d=d:1")
 		via := r.member(r.replicas()[0])
-		r.wantError(via.Add(ctx, roster.Peer{Name: "a", Address: "e:1"}), "has member a at a:1 already")
-		r.wantError(via.Add(ctx, roster.Peer{Name: "e", Address: "nowhere"}), "host and port")
-		r.wantError(via.Remove(ctx, "z"), `no member called "z"`)
-		r.must(via.Add(ctx, peer("d")))
+		testkit.WantError(r, via.Add(ctx, roster.Peer{Name: "a", Address: "e:1"}), "has member a at a:1 already")
+		testkit.WantError(r, via.Add(ctx, roster.Peer{Name: "e", Address: "nowhere"}), "host and port")
+		testkit.WantError(r, via.Remove(ctx, "z"), `no member called "z"`)
+		testkit.Check(r, via.Add(ctx, peer("d")))
 		r.eventually("d votes", func() bool { return r.member("d").Status().Role == roster.Replica })
 		r.level()
 
 		active, _ := r.active()
-		r.must(r.member(active).Remove(ctx, active))
-		r.wantError(r.ends(active), "has been removed")
+		testkit.Check(r, r.member(active).Remove(ctx, active))
+		testkit.WantError(r, r.ends(active), "has been removed")
 		r.start(active)
-		r.wantError(r.ends(active), "has been removed")
+		testkit.WantError(r, r.ends(active), "has been removed")
 
 		r.level()
 		down, up := r.replicas()[0], r.replicas()[1]
 		r.crash(down)
 		time.Sleep(3 * time.Second)
-		r.wantError(r.member(up).Remove(ctx, up), "the group would stop")
-		r.wantError(r.member(up).HandOver(ctx, down), "unreachable or behind")
-		r.must(r.member(up).Remove(ctx, down))
-		r.wantError(r.member(up).Remove(ctx, up), "only one member")
+		testkit.WantError(r, r.member(up).Remove(ctx, up), "the group would stop")
+		testkit.WantError(r, r.member(up).HandOver(ctx, down), "unreachable or behind")
+		testkit.Check(r, r.member(up).Remove(ctx, down))
+		testkit.WantError(r, r.member(up).Remove(ctx, up), "only one member")
 		r.expectOn(up, "Q", "travels")
 	})
 }
@@ -218,13 +219,13 @@ func TestASecondMemberOfOneNameDoesNotUnseatTheFirst(t *testing.T) {
 		r.eventually("the twin votes", func() bool { return r.member("twin").Status().Role == roster.Replica })
 		r.tune = nil
 		r.start("c")
-		r.wantError(r.ends("c"), "the group has replaced")
+		testkit.WantError(r, r.ends("c"), "the group has replaced")
 	})
 }
 
 func TestAMemberMovesWithItsData(t *testing.T) {
 	inGroup(t, func(r *rig) {
-		r.must(r.stop("c"))
+		testkit.Check(r, r.stop("c"))
 		r.disks["moved"] = r.disks["c"]
 		r.tune = func(_ string, cfg *Config) { cfg.Node, cfg.Peers[2].Address = "c", "moved:1" }
 		r.start("moved")
@@ -238,11 +239,11 @@ func TestAMemberMovesWithItsData(t *testing.T) {
 func TestAChangeOfMembersThatWasAppliedOutlivesAPowerCut(t *testing.T) {
 	inGroup(t, func(r *rig) {
 		r.names = append(r.names, "d")
-		r.must(r.member("a").Add(ctx, peer("d")))
+		testkit.Check(r, r.member("a").Add(ctx, peer("d")))
 		r.start("d")
 		r.eventually("d votes", func() bool { return r.member("d").Status().Role == roster.Replica })
 		r.expectOn("a", "Q")
-		r.must(r.member("a").Remove(ctx, "b"))
+		testkit.Check(r, r.member("a").Remove(ctx, "b"))
 		r.eventually("c knows", func() bool { return r.member("c").Status().Voters == 3 })
 		time.Sleep(time.Millisecond)
 		for _, name := range r.names {

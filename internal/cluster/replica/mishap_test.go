@@ -15,6 +15,8 @@ import (
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 // stallSyncs holds a host's syncs until resume is called.
@@ -78,7 +80,7 @@ func TestNoMemberLeadsBeforeItsOwnVoteIsOnDisk(t *testing.T) {
 		defer r.stallSyncs(stalled)()
 		began := time.Now()
 		_, err := r.member(first).command(ctx, request{Op: opHandOver, Peer: peer(stalled)})
-		r.must(err)
+		testkit.Check(r, err)
 		r.eventually("another takes over", func() bool {
 			if r.member(other).Status().Active == stalled {
 				r.Fatal("it leads a term that a power cut would make it forget, and could lead again")
@@ -94,8 +96,8 @@ func TestNoMemberLeadsBeforeItsOwnVoteIsOnDisk(t *testing.T) {
 func TestAnOldCopyStaysRefusedWithoutItsWitness(t *testing.T) {
 	inGroup(t, func(r *rig) {
 		r.expectOn("a", "Q")
-		r.must(r.stop("b"))
-		r.must(r.stop("c"))
+		testkit.Check(r, r.stop("b"))
+		testkit.Check(r, r.stop("c"))
 		backup := r.copyOf(r.disks["c"])
 		r.start("c")
 		r.put("Q", "on a and c")
@@ -104,7 +106,7 @@ func TestAnOldCopyStaysRefusedWithoutItsWitness(t *testing.T) {
 		whole := r.disks["c"]
 		r.disks["c"] = backup
 		r.start("c")
-		r.wantError(r.ends("c"), "restored from a backup")
+		testkit.WantError(r, r.ends("c"), "restored from a backup")
 
 		r.crash("a")
 		r.start("b", "c") // as a service manager would
@@ -112,7 +114,7 @@ func TestAnOldCopyStaysRefusedWithoutItsWitness(t *testing.T) {
 		if r.member("b").Status().Takeovers+r.member("c").Status().Takeovers > 0 {
 			r.Fatal("two members that lack a confirmed message have made a majority")
 		}
-		r.wantError(r.ends("c"), "restored from a backup")
+		testkit.WantError(r, r.ends("c"), "restored from a backup")
 		r.disks["c"] = whole
 		r.start("c")
 		r.expectOn("b", "Q", "on a and c")
@@ -124,16 +126,16 @@ func TestAChangeOfMembersGetsRoomThatGetsHaveBeenPromised(t *testing.T) {
 		bodies := numbered(200, 4)
 		r.put("Q", bodies...)
 		active, m := r.active()
-		r.must(m.Checkpoint(ctx))
+		testkit.Check(r, m.Checkpoint(ctx))
 		time.Sleep(5 * time.Second)
 		s := r.connect(m)
 		c, err := s.OpenConsumer(ctx, "Q", engine.ConsumerOptions{Unseen: true}) // so that it needs no disk
-		r.must(err)
+		testkit.Check(r, err)
 		resume, results := r.stallSyncs(active), make(chan error, len(bodies)+1)
 		defer resume()
 		for range bodies {
 			d, _, err := c.Next()
-			r.must(err)
+			testkit.Check(r, err)
 			s.Ack([]*engine.Delivery{d}, func(err error) { results <- err })
 			synctest.Wait()
 		}
@@ -141,7 +143,7 @@ func TestAChangeOfMembersGetsRoomThatGetsHaveBeenPromised(t *testing.T) {
 		synctest.Wait()
 		resume()
 		for range cap(results) {
-			r.must(<-results)
+			testkit.Check(r, <-results)
 		}
 	})
 }
@@ -156,7 +158,7 @@ func TestAnInterruptedDissolveNeverRejoinsWithWhatWasNotCommitted(t *testing.T) 
 		p := r.producer(r.connect(m), "Q")
 		r.isolate("a", true)
 		for _, body := range numbered(4, 40_000) { // in batches of 1, 1 and 2
-			r.must(p.Put(ctx, text(body), func(error) {}))
+			testkit.Check(r, p.Put(ctx, enginetest.Text(body), func(error) {}))
 			synctest.Wait()
 		}
 		r.crash("a")
@@ -167,7 +169,7 @@ func TestAnInterruptedDissolveNeverRejoinsWithWhatWasNotCommitted(t *testing.T) 
 		cfg.CheckpointRecords, cfg.FS = 1, slowReads{cfg.FS}
 		after := r.fuse("a", step, kill, func(simdisk.Op) bool { return true })
 		if err := Dissolve(ctx, cfg); after() == nil {
-			r.must(err)
+			testkit.Check(r, err)
 			return false
 		}
 		r.disks["a"] = after()
@@ -182,11 +184,11 @@ func TestAnInterruptedDissolveNeverRejoinsWithWhatWasNotCommitted(t *testing.T) 
 			return true
 		}
 		if _ = r.stop("a"); !strings.Contains(err.Error(), "standalone queue manager, whose") {
-			r.wantError(err, "keelq group dissolve")
-			r.must(Dissolve(ctx, r.config("a")))
+			testkit.WantError(r, err, "keelq group dissolve")
+			testkit.Check(r, Dissolve(ctx, r.config("a")))
 		}
 		alone, err := engine.Open(ctx, r.config("a"))
-		r.must(err)
+		testkit.Check(r, err)
 		defer alone.Close(ctx)
 		if got := r.drain(alone, "Q"); len(got) != 5 {
 			r.Errorf("it has %d messages", len(got))
@@ -215,7 +217,7 @@ func (f slowFile) ReadAt(b []byte, offset int64) (int, error) {
 func TestACrashAtEveryStepOfSettingDamageAside(t *testing.T) {
 	for name, damage := range map[string]func(*rig){
 		"log": func(r *rig) {
-			for _, file := range files(r.disks["c"], logDir) {
+			for _, file := range testkit.Files(r.disks["c"], logDir) {
 				r.flip("c", file, 20)
 			}
 		},
@@ -229,7 +231,7 @@ func TestACrashAtEveryStepOfSettingDamageAside(t *testing.T) {
 				r.start(r.names...)
 				r.put("Q", "kept")
 				r.level()
-				r.must(r.stop("c"))
+				testkit.Check(r, r.stop("c"))
 				damage(r)
 				after := r.fuse("c", step, kill, func(op simdisk.Op) bool { return op.Kind == simdisk.OpRename && !strings.Contains(op.Path, "incoming") })
 				r.start("c")
@@ -273,7 +275,7 @@ func TestTheRestOfADissolvedGroupCannotEndAMember(t *testing.T) {
 		for _, name := range r.names {
 			r.crash(name)
 		}
-		r.must(Dissolve(ctx, r.config("a")))
+		testkit.Check(r, Dissolve(ctx, r.config("a")))
 		r.names = []string{"a", "d", "e"}
 		r.start(r.names...)
 		r.put("Q", "ours")
@@ -283,7 +285,7 @@ func TestTheRestOfADissolvedGroupCannotEndAMember(t *testing.T) {
 		r.crash("d")
 		r.crash("e")
 		time.Sleep(time.Minute)
-		r.must(r.member("a").Err())
+		testkit.Check(r, r.member("a").Err())
 	})
 }
 
@@ -291,7 +293,7 @@ func TestAMemberWithNoRoomForACopyDoesNotWearOutTheActiveOne(t *testing.T) {
 	for _, emptied := range []bool{false, true} {
 		inGroup(t, func(r *rig) {
 			away := r.replicas()[0]
-			r.must(r.stop(away))
+			testkit.Check(r, r.stop(away))
 			r.put("Q", numbered(40, 50_000)...)
 			r.churn(30)
 			if emptied {
@@ -322,7 +324,7 @@ func TestAStuckMemberDoesNotFillTheOthersDisksUnderLoad(t *testing.T) {
 			r.drain(m, "Q")
 			time.Sleep(5 * time.Millisecond)
 		}
-		if n := len(files(r.disks[active], logDir)); n > 20 {
+		if n := len(testkit.Files(r.disks[active], logDir)); n > 20 {
 			r.Errorf("it has %d extents", n)
 		}
 	})
@@ -335,7 +337,7 @@ func TestARemovalThatIsRefusedCostsNoTakeover(t *testing.T) {
 		time.Sleep(3 * time.Second)
 		r.put("Q", "since")
 		time.Sleep(3 * time.Second)
-		r.wantError(r.member(active).Remove(ctx, active), "the group would stop")
+		testkit.WantError(r, r.member(active).Remove(ctx, active), "the group would stop")
 		if _, now := r.active(); now != m {
 			r.Error("the clients were disconnected for nothing")
 		}
@@ -344,17 +346,17 @@ func TestARemovalThatIsRefusedCostsNoTakeover(t *testing.T) {
 
 func TestAQueueManagerWithADamagedQueueFoundsNoGroup(t *testing.T) {
 	for _, damage := range []func(*rig){
-		func(r *rig) { r.must(r.disks["a"].Remove(queueFiles(r, "a")[0])) },
+		func(r *rig) { testkit.Check(r, r.disks["a"].Remove(queueFiles(r, "a")[0])) },
 		func(r *rig) { r.flip("a", queueFiles(r, "a")[0], 30_000) },
 	} {
 		scenario(t, func(r *rig) {
 			r.fillAlone("a", numbered(40, 3000)...)
 			damage(r)
 			r.start(r.names...)
-			r.wantError(r.ends("a"), "damaged", "without --node")
+			testkit.WantError(r, r.ends("a"), "damaged", "without --node")
 			alone, err := engine.Open(ctx, r.config("a"))
-			r.must(err)
-			r.must(alone.Close(ctx))
+			testkit.Check(r, err)
+			testkit.Check(r, alone.Close(ctx))
 		})
 	}
 }
@@ -410,8 +412,8 @@ func TestARestartedMemberKeepsTheLeaseThatItGave(t *testing.T) {
 func TestAMemberWithAnotherHistoryIsRefusedAndKeepsIt(t *testing.T) {
 	inGroup(t, func(r *rig) {
 		r.expectOn("a", "Q")
-		r.must(r.stop("b"))
-		r.must(r.stop("c"))
+		testkit.Check(r, r.stop("b"))
+		testkit.Check(r, r.stop("c"))
 		backup := r.copyOf(r.disks["c"])
 		r.start("c")
 		r.put("Q", "on a and c")
@@ -424,14 +426,14 @@ func TestAMemberWithAnotherHistoryIsRefusedAndKeepsIt(t *testing.T) {
 		r.put("Q", numbered(10, 4)...)
 		r.level()
 		for _, name := range r.running() { // so their terms pass a's
-			r.must(r.member(name).HandOver(ctx, name))
+			testkit.Check(r, r.member(name).HandOver(ctx, name))
 			r.level()
 		}
 		r.start("a")
-		r.wantError(r.ends("a"), "another entry", "keelq group dissolve")
-		r.must(Dissolve(ctx, r.config("a")))
+		testkit.WantError(r, r.ends("a"), "another entry", "keelq group dissolve")
+		testkit.Check(r, Dissolve(ctx, r.config("a")))
 		alone, err := engine.Open(ctx, r.config("a"))
-		r.must(err)
+		testkit.Check(r, err)
 		defer alone.Close(ctx)
 		if got := r.drain(alone, "Q"); len(got) != 1 {
 			r.Errorf("it has %q", got)
@@ -467,7 +469,7 @@ func TestAnotherHistoryInTheSameTermIsFound(t *testing.T) {
 			r.Fatal("the term was not used again")
 		}
 		r.start("a")
-		r.wantError(r.ends("a"), "other entries", "keelq group dissolve")
+		testkit.WantError(r, r.ends("a"), "other entries", "keelq group dissolve")
 		r.expectOn("b", "Q", numbered(10, 4)...)
 	})
 }
@@ -498,10 +500,10 @@ func TestAnotherHistoryIsNotOverwrittenByASnapshot(t *testing.T) {
 			time.Sleep(idleElections * DefaultElectionTimeout)
 			r.churn(20)
 			r.start("a")
-			r.wantError(r.ends("a"), "the copy of the queues", "keelq group dissolve")
-			r.must(Dissolve(ctx, r.config("a")))
+			testkit.WantError(r, r.ends("a"), "the copy of the queues", "keelq group dissolve")
+			testkit.Check(r, Dissolve(ctx, r.config("a")))
 			alone, err := engine.Open(ctx, r.config("a"))
-			r.must(err)
+			testkit.Check(r, err)
 			defer alone.Close(ctx)
 			if got := r.drain(alone, "Q"); len(got) != 1 {
 				r.Errorf("it has %q", got)
@@ -530,7 +532,7 @@ func TestAJoinCallOfADeadProcessDoesNotUnseatItsSuccessor(t *testing.T) {
 		<-copying
 		_, err := r.member(emptied).call(ctx, peer(active).Address, request{Op: opJoin, Peer: peer(emptied), ID: 12345}, nil)
 		close(gate)
-		r.wantError(err, "was running a moment ago")
+		testkit.WantError(r, err, "was running a moment ago")
 		r.eventually("it has joined", func() bool { return r.member(emptied).Status().Role == roster.Replica })
 	})
 }
@@ -570,13 +572,13 @@ func (h hangingUp) Dial(ctx context.Context, address string) (net.Conn, error) {
 func TestARemovalWhoseReplyIsLostSucceeds(t *testing.T) {
 	inGroup(t, func(r *rig) {
 		r.expectOn("a", "Q")
-		r.must(r.stop("b"))
+		testkit.Check(r, r.stop("b"))
 		r.tune = func(_ string, cfg *Config) { cfg.Network = hangingUp{cfg.Network, new(sync.Once)} }
 		r.start("b")
 		r.level()
-		r.must(r.member("b").Remove(ctx, "c"))
-		r.wantError(r.ends("c"), "removed")
+		testkit.Check(r, r.member("b").Remove(ctx, "c"))
+		testkit.WantError(r, r.ends("c"), "removed")
 		r.eventually("b knows", func() bool { return len(r.member("b").Status().Members) == 2 })
-		r.wantError(r.member("b").Remove(ctx, "c"), "no member called")
+		testkit.WantError(r, r.member("b").Remove(ctx, "c"), "no member called")
 	})
 }

@@ -7,17 +7,18 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func (r *rig) consumer(m *engine.Manager, queue string) *engine.Consumer {
 	r.Helper()
 	c, err := r.connect(m).OpenConsumer(ctx, queue, engine.ConsumerOptions{})
-	r.must(err)
+	testkit.Check(r, err)
 	return c
 }
 
 func TestWhatWasOutAtATakeoverIsRedelivered(t *testing.T) {
-	for name, end := range map[string]func(*rig, string){"crash": (*rig).crash, "stop": func(r *rig, name string) { r.must(r.stop(name)) }} {
+	for name, end := range map[string]func(*rig, string){"crash": (*rig).crash, "stop": func(r *rig, name string) { testkit.Check(r, r.stop(name)) }} {
 		inGroup(t, func(r *rig) {
 			r.put("Q", "seen")
 			for _, want := range [][]bool{{false}, {true}, {true, false, false}} {
@@ -25,7 +26,7 @@ func TestWhatWasOutAtATakeoverIsRedelivered(t *testing.T) {
 				c := r.consumer(m, "Q")
 				for i, redelivered := range want {
 					d, msg, err := c.Next()
-					if r.must(err); msg.Redelivered != redelivered || d.Backouts != 0 {
+					if testkit.Check(r, err); msg.Redelivered != redelivered || d.Backouts != 0 {
 						r.Fatalf("%s: message %d of %v has %+v and %d backouts", name, i, want, msg.Meta, d.Backouts)
 					}
 					if i == 0 && len(want) == 3 {

@@ -14,6 +14,8 @@ import (
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 func TestTakeoverKeepsConfirmedWorkAndRollsBackTheRest(t *testing.T) {
@@ -22,10 +24,10 @@ func TestTakeoverKeepsConfirmedWorkAndRollsBackTheRest(t *testing.T) {
 		r.put("Q", "one", "two")
 		s := r.connect(m)
 		p, tx := r.producer(s, "Q"), s.Begin()
-		r.must(tx.Put(ctx, p, text(strings.Repeat("a piece ", 10_000))))
-		fleeting := text("non-persistent")
+		testkit.Check(r, tx.Put(ctx, p, enginetest.Text(strings.Repeat("a piece ", 10_000))))
+		fleeting := enginetest.Text("non-persistent")
 		fleeting.Persistence = message.NonPersistent
-		r.must(putWith(p, fleeting))
+		testkit.Check(r, enginetest.Send(p, fleeting))
 		r.put("Q", "three")
 
 		crashed := time.Now()
@@ -59,7 +61,7 @@ func TestACommitWaitsForAMajoritysDisks(t *testing.T) {
 			})
 		}
 		result := make(chan error, 1)
-		r.must(p.Put(ctx, text("x"), func(err error) { result <- err }))
+		testkit.Check(r, p.Put(ctx, enginetest.Text("x"), func(err error) { result <- err }))
 		if time.Sleep(15 * time.Second); len(result) > 0 {
 			r.Errorf("answered %v with one disk of three", <-result)
 		}
@@ -69,7 +71,7 @@ func TestACommitWaitsForAMajoritysDisks(t *testing.T) {
 		}
 		close(gates[replicas[0]])
 		defer close(gates[replicas[1]])
-		r.must(<-result)
+		testkit.Check(r, <-result)
 	})
 }
 
@@ -84,7 +86,7 @@ func TestABatchDoesNotWaitForTheLastToCommit(t *testing.T) {
 		defer close(gate)
 		before := m.Status().Log.Records
 		for range 8 {
-			r.must(p.Put(ctx, text("x"), nil))
+			testkit.Check(r, p.Put(ctx, enginetest.Text("x"), nil))
 			synctest.Wait()
 		}
 		if written := m.Status().Log.Records - before; written != 8 {
@@ -101,10 +103,10 @@ func TestAMemberThatIsCutOffConfirmsNothingAndStopsDelivering(t *testing.T) {
 		s := r.connect(m)
 		p := r.producer(s, "Q")
 		c, err := s.OpenConsumer(ctx, "Q", engine.ConsumerOptions{})
-		r.must(err)
+		testkit.Check(r, err)
 
 		r.isolate(first, true)
-		if err := putWith(p, text("doubtful")); !errors.Is(err, reason.OutcomeUnknown) {
+		if err := enginetest.Send(p, enginetest.Text("doubtful")); !errors.Is(err, reason.OutcomeUnknown) {
 			r.Fatalf("the put was answered with %v", err)
 		}
 		if d, _, err := c.Next(); d != nil || !errors.Is(err, reason.QMgrNotAvailable) {
@@ -136,7 +138,7 @@ func TestNoMemberDeliversWhileAnotherIsActive(t *testing.T) {
 			s := r.connect(m)
 			p := r.producer(s, "Q")
 			c, err := s.OpenConsumer(ctx, "Q", engine.ConsumerOptions{})
-			r.must(err)
+			testkit.Check(r, err)
 			time.Sleep(offset * DefaultElectionTimeout / electionTicks)
 
 			r.isolate(first, true)
@@ -144,9 +146,9 @@ func TestNoMemberDeliversWhileAnotherIsActive(t *testing.T) {
 			if m.InTouch() {
 				r.Error("it takes itself to be in touch")
 			}
-			fleeting, put := text("non-persistent"), make(chan error)
+			fleeting, put := enginetest.Text("non-persistent"), make(chan error)
 			fleeting.Persistence = message.NonPersistent
-			go func() { put <- putWith(p, fleeting) }()
+			go func() { put <- enginetest.Send(p, fleeting) }()
 			d, _, err := c.Next()
 			if putErr := <-put; d != nil || err == nil || putErr == nil {
 				r.Errorf("a get gave %v, %v, and a put %v", d, err, putErr)
@@ -184,12 +186,12 @@ func TestACleanStopHandsOverFirst(t *testing.T) {
 		p, results := r.producer(r.connect(m), "Q"), make(chan error, 50)
 		time.Sleep(3 * time.Second)
 		for _, body := range numbered(cap(results), 4) {
-			r.must(p.Put(ctx, text(body), func(err error) { results <- err }))
+			testkit.Check(r, p.Put(ctx, enginetest.Text(body), func(err error) { results <- err }))
 		}
 		began := time.Now()
-		r.must(r.stop(first))
+		testkit.Check(r, r.stop(first))
 		for range cap(results) {
-			r.must(<-results)
+			testkit.Check(r, <-results)
 		}
 		if s := r.member(second).Status(); s.Term < 2 || r.said(first, "KLQ0504I") != 1 || time.Since(began) >= DefaultElectionTimeout {
 			r.Errorf("after %v: %+v", time.Since(began), s)
@@ -203,7 +205,7 @@ func TestAHandOverReturnsOnlyOnceTheSuccessorServes(t *testing.T) {
 	inGroup(t, func(r *rig) {
 		for _, via := range r.names {
 			to := r.replicas()[0]
-			r.must(r.member(via).HandOver(ctx, to))
+			testkit.Check(r, r.member(via).HandOver(ctx, to))
 			if _, serves := r.member(to).Manager(); !serves {
 				r.Errorf("%s says that %s is active, which is not so yet", via, to)
 			}
@@ -222,7 +224,7 @@ func TestAHandOverOutlastsLostMessages(t *testing.T) {
 			r.lose(1, lost)
 			r.isolate(to, false)
 			began := time.Now()
-			r.must(r.member(first).HandOver(ctx, to))
+			testkit.Check(r, r.member(first).HandOver(ctx, to))
 			if took := time.Since(began); took >= DefaultElectionTimeout {
 				r.Errorf("with a %v lost, it took an election: %v", lost, took)
 			}
@@ -239,7 +241,7 @@ func TestAHandOverIsRepeatedIfAnotherMemberWins(t *testing.T) {
 			r.mu.Lock()
 			r.loses = func(m *pb.Message) bool { return m.GetType() == pb.MsgTimeoutNow && m.GetTerm() == term }
 			r.mu.Unlock()
-			r.must(r.member(first).HandOver(ctx, to))
+			testkit.Check(r, r.member(first).HandOver(ctx, to))
 			if _, serves := r.member(to).Manager(); !serves {
 				r.Errorf("%s does not serve", to)
 			}
@@ -255,8 +257,8 @@ func TestAReplicaNamesTheActiveMember(t *testing.T) {
 		active, _ := r.active()
 		m, serves := r.member(r.replicas()[0]).Manager()
 		_, err := m.Connect(engine.Client{Trusted: true})
-		r.wantError(err, "is a replica", active+":5672")
-		r.wantError(m.Define(ctx, object.QLocal, "Q", func(*object.Def) (map[string]string, error) { return nil, nil }), active+":5672")
+		testkit.WantError(r, err, "is a replica", active+":5672")
+		testkit.WantError(r, m.Define(ctx, object.QLocal, "Q", func(*object.Def) (map[string]string, error) { return nil, nil }), active+":5672")
 		if serves || !errors.Is(err, reason.QMgrNotAvailable) {
 			r.Errorf("serves: %v; %v", serves, err)
 		}
@@ -270,7 +272,7 @@ func TestAnActiveMemberWhoseDiskStallsGivesWay(t *testing.T) {
 		p := r.producer(r.connect(m), "Q")
 		r.disks[first].SetHook(func(simdisk.Op) error { <-gate; return nil })
 		defer close(gate)
-		if err := putWith(p, text("reaches the others")); !errors.Is(err, reason.OutcomeUnknown) {
+		if err := enginetest.Send(p, enginetest.Text("reaches the others")); !errors.Is(err, reason.OutcomeUnknown) {
 			r.Fatalf("the put was answered with %v", err)
 		}
 		if _, m = r.active(others...); len(r.drain(m, "Q")) != 1 {
@@ -289,14 +291,14 @@ func TestPutsAreRefusedBeforeTheReplicasDisksStallTheGroup(t *testing.T) {
 		var err error
 		confirmed := 0
 		for ; err == nil && confirmed < 10_000; time.Sleep(50 * time.Millisecond) {
-			if err = putWith(p, text(strings.Repeat("x", 4000))); err == nil {
+			if err = enginetest.Send(p, enginetest.Text(strings.Repeat("x", 4000))); err == nil {
 				confirmed++
 			}
 		}
-		if r.wantError(err, "the disk of member"); !errors.Is(err, reason.QueueSpace) || len(r.drain(m, "Q")) != confirmed {
+		if testkit.WantError(r, err, "the disk of member"); !errors.Is(err, reason.QueueSpace) || len(r.drain(m, "Q")) != confirmed {
 			r.Fatalf("%v, after %d puts", err, confirmed)
 		}
-		r.eventually("puts resume", func() bool { return putWith(p, text("again")) == nil })
+		r.eventually("puts resume", func() bool { return enginetest.Send(p, enginetest.Text("again")) == nil })
 	})
 }
 
@@ -315,6 +317,6 @@ func TestAnEntryLargerThanAReplicasLog(t *testing.T) {
 		r.start("c")
 		r.expectOn("c", "Q", large)
 		r.churn(20)
-		r.eventually("the log is its own size again", func() bool { return len(files(r.disks["b"], logDir)) <= 5 })
+		r.eventually("the log is its own size again", func() bool { return len(testkit.Files(r.disks["b"], logDir)) <= 5 })
 	})
 }

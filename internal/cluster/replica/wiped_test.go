@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/wal"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func TestAMemberWithAWipedEndOfItsLogCopiesTheQueues(t *testing.T) {
@@ -21,9 +22,9 @@ func TestAMemberWithAWipedEndOfItsLogCopiesTheQueues(t *testing.T) {
 		end := m.Status().Log.End
 		r.crash(victim)
 		f, err := r.disks[victim].Open(logDir + "/" + wal.ExtentName(from.Extent()))
-		r.must(err)
+		testkit.Check(r, err)
 		_, err = f.WriteAt(make([]byte, end-from), from.Offset())
-		r.must(errors.Join(err, f.Sync(), f.Close()))
+		testkit.Check(r, errors.Join(err, f.Sync(), f.Close()))
 
 		r.start(victim)
 		r.eventually("it has joined", func() bool {
