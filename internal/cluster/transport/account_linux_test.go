@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 const (
@@ -29,13 +31,13 @@ func TestAsStranger(t *testing.T) {
 	case "":
 		t.Skip("other tests run this one")
 	case "listen":
-		l := must(net.Listen("tcp", "127.0.0.1:0"))
+		l := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
 		fmt.Println(l.Addr())
-		socket = must(l.Accept())
-		must(io.WriteString(socket, greeting+string(pulse)))
+		socket = testkit.Must(l.Accept())
+		testkit.Must(io.WriteString(socket, greeting+string(pulse)))
 	default:
-		socket = must(net.Dial("tcp", part))
-		must(socket.Write(append([]byte(greeting+string(forFrames)), encode([]byte("from a stranger"))...)))
+		socket = testkit.Must(net.Dial("tcp", part))
+		testkit.Must(socket.Write(append([]byte(greeting+string(forFrames)), encode([]byte("from a stranger"))...)))
 	}
 	heard, _ := io.ReadAll(io.LimitReader(socket, int64(len(greeting))+1))
 	fmt.Printf("heard %q\n", bytes.TrimPrefix(heard, []byte(greeting)))
@@ -49,7 +51,7 @@ func stranger(t *testing.T, part string) (nextLine func() string) {
 	cmd := exec.CommandContext(t.Context(), "/proc/self/exe", "-test.run=^TestAsStranger$")
 	cmd.Dir, cmd.Env = "/", []string{strangerVar + "=" + part}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: strangerUID, Gid: strangerUID}}
-	lines := bufio.NewScanner(must(cmd.StdoutPipe()))
+	lines := bufio.NewScanner(testkit.Must(cmd.StdoutPipe()))
 	if err := cmd.Start(); err != nil {
 		t.Skipf("no process can be started under another account here: %v", err)
 	}
@@ -91,20 +93,20 @@ func TestOnlyAnOpenSocketHasAnOwner(t *testing.T) {
 					t.Skip(err)
 				}
 				defer l.Close()
-				dialled := must(net.Dial("tcp", l.Addr().String()))
-				accepted := must(l.Accept())
+				dialled := testkit.Must(net.Dial("tcp", l.Addr().String()))
+				accepted := testkit.Must(l.Accept())
 				defer accepted.Close()
 				near, far := endpoint(accepted.LocalAddr()), endpoint(accepted.RemoteAddr())
 				if _, err := owner(near, far); errors.As(err, new(syscall.Errno)) {
 					t.Skipf("the kernel does not offer this here: %v", err)
 				}
-				eventually(t, "the owner is found", func() bool {
+				testkit.Eventually(t, "the owner is found", func() bool {
 					uid, err := owner(far, near)
 					return err == nil && int(uid) == os.Geteuid()
 				})
 				// What is left of a closed socket is root's, and a search that finds none falls back on the listener.
 				_ = dialled.Close()
-				eventually(t, "the closed socket has no owner", func() bool {
+				testkit.Eventually(t, "the closed socket has no owner", func() bool {
 					_, err := owner(far, near)
 					return errors.Is(err, errHungUp)
 				})

@@ -12,27 +12,12 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const hangTimeout = 20 * time.Second
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for end := time.Now().Add(hangTimeout); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(end) {
-			t.Fatalf("never: %s", what)
-		}
-	}
-}
 
 func await[T any](t testing.TB, c <-chan T) (v T) {
 	t.Helper()
@@ -59,7 +44,7 @@ func newEnd(t testing.TB, address string, config *tls.Config) *end {
 	if e.config.Store(config); config != nil {
 		o.TLS = e.config.Load
 	}
-	e.Network = must(Listen(address, o))
+	e.Network = testkit.Must(Listen(address, o))
 	e.address = e.Addr().String()
 	t.Cleanup(func() { _ = e.Close() })
 	return e
@@ -83,7 +68,7 @@ func (e *end) say(address, text string) bool { return e.Send(address, false, [][
 // reaches sends text until it arrives at to.
 func (e *end) reaches(t *testing.T, address string, to *end, text string) {
 	t.Helper()
-	eventually(t, text+" arrives", func() bool {
+	testkit.Eventually(t, text+" arrives", func() bool {
 		for e.say(address, text); len(to.frames) > 0; {
 			if string(<-to.frames) == text {
 				return true
@@ -100,13 +85,13 @@ func memberOf(authority Credential, trusted ...Credential) *tls.Config {
 	for _, other := range trusted {
 		roots = append(roots[:len(roots):len(roots)], other.Cert...)
 	}
-	c := must(authority.Issue("a", tomorrow))
-	return must(TLSConfig(c.Cert, c.Key, roots))
+	c := testkit.Must(authority.Issue("a", tomorrow))
+	return testkit.Must(TLSConfig(c.Cert, c.Key, roots))
 }
 
 func withAndWithoutTLS(t *testing.T, test func(t *testing.T, config *tls.Config)) {
 	t.Run("plain", func(t *testing.T) { test(t, nil) })
-	t.Run("TLS", func(t *testing.T) { test(t, memberOf(must(NewAuthority(tomorrow)))) })
+	t.Run("TLS", func(t *testing.T) { test(t, memberOf(testkit.Must(NewAuthority(tomorrow)))) })
 }
 
 // proxy stands for the network on the way to one address.
@@ -119,7 +104,7 @@ type proxy struct {
 }
 
 func newProxy(t *testing.T, to string) *proxy {
-	l := must(net.Listen("tcp", "127.0.0.1:0"))
+	l := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))
 	p := &proxy{address: l.Addr().String()}
 	var copying sync.WaitGroup
 	copying.Go(func() {
@@ -128,7 +113,7 @@ func newProxy(t *testing.T, to string) *proxy {
 			if err != nil {
 				return
 			}
-			far, number := must(net.Dial("tcp", to)), p.accepted.Add(1)
+			far, number := testkit.Must(net.Dial("tcp", to)), p.accepted.Add(1)
 			copying.Go(func() { p.copy(t, far, near, number, true) })
 			copying.Go(func() { p.copy(t, near, far, number, false) })
 			copying.Go(func() { <-t.Context().Done(); _, _ = near.Close(), far.Close() })

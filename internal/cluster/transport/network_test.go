@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/cluster/replica"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 var _ replica.Network = (*Network)(nil)
@@ -102,7 +103,7 @@ func TestQueuesAreBoundedAndLargeFramesShutOutNoOthers(t *testing.T) {
 			left--
 		}
 	}
-	eventually(t, "there is room again", func() bool { return a.Send(b.address, true, [][]byte{make([]byte, 100<<20)}) })
+	testkit.Eventually(t, "there is room again", func() bool { return a.Send(b.address, true, [][]byte{make([]byte, 100<<20)}) })
 }
 
 func TestAMemberThatIsDownIsKnownToBeAndIsFoundAgain(t *testing.T) {
@@ -110,7 +111,7 @@ func TestAMemberThatIsDownIsKnownToBeAndIsFoundAgain(t *testing.T) {
 		a, b := serving(t, config), serving(t, config)
 		a.reaches(t, b.address, b, "first")
 		_ = b.Close()
-		eventually(t, "Send reports false", func() bool { return !a.say(b.address, "lost") })
+		testkit.Eventually(t, "Send reports false", func() bool { return !a.say(b.address, "lost") })
 		again := newEnd(t, b.address, config)
 		again.Network.Serve(again)
 		a.reaches(t, b.address, again, "second")
@@ -137,7 +138,7 @@ func TestIdleLanesEnd(t *testing.T) {
 	_ = gone.Close()
 	a.say(gone.address, "lost")
 	a.reaches(t, b.address, b, "before")
-	eventually(t, "no lane is left", func() bool {
+	testkit.Eventually(t, "no lane is left", func() bool {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		return len(a.lanes) == 0
@@ -149,7 +150,7 @@ func TestIdleLanesEnd(t *testing.T) {
 func TestStreams(t *testing.T) {
 	withAndWithoutTLS(t, func(t *testing.T, config *tls.Config) {
 		a, b := serving(t, config), serving(t, config)
-		stream, want := must(a.Dial(t.Context(), b.address)), noise(3*maxChunk+5)
+		stream, want := testkit.Must(a.Dial(t.Context(), b.address)), noise(3*maxChunk+5)
 		go func() { _, _ = stream.Write(want[:1]); _, _ = stream.Write(nil); _, _ = stream.Write(want[1:]) }()
 		got := make([]byte, len(want))
 		if _, err := io.ReadFull(stream, got); err != nil || !bytes.Equal(got, want) {
@@ -178,7 +179,7 @@ func TestDamageOnTheWayNeverArrives(t *testing.T) {
 		a.reaches(t, p.address, b, "after")
 
 		p.flipAt.Store(handshake + at)
-		stream := must(a.Dial(t.Context(), p.address))
+		stream := testkit.Must(a.Dial(t.Context(), p.address))
 		_, _ = stream.Write(data)
 		if echo, _ := io.ReadAll(stream); len(echo) > 0 {
 			t.Fatalf("damage at %d: %d bytes of a stream were read", at, len(echo))
@@ -187,7 +188,7 @@ func TestDamageOnTheWayNeverArrives(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	ours, theirs := must(NewAuthority(tomorrow)), must(NewAuthority(tomorrow))
+	ours, theirs := testkit.Must(NewAuthority(tomorrow)), testkit.Must(NewAuthority(tomorrow))
 	showing := func(c Credential) *tls.Config {
 		config := memberOf(ours)
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
@@ -196,7 +197,7 @@ func TestRefusals(t *testing.T) {
 		}
 		return config
 	}
-	application := must(sign(&x509.Certificate{NotAfter: tomorrow, ExtKeyUsage: memberUsages}, new(must(tls.X509KeyPair(ours.Cert, ours.Key)))))
+	application := testkit.Must(sign(&x509.Certificate{NotAfter: tomorrow, ExtKeyUsage: memberUsages}, new(testkit.Must(tls.X509KeyPair(ours.Cert, ours.Key)))))
 	const notAccepted, notShown = "does not accept this member's certificate", "has not shown a member's certificate"
 	for name, c := range map[string]struct {
 		dialler, listener *tls.Config
@@ -208,7 +209,7 @@ func TestRefusals(t *testing.T) {
 		"listener is one":       {memberOf(ours), memberOf(theirs, ours), notShown, notAccepted},
 		"no certificate":        {showing(Credential{}), memberOf(ours), notAccepted, notShown},
 		"an application's":      {showing(application), memberOf(ours), notAccepted, notShown},
-		"an expired one":        {showing(must(ours.Issue("a", time.Now().Add(-time.Minute)))), memberOf(ours), notAccepted, "expired"},
+		"an expired one":        {showing(testkit.Must(ours.Issue("a", time.Now().Add(-time.Minute)))), memberOf(ours), notAccepted, "expired"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			a, b := serving(t, c.dialler), serving(t, c.listener)
@@ -217,7 +218,7 @@ func TestRefusals(t *testing.T) {
 					t.Fatalf("Dial: %v", err)
 				}
 			}
-			eventually(t, "Send reports false", func() bool { return !a.say(b.address, "hello") })
+			testkit.Eventually(t, "Send reports false", func() bool { return !a.say(b.address, "hello") })
 			if all := a.Refusals(); len(all) != 1 || !strings.Contains(all[0], c.dialled) {
 				t.Errorf("refusals: %q", all)
 			}
@@ -241,11 +242,11 @@ func TestOtherProtocolsAndVersionsAreRefused(t *testing.T) {
 		magic + "\x01\x00Z":      "a kind of connection",
 	} {
 		b := serving(t, nil)
-		_ = must(net.Dial("tcp", b.address)).Close() // a probe is no fault
-		conn := must(net.Dial("tcp", b.address))
+		_ = testkit.Must(net.Dial("tcp", b.address)).Close() // a probe is no fault
+		conn := testkit.Must(net.Dial("tcp", b.address))
 		_, _ = conn.Write([]byte(greeting))
 		_ = conn.(*net.TCPConn).CloseWrite()
-		if answer := must(io.ReadAll(conn)); string(answer) != magic+"\x01\x00" {
+		if answer := testkit.Must(io.ReadAll(conn)); string(answer) != magic+"\x01\x00" {
 			t.Errorf("%q was answered with %q", greeting, answer)
 		}
 		if e := await(t, b.entries); !strings.Contains(e.Text, want) {
@@ -256,9 +257,9 @@ func TestOtherProtocolsAndVersionsAreRefused(t *testing.T) {
 }
 
 func TestEachConnectionTakesTheCertificatesOfItsTime(t *testing.T) {
-	ours := must(NewAuthority(tomorrow))
-	a, b := serving(t, memberOf(must(NewAuthority(tomorrow)))), serving(t, memberOf(ours))
-	eventually(t, "Send reports false", func() bool { return !a.say(b.address, "stranger") })
+	ours := testkit.Must(NewAuthority(tomorrow))
+	a, b := serving(t, memberOf(testkit.Must(NewAuthority(tomorrow)))), serving(t, memberOf(ours))
+	testkit.Eventually(t, "Send reports false", func() bool { return !a.say(b.address, "stranger") })
 	a.config.Store(memberOf(ours))
 	a.reaches(t, b.address, b, "member")
 }
@@ -276,8 +277,8 @@ func TestWithoutTLSOnlyLoopbackIsUsed(t *testing.T) {
 }
 
 func TestTLSConfigRefusesWhatTheOthersWould(t *testing.T) {
-	ours, theirs := must(NewAuthority(tomorrow)), must(NewAuthority(tomorrow))
-	member := must(ours.Issue("a", tomorrow))
+	ours, theirs := testkit.Must(NewAuthority(tomorrow)), testkit.Must(NewAuthority(tomorrow))
+	member := testkit.Must(ours.Issue("a", tomorrow))
 	for want, files := range map[string][3][]byte{
 		"not a certificate and its key": {member.Cert, ours.Key, ours.Cert},
 		"holds no certificate":          {member.Cert, member.Key, ours.Key},
