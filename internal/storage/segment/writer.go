@@ -109,7 +109,7 @@ func (w *Writer) addEntry(e Entry) {
 // endPage leaves the page's offset and checksum to End, when its place is known.
 func (w *Writer) endPage() {
 	index, info := appendPage(w.index, w.page)
-	if invariant.Enabled {
+	if invariant.Enabled && w.err == nil {
 		read := make([]Entry, len(w.page))
 		err := decodePage(read, index[len(w.index):], info, math.MaxInt64)
 		invariant.Check(err == nil && slices.Equal(read, w.page), "index page %+v would not be read back as it is: %v", info, err)
@@ -131,7 +131,7 @@ func (w *Writer) End() (Ref, error) {
 		w.writeIndex()
 		w.writeFilters()
 		w.scratch = seal(w.dir.append(w.scratch[:0], &w.ref), w.runOffset(), formatVersion, &w.ref)
-		if invariant.Enabled {
+		if invariant.Enabled && w.err == nil {
 			_, err := decodeDirectory(w.scratch[:len(w.scratch)-trailerSize], &w.ref)
 			invariant.Check(err == nil, "the directory of run %+v could not be read back: %v", w.ref, err)
 		}
