@@ -10,6 +10,9 @@ import (
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 func correlationID(i int) string { return fmt.Sprintf("request-%d", i) }
@@ -19,9 +22,9 @@ func correlated(i int) *message.Message { return newMessage(payload, correlation
 // BenchmarkMillion works on one queue of a million 1 KiB messages.
 func BenchmarkMillion(b *testing.B) {
 	e := openInProcess(b, b.TempDir())
-	e.fill("DEEP", million, correlated)
-	e.fill("SHALLOW", 1000, correlated)
-	check(b, e.Checkpoint(b.Context()))
+	e.Fill("DEEP", million, correlated)
+	e.Fill("SHALLOW", 1000, correlated)
+	testkit.Check(b, e.Manager.Checkpoint(b.Context()))
 
 	// "get" has the commit that an application waits for; "find" leaves it out.
 	b.Run("GetByCorrelationID", func(b *testing.B) {
@@ -37,7 +40,7 @@ func BenchmarkMillion(b *testing.B) {
 				if finds[i] += time.Since(began); err != nil || m.CorrelationID() != id {
 					b.Fatalf("%s was not found on %s: %v", id, queue, err)
 				}
-				check(b, e.ack(d))
+				testkit.Check(b, enginetest.Ack(e.Session, d))
 				gets[i] += time.Since(began)
 			}
 		}
@@ -49,16 +52,16 @@ func BenchmarkMillion(b *testing.B) {
 	// The two take turns. A checkpoint is of the whole queue manager, so the shallow one has its own.
 	b.Run("RollbackAndCheckpoint", func(b *testing.B) {
 		shallow := openInProcess(b, b.TempDir())
-		shallow.fill("DEEP", 1000, correlated)
+		shallow.Fill("DEEP", 1000, correlated)
 		var rollbacks, checkpoints [2]time.Duration
 		for range 200 {
 			for i, e := range [...]*inProcess{shallow, e} {
-				began, tx := time.Now(), e.session.Begin()
-				check(b, tx.Ack(e.lock("DEEP", 1)[0], false))
+				began, tx := time.Now(), e.Session.Begin()
+				testkit.Check(b, tx.Ack(e.lock("DEEP", 1)[0], false))
 				tx.Rollback()
-				e.session.Return(e.lock("DEEP", 1), engine.Released) // which waits for the new count
+				e.Session.Return(e.lock("DEEP", 1), engine.Released) // which waits for the new count
 				rollbacks[i], began = rollbacks[i]+time.Since(began), time.Now()
-				check(b, e.Checkpoint(b.Context()))
+				testkit.Check(b, e.Manager.Checkpoint(b.Context()))
 				checkpoints[i] += time.Since(began)
 			}
 		}
@@ -76,15 +79,15 @@ func BenchmarkMillion(b *testing.B) {
 				staying = append(staying, d)
 			}
 		}
-		e.session.Return(staying, engine.Released)
+		e.Session.Return(staying, engine.Released)
 		quiet := e.commitTimes(b, func() { time.Sleep(5 * time.Second) })
-		check(b, e.ack(leaving...))
+		testkit.Check(b, enginetest.Ack(e.Session, leaving...))
 		var took time.Duration
 		busy := e.commitTimes(b, func() {
 			took = waitFor(b, "compaction", func() bool {
-				check(b, e.Checkpoint(b.Context()))
+				testkit.Check(b, e.Manager.Checkpoint(b.Context()))
 				time.Sleep(100 * time.Millisecond)
-				s := e.status("DEEP")
+				s := e.Queue("DEEP")
 				return s.Reclaimable < s.FileBytes/20
 			})
 		})
@@ -123,7 +126,7 @@ func (e *inProcess) commitTimes(b *testing.B, during func()) (times []time.Durat
 				done(err)
 			}
 			if d, _, _ := c.Next(); d != nil {
-				e.session.Ack([]*engine.Delivery{d}, nil)
+				e.Session.Ack([]*engine.Delivery{d}, nil)
 			}
 		}
 	})
@@ -143,9 +146,9 @@ func BenchmarkArticle(b *testing.B) {
 		maxFileSize    string
 	}{{"5000x100", 5000, 100, "DEFAULT"}, {"100x5000", 100, 5000, "DEFAULT"}, {"5000x100-at-100TB", 5000, 100, "104857600"}} {
 		e := openInProcess(b, b.TempDir())
-		e.define("Q", map[string]string{"MAXFSIZE": example.maxFileSize})
-		e.fill("Q", example.messages, func(int) *message.Message { return newMessage(make([]byte, example.size), "") })
-		check(b, e.Close(b.Context()))
+		e.Define(object.QLocal, "Q", "MAXFSIZE="+example.maxFileSize)
+		e.Fill("Q", example.messages, func(int) *message.Message { return newMessage(make([]byte, example.size), "") })
+		testkit.Check(b, e.Close(b.Context()))
 		_, bytes := e.queueFiles()
 		b.ReportMetric(ratio(bytes, million), "MB-"+example.name)
 	}

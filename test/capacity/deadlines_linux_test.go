@@ -9,11 +9,12 @@ import (
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 func cpuTime(tb testing.TB) time.Duration {
 	var usage syscall.Rusage
-	check(tb, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	testkit.Check(tb, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
@@ -41,16 +42,16 @@ func BenchmarkDeadlines(b *testing.B) {
 			e, random := openInProcess(b, b.TempDir()), rand.New(rand.NewPCG(1, 2))
 			began, cpu := time.Now(), cpuTime(b)
 			first := began.Add(8 * time.Second)
-			e.fill("Q", depth, func(i int) *message.Message {
+			e.Fill("Q", depth, func(i int) *message.Message {
 				m := newMessage(payload[:100], "")
 				kind.set(m, first.Add(time.Duration(i%2)*24*time.Hour+time.Duration(random.Int64N(int64(spread)))).UnixMilli())
 				return m
 			})
 			putCost, last := (cpuTime(b)-cpu)/depth, latest(time.Now(), first.Add(spread))
 			b.ReportMetric(ratio(liveHeap(), mib), "heap-MiB")
-			left := max(depth/2-kind.done(e.status("Q")), 1)
+			left := max(depth/2-kind.done(e.Queue("Q")), 1)
 			cpu = cpuTime(b)
-			waitFor(b, "the deadlines", func() bool { return kind.done(e.status("Q")) >= depth/2 })
+			waitFor(b, "the deadlines", func() bool { return kind.done(e.Queue("Q")) >= depth/2 })
 			b.ReportMetric(milliseconds(time.Since(last)), "ms-late")
 			b.ReportMetric(ratio((cpuTime(b)-cpu)/time.Duration(left), putCost), "CPU/put")
 		})

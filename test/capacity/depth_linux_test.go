@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/Azure/go-amqp"
+
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // restartTime is the median of three crashes. Each has the same work to replay,
@@ -31,9 +33,9 @@ func compareRates(b *testing.B, empty, loaded *server, queue string) {
 	for range rounds {
 		for i, s := range [...]*server{empty, loaded} {
 			began := time.Now()
-			check(b, s.send(b.Context(), queue, batch, true))
+			testkit.Check(b, s.send(b.Context(), queue, batch, true))
 			sent := time.Now()
-			check(b, s.receive(b.Context(), queue, batch))
+			testkit.Check(b, s.receive(b.Context(), queue, batch))
 			puts[i], gets[i] = puts[i]+sent.Sub(began), gets[i]+time.Since(sent)
 		}
 	}
@@ -45,7 +47,7 @@ func compareRates(b *testing.B, empty, loaded *server, queue string) {
 // first million through AMQP, and the rest through `keelq put`.
 func BenchmarkDepth(b *testing.B) {
 	const queue, putByRestarts = "DEEP", 3 * (20_000 - 1)
-	program := buildProgram(b)
+	program := testkit.Build(b, "cmd/keelq")
 	deep, shallow := startServer(b, program, b.TempDir()), startServer(b, program, b.TempDir())
 	var depth, peakAtMillion int64
 	var restartAtMillion time.Duration
@@ -58,7 +60,7 @@ func BenchmarkDepth(b *testing.B) {
 	}
 
 	b.Run("1M", func(b *testing.B) {
-		check(b, deep.send(b.Context(), queue, million, true))
+		testkit.Check(b, deep.send(b.Context(), queue, million, true))
 		depth += million
 		restartAtMillion, peakAtMillion = measure(b)
 		b.ReportMetric(ratio(deep.settle(b, depth*payloadSize), depth*payloadSize), "files/payloads")
@@ -90,12 +92,12 @@ func BenchmarkDepth(b *testing.B) {
 func BenchmarkManyQueues(b *testing.B) {
 	const queues, depth, clients = 10_000, 10, 20
 	name := func(i int) string { return fmt.Sprintf("QUEUE.%05d", i) }
-	s := startServer(b, buildProgram(b), b.TempDir())
+	s := startServer(b, testkit.Build(b, "cmd/keelq"), b.TempDir())
 	var script strings.Builder
 	for i := range queues {
 		fmt.Fprintf(&script, "DEFINE QLOCAL(%s)\n", name(i))
 	}
-	s.command(b, strings.NewReader(script.String()), "mqsc")
+	s.Run(b, strings.NewReader(script.String()), "mqsc")
 	var group sync.WaitGroup
 	for first := range clients {
 		group.Go(func() {
@@ -118,15 +120,15 @@ func BenchmarkManyQueues(b *testing.B) {
 	b.ReportMetric(ratio(s.settle(b, payloads), payloads), "files/payloads")
 	files, _ := s.queueFiles()
 	b.ReportMetric(float64(files), "files")
-	compareRates(b, startServer(b, s.program, b.TempDir()), s, "FLOWING")
+	compareRates(b, startServer(b, s.Path, b.TempDir()), s, "FLOWING")
 	b.ReportMetric(ratio(max(peak, s.peakMemory(b)), mib), "peak-MiB")
 }
 
 // BenchmarkNonPersistentBacklog shows that those messages spill too.
 func BenchmarkNonPersistentBacklog(b *testing.B) {
 	const depth = 300_000
-	s := startServer(b, buildProgram(b), b.TempDir())
-	check(b, s.send(b.Context(), "DEEP", depth, false))
+	s := startServer(b, testkit.Build(b, "cmd/keelq"), b.TempDir())
+	testkit.Check(b, s.send(b.Context(), "DEEP", depth, false))
 	b.ReportMetric(ratio(s.peakMemory(b), mib), "peak-MiB")
 	b.ReportMetric(ratio(s.peakMemory(b), depth*payloadSize), "memory/payloads")
 }
@@ -135,7 +137,7 @@ func BenchmarkNonPersistentBacklog(b *testing.B) {
 // default MAXMSGL all at once. Some may be refused; none may cost more than the budget.
 func BenchmarkLargeMessages(b *testing.B) {
 	const clients, size = 100, 4 * mib
-	s, body := startServer(b, buildProgram(b), b.TempDir()), make([]byte, size)
+	s, body := startServer(b, testkit.Build(b, "cmd/keelq"), b.TempDir()), make([]byte, size)
 	var refused atomic.Int64
 	var group sync.WaitGroup
 	exchange := func(queue string) error {

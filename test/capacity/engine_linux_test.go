@@ -1,7 +1,6 @@
 package capacity
 
 import (
-	"context"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -10,7 +9,7 @@ import (
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
-	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 const (
@@ -21,48 +20,22 @@ const (
 
 var payload = slices.Repeat([]byte("keelq..."), payloadSize/8)
 
-func check(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
-
 // inProcess is a queue manager in this process, for the trials that a client's own
 // cost would flatter.
 type inProcess struct {
-	testing.TB
-	*engine.Manager
-	dir     string
-	session *engine.Session
+	*enginetest.Rig
+	dir string
 }
 
 func openInProcess(tb testing.TB, dir string, tune ...func(*engine.Config)) *inProcess {
 	tb.Helper()
-	config := engine.Config{Name: "QM1", DataDir: filepath.Join(dir, "data"), LogDir: filepath.Join(dir, "log", "active"), AutoCreateQueues: true}
-	for _, f := range tune {
-		f(&config)
-	}
-	m, err := engine.Open(tb.Context(), config)
-	check(tb, err)
-	tb.Cleanup(func() { _ = m.Close(engine.NoWait) })
-	session, err := m.Connect(engine.Client{Application: "capacity"})
-	check(tb, err)
-	return &inProcess{tb, m, dir, session}
-}
-
-func (e *inProcess) define(queue string, attributes map[string]string) {
-	e.Helper()
-	check(e.TB, e.Define(e.Context(), object.QLocal, queue, func(*object.Def) (map[string]string, error) { return attributes, nil }))
-}
-
-func (e *inProcess) status(queue string) engine.QueueStatus {
-	s, _ := e.QueueStatus(e.Object(object.QLocal, queue).ID)
-	return s
+	r := enginetest.New(tb, append([]func(*engine.Config){enginetest.InFolder(dir)}, tune...)...)
+	tb.Cleanup(func() { _ = r.Close(engine.NoWait) })
+	return &inProcess{r, dir}
 }
 
 func (e *inProcess) queueFiles() (files int, bytes int64) {
-	return diskUse(filepath.Join(e.dir, "data", "queues"))
+	return diskUse(filepath.Join(e.Config.DataDir, "queues"))
 }
 
 // diskUse passes over files that vanish while it looks.
@@ -79,55 +52,21 @@ func diskUse(dir string) (files int, bytes int64) {
 }
 
 func newMessage(body []byte, correlationID string) *message.Message {
-	m, err := message.Build(&message.Fields{ID: message.NewID(), CorrelationID: correlationID, Body: body})
-	if err != nil {
-		panic(err)
-	}
-	return &m
-}
-
-// await turns a call with a callback into one that waits.
-func await(start func(done func(error)) error) error {
-	result := make(chan error, 1)
-	if err := start(func(err error) { result <- err }); err != nil {
-		return err
-	}
-	return <-result
-}
-
-func put(p *engine.Producer, m *message.Message) error {
-	return await(func(done func(error)) error { return p.Put(context.Background(), m, done) })
-}
-
-func (e *inProcess) ack(deliveries ...*engine.Delivery) error {
-	return await(func(done func(error)) error { e.session.Ack(deliveries, done); return nil })
+	return enginetest.Build(message.Fields{ID: message.NewID(), CorrelationID: correlationID, Body: body})
 }
 
 func (e *inProcess) producer(queue string) *engine.Producer {
 	e.Helper()
-	p, err := e.session.OpenProducer(e.Context(), queue)
-	check(e.TB, err)
+	p, err := e.Session.OpenProducer(e.Context(), queue)
+	e.Must(err)
 	return p
 }
 
 func (e *inProcess) consumer(queue string, o engine.ConsumerOptions) *engine.Consumer {
 	e.Helper()
-	c, err := e.session.OpenConsumer(e.Context(), queue, o)
-	check(e.TB, err)
+	c, err := e.Session.OpenConsumer(e.Context(), queue, o)
+	e.Must(err)
 	return c
-}
-
-// fill puts n messages, and waits only for the last.
-func (e *inProcess) fill(queue string, n int, build func(i int) *message.Message) {
-	e.Helper()
-	p := e.producer(queue)
-	defer p.Close()
-	for i := range n - 1 {
-		if err := p.Put(context.Background(), build(i), nil); err != nil {
-			e.Fatal(err)
-		}
-	}
-	check(e.TB, put(p, build(n-1)))
 }
 
 // lock takes up to n messages, and leaves them unsettled.

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // mountSmall gives a filesystem of 192 MiB that nothing else uses.
@@ -38,7 +40,7 @@ func mountSmall(t *testing.T) string {
 // hog takes all free space in dir, and all that is freed until it is stopped.
 func hog(t *testing.T, dir string) (stop func()) {
 	f, err := os.Create(filepath.Join(dir, "hog"))
-	check(t, err)
+	testkit.Check(t, err)
 	zeros := make([]byte, 256<<10)
 	take := func() {
 		for _, size := range [...]int{len(zeros), 4 << 10} {
@@ -63,21 +65,21 @@ func hog(t *testing.T, dir string) (stop func()) {
 	stop = sync.OnceFunc(func() {
 		close(stopping)
 		taking.Wait()
-		check(t, f.Close())
-		check(t, os.Remove(f.Name()))
+		testkit.Check(t, f.Close())
+		testkit.Check(t, os.Remove(f.Name()))
 	})
 	t.Cleanup(stop)
 	return stop
 }
 
 func (s *server) queueStatus(t *testing.T, queue, field string) int {
-	output := s.command(t, strings.NewReader(fmt.Sprintf("DISPLAY QSTATUS(%s) %s", queue, field)), "mqsc")
+	output := s.Run(t, strings.NewReader(fmt.Sprintf("DISPLAY QSTATUS(%s) %s", queue, field)), "mqsc")
 	match := regexp.MustCompile(field + `\((\d+)\)`).FindStringSubmatch(output)
 	if match == nil {
 		t.Fatalf("no %s in %s", field, output)
 	}
 	n, err := strconv.Atoi(match[1])
-	check(t, err)
+	testkit.Check(t, err)
 	return n
 }
 
@@ -86,12 +88,12 @@ func TestARealDiskFillsAndRecovers(t *testing.T) {
 		t.Skip("it builds the program and mounts a filesystem")
 	}
 	dir := mountSmall(t)
-	s := startServer(t, buildProgram(t), filepath.Join(dir, "home"))
-	if output, err := s.try(t, lines(200), "put", "DEEP"); err == nil || !strings.Contains(output, "2056") {
+	s := startServer(t, testkit.Build(t, "cmd/keelq"), filepath.Join(dir, "home"))
+	if output, err := s.Try(lines(200), "put", "DEEP"); err == nil || !strings.Contains(output, "2056") {
 		t.Fatalf("putting more than the disk holds ended with %v: %s", err, output)
 	}
-	errorLog, err := os.ReadFile(filepath.Join(s.home, "qmgrs", "QM1", "errors", "AMQERR01.LOG"))
-	check(t, err)
+	errorLog, err := os.ReadFile(filepath.Join(s.Home, "qmgrs", "QM1", "errors", "AMQERR01.LOG"))
+	testkit.Check(t, err)
 	if !strings.Contains(string(errorLog), "KLQ0002W") {
 		t.Errorf("there was no warning: %s", errorLog)
 	}
@@ -99,8 +101,8 @@ func TestARealDiskFillsAndRecovers(t *testing.T) {
 
 	stopHog := hog(t, dir)
 	s.crash(t, "DEEP")
-	s.command(t, strings.NewReader("DEFINE QLOCAL(NEW)"), "mqsc")
-	s.command(t, nil, "status")
+	s.Run(t, strings.NewReader("DEFINE QLOCAL(NEW)"), "mqsc")
+	s.Run(t, nil, "status")
 	// The restart may have seen space that it had just freed. Until its next look it
 	// takes puts against the reserve, and must keep them.
 	accepted := -1
@@ -112,7 +114,7 @@ func TestARealDiskFillsAndRecovers(t *testing.T) {
 	if !strings.Contains(err.Error(), "2056") {
 		t.Error(err)
 	}
-	s.command(t, nil, "stop", "--immediate")
+	s.Run(t, nil, "stop", "--immediate")
 	s.kill()
 	s.start(t)
 	if kept := s.queueStatus(t, "NEW", "CURDEPTH"); kept != accepted {
@@ -121,7 +123,7 @@ func TestARealDiskFillsAndRecovers(t *testing.T) {
 	if size := s.queueStatus(t, "DEEP", "CURFSIZE"); size < depth>>10 || size > depth>>10*115/100 {
 		t.Errorf("CURFSIZE is %d for %d messages of 1 KiB", size, depth)
 	}
-	if got := strings.Count(s.command(t, nil, "get", "DEEP", "--all"), string(payload)+"\n"); got != depth-1 || depth < 40_000 {
+	if got := strings.Count(s.Run(t, nil, "get", "DEEP", "--all"), string(payload)+"\n"); got != depth-1 || depth < 40_000 {
 		t.Errorf("got %d messages, after one, of %d", got, depth)
 	}
 	if size := s.queueStatus(t, "DEEP", "CURFSIZE"); size != 1 {
@@ -130,7 +132,7 @@ func TestARealDiskFillsAndRecovers(t *testing.T) {
 
 	stopHog()
 	waitFor(t, "puts to resume", func() bool {
-		_, err := s.try(t, strings.NewReader("again\n"), "put", "NEW")
+		_, err := s.Try(strings.NewReader("again\n"), "put", "NEW")
 		return err == nil
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -29,7 +28,7 @@ type group []*member
 func startGroup(tb testing.TB, program string) (g group) {
 	peers := fmt.Sprintf("a=%s,b=%s,c=%s", testkit.FreeAddress(tb), testkit.FreeAddress(tb), testkit.FreeAddress(tb))
 	for _, name := range []string{"a", "b", "c"} {
-		m := &member{server{program: program, home: tb.TempDir(), address: testkit.FreeAddress(tb)}, name, peers, testkit.FreeAddress(tb)}
+		m := &member{server{Program: testkit.Program{Path: program, Home: tb.TempDir()}, address: testkit.FreeAddress(tb)}, name, peers, testkit.FreeAddress(tb)}
 		m.launch(tb)
 		tb.Cleanup(func() {
 			if m.kill(); tb.Failed() {
@@ -43,15 +42,15 @@ func startGroup(tb testing.TB, program string) (g group) {
 	return g
 }
 
-func (m *member) outputPath() string { return filepath.Join(m.home, "output") }
+func (m *member) outputPath() string { return filepath.Join(m.Home, "output") }
 
 func (m *member) launch(tb testing.TB) {
 	output, err := os.OpenFile(m.outputPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	check(tb, err)
+	testkit.Check(tb, err)
 	defer output.Close()
-	m.process = exec.Command(m.program, "--home", m.home, "run", "QM1", "--node", m.name, "--peers", m.peers, "--amqp", m.address, "--http", m.http)
+	m.process = m.Command("run", "QM1", "--node", m.name, "--peers", m.peers, "--amqp", m.address, "--http", m.http)
 	m.process.Stdout, m.process.Stderr, m.process.SysProcAttr = output, output, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	check(tb, m.process.Start())
+	testkit.Check(tb, m.process.Start())
 }
 
 func (m *member) ready() bool {
@@ -81,7 +80,7 @@ func (g group) without(m *member) group {
 func (g group) awaitSync(tb testing.TB) (active *member) {
 	astray := func(m *member) bool {
 		var status struct{ Group roster.Status }
-		output, err := m.try(tb, nil, "status", "--json")
+		output, err := m.Try(nil, "status", "--json")
 		return err != nil || json.Unmarshal([]byte(output), &status) != nil || status.Group.Active != active.name ||
 			slices.ContainsFunc(status.Group.Members, func(m roster.MemberStatus) bool { return !m.InSync })
 	}
@@ -93,7 +92,7 @@ func (g group) awaitSync(tb testing.TB) (active *member) {
 }
 
 func (g group) mqsc(tb testing.TB, script string) {
-	g.active(tb).command(tb, strings.NewReader(script+"\n"), "mqsc")
+	g.active(tb).Run(tb, strings.NewReader(script+"\n"), "mqsc")
 }
 
 func (g group) urls() (urls []string) {
@@ -106,7 +105,7 @@ func (g group) urls() (urls []string) {
 func (g group) dial(tb testing.TB) *keelq.QueueManager {
 	urls := g.urls()
 	qm, err := keelq.Dial(tb.Context(), urls[0], &keelq.DialOptions{Failover: urls[1:]})
-	check(tb, err)
-	tb.Cleanup(func() { check(tb, qm.Close()) })
+	testkit.Check(tb, err)
+	tb.Cleanup(func() { testkit.Check(tb, qm.Close()) })
 	return qm
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/wal"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 const (
@@ -23,9 +25,7 @@ var payload2KiB = slices.Repeat(payload, 2)
 
 func openAutomatic(b *testing.B) *inProcess {
 	e := openInProcess(b, b.TempDir(), func(c *engine.Config) { c.LogRetention = wal.Automatic })
-	check(b, e.Define(b.Context(), object.QMgr, "", func(*object.Def) (map[string]string, error) {
-		return map[string]string{"IMGSCHED": "AUTO", "IMGLOGLN": fmt.Sprint(imageLength / mib)}, nil
-	}))
+	e.Define(object.QMgr, "", "IMGSCHED=AUTO", fmt.Sprint("IMGLOGLN=", imageLength/mib))
 	return e
 }
 
@@ -40,11 +40,11 @@ func (e *inProcess) roundTrips(queue string, n int) time.Duration {
 			defer p.Close()
 			defer c.Close()
 			for range n / clients {
-				err := put(p, newMessage(payload2KiB, ""))
+				err := enginetest.Send(p, newMessage(payload2KiB, ""))
 				if err == nil {
 					var d *engine.Delivery
 					if d, _, err = c.Receive(e.Context()); err == nil {
-						err = e.ack(d)
+						err = enginetest.Ack(e.Session, d)
 					}
 				}
 				if err != nil {
@@ -66,7 +66,7 @@ func BenchmarkLinear(b *testing.B) {
 	var peak int64
 	var ratios []float64
 	for _, e := range []*inProcess{circular, linear} {
-		e.fill("PARKED", 1, func(int) *message.Message { return newMessage(payload, "") })
+		e.Fill("PARKED", 1, func(int) *message.Message { return newMessage(payload, "") })
 	}
 	for range rounds {
 		base := circular.roundTrips("FLOW", perRound)
@@ -90,10 +90,10 @@ func BenchmarkLinear(b *testing.B) {
 func BenchmarkFlowingImage(b *testing.B) {
 	const depth, images = 5000, 5
 	e := openAutomatic(b)
-	e.fill("FLOW", depth, func(int) *message.Message { return newMessage(payload2KiB, "") })
+	e.Fill("FLOW", depth, func(int) *message.Message { return newMessage(payload2KiB, "") })
 	e.roundTrips("FLOW", images*imageLength/2048)
 	automatic, held := e.Status().ImageBytes, e.LogStatus().MediaBytes
-	check(b, e.RecordImages(b.Context(), []object.ID{e.Object(object.QLocal, "FLOW").ID}))
+	testkit.Check(b, e.RecordImages(b.Context(), []object.ID{e.Object(object.QLocal, "FLOW").ID}))
 	b.ReportMetric(100*ratio(automatic, e.Status().ImageBytes-automatic), "%-of-full-image")
 	b.ReportMetric(ratio(held, imageLength), "held/IMGLOGLN")
 }

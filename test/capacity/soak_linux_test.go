@@ -13,6 +13,7 @@ import (
 
 	amqpserver "github.com/keelq/keelq/internal/frontend/amqp/server"
 	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 var (
@@ -42,11 +43,11 @@ func TestSoak(t *testing.T) {
 	}
 	e := openInProcess(t, t.TempDir())
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	testkit.Check(t, err)
 	server := amqpserver.New(e.Manager, amqpserver.Options{})
 	defer server.Close()
 	go func() { _ = server.Serve(listener) }()
-	e.fill("SLOW", 1, func(int) *message.Message { return newMessage(payload, "") })
+	e.Fill("SLOW", 1, func(int) *message.Message { return newMessage(payload, "") })
 	e.lock("SLOW", 1)
 
 	soak, cancel := context.WithTimeout(t.Context(), *soakTime)
@@ -75,7 +76,7 @@ func TestSoak(t *testing.T) {
 		}
 	}
 	clients.Wait()
-	t.Logf("%d puts and %d checkpoints; SLOW has %d messages", e.Status().Puts, e.Status().Checkpoints, e.status("SLOW").Depth)
+	t.Logf("%d puts and %d checkpoints; SLOW has %d messages", e.Status().Puts, e.Status().Checkpoints, e.Queue("SLOW").Depth)
 	for i, g := range gauges {
 		line := fmt.Sprintf("%s, at their peak in each third: %d", g.name, peaks[i])
 		if middle := peaks[i][1]; peaks[i][2] > middle+middle/10+g.slack {

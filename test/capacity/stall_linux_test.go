@@ -11,7 +11,9 @@ import (
 
 	"github.com/keelq/keelq/internal/engine"
 	amqpserver "github.com/keelq/keelq/internal/frontend/amqp/server"
+	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // pipeListener accepts what is sent to it, so that no socket holds the fake clock still.
@@ -38,7 +40,7 @@ func TestHeartbeatsFlowWhileTheDiskStalls(t *testing.T) {
 		const stall = 5 * time.Minute
 		disk := simdisk.New(1)
 		e := openInProcess(t, "/", func(c *engine.Config) { c.FS, c.LogFilePages = disk, 64 })
-		e.define("Q", nil)
+		e.Define(object.QLocal, "Q")
 		server := amqpserver.New(e.Manager, amqpserver.Options{})
 		defer server.Close()
 		listener := &pipeListener{conns: make(chan net.Conn)}
@@ -47,16 +49,16 @@ func TestHeartbeatsFlowWhileTheDiskStalls(t *testing.T) {
 		ours, theirs := net.Pipe()
 		listener.conns <- theirs
 		conn, err := amqp.NewConn(t.Context(), ours, &amqp.ConnOptions{IdleTimeout: 10 * time.Second})
-		check(t, err)
+		testkit.Check(t, err)
 		defer conn.Close()
 		session, err := conn.NewSession(t.Context(), nil)
-		check(t, err)
+		testkit.Check(t, err)
 
 		over := time.Now().Add(stall)
 		disk.SetHook(func(simdisk.Op) error { time.Sleep(time.Until(over)); return nil })
 		// More than the log holds, so that puts wait for room as well as for their write.
-		check(t, (&client{conn, session}).send(t.Context(), "Q", 2000, true))
-		if depth := e.status("Q").Depth; depth != 2000 || time.Now().Before(over) {
+		testkit.Check(t, (&client{conn, session}).send(t.Context(), "Q", 2000, true))
+		if depth := e.Queue("Q").Depth; depth != 2000 || time.Now().Before(over) {
 			t.Errorf("%d messages were confirmed, %v before the disk answered", depth, time.Until(over))
 		}
 	})

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq"
-
+	"github.com/keelq/keelq/internal/testkit"
 	"github.com/keelq/keelq/internal/testkit/repo"
 )
 
@@ -49,7 +49,7 @@ func move(ctx context.Context, qm *keelq.QueueManager, from, to string) error {
 
 func bodies(t *testing.T, qm *keelq.QueueManager, queue string) (all []string) {
 	for m, err := range qm.Browse(t.Context(), queue) {
-		check(t, err)
+		testkit.Check(t, err)
 		all = append(all, string(m.Body))
 	}
 	return all
@@ -59,7 +59,7 @@ func bodies(t *testing.T, qm *keelq.QueueManager, queue string) (all []string) {
 // OUT, which has none, in a transaction.
 func TestEachMessageArrivesOnceAcrossTakeovers(t *testing.T) {
 	const senders, workers = 8, 16
-	g := startGroup(t, buildProgram(t))
+	g := startGroup(t, testkit.Build(t, "cmd/keelq"))
 	g.mqsc(t, "DEFINE QLOCAL(IN) DUPWINDOW(600) DUPIDS(1000000) MAXDEPTH(999999999)")
 	qm := g.dial(t)
 
@@ -112,14 +112,14 @@ func TestEachMessageArrivesOnceAcrossTakeovers(t *testing.T) {
 		fault := faults[i%len(faults)]
 		m := g.awaitSync(t)
 		awaitPuts()
-		check(t, m.process.Process.Signal(fault))
+		testkit.Check(t, m.process.Process.Signal(fault))
 		g.without(m).active(t)
 		if awaitPuts(); fault == syscall.SIGSTOP {
-			check(t, m.process.Process.Signal(syscall.SIGCONT))
+			testkit.Check(t, m.process.Process.Signal(syscall.SIGCONT))
 			continue
 		}
 		if err := m.process.Wait(); fault == syscall.SIGTERM {
-			check(t, err)
+			testkit.Check(t, err)
 		}
 		m.launch(t)
 	}
@@ -146,7 +146,7 @@ func TestTheResendExample(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it runs only other processes")
 	}
-	g := startGroup(t, buildProgram(t))
+	g := startGroup(t, testkit.Build(t, "cmd/keelq"))
 	g.mqsc(t, "DEFINE QLOCAL(PAYMENTS) DUPWINDOW(600)")
 	run := func() {
 		example := exec.CommandContext(t.Context(), "go", "run", repo.Path("examples/go/resend"))
@@ -174,10 +174,10 @@ func (g group) takeover(b *testing.B, qm *keelq.QueueManager, queue string, m *m
 	m.kill()
 	_, err = resend(b.Context(), qm, queue, &keelq.Message{Body: payload})
 	put = time.Since(began)
-	check(b, err)
+	testkit.Check(b, err)
 	_, err = qm.Get(b.Context(), queue)
 	got = time.Since(began)
-	check(b, err)
+	testkit.Check(b, err)
 	m.launch(b)
 	return put, got
 }
@@ -185,7 +185,7 @@ func (g group) takeover(b *testing.B, qm *keelq.QueueManager, queue string, m *m
 // BenchmarkTakeover fills one queue of three real processes with 1 KiB messages.
 func BenchmarkTakeover(b *testing.B) {
 	const queue, kills = "DEEP", 9
-	g := startGroup(b, buildProgram(b))
+	g := startGroup(b, testkit.Build(b, "cmd/keelq"))
 	qm := g.dial(b)
 	var depth int
 	for _, step := range []struct {
