@@ -25,7 +25,7 @@ var archivedByScript = archivedIn("")
 func (r *rig) runScript() {
 	r.Helper()
 	if log := r.Status().Log; log.AwaitingArchive.Extents > 0 {
-		r.Must(r.MarkArchived(context.Background(), wal.ExtentName(log.Current-1), true))
+		r.Must(r.Recovery().MarkArchived(context.Background(), wal.ExtentName(log.Current-1), true))
 	}
 	r.Drain(object.LoggerEventQueue)
 }
@@ -141,7 +141,7 @@ func TestAnArchiveBesideTheLogLeavesItAlone(t *testing.T) {
 	bubble(t, func(r *rig) {
 		r.Put("Q", "a")
 		time.Sleep(time.Minute)
-		r.Must(r.AdvanceLog(context.Background()))
+		r.Must(r.Recovery().AdvanceLog(context.Background()))
 		r.destroy("Q")
 		if r.Holds("Q", "a"); len(r.ErrorLog.Find("KLQ0021W")) > 0 {
 			t.Error("an extent was deleted")
@@ -154,7 +154,7 @@ func TestDamageThatTheArchiverFindsIsShownAndPassed(t *testing.T) {
 		from := r.Status().Log.End
 		r.settle("Q", "a")
 		testkit.FlipBit(r.TB, r.Disk, "/log/active/S0000000.LOG", from.Offset()+60)
-		r.Must(r.AdvanceLog(context.Background()))
+		r.Must(r.Recovery().AdvanceLog(context.Background()))
 		time.Sleep(noticeTime)
 		if r.Status().Archive.Damage == nil {
 			t.Error("the damage is not shown")

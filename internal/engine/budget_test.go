@@ -78,7 +78,7 @@ func TestOpenTransactionsShareOneBudget(t *testing.T) {
 		for range 25 {
 			r.Must(putIn(r.Session.Begin(), "Q", large))
 		}
-		if synctest.Wait(); engine.HeldInMemory(r.Manager) > engine.MaxBuffered {
+		if synctest.Wait(); engine.HeldInMemory(r.Manager) > maxBuffered {
 			r.Errorf("%d bytes are in memory", engine.HeldInMemory(r.Manager))
 		}
 		volatile(large)
@@ -87,7 +87,7 @@ func TestOpenTransactionsShareOneBudget(t *testing.T) {
 		for tx := r.Session.Begin(); err == nil; held += len(large.Content) {
 			err = putIn(tx, "Q", large)
 		}
-		if r.WantReason(err, reason.SyncpointLimit); held > engine.MaxUncommittedVolatile+len(large.Content) {
+		if r.WantReason(err, reason.SyncpointLimit); held > maxUncommittedVolatile+len(large.Content) {
 			r.Errorf("%d non-persistent bytes were taken", held)
 		}
 	}, func(c *engine.Config) { c.LogFilePages, c.LogPrimaryFiles = 4096, 2 })

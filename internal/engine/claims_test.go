@@ -67,12 +67,12 @@ func TestTheReserveShrinksOnceLargeWorkIsOver(t *testing.T) {
 			bubble(t, func(r *rig) {
 				p, tx, reserve := r.fanOut(40, 0), r.Session.Begin(), r.fileSize("/data/reserve.seg")
 				r.Must(tx.Put(context.Background(), p, enginetest.Text(strings.Repeat("x", 100<<10))))
-				time.Sleep(3 * engine.WatchInterval)
+				time.Sleep(3 * watchInterval)
 				if size := r.fileSize("/data/reserve.seg"); size < 4000<<10 {
 					r.Errorf("a reserve of %d bytes does not hold the open transaction", size)
 				}
 				end(r, tx)
-				time.Sleep(2 * engine.WatchInterval)
+				time.Sleep(2 * watchInterval)
 				if size := r.fileSize("/data/reserve.seg"); size != reserve {
 					r.Errorf("the reserve went from %d to %d bytes", reserve, size)
 				}
@@ -204,7 +204,7 @@ func TestFailingCheckpointsLeaveNoFiles(t *testing.T) {
 					})
 					bodies = append(bodies, fmt.Sprint(n))
 					r.Put("Q", bodies[n])
-					if err := r.Manager.Checkpoint(context.Background()); (err == nil) != (n == 0) {
+					if err := r.Manager.Recovery().Checkpoint(context.Background()); (err == nil) != (n == 0) {
 						r.Fatalf("checkpoint %d: %v", n, err)
 					}
 				}

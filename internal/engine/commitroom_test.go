@@ -35,7 +35,7 @@ func (r *rig) failCheckpoints() {
 		}
 		return nil
 	})
-	if r.Manager.Checkpoint(context.Background()) == nil {
+	if r.Manager.Recovery().Checkpoint(context.Background()) == nil {
 		r.Fatal("the checkpoint did not fail")
 	}
 }
@@ -217,8 +217,11 @@ func TestAGetJoinsPutsWhileTheSyncpointHasTheRoom(t *testing.T) {
 
 func TestShrinkingTheLogLeavesTheRoomOfOpenTransactions(t *testing.T) {
 	for name, shrink := range map[string]func(*rig){
-		"reduce":  func(r *rig) { _, err := r.ReduceLog(context.Background(), engine.AllSpareExtents); r.Must(err) },
-		"advance": func(r *rig) { _ = r.AdvanceLog(context.Background()) }, // it may find no room
+		"reduce": func(r *rig) {
+			_, err := r.Recovery().ReduceLog(context.Background(), engine.AllSpareExtents)
+			r.Must(err)
+		},
+		"advance": func(r *rig) { _ = r.Recovery().AdvanceLog(context.Background()) }, // it may find no room
 	} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(r *rig) {

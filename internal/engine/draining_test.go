@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/testkit/enginetest"
@@ -87,7 +88,7 @@ func TestDelayedMessagesNeedNoRoomToComeDue(t *testing.T) {
 		for i, want := range []string{largeBody(0), "non-persistent", "last"} {
 			d, body := c.receive(consumer)
 			late := time.Since(due.Add([]time.Duration{time.Minute, 2 * time.Minute, time.Hour}[i]))
-			if c.Must(enginetest.Ack(c.Session, d)); body != want || late < 0 || late > 2*engine.RetryDelay {
+			if c.Must(enginetest.Ack(c.Session, d)); body != want || late < 0 || late > 2*space.RetryDelay {
 				c.Fatalf("got %.20q, %v late; want %.20q", body, late, want)
 			}
 		}
@@ -151,7 +152,7 @@ func TestPoisonMessagesBlockNoQueueOnAFullDisk(t *testing.T) {
 
 		var moved []string
 		for tries := 0; len(moved) < poison && tries < 200; tries++ {
-			time.Sleep(engine.RetryDelay)
+			time.Sleep(space.RetryDelay)
 			moved = append(moved, c.Drain("BACKOUT")...)
 			for d, _, _ := consumer.Next(); d != nil; d, _, _ = consumer.Next() {
 				c.Session.Return([]*engine.Delivery{d}, engine.Failed)
@@ -182,7 +183,7 @@ func TestAPoisonMessageThatNoRoomWillEverHoldCanStillLeave(t *testing.T) {
 		bubble(t, func(r *rig) {
 			body := strings.Repeat("x", 1500<<10)
 			r.Put("Q", body)
-			time.Sleep(2 * engine.WatchInterval)
+			time.Sleep(2 * watchInterval)
 			r.Disk.SetCapacity(0)
 			r.Session.Return([]*engine.Delivery{r.take(r.Session, "Q", body)}, engine.Rejected)
 			leave(r, body)
@@ -215,7 +216,7 @@ func TestAFullDiskGetsBackTheExtentsOfADrainedQueue(t *testing.T) {
 		r.churn(4 << 20)
 		r.Checkpoint()
 		r.Disk.SetCapacity(r.Disk.Used())
-		time.Sleep(2 * engine.WatchInterval)
+		time.Sleep(2 * watchInterval)
 		r.churn(1 << 20)
 		if said := r.ErrorLog.Find("KLQ0012W"); len(said) > 0 {
 			r.Errorf("images were given up: %v", said)

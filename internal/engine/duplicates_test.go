@@ -293,7 +293,7 @@ func TestMediaRecoveryCountsDroppedPuts(t *testing.T) {
 			}
 			r.Must(r.Disk.Remove(files[0]))
 			r.Start()
-			_, err := r.Recover(context.Background(), r.Object(object.QLocal, "Q").ID)
+			_, err := r.Recovery().Recover(context.Background(), r.Object(object.QLocal, "Q").ID)
 			r.Must(err)
 			r.Holds("Q", "a", "b", "c")
 		}, tune)

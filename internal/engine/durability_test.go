@@ -15,6 +15,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/engine/config"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/vfs"
@@ -86,7 +87,7 @@ func TestNewMessagesNeverOverwriteOldAfterAnInterruptedCheckpoint(t *testing.T) 
 			r.Checkpoint()
 			add(5, 3000)
 			reached := testkit.CutPowerAt(r.Disk, cutAt)
-			_ = r.Manager.Checkpoint(context.Background())
+			_ = r.Manager.Recovery().Checkpoint(context.Background())
 			finished = !reached()
 			r.Crash()
 			add(7, 777)
@@ -239,7 +240,7 @@ func TestRestartReportsItsPhases(t *testing.T) {
 	bubble(t, func(r *rig) {
 		r.Put("Q", "a", "b")
 		r.Crash()
-		r.Same(phases, string(engine.PhaseCreate), string(engine.PhaseLoad), string(engine.PhaseReplay), string(engine.PhaseResolve))
+		r.Same(phases, string(engine.PhaseCreate), string(config.PhaseLoad), string(config.PhaseReplay), string(config.PhaseResolve))
 		if last.Records != 3 {
 			t.Errorf("replayed %d records", last.Records)
 		}

@@ -95,7 +95,7 @@ func TestAnUnreadableQueueFileStopsNoOtherQueue(t *testing.T) {
 		})
 		r.Put("Q", "two")
 		r.churn(3 << 20)
-		for range engine.MaxReadErrors {
+		for range maxReadErrors {
 			_, _, _ = enginetest.Next(r.Session, "Q", engine.ConsumerOptions{Browse: true})
 		}
 		synctest.Wait()
@@ -322,7 +322,14 @@ func TestDefinitionsCannotJamASyncpointLog(t *testing.T) {
 func TestCloseDoesNotWaitForASyncpoint(t *testing.T) {
 	bubble(t, func(r *rig) {
 		r.Fill("Q", 1000, func(int) *message.Message { return enginetest.Text(padded("m", 400)) })
-		go engine.HoldMediaTurn(r.Manager)
+		// A long recovery keeps the syncpoint from being written.
+		r.Disk.SetHook(func(op simdisk.Op) error {
+			if op.Kind == simdisk.OpRead && strings.HasPrefix(op.Path, "/log") {
+				<-r.Done()
+			}
+			return nil
+		})
+		go func() { _, _ = r.Recovery().Recover(context.Background(), r.Object(object.QLocal, "Q").ID) }()
 		synctest.Wait()
 		for stalled := false; !stalled; {
 			d, _, err := enginetest.Next(r.Session, "Q", engine.ConsumerOptions{})
@@ -345,9 +352,9 @@ func TestAFailingSyncpointRestsWhileAScrubIsOverdue(t *testing.T) {
 		r.Fill("Q", 1000, numberedText)
 		r.failCheckpoints()
 		r.spendMargin("Q")
-		synctest.Wait()
-		if wake, failure := engine.StepMediaWithScrubOverdue(r.Manager); failure == nil || !wake.After(time.Now()) {
-			r.Errorf("after %v, it goes on in %v", failure, time.Until(wake))
+		// The clock moves only while all goroutines rest.
+		if time.Sleep(2 * firstScrub); len(r.ErrorLog.Find("KLQ0011W")) == 0 {
+			r.Error("no syncpoint has failed")
 		}
 	}, twoFiles)
 }

@@ -9,7 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/descriptors"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/storage/wal"
@@ -25,7 +27,7 @@ func (r *rig) settle(queue string, bodies ...string) (file string) {
 	r.Helper()
 	r.Put(queue, bodies...)
 	r.Checkpoint()
-	time.Sleep(3 * engine.ReclaimDelay)
+	time.Sleep(3 * space.ReclaimDelay)
 	return r.queueFiles(queue)[0]
 }
 
@@ -62,7 +64,7 @@ func TestOpenQueueFilesThatAreDeletedAreWrittenAgain(t *testing.T) {
 		"crash": func(r *rig) { time.Sleep(noticeTime); r.wantNoTrouble(); r.Crash() },
 		"stop":  (*rig).Restart,
 		"checkpoint": func(r *rig) {
-			_ = r.Manager.Checkpoint(context.Background()) // it finds them first, and fails without its folder
+			_ = r.Manager.Recovery().Checkpoint(context.Background()) // it finds them first, and fails without its folder
 			time.Sleep(noticeTime)
 			r.Crash()
 		},
@@ -101,7 +103,7 @@ func TestAGoodCopyOfAnOpenFileIsNotOverwritten(t *testing.T) {
 
 func TestADeletedFileOutlastsTheCacheOfOpenFiles(t *testing.T) {
 	bubble(t, func(r *rig) {
-		for i := range engine.MaxOpenQueueFiles + 1 {
+		for i := range descriptors.QueueFiles() + 1 {
 			r.Put(fmt.Sprint("Q", i), "a")
 			if i%8 == 0 {
 				r.Checkpoint() // few enough at a time for each to have its own file
@@ -109,7 +111,7 @@ func TestADeletedFileOutlastsTheCacheOfOpenFiles(t *testing.T) {
 		}
 		r.Holds("Q0", "a")
 		r.remove(r.queueFiles("Q0")...)
-		for i := range engine.MaxOpenQueueFiles {
+		for i := range descriptors.QueueFiles() {
 			r.Holds(fmt.Sprint("Q", i+1), "a")
 		}
 		r.Restart()
@@ -145,7 +147,7 @@ func TestADeletedFileWaitsForRoom(t *testing.T) {
 		r.Holds("Q", "a")
 		r.Disk.SetCapacity(0)
 		r.remove(file)
-		time.Sleep(2 * engine.FirstScrub)
+		time.Sleep(2 * firstScrub)
 		if r.Holds("Q", "a"); r.Status().FilesLost == nil || len(r.ErrorLog.Find("KLQ0341E")) == 0 {
 			r.Fatalf("said %v", r.ErrorLog.Find(""))
 		}
@@ -328,7 +330,7 @@ func TestADeletedReserveTakesNoMoreUntilItIsBack(t *testing.T) {
 		r.Must(enginetest.Commit(tx))
 		r.remove("/data/reserve.seg")
 		time.Sleep(noticeTime)
-		_ = r.Manager.Checkpoint(context.Background()) // it has to wait for room
+		_ = r.Manager.Recovery().Checkpoint(context.Background()) // it has to wait for room
 		r.Disk.SetHook(nil)
 		time.Sleep(noticeTime)
 		r.wantNoTrouble()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/vfs"
@@ -112,11 +113,11 @@ func (c *crowded) operate(refusal error) {
 		c.Fatalf("no operator can act on this: %v", refusal)
 	}
 	if c.Config.LogRetention == wal.Archive {
-		c.Must(c.MarkArchived(context.Background(), wal.ExtentName(log.Current-1), true))
+		c.Must(c.Recovery().MarkArchived(context.Background(), wal.ExtentName(log.Current-1), true))
 	} else {
 		c.setGreedy(false) // or the other process would take what is deleted
 	}
-	time.Sleep(2 * engine.RetryDelay)
+	time.Sleep(2 * space.RetryDelay)
 }
 
 // insist repeats work once the operator has dealt with its refusal.
@@ -155,7 +156,7 @@ func tryFullDisk(c *crowded) {
 
 	disk := c.disks.of(c.shared)
 	disk.SetCapacity(disk.Used() * 108 / 100)
-	time.Sleep(engine.WatchInterval + time.Second) // idle
+	time.Sleep(watchInterval + time.Second) // idle
 	c.wantSaid("KLQ0002W", "The disk that holds "+c.shared)
 
 	c.setGreedy(true)

@@ -75,7 +75,7 @@ func TestTheLogStartsAtTheLastCheckpoint(t *testing.T) {
 	bubble(t, func(r *rig) {
 		startsAt := func(index uint64, at time.Time) {
 			r.Helper()
-			if s := r.LogStatus(); s.StartIndex != index || !s.StartTime.Equal(at) {
+			if s := r.Status(); s.StartIndex != index || !s.StartTime.Equal(at) {
 				r.Errorf("it starts at %d, %v; want %d, %v", s.StartIndex, s.StartTime, index, at)
 			}
 		}
@@ -161,7 +161,7 @@ func TestCommitAndRollbackWorkWithAFullLog(t *testing.T) {
 			}
 			return nil
 		})
-		if r.Manager.Checkpoint(context.Background()) == nil {
+		if r.Manager.Recovery().Checkpoint(context.Background()) == nil {
 			r.Fatal("the checkpoint did not fail")
 		}
 		var err error
@@ -235,7 +235,7 @@ func TestAStalledCheckpointIsReportedBeforeTheLogFills(t *testing.T) {
 	bubble(t, func(r *rig) {
 		r.Put("Q", "survivor")
 		testkit.StallSyncs(r.TB, r.Disk, "/data/queues")
-		go func() { _ = r.Manager.Checkpoint(context.Background()) }()
+		go func() { _ = r.Manager.Recovery().Checkpoint(context.Background()) }()
 		for range 25 {
 			r.Put("Q", "trickle")
 			time.Sleep(time.Second)
@@ -255,7 +255,7 @@ func TestStatusAnswersWhileTheLogStalls(t *testing.T) {
 		result := make(chan error, 1)
 		go func() { result <- enginetest.Put(r.Session, "Q", enginetest.Text("second")) }()
 		time.Sleep(time.Minute)
-		if s := r.Status(); !s.Log.WritingSince.Equal(began) || r.Queue("Q").Depth != 1 || len(r.Connections()) != 1 || r.LogStatus().Type == "" {
+		if s := r.Status(); !s.Log.WritingSince.Equal(began) || r.Queue("Q").Depth != 1 || len(r.Connections()) != 1 || r.Config.LogType() == "" {
 			r.Errorf("status is %+v", s)
 		}
 		r.wantSaid("KLQ0030W", "/log")

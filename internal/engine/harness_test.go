@@ -3,6 +3,10 @@ package engine_test
 import (
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/keelq/keelq/internal/base/stats"
+	"github.com/keelq/keelq/internal/ops/status"
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
@@ -20,7 +24,7 @@ func newRig(t testing.TB, tune ...func(*engine.Config)) *rig {
 func volatile(m *message.Message) { m.Persistence = message.NonPersistent }
 
 func putIn(tx *engine.Tx, queue string, m *message.Message) error {
-	return enginetest.PutIn(engine.SessionOf(tx), tx, queue, m)
+	return enginetest.PutIn(tx.Session(), tx, queue, m)
 }
 
 // take locks the next message, and checks its body.
@@ -50,3 +54,18 @@ func (r *rig) churn(bytes int) {
 		r.Must(enginetest.Ack(r.Session, r.take(r.Session, "CHURN", body)))
 	}
 }
+
+// The limits and intervals that the tests must exceed or wait out.
+const (
+	archiveRetry           = 5 * time.Second
+	firstScrub             = time.Minute
+	firstTrialTimeout      = 3 * time.Second
+	seenIdle               = 5 * time.Second
+	watchInterval          = 10 * time.Second
+	maxBuffered            = 16 << 20
+	maxUncommittedVolatile = 128 << 20
+	maxReadErrors          = 3
+	minStride, maxStride   = 16, 4096
+)
+
+func (r *rig) statistics() stats.Report { return status.Of(r.Manager).Statistics() }

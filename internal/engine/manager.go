@@ -1,355 +1,177 @@
-// Package engine is the running queue manager. Front ends Connect to it, and put
-// and get through the Producers, Consumers and transactions of their Session.
+// Package engine is the running queue manager. Front ends Connect to it, and put and get
+// through the Producers, Consumers and transactions of their Session.
 //
-// Every durable change goes the same way: it is checked and its room claimed,
-// it is appended to the log, and once the log has synced it, it is applied to the
-// state and confirmed. So nothing is visible before it is durable. In a group, a
-// Replicator waits for a majority's logs.
+// Every durable change goes the same way: it is checked and its room claimed, it is appended
+// to the log, and once the log has synced it, it is applied to the state and confirmed.
 //
-// One mutex guards everything, and is never held across I/O or a callback.
-// Unexported methods expect it to be held unless they say otherwise.
-//
-// Callbacks (done and Notify) run on the log's goroutine, or on the caller's
-// before the call returns. They must not block or call the queue manager.
+// This package only joins the packages below it, starts and stops them, and takes their
+// one lock for its callers. None of them sees a Manager. docs/internals/architecture.md
+// says what each owns.
 package engine
 
 import (
 	"context"
-	"errors"
-	"io"
+	"slices"
+	"strings"
 	"sync"
-	"time"
 
 	"github.com/keelq/keelq/internal/base/errlog"
-	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/commit"
+	"github.com/keelq/keelq/internal/engine/define"
+	"github.com/keelq/keelq/internal/engine/dispatch"
+	"github.com/keelq/keelq/internal/engine/meter"
+	"github.com/keelq/keelq/internal/engine/monitor"
+	"github.com/keelq/keelq/internal/engine/recovery"
+	"github.com/keelq/keelq/internal/engine/session"
+	"github.com/keelq/keelq/internal/engine/space"
+	"github.com/keelq/keelq/internal/engine/traffic"
+	"github.com/keelq/keelq/internal/engine/txn"
+	"github.com/keelq/keelq/internal/model/address"
 	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/object"
-	"github.com/keelq/keelq/internal/storage/checkpoint"
-	"github.com/keelq/keelq/internal/storage/segment"
-	"github.com/keelq/keelq/internal/storage/state"
-	"github.com/keelq/keelq/internal/storage/wal"
+	"github.com/keelq/keelq/internal/model/roster"
 )
 
-// Manager is a running queue manager. Its methods are safe for concurrent use.
+// Manager is a running queue manager. Its exported methods are safe for concurrent use.
 type Manager struct {
-	cfg       Config
-	started   time.Time
-	storeID   [16]byte
-	locks     []io.Closer
-	log       *wal.Log
-	logReader *checkpoint.LogReader
-	segments  *segment.Store
-	store     *checkpoint.Store // the keeper's alone, while that runs
-
+	cfg       *Config
+	monitor   *monitor.Monitor
+	errors    *errlog.Queue
+	meter     *meter.Meter
 	directory *auth.Directory
 	login     *auth.Login
 
-	// changing is held, as a semaphore, by whoever is changing a logged definition.
-	changing chan struct{}
-	reports  chan errlog.Entry
-	// serving ends, and quit is closed, when the queue manager stops serving.
-	serving    context.Context
-	endServing context.CancelCauseFunc
-	quit       <-chan struct{}
-	workers    sync.WaitGroup
-	reported   chan struct{}
-	closing    sync.Once
-	closeErr   error
-	// migrateTo is the log that Close is to put in the place of this one, and
-	// replacedLog where the start put the one before.
-	migrateTo   *Config
-	replacedLog string
+	files      *recovery.Files
+	catalog    *catalog.Catalog
+	budget     *space.Budget
+	dispatcher *dispatch.Dispatcher
+	txs        *txn.Table
+	log        commit.Log
+	pipeline   *commit.Pipeline
+	recovery   *recovery.Recovery
+	mover      *traffic.Mover
+	editor     *define.Editor
+	sessions   *session.Hub
+	member     *Member
 
-	mu      sync.Mutex
-	calls   *[]call       // to make once mu is released
-	changed chan struct{} // closed by broadcast; nil while nobody waits
-
-	state    *state.State
-	limits   limits
-	queues   map[object.ID]*queue
-	damaged  map[*queue]struct{}
-	topics   topics
-	sessions map[uint64]*Session
-	owners   map[object.ID]*Session // of temporary queues and topics
-	// generation counts the changes of definitions that can alter a route or a right.
-	generation    uint64
-	lastSession   uint64
-	lastTemporary object.ID
-	lastTx        uint64
-	loggedTxs     map[uint64]*Tx // open, with pieces in the log
-
-	pipeline   pipeline
-	lease      lease
-	group      membership
-	claimed    claimed
-	duplicates duplicates
-	logSpace   logSpace
-	diskSpace  diskSpace
-	keeper     keeper
-	sweeper    sweeper
-	media      mediaWork
-	files      *fileWatch
-	logUse     logUse
-	announced  announced
-	archiver   *archiver
-	lastBackup LastBackup
-	counters   Counters
-	stats      statistics
-	now        int64 // of the entry being applied
-
-	quiescing bool
-	stopped   error // why no more work is taken
-	failure   error // the fault that stopped it, if one did
-	lastSaid  map[string]time.Time
+	closing  sync.Once
+	closeErr error
 }
 
-// ErrWouldWait is what a call that was given NoWait returns in place of waiting.
-var ErrWouldWait = errors.New("the call would have to wait")
-
-// NoWait is a context with which a call waits neither for room nor for a
-// definition to be logged.
-var NoWait = func() context.Context {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	cancel(ErrWouldWait)
-	return ctx
-}()
-
-// call is a callback put off until the mutex is free.
-type call struct {
-	done   func(error)
-	err    error
-	notify func()
-}
-
-var callLists = sync.Pool{New: func() any { return new([]call) }}
-
-func (m *Manager) later(c call) {
-	if c.done == nil && c.notify == nil {
-		return
-	}
-	if m.calls == nil {
-		m.calls = callLists.Get().(*[]call)
-	}
-	*m.calls = append(*m.calls, c)
-}
-
-// unlock releases the mutex, then makes the calls that were put off.
-func (m *Manager) unlock() {
-	calls := m.calls
-	m.calls = nil
-	m.mu.Unlock()
-	if calls == nil {
-		return
-	}
-	for _, c := range *calls {
-		if c.done != nil {
-			c.done(c.err)
-		} else {
-			c.notify()
-		}
-	}
-	clear(*calls)
-	*calls = (*calls)[:0]
-	callLists.Put(calls)
-}
-
-// unlocked runs fn without the mutex.
-func (m *Manager) unlocked(fn func()) {
-	m.unlock()
-	defer m.mu.Lock()
-	fn()
-}
-
-// wait releases the mutex until the next broadcast, timeout or the end of ctx.
-func (m *Manager) wait(ctx context.Context, timeout <-chan time.Time) (err error) {
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	if m.changed == nil {
-		m.changed = make(chan struct{})
-	}
-	changed := m.changed
-	m.unlocked(func() {
-		select {
-		case <-changed:
-		case <-timeout:
-		case <-ctx.Done():
-			err = context.Cause(ctx)
-		}
-	})
-	return err
-}
-
-// broadcast makes all who wait look again.
-func (m *Manager) broadcast() {
-	if m.changed != nil {
-		close(m.changed)
-		m.changed = nil
-	}
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
+func (m *Manager) lock()   { m.monitor.Lock() }
+func (m *Manager) unlock() { m.monitor.Unlock() }
 
 // Name is the queue manager's name.
 func (m *Manager) Name() string { return m.cfg.Name }
 
-// Done is closed once the queue manager has stopped serving, through Close or
-// because its log failed. Close must be called in either case.
-func (m *Manager) Done() <-chan struct{} { return m.quit }
+// Recovery has the commands for checkpoints, images, the log and damaged queues.
+func (m *Manager) Recovery() *recovery.Commands { return m.recovery.Commands }
 
-// Err returns the fault that stopped the queue manager, or nil.
-func (m *Manager) Err() error {
-	m.mu.Lock()
+// Member is for the Replicator, and nil without one.
+func (m *Manager) Member() *Member { return m.member }
+
+// Group describes the group of which this is a member, or is nil. It does no I/O.
+func (m *Manager) Group() *roster.Status { return m.log.Group() }
+
+// InTouch is false on a member that has not lately heard from its majority.
+func (m *Manager) InTouch() bool {
+	m.lock()
 	defer m.unlock()
-	return m.failure
+	return m.log.Leased()
 }
 
-// Quiesce refuses new connections, and waits until those there are have closed.
-func (m *Manager) Quiesce(ctx context.Context) error {
-	m.mu.Lock()
+// Network is nil for a queue manager that is embedded in a program.
+func (m *Manager) Network() Network { return m.cfg.Network }
+
+// Directory knows the users and their rights.
+func (m *Manager) Directory() *auth.Directory { return m.directory }
+
+// Login checks the credentials of clients. Front ends share it, so that failures
+// count alike wherever they happen.
+func (m *Manager) Login() *auth.Login { return m.login }
+
+// Report adds an entry to the error log. It never blocks.
+func (m *Manager) Report(e errlog.Entry) {
+	m.lock()
 	defer m.unlock()
-	m.quiescing = true
-	for len(m.sessions) > 0 {
-		if err := m.wait(ctx, nil); err != nil {
-			return err
-		}
+	if m.monitor.Stopped() == nil {
+		m.errors.Report(e)
 	}
-	return nil
 }
 
-// Close ends all sessions, rolling back their transactions, finishes the commits
-// under way, and takes a last checkpoint. Once ctx has ended it leaves queue
-// files uncompacted. It returns the fault that stopped the queue manager, if any.
-func (m *Manager) Close(ctx context.Context) error {
-	m.closing.Do(func() { m.closeErr = m.close(ctx) })
-	return m.closeErr
+// Connect opens a session. It does no I/O. Once there is a user, the front end
+// must have checked the credentials of any client that is not Trusted.
+func (m *Manager) Connect(client Client) (*Session, error) {
+	m.lock()
+	defer m.unlock()
+	return m.sessions.Connect(client)
 }
 
-func (m *Manager) close(ctx context.Context) error {
-	m.mu.Lock()
-	m.drain(reason.Stopping.Errorf("queue manager %s is stopping; connect again once it has been started", m.cfg.Name))
-	m.keeper.quitting = true
-	signal(m.keeper.kick)
-	m.unlocked(func() {
-		m.workers.Wait()
-		m.media.turn <- struct{}{}
-		<-m.media.turn
-		m.archiver.finish(ctx)
-	})
-	if as := m.group.closeAs; as != nil {
-		m.state.Members, m.group.hardState = as.members, as.hardState
+// StopConnection ends a session as if its client had vanished.
+func (m *Manager) StopConnection(id uint64) error {
+	m.lock()
+	defer m.unlock()
+	return m.sessions.Stop(id)
+}
+
+// Address returns what a client means by text where a queue's name belongs.
+func (m *Manager) Address(text string) (address.Address, error) {
+	m.lock()
+	defer m.unlock()
+	return m.catalog.Address(text)
+}
+
+// Object returns the definition with that name among all kinds that share kind's
+// names, or nil. The queue manager's own has kind QMgr and the empty name.
+func (m *Manager) Object(kind object.Kind, name string) *object.Def {
+	m.lock()
+	defer m.unlock()
+	return m.catalog.Def(kind, name)
+}
+
+// Objects returns the definitions of those kinds, sorted by name. Temporary ones
+// are among them; see IsTemporary.
+func (m *Manager) Objects(kinds ...object.Kind) []*object.Def {
+	var defs []*object.Def
+	m.lock()
+	for o := range m.files.State.Objects() {
+		defs = append(defs, o.Def)
 	}
-	err := m.files.beforeStop(func() error { return m.lastCheckpoint(ctx) })
 	m.unlock()
-
-	closeErr := m.log.Close()
-	if err == nil {
-		err = closeErr
-	}
-	if err == nil && m.migrateTo != nil {
-		err = m.replaceLog(m.migrateTo)
-	}
-	if err == nil {
-		m.report(errlog.Entry{ID: "AMQ8004I", Text: "Queue manager " + m.cfg.Name + " has ended."})
-	}
-	return errors.Join(err, m.release())
+	defs = slices.DeleteFunc(defs, func(d *object.Def) bool { return !slices.Contains(kinds, d.Kind) })
+	slices.SortFunc(defs, func(a, b *object.Def) int { return strings.Compare(a.Name, b.Name) })
+	return defs
 }
 
-// release frees what Open acquired besides the log. It needs no mutex.
-func (m *Manager) release() error {
-	m.reports <- errlog.Entry{}
-	<-m.reported
-	err := errors.Join(m.segments.Close(), m.files.locks.close())
-	for _, lock := range m.locks {
-		err = errors.Join(err, lock.Close())
-	}
-	return err
+// Define creates or changes an object, durably. No other definition changes while build
+// runs, and it may call Object.
+func (m *Manager) Define(ctx context.Context, kind object.Kind, name string, build define.Build) error {
+	m.lock()
+	defer m.unlock()
+	defer m.reviewAccess(kind)
+	return m.editor.Define(ctx, kind, name, build)
 }
 
-// drain stops serving, and waits for the commits under way.
-func (m *Manager) drain(why error) {
-	serving := m.stopped == nil && !m.group.following
-	m.stop(why)
-	m.awaitPipeline()
-	if serving {
-		for _, q := range m.queues {
-			m.retractSeen(q)
-		}
-		m.awaitPipeline()
+// Delete removes an object. It refuses a queue that is in use, and without purge
+// one that holds messages.
+func (m *Manager) Delete(ctx context.Context, kind object.Kind, name string, purge bool) error {
+	m.lock()
+	defer m.unlock()
+	defer m.reviewAccess(kind)
+	return m.editor.Delete(ctx, kind, name, purge)
+}
+
+func (m *Manager) reviewAccess(changed object.Kind) {
+	if auth.Concerns(changed) {
+		m.sessions.ReviewAccess()
 	}
 }
 
-func (m *Manager) awaitPipeline() {
-	for m.pipeline.busy() {
-		_ = m.wait(context.Background(), nil) // the log ends the wait, by writing or by failing
-	}
-}
-
-func (m *Manager) stop(why error) {
-	if m.stopped != nil {
-		return
-	}
-	m.stopped = why
-	for _, s := range m.sessions {
-		s.end(why, managerStopped)
-	}
-	m.endServing(why)
-	m.unstall()
-	m.broadcast()
-}
-
-// fail stops the queue manager because its log cannot be trusted. A write is
-// never retried: after a failed sync, nobody knows what the disk holds.
-func (m *Manager) fail(cause error) {
-	if m.failure != nil {
-		return
-	}
-	m.failure = reason.QMgrNotAvailable.Errorf("queue manager %s stopped because its recovery log failed: %w; check the disk, then start it again", m.cfg.Name, cause)
-	m.report(errlog.Entry{
-		ID:          "AMQ7017S",
-		Text:        "The recovery log failed: " + cause.Error(),
-		Explanation: "The queue manager has stopped rather than confirm work that may not be on disk. Confirmed work is safe; commits that were waiting have an unknown outcome.",
-		Action:      "Check the disk that holds " + m.cfg.LogDir + ", then start the queue manager again.",
-	})
-	m.abandonPipeline(reason.OutcomeUnknown.Errorf("the recovery log of %s failed during this commit, which may or may not have happened: %w; check after the restart", m.cfg.Name, cause), m.failure)
-	m.stop(m.failure)
-	signal(m.keeper.kick)
-	m.broadcast()
-}
-
-// report never blocks, and needs no mutex.
-func (m *Manager) report(e errlog.Entry) {
-	select {
-	case m.reports <- e:
-	default:
-	}
-}
-
-// repeatInterval is how often a condition that persists is reported again.
-const repeatInterval = time.Minute
-
-// reportRarely reports e unless one with the same subject was reported lately.
-func (m *Manager) reportRarely(subject string, e errlog.Entry) {
-	now := time.Now()
-	if last, ok := m.lastSaid[subject]; ok && now.Sub(last) < repeatInterval {
-		return
-	}
-	if len(m.lastSaid) >= maxUnreported {
-		clear(m.lastSaid)
-	}
-	m.lastSaid[subject] = now
-	m.report(e)
-}
-
-// deliverReports runs until it meets the empty entry.
-func (m *Manager) deliverReports() {
-	defer close(m.reported)
-	for e := <-m.reports; e.ID != ""; e = <-m.reports {
-		m.cfg.Report(e)
-	}
+// Clear removes all of a local queue's messages. It refuses a queue that is in use.
+// A damaged queue is whole again after it.
+func (m *Manager) Clear(ctx context.Context, name string) error {
+	m.lock()
+	defer m.unlock()
+	return m.editor.Clear(ctx, name)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/vfs"
@@ -32,11 +33,11 @@ func (r *rig) imageAll() {
 	r.Helper()
 	var ids []object.ID
 	for _, d := range r.Objects(object.QLocal) {
-		if r.Recoverable(d) {
+		if r.Recovery().Recoverable(d) {
 			ids = append(ids, d.ID)
 		}
 	}
-	r.Must(r.RecordImages(context.Background(), ids))
+	r.Must(r.Recovery().RecordImages(context.Background(), ids))
 }
 
 func (r *rig) queueFiles(queue string) []string {
@@ -56,7 +57,7 @@ func (r *rig) destroy(queue string) {
 }
 
 func (r *rig) recover(queue string) error {
-	_, err := r.Recover(context.Background(), r.id(queue))
+	_, err := r.Recovery().Recover(context.Background(), r.id(queue))
 	return err
 }
 
@@ -131,7 +132,7 @@ func TestOneDamagedQueueStopsNoOther(t *testing.T) {
 		file, err := vfs.ReadFile(r.Disk, r.queueFiles("Q3")[0])
 		r.Must(err)
 		testkit.FlipBit(r.TB, r.Disk, r.queueFiles("Q3")[0], int64(strings.Index(string(file), "first")))
-		time.Sleep(engine.FirstScrub + time.Second)
+		time.Sleep(firstScrub + time.Second)
 		r.wantDamaged("Q3", "circular log cannot")
 		r.Must(enginetest.Commit(tx))
 		for range 2 {
@@ -142,7 +143,7 @@ func TestOneDamagedQueueStopsNoOther(t *testing.T) {
 			r.Crash()
 		}
 		var intact []string
-		lost, err := r.ReadIntact(context.Background(), r.id("Q3"), func(m *message.Message) error {
+		lost, err := r.Recovery().ReadIntact(context.Background(), r.id("Q3"), func(m *message.Message) error {
 			intact = append(intact, enginetest.Body(*m))
 			return nil
 		})
@@ -212,12 +213,12 @@ func TestManualManagementKeepsEveryExtent(t *testing.T) {
 		r.Put("Q", "parked")
 		r.churn(2 << 20)
 		r.Checkpoint()
-		if s := r.LogStatus(); s.MediaExtent != "S0000000.LOG" || s.RestartExtent != s.CurrentExtent || r.Status().Log.Holds[0].Name == "" {
+		if s := r.Status(); s.MediaExtent != "S0000000.LOG" || s.RestartExtent != s.CurrentExtent || r.Status().Log.Holds[0].Name == "" {
 			t.Errorf("before the image: %+v", s)
 		}
 		r.imageAll()
 		synctest.Wait()
-		s, said := r.LogStatus(), r.ErrorLog.Find("AMQ7468")
+		s, said := r.Status(), r.ErrorLog.Find("AMQ7468")
 		if s.MediaExtent != s.CurrentExtent || r.Queue("Q").MediaExtent != s.MediaExtent || !strings.Contains(said[len(said)-1].Action, "before "+s.MediaExtent) {
 			t.Errorf("after the image: %+v, %v", s, said)
 		}
@@ -245,7 +246,7 @@ func TestAutomaticImagesBoundTheLog(t *testing.T) {
 		r.Holds("PARKED", strings.Repeat("p", 100<<10))
 		r.imageAll()
 		synctest.Wait()
-		if removed, err := r.ReduceLog(context.Background(), engine.AllSpareExtents); err != nil || removed == 0 || r.extents("R") > 0 {
+		if removed, err := r.Recovery().ReduceLog(context.Background(), engine.AllSpareExtents); err != nil || removed == 0 || r.extents("R") > 0 {
 			t.Errorf("ReduceLog gave %d, %v, and left %v", removed, err, testkit.Files(r.Disk, "/log/active"))
 		}
 	}, automatic)
@@ -278,7 +279,7 @@ func TestAFlowingQueueIsImagedWithoutData(t *testing.T) {
 				r.Must(enginetest.Ack(r.Session, r.take(r.Session, "Q", body(i-depth))))
 			}
 		}
-		if s := r.LogStatus(); r.Status().ImageBytes != 0 || s.MediaBytes > 2<<20 {
+		if s := r.Status(); r.Status().ImageBytes != 0 || s.MediaBytes > 2<<20 {
 			t.Errorf("%d bytes of images, and %d held", r.Status().ImageBytes, s.MediaBytes)
 		}
 		r.destroy("Q")
@@ -318,12 +319,12 @@ func TestWhatIsNotRecoverableHoldsNoLog(t *testing.T) {
 		r.Put("Q", "a")
 		r.churn(2 << 20)
 		r.Checkpoint()
-		if s := r.LogStatus(); s.MediaExtent != s.RestartExtent {
+		if s := r.Status(); s.MediaExtent != s.RestartExtent {
 			t.Errorf("%+v", s)
 		}
-		r.WantReason(r.RecordImages(context.Background(), []object.ID{r.id("Q")}), reason.NotSupported)
+		r.WantReason(r.Recovery().RecordImages(context.Background(), []object.ID{r.id("Q")}), reason.NotSupported)
 		r.Define(object.QLocal, "Q", "IMGRCOVQ=QMGR")
-		time.Sleep(2 * engine.ReclaimDelay)
+		time.Sleep(2 * space.ReclaimDelay)
 		r.churn(2 << 20)
 		r.destroy("Q")
 		r.Holds("Q", "a")
@@ -335,19 +336,19 @@ func TestArchiveManagementWaitsForTheMark(t *testing.T) {
 		ctx := context.Background()
 		r.Define(object.QMgr, "", "LOGGEREV=ENABLED")
 		for range 4 {
-			r.Must(r.AdvanceLog(ctx))
+			r.Must(r.Recovery().AdvanceLog(ctx))
 		}
 		r.imageAll()
-		r.WantReason(r.MarkArchived(ctx, r.LogStatus().CurrentExtent, false), reason.ObjectInUse)
-		r.WantReason(r.MarkArchived(ctx, "R0000001.LOG", false), reason.UnknownObject)
-		r.Must(r.MarkArchived(ctx, "S0000001.LOG", false))
+		r.WantReason(r.Recovery().MarkArchived(ctx, r.Status().CurrentExtent, false), reason.ObjectInUse)
+		r.WantReason(r.Recovery().MarkArchived(ctx, "R0000001.LOG", false), reason.UnknownObject)
+		r.Must(r.Recovery().MarkArchived(ctx, "S0000001.LOG", false))
 		r.Crash()
-		if s := r.LogStatus(); s.ArchiveExtent != "S0000000.LOG" || r.Status().Log.Oldest != 0 {
+		if s := r.Status(); s.ArchiveExtent != "S0000000.LOG" || r.Status().Log.Oldest != 0 {
 			t.Errorf("%+v", s)
 		}
-		r.Must(r.MarkArchived(ctx, "S0000000.LOG", false))
+		r.Must(r.Recovery().MarkArchived(ctx, "S0000000.LOG", false))
 		synctest.Wait()
-		if s := r.LogStatus(); s.ArchiveExtent != "S0000002.LOG" || r.Status().Log.Oldest != 2 {
+		if s := r.Status(); s.ArchiveExtent != "S0000002.LOG" || r.Status().Log.Oldest != 2 {
 			t.Errorf("%+v", s)
 		}
 		events := r.Drain(object.LoggerEventQueue)
@@ -368,7 +369,7 @@ func TestExtentsAreArchivedBeforeTheyAreReused(t *testing.T) {
 			t.Fatalf("the oldest extent is %d: %v", s.Log.Oldest, s.Archive.Err)
 		}
 		r.Must(r.Disk.Remove("/archive/S0000002.LOG"))
-		time.Sleep(2 * engine.ArchiveRetry)
+		time.Sleep(2 * archiveRetry)
 		current := r.Status().Log.Current
 		r.Crash()
 		if got := slices.DeleteFunc(testkit.Files(r.Disk, "/archive"), func(f string) bool { return strings.Contains(f, "/active/") }); len(got) != int(current) || r.Status().Log.Oldest <= 2 {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/testkit/enginetest"
@@ -45,7 +46,7 @@ func TestDelayedReturnsLeaveRoomForPoisonOnAFullDisk(t *testing.T) {
 		for range n {
 			d, _ := c.receive(consumer)
 			if err = c.Session.ReturnChanged([]*engine.Delivery{d}, engine.Released, later); err != nil {
-				time.Sleep(engine.RetryDelay)
+				time.Sleep(space.RetryDelay)
 			}
 		}
 		c.WantReason(err, reason.QueueSpace)

@@ -74,7 +74,7 @@ func TestWhatMayHaveBeenSeenSaysSoAfterACrash(t *testing.T) {
 			}
 			for range 2 {
 				r.Crash()
-				if got := r.flagged("Q"); len(got) < 2 || len(got) > engine.MinStride || got[0] != "0" || got[1] != "1" {
+				if got := r.flagged("Q"); len(got) < 2 || len(got) > minStride || got[0] != "0" || got[1] != "1" {
 					t.Fatalf("flagged: %v", got)
 				}
 				r.Same(r.flagged("UNREAD"))
@@ -120,11 +120,11 @@ func TestAnIdleQueueFlagsNothing(t *testing.T) {
 	bubble(t, func(r *rig) {
 		r.Put("Q", "a", "b")
 		r.Must(enginetest.Ack(r.Session, r.take(r.Session, "Q", "a")))
-		time.Sleep(3 * engine.SeenIdle)
+		time.Sleep(3 * seenIdle)
 		r.Crash()
 		r.Same(r.flagged("Q"))
 		r.take(r.Session, "Q", "b")
-		time.Sleep(3 * engine.SeenIdle)
+		time.Sleep(3 * seenIdle)
 		r.Crash()
 		r.Same(r.flagged("Q"), "b")
 	})
@@ -318,7 +318,7 @@ func TestAClientThatAcknowledgesInBatchesWaitsOnceForSuspects(t *testing.T) {
 		r.consume(r.consumer(lost, "Q", engine.ConsumerOptions{}))
 		lost.Close()
 		w, began := crasher{queues: []string{"Q"}, options: []engine.ConsumerOptions{{}}, batch: 10}, time.Now()
-		if w.live(r); time.Since(began) > engine.FirstTimeout+time.Second {
+		if w.live(r); time.Since(began) > firstTrialTimeout+time.Second {
 			t.Errorf("it took %v", time.Since(began))
 		}
 		r.Same(w.done, good...)

@@ -5,12 +5,13 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 func TestFlagsOutlastASecondCrashAfterAStartOnAFullLog(t *testing.T) {
 	crowd(t, "/log", true, func(c *crowded) {
-		const n = engine.MaxStride + 500
+		const n = maxStride + 500
 		c.fillNumbered("Q", n)
 		if _, out := c.consume(c.consumer(c.Session, "Q", engine.ConsumerOptions{})); len(out) != n {
 			c.Fatalf("%d were delivered", len(out))
@@ -20,7 +21,7 @@ func TestFlagsOutlastASecondCrashAfterAStartOnAFullLog(t *testing.T) {
 		}
 		for range 2 { // the first start has room to take the mark back
 			c.kill()
-			time.Sleep(engine.RetryDelay)
+			time.Sleep(space.RetryDelay)
 		}
 		c.take(c.Session, "Q", "0")
 		c.kill()

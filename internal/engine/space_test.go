@@ -201,7 +201,7 @@ func TestClearIsOneSmallRecordEvenWithTheLogNearlyFull(t *testing.T) {
 		r.Fill("Q", 20_000, func(i int) *message.Message { return enginetest.Text(strconv.Itoa(i)) })
 		r.Checkpoint()
 		tx := r.pinLog(r.NewSession("test"))
-		for total := r.Statistics().Gauges.LogMaxBytes; r.Status().Log.InUse < total*85/100; {
+		for total := r.statistics().Gauges.LogMaxBytes; r.Status().Log.InUse < total*85/100; {
 			r.churn(8 << 10)
 		}
 		before := r.Status().Log

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/engine/meter"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/wal"
@@ -23,14 +24,14 @@ func TestStatisticsShowAShortWriteAndALongOne(t *testing.T) {
 		p, err := r.Session.OpenProducer(context.Background(), "Q")
 		r.Must(err)
 		testkit.SlowSyncs(r.Disk, "/log", 5*time.Millisecond)
-		before := r.Statistics()
+		before := r.statistics()
 		r.Must(p.Put(context.Background(), enginetest.Text("small"), nil))
 		for range 4 {
 			time.Sleep(time.Millisecond)
 			r.Must(p.Put(context.Background(), enginetest.Text(strings.Repeat("x", 3500)), nil))
 		}
 		r.Must(enginetest.Send(p, enginetest.Text("not logged", volatile)))
-		after := r.Statistics()
+		after := r.statistics()
 
 		h, was := after.Histograms, before.Histograms
 		if d := h.LogWriteSeconds.Since(was.LogWriteSeconds); d.Count != 2 || d.Max != 0.005 {
@@ -49,7 +50,7 @@ func TestStatisticsShowAShortWriteAndALongOne(t *testing.T) {
 			t.Errorf("counters: %+v", c)
 		}
 		r.Must(enginetest.Ack(r.Session, r.take(r.Session, "Q", "small")))
-		if s := r.Statistics(); s.Counters.PersistentGets != 1 || s.Histograms.CommitSeconds.Count != 6 {
+		if s := r.statistics(); s.Counters.PersistentGets != 1 || s.Histograms.CommitSeconds.Count != 6 {
 			t.Errorf("after a get: %+v", s)
 		}
 	})
@@ -65,7 +66,7 @@ func TestStatisticsTellWaitsForBufferFromWaitsForRoom(t *testing.T) {
 				n = 20 // more than the buffer, and less than the log
 			}
 			r.Fill("Q", n, func(int) *message.Message { return enginetest.Text(strings.Repeat("x", 16000)) })
-			s := r.Statistics()
+			s := r.statistics()
 			if h := s.Histograms; (h.LogBufferWaitSeconds.Sum > 0) != buffer || (h.LogRoomWaitSeconds.Sum > 0) == buffer || (s.Counters.LogOverruns > 0) == buffer {
 				t.Errorf("with %s slow: buffer %+v, room %+v, %d overruns", dir, h.LogBufferWaitSeconds, h.LogRoomWaitSeconds, s.Counters.LogOverruns)
 			}
@@ -81,47 +82,58 @@ func TestStatisticsKeepWhatSizingNeeds(t *testing.T) {
 		r.Must(putIn(tx, "Q", enginetest.Text(body)))
 		time.Sleep(7 * time.Second)
 		r.Must(enginetest.Commit(tx))
-		if p := r.Statistics().Peaks; p.TransactionSeconds != 7 || p.TransactionBytes < 100_000 || p.LogBytesPerSecond < 100_000 || p.LogBytesPerSecond > 150_000 {
+		if p := r.statistics().Peaks; p.TransactionSeconds != 7 || p.TransactionBytes < 100_000 || p.LogBytesPerSecond < 100_000 || p.LogBytesPerSecond > 150_000 {
 			t.Errorf("peaks: %+v", p)
 		}
 		id := r.Object(object.QLocal, "Q").ID
-		if q, _ := r.SampleQueue(id); q.Sizes.Distribution().Buckets[0].UpTo != 256<<10 {
+		if q, _ := r.QueueStatus(id); q.Sizes.Distribution().Buckets[0].UpTo != 256<<10 {
 			t.Errorf("sizes: %+v", q.Sizes)
 		}
-		r.Must(r.RecordImages(context.Background(), []object.ID{id}))
-		if h := r.Statistics().Histograms; h.ImageSeconds.Count == 0 || h.CheckpointSeconds.Count == 0 {
+		r.Must(r.Recovery().RecordImages(context.Background(), []object.ID{id}))
+		if h := r.statistics().Histograms; h.ImageSeconds.Count == 0 || h.CheckpointSeconds.Count == 0 {
 			t.Errorf("images %+v, checkpoints %+v", h.ImageSeconds, h.CheckpointSeconds)
 		}
 		r.Put("Q", body)
 		r.Crash()
 		r.Drain("Q")
-		if q, _ := r.SampleQueue(id); q.ImageBytes != 0 || q.PeakBytes < 200_000 || r.Statistics().Peaks.ReplayBytes < 100_000 {
-			t.Errorf("after a restart: %+v, %+v", q, r.Statistics().Peaks)
+		if q, _ := r.QueueStatus(id); q.ImageBytes != 0 || q.PeakBytes < 200_000 || r.statistics().Peaks.ReplayBytes < 100_000 {
+			t.Errorf("after a restart: %+v, %+v", q, r.statistics().Peaks)
 		}
 	})
 }
 
 func TestSampleQueuesHasEachQueueOnce(t *testing.T) {
 	r := newRig(t)
-	own := len(r.SampleQueues())
-	for i := range 3 * engine.SampleBatch {
+	own := len(r.QueueStatuses())
+	for i := range 3 * engine.StatusBatch {
 		r.Define(object.QLocal, fmt.Sprint("Q", i))
 	}
 	seen := map[object.ID]bool{}
-	samples := r.SampleQueues()
+	samples := r.QueueStatuses()
 	for _, q := range samples {
 		seen[q.Def.ID] = true
 	}
-	if want := own + 3*engine.SampleBatch; len(seen) != want || len(samples) != want {
+	if want := own + 3*engine.StatusBatch; len(seen) != want || len(samples) != want {
 		t.Errorf("%d samples of %d queues, want %d", len(samples), len(seen), want)
 	}
 }
 
+// countCommits returns all the work that statistics add to a log write of n puts on a queue.
+func countCommits(n int) func() {
+	m, q := &meter.Meter{Started: time.Now()}, &meter.Queue{}
+	return func() {
+		now := time.Now()
+		for range n {
+			m.Commit.Add(now.Sub(m.Started))
+			m.CountPut(1024, true)
+			q.CountPut(1024, 1024, 1)
+		}
+		m.CountLogWrite(4096, time.Millisecond, int64(n), now)
+	}
+}
+
 func TestStatisticsAllocateNothing(t *testing.T) {
-	r := newRig(t)
-	r.Put("Q", "a")
-	r.Stop()
-	if n := testing.AllocsPerRun(100, engine.CountCommits(r.Manager, "Q", 8)); n != 0 {
+	if n := testing.AllocsPerRun(100, countCommits(8)); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 }
@@ -137,16 +149,16 @@ func BenchmarkStatisticsCost(b *testing.B) {
 			var working time.Duration
 			var writes uint64
 			for done := 0; done < b.N; done += 2048 {
-				before, began := r.Statistics().Counters.LogWrites, time.Now()
+				before, began := r.statistics().Counters.LogWrites, time.Now()
 				for range 2048 / inFlight {
 					r.Fill("Q", inFlight, func(int) *message.Message { return msg })
 				}
-				working, writes = working+time.Since(began), writes+r.Statistics().Counters.LogWrites-before
+				working, writes = working+time.Since(began), writes+r.statistics().Counters.LogWrites-before
 				r.Must(r.Clear(context.Background(), "Q"))
 			}
 			r.Stop()
-			puts := r.Statistics().Counters.Puts
-			count, began := engine.CountCommits(r.Manager, "Q", int((puts+writes/2)/writes)), time.Now()
+			puts := r.statistics().Counters.Puts
+			count, began := countCommits(int((puts+writes/2)/writes)), time.Now()
 			for range writes {
 				count()
 			}

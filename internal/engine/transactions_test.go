@@ -49,7 +49,7 @@ func TestRollbackKeepsTheOriginalOrder(t *testing.T) {
 			r.Put("Q", "0", "1", "2", "3", "4")
 			txs := []*engine.Tx{r.NewSession("test").Begin(), r.NewSession("test").Begin()}
 			for i := range 4 {
-				r.Must(txs[i%2].Ack(r.take(engine.SessionOf(txs[i%2]), "Q", fmt.Sprint(i)), false))
+				r.Must(txs[i%2].Ack(r.take(txs[i%2].Session(), "Q", fmt.Sprint(i)), false))
 			}
 			txs[firstBack].Rollback()
 			txs[1-firstBack].Rollback()
@@ -208,7 +208,7 @@ func TestAPoisonMessageIsOnExactlyOneQueue(t *testing.T) {
 				if backout == 1 {
 					_, m, err := enginetest.Next(r.Session, "BACKOUT", engine.ConsumerOptions{})
 					r.Must(err)
-					if f, _ := m.Fields(); f.Annotations[engine.AnnotationSourceQueue] != "Q" || f.Annotations[engine.AnnotationReason] != "backout-threshold" {
+					if f, _ := m.Fields(); f.Annotations["x-opt-keelq-source-queue"] != "Q" || f.Annotations["x-opt-keelq-reason"] != "backout-threshold" {
 						t.Errorf("annotations %v", f.Annotations)
 					}
 				}

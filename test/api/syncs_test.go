@@ -3,6 +3,8 @@ package api
 import (
 	"testing"
 
+	"github.com/keelq/keelq/internal/ops/status"
+
 	"github.com/keelq/keelq"
 	"github.com/keelq/keelq/internal/testkit"
 )
@@ -14,7 +16,7 @@ func TestSyncsForEachCommit(t *testing.T) {
 	bothWays(t, "DEFINE QLOCAL('q')", func(t *testing.T, f fixture) {
 		ctx := t.Context()
 		// An idle log adds a mark when it likes, which has no commit and is not counted here.
-		syncs := func() uint64 { return f.engine.Statistics().Histograms.LogWriteCommits.Count }
+		syncs := func() uint64 { return status.Of(f.engine).Statistics().Histograms.LogWriteCommits.Count }
 		want := func(what string, want uint64, work func()) {
 			before := syncs()
 			if work(); syncs()-before != want {

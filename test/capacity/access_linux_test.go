@@ -24,7 +24,7 @@ func BenchmarkMillion(b *testing.B) {
 	e := openInProcess(b, b.TempDir())
 	e.Fill("DEEP", million, correlated)
 	e.Fill("SHALLOW", 1000, correlated)
-	testkit.Check(b, e.Manager.Checkpoint(b.Context()))
+	testkit.Check(b, e.Manager.Recovery().Checkpoint(b.Context()))
 
 	// "get" has the commit that an application waits for; "find" leaves it out.
 	b.Run("GetByCorrelationID", func(b *testing.B) {
@@ -61,7 +61,7 @@ func BenchmarkMillion(b *testing.B) {
 				tx.Rollback()
 				e.Session.Return(e.lock("DEEP", 1), engine.Released) // which waits for the new count
 				rollbacks[i], began = rollbacks[i]+time.Since(began), time.Now()
-				testkit.Check(b, e.Manager.Checkpoint(b.Context()))
+				testkit.Check(b, e.Manager.Recovery().Checkpoint(b.Context()))
 				checkpoints[i] += time.Since(began)
 			}
 		}
@@ -85,7 +85,7 @@ func BenchmarkMillion(b *testing.B) {
 		var took time.Duration
 		busy := e.commitTimes(b, func() {
 			took = waitFor(b, "compaction", func() bool {
-				testkit.Check(b, e.Manager.Checkpoint(b.Context()))
+				testkit.Check(b, e.Manager.Recovery().Checkpoint(b.Context()))
 				time.Sleep(100 * time.Millisecond)
 				s := e.Queue("DEEP")
 				return s.Reclaimable < s.FileBytes/20

@@ -92,8 +92,8 @@ func BenchmarkFlowingImage(b *testing.B) {
 	e := openAutomatic(b)
 	e.Fill("FLOW", depth, func(int) *message.Message { return newMessage(payload2KiB, "") })
 	e.roundTrips("FLOW", images*imageLength/2048)
-	automatic, held := e.Status().ImageBytes, e.LogStatus().MediaBytes
-	testkit.Check(b, e.RecordImages(b.Context(), []object.ID{e.Object(object.QLocal, "FLOW").ID}))
+	automatic, held := e.Status().ImageBytes, e.Status().MediaBytes
+	testkit.Check(b, e.Recovery().RecordImages(b.Context(), []object.ID{e.Object(object.QLocal, "FLOW").ID}))
 	b.ReportMetric(100*ratio(automatic, e.Status().ImageBytes-automatic), "%-of-full-image")
 	b.ReportMetric(ratio(held, imageLength), "held/IMGLOGLN")
 }

@@ -138,10 +138,10 @@ func (c *client) fill() {
 	}
 	c.putIn(s.Begin(), p, stored{name: "never committed", size: 100 << 10})
 	must(a.Define(ctx, admin.DefineRequest{Kind: object.QLocal, Name: "LAST"})) // so all before it is durable
-	if def := c.Object(object.QLocal, "ORDERS"); c.Recoverable(def) {
-		c.check(c.RecordImages(ctx, []object.ID{def.ID}))
+	if def := c.Object(object.QLocal, "ORDERS"); c.Recovery().Recoverable(def) {
+		c.check(c.Recovery().RecordImages(ctx, []object.ID{def.ID}))
 	}
-	c.check(c.Checkpoint(ctx))
+	c.check(c.Recovery().Checkpoint(ctx))
 	c.commit(spanning)
 	c.commit(c.putIn(s.Begin(), p, orders[0]))
 }
@@ -168,8 +168,8 @@ func (c *client) expect(consumer *engine.Consumer, want ...stored) {
 func (c *client) verify() {
 	ctx, s := c.Context(), c.session
 	def := c.Object(object.QLocal, "ORDERS")
-	if c.Recoverable(def) {
-		must(c.Recover(ctx, def.ID))
+	if c.Recovery().Recoverable(def) {
+		must(c.Recovery().Recover(ctx, def.ID))
 	}
 	c.expect(must(s.OpenConsumer(ctx, "ORDERS.IN", engine.ConsumerOptions{Browse: true, Delayed: true})), orders...)
 	c.expect(must(s.OpenConsumer(ctx, "ORDERS", engine.ConsumerOptions{CorrelationID: "of in a queue file"})), orders[2])

@@ -103,7 +103,7 @@ func (c *client) fillGroup() {
 	}))
 	p := must(s.OpenProducer(ctx, "PAYMENTS"))
 	c.commit(c.putIn(s.Begin(), p, payments[0]))
-	c.check(c.Checkpoint(ctx))
+	c.check(c.Recovery().Checkpoint(ctx))
 	c.commit(c.putIn(s.Begin(), p, payments[1]))
 	second := c.putIn(s.Begin(), p, payments[2])
 	c.commit(c.putIn(s.Begin(), p, payments[2]))

@@ -180,7 +180,7 @@ func TestStoredBytes(t *testing.T) {
 		s.check(s.m.Clear(s.Context(), "B"))
 		s.check(s.m.Delete(s.Context(), object.QLocal, "B", false))
 		s.putIn(s.session.Begin(), "A", build("6", large))
-		s.check(s.m.Checkpoint(s.Context()))
+		s.check(s.m.Recovery().Checkpoint(s.Context()))
 
 		log := wal.Config{TwoFiles: s.q.Settings.LogType == home.Syncpoint}
 		s.dump("log", testkit.Must(vfs.ReadFile(s.disk, filepath.Join(s.q.LogDir, log.FileName(0)))))
@@ -199,11 +199,11 @@ func TestFileOperations(t *testing.T) {
 			s.putIn(tx, "A", build("3", "third"))
 			s.await(tx.Commit)
 		})
-		s.trace("checkpoint", func() { s.check(s.m.Checkpoint(ctx)) })
+		s.trace("checkpoint", func() { s.check(s.m.Recovery().Checkpoint(ctx)) })
 		id := s.m.Object(object.QLocal, "A").ID
 		if s.q.Settings.LogType == home.Linear {
-			s.trace("image", func() { s.check(s.m.RecordImages(ctx, []object.ID{id})) })
-			s.trace("media recovery", func() { testkit.Must(s.m.Recover(ctx, id)) })
+			s.trace("image", func() { s.check(s.m.Recovery().RecordImages(ctx, []object.ID{id})) })
+			s.trace("media recovery", func() { testkit.Must(s.m.Recovery().Recover(ctx, id)) })
 		}
 		s.trace("backup", func() { testkit.Must(offline.BackUp(ctx, s.q, s.m, "/backup", func(offline.Progress) {})) })
 		s.trace("restore", func() {
@@ -213,7 +213,7 @@ func TestFileOperations(t *testing.T) {
 			for range 3 {
 				s.await(func(done func(error)) { s.session.Ack(s.take("A"), done) })
 			}
-			s.check(s.m.Checkpoint(ctx))
+			s.check(s.m.Recovery().Checkpoint(ctx))
 		})
 		s.trace("stop", func() { s.check(s.m.Close(ctx)) })
 		s.trace("start", s.start)

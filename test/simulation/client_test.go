@@ -65,7 +65,7 @@ func (c *client) run(steps int) {
 		case n < 89:
 			c.ownQueue()
 		case n < 93:
-			c.check(c.manager.Checkpoint(ctx))
+			c.check(c.manager.Recovery().Checkpoint(ctx))
 		case n < 96:
 			c.maintain()
 		default:
@@ -396,7 +396,7 @@ func (w *world) survey(m *engine.Manager) ([]found, error) {
 		}
 		onQueue, err := surveyQueue(m, s, def)
 		for attempts := 0; reason.Of(err) == reason.ObjectDamaged && w.vandals && attempts < 3; attempts++ {
-			if _, err = m.Recover(ctx, def.ID); err == nil {
+			if _, err = m.Recovery().Recover(ctx, def.ID); err == nil {
 				onQueue, err = surveyQueue(m, s, def)
 			}
 		}

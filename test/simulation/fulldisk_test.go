@@ -118,7 +118,7 @@ func (e *ending) start() error {
 // mends what is known to be damaged, whose image may be all that there is of it.
 func (e *ending) prepare() error {
 	for _, name := range e.manager.Status().DamagedQueues {
-		if _, err := e.manager.Recover(ctx, e.manager.Object(object.QLocal, name).ID); err != nil {
+		if _, err := e.manager.Recovery().Recover(ctx, e.manager.Object(object.QLocal, name).ID); err != nil {
 			if err := e.purge(name, true); err != nil {
 				return err
 			}
@@ -416,7 +416,7 @@ func (e *ending) purge(queue string, damaged bool) error {
 func (e *ending) operate() {
 	switch log := e.manager.Status().Log; {
 	case e.config.LogRetention == wal.Archive && log.Current > 0:
-		_ = e.manager.MarkArchived(ctx, wal.ExtentName(log.Current-1), true) // the caller sees whether it helped
+		_ = e.manager.Recovery().MarkArchived(ctx, wal.ExtentName(log.Current-1), true) // the caller sees whether it helped
 	case e.config.LogRetention == wal.Manual && log.ExtentError != nil:
 		e.disk.SetCapacity(e.disk.Used() + int64(e.config.LogFilePages)*vfs.PageSize)
 	}

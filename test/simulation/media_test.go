@@ -49,28 +49,28 @@ func (c *client) maintain() {
 	linear := config.LogRetention != wal.Circular
 	switch n := c.rng.IntN(8); {
 	case n == 0:
-		_, err := m.ReduceLog(ctx, engine.AllSpareExtents)
+		_, err := m.Recovery().ReduceLog(ctx, engine.AllSpareExtents)
 		c.check(err)
 	case n == 1 && linear:
-		c.check(m.AdvanceLog(ctx))
+		c.check(m.Recovery().AdvanceLog(ctx))
 	case n == 2 && config.LogRetention == wal.Archive:
 		if current := m.Status().Log.Current; current > 0 {
-			c.check(m.MarkArchived(ctx, wal.ExtentName(current-1), true))
+			c.check(m.Recovery().MarkArchived(ctx, wal.ExtentName(current-1), true))
 		}
 	case n == 2 && config.LogRetention == wal.Manual:
-		needed := m.LogStatus().MediaExtent
+		needed := m.Status().MediaExtent
 		extents, _ := config.FS.List(config.LogDir)
 		for _, e := range extents {
 			if strings.HasPrefix(e.Name, "S") && e.Name < needed {
 				_ = config.FS.Remove(path.Join(config.LogDir, e.Name))
 			}
 		}
-	case !m.Recoverable(def):
+	case !m.Recovery().Recoverable(def):
 	case n <= 4:
-		c.check(m.RecordImages(ctx, []object.ID{def.ID}))
+		c.check(m.Recovery().RecordImages(ctx, []object.ID{def.ID}))
 	case c.unprotected.Load():
 	case n == 5 || !c.vandals:
-		_, err := m.Recover(ctx, def.ID)
+		_, err := m.Recovery().Recover(ctx, def.ID)
 		c.check(err)
 	default:
 		damageOneFile(c.rng, config.FS, config.DataDir)

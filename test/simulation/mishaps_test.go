@@ -60,7 +60,7 @@ func (w *world) crash(m *engine.Manager) {
 func TestAWipedEndOfTheLogIsNoticed(t *testing.T) {
 	withMishap(t, func(w *world, m *engine.Manager) error {
 		// Its last page may be a mark, whose loss is none.
-		end, name := m.Status().Log.End, path.Join(w.config.LogDir, m.LogStatus().CurrentExtent)
+		end, name := m.Status().Log.End, path.Join(w.config.LogDir, m.Status().CurrentExtent)
 		pages := end.Offset()/vfs.PageSize - 2
 		time.Sleep(time.Second)
 		if pages < 1 || m.Status().Log.Current != end.Extent() {
@@ -100,7 +100,7 @@ func TestFilesThatAreDeletedComeBack(t *testing.T) {
 			return err
 		}
 		w.disk.SetHook(nil)
-		restart := path.Join(w.config.LogDir, m.LogStatus().RestartExtent)
+		restart := path.Join(w.config.LogDir, m.Status().RestartExtent)
 		for _, name := range append(filesIn(w.disk, w.config.DataDir), filesIn(w.disk, w.config.LogDir)...) {
 			_, open := read.Load(name)
 			folder := path.Dir(name)

@@ -137,7 +137,7 @@ func (r *resends) serve(c *client, steps int) {
 		case n < 17:
 			r.receive(c)
 		case n < 18:
-			c.check(c.manager.Checkpoint(ctx))
+			c.check(c.manager.Recovery().Checkpoint(ctx))
 		default:
 			c.maintain()
 		}

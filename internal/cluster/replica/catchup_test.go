@@ -172,7 +172,7 @@ func TestADamagedQueueIsRepairedFromTheOthers(t *testing.T) {
 			}
 			r.level()
 			m, _ := r.member(victim).Manager()
-			testkit.Check(r, m.Checkpoint(ctx))
+			testkit.Check(r, m.Recovery().Checkpoint(ctx))
 			r.flip(victim, queueFiles(r, victim)[0], 30_000)
 			r.eventually("the scrub finds it, and it is repaired", func() bool { return r.said(victim, "KLQ0009I") == 1 })
 			if s := r.member(victim).Status(); s.Takeovers > 1 || r.said(victim, "KLQ0517E") > 0 {
@@ -190,7 +190,7 @@ func TestDamageIsNotCopiedToAnotherMember(t *testing.T) {
 		bodies := numbered(40, 3000)
 		r.put("Q", bodies...)
 		active, m := r.active()
-		testkit.Check(r, m.Checkpoint(ctx))
+		testkit.Check(r, m.Recovery().Checkpoint(ctx))
 		r.flip(active, queueFiles(r, active)[0], 30_000)
 		emptied := r.replicas()[0]
 		r.crash(emptied)

@@ -49,16 +49,16 @@ func Dissolve(ctx context.Context, cfg engine.Config) error {
 		var rec wal.Record
 		if rec, err = reader.ReadAt(s.position(s.applied + 1)); err == nil {
 			s.applied++
-			err = manager.Commit([]wal.Record{rec}, n.writer.resume, nobody)
+			err = manager.Member().Commit([]wal.Record{rec}, n.writer.resume, nobody)
 		}
 	}
 	if err == nil {
-		err = manager.Commit(nil, n.writer.log.End(), nobody)
+		err = manager.Member().Commit(nil, n.writer.log.End(), nobody)
 	}
 	if err != nil {
 		return cmp.Or(err, manager.Close(ctx))
 	}
-	if err := manager.CloseAs(ctx, nil, nil); err != nil {
+	if err := manager.Member().CloseAs(ctx, nil, nil); err != nil {
 		return err
 	}
 	m.report(errlog.Entry{

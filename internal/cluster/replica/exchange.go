@@ -111,7 +111,7 @@ func (n *node) refuseOldCopy(witness uint64, had roster.Mark) {
 	marked := *n.store.hardState
 	marked.Seen = maps.Clone(n.peers.seen)
 	marked.Seen[n.self] = had
-	_ = n.manager.Commit(nil, n.writer.resume, &marked) // its Close returns the same error
+	_ = n.manager.Member().Commit(nil, n.writer.resume, &marked) // its Close returns the same error
 	other, _ := n.store.members.WithID(witness)
 	n.store.fault = n.oldCopy("member "+other.Name, had)
 }

@@ -38,7 +38,7 @@ func (n *node) leadChanged() {
 
 // activate has the Manager serve, once it holds all that any earlier leader confirmed.
 func (n *node) activate() {
-	if n.leadsIn == 0 || n.servesIn != 0 || n.leaving || n.store.members.Forming || n.store.fault != nil || time.Now().After(n.lease.until) || !n.manager.Activate() {
+	if n.leadsIn == 0 || n.servesIn != 0 || n.leaving || n.store.members.Forming || n.store.fault != nil || time.Now().After(n.lease.until) || !n.manager.Member().Activate() {
 		return
 	}
 	n.servesIn = n.term
@@ -67,7 +67,7 @@ func (n *node) stepDown() {
 func (n *node) depose(why error) {
 	n.leaving = true
 	n.setActive(false)
-	n.manager.Depose(why)
+	n.manager.Member().Depose(why)
 }
 
 func (n *node) leaveIfStalled() {
@@ -102,7 +102,7 @@ func (n *node) leaveIfFull() {
 // leaveIfOverrun hands over from a member that was not among the majority with room.
 // It could not free its log, and would have to refuse gets.
 func (n *node) leaveIfOverrun() {
-	if !n.watch.full || n.role() != roster.Active || !n.manager.Room().Overrun {
+	if !n.watch.full || n.role() != roster.Active || !n.manager.Member().Room().Overrun {
 		return
 	}
 	if next, err := n.peers.successor("", n.matches()); err == nil {
@@ -125,8 +125,8 @@ func (n *node) handOver(to string, why error) {
 	defer cancel()
 	n.setActive(false)
 	// Without a majority, or with a stalled disk, they would never finish.
-	defer context.AfterFunc(ctx, func() { n.manager.Depose(why) })()
-	n.manager.Resign(why)
+	defer context.AfterFunc(ctx, func() { n.manager.Member().Depose(why) })()
+	n.manager.Member().Resign(why)
 
 	var next roster.Member
 	_ = n.life.do(ctx, func() { // if that fails, the others elect by themselves

@@ -37,7 +37,7 @@ func (n *node) answeredHeartbeat(m *pb.Message) {
 	if m.Context = nil; n.lead == n.self && m.GetTerm() == n.term {
 		n.lease.answered[m.GetFrom()] = max(n.lease.answered[m.GetFrom()], time.Duration(sent))
 		if n.lease.renew(n.store.members, n.self, n.leaseTime()) {
-			n.manager.Lease(n.lease.until)
+			n.manager.Member().Lease(n.lease.until)
 			n.activate()
 		}
 	}

@@ -88,7 +88,7 @@ func newMember(cfg Config) (*Member, error) {
 	}
 	m := &Member{inbox: make(chan []byte, maxInbox), lastHeard: map[uint64]heard{}, leaseGiven: time.Now(), done: make(chan struct{}), changed: make(chan struct{})}
 	var err error
-	if m.locks, err = engine.LockFolders(cfg.QMgr); err != nil {
+	if m.locks, err = cfg.QMgr.LockFolders(); err != nil {
 		return nil, reason.QMgrNotAvailable.Errorf("queue manager %s cannot start: %w", cfg.QMgr.Name, errors.Join(err, m.unlock()))
 	}
 	m.reporter = newReporter(cfg.QMgr.Report)
@@ -202,7 +202,7 @@ func (m *Member) runIncarnation() error {
 		if cut := in.manifest.Cut; manager.Err() == nil && n.store.fault == nil && !n.store.has(cut.Index, cut.Term) {
 			if _, seated := cut.Members.WithID(n.self); !seated {
 				return n.removed()
-			} else if manager.Contradicts(in.manifest) {
+			} else if manager.Member().Contradicts(in.manifest) {
 				_ = m.discardIncoming() // the next start does so too
 				return n.otherHistory("it has applied entries that did not go into the copy of the queues at " + in.from)
 			}

@@ -126,7 +126,7 @@ func TestAChangeOfMembersGetsRoomThatGetsHaveBeenPromised(t *testing.T) {
 		bodies := numbered(200, 4)
 		r.put("Q", bodies...)
 		active, m := r.active()
-		testkit.Check(r, m.Checkpoint(ctx))
+		testkit.Check(r, m.Recovery().Checkpoint(ctx))
 		time.Sleep(5 * time.Second)
 		s := r.connect(m)
 		c, err := s.OpenConsumer(ctx, "Q", engine.ConsumerOptions{Unseen: true}) // so that it needs no disk

@@ -142,7 +142,7 @@ func (n *node) retire() {
 	last := *n.store.hardState
 	last.Seen = n.peers.seen
 	if n.store.fault == nil {
-		_ = n.manager.Commit(nil, n.writer.resume, &last) // its Close returns the same error
+		_ = n.manager.Member().Commit(nil, n.writer.resume, &last) // its Close returns the same error
 	}
 }
 
@@ -162,7 +162,7 @@ func (n *node) work() bool {
 		return false
 	}
 	n.appendToLog()
-	if n.manager.RoomIsNews() {
+	if n.manager.Member().RoomIsNews() {
 		n.tellAll()
 	}
 	return true
@@ -170,7 +170,7 @@ func (n *node) work() bool {
 
 func (n *node) appendToLog() {
 	if need := n.writer.append(); need > 0 {
-		n.manager.NeedRoom(need)
+		n.manager.Member().NeedRoom(need)
 		if answers := n.writer.answerInPart(); len(answers) > 0 {
 			n.answer(answers)
 			n.RoomChanged() // Raft may have entries to apply now
@@ -305,7 +305,7 @@ func (n *node) apply(entries []*pb.Entry) {
 }
 
 func (n *node) commit(records []wal.Record) {
-	n.store.fault = n.manager.Commit(records, n.writer.resume, n.store.hardState)
+	n.store.fault = n.manager.Member().Commit(records, n.writer.resume, n.store.hardState)
 }
 
 func (n *node) tick() {
@@ -318,7 +318,7 @@ func (n *node) tick() {
 	} else if n.heir != 0 && n.lead == n.self {
 		n.pressHandOver()
 	}
-	n.retention.trim(n.ticks, n.manager.SpareLog)
+	n.retention.trim(n.ticks, n.manager.Member().SpareLog)
 	if n.ticks%pingTicks == 0 {
 		n.ping()
 		n.tendMembers()

@@ -51,7 +51,7 @@ func sendMessages(ctx context.Context, s *stream, manager *engine.Manager, w eng
 		return errAnswered
 	}
 	var payload []byte
-	index, err := manager.ReadLive(ctx, w, func(item *record.ImageItem) (err error) {
+	index, err := manager.Recovery().ReadLive(ctx, w, func(item *record.ImageItem) (err error) {
 		if payload = item.Append(payload); len(payload) >= maxMessageBytes {
 			err, payload = s.writeChunk(payload), payload[:0]
 		}

@@ -45,7 +45,7 @@ func (n *node) sendSnapshot(s *stream) error {
 	log, holder := n.writer.log, wal.Holder{Kind: wal.Replica, Name: fmt.Sprintf("snapshot %d", snapshotCount.Add(1))}
 	log.Hold(holder, wal.ExtentStart(log.Status().Oldest))
 	defer log.Release(holder)
-	snapshot, err := n.manager.Snapshot(n.life.ctx)
+	snapshot, err := n.manager.Recovery().Snapshot(n.life.ctx)
 	if err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (n *node) sendFiles(s *stream, manifest *checkpoint.Manifest) error {
 	for _, file := range manifest.Files() {
 		for _, ref := range runs[file.ID] {
 			if err := segments.Verify(ref); err != nil {
-				n.manager.Suspect(object.ID(ref.Queue), err)
+				n.manager.Recovery().Suspect(object.ID(ref.Queue), err)
 				return err
 			}
 		}

@@ -46,16 +46,16 @@ func (n *node) sendPing(to uint64, address string) {
 	e, p := n.peers.envelope(to), n.describe()
 	e.isPing = true
 	_, p.hasYou = n.store.members.WithID(to)
-	p.history, _ = n.manager.History(e.mine.Index)
-	p.differs, p.room = n.peers.heard[to].strayed, new(n.manager.Room())
+	p.history, _ = n.manager.Member().History(e.mine.Index)
+	p.differs, p.room = n.peers.heard[to].strayed, new(n.manager.Member().Room())
 	n.cfg.Network.Send(address, false, [][]byte{p.append(e.append(nil))})
 }
 
 // ping is one round of telling the others, and of taking stock.
 func (n *node) ping() {
 	w := &n.watch
-	w.damaged, w.full = n.manager.Health(n.peers.othersFull())
-	n.manager.SetOthersRoom(n.peers.rooms())
+	w.damaged, w.full = n.manager.Member().Health(n.peers.othersFull())
+	n.manager.Member().SetOthersRoom(n.peers.rooms())
 	n.tellAll()
 	moved := n.peers.nextRound()
 	if w.stuckPings++; n.lead != n.self || n.store.last() == n.store.applied || moved {
@@ -96,14 +96,14 @@ func (n *node) pinged(e *envelope, p *ping) {
 	h := n.peers.heard[e.from]
 	changed := h.role != p.role
 	h.ping = *p
-	if own, known := n.manager.History(e.mine.Index); known {
+	if own, known := n.manager.Member().History(e.mine.Index); known {
 		h.strayed = own != p.history
 	}
 	n.peers.heard[e.from] = h
 	if n.lead == n.self {
-		n.manager.SetOthersRoom(n.peers.rooms())
+		n.manager.Member().SetOthersRoom(n.peers.rooms())
 	} else if e.from == n.lead {
-		n.manager.Expect(cmp.Or(p.room, &engine.Room{}).Wants)
+		n.manager.Member().Expect(cmp.Or(p.room, &engine.Room{}).Wants)
 	}
 	// This member's own list has had it, and no id ever returns.
 	if _, known := members.WithID(e.from); !p.hasYou && p.version > members.Version {

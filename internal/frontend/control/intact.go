@@ -13,7 +13,7 @@ var intactOp = defineOpen("read intact v2", func(c *call, m *engine.Manager, que
 	if def == nil {
 		return 0, unknownQueue(m, queue)
 	}
-	return m.ReadIntact(c.ctx, def.ID, func(msg *message.Message) error {
+	return m.Recovery().ReadIntact(c.ctx, def.ID, func(msg *message.Message) error {
 		if err := c.sendMessage(&Delivery{Message: *msg}); err != nil {
 			return err
 		}

@@ -112,7 +112,7 @@ func TestAScrapeAnswersWhileTheDiskStalls(t *testing.T) {
 		r := newRig(t, func(c *engine.Config) { c.FS = disk })
 		r.put("Q", 100)
 		put := time.Now()
-		r.Must(r.Manager.Checkpoint(context.Background()))
+		r.Must(r.Manager.Recovery().Checkpoint(context.Background()))
 		resume := make(chan struct{})
 		disk.SetHook(func(simdisk.Op) error { <-resume; return nil })
 		for range 3 {
@@ -217,7 +217,7 @@ func BenchmarkCommitsBesideScrapes(b *testing.B) {
 			r.put("Q"+strconv.Itoa(i), 100)
 		}
 	}
-	r.Must(r.Manager.Checkpoint(context.Background()))
+	r.Must(r.Manager.Recovery().Checkpoint(context.Background()))
 	began := time.Now()
 	r.scrape()
 	first := time.Since(began)

@@ -162,7 +162,7 @@ func (q *testQMgr) act(t *testing.T, out *strings.Builder, action string, args [
 		time.Sleep(d)
 		return err
 	case "checkpoint":
-		return q.manager.Checkpoint(t.Context())
+		return q.manager.Recovery().Checkpoint(t.Context())
 	case "power-cut":
 		*q = *startOn(t, q.disk.PowerCut())
 	default:

@@ -113,7 +113,7 @@ func TestTheLogShowsWhyItsExtentsAreKept(t *testing.T) {
 	for range 2 {
 		r.do(204, "POST log/advance", "")
 	}
-	if err := r.m.Checkpoint(t.Context()); err != nil {
+	if err := r.m.Recovery().Checkpoint(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	r.do(200, "GET log", "").has(`"type":"LINEAR"`, `"extents":[{"first":0,"count":2,"why":"media","holder":"`, `{"first":2,"count":1,"why":"restart"}`)

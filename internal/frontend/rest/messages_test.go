@@ -7,7 +7,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/testkit"
 )
 
@@ -173,7 +172,7 @@ func TestMoveAndRetry(t *testing.T) {
 	r.mqsc("DEFINE QL(A) BOQNAME(BACK)", "DEFINE QL(BACK)", "DEFINE QL(B)")
 	r.put("A", "bad", "2", "3")
 	r.do(204, "POST leases/"+r.lease("A", "")[0].Lease+"/release?outcome=rejected", "")
-	r.do(200, "GET queues/BACK/messages", "").has(engine.AnnotationSourceQueue)
+	r.do(200, "GET queues/BACK/messages", "").has("x-opt-keelq-source-queue")
 	r.do(200, "POST queues/BACK/retry", "").is(`{"moved":1,"transactions":1,"noSource":0,"left":0}`)
 	r.do(200, "POST queues/A/move", `{"to":"B","count":2}`).has(`"moved":2`, `"left":1`)
 	r.do(200, "POST queues/A/move", `{"to":"B","copy":true}`).has(`"moved":1`, `"left":1`)

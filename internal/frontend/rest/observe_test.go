@@ -42,7 +42,7 @@ func TestMonitoringNamesOnlyWhatMayBeDisplayed(t *testing.T) {
 	if _, err := admin.New(r.m).RecordImages(t.Context(), admin.MediaRequest{Names: []string{"*"}}); err != nil {
 		t.Fatal(err)
 	}
-	if err := r.m.Checkpoint(t.Context()); err != nil {
+	if err := r.m.Recovery().Checkpoint(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	root, app := r.withUsers()

@@ -14,12 +14,12 @@ import (
 
 // MarkArchived says that an extent, or with through all up to it, may be reused.
 func (a *Admin) MarkArchived(ctx context.Context, extent string, through bool) error {
-	return a.audited(operationNeeds[OpLog], "marked as archived: "+extent, func() error { return a.m.MarkArchived(ctx, extent, through) })
+	return a.audited(operationNeeds[OpLog], "marked as archived: "+extent, func() error { return a.m.Recovery().MarkArchived(ctx, extent, through) })
 }
 
 // AdvanceLog moves writing to the next extent, so that the last one can be archived.
 func (a *Admin) AdvanceLog(ctx context.Context) error {
-	return a.audited(operationNeeds[OpLog], "RESET QMGR TYPE(ADVANCELOG)", func() error { return a.m.AdvanceLog(ctx) })
+	return a.audited(operationNeeds[OpLog], "RESET QMGR TYPE(ADVANCELOG)", func() error { return a.m.Recovery().AdvanceLog(ctx) })
 }
 
 // ReduceLog removes the extents that await reuse, or a circular log's idle secondaries.
@@ -34,7 +34,7 @@ func (a *Admin) ReduceLogByOne(ctx context.Context) (removed int, err error) {
 
 func (a *Admin) reduceLog(ctx context.Context, command string, most int) (removed int, err error) {
 	err = a.audited(operationNeeds[OpLog], command, func() (err error) {
-		removed, err = a.m.ReduceLog(ctx, most)
+		removed, err = a.m.Recovery().ReduceLog(ctx, most)
 		return err
 	})
 	return removed, err
@@ -78,19 +78,19 @@ func (a *Admin) RecordImages(ctx context.Context, r MediaRequest) (MediaResult, 
 	ids := make([]object.ID, 0, len(defs))
 	together := map[object.ID]bool{}
 	for _, def := range defs {
-		if q, _ := a.view().Queue(def.ID); q.Damage == "" && a.m.Recoverable(def) {
+		if q, _ := a.view().Queue(def.ID); q.Damage == "" && a.m.Recovery().Recoverable(def) {
 			ids, together[def.ID] = append(ids, def.ID), true
 		}
 	}
 	// Together they share one checkpoint. If that fails, each alone shows which is at fault.
-	if len(ids) > 0 && a.m.RecordImages(ctx, ids) != nil {
+	if len(ids) > 0 && a.m.Recovery().RecordImages(ctx, ids) != nil {
 		clear(together)
 	}
 	return a.forEach(ctx, "image", defs, func(def *object.Def, _ *MediaOutcome) error {
 		if together[def.ID] {
 			return nil
 		}
-		return a.m.RecordImages(ctx, []object.ID{def.ID})
+		return a.m.Recovery().RecordImages(ctx, []object.ID{def.ID})
 	})
 }
 
@@ -110,7 +110,7 @@ func (a *Admin) Recover(ctx context.Context, r MediaRequest) (MediaResult, error
 			out.Messages = q.Depth // the queue manager has been quicker
 			return nil
 		}
-		recovery, err := a.m.Recover(ctx, def.ID)
+		recovery, err := a.m.Recovery().Recover(ctx, def.ID)
 		out.Messages, out.LostNonPersistent = recovery.Messages, recovery.LostNonPersistent
 		return err
 	})
@@ -119,7 +119,7 @@ func (a *Admin) Recover(ctx context.Context, r MediaRequest) (MediaResult, error
 // findDamaged reads every queue file, since whoever asks for a recovery has a reason.
 func (a *Admin) findDamaged(ctx context.Context, kinds []object.Kind) (found []*object.Def, err error) {
 	for _, def := range a.m.Objects(kinds...) {
-		if damaged, err := a.m.VerifyQueue(ctx, def.ID); err != nil {
+		if damaged, err := a.m.Recovery().VerifyQueue(ctx, def.ID); err != nil {
 			return nil, err
 		} else if damaged {
 			found = append(found, def)
@@ -173,7 +173,7 @@ func (a *Admin) chooseMedia(op Operation, r MediaRequest) (chosen []*object.Def,
 			return nil, reason.NotSupported.Errorf("queue manager %s has a circular log, which keeps no media images; change that with: keelq log migrate --log-type linear", a.Name())
 		}
 		for _, def := range all {
-			if name := a.nameOf(def); name != pattern && (!MatchName(pattern, name) || engine.IsTemporary(def) || !a.m.Recoverable(def)) {
+			if name := a.nameOf(def); name != pattern && (!MatchName(pattern, name) || engine.IsTemporary(def) || !a.m.Recovery().Recoverable(def)) {
 				continue
 			}
 			if found = true; !taken[def.ID] {

@@ -63,7 +63,7 @@ func TestAnAbsentMemberAndTheLogKeptForIt(t *testing.T) {
 		t.Errorf("it must warn of the margin, and name no home of this host: %+v", f)
 	}
 	clientOf(t, active).put("Q", 50, 32_000)
-	if err := active.QMgr().Checkpoint(t.Context()); err != nil {
+	if err := active.QMgr().Recovery().Checkpoint(t.Context()); err != nil {
 		t.Fatal(err)
 	}
 	awaitFinding(g, active, "member-log", Warning, "kept for member "+absent.Name)
@@ -111,15 +111,15 @@ func TestADamagedCopyIsRepairedFromTheOthers(t *testing.T) {
 	g.Await("the puts to be everywhere", func() bool { return replicas[0].Status().Index == active.Status().Index })
 	for m, severity := range map[*grouptest.Member]Severity{active: Critical, replicas[0]: Warning} {
 		r := &rig{Rig: &enginetest.Rig{TB: t, Manager: m.QMgr(), Disk: m.Disk}}
-		r.Must(r.Manager.Checkpoint(t.Context()))
+		r.Must(r.Manager.Recovery().Checkpoint(t.Context()))
 		r.removeQueueFiles()
-		r.Must(r.Manager.Checkpoint(t.Context()))
+		r.Must(r.Manager.Recovery().Checkpoint(t.Context()))
 		f := awaitFinding(g, m, "damaged-queue", severity, "queue Q")
 		if len(f.Fixes) != 1 || f.Fixes[0].Command != "keelq recover -m QM1 --home /here Q" {
 			t.Errorf("it must not advise giving messages up: %+v", f.Fixes)
 		}
 		awaitFinding(g, replicas[1], "members", Warning, "Member "+m.Name+" has a damaged queue")
-		_, err := r.Manager.Recover(t.Context(), r.Manager.Object(object.QLocal, "Q").ID)
+		_, err := r.Manager.Recovery().Recover(t.Context(), r.Manager.Object(object.QLocal, "Q").ID)
 		r.Must(err)
 		awaitHealth(g, g.Members...)
 	}

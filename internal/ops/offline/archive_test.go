@@ -143,7 +143,7 @@ func TestAnExtentThatRotsKeepsWhatWasArchivedOfIt(t *testing.T) {
 		time.Sleep(time.Minute)
 		r.Checkpoint()
 		r.flip("/home/log", "m0002")
-		testkit.Check(t, r.Manager.AdvanceLog(context.Background()))
+		testkit.Check(t, r.Manager.Recovery().AdvanceLog(context.Background()))
 		time.Sleep(time.Minute)
 		h := r.home("/restored")
 		_, err := Restore(context.Background(), h, "/backup", RestoreOptions{RollForward: []string{"/archive"}, AllowLoss: true})

@@ -45,7 +45,7 @@ type Backup struct {
 func BackUp(ctx context.Context, q *home.QMgr, m *engine.Manager, dir string, progress func(Progress)) (*Backup, error) {
 	fsys, data := q.Config().FS, filepath.Join(dir, backupData)
 	copyData := func() (*Backup, error) {
-		snapshot, err := m.Snapshot(ctx)
+		snapshot, err := m.Recovery().Snapshot(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -56,12 +56,12 @@ func BackUp(ctx context.Context, q *home.QMgr, m *engine.Manager, dir string, pr
 		}
 		r, err := beginRebuild(ctx, fsys, manifest, q.DataDir, data, new(Findings), progress)
 		if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
-			return nil, errors.Join(err, m.VerifyFiles(ctx, []string{unreadable.Path}))
+			return nil, errors.Join(err, m.Recovery().VerifyFiles(ctx, []string{unreadable.Path}))
 		} else if err != nil {
 			return nil, err
 		}
 		defer r.close()
-		if err := m.VerifyFiles(ctx, r.queueFiles); err != nil {
+		if err := m.Recovery().VerifyFiles(ctx, r.queueFiles); err != nil {
 			return nil, err
 		}
 		return r.finishAsBackup(snapshot.Time, memberOf(manifest))
@@ -71,7 +71,7 @@ func BackUp(ctx context.Context, q *home.QMgr, m *engine.Manager, dir string, pr
 		if err != nil || len(b.Lost) == 0 {
 			return b, err
 		}
-		damaged := m.AwaitRecoveries(ctx)
+		damaged := m.Recovery().AwaitRecoveries(ctx)
 		if !slices.ContainsFunc(b.Lost, func(l Loss) bool { return !slices.Contains(damaged, l.Queue) }) {
 			return b, nil
 		}
@@ -81,7 +81,7 @@ func BackUp(ctx context.Context, q *home.QMgr, m *engine.Manager, dir string, pr
 		return copyData()
 	})
 	if err == nil && len(b.Lost) == 0 {
-		_ = m.NoteBackup(b.Time, dir) // the backup is none the worse
+		_ = m.Recovery().NoteBackup(b.Time, dir) // the backup is none the worse
 	}
 	return b, err
 }

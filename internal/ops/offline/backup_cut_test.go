@@ -135,7 +135,7 @@ func whileBusy(t *testing.T, s home.Settings, test func(*busy)) {
 	trickle := func() error {
 		tx := b.Session.Begin()
 		trickled++
-		return errors.Join(putIn(b.Session, tx, "TRICKLE", strconv.Itoa(trickled)), enginetest.Commit(tx), b.Manager.Checkpoint(ctx))
+		return errors.Join(putIn(b.Session, tx, "TRICKLE", strconv.Itoa(trickled)), enginetest.Commit(tx), b.Manager.Recovery().Checkpoint(ctx))
 	}
 	testkit.Check(t, trickle())
 	keepDoing(trickle)

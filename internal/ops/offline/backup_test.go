@@ -158,7 +158,7 @@ func TestRollForward(t *testing.T) {
 		r.get("A", 50)
 		until, atUntil := time.Now(), maps.Clone(r.want)
 		r.put("D", 150, 10)
-		testkit.Check(t, r.Manager.AdvanceLog(t.Context()))
+		testkit.Check(t, r.Manager.Recovery().AdvanceLog(t.Context()))
 		synctest.Wait()
 		atArchiveEnd := maps.Clone(r.want)
 		r.put("E", 3, 10)

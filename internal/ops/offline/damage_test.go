@@ -330,7 +330,7 @@ func (r *rig) judge(path string) error {
 			if cfg.LogType() == home.Circular {
 				continue
 			}
-			if _, err = m.Recover(context.Background(), m.Object(object.QLocal, name).ID); err == nil {
+			if _, err = m.Recovery().Recover(context.Background(), m.Object(object.QLocal, name).ID); err == nil {
 				got, err = browse(s, name)
 			}
 		}

@@ -38,7 +38,7 @@ func TestDumpChoosesRecords(t *testing.T) {
 		r.put("A", 1, 1)
 		r.get("A", 1)
 		r.begin("BIG", 4, 30_000)()
-		testkit.Check(t, r.Manager.AdvanceLog(t.Context()))
+		testkit.Check(t, r.Manager.Recovery().AdvanceLog(t.Context()))
 		r.put("B", 1, 1)
 		synctest.Wait()
 		_, err := Dump(t.Context(), r.load(), DumpOptions{}, nil)

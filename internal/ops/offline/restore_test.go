@@ -15,7 +15,7 @@ import (
 
 func (r *rig) advance() {
 	r.Helper()
-	r.Must(r.Manager.AdvanceLog(r.Context()))
+	r.Must(r.Manager.Recovery().AdvanceLog(r.Context()))
 	synctest.Wait()
 }
 

@@ -7,7 +7,6 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/home"
-	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
 
@@ -82,28 +81,27 @@ type Holder struct {
 
 var managements = map[wal.Retention]string{wal.Manual: home.Manual, wal.Automatic: home.Automatic, wal.Archive: home.Archive}
 
-func (v View) describeLog(s *engine.Status, log *engine.LogStatus, vitals *engine.Vitals) Log {
+func (v View) describeLog(s *engine.Status) Log {
 	l := Log{
-		Type: log.Type, Management: managements[s.Config.LogRetention], ArchiveBytes: s.Log.AwaitingArchive.Bytes,
-		CurrentExtent: log.CurrentExtent, OldestNeeded: log.CurrentExtent, InUsePercent: log.InUse,
+		Type: s.Config.LogType(), Management: managements[s.Config.LogRetention], ArchiveBytes: s.Log.AwaitingArchive.Bytes,
+		CurrentExtent: s.CurrentExtent, OldestNeeded: s.CurrentExtent, InUsePercent: s.LogInUse,
 		Primaries: s.Config.LogPrimaryFiles, Secondaries: s.Config.LogSecondaryFiles, SecondariesInUse: s.Log.SecondariesInUse,
-		ExtentBytes: int64(s.Config.LogFilePages) * vfs.PageSize, Writes: s.Log.Writes, Records: s.Log.Records,
+		ExtentBytes: s.Config.ExtentSize(), Writes: s.Log.Writes, Records: s.Log.Records,
 		MeanWriteSeconds: s.Log.WriteTime.Seconds() / float64(max(s.Log.Writes, 1)), MaxWriteSeconds: s.Log.SlowestWrite.Seconds(), Holders: []Holder{},
 		LogDetail: LogDetail{
-			Files: s.Log, Index: s.LogIndex, Utilization: log.Utilization,
-			RestartExtent: log.RestartExtent, MediaExtent: log.MediaExtent, UnarchivedExtent: log.ArchiveExtent, MediaBytes: log.MediaBytes,
-			StartIndex: log.StartIndex, StartTime: log.StartTime, Checkpointed: s.LastCheckpoint, Archive: s.Archive,
-			Recent:  Recent{vitals.WriteSeconds, vitals.MeanWriteBytes, vitals.Overruns, vitals.LogRollbacks, vitals.LogWait},
-			Writing: Age(time.Now(), s.Log.WritingSince), Full: vitals.LogFull, Oldest: vitals.Oldest,
-			SyncpointBytes: vitals.SyncpointBytes, SyncpointLimit: vitals.SyncpointLimit,
+			Files: s.Log, Index: s.LogIndex, Utilization: s.LogUtilization,
+			RestartExtent: s.RestartExtent, MediaExtent: s.MediaExtent, UnarchivedExtent: s.ArchiveExtent, MediaBytes: s.MediaBytes,
+			StartIndex: s.StartIndex, StartTime: s.StartTime, Checkpointed: s.LastCheckpoint, Archive: s.Archive,
+			Recent:  recent(s),
+			Writing: Age(time.Now(), s.Log.WritingSince), Full: s.LogFull, Oldest: s.Oldest,
+			SyncpointBytes: s.SyncpointBytes, SyncpointLimit: s.SyncpointLimit,
 		},
 	}
-	names := wal.Config{TwoFiles: l.Type == home.Syncpoint}
 	for i := range l.Files.Holds {
 		h := &l.Files.Holds[i]
 		h.Name = v.holderName(h.Holder)
 		extents := int64(l.Files.Current) - int64(h.From.Extent()) + 1
-		l.Holders = append(l.Holders, Holder{h.Kind.String(), h.Name, names.FileName(h.From.Extent()), extents * l.ExtentBytes})
+		l.Holders = append(l.Holders, Holder{h.Kind.String(), h.Name, s.Config.ExtentFile(h.From.Extent()), extents * l.ExtentBytes})
 	}
 	if len(l.Holders) > 0 {
 		l.OldestNeeded = l.Holders[0].Extent
@@ -118,6 +116,15 @@ func (v View) describeLog(s *engine.Status, log *engine.LogStatus, vitals *engin
 		l.ArchiveLagSeconds = new(l.Archive.Lag.Seconds())
 	}
 	return l
+}
+
+func recent(s *engine.Status) Recent {
+	now, before := &s.Troubles, &s.Earlier
+	writes := now.Write.Distribution().Since(before.Write.Distribution())
+	return Recent{
+		WriteSeconds: writes, MeanWriteBytes: float64(now.WrittenBytes-before.WrittenBytes) / float64(max(writes.Count, 1)),
+		Overruns: now.Overruns - before.Overruns, Rollbacks: now.Rollbacks - before.Rollbacks, Wait: now.LogWait - before.LogWait,
+	}
 }
 
 // holderName does not give away a queue that the user may not display.

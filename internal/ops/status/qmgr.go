@@ -87,18 +87,18 @@ func DiskAt(path string) Disk {
 
 // QMgr describes all but the queues.
 func (v View) QMgr() *QMgr {
-	s, log, vitals := v.m.StatusFor(v.sees), v.m.LogStatus(), v.m.Vitals()
+	s := v.m.Status()
 	q := &QMgr{
 		Connections: s.Connections, Puts: s.Puts, Gets: s.Gets, Commits: s.Commits, Rollbacks: s.Rollbacks, Expired: s.Expired,
-		Log: v.describeLog(&s, &log, &vitals), LastBackup: s.LastBackup.Time,
+		Log: v.describeLog(&s), LastBackup: s.LastBackup.Time,
 		Checkpoints: Checkpoints{
 			Count: s.Checkpoints, LastSeconds: s.CheckpointDuration.Seconds(), LastBytes: s.CheckpointBytes, RecordsSince: s.UncheckpointedOps,
-			Err: s.CheckpointError, ManifestBytes: vitals.ManifestBytes,
+			Err: s.CheckpointError, ManifestBytes: s.ManifestBytes,
 		},
 		QMgrDetail: QMgrDetail{
 			Def: v.m.Object(object.QMgr, ""), Config: s.Config, Started: s.Started, Quiescing: s.Quiescing, Group: v.Group(),
-			DataDisk:    Disk{s.Config.DataDir, s.DataDisk.Free, s.DataDisk.Total, vitals.DataDiskFall},
-			LogDisk:     Disk{s.Config.LogDir, s.LogDisk.Free, s.LogDisk.Total, vitals.LogDiskFall},
+			DataDisk:    Disk{s.Config.DataDir, s.DataDisk.Free, s.DataDisk.Total, s.DataDiskFall},
+			LogDisk:     Disk{s.Config.LogDir, s.LogDisk.Free, s.LogDisk.Total, s.LogDiskFall},
 			PutsRefused: s.PutsRefused, FilesLost: s.FilesLost, BackupFolder: s.LastBackup.Folder, BackupOfEarlierLog: s.LastBackup.OfEarlierLog,
 		},
 	}

@@ -73,7 +73,7 @@ func (q *Queue) FileMegabytes() int64 { return max(Megabytes(q.FileBytes), 1) }
 
 // Queue describes the object with that id, if it holds messages.
 func (v View) Queue(id object.ID) (Queue, bool) {
-	s, ok := v.m.SampleQueue(id)
+	s, ok := v.m.QueueStatus(id)
 	if !ok {
 		return Queue{}, false
 	}
@@ -83,12 +83,12 @@ func (v View) Queue(id object.ID) (Queue, bool) {
 // Queues describes all local queues and subscriptions, by name. Work goes on
 // meanwhile, so they are not of one instant.
 func (v View) Queues() []Queue {
-	samples := v.m.SampleQueues()
-	slices.SortFunc(samples, func(a, b engine.QueueSample) int {
+	samples := v.m.QueueStatuses()
+	slices.SortFunc(samples, func(a, b engine.QueueStatus) int {
 		return cmp.Or(cmp.Compare(a.Def.Name, b.Def.Name), cmp.Compare(a.Def.Kind, b.Def.Kind), cmp.Compare(b.Def.ID, a.Def.ID))
 	})
 	// One that is deleted and defined again during the walk can be met twice.
-	samples = slices.CompactFunc(samples, func(a, b engine.QueueSample) bool { return a.Def.Name == b.Def.Name && a.Def.Kind == b.Def.Kind })
+	samples = slices.CompactFunc(samples, func(a, b engine.QueueStatus) bool { return a.Def.Name == b.Def.Name && a.Def.Kind == b.Def.Kind })
 	queues := make([]Queue, len(samples))
 	for i := range samples {
 		queues[i] = v.describeQueue(&samples[i])
@@ -101,7 +101,7 @@ func (v View) LocalQueues() []Queue {
 	return slices.DeleteFunc(v.Queues(), func(q Queue) bool { return q.Hidden || q.Def.Kind != object.QLocal })
 }
 
-func (v View) describeQueue(s *engine.QueueSample) Queue {
+func (v View) describeQueue(s *engine.QueueStatus) Queue {
 	q := Queue{
 		Name: s.Def.Name, Depth: s.Depth, MaxDepth: s.MaxDepth, Uncommitted: s.Uncommitted, Getters: s.Getters, Putters: s.Putters,
 		DataBytes: s.DataBytes, FileBytes: s.FileBytes, ReclaimableBytes: s.Reclaimable,

@@ -41,7 +41,27 @@ func (v View) LookAtDisks(ctx context.Context) { v.m.LookAtDisks(ctx) }
 func (v View) Group() *roster.Status { return v.m.Group() }
 
 // Statistics has the counters and histograms of the work since the start.
-func (v View) Statistics() stats.Report { return v.m.Statistics() }
+func (v View) Statistics() stats.Report {
+	s := v.m.Status()
+	return stats.Report{
+		QMgr: s.Config.Name, Time: time.Now(), Started: s.Started, Peaks: s.Peaks,
+		Counters: stats.Counters{
+			Puts: s.Puts, Gets: s.Gets, PutBytes: s.PutBytes, PersistentPuts: s.PersistentPuts, PersistentGets: s.PersistentGets,
+			Commits: s.Commits, Rollbacks: s.Rollbacks, Expired: s.Expired,
+			LogWrites: s.Log.Writes, LogLogicalBytes: s.Log.LogicalBytes, LogPhysicalBytes: s.Log.PhysicalBytes,
+			Checkpoints: s.Checkpoints, LogOverruns: s.Troubles.Overruns, LogRollbacks: s.Troubles.Rollbacks,
+		},
+		Gauges: stats.Gauges{
+			Connections: s.Connections, Queues: s.Queues, LogInUsePercent: s.LogInUse, LogUtilPercent: s.LogUtilization,
+			LogInUseBytes: s.Log.InUse, LogPrimaryBytes: s.PrimaryBytes, LogMaxBytes: s.TotalBytes,
+		},
+		Histograms: stats.Histograms{
+			LogWriteSeconds: s.Troubles.Write.Distribution(), LogWriteBytes: s.WriteBytes.Distribution(), LogWriteCommits: s.WriteCommits.Distribution(),
+			CommitSeconds: s.Commit.Distribution(), LogBufferWaitSeconds: s.BufferWait.Distribution(), LogRoomWaitSeconds: s.RoomWait.Distribution(),
+			CheckpointSeconds: s.Checkpoint.Distribution(), ImageSeconds: s.Image.Distribution(),
+		},
+	}
+}
 
 // Connections are in the order in which they were made.
 func (v View) Connections() []engine.Connection { return v.m.Connections() }

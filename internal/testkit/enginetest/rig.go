@@ -154,7 +154,7 @@ func (r *Rig) Crash() {
 // Checkpoint waits for one.
 func (r *Rig) Checkpoint() {
 	r.Helper()
-	r.Must(r.Manager.Checkpoint(context.Background()))
+	r.Must(r.Manager.Recovery().Checkpoint(context.Background()))
 }
 
 // Define takes attributes as "KEY=VALUE", and keeps the others that the object has.

@@ -218,7 +218,7 @@ func TestDrainCoversMoreThanOneWrite(t *testing.T) {
 	r := newRig(t)
 	bodies := slices.Repeat([]string{strings.Repeat("x", 3000)}, 300)
 	r.fill("Q", bodies...)
-	r.Must(r.Manager.Checkpoint(r.ctx))
+	r.Must(r.Manager.Recovery().Checkpoint(r.ctx))
 	p := r.peer()
 	p.drain(p.consumerOf("", &frame.Source{Address: "Q"}), 1000, bodies...)
 }

@@ -1,0 +1,170 @@
+// Package catalog knows what is defined: it parses definitions into settings, resolves
+// names, routes publications, and says whether a queue can be used. It does no I/O
+// and reads no clock.
+package catalog
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/state"
+)
+
+// Catalog follows the definitions in a state, which it only reads.
+type Catalog struct {
+	// Name is the queue manager's.
+	Name   string
+	Limits Limits
+
+	state         *state.State
+	queues        map[object.ID]*Queue
+	damaged       map[object.ID]*Queue
+	subscriptions map[object.ID]*Queue
+	topics        map[object.ID]*object.Def
+	generation    uint64
+}
+
+// Limits are the queue manager's own attributes, parsed.
+type Limits struct {
+	MaxBody            int64
+	MaxUncommitted     int
+	MaxHandles         int
+	DeadLetterQueue    string
+	DepthEvents        bool
+	TransactionTimeout time.Duration
+}
+
+func readLimits(d *object.Def) Limits {
+	return Limits{
+		MaxBody: d.Int("MAXMSGL"), MaxUncommitted: int(d.Int("MAXUMSGS")), MaxHandles: int(d.Int("MAXHANDS")),
+		DeadLetterQueue: d.Text("DEADQ"), DepthEvents: d.Text("PERFMEV") == "ENABLED",
+		TransactionTimeout: time.Duration(max(d.Int("UOWTIMEOUT"), 0)) * time.Second,
+	}
+}
+
+// New returns an empty catalog, which must be told of each of the state's definitions.
+func New(name string, s *state.State) *Catalog {
+	return &Catalog{
+		Name: name, state: s, queues: map[object.ID]*Queue{}, damaged: map[object.ID]*Queue{},
+		subscriptions: map[object.ID]*Queue{}, topics: map[object.ID]*object.Def{},
+	}
+}
+
+// IsTemporary reports whether the object is one that is never logged.
+func IsTemporary(d *object.Def) bool { return d.ID&record.Temporary != 0 }
+
+// Defined follows the applying of a definition. It returns the object's queue, if it has one.
+func (c *Catalog) Defined(def *object.Def) *Queue {
+	if def.Kind != object.QLocal || !IsTemporary(def) {
+		c.generation++
+	}
+	switch def.Kind {
+	case object.QMgr:
+		c.Limits = readLimits(def)
+	case object.Topic:
+		c.topics[def.ID] = def
+	case object.QLocal, object.Sub:
+		q := c.queues[def.ID]
+		if q == nil {
+			q = &Queue{Queue: c.state.Object(def.ID).Queue}
+			c.queues[def.ID] = q
+		}
+		q.Def, q.Settings = def, readSettings(def)
+		if def.Kind == object.Sub {
+			q.Subscriber, _ = ReadSubscriber(def) // the error is kept, and fails publications
+			c.subscriptions[def.ID] = q
+		}
+		return q
+	}
+	return nil
+}
+
+// Deleted follows the applying of a deletion.
+func (c *Catalog) Deleted(id object.ID) {
+	q := c.queues[id]
+	if q == nil || q.Subscriber != nil || !q.Temporary() {
+		c.generation++
+	}
+	if q != nil {
+		q.deleted = true
+		c.SetDamage(q, nil)
+	}
+	delete(c.queues, id)
+	delete(c.topics, id)
+	delete(c.subscriptions, id)
+}
+
+// SetDeleting takes a queue out of use while its deletion is being logged.
+func (c *Catalog) SetDeleting(q *Queue, deleting bool) {
+	q.deleted = deleting
+	c.generation++
+}
+
+// SetDamage takes a queue out of use with that error, or with nil puts it back.
+func (c *Catalog) SetDamage(q *Queue, damage error) {
+	if q.damage = damage; damage != nil {
+		c.damaged[q.Def.ID] = q
+	} else {
+		delete(c.damaged, q.Def.ID)
+	}
+}
+
+// Generation counts the changes of definitions that can alter a route or a right.
+func (c *Catalog) Generation() uint64 { return c.generation }
+
+// Queue returns nil unless the object holds messages.
+func (c *Catalog) Queue(id object.ID) *Queue { return c.queues[id] }
+
+// Queues yields the local queues and subscriptions, in no order.
+func (c *Catalog) Queues() iter.Seq[*Queue] { return maps.Values(c.queues) }
+
+// FullWait is for how long a queue holds senders when it is full.
+func (c *Catalog) FullWait(id object.ID) time.Duration {
+	if q := c.queues[id]; q != nil {
+		return q.FullWait
+	}
+	return 0
+}
+
+// Count is the number of queues, and of those that are damaged.
+func (c *Catalog) Count() (queues, damaged int) { return len(c.queues), len(c.damaged) }
+
+func (c *Catalog) Damaged() iter.Seq[*Queue] { return maps.Values(c.damaged) }
+
+// DamagedNames is sorted.
+func (c *Catalog) DamagedNames() (names []string) {
+	for _, q := range c.damaged {
+		names = append(names, q.Def.Name)
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Def returns the definition with that name among all kinds that share kind's names, or nil.
+func (c *Catalog) Def(kind object.Kind, name string) *object.Def {
+	if o := c.state.Lookup(kind, name); o != nil {
+		return o.Def
+	}
+	return nil
+}
+
+// DefOf returns the definition with that id, or nil.
+func (c *Catalog) DefOf(id object.ID) *object.Def {
+	if o := c.state.Object(id); o != nil {
+		return o.Def
+	}
+	return nil
+}
+
+// Find is Def for an object that must be of that very kind.
+func (c *Catalog) Find(kind object.Kind, name string) (*object.Def, error) {
+	if def := c.Def(kind, name); def != nil && def.Kind == kind {
+		return def, nil
+	}
+	return nil, reason.UnknownObject.Errorf("%v %s does not exist on %s; check the name and its case", kind, name, c.Name)
+}

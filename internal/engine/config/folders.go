@@ -1,0 +1,59 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+
+	"github.com/keelq/keelq/internal/storage/checkpoint"
+	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/storage/wal"
+)
+
+// LockFile, in the data folder and beside the log's folder, is locked while the
+// queue manager is open.
+const LockFile = "keelq.lock"
+
+// LogNotePath is the file that says how far the log has been written.
+func (c *Config) LogNotePath() string { return filepath.Join(c.DataDir, "log.position") }
+
+func (c *Config) LockedFolders() []string {
+	return slices.Compact([]string{filepath.Clean(c.DataDir), filepath.Dir(filepath.Clean(c.LogDir))})
+}
+
+// LockFolders keeps other processes out. The caller closes the locks, also after an error.
+func (c *Config) LockFolders() (locks []io.Closer, err error) {
+	for _, dir := range c.LockedFolders() {
+		if err := vfs.MkdirAll(c.FS, dir); err != nil {
+			return locks, err
+		}
+		lock, err := c.FS.Lock(filepath.Join(dir, LockFile))
+		if errors.Is(err, vfs.ErrLocked) {
+			return locks, fmt.Errorf("it is running already, or another queue manager uses %s (%w); stop that one first", dir, vfs.ErrLocked)
+		} else if err != nil {
+			return locks, err
+		}
+		locks = append(locks, lock)
+	}
+	return locks, nil
+}
+
+// NewLog describes the log that cfg asks for, for whoever makes one beside it.
+func (c Config) NewLog(storeID [16]byte) (wal.Config, checkpoint.LogShape) {
+	c = c.WithDefaults()
+	return c.Log(storeID), c.Shape()
+}
+
+// CreateLog makes an empty log for the manifest, and points the manifest at it.
+// Its extents are numbered from first on, or from the next even number, with which
+// a syncpoint log begins.
+func (c Config) CreateLog(m *checkpoint.Manifest, first uint64) (err error) {
+	c = c.WithDefaults()
+	log := c.Log(m.StoreID)
+	log.FirstExtent = first + first%2
+	m.Log = c.Shape()
+	m.Resume, err = wal.Create(log)
+	return err
+}

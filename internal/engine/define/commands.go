@@ -1,0 +1,94 @@
+package define
+
+import (
+	"context"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/storage/record"
+)
+
+// Build gets an object's present definition, or nil, and returns the attributes that it is
+// to have, which it has checked. It is called without the lock.
+type Build func(old *object.Def) (attrs map[string]string, err error)
+
+// Define creates or changes an object. An object cannot change its kind.
+func (e *Editor) Define(ctx context.Context, kind object.Kind, name string, build Build) error {
+	if kind != object.QMgr {
+		if err := object.CheckName(name); err != nil {
+			return err
+		}
+	}
+	return e.Exclusively(ctx, func() (err error) {
+		old := e.parts.Catalog.Def(kind, name)
+		var attrs map[string]string
+		if e.parts.Monitor.Unlocked(func() { attrs, err = build(old) }); err != nil {
+			return err
+		}
+		if old != nil && old.Kind != kind {
+			return reason.ObjectTypeError.Errorf("%s is a %v and cannot become a %v; delete it first", name, old.Kind, kind)
+		}
+		if old != nil && e.parts.Catalog.DefOf(old.ID) == nil {
+			return reason.UnknownObject.Errorf("%v %s was temporary, and has just been deleted", kind, name)
+		}
+		def := (&object.Def{Kind: kind, Name: name}).With(attrs)
+		if kind == object.Sub {
+			if _, err := catalog.ReadSubscriber(def); err != nil {
+				return err
+			}
+		}
+		return e.Put(old, def)
+	})
+}
+
+// Delete refuses a queue that is in use, and without purge one that holds messages.
+func (e *Editor) Delete(ctx context.Context, kind object.Kind, name string, purge bool) error {
+	return e.Exclusively(ctx, func() error {
+		def, err := e.findIdle(kind, name)
+		if err != nil {
+			return err
+		}
+		if q := e.parts.Txs.Queue(def.ID); q != nil && !purge {
+			if claimed, _ := q.Claimed(); q.Depth+claimed > 0 {
+				return reason.QueueNotEmpty.Errorf("%v holds %d messages; get them first, or add PURGE to lose them", q, q.Depth+claimed)
+			}
+		}
+		return e.Remove(def)
+	})
+}
+
+// Clear removes all of a local queue's messages with one small log entry. It refuses a
+// queue that is in use.
+func (e *Editor) Clear(ctx context.Context, name string) error {
+	return e.Exclusively(ctx, func() error {
+		def, err := e.findIdle(object.QLocal, name)
+		if err != nil {
+			return err
+		}
+		q := e.parts.Dispatcher.Queue(def.ID)
+		q.Clearing = true
+		defer func() { q.Clearing = false }()
+		return e.log(record.Entry{Type: record.Clear, Object: def.ID}, func(err error) {
+			if err == nil {
+				e.parts.Cleared(q)
+			}
+		})
+	})
+}
+
+func (e *Editor) findIdle(kind object.Kind, name string) (*object.Def, error) {
+	def, err := e.parts.Catalog.Find(kind, name)
+	if err != nil || e.parts.Catalog.Queue(def.ID) == nil {
+		return def, err
+	}
+	gets, puts := e.parts.Dispatcher.Queue(def.ID), e.parts.Txs.Queue(def.ID)
+	if open := len(gets.Consumers()) + puts.Putters; open > 0 {
+		return nil, reason.ObjectInUse.Errorf("%v is open (handles: %d); DISPLAY QSTATUS('%s') TYPE(HANDLE) shows by whom", gets, open, name)
+	}
+	delivered, _ := gets.Delivered()
+	if _, uncommitted := puts.Claimed(); delivered+uncommitted > 0 {
+		return nil, reason.ObjectInUse.Errorf("%v has uncommitted work; DISPLAY CONN(*) shows whose, and STOP CONN ends it", gets)
+	}
+	return def, nil
+}

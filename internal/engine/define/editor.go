@@ -1,0 +1,128 @@
+// Package define logs changes to what is defined: it creates, alters, clears and deletes
+// objects, one at a time. Package catalog follows once they have been applied.
+package define
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/commit"
+	"github.com/keelq/keelq/internal/engine/dispatch"
+	"github.com/keelq/keelq/internal/engine/monitor"
+	"github.com/keelq/keelq/internal/engine/space"
+	"github.com/keelq/keelq/internal/engine/txn"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/state"
+)
+
+// Parts are what an Editor works with. It changes only the catalog's marks on a queue that
+// is being cleared or deleted.
+type Parts struct {
+	Monitor    *monitor.Monitor
+	State      *state.State
+	Catalog    *catalog.Catalog
+	Budget     *space.Budget
+	Txs        *txn.Table
+	Dispatcher *dispatch.Dispatcher
+	Pipeline   *commit.Pipeline
+	// Cleared follows a clear that this queue manager was asked for.
+	Cleared func(*dispatch.Queue)
+}
+
+// Editor changes definitions. All its methods but those for temporary objects release the lock.
+type Editor struct {
+	parts         Parts
+	turn          monitor.Turn
+	lastTemporary object.ID
+}
+
+func NewEditor(parts Parts) *Editor {
+	return &Editor{parts: parts, turn: monitor.NewTurn(), lastTemporary: record.Temporary}
+}
+
+// Exclusively runs change while no other does, so that what it has checked still holds when
+// its entry is applied. Put and Remove are for use within it.
+func (e *Editor) Exclusively(ctx context.Context, change func() error) error {
+	if err := cmp.Or(context.Cause(ctx), e.parts.Pipeline.Refusal()); err != nil {
+		return err
+	}
+	if err := e.parts.Monitor.Take(ctx, e.turn); err != nil {
+		return err
+	}
+	defer e.turn.End()
+	return change()
+}
+
+// ExclusivelyUntil returns when ctx ends, even if the change is being logged. It is for
+// changes that do no harm when nobody learns of them.
+func (e *Editor) ExclusivelyUntil(ctx context.Context, change func() error) (err error) {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	mon, result := e.parts.Monitor, make(chan error, 1)
+	go func() {
+		mon.Lock()
+		defer mon.Unlock()
+		result <- e.Exclusively(ctx, change)
+	}()
+	mon.Unlocked(func() {
+		select {
+		case err = <-result:
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		}
+	})
+	return err
+}
+
+// Put logs a definition in place of the old one, which may be nil.
+func (e *Editor) Put(old, def *object.Def) error {
+	now := time.Now()
+	def.ID, def.Created, def.Altered = e.parts.State.LastID+1, now.UnixMilli(), now.UnixMilli()
+	if old != nil {
+		def.ID, def.Created = old.ID, old.Created
+	}
+	var r space.Request
+	err := e.parts.Pipeline.Await(context.Background(), &r, now, func() error {
+		return cmp.Or(e.parts.Monitor.Stopped(), e.parts.Budget.Manifest.AdmitDefinition(old, def, r.Now))
+	})
+	if err != nil {
+		return err
+	}
+	return e.log(record.Entry{Type: record.Define, Def: def}, nil)
+}
+
+// Remove logs a deletion, whatever the object holds.
+func (e *Editor) Remove(def *object.Def) error {
+	q := e.parts.Catalog.Queue(def.ID)
+	if q != nil {
+		e.parts.Catalog.SetDeleting(q, true)
+	}
+	err := e.log(record.Entry{Type: record.Delete, Object: def.ID}, nil)
+	if err != nil && q != nil {
+		e.parts.Catalog.SetDeleting(q, false)
+	}
+	return err
+}
+
+func (e *Editor) log(entry record.Entry, settled func(error)) error {
+	if err := cmp.Or(e.parts.Monitor.Stopped(), e.parts.Budget.Log.CouldHold(entry.Bound())); err != nil {
+		return err
+	}
+	return e.parts.Pipeline.SubmitAndWait(&commit.Entry{Entry: entry, Settled: settled})
+}
+
+// PutTemporary defines an object that is never logged, and gives it its id.
+func (e *Editor) PutTemporary(def *object.Def) {
+	e.lastTemporary++
+	def.ID, def.Created = e.lastTemporary, time.Now().UnixMilli()
+	def.Altered = def.Created
+	e.parts.Pipeline.Apply(&commit.Entry{Entry: record.Entry{Type: record.Define, Def: def}})
+}
+
+func (e *Editor) RemoveTemporary(id object.ID) {
+	e.parts.Pipeline.Apply(&commit.Entry{Entry: record.Entry{Type: record.Delete, Object: id}})
+}

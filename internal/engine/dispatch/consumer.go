@@ -1,0 +1,214 @@
+package dispatch
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/model/selector"
+	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/segment"
+)
+
+// Options say which messages a Consumer wants, and how.
+type Options struct {
+	// Browse shows each available message once, and leaves it there.
+	Browse bool
+	// Delayed also offers, after all others, those whose delivery time has not come.
+	Delayed bool
+	// Existing refuses a queue that is not there yet, as Browse does.
+	Existing bool
+	// FromModel lets the name be a model's. The caller must pass on the new queue's Name.
+	FromModel bool
+	// Exclusive keeps other getters off the queue.
+	Exclusive bool
+	// Unseen says that each message is removed before any application sees it.
+	Unseen bool
+	// Apart says that the session's other consumers serve other applications, so that a
+	// suspect which this one holds does not keep messages from them.
+	Apart bool
+	// Name, if not empty, lets the same client take the consumer over from another connection.
+	Name string
+	// Default, if not nil, is the outcome of deliveries that are rolled back or never
+	// settled, in place of a failure.
+	Default *Outcome
+
+	MessageID, CorrelationID string // in any of their spellings
+	Selector                 *selector.Selector
+	Handle                   MessageHandle
+
+	// Affinity lets consumers that follow each other, as in one transaction, share
+	// their message groups. It must be comparable.
+	Affinity any
+	// Notify is called once after each Next that found nothing, when another is
+	// worth trying. Leave it nil to use Receive.
+	Notify func()
+}
+
+// Client is what one connection has been handed. Its zero value is ready for use.
+type Client struct {
+	consumers map[*Consumer]struct{}
+	held      map[*Delivery]struct{} // outside transactions
+	trial     trial
+}
+
+// Consumer is one getter's or browser's place on a queue.
+type Consumer struct {
+	// Owner is for whoever has opened it.
+	Owner   any
+	Queue   *Queue
+	Options Options
+
+	client  *Client
+	queueID object.ID // for use without the lock
+	ids     wantedIDs
+
+	trial     *trial // the client's, or ownTrial
+	ownTrial  trial
+	unsettled int
+
+	closed, armed, hasGroups bool
+	standsBy                 bool // it is armed, though there is a message for it
+	search
+}
+
+// Open makes c, which must be new, one of the queue's consumers. Notify must not be nil.
+func (cl *Client) Open(c *Consumer, q *Queue, options Options) {
+	c.client, c.Queue, c.queueID, c.Options, c.ids = cl, q, q.Def.ID, options, idsWantedBy(&options)
+	if c.trial = &cl.trial; options.Apart {
+		c.trial = &c.ownTrial
+	}
+	if options.Affinity == nil {
+		c.Options.Affinity = c
+	}
+	if cl.consumers == nil {
+		cl.consumers, cl.held = map[*Consumer]struct{}{}, map[*Delivery]struct{}{}
+	}
+	q.consumers = append(q.consumers, c)
+	cl.consumers[c] = struct{}{}
+}
+
+// Consumers yields those that are open.
+func (cl *Client) Consumers() iter.Seq[*Consumer] { return maps.Keys(cl.consumers) }
+
+// Held yields the deliveries that the client has outside transactions.
+func (cl *Client) Held() iter.Seq[*Delivery] { return maps.Keys(cl.held) }
+
+// Count is the number of each.
+func (cl *Client) Count() (consumers, held int) { return len(cl.consumers), len(cl.held) }
+
+// Close leaves the consumer's deliveries with its client, still to be settled.
+func (c *Consumer) Close() {
+	q := c.Queue
+	c.closed = true
+	c.Pause()
+	q.consumers = without(q.consumers, c)
+	delete(c.client.consumers, c)
+	c.releaseGroups()
+	q.watchIdle()
+}
+
+func (c *Consumer) Closed() bool { return c.closed }
+
+func without(list []*Consumer, c *Consumer) []*Consumer {
+	if i := slices.Index(list, c); i >= 0 {
+		return slices.Delete(list, i, i+1)
+	}
+	return list
+}
+
+// choosy consumers may turn a message down, so they cannot stand in for others.
+func (c *Consumer) choosy() bool { return c.Options.Browse || c.Filters() || len(c.refused) > 0 }
+
+// Filters reports whether a message must pass Matches.
+func (c *Consumer) Filters() bool {
+	return c.Options.Selector != nil || c.ids.message != nil || c.ids.correlation != nil || c.Options.Handle.key.Seq != 0
+}
+
+// Matches needs no lock.
+func (c *Consumer) Matches(msg *message.Message, backouts uint32) bool {
+	return c.admits(msg) && c.ids.match(msg) && c.Options.Selector.Matches(msg, msg.DeliveryCount(backouts))
+}
+
+// Shows is true of a getter that lets an application see what is still on the queue.
+func (c *Consumer) Shows() bool { return !c.Options.Browse && !c.Options.Unseen }
+
+// IsAt reports whether the message is still the consumer's next, as no earlier one has come back.
+func (c *Consumer) IsAt(key record.Key) bool { return c.cursors[key.Lane] == key.Seq }
+
+// Pass moves on from that message.
+func (c *Consumer) Pass(key record.Key) { c.cursors[key.Lane]++ }
+
+// Browse passes it too, and returns a delivery that locks nothing.
+func (c *Consumer) Browse(key record.Key, backouts uint32) *Delivery {
+	c.Pass(key)
+	return &Delivery{Backouts: backouts, client: c.client, key: key, state: settled}
+}
+
+// Obstacle is why a consumer cannot take the message that it has found.
+type Obstacle uint8
+
+const (
+	None     Obstacle = iota
+	Taken             // another has it, or its message group
+	OnTrial           // the client must first settle what it holds
+	Counting          // a backout count is shown only once it is durable, so it never goes down
+)
+
+// Obstacle comes before Take.
+func (c *Consumer) Obstacle(found Found) Obstacle {
+	switch q, key := c.Queue, found.Key; {
+	case !c.mayHaveGroup(found.GroupHash) || !q.Lane(key.Lane).IsFree(key.Seq):
+		return Taken
+	case c.awaitsTrial(key):
+		return OnTrial
+	case q.counting[key] > 0:
+		return Counting
+	}
+	return None
+}
+
+// Take locks the message in its place. Deliver or Unlock must follow.
+func (c *Consumer) Take(found Found) *Delivery {
+	q := c.Queue
+	q.Lock(found.Key)
+	d := &Delivery{client: c.client, consumer: c, queue: q, key: found.Key, size: found.Size, deadline: found.Deadline}
+	q.delivered++
+	c.claimGroup(d, found.GroupHash)
+	c.handOut(d)
+	return d
+}
+
+// Deliver hands it to the client, once its content has been read.
+func (c *Consumer) Deliver(d *Delivery, msg *message.Message) {
+	q := c.Queue
+	d.Backouts, msg.Redelivered = q.Backouts(d.key), q.MayHaveBeenSeen(d.key)
+	d.First = q.seen.noteDelivery(d.key) && !msg.Redelivered
+	c.client.held[d] = struct{}{}
+}
+
+// wantedIDs are the ids that a consumer's messages must have; nil is any.
+type wantedIDs struct {
+	message, correlation message.Spellings
+	hashes               segment.Want
+}
+
+func idsWantedBy(o *Options) (w wantedIDs) {
+	selectedID, selectedCorrelationID := o.Selector.Equality()
+	if id := cmp.Or(o.MessageID, selectedID); id != "" {
+		w.message = message.SpellingsOf(id)
+	}
+	if id := cmp.Or(o.CorrelationID, selectedCorrelationID); id != "" {
+		w.correlation = message.SpellingsOf(id)
+	}
+	w.hashes = segment.Want{IDHashes: w.message.Hashes(), CorrelationHashes: w.correlation.Hashes()}
+	return w
+}
+
+func (w *wantedIDs) match(m *message.Message) bool {
+	return (w.message == nil || m.HasID(message.StandardID, w.message)) &&
+		(w.correlation == nil || m.HasID(message.StandardCorrelationID, w.correlation))
+}

@@ -1,0 +1,171 @@
+package dispatch
+
+import (
+	"github.com/keelq/keelq/internal/base/invariant"
+	"github.com/keelq/keelq/internal/storage/record"
+)
+
+// Delivery is a message that is locked in its place, until it is removed or given back.
+type Delivery struct {
+	// Backouts is the number of earlier deliveries that failed.
+	Backouts uint32
+	// First says that no consumer has had the message, even to release it.
+	First bool
+
+	client    *Client
+	consumer  *Consumer // nil if the queue manager has seized it
+	queue     *Queue
+	group     *messageGroup // if the delivery holds it
+	groupHash uint32
+	key       record.Key
+	size      uint32
+	deadline  int64
+
+	state deliveryState
+	// failures are those that have not been logged: this one, and the rollbacks that left
+	// it with the client.
+	failures uint32
+	keep     bool // on rollback
+	rejected bool
+	out      bool  // the client has yet to settle it
+	losses   uint8 // of a suspect on trial
+}
+
+type deliveryState uint8
+
+const (
+	held deliveryState = iota
+	inTransaction
+	leaving // its removal is being logged, or it is being moved
+	settled
+)
+
+// Seize locks a message for the queue manager itself. It returns nil if that is gone or locked.
+func (q *Queue) Seize(key record.Key, size uint32, deadline int64) *Delivery {
+	if !q.Lock(key) {
+		return nil
+	}
+	return &Delivery{Backouts: q.Backouts(key), queue: q, key: key, size: size, deadline: deadline, state: leaving}
+}
+
+// SeizeAgain is Seize for the message of a delivery that has been given back.
+func (d *Delivery) SeizeAgain() *Delivery {
+	again := d.queue.Seize(d.key, d.size, d.deadline)
+	if again != nil {
+		again.rejected = d.rejected
+	}
+	return again
+}
+
+func (d *Delivery) Queue() *Queue       { return d.queue }
+func (d *Delivery) Consumer() *Consumer { return d.consumer }
+func (d *Delivery) Key() record.Key     { return d.key }
+func (d *Delivery) Size() uint32        { return d.size }
+func (d *Delivery) Deadline() int64     { return d.deadline }
+func (d *Delivery) Rejected() bool      { return d.rejected }
+
+// Count is the message's backout count, with the failures that have not been logged.
+func (d *Delivery) Count() uint32 { return max(d.Backouts+d.failures, d.queue.Backouts(d.key)) }
+
+func (d *Delivery) RemoveOp() record.Op {
+	return record.Op{Kind: record.Remove, Queue: d.queue.Def.ID, Key: d.key, Size: d.size}
+}
+
+// Holds reports whether the delivery is the client's to settle.
+func (cl *Client) Holds(d *Delivery) bool { return d.state == held && d.client == cl }
+
+// Surrender takes a delivery from its client, to be removed or given back. It reports false
+// if the client does not hold it, as when it is listed twice.
+func (cl *Client) Surrender(d *Delivery) bool {
+	if !cl.Holds(d) {
+		return false
+	}
+	d.leave()
+	return true
+}
+
+func (d *Delivery) leave() {
+	delete(d.client.held, d)
+	d.setState(leaving)
+	d.handBack()
+}
+
+// JoinTransaction takes a held delivery. With keep, a rollback leaves it with the client.
+func (d *Delivery) JoinTransaction(keep bool) {
+	delete(d.client.held, d)
+	d.setState(inTransaction)
+	d.keep = keep
+}
+
+// KeepAfterRollback does that, and reports whether it was asked for. The failure is counted
+// when the message is given back.
+func (d *Delivery) KeepAfterRollback() bool {
+	if d.keep {
+		d.setState(held)
+		if d.defaultOutcome(RolledBack)&^NotHere != Released {
+			d.failures++
+		}
+		d.client.held[d] = struct{}{}
+	}
+	return d.keep
+}
+
+// WasGivenBack reports whether a getter of this client has had the delivery, and no longer does.
+func (cl *Client) WasGivenBack(d *Delivery) bool {
+	return d.client == cl && d.state == settled && d.consumer != nil
+}
+
+// Reclaim locks such a message again, unless it is gone or another has it.
+func (d *Delivery) Reclaim() bool {
+	q := d.queue
+	if !q.Lock(d.key) {
+		return false
+	}
+	d.state, d.group, d.failures, d.rejected, d.Backouts = held, nil, 0, false, q.Backouts(d.key)
+	q.delivered++
+	d.client.held[d] = struct{}{}
+	return true
+}
+
+func (d *Delivery) setState(next deliveryState) {
+	if d.state == inTransaction {
+		d.queue.uncommitted--
+	}
+	if d.state = next; next == inTransaction {
+		d.queue.uncommitted++
+	}
+}
+
+func (d *Delivery) settle() {
+	q := d.queue
+	if invariant.Enabled {
+		invariant.Check(d.state != settled, "message %v of %v was settled twice", d.key, q)
+	}
+	d.setState(settled)
+	if d.consumer != nil {
+		d.handBack()
+		if q.delivered--; q.delivered == 0 {
+			q.watchIdle()
+		}
+	}
+	d.leaveGroup()
+	if invariant.Enabled {
+		invariant.Check(0 <= q.uncommitted && q.uncommitted <= q.delivered, "%v has %d deliveries, and %d of them in transactions", q, q.delivered, q.uncommitted)
+	}
+}
+
+// Unlock makes the message available again, in its old place.
+func (d *Delivery) Unlock() {
+	if q := d.queue; q.Unlock(d.key, d.deadline) {
+		q.WatchDeadline()
+		q.reconsider(d.key)
+		q.offerToOne(d.groupHash)
+	}
+	d.settle()
+}
+
+// Removed follows the applying of its removal.
+func (d *Delivery) Removed() {
+	delete(d.queue.suspects, d.key)
+	d.settle()
+}

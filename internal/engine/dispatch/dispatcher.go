@@ -1,0 +1,146 @@
+// Package dispatch decides which consumer gets which message, and what becomes of one that
+// is given back. It owns the cursors, the waiting consumers, the locks on messages,
+// message groups, suspects and seen marks.
+//
+// It is given the time, does no I/O and never releases the lock. Where it needs a read
+// from the disk or an entry in the log, it tells its caller.
+package dispatch
+
+import (
+	"iter"
+	"maps"
+	"time"
+
+	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/meter"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/segment"
+	"github.com/keelq/keelq/internal/storage/state"
+)
+
+// Hooks are all that a Dispatcher does to the rest of the engine. None of them blocks.
+type Hooks struct {
+	// Notify calls a consumer's function once the lock is free.
+	Notify func(func())
+	// Changed has those who wait under the lock look again.
+	Changed func()
+	// After calls fn under the lock, after a delay.
+	After func(delay time.Duration, fn func()) (cancel func())
+	// DeadlineMoved says that NextDeadline is now earlier.
+	DeadlineMoved func()
+	// Idle says that the queue's seen marks should be taken back.
+	Idle func(*Queue)
+	// CachedPage is that of the queue files' cache.
+	CachedPage func(ref *segment.Ref, from uint64, want segment.Want) ([]segment.Entry, bool)
+}
+
+// Dispatcher has the Queue of each of the catalog's.
+type Dispatcher struct {
+	hooks  Hooks
+	queues map[object.ID]*Queue
+	// nextDeadline is at or before every queue's Deadline; 0 if none has one.
+	nextDeadline int64
+}
+
+// Queue is a queue's consumers, and what they have of it.
+type Queue struct {
+	*catalog.Queue
+	Meter meter.Queue
+	// Overdue is set while delayed messages that are due cannot move to their priorities'
+	// lanes. Consumers then get them where they lie: after all others, in the order of their puts.
+	Overdue bool
+
+	dispatcher *Dispatcher
+	consumers  []*Consumer
+	// The consumers that found nothing: those that take any message, in the order of their
+	// turn, and those that choose.
+	waiting, choosing []*Consumer
+	groups            map[uint32]*messageGroup
+	// counting has the number of each message's backouts that are not yet durable.
+	counting map[record.Key]int
+	suspects map[record.Key]suspect
+	seen     seenMarks
+	depth    depthEvents
+
+	delivered   int // deliveries that are not settled
+	uncommitted int // those of them that are in transactions
+}
+
+func New(hooks Hooks) *Dispatcher { return &Dispatcher{hooks: hooks, queues: map[object.ID]*Queue{}} }
+
+// Defined follows a queue's definition, or a change to it.
+func (d *Dispatcher) Defined(def *catalog.Queue) {
+	q := d.queues[def.Def.ID]
+	if q == nil {
+		q = &Queue{Queue: def, dispatcher: d}
+		q.Meter.PeakBytes, d.queues[def.Def.ID] = def.ImageSize(), q
+	}
+	q.WatchDeadline()
+	q.WakeAll()
+}
+
+func (d *Dispatcher) Deleted(q *Queue) {
+	q.WakeAll()
+	delete(d.queues, q.Def.ID)
+}
+
+// Moved follows a queue's getting new runs, which bring their own deadlines.
+func (d *Dispatcher) Moved(id object.ID) {
+	if q := d.queues[id]; q != nil {
+		q.WatchDeadline()
+	}
+}
+
+// Changed has all of a queue's consumers look again.
+func (d *Dispatcher) Changed(id object.ID) {
+	if q := d.queues[id]; q != nil {
+		q.WakeAll()
+	}
+}
+
+// Queue returns nil unless the object holds messages.
+func (d *Dispatcher) Queue(id object.ID) *Queue { return d.queues[id] }
+
+// Queues yields them in no order.
+func (d *Dispatcher) Queues() iter.Seq[*Queue] { return maps.Values(d.queues) }
+
+// NextDeadline is when a message may next expire or fall due, in Unix milliseconds; 0 for never.
+func (d *Dispatcher) NextDeadline() int64 { return d.nextDeadline }
+
+// TakeDue returns the queues whose deadlines have come. Each must be watched again.
+func (d *Dispatcher) TakeDue(now int64) (due []*Queue) {
+	d.nextDeadline = 0
+	for _, q := range d.queues {
+		if q.Deadline != 0 && q.Deadline <= now {
+			due = append(due, q)
+		} else {
+			d.nextDeadline = state.Earlier(d.nextDeadline, q.Deadline)
+		}
+	}
+	return due
+}
+
+// WatchDeadline follows anything that may have made the queue's Deadline earlier.
+func (q *Queue) WatchDeadline() {
+	if d := q.dispatcher; q.Deadline != 0 && (d.nextDeadline == 0 || q.Deadline < d.nextDeadline) {
+		d.nextDeadline = q.Deadline
+		d.hooks.DeadlineMoved()
+	}
+}
+
+// Consumers must not be changed by the caller.
+func (q *Queue) Consumers() []*Consumer { return q.consumers }
+
+// Delivered counts the deliveries that are not settled, and those of them that are in transactions.
+func (q *Queue) Delivered() (all, uncommitted int) { return q.delivered, q.uncommitted }
+
+// HasOverdue reports whether consumers may find messages that Available does not count.
+func (q *Queue) HasOverdue() bool {
+	for l := range q.Lanes() {
+		if _, free := l.NextFree(0); free && l.ID.IsWaiting() {
+			return q.Overdue
+		}
+	}
+	return false
+}

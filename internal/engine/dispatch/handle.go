@@ -1,0 +1,61 @@
+package dispatch
+
+import (
+	"fmt"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/storage/record"
+)
+
+// MessageHandle names one stored message, whatever its id, for as long as it keeps
+// its place. The zero value names none.
+type MessageHandle struct {
+	key record.Key
+	// check keeps a handle from naming a message of another queue, or one that got the
+	// same key after a restore or, if it is not persistent, a restart.
+	check uint32
+}
+
+const handleFormat = "%d-%d-%08x"
+
+func (h MessageHandle) String() string {
+	if h.key.Seq == 0 {
+		return ""
+	}
+	return fmt.Sprintf(handleFormat, h.key.Lane, h.key.Seq, h.check)
+}
+
+// ParseMessageHandle reverses String.
+func ParseMessageHandle(text string) (h MessageHandle, err error) {
+	_, _ = fmt.Sscanf(text, handleFormat, &h.key.Lane, &h.key.Seq, &h.check) // the comparison covers it
+	if h.String() != text || !h.key.Lane.Valid() {
+		return MessageHandle{}, reason.OptionsError.Errorf("%.60q is not a message's handle; give one as a browse shows it, such as keelq browse --handles", text)
+	}
+	return h, nil
+}
+
+// Handle returns the handle of a delivery, given its message.
+func (c *Consumer) Handle(d *Delivery, msg *message.Message) MessageHandle {
+	return MessageHandle{d.key, c.handleCheck(msg)}
+}
+
+func (c *Consumer) handleCheck(msg *message.Message) uint32 {
+	return uint32(c.queueID)*0x9E3779B1 ^ uint32(msg.PutTime) ^ msg.IDHash
+}
+
+// admits reports whether the consumer's handle, if it has one, is that message's.
+func (c *Consumer) admits(msg *message.Message) bool {
+	return c.Options.Handle.key.Seq == 0 || c.Options.Handle.check == c.handleCheck(msg)
+}
+
+// narrow returns the sequences of a lane among which to look, from a cursor on.
+func (h MessageHandle) narrow(lane record.Lane, cursor uint64) (first, last uint64) {
+	switch {
+	case h.key.Seq == 0:
+		return cursor, 1<<64 - 1
+	case h.key.Lane != lane:
+		return cursor, 0
+	}
+	return max(cursor, h.key.Seq), h.key.Seq
+}

@@ -1,0 +1,70 @@
+package engine
+
+import (
+	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/commit"
+	"github.com/keelq/keelq/internal/engine/config"
+	"github.com/keelq/keelq/internal/engine/dispatch"
+	"github.com/keelq/keelq/internal/engine/recovery"
+	"github.com/keelq/keelq/internal/engine/session"
+	"github.com/keelq/keelq/internal/engine/space"
+	"github.com/keelq/keelq/internal/engine/traffic"
+)
+
+// Front ends import only this package. These are the names that they need from those below it.
+
+type (
+	Config         = config.Config
+	Progress       = config.Progress
+	Phase          = config.Phase
+	Network        = config.Network
+	ListenerStatus = config.ListenerStatus
+
+	Client      = session.Client
+	Session     = session.Session
+	Producer    = session.Producer
+	Consumer    = session.Consumer
+	Tx          = session.Tx
+	Connection  = session.Connection
+	Handle      = session.Handle
+	Transaction = session.Transaction
+
+	Subscription    = catalog.Subscription
+	ConsumerOptions = dispatch.Options
+	Delivery        = dispatch.Delivery
+	Outcome         = dispatch.Outcome
+	Change          = traffic.Change
+	Origin          = traffic.Origin
+
+	Replicator    = commit.Replicator
+	Wanted        = commit.Wanted
+	Room          = space.Room
+	ArchiveStatus = recovery.ArchiveStatus
+)
+
+const (
+	PhaseCreate = config.PhaseCreate
+	LockFile    = config.LockFile
+
+	Released = dispatch.Released
+	Failed   = dispatch.Failed
+	Rejected = dispatch.Rejected
+	Lost     = dispatch.Lost
+	Accepted = dispatch.Accepted
+	NotHere  = dispatch.NotHere
+
+	AllSpareExtents = recovery.AllSpareExtents
+)
+
+var (
+	NoWait       = traffic.NoWait
+	ErrWouldWait = traffic.ErrWouldWait
+	ErrStolen    = session.ErrStolen
+	ErrTxTimeout = session.ErrTxTimeout
+
+	IsTemporary        = catalog.IsTemporary
+	ParseMessageHandle = dispatch.ParseMessageHandle
+	OriginOf           = traffic.OriginOf
+	Revived            = traffic.Revived
+	NotActive          = commit.NotActive
+)

@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/commit"
+	"github.com/keelq/keelq/internal/engine/define"
+	"github.com/keelq/keelq/internal/engine/dispatch"
+	"github.com/keelq/keelq/internal/engine/monitor"
+	"github.com/keelq/keelq/internal/engine/recovery"
+	"github.com/keelq/keelq/internal/engine/session"
+	"github.com/keelq/keelq/internal/engine/space"
+	"github.com/keelq/keelq/internal/engine/traffic"
+	"github.com/keelq/keelq/internal/engine/txn"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/storage/record"
+)
+
+// join makes the owners of the engine's state, over files that have been replayed. Each is
+// handed what it may use; a function stands in where that is made later or lies above it.
+func (m *Manager) join() {
+	mon, st := m.monitor, m.files.State
+	roomWanted, deadlineMoved := monitor.NewAlarm(), monitor.NewAlarm()
+	m.catalog, m.mover = catalog.New(m.cfg.Name, st), &traffic.Mover{}
+	m.budget = space.New(m.files.Limits(), space.View{
+		State: st, Log: m.files.Log, Queues: m.catalog.Count, Following: m.log.Following, Leased: m.log.Leased,
+		Backlog:           func() space.Backlog { return m.pipeline.Backlog() },
+		Checkpoints:       func() space.Checkpoints { return m.recovery.Checkpoints() },
+		FullWait:          m.catalog.FullWait,
+		BackoutQueuesIdle: m.mover.BackoutQueuesIdle,
+	}, space.Signals{Errors: m.errors, Meter: m.meter, WorkWanted: roomWanted.Ring, Changed: mon.Broadcast, RoomIsNews: m.log.AnnounceRoom})
+	m.dispatcher = dispatch.New(dispatch.Hooks{
+		Notify: mon.Notify, Changed: mon.Broadcast, After: mon.After, DeadlineMoved: deadlineMoved.Ring,
+		Idle: m.mover.RetractSeen, CachedPage: m.files.Segments.CachedPage,
+	})
+	m.txs = txn.NewTable(st, m.catalog, m.budget, m.meter)
+	m.pipeline = commit.New(commit.Parts{
+		Monitor: mon, State: st, WAL: m.files.Log, Catalog: m.catalog, Budget: m.budget, Meter: m.meter,
+		Applied: m.applied, Advanced: func(newExtent bool) { m.recovery.Advanced(newExtent) }, Fail: m.fail,
+	}, m.log)
+	m.recovery = recovery.New(recovery.Parts{
+		Files: m.files, Monitor: mon, Meter: m.meter, Catalog: m.catalog, Budget: m.budget, Txs: m.txs, Pipeline: m.pipeline, Commits: m.log,
+		Wanted: roomWanted, Moved: m.dispatcher.Moved, Changed: m.dispatcher.Changed, PutLoggerEvent: m.mover.PutLoggerEvent, Fail: m.fail,
+	})
+	*m.mover = traffic.Mover{
+		Monitor: mon, Errors: m.errors, Meter: m.meter, State: st, Catalog: m.catalog, Budget: m.budget, Txs: m.txs,
+		Dispatcher: m.dispatcher, Pipeline: m.pipeline, Reader: m.recovery.Reader, Sweeper: traffic.NewSweeper(m.mover, deadlineMoved),
+	}
+	m.editor = define.NewEditor(define.Parts{
+		Monitor: mon, State: st, Catalog: m.catalog, Budget: m.budget, Txs: m.txs, Dispatcher: m.dispatcher, Pipeline: m.pipeline,
+		Cleared: m.mover.CheckDepth,
+	})
+	m.sessions = session.NewHub(session.Parts{
+		Monitor: mon, Errors: m.errors, Directory: m.directory, Catalog: m.catalog, Txs: m.txs, Dispatcher: m.dispatcher,
+		Pipeline: m.pipeline, Mover: m.mover, Editor: m.editor, Leased: m.log.Leased, AutoCreateQueues: m.cfg.AutoCreateQueues,
+		Measure: func(tx *txn.Tx) { m.measure(tx, &m.meter.Peaks) },
+	})
+
+	m.defined(m.catalog.Def(object.QMgr, "")) // first, since it says what is recoverable
+	for o := range st.Objects() {
+		m.defined(o.Def)
+	}
+}
+
+// applied tells the owners of an entry that has just changed the state.
+func (m *Manager) applied(e *record.Entry) {
+	switch e.Type {
+	case record.Define:
+		m.defined(e.Def)
+	case record.Delete:
+		m.deleted(e.Object)
+	case record.Clear:
+		if q := m.dispatcher.Queue(e.Object); q != nil {
+			m.mover.Sweeper.Emptied(q)
+			m.recovery.Cleared(q.Queue)
+		}
+	}
+	m.recovery.Applied(e)
+}
+
+func (m *Manager) defined(def *object.Def) {
+	q := m.catalog.Defined(def)
+	if q != nil {
+		m.txs.Defined(q)
+		m.dispatcher.Defined(q)
+	}
+	m.directory.Define(def)
+	m.recovery.Defined(def, q)
+	m.sessions.Defined(def)
+}
+
+func (m *Manager) deleted(id object.ID) {
+	if q := m.dispatcher.Queue(id); q != nil {
+		m.recovery.Deleted(q.Queue)
+		m.mover.Sweeper.Emptied(q)
+		m.dispatcher.Deleted(q)
+		m.txs.Deleted(id)
+	}
+	m.sessions.Deleted(id)
+	m.directory.Delete(id)
+	m.catalog.Deleted(id)
+}

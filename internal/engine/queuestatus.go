@@ -1,0 +1,115 @@
+package engine
+
+import (
+	"runtime"
+	"time"
+
+	"github.com/keelq/keelq/internal/base/stats"
+	"github.com/keelq/keelq/internal/engine/dispatch"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/storage/checkpoint"
+)
+
+// QueueStatus describes a local queue or a subscription. Its counts are since the start.
+type QueueStatus struct {
+	Def *object.Def
+	// Depth counts committed messages, locked and delayed ones too; Available leaves those out.
+	Depth, Available, MaxDepth int64
+	Uncommitted                int // puts and gets in open transactions
+	Getters, Putters           int // browsers are neither
+	// DataBytes is the messages with their properties. FileBytes is what the queue
+	// takes in queue files, of which Reclaimable holds messages that have left.
+	DataBytes, FileBytes, Reclaimable, MaxFileBytes int64
+
+	Puts, Gets       uint64
+	LastPut, LastGet time.Time   // zero if there has been none
+	Sizes            stats.Sizes // of the messages put
+	// Duplicates counts the puts that were not stored because their id was in the duplicate
+	// window, and WindowIDs the ids there now.
+	Duplicates uint64
+	WindowIDs  int
+
+	Damage error
+	// MediaExtent is the oldest that rebuilding it would need; empty if it has no image.
+	MediaExtent string
+	// ImageBytes is the log that a copy of its persistent messages would take, and
+	// PeakBytes the most that this has been.
+	ImageBytes, PeakBytes int64
+}
+
+// QueueStatus describes the object with that id, if it holds messages. It does no I/O.
+func (m *Manager) QueueStatus(id object.ID) (QueueStatus, bool) {
+	m.lock()
+	defer m.unlock()
+	if q := m.dispatcher.Queue(id); q != nil {
+		return m.describe(q), true
+	}
+	return QueueStatus{}, false
+}
+
+// statusBatch is how many queues are described in one hold of the lock.
+const statusBatch = 64
+
+// QueueStatuses describes them all, in no order and with no I/O. Work goes on between
+// batches, so they are not of one instant.
+func (m *Manager) QueueStatuses() (all []QueueStatus) {
+	batch := make([]QueueStatus, 0, statusBatch)
+	m.lock()
+	for q := range m.dispatcher.Queues() {
+		if batch = append(batch, m.describe(q)); len(batch) == statusBatch {
+			m.monitor.Unlocked(func() {
+				all, batch = append(all, batch...), batch[:0]
+				runtime.Gosched() // or this would win the lock back from those that it woke
+			})
+		}
+	}
+	m.unlock()
+	return append(all, batch...)
+}
+
+func (m *Manager) describe(q *dispatch.Queue) QueueStatus {
+	puts := m.txs.Queue(q.Def.ID)
+	_, uncommittedPuts := puts.Claimed()
+	_, uncommittedGets := q.Delivered()
+	s := QueueStatus{
+		Def: q.Def, Depth: q.Depth, Available: q.Available(), MaxDepth: q.MaxDepth, Uncommitted: uncommittedPuts + uncommittedGets, Putters: puts.Putters,
+		DataBytes: q.Bytes, MaxFileBytes: q.MaxBytes, Puts: q.Meter.Puts, Gets: q.Meter.Gets, LastPut: timeOf(q.Meter.LastPut), LastGet: timeOf(q.Meter.LastGet),
+		Sizes: q.Meter.Sizes, Duplicates: q.Meter.Duplicates, Damage: q.Damage(), MediaExtent: m.recovery.MediaExtent(q.Def.ID),
+		ImageBytes: q.ImageSize(), PeakBytes: max(q.Meter.PeakBytes, q.ImageSize()),
+	}
+	if w := q.Window(); w != nil {
+		s.WindowIDs = w.Len(m.txs.WindowClock(time.Now()))
+	}
+	for _, c := range q.Consumers() {
+		if !c.Options.Browse {
+			s.Getters++
+		}
+	}
+	for l := range q.Lanes() {
+		for _, run := range l.Runs() {
+			s.FileBytes += run.Ref.Length
+			s.Reclaimable += run.Ref.Length - checkpoint.LiveLength(run)
+		}
+	}
+	return s
+}
+
+// OldestPut returns the earliest put time among the first messages of a queue's
+// lanes, or the zero time if it has none. Unlike QueueStatus, it may read the disk.
+func (m *Manager) OldestPut(id object.ID) (time.Time, error) {
+	m.lock()
+	defer m.unlock()
+	q := m.catalog.Queue(id)
+	if q == nil || q.Damage() != nil || m.monitor.Stopped() != nil {
+		return time.Time{}, m.monitor.Stopped()
+	}
+	oldest, err := m.recovery.Reader.OldestPut(q)
+	return timeOf(oldest), err
+}
+
+func timeOf(millis int64) time.Time {
+	if millis == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(millis)
+}

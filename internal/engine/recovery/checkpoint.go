@@ -1,0 +1,146 @@
+package recovery
+
+import (
+	"errors"
+	"time"
+
+	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/engine/space"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/storage/checkpoint"
+	"github.com/keelq/keelq/internal/storage/media"
+	"github.com/keelq/keelq/internal/storage/state"
+	"github.com/keelq/keelq/internal/storage/vfs"
+)
+
+// installBatch is how many queues take over their new runs in one hold of the lock.
+const installBatch = 512
+
+type checkpointOptions struct {
+	last       bool // of an orderly stop
+	quick      bool
+	checkFiles bool
+}
+
+// take is one checkpoint: a cut, its runs, the manifest, and only then the freeing of log and
+// files. It holds the lock only to take the cut and to install its runs.
+func (k *checkpointer) take(o checkpointOptions) error {
+	began, changes := time.Now(), k.changes()
+	k.running, k.dueAt, k.changesAtCut = true, time.Time{}, k.Pipeline.Changes()
+	k.begun++
+	k.sampleLogUse()
+
+	spill := k.Budget.ShouldSpill() && !o.last
+	saved := func(d *object.Def) bool { return o.last && k.Commits.SavesAtStop(d) }
+	cut := k.State.Freeze(func(d *object.Def) bool { return spill || saved(d) })
+	manifest := checkpoint.Manifest{StoreID: k.StoreID, Resume: k.Pipeline.Resume(), Clean: o.last, Cut: cut, Log: k.Config.Shape()}
+	k.Commits.Describe(&manifest)
+	point := manifest.Point()
+	k.images.bare = &media.Point{Index: cut.Index, Resume: manifest.Resume.Pos}
+	manifestBytes, runs := k.Budget.ManifestBytes(), k.Budget.Manifest.NewRuns(0)
+	// Gentle while there are commits to spare, and nobody is waiting for the room.
+	full := k.Budget.Disk.Full() != nil
+	pressed := o.last || spill || full || k.Log.InUse() > k.Budget.Primary()/2 || k.State.Persistent.Bytes > k.Config.TailMemory
+	options := checkpoint.Options{
+		Now: began, Log: k.Log, Damaged: k.damage.untouchable(), Eager: o.last, Quick: o.quick, Spill: spill,
+		Loan: k.Budget.BeginCheckpoint(), Last: k.Catalog.BackoutQueues(), Gentle: changes > 0 && !pressed, Busy: changes > 0 && !o.last && !full,
+	}
+
+	result, err := k.writeRuns(cut, options, o.checkFiles)
+	if err != nil {
+		k.State.Abandon()
+	} else {
+		k.Budget.Manifest.AddRuns(runs)
+		k.install(cut, point, began)
+		manifest.Media = k.images.catalog(cut)
+		err = k.writeManifest(manifest, saved)
+	}
+	if err == nil {
+		k.manifestWritten(manifestBytes)
+		k.cutIndex, k.cutAt = cut.Index, began
+		k.holds.published(&manifest)
+		k.strategy.checkpointed()
+		k.Monitor.Unlocked(func() { k.Store.Prune(cut) })
+		k.count, k.duration, k.bytes = k.count+1, time.Since(began), result.Bytes
+		k.Meter.Checkpoint.Add(k.duration)
+	} else {
+		k.changesAtCut -= changes
+	}
+	k.Budget.Disk.CheckpointMetFull(result.DiskFull)
+	k.disks.look()
+	k.running, k.failure, k.last = false, err, time.Now()
+	k.planNext(&result, err)
+	return err
+}
+
+func (k *checkpointer) writeRuns(cut *state.Cut, options checkpoint.Options, checkFiles bool) (result checkpoint.Result, err error) {
+	if checkFiles = checkFiles || options.Now.Sub(k.filesCheckedAt) >= space.ReclaimDelay; checkFiles {
+		k.filesCheckedAt = options.Now
+	}
+	var missing map[object.ID]error
+	k.Monitor.Unlocked(func() {
+		if result, err = k.Store.Write(cut, options); checkFiles {
+			// By name, since an open descriptor hides a deleted file.
+			missing, _ = k.Store.CheckFiles(cut) // an error here is met again by whoever reads
+		}
+	})
+	k.Budget.Disk.RunsWritten(k.Store.ReserveRoom())
+	k.damage.found(result.Damage)
+	k.damage.found(missing)
+	return result, err
+}
+
+func (k *checkpointer) install(cut *state.Cut, point *media.Point, began time.Time) {
+	for i := range cut.Objects {
+		oc := &cut.Objects[i]
+		k.State.Install(oc)
+		k.Moved(oc.Def.ID)
+		k.images.installed(oc, point, began.UnixMilli())
+		if i%installBatch == installBatch-1 {
+			k.Monitor.Yield()
+		}
+	}
+	k.Monitor.Broadcast()
+}
+
+func (k *checkpointer) writeManifest(manifest checkpoint.Manifest, saved func(*object.Def) bool) (err error) {
+	k.claimManifest()
+	if k.Monitor.Unlocked(func() { err = k.Store.Record(manifest, saved) }); errors.Is(err, vfs.ErrNoSpace) {
+		keep := k.Budget.Manifest.Outgrown()
+		k.Monitor.Unlocked(func() { _ = k.Store.TrimReserve(keep) }) // the next checkpoint tries again
+	}
+	return err
+}
+
+func (k *checkpointer) claimManifest() {
+	var ids int64
+	for q := range k.Catalog.Queues() {
+		if q.Window() != nil {
+			ids += q.Def.Int("DUPIDS")
+		}
+	}
+	k.Store.ClaimManifest(k.Budget.Manifest.Claim(ids))
+}
+
+func (k *checkpointer) manifestWritten(bytesAtCut int64) {
+	k.Budget.Manifest.Written(k.Store.ManifestSize(), bytesAtCut, k.Store.ManifestRoom())
+}
+
+func (k *checkpointer) planNext(result *checkpoint.Result, err error) {
+	k.moreToReclaim = err == nil && result.MoreToReclaim && !result.DiskFull
+	switch {
+	case k.stopIfLogDamaged(err):
+	case err != nil:
+		k.Errors.Rarely("checkpoint", errlog.Entry{
+			ID: "KLQ0005E", Text: "A checkpoint failed: " + err.Error(),
+			Explanation: "The recovery log still holds everything, and the checkpoint is tried again every second. Puts are refused if the log fills meanwhile.",
+			Action:      "Check the disk that holds " + k.Config.DataDir + ".",
+		})
+		k.schedule(space.RetryDelay)
+	case k.moreToReclaim && result.Bytes > k.Config.TailMemory:
+		k.schedule(space.RetryDelay / 50)
+	case result.MoreToReclaim:
+		k.schedule(space.RetryDelay)
+	}
+	k.Pipeline.RoomChanged()
+}

@@ -1,0 +1,185 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"syscall"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/commit"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/segment"
+)
+
+// Commands are what an operator, a backup or another member asks of the log and the queue
+// files. Its methods take the lock, and are safe for concurrent use.
+type Commands struct{ r *Recovery }
+
+// lock returns the function that releases it.
+func (c *Commands) lock() func() {
+	c.r.Monitor.Lock()
+	return c.r.Monitor.Unlock
+}
+
+// Checkpoint takes a checkpoint of all that has been confirmed, and waits for it.
+func (c *Commands) Checkpoint(ctx context.Context) error {
+	defer c.lock()()
+	return c.r.checkpoints.now(ctx)
+}
+
+// Recoverable reports whether the log keeps what it takes to rebuild the object.
+func (c *Commands) Recoverable(d *object.Def) bool {
+	defer c.lock()()
+	return c.r.strategy.keeps(d)
+}
+
+func (r *Recovery) notRecoverable(d *object.Def) error {
+	if catalog.IsTemporary(d) {
+		return reason.NotSupported.Errorf("%v %s is temporary, and is never logged", d.Kind, d.Name)
+	}
+	return r.damage.source.whyNoImage(d)
+}
+
+// RecordImages takes a full media image of each object, and returns when the
+// manifest has them all. Objects without messages are whole in every manifest.
+func (c *Commands) RecordImages(ctx context.Context, ids []object.ID) error {
+	defer c.lock()()
+	r := c.r
+	for _, id := range ids {
+		if def := r.Catalog.DefOf(id); def != nil && !r.strategy.keeps(def) {
+			return r.notRecoverable(def)
+		}
+	}
+	return r.media.withTurn(ctx, func() error {
+		if err := r.checkpoints.now(ctx); err != nil {
+			return err
+		}
+		return r.strategy.record(ctx, ids)
+	})
+}
+
+// Rebuilt says what a media recovery left on the queue.
+type Rebuilt struct {
+	Messages int64
+	// LostNonPersistent were in damaged files, and never in the log.
+	LostNonPersistent int64
+}
+
+// Recover rebuilds an object while everything else goes on. Of a damaged queue it
+// rebuilds the files that are bad, which takes no log if they have been put back;
+// of a whole one, all of them.
+func (c *Commands) Recover(ctx context.Context, id object.ID) (result Rebuilt, err error) {
+	defer c.lock()()
+	r := c.r
+	q := r.images.queues[id]
+	damaged := q != nil && q.Damage() != nil
+	if q != nil && !damaged && !r.strategy.keeps(q.Def) {
+		// It cannot be rebuilt on suspicion, so find out.
+		if damaged, err = r.damage.verifyQueue(ctx, q.Queue); err != nil {
+			return result, err
+		}
+	}
+	err = r.media.withTurn(ctx, func() (err error) {
+		switch def := r.Catalog.DefOf(id); {
+		case def == nil:
+			err = reason.UnknownObject.Errorf("the object has been deleted")
+		case damaged && q.Damage() == nil: // it has been recovered while this waited
+			result.Messages = q.Depth
+		case !r.strategy.keeps(def) && (q == nil || q.Damage() == nil):
+			err = r.notRecoverable(def)
+		case q != nil:
+			result, err = r.rebuildNow(ctx, q)
+		}
+		if err != nil {
+			return err
+		}
+		return r.checkpoints.now(ctx)
+	})
+	return result, err
+}
+
+func (r *Recovery) rebuildNow(ctx context.Context, q *queue) (Rebuilt, error) {
+	if q.Damage() == nil {
+		// Its recent messages then come from the log too.
+		if err := r.checkpoints.now(ctx); err != nil {
+			return Rebuilt{}, err
+		}
+	}
+	if q.Damage() == nil && q.image == nil && q.atCut != nil {
+		if err := newImaged(r).takeWholeImage(ctx, q); err != nil {
+			return Rebuilt{}, err
+		}
+	}
+	jobs, err := r.rebuilder.rebuild(ctx, []*queue{q})
+	if err != nil {
+		return Rebuilt{}, r.rebuilder.failed(q.Queue, err)
+	}
+	return Rebuilt{Messages: q.Depth, LostNonPersistent: jobs[0].lost}, nil
+}
+
+// AwaitRecoveries waits for the automatic ones that are due, and returns the names of the
+// queues that are still damaged.
+func (c *Commands) AwaitRecoveries(ctx context.Context) (damaged []string) {
+	defer c.lock()()
+	c.r.rebuilder.await(ctx)
+	return c.r.Catalog.DamagedNames()
+}
+
+// VerifyFiles reads the queue files at these paths now, and quarantines the queues that are damaged there.
+func (c *Commands) VerifyFiles(ctx context.Context, paths []string) error {
+	defer c.lock()()
+	return c.r.damage.verifyFiles(ctx, paths)
+}
+
+// VerifyQueue reads all of a queue's files now, and reports whether it is damaged.
+func (c *Commands) VerifyQueue(ctx context.Context, id object.ID) (damaged bool, err error) {
+	defer c.lock()()
+	return c.r.damage.verifyQueue(ctx, c.r.Catalog.Queue(id))
+}
+
+// Suspect takes the fault that someone has met in reading a queue's files by name.
+func (c *Commands) Suspect(id object.ID, fault error) {
+	defer c.lock()()
+	c.r.damage.found(map[object.ID]error{id: fault})
+}
+
+// ReadIntact calls fn for each message of a queue that can still be read, in the
+// order of delivery within each lane, and counts the others. It removes nothing.
+func (c *Commands) ReadIntact(ctx context.Context, id object.ID, fn func(*message.Message) error) (lost int64, err error) {
+	defer c.lock()()
+	q := c.r.Catalog.Queue(id)
+	if q == nil {
+		return 0, reason.UnknownObject.Errorf("the queue has been deleted")
+	}
+	isLost := func(err error) bool {
+		is := errors.Is(err, segment.ErrDamaged) || errors.Is(err, syscall.EIO)
+		if is {
+			lost++
+		}
+		return is
+	}
+	for _, l := range slices.Backward(slices.Collect(q.Lanes())) {
+		if err := c.r.Reader.each(ctx, q, l, 0, math.MaxUint64, isLost, func(item *record.ImageItem) error { return fn(&item.Message) }); err != nil {
+			return lost, err
+		}
+	}
+	return lost, nil
+}
+
+// ReadLive passes on the messages in the range, for another member's repair. Any that it leaves
+// out had been removed by the entry whose index it returns.
+func (c *Commands) ReadLive(ctx context.Context, w commit.Wanted, fn func(*record.ImageItem) error) (index uint64, err error) {
+	defer c.lock()()
+	if err := c.r.awaitIndex(ctx, w.Index); err != nil {
+		return 0, err
+	}
+	if q := c.r.Catalog.Queue(w.Queue); q != nil && w.Lane <= record.Waiting && q.Lane(w.Lane) != nil {
+		err = c.r.Reader.each(ctx, q, q.Lane(w.Lane), w.First, w.Last, func(error) bool { return false }, fn)
+	}
+	return c.r.State.Index, err
+}

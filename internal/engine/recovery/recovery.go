@@ -1,0 +1,151 @@
+// Package recovery looks after all that is on the disk: it takes checkpoints, makes room in the
+// log, writes media images and syncpoints, archives extents, reads messages back, and
+// rebuilds damaged queues. It releases the lock for each piece of I/O.
+//
+// What differs between the types of log is in a strategy, and where a damaged queue's
+// messages come from is in a source.
+package recovery
+
+import (
+	"errors"
+	"time"
+
+	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/commit"
+	"github.com/keelq/keelq/internal/engine/meter"
+	"github.com/keelq/keelq/internal/engine/monitor"
+	"github.com/keelq/keelq/internal/engine/space"
+	"github.com/keelq/keelq/internal/engine/txn"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/storage/checkpoint"
+	"github.com/keelq/keelq/internal/storage/media"
+	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/wal"
+)
+
+// Parts are what this package works with. Each of its types has them, and names in its own
+// fields the others that it uses.
+type Parts struct {
+	*Files
+	Monitor  *monitor.Monitor
+	Meter    *meter.Meter
+	Catalog  *catalog.Catalog // in which it marks damage
+	Budget   *space.Budget
+	Txs      *txn.Table // read only, but for aborting the oldest
+	Pipeline *commit.Pipeline
+	Commits  commit.Log
+	// Wanted is rung when the Budget wants something done.
+	Wanted monitor.Alarm
+
+	// Moved follows a queue's getting new runs, and Changed its being damaged or mended.
+	Moved, Changed func(object.ID)
+	PutLoggerEvent func(data map[string]any) bool
+	// Fail stops the queue manager because its log cannot be trusted.
+	Fail func(cause error)
+}
+
+// end is how far the log has been applied.
+func (p *Parts) end() wal.Pos { return p.Pipeline.Resume().Pos }
+
+// sampleLogUse must be called where the use of the log changes course.
+func (p *Parts) sampleLogUse() {
+	p.Meter.LogUse.Sample(float64(p.Log.InUse())*100/float64(p.Budget.Primary()), time.Now())
+}
+
+func (p *Parts) stopIfLogDamaged(err error) bool {
+	damaged := errors.Is(err, wal.ErrDamaged)
+	if damaged {
+		p.Fail(err)
+	}
+	return damaged
+}
+
+// Recovery is what the rest of the engine sees. Commands is what an operator does.
+type Recovery struct {
+	*Parts
+	Reader   *Reader
+	Commands *Commands
+
+	strategy    strategy
+	images      *images
+	holds       *holds
+	damage      *damage
+	checkpoints *checkpointer
+	room        *roomMaker
+	disks       *diskWatch
+	files       *fileWatch
+	rebuilder   *rebuilder
+	media       *mediaWorker
+	archiver    *archiver
+}
+
+// New wires the package's types to each other. It does no I/O.
+func New(parts Parts) *Recovery {
+	p := &parts
+	r := &Recovery{Parts: p, checkpoints: &checkpointer{}, room: &roomMaker{}, files: &fileWatch{}, media: &mediaWorker{}, rebuilder: &rebuilder{}}
+	r.images = &images{Parts: p, queues: map[object.ID]*queue{}, bare: &media.Point{Index: p.Manifest.Cut.Index, Resume: p.Manifest.Resume.Pos}}
+	r.holds = &holds{Parts: p, images: r.images}
+	r.damage = &damage{Parts: p, images: r.images, faults: map[object.ID]*fault{}, media: monitor.NewAlarm(), files: r.files}
+	r.Reader = &Reader{Parts: p, damage: r.damage, fromLog: &checkpoint.LogReader{Log: p.Log}}
+	r.disks = &diskWatch{Parts: p, holds: r.holds, checkpoints: r.checkpoints}
+	r.strategy = logTypes[p.Config.LogType()].strategy(r)
+	r.images.strategy, r.disks.strategy = r.strategy, r.strategy
+	if r.damage.source = (logSource{p, r.strategy}); p.Config.Replicator != nil {
+		r.damage.source = groupSource{p}
+	}
+	*r.checkpoints = checkpointer{Parts: p, strategy: r.strategy, images: r.images, holds: r.holds, damage: r.damage, disks: r.disks, room: r.room, last: time.Now()}
+	*r.room = roomMaker{Parts: p, strategy: r.strategy, holds: r.holds, checkpoints: r.checkpoints}
+	*r.files = fileWatch{Parts: p, data: p.Store.Watch(), alarm: monitor.NewAlarm(), strategy: r.strategy, holds: r.holds, damage: r.damage, checkpoints: r.checkpoints, disks: r.disks}
+	*r.rebuilder = rebuilder{Parts: p, strategy: r.strategy, images: r.images, damage: r.damage, checkpoints: r.checkpoints, files: r.files}
+	*r.media = mediaWorker{Parts: p, alarm: r.damage.media, turn: monitor.NewTurn(), strategy: r.strategy, damage: r.damage, rebuilder: r.rebuilder, scrub: scrub{at: time.Now().Add(firstScrub)}}
+	r.Commands = &Commands{r}
+	r.archiver = newArchiver(r)
+	return r
+}
+
+// Defined follows the applying of a definition, and is given its queue if it has one.
+func (r *Recovery) Defined(def *object.Def, q *catalog.Queue) {
+	var known *queue
+	if q != nil {
+		known = r.images.defined(q)
+	}
+	r.strategy.defined(def, known)
+}
+
+// Deleted follows the applying of a deletion, before the catalog is told.
+func (r *Recovery) Deleted(q *catalog.Queue) {
+	r.damage.mend(q)
+	delete(r.images.queues, q.Def.ID)
+}
+
+// Cleared follows the applying of a clear, after which a damaged queue is whole again.
+func (r *Recovery) Cleared(q *catalog.Queue) {
+	r.damage.mend(q)
+	r.checkpoints.schedule(0)
+}
+
+// Applied follows any entry.
+func (r *Recovery) Applied(e *record.Entry) {
+	if e.Type == record.Define && e.Def.Kind == object.QMgr {
+		r.strategy.announce()
+	}
+	if r.State.Vacated > 0 && r.checkpoints.dueAt.IsZero() {
+		r.checkpoints.schedule(space.ReclaimDelay)
+	}
+}
+
+// Advanced follows a batch of them.
+func (r *Recovery) Advanced(newExtent bool) {
+	if newExtent {
+		r.media.alarm.Ring()
+	}
+	if r.checkpoints.wanted() {
+		r.Wanted.Ring()
+	}
+}
+
+// Checkpoints is for the Budget.
+func (r *Recovery) Checkpoints() space.Checkpoints {
+	k := r.checkpoints
+	return space.Checkpoints{Running: k.running, Begun: k.begun, Last: k.last, Failure: k.failure}
+}

@@ -1,0 +1,108 @@
+package recovery
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/segment"
+)
+
+// scrub reads every queue file slowly, so that damage to messages that nobody is
+// getting is found while the log can still rebuild them.
+type scrub struct {
+	at     time.Time
+	queues []object.ID // left in this pass
+	next   record.Key  // in the first of them
+}
+
+const (
+	firstScrub    = time.Minute
+	scrubInterval = time.Hour
+	scrubRate     = 8 << 20 // bytes a second
+)
+
+func (s *scrub) step(d *damage) {
+	if len(s.queues) == 0 {
+		s.queues = slices.Collect(maps.Keys(d.images.queues))
+	}
+	for ; len(s.queues) > 0; s.queues, s.next = s.queues[1:], (record.Key{}) {
+		q := d.Catalog.Queue(s.queues[0])
+		for ; q != nil && q.Damage() == nil && s.next.Lane < record.LaneLimit; s.next = (record.Key{Lane: s.next.Lane + 1}) {
+			l := q.Lane(s.next.Lane)
+			if l == nil || l.RunFrom(s.next.Seq) == nil {
+				continue
+			}
+			run := l.RunFrom(s.next.Seq)
+			_ = d.verifyRun(run.Ref) // the next pass tries again
+			s.next.Seq = run.Ref.Last + 1
+			s.at = time.Now().Add(time.Millisecond + time.Duration(run.Ref.Length)*time.Second/scrubRate)
+			return
+		}
+	}
+	s.at = time.Now().Add(scrubInterval)
+}
+
+// verifyRun reads a run from the disk, without the lock, and quarantines its queue if it is bad.
+// An error means that it could not be told.
+func (d *damage) verifyRun(ref segment.Ref) (err error) {
+	for range maxReadErrors {
+		if q := d.Catalog.Queue(object.ID(ref.Queue)); q == nil || q.Damage() != nil {
+			return nil
+		}
+		if d.Monitor.Unlocked(func() { err = d.Segments.Verify(&ref) }); err != nil {
+			d.found(map[object.ID]error{object.ID(ref.Queue): err})
+		}
+		if errors.Is(err, segment.ErrDamaged) || errors.Is(err, segment.ErrForgotten) {
+			return nil
+		} else if !errors.Is(err, syscall.EIO) {
+			break
+		}
+	}
+	return err
+}
+
+func (d *damage) verifyRuns(ctx context.Context, refs []segment.Ref) error {
+	for _, ref := range refs {
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+		_ = d.verifyRun(ref) // whoever reads it meets that again
+	}
+	return nil
+}
+
+func (d *damage) verifyFiles(ctx context.Context, paths []string) error {
+	if len(paths) == 0 {
+		return nil
+	}
+	paths = slices.Sorted(slices.Values(paths))
+	return d.verifyRuns(ctx, slices.DeleteFunc(slices.Collect(runsOf(d.Catalog.Queues())), func(ref segment.Ref) bool {
+		_, wanted := slices.BinarySearch(paths, d.Segments.Path(ref.File))
+		return !wanted
+	}))
+}
+
+func (d *damage) verifyQueue(ctx context.Context, q *catalog.Queue) (damaged bool, err error) {
+	if q == nil {
+		return false, nil
+	}
+	for _, ref := range refsOf(q) {
+		if err := cmp.Or(context.Cause(ctx), d.Monitor.Stopped()); err != nil {
+			return false, err
+		} else if err := d.verifyRun(ref); q.Damage() != nil {
+			break
+		} else if err != nil {
+			return false, reason.ResourceProblem.Errorf("a file of %v could not be read: %w; put that right, and try again", q, err)
+		}
+	}
+	return q.Damage() != nil, nil
+}

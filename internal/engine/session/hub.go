@@ -1,0 +1,175 @@
+// Package session is a client's side of the engine: its connection, producers, consumers and
+// transactions. It checks rights, asks the packages that decide, and waits for the disk.
+//
+// The exported methods of all types but Hub take the lock. Callbacks (done and Notify) run on the
+// log's goroutine, or on the caller's before the call returns. They must not block or
+// call the queue manager.
+package session
+
+import (
+	"context"
+	"time"
+
+	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/commit"
+	"github.com/keelq/keelq/internal/engine/define"
+	"github.com/keelq/keelq/internal/engine/dispatch"
+	"github.com/keelq/keelq/internal/engine/monitor"
+	"github.com/keelq/keelq/internal/engine/traffic"
+	"github.com/keelq/keelq/internal/engine/txn"
+	"github.com/keelq/keelq/internal/model/auth"
+	"github.com/keelq/keelq/internal/model/object"
+)
+
+// Parts are what sessions work with.
+type Parts struct {
+	Monitor    *monitor.Monitor
+	Errors     errlog.Sink
+	Directory  *auth.Directory
+	Catalog    *catalog.Catalog
+	Txs        *txn.Table
+	Dispatcher *dispatch.Dispatcher
+	Pipeline   *commit.Pipeline
+	Mover      *traffic.Mover
+	Editor     *define.Editor
+	// Leased is that of the commit.Log.
+	Leased func() bool
+	// Measure is given a transaction that has held the log, as it ends.
+	Measure func(*txn.Tx)
+	// AutoCreateQueues makes a queue that does not exist on its first use.
+	AutoCreateQueues bool
+}
+
+// Hub has the open sessions.
+type Hub struct {
+	Parts
+	sessions  map[uint64]*Session
+	lastID    uint64
+	owners    map[object.ID]*Session // of temporary queues and topics
+	quiescing bool
+}
+
+func NewHub(parts Parts) *Hub {
+	return &Hub{Parts: parts, sessions: map[uint64]*Session{}, owners: map[object.ID]*Session{}}
+}
+
+// Connect opens a session.
+func (h *Hub) Connect(client Client) (*Session, error) {
+	if err := h.Pipeline.Refusal(); err != nil {
+		return nil, err
+	}
+	if h.quiescing {
+		return nil, reason.Quiescing.Errorf("queue manager %s is stopping and takes no new connections; connect again once it has been started", h.Catalog.Name)
+	}
+	subject := client.Subject()
+	if client.Trusted || !h.Directory.HasUsers() {
+		subject.User = "" // nothing has proved it
+	}
+	if err := h.Directory.Authorize(subject, auth.Need{}); err != nil {
+		return nil, err
+	}
+	h.lastID++
+	s := &Session{
+		hub: h, id: h.lastID, client: client, started: time.Now(), done: make(chan struct{}),
+		access:    access{directory: h.Directory, catalog: h.Catalog, subject: subject, temporaries: map[object.ID]struct{}{}},
+		producers: map[*Producer]struct{}{}, txs: map[*Tx]struct{}{},
+	}
+	h.sessions[s.id] = s
+	return s, nil
+}
+
+// Count is the number of sessions.
+func (h *Hub) Count() int { return len(h.sessions) }
+
+// Quiesce refuses new connections, and waits until those there are have closed.
+func (h *Hub) Quiesce(ctx context.Context) error {
+	h.quiescing = true
+	for len(h.sessions) > 0 {
+		if err := h.Monitor.Wait(ctx, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (h *Hub) Quiescing() bool { return h.quiescing }
+
+// Stop ends a session as if its client had vanished.
+func (h *Hub) Stop(id uint64) error {
+	s := h.sessions[id]
+	if s == nil {
+		return reason.UnknownObject.Errorf("there is no connection %016X; DISPLAY CONN(*) lists them", id)
+	}
+	h.Mover.MovePoison(s.end(reason.ConnectionBroken.Errorf("an operator stopped this connection to %s, and its uncommitted work was rolled back; open a new one", h.Catalog.Name), dispatch.CutOff))
+	return nil
+}
+
+// EndAll is for a queue manager that is stopping.
+func (h *Hub) EndAll(why error) {
+	for _, s := range h.sessions {
+		s.end(why, dispatch.ManagerStopped)
+	}
+}
+
+// WakeStandingBy wakes the consumers that have been waiting for a lease.
+func (h *Hub) WakeStandingBy() {
+	for _, s := range h.sessions {
+		s.gets.WakeStandingBy()
+	}
+}
+
+func (h *Hub) consumers(yield func(*Consumer) bool) {
+	for _, s := range h.sessions {
+		for c := range s.gets.Consumers() {
+			if !yield(consumerOf(c)) {
+				return
+			}
+		}
+	}
+}
+
+// Defined follows the applying of a definition.
+func (h *Hub) Defined(def *object.Def) {
+	if def.Kind != object.QAlias {
+		return
+	}
+	for c := range h.consumers {
+		if c.alias != nil && c.alias.ID == def.ID {
+			c.alias = def
+			c.getter.Wake()
+		}
+	}
+}
+
+// Deleted follows the applying of a deletion.
+func (h *Hub) Deleted(id object.ID) {
+	if owner := h.owners[id]; owner != nil {
+		delete(owner.access.temporaries, id)
+		delete(h.owners, id)
+	}
+}
+
+// ReviewAccess follows a change of users or rights. It ends the sessions that could no longer
+// connect, and wakes the consumers that wait for what they may no longer have. It may
+// release the lock.
+func (h *Hub) ReviewAccess() {
+	var poison []*dispatch.Delivery
+	for _, s := range h.sessions {
+		err := s.access.authorize(auth.Need{})
+		if user := s.access.subject.User; err == nil && user != "" && !h.Directory.HasUsers() {
+			err = reason.NotAuthorized.Errorf("user %s has been removed; connect again without logging in", user)
+		}
+		if err != nil {
+			poison = append(poison, s.end(err, dispatch.CutOff)...)
+		}
+	}
+	for c := range h.consumers {
+		if c.getter.Armed() && c.session.access.passes(&c.guard) != nil {
+			c.getter.Wake()
+		}
+	}
+	h.Monitor.Broadcast()
+	h.Mover.MovePoison(poison)
+}

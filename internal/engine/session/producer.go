@@ -1,0 +1,183 @@
+package session
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/traffic"
+	"github.com/keelq/keelq/internal/engine/txn"
+	"github.com/keelq/keelq/internal/model/address"
+	"github.com/keelq/keelq/internal/model/auth"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/model/selector"
+)
+
+// Producer puts messages on a queue, or publishes them on a topic.
+type Producer struct {
+	session                        *Session
+	to                             target
+	queue                          *txn.Queue // nil for a topic
+	closed, bypassWindow, mustKeep bool
+
+	// What follows from the definitions, as of generation.
+	generation uint64
+	routeErr   error
+	aliasRules catalog.PutPolicy
+	queues     []*txn.Queue
+	filters    []*selector.Selector // of each of those; nil if none has one
+}
+
+// OpenProducer opens a local queue, an alias, or what a URI names. It waits for the
+// log only when that makes a queue on its first use.
+func (s *Session) OpenProducer(ctx context.Context, to string) (*Producer, error) {
+	s.lock()
+	defer s.unlock()
+	a, err := s.hub.Catalog.Address(to)
+	if err != nil {
+		return nil, err
+	}
+	if a.Topic {
+		return s.openPublisher(a)
+	}
+	t, err := s.resolve(ctx, a.Name, auth.Put, makeOnUse)
+	if err != nil {
+		return nil, err
+	}
+	t.overrides = a.Overrides
+	return s.openProducer(t)
+}
+
+// OpenPublisher opens a topic string, or a topic's URI. A message put through it
+// reaches all the matching subscriptions, or none of them.
+func (s *Session) OpenPublisher(topic string) (*Producer, error) {
+	a, err := address.Parse(topic, true)
+	if err != nil {
+		return nil, err
+	}
+	s.lock()
+	defer s.unlock()
+	return s.openPublisher(a)
+}
+
+func (s *Session) openPublisher(a address.Address) (*Producer, error) {
+	if err := cmp.Or(s.mayOpen(), s.hub.Catalog.CheckTopic(a.Name)); err != nil {
+		return nil, err
+	}
+	t := target{Target: catalog.Target{Topic: a.Name}, overrides: a.Overrides, guard: guardOf(s.access.topicNeed(auth.Publish, a.Name))}
+	if err := s.access.passes(&t.guard); err != nil {
+		return nil, err
+	}
+	return s.openProducer(t)
+}
+
+// OpenOrigin opens where a dead letter came from, and never makes it. A subscription
+// takes the right to publish on its topic, since anyone can write an annotation.
+func (s *Session) OpenOrigin(o traffic.Origin) (*Producer, error) {
+	s.lock()
+	defer s.unlock()
+	// Letters that were stored without their origin's type have only its name.
+	q := s.hub.Catalog.SubscriptionQueue(o.Name)
+	if !o.Subscription && (q == nil || s.hub.Catalog.Def(object.QLocal, o.Name) != nil) {
+		t, err := s.resolve(traffic.NoWait, o.Name, auth.Put, 0)
+		if err != nil {
+			return nil, err
+		}
+		return s.openProducer(t)
+	}
+	if q == nil || q.Temporary() || q.Subscriber.Destination != "" {
+		return nil, reason.NoSubscription.Errorf("there is no durable subscription %.300q that holds messages; subscribe again, or move its dead letters to a queue", o.Name)
+	}
+	t := target{Target: catalog.Target{Queue: q}, guard: guardOf(s.access.topicNeed(auth.Publish, q.Subscriber.Topic))}
+	if err := cmp.Or(s.mayOpen(), s.access.passes(&t.guard)); err != nil {
+		return nil, err
+	}
+	return s.openProducer(t)
+}
+
+// Shortcut returns a producer that does not hold its queue open, so it may be kept
+// for ever and needs no Close. It is only for Put with NoWait, which answers
+// reason.QueueDeleted once the name may stand for something else. The result is nil
+// unless the name is that of a local queue, to which the session may put.
+func (s *Session) Shortcut(queueName string) *Producer {
+	s.lock()
+	defer s.unlock()
+	found, err := s.hub.Catalog.Resolve(queueName)
+	if err != nil || found.Queue == nil || found.Alias != nil {
+		return nil
+	}
+	t := target{Target: found, guard: guardOf(s.access.queueNeed(auth.Put, queueName))}
+	if s.access.passes(&t.guard) != nil {
+		return nil
+	}
+	return s.newProducer(t)
+}
+
+func (s *Session) newProducer(t target) *Producer {
+	p := &Producer{session: s, to: t}
+	if t.Queue != nil {
+		p.queue = s.hub.Txs.Queue(t.Queue.Def.ID)
+		p.queues = []*txn.Queue{p.queue}
+	}
+	return p
+}
+
+func (s *Session) openProducer(t target) (*Producer, error) {
+	if t.Queue != nil && t.Queue.Usable() != nil {
+		return nil, t.Queue.Usable()
+	}
+	p := s.newProducer(t)
+	if s.producers[p] = struct{}{}; p.queue != nil {
+		p.queue.Putters++
+	}
+	return p, nil
+}
+
+// MadeQueue reports whether opening the producer made its queue.
+func (p *Producer) MadeQueue() bool { return p.to.made }
+
+// Queue is the definition of the queue or subscription after aliases; nil for a topic.
+func (p *Producer) Queue() *object.Def {
+	p.session.lock()
+	defer p.session.unlock()
+	if p.queue != nil {
+		return p.queue.Def
+	}
+	return nil
+}
+
+// MustKeep makes the producer refuse a publication that no durable subscription takes.
+// It is for messages that are removed from somewhere else.
+func (p *Producer) MustKeep() {
+	p.session.lock()
+	defer p.session.unlock()
+	p.mustKeep = true
+}
+
+// BypassWindow makes the producer store every message, and leave duplicate windows
+// as they are. It is for messages that are being moved rather than sent.
+func (p *Producer) BypassWindow() {
+	p.session.lock()
+	defer p.session.unlock()
+	p.bypassWindow = true
+}
+
+// Close leaves puts under way to finish.
+func (p *Producer) Close() {
+	p.session.lock()
+	defer p.session.unlock()
+	p.close()
+}
+
+func (p *Producer) close() {
+	if p.closed {
+		return
+	}
+	p.closed = true
+	delete(p.session.producers, p)
+	if p.queue != nil {
+		p.queue.Putters--
+	}
+	p.session.hub.Monitor.Broadcast()
+}

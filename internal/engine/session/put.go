@@ -1,0 +1,174 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/space"
+	"github.com/keelq/keelq/internal/engine/txn"
+	"github.com/keelq/keelq/internal/model/address"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/state"
+)
+
+// maxPropertyBytes is what a message may hold besides its body.
+const maxPropertyBytes = 1<<20 + 4<<10
+
+// Put puts a message as a commit of its own. It blocks only until the message is
+// admitted, which may take a while if the log or the queue is full; see NoWait.
+// An error means that the message was not put, and done is not called. Otherwise
+// done, if not nil, is called once: with nil when the message is durable and
+// visible, or with reason.OutcomeUnknown if the log failed. A resend that the
+// queue's duplicate window recognizes is confirmed in the same way.
+//
+// The puts of one session take effect in the order of their admission. The queue
+// manager keeps msg.Content, and fills in PutTime if it is 0.
+func (p *Producer) Put(ctx context.Context, msg *message.Message, done func(error)) error {
+	return p.PutCounting(ctx, msg, nil, done)
+}
+
+// PutCounting is Put that, before it calls done, adds to *duplicates the number of
+// queues whose windows took the message for a resend.
+func (p *Producer) PutCounting(ctx context.Context, msg *message.Message, duplicates *int, done func(error)) error {
+	s, h := p.session, p.session.hub
+	c := h.Mover.NewCommit(&s.order, done)
+	c.Began = time.Now()
+	c.Time = c.Began.UnixMilli()
+	s.lock()
+	defer s.unlock()
+	var r space.Request
+	return h.Pipeline.Await(ctx, &r, c.Began, func() error {
+		put, err := p.prepare(&r, msg, c.Time, c.Ops[:0])
+		if err != nil {
+			return err
+		}
+		return h.Mover.Put(&r, c, &put, duplicates)
+	})
+}
+
+// prepare appends to ops one for each queue that msg goes to, if all of them can take it
+// now. It may release the lock, but not after its last check.
+func (p *Producer) prepare(r *space.Request, msg *message.Message, now int64, ops []record.Op) (put txn.Put, err error) {
+	s, h := p.session, p.session.hub
+	queues, err := p.queuesFor(msg)
+	if err = p.check(msg, queues, err); err != nil {
+		return put, err
+	}
+	if p.to.overrides != (address.Overrides{}) {
+		msg = new(*msg)
+		p.to.overrides.Apply(&msg.Meta, now)
+	}
+	put.Queues = queues
+	for i, q := range queues {
+		if err := q.Takes(msg); err != nil {
+			return put, err
+		}
+		// Subscriptions that share a destination are next to each other.
+		copies := 1
+		for copies <= i && queues[i-copies] == q {
+			copies++
+		}
+		policy := q.PutPolicy
+		if p.to.Alias != nil {
+			policy = p.aliasRules
+			policy.MaxLife = state.Earlier(policy.MaxLife, q.MaxLife)
+		}
+		ops = append(ops, q.PutOp(msg, policy, now))
+		last := len(ops) - 1
+		if q.Window() != nil && !p.bypassWindow {
+			if resend, err := q.IsResend(&ops[last], copies-1, msg.Receipt, &s.receipts, h.Txs.WindowClock(time.Now())); err != nil {
+				return put, err
+			} else if resend {
+				ops, put.Resent = ops[:last], append(put.Resent, q)
+				put.Queues = slices.Concat(put.Queues[:last], put.Queues[last+1:])
+				continue
+			}
+		}
+		if err := q.HasRoom(copies, len(msg.Content)); err != nil {
+			return put, h.Mover.AnswerFull(r, q, ops[last:], err)
+		}
+		put.Remembered = put.Remembered || ops[last].Once != nil
+	}
+	put.Ops = ops
+	return put, nil
+}
+
+// check covers all that does not depend on one of the queues. routeErr counts only if the
+// client may know of it.
+func (p *Producer) check(msg *message.Message, queues []*txn.Queue, routeErr error) error {
+	s, c := p.session, p.session.hub.Catalog
+	if s.err != nil {
+		return s.err
+	}
+	switch err, limit := cmp.Or(s.access.passes(&p.to.guard), routeErr), c.Limits.MaxBody; {
+	case p.closed:
+		return reason.HandleError.Errorf("the producer has been closed; open a new one")
+	case err != nil:
+		return err
+	case p.mustKeep && p.queue == nil && !slices.ContainsFunc(queues, func(q *txn.Queue) bool { return !q.Temporary() }):
+		return reason.NoSubscription.Errorf("no durable subscription to '%s' takes the message with the id %.300q, which would be lost; define one, or copy the messages instead", p.to.Topic, msg.ID())
+	case msg.PriorityOn(0) > message.MaxPriority:
+		return reason.PriorityError.Errorf("priority %d is out of range; use 0 to %d", msg.Priority, message.MaxPriority)
+	case p.queue != nil && p.queue.MaxBody <= limit && p.queue.TooLarge(msg.BodySize) != nil:
+		return p.queue.TooLarge(msg.BodySize)
+	case int64(msg.BodySize) > limit || int64(len(msg.Content)) > limit+maxPropertyBytes:
+		return reason.MessageTooBigForQMgr.Errorf("a message of %d bytes is too large for queue manager %s, which takes %d; send less, or raise the limit with ALTER QMGR MAXMSGL(n)", msg.BodySize, c.Name, limit)
+	}
+	return nil
+}
+
+// queuesFor releases the lock while it evaluates selectors.
+func (p *Producer) queuesFor(msg *message.Message) ([]*txn.Queue, error) {
+	h := p.session.hub
+	if p.queue != nil && p.to.Alias == nil {
+		return p.queues, nil
+	}
+	for {
+		if p.generation != h.Catalog.Generation() {
+			p.reroute()
+		}
+		if p.routeErr != nil || p.filters == nil {
+			return p.queues, p.routeErr
+		}
+		var chosen []*txn.Queue
+		h.Monitor.Unlocked(func() {
+			for i, filter := range p.filters {
+				if filter == nil || filter.Matches(msg, 0) {
+					chosen = append(chosen, p.queues[i])
+				}
+			}
+		})
+		if p.generation == h.Catalog.Generation() {
+			return chosen, nil
+		}
+	}
+}
+
+// reroute follows changes to the alias's attributes and to subscriptions. An
+// alias keeps the target that it had when it was opened.
+func (p *Producer) reroute() {
+	s, h := p.session, p.session.hub
+	p.generation, p.routeErr = h.Catalog.Generation(), nil
+	if p.queue == nil {
+		var routes []catalog.Route
+		routes, p.routeErr = h.Catalog.Routes(p.to.Topic, s.id, s.client.ClientID)
+		p.queues, p.filters = nil, nil
+		for _, r := range routes {
+			p.queues, p.filters = append(p.queues, h.Txs.Queue(r.Queue.Def.ID)), append(p.filters, r.Filter)
+		}
+		if cmp.Or(p.filters...) == nil {
+			p.filters = nil
+		}
+	}
+	if alias := p.to.Alias; alias != nil {
+		p.to.Alias = cmp.Or(h.Catalog.DefOf(alias.ID), alias)
+		if p.aliasRules = catalog.ReadPutPolicy(p.to.Alias); p.aliasRules.PutInhibited {
+			p.routeErr = catalog.PutInhibited(p.to.Alias)
+		}
+	}
+}

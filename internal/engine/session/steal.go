@@ -1,0 +1,50 @@
+package session
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine/dispatch"
+)
+
+// ErrStolen is matched by the error of a consumer whose client has opened it again
+// on another connection; see the Name among its options.
+var ErrStolen = errors.New("its client has opened it again")
+
+// steal ends the consumers of q that the session's client left under that name on
+// other connections, which may be dead without anyone's knowing yet. The caller has
+// checked that the session may get from q.
+func (s *Session) steal(q *dispatch.Queue, name string) {
+	if name == "" {
+		return
+	}
+	h := s.hub
+	mine := func(c *dispatch.Consumer) bool {
+		other := consumerOf(c).session
+		return c.Queue == q && c.Options.Name == name && other != s && other.client.ClientID == s.client.ClientID &&
+			(other.access.subject.User == s.access.subject.User || q.Subscriber != nil)
+	}
+	for _, getter := range slices.Clone(q.Consumers()) {
+		if c := consumerOf(getter); mine(getter) {
+			c.stolen = reason.SubscriptionInUse.Errorf("the consumer of %v has ended, since %w on %v; if these are two programs, give each a name of its own", q, ErrStolen, s)
+			h.Monitor.Notify(getter.Options.Notify)
+			c.close()
+		}
+	}
+	if delivered, _ := q.Delivered(); delivered == 0 {
+		return
+	}
+	// A consumer that is closed may have left deliveries too.
+	for _, other := range h.sessions {
+		lost := slices.DeleteFunc(slices.Collect(other.gets.Held()), func(d *dispatch.Delivery) bool { return !mine(d.Consumer()) })
+		h.Mover.Record(dispatch.Abandon(lost, dispatch.Stolen))
+	}
+}
+
+// Stolen is nil unless the consumer has ended with ErrStolen, which Notify announces.
+func (c *Consumer) Stolen() error {
+	c.session.lock()
+	defer c.session.unlock()
+	return c.stolen
+}

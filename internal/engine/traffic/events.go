@@ -1,0 +1,68 @@
+package traffic
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/keelq/keelq/internal/engine/dispatch"
+	"github.com/keelq/keelq/internal/engine/space"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/object"
+)
+
+const performanceEventQueue = "SYSTEM.ADMIN.PERFM.EVENT"
+
+// CheckDepth follows a change in a queue's depth.
+func (m *Mover) CheckDepth(q *dispatch.Queue) {
+	if m.Catalog.Limits.DepthEvents {
+		if event, due := q.DepthEvent(); due {
+			m.putDepthEvent(q, event)
+		}
+	}
+}
+
+func (m *Mover) foundFull(q *dispatch.Queue) {
+	if m.Catalog.Limits.DepthEvents {
+		if event, due := q.FoundFull(); due {
+			m.putDepthEvent(q, event)
+		}
+	}
+}
+
+func (m *Mover) putDepthEvent(q *dispatch.Queue, why dispatch.Event) {
+	if q.Def.Name != performanceEventQueue {
+		m.putEvent(performanceEventQueue, dispatch.Event{Name: "Perfm Event", Value: 45}, why,
+			map[string]any{"baseObjectName": q.Def.Name, "currentQueueDepth": q.Depth, "msgEnqCount": q.Meter.Puts, "msgDeqCount": q.Meter.Gets})
+	}
+}
+
+// PutLoggerEvent reports whether the event could be put.
+func (m *Mover) PutLoggerEvent(data map[string]any) bool {
+	return m.putEvent(object.LoggerEventQueue, dispatch.Event{Name: "Logger Event", Value: 91}, dispatch.Event{Name: "Logger Status", Value: 2411}, data)
+}
+
+// putEvent puts an event as JSON, in the shape that IBM's amqsevt prints. Work
+// never waits for an event: if its queue cannot take it now, it is counted as lost.
+func (m *Mover) putEvent(queueName string, kind, why dispatch.Event, data map[string]any) bool {
+	now := time.Now()
+	data["queueMgrName"] = m.Catalog.Name
+	body, _ := json.Marshal(map[string]any{ // nothing here can fail to encode
+		"eventSource":   map[string]string{"objectName": queueName, "objectType": "Queue", "queueMgr": m.Catalog.Name},
+		"eventType":     kind,
+		"eventReason":   why,
+		"eventCreation": map[string]any{"timeStamp": now.UTC().Format(time.RFC3339), "epoch": now.Unix()},
+		"eventData":     data,
+	})
+	msg, err := message.Build(&message.Fields{ID: message.NewID(), ContentType: "application/json", Body: body})
+	q, lookupErr := m.Catalog.LocalQueue(queueName)
+	if err == nil && lookupErr == nil && m.takes(q, &msg) == nil {
+		c := m.NewCommit(nil, nil)
+		c.Ops = append(c.Ops, q.PutOp(&msg, q.PutPolicy, now.UnixMilli()))
+		var r space.Request
+		if m.Pipeline.Await(NoWait, &r, now, func() error { return m.move(&r, c, q) }) == nil {
+			return true
+		}
+	}
+	m.Meter.LostEvents++
+	return false
+}

@@ -1,0 +1,167 @@
+// Package traffic turns the decisions of txn and dispatch into commits, and follows them up
+// once they have been applied: puts, removals, backout counts and seen marks. It also does
+// the queue manager's own work on messages: moves to backout queues, expiry, delays and events.
+package traffic
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/commit"
+	"github.com/keelq/keelq/internal/engine/dispatch"
+	"github.com/keelq/keelq/internal/engine/meter"
+	"github.com/keelq/keelq/internal/engine/monitor"
+	"github.com/keelq/keelq/internal/engine/space"
+	"github.com/keelq/keelq/internal/engine/txn"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/segment"
+	"github.com/keelq/keelq/internal/storage/state"
+)
+
+// NoWait is a context with which a call waits neither for room nor for a definition to be logged.
+var NoWait = func() context.Context {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	cancel(ErrWouldWait)
+	return ctx
+}()
+
+// ErrWouldWait is what a call that was given NoWait returns in place of waiting.
+var ErrWouldWait = errors.New("the call would have to wait")
+
+// Reader gets messages and their indexes from wherever they lie, and releases the lock while it
+// reads the disk. It gives monitor.ErrLookAgain for what has gone or moved meanwhile.
+type Reader interface {
+	Message(q *catalog.Queue, key record.Key) (message.Message, error)
+	Page(q *catalog.Queue, run *state.Run, from record.Key, want segment.Want) ([]segment.Entry, error)
+	Pages(q *catalog.Queue, run *state.Run, lane record.Lane) ([]segment.PageInfo, error)
+}
+
+// Mover commits work on messages.
+type Mover struct {
+	Monitor    *monitor.Monitor
+	Errors     errlog.Sink
+	Meter      *meter.Meter
+	State      *state.State     // read only
+	Catalog    *catalog.Catalog // likewise
+	Budget     *space.Budget
+	Txs        *txn.Table
+	Dispatcher *dispatch.Dispatcher
+	Pipeline   *commit.Pipeline
+	Reader     Reader
+	Sweeper    *Sweeper
+
+	forgetting bool // an entry that frees old ids is on its way
+	forgotAt   time.Time
+}
+
+// Commit is an entry with the puts that it has claimed and the deliveries that it removes.
+type Commit struct {
+	commit.Entry
+	mover    *Mover
+	claims   []txn.Claim
+	removing []*dispatch.Delivery
+	// resent has a queue for each put that was left out as a duplicate, and duplicates counts them.
+	resent     []*txn.Queue
+	duplicates *int
+	seen       []dispatch.SeenChange
+
+	// Most entries have one op, and then need no other allocation.
+	oneOp       [1]record.Op
+	oneClaim    [1]txn.Claim
+	oneDelivery [1]*dispatch.Delivery
+}
+
+// NewCommit needs no lock. Either argument may be nil.
+func (m *Mover) NewCommit(client *commit.Order, done func(error)) *Commit {
+	c := &Commit{mover: m}
+	c.Type, c.Client, c.Done, c.Effects = record.Commit, client, done, c
+	c.Ops, c.claims, c.removing = c.oneOp[:0], c.oneClaim[:0], c.oneDelivery[:0]
+	return c
+}
+
+func (c *Commit) remove(d *dispatch.Delivery) {
+	c.Ops, c.removing = append(c.Ops, d.RemoveOp()), append(c.removing, d)
+}
+
+func (c *Commit) logBytes() int {
+	if c.Logged() {
+		return c.Bound()
+	}
+	return 0
+}
+
+// Settle implements commit.Effects.
+func (c *Commit) Settle(err error) {
+	m, now := c.mover, c.Time
+	if now == 0 {
+		now = time.Now().UnixMilli()
+	}
+	for i := range c.claims {
+		if m.Txs.Release(&c.claims[i]); err == nil {
+			m.arrived(&c.claims[i], now)
+		}
+	}
+	for _, d := range c.removing {
+		if err == nil {
+			m.departed(d, now)
+		} else {
+			d.Flag()
+			d.Unlock()
+		}
+	}
+	for i := 0; i < len(c.resent) && err == nil; i++ {
+		m.countDuplicate(c.resent[i], c.duplicates)
+	}
+	for _, change := range c.seen {
+		if change.End(); err != nil {
+			m.warnUnmarked(change.Queue())
+		}
+	}
+}
+
+// arrived follows the applying of a put.
+func (m *Mover) arrived(c *txn.Claim, now int64) {
+	q, stored := m.Dispatcher.Queue(c.Queue.Def.ID), c.Stored()
+	if stored {
+		m.Meter.CountPut(c.Size, !c.Lane.IsVolatile())
+	} else {
+		m.countDuplicate(c.Queue, c.Duplicates)
+	}
+	if q == nil {
+		return // it has been deleted
+	} else if stored {
+		q.Meter.CountPut(c.Size, q.ImageSize(), now)
+	}
+	q.WatchDeadline()
+	m.CheckDepth(q)
+	if !c.Lane.IsWaiting() { // even for a duplicate, since a stored put of this entry may share its hash
+		q.Offer(c.IDHash, c.CorrelationHash, c.GroupHash)
+	}
+}
+
+// departed follows the applying of a removal.
+func (m *Mover) departed(d *dispatch.Delivery, now int64) {
+	q := d.Queue()
+	if d.Consumer() != nil {
+		q.Meter.Gets, q.Meter.LastGet = q.Meter.Gets+1, now
+		if m.Meter.Gets++; !d.Key().Lane.IsVolatile() {
+			m.Meter.PersistentGets++
+		}
+	}
+	d.Removed()
+	m.CheckDepth(q)
+}
+
+func (m *Mover) countDuplicate(of *txn.Queue, tally *int) {
+	if tally != nil {
+		*tally++
+	}
+	if q := m.Dispatcher.Queue(of.Def.ID); q != nil {
+		q.Meter.Duplicates++
+	}
+	m.Meter.Duplicates++
+}

@@ -1,0 +1,177 @@
+package traffic
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/commit"
+	"github.com/keelq/keelq/internal/engine/dispatch"
+	"github.com/keelq/keelq/internal/engine/monitor"
+	"github.com/keelq/keelq/internal/engine/space"
+	"github.com/keelq/keelq/internal/engine/txn"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/storage/record"
+)
+
+// Put makes one attempt to append a client's put, as a commit of its own. The put's ops are
+// c's. If there are resends among them, it adds their number to *duplicates before it is confirmed.
+func (m *Mover) Put(r *space.Request, c *Commit, put *txn.Put, duplicates *int) error {
+	c.Ops, c.Clock = put.Ops, 0
+	if put.Remembered {
+		c.Clock = m.Txs.WindowClock(r.Now)
+	}
+	if err := m.admitPuts(r, put.Ops, c.logBytes()); err != nil {
+		return err
+	}
+	for i := range put.Ops {
+		c.claims = append(c.claims, m.Txs.Claim(put.Queues[i], &put.Ops[i], duplicates))
+	}
+	c.HasPuts, c.resent, c.duplicates = len(c.claims) > 0, put.Resent, duplicates
+	m.Pipeline.Append(&c.Entry)
+	return nil
+}
+
+// PutIn makes one attempt to add it to a transaction instead.
+func (m *Mover) PutIn(r *space.Request, tx *txn.Tx, client *commit.Order, put *txn.Put) error {
+	plan, err := tx.Plan(put.Ops)
+	if err != nil {
+		return err
+	}
+	r.Reserving = plan.Reserving
+	if err := m.admitPuts(r, put.Ops, plan.PieceBytes); err != nil {
+		return err
+	}
+	if piece := tx.Put(put, plan, r.Now); piece != nil {
+		m.Pipeline.Append(&commit.Entry{Client: client, Entry: record.Entry{Type: record.Piece, Tx: tx.ID(), Ops: piece}})
+	}
+	return nil
+}
+
+// Commit submits a transaction's end.
+func (m *Mover) Commit(tx *txn.Tx, client *commit.Order, done func(error)) {
+	c, w := m.NewCommit(client, done), tx.Commit()
+	c.Tx, c.Ops, c.Reserved, c.HasPuts = tx.ID(), w.Ops, w.Reserved, len(w.Claims) > 0
+	c.claims, c.removing, c.resent, c.duplicates = w.Claims, w.Gets, w.Resent, &tx.Duplicates
+	if w.Remembered {
+		c.Clock = m.Txs.WindowClock(time.Now())
+	}
+	m.Pipeline.Submit(&c.Entry)
+}
+
+// Discard ends a transaction without its puts, and leaves its gets to the caller.
+func (m *Mover) Discard(tx *txn.Tx) []*dispatch.Delivery {
+	gets := tx.Discard()
+	if tx.ID() != 0 {
+		m.Pipeline.Append(&commit.Entry{Entry: record.Entry{Type: record.Rollback, Tx: tx.ID()}})
+	}
+	m.Monitor.Broadcast()
+	return gets
+}
+
+// AnswerFull has a put that has found its queue full wait, if it may, and otherwise returns that refusal.
+func (m *Mover) AnswerFull(r *space.Request, q *txn.Queue, op []record.Op, full error) error {
+	if m.mayBeResend(op) || m.Budget.Hold(r, q.Def.ID, q.FullWait) {
+		return space.ErrNotYet
+	}
+	m.foundFull(m.Dispatcher.Queue(q.Def.ID))
+	return full
+}
+
+// admitPuts is for a client's puts, which may be resends or wait only for old ids to leave.
+func (m *Mover) admitPuts(r *space.Request, ops []record.Op, logBytes int) error {
+	err := m.Budget.Admit(r, ops, logBytes)
+	if err != nil && !errors.Is(err, space.ErrNotYet) && (m.mayBeResend(ops) || m.forgetOldIDs(r.Now)) {
+		return space.ErrNotYet
+	}
+	return err
+}
+
+// mayBeResend reports whether a put with the id of one of ops may be in the pipeline. The
+// room that they lack may then be held by their own first put.
+func (m *Mover) mayBeResend(ops []record.Op) bool {
+	for i := range ops {
+		same := func(c txn.Claim) bool { return c.HasIDOf(&ops[i]) }
+		if ops[i].Once != nil && m.Pipeline.Any(func(e *commit.Entry) bool {
+			c, ok := e.Effects.(*Commit)
+			return ok && slices.ContainsFunc(c.claims, same)
+		}) {
+			return true
+		}
+	}
+	return false
+}
+
+// forgetOldIDs frees the room of ids that have left their windows, which otherwise
+// waits for the next put to each queue. It reports whether that is under way.
+// Ids leave all the time, and each entry costs a write, so refused puts get one a second.
+func (m *Mover) forgetOldIDs(now time.Time) bool {
+	if m.forgetting || m.State.IDs == 0 || m.Monitor.Stopped() != nil || now.Sub(m.forgotAt) < space.RetryDelay {
+		return m.forgetting
+	}
+	forget := &commit.Entry{Entry: record.Entry{Type: record.Commit, Clock: m.Txs.WindowClock(now)}}
+	if !m.Budget.Log.CanSpareWrite(forget.Bound()) || !m.State.HasOldIDs(forget.Clock) {
+		return false
+	}
+	m.forgetting, forget.Settled = true, func(error) { m.forgetting, m.forgotAt = false, time.Now() }
+	m.Pipeline.Append(forget)
+	return m.forgetting
+}
+
+// noRoomError is the refusal of a move that lacks nothing but space.
+type noRoomError struct{ error }
+
+func (e noRoomError) Unwrap() error { return e.error }
+
+func lacksRoom(err error) bool {
+	_, is := errors.AsType[noRoomError](err)
+	return is || errors.Is(err, context.DeadlineExceeded)
+}
+
+// move makes one attempt to append a commit of the queue manager's own, whose puts all go to one queue.
+func (m *Mover) move(r *space.Request, c *Commit, to *catalog.Queue) error {
+	for _, d := range c.removing {
+		if q := d.Queue(); q.Clearing || !q.Has(d.Key()) {
+			return monitor.ErrLookAgain // its put would bring back what has been cleared
+		}
+	}
+	if err := m.Monitor.Stopped(); err != nil {
+		return err
+	}
+	q, logBytes := m.Txs.Queue(to.Def.ID), c.logBytes()
+	if q == nil {
+		return monitor.ErrLookAgain // it has been deleted
+	} else if err := m.Budget.Admit(r, c.Ops, logBytes); errors.Is(err, space.ErrNotYet) {
+		return err
+	} else if err != nil {
+		return noRoomError{err}
+	}
+	for i := range c.Ops {
+		if c.Ops[i].Kind == record.Put {
+			c.claims = append(c.claims, m.Txs.Claim(q, &c.Ops[i], nil))
+		}
+	}
+	c.HasPuts = true
+	m.Budget.Group.Moved(logBytes)
+	m.Pipeline.Append(&c.Entry)
+	return nil
+}
+
+// takes checks that a queue can have a message of the queue manager's own now.
+func (m *Mover) takes(q *catalog.Queue, msg *message.Message) error {
+	return cmp.Or(q.Takes(msg), m.Txs.Queue(q.Def.ID).HasRoom(1, len(msg.Content)))
+}
+
+// BackoutQueuesIdle reports whether they have all been empty since that time.
+func (m *Mover) BackoutQueuesIdle(since time.Time) bool {
+	for id := range m.Catalog.BackoutQueues() {
+		q := m.Dispatcher.Queue(id)
+		if claimed, _ := m.Txs.Queue(id).Claimed(); q.Stored.Messages+claimed > 0 || time.UnixMilli(q.Meter.LastGet).After(since) {
+			return false
+		}
+	}
+	return true
+}

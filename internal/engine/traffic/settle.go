@@ -1,0 +1,72 @@
+package traffic
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine/dispatch"
+)
+
+// Remove submits the removal of deliveries, of which it leaves out those that the client does
+// not hold. done, if not nil, is called once, with nil when all the removals are durable.
+func (m *Mover) Remove(client *dispatch.Client, deliveries []*dispatch.Delivery, done func(error)) {
+	removal := func(part []*dispatch.Delivery, done func(error)) *Commit {
+		c := m.NewCommit(nil, done)
+		for _, d := range part {
+			if client.Surrender(d) {
+				c.remove(d)
+			}
+		}
+		return c
+	}
+	most := m.Budget.Log.OpsPerEntry()
+	if len(deliveries) <= most {
+		m.Pipeline.Submit(&removal(deliveries, done).Entry)
+		return
+	}
+	var removed int
+	var failure error
+	left := (len(deliveries) + most - 1) / most
+	for part := range slices.Chunk(deliveries, most) {
+		c := removal(part, nil)
+		c.Settled = func(err error) {
+			if failure = cmp.Or(failure, err); err == nil {
+				removed += len(part)
+			}
+			if left--; left == 0 && failure != nil && removed > 0 {
+				failure = reason.OutcomeUnknown.Errorf("only %d of %d messages were removed: %w", removed, len(deliveries), failure)
+			}
+			if left == 0 {
+				m.Monitor.Confirm(done, failure)
+			}
+		}
+		m.Pipeline.Submit(&c.Entry)
+	}
+}
+
+// Record submits what must be logged of deliveries that have come back, without waiting.
+// It returns the poison ones, which the caller must pass to MovePoison.
+func (m *Mover) Record(r dispatch.Returned) (poison []*dispatch.Delivery) {
+	for part := range slices.Chunk(r.Accepted, m.Budget.Log.OpsPerEntry()) {
+		c := m.NewCommit(nil, nil)
+		for _, d := range part {
+			c.remove(d)
+		}
+		m.Pipeline.Submit(&c.Entry)
+	}
+	for part := range slices.Chunk(r.Failed, m.Budget.Log.OpsPerEntry()) {
+		c := m.NewCommit(nil, nil)
+		for _, d := range part {
+			c.Ops = append(c.Ops, d.BeginCount())
+		}
+		c.Settled = func(err error) {
+			for _, d := range part {
+				d.EndCount(err == nil)
+			}
+			m.Monitor.Broadcast()
+		}
+		m.Pipeline.Submit(&c.Entry)
+	}
+	return r.Poison
+}
