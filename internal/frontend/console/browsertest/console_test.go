@@ -236,7 +236,7 @@ func TestADamagedQueueIsFoundAndRecovered(t *testing.T) {
 
 // damage removes a stopped queue manager's files of that queue, and turns off their repair.
 func (s *server) damage(queue string) {
-	dir := filepath.Join(s.home, "qmgrs", "QM1")
+	dir := filepath.Join(s.Home, "qmgrs", "QM1")
 	files, _ := filepath.Glob(filepath.Join(dir, "queues", "*"+queue+"*", "*"))
 	ini, err := os.ReadFile(filepath.Join(dir, "qm.ini"))
 	if err == nil && len(files) > 0 {

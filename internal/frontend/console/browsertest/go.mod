@@ -7,4 +7,11 @@ require (
 	github.com/chromedp/chromedp v0.24.8
 )
 
-require github.com/go-json-experiment/json v0.0.0-20260213210345-44df1a37e875 // indirect
+require golang.org/x/sys v0.50.0 // indirect
+
+require (
+	github.com/go-json-experiment/json v0.0.0-20260213210345-44df1a37e875 // indirect
+	github.com/keelq/keelq v0.0.0
+)
+
+replace github.com/keelq/keelq => ../../../..

@@ -1,26 +1,22 @@
 package browsertest
 
 import (
-	"net"
 	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp/kb"
+
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // members creates a, b and c, and starts none.
 func members(t *testing.T) (group []*server) {
 	var peers []string
 	for _, name := range []string{"a", "b", "c"} {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer l.Close()
-		peers = append(peers, name+"="+l.Addr().String())
+		peers = append(peers, name+"="+testkit.FreeAddress(t))
 	}
 	for _, peer := range peers {
-		s := &server{t: t, home: t.TempDir(), address: "127.0.0.1:0"}
+		s := newServer(t)
 		s.keelq("", "create", "QM1", "--node", peer[:1], "--peers", strings.Join(peers, ","), "--max-log-file-size", "1MiB")
 		group = append(group, s)
 	}

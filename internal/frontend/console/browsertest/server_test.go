@@ -14,6 +14,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/repo"
 )
 
 // programs is the folder of those that the tests run.
@@ -34,7 +37,7 @@ func run(m *testing.M) error {
 	}
 	defer os.RemoveAll(dir)
 	programs = dir
-	if output, err := exec.Command("go", "build", "-C", "../../../..", "-o", dir, "./cmd/keelq", "./internal/frontend/console/testdata/billing").CombinedOutput(); err != nil {
+	if output, err := exec.Command("go", "build", "-C", repo.Path("."), "-o", dir, "./cmd/keelq", "./internal/frontend/console/testdata/billing").CombinedOutput(); err != nil {
 		return fmt.Errorf("building keelq: %w\n%s", err, output)
 	}
 	stop, err := startChromium()
@@ -48,40 +51,32 @@ func run(m *testing.M) error {
 
 // server is a queue manager in a process of its own.
 type server struct {
+	testkit.Program
 	t       *testing.T
-	home    string
 	address string
 	amqp    string
 	process *exec.Cmd
 }
 
+func newServer(t *testing.T) *server {
+	return &server{Program: testkit.Program{Path: filepath.Join(programs, "keelq"), Home: t.TempDir()}, t: t, address: "127.0.0.1:0"}
+}
+
 // serve creates a queue manager with these flags, and starts it.
 func serve(t *testing.T, flags ...string) *server {
-	s := &server{t: t, home: t.TempDir(), address: "127.0.0.1:0"}
+	s := newServer(t)
 	s.keelq("", append([]string{"create", "QM1"}, flags...)...)
 	s.start()
 	return s
 }
 
-func (s *server) command(args ...string) *exec.Cmd {
-	return exec.CommandContext(s.t.Context(), filepath.Join(programs, "keelq"), append(args, "--home", s.home)...)
-}
-
 // start keeps the HTTP port of the last start.
 func (s *server) start() {
 	s.t.Helper()
-	s.process = s.command("run", "QM1", "--amqp", "127.0.0.1:0", "--http", s.address, "--json")
-	events, _ := s.process.StdoutPipe()
-	s.background(s.process)
-	for lines := bufio.NewScanner(events); lines.Scan(); {
-		var event struct{ State, HTTP, AMQP string }
-		if json.Unmarshal(lines.Bytes(), &event) == nil && (event.State == "running" || event.State == "replica") {
-			s.address, s.amqp = event.HTTP, event.AMQP
-			go io.Copy(io.Discard, events) //nolint:errcheck // it ends with the process
-			return
-		}
-	}
-	s.t.Fatal("keelq run ended before it served")
+	run := s.Command("run", "QM1", "--amqp", "127.0.0.1:0", "--http", s.address, "--json")
+	s.amqp, s.address = testkit.Serve(s.t, run)
+	s.process = run
+	s.t.Cleanup(func() { _, _ = run.Process.Kill(), run.Wait() })
 }
 
 func (s *server) stop() {
@@ -89,23 +84,9 @@ func (s *server) stop() {
 	_ = s.process.Wait()
 }
 
-// background runs cmd until the test ends.
-func (s *server) background(cmd *exec.Cmd) {
-	if err := cmd.Start(); err != nil {
-		s.t.Fatal(err)
-	}
-	s.t.Cleanup(func() { _ = cmd.Wait() })
-}
-
 func (s *server) keelq(input string, args ...string) string {
 	s.t.Helper()
-	cmd := s.command(args...)
-	cmd.Stdin = strings.NewReader(input)
-	output, err := cmd.CombinedOutput()
-	if err != nil {
-		s.t.Fatalf("keelq %s: %v\n%.2000s", args, err, output)
-	}
-	return string(output)
+	return s.Run(s.t, strings.NewReader(input), args...)
 }
 
 func (s *server) mqsc(commands ...string) string {
@@ -150,7 +131,8 @@ func (s *server) openTransaction(queue string) {
 	cmd.Stderr = os.Stderr
 	_, _ = cmd.StdinPipe() // which it waits on
 	output, _ := cmd.StdoutPipe()
-	s.background(cmd)
+	testkit.Check(s.t, cmd.Start())
+	s.t.Cleanup(func() { _ = cmd.Wait() })
 	if _, err := bufio.NewReader(output).ReadString('\n'); err != nil {
 		s.t.Fatal(err)
 	}
