@@ -14,7 +14,8 @@ import (
 func Build(t testing.TB, dir string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), filepath.Base(dir))
-	if output, err := exec.Command("go", "build", "-C", repo.Path(dir), "-o", path).CombinedOutput(); err != nil {
+	// Leaving out the debugger's tables saves a third of the time to link.
+	if output, err := exec.Command("go", "build", "-C", repo.Path(dir), "-ldflags=-w", "-o", path).CombinedOutput(); err != nil {
 		t.Fatalf("building %s: %v\n%s", dir, err, output)
 	}
 	return path

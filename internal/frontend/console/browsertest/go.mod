@@ -5,13 +5,12 @@ go 1.26.0
 require (
 	github.com/chromedp/cdproto v0.161.4
 	github.com/chromedp/chromedp v0.24.8
+	github.com/keelq/keelq v0.0.0
 )
-
-require golang.org/x/sys v0.50.0 // indirect
 
 require (
 	github.com/go-json-experiment/json v0.0.0-20260213210345-44df1a37e875 // indirect
-	github.com/keelq/keelq v0.0.0
+	golang.org/x/sys v0.50.0 // indirect
 )
 
 replace github.com/keelq/keelq => ../../../..
