@@ -42,18 +42,11 @@ func startWithLimit(t *testing.T, limit int) *crowded {
 	c.run("keelq create QM1 --amqp :0 --http :0 --max-log-file-size 1MiB", "Created")
 	c.run(fmt.Sprintf("ulimit -n %d && keelq start", limit), "is running")
 	h, err := home.New(filepath.Join(c.dir, "home"))
-	c.check(err)
+	testkit.Check(c.T, err)
 	c.qm = located(h, "QM1")
 	c.Process, err = daemon.Inspect(c.qm)
-	c.check(err)
+	testkit.Check(c.T, err)
 	return c
-}
-
-func (c *crowded) check(err error) {
-	c.Helper()
-	if err != nil {
-		c.Fatal(err)
-	}
 }
 
 func (c *crowded) run(command, want string) {
@@ -85,9 +78,9 @@ func (c *crowded) fillAMQP(address string, n int) (admitted int) {
 
 func (c *crowded) dial(address string) net.Conn {
 	socket, err := net.Dial("tcp", address)
-	c.check(err)
+	testkit.Check(c.T, err)
 	c.Cleanup(func() { _ = socket.Close() })
-	c.check(socket.SetDeadline(time.Now().Add(testkit.Timeout)))
+	testkit.Check(c.T, socket.SetDeadline(time.Now().Add(testkit.Timeout)))
 	return socket
 }
 
@@ -96,10 +89,10 @@ func (c *crowded) get(path string) (status int, body string) {
 	socket := c.dial(c.HTTP)
 	fmt.Fprintf(socket, "GET %s HTTP/1.1\r\nHost: localhost\r\n\r\n", path)
 	answer, err := http.ReadResponse(bufio.NewReader(socket), nil)
-	c.check(err)
+	testkit.Check(c.T, err)
 	defer answer.Body.Close()
 	b, err := io.ReadAll(answer.Body)
-	c.check(err)
+	testkit.Check(c.T, err)
 	return answer.StatusCode, string(b)
 }
 
@@ -131,7 +124,7 @@ func TestClientsLeaveStorageAndTheOperatorTheirDescriptors(t *testing.T) {
 	c.run("keelq doctor", "[exit code 2]")
 	c.run("keelq doctor || true", "prlimit --pid "+fmt.Sprint(c.PID))
 	log, err := os.ReadFile(filepath.Join(c.qm.DataDir, "errors", "AMQERR01.LOG"))
-	c.check(err)
+	testkit.Check(c.T, err)
 	if !strings.Contains(string(log), "KLQ0360W") || strings.Contains(string(log), "too many open files") {
 		t.Errorf("the error log:\n%s", log)
 	}
@@ -151,7 +144,7 @@ func TestListenersAndCommandsShareTheLimit(t *testing.T) {
 	// Commands that move messages cannot take the descriptors of those that do not.
 	for i := 0; ; i++ {
 		client, err := daemon.Dial(c.qm, "test")
-		c.check(err)
+		testkit.Check(c.T, err)
 		t.Cleanup(func() { _ = client.Close() })
 		if _, err = client.Get(t.Context(), control.GetParams{Source: messaging.Source{Queue: "Q"}}, nil); err != nil {
 			if !strings.Contains(err.Error(), "open files") || i == 0 {

@@ -13,14 +13,8 @@ import (
 
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/testkit"
 )
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // localPipes are what shells and other parents give as standard output.
 var localPipes = map[string]func() (r, w *os.File, err error){
@@ -72,7 +66,7 @@ func TestOnlyWhatAReaderHasReadIsTaken(t *testing.T) {
 		for kind, open := range localPipes {
 			t.Run(kind+"/"+name, func(t *testing.T) {
 				r, w, err := open()
-				check(t, err)
+				testkit.Check(t, err)
 				all, seen := strings.Join(c.bodies, ""), make(chan string, 1)
 				go func() {
 					defer r.Close()
@@ -100,9 +94,9 @@ func TestALastEmptyMessageNeedsAReader(t *testing.T) {
 	for kind, open := range localPipes {
 		for want := range 2 {
 			r, w, err := open()
-			check(t, err)
+			testkit.Check(t, err)
 			if want == 0 {
-				check(t, r.Close())
+				testkit.Check(t, r.Close())
 			}
 			if taken, err := writeRaw(t.Context(), w, ""); taken != want || (err == nil) != (want == 1) {
 				t.Errorf("%s: %d taken, %v; want %d", kind, taken, err, want)
@@ -115,7 +109,7 @@ func TestALastEmptyMessageNeedsAReader(t *testing.T) {
 func TestAnInterruptEndsTheWaitForAReader(t *testing.T) {
 	for kind, open := range localPipes {
 		r, w, err := open()
-		check(t, err)
+		testkit.Check(t, err)
 		ctx, interrupt := context.WithCancel(t.Context())
 		go func() {
 			defer interrupt()
@@ -125,23 +119,23 @@ func TestAnInterruptEndsTheWaitForAReader(t *testing.T) {
 		if taken, err := writeRaw(ctx, w, "one", strings.Repeat("x", 1<<20)); taken != 1 || !errors.Is(err, control.ErrInterrupted) {
 			t.Errorf("%s: %d taken, %v", kind, taken, err)
 		}
-		check(t, r.Close())
+		testkit.Check(t, r.Close())
 	}
 }
 
 func TestOverTCPWhatTheOtherHostHasIsTaken(t *testing.T) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
+	testkit.Check(t, err)
 	defer l.Close()
 	for want := range 2 {
 		near, err := net.Dial("tcp", l.Addr().String())
-		check(t, err)
+		testkit.Check(t, err)
 		far, err := l.Accept()
-		check(t, err)
+		testkit.Check(t, err)
 		w, err := near.(*net.TCPConn).File()
-		check(t, errors.Join(err, near.Close()))
+		testkit.Check(t, errors.Join(err, near.Close()))
 		if want == 0 { // the write succeeds all the same
-			check(t, far.Close())
+			testkit.Check(t, far.Close())
 		}
 		if taken, err := writeRaw(t.Context(), w, "one"); taken != want || (err == nil) != (want == 1) {
 			t.Errorf("%d taken, %v; want %d", taken, err, want)
