@@ -22,6 +22,8 @@ import (
 	"github.com/keelq/keelq/internal/ops/offline"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
 var write = flag.String("write", "", "write a new archive to this file")
@@ -78,40 +80,25 @@ type client struct {
 	session *engine.Session
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func open(t *testing.T, q *home.QMgr) *client {
-	running := must(q.Open(t.Context(), nil))
-	c := &client{t, running, must(running.Connect(engine.Client{Trusted: true}))}
-	t.Cleanup(func() { c.check(running.Close(t.Context())) })
+	running := testkit.Must(q.Open(t.Context(), nil))
+	c := &client{t, running, testkit.Must(running.Connect(engine.Client{Trusted: true}))}
+	t.Cleanup(func() { testkit.Check(c.T, running.Close(t.Context())) })
 	return c
 }
 
-func (c *client) check(err error) {
-	c.Helper()
-	if err != nil {
-		c.Fatal(err)
-	}
-}
-
 func (c *client) putIn(tx *engine.Tx, p *engine.Producer, s stored) *engine.Tx {
-	m := must(message.Build(new(s.fields())))
+	m := testkit.Must(message.Build(new(s.fields())))
 	if m.Priority, m.Expiry = s.priority, 2*farFuture; s.delayed {
 		m.DeliverAt = farFuture
 	}
-	c.check(tx.Put(c.Context(), p, &m))
+	testkit.Check(c.T, tx.Put(c.Context(), p, &m))
 	return tx
 }
 
 func (c *client) commit(tx *engine.Tx) {
-	result := make(chan error, 1)
-	tx.Commit(func(err error) { result <- err })
-	c.check(<-result)
+	c.Helper()
+	testkit.Check(c.T, enginetest.Commit(tx))
 }
 
 func (c *client) fill() {
@@ -121,27 +108,27 @@ func (c *client) fill() {
 	if mqsc.Run(ctx, strings.NewReader(definitions), &out, mqsc.NewExecutor(a), mqsc.Options{}) != 0 {
 		c.Fatal(&out)
 	}
-	must(a.AddUser(ctx, admin.AddUserRequest{User: admin.User{Name: "app"}, Password: password}))
-	p := must(s.OpenProducer(ctx, "ORDERS.IN"))
+	testkit.Must(a.AddUser(ctx, admin.AddUserRequest{User: admin.User{Name: "app"}, Password: password}))
+	p := testkit.Must(s.OpenProducer(ctx, "ORDERS.IN"))
 	for _, m := range []stored{{name: "got after the checkpoint"}, orders[1], orders[2], orders[4]} {
 		c.commit(c.putIn(s.Begin(), p, m))
 	}
-	c.commit(c.putIn(s.Begin(), must(s.OpenPublisher("news/today")), stored{name: "published"}))
-	consumer := must(s.OpenConsumer(ctx, "ORDERS", engine.ConsumerOptions{}))
+	c.commit(c.putIn(s.Begin(), testkit.Must(s.OpenPublisher("news/today")), stored{name: "published"}))
+	consumer := testkit.Must(s.OpenConsumer(ctx, "ORDERS", engine.ConsumerOptions{}))
 	spanning := c.putIn(s.Begin(), p, orders[3])
 	for _, tx := range []*engine.Tx{spanning, s.Begin()} {
 		d, _, err := consumer.Next()
-		c.check(errors.Join(err, tx.Ack(d, false)))
+		testkit.Check(c.T, errors.Join(err, tx.Ack(d, false)))
 		if tx != spanning {
 			tx.Rollback()
 		}
 	}
 	c.putIn(s.Begin(), p, stored{name: "never committed", size: 100 << 10})
-	must(a.Define(ctx, admin.DefineRequest{Kind: object.QLocal, Name: "LAST"})) // so all before it is durable
+	testkit.Must(a.Define(ctx, admin.DefineRequest{Kind: object.QLocal, Name: "LAST"})) // so all before it is durable
 	if def := c.Object(object.QLocal, "ORDERS"); c.Recovery().Recoverable(def) {
-		c.check(c.Recovery().RecordImages(ctx, []object.ID{def.ID}))
+		testkit.Check(c.T, c.Recovery().RecordImages(ctx, []object.ID{def.ID}))
 	}
-	c.check(c.Recovery().Checkpoint(ctx))
+	testkit.Check(c.T, c.Recovery().Checkpoint(ctx))
 	c.commit(spanning)
 	c.commit(c.putIn(s.Begin(), p, orders[0]))
 }
@@ -150,12 +137,12 @@ func (c *client) expect(consumer *engine.Consumer, want ...stored) {
 	c.Helper()
 	for i := 0; ; i++ {
 		d, m, err := consumer.Next()
-		if c.check(err); (d == nil) != (i == len(want)) {
+		if testkit.Check(c.T, err); (d == nil) != (i == len(want)) {
 			c.Fatalf("message %d of %d: %v", i, len(want), d)
 		} else if d == nil {
 			return
 		}
-		got, w := must(m.Fields()), want[i]
+		got, w := testkit.Must(m.Fields()), want[i]
 		f := w.fields()
 		if got.ID != f.ID || got.CorrelationID != f.CorrelationID || got.ReplyTo != f.ReplyTo || !bytes.Equal(got.Body, f.Body) ||
 			!reflect.DeepEqual(got.Properties, f.Properties) || m.Priority != w.priority || d.Backouts != w.backouts ||
@@ -169,35 +156,35 @@ func (c *client) verify() {
 	ctx, s := c.Context(), c.session
 	def := c.Object(object.QLocal, "ORDERS")
 	if c.Recovery().Recoverable(def) {
-		must(c.Recovery().Recover(ctx, def.ID))
+		testkit.Must(c.Recovery().Recover(ctx, def.ID))
 	}
-	c.expect(must(s.OpenConsumer(ctx, "ORDERS.IN", engine.ConsumerOptions{Browse: true, Delayed: true})), orders...)
-	c.expect(must(s.OpenConsumer(ctx, "ORDERS", engine.ConsumerOptions{CorrelationID: "of in a queue file"})), orders[2])
-	c.expect(must(s.Subscribe(ctx, must(s.Subscription("", "AUDIT")), engine.ConsumerOptions{})), stored{name: "published"})
+	c.expect(testkit.Must(s.OpenConsumer(ctx, "ORDERS.IN", engine.ConsumerOptions{Browse: true, Delayed: true})), orders...)
+	c.expect(testkit.Must(s.OpenConsumer(ctx, "ORDERS", engine.ConsumerOptions{CorrelationID: "of in a queue file"})), orders[2])
+	c.expect(testkit.Must(s.Subscribe(ctx, testkit.Must(s.Subscription("", "AUDIT")), engine.ConsumerOptions{})), stored{name: "published"})
 	if def.Int("MAXDEPTH") != 777 || def.Text("DESCR") != "kept as it was" || c.Object(object.QLocal, "GONE") != nil ||
 		c.Object(object.QModel, "MODEL").Text("DEFTYPE") != "PERMDYN" || c.Object(object.Topic, "NEWS").Text("TOPICSTR") != "news" {
 		c.Errorf("the definitions differ: %+v", def)
 	}
-	c.check(c.Login().Check(ctx, "app", password, "127.0.0.1:1"))
-	app := must(c.Connect(engine.Client{User: "app"}))
-	c.commit(c.putIn(app.Begin(), must(app.OpenProducer(ctx, "ORDERS.IN")), stored{name: "new"}))
+	testkit.Check(c.T, c.Login().Check(ctx, "app", password, "127.0.0.1:1"))
+	app := testkit.Must(c.Connect(engine.Client{User: "app"}))
+	c.commit(c.putIn(app.Begin(), testkit.Must(app.OpenProducer(ctx, "ORDERS.IN")), stored{name: "new"}))
 }
 
 func addTree(w *tar.Writer, fsys vfs.FS, root, dir string) {
-	for _, e := range must(fsys.List(filepath.Join(root, dir))) {
+	for _, e := range testkit.Must(fsys.List(filepath.Join(root, dir))) {
 		if name := dir + "/" + e.Name; e.IsDir && e.Name != "errors" {
 			addTree(w, fsys, root, name)
 		} else if !e.IsDir {
-			data := must(vfs.ReadFile(fsys, filepath.Join(root, name)))
-			must(0, w.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: int64(len(data))}))
-			must(w.Write(data))
+			data := testkit.Must(vfs.ReadFile(fsys, filepath.Join(root, name)))
+			testkit.Must(0, w.WriteHeader(&tar.Header{Name: name, Mode: 0o600, Size: int64(len(data))}))
+			testkit.Must(w.Write(data))
 		}
 	}
 }
 
 func writeNew(t *testing.T, path string, archive []byte) {
-	f := must(os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644))
-	must(f.Write(archive))
+	f := testkit.Must(os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644))
+	testkit.Must(f.Write(archive))
 	if err := f.Close(); err != nil {
 		t.Fatal(err)
 	}
@@ -207,17 +194,17 @@ func writeNew(t *testing.T, path string, archive []byte) {
 func build(t *testing.T) []byte {
 	h := home.Home{FS: simdisk.New(1), Dir: "/var/lib/keelq"} // a backup names its source
 	var archive bytes.Buffer
-	zipped := must(gzip.NewWriterLevel(&archive, gzip.BestCompression))
+	zipped := testkit.Must(gzip.NewWriterLevel(&archive, gzip.BestCompression))
 	w := tar.NewWriter(zipped)
 	add := func(dir string) { addTree(w, h.FS, h.Dir, dir) }
 	for name, s := range settings {
-		q := must(h.Create(name, s))
+		q := testkit.Must(h.Create(name, s))
 		c := open(t, q)
 		c.fill()
 		add("log/" + name)
 		add("qmgrs/" + name)
 		if name == "LINEAR" {
-			must(offline.BackUp(t.Context(), q, c.Manager, filepath.Join(h.Dir, "backup"), nil))
+			testkit.Must(offline.BackUp(t.Context(), q, c.Manager, filepath.Join(h.Dir, "backup"), nil))
 			add("backup")
 		}
 	}
@@ -228,11 +215,11 @@ func build(t *testing.T) []byte {
 }
 
 func unpack(t *testing.T, archive []byte) home.Home {
-	h := must(home.New(t.TempDir()))
-	r := tar.NewReader(must(gzip.NewReader(bytes.NewReader(archive))))
+	h := testkit.Must(home.New(t.TempDir()))
+	r := tar.NewReader(testkit.Must(gzip.NewReader(bytes.NewReader(archive))))
 	for header, err := r.Next(); err == nil; header, err = r.Next() {
 		var data bytes.Buffer
-		must(data.ReadFrom(r))
+		testkit.Must(data.ReadFrom(r))
 		path := filepath.Join(h.Dir, header.Name)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, data.Bytes(), 0o600)); err != nil {
 			t.Fatal(err)
@@ -245,15 +232,15 @@ func TestStoredDataOpensWhole(t *testing.T) {
 	if *write != "" {
 		writeNew(t, *write, build(t))
 	}
-	archives := must(filepath.Glob("testdata/*.tar.gz"))
+	archives := testkit.Must(filepath.Glob("testdata/*.tar.gz"))
 	if len(archives) == 0 {
 		t.Fatal("there is no archive in testdata")
 	}
 	for _, archive := range archives {
-		h := unpack(t, must(os.ReadFile(archive)))
-		must(offline.Restore(t.Context(), h, filepath.Join(h.Dir, "backup"), offline.RestoreOptions{Name: "RESTORED"}))
+		h := unpack(t, testkit.Must(os.ReadFile(archive)))
+		testkit.Must(offline.Restore(t.Context(), h, filepath.Join(h.Dir, "backup"), offline.RestoreOptions{Name: "RESTORED"}))
 		for _, name := range []string{"CIRCULAR", "LINEAR", "SYNCPOINT", "RESTORED"} {
-			t.Run(fmt.Sprint(filepath.Base(archive), "/", name), func(t *testing.T) { open(t, must(h.Load(name))).verify() })
+			t.Run(fmt.Sprint(filepath.Base(archive), "/", name), func(t *testing.T) { open(t, testkit.Must(h.Load(name))).verify() })
 		}
 	}
 }

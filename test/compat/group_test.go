@@ -26,6 +26,7 @@ import (
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 var writeGroup = flag.String("write-group", "", "write a new archive of a group to this file")
@@ -73,8 +74,8 @@ func runGroup(t *testing.T, disk *simdisk.Disk, founding bool, work func(*client
 	synctest.Test(t, func(t *testing.T) {
 		g := &group{}
 		for _, p := range peers {
-			q := must(home.Home{FS: disk, Dir: "/" + p.Name}.Load("QM1"))
-			member := must(replica.Start(replica.Config{QMgr: q.Config(), Node: p.Name, Peers: peers, Network: g}))
+			q := testkit.Must(home.Home{FS: disk, Dir: "/" + p.Name}.Load("QM1"))
+			member := testkit.Must(replica.Start(replica.Config{QMgr: q.Config(), Node: p.Name, Peers: peers, Network: g}))
 			g.members.Store(p.Address, member)
 			defer member.Close(t.Context())
 		}
@@ -90,7 +91,7 @@ func runGroup(t *testing.T, disk *simdisk.Disk, founding bool, work func(*client
 				active = m
 			}
 		}
-		work(&client{t, &home.Running{Manager: active}, must(active.Connect(engine.Client{Trusted: true}))})
+		work(&client{t, &home.Running{Manager: active}, testkit.Must(active.Connect(engine.Client{Trusted: true}))})
 		time.Sleep(time.Second)
 	})
 	return after
@@ -98,12 +99,12 @@ func runGroup(t *testing.T, disk *simdisk.Disk, founding bool, work func(*client
 
 func (c *client) fillGroup() {
 	ctx, s := c.Context(), c.session
-	c.check(c.Define(ctx, object.QLocal, "PAYMENTS", func(*object.Def) (map[string]string, error) {
+	testkit.Check(c.T, c.Define(ctx, object.QLocal, "PAYMENTS", func(*object.Def) (map[string]string, error) {
 		return map[string]string{"DUPWINDOW": "3600"}, nil
 	}))
-	p := must(s.OpenProducer(ctx, "PAYMENTS"))
+	p := testkit.Must(s.OpenProducer(ctx, "PAYMENTS"))
 	c.commit(c.putIn(s.Begin(), p, payments[0]))
-	c.check(c.Recovery().Checkpoint(ctx))
+	testkit.Check(c.T, c.Recovery().Checkpoint(ctx))
 	c.commit(c.putIn(s.Begin(), p, payments[1]))
 	second := c.putIn(s.Begin(), p, payments[2])
 	c.commit(c.putIn(s.Begin(), p, payments[2]))
@@ -113,22 +114,22 @@ func (c *client) fillGroup() {
 func (c *client) verifyGroup() {
 	ctx, s := c.Context(), c.session
 	browse := engine.ConsumerOptions{Browse: true}
-	c.expect(must(s.OpenConsumer(ctx, "PAYMENTS", browse)), payments...)
-	p, all := must(s.OpenProducer(ctx, "PAYMENTS")), append(slices.Clone(payments), stored{name: "new"})
+	c.expect(testkit.Must(s.OpenConsumer(ctx, "PAYMENTS", browse)), payments...)
+	p, all := testkit.Must(s.OpenProducer(ctx, "PAYMENTS")), append(slices.Clone(payments), stored{name: "new"})
 	for _, m := range all {
 		c.commit(c.putIn(s.Begin(), p, m))
 	}
-	c.expect(must(s.OpenConsumer(ctx, "PAYMENTS", browse)), all...)
+	c.expect(testkit.Must(s.OpenConsumer(ctx, "PAYMENTS", browse)), all...)
 }
 
 func buildGroup(t *testing.T) []byte {
 	disk := simdisk.New(1)
 	for _, p := range peers {
-		must(home.Home{FS: disk, Dir: "/" + p.Name}.Create("QM1", settings["CIRCULAR"]))
+		testkit.Must(home.Home{FS: disk, Dir: "/" + p.Name}.Create("QM1", settings["CIRCULAR"]))
 	}
 	disk = runGroup(t, disk, true, (*client).fillGroup)
 	var archive bytes.Buffer
-	zipped := must(gzip.NewWriterLevel(&archive, gzip.BestCompression))
+	zipped := testkit.Must(gzip.NewWriterLevel(&archive, gzip.BestCompression))
 	w := tar.NewWriter(zipped)
 	for _, p := range peers {
 		addTree(w, disk, "/", p.Name)
@@ -143,17 +144,17 @@ func TestAStoredGroupStartsWhole(t *testing.T) {
 	if *writeGroup != "" {
 		writeNew(t, *writeGroup, buildGroup(t))
 	}
-	archives := must(filepath.Glob("testdata/groups/*.tar.gz"))
+	archives := testkit.Must(filepath.Glob("testdata/groups/*.tar.gz"))
 	if len(archives) == 0 {
 		t.Fatal("there is no archive in testdata/groups")
 	}
 	for _, archive := range archives {
 		t.Run(strings.TrimSuffix(filepath.Base(archive), ".tar.gz"), func(t *testing.T) {
 			disk := simdisk.New(1)
-			r := tar.NewReader(must(gzip.NewReader(bytes.NewReader(must(os.ReadFile(archive))))))
+			r := tar.NewReader(testkit.Must(gzip.NewReader(bytes.NewReader(testkit.Must(os.ReadFile(archive))))))
 			for header, err := r.Next(); err == nil; header, err = r.Next() {
 				path := "/" + header.Name
-				must(0, errors.Join(vfs.MkdirAll(disk, filepath.Dir(path)), vfs.WriteFileAtomic(disk, path, must(io.ReadAll(r)))))
+				testkit.Must(0, errors.Join(vfs.MkdirAll(disk, filepath.Dir(path)), vfs.WriteFileAtomic(disk, path, testkit.Must(io.ReadAll(r)))))
 			}
 			runGroup(t, disk, false, (*client).verifyGroup)
 		})
