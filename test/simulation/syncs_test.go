@@ -84,30 +84,24 @@ func (s missingSync) findInGroup(t *testing.T, result error) error {
 	})
 }
 
-// Each kind of sync is needed, and the simulation can tell.
-func TestEverySyncIsNeeded(t *testing.T) {
+func eachIsNeeded(t *testing.T, syncs map[string]missingSync, find func(missingSync, *testing.T, error) error) {
 	if testing.Short() {
 		t.Skip("it takes dozens of seeds")
 	}
-	for name, s := range missingSyncs {
+	for name, s := range syncs {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			testkit.Check(t, s.findAlone(t, simdisk.ErrSkip))
+			testkit.Check(t, find(s, t, simdisk.ErrSkip))
 		})
 	}
 }
 
+// Each kind of sync is needed, and the simulation can tell.
+func TestEverySyncIsNeeded(t *testing.T) { eachIsNeeded(t, missingSyncs, missingSync.findAlone) }
+
 // The simulation notices if a member only pretends to sync.
 func TestAGroupNeedsItsSyncs(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it takes dozens of seeds")
-	}
-	for name, s := range missingSyncsOfMembers {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			testkit.Check(t, s.findInGroup(t, simdisk.ErrSkip))
-		})
-	}
+	eachIsNeeded(t, missingSyncsOfMembers, missingSync.findInGroup)
 }
 
 // A sync that reports an error loses nothing that was confirmed, though it does fail the seed.

@@ -56,7 +56,7 @@ func TestATrickleIsArchivedWithinAMinuteAndCostsNoExtents(t *testing.T) {
 			}
 		}
 		archive := readTree(t, r.Disk, "/archive")
-		if s := r.Manager.Status(); s.Log.Current != 1 || s.Archive.Lag != 0 || len(archive) != 2 || archive["/archive/active/S0000001.LOG"] == nil {
+		if s := r.Status(); s.Log.Current != 1 || s.Archive.Lag != 0 || len(archive) != 2 || archive["/archive/active/S0000001.LOG"] == nil {
 			t.Errorf("the log is at extent %d, and the archive has %d files and lags by %v", s.Log.Current, len(archive), s.Archive.Lag)
 		}
 	})

@@ -23,7 +23,7 @@ func (r *rig) spoil() {
 // wantDamageKnown requires that it has been repaired, if the log allows.
 func (r *rig) wantDamageKnown(s home.Settings) {
 	r.Helper()
-	damaged := r.Manager.Status().DamagedQueues
+	damaged := r.Status().DamagedQueues
 	if s.LogType == "" && !slices.Equal(damaged, []string{"A"}) {
 		r.Fatalf("the damaged queues are %v", damaged)
 	} else if s.LogType != "" {
@@ -43,8 +43,8 @@ func TestDamageThatABackupFindsIsKnownAndRepaired(t *testing.T) {
 		b, err := BackUp(context.Background(), r.load(), r.Manager, "/backup", nil)
 		testkit.Check(t, err)
 		if r.wantDamageKnown(s); s.LogType == "" {
-			if !slices.Equal(b.Lost, []Loss{{"A", 1}}) || !r.Manager.Status().LastBackup.Time.IsZero() {
-				t.Errorf("it lacks %v, and counts as %v", b.Lost, r.Manager.Status().LastBackup)
+			if !slices.Equal(b.Lost, []Loss{{"A", 1}}) || !r.Status().LastBackup.Time.IsZero() {
+				t.Errorf("it lacks %v, and counts as %v", b.Lost, r.Status().LastBackup)
 			}
 			return
 		}
@@ -99,7 +99,7 @@ func TestTheLastBackupIsRemembered(t *testing.T) {
 		r := newRig(t, archived)
 		wantLast := func(dir string, at time.Time) {
 			t.Helper()
-			if got := r.Manager.Status().LastBackup; got.Folder != dir || !got.Time.Equal(at) || got.OfEarlierLog {
+			if got := r.Status().LastBackup; got.Folder != dir || !got.Time.Equal(at) || got.OfEarlierLog {
 				t.Fatalf("the last backup is %+v", got)
 			}
 		}

@@ -39,7 +39,7 @@ func TestRestoreStopsBeforeAClearInABusyMillisecond(t *testing.T) {
 		spanning := r.begin("BIG", 6, 30_000)
 		r.get("A", 1)
 		before := maps.Clone(r.want)
-		testkit.Check(t, r.Manager.Clear(t.Context(), "A"))
+		testkit.Check(t, r.Clear(t.Context(), "A"))
 		spanning()
 		r.begin("A", 2, 10)()
 		r.get("A", 1)
