@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 var (
@@ -145,18 +146,14 @@ func TestRandomCrashesNoticeAMissingSync(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			for seed := range uint64(200) {
-				err := randomCrashes(t, seed, func(op simdisk.Op) error {
+			testkit.Check(t, testkit.FindFailure(200, testkit.Matches(ErrDamaged, errWrongRecords), func(seed int) error {
+				return randomCrashes(t, uint64(seed), func(op simdisk.Op) error {
 					if skip(op) {
 						return simdisk.ErrSkip
 					}
 					return nil
 				})
-				if err != nil {
-					return
-				}
-			}
-			t.Fatal("no seed noticed")
+			}))
 		})
 	}
 }
