@@ -26,7 +26,7 @@ func TestAnArchiveNeedsARecentBackup(t *testing.T) {
 		r.stopFor(2 * firstBackupWithin)
 		r.finds("backup", Warning, "No backup")
 		taken := time.Now()
-		r.Must(r.Manager.Recovery().NoteBackup(taken, "/backups/monday"))
+		r.Must(r.Recovery().NoteBackup(taken, "/backups/monday"))
 		r.stopFor(maxBackupAge - time.Hour)
 		r.healthy()
 		r.stopFor(2 * time.Hour)

@@ -46,7 +46,7 @@ func awaitHealth(g *grouptest.Group, members ...*grouptest.Member) {
 func clientOf(t *testing.T, m *grouptest.Member) *rig {
 	r := &rig{Rig: &enginetest.Rig{TB: t, Manager: m.QMgr(), Disk: m.Disk}}
 	var err error
-	r.Session, err = r.Manager.Connect(engine.Client{Trusted: true})
+	r.Session, err = r.Connect(engine.Client{Trusted: true})
 	r.Must(err)
 	return r
 }
@@ -111,15 +111,15 @@ func TestADamagedCopyIsRepairedFromTheOthers(t *testing.T) {
 	g.Await("the puts to be everywhere", func() bool { return replicas[0].Status().Index == active.Status().Index })
 	for m, severity := range map[*grouptest.Member]Severity{active: Critical, replicas[0]: Warning} {
 		r := &rig{Rig: &enginetest.Rig{TB: t, Manager: m.QMgr(), Disk: m.Disk}}
-		r.Must(r.Manager.Recovery().Checkpoint(t.Context()))
+		r.Must(r.Recovery().Checkpoint(t.Context()))
 		r.removeQueueFiles()
-		r.Must(r.Manager.Recovery().Checkpoint(t.Context()))
+		r.Must(r.Recovery().Checkpoint(t.Context()))
 		f := awaitFinding(g, m, "damaged-queue", severity, "queue Q")
 		if len(f.Fixes) != 1 || f.Fixes[0].Command != "keelq recover -m QM1 --home /here Q" {
 			t.Errorf("it must not advise giving messages up: %+v", f.Fixes)
 		}
 		awaitFinding(g, replicas[1], "members", Warning, "Member "+m.Name+" has a damaged queue")
-		_, err := r.Manager.Recovery().Recover(t.Context(), r.Manager.Object(object.QLocal, "Q").ID)
+		_, err := r.Recovery().Recover(t.Context(), r.Object(object.QLocal, "Q").ID)
 		r.Must(err)
 		awaitHealth(g, g.Members...)
 	}

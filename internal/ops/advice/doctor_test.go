@@ -101,7 +101,7 @@ func TestADamagedQueue(t *testing.T) {
 		if words := shell(t, f.Fixes[0].Command); !slices.Equal(words, []string{"recover", "-m", "QM1", "--", name}) {
 			t.Errorf("the fix runs %q", words)
 		}
-		_, err := r.Manager.Recovery().Recover(context.Background(), r.Manager.Object(object.QLocal, name).ID)
+		_, err := r.Recovery().Recover(context.Background(), r.Object(object.QLocal, name).ID)
 		r.Must(err)
 		r.healthy()
 	})
@@ -203,7 +203,7 @@ func TestFailingCheckpoints(t *testing.T) {
 	trial(t, nil, func(r *rig) {
 		r.put("Q", 1, 100)
 		testkit.Intercept(r.Disk, simdisk.OpWrite, "/data", func() error { return simdisk.ErrIO })
-		_ = r.Manager.Recovery().Checkpoint(context.Background())
+		_ = r.Recovery().Checkpoint(context.Background())
 		r.finds("checkpoints", Critical, simdisk.ErrIO.Error())
 		r.Disk.SetHook(nil)
 		time.Sleep(5 * time.Second)

@@ -82,7 +82,7 @@ func (r *rig) churn(bytes int) {
 	r.Helper()
 	for range bytes / 32_000 {
 		r.put("CHURN", 1, 32_000)
-		r.Must(r.Manager.Clear(context.Background(), "CHURN"))
+		r.Must(r.Clear(context.Background(), "CHURN"))
 		synctest.Wait()
 	}
 }

@@ -28,7 +28,7 @@ func (r *rig) follow(s Sizing) {
 	if r.Logf("%+v", s.Steps); s.Enough {
 		r.Fatalf("the log is called large enough: %+v", s)
 	}
-	r.Must(r.Manager.Clear(context.Background(), "Q"))
+	r.Must(r.Clear(context.Background(), "Q"))
 	r.Stop()
 	old, c, want := r.Config, &r.Config, s.Recommended
 	c.LogBufferPages = int(want.BufferPages)
@@ -111,7 +111,7 @@ func TestASyncpointLogTakesMaximaAndElsePeaks(t *testing.T) {
 			t.Errorf("for 120 MiB of maxima: %d", got)
 		}
 		r.put("C", 20, 100_000)
-		r.Must(r.Manager.Clear(context.Background(), "C"))
+		r.Must(r.Clear(context.Background(), "C"))
 		if got := r.size().Recommended.ExtentBytes; got != 305<<20 {
 			t.Errorf("with a peak of 2 MB besides: %d", got)
 		}
@@ -122,7 +122,7 @@ func TestTheReplaySpeedIsObservedAfterACrash(t *testing.T) {
 	trial(t, func(c *engine.Config) { c.LogFilePages, c.LogRetention = 2048, wal.Automatic }, func(r *rig) {
 		r.put("Q", 50, 100_000)
 		r.Disk = r.Disk.Kill()
-		_ = r.Manager.Close(context.Background())
+		_ = r.Close(context.Background())
 		testkit.Intercept(r.Disk, simdisk.OpRead, "/log", func() error { time.Sleep(time.Second); return nil })
 		r.start()
 		if s := r.size(); s.Workload.ReplayRate.Value > 5e6 || s.RestartSeconds < 2 || s.WorstRestartSeconds <= s.RestartSeconds {

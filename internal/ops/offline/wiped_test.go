@@ -16,7 +16,7 @@ func TestTheToolsSeeAWipedEndOfTheLog(t *testing.T) {
 	eachLogType(t, func(t *testing.T, s home.Settings) {
 		ctx, r := context.Background(), newRig(t, s)
 		r.put("A", 3, 10)
-		kept, from, extent := queues{"A": slices.Clone(r.want["A"])}, r.Manager.Status().Log.End, r.Manager.Status().CurrentExtent
+		kept, from, extent := queues{"A": slices.Clone(r.want["A"])}, r.Status().Log.End, r.Status().CurrentExtent
 		r.put("A", 3, 10)
 		r.crash()
 		path := filepath.Join(r.load().LogDir, extent)

@@ -76,7 +76,7 @@ func (r *rig) stop() {
 	if left := r.Connections(); len(left) > 0 || len(r.server.containers) > 0 {
 		r.Errorf("connections are left: %v, %v", left, r.server.containers)
 	}
-	_ = r.Manager.Close(context.Background()) // fails after a power cut
+	_ = r.Close(context.Background()) // fails after a power cut
 }
 
 func (b *budget) inUse() int64 {
