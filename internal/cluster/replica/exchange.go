@@ -96,6 +96,9 @@ func (n *node) accepts(e *envelope) bool {
 		n.peers.seen[e.from] = n.peers.seen[e.from].Max(e.mine)
 	}
 	h := n.peers.heard[e.from]
+	if !n.peers.reachable(e.from) {
+		h.maxLevel = 0 // it may have come back as an earlier release, and its ping may be lost
+	}
 	h.at, h.index = time.Now(), max(h.index, e.mine.Index)
 	n.peers.heard[e.from] = h
 	return true

@@ -44,7 +44,7 @@ type ping struct {
 	history       uint32
 	differs       bool
 	room          *engine.Room // nil if it does not say
-	maxLevel      int          // the highest format level that it reads; 0 before its first ping
+	maxLevel      int          // the highest format level that it reads; 0 until it has said so
 }
 
 func (p *ping) overrun() bool { return p.room != nil && p.room.Overrun }

@@ -103,6 +103,31 @@ func TestAnAbsentMemberAndAnEmptySeatHoldTheLevelBack(t *testing.T) {
 	})
 }
 
+// losingPings is a network on which only Raft's messages arrive.
+type losingPings struct{ Network }
+
+func (n losingPings) Send(address string, bulk bool, parts [][]byte) bool {
+	e, _ := readEnvelope(new(wire.NewReader(parts[0])))
+	return e.isPing || n.Network.Send(address, bulk, parts)
+}
+
+func TestAMemberThatComesBackMustNameItsLevelAgain(t *testing.T) {
+	inOldGroup(t, func(r *rig, upgrade func(string)) {
+		upgrade("a")
+		upgrade("c")
+		r.wantLevel(1, "b")
+		testkit.Check(r, r.stop("c"))
+		time.Sleep(time.Minute)
+		upgrade("b")
+		r.wantLevel(1, "c")
+		testkit.Check(r, r.member("a").HandOver(ctx, "a")) // it remembers what c could read
+
+		r.tune = func(_ string, cfg *Config) { cfg.MaxLevel, cfg.Network = 1, losingPings{cfg.Network} }
+		r.start("c")
+		r.wantLevel(1, "c")
+	})
+}
+
 func TestAMemberThatCannotReadTheLevelGetsNoSeat(t *testing.T) {
 	inGroup(t, func(r *rig) {
 		r.put("Q", "kept")
