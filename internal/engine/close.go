@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/roster"
 )
 
 // Done is closed once the queue manager has stopped serving, through Close or
@@ -31,6 +32,15 @@ func (m *Manager) Quiesce(ctx context.Context) error {
 // under way, and takes a last checkpoint. Once ctx has ended it leaves queue
 // files uncompacted. It returns the fault that stopped the queue manager, if any.
 func (m *Manager) Close(ctx context.Context) error { return m.close(ctx, closeOptions{}) }
+
+// CloseAs is Close, after which the files are those of a member with that hard state,
+// or of a standalone queue manager if members is nil. No entry may be unapplied.
+func (m *Manager) CloseAs(ctx context.Context, members *roster.Membership, hardState *roster.HardState) error {
+	return m.close(ctx, closeOptions{beforeLastCheckpoint: func() {
+		m.files.State.Members = members
+		m.log.SetHardState(hardState)
+	}})
+}
 
 type closeOptions struct {
 	beforeLastCheckpoint func()

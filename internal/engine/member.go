@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
@@ -65,15 +64,6 @@ func (r *Member) Depose(why error) {
 	r.log.SetActive(false)
 	r.m.pipeline.Abandon(reason.OutcomeUnknown.Errorf("this commit may or may not have happened: %w", why), why)
 	r.m.stop(why)
-}
-
-// CloseAs is Close, after which the files are those of a member with that hard state,
-// or of a standalone queue manager if members is nil. No entry may be unapplied.
-func (r *Member) CloseAs(ctx context.Context, members *roster.Membership, hardState *roster.HardState) error {
-	return r.m.close(ctx, closeOptions{beforeLastCheckpoint: func() {
-		r.m.files.State.Members = members
-		r.log.SetHardState(hardState)
-	}})
 }
 
 // History returns the checksum of the entries up to index, if this member has applied that one lately.

@@ -58,7 +58,7 @@ func Dissolve(ctx context.Context, cfg engine.Config) error {
 	if err != nil {
 		return cmp.Or(err, manager.Close(ctx))
 	}
-	if err := manager.Member().CloseAs(ctx, nil, nil); err != nil {
+	if err := manager.CloseAs(ctx, nil, nil); err != nil {
 		return err
 	}
 	m.report(errlog.Entry{

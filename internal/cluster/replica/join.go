@@ -175,7 +175,7 @@ func (m *Member) found(id uint64) error {
 	if err != nil {
 		return err
 	}
-	if err := alone.Member().CloseAs(context.Background(), members, &roster.HardState{Self: id, Term: manifest.Cut.Term}); err != nil {
+	if err := alone.CloseAs(context.Background(), members, &roster.HardState{Self: id, Term: manifest.Cut.Term}); err != nil {
 		return err
 	}
 	m.report(errlog.Entry{ID: "KLQ0515I", Text: fmt.Sprintf("Member %s has founded group %v.", m.cfg.Node, members.Group)})

@@ -39,6 +39,8 @@ type Log interface {
 
 	// Describe adds to a manifest what the log must remember.
 	Describe(*checkpoint.Manifest)
+	// SetHardState overrides what the next manifest says of this member.
+	SetHardState(*roster.HardState)
 	// SavesAtStop picks the queues whose non-persistent messages a clean stop saves.
 	SavesAtStop(*object.Def) bool
 	// Advance gives up the rest of the current extent. It is called without the lock.
@@ -52,7 +54,8 @@ type Log interface {
 // Standalone is the Log of a queue manager that is not replicated. Its zero value is ready for use.
 type Standalone struct {
 	pipeline  *Pipeline
-	lastIndex uint64 // State.Index <= lastIndex
+	lastIndex uint64            // State.Index <= lastIndex
+	hardState *roster.HardState // nil unless it is founding a group
 }
 
 // Check keeps a member's data from being served alone, beside its group.
@@ -110,11 +113,13 @@ func (s *Standalone) RoomChanged() {
 	s.pipeline.RoomChanged()
 }
 
-func (*Standalone) Following() bool               { return false }
-func (*Standalone) Leased() bool                  { return true }
-func (*Standalone) Group() *roster.Status         { return nil }
-func (*Standalone) AnnounceRoom()                 {}
-func (*Standalone) Describe(*checkpoint.Manifest) {}
+func (*Standalone) Following() bool       { return false }
+func (*Standalone) Leased() bool          { return true }
+func (*Standalone) Group() *roster.Status { return nil }
+func (*Standalone) AnnounceRoom()         {}
+
+func (s *Standalone) Describe(m *checkpoint.Manifest)  { m.HardState = s.hardState }
+func (s *Standalone) SetHardState(h *roster.HardState) { s.hardState = h }
 
 func (*Standalone) SavesAtStop(d *object.Def) bool {
 	return d.Kind == object.QLocal && !catalog.IsTemporary(d) && d.Text("NPMCLASS") == "HIGH"

@@ -147,7 +147,6 @@ func (r *Replicated) follow(rec *wal.Record) error {
 // SetActive says whether entries come from this member's pipeline.
 func (r *Replicated) SetActive(active bool) { r.active = active }
 
-// SetHardState overrides what the next manifest says of this member.
 func (r *Replicated) SetHardState(h *roster.HardState) { r.hardState = h }
 
 func (r *Replicated) Following() bool { return !r.active }
