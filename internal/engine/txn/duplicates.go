@@ -21,7 +21,9 @@ import (
 // clock ages no window. It goes on from the state's if that is later, as it is after a
 // restart with the clock set back, or a takeover from a host that ran ahead.
 func (t *Table) WindowClock(now time.Time) int64 {
-	clock := t.meter.Started.UnixMilli() + now.Sub(t.meter.Started).Milliseconds()
+	// A caller may have read now before it had the lock. That must not pass for a clock set back.
+	t.elapsed = max(t.elapsed, now.Sub(t.meter.Started))
+	clock := t.meter.Started.UnixMilli() + t.elapsed.Milliseconds()
 	t.clockLead = max(t.clockLead, t.state.Clock-clock)
 	return clock + t.clockLead
 }

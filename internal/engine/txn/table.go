@@ -7,6 +7,8 @@
 package txn
 
 import (
+	"time"
+
 	"github.com/keelq/keelq/internal/engine/catalog"
 	"github.com/keelq/keelq/internal/engine/meter"
 	"github.com/keelq/keelq/internal/engine/space"
@@ -28,7 +30,10 @@ type Table struct {
 	// buffered is what transactions hold in memory because they have not logged it, and
 	// extraCopies their persistent copies of publications, the first of each aside.
 	buffered, extraCopies int64
-	clockLead             int64 // see WindowClock
+
+	// For WindowClock: the most time since the start that it has been given, and what it adds.
+	elapsed   time.Duration
+	clockLead int64
 }
 
 func NewTable(s *state.State, c *catalog.Catalog, b *space.Budget, m *meter.Meter) *Table {
@@ -54,7 +59,7 @@ func (t *Table) Logged(id uint64) *Tx { return t.logged[id] }
 // Buffered is the bytes of puts that are in memory alone.
 func (t *Table) Buffered() int64 { return t.buffered }
 
-// AnyLogged reports whether there is any such.
+// AnyLogged reports whether any open transaction has a piece in the log.
 func (t *Table) AnyLogged() bool { return len(t.logged) > 0 }
 
 // Oldest returns the id of the transaction with the earliest piece in the log, or 0.
