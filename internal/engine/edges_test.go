@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
@@ -390,5 +391,14 @@ func TestAFailedStartKeepsHighClassMessages(t *testing.T) {
 		r.Disk.SetHook(nil)
 		r.Start()
 		r.Holds("Q", "kept")
+	})
+}
+
+func TestClosingAShortcutLeavesTheQueueOpenForOthers(t *testing.T) {
+	bubble(t, func(r *rig) {
+		_, err := r.Session.OpenProducer(context.Background(), "Q")
+		r.Must(err)
+		r.Session.Shortcut("Q").Close()
+		r.WantReason(r.Delete(context.Background(), object.QLocal, "Q", true), reason.ObjectInUse)
 	})
 }

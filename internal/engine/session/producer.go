@@ -171,13 +171,10 @@ func (p *Producer) Close() {
 }
 
 func (p *Producer) close() {
-	if p.closed {
-		return
+	if _, counted := p.session.producers[p]; counted && p.queue != nil { // a Shortcut is not
+		p.queue.Putters--
 	}
 	p.closed = true
 	delete(p.session.producers, p)
-	if p.queue != nil {
-		p.queue.Putters--
-	}
 	p.session.hub.Monitor.Broadcast()
 }
