@@ -158,11 +158,11 @@ func (m *Member) found(id uint64) error {
 	members := &roster.Membership{Version: 1, Level: m.cfg.MaxLevel, Forming: true}
 	_, _ = rand.Read(members.Group[:]) // never fails
 	for _, p := range m.cfg.Peers {
-		if seat := (roster.Member{Peer: p}); p == m.own {
-			members.Members = append(members.Members, roster.Member{Peer: p, ID: id, Voter: true})
-		} else {
-			members.Members = append(members.Members, seat)
+		seat := roster.Member{Peer: p}
+		if p == m.own {
+			seat.ID, seat.Voter = id, true
 		}
+		members.Members = append(members.Members, seat)
 	}
 	manifest, err := checkpoint.Stored(m.cfg.QMgr.FS, m.cfg.QMgr.DataDir)
 	if err != nil || manifest == nil {
@@ -189,16 +189,12 @@ func (m *Member) verifyQueues(manifest *checkpoint.Manifest) error {
 	segments := segment.NewStore(m.cfg.QMgr.FS, 0, 1)
 	defer segments.Close()
 	manifest.Register(segments, m.cfg.QMgr.DataDir)
-	for _, oc := range manifest.Cut.Objects {
-		for _, lc := range oc.Lanes {
-			for i := range lc.Runs {
-				if err := m.alive.Err(); err != nil {
-					return err
-				} else if err := segments.Verify(&lc.Runs[i].Ref); err != nil {
-					return m.refusal(fmt.Sprintf("it cannot found a group, since queue %s is damaged or cannot be read: %v", oc.Def.Name, err),
-						"start it without --node and --peers, put that right (see `keelq doctor`), and try again")
-				}
-			}
+	for run, queue := range manifest.Cut.Runs {
+		if err := m.alive.Err(); err != nil {
+			return err
+		} else if err := segments.Verify(&run.Ref); err != nil {
+			return m.refusal(fmt.Sprintf("it cannot found a group, since queue %s is damaged or cannot be read: %v", queue.Name, err),
+				"start it without --node and --peers, put that right (see `keelq doctor`), and try again")
 		}
 	}
 	return nil

@@ -103,16 +103,11 @@ func (n *node) sendFiles(s *stream, manifest *checkpoint.Manifest) error {
 	defer segments.Close()
 	manifest.Register(segments, cfg.DataDir)
 	runs := map[segment.FileID][]*segment.Ref{}
-	for _, oc := range manifest.Cut.Objects {
-		for _, lc := range oc.Lanes {
-			for i := range lc.Runs {
-				ref := &lc.Runs[i].Ref
-				runs[ref.File] = append(runs[ref.File], ref)
-			}
-		}
+	for run := range manifest.Cut.Runs {
+		runs[run.Ref.File] = append(runs[run.Ref.File], &run.Ref)
 	}
 	buffer := make([]byte, maxMessageBytes/4)
-	for _, file := range manifest.Files() {
+	for _, file := range manifest.Files {
 		for _, ref := range runs[file.ID] {
 			if err := segments.Verify(ref); err != nil {
 				n.manager.Recovery().Suspect(object.ID(ref.Queue), err)
@@ -214,7 +209,7 @@ func (m *Member) receiveSnapshot(s *stream, in *incoming) error {
 	if err := vfs.MkdirAll(fsys, filepath.Join(m.incomingDir(), queues)); err != nil {
 		return err
 	}
-	for _, file := range in.manifest.Files() {
+	for _, file := range in.manifest.Files {
 		path := filepath.Join(m.incomingDir(), filepath.FromSlash(file.Path))
 		if dir := filepath.Dir(path); !folders[dir] {
 			if folders[dir], err = true, vfs.MkdirAll(fsys, dir); err != nil {

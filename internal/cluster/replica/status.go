@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -35,10 +36,7 @@ var ErrEnded = errors.New("the member has been stopped")
 // AwaitActive returns the next Manager that serves. The member closes it.
 func (m *Member) AwaitActive(ctx context.Context) (manager *engine.Manager, err error) {
 	err = m.await(ctx, func() bool {
-		if m.node == nil || !m.active {
-			return false
-		}
-		if chans.Closed(m.node.manager.Done()) {
+		if m.node == nil || !m.active || chans.Closed(m.node.manager.Done()) {
 			return false
 		}
 		manager = m.node.manager
@@ -61,10 +59,7 @@ func (m *Member) await(ctx context.Context, holds func() bool) error {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-m.done:
-			if m.err != nil {
-				return m.err
-			}
-			return ErrEnded
+			return cmp.Or(m.err, ErrEnded)
 		}
 	}
 }

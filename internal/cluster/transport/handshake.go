@@ -31,7 +31,9 @@ func (r refusal) Unwrap() error { return r.error }
 
 func refusef(format string, args ...any) error { return refusal{fmt.Errorf(format, args...)} }
 
+// greet begins the handshake, and sets the deadline for all of it.
 func (n *Network) greet(w *wire) error {
+	_ = w.SetDeadline(time.Now().Add(n.timing.handshake))
 	ours := append([]byte(magic), version, 0)
 	if n.options.TLS != nil {
 		ours[len(magic)+1] = 1
@@ -102,7 +104,6 @@ func (n *Network) dialSocket(ctx context.Context, address string) (socket net.Co
 }
 
 func (n *Network) introduce(w *wire, purpose byte) error {
-	_ = w.SetDeadline(time.Now().Add(n.timing.handshake))
 	if err := n.greet(w); err != nil {
 		return err
 	}
@@ -121,7 +122,6 @@ func (n *Network) introduce(w *wire, purpose byte) error {
 
 // admit is the other side of introduce.
 func (n *Network) admit(w *wire) (purpose byte, err error) {
-	_ = w.SetDeadline(time.Now().Add(n.timing.handshake))
 	if err := n.greet(w); err != nil {
 		return 0, err
 	}

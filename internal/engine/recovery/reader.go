@@ -33,7 +33,7 @@ func (r *Reader) Message(q *catalog.Queue, key record.Key) (msg message.Message,
 			return slot.Message, nil
 		} else {
 			logged := *slot
-			r.Monitor.Unlocked(func() { msg, err = r.fromLog.Message(&logged) })
+			r.Monitor.Unlocked(func() { msg, err = logged.Load(r.fromLog.Entry) })
 		}
 		if err == nil {
 			return msg, nil

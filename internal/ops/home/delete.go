@@ -145,7 +145,7 @@ func (h Home) removeLog(name, logPath string) error {
 	if logPath == "" {
 		return errors.Join(h.emptyFolder(h.logDir(name, "")), h.removeMigratedLogs(name))
 	}
-	manifest, _ := checkpoint.Inspect(h.FS, h.DataDir(name), func(string, error) {})
+	manifest, _ := checkpoint.Inspect(h.FS, h.DataDir(name), nil)
 	if manifest == nil {
 		return nil // nothing can be shown to be ours
 	}

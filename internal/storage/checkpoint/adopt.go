@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"errors"
-	"fmt"
 	"path/filepath"
 	"strings"
 
@@ -11,56 +10,12 @@ import (
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/segment"
 	"github.com/keelq/keelq/internal/storage/state"
-	"github.com/keelq/keelq/internal/storage/vfs"
 )
-
-// Inspect reads both copies of the manifest in dir without opening them for
-// writing. It returns the newer, or nil, and tells unusable, unless that is nil, of any
-// that is not whole. The error is for a newer format.
-func Inspect(fsys vfs.FS, dir string, unusable func(path string, fault error)) (best *Manifest, err error) {
-	c := copies{fs: fsys, dir: dir}
-	for i := range 2 {
-		m, generation, err := inspectCopy(fsys, c.path(i))
-		switch {
-		case errors.Is(err, errNewer):
-			return nil, fmt.Errorf("%s %w", c.path(i), err)
-		case err != nil && unusable != nil:
-			unusable(c.path(i), err)
-		case err == nil && (best == nil || generation > c.generation):
-			best, c.generation = m, generation
-		}
-	}
-	return best, nil
-}
-
-// Stored is Inspect for whoever goes on to change the folder: it returns what a start
-// would find. After a failed sync, the page cache can hold a manifest that the disk does not.
-func Stored(fsys vfs.FS, dir string) (*Manifest, error) {
-	c := copies{fs: fsys, dir: dir}
-	m, _, err := c.load()
-	if errors.Is(err, errNewer) {
-		return nil, err
-	}
-	return m, nil
-}
-
-func inspectCopy(fsys vfs.FS, path string) (*Manifest, uint64, error) {
-	f, err := fsys.OpenRead(path)
-	if err != nil {
-		return nil, 0, err
-	}
-	defer f.Close()
-	size, err := f.Size()
-	if err != nil {
-		return nil, 0, err
-	}
-	return parseCopy(f, size)
-}
 
 // Register tells segments where the manifest's queue files are, given their data folder.
 func (m *Manifest) Register(segments *segment.Store, dir string) {
-	for _, f := range m.files {
-		segments.Register(f.id, filepath.Join(dir, filepath.FromSlash(f.path)))
+	for _, f := range m.Files {
+		segments.Register(f.ID, filepath.Join(dir, filepath.FromSlash(f.Path)))
 	}
 }
 
@@ -98,7 +53,7 @@ type Adoption struct {
 func (s *Store) Adopt(cut *state.Cut, a Adoption) (*state.Cut, error) {
 	cut = durable(cut, nil)
 	ad := adopter{Adoption: a, state: state.Restore(cut), runs: map[laneOf][]state.Run{}}
-	ad.writer = &writer{store: s, result: &Result{}, folders: map[string]bool{}}
+	ad.writer = s.newWriter(nil, &Result{}, false)
 	if err := ad.copyAll(cut); err != nil {
 		ad.writer.discardFiles()
 		return nil, err

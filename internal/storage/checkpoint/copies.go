@@ -61,52 +61,79 @@ func checksum(b []byte) uint32 {
 	return crc32.Update(crc32.Checksum(b[:12], castagnoli), castagnoli, b[16:])
 }
 
+// Inspect reads both copies of the manifest in dir without opening them for
+// writing. It returns the newer, or nil, and tells unusable, unless that is nil, of any
+// that is not whole. The error is for a newer format.
+func Inspect(fsys vfs.FS, dir string, unusable func(path string, fault error)) (*Manifest, error) {
+	c := copies{fs: fsys, dir: dir}
+	return c.newest(false, unusable)
+}
+
+// Stored is Inspect for whoever goes on to change the folder: it returns what a start
+// would find. After a failed sync, the page cache can hold a manifest that the disk does not.
+func Stored(fsys vfs.FS, dir string) (*Manifest, error) {
+	c := copies{fs: fsys, dir: dir}
+	return c.newest(true, nil)
+}
+
 // load returns the newer whole copy, and what is wrong with the other, if anything.
 func (c *copies) load() (best *Manifest, fault, err error) {
 	unreadable := false
-	for i := range 2 {
-		m, generation, err := c.read(i)
-		switch {
-		case errors.Is(err, errNewer):
-			return nil, nil, err
-		case err != nil:
-			unreadable = unreadable || !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errBadCopy)
-			fault = errors.Join(fault, err)
-		case best == nil || generation > c.generation:
-			best, c.generation, c.first = m, generation, 1-i
+	best, err = c.newest(true, func(path string, err error) {
+		if errors.Is(err, errBadCopy) {
+			err = fmt.Errorf("%s %w", path, err)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			unreadable = true
 		}
-	}
+		fault = errors.Join(fault, err)
+	})
 	switch {
-	case best != nil:
-		return best, fault, nil
+	case best != nil || err != nil:
+		return best, fault, err
 	case unreadable:
 		return nil, nil, fault
 	}
 	return nil, nil, fmt.Errorf("%w: %w", ErrNoManifest, fault)
 }
 
+func (c *copies) newest(fromDisk bool, unusable func(path string, fault error)) (best *Manifest, _ error) {
+	for i := range 2 {
+		switch m, generation, err := c.read(i, fromDisk); {
+		case errors.Is(err, errNewer):
+			return nil, fmt.Errorf("%s %w", c.path(i), err)
+		case err != nil && unusable != nil:
+			unusable(c.path(i), err)
+		case err == nil && (best == nil || generation > c.generation):
+			best, c.generation, c.first = m, generation, 1-i
+		}
+	}
+	return best, nil
+}
+
 var errBadCopy = errors.New("is empty, cut short or damaged")
 
-func (c *copies) read(i int) (_ *Manifest, generation uint64, err error) {
-	f, err := c.fs.Open(c.path(i))
+func (c *copies) read(i int, fromDisk bool) (_ *Manifest, generation uint64, err error) {
+	open := c.fs.OpenRead
+	if fromDisk {
+		open = c.fs.Open
+	}
+	f, err := open(c.path(i))
 	if err != nil {
 		return nil, 0, err
 	}
 	defer f.Close()
 	// A killed process may have left this copy in the page cache only. The other
 	// is about to be overwritten on the strength of it, so read what the disk has.
-	if err := errors.Join(f.Sync(), f.DropCache()); err != nil {
-		return nil, 0, err
+	if fromDisk {
+		if err := errors.Join(f.Sync(), f.DropCache()); err != nil {
+			return nil, 0, err
+		}
 	}
 	size, err := f.Size()
 	if err != nil {
 		return nil, 0, err
 	}
-	m, generation, err := parseCopy(f, size)
-	if err != nil {
-		return nil, 0, fmt.Errorf("%s %w", c.path(i), err)
-	}
-	return m, generation, nil
+	return parseCopy(f, size)
 }
 
 func parseCopy(f io.ReaderAt, size int64) (*Manifest, uint64, error) {

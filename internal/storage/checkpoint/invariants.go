@@ -9,7 +9,7 @@ func (s *Store) checkRecordable(m *Manifest) {
 	}
 	for run := range m.Cut.Runs {
 		f, known := s.files[run.Ref.File]
-		invariant.Check(known && f.id <= m.lastFile && run.Ref.Offset+run.Ref.Length <= f.size, "run %+v is not within its file, %+v", run.Ref, f)
+		invariant.Check(known && f.ID <= m.lastFile && run.Ref.Offset+run.Ref.Length <= f.Size, "run %+v is not within its file, %+v", run.Ref, f)
 	}
 }
 
@@ -20,9 +20,9 @@ func checkReadable(b []byte) {
 }
 
 // checkRemovable panics if a manifest on disk may name the file.
-func (s *Store) checkRemovable(f file) {
-	invariant.Check(!s.inDoubt, "%s is removed while a manifest is in doubt", f.path)
-	for _, named := range s.published.files {
-		invariant.Check(named.id != f.id, "%s is removed, and the manifest names it", f.path)
+func (s *Store) checkRemovable(f File) {
+	invariant.Check(!s.inDoubt, "%s is removed while a manifest is in doubt", f.Path)
+	for _, named := range s.published.Files {
+		invariant.Check(named.ID != f.ID, "%s is removed, and the manifest names it", f.Path)
 	}
 }

@@ -18,8 +18,8 @@ func TestEachCheckFires(t *testing.T) {
 		"follows one of entry 5": func(s *Store, m *Manifest) { m.Cut.Index--; s.checkRecordable(m) },
 		"could not be read back": func(_ *Store, m *Manifest) { m.Cut.Objects[0].Lanes[0].Runs = nil; checkReadable(m.Bytes()) },
 		"not within its file":    func(s *Store, m *Manifest) { m.Cut.Objects[0].Lanes[0].Runs[0].Ref.Offset++; s.checkRecordable(m) },
-		"the manifest names it":  func(s *Store, m *Manifest) { s.checkRemovable(m.files[0]) },
-		"a manifest is in doubt": func(s *Store, _ *Manifest) { s.inDoubt = true; s.checkRemovable(file{}) },
+		"the manifest names it":  func(s *Store, m *Manifest) { s.checkRemovable(m.Files[0]) },
+		"a manifest is in doubt": func(s *Store, _ *Manifest) { s.inDoubt = true; s.checkRemovable(File{}) },
 	} {
 		t.Run(want, func(t *testing.T) {
 			disk, st := simdisk.New(1), state.New()

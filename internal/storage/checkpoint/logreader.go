@@ -3,10 +3,8 @@ package checkpoint
 import (
 	"sync/atomic"
 
-	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/replay"
-	"github.com/keelq/keelq/internal/storage/state"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
 
@@ -44,6 +42,3 @@ func (r *LogReader) Entry(pos wal.Pos) (*record.Entry, error) {
 	}
 	return &e.Entry, nil
 }
-
-// Message returns the slot's message with its content.
-func (r *LogReader) Message(slot *state.Slot) (message.Message, error) { return slot.Load(r.Entry) }

@@ -42,9 +42,10 @@ type Manifest struct {
 	// History is a member's checksum of the entries up to the cut.
 	History uint32
 	Lineage roster.Lineage
+	// Files are the queue files that Cut uses. Publish sets them.
+	Files []File
 
 	lastFile segment.FileID
-	files    []file
 }
 
 // Point is the manifest's cut as a recovery point.
@@ -58,11 +59,11 @@ type LogShape struct {
 	ExtentPages       int
 }
 
-// file is a queue file. It never changes, except that the reserve is appended to.
-type file struct {
-	id   segment.FileID
-	path string // below the data folder, with forward slashes
-	size int64
+// File is a queue file. It never changes, except that the reserve is appended to.
+type File struct {
+	ID   segment.FileID
+	Path string // below the data folder, with forward slashes
+	Size int64  // bytes beyond it are not part of the file
 }
 
 // The manifest's body. Numbers are varints, and each list starts with its count.
@@ -81,7 +82,7 @@ func (m *Manifest) appendBody(b []byte, version uint32) (_ []byte, windowBytes i
 		b = wire.AppendBool(wire.AppendBool(wire.AppendBool(b, m.Clean), m.Log.Linear), m.Log.Syncpoint)
 		b = wire.AppendUvarints(b, uint64(m.Log.ExtentPages))
 	}
-	for s := range m.sections() {
+	for _, s := range m.sections() {
 		start := len(b)
 		if version == 1 {
 			b = s.append(b, m)
@@ -131,20 +132,20 @@ func readCounters(r *wire.Reader, m *Manifest) {
 
 // | files: id, path, size |
 func appendFiles(b []byte, m *Manifest) []byte {
-	b = wire.AppendUvarints(b, uint64(len(m.files)))
-	for _, f := range m.files {
-		b = wire.AppendUvarints(wire.AppendBytes(wire.AppendUvarints(b, uint64(f.id)), f.path), uint64(f.size))
+	b = wire.AppendUvarints(b, uint64(len(m.Files)))
+	for _, f := range m.Files {
+		b = wire.AppendUvarints(wire.AppendBytes(wire.AppendUvarints(b, uint64(f.ID)), f.Path), uint64(f.Size))
 	}
 	return b
 }
 
 func readFiles(r *wire.Reader, m *Manifest) {
 	for range r.Count(3) {
-		f := file{segment.FileID(r.Uvarint()), r.Text(), int64(r.Uvarint())}
-		if !filepath.IsLocal(f.path) {
+		f := File{segment.FileID(r.Uvarint()), r.Text(), int64(r.Uvarint())}
+		if !filepath.IsLocal(f.Path) {
 			r.Fail()
 		}
-		m.files = append(m.files, f)
+		m.Files = append(m.Files, f)
 	}
 }
 
@@ -280,13 +281,8 @@ func durable(cut *state.Cut, keepVolatile func(*object.Def) bool) *state.Cut {
 			for n > 0 && oc.Lanes[n-1].ID.IsVolatile() {
 				n--
 			}
-			all := oc.Backouts
-			oc.Lanes, oc.Backouts = oc.Lanes[:n], map[record.Key]uint32{}
-			for key, count := range all {
-				if !key.Lane.IsVolatile() {
-					oc.Backouts[key] = count
-				}
-			}
+			oc.Lanes, oc.Backouts = oc.Lanes[:n], maps.Clone(oc.Backouts)
+			maps.DeleteFunc(oc.Backouts, func(key record.Key, _ uint32) bool { return key.Lane.IsVolatile() })
 		}
 		kept.Objects = append(kept.Objects, oc)
 	}

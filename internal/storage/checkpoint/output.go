@@ -56,13 +56,13 @@ func (w *writer) openFile() error {
 	}
 	s := w.store
 	id := segment.FileID(s.lastFile.Add(1))
-	next := file{id: id, path: fmt.Sprintf("%s/%010d%s", w.folder, id, fileSuffix)}
+	next := File{ID: id, Path: fmt.Sprintf("%s/%010d%s", w.folder, id, fileSuffix)}
 	var f vfs.File
 	var err error
 	if w.toReserve {
-		next.path, next.size = reserveName, s.reserve.next()
+		next.Path, next.Size = reserveName, s.reserve.next()
 		if s.reserve.id != 0 {
-			next.id = s.reserve.id
+			next.ID = s.reserve.id
 			// Its runs would then be in two files, of which only one can have the name.
 			if path := s.abs(reserveName); s.segments.IsStray(path) {
 				return fmt.Errorf("%s has been deleted or replaced, and takes no more until it has been written again: %w", path, vfs.ErrNoSpace)
@@ -72,14 +72,14 @@ func (w *writer) openFile() error {
 		f, err = s.fs.Open(s.abs(reserveName))
 	} else {
 		w.folders[w.folder], w.folders[queuesFolder] = true, true
-		f, err = s.create(w.folder, next.path)
+		f, err = s.create(w.folder, next.Path)
 	}
 	if err != nil {
 		return err
 	}
 	w.written = append(w.written, next)
 	paced := &pacedFile{File: f, gentle: w.gentle}
-	w.out = &output{segment.NewWriter(paced, next.id, next.size), paced}
+	w.out = &output{segment.NewWriter(paced, next.ID, next.Size), paced}
 	return nil
 }
 
@@ -103,7 +103,7 @@ func (w *writer) closeFile() error {
 		return nil
 	}
 	w.out = nil
-	w.written[len(w.written)-1].size = out.Offset()
+	w.written[len(w.written)-1].Size = out.Offset()
 	err := out.Flush()
 	if err == nil {
 		err = out.file.Sync()
@@ -114,8 +114,8 @@ func (w *writer) closeFile() error {
 func (w *writer) adoptFiles() {
 	for _, f := range w.written {
 		w.store.track(f)
-		if f.path != reserveName {
-			w.store.folders[path.Dir(f.path)] = true
+		if f.Path != reserveName {
+			w.store.folders[path.Dir(f.Path)] = true
 		}
 	}
 }
@@ -139,8 +139,8 @@ func (w *writer) discardFiles() {
 		_ = w.out.file.Close()
 	}
 	for _, f := range w.written {
-		if f.path != reserveName && !w.store.discard(f.path) {
-			w.litter = append(w.litter, f.path)
+		if f.Path != reserveName && !w.store.discard(f.Path) {
+			w.litter = append(w.litter, f.Path)
 		}
 	}
 }
@@ -151,15 +151,15 @@ func (s *Store) discard(rel string) bool {
 	return err == nil || errors.Is(err, fs.ErrNotExist)
 }
 
-// remove removes a file that no manifest names.
-func (s *Store) remove(f file) error {
-	if s.gentleLeft -= f.size; s.gentleLeft >= 0 && f.size > gentleCut {
-		if open, err := s.fs.Open(s.abs(f.path)); err == nil {
-			for size := f.size - gentleCut; size > 0 && open.Truncate(size) == nil; size -= gentleCut {
+// remove removes a file that no manifest names, and reports whether it has gone.
+func (s *Store) remove(f File) bool {
+	if s.gentleLeft -= f.Size; s.gentleLeft >= 0 && f.Size > gentleCut {
+		if open, err := s.fs.Open(s.abs(f.Path)); err == nil {
+			for size := f.Size - gentleCut; size > 0 && open.Truncate(size) == nil; size -= gentleCut {
 				time.Sleep(gentleRest)
 			}
 			_ = open.Close() // the removal below deals with whatever is left
 		}
 	}
-	return s.fs.Remove(s.abs(f.path))
+	return s.discard(f.Path)
 }

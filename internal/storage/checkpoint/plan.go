@@ -67,7 +67,7 @@ func (s *Store) findSparse(cut *state.Cut, o *Options) (due []sparseFile, settli
 		}
 	}
 	for id, bytes := range live {
-		size := s.files[id].size
+		size := s.files[id].Size
 		if id != s.reserve.id && bytes*100 >= size*sparsePercent {
 			continue
 		}

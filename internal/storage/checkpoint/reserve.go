@@ -76,14 +76,14 @@ func (s *Store) TrimReserve(room int64) error {
 
 // inUse returns the file as a manifest of the cut names it. The reserve ends with its
 // last run that has a message.
-func (s *Store) inUse(f file, cut *state.Cut) file {
-	if f.id != s.reserve.id {
+func (s *Store) inUse(f File, cut *state.Cut) File {
+	if f.ID != s.reserve.id {
 		return f
 	}
-	f.size = 0
+	f.Size = 0
 	for run := range cut.Runs {
-		if run.Ref.File == f.id {
-			f.size = max(f.size, run.Ref.Offset+run.Ref.Length)
+		if run.Ref.File == f.ID {
+			f.Size = max(f.Size, run.Ref.Offset+run.Ref.Length)
 		}
 	}
 	return f
@@ -96,7 +96,7 @@ func (s *Store) rewindReserve(cut *state.Cut) {
 	if r.id == 0 || s.pins.has(r.id) {
 		return
 	}
-	if f := s.inUse(s.files[r.id], cut); f.size < r.used {
+	if f := s.inUse(s.files[r.id], cut); f.Size < r.used {
 		s.Reopen(r.id) // the cache knows runs by their offsets
 		s.track(f)
 	}

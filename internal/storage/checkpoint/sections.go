@@ -3,7 +3,6 @@ package checkpoint
 import (
 	"encoding/binary"
 	"fmt"
-	"iter"
 	"slices"
 
 	"github.com/keelq/keelq/internal/base/wire"
@@ -63,9 +62,9 @@ var sections = []section{
 	},
 }
 
-// sections yields those that m has.
-func (m *Manifest) sections() iter.Seq[section] {
-	return slices.Values(slices.DeleteFunc(slices.Clone(sections), func(s section) bool { return s.has != nil && !s.has(m) }))
+// sections returns those that m has.
+func (m *Manifest) sections() []section {
+	return slices.DeleteFunc(slices.Clone(sections), func(s section) bool { return s.has != nil && !s.has(m) })
 }
 
 func (s *section) appendTagged(b []byte, m *Manifest) []byte {
@@ -102,10 +101,8 @@ func (m *Manifest) readSections(r *wire.Reader) error {
 // version is 1 for as long as a member of the first release may have to read the
 // manifest, as a snapshot or after a step back, unless that would leave something out.
 func (m *Manifest) version() uint32 {
-	for s := range m.sections() {
-		if s.has != nil && s.flagV1 == 0 {
-			return FormatVersion
-		}
+	if slices.ContainsFunc(m.sections(), func(s section) bool { return s.has != nil && s.flagV1 == 0 }) {
+		return FormatVersion
 	}
 	return uint32(min(record.LevelOf(m.Cut.Members), FormatVersion))
 }
@@ -120,7 +117,7 @@ func (m *Manifest) appendHeadV1(b []byte) []byte {
 			flags |= 1 << i
 		}
 	}
-	for s := range m.sections() {
+	for _, s := range m.sections() {
 		flags |= s.flagV1
 	}
 	b = m.Resume.Append(append(b, m.StoreID[:]...))

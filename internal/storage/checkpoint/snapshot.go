@@ -2,7 +2,6 @@ package checkpoint
 
 import (
 	"bytes"
-	"slices"
 	"sync"
 
 	"github.com/keelq/keelq/internal/storage/segment"
@@ -11,19 +10,9 @@ import (
 // Snapshot is a published manifest whose files stay in place until Release.
 type Snapshot struct {
 	Manifest []byte // as in one of its copies
-	Files    []SnapshotFile
-	release  func()
+	// Release lets later checkpoints remove the files. Any goroutine may call it.
+	Release func()
 }
-
-// SnapshotFile is a queue file. Bytes beyond Size are not part of it.
-type SnapshotFile struct {
-	Path string // below the data folder, with forward slashes
-	Size int64
-	ID   segment.FileID `json:"-"`
-}
-
-// Release lets later checkpoints remove the files. Any goroutine may call it.
-func (s *Snapshot) Release() { s.release() }
 
 // pins counts the snapshots that need each file.
 type pins struct {
@@ -31,15 +20,15 @@ type pins struct {
 	counts map[segment.FileID]int
 }
 
-func (p *pins) add(files []file, n int) {
+func (p *pins) add(files []File, n int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.counts == nil {
 		p.counts = map[segment.FileID]int{}
 	}
 	for _, f := range files {
-		if p.counts[f.id] += n; p.counts[f.id] == 0 {
-			delete(p.counts, f.id)
+		if p.counts[f.ID] += n; p.counts[f.ID] == 0 {
+			delete(p.counts, f.ID)
 		}
 	}
 }
@@ -52,17 +41,9 @@ func (p *pins) has(id segment.FileID) bool {
 
 // Snapshot pins the manifest that was published last.
 func (s *Store) Snapshot() *Snapshot {
-	files := slices.Clone(s.published.files)
+	files := s.published.Files
 	s.pins.add(files, 1)
-	return &Snapshot{Manifest: s.published.Bytes(), Files: s.published.Files(), release: sync.OnceFunc(func() { s.pins.add(files, -1) })}
-}
-
-// Files lists the queue files that a published manifest names.
-func (m *Manifest) Files() (files []SnapshotFile) {
-	for _, f := range m.files {
-		files = append(files, SnapshotFile{f.path, f.size, f.id})
-	}
-	return files
+	return &Snapshot{Manifest: s.published.Bytes(), Release: sync.OnceFunc(func() { s.pins.add(files, -1) })}
 }
 
 // Parts lists what a data folder holds of messages, by name: its folder of queue

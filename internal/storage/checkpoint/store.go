@@ -44,7 +44,7 @@ type Store struct {
 	pins     pins
 	lastFile atomic.Uint64
 	// files has all that any manifest that may be on disk names, or the state does.
-	files   map[segment.FileID]file
+	files   map[segment.FileID]File
 	folders map[string]bool // those that may exist in the queues folder
 	// sparseSince is when each file was first seen to be mostly dead.
 	sparseSince map[segment.FileID]time.Time
@@ -58,7 +58,7 @@ func NewStore(fsys vfs.FS, dir string, segments *segment.Store) *Store {
 	return &Store{
 		fs: fsys, dir: dir, segments: segments,
 		copies:      copies{fs: fsys, dir: dir},
-		files:       map[segment.FileID]file{},
+		files:       map[segment.FileID]File{},
 		folders:     map[string]bool{},
 		sparseSince: map[segment.FileID]time.Time{},
 	}
@@ -79,16 +79,16 @@ func (s *Store) Load() (m *Manifest, fault, err error) {
 // Use stands in for Load when the manifest has come from elsewhere.
 func (s *Store) Use(m *Manifest) {
 	s.lastFile.Store(uint64(m.lastFile))
-	for _, f := range m.files {
+	for _, f := range m.Files {
 		s.track(f)
 	}
 }
 
-func (s *Store) track(f file) {
-	s.files[f.id] = f
-	s.segments.Register(f.id, s.abs(f.path))
-	if f.path == reserveName {
-		s.reserve.id, s.reserve.used = f.id, f.size
+func (s *Store) track(f File) {
+	s.files[f.ID] = f
+	s.segments.Register(f.ID, s.abs(f.Path))
+	if f.Path == reserveName {
+		s.reserve.id, s.reserve.used = f.ID, f.Size
 	}
 }
 
@@ -96,7 +96,7 @@ func (s *Store) track(f file) {
 func (s *Store) Reopen(id segment.FileID) {
 	if f, ok := s.files[id]; ok {
 		s.segments.Forget(id)
-		s.segments.Register(id, s.abs(f.path))
+		s.segments.Register(id, s.abs(f.Path))
 	}
 }
 
@@ -158,7 +158,7 @@ func (s *Store) Begin(m *Manifest, suspect bool) (kept int, err error) {
 	}
 	known := map[string]bool{}
 	for _, f := range s.files {
-		known[f.path] = true
+		known[f.Path] = true
 	}
 	for _, rel := range found {
 		switch {
@@ -189,9 +189,9 @@ func (s *Store) Publish(m Manifest, keepVolatile func(*object.Def) bool) error {
 // Record is Publish, less the removals, for a caller that frees the log before it calls Prune.
 func (s *Store) Record(m Manifest, keepVolatile func(*object.Def) bool) error {
 	whole := m.Cut
-	m.Cut, m.lastFile, m.files = durable(whole, keepVolatile), segment.FileID(s.lastFile.Load()), nil
+	m.Cut, m.lastFile, m.Files = durable(whole, keepVolatile), segment.FileID(s.lastFile.Load()), nil
 	for id := range filesOf(m.Cut) {
-		m.files = append(m.files, s.inUse(s.files[id], whole))
+		m.Files = append(m.Files, s.inUse(s.files[id], whole))
 	}
 	if invariant.Enabled {
 		s.checkRecordable(&m)
@@ -250,7 +250,7 @@ func (s *Store) removeAllBut(used map[segment.FileID]int64) {
 		s.segments.Forget(id)
 		if id == s.reserve.id {
 			s.reserve.id, s.reserve.used = 0, 0
-		} else if err := s.remove(f); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		} else if !s.remove(f) {
 			continue // tried again at the next checkpoint
 		}
 		delete(s.files, id)
@@ -302,7 +302,7 @@ func folderOf(d *object.Def) string {
 func (s *Store) CheckFiles(cut *state.Cut) (map[object.ID]error, error) {
 	sizes := map[segment.FileID]int64{}
 	for id := range filesOf(cut) {
-		info, err := s.fs.Stat(s.abs(s.files[id].path))
+		info, err := s.fs.Stat(s.abs(s.files[id].Path))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
@@ -313,7 +313,7 @@ func (s *Store) CheckFiles(cut *state.Cut) (map[object.ID]error, error) {
 	damaged := map[object.ID]error{}
 	for run, queue := range cut.Runs {
 		if size, exists := sizes[run.Ref.File]; size < run.Ref.Offset+run.Ref.Length {
-			damaged[queue.ID] = shortFile(s.abs(s.files[run.Ref.File].path), size, exists)
+			damaged[queue.ID] = shortFile(s.abs(s.files[run.Ref.File].Path), size, exists)
 		}
 	}
 	return damaged, nil

@@ -40,7 +40,7 @@ func (w *Watch) ShortFiles(all bool) map[segment.FileID]*segment.DamageError {
 	faults := map[segment.FileID]*segment.DamageError{}
 	for _, id := range w.pending[:n] {
 		if f, ok := s.files[id]; ok {
-			if fault := s.checkLength(s.abs(f.path), f.size); fault != nil {
+			if fault := s.checkLength(s.abs(f.Path), f.Size); fault != nil {
 				faults[id] = fault
 			}
 		}

@@ -122,7 +122,7 @@ type writer struct {
 	toReserve, gentle bool
 
 	runs    map[*state.LaneCut][]state.Run // each lane's runs, if the attempt succeeds
-	written []file
+	written []File
 	folders map[string]bool // to sync
 	litter  []string        // discarded files that could not be removed
 
