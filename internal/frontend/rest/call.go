@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -81,6 +82,8 @@ func (c *call) parseQuery(route *Route) (err error) {
 			return badRequest("the parameter %s is given %d times; give it once", name, len(values))
 		case values[0] == "":
 			return badRequest("the parameter %s is empty; give it a value, or leave it out", name)
+		case parameterWords[name] != nil && !slices.Contains(parameterWords[name], values[0]):
+			return badRequest("%s is %.40q; give %s", name, values[0], strings.Join(parameterWords[name], " or "))
 		}
 	}
 	return nil
@@ -117,16 +120,7 @@ func (c *call) duration(name string, fallback, least, most time.Duration) time.D
 	return d
 }
 
-// choice returns "" if the parameter is absent.
-func (c *call) choice(name string, choices ...string) string {
-	value := c.query.Get(name)
-	if value != "" && !slices.Contains(choices, value) {
-		c.reject("%s is %.40q; give %s", name, value, strings.Join(choices, " or "))
-	}
-	return value
-}
-
-func (c *call) flag(name string) bool { return c.choice(name, "true", "false") == "true" }
+func (c *call) flag(name string) bool { return c.query.Get(name) == "true" }
 
 // decode reads a JSON body into v. No body is the same as {}.
 func (c *call) decode(v any, limit int64) error {
@@ -148,7 +142,7 @@ func (c *call) decode(v any, limit int64) error {
 		return badRequest("%.60s cannot be a JSON %.40s; see /api/v1/openapi.json", cmp.Or(mismatch.Field, "the body"), mismatch.Value)
 	}
 	if err != nil {
-		return badRequest("the body is not the JSON that this route takes: %.200s; see /api/v1/openapi.json", strings.TrimPrefix(err.Error(), "json: "))
+		return badRequest("the body is not the JSON that this route takes: %.200s; see /api/v1/openapi.json", err)
 	}
 	if _, err := d.Token(); !errors.Is(err, io.EOF) {
 		return badRequest("the body goes on after its JSON value; send one value")
@@ -167,12 +161,20 @@ func withBody[T any](serve func(*call, T) error) func(*call) error {
 	}
 }
 
+// response is ready to be sent.
+type response struct {
+	contentType string
+	body        []byte
+	header      http.Header
+}
+
 // send returns an error if the client has certainly not received all of the answer.
-func (c *call) send(status int, contentType string, body []byte) error {
-	c.w.Header().Set("Content-Type", contentType)
-	c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+func (c *call) send(status int, a response) error {
+	maps.Copy(c.w.Header(), a.header)
+	c.w.Header().Set("Content-Type", a.contentType)
+	c.w.Header().Set("Content-Length", strconv.Itoa(len(a.body)))
 	c.w.WriteHeader(status)
-	return c.write(body)
+	return c.write(a.body)
 }
 
 func (c *call) write(body []byte) error {
@@ -182,22 +184,24 @@ func (c *call) write(body []byte) error {
 	return http.NewResponseController(c.w).Flush()
 }
 
-func encode(v any) ([]byte, error) {
+func jsonResponse(v any) (response, error) {
 	body, err := json.Marshal(v)
-	return append(body, '\n'), err
+	return response{contentType: "application/json", body: append(body, '\n')}, err
 }
 
-// ok answers with body. A client that has gone is not an error.
-func (c *call) ok(contentType string, body []byte) error {
-	_ = c.send(http.StatusOK, contentType, body)
-	return nil
+// ok sends an answer that could be made. A client that has gone is not an error.
+func (c *call) ok(a response, err error) error {
+	if err == nil {
+		_ = c.send(http.StatusOK, a)
+	}
+	return err
 }
 
 // json answers with v, and likewise minds no client that has gone.
 func (c *call) json(status int, v any) error {
-	body, err := encode(v)
+	a, err := jsonResponse(v)
 	if err == nil {
-		_ = c.send(status, "application/json", body)
+		_ = c.send(status, a)
 	}
 	return err
 }

@@ -77,3 +77,7 @@ func (c *call) fail(err error) {
 		_ = c.json(status, map[string]problem{"error": problemOf(err)})
 	}
 }
+
+func (c *call) unknown(what, name string) error {
+	return reason.UnknownObject.Errorf("queue manager %s has no %s %.300q; names are case-sensitive", c.manager.Name(), what, name)
+}

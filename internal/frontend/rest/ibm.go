@@ -68,8 +68,10 @@ func ibmFailure(status int, err error) (int, any) {
 		status = http.StatusInternalServerError
 	}
 	id := fmt.Sprintf("MQWB9%dE", status)
-	e := ibmError{Type: "rest", MsgID: id, MessageID: id, Message: id + ": " + err.Error(), ReasonCode: reason.Of(err)}
-	e.Explanation, e.Action, _ = strings.Cut(err.Error(), "; ")
+	e := ibmError{Type: "rest", MsgID: id, MessageID: id, Message: id + ": " + err.Error(), Explanation: err.Error(), ReasonCode: reason.Of(err)}
+	if e.Action = "Follow the advice in the explanation."; status == http.StatusServiceUnavailable {
+		e.Action += " Nothing was done, and the same request may succeed later."
+	}
 	if e.ReasonCode != 0 {
 		e.CompletionCode = completionFailed
 	}
@@ -97,8 +99,7 @@ func (v ibmVersion) putOnQueue(c *call) error {
 	if _, err := c.put(messaging.Destination{Queue: c.name()}, &m); err != nil {
 		return err
 	}
-	c.w.Header()[ibmMessageID] = []string{v.formatMessageID(m.ID())}
-	_ = c.send(http.StatusCreated, plainText, nil)
+	_ = c.send(http.StatusCreated, response{contentType: plainText, header: http.Header{ibmMessageID: {v.formatMessageID(m.ID())}}})
 	return nil
 }
 
@@ -120,11 +121,7 @@ func (v ibmVersion) browse(c *call) error {
 	if d == nil {
 		return c.done(err)
 	}
-	answer, err := v.textAnswer(&m, c.manager.Name())
-	if err == nil {
-		_ = answer.send(c)
-	}
-	return err
+	return c.ok(v.textResponse(&m, c.manager.Name()))
 }
 
 type ibmSummary struct {

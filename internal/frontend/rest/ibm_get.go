@@ -28,12 +28,12 @@ func (v ibmVersion) get(c *call) error {
 	if d == nil {
 		return c.done(err)
 	}
-	answer, err := v.textAnswer(&m, c.manager.Name())
+	a, err := v.textResponse(&m, c.manager.Name())
 	if err = cmp.Or(err, context.Cause(c.ctx())); err != nil {
 		from.Session.Return([]*engine.Delivery{d}, engine.Released)
 		return err
 	}
-	end, err := answer.begin(c)
+	end, err := c.begin(a)
 	if err != nil || c.ctx().Err() != nil {
 		from.Session.Return([]*engine.Delivery{d}, engine.Released)
 		panic(http.ErrAbortHandler)
@@ -64,9 +64,9 @@ func (v ibmVersion) get(c *call) error {
 
 // begin sends all but the last byte, which it returns. An empty body is sent in chunks,
 // so that its end follows too.
-func (a *textAnswer) begin(c *call) (end []byte, err error) {
+func (c *call) begin(a response) (end []byte, err error) {
 	maps.Copy(c.w.Header(), a.header)
-	c.w.Header().Set("Content-Type", plainText)
+	c.w.Header().Set("Content-Type", a.contentType)
 	if len(a.body) > 0 {
 		c.w.Header().Set("Content-Length", strconv.Itoa(len(a.body)))
 	}

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"fmt"
-	"maps"
 	"net/http"
 	"strconv"
 	"strings"
@@ -150,18 +149,13 @@ func headerText(s string) string {
 	return b.String()
 }
 
-// textAnswer is a message as IBM's API gives it.
-type textAnswer struct {
-	header http.Header
-	body   []byte
-}
-
-func (v ibmVersion) textAnswer(m *message.Message, qmgrName string) (*textAnswer, error) {
+// textResponse is a message as IBM's API gives it.
+func (v ibmVersion) textResponse(m *message.Message, qmgrName string) (response, error) {
 	f, err := m.Fields()
 	if err != nil || !isText(&f) {
-		return nil, refuse(http.StatusNotImplemented, "message %.100s is not text, so it stays on the queue; get it through /api/v1, which takes any body", v.formatMessageID(m.ID()))
+		return response{}, refuse(http.StatusNotImplemented, "message %.100s is not text, so it stays on the queue; get it through /api/v1, which takes any body", v.formatMessageID(m.ID()))
 	}
-	a, size := &textAnswer{http.Header{}, f.Body}, 0
+	a, size := response{plainText, f.Body, http.Header{}}, 0
 	set := func(name, value string) {
 		if value = headerText(value); value != "" {
 			a.header[name], size = []string{value}, size+len(name)+len(value)
@@ -184,12 +178,7 @@ func (v ibmVersion) textAnswer(m *message.Message, qmgrName string) (*textAnswer
 		set(ibmProperties, formatIBMProperties(f.Properties))
 	}
 	if size > maxAnswerHeaders {
-		return nil, refuse(http.StatusNotImplemented, "the ids and properties of message %.100s are too long for HTTP headers, so it stays on the queue; get it through /api/v1", v.formatMessageID(f.ID))
+		return response{}, refuse(http.StatusNotImplemented, "the ids and properties of message %.100s are too long for HTTP headers, so it stays on the queue; get it through /api/v1", v.formatMessageID(f.ID))
 	}
 	return a, nil
-}
-
-func (a *textAnswer) send(c *call) error {
-	maps.Copy(c.w.Header(), a.header)
-	return c.send(http.StatusOK, plainText, a.body)
 }

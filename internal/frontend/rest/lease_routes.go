@@ -11,16 +11,6 @@ import (
 	"github.com/keelq/keelq/internal/ops/messaging"
 )
 
-func leaseRoutes() []Route {
-	return []Route{
-		{Method: "POST", Pattern: "/api/v1/queues/{name}/leases", parameters: chooseParameters + "wait lease limit format", serve: getLeases},
-		{Method: "POST", Pattern: "/api/v1/leases/{id}/ack", serve: acknowledge},
-		{Method: "POST", Pattern: "/api/v1/leases/{id}/release", parameters: "outcome", serve: release},
-		{Method: "POST", Pattern: "/api/v1/leases/{id}/extend", parameters: "lease", serve: extend},
-		{Method: "POST", Pattern: "/api/v1/batch", serve: runBatch},
-	}
-}
-
 func (c *call) leasePeriod() time.Duration {
 	return c.duration("lease", defaultLease, time.Millisecond, maxLease)
 }
@@ -32,7 +22,7 @@ type leased struct {
 }
 
 func getLeases(c *call) error {
-	source, raw := c.chosen(), c.choice("format", "json", "raw") == "raw"
+	source, raw := c.chosen(), c.query.Get("format") == "raw"
 	wait, period, limit := c.duration("wait", 0, 0, maxWait), c.leasePeriod(), int(c.number("limit", 1, 1, maxPage))
 	if raw && limit > 1 {
 		c.reject("format=raw gives one message; leave limit out")
@@ -56,13 +46,13 @@ func getLeases(c *call) error {
 	for i, l := range got {
 		page[i], l.page, l.expires = l.lease, page, got[len(got)-1].expires
 	}
-	send, err := c.leaseAnswer(got, raw)
+	a, err := leaseResponse(got, raw)
 	if err != nil {
 		c.leases.giveBack(engine.Released, page...)
-	} else {
-		c.leases.keep(page...)
+		return err
 	}
-	if err == nil && (c.ctx().Err() != nil || send() != nil) {
+	c.leases.keep(page...)
+	if c.ctx().Err() != nil || c.send(http.StatusOK, a) != nil {
 		// The client has gone, so others need not wait for the leases to expire.
 		for _, l := range got {
 			if list, err := c.leases.take(c.client.User, l.id); err == nil {
@@ -70,7 +60,7 @@ func getLeases(c *call) error {
 			}
 		}
 	}
-	return err
+	return nil
 }
 
 // collect waits only for the first message. An error after that ends the page; the
@@ -95,65 +85,56 @@ func (c *call) collect(h *holder, source messaging.Source, wait, period time.Dur
 	return got, err
 }
 
-// leaseAnswer encodes the answer, and returns the function that sends it.
-func (c *call) leaseAnswer(got []leased, raw bool) (send func() error, err error) {
+func leaseResponse(got []leased, raw bool) (response, error) {
 	if l := got[0]; raw {
-		answer, err := rawAnswerOf(&l.message, l.delivery.Backouts)
-		answer.header["Keelq-Lease"] = l.id
-		return func() error { return answer.send(c) }, err
+		a, err := rawResponse(&l.message, l.delivery.Backouts)
+		a.header.Set("Keelq-Lease", l.id)
+		return a, err
 	}
 	var page browsePage
 	for _, l := range got {
 		item, err := describe(&l.message, l.delivery.Backouts, math.MaxInt)
 		if err != nil {
-			return nil, err
+			return response{}, err
 		}
 		item.Lease, item.Expires = l.id, l.expires.UTC()
 		page.Items = append(page.Items, item)
 	}
-	body, err := encode(page)
-	return func() error { return c.send(http.StatusOK, "application/json", body) }, err
+	return jsonResponse(page)
 }
 
-func (c *call) takeLease() (*lease, error) {
-	if c.malformed != nil {
-		return nil, c.malformed
+// withLease takes the lease in the path for serve, which must keep or end it.
+func withLease(serve func(*call, *lease) error) func(*call) error {
+	return func(c *call) error {
+		list, err := c.leases.take(c.client.User, c.r.PathValue("id"))
+		if err != nil {
+			return err
+		}
+		return serve(c, list[0])
 	}
-	list, err := c.leases.take(c.client.User, c.r.PathValue("id"))
-	if err != nil {
-		return nil, err
-	}
-	return list[0], nil
 }
 
-func acknowledge(c *call) error {
-	l, err := c.takeLease()
-	if err != nil {
-		return err
-	}
-	err = messaging.Remove(l.holder.session, l.delivery)
+func acknowledge(c *call, l *lease) error {
+	err := messaging.Remove(l.holder.session, l.delivery)
 	c.leases.end(l)
 	return c.done(err)
 }
 
-func release(c *call) error {
+func release(c *call, l *lease) error {
 	outcomes := map[string]engine.Outcome{"released": engine.Released, "failed": engine.Failed, "rejected": engine.Rejected}
-	outcome := outcomes[cmp.Or(c.choice("outcome", "released", "failed", "rejected"), "released")]
-	l, err := c.takeLease()
-	if err == nil {
-		c.leases.giveBack(outcome, l)
-	}
-	return c.done(err)
+	c.leases.giveBack(outcomes[cmp.Or(c.query.Get("outcome"), "released")], l)
+	return c.done(nil)
 }
 
 func extend(c *call) error {
 	period := c.leasePeriod()
-	l, err := c.takeLease()
-	if err != nil {
-		return err
+	if c.malformed != nil {
+		return c.malformed
 	}
-	expires := time.Now().Add(period)
-	l.expires = expires
-	c.leases.keep(l)
-	return c.json(http.StatusOK, map[string]time.Time{"expires": expires.UTC()})
+	return withLease(func(c *call, l *lease) error {
+		expires := time.Now().Add(period)
+		l.expires = expires
+		c.leases.keep(l)
+		return c.json(http.StatusOK, map[string]time.Time{"expires": expires.UTC()})
+	})(c)
 }

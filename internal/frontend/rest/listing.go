@@ -11,8 +11,6 @@ import (
 	"github.com/keelq/keelq/internal/ops/admin"
 )
 
-const listParameters = "name search system where attributes sort limit after"
-
 // lister is a listing of package admin.
 type lister func(*admin.Admin, admin.Query) ([]admin.Object, error)
 
@@ -60,7 +58,7 @@ func (c *call) attributes() []string {
 func (c *call) listing() (*listing, error) {
 	l := &listing{
 		query:  admin.Query{Name: c.query.Get("name"), Attrs: c.attributes()},
-		search: strings.ToLower(c.query.Get("search")), hideSystem: c.choice("system", "true", "false") == "false",
+		search: strings.ToLower(c.query.Get("search")), hideSystem: c.query.Get("system") == "false",
 		limit: int(c.number("limit", defaultPage, 1, maxPage)),
 	}
 	if l.sortBy, l.descending = strings.CutPrefix(strings.ToUpper(c.query.Get("sort")), "-"); l.sortBy == "NAME" {
@@ -189,11 +187,11 @@ func exactly(a *admin.Admin, list lister, name string, attrs []string) (*admin.O
 	return nil, err
 }
 
-// one answers with the row that the path names.
-func (c *call) one(what string, list lister) error {
-	o, err := exactly(c.admin(), list, c.name(), c.attributes())
+// one answers with the row of that name.
+func (c *call) one(what, name string, list lister) error {
+	o, err := exactly(c.admin(), list, name, c.attributes())
 	if err == nil && o == nil {
-		err = c.unknown(what)
+		err = c.unknown(what, name)
 	}
 	return c.result(o, err)
 }

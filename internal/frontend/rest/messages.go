@@ -11,31 +11,14 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/ops/messaging"
 	"github.com/keelq/keelq/internal/ops/msgfile"
 )
 
-const (
-	putParameters    = "id correlationId replyTo groupId subject persistent priority ttl delay bodyType property"
-	chooseParameters = "messageId correlationId selector handle "
-	// maxLifetime bounds ttl and delay.
-	maxLifetime = 100 * 365 * 24 * time.Hour
-)
-
-func messageRoutes() []Route {
-	return []Route{
-		{Method: "POST", Pattern: "/api/v1/queues/{name}/messages", parameters: putParameters,
-			serve: func(c *call) error { return c.putBody(messaging.Destination{Queue: c.name()}) }},
-		{Method: "POST", Pattern: "/api/v1/topics/{name}/messages", parameters: putParameters,
-			serve: func(c *call) error { return c.putBody(messaging.Destination{Topic: c.name()}) }},
-		{Method: "GET", Pattern: "/api/v1/queues/{name}/messages", parameters: chooseParameters + "limit skip maxBody format", serve: browse},
-		{Method: "POST", Pattern: "/api/v1/queues/{name}/move", serve: withBody(move)},
-		{Method: "POST", Pattern: "/api/v1/queues/{name}/retry", serve: withBody(retry)},
-	}
-}
+// maxLifetime bounds ttl and delay.
+const maxLifetime = 100 * 365 * 24 * time.Hour
 
 func (c *call) putBody(to messaging.Destination) error {
 	body, err := c.messageBody()
@@ -69,7 +52,7 @@ func (c *call) messageOf(body []byte) (message.Message, error) {
 		GroupID: q.Get("groupId"), Subject: q.Get("subject"), CreationTime: now, Body: body, Properties: map[string]any{},
 		ContentType: c.r.Header.Get("Content-Type"), ContentEncoding: c.r.Header.Get("Content-Encoding"),
 	}
-	switch kind, text := c.choice("bodyType", "text", "bytes"), utf8.Valid(body); {
+	switch kind, text := c.query.Get("bodyType"), utf8.Valid(body); {
 	case kind == "text" && !text:
 		c.reject("the body is not UTF-8; convert it, or give bodyType=bytes")
 	case kind == "text", kind == "" && text && isTextType(f.ContentType):
@@ -96,7 +79,7 @@ func (c *call) messageOf(body []byte) (message.Message, error) {
 		return m, &refusal{http.StatusBadRequest, err}
 	}
 	m.Priority = uint8(c.number("priority", message.DefaultPriority, 0, message.MaxPriority))
-	switch c.choice("persistent", "true", "false") {
+	switch c.query.Get("persistent") {
 	case "true":
 		m.Persistence = message.Persistent
 	case "false":
@@ -135,7 +118,7 @@ type browsePage struct {
 }
 
 func browse(c *call) error {
-	source, raw := c.chosen(), c.choice("format", "json", "raw") == "raw"
+	source, raw := c.chosen(), c.query.Get("format") == "raw"
 	source.Whole = true
 	limit, skip := int(c.number("limit", defaultPage, 1, maxPage)), c.number("skip", 0, 0, math.MaxInt64)
 	maxBody := int(c.number("maxBody", math.MaxInt32, 0, math.MaxInt32))
@@ -153,11 +136,7 @@ func browse(c *call) error {
 			return c.json(http.StatusOK, page)
 		case position < skip:
 		case raw:
-			answer, err := rawAnswerOf(&m, d.Backouts)
-			if err == nil {
-				_ = answer.send(c)
-			}
-			return err
+			return c.ok(rawResponse(&m, d.Backouts))
 		case len(page.Items) == limit || size > maxPageBytes:
 			page.Next = position
 		default:
@@ -172,36 +151,24 @@ func browse(c *call) error {
 	return c.json(http.StatusOK, page)
 }
 
-func (c *call) unknown(what string) error {
-	return reason.UnknownObject.Errorf("queue manager %s has no %s %.300q; names are case-sensitive", c.manager.Name(), what, c.name())
-}
-
-// rawAnswer is a body as it is. The sender's type is only reported, since a browser
-// would act on it.
-type rawAnswer struct {
-	header map[string]string
-	body   []byte
-}
-
 // maxRawHeader is where a value is cut. The JSON form has it whole.
 const maxRawHeader = 1 << 10
 
-func rawAnswerOf(m *message.Message, backouts uint32) (*rawAnswer, error) {
+// rawResponse is a body as it is. The sender's type is only reported, since a browser
+// would act on it.
+func rawResponse(m *message.Message, backouts uint32) (response, error) {
 	f, err := m.Fields()
-	return &rawAnswer{body: f.Body, header: map[string]string{
+	header := http.Header{}
+	for name, value := range map[string]string{
 		"Keelq-Id": f.ID, "Keelq-Correlation-Id": f.CorrelationID, "Keelq-Reply-To": f.ReplyTo, "Keelq-Content-Type": f.ContentType,
 		"Keelq-Backout-Count": strconv.FormatUint(uint64(backouts), 10), "Keelq-Redelivered": strconv.FormatBool(m.Redelivered),
 		"Content-Disposition": "attachment",
-	}}, err
-}
-
-func (a *rawAnswer) send(c *call) error {
-	for name, value := range a.header {
+	} {
 		if value != "" {
-			c.w.Header().Set(name, headerText(value[:min(len(value), maxRawHeader)]))
+			header.Set(name, headerText(value[:min(len(value), maxRawHeader)]))
 		}
 	}
-	return c.send(http.StatusOK, "application/octet-stream", a.body)
+	return response{"application/octet-stream", f.Body, header}, err
 }
 
 // selection says which of a queue's messages to move.

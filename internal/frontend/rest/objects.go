@@ -9,17 +9,6 @@ import (
 	"github.com/keelq/keelq/internal/ops/admin"
 )
 
-func objectRoutes() []Route {
-	return []Route{
-		{Method: "GET", Pattern: "/api/v1/objects", parameters: listParameters + " type", serve: listObjects},
-		{Method: "POST", Pattern: "/api/v1/objects", serve: withBody(defineObject)},
-		{Method: "GET", Pattern: "/api/v1/objects/{type}/{name}", parameters: "attributes", serve: withKind(showObject)},
-		{Method: "PATCH", Pattern: "/api/v1/objects/{type}/{name}", serve: withKind(alterObject)},
-		{Method: "DELETE", Pattern: "/api/v1/objects/{type}/{name}", parameters: "purge", serve: withKind(deleteObject)},
-		{Method: "GET", Pattern: "/api/v1/attributes/{type}", serve: withKind(listAttributes)},
-	}
-}
-
 func withKind(serve func(*call, object.Kind) error) func(*call) error {
 	return func(c *call) error {
 		var kind object.Kind
@@ -49,7 +38,9 @@ func listObjects(c *call) error {
 	return paged(definitions(kinds...))(c)
 }
 
-func showObject(c *call, kind object.Kind) error { return c.one(kind.String(), definitions(kind)) }
+func showObject(c *call, kind object.Kind) error {
+	return c.one(kind.String(), c.name(), definitions(kind))
+}
 
 // attributeValues takes numbers too, so that what a listing gave can be sent back.
 type attributeValues map[string]any
@@ -93,17 +84,13 @@ func alterObject(c *call, kind object.Kind) error {
 		return err
 	}
 	if kind == object.QMgr && c.name() != c.manager.Name() {
-		return c.unknown(kind.String())
+		return c.unknown(kind.String(), c.name())
 	}
 	return c.result(c.admin().Alter(c.ctx(), admin.AlterRequest{Kind: kind, Name: c.name(), Attrs: attrs}))
 }
 
 func deleteObject(c *call, kind object.Kind) error {
-	purge := c.flag("purge")
-	if c.malformed != nil {
-		return c.malformed
-	}
-	return c.result(c.admin().Delete(c.ctx(), admin.DeleteRequest{Kind: kind, Name: c.name(), Purge: purge}))
+	return c.result(c.admin().Delete(c.ctx(), admin.DeleteRequest{Kind: kind, Name: c.name(), Purge: c.flag("purge")}))
 }
 
 // attribute describes one to a client that builds a form.

@@ -1,10 +1,8 @@
 package rest
 
 import (
-	"net/http"
-	"net/url"
-	"slices"
-	"strings"
+	"github.com/keelq/keelq/internal/ops/admin"
+	"github.com/keelq/keelq/internal/ops/messaging"
 )
 
 // Route is a row of the one table from which all requests are served.
@@ -22,80 +20,89 @@ type Route struct {
 	unopened func(*call) (answered bool)
 }
 
+const (
+	listParameters    = "name search system where attributes sort limit after"
+	putParameters     = "id correlationId replyTo groupId subject persistent priority ttl delay bodyType property"
+	chooseParameters  = "messageId correlationId selector handle"
+	authRecParameters = "objectType profile principal group"
+)
+
+// parameterWords are the values of the parameters that have only a few, on whichever route.
+var parameterWords = map[string][]string{
+	"all": trueOrFalse, "persistent": trueOrFalse, "purge": trueOrFalse, "system": trueOrFalse, "through": trueOrFalse,
+	"bodyType": {"text", "bytes"},
+	"format":   {"json", "raw"},
+	"outcome":  {"released", "failed", "rejected"},
+}
+
+var trueOrFalse = []string{"true", "false"}
+
 // Routes lists everything that the port serves. Each route under /api/v1 is also
 // in openapi.json.
 func Routes() []Route {
-	return slices.Concat(
-		healthRoutes(),
-		ibmRoutes(),
-		messageRoutes(),
-		leaseRoutes(),
-		objectRoutes(),
-		statusRoutes(),
-		operationRoutes(),
-		securityRoutes(),
-		staticRoutes(),
-	)
-}
+	return append(ibmRoutes(), []Route{
+		// /healthz never fails, so that a supervisor does not kill a long restart.
+		{Method: "GET", Pattern: "/healthz", Public: true, serve: func(c *call) error { return c.result(c.Health(), nil) }},
+		{Method: "GET", Pattern: "/readyz", Public: true, serve: showReadiness},
+		{Method: "GET", Pattern: "/api/v1/openapi.json", Public: true, serve: serveOpenAPI},
+		{Method: "GET", Pattern: "/", Public: true, serve: serveConsole},
+		{Method: "GET", Pattern: "/console/{name}", Public: true, serve: serveConsole},
 
-// router matches paths as they were sent. http.ServeMux would clean them first,
-// and so cannot reach a queue whose name is ".." or "/".
-type router []pattern
+		{Method: "POST", Pattern: "/api/v1/queues/{name}/messages", parameters: putParameters,
+			serve: func(c *call) error { return c.putBody(messaging.Destination{Queue: c.name()}) }},
+		{Method: "POST", Pattern: "/api/v1/topics/{name}/messages", parameters: putParameters,
+			serve: func(c *call) error { return c.putBody(messaging.Destination{Topic: c.name()}) }},
+		{Method: "GET", Pattern: "/api/v1/queues/{name}/messages", parameters: chooseParameters + " limit skip maxBody format", serve: browse},
+		{Method: "POST", Pattern: "/api/v1/queues/{name}/move", serve: withBody(move)},
+		{Method: "POST", Pattern: "/api/v1/queues/{name}/retry", serve: withBody(retry)},
+		{Method: "POST", Pattern: "/api/v1/queues/{name}/leases", parameters: chooseParameters + " wait lease limit format", serve: getLeases},
+		{Method: "POST", Pattern: "/api/v1/leases/{id}/ack", serve: withLease(acknowledge)},
+		{Method: "POST", Pattern: "/api/v1/leases/{id}/release", parameters: "outcome", serve: withLease(release)},
+		{Method: "POST", Pattern: "/api/v1/leases/{id}/extend", parameters: "lease", serve: extend},
+		{Method: "POST", Pattern: "/api/v1/batch", serve: runBatch},
 
-type pattern struct {
-	Route
-	segments []string
-}
+		{Method: "GET", Pattern: "/api/v1/objects", parameters: listParameters + " type", serve: listObjects},
+		{Method: "POST", Pattern: "/api/v1/objects", serve: withBody(defineObject)},
+		{Method: "GET", Pattern: "/api/v1/objects/{type}/{name}", parameters: "attributes", serve: withKind(showObject)},
+		{Method: "PATCH", Pattern: "/api/v1/objects/{type}/{name}", serve: withKind(alterObject)},
+		{Method: "DELETE", Pattern: "/api/v1/objects/{type}/{name}", parameters: "purge", serve: withKind(deleteObject)},
+		{Method: "GET", Pattern: "/api/v1/attributes/{type}", serve: withKind(listAttributes)},
 
-func newRouter(routes []Route) (r router) {
-	for _, route := range routes {
-		r = append(r, pattern{route, strings.Split(route.Pattern, "/")})
-	}
-	return r
-}
+		{Method: "GET", Pattern: "/api/v1/whoami", serve: whoami},
+		{Method: "GET", Pattern: "/api/v1/qmgr", parameters: "attributes", serve: showQMgr},
+		{Method: "GET", Pattern: "/api/v1/queues", parameters: listParameters, serve: pagedByDepth((*admin.Admin).QueueStatus)},
+		{Method: "GET", Pattern: "/api/v1/queues/{name}", parameters: "attributes", serve: showQueue},
+		{Method: "GET", Pattern: "/api/v1/subscriptions", parameters: listParameters, serve: pagedByDepth((*admin.Admin).SubStatus)},
+		{Method: "GET", Pattern: "/api/v1/connections", parameters: listParameters, serve: paged((*admin.Admin).Connections)},
+		{Method: "GET", Pattern: "/api/v1/connection-handles", parameters: listParameters, serve: paged((*admin.Admin).ConnHandles)},
+		{Method: "GET", Pattern: "/api/v1/queue-handles", parameters: listParameters, serve: paged((*admin.Admin).QueueHandles)},
+		{Method: "GET", Pattern: "/api/v1/listeners", parameters: listParameters, serve: paged((*admin.Admin).ListenerStatus)},
+		{Method: "GET", Pattern: "/api/v1/transactions", parameters: "limit", serve: listTransactions},
+		{Method: "GET", Pattern: "/api/v1/log", serve: withStatus(showLog)},
+		{Method: "GET", Pattern: "/metrics", serve: withStatus(scrape), unopened: (*call).scrapeRole},
+		{Method: "GET", Pattern: "/api/v1/group", serve: showGroup},
+		{Method: "GET", Pattern: "/api/v1/statistics", parameters: "queue", serve: withStatus(showStatistics)},
+		{Method: "GET", Pattern: "/api/v1/doctor", serve: withStatus(diagnose)},
 
-// find sets the request's path values.
-func (rt router) find(w http.ResponseWriter, r *http.Request) (*Route, error) {
-	segments := splitPath(r.URL)
-	var allowed []string
-	for i := range rt {
-		p := &rt[i]
-		if !slices.EqualFunc(p.segments, segments, matchSegment) {
-			continue
-		}
-		if r.Method != p.Method && (r.Method != http.MethodHead || p.Method != http.MethodGet) {
-			allowed = append(allowed, p.Method)
-			continue
-		}
-		for i, s := range p.segments {
-			if isWildcard(s) {
-				r.SetPathValue(s[1:len(s)-1], segments[i])
-			}
-		}
-		return &p.Route, nil
-	}
-	if allowed == nil {
-		return nil, refuse(http.StatusNotFound, "there is nothing at %.200q; /api/v1/openapi.json lists what there is, and a / in a name is written %%2F", r.URL.EscapedPath())
-	}
-	w.Header().Set("Allow", strings.Join(allowed, ", "))
-	return nil, refuse(http.StatusMethodNotAllowed, "this path does not take %.20s; use %s", r.Method, strings.Join(allowed, " or "))
-}
+		{Method: "POST", Pattern: "/api/v1/queues/{name}/clear", serve: func(c *call) error { return c.done(c.admin().Clear(c.ctx(), c.name())) }},
+		{Method: "DELETE", Pattern: "/api/v1/connections/{id}", serve: stopConnection},
+		{Method: "POST", Pattern: "/api/v1/listeners/{name}/start", serve: startListener},
+		{Method: "POST", Pattern: "/api/v1/listeners/{name}/stop", serve: stopListener},
+		{Method: "POST", Pattern: "/api/v1/images", serve: onMedia((*admin.Admin).RecordImages)},
+		{Method: "POST", Pattern: "/api/v1/recover", serve: onMedia((*admin.Admin).Recover)},
+		{Method: "POST", Pattern: "/api/v1/log/advance", serve: func(c *call) error { return c.done(c.admin().AdvanceLog(c.ctx())) }},
+		{Method: "POST", Pattern: "/api/v1/log/reduce", serve: reduceLog},
+		{Method: "POST", Pattern: "/api/v1/log/extents/{extent}/archived", parameters: "through", serve: markArchived},
+		{Method: "POST", Pattern: "/api/v1/mqsc", serve: withBody(runScript)},
+		{Method: "GET", Pattern: "/api/v1/config", parameters: "type name all", serve: dumpConfig},
 
-func isWildcard(segment string) bool { return strings.HasPrefix(segment, "{") }
-
-func matchSegment(pattern, segment string) bool {
-	return pattern == segment || isWildcard(pattern) && segment != ""
-}
-
-// splitPath prefers RawPath, since EscapedPath forgets each %2F of a path that also
-// has a character which the client should have escaped.
-func splitPath(u *url.URL) []string {
-	if u.RawPath == "" {
-		return strings.Split(u.Path, "/")
-	}
-	segments := strings.Split(u.RawPath, "/")
-	for i, s := range segments {
-		segments[i], _ = url.PathUnescape(s) // net/http has refused a bad escape
-	}
-	return segments
+		{Method: "GET", Pattern: "/api/v1/users", parameters: "search limit after", serve: paged(listUsers)},
+		{Method: "POST", Pattern: "/api/v1/users", serve: withBody(addUser)},
+		{Method: "PUT", Pattern: "/api/v1/users/{name}/password", serve: withBody(setPassword)},
+		{Method: "DELETE", Pattern: "/api/v1/users/{name}", serve: func(c *call) error { return c.result(c.admin().RemoveUser(c.ctx(), c.name())) }},
+		{Method: "GET", Pattern: "/api/v1/authrecs", parameters: authRecParameters + " where attributes limit after", serve: listAuthRecs},
+		{Method: "POST", Pattern: "/api/v1/authrecs", serve: withBody(setAuthRec)},
+		{Method: "DELETE", Pattern: "/api/v1/authrecs", parameters: authRecParameters, serve: deleteAuthRec},
+		{Method: "GET", Pattern: "/api/v1/rights", parameters: authRecParameters, serve: listRights},
+	}...)
 }

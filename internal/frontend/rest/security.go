@@ -6,25 +6,6 @@ import (
 	"github.com/keelq/keelq/internal/ops/admin"
 )
 
-func securityRoutes() []Route {
-	return []Route{
-		{Method: "GET", Pattern: "/api/v1/users", parameters: "search limit after", serve: paged(listUsers)},
-		{Method: "POST", Pattern: "/api/v1/users", serve: withBody(addUser)},
-		{Method: "PUT", Pattern: "/api/v1/users/{name}/password", serve: withBody(setPassword)},
-		{Method: "DELETE", Pattern: "/api/v1/users/{name}", serve: func(c *call) error { return c.result(c.admin().RemoveUser(c.ctx(), c.name())) }},
-		{Method: "GET", Pattern: "/api/v1/authrecs", parameters: "objectType profile principal group where attributes limit after", serve: listAuthRecs},
-		{Method: "POST", Pattern: "/api/v1/authrecs", serve: withBody(setAuthRec)},
-		{Method: "DELETE", Pattern: "/api/v1/authrecs", parameters: "objectType profile principal group", serve: func(c *call) error {
-			return c.done(c.admin().DeleteAuthRec(c.ctx(), c.authRecRequest()))
-		}},
-		{Method: "GET", Pattern: "/api/v1/rights", parameters: "objectType profile principal group", serve: func(c *call) error {
-			return paged(func(a *admin.Admin, q admin.Query) ([]admin.Object, error) {
-				return a.EntityRights(c.authRecRequest(), q)
-			})(c)
-		}},
-	}
-}
-
 func listUsers(a *admin.Admin, _ admin.Query) (rows []admin.Object, err error) {
 	users, err := a.Users()
 	for _, u := range users {
@@ -59,4 +40,14 @@ func listAuthRecs(c *call) error {
 
 func setAuthRec(c *call, request admin.AuthRecRequest) error {
 	return c.result(c.admin().SetAuthRec(c.ctx(), request))
+}
+
+func deleteAuthRec(c *call) error {
+	return c.done(c.admin().DeleteAuthRec(c.ctx(), c.authRecRequest()))
+}
+
+func listRights(c *call) error {
+	return paged(func(a *admin.Admin, q admin.Query) ([]admin.Object, error) {
+		return a.EntityRights(c.authRecRequest(), q)
+	})(c)
 }

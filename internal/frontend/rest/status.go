@@ -13,35 +13,15 @@ import (
 	"github.com/keelq/keelq/internal/ops/status"
 )
 
-func statusRoutes() []Route {
-	return []Route{
-		{Method: "GET", Pattern: "/api/v1/whoami", serve: whoami},
-		{Method: "GET", Pattern: "/api/v1/qmgr", parameters: "attributes", serve: func(c *call) error {
-			c.r.SetPathValue("name", c.manager.Name())
-			return c.one("status for", (*admin.Admin).QMgrStatus)
-		}},
-		{Method: "GET", Pattern: "/api/v1/queues", parameters: listParameters, serve: pagedByDepth((*admin.Admin).QueueStatus)},
-		{Method: "GET", Pattern: "/api/v1/queues/{name}", parameters: "attributes",
-			serve: func(c *call) error { return c.one("local queue", (*admin.Admin).QueueStatus) }},
-		{Method: "GET", Pattern: "/api/v1/subscriptions", parameters: listParameters, serve: pagedByDepth((*admin.Admin).SubStatus)},
-		{Method: "GET", Pattern: "/api/v1/connections", parameters: listParameters, serve: paged((*admin.Admin).Connections)},
-		{Method: "GET", Pattern: "/api/v1/connection-handles", parameters: listParameters, serve: paged((*admin.Admin).ConnHandles)},
-		{Method: "GET", Pattern: "/api/v1/queue-handles", parameters: listParameters, serve: paged((*admin.Admin).QueueHandles)},
-		{Method: "GET", Pattern: "/api/v1/listeners", parameters: listParameters, serve: paged((*admin.Admin).ListenerStatus)},
-		{Method: "GET", Pattern: "/api/v1/transactions", parameters: "limit", serve: listTransactions},
-		{Method: "GET", Pattern: "/api/v1/log", serve: withStatus(showLog)},
-		{Method: "GET", Pattern: "/metrics", serve: withStatus(scrape), unopened: (*call).scrapeRole},
-		{Method: "GET", Pattern: "/api/v1/group", serve: showGroup},
-		{Method: "GET", Pattern: "/api/v1/statistics", parameters: "queue", serve: withStatus(showStatistics)},
-		{Method: "GET", Pattern: "/api/v1/doctor", serve: withStatus(func(c *call, view status.View) error {
-			return c.json(http.StatusOK, advice.Diagnose(c.ctx(), view))
-		})},
-	}
-}
-
 func whoami(c *call) error {
 	return c.json(http.StatusOK, map[string]string{"qmgr": c.manager.Name(), "user": c.client.User, "version": c.Version})
 }
+
+func showQMgr(c *call) error {
+	return c.one("status for", c.manager.Name(), (*admin.Admin).QMgrStatus)
+}
+
+func showQueue(c *call) error { return c.one("local queue", c.name(), (*admin.Admin).QueueStatus) }
 
 func withStatus(serve func(*call, status.View) error) func(*call) error {
 	return func(c *call) error {
@@ -56,6 +36,10 @@ func withStatus(serve func(*call, status.View) error) func(*call) error {
 func scrape(c *call, view status.View) error {
 	c.companionsOf(c.manager).scraper().Serve(c.w, c.r, view)
 	return nil
+}
+
+func diagnose(c *call, view status.View) error {
+	return c.json(http.StatusOK, advice.Diagnose(c.ctx(), view))
 }
 
 func showStatistics(c *call, view status.View) error {

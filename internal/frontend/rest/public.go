@@ -1,8 +1,11 @@
 package rest
 
 import (
+	"cmp"
+	_ "embed"
 	"net/http"
 
+	"github.com/keelq/keelq/internal/frontend/console"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/ops/status"
 )
@@ -29,16 +32,26 @@ type ActiveMember struct {
 	HTTP string `json:"http,omitempty"`
 }
 
-// /healthz never fails, so that a supervisor does not kill a long restart.
-func healthRoutes() []Route {
-	return []Route{
-		{Method: "GET", Pattern: "/healthz", Public: true, serve: func(c *call) error { return c.json(http.StatusOK, c.Health()) }},
-		{Method: "GET", Pattern: "/readyz", Public: true, serve: func(c *call) error {
-			h := c.Health()
-			if !h.Ready {
-				return c.json(http.StatusServiceUnavailable, h)
-			}
-			return c.json(http.StatusOK, h)
-		}},
+func showReadiness(c *call) error {
+	h := c.Health()
+	if !h.Ready {
+		return c.json(http.StatusServiceUnavailable, h)
 	}
+	return c.json(http.StatusOK, h)
+}
+
+//go:embed openapi.json
+var openAPI []byte
+
+func serveOpenAPI(c *call) error {
+	return c.ok(response{contentType: "application/json", body: openAPI}, nil)
+}
+
+func serveConsole(c *call) error {
+	content, contentType, found := console.File(cmp.Or(c.name(), console.Page))
+	if !found {
+		return refuse(http.StatusNotFound, "the console has no file %.100q; it starts at /", c.name())
+	}
+	c.w.Header().Set("Content-Security-Policy", console.Policy)
+	return c.ok(response{contentType: contentType, body: content}, nil)
 }
