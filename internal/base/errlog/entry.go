@@ -36,11 +36,14 @@ func (e Entry) Level() string {
 	return "ERROR"
 }
 
-// Printable escapes whatever could end a line, drive a terminal or hide text.
-func Printable(s string) string {
+// Printable is Escape for a field of an entry.
+func Printable(s string) string { return Escape(s, MaxField) }
+
+// Escape spells out whatever could end a line, drive a terminal or hide text, and stops after about limit bytes.
+func Escape(s string, limit int) string {
 	var out strings.Builder
 	for len(s) > 0 {
-		if out.Len() >= MaxField {
+		if out.Len() >= limit {
 			fmt.Fprintf(&out, "... (%d more bytes)", len(s))
 			break
 		}

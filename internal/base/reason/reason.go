@@ -137,3 +137,11 @@ func Of(err error) Code {
 	code, _ := errors.AsType[Code](err)
 	return code
 }
+
+// Text is what err says, without its reason code.
+func Text(err error) string {
+	if coded, ok := errors.AsType[*Error](err); ok {
+		return coded.Cause.Error()
+	}
+	return err.Error()
+}

@@ -62,20 +62,20 @@ const logPrefix = "ibmmq_qmgr_log_"
 var ibmLog = slices.Concat(table[qmgrSample]{
 	counter(logPrefix+"logical_written_bytes_total", "Bytes of log records.", func(s *qmgrSample) uint64 { return s.Counters.LogLogicalBytes }),
 	counter(logPrefix+"physical_written_bytes_total", "Bytes written to the log, with padding.", func(s *qmgrSample) uint64 { return s.Counters.LogPhysicalBytes }),
-	counter(logPrefix+"sequence_number_disk_total", "The index of the last durable log entry.", func(s *qmgrSample) uint64 { return s.Log.Index }),
+	counter(logPrefix+"sequence_number_disk_total", "The index of the last durable log entry.", func(s *qmgrSample) uint64 { return s.LogIndex }),
 	gauge(logPrefix+"write_latency_seconds", "Mean time of a log write, in the last 5 to 10 minutes.", func(s *qmgrSample) float64 { return s.Log.Recent.WriteSeconds.Mean() }),
 	gauge(logPrefix+"write_size_bytes", "Mean size of a log write, in the last 5 to 10 minutes.", func(s *qmgrSample) float64 { return s.Log.Recent.MeanWriteBytes }),
 	gauge(logPrefix+"slowest_write_since_restart_seconds", "The slowest log write.", func(s *qmgrSample) float64 { return s.Log.MaxWriteSeconds }),
 	gauge(logPrefix+"in_use_bytes", "The active log.", func(s *qmgrSample) int64 { return s.Gauges.LogInUseBytes }),
 	gauge(logPrefix+"max_bytes", "What primaries and secondaries hold.", func(s *qmgrSample) int64 { return s.Gauges.LogMaxBytes }),
 	gauge(logPrefix+"primary_space_in_use_percentage", "LOGINUSE: the active log, in per cent of the primaries.", func(s *qmgrSample) int { return s.Log.InUsePercent }),
-	gauge(logPrefix+"workload_primary_space_utilization_percentage", "LOGUTIL: the rolling average of LOGINUSE.", func(s *qmgrSample) int { return s.Log.Utilization }),
+	gauge(logPrefix+"workload_primary_space_utilization_percentage", "LOGUTIL: the rolling average of LOGINUSE.", func(s *qmgrSample) int { return s.LogUtilization }),
 	gauge(logPrefix+"size_restart", "RECSZ: bytes of extents needed for a restart.", func(s *qmgrSample) int64 { return s.Log.Files.Active.Bytes }),
 
-	extent("current", "CURRLOG: the number of the extent being written.", func(l *status.Log) string { return l.CurrentExtent }),
-	extent("restart", "RECLOG: the oldest extent needed for a restart.", func(l *status.Log) string { return l.RestartExtent }),
-	extent("media", "MEDIALOG: the oldest extent needed for media recovery.", func(l *status.Log) string { return l.MediaExtent }),
-	extent("archive", "ARCHLOG: the oldest extent not yet archived.", func(l *status.Log) string { return l.UnarchivedExtent }),
+	extent("current", "CURRLOG: the number of the extent being written.", func(s *qmgrSample) string { return s.CurrentExtent }),
+	extent("restart", "RECLOG: the oldest extent needed for a restart.", func(s *qmgrSample) string { return s.RestartExtent }),
+	extent("media", "MEDIALOG: the oldest extent needed for media recovery.", func(s *qmgrSample) string { return s.MediaExtent }),
+	extent("archive", "ARCHLOG: the oldest extent not yet archived.", func(s *qmgrSample) string { return s.ArchiveExtent }),
 
 	gauge(logPrefix+"file_system_in_use_bytes", "Bytes used on the log's filesystem.", func(s *qmgrSample) int64 { return s.LogDisk.UsedBytes() }),
 	gauge(logPrefix+"file_system_max_bytes", "The size of the log's filesystem.", func(s *qmgrSample) int64 { return s.LogDisk.TotalBytes }),
@@ -83,7 +83,7 @@ var ibmLog = slices.Concat(table[qmgrSample]{
 		return 100 * float64(s.LogDisk.FreeBytes) / float64(max(s.LogDisk.TotalBytes, 1))
 	}),
 },
-	size("required_for_media_recovery_bytes", "size_media", "MEDIASZ: bytes of log needed for media recovery.", func(s *qmgrSample) int64 { return s.Log.MediaBytes }),
+	size("required_for_media_recovery_bytes", "size_media", "MEDIASZ: bytes of log needed for media recovery.", func(s *qmgrSample) int64 { return s.MediaBytes }),
 	size("occupied_by_reusable_extents_bytes", "size_reusable", "REUSESZ: bytes of extents that await reuse.", func(s *qmgrSample) int64 { return s.Log.Files.Reusable.Bytes }),
 	size("occupied_by_extents_waiting_to_be_archived_bytes", "size_archive", "ARCHSZ: bytes of extents kept only to be archived.", func(s *qmgrSample) int64 { return s.Log.Files.Unarchived.Bytes }),
 )
@@ -94,11 +94,11 @@ func size(container, exporter, help string, bytes func(*qmgrSample) int64) table
 }
 
 // extent is the number of a log file. Those of a syncpoint log have none.
-func extent(name, help string, file func(*status.Log) string) metric[qmgrSample] {
+func extent(name, help string, file func(*qmgrSample) string) metric[qmgrSample] {
 	return gauge(logPrefix+"extent_"+name, help, func(s *qmgrSample) uint64 {
-		n, _ := wal.ParseExtentName(file(&s.Log))
+		n, _ := wal.ParseExtentName(file(s))
 		return n
-	}).when(func(s *qmgrSample) bool { return file(&s.Log) != "" && s.Log.Type != home.Syncpoint })
+	}).when(func(s *qmgrSample) bool { return file(s) != "" && s.Log.Type != home.Syncpoint })
 }
 
 var distributions = table[qmgrSample]{
@@ -115,24 +115,24 @@ var distributions = table[qmgrSample]{
 var conditions = table[qmgrSample]{
 	counter("keelq_log_overruns_total", "Checkpoints during which the log filled.", func(s *qmgrSample) uint64 { return s.Counters.LogOverruns }),
 	counter("keelq_log_rollbacks_total", "Transactions rolled back to free the log.", func(s *qmgrSample) uint64 { return s.Counters.LogRollbacks }),
-	flag("keelq_log_full", "1 while the log has no room for puts.", func(s *qmgrSample) bool { return s.Log.Full != nil }),
+	flag("keelq_log_full", "1 while the log has no room for puts.", func(s *qmgrSample) bool { return s.LogFull != nil }),
 	gauge("keelq_log_peak_bytes_per_second", "The most log written in any second.", func(s *qmgrSample) int64 { return s.Peaks.LogBytesPerSecond }),
 	gauge("keelq_log_write_under_way_seconds", "How long the log write in progress has taken; 0 if there is none.", func(s *qmgrSample) float64 { return s.Log.Writing.Seconds() }),
 	gauge("keelq_log_transaction_age_seconds", "How long the oldest open transaction has held the log; 0 if none does.", func(s *qmgrSample) float64 {
-		if s.Log.Oldest == nil {
+		if s.Oldest == nil {
 			return 0
 		}
-		return s.since(s.Log.Oldest.Since)
+		return s.since(s.Oldest.Since)
 	}),
 	gauge("keelq_syncpoint_file_ratio", "The share of a syncpoint log's file that the queues take.", func(s *qmgrSample) float64 {
-		return float64(s.Log.SyncpointBytes) / float64(s.Config.MaxLogFileSize)
+		return float64(s.SyncpointBytes) / float64(s.Config.MaxLogFileSize)
 	}).when(func(s *qmgrSample) bool { return s.Config.MaxLogFileSize > 0 }),
 	gauge("keelq_archive_lag_seconds", "The age of the oldest work that is not archived; 0 if there is none.", func(s *qmgrSample) float64 { return *s.Log.ArchiveLagSeconds }).
 		when(func(s *qmgrSample) bool { return s.Log.ArchiveLagSeconds != nil }),
 	gauge("keelq_backup_age_seconds", "The age of the last backup that lacked nothing, if one is known.", func(s *qmgrSample) float64 { return s.since(s.LastBackup) }).
 		when(func(s *qmgrSample) bool { return !s.LastBackup.IsZero() }),
 	flag("keelq_files_lost", "1 while a file that a restart needs is lost, and cannot be written again.", func(s *qmgrSample) bool { return s.FilesLost != nil }),
-	flag("keelq_checkpoint_failing", "1 while checkpoints fail.", func(s *qmgrSample) bool { return s.Checkpoints.Err != nil }),
+	flag("keelq_checkpoint_failing", "1 while checkpoints fail.", func(s *qmgrSample) bool { return s.CheckpointError != nil }),
 	gauge("keelq_damaged_queues", "Queues and subscriptions that are damaged.", func(s *qmgrSample) int { return len(s.Damaged) }),
 	flag("keelq_data_disk_full", "1 while puts are refused for want of disk.", func(s *qmgrSample) bool {
 		return s.OwnDiskFull() || s.PutsRefused != nil && !s.Follows() // the active member tells of the others' disks

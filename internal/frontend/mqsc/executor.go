@@ -23,7 +23,7 @@ func NewExecutor(a *admin.Admin) Executor {
 		case unavailable(reason.Of(err)), ctx.Err() != nil:
 			return Result{}, err
 		case reason.Of(err) == reason.UnknownObject:
-			err = reason.UnknownObject.Errorf("%s%s", cause(err), caseHint(s))
+			err = reason.UnknownObject.Errorf("%s%s", reason.Text(err), caseHint(s))
 		}
 		return failure(err), nil
 	}
@@ -69,7 +69,7 @@ var failureIDs = map[reason.Code]string{
 func failure(err error) Result {
 	code := reason.Of(err)
 	if code == reason.NotSupported {
-		return unsupported("%s", cause(err))
+		return unsupported("%s", reason.Text(err))
 	}
 	id, known := failureIDs[code]
 	switch {
@@ -81,12 +81,4 @@ func failure(err error) Result {
 	r := report(Failed, id, "%v", err)
 	r.Reason = code
 	return r
-}
-
-// cause is an error's text without its reason code.
-func cause(err error) string {
-	if coded, ok := errors.AsType[*reason.Error](err); ok {
-		return coded.Cause.Error()
-	}
-	return err.Error()
 }

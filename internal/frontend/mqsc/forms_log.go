@@ -72,10 +72,6 @@ func resetQMgr(ctx context.Context, a *admin.Admin, s *statement) (Result, error
 	case kind != "REDUCELOG":
 		return Result{}, checkResetType(s)
 	}
-	reduce := a.ReduceLog
-	if s.given["REDUCE"] == "ONE" {
-		reduce = a.ReduceLogByOne
-	}
-	removed, err := reduce(ctx)
+	removed, err := a.ReduceLog(ctx, s.given["REDUCE"] == "ONE")
 	return done(idLogChanged, fmt.Sprintf("The log is reduced; extents removed: %d", removed), err)
 }

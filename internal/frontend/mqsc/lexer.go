@@ -1,11 +1,13 @@
 package mqsc
 
 import (
+	"math"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/model/object"
 )
 
@@ -170,19 +172,4 @@ func quote(s string) string {
 }
 
 // visible spells out whatever in s could break a line or steer a terminal.
-func visible(s string) string {
-	if object.Printable(s) {
-		return s
-	}
-	var b strings.Builder
-	for s != "" {
-		_, size := utf8.DecodeRuneInString(s)
-		char := s[:size]
-		if !object.Printable(char) {
-			char = strings.Trim(strconv.QuoteToASCII(char), `"`)
-		}
-		b.WriteString(char)
-		s = s[size:]
-	}
-	return b.String()
-}
+func visible(s string) string { return errlog.Escape(s, math.MaxInt) }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/admin"
 )
@@ -143,7 +144,7 @@ func (s *statement) parseName(t term) *syntaxError {
 	}
 	v := t.values[0]
 	if err := object.CheckName(v.text); err != nil {
-		return errorAt(v.at, "%s", cause(err))
+		return errorAt(v.at, "%s", reason.Text(err))
 	}
 	// In quotes, a * that cannot be generic is part of the name.
 	if star := strings.IndexByte(v.text, '*'); star >= 0 && !v.quoted {

@@ -45,24 +45,22 @@ const (
 // Run runs a script as runmqsc does, and returns its exit code. With
 // VerifyOnly, exec may be nil.
 func Run(ctx context.Context, in io.Reader, out io.Writer, exec Executor, o Options) (exitCode int) {
-	s := newSession(out, exec, o)
-	return s.run(ctx, linesOf(in))
+	return run(ctx, linesOf(in), out, exec, o, "")
 }
 
 // Converse is Run for commands that a person types, until END or io.EOF. readLine
 // is told whether the line goes on with a command that has been begun.
 func Converse(ctx context.Context, readLine func(prompt string, continued bool) (string, error), out io.Writer, exec Executor, o Options) (exitCode int) {
 	o.NoEcho = true // the terminal has shown it
-	s := newSession(out, exec, o)
-	s.hint = "Type ? for help, Tab to complete, END to leave."
-	return s.run(ctx, func(continued bool) (line, error) {
+	typed := func(continued bool) (line, error) {
 		prompt := clip(visible(o.QMgr), cellWidth) + "> "
 		if continued {
 			prompt = fmt.Sprintf("%*s", len([]rune(prompt)), "+ ")
 		}
 		text, err := readLine(prompt, continued)
 		return line{text: text}, err
-	})
+	}
+	return run(ctx, typed, out, exec, o, "Type ? for help, Tab to complete, END to leave.")
 }
 
 // session is one run of a script, or one sitting at a terminal.
@@ -71,7 +69,6 @@ type session struct {
 	out   *bufio.Writer
 	exec  Executor
 	tally tally
-	hint  string // a line under the banner
 }
 
 type tally struct {
@@ -92,15 +89,10 @@ type skipped struct {
 	Only []string `json:"only,omitempty"`
 }
 
-func newSession(out io.Writer, exec Executor, o Options) *session {
-	if o.VerifyOnly {
-		exec = verify
-	}
-	return &session{Options: o, out: bufio.NewWriter(out), exec: exec}
-}
-
-func (s *session) run(ctx context.Context, source lineSource) int {
-	s.banner()
+// run prints hint under the banner.
+func run(ctx context.Context, source lineSource, out io.Writer, exec Executor, o Options, hint string) int {
+	s := &session{Options: o, out: bufio.NewWriter(out), exec: exec}
+	s.banner(hint)
 	err := s.runCommands(ctx, &reader{source: s.interruptible(ctx, source), echo: s.echo})
 	t := &s.tally
 	switch {
@@ -181,7 +173,7 @@ func (s *session) runCommands(ctx context.Context, r *reader) error {
 
 func (s *session) runCommand(ctx context.Context, c Command) error {
 	exec := s.exec
-	if c.Fault != "" {
+	if s.VerifyOnly || c.Fault != "" {
 		exec = verify
 	}
 	t := &s.tally
@@ -222,16 +214,16 @@ func (t *tally) count(c Command, r Result, excused bool) {
 	}
 }
 
-func (s *session) banner() {
+func (s *session) banner(hint string) {
 	if s.JSON {
 		return
 	}
 	fmt.Fprintln(s.out, "keelq MQSC. Copyright the keelq authors.")
 	if s.VerifyOnly {
-		fmt.Fprintf(s.out, "Checking MQSC; no command is run.\n%s\n\n", s.hint)
+		fmt.Fprintf(s.out, "Checking MQSC; no command is run.\n%s\n\n", hint)
 		return
 	}
-	fmt.Fprintf(s.out, "Starting MQSC for queue manager %s.\n%s\n\n", visible(s.QMgr), s.hint)
+	fmt.Fprintf(s.out, "Starting MQSC for queue manager %s.\n%s\n\n", visible(s.QMgr), hint)
 }
 
 func (s *session) echo(text string, first bool) {

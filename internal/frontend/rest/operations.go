@@ -28,7 +28,7 @@ func stopListener(c *call) error {
 }
 
 func reduceLog(c *call) error {
-	removed, err := c.admin().ReduceLog(c.ctx())
+	removed, err := c.admin().ReduceLog(c.ctx(), false)
 	return c.result(map[string]int{"removed": removed}, err)
 }
 

@@ -40,10 +40,11 @@ type logHolder struct {
 }
 
 func showLog(c *call, view status.View) error {
-	l := view.QMgr().Log
+	q := view.QMgr()
+	l := &q.Log
 	p := logPicture{
-		Type: l.Type, InUse: l.InUsePercent, Utilization: l.Utilization, ExtentBytes: l.ExtentBytes, Primaries: l.Primaries, Secondaries: l.Secondaries,
-		Position: positionOf(l.Files.End), CheckpointTime: l.Checkpointed, Holders: []logHolder{}, Extents: l.Extents(),
+		Type: l.Type, InUse: l.InUsePercent, Utilization: q.LogUtilization, ExtentBytes: l.ExtentBytes, Primaries: l.Primaries, Secondaries: l.Secondaries,
+		Position: positionOf(l.Files.End), CheckpointTime: q.LastCheckpoint, Holders: []logHolder{}, Extents: l.Extents(),
 	}
 	for _, h := range l.Files.Holds {
 		if h.Kind == wal.Restart {

@@ -169,26 +169,24 @@ var AuthRecFields = authRecColumns.fields()
 
 // AuthRecs has a row, named after its profile, for each record that both queries select.
 func (a *Admin) AuthRecs(which AuthRecQuery, q Query) ([]Object, error) {
-	l, err := a.newListing(q, AuthRecFields, operationNeeds[OpSecurity])
-	if err != nil {
-		return nil, err
-	}
-	entities := []auth.Entity{{Name: which.Principal}, {Name: which.Group, Group: true}}
-	if def := a.m.Object(object.User, which.Principal); def != nil && which.Membership {
-		for _, group := range auth.ReadUser(def).Groups {
-			entities = append(entities, auth.Entity{Name: group, Group: true})
+	return a.list(q, AuthRecFields, operationNeeds[OpSecurity], func(l *listing) error {
+		entities := []auth.Entity{{Name: which.Principal}, {Name: which.Group, Group: true}}
+		if def := a.m.Object(object.User, which.Principal); def != nil && which.Membership {
+			for _, group := range auth.ReadUser(def).Groups {
+				entities = append(entities, auth.Entity{Name: group, Group: true})
+			}
 		}
-	}
-	for _, r := range a.records() {
-		ofType := which.ObjectType == "" || strings.EqualFold(which.ObjectType, string(r.Type))
-		ofEntity := which.Principal+which.Group == "" || slices.Contains(entities, r.Entity)
-		ofProfile := which.Profile == "" || which.Profile == r.Profile || r.Type == auth.QMgr && which.ObjectType != "" ||
-			!which.Exact && auth.MatchProfile(r.Profile, which.Profile)
-		if ofType && ofEntity && ofProfile && MatchName(l.Name, r.Profile) {
-			l.add(Object{Type: "AUTHREC", Name: r.Profile}, authRecColumns.of(r))
+		for _, r := range a.records() {
+			ofType := which.ObjectType == "" || strings.EqualFold(which.ObjectType, string(r.Type))
+			ofEntity := which.Principal+which.Group == "" || slices.Contains(entities, r.Entity)
+			ofProfile := which.Profile == "" || which.Profile == r.Profile || r.Type == auth.QMgr && which.ObjectType != "" ||
+				!which.Exact && auth.MatchProfile(r.Profile, which.Profile)
+			if ofType && ofEntity && ofProfile && MatchName(l.Name, r.Profile) {
+				l.add(Object{Type: "AUTHREC", Name: r.Profile}, authRecColumns.of(r))
+			}
 		}
-	}
-	return l.rows, nil
+		return nil
+	})
 }
 
 // Records lists every authority record, by type, profile and entity.
@@ -212,14 +210,12 @@ func (a *Admin) records() (records []auth.Record) {
 // EntityRights has a row for each entity of r, with all that it may do to the
 // object that r.Profile names.
 func (a *Admin) EntityRights(r AuthRecRequest, q Query) ([]Object, error) {
-	l, err := a.newListing(q, AuthRecFields, operationNeeds[OpSecurity])
-	if err != nil {
-		return nil, err
-	}
-	records, _, _, err := r.parse()
-	for _, record := range records {
-		record.Rights = a.m.Directory().RightsOf(record.Entity, record.Type, record.Profile)
-		l.add(Object{Type: "ENTAUTH", Name: record.Profile}, authRecColumns.of(record))
-	}
-	return l.rows, err
+	return a.list(q, AuthRecFields, operationNeeds[OpSecurity], func(l *listing) error {
+		records, _, _, err := r.parse()
+		for _, record := range records {
+			record.Rights = a.m.Directory().RightsOf(record.Entity, record.Type, record.Profile)
+			l.add(Object{Type: "ENTAUTH", Name: record.Profile}, authRecColumns.of(record))
+		}
+		return err
+	})
 }

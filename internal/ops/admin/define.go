@@ -174,7 +174,7 @@ func (a *Admin) Delete(ctx context.Context, r DeleteRequest) (Change, error) {
 	if err := a.require(a.namedNeed(auth.Delete, r.Kind, r.Name)); err != nil {
 		return Change{}, err
 	}
-	if r.Kind == object.Listener && a.isListening(r.Name) {
+	if _, running := a.runningListener(r.Name); running && r.Kind == object.Listener {
 		return Change{}, reason.ObjectInUse.Errorf("listener %s is running; stop it first with STOP LISTENER", r.Name)
 	}
 	var change Change

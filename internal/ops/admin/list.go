@@ -15,23 +15,14 @@ import (
 // List returns the definitions of those kinds that q selects, by name. It takes
 // the queue manager's lock for one object at a time, so it holds up no commit.
 func (a *Admin) List(kinds []object.Kind, q Query) ([]Object, error) {
-	l, err := a.newListing(q, FieldsOf(kinds...))
-	if err != nil {
-		return nil, err
-	}
-	defs, err := a.visible(l.Name, kinds...)
-	if err != nil {
-		return nil, err
-	}
-	for _, def := range defs {
+	return a.listObjects(q, FieldsOf(kinds...), kinds, func(l *listing, def *object.Def) {
 		queue := sync.OnceValue(func() status.Queue {
 			q, _ := a.view().Queue(def.ID) // zero if it has just been deleted
 			return q
 		})
 		l.add(Object{Type: def.Kind.String(), Name: a.nameOf(def), Temporary: engine.IsTemporary(def)},
 			func(attr string) any { return a.attribute(def, attr, queue) })
-	}
-	return l.rows, nil
+	})
 }
 
 // matching finds an exact name without looking at the other objects.

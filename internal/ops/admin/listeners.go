@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -74,15 +73,15 @@ func (a *Admin) StopListener(r ListenerRequest) (Change, error) {
 	return Change{}, nil
 }
 
-func (a *Admin) runningListeners() []engine.ListenerStatus {
-	if n := a.m.Network(); n != nil {
-		return n.Listeners()
+func (a *Admin) runningListener(name string) (engine.ListenerStatus, bool) {
+	if network := a.m.Network(); network != nil {
+		for _, s := range network.Listeners() {
+			if s.Def.Name == name {
+				return s, true
+			}
+		}
 	}
-	return nil
-}
-
-func (a *Admin) isListening(name string) bool {
-	return slices.ContainsFunc(a.runningListeners(), func(s engine.ListenerStatus) bool { return s.Def.Name == name })
+	return engine.ListenerStatus{}, false
 }
 
 func (a *Admin) checkListener(verb string, def *object.Def, change *Change) error {
@@ -93,7 +92,7 @@ func (a *Admin) checkListener(verb string, def *object.Def, change *Change) erro
 	if verb == "DEFINE" && def.Name != object.DefaultListener {
 		change.Warnings = append(change.Warnings, "this listener speaks AMQP 1.0, and not IBM MQ's own protocol")
 	}
-	if a.isListening(def.Name) {
+	if _, running := a.runningListener(def.Name); running {
 		change.Warnings = append(change.Warnings, "it is running, and keeps its old settings until STOP LISTENER and START LISTENER")
 	}
 	return nil
@@ -116,17 +115,11 @@ var ListenerStatusFields = listenerColumns.fields()
 
 // ListenerStatus describes the running listeners that q selects, by name.
 func (a *Admin) ListenerStatus(q Query) ([]Object, error) {
-	l, err := a.newListing(q, ListenerStatusFields)
-	if err != nil {
-		return nil, err
-	}
-	defs, err := a.visible(l.Name, object.Listener)
-	for _, s := range a.runningListeners() {
-		if slices.ContainsFunc(defs, func(d *object.Def) bool { return d.Name == s.Def.Name }) {
-			l.add(Object{Type: "LISTENER", Name: s.Def.Name}, listenerColumns.of(s))
+	return a.listObjects(q, ListenerStatusFields, []object.Kind{object.Listener}, func(l *listing, def *object.Def) {
+		if s, running := a.runningListener(def.Name); running {
+			l.add(Object{Type: "LISTENER", Name: def.Name}, listenerColumns.of(s))
 		}
-	}
-	return l.rows, err
+	})
 }
 
 // RefreshSecurity has nothing to do for users and rights, which are never stale.

@@ -22,17 +22,12 @@ func (a *Admin) AdvanceLog(ctx context.Context) error {
 	return a.audited(operationNeeds[OpLog], "RESET QMGR TYPE(ADVANCELOG)", func() error { return a.m.Recovery().AdvanceLog(ctx) })
 }
 
-// ReduceLog removes the extents that await reuse, or a circular log's idle secondaries.
-func (a *Admin) ReduceLog(ctx context.Context) (removed int, err error) {
-	return a.reduceLog(ctx, "RESET QMGR TYPE(REDUCELOG)", engine.AllSpareExtents)
-}
-
-// ReduceLogByOne removes one of them, if there is any.
-func (a *Admin) ReduceLogByOne(ctx context.Context) (removed int, err error) {
-	return a.reduceLog(ctx, "RESET QMGR TYPE(REDUCELOG) REDUCE(ONE)", 1)
-}
-
-func (a *Admin) reduceLog(ctx context.Context, command string, most int) (removed int, err error) {
+// ReduceLog removes the extents that await reuse, or a circular log's idle secondaries: all, or only one.
+func (a *Admin) ReduceLog(ctx context.Context, onlyOne bool) (removed int, err error) {
+	command, most := "RESET QMGR TYPE(REDUCELOG)", engine.AllSpareExtents
+	if onlyOne {
+		command, most = command+" REDUCE(ONE)", 1
+	}
 	err = a.audited(operationNeeds[OpLog], command, func() (err error) {
 		removed, err = a.m.Recovery().ReduceLog(ctx, most)
 		return err
@@ -148,8 +143,8 @@ func (a *Admin) forEach(ctx context.Context, verb string, defs []*object.Def, do
 		result.Objects = append(result.Objects, out)
 	}
 	a.Record(fmt.Sprintf("%s (objects: %d)", verb, len(defs)))
-	log := a.view().QMgr().Log
-	result.RestartExtent, result.MediaExtent = log.RestartExtent, log.MediaExtent
+	q := a.view().QMgr()
+	result.RestartExtent, result.MediaExtent = q.RestartExtent, q.MediaExtent
 	return result, nil
 }
 

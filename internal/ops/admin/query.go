@@ -153,11 +153,12 @@ type listing struct {
 	rows   []Object
 }
 
-func (a *Admin) newListing(q Query, fields Fields, needs ...auth.Need) (*listing, error) {
+// list checks the client's rights and the query, and returns what it selects of the rows that fill offers.
+func (a *Admin) list(q Query, fields Fields, need auth.Need, fill func(*listing) error) ([]Object, error) {
 	if err := a.Ping(); err != nil {
 		return nil, err
 	}
-	if err := a.require(needs...); err != nil {
+	if err := a.require(need); err != nil {
 		return nil, err
 	}
 	for _, name := range q.Attrs {
@@ -174,7 +175,22 @@ func (a *Admin) newListing(q Query, fields Fields, needs ...auth.Need) (*listing
 		q.Attrs = fields.Names()
 	}
 	q.Name = cmp.Or(q.Name, "*")
-	return &listing{Query: q, fields: fields}, nil
+	l := &listing{Query: q, fields: fields}
+	if err := fill(l); err != nil {
+		return nil, err
+	}
+	return l.rows, nil
+}
+
+// listObjects is list with a call of fill for each object that q names and the client may see.
+func (a *Admin) listObjects(q Query, fields Fields, kinds []object.Kind, fill func(*listing, *object.Def)) ([]Object, error) {
+	return a.list(q, fields, operationNeeds[OpConnect], func(l *listing) error {
+		defs, err := a.visible(l.Name, kinds...)
+		for _, def := range defs {
+			fill(l, def)
+		}
+		return err
+	})
 }
 
 // add offers a row whose name matches. value gives nil for an attribute that

@@ -112,21 +112,22 @@ var (
 // Connections describes the connections that q selects, oldest first. A name is
 // an id of 16 hex digits, whose leading zeros may be left out.
 func (a *Admin) Connections(q Query) ([]Object, error) {
-	l, err := a.newListing(q, ConnFields, auth.OnQMgr(auth.Display))
-	if err != nil {
-		return nil, err
-	}
-	for _, c := range a.view().Connections() {
-		if matchID(l.Name, c.ID) {
-			l.add(Object{Type: "CONN", Name: hexID(c.ID)}, connColumns.of(connRow{Connection: &c}))
+	return a.list(q, ConnFields, auth.OnQMgr(auth.Display), func(l *listing) error {
+		for _, c := range a.view().Connections() {
+			if matchID(l.Name, c.ID) {
+				l.add(Object{Type: "CONN", Name: hexID(c.ID)}, connColumns.of(connRow{Connection: &c}))
+			}
 		}
-	}
-	return l.rows, nil
+		return nil
+	})
 }
 
 // Transactions lists the open ones, oldest first, for whoever may list connections.
 func (a *Admin) Transactions() ([]status.Transaction, error) {
-	if _, err := a.newListing(Query{}, nil, auth.OnQMgr(auth.Display)); err != nil {
+	if err := a.Ping(); err != nil {
+		return nil, err
+	}
+	if err := a.require(auth.OnQMgr(auth.Display)); err != nil {
 		return nil, err
 	}
 	return a.view().Transactions(), nil
@@ -138,31 +139,27 @@ func matchID(pattern string, id uint64) bool {
 
 // ConnHandles has a row, named after its connection, for each open handle.
 func (a *Admin) ConnHandles(q Query) ([]Object, error) {
-	l, err := a.newListing(q, connAndHandleColumns.fields(), auth.OnQMgr(auth.Display))
-	if err != nil {
-		return nil, err
-	}
-	for _, row := range a.handles() {
-		if matchID(l.Name, row.ID) {
-			l.add(Object{Type: "HANDLE", Name: hexID(row.ID)}, connAndHandleColumns.of(row))
+	return a.list(q, connAndHandleColumns.fields(), auth.OnQMgr(auth.Display), func(l *listing) error {
+		for _, row := range a.handles() {
+			if matchID(l.Name, row.ID) {
+				l.add(Object{Type: "HANDLE", Name: hexID(row.ID)}, connAndHandleColumns.of(row))
+			}
 		}
-	}
-	return l.rows, nil
+		return nil
+	})
 }
 
 // QueueHandles has a row, named after the queue, for each handle open on one.
 func (a *Admin) QueueHandles(q Query) ([]Object, error) {
-	l, err := a.newListing(q, QueueHandleFields, auth.OnQMgr(auth.Display))
-	if err != nil {
-		return nil, err
-	}
-	for _, row := range a.handles() {
-		if row.objectType == "QUEUE" && MatchName(l.Name, row.handle.Name) {
-			l.add(Object{Type: "HANDLE", Name: row.handle.Name}, queueHandleColumns.of(row))
+	return a.list(q, QueueHandleFields, auth.OnQMgr(auth.Display), func(l *listing) error {
+		for _, row := range a.handles() {
+			if row.objectType == "QUEUE" && MatchName(l.Name, row.handle.Name) {
+				l.add(Object{Type: "HANDLE", Name: row.handle.Name}, queueHandleColumns.of(row))
+			}
 		}
-	}
-	slices.SortStableFunc(l.rows, func(a, b Object) int { return cmp.Compare(a.Name, b.Name) })
-	return l.rows, nil
+		slices.SortStableFunc(l.rows, func(a, b Object) int { return cmp.Compare(a.Name, b.Name) })
+		return nil
+	})
 }
 
 func (a *Admin) handles() (rows []connRow) {

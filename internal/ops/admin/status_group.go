@@ -155,14 +155,11 @@ func (a *Admin) NativeHAGroup(q Query) ([]Object, error) {
 }
 
 func (a *Admin) nativeHA(q Query, addRows func(*listing, *roster.Status)) ([]Object, error) {
-	l, err := a.newListing(q, NativeHAFields, operationNeeds[OpStatus])
-	if err != nil {
-		return nil, err
-	}
-	g, err := a.Group()
-	if err != nil {
-		return nil, err
-	}
-	addRows(l, g)
-	return l.rows, nil
+	return a.list(q, NativeHAFields, operationNeeds[OpStatus], func(l *listing) error {
+		g, err := a.Group()
+		if err == nil {
+			addRows(l, g)
+		}
+		return err
+	})
 }

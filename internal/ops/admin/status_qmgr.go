@@ -27,7 +27,7 @@ var generalColumns = columns[qmgrRow]{
 	numberColumn("CHKPTCNT", "Checkpoints since it started", func(s qmgrRow) uint64 { return s.Checkpoints.Count }),
 	numberColumn("CHKPTOPS", "Operations since the last checkpoint", func(s qmgrRow) int { return s.Checkpoints.RecordsSince }),
 	numberColumn("CHKPTSZ", "MB that the last checkpoint wrote to queue files", func(s qmgrRow) int64 { return status.Megabytes(s.Checkpoints.LastBytes) }),
-	textColumn("CHKPTERR", "† Why the last checkpoint failed, if it did", func(s qmgrRow) string { return errorText(s.Checkpoints.Err) }),
+	textColumn("CHKPTERR", "† Why the last checkpoint failed, if it did", func(s qmgrRow) string { return errorText(s.CheckpointError) }),
 	textColumn("DISKFULL", "† Why puts are refused, if a disk is full", func(s qmgrRow) string { return errorText(s.PutsRefused) }),
 	textColumn("DAMAGED", "† The damaged queues", func(s qmgrRow) string {
 		var names []string
@@ -47,19 +47,19 @@ var logColumns = columns[qmgrRow]{
 	numberColumn("LOGINUSE", "Log: per cent of the primaries that a restart needs; over 100, secondaries are in use", func(s qmgrRow) int { return s.Log.InUsePercent }),
 	numberColumn("LOGFSSZ", "Log: size of its file system, in MB", func(s qmgrRow) int64 { return status.Megabytes(s.LogDisk.TotalBytes) }),
 	numberColumn("LOGFSUSE", "Log: per cent of that in use", func(s qmgrRow) int64 { return percentUsed(s.LogDisk) }),
-	textColumn("DISKLSN", "Log: sequence number of the last durable entry, in four parts of 16 bits", func(s qmgrRow) string { return LSN(s.Log.Index) }),
-	textColumn("LOGSTRL", "Log: that of the last entry in the last checkpoint, after which a restart would replay", func(s qmgrRow) string { return LSN(s.Log.StartIndex) }),
-	textColumn("LOGSTRDA", "Log: date of that checkpoint; blank from a restart until the next", func(s qmgrRow) string { return date(s.Log.StartTime) }),
-	textColumn("LOGSTRTI", "Log: time of that checkpoint", func(s qmgrRow) string { return clock(s.Log.StartTime) }),
+	textColumn("DISKLSN", "Log: sequence number of the last durable entry, in four parts of 16 bits", func(s qmgrRow) string { return LSN(s.LogIndex) }),
+	textColumn("LOGSTRL", "Log: that of the last entry in the last checkpoint, after which a restart would replay", func(s qmgrRow) string { return LSN(s.StartIndex) }),
+	textColumn("LOGSTRDA", "Log: date of that checkpoint; blank from a restart until the next", func(s qmgrRow) string { return date(s.StartTime) }),
+	textColumn("LOGSTRTI", "Log: time of that checkpoint", func(s qmgrRow) string { return clock(s.StartTime) }),
 	textColumn("CURRLOG", "Log: the extent being written", func(s qmgrRow) string { return s.Log.CurrentExtent }),
-	textColumn("RECLOG", "Log: the oldest extent that a restart needs", func(s qmgrRow) string { return s.Log.RestartExtent }),
-	textColumn("MEDIALOG", "Log: the oldest extent that media recovery needs", func(s qmgrRow) string { return s.Log.MediaExtent }),
-	textColumn("ARCHLOG", "Log: the oldest extent that has not been archived", func(s qmgrRow) string { return s.Log.UnarchivedExtent }),
+	textColumn("RECLOG", "Log: the oldest extent that a restart needs", func(s qmgrRow) string { return s.RestartExtent }),
+	textColumn("MEDIALOG", "Log: the oldest extent that media recovery needs", func(s qmgrRow) string { return s.MediaExtent }),
+	textColumn("ARCHLOG", "Log: the oldest extent that has not been archived", func(s qmgrRow) string { return s.ArchiveExtent }),
 	numberColumn("RECSZ", "Log: MB of the extents that a restart needs", func(s qmgrRow) int64 { return status.Megabytes(s.Log.Files.Active.Bytes) }),
-	numberColumn("MEDIASZ", "Log: MB of the extents that media recovery needs", func(s qmgrRow) int64 { return status.Megabytes(s.Log.MediaBytes) }),
+	numberColumn("MEDIASZ", "Log: MB of the extents that media recovery needs", func(s qmgrRow) int64 { return status.Megabytes(s.MediaBytes) }),
 	numberColumn("ARCHSZ", "Log: MB of the extents that are kept only to be archived", func(s qmgrRow) int64 { return status.Megabytes(s.Log.Files.Unarchived.Bytes) }),
 	numberColumn("REUSESZ", "Log: MB of the extents that await reuse", func(s qmgrRow) int64 { return status.Megabytes(s.Log.Files.Reusable.Bytes) }),
-	numberColumn("LOGUTIL", "Log: a rolling average of LOGINUSE", func(s qmgrRow) int { return s.Log.Utilization }),
+	numberColumn("LOGUTIL", "Log: a rolling average of LOGINUSE", func(s qmgrRow) int { return s.LogUtilization }),
 }
 
 var qmgrColumns = slices.Concat(generalColumns, membershipColumns, logColumns)
@@ -73,14 +73,12 @@ var (
 // QMgrStatus describes the queue manager in one row, or none if q filters it
 // out. It does no I/O.
 func (a *Admin) QMgrStatus(q Query) ([]Object, error) {
-	l, err := a.newListing(q, QMgrStatusFields, operationNeeds[OpStatus])
-	if err != nil {
-		return nil, err
-	}
-	if MatchName(l.Name, a.Name()) {
-		l.add(Object{Type: "QMGR", Name: a.Name()}, qmgrColumns.of(a.view().QMgr()))
-	}
-	return l.rows, nil
+	return a.list(q, QMgrStatusFields, operationNeeds[OpStatus], func(l *listing) error {
+		if MatchName(l.Name, a.Name()) {
+			l.add(Object{Type: "QMGR", Name: a.Name()}, qmgrColumns.of(a.view().QMgr()))
+		}
+		return nil
+	})
 }
 
 func percentUsed(d status.Disk) int64 { return d.UsedBytes() * 100 / max(d.TotalBytes, 1) }

@@ -71,20 +71,12 @@ func (a *Admin) SubStatus(q Query) ([]Object, error) {
 }
 
 func (a *Admin) depthStatus(kind object.Kind, rowType string, cs columns[*queueRow], q Query) ([]Object, error) {
-	l, err := a.newListing(q, cs.fields())
-	if err != nil {
-		return nil, err
-	}
-	defs, err := a.visible(l.Name, kind)
-	if err != nil {
-		return nil, err
-	}
 	// After one wait for a stalled disk, the rest of the listing leaves MSGAGE blank.
 	stalled := false
-	for _, def := range defs {
+	return a.listObjects(q, cs.fields(), []object.Kind{kind}, func(l *listing, def *object.Def) {
 		queue, exists := a.view().Queue(def.ID)
 		if !exists {
-			continue
+			return
 		}
 		age := func() any {
 			var put time.Time
@@ -99,6 +91,5 @@ func (a *Admin) depthStatus(kind object.Kind, rowType string, cs columns[*queueR
 			return int64(status.Age(time.Now(), put) / time.Second)
 		}
 		l.add(Object{Type: rowType, Name: def.Name, Temporary: queue.Temporary}, cs.of(&queueRow{queue, age}))
-	}
-	return l.rows, nil
+	})
 }

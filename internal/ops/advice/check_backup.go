@@ -19,14 +19,14 @@ func (e *exam) oldBackup() []Finding {
 	last, fix := e.LastBackup, Fix{"Take a backup, on another disk", e.shell.Keelq("backup", "FOLDER")}
 	switch age := time.Since(last); {
 	case e.Config.LogRetention != wal.Archive:
-	case e.Log.Archive.Damage != nil:
-		return found(Warning, "No backup can be rolled forward to now, since an archived extent is damaged.", sentence(e.Log.Archive.Damage), fix)
-	case e.BackupOfEarlierLog:
+	case e.Archive.Damage != nil:
+		return found(Warning, "No backup can be rolled forward to now, since an archived extent is damaged.", sentence(e.Archive.Damage), fix)
+	case e.Status.LastBackup.OfEarlierLog:
 		return found(Warning, sprintf("The last backup, %s old, cannot be rolled forward to now.", human.Duration(age)), "The log has been replaced since.", fix)
 	case last.IsZero() && time.Since(time.UnixMilli(e.Def.Created)) > firstBackupWithin:
 		return found(Warning, "No backup of this queue manager is known.", "The archive restores nothing without one.", fix)
 	case !last.IsZero() && age > maxBackupAge:
-		return found(Warning, sprintf("The last backup is %s old.", human.Duration(age)), sprintf("It was written to %s. A restore needs every extent since then.", e.BackupFolder), fix)
+		return found(Warning, sprintf("The last backup is %s old.", human.Duration(age)), sprintf("It was written to %s. A restore needs every extent since then.", e.Status.LastBackup.Folder), fix)
 	}
 	return nil
 }

@@ -17,10 +17,10 @@ func (e *exam) resize() Fix {
 }
 
 func (e *exam) failingCheckpoints() []Finding {
-	if e.Checkpoints.Err == nil {
+	if e.CheckpointError == nil {
 		return nil
 	}
-	return found(Critical, sprintf("Checkpoints fail: %v.", e.Checkpoints.Err),
+	return found(Critical, sprintf("Checkpoints fail: %v.", e.CheckpointError),
 		"The log still holds everything, but cannot be freed. Puts are refused once it is full. Checkpoints resume by themselves.",
 		Fix{"Check the data folder's rights and its disk", "ls -ld " + quote(e.DataDisk.Path) + " && df -h " + quote(e.DataDisk.Path)})
 }
@@ -28,8 +28,8 @@ func (e *exam) failingCheckpoints() []Finding {
 func (e *exam) fullLog() []Finding {
 	room := Fix{"Make room on the log's disk", "df -h " + quote(e.LogDisk.Path)}
 	switch {
-	case e.Log.Full != nil:
-		return found(Critical, "The log is full, and persistent puts are refused.", sentence(e.Log.Full), room, e.resize())
+	case e.LogFull != nil:
+		return found(Critical, "The log is full, and persistent puts are refused.", sentence(e.LogFull), room, e.resize())
 	case e.Log.Files.ExtentError != nil:
 		return found(Warning, sprintf("A log extent cannot be made or freed: %v.", e.Log.Files.ExtentError), "Puts are refused once the extents that are ready have been filled.", room)
 	}
@@ -38,11 +38,11 @@ func (e *exam) fullLog() []Finding {
 
 func (e *exam) logUse() []Finding {
 	// LOGINUSE gives the warning at once, and LOGUTIL keeps it up between peaks.
-	if e.Log.Utilization <= 100 && e.Log.InUsePercent <= 100 {
+	if e.LogUtilization <= 100 && e.Log.InUsePercent <= 100 {
 		return nil
 	}
-	summary := sprintf("LOGUTIL is %d and LOGINUSE %d: the active log has outgrown the primaries", e.Log.Utilization, e.Log.InUsePercent)
-	tx := e.Log.Oldest
+	summary := sprintf("LOGUTIL is %d and LOGINUSE %d: the active log has outgrown the primaries", e.LogUtilization, e.Log.InUsePercent)
+	tx := e.Oldest
 	if tx == nil {
 		return found(Warning, summary+".", "No transaction holds the log now. LOGUTIL is an average, and falls within a minute of the cause ending.", e.resize())
 	}
@@ -75,7 +75,7 @@ func heldUp(r *status.Recent) bool {
 }
 
 func (e *exam) smallLog() (findings []Finding) {
-	if (e.Log.Recent.Overruns >= leastOverruns || heldUp(&e.Log.Recent)) && e.Log.Full == nil && e.Log.Type != home.Syncpoint {
+	if (e.Log.Recent.Overruns >= leastOverruns || heldUp(&e.Log.Recent)) && e.LogFull == nil && e.Log.Type != home.Syncpoint {
 		findings = found(Warning, sprintf("The log is too small for the rate of work: lately puts have waited %s for room.", human.Duration(e.Log.Recent.Wait)),
 			sprintf("Checkpoints during which it filled (AMQ7466W): %d. Producers are slowed down, and nothing is lost.", e.Log.Recent.Overruns), e.resize())
 	}
@@ -88,12 +88,12 @@ func (e *exam) smallLog() (findings []Finding) {
 
 func (e *exam) largeSyncpoint() []Finding {
 	file := e.Config.MaxLogFileSize
-	if e.Log.SyncpointBytes <= file/2 {
+	if e.SyncpointBytes <= file/2 {
 		return nil
 	}
-	return found(criticalIf(e.Log.SyncpointBytes >= e.Log.SyncpointLimit/100*95),
-		sprintf("The queues take %s, over half of a syncpoint log file of %s.", human.Bytes(e.Log.SyncpointBytes), human.Bytes(file)),
-		sprintf("They are copied at each switch of files, which comes ever sooner. Puts are refused at %s.", human.Bytes(e.Log.SyncpointLimit)), e.resize())
+	return found(criticalIf(e.SyncpointBytes >= e.SyncpointLimit/100*95),
+		sprintf("The queues take %s, over half of a syncpoint log file of %s.", human.Bytes(e.SyncpointBytes), human.Bytes(file)),
+		sprintf("They are copied at each switch of files, which comes ever sooner. Puts are refused at %s.", human.Bytes(e.SyncpointLimit)), e.resize())
 }
 
 // archiveGrace is how far past LogArchiveDelay the archive may be before that is reported.
@@ -101,18 +101,18 @@ const archiveGrace = time.Minute
 
 func (e *exam) awaitingArchive() []Finding {
 	waiting, path := e.Log.Files.AwaitingArchive, e.Config.LogArchivePath
-	summary := sprintf("Extents await archiving: %d (%s), from %s on.", waiting.Extents, human.Bytes(waiting.Bytes), e.Log.UnarchivedExtent)
+	summary := sprintf("Extents await archiving: %d (%s), from %s on.", waiting.Extents, human.Bytes(waiting.Bytes), e.ArchiveExtent)
 	if waiting.Extents == 0 {
 		summary = sprintf("The end of %s awaits archiving.", e.Log.CurrentExtent)
 	}
-	if e.Log.Archive.Lag > 0 {
-		summary += sprintf(" The archive is %s behind.", human.Duration(e.Log.Archive.Lag))
+	if e.Archive.Lag > 0 {
+		summary += sprintf(" The archive is %s behind.", human.Duration(e.Archive.Lag))
 	}
-	late := e.Log.Archive.Lag > e.Config.LogArchiveDelay+archiveGrace
+	late := e.Archive.Lag > e.Config.LogArchiveDelay+archiveGrace
 	const kept = "That work would be lost with the log's disk. Extents are kept until they are archived, and that disk fills."
 	switch {
-	case e.Log.Archive.Err != nil:
-		return found(Warning, summary, "Copying fails. "+sentence(e.Log.Archive.Err)+" "+kept, Fix{"Check the archive's rights and its disk; copying resumes by itself", "ls -ld " + quote(path) + " && df -h " + quote(path)})
+	case e.Archive.Err != nil:
+		return found(Warning, summary, "Copying fails. "+sentence(e.Archive.Err)+" "+kept, Fix{"Check the archive's rights and its disk; copying resumes by itself", "ls -ld " + quote(path) + " && df -h " + quote(path)})
 	case path != "" && (late || e.Log.Files.Unarchived.Extents > e.Log.Primaries):
 		return found(Warning, summary, "The log is written faster than it is copied. "+kept, Fix{"Check how busy the archive's disk is", "iostat -x 1 5"})
 	case path == "" && late && waiting.Extents == 0:
@@ -174,7 +174,7 @@ func (e *exam) oldImages() []Finding {
 	scheduled := e.Def.Text("IMGSCHED") == "AUTO" && e.Def.Int("IMGINTVL") > 0
 	for _, h := range e.Log.Files.Holds {
 		if h.Kind == wal.Media && (!scheduled || held.Bytes > e.LogDisk.TotalBytes/3) {
-			return found(Warning, sprintf("Media recovery keeps %d extents (%s), from %s on, for %s.", held.Extents, human.Bytes(held.Bytes), e.Log.MediaExtent, h.Name),
+			return found(Warning, sprintf("Media recovery keeps %d extents (%s), from %s on, for %s.", held.Extents, human.Bytes(held.Bytes), e.MediaExtent, h.Name),
 				"The log is kept from the oldest media image on, and no IMGLOGLN bounds that.", Fix{"Take new images now", e.shell.Keelq("image")}, schedule)
 		}
 	}

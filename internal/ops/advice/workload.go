@@ -102,7 +102,7 @@ func Observe(m *engine.Manager) Observation {
 	view := status.Of(m)
 	r, s, w := view.Statistics(), view.QMgr(), Assume()
 	w.ObservedSeconds, w.Idle = time.Since(r.Started).Seconds(), r.Counters.PersistentPuts == 0
-	w.ManifestBytes = s.Checkpoints.ManifestBytes
+	w.ManifestBytes = s.ManifestBytes
 	w.LogRate = Figure{float64(r.Peaks.LogBytesPerSecond), Observed}
 	if r.Counters.LogOverruns > 0 || heldUp(&s.Log.Recent) {
 		w.LogRate = Figure{2 * w.LogRate.Value, "twice the " + human.Bytes(r.Peaks.LogBytesPerSecond) + "/s observed, since a full log held producers back"}

@@ -62,25 +62,21 @@ func oneOf(at func(*Settings) *string, words ...string) field {
 	}
 }
 
-// onlyIfYes is left out of a new file unless it is set.
-func onlyIfYes(at func(*Settings) *bool) field {
-	f := yesNo(at)
-	f.format = func(s *Settings) string { return map[bool]string{true: "Yes"}[*at(s)] }
-	return f
-}
-
-func yesNo(at func(*Settings) *bool) field {
+// yesNo is a field that is true if the key is set to ifTrue, Yes or No. A new file
+// says ifFalse otherwise, or leaves the key out if that is empty.
+func yesNo(at func(*Settings) *bool, ifTrue, ifFalse string) field {
 	return field{
 		allowed: "Yes or No",
 		parse: func(s *Settings, text string) bool {
-			*at(s) = containsFold([]string{"Yes", "Y", "True", "On", "1"}, text)
-			return *at(s) || containsFold([]string{"No", "N", "False", "Off", "0"}, text)
+			yes := containsFold([]string{"Yes", "Y", "True", "On", "1"}, text)
+			*at(s) = yes == (ifTrue == "Yes")
+			return yes || containsFold([]string{"No", "N", "False", "Off", "0"}, text)
 		},
 		format: func(s *Settings) string {
 			if *at(s) {
-				return "Yes"
+				return ifTrue
 			}
-			return "No"
+			return ifFalse
 		},
 	}
 }
@@ -90,23 +86,6 @@ func optional(f field) field {
 	parse := f.parse
 	f.parse = func(s *Settings, text string) bool { return text == "" || parse(s, text) }
 	return f
-}
-
-// autoRecover is stored as its opposite, since a zero field means the default.
-var autoRecover = field{
-	allowed: "Yes or No",
-	parse: func(s *Settings, text string) bool {
-		var on bool
-		ok := yesNo(func(*Settings) *bool { return &on }).parse(s, text)
-		s.NoAutoRecover = !on
-		return ok
-	},
-	format: func(s *Settings) string {
-		if s.NoAutoRecover {
-			return "No"
-		}
-		return ""
-	},
 }
 
 // errorLogFormat only ever adds JSON: the text is always written, and IBM's

@@ -21,7 +21,7 @@ const anyStanza = "*"
 // keys is every setting that acts, in the order in which Create writes them.
 // A new one needs a row here, a field in Settings, and a row in docs/reference/qm-ini.md.
 var keys = []key{
-	{"QueueManager", "AutoCreateQueues", yesNo(func(s *Settings) *bool { return &s.AutoCreateQueues }), anyStanza},
+	{"QueueManager", "AutoCreateQueues", yesNo(func(s *Settings) *bool { return &s.AutoCreateQueues }, "Yes", "No"), anyStanza},
 
 	{"Log", "LogType", oneOf(func(s *Settings) *string { return &s.LogType }, Circular, Linear, Syncpoint), ""},
 	{"Log", "LogManagement", oneOf(func(s *Settings) *string { return &s.LogManagement }, Manual, Automatic, Archive), ""},
@@ -33,7 +33,7 @@ var keys = []key{
 	{"Log", "LogArchivePath", filePath(func(s *Settings) *string { return &s.LogArchivePath }), ""},
 	{"Log", "LogArchiveDelay", number(func(s *Settings) *int { return &s.LogArchiveSeconds }, 2, 24*60*60), ""},
 	{"Log", "MaxLogFileSize", optional(byteSize(func(s *Settings) *int64 { return &s.MaxLogFileSize }, 1<<20, 32<<30)), ""},
-	{"Log", "AutoRecover", autoRecover, ""},
+	{"Log", "AutoRecover", yesNo(func(s *Settings) *bool { return &s.NoAutoRecover }, "No", ""), ""},
 
 	{"TuningParameters", "CheckPointLogRecdMax", number(func(s *Settings) *int { return &s.CheckpointRecords }, 1, 999_999_999), ""},
 	{"TuningParameters", "CheckPointWaitTime", number(func(s *Settings) *int { return &s.CheckpointMinutes }, 1, 7*24*60), ""},
@@ -46,12 +46,12 @@ var keys = []key{
 
 	{"Listeners", "AMQP", address(func(s *Settings) *string { return &s.AMQP }), ""},
 	{"Listeners", "HTTP", address(func(s *Settings) *string { return &s.HTTP }), ""},
-	{"Listeners", "AllowPlaintext", onlyIfYes(func(s *Settings) *bool { return &s.AllowPlaintext }), ""},
+	{"Listeners", "AllowPlaintext", yesNo(func(s *Settings) *bool { return &s.AllowPlaintext }, "Yes", ""), ""},
 
 	{"TLS", "CertFile", filePath(func(s *Settings) *string { return &s.TLSCertFile }), ""},
 	{"TLS", "KeyFile", filePath(func(s *Settings) *string { return &s.TLSKeyFile }), ""},
 	{"TLS", "ClientCAFile", filePath(func(s *Settings) *string { return &s.TLSClientCAFile }), ""},
-	{"TLS", "RequireClientCert", onlyIfYes(func(s *Settings) *bool { return &s.TLSRequireClientCert }), ""},
+	{"TLS", "RequireClientCert", yesNo(func(s *Settings) *bool { return &s.TLSRequireClientCert }, "Yes", ""), ""},
 
 	{"Group", "Node", memberName(func(s *Settings) *string { return &s.Group.Node }), ""},
 	{"Group", "Peers", peerList(func(s *Settings) *string { return &s.Group.Peers }), ""},

@@ -35,32 +35,9 @@ type Log struct {
 	MaxWriteSeconds  float64  `json:"maxWriteSeconds"`
 	Holders          []Holder `json:"holders"` // oldest first
 
-	LogDetail `json:"-"`
-}
-
-// LogDetail is the part of Log that is not in its JSON.
-type LogDetail struct {
-	Files       wal.Status // counts them by why they are kept
-	Index       uint64     // of the last durable entry
-	Utilization int        // the rolling average of InUsePercent
-	// The oldest extents that a restart and media recovery need, and the oldest that is
-	// not archived, complete or not. The last two are empty where there is no such thing.
-	RestartExtent, MediaExtent, UnarchivedExtent string
-	MediaBytes                                   int64
-	// A restart would replay the entries after StartIndex, which was the last at StartTime.
-	// That is zero from a restart until its first checkpoint.
-	StartIndex   uint64
-	StartTime    time.Time
-	Checkpointed time.Time // when the last checkpoint ended, or else the start
-
-	Archive engine.ArchiveStatus
-	Recent  Recent
-	Writing time.Duration          // for which the write in progress has been under way
-	Full    error                  // what puts are told, while there is no room for them
-	Oldest  *engine.LogTransaction // that has held the log for longest, if any does
-	// SyncpointBytes is what a syncpoint would take now, and SyncpointLimit the size
-	// at which puts are refused. Both are 0 for other types of log.
-	SyncpointBytes, SyncpointLimit int64
+	Files   wal.Status    `json:"-"` // counts them by why they are kept
+	Recent  Recent        `json:"-"`
+	Writing time.Duration `json:"-"` // for which the write in progress has been under way
 }
 
 // Recent covers the last one or two of stats.RecentPeriod.
@@ -88,14 +65,7 @@ func (v View) describeLog(s *engine.Status) Log {
 		Primaries: s.Config.LogPrimaryFiles, Secondaries: s.Config.LogSecondaryFiles, SecondariesInUse: s.Log.SecondariesInUse,
 		ExtentBytes: s.Config.ExtentSize(), Writes: s.Log.Writes, Records: s.Log.Records,
 		MeanWriteSeconds: s.Log.WriteTime.Seconds() / float64(max(s.Log.Writes, 1)), MaxWriteSeconds: s.Log.SlowestWrite.Seconds(), Holders: []Holder{},
-		LogDetail: LogDetail{
-			Files: s.Log, Index: s.LogIndex, Utilization: s.LogUtilization,
-			RestartExtent: s.RestartExtent, MediaExtent: s.MediaExtent, UnarchivedExtent: s.ArchiveExtent, MediaBytes: s.MediaBytes,
-			StartIndex: s.StartIndex, StartTime: s.StartTime, Checkpointed: s.LastCheckpoint, Archive: s.Archive,
-			Recent:  recent(s),
-			Writing: Age(time.Now(), s.Log.WritingSince), Full: s.LogFull, Oldest: s.Oldest,
-			SyncpointBytes: s.SyncpointBytes, SyncpointLimit: s.SyncpointLimit,
-		},
+		Files: s.Log, Recent: recent(s), Writing: Age(time.Now(), s.Log.WritingSince),
 	}
 	for i := range l.Files.Holds {
 		h := &l.Files.Holds[i]
@@ -107,13 +77,13 @@ func (v View) describeLog(s *engine.Status) Log {
 		l.OldestNeeded = l.Holders[0].Extent
 	}
 	if l.ArchiveBytes > 0 {
-		l.ArchiveExtent = l.UnarchivedExtent
+		l.ArchiveExtent = s.ArchiveExtent
 	}
 	switch l.Management {
 	case home.Manual:
 		l.UnneededBytes = l.Files.Unneeded.Bytes
 	case home.Archive:
-		l.ArchiveLagSeconds = new(l.Archive.Lag.Seconds())
+		l.ArchiveLagSeconds = new(s.Archive.Lag.Seconds())
 	}
 	return l
 }

@@ -31,20 +31,13 @@ type QMgr struct {
 
 // QMgrDetail is the part of QMgr that is not in its JSON.
 type QMgrDetail struct {
-	Def       *object.Def
-	Config    engine.Config // with its defaults filled in
-	Started   time.Time
-	Quiescing bool
-	Group     *roster.Status // nil if it stands alone
-
-	DataDisk, LogDisk Disk    // as last seen
-	PutsRefused       error   // why, if a disk is full, which in a group may be another member's
-	FilesLost         error   // why a file that a restart needs cannot be written again
-	Damaged           []Queue // by name
-
-	BackupFolder string
-	// BackupOfEarlierLog is set if the log has been replaced since LastBackup.
-	BackupOfEarlierLog bool
+	// Status is the engine's snapshot, less the names of hidden queues. Where QMgr has
+	// a field of the same name, that is the one to use.
+	engine.Status
+	Def               *object.Def
+	Group             *roster.Status // nil if it stands alone
+	DataDisk, LogDisk Disk           // as last seen
+	Damaged           []Queue        // by name
 }
 
 // Restart is how far a queue manager that is not yet open has come.
@@ -62,9 +55,6 @@ type Checkpoints struct {
 	LastSeconds  float64   `json:"lastSeconds"`
 	LastBytes    int64     `json:"lastBytes"` // that it wrote to queue files
 	RecordsSince int       `json:"recordsSince"`
-
-	Err           error `json:"-"` // while they fail
-	ManifestBytes int64 `json:"-"`
 }
 
 // Disk is a folder, and the filesystem that holds it.
@@ -91,21 +81,18 @@ func (v View) QMgr() *QMgr {
 	q := &QMgr{
 		Connections: s.Connections, Puts: s.Puts, Gets: s.Gets, Commits: s.Commits, Rollbacks: s.Rollbacks, Expired: s.Expired,
 		Log: v.describeLog(&s), LastBackup: s.LastBackup.Time,
-		Checkpoints: Checkpoints{
-			Count: s.Checkpoints, LastSeconds: s.CheckpointDuration.Seconds(), LastBytes: s.CheckpointBytes, RecordsSince: s.UncheckpointedOps,
-			Err: s.CheckpointError, ManifestBytes: s.ManifestBytes,
-		},
+		Checkpoints: Checkpoints{Count: s.Checkpoints, LastSeconds: s.CheckpointDuration.Seconds(), LastBytes: s.CheckpointBytes, RecordsSince: s.UncheckpointedOps},
 		QMgrDetail: QMgrDetail{
-			Def: v.m.Object(object.QMgr, ""), Config: s.Config, Started: s.Started, Quiescing: s.Quiescing, Group: v.Group(),
-			DataDisk:    Disk{s.Config.DataDir, s.DataDisk.Free, s.DataDisk.Total, s.DataDiskFall},
-			LogDisk:     Disk{s.Config.LogDir, s.LogDisk.Free, s.LogDisk.Total, s.LogDiskFall},
-			PutsRefused: s.PutsRefused, FilesLost: s.FilesLost, BackupFolder: s.LastBackup.Folder, BackupOfEarlierLog: s.LastBackup.OfEarlierLog,
+			Status: s, Def: v.m.Object(object.QMgr, ""), Group: v.Group(),
+			DataDisk: Disk{s.Config.DataDir, s.DataDisk.Free, s.DataDisk.Total, s.DataDiskFall},
+			LogDisk:  Disk{s.Config.LogDir, s.LogDisk.Free, s.LogDisk.Total, s.LogDiskFall},
 		},
 	}
 	if s.Checkpoints > 0 {
 		q.Checkpoints.Last = s.LastCheckpoint
 	}
 	if len(s.DamagedQueues) > 0 {
+		q.DamagedQueues = nil // which names the hidden ones too
 		q.Damaged = slices.DeleteFunc(v.Queues(), func(q Queue) bool { return q.Damage == "" })
 	}
 	return q
@@ -132,10 +119,10 @@ func (v View) Report() *QMgr {
 		}
 	}
 	add("Puts are refused", q.PutsRefused)
-	add("Checkpoints fail", q.Checkpoints.Err)
+	add("Checkpoints fail", q.CheckpointError)
 	add("A file that a restart needs is lost", q.FilesLost)
-	add("Archiving fails, so the log grows", q.Log.Archive.Err)
-	add("The archive has a damaged extent, so take a new backup", q.Log.Archive.Damage)
+	add("Archiving fails, so the log grows", q.Archive.Err)
+	add("The archive has a damaged extent, so take a new backup", q.Archive.Damage)
 	add("A log extent cannot be made or freed", q.Log.Files.ExtentError)
 	if q.Log.Writing > stalledWrite {
 		q.Problems = append(q.Problems, "A log write has been under way for "+q.Log.Writing.Round(time.Second).String()+"; check the disk that holds "+q.LogDisk.Path)

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/keelq/keelq/internal/base/stats"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
 )
@@ -29,27 +27,13 @@ type Queue struct {
 	QueueDetail `json:"-"`
 }
 
-// QueueDetail is the part of Queue that is not in its JSON. Its counts and times are since the start.
+// QueueDetail is the part of Queue that is not in its JSON.
 type QueueDetail struct {
-	Def       *object.Def
+	engine.QueueStatus
 	Temporary bool
 	// Hidden marks one that the user may not display. It keeps its figures, so that it
 	// counts towards the queue manager's health, and has nothing that tells which it is.
 	Hidden bool
-
-	MaxFileBytes     int64
-	Puts, Gets       uint64
-	LastPut, LastGet time.Time
-	Sizes            stats.Sizes // of the messages put
-	// Duplicates counts the puts that were not stored because their id was in the
-	// duplicate window, and WindowIDs the ids there now.
-	Duplicates uint64
-	WindowIDs  int
-	// MediaExtent is the oldest that rebuilding it would need; empty if it has no image.
-	MediaExtent string
-	// ImageBytes is the log that a copy of its persistent messages would take, and
-	// PeakBytes the most that this has been.
-	ImageBytes, PeakBytes int64
 }
 
 // Noun is "queue" or "subscription".
@@ -105,12 +89,9 @@ func (v View) describeQueue(s *engine.QueueStatus) Queue {
 	q := Queue{
 		Name: s.Def.Name, Depth: s.Depth, MaxDepth: s.MaxDepth, Uncommitted: s.Uncommitted, Getters: s.Getters, Putters: s.Putters,
 		DataBytes: s.DataBytes, FileBytes: s.FileBytes, ReclaimableBytes: s.Reclaimable,
-		QueueDetail: QueueDetail{
-			Def: s.Def, Temporary: engine.IsTemporary(s.Def), Hidden: !v.sees(s.Def), MaxFileBytes: s.MaxFileBytes,
-			Puts: s.Puts, Gets: s.Gets, LastPut: s.LastPut, LastGet: s.LastGet, Sizes: s.Sizes, Duplicates: s.Duplicates, WindowIDs: s.WindowIDs,
-			MediaExtent: s.MediaExtent, ImageBytes: s.ImageBytes, PeakBytes: s.PeakBytes,
-		},
+		QueueDetail: QueueDetail{QueueStatus: *s, Temporary: engine.IsTemporary(s.Def), Hidden: !v.sees(s.Def)},
 	}
+	q.QueueStatus.Damage = nil // which names it
 	if q.Hidden {
 		q.Name, q.Def = "a "+q.Noun()+" that you may not display", &object.Def{ID: s.Def.ID, Kind: s.Def.Kind}
 	}
