@@ -92,26 +92,18 @@ func (d *Decoder) Leave(outer Scope) {
 	}
 }
 
-// LeaveComposite is Leave that makes an error say in which field it arose.
+// LeaveComposite is Leave that makes an error say in which field it arose, as in
+// "attach.handle".
 func (d *Decoder) LeaveComposite(outer Scope, c *Composite) {
 	if d.err != nil {
 		place := c.Name
 		if 0 < d.index && d.index <= len(c.Fields) {
 			place += "." + c.Fields[d.index-1]
 		}
-		d.err = &FieldError{Place: place, Cause: d.err}
+		d.err = fmt.Errorf("%s: %w", place, d.err)
 	}
 	d.Leave(outer)
 }
-
-// FieldError is an error in a field of a composite type.
-type FieldError struct {
-	Place string // as "attach.handle"
-	Cause error
-}
-
-func (e *FieldError) Error() string { return e.Place + ": " + e.Cause.Error() }
-func (e *FieldError) Unwrap() error { return e.Cause }
 
 // Validate passes the next value, and fails where Any would. It allocates nothing.
 func (d *Decoder) Validate() {

@@ -187,15 +187,8 @@ type Pair struct{ Key, Value any }
 // Get returns the value whose key is the symbol or string name, or nil.
 func (m Map) Get(name string) any {
 	for _, p := range m {
-		switch key := p.Key.(type) {
-		case Symbol:
-			if string(key) == name {
-				return p.Value
-			}
-		case string:
-			if key == name {
-				return p.Value
-			}
+		if p.Key == Symbol(name) || p.Key == name {
+			return p.Value
 		}
 	}
 	return nil
