@@ -83,26 +83,20 @@ func parse(payload []byte, now int64, maxOverhead int) (Message, error) {
 	if uint64(s.bodySize) > math.MaxUint32 {
 		return Message{}, bodyTooBig(s.bodySize)
 	}
+	header, hop := s.get(codec.DescHeader), s.get(codec.DescDeliveryAnnotations)
 	m := Message{
 		Meta:    Meta{BodySize: uint32(s.bodySize), Priority: DefaultPriority},
-		Content: payload[len(s.header)+len(s.deliveryAnnotations) : len(payload) : len(payload)],
+		Content: payload[len(header)+len(hop) : len(payload) : len(payload)],
 	}
-	err := m.readHeader(s.header, now)
-	if err == nil {
-		err = m.readDeliveryAnnotations(s.deliveryAnnotations)
-	}
-	if err == nil {
-		err = m.readProperties(s.properties)
-	}
-	if err == nil {
-		err = checkMap(s.annotations, "message-annotations", &m.DeliverAt)
-	}
-	if err == nil {
-		err = checkMap(s.applicationProperties, "application-properties", nil)
-	}
-	if err == nil {
-		err = checkMap(s.footer, "footer", nil)
-	}
+	// These run in order, and each may amend what those before it have read.
+	err := cmp.Or(
+		m.readHeader(header, now),
+		m.readDeliveryAnnotations(hop),
+		m.readProperties(s.get(codec.DescProperties)),
+		checkMap(s.get(codec.DescMessageAnnotations), "message-annotations", &m.DeliverAt),
+		checkMap(s.get(codec.DescApplicationProperties), "application-properties", nil),
+		checkMap(s.get(codec.DescFooter), "footer", nil),
+	)
 	if err != nil {
 		return Message{}, malformed(err)
 	}

@@ -54,9 +54,9 @@ func (m *Message) Fields() (Fields, error) {
 		p properties
 	)
 	splitErr := s.split(m.Content)
-	propertiesErr := p.decode(s.properties)
-	annotations, annotationsErr := decodeMap(s.annotations)
-	application, applicationErr := decodeMap(s.applicationProperties)
+	propertiesErr := p.decode(s.get(codec.DescProperties))
+	annotations, annotationsErr := decodeMap(s.get(codec.DescMessageAnnotations))
+	application, applicationErr := decodeMap(s.get(codec.DescApplicationProperties))
 	if err := errors.Join(splitErr, propertiesErr, annotationsErr, applicationErr); err != nil {
 		return Fields{}, reason.MessageError.Errorf("the message's content cannot be decoded: %w", err)
 	}

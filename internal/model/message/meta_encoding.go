@@ -61,20 +61,15 @@ func ReadMeta(r *wire.Reader) Meta {
 	if flags&flagPersistent != 0 {
 		m.Persistence = Persistent
 	}
-	if flags&flagExpiry != 0 {
-		m.Expiry = r.Varint()
+	for i, t := range [...]*int64{&m.Expiry, &m.DeliverAt} {
+		if flags&(flagExpiry<<i) != 0 {
+			*t = r.Varint()
+		}
 	}
-	if flags&flagDeliverAt != 0 {
-		m.DeliverAt = r.Varint()
-	}
-	if flags&flagID != 0 {
-		m.IDHash = r.Uint32()
-	}
-	if flags&flagCorrelation != 0 {
-		m.CorrelationHash = r.Uint32()
-	}
-	if flags&flagGroup != 0 {
-		m.GroupHash = r.Uint32()
+	for i, h := range [...]*uint32{&m.IDHash, &m.CorrelationHash, &m.GroupHash} {
+		if flags&(flagID<<i) != 0 {
+			*h = r.Uint32()
+		}
 	}
 	return m
 }

@@ -2,6 +2,8 @@ package message
 
 import (
 	"hash/crc32"
+
+	"github.com/keelq/keelq/internal/model/codec"
 )
 
 // Receipt stands for one stay of a message on a queue, and is the same for each
@@ -42,5 +44,5 @@ func (m *Message) BodySum() uint32 {
 func (m *Message) PayloadSum() uint32 {
 	var s sections
 	_ = s.split(m.Content) // checked when the message was made
-	return crc32.Update(crc32.Checksum(s.applicationProperties, castagnoli), castagnoli, s.body)
+	return crc32.Update(crc32.Checksum(s.get(codec.DescApplicationProperties), castagnoli), castagnoli, s.body)
 }

@@ -6,17 +6,10 @@ import (
 	"github.com/keelq/keelq/internal/model/codec"
 )
 
-// sections holds the parts of an encoded message, each with its descriptor; nil
-// where a part is absent.
+// sections holds the parts of an encoded message, each with its descriptor.
 type sections struct {
-	header                []byte
-	deliveryAnnotations   []byte
-	annotations           []byte
-	properties            []byte
-	applicationProperties []byte
-	body                  []byte // all its sections
-	footer                []byte
-
+	others   [codec.DescFooter - codec.DescHeader + 1][]byte // than the body's; see get
+	body     []byte                                          // all its sections
 	bodyKind BodyKind
 	bodySize int
 }
@@ -44,7 +37,7 @@ func (s *sections) split(encoded []byte) error {
 			s.body = encoded[len(encoded)-len(start)-len(s.body) : end]
 		default:
 			d.Skip()
-			s.set(section, d.Since(start))
+			s.others[section-codec.DescHeader] = d.Since(start)
 		}
 		if d.Err() != nil {
 			return fmt.Errorf("section at byte %d: %w", len(encoded)-len(start), d.Err())
@@ -54,22 +47,8 @@ func (s *sections) split(encoded []byte) error {
 	return nil
 }
 
-func (s *sections) set(section codec.Descriptor, encoded []byte) {
-	switch section {
-	case codec.DescHeader:
-		s.header = encoded
-	case codec.DescDeliveryAnnotations:
-		s.deliveryAnnotations = encoded
-	case codec.DescMessageAnnotations:
-		s.annotations = encoded
-	case codec.DescProperties:
-		s.properties = encoded
-	case codec.DescApplicationProperties:
-		s.applicationProperties = encoded
-	case codec.DescFooter:
-		s.footer = encoded
-	}
-}
+// get returns a section that is not part of the body; nil if it is absent.
+func (s *sections) get(section codec.Descriptor) []byte { return s.others[section-codec.DescHeader] }
 
 // measureBody passes one section of the body. What is inside a list or map there
 // is the application's affair.
