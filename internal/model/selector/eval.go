@@ -28,12 +28,6 @@ func (c *candidate) test(n *node) truth {
 		return yes - c.test(n.args[0])
 	case opEqual, opNotEqual, opLess, opAtMost, opGreater, opAtLeast:
 		return compare(n.op, c.value(n.args[0]), c.value(n.args[1]))
-	case opBetween:
-		v := c.value(n.args[0])
-		return min(compare(opAtLeast, v, c.value(n.args[1])), compare(opAtMost, v, c.value(n.args[2])))
-	case opNotBetween:
-		v := c.value(n.args[0])
-		return max(compare(opLess, v, c.value(n.args[1])), compare(opGreater, v, c.value(n.args[2])))
 	case opIsNull:
 		return truthOf(c.value(n.args[0]).kind == kindNull)
 	case opIn, opLike:
@@ -76,7 +70,8 @@ func (c *candidate) value(n *node) value {
 		}
 		return decodeValue(c.message.Property(n.text))
 	case opHeader:
-		return n.header.of(c.message, c.backouts)
+		v, _ := headerValue(n.text, c.message, c.backouts)
+		return v
 	case opAdd, opSubtract, opMultiply, opDivide:
 		return calculate(n.op, c.value(n.args[0]), c.value(n.args[1]))
 	}

@@ -7,41 +7,6 @@ import (
 	"github.com/keelq/keelq/internal/model/message"
 )
 
-// header is a name that JMS defines. Every other name is an application property.
-type header uint8
-
-const (
-	headerMessageID header = iota
-	headerCorrelationID
-	headerPriority
-	headerDeliveryMode
-	headerTimestamp
-	headerExpiration
-	headerDeliveryTime
-	headerType
-	headerRedelivered
-	headerDeliveryCount
-	headerGroupID
-	headerGroupSeq
-	headerUserID
-)
-
-var headers = map[string]header{
-	"JMSMessageID":      headerMessageID,
-	"JMSCorrelationID":  headerCorrelationID,
-	"JMSPriority":       headerPriority,
-	"JMSDeliveryMode":   headerDeliveryMode,
-	"JMSTimestamp":      headerTimestamp,
-	"JMSExpiration":     headerExpiration,
-	"JMSDeliveryTime":   headerDeliveryTime,
-	"JMSType":           headerType,
-	"JMSRedelivered":    headerRedelivered,
-	"JMSXDeliveryCount": headerDeliveryCount,
-	"JMSXGroupID":       headerGroupID,
-	"JMSXGroupSeq":      headerGroupSeq,
-	"JMSXUserID":        headerUserID,
-}
-
 var (
 	persistent    = stringValue([]byte("PERSISTENT"))
 	nonPersistent = stringValue([]byte("NON_PERSISTENT"))
@@ -50,47 +15,55 @@ var (
 // jmsPriority stands in for a priority that no queue has decided yet.
 const jmsPriority = 4
 
-func (h header) of(m *message.Message, backouts uint32) value {
-	switch h {
-	case headerMessageID:
+// isHeader reports whether JMS defines the name. Every other is an application property.
+func isHeader(name string) bool {
+	_, ok := headerValue(name, &message.Message{}, 0)
+	return ok
+}
+
+func headerValue(name string, m *message.Message, backouts uint32) (v value, ok bool) {
+	switch name {
+	case "JMSMessageID":
 		if d := m.Standard(message.StandardID); !d.Null() {
-			return stringValue([]byte(message.JMSMessageID(m.ID())))
+			v = stringValue([]byte(message.JMSMessageID(m.ID())))
 		}
-	case headerCorrelationID:
+	case "JMSCorrelationID":
 		if d := m.Standard(message.StandardCorrelationID); !d.Null() {
-			return stringValue([]byte(m.CorrelationID()))
+			v = stringValue([]byte(m.CorrelationID()))
 		}
-	case headerPriority:
-		return longValue(int64(m.PriorityOn(jmsPriority)))
-	case headerDeliveryMode:
+	case "JMSPriority":
+		v = longValue(int64(m.PriorityOn(jmsPriority)))
+	case "JMSDeliveryMode":
+		v = persistent
 		if m.Persistence == message.NonPersistent {
-			return nonPersistent
+			v = nonPersistent
 		}
-		return persistent
-	case headerTimestamp:
-		return longValue(timestamp(m))
-	case headerExpiration:
-		return longValue(m.Expiry)
-	case headerDeliveryTime:
-		return longValue(cmp.Or(m.DeliverAt, timestamp(m)))
-	case headerType:
-		return decodeValue(m.Standard(message.StandardSubject))
-	case headerRedelivered:
-		return boolValue(backouts > 0)
-	case headerDeliveryCount:
-		return longValue(int64(backouts) + 1)
-	case headerGroupID:
-		return decodeValue(m.Standard(message.StandardGroupID))
-	case headerGroupSeq:
-		return decodeValue(m.Standard(message.StandardGroupSequence))
-	case headerUserID:
-		d := m.Standard(message.StandardUserID)
-		if d.Peek() == codec.KindBinary {
-			return stringValue(d.Binary())
+	case "JMSTimestamp":
+		v = longValue(timestamp(m))
+	case "JMSExpiration":
+		v = longValue(m.Expiry)
+	case "JMSDeliveryTime":
+		v = longValue(cmp.Or(m.DeliverAt, timestamp(m)))
+	case "JMSType":
+		v = decodeValue(m.Standard(message.StandardSubject))
+	case "JMSRedelivered":
+		v = boolValue(backouts > 0)
+	case "JMSXDeliveryCount":
+		v = longValue(int64(backouts) + 1)
+	case "JMSXGroupID":
+		v = decodeValue(m.Standard(message.StandardGroupID))
+	case "JMSXGroupSeq":
+		v = decodeValue(m.Standard(message.StandardGroupSequence))
+	case "JMSXUserID":
+		if d := m.Standard(message.StandardUserID); d.Peek() == codec.KindBinary {
+			v = stringValue(d.Binary())
+		} else {
+			v = decodeValue(d)
 		}
-		return decodeValue(d)
+	default:
+		return v, false
 	}
-	return value{}
+	return v, true
 }
 
 func timestamp(m *message.Message) int64 {

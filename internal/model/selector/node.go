@@ -7,7 +7,7 @@ type op uint8
 const (
 	opLiteral  op = iota // literal
 	opProperty           // text, slot
-	opHeader             // header
+	opHeader             // text
 
 	opAdd // two args each
 	opSubtract
@@ -23,12 +23,10 @@ const (
 	opAtMost
 	opGreater
 	opAtLeast
-	opBetween    // three args
-	opNotBetween // three args
-	opIsNull     // one arg
-	opIn         // one arg, set
-	opLike       // one arg, pattern
-	opHasID      // field, id
+	opIsNull // one arg
+	opIn     // one arg, set
+	opLike   // one arg, pattern
+	opHasID  // field, id
 )
 
 // node is an expression. The list of ops says which fields each one uses.
@@ -41,7 +39,6 @@ type node struct {
 	literal value
 	text    string
 	slot    int
-	header  header
 	field   message.Standard
 	set     map[string]bool
 	pattern *pattern
@@ -63,15 +60,14 @@ func literal(v value, start int) *node {
 	return &node{op: opLiteral, kind: v.kind, start: start, literal: v}
 }
 
+var idFields = map[string]message.Standard{"JMSMessageID": message.StandardID, "JMSCorrelationID": message.StandardCorrelationID}
+
 // hasID returns the test that n is the id that text spells, if n is JMSMessageID
 // or JMSCorrelationID; else nil. Every spelling of an id then finds the same messages.
 func hasID(n *node, text string) *node {
-	if n.op != opHeader || n.header != headerMessageID && n.header != headerCorrelationID {
+	field, isID := idFields[n.text]
+	if !isID {
 		return nil
-	}
-	field := message.StandardID
-	if n.header == headerCorrelationID {
-		field = message.StandardCorrelationID
 	}
 	return &node{op: opHasID, kind: kindBool, start: n.start, field: field, id: message.SpellingsOf(text)}
 }

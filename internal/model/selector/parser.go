@@ -128,9 +128,9 @@ func (p *parser) between(left *node, negate bool) *node {
 	p.expect("AND")
 	high := p.typed(kindLong, p.sum())
 	if negate {
-		return condition(opNotBetween, left, low, high)
+		return condition(opOr, condition(opLess, left, low), condition(opGreater, left, high))
 	}
-	return condition(opBetween, left, low, high)
+	return condition(opAnd, condition(opAtLeast, left, low), condition(opAtMost, left, high))
 }
 
 func (p *parser) in(left *node) *node {
@@ -226,8 +226,8 @@ func (p *parser) signed() *node {
 }
 
 func (p *parser) name(t token) *node {
-	if h, ok := headers[t.text]; ok {
-		return &node{op: opHeader, start: t.start, header: h}
+	if isHeader(t.text) {
+		return &node{op: opHeader, start: t.start, text: t.text}
 	}
 	p.lookups++
 	slot, ok := p.slots[t.text]
