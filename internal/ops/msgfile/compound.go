@@ -16,43 +16,32 @@ import (
 // A map is a list of pairs, since its keys have types and an order.
 
 // showValue returns what encoding/json writes as value.
-func showValue(value any) (any, error) {
+func showValue(value any) any {
 	switch v := value.(type) {
 	case []any:
-		return showCompound("list", v...)
+		return typed("list", showValues(v...))
 	case codec.Described:
-		return showCompound("described", v.Descriptor, v.Value)
+		return typed("described", showValues(v.Descriptor, v.Value))
 	case codec.Array:
 		if len(v.Elements) > 0 && v.Descriptor == nil { // or else the elements do not tell all
-			return showCompound("array", v.Elements...)
+			return typed("array", showValues(v.Elements...))
 		}
 	case codec.Map:
 		pairs := make([]any, len(v))
 		for i, p := range v {
-			var err error
-			if pairs[i], err = showValues(p.Key, p.Value); err != nil {
-				return nil, err
-			}
+			pairs[i] = showValues(p.Key, p.Value)
 		}
-		return typed("map", pairs), nil
+		return typed("map", pairs)
 	}
-	text, err := marshalValue(value)
-	return json.RawMessage(text), err
+	return leaf{value}
 }
 
-func showCompound(name string, parts ...any) (any, error) {
-	shown, err := showValues(parts...)
-	return typed(name, shown), err
-}
-
-func showValues(parts ...any) (_ []any, err error) {
+func showValues(parts ...any) []any {
 	shown := make([]any, len(parts))
 	for i, part := range parts {
-		if shown[i], err = showValue(part); err != nil {
-			return nil, err
-		}
+		shown[i] = showValue(part)
 	}
-	return shown, nil
+	return shown
 }
 
 func isCompound(name string) bool {

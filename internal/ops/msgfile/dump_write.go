@@ -95,13 +95,8 @@ func writeDump(w *bufio.Writer, d *draft, backouts uint32) error {
 		}
 	}
 
-	const digits = "0123456789ABCDEF"
 	for at := 0; at == 0 || at < len(d.Body); at += bytesPerLine { // an empty body needs a line too
-		line := append(w.AvailableBuffer(), "X "...)
-		for _, c := range d.Body[at:min(at+bytesPerLine, len(d.Body))] {
-			line = append(line, digits[c>>4], digits[c&15])
-		}
-		_, _ = w.Write(append(line, '\n'))
+		fmt.Fprintf(w, "X %X\n", d.Body[at:min(at+bytesPerLine, len(d.Body))])
 	}
 	_, err = w.WriteString(endLine(len(d.Body)) + "\n\n")
 	return err

@@ -45,10 +45,7 @@ type values map[string]any
 func (v values) MarshalJSON() ([]byte, error) {
 	shown := make(map[string]any, len(v))
 	for name, value := range v {
-		var err error
-		if shown[name], err = showValue(value); err != nil {
-			return nil, err
-		}
+		shown[name] = showValue(value)
 	}
 	return marshal(shown)
 }
@@ -74,15 +71,18 @@ func marshal(v any) ([]byte, error) {
 	return bytes.TrimSpace(out.Bytes()), err
 }
 
-// marshalValue gives the value's AMQP encoding unless its readable form reads
+// leaf is a value that is not shown as a compound.
+type leaf struct{ value any }
+
+// MarshalJSON gives the value's AMQP encoding unless its readable form reads
 // back the same, which that of a NaN or a decimal does not.
-func marshalValue(value any) ([]byte, error) {
-	encoded, err := codec.AppendAny(nil, value)
+func (l leaf) MarshalJSON() ([]byte, error) {
+	encoded, err := codec.AppendAny(nil, l.value)
 	if err != nil {
 		return nil, err
 	}
 	d := codec.NewDecoder(encoded)
-	if text, err := marshal(readable(value, d.Peek())); err == nil {
+	if text, err := marshal(readable(l.value, d.Peek())); err == nil {
 		if back, err := unmarshalValue(text, 0); err == nil {
 			if again, err := codec.AppendAny(nil, back); err == nil && bytes.Equal(again, encoded) {
 				return text, nil
