@@ -198,7 +198,7 @@ func (s *salvager) replay(r *rebuild) error {
 			return r.apply(&rec, e)
 		}
 		r.meter.add(len(rec.Payload))
-		if e.Type == record.Define || e.Type == record.Delete || e.Type == record.Clear {
+		if e.Def != nil || e.Object != 0 {
 			s.addUnapplied(e, s.out.names)
 		}
 		return s.out.take(rec.Pos, e)

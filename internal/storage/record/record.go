@@ -122,8 +122,6 @@ func (e *Entry) Logged() bool {
 	switch e.Type {
 	case Define:
 		return e.Def.ID&Temporary == 0
-	case Delete, Clear:
-		return e.Object&Temporary == 0
 	case Commit:
 		for i := range e.Ops {
 			if !e.Ops[i].Lane.IsVolatile() {
@@ -132,5 +130,5 @@ func (e *Entry) Logged() bool {
 		}
 		return e.Tx != 0 || e.OnlyClock()
 	}
-	return true
+	return e.Object&Temporary == 0
 }
