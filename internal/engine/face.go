@@ -66,5 +66,4 @@ var (
 	ParseMessageHandle = dispatch.ParseMessageHandle
 	OriginOf           = traffic.OriginOf
 	Revived            = traffic.Revived
-	NotActive          = commit.NotActive
 )

@@ -149,7 +149,7 @@ func (m *Manager) Objects(kinds ...object.Kind) []*object.Def {
 func (m *Manager) Define(ctx context.Context, kind object.Kind, name string, build define.Build) error {
 	m.lock()
 	defer m.unlock()
-	defer m.reviewAccess(kind)
+	defer m.sessions.ReviewAccess(kind)
 	return m.editor.Define(ctx, kind, name, build)
 }
 
@@ -158,14 +158,8 @@ func (m *Manager) Define(ctx context.Context, kind object.Kind, name string, bui
 func (m *Manager) Delete(ctx context.Context, kind object.Kind, name string, purge bool) error {
 	m.lock()
 	defer m.unlock()
-	defer m.reviewAccess(kind)
+	defer m.sessions.ReviewAccess(kind)
 	return m.editor.Delete(ctx, kind, name, purge)
-}
-
-func (m *Manager) reviewAccess(changed object.Kind) {
-	if auth.Concerns(changed) {
-		m.sessions.ReviewAccess()
-	}
 }
 
 // Clear removes all of a local queue's messages. It refuses a queue that is in use.

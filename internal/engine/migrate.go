@@ -20,10 +20,11 @@ func MigrateLog(ctx context.Context, from, to Config) error {
 		if err := m.closeInto(ctx, &to); err != nil {
 			return err
 		}
-	} else if errors.Is(err, vfs.ErrLocked) || !recovery.HasLogOf(&to) { // or an earlier attempt got as far as the manifest
+	} else if errors.Is(err, vfs.ErrLocked) || !recovery.HasLogOf(&to) {
 		return err
 	}
-	// This start finishes the renaming, and gives the new log its images.
+	// The manifest names the new log now, by this attempt or an earlier one. This start
+	// finishes the renaming, and gives that log its images.
 	m, err := open(ctx, to)
 	if err != nil {
 		return err

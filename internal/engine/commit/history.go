@@ -37,9 +37,7 @@ func (h *history) add(rec *wal.Record) {
 	h.lineage = h.lineage.After(rec.Index, record.Type(rec.Type) == record.Takeover, h.at(rec.Index))
 }
 
-func (h *history) at(index uint64) uint32 {
-	return h.sums[index%historyLength]
-}
+func (h *history) at(index uint64) uint32 { return h.sums[index%historyLength] }
 
 // History returns the checksum of the entries up to index, if this member has applied that one lately.
 func (r *Replicated) History(index uint64) (sum uint32, known bool) {

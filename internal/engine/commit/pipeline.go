@@ -125,10 +125,8 @@ func (p *Pipeline) SubmitAndWait(e *Entry) (err error) {
 
 func (p *Pipeline) roomNeeded(e *Entry) int64 {
 	var subject space.Subject
-	if e.Object != 0 {
-		if q := p.parts.Catalog.Queue(e.Object); q != nil {
-			subject = space.Subject{Damaged: q.Damage() != nil, HasMessages: q.Stored.Messages > 0}
-		}
+	if q := p.parts.Catalog.Queue(e.Object); q != nil {
+		subject = space.Subject{Damaged: q.Damage() != nil, HasMessages: q.Stored.Messages > 0}
 	}
 	return p.parts.Budget.Log.NeededBy(e.Bound(), subject)
 }

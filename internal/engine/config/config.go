@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/engine/commit"
+	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/wal"
@@ -88,12 +89,11 @@ func (c Config) WithDefaults() Config {
 	if c.FS == nil {
 		c.FS = vfs.OS
 	}
-	if c.MaxLogFileSize != 0 {
-		c.LogRetention, c.LogFilePages = wal.Circular, int(c.MaxLogFileSize/vfs.PageSize)
-	}
+
 	c.LogPrimaryFiles = cmp.Or(c.LogPrimaryFiles, 3)
 	c.LogSecondaryFiles = cmp.Or(c.LogSecondaryFiles, 2)
 	if c.MaxLogFileSize != 0 {
+		c.LogRetention, c.LogFilePages = wal.Circular, int(c.MaxLogFileSize/vfs.PageSize)
 		c.LogPrimaryFiles, c.LogSecondaryFiles = 2, 0
 	}
 	c.LogFilePages = cmp.Or(c.LogFilePages, 4096)
@@ -157,4 +157,28 @@ func (c *Config) Log(storeID [16]byte) wal.Config {
 		ExtentPages: c.LogFilePages, BufferPages: c.LogBufferPages,
 		Primaries: c.LogPrimaryFiles, Secondaries: c.LogSecondaryFiles,
 	}
+}
+
+// ListenerStatus describes a running listener.
+type ListenerStatus struct {
+	Def     *object.Def // as it was at its start
+	IP      string
+	Port    int
+	TLS     bool
+	Started time.Time
+	// Confined says why it took only the loopback address, if it would have taken all.
+	Confined string
+}
+
+// Network is the process around a queue manager, which runs its LISTENER objects.
+// The queue manager only passes it on to its administrators.
+type Network interface {
+	// StartListener answers reason.ObjectInUse if one of that name is running.
+	StartListener(*object.Def) (ListenerStatus, error)
+	// StopListener leaves the listener's connections open.
+	StopListener(name string) (wasRunning bool)
+	// Listeners lists those that are running, by name.
+	Listeners() []ListenerStatus
+	// ReloadCertificates says why the TLS files cannot be used, if they cannot.
+	ReloadCertificates() error
 }

@@ -40,7 +40,7 @@ func (c *Config) LockFolders() (locks []io.Closer, err error) {
 	return locks, nil
 }
 
-// NewLog describes the log that cfg asks for, for whoever makes one beside it.
+// NewLog describes the log that c asks for, for whoever makes one beside it.
 func (c Config) NewLog(storeID [16]byte) (wal.Config, checkpoint.LogShape) {
 	c = c.WithDefaults()
 	return c.Log(storeID), c.Shape()
@@ -50,10 +50,8 @@ func (c Config) NewLog(storeID [16]byte) (wal.Config, checkpoint.LogShape) {
 // Its extents are numbered from first on, or from the next even number, with which
 // a syncpoint log begins.
 func (c Config) CreateLog(m *checkpoint.Manifest, first uint64) (err error) {
-	c = c.WithDefaults()
-	log := c.Log(m.StoreID)
-	log.FirstExtent = first + first%2
-	m.Log = c.Shape()
+	log, shape := c.NewLog(m.StoreID)
+	log.FirstExtent, m.Log = first+first%2, shape
 	m.Resume, err = wal.Create(log)
 	return err
 }

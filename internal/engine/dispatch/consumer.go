@@ -43,8 +43,8 @@ type Options struct {
 	// Affinity lets consumers that follow each other, as in one transaction, share
 	// their message groups. It must be comparable.
 	Affinity any
-	// Notify is called once after each Next that found nothing, when another is
-	// worth trying. Leave it nil to use Receive.
+	// Notify is called once after each Poll that found nothing, when another is
+	// worth trying. Leave it nil to use Await or Receive.
 	Notify func()
 }
 
@@ -97,7 +97,7 @@ func (cl *Client) Consumers() iter.Seq[*Consumer] { return maps.Keys(cl.consumer
 // Held yields the deliveries that the client has outside transactions.
 func (cl *Client) Held() iter.Seq[*Delivery] { return maps.Keys(cl.held) }
 
-// Count is the number of each.
+// Count is the number of open consumers, and of deliveries outside transactions.
 func (cl *Client) Count() (consumers, held int) { return len(cl.consumers), len(cl.held) }
 
 // Close leaves the consumer's deliveries with its client, still to be settled.
@@ -130,7 +130,11 @@ func (c *Consumer) Filters() bool {
 
 // Matches needs no lock.
 func (c *Consumer) Matches(msg *message.Message, backouts uint32) bool {
-	return c.admits(msg) && c.ids.match(msg) && c.Options.Selector.Matches(msg, msg.DeliveryCount(backouts))
+	handle := &c.Options.Handle
+	return (handle.key.Seq == 0 || handle.check == c.handleCheck(msg)) &&
+		(c.ids.message == nil || msg.HasID(message.StandardID, c.ids.message)) &&
+		(c.ids.correlation == nil || msg.HasID(message.StandardCorrelationID, c.ids.correlation)) &&
+		c.Options.Selector.Matches(msg, msg.DeliveryCount(backouts))
 }
 
 // Shows is true of a getter that lets an application see what is still on the queue.
@@ -139,10 +143,10 @@ func (c *Consumer) Shows() bool { return !c.Options.Browse && !c.Options.Unseen 
 // IsAt reports whether the message is still the consumer's next, as no earlier one has come back.
 func (c *Consumer) IsAt(key record.Key) bool { return c.cursors[key.Lane] == key.Seq }
 
-// Pass moves on from that message.
+// Pass moves on from the message that the consumer is at.
 func (c *Consumer) Pass(key record.Key) { c.cursors[key.Lane]++ }
 
-// Browse passes it too, and returns a delivery that locks nothing.
+// Browse moves on from a message, and returns a delivery that locks nothing.
 func (c *Consumer) Browse(key record.Key, backouts uint32) *Delivery {
 	c.Pass(key)
 	return &Delivery{Backouts: backouts, client: c.client, key: key, state: settled}
@@ -206,9 +210,4 @@ func idsWantedBy(o *Options) (w wantedIDs) {
 	}
 	w.hashes = segment.Want{IDHashes: w.message.Hashes(), CorrelationHashes: w.correlation.Hashes()}
 	return w
-}
-
-func (w *wantedIDs) match(m *message.Message) bool {
-	return (w.message == nil || m.HasID(message.StandardID, w.message)) &&
-		(w.correlation == nil || m.HasID(message.StandardCorrelationID, w.correlation))
 }

@@ -97,8 +97,8 @@ func (d *Delivery) JoinTransaction(keep bool) {
 	d.keep = keep
 }
 
-// KeepAfterRollback does that, and reports whether it was asked for. The failure is counted
-// when the message is given back.
+// KeepAfterRollback leaves the delivery with its client if that was asked for, and reports
+// whether it was. The failure is counted when the message is given back.
 func (d *Delivery) KeepAfterRollback() bool {
 	if d.keep {
 		d.setState(held)
@@ -115,7 +115,7 @@ func (cl *Client) WasGivenBack(d *Delivery) bool {
 	return d.client == cl && d.state == settled && d.consumer != nil
 }
 
-// Reclaim locks such a message again, unless it is gone or another has it.
+// Reclaim locks a message that was given back again, unless it is gone or another has it.
 func (d *Delivery) Reclaim() bool {
 	q := d.queue
 	if !q.Lock(d.key) {

@@ -44,11 +44,6 @@ func (c *Consumer) handleCheck(msg *message.Message) uint32 {
 	return uint32(c.queueID)*0x9E3779B1 ^ uint32(msg.PutTime) ^ msg.IDHash
 }
 
-// admits reports whether the consumer's handle, if it has one, is that message's.
-func (c *Consumer) admits(msg *message.Message) bool {
-	return c.Options.Handle.key.Seq == 0 || c.Options.Handle.check == c.handleCheck(msg)
-}
-
 // narrow returns the sequences of a lane among which to look, from a cursor on.
 func (h MessageHandle) narrow(lane record.Lane, cursor uint64) (first, last uint64) {
 	switch {

@@ -98,7 +98,7 @@ func GiveBack(deliveries []*Delivery, outcome Outcome, mayMove bool) (r Returned
 }
 
 func (r *Returned) add(d *Delivery, outcome Outcome, mayMove bool) {
-	if d.client != nil {
+	if d.client != nil { // or it was seized
 		delete(d.client.held, d)
 	}
 	if outcome&NotHere != 0 || outcome == Rejected {

@@ -138,17 +138,13 @@ func (c *Consumer) peek(l *state.Lane, now int64) (segment.Entry, bool, error) {
 	}
 }
 
-func (c *Consumer) wants(id, correlation uint32) bool {
-	return c.ids.hashes.Admits(id, correlation)
-}
-
 // entryFrom returns the entry of seq if its ids suit, and otherwise one that has
 // only a later Seq, before which none does.
 func (c *Consumer) entryFrom(l *state.Lane, seq uint64) (segment.Entry, error) {
 	if first, slots := l.Tail(); seq >= first {
 		slots = slots[seq-first:]
 		i := 0
-		for i < len(slots) && !c.wants(slots[i].IDHash, slots[i].CorrelationHash) {
+		for i < len(slots) && !c.ids.hashes.Admits(slots[i].IDHash, slots[i].CorrelationHash) {
 			i++
 		}
 		if i > 0 {
@@ -162,7 +158,7 @@ func (c *Consumer) entryFrom(l *state.Lane, seq uint64) (segment.Entry, error) {
 		return segment.Entry{Seq: run.Ref.Last + 1}, err
 	}
 	for i := range entries {
-		if c.wants(entries[i].IDHash, entries[i].CorrelationHash) {
+		if c.ids.hashes.Admits(entries[i].IDHash, entries[i].CorrelationHash) {
 			return entries[i], nil
 		}
 	}

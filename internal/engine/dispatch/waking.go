@@ -14,15 +14,11 @@ func (c *Consumer) Arm(inhibited bool) {
 	}
 	c.disarm()
 	c.armed, c.standsBy = true, false
-	if q := c.Queue; inhibited {
-		q.choosing = append(q.choosing, c)
-		if q.Available() > 0 && !q.GetInhibited {
-			q.wakeOne() // only its alias is shut, so its turn goes to another
-		}
-	} else if c.choosy() {
-		q.choosing = append(q.choosing, c)
-	} else {
+	q := c.Queue
+	if !inhibited && !c.choosy() {
 		q.waiting = append(q.waiting, c)
+	} else if q.choosing = append(q.choosing, c); inhibited && q.Available() > 0 && !q.GetInhibited {
+		q.wakeOne() // only its alias is shut, so its turn goes to another
 	}
 }
 
@@ -73,7 +69,7 @@ func (c *Consumer) notify() {
 	c.Queue.dispatcher.hooks.Notify(c.Options.Notify)
 }
 
-// WakeStandingBy wakes those of the client's consumers.
+// WakeStandingBy wakes the client's consumers that have a message and could not take it.
 func (cl *Client) WakeStandingBy() {
 	for c := range cl.consumers {
 		if c.standsBy {
@@ -119,7 +115,7 @@ func (q *Queue) wakeChoosing(interested func(*Consumer) bool) {
 // Offer announces a new message with those hashes.
 func (q *Queue) Offer(id, correlation, group uint32) {
 	if len(q.choosing) > 0 {
-		q.wakeChoosing(func(c *Consumer) bool { return c.wants(id, correlation) })
+		q.wakeChoosing(func(c *Consumer) bool { return c.ids.hashes.Admits(id, correlation) })
 	}
 	q.offerToOne(group)
 }

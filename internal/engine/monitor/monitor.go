@@ -115,7 +115,7 @@ func (m *Monitor) Wait(ctx context.Context, timeout <-chan time.Time) (err error
 // WaitWhile is for what the log is sure to end, by writing or by failing.
 func (m *Monitor) WaitWhile(busy func() bool) {
 	for busy() {
-		_ = m.Wait(context.Background(), nil) // which never ends
+		_ = m.Wait(context.Background(), nil) // it fails only when its context ends
 	}
 }
 

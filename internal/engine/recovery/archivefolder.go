@@ -126,8 +126,8 @@ func (f *archiveFolder) extend(ctx context.Context, end wal.Pos) error {
 	return err
 }
 
-// resume checks a copy from before the start first. One that has anything that the log lacks
-// may have been torn, or be all that is left of that work, and is kept.
+// resume adds to an existing copy, after comparing it with the log if it is from before the start.
+// One that has what the log lacks may be torn, or be all that is left of that work, and is kept.
 func (f *archiveFolder) resume(ctx context.Context, source, target vfs.File, path string, end wal.Pos) error {
 	from := f.copied.Offset()
 	if f.copied == 0 || f.copied.Extent() != end.Extent() {

@@ -84,7 +84,7 @@ func (a *archiver) status() (s ArchiveStatus) {
 	return s
 }
 
-// run needs no lock, nor does anything that it calls.
+// run is called without the lock, as are the methods that it calls.
 func (a *archiver) run() {
 	for {
 		var wait time.Duration
@@ -186,10 +186,9 @@ func (a *archiver) copyCurrent(ctx context.Context) error {
 }
 
 func (a *archiver) holding(n uint64, work func() error) error {
-	log := a.Log
 	holder := wal.Holder{Kind: wal.Archiving, Name: "the copy to " + a.Config.LogArchivePath}
-	log.Hold(holder, wal.ExtentStart(n))
-	defer log.Release(holder)
+	a.Log.Hold(holder, wal.ExtentStart(n))
+	defer a.Log.Release(holder)
 	if err := work(); err != nil {
 		return fmt.Errorf("log extent %s could not be archived: %w", wal.ExtentName(n), err)
 	}

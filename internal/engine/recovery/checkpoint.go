@@ -26,8 +26,8 @@ type checkpointOptions struct {
 // files. It holds the lock only to take the cut and to install its runs.
 func (k *checkpointer) take(o checkpointOptions) error {
 	began, changes := time.Now(), k.changes()
-	k.running, k.dueAt, k.changesAtCut = true, time.Time{}, k.Pipeline.Changes()
-	k.begun++
+	k.Running, k.dueAt, k.changesAtCut = true, time.Time{}, k.Pipeline.Changes()
+	k.Begun++
 	k.sampleLogUse()
 
 	spill := k.Budget.ShouldSpill() && !o.last
@@ -59,7 +59,8 @@ func (k *checkpointer) take(o checkpointOptions) error {
 		k.manifestWritten(manifestBytes)
 		k.cutIndex, k.cutAt = cut.Index, began
 		k.holds.published(&manifest)
-		k.strategy.checkpointed()
+		k.strategy.announce()
+		k.damage.media.Ring() // images may be due
 		k.Monitor.Unlocked(func() { k.Store.Prune(cut) })
 		k.count, k.duration, k.bytes = k.count+1, time.Since(began), result.Bytes
 		k.Meter.Checkpoint.Add(k.duration)
@@ -68,7 +69,7 @@ func (k *checkpointer) take(o checkpointOptions) error {
 	}
 	k.Budget.Disk.CheckpointMetFull(result.DiskFull)
 	k.disks.look()
-	k.running, k.failure, k.last = false, err, time.Now()
+	k.Running, k.Failure, k.Last = false, err, time.Now()
 	k.planNext(&result, err)
 	return err
 }

@@ -24,11 +24,8 @@ type checkpointer struct {
 	tasks    []*task
 	dueAt    time.Time // of a checkpoint that gives space back; zero if none is due
 
-	running      bool
-	begun        uint64
-	changesAtCut int       // the pipeline's Changes, at the last cut
-	last         time.Time // when the last one ended
-	failure      error     // of the last one
+	space.Checkpoints
+	changesAtCut int // the pipeline's Changes, at the last cut
 	// moreToReclaim is set if the last one left sparse files that another could rewrite.
 	moreToReclaim  bool
 	filesCheckedAt time.Time
@@ -48,10 +45,10 @@ func (k *checkpointer) changes() int { return k.Pipeline.Changes() - k.changesAt
 // now takes a checkpoint of all that has been confirmed, and waits for it.
 func (k *checkpointer) now(ctx context.Context) error {
 	// One that begins after this call will do, whoever asked for it.
-	enough := k.begun + 1
+	enough := k.Begun + 1
 	k.filesCheckedAt = time.Time{}
 	return k.between(ctx, func() error {
-		if k.begun >= enough && k.failure == nil {
+		if k.Begun >= enough && k.Failure == nil {
 			return nil
 		}
 		return k.take(checkpointOptions{})
@@ -77,7 +74,7 @@ func (k *checkpointer) between(ctx context.Context, run func() error) error {
 			k.tasks = slices.DeleteFunc(k.tasks, func(other *task) bool { return other == t })
 			return err
 		}
-		_ = k.Monitor.Wait(ctx, nil) // looked at above
+		_ = k.Monitor.Wait(ctx, nil) // the next round looks at ctx
 	}
 	return t.err
 }
@@ -99,13 +96,13 @@ func (k *checkpointer) schedule(delay time.Duration) {
 
 // wanted covers the triggers that follow the work done, not the time.
 func (k *checkpointer) wanted() bool {
-	return !k.running && (k.changes() >= k.Config.CheckpointRecords || k.Budget.CheckpointWanted() ||
+	return !k.Running && (k.changes() >= k.Config.CheckpointRecords || k.Budget.CheckpointWanted() ||
 		k.Log.InUse() > k.Budget.Primary()/2 && (k.holds.checkpointFreesLog() || k.holds.pinIsUnnamed()))
 }
 
 // mayTry spaces out the attempts after a failure.
 func (k *checkpointer) mayTry() bool {
-	return k.failure == nil || time.Since(k.last) >= space.RetryDelay
+	return k.Failure == nil || time.Since(k.Last) >= space.RetryDelay
 }
 
 func (k *checkpointer) run() {
@@ -118,7 +115,7 @@ func (k *checkpointer) run() {
 		now := time.Now()
 		due := func(at time.Time) bool { return !at.IsZero() && !now.Before(at) }
 		if due(intervalEnd) {
-			if intervalEnd = k.last.Add(interval); due(intervalEnd) {
+			if intervalEnd = k.Last.Add(interval); due(intervalEnd) {
 				if intervalEnd = now.Add(interval); k.changes() >= k.Config.CheckpointMinRecords {
 					k.Budget.WantCheckpoint()
 				}

@@ -2,10 +2,8 @@ package recovery
 
 import (
 	"context"
-	"errors"
 	"math"
 	"slices"
-	"syscall"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine/catalog"
@@ -13,10 +11,9 @@ import (
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/record"
-	"github.com/keelq/keelq/internal/storage/segment"
 )
 
-// Commands are what an operator, a backup or another member asks of the log and the queue
+// Commands has what an operator, a backup or another member asks of the log and the queue
 // files. Its methods take the lock, and are safe for concurrent use.
 type Commands struct{ r *Recovery }
 
@@ -156,15 +153,9 @@ func (c *Commands) ReadIntact(ctx context.Context, id object.ID, fn func(*messag
 	if q == nil {
 		return 0, reason.UnknownObject.Errorf("the queue has been deleted")
 	}
-	isLost := func(err error) bool {
-		is := errors.Is(err, segment.ErrDamaged) || errors.Is(err, syscall.EIO)
-		if is {
-			lost++
-		}
-		return is
-	}
+
 	for _, l := range slices.Backward(slices.Collect(q.Lanes())) {
-		if err := c.r.Reader.each(ctx, q, l, 0, math.MaxUint64, isLost, func(item *record.ImageItem) error { return fn(&item.Message) }); err != nil {
+		if err := c.r.Reader.each(ctx, q, l, 0, math.MaxUint64, &lost, func(item *record.ImageItem) error { return fn(&item.Message) }); err != nil {
 			return lost, err
 		}
 	}
@@ -179,7 +170,7 @@ func (c *Commands) ReadLive(ctx context.Context, w commit.Wanted, fn func(*recor
 		return 0, err
 	}
 	if q := c.r.Catalog.Queue(w.Queue); q != nil && w.Lane <= record.Waiting && q.Lane(w.Lane) != nil {
-		err = c.r.Reader.each(ctx, q, q.Lane(w.Lane), w.First, w.Last, func(error) bool { return false }, fn)
+		err = c.r.Reader.each(ctx, q, q.Lane(w.Lane), w.First, w.Last, nil, fn)
 	}
 	return c.r.State.Index, err
 }

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"iter"
+	"os"
+	"path/filepath"
+	"runtime"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -15,6 +18,7 @@ import (
 	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/segment"
+	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
 const salvageAdvice = "Put the file back and run `keelq recover`; or save what is left with `keelq queue export --intact`, then clear or delete the queue."
@@ -51,24 +55,19 @@ func (d *damage) faultOf(q *catalog.Queue) *fault {
 	return f
 }
 
-// runsOf yields the runs of some queues.
-func runsOf(queues iter.Seq[*catalog.Queue]) iter.Seq[segment.Ref] {
-	return func(yield func(segment.Ref) bool) {
-		for q := range queues {
-			for l := range q.Lanes() {
-				for _, run := range l.Runs() {
-					if !yield(run.Ref) {
-						return
-					}
-				}
+// runsOf lists the runs of some queues.
+func runsOf(queues ...*catalog.Queue) (refs []segment.Ref) {
+	for _, q := range queues {
+		for l := range q.Lanes() {
+			for _, run := range l.Runs() {
+				refs = append(refs, run.Ref)
 			}
 		}
 	}
+	return refs
 }
 
-func refsOf(q *catalog.Queue) []segment.Ref {
-	return slices.Collect(runsOf(slices.Values([]*catalog.Queue{q})))
-}
+func (p *Parts) allRuns() []segment.Ref { return runsOf(slices.Collect(p.Catalog.Queues())...) }
 
 // found takes what has been found in queue files by anyone but a reader of the queue. It may
 // release the lock.
@@ -84,7 +83,7 @@ func (d *damage) found(faults map[object.ID]error) {
 			d.Monitor.Unlocked(func() { stray = d.Segments.IsStray(place.Path) })
 		}
 		// The finder may have read a file that the queue has left since.
-		uses := slices.ContainsFunc(refsOf(q), func(ref segment.Ref) bool { return !placed || d.Segments.Path(ref.File) == place.Path })
+		uses := slices.ContainsFunc(runsOf(q), func(ref segment.Ref) bool { return !placed || d.Segments.Path(ref.File) == place.Path })
 		if stray && d.files.lostQueueFile == nil {
 			d.files.alarm.Ring()
 		} else if uses && !stray {
@@ -107,6 +106,11 @@ func (d *damage) readFailed(q *catalog.Queue, err error) error {
 		return d.Monitor.Failure()
 	}
 	return reason.ResourceProblem.Errorf("a message of %v could not be read: %w; check the disk and try again", q, err)
+}
+
+// isDamage is for a reader that will not try again, and so takes an I/O error for damage too.
+func isDamage(err error) bool {
+	return errors.Is(err, segment.ErrDamaged) || errors.Is(err, syscall.EIO)
 }
 
 // maxReadErrors I/O errors on a queue's files, each within two scrubs of the last, count as damage.
@@ -157,4 +161,40 @@ func (d *damage) untouchable() map[object.ID]bool {
 		}
 	}
 	return ids
+}
+
+// maxDiagnostics bounds those that wait to be written, and maxDiagnosticFiles the files of one
+// process; later ones overwrite the first.
+const maxDiagnostics, maxDiagnosticFiles = 1024, 100
+
+// diagnose quotes users' text, so that it cannot forge a line.
+func (d *damage) diagnose(q *catalog.Queue, fault error) string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "Probe: AMQ7472\nTime: %s\nObject: %v %q, id %d\nFault: %q\nDepth: %d\nLog index: %d\nLog position: %v\n",
+		time.Now().UTC().Format(time.RFC3339Nano), q.Def.Kind, q.Def.Name, q.Def.ID, fault, q.Depth, d.State.Index, d.end())
+	if image := d.images.of(q.Def.ID); image != nil {
+		fmt.Fprintf(&b, "Media recovery from: %v\n", image.From())
+	}
+	for l := range q.Lanes() {
+		fmt.Fprintf(&b, "Lane %d: %d runs, next sequence %d\n", l.ID, len(l.Runs()), l.Next())
+	}
+	return b.String()
+}
+
+// writeDiagnostics puts what is waiting in a first-failure data capture (FFDC) file.
+func (d *damage) writeDiagnostics() bool {
+	if len(d.diagnostics) == 0 {
+		return false
+	}
+	text := fmt.Sprintf("keelq first-failure data capture, format 1\nQueue manager: %q\nProcess: %d, %s %s/%s\nData: %q\nLog: %q\n\n%s",
+		d.Config.Name, os.Getpid(), runtime.Version(), runtime.GOOS, runtime.GOARCH, d.Config.DataDir, d.Config.LogDir, strings.Join(d.diagnostics, "\n"))
+	dir := filepath.Join(d.Config.DataDir, "errors")
+	path := filepath.Join(dir, fmt.Sprintf("AMQ%d.%d.FDC", os.Getpid(), d.diagnosticFiles%maxDiagnosticFiles))
+	d.diagnostics, d.diagnosticFiles = nil, d.diagnosticFiles+1
+	d.Monitor.Unlocked(func() {
+		if vfs.MkdirAll(d.Config.FS, dir) == nil {
+			_ = vfs.WriteFileAtomic(d.Config.FS, path, []byte(text)) // the error log has the main facts
+		}
+	})
+	return true
 }

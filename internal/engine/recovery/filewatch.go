@@ -43,18 +43,12 @@ type fileWatch struct {
 
 func (w *fileWatch) lost() error { return cmp.Or(w.lostQueueFile, w.lostExtent) }
 
-// run needs no lock.
 func (w *fileWatch) run() {
-	for {
-		select {
-		case <-time.After(fileWatchInterval):
-		case <-w.alarm:
-		case <-w.Monitor.Serving().Done():
-			return
-		}
-		w.Monitor.Lock()
-		_ = w.checkpoints.between(w.Monitor.Serving(), func() error { w.look(false); return nil }) // or it is stopping
-		w.Monitor.Unlock()
+	w.Monitor.Lock()
+	defer w.Monitor.Unlock()
+	for serving := w.Monitor.Serving(); w.Monitor.Stopped() == nil; {
+		w.Monitor.Sleep(w.alarm, serving.Done(), time.Now().Add(fileWatchInterval))
+		_ = w.checkpoints.between(serving, func() error { w.look(false); return nil }) // or it is stopping
 	}
 }
 
@@ -96,7 +90,7 @@ func (w *fileWatch) lookAtQueueFiles(all bool) {
 		return
 	}
 	faults := map[object.ID]error{}
-	for ref := range runsOf(w.Catalog.Queues()) {
+	for _, ref := range w.allRuns() {
 		if fault := short[ref.File]; fault != nil && fault.Offset < ref.Offset+ref.Length {
 			faults[object.ID(ref.Queue)] = fault
 		}
@@ -112,7 +106,7 @@ func (w *fileWatch) putBackStrays() {
 		return
 	}
 	live := map[segment.FileID][]segment.Ref{}
-	for ref := range runsOf(w.Catalog.Queues()) {
+	for _, ref := range w.allRuns() {
 		if strays[ref.File] != "" {
 			live[ref.File] = append(live[ref.File], ref)
 		}
@@ -164,7 +158,7 @@ func (w *fileWatch) reportWritten(path string) {
 func (w *fileWatch) lookAtManifestsAndReserve() {
 	var manifests []string
 	var reserve string
-	published := w.checkpoints.failure == nil // or else the next attempt writes both anyway
+	published := w.checkpoints.Failure == nil // or else the next attempt writes both anyway
 	w.Monitor.Unlocked(func() {
 		if published {
 			manifests = w.data.LostManifests()

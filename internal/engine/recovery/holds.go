@@ -86,8 +86,8 @@ func (h *holds) pin() (id uint64, from wal.Pos) {
 	return 0, 0
 }
 
-// pinIsUnnamed reports whether that is not in the table of holders. A checkpoint puts it
-// there, and spares a restart replaying all it holds.
+// pinIsUnnamed reports whether the pin is missing from the table of holders. A checkpoint puts
+// it there, and spares a restart replaying all it holds.
 func (h *holds) pinIsUnnamed() bool {
 	id, _ := h.pin()
 	_, named := h.transactions[id]
@@ -110,7 +110,7 @@ func (h *holds) needsOldest(q *queue) bool {
 // checkpointFreesMedia reports whether only the manifest still has the oldest images.
 func (h *holds) checkpointFreesMedia() bool { return h.mediaFrom != 0 && !h.images.any(h.needsOldest) }
 
-// canGiveUpImages reports whether giving up those images would free an extent, and lose no message.
+// canGiveUpImages reports whether giving up the oldest images would free an extent, and lose no message.
 func (h *holds) canGiveUpImages() bool {
 	oldest := h.mediaFrom.Extent()
 	switch retention := h.Config.LogRetention; {

@@ -20,7 +20,7 @@ type images struct {
 	bytes int64 // of log that images and syncpoints have taken since the start
 }
 
-// queue is a queue's part in that.
+// queue is a queue with its images.
 type queue struct {
 	*catalog.Queue
 	image *media.Image // nil if the log cannot rebuild the queue

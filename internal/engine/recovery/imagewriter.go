@@ -51,7 +51,7 @@ func (l imaged) takeImage(w *imageWriter, q *queue, point *media.Image) error {
 	return err
 }
 
-// takeWholeImage is that at full speed, from the last cut.
+// takeWholeImage is takeImage at full speed, from the last cut.
 func (l imaged) takeWholeImage(ctx context.Context, q *queue) error {
 	return l.takeImage(l.newWriter(ctx, l.Budget.Log.Piece()), q, q.atCut)
 }

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/engine/catalog"
 	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/storage/wal"
 )
 
 // linear keeps an image of each recoverable queue, and all the log since.
@@ -80,11 +83,6 @@ func (l *linear) installed(q *queue) {
 	}
 }
 
-func (l *linear) checkpointed() {
-	l.announce()
-	l.media.alarm.Ring()
-}
-
 // hasFreeImage is true, whatever IMGSCHED says, of a queue that has none of the messages of
 // the last cut left, and so needs no log before it.
 func (q *queue) hasFreeImage() bool {
@@ -96,14 +94,12 @@ func (l *linear) describe(s *space.Shortage) {
 	s.HasFreeImages = s.GrowthRefused && l.images.any((*queue).hasFreeImage)
 }
 
-func (l *linear) takeFreeImages() (freed bool) {
+func (l *linear) takeFreeImages() {
 	for _, q := range l.images.queues {
 		if q.hasFreeImage() {
 			l.images.adopt(q, q.atCut)
-			freed = true
 		}
 	}
-	return freed
 }
 
 func (l *linear) record(ctx context.Context, ids []object.ID) (failed error) {
@@ -157,7 +153,7 @@ func (l *linear) imageDueAt(q *queue, now time.Time) (at time.Time) {
 }
 
 func (l *linear) imageAutomatically(queues []*queue) error {
-	if time.Since(l.checkpoints.last) > space.ReclaimDelay {
+	if time.Since(l.checkpoints.Last) > space.ReclaimDelay {
 		if err := l.checkpoints.now(l.Monitor.Serving()); err != nil {
 			return err
 		}
@@ -180,4 +176,44 @@ func (l *linear) imageAutomatically(queues []*queue) error {
 		}
 	}
 	return nil
+}
+
+// announced is what operators have been told of the extents.
+type announced struct {
+	event, logged [4]string
+	counts        [3]uint64
+	countedAt     time.Time
+}
+
+// announce tells of changes in the extents of a linear log.
+func (l *linear) announce() {
+	log, cfg := l.Log.Status(), l.Config
+	s, a := l.holds.extents(log), &l.announced
+	l.sampleLogUse()
+	if names := [4]string{s.RestartExtent, s.MediaExtent}; names != a.logged {
+		a.logged = names
+		advice := "None."
+		if cfg.LogRetention == wal.Manual {
+			advice = "Extents before " + s.MediaExtent + " are needed for nothing, and may be archived or deleted."
+		}
+		l.Errors.Report(errlog.Entry{ID: "AMQ7467I", Text: fmt.Sprintf("A restart of queue manager %s needs the log from extent %s on.", cfg.Name, s.RestartExtent)})
+		l.Errors.Report(errlog.Entry{ID: "AMQ7468I", Text: fmt.Sprintf("Media recovery on queue manager %s needs the log from extent %s on.", cfg.Name, s.MediaExtent), Action: advice})
+	}
+	counts := [3]uint64{log.ExtentsCreated, log.ExtentsReused, log.ExtentsDeleted}
+	if counts != a.counts && (l.Monitor.Stopped() != nil || time.Since(a.countedAt) >= errlog.RepeatInterval) {
+		a.counts, a.countedAt = counts, time.Now()
+		l.Errors.Report(errlog.Entry{ID: "AMQ7490I", Text: fmt.Sprintf("Since the start, %d log extents have been created, %d reused and %d deleted.", counts[0], counts[1], counts[2])})
+	}
+	names := [4]string{s.CurrentExtent, s.RestartExtent, s.MediaExtent, s.ArchiveExtent}
+	if !l.policy.events {
+		a.event = [4]string{}
+	} else if names != a.event {
+		data := map[string]any{"currentLogExtentName": names[0], "restartLogExtentName": names[1], "mediaLogExtentName": names[2], "logPath": cfg.LogDir}
+		if s.ArchiveExtent != "" {
+			data["archiveLogExtentName"] = s.ArchiveExtent
+		}
+		if l.PutLoggerEvent(data) {
+			a.event = names
+		}
+	}
 }

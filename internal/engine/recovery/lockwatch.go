@@ -12,7 +12,8 @@ import (
 	"github.com/keelq/keelq/internal/storage/wal"
 )
 
-// lockWatch holds the folders' locks, and takes them again if need be. One whose file has been deleted keeps nobody out.
+// lockWatch holds the folders' locks, and takes them again if need be: one whose file has
+// been deleted keeps nobody out.
 type lockWatch struct {
 	cfg   *config.Config
 	files map[string]vfs.File // by path, open to show whether they still have it

@@ -49,17 +49,9 @@ func checkShape(have checkpoint.LogShape, cfg *config.Config) error {
 
 // HasLogOf reports whether the manifest names a log that is at cfg's place, or staged for it.
 func HasLogOf(cfg *config.Config) bool {
-	for i := range 2 {
-		b, err := vfs.ReadFile(cfg.FS, filepath.Join(cfg.DataDir, fmt.Sprintf("manifest.%d", i+1)))
-		if err != nil {
-			continue
-		}
-		if manifest, err := checkpoint.ParseManifest(b); err == nil && manifest.Log == cfg.Shape() &&
-			(holdsLog(cfg.FS, cfg.LogDir, manifest.StoreID) || holdsLog(cfg.FS, stagedLog(cfg), manifest.StoreID)) {
-			return true
-		}
-	}
-	return false
+	manifest, _ := checkpoint.Stored(cfg.FS, cfg.DataDir) // one that cannot be read names none
+	return manifest != nil && manifest.Log == cfg.Shape() &&
+		(holdsLog(cfg.FS, cfg.LogDir, manifest.StoreID) || holdsLog(cfg.FS, stagedLog(cfg), manifest.StoreID))
 }
 
 func stagedLog(c *config.Config) string { return filepath.Clean(c.LogDir) + stagedSuffix }
@@ -69,7 +61,7 @@ func holdsLog(fsys vfs.FS, dir string, storeID [16]byte) bool {
 	return err == nil && found.StoreID == storeID
 }
 
-// MayMigrate checks that the queues would lose nothing in a log as to describes it.
+// MayMigrate checks that the queues would lose nothing in the log that to describes.
 func (r *Recovery) MayMigrate(to *config.Config) error {
 	for q := range r.Catalog.Damaged() {
 		if r.images.of(q.Def.ID) != nil {
@@ -87,22 +79,20 @@ func (r *Recovery) MayMigrate(to *config.Config) error {
 func (f *Files) ReplaceLog(to *config.Config, commits commit.Log) error {
 	manifest := f.Store.Published()
 	_, _ = rand.Read(manifest.StoreID[:]) // never fails
-	cfg := to.Log(manifest.StoreID)
+	cfg := *to
 	if filepath.Clean(to.LogDir) == filepath.Clean(f.Config.LogDir) {
-		cfg.Dir = stagedLog(to)
-		if err := vfs.RemoveAll(to.FS, cfg.Dir); err != nil {
+		cfg.LogDir = stagedLog(to)
+		if err := vfs.RemoveAll(to.FS, cfg.LogDir); err != nil {
 			return err
 		}
 	}
 	// Numbers go on, so that an archive never has two extents of one name.
-	cfg.FirstExtent = (manifest.Resume.Pos.Extent() + 3) &^ 1
-	var err error
-	if manifest.Resume, err = wal.Create(cfg); err != nil {
+	if err := cfg.CreateLog(&manifest, manifest.Resume.Pos.Extent()+2); err != nil {
 		return err
 	}
 	cut := *manifest.Cut
 	cut.Open = nil
-	manifest.Cut, manifest.Log, manifest.Media = &cut, to.Shape(), media.Catalog{}
+	manifest.Cut, manifest.Media = &cut, media.Catalog{}
 	return f.Store.Publish(manifest, commits.SavesAtStop)
 }
 
@@ -127,11 +117,8 @@ func (f *Files) finishMigration(commits commit.Log) error {
 	if err := fsys.Rename(stagedLog(f.Config), dir); err != nil {
 		return err
 	}
-	if err := fsys.SyncDir(filepath.Dir(dir)); err != nil {
-		return err
-	}
 	f.replacedLog = aside
-	return nil
+	return fsys.SyncDir(filepath.Dir(dir))
 }
 
 // EndMigration gives the new log its first images, and then removes the old one, or if that

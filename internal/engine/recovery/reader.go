@@ -84,13 +84,15 @@ func (r *Reader) checked(q *catalog.Queue, run *state.Run, from record.Key, err 
 }
 
 // each passes fn, without the lock, the lane's messages from first to last. An error in reading
-// one ends that, unless skip takes it.
-func (r *Reader) each(ctx context.Context, q *catalog.Queue, l *state.Lane, first, last uint64, skip func(error) bool, fn func(*record.ImageItem) error) (err error) {
+// one ends that, but if lost is not nil, the damaged ones are counted there and passed over.
+func (r *Reader) each(ctx context.Context, q *catalog.Queue, l *state.Lane, first, last uint64, lost *int64, fn func(*record.ImageItem) error) (err error) {
 	for seq, ok := l.NextLive(first); ok && seq <= last; seq, ok = l.NextLive(seq + 1) {
 		item := record.ImageItem{Queue: q.Def.ID, Key: record.Key{Lane: l.ID, Seq: seq}}
 		if item.Message, err = r.Message(q, item.Key); err == nil {
 			r.Monitor.Unlocked(func() { err = fn(&item) })
-		} else if skip(err) || errors.Is(err, monitor.ErrLookAgain) {
+		} else if lost != nil && isDamage(err) {
+			*lost, err = *lost+1, nil
+		} else if errors.Is(err, monitor.ErrLookAgain) {
 			err = nil
 		}
 		if err = cmp.Or(err, context.Cause(ctx), r.Monitor.Stopped()); err != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/errlog"
@@ -220,7 +219,7 @@ func (r *rebuilder) chooseRuns(ctx context.Context, job *rebuildJob) error {
 		case err == nil:
 			job.verified = append(job.verified, run.Ref.File)
 		case errors.Is(err, segment.ErrForgotten):
-		case !errors.Is(err, segment.ErrDamaged) && !errors.Is(err, syscall.EIO):
+		case !isDamage(err):
 			return err
 		case volatile:
 			job.volatile = append(job.volatile, run.Ref)

@@ -93,7 +93,7 @@ func New(parts Parts) *Recovery {
 	if r.damage.source = (logSource{p, r.strategy}); p.Config.Replicator != nil {
 		r.damage.source = groupSource{p}
 	}
-	*r.checkpoints = checkpointer{Parts: p, strategy: r.strategy, images: r.images, holds: r.holds, damage: r.damage, disks: r.disks, room: r.room, last: time.Now()}
+	*r.checkpoints = checkpointer{Parts: p, strategy: r.strategy, images: r.images, holds: r.holds, damage: r.damage, disks: r.disks, room: r.room, Checkpoints: space.Checkpoints{Last: time.Now()}}
 	*r.room = roomMaker{Parts: p, strategy: r.strategy, holds: r.holds, checkpoints: r.checkpoints}
 	*r.files = fileWatch{Parts: p, data: p.Store.Watch(), alarm: monitor.NewAlarm(), strategy: r.strategy, holds: r.holds, damage: r.damage, checkpoints: r.checkpoints, disks: r.disks}
 	*r.rebuilder = rebuilder{Parts: p, strategy: r.strategy, images: r.images, damage: r.damage, checkpoints: r.checkpoints, files: r.files}
@@ -145,7 +145,4 @@ func (r *Recovery) Advanced(newExtent bool) {
 }
 
 // Checkpoints is for the Budget.
-func (r *Recovery) Checkpoints() space.Checkpoints {
-	k := r.checkpoints
-	return space.Checkpoints{Running: k.running, Begun: k.begun, Last: k.last, Failure: k.failure}
-}
+func (r *Recovery) Checkpoints() space.Checkpoints { return r.checkpoints.Checkpoints }

@@ -68,7 +68,7 @@ func (r *roomMaker) shortage(demand space.Demand, growthRefused bool) space.Shor
 	}
 	h, serving := r.holds, r.Monitor.Stopped() == nil
 	pin, _ := h.pin()
-	s.CheckpointsFail = r.checkpoints.failure != nil
+	s.CheckpointsFail = r.checkpoints.Failure != nil
 	s.CheckpointHelps = r.checkpoints.mayTry() && (h.checkpointFreesLog() || h.pinIsUnnamed() || h.checkpointFreesMedia())
 	s.CanRollBack = r.Txs.Logged(pin) != nil
 	s.Releasing = pin != 0 && !s.CanRollBack && s.Backlog.Writing > 0 || serving && r.Log.LacksExtentHeldBy(wal.Replica)
@@ -92,8 +92,8 @@ func (r *roomMaker) rollBackOldest() {
 // whyFull explains a log that cannot grow, and says what to do.
 func (r *roomMaker) whyFull(noGrowth error) (advice string, cause error) {
 	log, manual := r.Log.Status(), r.Config.LogRetention == wal.Manual
-	if cause = noGrowth; r.checkpoints.failure != nil {
-		cause = fmt.Errorf("checkpoints are failing: %w", r.checkpoints.failure)
+	if cause = noGrowth; r.checkpoints.Failure != nil {
+		cause = fmt.Errorf("checkpoints are failing: %w", r.checkpoints.Failure)
 	} else if errors.Is(cause, wal.ErrNoSecondaries) {
 		cause = cmp.Or(log.ExtentError, cause)
 	}
@@ -134,7 +134,7 @@ func (r *roomMaker) reduce(most int) (removed int, err error) {
 	}
 	if r.Log.Status().SecondariesInUse == 0 {
 		r.Monitor.Unlocked(func() { err = reduce() })
-	} else if !r.Txs.AnyLogged() && r.Budget.Log.PauseToReduce() { // or open transactions need the secondaries
+	} else if !r.Txs.AnyLogged() && r.Budget.Log.PauseToReduce() { // open transactions may need the secondaries
 		err = r.whilePaused(reduce)
 	}
 	return removed, err

@@ -85,7 +85,7 @@ func (d *damage) verifyFiles(ctx context.Context, paths []string) error {
 		return nil
 	}
 	paths = slices.Sorted(slices.Values(paths))
-	return d.verifyRuns(ctx, slices.DeleteFunc(slices.Collect(runsOf(d.Catalog.Queues())), func(ref segment.Ref) bool {
+	return d.verifyRuns(ctx, slices.DeleteFunc(d.allRuns(), func(ref segment.Ref) bool {
 		_, wanted := slices.BinarySearch(paths, d.Segments.Path(ref.File))
 		return !wanted
 	}))
@@ -95,7 +95,7 @@ func (d *damage) verifyQueue(ctx context.Context, q *catalog.Queue) (damaged boo
 	if q == nil {
 		return false, nil
 	}
-	for _, ref := range refsOf(q) {
+	for _, ref := range runsOf(q) {
 		if err := cmp.Or(context.Cause(ctx), d.Monitor.Stopped()); err != nil {
 			return false, err
 		} else if err := d.verifyRun(ref); q.Damage() != nil {

@@ -36,8 +36,8 @@ func (r *Recovery) Report(log wal.Status) Report {
 	k := r.checkpoints
 	return Report{
 		Extents: r.holds.extents(log), ImageBytes: r.images.bytes,
-		Checkpoints: k.count, LastCheckpoint: k.last, CheckpointDuration: k.duration, CheckpointBytes: k.bytes,
-		UncheckpointedOps: k.changes(), CheckpointError: k.failure, StartIndex: k.cutIndex, StartTime: k.cutAt,
+		Checkpoints: k.count, LastCheckpoint: k.Last, CheckpointDuration: k.duration, CheckpointBytes: k.bytes,
+		UncheckpointedOps: k.changes(), CheckpointError: k.Failure, StartIndex: k.cutIndex, StartTime: k.cutAt,
 		FilesLost: r.files.lost(), Archive: r.archiver.status(), LastBackup: r.archiver.lastBackup,
 	}
 }

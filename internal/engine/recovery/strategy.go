@@ -30,10 +30,9 @@ type strategy interface {
 
 	// defined follows a definition. q is nil unless it changes a queue that was there.
 	defined(def *object.Def, q *queue)
-	// installed follows a queue's getting the runs of a cut, and checkpointed the manifest.
+	// installed follows a queue's getting the runs of a cut.
 	installed(q *queue)
-	checkpointed()
-	// announce follows a change in the extents.
+	// announce follows a change in the extents, or in those that are needed.
 	announce()
 
 	// dueWork returns when images are next to be written, or the zero time, and how.
@@ -47,8 +46,8 @@ type strategy interface {
 	// replace the explanation of one that nothing helps.
 	describe(*space.Shortage)
 	whyFull(advice string, cause error) (string, error)
-	// takeFreeImages is for a full disk, and reports whether that frees any log.
-	takeFreeImages() bool
+	// takeFreeImages takes those that need no data, when the log or a disk is full.
+	takeFreeImages()
 	// leaveExtent gives up the rest of an extent that has been lost, if the log can.
 	leaveExtent() error
 }
@@ -105,13 +104,12 @@ func (c circular) awaitReady(ctx context.Context) error {
 func (circular) resume() error                                      { return nil }
 func (circular) defined(*object.Def, *queue)                        {}
 func (circular) installed(*queue)                                   {}
-func (c circular) checkpointed()                                    { c.sampleLogUse() }
 func (c circular) announce()                                        { c.sampleLogUse() }
 func (circular) dueWork(time.Time) (time.Time, func() error)        { return time.Time{}, nil }
 func (circular) record(context.Context, []object.ID) error          { return nil }
 func (circular) describe(*space.Shortage)                           {}
 func (circular) whyFull(advice string, cause error) (string, error) { return advice, cause }
-func (circular) takeFreeImages() bool                               { return false }
+func (circular) takeFreeImages()                                    {}
 func (c circular) leaveExtent() error                               { return c.room.advance() }
 
 func (circular) mediaHolder(oldest *queue) wal.Holder {

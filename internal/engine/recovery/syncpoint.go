@@ -161,13 +161,11 @@ func (s *syncpoints) begin(extent uint64) error {
 		manifest = s.Store.Published()
 		return err
 	})
-	cut := state.Cut{}
 	if err == nil {
-		cut = *manifest.Cut
-		cut.Open, err = s.copyPieces(cut.Open, extent)
+		manifest.Cut, manifest.Media = new(*manifest.Cut), media.Catalog{}
+		manifest.Cut.Open, err = s.copyPieces(manifest.Cut.Open, extent)
 	}
 	if err == nil {
-		manifest.Cut, manifest.Media = &cut, media.Catalog{}
 		var encoded []byte
 		s.Monitor.Unlocked(func() { encoded = manifest.Bytes() })
 		_, err = s.write(record.SyncpointBegin, encoded)

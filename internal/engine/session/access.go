@@ -56,12 +56,8 @@ var temporaryNeed = auth.OnQueue(auth.Get, object.DefaultModelQueue)
 
 // queueNeed is what it takes to use the queue of that name, whether or not there
 // is one. An alias or a model answers for itself, not for what it leads to.
-// A temporary queue is its maker's, and takes replies from whoever was told its name.
 func (a *access) queueNeed(right auth.Rights, name string) auth.Need {
-	if !catalog.IsDynamicName(name) {
-		return auth.OnQueue(right, name)
-	}
-	if def := a.catalog.Def(object.QLocal, name); def == nil || catalog.IsTemporary(def) && (right == auth.Put || a.owns(def)) {
+	if a.isOpenTemporary(object.QLocal, name, right == auth.Put) {
 		return auth.Need{}
 	}
 	return auth.OnQueue(right, name)
@@ -69,13 +65,17 @@ func (a *access) queueNeed(right auth.Rights, name string) auth.Need {
 
 // topicNeed is the same for a topic string.
 func (a *access) topicNeed(right auth.Rights, topic string) auth.Need {
-	if !catalog.IsDynamicName(topic) {
-		return auth.OnTopicString(right, topic)
-	}
-	if def := a.catalog.Def(object.Topic, topic); def == nil || catalog.IsTemporary(def) && (right == auth.Publish || a.owns(def)) {
+	if a.isOpenTemporary(object.Topic, topic, right == auth.Publish) {
 		return auth.Need{}
 	}
 	return auth.OnTopicString(right, topic)
+}
+
+// isOpenTemporary is true if a name needs no right. A temporary queue or topic is its maker's,
+// and takes replies from whoever was told its name; anyone may learn that it has gone.
+func (a *access) isOpenTemporary(kind object.Kind, name string, sending bool) bool {
+	def := a.catalog.Def(kind, name)
+	return catalog.IsDynamicName(name) && (def == nil || catalog.IsTemporary(def) && (sending || a.owns(def)))
 }
 
 // subscriptionGuard is for using, replacing or deleting a subscription that exists.

@@ -151,10 +151,13 @@ func (h *Hub) Deleted(id object.ID) {
 	}
 }
 
-// ReviewAccess follows a change of users or rights. It ends the sessions that could no longer
-// connect, and wakes the consumers that wait for what they may no longer have. It may
-// release the lock.
-func (h *Hub) ReviewAccess() {
+// ReviewAccess follows a change to an object. If that bears on rights, it ends the sessions that
+// could no longer connect, and wakes the consumers that wait for what they may no longer have.
+// It may release the lock.
+func (h *Hub) ReviewAccess(changed object.Kind) {
+	if !auth.Concerns(changed) {
+		return
+	}
 	var poison []*dispatch.Delivery
 	for _, s := range h.sessions {
 		err := s.access.authorize(auth.Need{})

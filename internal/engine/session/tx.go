@@ -25,7 +25,7 @@ type Tx struct {
 	timeout *time.Timer
 }
 
-// owner is what the rest of the engine sees of it.
+// owner is what the rest of the engine sees of a Tx.
 type owner struct{ *Tx }
 
 func (o owner) String() string    { return o.session.String() }
@@ -125,11 +125,11 @@ func (tx *Tx) Ack(d *dispatch.Delivery, keep bool) error {
 	if err := cmp.Or(tx.err, tx.work.TakesMore(), s.holds(d)); err != nil {
 		return err
 	}
-	err := tx.work.Get(d, keep, now)
-	if err == nil {
-		tx.joined()
+	if err := tx.work.Get(d, keep, now); err != nil {
+		return err
 	}
-	return err
+	tx.joined()
+	return nil
 }
 
 // Commit never blocks. It calls done, if not nil, once: with nil when all the work

@@ -65,11 +65,12 @@ func (r *Request) Waiting() (until time.Time) {
 
 // Finish gives up the caller's places, and counts its wait.
 func (b *Budget) Finish(r *Request, now time.Time) {
-	switch m, waited := b.signals.Meter, now.Sub(r.waitingSince); {
+	switch m := b.signals.Meter; {
 	case r.waitingSince.IsZero():
 	case r.forBuffer:
-		m.BufferWait.Add(waited)
+		m.BufferWait.Add(now.Sub(r.waitingSince))
 	default:
+		waited := now.Sub(r.waitingSince)
 		if m.RoomWait.Add(waited); r.ticket != 0 {
 			m.Troubles(now).LogWait += waited
 		}
@@ -184,7 +185,7 @@ func (b *Budget) AdmitToReserves(r *Request, bytes int64) error {
 	if !d.lookWanted {
 		d.WantLook(r.Now)
 	}
-	need := d.unflushed() + inRuns(bytes) + d.forMoves()
+	need := d.needed() + inRuns(bytes)
 	if r.Purpose == Backout {
 		need += d.forPadding() - d.forMoves()
 	}

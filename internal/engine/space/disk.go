@@ -133,13 +133,13 @@ func (d *Disk) WantLook(now time.Time) {
 	}
 }
 
-// DemandLook asks for one even so.
+// DemandLook asks for a look, however recent the last.
 func (d *Disk) DemandLook() {
 	d.lookWanted = true
 	d.load.signals.WorkWanted()
 }
 
-// LookWanted is true from either of those until the look has ended.
+// LookWanted is true from when one is asked for until the look has ended.
 func (d *Disk) LookWanted() bool { return d.lookWanted }
 
 // NextLook is when a full disk is to be looked at again; zero if it is not full.

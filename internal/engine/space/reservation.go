@@ -33,7 +33,7 @@ func (l *Log) Reserve(r *Reservation, to Reservation) {
 	}
 }
 
-// Reserved is the total.
+// Reserved is the sum of all reservations.
 func (l *Log) Reserved() int64 { return l.reserved }
 
 // ReserveForGet makes a reservation cover one more persistent get, in a transaction that has

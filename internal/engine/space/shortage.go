@@ -130,7 +130,7 @@ func (l *Log) CanSwitchFiles() bool {
 	return rest <= l.load.limits.ExtentSize/4 && l.Unreserved() >= rest
 }
 
-// PauseToSwitchFiles follows that.
+// PauseToSwitchFiles comes before the switch, if CanSwitchFiles has allowed one.
 func (l *Log) PauseToSwitchFiles() { l.Pause(l.Unreserved() - l.restOfExtent()) }
 
 // KeptWhenReducing is the room that must be left when spare extents are removed.

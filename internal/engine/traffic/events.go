@@ -13,24 +13,14 @@ import (
 const performanceEventQueue = "SYSTEM.ADMIN.PERFM.EVENT"
 
 // CheckDepth follows a change in a queue's depth.
-func (m *Mover) CheckDepth(q *dispatch.Queue) {
-	if m.Catalog.Limits.DepthEvents {
-		if event, due := q.DepthEvent(); due {
-			m.putDepthEvent(q, event)
-		}
-	}
-}
+func (m *Mover) CheckDepth(q *dispatch.Queue) { m.putDepthEvent(q, q.DepthEvent) }
 
-func (m *Mover) foundFull(q *dispatch.Queue) {
-	if m.Catalog.Limits.DepthEvents {
-		if event, due := q.FoundFull(); due {
-			m.putDepthEvent(q, event)
-		}
+// putDepthEvent asks next for an event only while those are switched on.
+func (m *Mover) putDepthEvent(q *dispatch.Queue, next func() (dispatch.Event, bool)) {
+	if !m.Catalog.Limits.DepthEvents {
+		return
 	}
-}
-
-func (m *Mover) putDepthEvent(q *dispatch.Queue, why dispatch.Event) {
-	if q.Def.Name != performanceEventQueue {
+	if why, due := next(); due && q.Def.Name != performanceEventQueue {
 		m.putEvent(performanceEventQueue, dispatch.Event{Name: "Perfm Event", Value: 45}, why,
 			map[string]any{"baseObjectName": q.Def.Name, "currentQueueDepth": q.Depth, "msgEnqCount": q.Meter.Puts, "msgDeqCount": q.Meter.Gets})
 	}

@@ -156,9 +156,7 @@ func (s *laneSweep) expire() error {
 	m, wait := s.mover, s.batchFull()
 	for len(s.due) > 0 && m.Monitor.Stopped() == nil {
 		c, n := m.NewCommit(nil, nil), min(len(s.due), m.Budget.Log.OpsPerEntry())
-		for _, d := range s.due[:n] {
-			c.remove(d)
-		}
+		c.remove(s.due[:n]...)
 		s.due = s.due[n:]
 		c.Settled = func(err error) {
 			if err == nil {

@@ -83,8 +83,10 @@ func (m *Mover) NewCommit(client *commit.Order, done func(error)) *Commit {
 	return c
 }
 
-func (c *Commit) remove(d *dispatch.Delivery) {
-	c.Ops, c.removing = append(c.Ops, d.RemoveOp()), append(c.removing, d)
+func (c *Commit) remove(deliveries ...*dispatch.Delivery) {
+	for _, d := range deliveries {
+		c.Ops, c.removing = append(c.Ops, d.RemoveOp()), append(c.removing, d)
+	}
 }
 
 func (c *Commit) logBytes() int {

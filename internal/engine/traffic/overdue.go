@@ -63,7 +63,7 @@ func (s *Sweeper) serveOverdue(q *dispatch.Queue) {
 			s.expireWaiting(q, l, &o.expiry[l.ID/record.Volatile])
 		}
 	}
-	q.Overdue = q.Overdue && waiting // or it has been emptied meanwhile
+	q.Overdue = q.Overdue && waiting // a clear may have ended that state meanwhile
 }
 
 func (s *Sweeper) expireWaiting(q *dispatch.Queue, l *state.Lane, scan *expiryScan) {

@@ -84,7 +84,7 @@ func (m *Mover) moveAll(deliveries []*dispatch.Delivery, move func(context.Conte
 			continue
 		}
 		m.Record(dispatch.GiveBack([]*dispatch.Delivery{d}, dispatch.Released, false))
-		if !errors.Is(err, monitor.ErrLookAgain) { // or it has been cleared
+		if !errors.Is(err, monitor.ErrLookAgain) { // which means that it has been cleared or deleted
 			failed(d, err)
 		}
 	}

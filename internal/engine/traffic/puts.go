@@ -77,7 +77,8 @@ func (m *Mover) AnswerFull(r *space.Request, q *txn.Queue, op []record.Op, full 
 	if m.mayBeResend(op) || m.Budget.Hold(r, q.Def.ID, q.FullWait) {
 		return space.ErrNotYet
 	}
-	m.foundFull(m.Dispatcher.Queue(q.Def.ID))
+	found := m.Dispatcher.Queue(q.Def.ID)
+	m.putDepthEvent(found, found.FoundFull)
 	return full
 }
 
@@ -154,7 +155,6 @@ func (m *Mover) move(r *space.Request, c *Commit, to *catalog.Queue) error {
 			c.claims = append(c.claims, m.Txs.Claim(q, &c.Ops[i], nil))
 		}
 	}
-	c.HasPuts = true
 	m.Budget.Group.Moved(logBytes)
 	m.Pipeline.Append(&c.Entry)
 	return nil

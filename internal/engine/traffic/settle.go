@@ -34,12 +34,12 @@ func (m *Mover) Remove(client *dispatch.Client, deliveries []*dispatch.Delivery,
 			if failure = cmp.Or(failure, err); err == nil {
 				removed += len(part)
 			}
-			if left--; left == 0 && failure != nil && removed > 0 {
+			if left--; left > 0 {
+				return
+			} else if failure != nil && removed > 0 {
 				failure = reason.OutcomeUnknown.Errorf("only %d of %d messages were removed: %w", removed, len(deliveries), failure)
 			}
-			if left == 0 {
-				m.Monitor.Confirm(done, failure)
-			}
+			m.Monitor.Confirm(done, failure)
 		}
 		m.Pipeline.Submit(&c.Entry)
 	}
@@ -50,9 +50,7 @@ func (m *Mover) Remove(client *dispatch.Client, deliveries []*dispatch.Delivery,
 func (m *Mover) Record(r dispatch.Returned) (poison []*dispatch.Delivery) {
 	for part := range slices.Chunk(r.Accepted, m.Budget.Log.OpsPerEntry()) {
 		c := m.NewCommit(nil, nil)
-		for _, d := range part {
-			c.remove(d)
-		}
+		c.remove(part...)
 		m.Pipeline.Submit(&c.Entry)
 	}
 	for part := range slices.Chunk(r.Failed, m.Budget.Log.OpsPerEntry()) {
