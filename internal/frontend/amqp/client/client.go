@@ -128,7 +128,7 @@ func (c *Client) use(ctx context.Context, waitEnd backend.WaitEnd, try func(*con
 		case <-giveUp:
 			return err
 		case <-ctx.Done():
-			return reason.ConnectionBroken.Errorf("%w, with no connection: %s", context.Cause(ctx), withoutReason(err))
+			return reason.ConnectionBroken.Errorf("%w, with no connection: %s", context.Cause(ctx), reason.Text(err))
 		}
 	}
 }

@@ -285,7 +285,7 @@ func (c *conn) fail(cause error) {
 	if c.err != nil {
 		return
 	}
-	c.err = reason.ConnectionBroken.Errorf("the connection to %s was lost: %s", c.address, withoutReason(cause))
+	c.err = reason.ConnectionBroken.Errorf("the connection to %s was lost: %s", c.address, reason.Text(cause))
 	c.out = nil
 	close(c.broken)
 	_ = c.raw.Close() // not the TLS layer, whose Close writes

@@ -45,18 +45,10 @@ func fromPeer(e *frame.Error) error {
 	return code.Errorf("%s", strings.TrimSuffix(e.Description, fmt.Sprintf(" (reason %v)", code)))
 }
 
-// withoutReason is err's text, for an error that is to have another reason code.
-func withoutReason(err error) string {
-	if e, ok := errors.AsType[*reason.Error](err); ok {
-		return e.Cause.Error()
-	}
-	return err.Error()
-}
-
 // outcomeUnknown does not wrap its cause, since matching that would suggest that
 // nothing has happened.
 func outcomeUnknown(cause error) error {
-	return reason.OutcomeUnknown.Errorf("the work was sent, and its answer was lost (%s); check whether it happened before repeating it", withoutReason(cause))
+	return reason.OutcomeUnknown.Errorf("the work was sent, and its answer was lost (%s); check whether it happened before repeating it", reason.Text(cause))
 }
 
 // verdict turns the state in which the queue manager settled a transfer into an error.

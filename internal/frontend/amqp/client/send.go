@@ -60,7 +60,7 @@ func (c *conn) put(ctx context.Context, to backend.Destination, msg *message.Mes
 		if err != nil && reason.Of(err) == reason.QueueDeleted {
 			// Without a kept link, this put would not have found the queue.
 			l.retire()
-			err = reason.UnknownObject.Errorf("%s", withoutReason(err))
+			err = reason.UnknownObject.Errorf("%s", reason.Text(err))
 		}
 		done(state, err)
 	})

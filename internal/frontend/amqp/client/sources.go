@@ -150,7 +150,7 @@ func (c *Client) Subscribe(ctx context.Context, s backend.Subscription) (backend
 func (cu *cursor) Next(ctx context.Context, waitEnd backend.WaitEnd) (d backend.Delivery, err error) {
 	if cu.reopen == nil {
 		if d, err = cu.next(ctx, waitEnd); isTransient(err) {
-			err = reason.ConnectionBroken.Errorf("%s; %s", withoutReason(err), cu.advice)
+			err = reason.ConnectionBroken.Errorf("%s; %s", reason.Text(err), cu.advice)
 		}
 		return d, err
 	}
