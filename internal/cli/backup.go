@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -35,34 +34,9 @@ func absolute(paths ...*string) (err error) {
 	return err
 }
 
-// interruptibleWork is interruptible for work done in this process, which then ends
-// with the same error as a call to the queue manager would.
-func interruptibleWork() context.Context {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	context.AfterFunc(interruptible(), func() { cancel(control.ErrInterrupted) })
-	return ctx
-}
-
-// steps is a progress bar for each step of a long job.
-type steps struct {
-	*progress
-	app  *app
-	step string
-}
-
-func (a *app) newSteps() *steps { return &steps{progress: &progress{}, app: a} }
-
-func (s *steps) report(p offline.Progress) {
-	if p.Step != s.step {
-		s.clear()
-		s.step, s.progress = p.Step, s.app.newProgress(p.Step+" (KiB)")
-	}
-	s.show(p.Done>>10, p.Total>>10)
-}
-
 func backupCommand(a *app) *cobra.Command {
 	var dir string
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "backup DIR",
 		Short: "Copy a queue manager, running or stopped, as it is at one instant",
 		Long: `Copy a queue manager's definitions, persistent messages and qm.ini into DIR, which
@@ -84,30 +58,23 @@ Any member of a group can be backed up, and restores as a standalone queue manag
 			}
 			return err
 		},
-	}
+	})
 	oneFolder(cmd, &dir)
-	a.qmgrFlag(cmd)
-	a.jsonFlag(cmd)
 	return cmd
 }
 
 func backUp(a *app, dir string) (*offline.Backup, error) {
-	bar := a.newSteps()
-	defer func() { bar.clear() }()
-	_, c, err := a.dial()
-	if errors.Is(err, control.ErrNotRunning) {
-		qm, err := a.load()
-		if err != nil {
-			return nil, err
-		}
-		return offline.BackUpStopped(interruptibleWork(), qm, dir, bar.report)
-	} else if err != nil {
+	ctx, bar := interruptible(), a.newProgress("")
+	defer bar.clear()
+	b, err := follow(ctx, a, control.BackUp, dir, func(p control.Progress) { bar.step(offline.Progress(p)) })
+	if !errors.Is(err, control.ErrNotRunning) {
+		return b, err
+	}
+	qm, err := a.load()
+	if err != nil {
 		return nil, err
 	}
-	defer c.Close()
-	return control.BackUp.Follow(interruptible(), c, dir, func(p control.Progress) {
-		bar.report(offline.Progress{Step: p.Step, Done: p.Done, Total: p.Total})
-	})
+	return offline.BackUpStopped(ctx, qm, dir, bar.step)
 }
 
 func backupMemberText(m *offline.Member) string {

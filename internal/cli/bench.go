@@ -44,7 +44,7 @@ type benchmark struct {
 
 func benchCommand(a *app) *cobra.Command {
 	b := &benchmark{app: a, each: 2 * time.Second, Results: []bench.Result{}}
-	cmd := &cobra.Command{
+	cmd := a.newCommand(&cobra.Command{
 		Use:   "bench [DIR]",
 		Short: "Measure a disk, and persistent messaging on it or on any AMQP 1.0 broker",
 		Long: `Measure the sync rate of the disk that holds DIR, then persistent messaging on a
@@ -63,13 +63,13 @@ random names. Every message is verified. It loads the disk or the broker fully.`
 			if err := b.checkFlags(); err != nil {
 				return err
 			}
-			err := b.run(interruptibleWork())
+			err := b.run(interruptible())
 			if a.asJSON && b.steps > 0 {
 				err = errors.Join(err, a.printJSON(b))
 			}
 			return err
 		},
-	}
+	})
 	f := cmd.Flags()
 	f.StringVar(&b.urlText, "url", "", "measure the broker at this `URL`: amqp[s]://[user:password@]host[:port]")
 	f.StringVarP(&a.qmgr, "qmgr", "m", "", "measure this running queue manager over AMQP, and define and delete the queues there (`name`)")
@@ -78,7 +78,6 @@ random names. Every message is verified. It loads the disk or the broker fully.`
 	f.IntSliceVar(&b.clients, "clients", []int{1, 4, 16, 64}, "the `numbers` of clients to run each with")
 	f.StringVar(&b.size, "size", "2KiB", "the `size` of a message's body")
 	f.Var(duration(&b.each), "time", "how long each measurement lasts")
-	a.jsonFlag(cmd)
 	return cmd
 }
 
@@ -146,16 +145,8 @@ func (b *benchmark) measureDisk(ctx context.Context, scratch string) error {
 }
 
 func (b *benchmark) measureBroker(ctx context.Context) error {
-	var admin *control.Client
-	if b.app.qmgr != "" {
-		var err error
-		if _, admin, err = b.app.dial(); err != nil {
-			return err
-		}
-		defer admin.Close()
-	}
 	if b.url == nil {
-		p, err := control.Describe.Call(ctx, admin, control.None{})
+		p, err := call(ctx, b.app, control.Describe, control.None{})
 		if err != nil {
 			return err
 		}
@@ -169,8 +160,8 @@ func (b *benchmark) measureBroker(ctx context.Context) error {
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
-	if admin != nil {
-		return b.measureMessaging(ctx, administered{broker, admin})
+	if b.app.qmgr != "" {
+		return b.measureMessaging(ctx, administered{broker, b.app})
 	}
 	return b.measureMessaging(ctx, broker)
 }
@@ -214,7 +205,7 @@ func (b *benchmark) deleteQueue(broker bench.Broker, name string) {
 // administered is a queue manager on this machine, whose queues MQSC makes and deletes.
 type administered struct {
 	bench.Broker
-	admin *control.Client
+	app *app
 }
 
 func (q administered) Create(ctx context.Context, queue string) error {
@@ -236,7 +227,7 @@ func retryWhileInUse(ctx context.Context, step func() error) error {
 }
 
 func (q administered) mqsc(ctx context.Context, command string) error {
-	result, err := control.MQSC.Call(ctx, q.admin, mqsc.Command{Text: command})
+	result, err := call(ctx, q.app, control.MQSC, mqsc.Command{Text: command})
 	if err == nil && result.Outcome != mqsc.OK {
 		if err = fmt.Errorf("%s: %s", command, result.Text); result.Reason == reason.ObjectInUse {
 			err = reason.ObjectInUse.Errorf("%w", err)

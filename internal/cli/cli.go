@@ -99,6 +99,9 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
+// Commands gives the tree of commands, for making man pages and completions of it.
+func Commands() *cobra.Command { return rootCommand(new(app)) }
+
 func rootCommand(a *app) *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
@@ -171,10 +174,15 @@ func oneQueue(_ *cobra.Command, args []string) error {
 }
 
 // interruptible ends at the first Ctrl-C or SIGTERM, so that a command can finish
-// its step and say how far it came. The second has its usual effect.
+// its step and say how far it came. The second has its usual effect. Work in this
+// process ends with the same error as a call to the queue manager would.
 func interruptible() context.Context {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
+	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, cancel := context.WithCancelCause(context.Background())
+	context.AfterFunc(signalled, func() {
+		stop()
+		cancel(control.ErrInterrupted)
+	})
 	return ctx
 }
 
@@ -201,12 +209,13 @@ func (a *app) loadNamed(name string) (*home.QMgr, error) {
 }
 
 // locate is load without qm.ini, in which a slip must not put a running queue
-// manager out of reach.
+// manager out of reach. It fills in a.qmgr.
 func (a *app) locate() (*home.QMgr, error) {
 	h, name, err := a.choose(a.qmgr)
 	if err != nil {
 		return nil, err
 	}
+	a.qmgr = name
 	return located(h, name), nil
 }
 
@@ -223,25 +232,49 @@ func (a *app) dial() (*home.QMgr, *control.Client, error) {
 	return qm, c, err
 }
 
-// qmgrFlag adds -m.
-func (a *app) qmgrFlag(cmd *cobra.Command) {
-	cmd.Flags().StringVarP(&a.qmgr, "qmgr", "m", "", "the queue manager's `name`, if the home has several and no default")
-	_ = cmd.RegisterFlagCompletionFunc("qmgr", a.completeQMgrs)
+// call makes one call on the running queue manager.
+func call[P, R any](ctx context.Context, a *app, op control.Op[P, R], params P) (R, error) {
+	return follow(ctx, a, op, params, func(control.Progress) {})
 }
 
-// qmgrArg lets the queue manager be named by the only argument, or by -m.
-func (a *app) qmgrArg(cmd *cobra.Command) {
-	a.qmgrFlag(cmd)
-	cmd.ValidArgsFunction = upTo(1, a.completeQMgrs)
-	cmd.Args = func(_ *cobra.Command, args []string) error {
-		if len(args) > 1 || len(args) == 1 && a.qmgr != "" && a.qmgr != args[0] {
-			return errors.New("name one queue manager")
-		}
-		if len(args) == 1 {
-			a.qmgr = args[0]
-		}
-		return nil
+// follow is call for one that reports its progress.
+func follow[P, R any](ctx context.Context, a *app, op control.Op[P, R], params P, report func(control.Progress)) (result R, err error) {
+	_, c, err := a.dial()
+	if err != nil {
+		return result, err
 	}
+	defer c.Close()
+	if ctx.Err() != nil { // while it was connecting
+		return result, context.Cause(ctx)
+	}
+	return op.Follow(ctx, c, params, report)
+}
+
+// newCommand adds --json, which all of keelq's own commands have.
+func (a *app) newCommand(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVar(&a.asJSON, "json", false, "report as JSON")
+	return cmd
+}
+
+// qmgrCommand is newCommand for one that is about a queue manager. That is named by -m,
+// or by the only argument if the command's usage ends in [QM].
+func (a *app) qmgrCommand(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().StringVarP(&a.qmgr, "qmgr", "m", "", "the queue manager's `name`, if the home has several and no default")
+	_ = cmd.RegisterFlagCompletionFunc("qmgr", a.completeQMgrs)
+	if strings.HasSuffix(cmd.Use, " [QM]") {
+		cmd.Args, cmd.ValidArgsFunction = a.oneQMgr, upTo(1, a.completeQMgrs)
+	}
+	return a.newCommand(cmd)
+}
+
+func (a *app) oneQMgr(_ *cobra.Command, args []string) error {
+	if len(args) > 1 || len(args) == 1 && a.qmgr != "" && a.qmgr != args[0] {
+		return errors.New("name one queue manager")
+	}
+	if len(args) == 1 {
+		a.qmgr = args[0]
+	}
+	return nil
 }
 
 // noted adds to an error what the command had done by then, on a line of its own.

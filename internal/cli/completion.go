@@ -30,11 +30,7 @@ func (a *app) completeQMgrs(_ *cobra.Command, _ []string, prefix string) ([]stri
 }
 
 func (a *app) completeQueues(_ *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
-	var names []string
-	if _, c, err := a.dial(); err == nil {
-		defer c.Close()
-		names, _ = control.QueueNames.Call(context.Background(), c, control.None{})
-	}
+	names, _ := call(context.Background(), a, control.QueueNames, control.None{})
 	return startingWith(prefix, names)
 }
 

@@ -27,7 +27,7 @@ func createCommand(a *app) *cobra.Command {
 	o.LogType = "circular"
 	log := logOptions{Settings: &o.Settings}
 	var description, deadLetterQueue string
-	cmd := &cobra.Command{
+	cmd := a.newCommand(&cobra.Command{
 		Use:   "create QM",
 		Short: "Make a queue manager",
 		Example: `  keelq create QM1
@@ -62,7 +62,7 @@ func createCommand(a *app) *cobra.Command {
 			created := map[string]string{"name": qm.Name, "dataDir": qm.DataDir, "logDir": qm.LogDir}
 			return a.report(created, "Created queue manager %s in %s\n%s", qm.Name, qm.DataDir, startHint(qm.Name, a.homeFlag))
 		},
-	}
+	})
 	f := cmd.Flags()
 	log.addFlags(cmd)
 	f.Var(number(&o.LogBufferPages, 1), "log-buffer-pages", "the most 4 KiB pages in one log write (default 512)")
@@ -74,7 +74,6 @@ func createCommand(a *app) *cobra.Command {
 	f.StringVar(&description, "description", "", "a `text` that describes it (DESCR)")
 	f.BoolVar(&o.isDefault, "default", false, "make it the one that commands use when they name none")
 	groupFlags(cmd, &o.Group)
-	a.jsonFlag(cmd)
 	return cmd
 }
 

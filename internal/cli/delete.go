@@ -16,18 +16,15 @@ import (
 
 func deleteCommand(a *app) *cobra.Command {
 	var yes bool
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:     "delete [QM]",
 		Short:   "Remove a stopped queue manager, with its messages and its log",
 		Example: "  keelq delete TEST",
 		RunE: func(*cobra.Command, []string) error {
 			if asking := !yes && isTerminal(a.stdin); asking || a.qmgr == "" {
-				qm, err := a.locate()
-				if err != nil {
+				switch _, err := a.locate(); {
+				case err != nil:
 					return err
-				}
-				a.qmgr = qm.Name
-				switch {
 				case asking && !agrees(a, "Delete queue manager "+a.qmgr+" and all its messages?"):
 					return errors.New("nothing was deleted")
 				case !asking && !yes:
@@ -39,10 +36,8 @@ func deleteCommand(a *app) *cobra.Command {
 			}
 			return a.report(map[string]string{"deleted": a.qmgr}, "Deleted queue manager %s.", a.qmgr)
 		},
-	}
-	a.qmgrArg(cmd)
+	})
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	a.jsonFlag(cmd)
 	return cmd
 }
 

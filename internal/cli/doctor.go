@@ -18,7 +18,7 @@ import (
 
 func doctorCommand(a *app) *cobra.Command {
 	timeout := 10 * time.Second
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "doctor [QM]",
 		Short: "Say what is wrong or about to be, and how to fix it",
 		Long: `Examine a queue manager's log, disks, queues and group. It changes nothing.
@@ -39,10 +39,8 @@ something is critical, as a queue manager that is stopped or does not answer is.
 			}
 			return nil
 		},
-	}
-	a.qmgrArg(cmd)
+	})
 	cmd.Flags().Var(duration(&timeout), "timeout", "how long the queue manager has to answer; 0 for no limit")
-	a.jsonFlag(cmd)
 	return cmd
 }
 

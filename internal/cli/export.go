@@ -58,7 +58,7 @@ func exportCommand(a *app) *cobra.Command {
 	var o exportOptions
 	var formatName string
 	var allowLoss bool
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "export QUEUE [FILE]",
 		Short: "Write a queue's messages to a file, or to standard output",
 		Long: `Write a queue's messages, delayed ones too, to a file or to standard output.
@@ -88,9 +88,8 @@ in the file, so an interrupted export loses nothing.`,
 			}
 			return cmp.Or(a.report(r, "Exported %s from %s to %s; %s.", plural(r.Exported, "message"), o.Queue, o.file, fate), err)
 		},
-	}
+	})
 	queueAndFile(a, cmd, &o.Queue, &o.file)
-	a.qmgrFlag(cmd)
 	sourceFlags(cmd, &o.Source)
 	f := cmd.Flags()
 	f.StringVar(&formatName, "format", "jsonl", "the file's `format`: jsonl (JSON Lines) or dmpmqmsg")
@@ -101,7 +100,6 @@ in the file, so an interrupted export loses nothing.`,
 	for _, flag := range []string{"consume", "count", "id", "correlation-id", "selector"} {
 		cmd.MarkFlagsMutuallyExclusive("intact", flag)
 	}
-	a.jsonFlag(cmd)
 	completeFlag(cmd, "format", "jsonl", "dmpmqmsg")
 	return cmd
 }

@@ -20,7 +20,7 @@ type getOptions struct {
 
 func getCommand(a *app) *cobra.Command {
 	var o getOptions
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "get QUEUE",
 		Short: "Print a message and remove it",
 		Long: `Print a message's body and a newline, and remove the message.
@@ -37,7 +37,7 @@ is reason 2033.`,
 			}
 			return getMessages(a, args[0], &o)
 		},
-	}
+	})
 	cmd.Flags().BoolVarP(&o.all, "all", "a", false, "get until the queue is empty")
 	getFlags(a, cmd, &o)
 	return cmd
@@ -45,7 +45,7 @@ is reason 2033.`,
 
 func browseCommand(a *app) *cobra.Command {
 	o := getOptions{GetParams: control.GetParams{Browse: true}, all: true}
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "browse QUEUE",
 		Short: "Print a queue's messages and leave them there",
 		Long:  "Print the body of each message that could be got now, and a newline. The messages stay.",
@@ -53,7 +53,7 @@ func browseCommand(a *app) *cobra.Command {
   keelq browse ORDERS --selector "region = 'EU'" --count 10 --json
   keelq browse SYSTEM.DEAD.LETTER.QUEUE --handles`,
 		RunE: func(_ *cobra.Command, args []string) error { return getMessages(a, args[0], &o) },
-	}
+	})
 	getFlags(a, cmd, &o)
 	cmd.Flags().BoolVar(&o.Handles, "handles", false, "show each message's handle, for --handle: in JSON, or else before the body and a tab")
 	return cmd
@@ -61,12 +61,11 @@ func browseCommand(a *app) *cobra.Command {
 
 func getFlags(a *app, cmd *cobra.Command, o *getOptions) {
 	cmd.Args, cmd.ValidArgsFunction = oneQueue, upTo(1, a.completeQueues)
-	a.qmgrFlag(cmd)
 	sourceFlags(cmd, &o.Source)
 	f := cmd.Flags()
 	f.VarP(durationOrForever(&o.Wait), "wait", "w", "wait this long for each message, or \"forever\"")
 	f.BoolVar(&o.raw, "raw", false, "print no newline after a body")
-	f.BoolVar(&a.asJSON, "json", false, "print each message, with its ids and properties, as a line of JSON")
+	f.Lookup("json").Usage = "print each message, with its ids and properties, as a line of JSON"
 	cmd.MarkFlagsMutuallyExclusive("raw", "json")
 }
 

@@ -37,20 +37,13 @@ func groupChange[P any](a *app, cmd *cobra.Command, op control.Op[P, *roster.Sta
 		if err != nil {
 			return usageError{err}
 		}
-		qm, c, err := a.dial()
+		g, err := call(interruptible(), a, op, params)
 		if err != nil {
 			return err
 		}
-		defer c.Close()
-		g, err := op.Call(interruptible(), c, params)
-		if err != nil {
-			return err
-		}
-		return a.report(g, "%s", say(qm.Name, params, g))
+		return a.report(g, "%s", say(a.qmgr, params, g))
 	}
-	a.qmgrFlag(cmd)
-	a.jsonFlag(cmd)
-	return cmd
+	return a.qmgrCommand(cmd)
 }
 
 func groupAddCommand(a *app) *cobra.Command {
@@ -113,7 +106,7 @@ temporary queues are lost.`,
 
 func groupDissolveCommand(a *app) *cobra.Command {
 	var confirmed bool
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "dissolve [QM]",
 		Short: "Make a stopped member a standalone queue manager",
 		Long: `Make a stopped member a standalone queue manager, with all that its log holds.
@@ -136,9 +129,7 @@ two queue managers would deliver the same messages.`,
 			}
 			return a.report(map[string]string{"dissolved": qm.Name}, "Queue manager %s stands alone. %s", qm.Name, startHint(qm.Name, a.homeFlag))
 		},
-	}
-	a.qmgrArg(cmd)
+	})
 	cmd.Flags().BoolVar(&confirmed, "others-are-gone", false, "confirm that no other member will run again")
-	a.jsonFlag(cmd)
 	return cmd
 }

@@ -30,7 +30,7 @@ type certsOptions struct {
 
 func groupCertsCommand(a *app) *cobra.Command {
 	o := certsOptions{days: defaultCertDays}
-	cmd := &cobra.Command{
+	cmd := a.newCommand(&cobra.Command{
 		Use:   "certs NAME...",
 		Short: "Make the certificates with which members know each other",
 		Long: `Make NAME.crt and NAME.key for each member. The group's authority, ca.crt and ca.key,
@@ -52,12 +52,11 @@ and so read and change every message. Keep ca.key away from the members' hosts.`
 			return a.report(map[string][]string{"written": written}, "Wrote %s.\nStart member %s with: --peer-cert %s --peer-key %s --peer-ca %s",
 				strings.Join(written, ", "), names[0], shellQuote(o.path(names[0], ".crt")), shellQuote(o.path(names[0], ".key")), shellQuote(o.path(authorityName, ".crt")))
 		},
-	}
+	})
 	f := cmd.Flags()
 	f.StringVar(&o.dir, "dir", ".", "the `folder` of the files")
 	f.Var(number(&o.days, 1), "days", "how long the members' certificates last, if the authority does")
 	f.BoolVar(&o.renew, "renew", false, "replace a member's files that exist")
-	a.jsonFlag(cmd)
 	return cmd
 }
 

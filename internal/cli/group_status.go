@@ -16,7 +16,7 @@ import (
 )
 
 func groupStatusCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{
+	return a.qmgrCommand(&cobra.Command{
 		Use:   "status [QM]",
 		Short: "Show the members, with their roles and their lag",
 		Long: `Show the group as the member on this machine sees it.
@@ -48,10 +48,7 @@ exit code, use keelq doctor.`,
 				printMembers(w, p.Group)
 			})
 		},
-	}
-	a.qmgrArg(cmd)
-	a.jsonFlag(cmd)
-	return cmd
+	})
 }
 
 // noGroup says why a process has no group to show.

@@ -20,6 +20,10 @@ import (
 
 const ibmGroup = "ibm"
 
+// FlagsAnnotation lists the flags of a command that parses its own: a line for
+// each, with a tab between the flag and its help.
+const FlagsAnnotation = "flags"
+
 // IBM's exit codes for control commands.
 const (
 	ibmRunning      = 5
@@ -87,18 +91,20 @@ func argsForProgramName(root *cobra.Command, args []string) []string {
 }
 
 func ibmToCobra(a *app, c ibmCommand) *cobra.Command {
+	var flags string
+	for _, f := range c.flags {
+		if f.help != "" {
+			flags += "  " + f.name + " " + f.value + "\t" + f.help + "\n"
+		}
+	}
 	cmd := &cobra.Command{
 		Use: c.use, Short: "As " + c.native + ", with IBM's flags and exit codes", Example: c.example,
-		DisableFlagParsing: true, ValidArgsFunction: a.completeQMgrs, Annotations: c.annotations(),
+		DisableFlagParsing: true, ValidArgsFunction: a.completeQMgrs, Annotations: map[string]string{FlagsAnnotation: flags},
 	}
 	cmd.SetHelpFunc(func(*cobra.Command, []string) {
 		fmt.Fprintf(a.stdout, "%s\n\nUsage:\n  %s\n\nExamples:\n  %s\n\nFlags:\n", cmd.Short, c.use, c.example)
 		t := newTable(a.stdout)
-		for _, f := range c.flags {
-			if f.help != "" {
-				t.row("  "+f.name+" "+f.value, f.help)
-			}
-		}
+		fmt.Fprint(t, flags)
 		t.row("  --home folder", "the folder of all queue managers")
 		t.Flush()
 	})

@@ -64,12 +64,7 @@ func ibmMedia(a *app, op mediaOp, args *ibmArgs, success string) (r admin.MediaR
 		return r, usagef(`name the object, or give "*" for all`)
 	}
 	a.qmgr = args.values["-m"]
-	qm, err := a.locate()
-	if err != nil {
-		return r, err
-	}
-	a.qmgr = qm.Name
-	r, err = callMedia(a, op, admin.MediaRequest{Kinds: kinds, Names: []string{name}})
+	r, err = call(interruptible(), a, op, admin.MediaRequest{Kinds: kinds, Names: []string{name}})
 	code := reason.Of(err)
 	for _, o := range r.Objects {
 		if code = cmp.Or(code, o.Reason); o.Error == "" {

@@ -27,7 +27,7 @@ type importOptions struct {
 
 func importCommand(a *app) *cobra.Command {
 	o := importOptions{PutParams: control.PutParams{Batch: defaultImportBatch, BypassWindow: true}}
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "import QUEUE [FILE]",
 		Short: "Put the messages of an exported file, or of standard input",
 		Long: `Put the messages of a file in JSON Lines or dmpmqmsg format, or of standard input.
@@ -43,14 +43,12 @@ in batches, in order; a run that stops early says which --skip resumes it.`,
 			}
 			return cmp.Or(err, a.report(r, "Imported %s to %s.", plural(r.Stored, "message"), o.Queue))
 		},
-	}
+	})
 	queueAndFile(a, cmd, &o.Queue, &o.file)
-	a.qmgrFlag(cmd)
 	f := cmd.Flags()
 	f.Var(number(&o.skip, 0), "skip", "leave out this many messages at the start")
 	f.VarP(number(&o.count, 1), "count", "n", "at most this many messages")
 	f.Var(number(&o.Batch, 1), "batch", "at most this many messages in a transaction")
-	a.jsonFlag(cmd)
 	return cmd
 }
 

@@ -21,7 +21,7 @@ type listed struct {
 }
 
 func listCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{
+	return a.newCommand(&cobra.Command{
 		Use:     "list",
 		Short:   "List the queue managers and their states",
 		Example: "  keelq list",
@@ -60,9 +60,7 @@ func listCommand(a *app) *cobra.Command {
 			}
 			return t.Flush()
 		},
-	}
-	a.jsonFlag(cmd)
-	return cmd
+	})
 }
 
 func groupCells(g *roster.Status) []any {

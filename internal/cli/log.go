@@ -35,7 +35,7 @@ func dumpCommand(a *app) *cobra.Command {
 	o := offline.DumpOptions{BodyBytes: defaultBodyBytes}
 	var dir string
 	var whole bool
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "dump [QM]",
 		Short: "Show the records of the log",
 		Long: `Show the records of a stopped queue manager's log, or with --dir those in an archive,
@@ -51,8 +51,7 @@ fails if it does not have all of the range, or cannot tell which entries concern
 			}
 			return dumpLog(a, dir, o)
 		},
-	}
-	a.qmgrArg(cmd)
+	})
 	f := cmd.Flags()
 	f.Var(criterion(&o.Queue), "queue", "only what concerns this `queue`; it may end in *")
 	f.Var(bound(&o.Indexes.From, parseIndex), "from", "the first entry's `index`")
@@ -65,7 +64,7 @@ fails if it does not have all of the range, or cannot tell which entries concern
 	f.StringVar(&o.Backup, "backup", "", "take the names of queues from the backup in this `folder`")
 	f.Var(number(&o.BodyBytes, 0), "body-bytes", "how much of each body to show")
 	f.BoolVar(&whole, "whole-bodies", false, "show all of each body")
-	f.BoolVar(&a.asJSON, "json", false, "write a line of JSON for each record")
+	f.Lookup("json").Usage = "write a line of JSON for each record"
 	cmd.MarkFlagsMutuallyExclusive("body-bytes", "whole-bodies")
 	_ = cmd.MarkFlagDirname("dir")
 	_ = cmd.MarkFlagDirname("backup")
@@ -107,13 +106,13 @@ func readLog(a *app, dir string, o offline.DumpOptions, show func(*offline.Recor
 		if err != nil {
 			h = home.Home{FS: vfs.OS, Dir: dir} // with no home there is no queue manager to ask for names
 		}
-		return offline.DumpFolder(interruptibleWork(), h, dir, o, show)
+		return offline.DumpFolder(interruptible(), h, dir, o, show)
 	}
 	qm, err := a.load()
 	if err != nil {
 		return nil, err
 	}
-	return offline.Dump(interruptibleWork(), qm, o, show)
+	return offline.Dump(interruptible(), qm, o, show)
 }
 
 // parseIndex also reads DISKLSN's four parts of 16 bits.

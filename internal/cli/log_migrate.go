@@ -75,7 +75,7 @@ func imageSchedule(s home.Settings) map[string]string {
 
 func migrateCommand(a *app) *cobra.Command {
 	o := logOptions{Settings: &home.Settings{}}
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "migrate [QM]",
 		Short: "Change the log's type, folder or extent size",
 		Long: `Give a stopped queue manager another kind of log, and rewrite qm.ini. What no flag
@@ -104,10 +104,8 @@ Of a group's member, only the numbers of primaries and secondaries can change.`,
 			migrated := map[string]string{"name": to.Name, "logType": to.Settings.LogType, "logDir": to.LogDir}
 			return a.report(migrated, "%s", migratedText(to))
 		},
-	}
-	a.qmgrArg(cmd)
+	})
 	o.addFlags(cmd)
-	a.jsonFlag(cmd)
 	return cmd
 }
 
@@ -147,7 +145,7 @@ func migrateLog(a *app, qm *home.QMgr, want home.Settings) (*home.QMgr, error) {
 	if err != nil {
 		return nil, usageError{err}
 	}
-	return to, offline.Migrate(interruptibleWork(), qm, to, func(e errlog.Entry) {
+	return to, offline.Migrate(interruptible(), qm, to, func(e errlog.Entry) {
 		if e.ID == oldLogKept {
 			fmt.Fprintf(a.stderr, "keelq: %s %s\n", e.Text, e.Action)
 		}

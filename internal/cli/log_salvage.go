@@ -13,7 +13,7 @@ import (
 func salvageCommand(a *app) *cobra.Command {
 	var dir string
 	var allowLoss bool
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "salvage DIR",
 		Short: "Save what is left of a queue manager that will not start",
 		Long: `Save what is left of a stopped queue manager in DIR, which must be empty or new.
@@ -34,8 +34,8 @@ has those that the member had not seen committed, which the report counts.`,
 			if err != nil {
 				return err
 			}
-			bar := a.newSteps()
-			s, err := offline.Salvage(interruptibleWork(), qm, dir, bar.report)
+			bar := a.newProgress("")
+			s, err := offline.Salvage(interruptible(), qm, dir, bar.step)
 			if bar.clear(); err != nil {
 				return err
 			}
@@ -45,11 +45,9 @@ has those that the member had not seen committed, which the report counts.`,
 			}
 			return a.lossOutcome(reason.ObjectDamaged, fmt.Errorf("the salvage has finished, but %s does not have all that %s had, as its salvage.json says", dir, s.QueueManager), allowLoss)
 		},
-	}
+	})
 	oneFolder(cmd, &dir)
-	a.qmgrFlag(cmd)
 	allowLossFlag(cmd, &allowLoss, "exit with 0 even if something is missing")
-	a.jsonFlag(cmd)
 	return cmd
 }
 

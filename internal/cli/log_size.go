@@ -13,7 +13,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/daemon"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/ops/advice"
@@ -30,7 +29,7 @@ type sizeOptions struct {
 
 func sizeCommand(a *app) *cobra.Command {
 	var o sizeOptions
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "size [QM]",
 		Short: "Work out how large the log should be",
 		Long: `Recommend the log's settings and the size of its filesystem, with the arithmetic, the
@@ -54,8 +53,7 @@ the place of what they name, and need no queue manager.`,
 			}
 			return a.show(s, func(w io.Writer) { printSizing(w, qm, &s) })
 		},
-	}
-	a.qmgrArg(cmd)
+	})
 	f := cmd.Flags()
 	f.Var(number(&o.rate, 1), "rate", "persistent messages a second, at the peak")
 	f.Var(byteSize(&o.messageBytes), "message-size", "the size of a message")
@@ -64,7 +62,6 @@ the place of what they name, and need no queue manager.`,
 	f.Var(byteSize(&o.filesystem), "filesystem", "the size of the log's filesystem")
 	f.StringVar(&o.logType, "log-type", "", "the log's `type`: circular, linear or syncpoint (default the present one)")
 	completeFlag(cmd, "log-type", "circular", "linear", "syncpoint")
-	a.jsonFlag(cmd)
 	return cmd
 }
 
@@ -86,7 +83,7 @@ func sizeLog(a *app, o *sizeOptions) (*home.QMgr, advice.Sizing, error) {
 		if stopped = errors.Is(err, control.ErrNotRunning); err != nil && (!described || !stopped) {
 			return nil, advice.Sizing{}, noted(err, orDescribe)
 		}
-		a.qmgr, present = qm.Name, &seen.Log
+		present = &seen.Log
 	}
 	seen.Log.Member = qm != nil && qm.Settings.Group.Node != ""
 	if seen.Log.Member && o.logType != "" && o.logType != home.Circular {
@@ -111,12 +108,10 @@ func observe(a *app, qm *home.QMgr, seen *advice.Observation) error {
 	if space, err := vfs.OS.Space(qm.LogDir); err == nil {
 		seen.Log.FilesystemBytes = space.Total
 	}
-	c, err := daemon.Dial(qm, a.command)
-	if err != nil {
-		return err
+	observed, err := call(context.Background(), a, control.GetWorkload, control.None{})
+	if err == nil {
+		*seen = observed
 	}
-	defer c.Close()
-	*seen, err = control.GetWorkload.Call(context.Background(), c, control.None{})
 	return err
 }
 

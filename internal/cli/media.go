@@ -64,26 +64,15 @@ func mediaCommand(a *app, op mediaOp, unnamed admin.MediaRequest, show func(io.W
 		if request.Kinds, known = objectTypes[strings.ToLower(objectType)]; !known {
 			return usagef("--type is one of %s, not %q", strings.Join(types, ", "), objectType)
 		}
-		result, err := callMedia(a, op, request)
+		result, err := call(interruptible(), a, op, request)
 		if err != nil {
 			return err
 		}
 		return errors.Join(a.show(result, func(w io.Writer) { show(w, result) }), mediaFailures(result))
 	}
-	a.qmgrFlag(cmd)
 	cmd.Flags().StringVarP(&objectType, "type", "t", "all", "only objects of this `type`: "+strings.Join(types, ", "))
 	completeFlag(cmd, "type", types...)
-	a.jsonFlag(cmd)
-	return cmd
-}
-
-func callMedia(a *app, op mediaOp, request admin.MediaRequest) (admin.MediaResult, error) {
-	_, c, err := a.dial()
-	if err != nil {
-		return admin.MediaResult{}, err
-	}
-	defer c.Close()
-	return op.Call(interruptible(), c, request)
+	return a.qmgrCommand(cmd)
 }
 
 func mediaFailures(r admin.MediaResult) (err error) {

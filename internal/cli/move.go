@@ -16,7 +16,7 @@ import (
 func moveCommand(a *app) *cobra.Command {
 	var p messaging.MoveParams
 	var toSource bool
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "move FROM {TO | --to-source}",
 		Short: "Move messages to another queue, atomically",
 		Long: `Move messages to another queue, with their ids, properties and times.
@@ -43,15 +43,13 @@ the two queues.`,
 			}
 			return cmp.Or(a.report(r, "%s", moveText(p, r)), refusedLetters(p, r), lockedMessages(p, r))
 		},
-	}
-	a.qmgrFlag(cmd)
+	})
 	sourceFlags(cmd, &p.Source)
 	f := cmd.Flags()
 	f.BoolVar(&toSource, "to-source", false, "send each dead letter back to the queue or subscription that it came from")
 	f.BoolVar(&p.Copy, "copy", false, "leave the messages on FROM as well")
 	f.BoolVar(&p.Atomic, "atomic", false, "move nothing unless one transaction can hold all")
 	f.Var(number(&p.Batch, 1), "batch", "at most this many messages in a transaction")
-	a.jsonFlag(cmd)
 	return cmd
 }
 

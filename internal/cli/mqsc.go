@@ -24,7 +24,7 @@ const historyFile = "mqsc.history"
 func mqscCommand(a *app) *cobra.Command {
 	var o mqsc.Options
 	var file string
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "mqsc [QM]",
 		Short: "Run MQSC commands, from a script or at a prompt",
 		Long: `Run MQSC commands from standard input or a file. On a terminal there is a prompt,
@@ -41,14 +41,13 @@ could not be run to its end.`,
 			}
 			return exitError{code, err}
 		},
-	}
-	a.qmgrArg(cmd)
+	})
 	f := cmd.Flags()
 	f.StringVarP(&file, "file", "f", "", "read the script from this `file`")
 	f.BoolVarP(&o.NoEcho, "no-echo", "e", false, "do not repeat the commands in the output")
 	f.BoolVarP(&o.VerifyOnly, "verify", "v", false, "check the commands and run none; needs no queue manager")
 	f.BoolVar(&o.SkipUnsupported, "skip-unsupported", false, "leave out and list the commands and keywords that keelq lacks, and run the rest")
-	f.BoolVar(&o.JSON, "json", false, "report each command as a line of JSON")
+	f.Lookup("json").Usage = "report each command as a line of JSON"
 	return cmd
 }
 
@@ -59,7 +58,7 @@ func runScript(a *app, file string, o mqsc.Options) (exitCode int, err error) {
 		return mqsc.ExitNotRun, err
 	}
 	defer script.Close()
-	o.QMgr = a.qmgr
+	o.QMgr, o.JSON = a.qmgr, a.asJSON
 	var exec mqsc.Executor
 	var history string
 	if !o.VerifyOnly {
@@ -95,37 +94,31 @@ func scriptForName(name string) error {
 
 func configCommand(a *app) *cobra.Command {
 	var o mqsc.DumpOptions
-	dump := &cobra.Command{
+	dump := a.qmgrCommand(&cobra.Command{
 		Use:   "dump [QM]",
 		Short: "Print the definitions as an MQSC script that rebuilds them",
 		Example: `  keelq config dump > qm1.mqsc
   keelq config dump --type qlocal --name 'APP.*' --format 1line`,
 		RunE: func(*cobra.Command, []string) error { return dumpConfig(a, o) },
-	}
-	a.qmgrArg(dump)
+	})
 	f := dump.Flags()
 	f.BoolVarP(&o.All, "all", "a", false, "give every attribute, not only those that differ from their default")
 	f.StringVarP(&o.Type, "type", "t", "all", "only this `type`: qmgr, queue, qlocal, qalias, qmodel, topic, sub, listener or authrec")
 	f.StringVarP(&o.Name, "name", "n", "", "only this `name`, which may end in *")
 	f.StringVar(&o.Format, "format", "mqsc", "the `layout`: mqsc has a line for each attribute, 1line for each object")
-	f.BoolVar(&a.asJSON, "json", false, "give the script as the field mqsc of a JSON object")
+	f.Lookup("json").Usage = "give the script as the field mqsc of a JSON object"
 	completeFlag(dump, "type", "all", "qmgr", "queue", "qlocal", "qalias", "qmodel", "topic", "sub", "listener", "authrec")
 	completeFlag(dump, "format", "mqsc", "1line")
 	return parent(&cobra.Command{Use: "config", Short: "Save a queue manager's definitions", Example: "  keelq config dump > qm1.mqsc"}, dump)
 }
 
 func dumpConfig(a *app, o mqsc.DumpOptions) error {
-	qm, c, err := a.dial()
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	script, err := control.DumpConfig.Call(context.Background(), c, o)
+	script, err := call(context.Background(), a, control.DumpConfig, o)
 	if err != nil {
 		return err
 	}
 	if a.asJSON {
-		return a.printJSON(map[string]string{"name": qm.Name, "mqsc": script})
+		return a.printJSON(map[string]string{"name": a.qmgr, "mqsc": script})
 	}
 	_, err = io.WriteString(a.stdout, script)
 	return err

@@ -11,15 +11,11 @@ import (
 	"time"
 
 	"github.com/schollz/progressbar/v3"
-	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/keelq/keelq/internal/base/human"
+	"github.com/keelq/keelq/internal/ops/offline"
 )
-
-func (a *app) jsonFlag(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&a.asJSON, "json", false, "report as JSON")
-}
 
 func (a *app) printJSON(v any) error {
 	e := json.NewEncoder(a.stdout)
@@ -110,6 +106,15 @@ func (p *progress) show(done, total int64) {
 		done = min(done, p.bar.GetMax64()) // more may have arrived meanwhile
 	}
 	_ = p.bar.Set64(done) // a bar that cannot be drawn is no reason to stop
+}
+
+// step shows a job of several steps, with a new bar for each.
+func (p *progress) step(s offline.Progress) {
+	if label := s.Step + " (KiB)"; label != p.label {
+		p.clear()
+		p.label, p.bar = label, nil
+	}
+	p.show(s.Done>>10, s.Total>>10)
 }
 
 func (p *progress) clear() {

@@ -39,7 +39,7 @@ type putOptions struct {
 
 func putCommand(a *app) *cobra.Command {
 	var o putOptions
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "put QUEUE",
 		Short: "Put a message for each line of standard input, or one for a file",
 		Long: `Put a persistent message for each line of standard input, or one for a file.
@@ -66,8 +66,7 @@ stored.`,
 			}
 			return putMessages(a, args[0], &o)
 		},
-	}
-	a.qmgrFlag(cmd)
+	})
 	f := cmd.Flags()
 	f.StringVarP(&o.file, "file", "f", "", "put this `file` as one message; - is standard input")
 	f.Uint8Var(&o.priority, "priority", 0, "`0-9`, where 9 is got first (default the queue's DEFPRTY)")
@@ -81,7 +80,6 @@ stored.`,
 	f.Var(duration(&o.delay), "delay", "hide each message for this long")
 	f.BoolVar(&o.nonPersistent, "non-persistent", false, "skip the log: a restart loses the messages")
 	f.BoolVar(&o.text, "text", false, "send UTF-8 text, which JMS sees as a TextMessage, in place of bytes")
-	a.jsonFlag(cmd)
 	_ = cmd.RegisterFlagCompletionFunc("reply-to", a.completeQueues)
 	return cmd
 }

@@ -18,7 +18,7 @@ func queueCommand(a *app) *cobra.Command {
 }
 
 func summaryCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{
+	return a.qmgrCommand(&cobra.Command{
 		Use:   "summary [QUEUE...]",
 		Short: "Show how much queues hold, and the space that they take",
 		Long: `Show how much queues hold, and the space that they take. A name may end in *.
@@ -30,20 +30,12 @@ The command reads every message.`,
   keelq queue summary 'APP.*' --json`,
 		ValidArgsFunction: a.completeQueues,
 		RunE:              func(_ *cobra.Command, args []string) error { return summarize(a, args) },
-	}
-	a.qmgrFlag(cmd)
-	a.jsonFlag(cmd)
-	return cmd
+	})
 }
 
 func summarize(a *app, queues []string) error {
-	_, c, err := a.dial()
-	if err != nil {
-		return err
-	}
-	defer c.Close()
 	bar := a.newProgress("Reading")
-	summaries, err := control.Summarize.Follow(interruptible(), c, queues, func(p control.Progress) { bar.show(p.Done, p.Total) })
+	summaries, err := follow(interruptible(), a, control.Summarize, queues, func(p control.Progress) { bar.show(p.Done, p.Total) })
 	bar.clear()
 	if err != nil {
 		return err

@@ -14,7 +14,7 @@ func restoreCommand(a *app) *cobra.Command {
 	var o offline.RestoreOptions
 	var dir string
 	var beforeEntry int64
-	cmd := &cobra.Command{
+	cmd := a.newCommand(&cobra.Command{
 		Use:   "restore DIR",
 		Short: "Make a queue manager out of a backup, and roll it forward",
 		Long: `Make a new queue manager in the home out of the backup in DIR. It never replaces one.
@@ -39,16 +39,16 @@ startup script.`,
 			if err = errors.Join(err, absolute(paths...)); err != nil {
 				return err
 			}
-			bar := a.newSteps()
-			o.Progress, o.Target.BeforeEntry = bar.report, uint64(beforeEntry)
-			r, err := offline.Restore(interruptibleWork(), h, dir, o)
+			bar := a.newProgress("")
+			o.Progress, o.Target.BeforeEntry = bar.step, uint64(beforeEntry)
+			r, err := offline.Restore(interruptible(), h, dir, o)
 			if bar.clear(); err != nil {
 				return err
 			}
 			warnOfLosses(a, r)
 			return a.report(r, "%s", restoredText(r, a.homeFlag))
 		},
-	}
+	})
 	oneFolder(cmd, &dir)
 	f := cmd.Flags()
 	f.StringVarP(&o.Name, "qmgr", "m", "", "the new queue manager's `name` (default: the original's)")
@@ -60,7 +60,6 @@ startup script.`,
 	f.BoolVar(&o.KeepPorts, "keep-ports", false, "give a copy the original's addresses, certificates and automatic listeners")
 	f.BoolVar(&o.KeepStartupMQSC, "keep-startup-mqsc", false, "give a copy the original's startup script")
 	allowLossFlag(cmd, &o.AllowLoss, "restore what there is of an incomplete or damaged backup, and of a log that ends too soon")
-	a.jsonFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("until", "before-entry")
 	for _, name := range []string{"roll-forward", "log-path", "log-archive-path"} {
 		_ = cmd.MarkFlagDirname(name)

@@ -31,18 +31,16 @@ type serveOptions struct {
 	background bool
 }
 
-func serveFlags(a *app, cmd *cobra.Command, o *serveOptions) {
-	a.qmgrArg(cmd)
+func serveFlags(cmd *cobra.Command, o *serveOptions) {
 	cmd.Flags().Var(address(&o.amqp), "amqp", "where to listen for AMQP; port 0 is any free one (default qm.ini's, else "+daemon.DefaultAMQP+")")
 	cmd.Flags().Var(address(&o.http), "http", "where to listen for HTTP (default qm.ini's, else "+daemon.DefaultHTTP+")")
 	securityFlags(cmd, &o.security)
 	groupFlags(cmd, &o.group)
-	a.jsonFlag(cmd)
 }
 
 func runCommand(a *app) *cobra.Command {
 	var o serveOptions
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "run [QM]",
 		Short: "Serve a queue manager in the foreground",
 		Long: `Serve a queue manager in the foreground, until SIGTERM or Ctrl-C.
@@ -63,8 +61,8 @@ With --node and --peers it is one member of a replicated queue manager. These, t
 			}
 			return err
 		},
-	}
-	serveFlags(a, cmd, &o)
+	})
+	serveFlags(cmd, &o)
 	cmd.Flags().BoolVar(&o.background, "background", false, "")
 	_ = cmd.Flags().MarkHidden("background")
 	return cmd

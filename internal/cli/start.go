@@ -15,7 +15,7 @@ import (
 
 func startCommand(a *app) *cobra.Command {
 	var o serveOptions
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "start [QM]",
 		Short: "Start a queue manager in the background",
 		Long: `Start a queue manager in the background, and return when it serves.
@@ -31,17 +31,13 @@ looked for a moment. It need not have a majority.`,
 			cmd.Flags().Visit(func(f *pflag.Flag) { flags = append(flags, "--"+f.Name+"="+f.Value.String()) })
 			return startQMgr(a, o.group, flags, eventPrinter(a))
 		},
-	}
-	serveFlags(a, cmd, &o)
+	})
+	serveFlags(cmd, &o)
 	return cmd
 }
 
 // startQMgr runs keelq run in the background with flags, of which group is a part.
 func startQMgr(a *app, group home.Group, flags []string, notify func(daemon.Event)) error {
-	h, err := a.home()
-	if err != nil {
-		return err
-	}
 	qm, err := a.load()
 	if err != nil {
 		return err
@@ -54,7 +50,7 @@ func startQMgr(a *app, group home.Group, flags []string, notify func(daemon.Even
 		return err
 	}
 	// Of a flag that is given twice, the last counts.
-	args := slices.Concat([]string{"run"}, flags, []string{"--qmgr=" + qm.Name, "--home=" + h.Dir, "--json", "--background"})
+	args := slices.Concat([]string{"run"}, flags, []string{"--qmgr=" + qm.Name, "--home=" + qm.Home().Dir, "--json", "--background"})
 	if err := daemon.Spawn(qm, args, notify); err != nil {
 		return err
 	}

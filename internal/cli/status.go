@@ -22,7 +22,7 @@ const maxStatusQueues = 25
 func statusCommand(a *app) *cobra.Command {
 	var all bool
 	var watch watchOptions
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "status [QM]",
 		Short: "Show a queue manager's state, log, disks and queues",
 		Example: `  keelq status
@@ -47,11 +47,9 @@ func statusCommand(a *app) *cobra.Command {
 			}
 			return a.show(r, func(w io.Writer) { printStatus(w, &r, all, a.homeFlag) })
 		},
-	}
-	a.qmgrArg(cmd)
+	})
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "show every queue, not only the deepest of those in use")
 	watch.addFlags(cmd)
-	a.jsonFlag(cmd)
 	return cmd
 }
 

@@ -18,7 +18,7 @@ const defaultGrace = 10 * time.Second
 func stopCommand(a *app) *cobra.Command {
 	var immediate bool
 	p := control.StopParams{Grace: defaultGrace}
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "stop [QM]",
 		Short: "Stop a queue manager",
 		Long: `Stop a queue manager, and return when it has ended.
@@ -48,14 +48,12 @@ connections, which can go on there, unless --grace is given.`,
 			}
 			return a.report(process, "Queue manager %s has stopped.", process.Name)
 		},
-	}
-	a.qmgrArg(cmd)
+	})
 	f := cmd.Flags()
 	f.BoolVarP(&immediate, "immediate", "i", false, "close connections at once")
 	f.Var(durationOrForever(&p.Grace), "grace", "how long connections have to close by themselves, or \"forever\"")
 	f.Var(duration(&p.Within), "within", "aim to end in this time, if need be by leaving queue files uncompacted")
 	f.BoolVar(&p.NoWait, "no-wait", false, "return as soon as the stop has begun")
-	a.jsonFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("immediate", "grace")
 	return cmd
 }

@@ -13,7 +13,7 @@ import (
 
 func symlinksCommand(a *app) *cobra.Command {
 	var remove bool
-	cmd := &cobra.Command{
+	cmd := a.newCommand(&cobra.Command{
 		Use:   "link-ibm-names DIR",
 		Short: "Make links in a folder, so that crtmqm and IBM's other names run keelq",
 		Long: `Make links in a folder, so that crtmqm and IBM's other names run keelq.
@@ -42,9 +42,8 @@ no link at all. --remove takes away only links to this program.`,
 			}{append([]string{}, changed...)}
 			return a.report(result, "%s %s to %s in %s.", verb, plural(len(changed), "link"), links.program, args[0])
 		},
-	}
+	})
 	cmd.Flags().BoolVar(&remove, "remove", false, "remove the links")
-	a.jsonFlag(cmd)
 	return cmd
 }
 

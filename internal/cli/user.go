@@ -44,7 +44,7 @@ const passwordStdinHelp = "read the password from the first line of standard inp
 func userAddCommand(a *app) *cobra.Command {
 	var r admin.AddUserRequest
 	var fromStdin bool
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "add NAME",
 		Short: "Add a user, who may connect and nothing more until given rights",
 		Example: `  keelq user add ada --admin
@@ -70,8 +70,7 @@ func userAddCommand(a *app) *cobra.Command {
 			}
 			return reportUser(a, r.Name, change, text)
 		},
-	}
-	a.qmgrFlag(cmd)
+	})
 	f := cmd.Flags()
 	f.StringSliceVar(&r.Groups, "group", nil, "put the user in this `group`; may be repeated")
 	f.BoolVar(&r.Admin, "admin", false, "give every right, and let the user manage users and rights")
@@ -79,13 +78,12 @@ func userAddCommand(a *app) *cobra.Command {
 	f.BoolVar(&r.CertificateOnly, "certificate-only", false, "give no password: the user logs in with a client certificate whose CN is NAME")
 	f.BoolVar(&r.Replace, "replace", false, "if the user exists, set its groups and --admin anew; it keeps its password unless one is given")
 	cmd.MarkFlagsMutuallyExclusive("password-stdin", "certificate-only")
-	a.jsonFlag(cmd)
 	return cmd
 }
 
 func userPasswdCommand(a *app) *cobra.Command {
 	var fromStdin bool
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:     "passwd NAME",
 		Short:   "Set a user's password; its open connections stay open",
 		Example: "  keelq user passwd ada",
@@ -100,15 +98,13 @@ func userPasswdCommand(a *app) *cobra.Command {
 			}
 			return reportUser(a, args[0], admin.Change{}, "Changed the password of "+args[0]+".")
 		},
-	}
-	a.qmgrFlag(cmd)
+	})
 	cmd.Flags().BoolVar(&fromStdin, "password-stdin", false, passwordStdinHelp)
-	a.jsonFlag(cmd)
 	return cmd
 }
 
 func userRemoveCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{
+	return a.qmgrCommand(&cobra.Command{
 		Use:     "remove NAME",
 		Short:   "Remove a user, with its connections and its own authority records",
 		Example: "  keelq user remove billing",
@@ -120,14 +116,11 @@ func userRemoveCommand(a *app) *cobra.Command {
 			}
 			return reportUser(a, args[0], change, "Removed user "+args[0]+".")
 		},
-	}
-	a.qmgrFlag(cmd)
-	a.jsonFlag(cmd)
-	return cmd
+	})
 }
 
 func userListCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{
+	return a.qmgrCommand(&cobra.Command{
 		Use:     "list [QM]",
 		Short:   "List the users and their groups",
 		Example: "  keelq user list",
@@ -147,10 +140,7 @@ func userListCommand(a *app) *cobra.Command {
 			}
 			return t.Flush()
 		},
-	}
-	a.qmgrArg(cmd)
-	a.jsonFlag(cmd)
-	return cmd
+	})
 }
 
 func reportUser(a *app, name string, change admin.Change, text string) error {
@@ -214,12 +204,7 @@ func askSecret(a *app, prompt string) (string, error) {
 // administer makes the call on the running queue manager, or else opens it for that long.
 func administer[P, R any](a *app, op control.AdminOp[P, R], params P) (result R, err error) {
 	ctx := context.Background()
-	_, c, err := a.dial()
-	if err == nil {
-		defer c.Close()
-		return op.Call(ctx, c, params)
-	}
-	if !errors.Is(err, control.ErrNotRunning) {
+	if result, err = call(ctx, a, op.Op, params); !errors.Is(err, control.ErrNotRunning) {
 		return result, err
 	}
 	qm, err := a.load()

@@ -14,7 +14,7 @@ import (
 func verifyCommand(a *app) *cobra.Command {
 	var backup string
 	var allowLoss bool
-	cmd := &cobra.Command{
+	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "verify [QM]",
 		Short: "Check every checksum of a stopped queue manager, or of a backup",
 		Long: `Check every checksum of a stopped queue manager's manifests, queue files and log,
@@ -53,26 +53,24 @@ damaged, on which the next start acts.`,
 			}
 			return errors.Join(err, lacks)
 		},
-	}
-	a.qmgrArg(cmd)
+	})
 	cmd.Flags().StringVar(&backup, "backup", "", "verify the backup in this `folder`")
 	_ = cmd.MarkFlagDirname("backup")
 	allowLossFlag(cmd, &allowLoss, "pass a backup that was taken without some messages")
-	a.jsonFlag(cmd)
 	return cmd
 }
 
 func verify(a *app, backup string) (v *offline.Verified, taken *offline.Backup, advice string, err error) {
-	bar := a.newSteps()
-	defer func() { bar.clear() }()
+	bar := a.newProgress("")
+	defer bar.clear()
 	if backup != "" {
-		v, taken, err = offline.VerifyBackup(interruptibleWork(), vfs.OS, backup, bar.report)
+		v, taken, err = offline.VerifyBackup(interruptible(), vfs.OS, backup, bar.step)
 		return v, taken, "take another backup", err
 	}
 	qm, err := a.load()
 	if err != nil {
 		return nil, nil, "", err
 	}
-	v, err = offline.Verify(interruptibleWork(), qm, bar.report)
+	v, err = offline.Verify(interruptible(), qm, bar.step)
 	return v, &offline.Backup{}, "for a queue file, start the queue manager and run keelq recover QUEUE; for the log, bring the extent back from the archive, or see keelq log salvage --help; a start repairs one manifest from the other", err
 }

@@ -23,7 +23,7 @@ func version() string {
 }
 
 func versionCommand(a *app) *cobra.Command {
-	cmd := &cobra.Command{
+	return a.newCommand(&cobra.Command{
 		Use:     "version",
 		Short:   "Print the version",
 		Example: "  keelq version --json",
@@ -36,7 +36,5 @@ func versionCommand(a *app) *cobra.Command {
 			}{version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 			return a.report(v, "keelq %s (%s, %s)", v.Version, v.Go, v.Platform)
 		},
-	}
-	a.jsonFlag(cmd)
-	return cmd
+	})
 }

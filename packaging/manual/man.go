@@ -110,7 +110,7 @@ func manPage(cmd *cobra.Command, version string) string {
 	p.request("SH OPTIONS")
 	for line := range strings.Lines(cmd.Annotations[cli.FlagsAnnotation]) {
 		term, help, _ := strings.Cut(strings.TrimSpace(line), "\t")
-		p.item(term, help)
+		p.item(strings.TrimSpace(term), help)
 	}
 	cmd.LocalFlags().VisitAll(p.flag)
 	cmd.InheritedFlags().VisitAll(p.flag)

@@ -54,7 +54,5 @@ var DumpConfig = defineOpen("config dump", func(_ *call, m *engine.Manager, opti
 
 // BackUp has the queue manager's process write a backup to a folder, given by its absolute path.
 var BackUp = defineOpen("backup", func(c *call, m *engine.Manager, dir string) (*offline.Backup, error) {
-	return offline.BackUp(c.ctx, c.host.Settings(), m, dir, func(p offline.Progress) {
-		c.progress(Progress{Step: p.Step, Done: p.Done, Total: p.Total})
-	})
+	return offline.BackUp(c.ctx, c.host.Settings(), m, dir, func(p offline.Progress) { c.progress(Progress(p)) })
 })

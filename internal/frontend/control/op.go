@@ -16,9 +16,9 @@ type None struct{}
 
 // Progress is how far a long call has come. Total is 0 if it is not known.
 type Progress struct {
+	Step  string `json:"step,omitempty"`
 	Done  int64  `json:"done"`
 	Total int64  `json:"total,omitempty"`
-	Step  string `json:"step,omitempty"`
 }
 
 var handlers = map[string]func(*call, json.RawMessage) (any, error){}
