@@ -78,15 +78,12 @@ func newDeadline() deadline {
 // New does no I/O.
 func New(qm *home.QMgr, o Options) *Daemon {
 	d := &Daemon{
-		qm: qm, options: o, network: newNetwork(qm.Name, o.Security, o.Group.Node != ""), ended: make(chan struct{}), events: make(chan Event, maxUntold),
+		qm: qm, options: o, network: newNetwork(qm.Name, o.Security, o.Group), ended: make(chan struct{}), events: make(chan Event, maxUntold),
 		stopping: newDeadline(), grace: newDeadline(), target: newDeadline(), changed: make(chan struct{}, 1),
 		process: control.Process{Name: qm.Name, State: control.Starting, Version: o.Version, PID: os.Getpid(), Started: time.Now()},
 	}
 	if d.inGroup() {
 		d.network.closedBy = d.unavailable
-	}
-	if o.Group.CertFile != "" {
-		d.network.memberFiles = forMembers(o.Group, d.network.report)
 	}
 	return d
 }
@@ -131,21 +128,21 @@ func (d *Daemon) serve() error {
 	if err != nil {
 		return err
 	}
-	defer amqp.Close()
+	defer amqp.close()
 	http, err := d.openPort(d.keepOff(d.options.HTTP, func(r processRecord) string { return r.HTTP }), descriptors.HTTP, "HTTP", "--http", before.Process)
 	if err != nil {
 		return err
 	}
-	defer http.Close()
+	defer http.close()
 	d.amqp, d.http = amqp, http
 	d.publishPorts()
 	d.record()
 
 	web := rest.New(rest.Options{Version: d.options.Version, Health: d.health, Manager: d.Manager})
 	defer rest.Stop(web)
-	go d.supervise("HTTP", func() error { return web.Serve(http) })
+	d.supervise(http, web.Serve)
 
-	err = d.serveMessages(amqp)
+	err = d.serveMessages()
 	d.update(func(p *control.Process) {
 		p.State, p.Ended, p.Restart, p.Group = control.EndedNormally, time.Now(), nil, nil
 		if err != nil {
@@ -161,7 +158,7 @@ func (d *Daemon) serve() error {
 	return err
 }
 
-func (d *Daemon) serveMessages(l net.Listener) error {
+func (d *Daemon) serveMessages() error {
 	scripts, err := startupScripts(d.qm)
 	if err != nil {
 		return err
@@ -180,15 +177,10 @@ func (d *Daemon) serveMessages(l net.Listener) error {
 		return errors.Join(err, running.Close(d.target))
 	}
 	d.network.reportTo(running.Report)
-	d.network.attach(running.Manager)
 	defer d.network.close()
-	report := func(e errlog.Entry) { running.ErrorLog.Report(e); d.echo(e) }
-	d.runStartupScripts(running.Manager, scripts, report)
-	amqp := amqpserver.New(running.Manager, amqpserver.Options{Version: d.options.Version, Report: report})
-	defer amqp.Close()
-	go d.supervise("AMQP", func() error { return amqp.Serve(l) })
-	d.network.open(func(l net.Listener) { _ = amqp.Serve(l) }) // it fails only when the listener is stopped
-	d.update(func(p *control.Process) { p.State, p.Restart, d.serving = control.Running, nil, running.Manager })
+	server := d.beginServing(running.Manager, scripts, func(e errlog.Entry) { running.ErrorLog.Report(e); d.echo(e) })
+	defer server.Close()
+	d.supervise(d.amqp, server.Serve)
 	d.record()
 	d.notify(StateChanged, "")
 
@@ -204,12 +196,25 @@ func (d *Daemon) serveMessages(l net.Listener) error {
 	return running.Close(d.target)
 }
 
-// supervise reports a port that fails while the queue manager serves.
-func (d *Daemon) supervise(name string, serve func() error) {
-	err := serve()
-	if state := d.Process().State; err != nil && (state == control.Starting || state == control.Running) {
-		d.notify(Warning, "the "+name+" port takes no more connections: "+err.Error()+"; stop the queue manager and start it again")
-	}
+// beginServing runs the startup MQSC, and then lets clients in. The server that it
+// returns has the LISTENER objects; the caller gives it the clients of the AMQP port.
+func (d *Daemon) beginServing(m *engine.Manager, scripts []script, report func(errlog.Entry)) *amqpserver.Server {
+	d.network.attach(m)
+	d.runStartupScripts(m, scripts, report)
+	server := amqpserver.New(m, amqpserver.Options{Version: d.options.Version, Report: report})
+	d.network.open(func(l net.Listener) { _ = server.Serve(l) }) // it fails only when the listener is stopped
+	d.update(func(p *control.Process) { p.State, p.Restart, d.serving = control.Running, nil, m })
+	return server
+}
+
+// supervise serves a port, and reports if that fails while the queue manager serves.
+func (d *Daemon) supervise(p *port, serve func(net.Listener) error) {
+	p.serve(func(l net.Listener) {
+		err := serve(l)
+		if state := d.Process().State; err != nil && (state == control.Starting || state == control.Running) {
+			d.notify(Warning, "the "+p.protocol+" port takes no more connections: "+err.Error()+"; stop the queue manager and start it again")
+		}
+	})
 }
 
 func (d *Daemon) tune(c *engine.Config) {

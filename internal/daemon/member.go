@@ -85,7 +85,7 @@ func (d *Daemon) serveMember(scripts []script) error {
 	}
 	if err == nil {
 		peers.Serve(member)
-		go m.acceptClients()
+		d.amqp.serve(m.acceptClients)
 		err = m.follow(changed)
 	}
 	return errors.Join(err, m.stop())
@@ -126,7 +126,8 @@ func (m *membership) follow(changed <-chan struct{}) error {
 		select {
 		case next := <-activations:
 			m.stepDown()
-			m.activate(next)
+			m.server.Store(m.beginServing(next, m.scripts, m.report))
+			m.active = next
 		case <-deposed:
 			m.stepDown()
 		case <-changed:
@@ -160,16 +161,6 @@ func awaitActivations(ctx context.Context, member *replica.Member, activations c
 			return
 		}
 	}
-}
-
-func (m *membership) activate(manager *engine.Manager) {
-	m.network.attach(manager)
-	m.runStartupScripts(manager, m.scripts, m.report)
-	server := amqpserver.New(manager, amqpserver.Options{Version: m.options.Version, Report: m.report})
-	m.active = manager
-	m.network.open(func(l net.Listener) { _ = server.Serve(l) }) // it fails only when the listener is closed
-	m.update(func(p *control.Process) { p.State, p.Restart, m.serving = control.Running, nil, manager })
-	m.server.Store(server)
 }
 
 // stepDown does not wait for the connections to close, and returns a channel that closes when they have.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/tls"
 	"fmt"
-	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -17,6 +16,7 @@ import (
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 // exposure is all that decides whether a port may be opened beyond loopback.
@@ -75,8 +75,9 @@ func bind(address netip.AddrPort) (net.Listener, error) {
 
 // network runs the LISTENER objects, and implements engine.Network.
 type network struct {
-	name         string
-	certificates certificates
+	name        string
+	security    Security
+	clientFiles *tlsFiles
 	// memberFiles are nil unless it is a member of a group that uses TLS.
 	memberFiles *tlsFiles
 	clients     *descriptors.Budget
@@ -96,12 +97,14 @@ type listener struct {
 	socket net.Listener
 }
 
-func newNetwork(name string, s Security, member bool) *network {
-	n := &network{name: name, listeners: map[string]*listener{}, awaited: map[string]bool{}}
-	n.clients = descriptors.NewBudget(member, n.report)
+func newNetwork(name string, s Security, g home.Group) *network {
+	n := &network{name: name, security: s, listeners: map[string]*listener{}, awaited: map[string]bool{}}
+	n.clients = descriptors.NewBudget(g.Node != "", n.report)
 	n.closedBy = func() error { return reason.Stopping.Errorf("queue manager %s is stopping; start it again", name) }
-	n.certificates.Security = s
-	n.certificates.tlsFiles = tlsFiles{paths: [3]string{s.CertFile, s.KeyFile, s.ClientCAFile}, parse: s.parse, report: n.report}
+	n.clientFiles = forClients(s, n.report)
+	if g.CertFile != "" {
+		n.memberFiles = forMembers(g, n.report)
+	}
 	return n
 }
 
@@ -118,17 +121,17 @@ func (n *network) report(e errlog.Entry) {
 	}
 }
 
-func (n *network) hasTLS() bool { return n.certificates.CertFile != "" }
+func (n *network) hasTLS() bool { return n.security.CertFile != "" }
 
 func (n *network) exposure(hasUsers, withTLS bool) exposure {
-	return exposure{n.name, hasUsers, withTLS, n.certificates.AllowPlaintext}
+	return exposure{n.name, hasUsers, withTLS, n.security.AllowPlaintext}
 }
 
 // ReloadCertificates implements engine.Network.
 func (n *network) ReloadCertificates() error {
-	err := n.certificates.check()
+	err := n.security.check()
 	if err == nil && n.hasTLS() {
-		_, err = n.certificates.load()
+		_, err = n.clientFiles.load()
 	}
 	if err == nil && n.memberFiles != nil {
 		_, err = n.memberFiles.load()
@@ -263,10 +266,18 @@ func (n *network) listen(def *object.Def) (*listener, error) {
 		return nil, fmt.Errorf("%w; alter its PORT or IPADDR", err)
 	}
 	l.IP, l.Port, l.Confined = ip.String(), l.socket.Addr().(*net.TCPAddr).Port, confined
-	if l.socket = n.clients.Limit(l.socket, descriptors.AMQP); l.TLS {
-		l.socket = tls.NewListener(l.socket, n.certificates.config())
-	}
+	l.socket = n.guard(l.socket, descriptors.AMQP, l.TLS)
 	return l, nil
+}
+
+// guard counts a socket's clients against the budget, and puts TLS on it if asked.
+func (n *network) guard(l net.Listener, kind descriptors.Kind, withTLS bool) net.Listener {
+	if l = n.clients.Limit(l, kind); !withTLS {
+		return l
+	}
+	return tls.NewListener(l, &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		return n.clientFiles.latest(), nil
+	}})
 }
 
 // StopListener implements engine.Network.
@@ -289,7 +300,7 @@ func (n *network) Descriptors() descriptors.Usage { return n.clients.Usage() }
 func (n *network) Listeners() (all []engine.ListenerStatus) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for l := range maps.Values(n.listeners) {
+	for _, l := range n.listeners {
 		all = append(all, l.ListenerStatus)
 	}
 	slices.SortFunc(all, func(a, b engine.ListenerStatus) int { return cmp.Compare(a.Def.Name, b.Def.Name) })

@@ -1,13 +1,10 @@
 package daemon
 
 import (
-	"crypto/tls"
 	"fmt"
 	"net"
 	"net/netip"
-	"sync"
 
-	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/descriptors"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/control"
@@ -15,18 +12,30 @@ import (
 )
 
 // port is the AMQP or the HTTP port. Beyond loopback it is bound only once the
-// restart has shown that there is a user, and Accept waits until then.
+// restart has shown that there is a user. Only the goroutine of Run uses it.
 type port struct {
 	orFree         bool // see Address
 	wanted         netip.AddrPort
 	kind           descriptors.Kind
 	protocol, flag string
 
-	bound chan struct{}
-	gone  chan struct{}
+	socket net.Listener       // nil until it is bound
+	accept func(net.Listener) // nil until it is served
+}
 
-	mu     sync.Mutex
-	socket net.Listener // set before bound is closed
+func (p *port) isBound() bool { return p.socket != nil }
+
+// serve has accept run in the background, as soon as the port is bound.
+func (p *port) serve(accept func(net.Listener)) {
+	if p.accept = accept; p.isBound() {
+		go accept(p.socket)
+	}
+}
+
+func (p *port) close() {
+	if p.isBound() {
+		_ = p.socket.Close() // its server may have done so
+	}
 }
 
 // openPort binds a loopback address at once. So it does any other that the last
@@ -37,7 +46,7 @@ func (d *Daemon) openPort(a Address, kind descriptors.Kind, protocol, flag strin
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen for %s: %w", protocol, err)
 	}
-	p := &port{orFree: a.OrFree, wanted: wanted, kind: kind, protocol: protocol, flag: flag, bound: make(chan struct{}), gone: make(chan struct{})}
+	p := &port{orFree: a.OrFree, wanted: wanted, kind: kind, protocol: protocol, flag: flag}
 	hadUsers := (before.State == control.Running || before.State == control.Replica) && (auth.IsRemote(before.AMQP) || auth.IsRemote(before.HTTP))
 	if d.network.exposure(hadUsers, d.network.hasTLS()).permits(wanted.Addr()) != nil {
 		return p, nil
@@ -71,59 +80,29 @@ func (d *Daemon) checkPorts(hasUsers bool) error {
 
 func (d *Daemon) publishPorts() {
 	address := func(p *port) string {
-		if d.inGroup() && !p.isBound() { // as it may stay for long
+		switch {
+		case p.isBound():
+			return p.socket.Addr().String()
+		case d.inGroup(): // where it may stay unbound for long
 			return ""
 		}
-		return p.Addr().String()
+		return p.wanted.String()
 	}
 	amqp, http := address(d.amqp), address(d.http)
 	d.update(func(p *control.Process) { p.AMQP, p.HTTP, p.TLS = amqp, http, d.network.hasTLS() })
 }
 
 func (d *Daemon) bindPort(p *port) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.socket != nil {
+	if p.isBound() {
 		return nil
 	}
 	socket, err := d.listen(p)
 	if err != nil {
 		return err
 	}
-	if p.socket = d.network.clients.Limit(socket, p.kind); d.network.hasTLS() {
-		p.socket = tls.NewListener(p.socket, d.network.certificates.config())
+	p.socket = d.network.guard(socket, p.kind, d.network.hasTLS())
+	if p.accept != nil {
+		go p.accept(p.socket)
 	}
-	close(p.bound)
 	return nil
-}
-
-func (p *port) Accept() (net.Conn, error) {
-	select {
-	case <-p.bound:
-		return p.socket.Accept()
-	case <-p.gone:
-		return nil, net.ErrClosed
-	}
-}
-
-func (p *port) isBound() bool { return chans.Closed(p.bound) }
-
-func (p *port) Addr() net.Addr {
-	if p.isBound() {
-		return p.socket.Addr()
-	}
-	return net.TCPAddrFromAddrPort(p.wanted)
-}
-
-func (p *port) Close() error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if chans.Closed(p.gone) {
-		return nil
-	}
-	close(p.gone)
-	if p.socket == nil {
-		return nil
-	}
-	return p.socket.Close()
 }

@@ -41,12 +41,6 @@ func (s Security) check() error {
 	return nil
 }
 
-// certificates are those of the ports for clients.
-type certificates struct {
-	Security
-	tlsFiles
-}
-
 // tlsFiles follows a certificate, its key and some authorities. It reads them at each
 // handshake, which costs little beside that, and so needs no timer and trusts no file's date.
 type tlsFiles struct {
@@ -58,6 +52,11 @@ type tlsFiles struct {
 	content [][]byte    // as last read, whether or not it could be used
 	fault   error       // of that content
 	current *tls.Config // from the last content that could
+}
+
+// forClients follows the files of the ports for clients.
+func forClients(s Security, report func(errlog.Entry)) *tlsFiles {
+	return &tlsFiles{paths: [3]string{s.CertFile, s.KeyFile, s.ClientCAFile}, report: report, parse: s.parse}
 }
 
 // forMembers follows the files with which members authenticate each other.
@@ -75,13 +74,6 @@ func forMembers(g home.Group, report func(errlog.Entry)) *tlsFiles {
 func (c *tlsFiles) latest() *tls.Config {
 	current, _ := c.load()
 	return current
-}
-
-// config is for a listener.
-func (c *certificates) config() *tls.Config {
-	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
-		return c.latest(), nil
-	}}
 }
 
 func (c *tlsFiles) load() (*tls.Config, error) {

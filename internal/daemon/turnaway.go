@@ -28,16 +28,16 @@ const (
 
 // acceptClients keeps a member's AMQP port open while servers come and go behind it,
 // until the port is closed.
-func (m *membership) acceptClients() {
+func (m *membership) acceptClients(l net.Listener) {
 	turning := make(chan struct{}, maxTurningAway)
 	for {
-		socket, err := m.amqp.Accept()
+		socket, err := l.Accept()
 		switch server := m.server.Load(); {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case err != nil:
 			if server != nil {
-				server.ReportAcceptError(m.amqp.Addr(), err)
+				server.ReportAcceptError(l.Addr(), err)
 			}
 			time.Sleep(acceptPause)
 		case server != nil && server.Take(socket):

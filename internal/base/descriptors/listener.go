@@ -54,12 +54,14 @@ func (l *listener) Accept() (net.Conn, error) {
 	return c, nil
 }
 
-func (l *listener) Close() error {
+// Close may be called by several at once, and returns to each only when the port is free.
+func (l *listener) Close() (err error) {
 	l.closing.Do(func() {
 		close(l.closed)
 		l.budget.countListeners(-1)
+		err = l.Listener.Close()
 	})
-	return l.Listener.Close()
+	return err
 }
 
 // socket is what the servers use of a TCP or Unix connection.
