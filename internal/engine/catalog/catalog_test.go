@@ -207,6 +207,19 @@ func TestRoutes(t *testing.T) {
 	}
 }
 
+// Neither has a topic string, so each could pass for the level before a leading "/".
+func TestTheBaseTopicIsAboveAllAndTheTemplateAboveNone(t *testing.T) {
+	for _, row := range []struct{ base, template, want string }{
+		{"ENABLED", "DISABLED", "ok"}, {"ASPARENT", "DISABLED", "ok"}, {"DISABLED", "ENABLED", "2051"},
+	} {
+		c := catalogOf("TOPIC SYSTEM.BASE.TOPIC PUB="+row.base, "TOPIC SYSTEM.DEFAULT.TOPIC PUB="+row.template)
+		for _, topic := range []string{"prices", "/prices"} {
+			_, err := c.Routes(topic, 1, "")
+			want(t, fmt.Sprint(row, topic), answer("ok", err), row.want)
+		}
+	}
+}
+
 func TestPutOp(t *testing.T) {
 	const now, asQueue, volatile = 1000, message.DefaultPriority, record.Volatile
 	const yes, no = message.Persistent, message.NonPersistent

@@ -121,7 +121,7 @@ func (c *Catalog) DisabledBy(topic, attribute string) *object.Def {
 	var nearest *object.Def
 	for _, d := range c.topics {
 		at := d.Text("TOPICSTR")
-		above := at == topic || strings.HasPrefix(topic, at+"/") || at == "" && d.Name == "SYSTEM.BASE.TOPIC"
+		above := d.Name == object.BaseTopic || at != "" && (at == topic || strings.HasPrefix(topic, at+"/"))
 		if above && d.Text(attribute) != "ASPARENT" && (nearest == nil || len(at) > len(nearest.Text("TOPICSTR"))) {
 			nearest = d
 		}
