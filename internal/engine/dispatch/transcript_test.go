@@ -251,7 +251,7 @@ func (s *script) get(consumer string, n int64, ack bool) {
 			endSeries()
 			note = next
 		}
-		if names += " " + msg.ID(); ack {
+		if names += " " + msg.ID(); ack && d.client.Surrender(d) {
 			s.remove(d)
 		}
 	}

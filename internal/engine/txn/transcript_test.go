@@ -27,7 +27,7 @@ import (
 //	start [ATTRIBUTE=VALUE...] [copies=N]   copies are those that other transactions hold
 //	put [tx=T] [to=AB] [size=N] [id=ID] [body=TEXT] [non-persistent] [delayed] [connection=C] [as-received]
 //	get [tx=T] [connection=C] [keep]        from A
-//	commit T, rollback T, after TIME
+//	commit T, rollback T, after TIME, restart clock=SHIFT
 //	show                                    all that is not zero
 func TestTranscripts(t *testing.T) { transcript.Run(t, start) }
 
@@ -88,6 +88,12 @@ func (s *script) run() {
 		}
 	case "after":
 		s.now = s.now.Add(transcript.Duration(s.Name()))
+	case "restart":
+		s.now = s.now.Add(transcript.Duration(s.Text("clock")))
+		s.table = NewTable(s.state, s.table.catalog, s.budget, &meter.Meter{Started: s.now})
+		for q := range s.table.catalog.Queues() {
+			s.table.Defined(q)
+		}
 	case "show":
 		s.show()
 	default:
@@ -183,6 +189,7 @@ func (s *script) get(tx *Tx, getters *Receipts, keep bool) error {
 	s.consumer.Deliver(d, &msg)
 	s.table.GiveReceipt(getters, 1, found.Key, &msg)
 	if s.received = msg.Receipt; tx == nil {
+		s.client.Surrender(d)
 		s.apply(&record.Entry{Type: record.Commit, Ops: []record.Op{d.RemoveOp()}})
 		d.Removed()
 		return nil
