@@ -47,7 +47,7 @@ func (q *QMgr) beginBuild() (unlock func(), err error) {
 		return nil, err
 	}
 	defer homeLock.Close()
-	if exists(h.FS, h.unfinished(q.Name)) && !exists(h.FS, q.IniPath) {
+	if vfs.Exists(h.FS, h.unfinished(q.Name)) && !vfs.Exists(h.FS, q.IniPath) {
 		if err := h.delete(q.Name); errors.Is(err, vfs.ErrLocked) {
 			return nil, reason.ObjectInUse.Errorf("another command is restoring %s; wait for it to end", q.Name)
 		} else if err != nil {

@@ -59,19 +59,19 @@ func (h Home) Create(name string, s Settings) (*QMgr, error) {
 
 // makeWay makes sure that q would inherit nothing from another queue manager.
 func (h Home) makeWay(q *QMgr) error {
-	if exists(h.FS, q.IniPath) {
+	if vfs.Exists(h.FS, q.IniPath) {
 		// Its creator may have been killed just short of this.
 		if err := h.FS.SyncDir(q.DataDir); err != nil {
 			return err
 		}
 		return reason.ObjectExists.Errorf("queue manager %s %w in %s; choose another name, or delete it first", q.Name, ErrExists, h.Dir)
 	}
-	if exists(h.FS, h.tombstone(q.Name)) {
+	if vfs.Exists(h.FS, h.tombstone(q.Name)) {
 		if err := h.delete(q.Name); err != nil {
 			return err
 		}
 	}
-	if exists(h.FS, h.unfinished(q.Name)) {
+	if vfs.Exists(h.FS, h.unfinished(q.Name)) {
 		return fmt.Errorf("cannot create queue manager %s: %s", q.Name, unfinishedAdvice(q.Name))
 	}
 	if h.holdsData(q.Name) {

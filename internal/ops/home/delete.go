@@ -31,7 +31,7 @@ func (h Home) Delete(name string) error {
 	if err := CheckName(name); err != nil {
 		return err
 	}
-	if !exists(h.FS, h.DataDir(name)) {
+	if !vfs.Exists(h.FS, h.DataDir(name)) {
 		names, _ := h.List() // only to suggest one
 		return h.notFound(name, names)
 	}
@@ -67,7 +67,7 @@ func (h Home) delete(name string) error {
 	logDir := h.logDir(name, logPath)
 	for _, dir := range slices.Compact([]string{dataDir, filepath.Dir(logDir)}) {
 		lockPath := filepath.Join(dir, engine.LockFile)
-		if dir != dataDir && !exists(h.FS, lockPath) {
+		if dir != dataDir && !vfs.Exists(h.FS, lockPath) {
 			continue // keelq never ran there, and leaves no trace now
 		}
 		lock, err := h.FS.Lock(lockPath)
@@ -170,26 +170,12 @@ func (h Home) removeMigratedLogs(name string) error {
 }
 
 func (h Home) removeExtents(dir string, storeID [16]byte) error {
-	files, err := h.FS.List(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	for _, file := range files {
-		path := filepath.Join(dir, file.Name)
+	return h.removeFrom(dir, func(file vfs.Info) (bool, error) {
 		if file.IsDir || !extentName.MatchString(file.Name) && file.Name != "extent.tmp" {
-			continue
+			return false, nil
 		}
-		ours, err := h.isExtentOf(path, storeID)
-		if ours {
-			err = h.FS.Remove(path)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return h.FS.SyncDir(dir)
+		return h.isExtentOf(filepath.Join(dir, file.Name), storeID)
+	})
 }
 
 // isExtentOf reads the magic and the store id of an extent's header, as drawn
@@ -210,7 +196,7 @@ func (h Home) isExtentOf(path string, storeID [16]byte) (bool, error) {
 // removeLogFolders tidies up. What stays takes no space and blocks nothing.
 func (h Home) removeLogFolders(logDir string, isDefault bool) {
 	root := filepath.Dir(logDir)
-	if files, err := list(h.FS, logDir); err != nil || len(files) > 0 || !exists(h.FS, filepath.Join(root, engine.LockFile)) {
+	if files, err := list(h.FS, logDir); err != nil || len(files) > 0 || !vfs.Exists(h.FS, filepath.Join(root, engine.LockFile)) {
 		return
 	}
 	_ = h.FS.Remove(logDir)
@@ -222,6 +208,11 @@ func (h Home) removeLogFolders(logDir string, isDefault bool) {
 
 // emptyFolder durably removes all that is in dir, except the names to keep.
 func (h Home) emptyFolder(dir string, keep ...string) error {
+	return h.removeFrom(dir, func(file vfs.Info) (bool, error) { return !slices.Contains(keep, file.Name), nil })
+}
+
+// removeFrom durably removes what is chosen of the contents of dir, which may be missing.
+func (h Home) removeFrom(dir string, choose func(vfs.Info) (bool, error)) error {
 	files, err := h.FS.List(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -229,10 +220,12 @@ func (h Home) emptyFolder(dir string, keep ...string) error {
 		return err
 	}
 	for _, file := range files {
-		if !slices.Contains(keep, file.Name) {
-			if err := vfs.RemoveAll(h.FS, filepath.Join(dir, file.Name)); err != nil {
-				return err
-			}
+		chosen, err := choose(file)
+		if chosen {
+			err = vfs.RemoveAll(h.FS, filepath.Join(dir, file.Name))
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return h.FS.SyncDir(dir)

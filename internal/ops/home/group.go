@@ -66,7 +66,8 @@ func (g Group) Members() (self roster.Peer, all []roster.Peer) {
 	return all[slices.IndexFunc(all, func(p roster.Peer) bool { return p.Name == g.Node })], all
 }
 
-func (g Group) values() map[string]string {
+// Keys has the value of each key of the stanza, as With takes them.
+func (g Group) Keys() map[string]string {
 	return map[string]string{"Node": g.Node, "Peers": g.Peers, "PeerBind": g.Bind, "PeerCertFile": g.CertFile, "PeerKeyFile": g.KeyFile, "PeerCAFile": g.CAFile}
 }
 
@@ -74,7 +75,7 @@ func (g Group) values() map[string]string {
 // addresses for clients, if not empty, are written when it first becomes a member.
 // q itself stays as it was loaded.
 func (q *QMgr) Join(g Group, amqp, http string) error {
-	before, changes := q.Settings.Group.values(), g.values()
+	before, changes := q.Settings.Group.Keys(), g.Keys()
 	if q.Settings.Group.Node == "" && g.Node != "" {
 		changes["AMQP"], changes["HTTP"] = amqp, http
 	}

@@ -151,9 +151,9 @@ func (h Home) notFound(name string, names []string) error {
 		return reason.QMgrNameError.Errorf("the queue manager %w: %w", ErrNotFound, fault)
 	}
 	advice := fmt.Sprintf("make it with \"keelq create %s\", or check --home and KEELQ_HOME", name)
-	if exists(h.FS, h.tombstone(name)) {
+	if vfs.Exists(h.FS, h.tombstone(name)) {
 		advice = fmt.Sprintf("its deletion was interrupted, and \"keelq delete %s\" finishes it", name)
-	} else if exists(h.FS, h.unfinished(name)) {
+	} else if vfs.Exists(h.FS, h.unfinished(name)) {
 		advice = unfinishedAdvice(name)
 	} else if h.holdsData(name) {
 		advice = h.lostIniAdvice(name)
@@ -235,9 +235,4 @@ func list(fsys vfs.FS, dir string) ([]vfs.Info, error) {
 		return nil, nil
 	}
 	return entries, err
-}
-
-func exists(fsys vfs.FS, path string) bool {
-	_, err := fsys.Stat(path)
-	return err == nil
 }

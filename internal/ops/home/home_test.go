@@ -266,7 +266,7 @@ func TestDeleteWorksOnAFullDiskAndWithABadValue(t *testing.T) {
 	write(t, disk, q.IniPath, "Log:\n LogType=ROUND\n")
 	disk.SetCapacity(disk.Used())
 	testkit.Check(t, h.Delete("QM1"))
-	if exists(disk, q.DataDir) || exists(disk, q.LogDir) {
+	if vfs.Exists(disk, q.DataDir) || vfs.Exists(disk, q.LogDir) {
 		t.Error("files are left")
 	}
 }
@@ -291,7 +291,7 @@ func TestDeleteRemovesOnlyItsOwnLog(t *testing.T) {
 		}
 	}
 	testkit.Check(t, h.Delete("OWNER"))
-	if left := names(t, disk, owner.LogDir); !slices.Equal(left, []string{"S0000099.LOG"}) || !exists(disk, "/fast/notes.txt") {
+	if left := names(t, disk, owner.LogDir); !slices.Equal(left, []string{"S0000099.LOG"}) || !vfs.Exists(disk, "/fast/notes.txt") {
 		t.Errorf("left %v", left)
 	}
 }
@@ -306,7 +306,7 @@ func TestDeleteWithALogPathAndQueueFiles(t *testing.T) {
 	testkit.Check(t, err)
 	m, err := message.Build(&message.Fields{})
 	testkit.Check(t, errors.Join(err, p.Put(t.Context(), &m, nil), r.Close(t.Context())))
-	if testkit.Check(t, h.Delete("QM1")); exists(disk, "/fast/active") {
+	if testkit.Check(t, h.Delete("QM1")); vfs.Exists(disk, "/fast/active") {
 		t.Errorf("left %v", names(t, disk, "/fast/active"))
 	}
 }

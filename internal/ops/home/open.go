@@ -164,7 +164,7 @@ func (g guardedFS) Lock(name string) (io.Closer, error) {
 // extents by itself, but would take blank ones for its own unfinished work.
 func (q *QMgr) refuseIBMLog() error {
 	logPath := filepath.Dir(q.LogDir)
-	if exists(q.home.FS, filepath.Join(logPath, "amqhlctl.lfh")) {
+	if vfs.Exists(q.home.FS, filepath.Join(logPath, "amqhlctl.lfh")) {
 		return fmt.Errorf("LogPath %s holds a log of IBM MQ, which keelq cannot read and leaves untouched; leave LogPath out of %s, or choose another folder", logPath, q.IniPath)
 	}
 	return nil

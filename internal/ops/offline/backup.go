@@ -192,9 +192,9 @@ func checkBackupFolder(fsys vfs.FS, dir string) error {
 	switch empty, err := isEmpty(fsys, dir); {
 	case err != nil:
 		return err
-	case exists(fsys, filepath.Join(dir, descriptionName)):
+	case vfs.Exists(fsys, filepath.Join(dir, descriptionName)):
 		return errors.New("the folder holds a backup already, and one is never overwritten; choose another folder")
-	case !empty && !exists(fsys, filepath.Join(dir, incompleteName)):
+	case !empty && !vfs.Exists(fsys, filepath.Join(dir, incompleteName)):
 		return errors.New("the folder is not empty; choose one that is, or that does not exist yet")
 	}
 	return nil

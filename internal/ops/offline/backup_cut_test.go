@@ -234,7 +234,7 @@ func (b *busy) cutBackup(seed int, o outage) (during bool, _ error) {
 		if failure == nil || !errors.Is(refusal, errInterrupted) && !errors.Is(refusal, errNoBackup) {
 			return during, fmt.Errorf("the backup gave %v, and its restore: %w", failure, refusal) //nolint:errorlint // it may be nil
 		}
-		if exists(far, farHome) {
+		if vfs.Exists(far, farHome) {
 			return during, errors.New("a refused restore has left files")
 		}
 		before, failure = b.backUpTo(far)

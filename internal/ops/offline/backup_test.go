@@ -351,7 +351,7 @@ func TestPowerCutDuringRestore(t *testing.T) {
 				if succeeded || !errors.Is(err, home.ErrNotFound) {
 					t.Fatal(err)
 				}
-				if exists(disk, "/new/qmgrs/QM1/queues") {
+				if vfs.Exists(disk, "/new/qmgrs/QM1/queues") {
 					_, err = r.home("/new").Create("QM1", s)
 					testkit.WantError(t, err, "repeat the restore")
 				}

@@ -89,7 +89,7 @@ func readDescription(fsys vfs.FS, dir string) (*description, error) {
 	path := filepath.Join(dir, descriptionName)
 	b, err := vfs.ReadFile(fsys, path)
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && exists(fsys, filepath.Join(dir, incompleteName)):
+	case errors.Is(err, fs.ErrNotExist) && vfs.Exists(fsys, filepath.Join(dir, incompleteName)):
 		return nil, fmt.Errorf("the backup in %s %w; use an earlier one", dir, errInterrupted)
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%s %w, since it has no %s; give the folder that keelq backup wrote", dir, errNoBackup, descriptionName)

@@ -102,7 +102,7 @@ func (d *dumper) run(ctx context.Context, m *checkpoint.Manifest) (_ *Dumped, er
 		return context.Cause(ctx)
 	}, func(fault *wal.DamageError) {
 		// An archive ends with an extent whose successor it does not have.
-		if !d.isCopy || fault.Path != d.log.Path(last+1) || exists(d.fs, fault.Path) {
+		if !d.isCopy || fault.Path != d.log.Path(last+1) || vfs.Exists(d.fs, fault.Path) {
 			result.inLog(fault)
 		}
 	})

@@ -201,7 +201,7 @@ func (x *exporter) finish() error {
 			return err
 		}
 	}
-	if err := x.closeFiles(); err != nil || !exists(x.fs, x.dir) {
+	if err := x.closeFiles(); err != nil || !vfs.Exists(x.fs, x.dir) {
 		return err
 	}
 	for _, row := range x.queues {

@@ -14,7 +14,7 @@ const activeFolder = "active"
 
 // withActive is dir, and its folder active if it has one.
 func withActive(fsys vfs.FS, dir string) []string {
-	if active := filepath.Join(dir, activeFolder); exists(fsys, active) {
+	if active := filepath.Join(dir, activeFolder); vfs.Exists(fsys, active) {
 		return []string{dir, active}
 	}
 	return []string{dir}
@@ -44,7 +44,7 @@ func hasExtents(fsys vfs.FS, dir string) bool {
 // isInUse reports whether a queue manager has the log in that folder of extents open.
 func isInUse(fsys vfs.FS, logDir string) bool {
 	path := filepath.Join(filepath.Dir(logDir), engine.LockFile)
-	if filepath.Base(logDir) != activeFolder || !exists(fsys, path) {
+	if filepath.Base(logDir) != activeFolder || !vfs.Exists(fsys, path) {
 		return false
 	}
 	l, err := fsys.Lock(path)

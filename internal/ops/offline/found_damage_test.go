@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/testkit"
 )
 
@@ -67,7 +68,7 @@ func TestDamageThatIsFoundOfflineIsKnownAtTheStart(t *testing.T) {
 				testkit.Check(t, find(r.load()))
 				r.start()
 				r.wantDamageKnown(s)
-				if r.Stop(); s.LogType != "" && exists(r.Disk, r.load().DataDir+"/damage.json") {
+				if r.Stop(); s.LogType != "" && vfs.Exists(r.Disk, r.load().DataDir+"/damage.json") {
 					t.Error("the note of the damage has outlasted the repair")
 				}
 			})

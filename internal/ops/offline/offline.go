@@ -127,7 +127,7 @@ func lock(cfg engine.Config) (unlock func(), err error) {
 	}
 	for _, dir := range slices.Compact([]string{cfg.DataDir, filepath.Dir(cfg.LogDir)}) {
 		path := filepath.Join(dir, engine.LockFile)
-		if !exists(cfg.FS, path) {
+		if !vfs.Exists(cfg.FS, path) {
 			continue
 		}
 		switch l, err := cfg.FS.Lock(path); {
@@ -143,11 +143,6 @@ func lock(cfg engine.Config) (unlock func(), err error) {
 		}
 	}
 	return unlock, nil
-}
-
-func exists(fsys vfs.FS, path string) bool {
-	_, err := fsys.Stat(path)
-	return err == nil
 }
 
 // isEmpty takes a missing folder for an empty one.

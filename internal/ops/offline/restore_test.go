@@ -22,7 +22,7 @@ func (r *rig) advance() {
 func (r *rig) wantNothingIn(home string) {
 	r.Helper()
 	for _, dir := range []string{"/qmgrs/QM1", "/log/QM1", "/archive"} {
-		if exists(r.Disk, home+dir) {
+		if vfs.Exists(r.Disk, home+dir) {
 			r.Fatalf("a failed restore has left %s%s", home, dir)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
 
@@ -73,7 +74,7 @@ func openLaterLog(ctx context.Context, cfg engine.Config, m *checkpoint.Manifest
 	l := &laterLog{}
 	var dirs []string
 	for _, dir := range given {
-		if !exists(cfg.FS, dir) {
+		if !vfs.Exists(cfg.FS, dir) {
 			return nil, reason.OptionsError.Errorf("there is no folder %s to roll forward from; check the path, and that its disk is mounted", dir)
 		}
 		dirs = append(dirs, withActive(cfg.FS, dir)...)
@@ -149,7 +150,7 @@ func (r *rebuild) rollForward(log *laterLog, target Target) (end string, err err
 		}
 		return fmt.Sprintf("it stops at %v", target), nil
 	// An archive ends with an extent whose successor is missing.
-	case damaged && fault.Path == log.Path(next) && !exists(r.fs, fault.Path):
+	case damaged && fault.Path == log.Path(next) && !vfs.Exists(r.fs, fault.Path):
 		end = fmt.Sprintf("the log goes on in %s, which is in none of the folders", filepath.Base(fault.Path))
 	case damaged && log.isBehind(r.from):
 		end = fmt.Sprintf("%s has nothing that is later than the backup", log.Path(last))

@@ -26,10 +26,8 @@ func successor(h home.Home, d *description, o RestoreOptions) (*home.QMgr, error
 		// Extents are numbered on from the backup, so their names may be the original's too.
 		archive = filepath.Join(h.Dir, "archive", filepath.Base(q.DataDir)+"-"+strings.ToLower(rand.Text()[:6]))
 	}
-	keys := map[string]string{"LogPath": o.LogPath, "LogArchivePath": archive}
-	for _, key := range [...]string{"Node", "Peers", "PeerBind", "PeerCertFile", "PeerKeyFile", "PeerCAFile"} {
-		keys[key] = ""
-	}
+	keys := home.Group{}.Keys()
+	keys["LogPath"], keys["LogArchivePath"] = o.LogPath, archive
 	if q, err = q.With(keys); err != nil {
 		return nil, err
 	}

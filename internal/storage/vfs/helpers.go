@@ -114,3 +114,9 @@ func RemoveAll(fsys FS, name string) error {
 	}
 	return fsys.Remove(name)
 }
+
+// Exists is false too for a name that cannot be looked at.
+func Exists(fsys FS, name string) bool {
+	_, err := fsys.Stat(name)
+	return err == nil
+}
