@@ -141,16 +141,12 @@ func (h *holds) giveUpImages() {
 // recovery and to be archived. The last two are empty where there is no such thing.
 type Extents struct {
 	CurrentExtent, RestartExtent, MediaExtent, ArchiveExtent string
-	// ArchiveBytes are kept only because they have not been archived.
-	RestartBytes, MediaBytes, ArchiveBytes, ReuseBytes int64
+	MediaBytes                                               int64
 }
 
 func (h *holds) extents(log wal.Status) Extents {
 	cfg, oldest := h.Config, h.restartFrom.Extent()
-	s := Extents{
-		CurrentExtent: cfg.ExtentFile(log.Current), RestartExtent: cfg.ExtentFile(oldest),
-		RestartBytes: log.Active.Bytes, ArchiveBytes: log.Unarchived.Bytes, ReuseBytes: log.Reusable.Bytes,
-	}
+	s := Extents{CurrentExtent: cfg.ExtentFile(log.Current), RestartExtent: cfg.ExtentFile(oldest)}
 	if cfg.LogType() != config.Circular {
 		if h.mediaFrom != 0 {
 			oldest = min(oldest, h.mediaFrom.Extent())
