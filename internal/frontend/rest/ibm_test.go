@@ -68,6 +68,7 @@ func TestIBMRefusals(t *testing.T) {
 	} {
 		r.do(400, put, "x", header).has(`{"error":[{"type":"rest","msgId":"MQWB9400E"`, `"action":"`)
 	}
+	r.do(400, put, "x", ibmPriority+": a; b").has(`"explanation":"ibm-mq-md-priority is \"a; b\"; give asDestination, or 0 to 9"`)
 	r.do(400, "POST "+ibmQueue(2, "A/message"), "x", ibmCorrelationID+": cafe")
 	r.do(400, "POST "+ibmQueue(2, "A/message"), "x", ibmPriority+": 1")
 	r.do(400, put, "\xff")

@@ -94,4 +94,8 @@ func TestDamageIsToldWithoutTheNameOfAHiddenQueue(t *testing.T) {
 	}
 	r.Same(names(Of(r.Manager)), "OPEN", "SECRET")
 	r.Same(names(For(r.Manager, view.sees)), "OPEN", "a queue that you may not display")
+	q := For(r.Manager, view.sees).QMgr()
+	if hidden := q.Damaged[1].QueueStatus; q.DamagedQueues != nil || hidden.Damage != nil || hidden.Def.Name != "" {
+		t.Errorf("the engine's snapshots still have %q, %v and %q", q.DamagedQueues, hidden.Damage, hidden.Def.Name)
+	}
 }
