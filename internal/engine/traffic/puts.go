@@ -45,9 +45,16 @@ func (m *Mover) PutIn(r *space.Request, tx *txn.Tx, client *commit.Order, put *t
 	if err := m.admitPuts(r, put.Ops, plan.PieceBytes); err != nil {
 		return err
 	}
-	if piece := tx.Put(put, plan, r.Now); piece != nil {
-		m.Pipeline.Append(&commit.Entry{Client: client, Entry: record.Entry{Type: record.Piece, Tx: tx.ID(), Ops: piece}})
+	ops := tx.Put(put, plan, r.Now)
+	if ops == nil {
+		return nil
 	}
+	piece := &commit.Entry{Client: client, Entry: record.Entry{Type: record.Piece, Tx: tx.ID(), Ops: ops}}
+	if err := m.State.Admits(&piece.Entry); err != nil {
+		tx.Owner.Abort(err) // or it would commit without the puts that it had kept
+		return err
+	}
+	m.Pipeline.Append(piece)
 	return nil
 }
 
