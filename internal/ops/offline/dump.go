@@ -61,7 +61,7 @@ type dumper struct {
 
 	entry       record.Entry
 	first, last Point
-	// inRange says whether the last entry was in the ranges; local records go with it.
+	// inRange says whether the last entry was in the ranges; unnumbered records go with it.
 	inRange bool
 	// passedEnd means that the log went on beyond the ranges.
 	passedEnd bool
@@ -151,7 +151,7 @@ func (d *dumper) take(rec wal.Record) error {
 		if d.Queue != "" || !unbounded && !d.inRange {
 			return nil
 		}
-		out.Type, out.Detail = "local", record.DescribeLocal(record.Type(rec.Type), rec.Payload)
+		out.Type, out.Detail = "local", record.DescribeUnnumbered(record.Type(rec.Type), rec.Payload)
 		return d.show(out)
 	}
 	e := &d.entry

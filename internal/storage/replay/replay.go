@@ -26,7 +26,7 @@ func After(log *wal.Log, index uint64, fn func(*wal.Record, *record.Entry) error
 	last := index
 	return func(next wal.Record) error {
 		if rec = next; rec.Index <= index {
-			return nil // a local record, or one from before the cut
+			return nil // an unnumbered record, or one from before the cut
 		}
 		if rec.Index != last+1 {
 			return outOfOrder{Damage(log, &rec, fmt.Sprintf("entry %d follows entry %d", rec.Index, last))}

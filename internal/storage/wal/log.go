@@ -23,7 +23,7 @@ import (
 
 // Header is the part of a record that the log stores but does not interpret.
 type Header struct {
-	Index, Term   uint64 // Index 0 marks a local record
+	Index, Term   uint64 // Index 0 marks an unnumbered record
 	Type, Version uint8
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/model/roster"
 )
 
-// Local records have no index and change no state. Most make the log a second
+// Unnumbered records have no index and change no state. Most make the log a second
 // copy of what the data folder holds.
 const (
 	// ImageData holds committed messages: | queue | lane 1 | sequence | meta | length | content | ...
@@ -63,8 +63,8 @@ func ReadImageData(version uint8, payload []byte, fn func(*ImageItem)) error {
 	return nil
 }
 
-// DescribeLocal says in a line what a local record holds.
-func DescribeLocal(t Type, payload []byte) string {
+// DescribeUnnumbered says in a line what an unnumbered record holds.
+func DescribeUnnumbered(t Type, payload []byte) string {
 	if r := wire.NewReader(payload); t == HardState {
 		if s := roster.ReadHardState(&r); r.End() == nil {
 			return describeHardState(s)
