@@ -30,6 +30,7 @@ func TestManualFollowsTheTables(t *testing.T) {
 		"TOPIC":       attributeTable(object.Topic),
 		"SUB":         attributeTable(object.Sub),
 		"LISTENER":    attributeTable(object.Listener),
+		"dates":       dateTable(),
 		"kept":        keptTable(),
 		"warned":      missingTable(object.Warned),
 		"refused":     missingTable(object.Refused),
@@ -101,15 +102,32 @@ func commandTable() string {
 	return table
 }
 
-func unsupportedTable() string {
-	table := tableHead("Verb", "Types of object")
-	for _, verb := range verbs() {
-		missing := slices.DeleteFunc(slices.Clone(ibmCommands[verb]), func(o string) bool { return findForm(verb, o) != nil })
-		if len(missing) > 0 {
-			table += tableRow(verb, strings.Join(missing, ", "))
-		}
+// inverted gathers the keys that have the same items, under the list of those items.
+func inverted(c collated[string]) (keys collated[string]) {
+	for _, key := range c.keys {
+		keys.add(c.list(key), key)
+	}
+	return keys
+}
+
+func twoColumns(left, right string, c collated[string]) string {
+	table := tableHead(left, right)
+	for _, key := range c.keys {
+		table += tableRow(key, c.list(key))
 	}
 	return table
+}
+
+func unsupportedTable() string {
+	var verbsOf collated[string]
+	for _, verb := range verbs() {
+		for _, o := range ibmCommands[verb] {
+			if findForm(verb, o) == nil {
+				verbsOf.add(o, verb)
+			}
+		}
+	}
+	return twoColumns("Verbs", "Types of object", inverted(verbsOf))
 }
 
 // rowsOf lists the table's rows that any of the kinds has, with one of the effects.
@@ -152,28 +170,18 @@ func attributeTable(kinds ...object.Kind) string {
 		}
 		tables += tableHead("Attribute", "Values", "Default", "Meaning") + strings.Join(rows.items[on], "") + "\n"
 	}
-	readOnly := tableHead("Read-only attribute", "Meaning")
-	var dates collated[string]
-	others := false
-	for _, attr := range rowsOf(kinds, object.ReadOnly) {
-		on := ""
+	var readOnly string
+	for _, attr := range slices.DeleteFunc(rowsOf(kinds, object.ReadOnly), isDateOrTime) {
+		name := markedName(attr)
 		if len(kinds) > 1 {
-			on = " (" + kindList(attr, kinds) + ")"
+			name += " (" + kindList(attr, kinds) + ")"
 		}
-		if slices.Contains([]string{"ALTDATE", "ALTTIME", "CRDATE", "CRTIME"}, attr.Name) {
-			dates.add(on, attr.Name)
-		} else {
-			readOnly, others = readOnly+tableRow(markedName(attr)+on, attr.Help), true
-		}
+		readOnly += tableRow(name, attr.Help)
 	}
-	if others {
-		tables += readOnly + "\n"
+	if readOnly != "" {
+		tables += tableHead("Read-only attribute", "Meaning") + readOnly
 	}
-	var lists []string
-	for _, on := range dates.keys {
-		lists = append(lists, dates.list(on)+on)
-	}
-	return tables + "Dates and times: " + strings.Join(lists, "; ") + ".\n"
+	return strings.TrimRight(tables, "\n") + "\n"
 }
 
 func markedName(attr *object.Attr) string {
@@ -189,6 +197,20 @@ func keptTable() string {
 		table += tableRow(kind.String(), strings.Join(admin.Fields(rowsOf([]object.Kind{kind}, object.Kept)).Names(), ", "))
 	}
 	return table
+}
+
+func dateTable() string {
+	var kindsOf collated[string]
+	for _, attr := range rowsOf(object.Kinds, object.ReadOnly) {
+		if isDateOrTime(attr) {
+			kindsOf.add(attr.Name, kindList(attr, object.Kinds))
+		}
+	}
+	return twoColumns("On", "Attributes", inverted(kindsOf))
+}
+
+func isDateOrTime(attr *object.Attr) bool {
+	return slices.Contains([]string{"ALTDATE", "ALTTIME", "CRDATE", "CRTIME"}, attr.Name)
 }
 
 func missingTable(effect object.Effect) string {
@@ -238,8 +260,11 @@ func statusTable() string {
 			tables += "\n" + wrapped("Not supported: "+strings.Join(f.lacks, ", ")+".")
 		}
 	}
-	return tables
+	return dateThenTime.ReplaceAllString(tables, "| $1, $4 | $2 and time $3 |\n")
 }
+
+// dateThenTime matches the row of a date and the next one, if that has its time.
+var dateThenTime = regexp.MustCompile(`\| (\w+) \| (.*[Dd]ate) (.*) \|\n\| (\w+(?:TI|TIME)) \| .*[Tt]ime .* \|\n`)
 
 var upToALine = regexp.MustCompile(`(.{1,120})(?: |$)`)
 
