@@ -278,9 +278,10 @@ func TestAFlowingQueueIsImagedWithoutData(t *testing.T) {
 			if r.Put("Q", body(i)); i >= depth {
 				r.Must(enginetest.Ack(r.Session, r.take(r.Session, "Q", body(i-depth))))
 			}
+			synctest.Wait() // or what is held depends on how far the checkpoints lag
 		}
-		if s := r.Status(); r.Status().ImageBytes != 0 || s.MediaBytes > 2<<20 {
-			t.Errorf("%d bytes of images, and %d held", r.Status().ImageBytes, s.MediaBytes)
+		if s := r.Status(); s.ImageBytes != 0 || s.MediaBytes > 2<<20 {
+			t.Errorf("%d bytes of images, and %d held", s.ImageBytes, s.MediaBytes)
 		}
 		r.destroy("Q")
 		if got := r.Drain("Q"); len(got) != depth || got[0] != body(total-depth) {

@@ -78,7 +78,7 @@ func (n *node) receive(frame []byte) {
 		}
 	}
 	if err != nil {
-		n.reportOnce("frame", errlog.Entry{ID: "KLQ0505E", Text: "A message from another member was dropped: " + err.Error()})
+		n.reportOnce("frame", errlog.Entry{ID: "KLQ0505E", Text: "A message from another member was dropped: " + err.Error(), Action: "Run the same release on all members."})
 	}
 }
 
