@@ -216,6 +216,8 @@ func TestCheckpointTriggers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, func(r *rig) {
+				// So that puts share their writes. A page for each would use up the primaries.
+				testkit.SlowSyncs(r.Disk, "/log", time.Microsecond)
 				c.work(r)
 				synctest.Wait()
 				if got := r.Status().Checkpoints; got != c.want {

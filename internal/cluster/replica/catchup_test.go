@@ -21,7 +21,7 @@ func TestAShortAbsenceNeedsNoSnapshot(t *testing.T) {
 		away := r.replicas()[0]
 		testkit.Check(r, r.stop(away))
 		r.put("Q", "meanwhile")
-		r.churn(5) // more than the primaries
+		r.churn(4) // more than the primaries; five can come to twice them, which is more than is kept
 		r.start(away)
 		r.expectOn(away, "Q", "meanwhile")
 		if n := r.member(away).Status().Snapshots; n != 0 {
