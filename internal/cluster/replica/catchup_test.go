@@ -52,9 +52,7 @@ func TestTheLastToReturnFromAPowerCutNeedsNoSnapshot(t *testing.T) {
 	inGroup(t, func(r *rig) {
 		for range 8 {
 			r.churn(4) // too fast for the members to have noted how far each other came
-			for _, name := range r.names {
-				r.crash(name)
-			}
+			r.crash(r.names...)
 			r.start("a", "b")
 			r.put("Q", "meanwhile")
 			time.Sleep(10 * time.Second)
@@ -235,8 +233,7 @@ func TestAMemberWithADamagedLogHasNoVoteUntilItIsRepaired(t *testing.T) {
 		time.Sleep(time.Second)
 		m, _ := r.member(victim).Manager()
 		end := m.Status().Log.End
-		r.crash(victim)
-		r.crash(active)
+		r.crash(victim, active)
 		for page := int64(1); page < end.Offset()/vfs.PageSize-1; page++ {
 			r.flip(victim, logDir+"/"+wal.ExtentName(end.Extent()), page*vfs.PageSize+20)
 		}

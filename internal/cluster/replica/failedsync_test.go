@@ -48,9 +48,7 @@ func TestAFailedSyncAtEveryStepOfDissolving(t *testing.T) {
 		r.start(r.names...)
 		r.put("Q", "kept")
 		r.level()
-		for _, name := range r.names {
-			r.crash(name)
-		}
+		r.crash(r.names...)
 		cfg := r.config("a")
 		_, mend := r.failSync("a", step)
 		err := Dissolve(ctx, cfg)

@@ -139,10 +139,17 @@ func (r *rig) stop(name string) error {
 	return r.member(name).Close(ctx)
 }
 
-func (r *rig) crash(name string) {
-	m := r.unplug(name)
-	r.disks[name] = r.disks[name].PowerCut()
-	_ = m.Close(ctx)
+// crash cuts the power of all the hosts named at one moment. Closing a member can take
+// an election timeout, in which one that still ran could begin a term.
+func (r *rig) crash(names ...string) {
+	var lost []*Member
+	for _, name := range names {
+		lost = append(lost, r.unplug(name))
+		r.disks[name] = r.disks[name].PowerCut()
+	}
+	for _, m := range lost {
+		_ = m.Close(ctx)
+	}
 }
 
 // ends waits for a member to end by itself, and returns why.

@@ -72,9 +72,7 @@ func TestTheLevelRisesAfterTheLastUpgradeAndOutlastsPowerCuts(t *testing.T) {
 		r.wantManifestVersion("b", 1)
 		upgrade("c")
 		r.wantLevel(record.MaxLevel)
-		for _, name := range r.names {
-			r.crash(name)
-		}
+		r.crash(r.names...)
 		r.start("a", "b")
 		r.wantLevel(record.MaxLevel)
 		testkit.Check(r, r.stop("b"))

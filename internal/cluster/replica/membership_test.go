@@ -44,9 +44,7 @@ func TestEmptyMembersNeverFoundASecondGroup(t *testing.T) {
 	inGroup(t, func(r *rig) {
 		r.put("Q", "only c has this")
 		r.level()
-		for _, name := range r.names {
-			r.crash(name)
-		}
+		r.crash(r.names...)
 		r.disks["a"], r.disks["b"] = nil, nil
 		r.start("a", "b")
 		r.waitsFor("a", "start c")
@@ -146,9 +144,7 @@ func TestAMemberRestoredFromABackupIsRefused(t *testing.T) {
 		"the same leader": func(*rig) {},
 		"after a power cut of all": func(r *rig) {
 			time.Sleep(3 * time.Second)
-			for _, name := range r.running() {
-				r.crash(name)
-			}
+			r.crash(r.running()...)
 			r.start("a", "b")
 		},
 	} {
@@ -249,9 +245,7 @@ func TestAChangeOfMembersThatWasAppliedOutlivesAPowerCut(t *testing.T) {
 		for _, name := range r.names {
 			r.disks[name].PowerCut()
 		}
-		for _, name := range r.names {
-			r.crash(name)
-		}
+		r.crash(r.names...)
 		r.start("a", "c") // a majority of three, and not of four
 		r.active()
 	})

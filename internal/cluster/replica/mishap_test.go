@@ -272,9 +272,7 @@ func TestACrashAtEveryStepOfFounding(t *testing.T) {
 
 func TestTheRestOfADissolvedGroupCannotEndAMember(t *testing.T) {
 	inGroup(t, func(r *rig) {
-		for _, name := range r.names {
-			r.crash(name)
-		}
+		r.crash(r.names...)
 		testkit.Check(r, Dissolve(ctx, r.config("a")))
 		r.names = []string{"a", "d", "e"}
 		r.start(r.names...)
@@ -282,8 +280,7 @@ func TestTheRestOfADissolvedGroupCannotEndAMember(t *testing.T) {
 		r.level()
 		r.names = []string{"a", "b", "c"}
 		r.start("b", "c") // their hosts come back
-		r.crash("d")
-		r.crash("e")
+		r.crash("d", "e")
 		time.Sleep(time.Minute)
 		testkit.Check(r, r.member("a").Err())
 	})
@@ -419,8 +416,7 @@ func TestAMemberWithAnotherHistoryIsRefusedAndKeepsIt(t *testing.T) {
 		r.put("Q", "on a and c")
 		r.level()
 		time.Sleep(time.Second)
-		r.crash("a")
-		r.crash("c")
+		r.crash("a", "c")
 		r.disks["c"] = backup
 		r.start("b", "c")
 		r.put("Q", numbered(10, 4)...)
@@ -447,21 +443,19 @@ func TestAnotherHistoryInTheSameTermIsFound(t *testing.T) {
 	inGroup(t, func(r *rig) {
 		r.expectOn("a", "Q")
 		r.level()
-		for _, name := range r.names {
-			r.crash(name)
-		}
+		r.crash(r.names...)
 		backup := r.copyOf(r.disks["c"])
-		r.tune = func(name string, cfg *Config) { // so that each election is won at once
-			if name != "c" {
-				cfg.ElectionTimeout = 2 * DefaultElectionTimeout
+		// Two members that tick at the same instants may stand together, and a split vote uses up a term.
+		r.tune = func(name string, cfg *Config) {
+			if name == "c" {
+				cfg.ElectionTimeout = DefaultElectionTimeout + electionTicks*time.Nanosecond
 			}
 		}
 		r.start("a", "c")
 		r.put("Q", "on a and c")
 		r.level()
 		forgotten := r.member("a").Status().Term
-		r.crash("a")
-		r.crash("c")
+		r.crash("a", "c")
 		r.disks["c"] = backup
 		r.start("b", "c")
 		r.put("Q", numbered(10, 4)...)
@@ -479,8 +473,7 @@ func TestAnotherHistoryIsNotOverwrittenByASnapshot(t *testing.T) {
 		inGroup(t, func(r *rig) {
 			r.expectOn("a", "Q")
 			r.level()
-			r.crash("b")
-			r.crash("c")
+			r.crash("b", "c")
 			backup := r.copyOf(r.disks["c"])
 			if forgetsTerm {
 				r.crash("a")
@@ -490,8 +483,7 @@ func TestAnotherHistoryIsNotOverwrittenByASnapshot(t *testing.T) {
 			r.put("Q", "on a and c")
 			r.level()
 			time.Sleep(2 * DefaultElectionTimeout) // by when a's disk says that the put was committed
-			r.crash("a")
-			r.crash("c")
+			r.crash("a", "c")
 			r.disks["c"] = backup
 			r.start("b", "c")
 			for _, name := range []string{"b", "c", "b"} { // so their terms pass a's

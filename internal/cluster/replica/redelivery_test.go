@@ -18,7 +18,7 @@ func (r *rig) consumer(m *engine.Manager, queue string) *engine.Consumer {
 }
 
 func TestWhatWasOutAtATakeoverIsRedelivered(t *testing.T) {
-	for name, end := range map[string]func(*rig, string){"crash": (*rig).crash, "stop": func(r *rig, name string) { testkit.Check(r, r.stop(name)) }} {
+	for name, end := range map[string]func(*rig, string){"crash": func(r *rig, name string) { r.crash(name) }, "stop": func(r *rig, name string) { testkit.Check(r, r.stop(name)) }} {
 		inGroup(t, func(r *rig) {
 			r.put("Q", "seen")
 			for _, want := range [][]bool{{false}, {true}, {true, false, false}} {
