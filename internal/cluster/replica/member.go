@@ -157,7 +157,7 @@ func (m *Member) live() error {
 		}
 		if holds == holdsDamage {
 			m.report(errlog.Entry{
-				ID: "KLQ0517E", Text: fmt.Sprintf("Member %s is damaged: %v", m.cfg.Node, err),
+				ID: "KLQ0517E", Text: fmt.Sprintf("Member %s is damaged: %s", m.cfg.Node, withoutRemedy(err)),
 				Explanation: "It gives up its vote, and copies the queues from the others. Its own files are left as they are until it has.",
 				Action:      "Keep the other members running, and check this one's disk.",
 			})
@@ -171,6 +171,17 @@ func (m *Member) live() error {
 		}
 	}
 	return nil
+}
+
+// withoutRemedy drops the advice to restore or salvage, which would make an old copy of a member.
+func withoutRemedy(damage error) string {
+	if advised, ok := errors.AsType[interface {
+		error
+		Finding() string
+	}](damage); ok {
+		return advised.Finding()
+	}
+	return damage.Error()
 }
 
 // runIncarnation opens the queue manager once. It returns nil if another may follow.

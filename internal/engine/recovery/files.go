@@ -98,10 +98,27 @@ func (f *Files) loadOrCreate() (*checkpoint.Manifest, error) {
 	return manifest, nil
 }
 
+// lostManifest is the refusal to start where there are data and no manifest.
+type lostManifest struct {
+	cause   error
+	dataDir string
+}
+
+func (e lostManifest) Unwrap() error { return e.cause }
+
+func (e lostManifest) Error() string {
+	return fmt.Sprintf("%s, so check LogPath, put back the latest manifest.1 or manifest.2 in %s, or run `keelq log salvage`", e.Finding(), e.dataDir)
+}
+
+// Finding leaves out the remedy, which is for a standalone queue manager.
+func (e lostManifest) Finding() string {
+	return e.cause.Error() + "; yet the log or the queue files hold data"
+}
+
 // create takes a missing manifest for a first start only if nothing shows that
 // there has been a message. Otherwise starting empty would hide a loss.
 func (f *Files) create(missing error) (*checkpoint.Manifest, error) {
-	refusal := fmt.Errorf("%w; yet the log or the queue files hold data, so check LogPath, put back the latest manifest.1 or manifest.2 in %s, or run `keelq log salvage`", missing, f.Config.DataDir)
+	refusal := lostManifest{missing, f.Config.DataDir}
 	if has, err := f.Store.HasQueueFiles(); err != nil {
 		return nil, err
 	} else if has {

@@ -39,8 +39,11 @@ type DamageError struct {
 	remedy string
 }
 
-func (e *DamageError) Error() string {
-	return fmt.Sprintf("%v: %s, offset %d: %s; %s", ErrDamaged, e.Path, e.Offset, e.Problem, cmp.Or(e.remedy, remedyRestore))
+func (e *DamageError) Error() string { return e.Finding() + "; " + cmp.Or(e.remedy, remedyRestore) }
+
+// Finding leaves out the remedy, which is for a standalone queue manager.
+func (e *DamageError) Finding() string {
+	return fmt.Sprintf("%v: %s, offset %d: %s", ErrDamaged, e.Path, e.Offset, e.Problem)
 }
 
 // Is makes the error match ErrDamaged.
