@@ -323,9 +323,10 @@ func TestDefinitionsCannotJamASyncpointLog(t *testing.T) {
 func TestCloseDoesNotWaitForASyncpoint(t *testing.T) {
 	bubble(t, func(r *rig) {
 		r.Fill("Q", 1000, func(int) *message.Message { return enginetest.Text(padded("m", 400)) })
-		// A long recovery keeps the syncpoint from being written.
+		// A long recovery keeps the syncpoint from being written. The log's writer reads
+		// the header of the file that it moves to, and must not be held up as well.
 		r.Disk.SetHook(func(op simdisk.Op) error {
-			if op.Kind == simdisk.OpRead && strings.HasPrefix(op.Path, "/log") {
+			if op.Kind == simdisk.OpRead && strings.HasPrefix(op.Path, "/log") && op.Offset > 0 {
 				<-r.Done()
 			}
 			return nil
