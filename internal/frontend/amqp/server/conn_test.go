@@ -73,6 +73,31 @@ func TestUnknownHandleEndsOnlyItsSession(t *testing.T) {
 	p.begin().put(p.producer("Q"), "a")
 }
 
+// go-amqp may renew a receiver's credit just after it has sent the detach.
+func TestAFlowAfterItsLinksDetachIsIgnored(t *testing.T) {
+	p := newRig(t).peer()
+	to, early, late := p.producer("Q"), p.consumer("Q", 0), p.consumer("Q", 0)
+	p.write(&frame.Detach{Handle: early, Closed: true}, p.linkFlow(early, 1, false))
+	if reply := next[*frame.Detach](p); reply.Handle != early || reply.Error != nil {
+		t.Fatalf("got %+v", reply)
+	}
+	p.leave(late, true)
+	p.credit(late, 1)
+	p.put(to, "a")
+	p.quiet()
+
+	p.credit(late+1, 1) // which was never attached
+	p.is(next[*frame.End](p).Error, frame.UnattachedHandle, 0)
+}
+
+func TestATransferAfterItsLinksDetachEndsTheSession(t *testing.T) {
+	p := newRig(t).peer()
+	to := p.producer("Q")
+	p.leave(to, true)
+	p.write(p.transfer(to, text("a"), nil))
+	p.is(next[*frame.End](p).Error, frame.UnattachedHandle, 0)
+}
+
 func TestOtherProtocolGetsOurHeader(t *testing.T) {
 	r := newRig(t)
 	p := r.socket()

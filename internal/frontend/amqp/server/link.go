@@ -58,7 +58,7 @@ func (s *session) attach(a *frame.Attach) error {
 		return frame.Errorf(frame.HandleInUse, "handle %d has a link already; detach it first", a.Handle)
 	}
 	l := &link{conn: c, session: s, name: a.Name, handle: a.Handle}
-	s.links[a.Handle] = l
+	s.links[a.Handle], s.handlesUsed = l, max(s.handlesUsed, a.Handle+1)
 	c.links++
 	reply := &frame.Attach{
 		Name: a.Name, Handle: a.Handle, Role: !a.Role, SenderSettleMode: a.SenderSettleMode, ReceiverSettleMode: a.ReceiverSettleMode,

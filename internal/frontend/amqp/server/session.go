@@ -17,6 +17,8 @@ type session struct {
 	channel uint16
 	links   map[uint32]*link
 	busy    int
+	// handlesUsed is one more than the highest handle that was ever attached.
+	handlesUsed uint32
 
 	stopped      bool
 	peerEnded    bool
@@ -121,13 +123,23 @@ func (s *session) flow(f *frame.Flow) {
 	if wasShut && s.window > 0 {
 		s.conn.unpark()
 	}
-	if !f.Handle.Set {
+	switch {
+	case !f.Handle.Set:
 		if f.Echo {
 			s.sendFlow(frame.Flow{})
 		}
-	} else if l := s.link(f.Handle.Value); l != nil && !l.stopped {
-		l.role.flow(f)
+	case s.isDetached(f.Handle.Value): // go-amqp may renew a receiver's credit just after its detach
+	default:
+		if l := s.link(f.Handle.Value); l != nil && !l.stopped {
+			l.role.flow(f)
+		}
 	}
+}
+
+// isDetached is for a handle that the client has given up. Clients take the lowest that is free.
+func (s *session) isDetached(handle uint32) bool {
+	l := s.links[handle]
+	return handle < s.handlesUsed && (l == nil || l.peerDetached)
 }
 
 // remaining is what is left of a grant that was made before inFlight more arrived.
