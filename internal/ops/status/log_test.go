@@ -1,0 +1,21 @@
+package status
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/storage/wal"
+)
+
+func TestASyncpointLogHasTwoFilesWhileOneIsMadeReady(t *testing.T) {
+	l := Log{Type: home.Syncpoint, Files: wal.Status{Oldest: 3, Current: 3, Holds: []wal.Hold{{Holder: wal.Holder{Kind: wal.Restart}, From: wal.ExtentStart(3)}}}}
+	current := Extents{First: 3, Count: 1, Why: "restart"}
+	if got := l.Extents(); !slices.Equal(got, []Extents{current, {Count: 1, Why: "reusable"}}) {
+		t.Errorf("while the other file is reused: %+v", got)
+	}
+	l.Files.Ready.Extents = 1
+	if got := l.Extents(); !slices.Equal(got, []Extents{current, {First: 4, Count: 1, Why: "ready"}}) {
+		t.Errorf("once it is ready: %+v", got)
+	}
+}
