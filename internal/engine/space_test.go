@@ -262,7 +262,11 @@ func TestRaisingMaxFileSizeCostsSmallMessagesNothing(t *testing.T) {
 	bubble(t, func(r *rig) {
 		for queue, limit := range map[string]string{"PLAIN": "DEFAULT", "HUGE": "104857600"} {
 			r.Define(object.QLocal, queue, "MAXFSIZE="+limit)
-			r.Fill(queue, 5000, func(int) *message.Message { return enginetest.Text(strings.Repeat("x", 100)) })
+			tx := r.Session.Begin() // so that no checkpoint divides the messages between two files
+			for range 5000 {
+				r.Must(putIn(tx, queue, enginetest.Text(strings.Repeat("x", 100))))
+			}
+			r.Must(enginetest.Commit(tx))
 		}
 		r.Checkpoint()
 		if plain, huge := r.Queue("PLAIN"), r.Queue("HUGE"); huge.FileBytes > plain.FileBytes || plain.FileBytes > 1_500_000 || huge.MaxFileBytes != 100<<40 {
