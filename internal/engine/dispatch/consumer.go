@@ -169,7 +169,7 @@ func (c *Consumer) Obstacle(found Found) Obstacle {
 		return Taken
 	case c.awaitsTrial(key):
 		return OnTrial
-	case q.counting[key] > 0:
+	case q.counting[key].entries > 0:
 		return Counting
 	}
 	return None

@@ -64,8 +64,11 @@ func (d *Delivery) Size() uint32        { return d.size }
 func (d *Delivery) Deadline() int64     { return d.deadline }
 func (d *Delivery) Rejected() bool      { return d.rejected }
 
-// Count is the message's backout count, with the failures that have not been logged.
-func (d *Delivery) Count() uint32 { return max(d.Backouts+d.failures, d.queue.Backouts(d.key)) }
+// Count is the message's backout count, with the failures that are not yet durable. The queue
+// manager can seize a message, and move it, before an earlier delivery's count is.
+func (d *Delivery) Count() uint32 {
+	return max(d.Backouts+d.failures, d.queue.Backouts(d.key), d.queue.counting[d.key].backouts)
+}
 
 func (d *Delivery) RemoveOp() record.Op {
 	return record.Op{Kind: record.Remove, Queue: d.queue.Def.ID, Key: d.key, Size: d.size}

@@ -57,11 +57,10 @@ type Queue struct {
 	// turn, and those that choose.
 	waiting, choosing []*Consumer
 	groups            map[uint32]*messageGroup
-	// counting has the number of each message's backouts that are not yet durable.
-	counting map[record.Key]int
-	suspects map[record.Key]suspect
-	seen     seenMarks
-	depth    depthEvents
+	counting          map[record.Key]pendingCount
+	suspects          map[record.Key]suspect
+	seen              seenMarks
+	depth             depthEvents
 
 	delivered   int // deliveries that are not settled
 	uncommitted int // those of them that are in transactions

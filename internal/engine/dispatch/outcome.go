@@ -134,14 +134,20 @@ func (d *Delivery) FailLate() bool {
 	return true
 }
 
+// pendingCount is a backout count on its way to the log, in that many entries.
+type pendingCount struct {
+	backouts uint32
+	entries  int
+}
+
 // BeginCount returns the op that logs a failed delivery's count. The message's next delivery
 // waits for EndCount.
 func (d *Delivery) BeginCount() record.Op {
 	q := d.queue
 	if q.counting == nil {
-		q.counting = map[record.Key]int{}
+		q.counting = map[record.Key]pendingCount{}
 	}
-	q.counting[d.key]++
+	q.counting[d.key] = pendingCount{d.Count(), q.counting[d.key].entries + 1}
 	return record.Op{Kind: record.Backout, Queue: q.Def.ID, Key: d.key, Count: d.Count()}
 }
 
@@ -150,8 +156,10 @@ func (d *Delivery) EndCount(logged bool) {
 	if !logged {
 		d.Flag()
 	}
-	if q.counting[d.key]--; q.counting[d.key] == 0 {
-		delete(q.counting, d.key)
-		q.reconsider(d.key) // a selector may have judged it on its old count
+	if pending := q.counting[d.key]; pending.entries > 1 {
+		q.counting[d.key] = pendingCount{pending.backouts, pending.entries - 1}
+		return
 	}
+	delete(q.counting, d.key)
+	q.reconsider(d.key) // a selector may have judged it on its old count
 }
