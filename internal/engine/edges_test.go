@@ -352,6 +352,9 @@ func TestCloseDoesNotWaitForASyncpoint(t *testing.T) {
 func TestAFailingSyncpointRestsWhileAScrubIsOverdue(t *testing.T) {
 	bubble(t, func(r *rig) {
 		r.Fill("Q", 1000, numberedText)
+		// Many small writes can take the log to its other file. No syncpoint is then due until the first is free.
+		synctest.Wait()
+		r.Checkpoint()
 		r.failCheckpoints()
 		r.spendMargin("Q")
 		// The clock moves only while all goroutines rest.
