@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -51,6 +52,8 @@ type crowded struct {
 	disks  twoDisks
 	shared string // a folder on that disk
 	greedy bool
+	// taking keeps a hook that is under way from filling the disk after greed has ended.
+	taking sync.Mutex
 }
 
 func crowd(t *testing.T, shared string, separate bool, test func(c *crowded), tune ...func(*engine.Config)) {
@@ -84,10 +87,19 @@ func (c *crowded) kill() {
 
 // setGreedy has the other process take all free space, and all that is freed later.
 func (c *crowded) setGreedy(greedy bool) {
+	c.taking.Lock()
+	defer c.taking.Unlock()
 	disk := c.disks.of(c.shared)
 	if c.greedy = greedy; greedy {
 		disk.SetCapacity(disk.Used())
-		disk.SetHook(func(simdisk.Op) error { disk.SetCapacity(disk.Used()); return nil })
+		disk.SetHook(func(simdisk.Op) error {
+			c.taking.Lock()
+			defer c.taking.Unlock()
+			if c.greedy {
+				disk.SetCapacity(disk.Used())
+			}
+			return nil
+		})
 	} else {
 		disk.SetHook(nil)
 		disk.SetCapacity(simdisk.DefaultCapacity)
