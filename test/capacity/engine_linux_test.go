@@ -30,7 +30,11 @@ type inProcess struct {
 func openInProcess(tb testing.TB, dir string, tune ...func(*engine.Config)) *inProcess {
 	tb.Helper()
 	r := enginetest.New(tb, append([]func(*engine.Config){enginetest.InFolder(dir)}, tune...)...)
-	tb.Cleanup(func() { _ = r.Close(engine.NoWait) })
+	tb.Cleanup(func() {
+		if r.Manager != nil {
+			_ = r.Close(engine.NoWait)
+		}
+	})
 	return &inProcess{r, dir}
 }
 

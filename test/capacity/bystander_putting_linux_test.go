@@ -1,0 +1,185 @@
+package capacity
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/admin"
+	"github.com/keelq/keelq/internal/ops/status"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
+)
+
+// puttingScenes are the heavy operations of producers and administrators.
+var puttingScenes = []scene{
+	{"Subscribers", 500, manySubscribers},
+	{"Topics", 500, manyTopics},
+	{"Queues", 5000, manyQueues},
+	{"Transaction", 10_000, largeTransaction},
+	{"DeepQueue", 50_000, deepQueue},
+	{"Connections", 1000, manyConnections},
+}
+
+// repeats is how often a scene measures what is quickly done.
+const repeats = 3
+
+func smallMessage(int) *message.Message { return newMessage(payload[:100], "") }
+
+func numbered(prefix string, i int) string { return prefix + strconv.Itoa(i) }
+
+func (s *stage) define(kind object.Kind, name string, attributes map[string]string) {
+	_, err := admin.New(s.Manager).Define(s.Context(), admin.DefineRequest{Kind: kind, Name: name, Attrs: attributes})
+	s.Must(err)
+}
+
+func (s *stage) delete(kind object.Kind, name string) {
+	_, err := admin.New(s.Manager).Delete(s.Context(), admin.DeleteRequest{Kind: kind, Name: name, Purge: true})
+	s.Must(err)
+}
+
+func manySubscribers(s *stage, n int) {
+	for i := range n {
+		s.define(object.Sub, numbered("S", i), map[string]string{"TOPICSTR": "news"})
+	}
+	for range repeats {
+		s.measure("publish", func() {
+			s.Fill("topic://news", 45, smallMessage)
+			s.Checkpoint()
+		})
+	}
+}
+
+// manyTopics has a topic object and a subscription for each topic, so a publication matches one.
+func manyTopics(s *stage, n int) {
+	s.measure("define", func() {
+		for i := range n {
+			s.define(object.Topic, numbered("T", i), map[string]string{"TOPICSTR": numbered("prices/", i), "PUB": "ENABLED"})
+			s.define(object.Sub, numbered("S", i), map[string]string{"TOPICSTR": numbered("prices/", i) + "/#"})
+		}
+	})
+	for range repeats {
+		s.measure("publish", func() {
+			for i := range n {
+				s.Fill(fmt.Sprintf("topic://prices/%d/bid", i), 1, smallMessage)
+			}
+		})
+		s.measure("subscribe", func() {
+			for i := range n {
+				c, err := s.Session.Subscribe(s.Context(), engine.Subscription{Topic: numbered("prices/", i)}, engine.ConsumerOptions{})
+				s.Must(err)
+				c.Close()
+			}
+		})
+	}
+}
+
+func manyQueues(s *stage, n int) {
+	a, all := admin.New(s.Manager), admin.Query{Name: "*"}
+	s.measure("define", func() {
+		for i := range n {
+			s.define(object.QLocal, numbered("Q", i), nil)
+		}
+	})
+	for range repeats {
+		for i := range n {
+			p := s.producer(numbered("Q", i))
+			s.Must(p.Put(s.Context(), smallMessage(i), nil))
+			p.Close()
+		}
+		s.measure("checkpoint", s.Checkpoint)
+		s.measure("display", func() {
+			_, err := a.List([]object.Kind{object.QLocal}, all)
+			s.Must(err)
+		})
+		s.measure("status", func() { status.Of(s.Manager).Queues() })
+	}
+	s.measure("alter", func() {
+		for i := range n / 10 {
+			_, err := a.Alter(s.Context(), admin.AlterRequest{Kind: object.QLocal, Name: numbered("Q", i), Attrs: map[string]string{"MAXDEPTH": "77"}})
+			s.Must(err)
+		}
+	})
+	s.measure("delete", func() {
+		for i := range n / 10 {
+			s.delete(object.QLocal, numbered("Q", i))
+		}
+	})
+}
+
+func largeTransaction(s *stage, n int) {
+	s.Define(object.QMgr, "", numbered("MAXUMSGS=", n))
+	p := s.producer("Q")
+	put := func(tx *engine.Tx) {
+		for i := range n {
+			s.Must(tx.Put(s.Context(), p, smallMessage(i)))
+		}
+	}
+	get := func(tx *engine.Tx) {
+		for _, d := range s.lock("Q", n) {
+			s.Must(tx.Ack(d, false))
+		}
+	}
+	commit := func(tx *engine.Tx) { s.Must(enginetest.Commit(tx)) }
+	transact := func(operation string, work, end func(*engine.Tx)) {
+		s.measure(operation, func() {
+			tx := s.Session.Begin()
+			work(tx)
+			end(tx)
+			s.Checkpoint() // or whether one falls within the measure would follow the size
+		})
+	}
+	for range repeats {
+		transact("put-rollback", put, (*engine.Tx).Rollback)
+		transact("put-commit", put, commit)
+		transact("get-rollback", get, (*engine.Tx).Rollback)
+		transact("get-commit", get, commit)
+	}
+}
+
+func deepQueue(s *stage, n int) {
+	for range repeats {
+		s.Fill("Q", n, smallMessage)
+		s.measure("clear", func() {
+			s.Must(s.Clear(s.Context(), "Q"))
+			s.Checkpoint()
+		})
+		s.Fill("Q", n, smallMessage)
+		s.measure("delete", func() {
+			s.delete(object.QLocal, "Q")
+			s.Checkpoint()
+		})
+	}
+}
+
+// manyConnections gives each a temporary queue, a consumer of that, and a subscription.
+func manyConnections(s *stage, n int) {
+	sessions := make([]*engine.Session, n)
+	for range repeats {
+		s.measure("connect", func() {
+			for i := range sessions {
+				sessions[i] = s.NewSession("visitor")
+				queue, err := sessions[i].CreateTemporaryQueue()
+				s.Must(err)
+				_, err = sessions[i].OpenConsumer(s.Context(), queue, engine.ConsumerOptions{})
+				s.Must(err)
+				topic, err := sessions[i].CreateTemporaryTopic()
+				s.Must(err)
+				_, err = sessions[i].Subscribe(s.Context(), engine.Subscription{Topic: topic}, engine.ConsumerOptions{})
+				s.Must(err)
+			}
+		})
+		s.measure("display", func() { s.Connections() })
+		s.measure("alias", func() {
+			for range n / 10 {
+				s.Define(object.QAlias, "A", "TARGET=BYSTANDER")
+			}
+		})
+		s.measure("disconnect", func() {
+			for _, session := range sessions {
+				session.Close()
+			}
+		})
+	}
+}
