@@ -101,6 +101,7 @@ func (k *checkpointer) install(cut *state.Cut, point *media.Point, began time.Ti
 			k.Monitor.Yield()
 		}
 	}
+	k.reader.fromLog = nil
 	k.Monitor.Broadcast()
 }
 

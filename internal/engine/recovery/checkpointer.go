@@ -19,6 +19,7 @@ type checkpointer struct {
 	damage   *damage
 	disks    *diskWatch
 	room     *roomMaker
+	reader   *Reader
 
 	quitting bool
 	tasks    []*task

@@ -15,6 +15,7 @@ import (
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/replay"
 	"github.com/keelq/keelq/internal/storage/segment"
 	"github.com/keelq/keelq/internal/storage/state"
 	"github.com/keelq/keelq/internal/storage/wal"
@@ -154,7 +155,7 @@ func (f *Files) Replay(ctx context.Context, commits commit.Log) (records int, er
 		f.Config.Progress = func(config.Progress) {}
 	}
 	f.Config.Progress(progress)
-	if err := f.State.Reopen(f.Manifest.Cut.Open, (&checkpoint.LogReader{Log: f.Log}).Entry); err != nil {
+	if err := f.State.Reopen(f.Manifest.Cut.Open, replay.NewReader(f.Log).Entry); err != nil {
 		return 0, err
 	}
 	err = commits.Replay(f.Log, f.Manifest, f.State, func(rec *wal.Record) error {

@@ -8,8 +8,8 @@ import (
 	"github.com/keelq/keelq/internal/engine/catalog"
 	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/model/message"
-	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/replay"
 	"github.com/keelq/keelq/internal/storage/segment"
 	"github.com/keelq/keelq/internal/storage/state"
 )
@@ -19,8 +19,9 @@ import (
 // has; otherwise the answer is monitor.ErrLookAgain.
 type Reader struct {
 	*Parts
-	damage  *damage
-	fromLog *checkpoint.LogReader
+	damage *damage
+	// fromLog is dropped by each checkpoint, which moves to runs what it knew of.
+	fromLog *replay.Puts
 }
 
 // Message returns one with its content.
@@ -32,8 +33,11 @@ func (r *Reader) Message(q *catalog.Queue, key record.Key) (msg message.Message,
 		} else if slot.Resident() {
 			return slot.Message, nil
 		} else {
-			logged := *slot
-			r.Monitor.Unlocked(func() { msg, err = logged.Load(r.fromLog.Entry) })
+			if r.fromLog == nil {
+				r.fromLog = replay.NewPuts(r.Log)
+			}
+			logged, puts := *slot, r.fromLog
+			r.Monitor.Unlocked(func() { msg, err = logged.Load(puts.Put) })
 		}
 		if err == nil {
 			return msg, nil

@@ -17,7 +17,6 @@ import (
 	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/engine/txn"
 	"github.com/keelq/keelq/internal/model/object"
-	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/media"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/wal"
@@ -86,14 +85,14 @@ func New(parts Parts) *Recovery {
 	r.images = &images{Parts: p, queues: map[object.ID]*queue{}, bare: &media.Point{Index: p.Manifest.Cut.Index, Resume: p.Manifest.Resume.Pos}}
 	r.holds = &holds{Parts: p, images: r.images}
 	r.damage = &damage{Parts: p, images: r.images, faults: map[object.ID]*fault{}, media: monitor.NewAlarm(), files: r.files}
-	r.Reader = &Reader{Parts: p, damage: r.damage, fromLog: &checkpoint.LogReader{Log: p.Log}}
+	r.Reader = &Reader{Parts: p, damage: r.damage}
 	r.disks = &diskWatch{Parts: p, holds: r.holds, checkpoints: r.checkpoints}
 	r.strategy = logTypes[p.Config.LogType()].strategy(r)
 	r.images.strategy, r.disks.strategy = r.strategy, r.strategy
 	if r.damage.source = (logSource{p, r.strategy}); p.Config.Replicator != nil {
 		r.damage.source = groupSource{p}
 	}
-	*r.checkpoints = checkpointer{Parts: p, strategy: r.strategy, images: r.images, holds: r.holds, damage: r.damage, disks: r.disks, room: r.room, Checkpoints: space.Checkpoints{Last: time.Now()}}
+	*r.checkpoints = checkpointer{Parts: p, strategy: r.strategy, images: r.images, holds: r.holds, damage: r.damage, disks: r.disks, room: r.room, reader: r.Reader, Checkpoints: space.Checkpoints{Last: time.Now()}}
 	*r.room = roomMaker{Parts: p, strategy: r.strategy, holds: r.holds, checkpoints: r.checkpoints}
 	*r.files = fileWatch{Parts: p, data: p.Store.Watch(), alarm: monitor.NewAlarm(), strategy: r.strategy, holds: r.holds, damage: r.damage, checkpoints: r.checkpoints, disks: r.disks}
 	*r.rebuilder = rebuilder{Parts: p, strategy: r.strategy, images: r.images, damage: r.damage, checkpoints: r.checkpoints, files: r.files}

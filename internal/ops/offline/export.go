@@ -86,7 +86,7 @@ func (x *exporter) export(outcome *state.Outcome, inDoubt bool) error {
 		case op.Kind == record.Remove && !inDoubt:
 			x.got(op.Queue, op.Key)
 		case op.Kind == record.Put && op.At.Pos != lost:
-			m, err := op.Load(x.reader.Entry)
+			m, err := op.Load(x.reader.Put)
 			if err != nil {
 				lost, err = op.At.Pos, x.losePiece(err)
 			} else if x.wanted == nil || x.wanted(op.Queue, op.Key, &m) {

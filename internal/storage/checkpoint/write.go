@@ -236,7 +236,7 @@ func (b *runBuilder) build(rewrite []bool) error {
 	}
 	for i := range b.lane.Tail {
 		survivor := &b.lane.Tail[i]
-		m, err := survivor.Load(b.w.log.Entry)
+		m, err := survivor.Load(b.w.log.Put)
 		if err != nil {
 			return err
 		}

@@ -34,8 +34,9 @@ type Run struct {
 	state.Run
 	Members state.Frozen // of its lane
 
-	images []wal.Pos
+	images []wal.Part // each is ImageData in itself
 	puts   []put
+	reader *replay.Reader // shared by all runs, since one entry may have puts for each
 }
 
 type put struct {
@@ -54,8 +55,11 @@ func (r *Run) wants(key record.Key) bool {
 // Locate reads the log once for each recovery point among the targets, and notes
 // where their messages are. It keeps positions, not contents. All have the same Index.
 func Locate(ctx context.Context, log *wal.Log, targets []*Target) error {
-	scans := map[*Point]*scan{}
+	scans, reader := map[*Point]*scan{}, replay.NewReader(log)
 	for _, t := range targets {
+		for _, r := range t.Runs {
+			r.reader = reader
+		}
 		s := scans[t.Image.Point]
 		if s == nil {
 			s = &scan{point: t.Image.Point, through: t.Index, targets: map[object.ID]*Target{}, follower: state.NewFollower()}
@@ -97,7 +101,7 @@ func (s *scan) read(ctx context.Context, log *wal.Log) error {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case record.Type(rec.Type) == record.ImageData:
-			return record.ReadImageData(rec.Version, rec.Payload, func(item *record.ImageItem) { s.addImaged(item, rec.Pos) })
+			return s.addImaged(&rec)
 		case rec.Index > s.point.Index && rec.Index <= s.through:
 			if err := replay.Decode(log, &rec, &entry); err != nil {
 				return err
@@ -123,10 +127,26 @@ func (s *scan) wanting(queue object.ID, key record.Key) *Run {
 	return nil
 }
 
-func (s *scan) addImaged(item *record.ImageItem, pos wal.Pos) {
-	if r := s.wanting(item.Queue, item.Key); r != nil && (len(r.images) == 0 || r.images[len(r.images)-1] != pos) {
-		r.images = append(r.images, pos)
+// addImaged gives each run only its own stretch, since a record may have those of many.
+func (s *scan) addImaged(rec *wal.Record) error {
+	var run *Run
+	var start, end int
+	endStretch := func() {
+		if run != nil {
+			run.images = append(run.images, rec.Part(start, end))
+		}
 	}
+	err := record.LocateImageData(rec.Version, rec.Payload, func(item *record.ImageItem, from, to int) {
+		if r := s.wanting(item.Queue, item.Key); r != nil {
+			if r != run {
+				endStretch()
+				run, start = r, from
+			}
+			end = to
+		}
+	})
+	endStretch()
+	return err
 }
 
 func (s *scan) addPuts(committed []state.LoggedOp) {
@@ -140,7 +160,8 @@ func (s *scan) addPuts(committed []state.LoggedOp) {
 }
 
 // Load returns the live messages of a run that Locate has seen, in order. It
-// fails unless they add up to exactly what the manifest says of the run.
+// fails unless they add up to exactly what the manifest says of the run. Runs that
+// were located together must be loaded one at a time.
 func (r *Run) Load(log *wal.Log) ([]record.ImageItem, error) {
 	var items []record.ImageItem
 	have := map[uint64]bool{}
@@ -152,19 +173,17 @@ func (r *Run) Load(log *wal.Log) ([]record.ImageItem, error) {
 			items, size = append(items, item), size+int64(len(item.Message.Content))
 		}
 	}
-	reader := replay.NewReader(log)
 	for _, p := range r.puts {
-		entry, err := reader.Entry(p.pos)
+		m, err := r.reader.Put(p.pos, p.op)
 		if err != nil {
 			return nil, err
 		}
-		op := &entry.Ops[p.op]
-		add(record.ImageItem{Queue: op.Queue, Key: record.Key{Lane: op.Lane, Seq: p.seq}, Message: op.Message})
+		add(record.ImageItem{Queue: object.ID(r.Ref.Queue), Key: record.Key{Lane: r.Lane(), Seq: p.seq}, Message: m})
 	}
-	for _, pos := range r.images {
-		rec, err := log.ReadAt(pos)
+	for _, part := range r.images {
+		payload, err := log.ReadPart(part)
 		if err == nil {
-			err = record.ReadImageData(rec.Version, rec.Payload, func(item *record.ImageItem) {
+			err = record.ReadImageData(record.Version, payload, func(item *record.ImageItem) {
 				if uint64(item.Queue) == r.Ref.Queue && r.wants(item.Key) {
 					add(*item)
 				}

@@ -47,18 +47,24 @@ func (item *ImageItem) Append(b []byte) []byte {
 
 // ReadImageData calls fn for each item of the payload. Contents are slices of it.
 func ReadImageData(version uint8, payload []byte, fn func(*ImageItem)) error {
+	return LocateImageData(version, payload, func(item *ImageItem, _, _ int) { fn(item) })
+}
+
+// LocateImageData is ReadImageData, and also says that the item is payload[from:to].
+func LocateImageData(version uint8, payload []byte, fn func(item *ImageItem, from, to int)) error {
 	if err := CheckVersion(ImageData, version); err != nil {
 		return err
 	}
 	r := wire.NewReader(payload)
 	var item ImageItem
 	for r.Len() > 0 {
+		from := len(payload) - r.Len()
 		item.Queue, item.Lane, item.Seq = object.ID(r.Uvarint()), Lane(r.Byte()), r.Uvarint()
 		item.Message = message.Message{Meta: message.ReadMeta(&r), Content: r.Bytes()}
 		if r.Err() != nil || item.Lane > Waiting {
 			return fmt.Errorf("%v record: %w", ImageData, wire.ErrMalformed)
 		}
-		fn(&item)
+		fn(&item, from, len(payload)-r.Len())
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ package replay
 import (
 	"fmt"
 
+	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
@@ -59,11 +60,15 @@ type Reader struct {
 	log     *wal.Log
 	records *wal.Reader
 	pos     wal.Pos // of entry; 0 if there is none
+	record  wal.Record
 	entry   record.Entry
+	puts    *Puts
 }
 
 // NewReader returns a Reader of the log.
-func NewReader(log *wal.Log) *Reader { return &Reader{log: log, records: log.NewReader()} }
+func NewReader(log *wal.Log) *Reader {
+	return &Reader{log: log, records: log.NewReader(), puts: NewPuts(log)}
+}
 
 // Entry is a state.ReadEntry. Asking for the same entry again reads nothing.
 func (r *Reader) Entry(pos wal.Pos) (*record.Entry, error) {
@@ -71,13 +76,27 @@ func (r *Reader) Entry(pos wal.Pos) (*record.Entry, error) {
 		return &r.entry, nil
 	}
 	r.pos = 0
-	rec, err := r.records.ReadAt(pos)
-	if err == nil {
-		err = Decode(r.log, &rec, &r.entry)
+	var err error
+	if r.record, err = r.records.ReadAt(pos); err == nil {
+		err = Decode(r.log, &r.record, &r.entry)
 	}
 	if err != nil {
 		return nil, err
 	}
 	r.pos = pos
 	return &r.entry, nil
+}
+
+// Put is Puts.Put, except that the content is valid only until the next call.
+func (r *Reader) Put(pos wal.Pos, op uint32) (message.Message, error) {
+	if pos != r.pos || pos == 0 {
+		if at := r.puts.find(pos, op); at != nil {
+			return r.puts.read(at)
+		}
+		if _, err := r.Entry(pos); err != nil {
+			return message.Message{}, err
+		}
+		r.puts.decoded(&r.record, &r.entry)
+	}
+	return putOf(&r.entry, pos, op)
 }

@@ -27,20 +27,23 @@ type Slot struct {
 // Resident reports whether the content is in memory.
 func (s *Slot) Resident() bool { return len(s.Content) == int(s.Size) }
 
+// ReadPut returns the message of the entry at pos, given the number of its op.
+type ReadPut func(pos wal.Pos, op uint32) (message.Message, error)
+
 // Load returns the message with its content, which it reads from the log if need be.
-func (s *Slot) Load(read ReadEntry) (message.Message, error) {
+func (s *Slot) Load(read ReadPut) (message.Message, error) {
 	if s.Resident() {
 		return s.Message, nil
 	}
-	e, err := read(s.Pos)
+	m, err := read(s.Pos, s.Op)
 	if err != nil {
 		return message.Message{}, err
 	}
-	if int(s.Op) >= len(e.Ops) || e.Ops[s.Op].Message.Meta != s.Meta {
+	if m.Meta != s.Meta {
 		return message.Message{}, fmt.Errorf("log extent %s, offset %d, holds another message than was put there: %w",
 			wal.ExtentName(s.Pos.Extent()), s.Pos.Offset(), wal.ErrDamaged)
 	}
-	return e.Ops[s.Op].Message, nil
+	return m, nil
 }
 
 func (at Source) slot(put *record.Op) Slot {
@@ -48,7 +51,7 @@ func (at Source) slot(put *record.Op) Slot {
 }
 
 // Load is Slot.Load for a put.
-func (op *LoggedOp) Load(read ReadEntry) (message.Message, error) {
+func (op *LoggedOp) Load(read ReadPut) (message.Message, error) {
 	slot := op.At.slot(&op.Op)
 	return slot.Load(read)
 }

@@ -185,6 +185,14 @@ func (s *script) read(pos wal.Pos) (*record.Entry, error) {
 	return e, e.Decode(record.Type(rec.Type), record.Version, rec.Payload)
 }
 
+func (s *script) readPut(pos wal.Pos, op uint32) (message.Message, error) {
+	e, err := s.read(pos)
+	if err != nil {
+		return message.Message{}, err
+	}
+	return e.Ops[op].Message, nil
+}
+
 // install makes a run of each tail in the cut.
 func (s *script) install() {
 	for i := range s.frozen.Objects {
@@ -194,7 +202,7 @@ func (s *script) install() {
 			ref := segment.Ref{Queue: uint64(oc.Def.ID), Lane: uint8(lc.ID), Count: uint32(len(lc.Tail))}
 			for _, m := range lc.Tail {
 				ref.First, ref.Last, ref.Bytes = cmp.Or(ref.First, m.Seq), m.Seq, ref.Bytes+int64(m.Size)
-				s.stored[storedKey{oc.Def.ID, record.Key{Lane: lc.ID, Seq: m.Seq}}] = string(testkit.Must(m.Load(s.read)).Content)
+				s.stored[storedKey{oc.Def.ID, record.Key{Lane: lc.ID, Seq: m.Seq}}] = string(testkit.Must(m.Load(s.readPut)).Content)
 			}
 			if lc.Tail = nil; ref.Count > 0 {
 				lc.Runs = append(lc.Runs, NewRun(ref))
@@ -223,7 +231,7 @@ func (s *script) body(queue object.ID, key record.Key) string {
 		return ""
 	}
 	if slot, _ := o.Queue.Lane(key.Lane).Locate(key.Seq); slot != nil {
-		return string(testkit.Must(slot.Load(s.read)).Content)
+		return string(testkit.Must(slot.Load(s.readPut)).Content)
 	}
 	return s.stored[storedKey{queue, key}]
 }
@@ -234,7 +242,7 @@ func (s *script) printOps(outcome string, ops []LoggedOp) {
 		verb := [...]string{record.Put: "put", record.Remove: "get", record.Backout: "backout"}[op.Kind]
 		lines[i] = fmt.Sprintf("%s: entry %d, %s %s %d/%d", outcome, uint64(op.At.Pos), verb, queueName(op.Queue), op.Lane, op.Seq)
 		if op.Kind == record.Put {
-			lines[i] += " " + string(testkit.Must(op.Load(s.read)).Content)
+			lines[i] += " " + string(testkit.Must(op.Load(s.readPut)).Content)
 		}
 	}
 	if outcome == "discarded" {

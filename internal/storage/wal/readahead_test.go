@@ -29,7 +29,10 @@ func TestAReaderGivesWhatReadAtDoesInFewerReads(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 0))
 	var payloads [][]byte
 	for i := range 300 {
-		payloads = append(payloads, bytes.Repeat([]byte{byte(i)}, 1+rng.IntN(4000)))
+		payloads = append(payloads, make([]byte, 1+rng.IntN(4000)))
+		for j := range payloads[i] {
+			payloads[i][j] = byte((i + j) % 251)
+		}
 		l.Append(Header{Index: uint64(i + 1)}, payloads[i])
 	}
 	if err := l.Close(); err != nil {
@@ -40,10 +43,21 @@ func TestAReaderGivesWhatReadAtDoesInFewerReads(t *testing.T) {
 	}
 	defer l.Close()
 
+	for i, p := range positions {
+		from := rng.IntN(len(payloads[i]))
+		part := (&Record{Pos: p, Payload: payloads[i]}).Part(from, len(payloads[i]))
+		if b, err := l.ReadPart(part); !bytes.Equal(b, payloads[i][from:]) {
+			t.Fatalf("record %d from byte %d on: %v", i, from, err)
+		}
+	}
+
 	const damaged = 150
 	f, _ := disk.Open(cfg.extentPath(positions[damaged].Extent()))
 	if _, err := f.WriteAt([]byte{0xff}, positions[damaged].Offset()+recordHeaderSize); err != nil {
 		t.Fatal(err)
+	}
+	if _, err := l.ReadPart((&Record{Pos: positions[damaged], Payload: payloads[damaged]}).Part(0, 1)); !errors.Is(err, ErrDamaged) {
+		t.Errorf("a damaged part gave %v", err)
 	}
 	reads := 0
 	disk.SetHook(func(simdisk.Op) error { reads++; return nil })
