@@ -130,16 +130,22 @@ func (m *Manager) Object(kind object.Kind, name string) *object.Def {
 	return m.catalog.Def(kind, name)
 }
 
+// TopicAt returns the topic object that has that topic string, or nil.
+func (m *Manager) TopicAt(topic string) *object.Def {
+	m.lock()
+	defer m.unlock()
+	return m.catalog.TopicAt(topic)
+}
+
 // Objects returns the definitions of those kinds, sorted by name. Temporary ones
 // are among them; see IsTemporary.
 func (m *Manager) Objects(kinds ...object.Kind) []*object.Def {
 	var defs []*object.Def
 	m.lock()
-	for o := range m.files.State.Objects() {
-		defs = append(defs, o.Def)
+	for _, kind := range slices.Compact(slices.Sorted(slices.Values(kinds))) {
+		defs = slices.AppendSeq(defs, m.catalog.Defs(kind))
 	}
 	m.unlock()
-	defs = slices.DeleteFunc(defs, func(d *object.Def) bool { return !slices.Contains(kinds, d.Kind) })
 	slices.SortFunc(defs, func(a, b *object.Def) int { return strings.Compare(a.Name, b.Name) })
 	return defs
 }
@@ -149,7 +155,9 @@ func (m *Manager) Objects(kinds ...object.Kind) []*object.Def {
 func (m *Manager) Define(ctx context.Context, kind object.Kind, name string, build define.Build) error {
 	m.lock()
 	defer m.unlock()
-	defer m.sessions.ReviewAccess(kind)
+	if kind != object.Topic { // rights add up down the topic tree, so a new topic takes none away
+		defer m.sessions.ReviewAccess(kind)
+	}
 	return m.editor.Define(ctx, kind, name, build)
 }
 

@@ -21,12 +21,17 @@ type Catalog struct {
 	Name   string
 	Limits Limits
 
-	state         *state.State
-	queues        map[object.ID]*Queue
-	damaged       map[object.ID]*Queue
-	subscriptions map[object.ID]*Queue
-	topics        map[object.ID]*object.Def
-	generation    uint64
+	state      *state.State
+	queues     map[object.ID]*Queue
+	damaged    map[object.ID]*Queue
+	generation uint64
+
+	// These spare every question a look at all objects. Only index and unindex change them.
+	byKind        map[object.Kind]map[object.ID]*object.Def
+	topics        map[string][]*object.Def // by topic string; "" has the base topic alone
+	subscriptions topicTree
+	backoutNames  map[string]int // how many queues have each BOQNAME
+	windowIDs     int64
 }
 
 // Limits are the queue manager's own attributes, parsed.
@@ -51,7 +56,7 @@ func readLimits(d *object.Def) Limits {
 func New(name string, s *state.State) *Catalog {
 	return &Catalog{
 		Name: name, state: s, queues: map[object.ID]*Queue{}, damaged: map[object.ID]*Queue{},
-		subscriptions: map[object.ID]*Queue{}, topics: map[object.ID]*object.Def{},
+		byKind: map[object.Kind]map[object.ID]*object.Def{}, topics: map[string][]*object.Def{}, backoutNames: map[string]int{},
 	}
 }
 
@@ -63,13 +68,12 @@ func (c *Catalog) Defined(def *object.Def) *Queue {
 	if def.Kind != object.QLocal || !IsTemporary(def) {
 		c.generation++
 	}
+	c.unindex(c.byKind[def.Kind][def.ID])
+	q := c.queues[def.ID]
 	switch def.Kind {
 	case object.QMgr:
 		c.Limits = readLimits(def)
-	case object.Topic:
-		c.topics[def.ID] = def
 	case object.QLocal, object.Sub:
-		q := c.queues[def.ID]
 		if q == nil {
 			q = &Queue{Queue: c.state.Object(def.ID).Queue}
 			c.queues[def.ID] = q
@@ -77,11 +81,10 @@ func (c *Catalog) Defined(def *object.Def) *Queue {
 		q.Def, q.Settings = def, readSettings(def)
 		if def.Kind == object.Sub {
 			q.Subscriber, _ = ReadSubscriber(def) // the error is kept, and fails publications
-			c.subscriptions[def.ID] = q
 		}
-		return q
 	}
-	return nil
+	c.index(def)
+	return q
 }
 
 // Deleted follows the applying of a deletion.
@@ -90,13 +93,52 @@ func (c *Catalog) Deleted(id object.ID) {
 	if q == nil || q.Subscriber != nil || !q.Temporary() {
 		c.generation++
 	}
+	for _, defs := range c.byKind {
+		c.unindex(defs[id])
+	}
 	if q != nil {
 		q.deleted = true
 		c.SetDamage(q, nil)
 	}
 	delete(c.queues, id)
-	delete(c.topics, id)
-	delete(c.subscriptions, id)
+}
+
+func (c *Catalog) index(def *object.Def) {
+	if c.byKind[def.Kind] == nil {
+		c.byKind[def.Kind] = map[object.ID]*object.Def{}
+	}
+	c.byKind[def.Kind][def.ID] = def
+	if topic, ok := placeOf(def); ok {
+		c.topics[topic] = append(c.topics[topic], def)
+	}
+	if q := c.queues[def.ID]; q != nil {
+		c.windowIDs += q.WindowIDs
+		if c.backoutNames[q.BackoutQueue]++; q.Subscriber != nil {
+			c.subscriptions.add(q)
+		}
+	}
+}
+
+// unindex undoes index, while the queue still has that definition's settings. def may be nil.
+func (c *Catalog) unindex(def *object.Def) {
+	if def == nil {
+		return
+	}
+	delete(c.byKind[def.Kind], def.ID)
+	if topic, ok := placeOf(def); ok {
+		if c.topics[topic] = slices.DeleteFunc(c.topics[topic], func(d *object.Def) bool { return d == def }); len(c.topics[topic]) == 0 {
+			delete(c.topics, topic)
+		}
+	}
+	if q := c.queues[def.ID]; q != nil {
+		c.windowIDs -= q.WindowIDs
+		if c.backoutNames[q.BackoutQueue]--; c.backoutNames[q.BackoutQueue] == 0 {
+			delete(c.backoutNames, q.BackoutQueue)
+		}
+		if q.Subscriber != nil {
+			c.subscriptions.remove(q)
+		}
+	}
 }
 
 // SetDeleting takes a queue out of use while its deletion is being logged.
@@ -122,6 +164,12 @@ func (c *Catalog) Queue(id object.ID) *Queue { return c.queues[id] }
 
 // Queues yields the local queues and subscriptions, in no order.
 func (c *Catalog) Queues() iter.Seq[*Queue] { return maps.Values(c.queues) }
+
+// Defs yields the definitions of one kind, in no order.
+func (c *Catalog) Defs(kind object.Kind) iter.Seq[*object.Def] { return maps.Values(c.byKind[kind]) }
+
+// WindowIDs is the most that all duplicate windows together may hold.
+func (c *Catalog) WindowIDs() int64 { return c.windowIDs }
 
 // FullWait is for how long a queue holds senders when it is full.
 func (c *Catalog) FullWait(id object.ID) time.Duration {

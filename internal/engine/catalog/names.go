@@ -137,19 +137,17 @@ func (c *Catalog) CheckNewName(name string, mayKnow func(name string) bool) erro
 func quoted(name string) string { return "'" + strings.ReplaceAll(name, "'", "''") + "'" }
 
 // BackoutQueueOf names the queue to which q's poison messages move.
-func (c *Catalog) BackoutQueueOf(q *Queue) string {
-	return cmp.Or(q.BackoutQueue, c.Limits.DeadLetterQueue, "SYSTEM.DEAD.LETTER.QUEUE")
+func (c *Catalog) BackoutQueueOf(q *Queue) string { return c.backoutQueue(q.BackoutQueue) }
+
+func (c *Catalog) backoutQueue(named string) string {
+	return cmp.Or(named, c.Limits.DeadLetterQueue, "SYSTEM.DEAD.LETTER.QUEUE")
 }
 
 // BackoutQueues are all that are so named and exist.
 func (c *Catalog) BackoutQueues() map[object.ID]bool {
-	names := map[string]bool{}
-	for _, q := range c.queues {
-		names[c.BackoutQueueOf(q)] = true
-	}
 	ids := map[object.ID]bool{}
-	for name := range names {
-		if q, err := c.LocalQueue(name); err == nil {
+	for name := range c.backoutNames {
+		if q, err := c.LocalQueue(c.backoutQueue(name)); err == nil {
 			ids[q.Def.ID] = true
 		}
 	}

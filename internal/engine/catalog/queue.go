@@ -35,6 +35,7 @@ type Settings struct {
 	FIFO, Shareable, Exclusive  bool
 	BackoutThreshold            uint32
 	BackoutQueue                string
+	WindowIDs                   int64 // the most that its duplicate window holds; 0 without one
 
 	HighEvent, LowEvent, FullEvent bool
 	HighDepth, LowDepth            int64 // per cent of MaxDepth
@@ -74,6 +75,9 @@ func readSettings(d *object.Def) Settings {
 		s.MaxBytes = defaultMaxFileSize << 20
 	}
 	s.FullWait = time.Duration(d.Int("FULLWAIT")) * time.Millisecond
+	if d.Int("DUPWINDOW") > 0 {
+		s.WindowIDs = d.Int("DUPIDS")
+	}
 	s.GetInhibited = d.Text("GET") == "DISABLED"
 	s.FIFO = d.Text("MSGDLVSQ") == "FIFO"
 	s.Shareable, s.Exclusive = d.Text("SHARE") == "YES", d.Text("DEFSOPT") == "EXCL"

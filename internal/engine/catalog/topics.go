@@ -115,21 +115,33 @@ func (c *Catalog) CheckTopic(topic string) error {
 	return nil
 }
 
+// placeOf is the topic string at and below which a topic object rules. The template has none.
+func placeOf(d *object.Def) (topic string, ok bool) {
+	if d.Kind != object.Topic {
+		return "", false
+	}
+	topic = d.Text("TOPICSTR")
+	return topic, topic != "" || d.Name == object.BaseTopic
+}
+
+// TopicAt returns the topic object that has that topic string, or nil.
+func (c *Catalog) TopicAt(topic string) *object.Def { return cmp.Or(c.topics[topic]...) }
+
 // DisabledBy returns the nearest topic object at or above topic that sets
 // attribute, if it sets it to DISABLED.
 func (c *Catalog) DisabledBy(topic, attribute string) *object.Def {
-	var nearest *object.Def
-	for _, d := range c.topics {
-		at := d.Text("TOPICSTR")
-		above := d.Name == object.BaseTopic || at != "" && (at == topic || strings.HasPrefix(topic, at+"/"))
-		if above && d.Text(attribute) != "ASPARENT" && (nearest == nil || len(at) > len(nearest.Text("TOPICSTR"))) {
-			nearest = d
+	for at := topic; ; at = at[:max(strings.LastIndexByte(at, '/'), 0)] {
+		for _, d := range c.topics[at] {
+			if value := d.Text(attribute); value == "DISABLED" {
+				return d
+			} else if value != "ASPARENT" {
+				return nil
+			}
+		}
+		if at == "" {
+			return nil
 		}
 	}
-	if nearest != nil && nearest.Text(attribute) == "DISABLED" {
-		return nearest
-	}
-	return nil
 }
 
 // Route is one queue that a publication may go to, if it passes the filter.
@@ -146,13 +158,14 @@ func (c *Catalog) Routes(topic string, session uint64, clientID string) ([]Route
 	if d := c.DisabledBy(topic, "PUB"); d != nil {
 		return nil, reason.PutInhibited.Errorf("publishing on '%s' is disabled; allow it with ALTER TOPIC('%s') PUB(ENABLED)", topic, d.Name)
 	}
-	var routes []Route
-	levels := strings.Split(topic, "/")
-	for _, q := range c.subscriptions {
+	levels, temporary := strings.Split(topic, "/"), IsDynamicName(topic)
+	candidates := c.subscriptions.candidates(levels)
+	routes := make([]Route, 0, len(candidates))
+	for _, q := range candidates {
 		s := q.Subscriber
 		own := s.Session == session || s.ClientID != "" && s.ClientID == clientID
 		// A wildcard does not reach into another connection's temporary topic.
-		hidden := IsDynamicName(topic) && s.Topic != topic
+		hidden := temporary && s.Topic != topic
 		if q.deleted || s.NoLocal && own || hidden || !matchTopic(s.levels, levels) {
 			continue
 		}

@@ -115,13 +115,7 @@ func (k *checkpointer) writeManifest(manifest checkpoint.Manifest, saved func(*o
 }
 
 func (k *checkpointer) claimManifest() {
-	var ids int64
-	for q := range k.Catalog.Queues() {
-		if q.Window() != nil {
-			ids += q.Def.Int("DUPIDS")
-		}
-	}
-	k.Store.ClaimManifest(k.Budget.Manifest.Claim(ids))
+	k.Store.ClaimManifest(k.Budget.Manifest.Claim(k.Catalog.WindowIDs()))
 }
 
 func (k *checkpointer) manifestWritten(bytesAtCut int64) {

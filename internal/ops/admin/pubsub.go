@@ -20,10 +20,8 @@ func (a *Admin) checkTopic(old, def *object.Def) error {
 	if slices.ContainsFunc(strings.Split(topic, "/"), func(level string) bool { return level == "#" || level == "+" }) {
 		return reason.TopicStringError.Errorf("TOPICSTR %.80q has a wildcard level; only a subscription's may", topic)
 	}
-	for _, other := range a.m.Objects(object.Topic) {
-		if topic != "" && other.Text("TOPICSTR") == topic {
-			return reason.TopicStringError.Errorf("TOPIC %s already has TOPICSTR %.80q; alter that topic, or choose another string", other.Name, topic)
-		}
+	if other := a.m.TopicAt(topic); other != nil && topic != "" {
+		return reason.TopicStringError.Errorf("TOPIC %s already has TOPICSTR %.80q; alter that topic, or choose another string", other.Name, topic)
 	}
 	return nil
 }
