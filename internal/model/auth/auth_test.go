@@ -85,6 +85,24 @@ func TestTheMostSpecificProfileWins(t *testing.T) {
 	}
 }
 
+// Each comparison with a profile allocates, so allocations count them.
+func TestANameIsComparedOnlyWithProfilesThatBeginAsItDoes(t *testing.T) {
+	r, ada := newRig(), Entity{Name: "ada"}
+	r.grant(ada, "Z.**", Put)
+	check := func() {
+		if r.RightsOf(ada, Queue, "Z") != Put || r.RightsOf(ada, Queue, "Y.IN") != 0 {
+			t.Error("wrong rights")
+		}
+	}
+	alone := testing.AllocsPerRun(10, check)
+	for i := range 100 {
+		r.grant(ada, fmt.Sprintf("APP%d.*", i), Get)
+	}
+	if among := testing.AllocsPerRun(10, check); among > alone {
+		t.Errorf("%v allocations among other profiles, and %v without", among, alone)
+	}
+}
+
 func TestGroupsAddUp(t *testing.T) {
 	r := newRig()
 	r.user("ada", "secret", "in", "out")

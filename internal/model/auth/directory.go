@@ -64,7 +64,7 @@ type holder struct {
 // grants are one entity's records for one type.
 type grants struct {
 	rights  map[string]Rights
-	generic []string // the most specific first
+	generic genericProfiles
 }
 
 // NewDirectory returns an empty directory. report must not block.
@@ -99,12 +99,11 @@ func (d *Directory) Define(def *object.Def) {
 		r := ReadRecord(def)
 		g := d.grants[holder{r.Entity, r.Type}]
 		if g == nil {
-			g = &grants{rights: map[string]Rights{}}
+			g = &grants{rights: map[string]Rights{}, generic: genericProfiles{}}
 			d.grants[holder{r.Entity, r.Type}] = g
 		}
-		g.rights[r.Profile] = r.Rights
-		if i, found := slices.BinarySearchFunc(g.generic, r.Profile, bySpecificity); !found && isGeneric(r.Profile) {
-			g.generic = slices.Insert(g.generic, i, r.Profile)
+		if g.rights[r.Profile] = r.Rights; isGeneric(r.Profile) {
+			g.generic.add(r.Profile)
 		}
 	case object.Topic:
 		if topic := def.Text("TOPICSTR"); topic != "" {
@@ -128,7 +127,7 @@ func (d *Directory) Delete(id object.ID) {
 	case object.AuthRec:
 		r := ReadRecord(def)
 		g := d.grants[holder{r.Entity, r.Type}]
-		g.generic = slices.DeleteFunc(g.generic, func(profile string) bool { return profile == r.Profile })
+		g.generic.remove(r.Profile)
 		if delete(g.rights, r.Profile); len(g.rights) == 0 {
 			delete(d.grants, holder{r.Entity, r.Type})
 		}
@@ -186,8 +185,8 @@ func (d *Directory) rights(a *account, t Type, name string) (all Rights) {
 		rights, exact := g.rights[name]
 		if !exact || isGeneric(name) {
 			rights = 0
-			if i := slices.IndexFunc(g.generic, func(profile string) bool { return MatchProfile(profile, name) }); i >= 0 {
-				rights = g.rights[g.generic[i]]
+			if profile, ok := g.generic.best(name); ok {
+				rights = g.rights[profile]
 			}
 		}
 		all |= rights

@@ -56,6 +56,43 @@ func match[T comparable](pattern, text []T, many T, one func(p, t T) bool) bool 
 	return !slices.ContainsFunc(pattern[p:], func(e T) bool { return e != many })
 }
 
+// genericProfiles files each under its stem, the most specific first, so that a name is
+// compared only with those that begin as it does.
+type genericProfiles map[string][]string
+
+// stem is how all the names that a profile covers begin. It leaves out a last dot, since A.** covers A.
+func stem(profile string) string {
+	if i := strings.IndexAny(profile, "*?"); i >= 0 {
+		profile = profile[:i]
+	}
+	return strings.TrimSuffix(profile, ".")
+}
+
+func (g genericProfiles) add(profile string) {
+	key := stem(profile)
+	if i, found := slices.BinarySearchFunc(g[key], profile, bySpecificity); !found {
+		g[key] = slices.Insert(g[key], i, profile)
+	}
+}
+
+func (g genericProfiles) remove(profile string) {
+	key := stem(profile)
+	if g[key] = slices.DeleteFunc(g[key], func(other string) bool { return other == profile }); len(g[key]) == 0 {
+		delete(g, key)
+	}
+}
+
+// best returns the most specific that covers the name.
+func (g genericProfiles) best(name string) (best string, found bool) {
+	for end := len(name); end >= 0 && len(g) > 0; end-- {
+		alike := g[name[:end]]
+		if i := slices.IndexFunc(alike, func(profile string) bool { return MatchProfile(profile, name) }); i >= 0 && (!found || bySpecificity(alike[i], best) < 0) {
+			best, found = alike[i], true
+		}
+	}
+	return best, found
+}
+
 // bySpecificity orders generic profiles, the most specific first. They are read
 // from the left, and the first place where they differ in kind decides.
 func bySpecificity(a, b string) int {
