@@ -79,7 +79,9 @@ func (s *Session) openConsumer(t target, options dispatch.Options) (*Consumer, e
 		c.ready = monitor.NewAlarm()
 		options.Notify = c.ready.Ring
 	}
-	c.getter.Owner = c
+	if c.getter.Owner = c; c.alias != nil {
+		s.hub.viaAlias.add(c.alias.ID, c)
+	}
 	s.gets.Open(&c.getter, q, options)
 	return c, nil
 }
@@ -126,7 +128,9 @@ func (c *Consumer) close() {
 	if c.getter.Closed() {
 		return
 	}
-	c.getter.Close()
+	if c.getter.Close(); c.alias != nil {
+		c.session.hub.viaAlias.remove(c.alias.ID, c)
+	}
 	if q := c.getter.Queue; c.dynamic || q.Subscriber != nil && q.Temporary() && len(q.Consumers()) == 0 {
 		c.session.hub.Editor.RemoveTemporary(q.Def.ID)
 	}

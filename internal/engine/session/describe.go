@@ -37,10 +37,10 @@ type Transaction struct {
 	LogExtent string
 }
 
-// Connections describes the sessions, in no order.
+// Connections describes the sessions, in no order. It releases the lock, so they are not of one instant.
 func (h *Hub) Connections() []Connection {
 	list := make([]Connection, 0, len(h.sessions))
-	for _, s := range h.sessions {
+	for s := range h.paced() {
 		list = append(list, s.describe())
 	}
 	return list

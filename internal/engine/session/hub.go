@@ -8,6 +8,8 @@ package session
 
 import (
 	"context"
+	"iter"
+	"maps"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/errlog"
@@ -47,12 +49,17 @@ type Hub struct {
 	Parts
 	sessions  map[uint64]*Session
 	lastID    uint64
-	owners    map[object.ID]*Session // of temporary queues and topics
+	owners    map[object.ID]*Session  // of temporary queues and topics
+	clients   index[string, *Session] // by ClientID
+	viaAlias  index[object.ID, *Consumer]
 	quiescing bool
 }
 
 func NewHub(parts Parts) *Hub {
-	return &Hub{Parts: parts, sessions: map[uint64]*Session{}, owners: map[object.ID]*Session{}}
+	return &Hub{
+		Parts: parts, sessions: map[uint64]*Session{}, owners: map[object.ID]*Session{},
+		clients: index[string, *Session]{}, viaAlias: index[object.ID, *Consumer]{},
+	}
 }
 
 // Connect opens a session.
@@ -77,6 +84,7 @@ func (h *Hub) Connect(client Client) (*Session, error) {
 		producers: map[*Producer]struct{}{}, txs: map[*Tx]struct{}{},
 	}
 	h.sessions[s.id] = s
+	h.clients.add(client.ClientID, s)
 	return s, nil
 }
 
@@ -120,26 +128,14 @@ func (h *Hub) WakeStandingBy() {
 	}
 }
 
-func (h *Hub) consumers(yield func(*Consumer) bool) {
-	for _, s := range h.sessions {
-		for c := range s.gets.Consumers() {
-			if !yield(consumerOf(c)) {
-				return
-			}
-		}
-	}
-}
+// paced yields the sessions, and releases the lock now and then.
+func (h *Hub) paced() iter.Seq[*Session] { return monitor.Paced(h.Monitor, maps.Values(h.sessions)) }
 
 // Defined follows the applying of a definition.
 func (h *Hub) Defined(def *object.Def) {
-	if def.Kind != object.QAlias {
-		return
-	}
-	for c := range h.consumers {
-		if c.alias != nil && c.alias.ID == def.ID {
-			c.alias = def
-			c.getter.Wake()
-		}
+	for c := range h.viaAlias[def.ID] {
+		c.alias = def
+		c.getter.Wake()
 	}
 }
 
@@ -159,7 +155,7 @@ func (h *Hub) ReviewAccess(changed object.Kind) {
 		return
 	}
 	var poison []*dispatch.Delivery
-	for _, s := range h.sessions {
+	for s := range h.paced() {
 		err := s.access.authorize(auth.Need{})
 		if user := s.access.subject.User; err == nil && user != "" && !h.Directory.HasUsers() {
 			err = reason.NotAuthorized.Errorf("user %s has been removed; connect again without logging in", user)
@@ -167,10 +163,10 @@ func (h *Hub) ReviewAccess(changed object.Kind) {
 		if err != nil {
 			poison = append(poison, s.end(err, dispatch.CutOff)...)
 		}
-	}
-	for c := range h.consumers {
-		if c.getter.Armed() && c.session.access.passes(&c.guard) != nil {
-			c.getter.Wake()
+		for c := range s.gets.Consumers() {
+			if c.Armed() && s.access.passes(&consumerOf(c).guard) != nil {
+				c.Wake()
+			}
 		}
 	}
 	h.Monitor.Broadcast()

@@ -12,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/engine/txn"
 	"github.com/keelq/keelq/internal/model/address"
 	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/selector"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/state"
 )
@@ -63,15 +64,15 @@ func (p *Producer) prepare(r *space.Request, msg *message.Message, now int64, op
 		msg = new(*msg)
 		p.to.overrides.Apply(&msg.Meta, now)
 	}
-	put.Queues = queues
+	ops, put.Queues = slices.Grow(ops, len(queues)), queues
+	copies := 0
 	for i, q := range queues {
 		if err := q.Takes(msg); err != nil {
 			return put, err
 		}
 		// Subscriptions that share a destination are next to each other.
-		copies := 1
-		for copies <= i && queues[i-copies] == q {
-			copies++
+		if copies++; i > 0 && queues[i-1] != q {
+			copies = 1
 		}
 		policy := q.PutPolicy
 		if p.to.Alias != nil {
@@ -85,9 +86,14 @@ func (p *Producer) prepare(r *space.Request, msg *message.Message, now int64, op
 				return put, err
 			} else if resend {
 				ops, put.Resent = ops[:last], append(put.Resent, q)
-				put.Queues = slices.Concat(put.Queues[:last], put.Queues[last+1:])
+				if len(put.Resent) == 1 { // from here on it is not the producer's own list
+					put.Queues = slices.Clone(queues[:i])
+				}
 				continue
 			}
+		}
+		if len(put.Resent) > 0 {
+			put.Queues = append(put.Queues, q)
 		}
 		if err := q.HasRoom(copies, len(msg.Content)); err != nil {
 			return put, h.Mover.AnswerFull(r, q, ops[last:], err)
@@ -128,6 +134,8 @@ func (p *Producer) queuesFor(msg *message.Message) ([]*txn.Queue, error) {
 	if p.queue != nil && p.to.Alias == nil {
 		return p.queues, nil
 	}
+	var evaluated []*selector.Selector
+	var matches []bool // of each of those
 	for {
 		if p.generation != h.Catalog.Generation() {
 			p.reroute()
@@ -135,18 +143,24 @@ func (p *Producer) queuesFor(msg *message.Message) ([]*txn.Queue, error) {
 		if p.routeErr != nil || p.filters == nil {
 			return p.queues, p.routeErr
 		}
-		var chosen []*txn.Queue
+		// Only a change to its own routes makes it begin again, or a stream of others could starve it.
+		if slices.Equal(evaluated, p.filters) {
+			break
+		}
+		evaluated, matches = p.filters, make([]bool, len(p.filters))
 		h.Monitor.Unlocked(func() {
-			for i, filter := range p.filters {
-				if filter == nil || filter.Matches(msg, 0) {
-					chosen = append(chosen, p.queues[i])
-				}
+			for i, filter := range evaluated {
+				matches[i] = filter == nil || filter.Matches(msg, 0)
 			}
 		})
-		if p.generation == h.Catalog.Generation() {
-			return chosen, nil
+	}
+	var chosen []*txn.Queue
+	for i, q := range p.queues {
+		if matches[i] {
+			chosen = append(chosen, q)
 		}
 	}
+	return chosen, nil
 }
 
 // reroute follows changes to the alias's attributes and to subscriptions. An
@@ -157,9 +171,9 @@ func (p *Producer) reroute() {
 	if p.queue == nil {
 		var routes []catalog.Route
 		routes, p.routeErr = h.Catalog.Routes(p.to.Topic, s.id, s.client.ClientID)
-		p.queues, p.filters = nil, nil
-		for _, r := range routes {
-			p.queues, p.filters = append(p.queues, h.Txs.Queue(r.Queue.Def.ID)), append(p.filters, r.Filter)
+		p.queues, p.filters = make([]*txn.Queue, len(routes)), make([]*selector.Selector, len(routes))
+		for i, r := range routes {
+			p.queues[i], p.filters[i] = h.Txs.Queue(r.Queue.Def.ID), r.Filter
 		}
 		if cmp.Or(p.filters...) == nil {
 			p.filters = nil

@@ -111,6 +111,7 @@ func (s *Session) end(why error, how dispatch.Ending) (poison []*dispatch.Delive
 		h.Editor.RemoveTemporary(id)
 	}
 	delete(h.sessions, s.id)
+	h.clients.remove(s.client.ClientID, s)
 	close(s.done)
 	h.Monitor.Broadcast()
 	return poison

@@ -19,26 +19,27 @@ func (s *Session) steal(q *dispatch.Queue, name string) {
 	if name == "" {
 		return
 	}
-	h := s.hub
-	mine := func(c *dispatch.Consumer) bool {
-		other := consumerOf(c).session
-		return c.Queue == q && c.Options.Name == name && other != s && other.client.ClientID == s.client.ClientID &&
-			(other.access.subject.User == s.access.subject.User || q.Subscriber != nil)
+	for other := range s.hub.clients[s.client.ClientID] {
+		if other != s && (other.access.subject.User == s.access.subject.User || q.Subscriber != nil) {
+			other.giveUp(q, name, s)
+		}
 	}
-	for _, getter := range slices.Clone(q.Consumers()) {
-		if c := consumerOf(getter); mine(getter) {
-			c.stolen = reason.SubscriptionInUse.Errorf("the consumer of %v has ended, since %w on %v; if these are two programs, give each a name of its own", q, ErrStolen, s)
-			h.Monitor.Notify(getter.Options.Notify)
+}
+
+// giveUp ends the session's consumers of q that have that name, and returns their deliveries.
+func (s *Session) giveUp(q *dispatch.Queue, name string, to *Session) {
+	named := func(c *dispatch.Consumer) bool { return c.Queue == q && c.Options.Name == name }
+	for getter := range s.gets.Consumers() {
+		if c := consumerOf(getter); named(getter) {
+			c.stolen = reason.SubscriptionInUse.Errorf("the consumer of %v has ended, since %w on %v; if these are two programs, give each a name of its own", q, ErrStolen, to)
+			s.hub.Monitor.Notify(getter.Options.Notify)
 			c.close()
 		}
 	}
-	if delivered, _ := q.Delivered(); delivered == 0 {
-		return
-	}
 	// A consumer that is closed may have left deliveries too.
-	for _, other := range h.sessions {
-		lost := slices.DeleteFunc(slices.Collect(other.gets.Held()), func(d *dispatch.Delivery) bool { return !mine(d.Consumer()) })
-		h.Mover.Record(dispatch.Abandon(lost, dispatch.Stolen))
+	if delivered, _ := q.Delivered(); delivered > 0 {
+		lost := slices.DeleteFunc(slices.Collect(s.gets.Held()), func(d *dispatch.Delivery) bool { return !named(d.Consumer()) })
+		s.hub.Mover.Record(dispatch.Abandon(lost, dispatch.Stolen))
 	}
 }
 

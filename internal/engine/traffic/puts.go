@@ -27,6 +27,7 @@ func (m *Mover) Put(r *space.Request, c *Commit, put *txn.Put, duplicates *int) 
 	if err := m.admitPuts(r, put.Ops, c.logBytes()); err != nil {
 		return err
 	}
+	c.claims = slices.Grow(c.claims, len(put.Ops))
 	for i := range put.Ops {
 		c.claims = append(c.claims, m.Txs.Claim(put.Queues[i], &put.Ops[i], duplicates))
 	}

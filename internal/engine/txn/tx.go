@@ -223,13 +223,4 @@ func (tx *Tx) end(counter *uint64) (w Work) {
 }
 
 // HoldsLogFrom returns the position of the transaction's first piece, once that is durable.
-func (tx *Tx) HoldsLogFrom() (_ wal.Pos, holds bool) {
-	if tx.id != 0 {
-		for id, from := range tx.table.state.OpenTransactions() {
-			if id == tx.id {
-				return from, true
-			}
-		}
-	}
-	return 0, false
-}
+func (tx *Tx) HoldsLogFrom() (_ wal.Pos, holds bool) { return tx.table.state.FirstPiece(tx.id) }

@@ -169,6 +169,14 @@ func (s *State) OpenTransactions() iter.Seq2[uint64, wal.Pos] {
 	}
 }
 
+// FirstPiece is that position for one transaction, if it is open.
+func (s *State) FirstPiece(id uint64) (_ wal.Pos, open bool) {
+	if tx := s.open[id]; tx != nil {
+		return tx.pieces[0], true
+	}
+	return 0, false
+}
+
 // Relocate points open transactions at copies of their pieces.
 func (s *State) Relocate(copies map[wal.Pos]wal.Pos) {
 	for _, tx := range s.open {
