@@ -7,7 +7,6 @@ import (
 	"log"
 	"os"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/chans"
@@ -21,16 +20,16 @@ type contender struct {
 	peer
 	server
 	broker  bench.Broker
+	jms     *jmsDriver
 	syncs   string
 	samples map[workload][]sample
-	// disturbance covers the timed parts.
-	disturbance disturbance
-	failure     error // once set, it takes no further part
+	failure error // once set, it takes no further part
 }
 
 type sample struct {
 	bench.Result
-	cpu time.Duration // the broker's, in the timed part
+	usage // in the timed part
+	round int
 }
 
 // attempt takes a step, unless the comparison has been interrupted or c has failed.
@@ -81,12 +80,15 @@ func (c *contender) carryOne(ctx context.Context) (err error) {
 	if c.broker, err = c.dial(ctx, c.address()); err != nil {
 		return err
 	}
-	_, err = c.run(ctx, bench.Plan{Workload: bench.RoundTrip, Clients: 1})
+	_, err = c.run(ctx, roundTrip, workload{kind: roundTrip, clients: 1}.plan(0))
 	return err
 }
 
 // run gives a plan new queues, so that none inherits another's files.
-func (c *contender) run(ctx context.Context, p bench.Plan) (_ bench.Result, err error) {
+func (c *contender) run(ctx context.Context, k kind, p bench.Plan) (_ bench.Result, err error) {
+	if k == jms {
+		return c.jms.run(ctx, c.address(), p)
+	}
 	queues := bench.NewQueues()
 	for _, name := range queues.For(string(p.Workload)) {
 		if err := c.broker.Create(ctx, name); err != nil {
@@ -98,38 +100,29 @@ func (c *contender) run(ctx context.Context, p bench.Plan) (_ bench.Result, err 
 			}
 		}()
 	}
-	p.Size = messageSize
 	return bench.Run(ctx, c.broker, queues, p)
 }
 
-func (c *contender) warm(ctx context.Context, d time.Duration) error {
-	if c.jvm {
-		d *= 3
+// warm runs small messages for d, and then the paths that only some of the workloads take.
+func (c *contender) warm(ctx context.Context, workloads []workload, d time.Duration) error {
+	lengths := map[workload]time.Duration{{kind: stream, clients: 2}: d / 2, {kind: roundTrip, clients: 16}: d / 2}
+	for _, w := range workloads {
+		switch {
+		case w.kind == jms:
+			lengths[workload{kind: jms, clients: 8}] = d
+		case w.size == largeSize || w.pattern == bench.FanOut:
+			lengths[w] = d / 8
+		}
 	}
-	for _, w := range []workload{{kind: bench.Stream, clients: 2}, {kind: bench.RoundTrip, clients: 16}} {
-		if _, err := c.run(ctx, bench.Plan{Workload: w.kind, Clients: w.clients, Duration: d / 2}); err != nil {
-			return err
+	for w, length := range lengths {
+		if c.jvm || w.kind == jms {
+			length *= 3
+		}
+		if c.runs(w) {
+			if _, err := c.run(ctx, w.kind, w.plan(length)); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
-}
-
-func (c *contender) measure(ctx context.Context, w workload, d time.Duration) (err error) {
-	// What the last broker left unsynced must not be written in this one's time.
-	syscall.Sync()
-	var s sample
-	var cpuErr error
-	s.Result, err = c.run(ctx, bench.Plan{Workload: w.kind, Clients: w.clients, PerSecond: w.perSecond, Duration: d, Observe: func() func() {
-		stop := c.disturbance.watch(&c.server)
-		before, errBefore := c.cpu()
-		return func() {
-			defer stop()
-			after, errAfter := c.cpu()
-			s.cpu, cpuErr = after-before, errors.Join(errBefore, errAfter)
-		}
-	}})
-	if err = errors.Join(err, cpuErr); err == nil {
-		c.samples[w] = append(c.samples[w], s)
-	}
-	return err
 }

@@ -14,10 +14,14 @@ const (
 	rabbitVersion  = "4.2.5"
 	natsVersion    = "2.15.3"
 	artemisVersion = "2.57.0"
+	qpidVersion    = "2.10.0"
 )
 
 //go:embed artemis/pom.xml
 var artemisPOM []byte
+
+//go:embed jms/pom.xml
+var qpidPOM []byte
 
 // software is one pinned release, and the way to get it.
 type software struct {
@@ -49,19 +53,24 @@ var natsSoftware = &software{
 	},
 }
 
-var artemisSoftware = &software{
-	folder: "artemis-" + artemisVersion,
-	tool:   "mvn",
-	advice: "install Maven and a JDK, 17 or later, and run this again",
-	fetch: func(cmd *exec.Cmd, dir string) error {
-		pom := filepath.Join(dir, "pom.xml")
-		cmd.Args = append(cmd.Args, "--batch-mode", "--quiet", "--file", pom, "-Dartemis.version="+artemisVersion, "-DoutputDirectory="+dir,
-			"org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies")
-		if err := os.Mkdir(dir, 0o755); err != nil {
-			return err
-		}
-		return os.WriteFile(pom, artemisPOM, 0o644)
-	},
+var artemisSoftware, qpidSoftware = fromMaven("artemis", artemisVersion, artemisPOM), fromMaven("qpid-jms", qpidVersion, qpidPOM)
+
+// fromMaven is the jars that a project depends on.
+func fromMaven(name, version string, project []byte) *software {
+	return &software{
+		folder: name + "-" + version,
+		tool:   "mvn",
+		advice: "install Maven and a JDK, 17 or later, and run this again",
+		fetch: func(cmd *exec.Cmd, dir string) error {
+			pom := filepath.Join(dir, "pom.xml")
+			cmd.Args = append(cmd.Args, "--batch-mode", "--quiet", "--file", pom, "-Dpinned.version="+version, "-DoutputDirectory="+dir,
+				"org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies")
+			if err := os.Mkdir(dir, 0o755); err != nil {
+				return err
+			}
+			return os.WriteFile(pom, project, 0o644)
+		},
+	}
 }
 
 // install returns the software's folder. It starts again after an unfinished attempt.

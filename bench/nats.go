@@ -79,7 +79,7 @@ func (s natsSender) Send(_ context.Context, body []byte) (bench.Step, error) {
 
 func (s natsSender) Close(context.Context) { s.js.Conn().Close() }
 
-func (b natsBroker) Receiver(ctx context.Context, queue string) (bench.Receiver, error) {
+func (b natsBroker) Receiver(ctx context.Context, queue string, prefetch int) (bench.Receiver, error) {
 	js, err := b.connect()
 	if err != nil {
 		return nil, err
@@ -87,7 +87,7 @@ func (b natsBroker) Receiver(ctx context.Context, queue string) (bench.Receiver,
 	var messages jetstream.MessagesContext
 	consumer, err := js.Consumer(ctx, queue, natsConsumer)
 	if err == nil {
-		messages, err = consumer.Messages(jetstream.PullMaxMessages(bench.StreamWindow))
+		messages, err = consumer.Messages(jetstream.PullMaxMessages(prefetch))
 	}
 	if err != nil {
 		js.Conn().Close()

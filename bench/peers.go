@@ -22,30 +22,43 @@ import (
 
 // peer is a broker in one configuration.
 type peer struct {
-	name     string
-	software *software
-	jvm      bool
-	unsynced bool // it confirms before the disk has the message
-	start    func(context.Context, *server) error
-	dial     func(ctx context.Context, address string) (bench.Broker, error)
+	name      string
+	software  *software
+	isKeelq   bool
+	jvm       bool
+	servesJMS bool // and durable subscriptions, over AMQP
+	unsynced  bool // it confirms before the disk has the message
+	start     func(context.Context, *server) error
+	dial      func(ctx context.Context, address string) (bench.Broker, error)
 }
 
-var keelqPeer = peer{name: "keelq", start: startKeelq, dial: dialAMQP}
+func (p peer) runs(w workload) bool { return p.servesJMS || w.kind != jms && w.pattern != bench.FanOut }
+
+const (
+	otherKeelq  = "keelq-against"
+	ceilingName = "ceiling"
+)
+
+func keelqPeer(name, program string, replicated bool) peer {
+	start := startKeelq
+	if replicated {
+		start = startKeelqGroup
+	}
+	return peer{name: name, isKeelq: true, servesJMS: true, dial: dialAMQP, start: func(ctx context.Context, s *server) error { return start(ctx, s, program) }}
+}
 
 var otherPeers = []peer{
 	{name: "rabbitmq", software: rabbitSoftware, start: startRabbit(1), dial: dialRabbit(1)},
-	{name: "artemis", software: artemisSoftware, jvm: true, start: startArtemis("ASYNCIO"), dial: dialAMQP},
-	{name: "artemis-nio", software: artemisSoftware, jvm: true, start: startArtemis("NIO"), dial: dialAMQP},
+	{name: "artemis", software: artemisSoftware, jvm: true, servesJMS: true, start: startArtemis("ASYNCIO"), dial: dialAMQP},
+	{name: "artemis-nio", software: artemisSoftware, jvm: true, servesJMS: true, start: startArtemis("NIO"), dial: dialAMQP},
 	{name: "nats-sync", software: natsSoftware, start: startNATS("sync_interval: always"), dial: dialNATS},
 	{name: "nats-default", software: natsSoftware, unsynced: true, start: startNATS(""), dial: dialNATS},
+	{name: ceilingName, unsynced: true, start: startCeiling, dial: dialAMQP},
 }
 
 const groupSize = 3
 
-var replicatedPeers = []peer{
-	{name: "keelq", start: startKeelqGroup, dial: dialAMQP},
-	{name: "rabbitmq", software: rabbitSoftware, start: startRabbit(groupSize), dial: dialRabbit(groupSize)},
-}
+var rabbitCluster = peer{name: "rabbitmq", software: rabbitSoftware, start: startRabbit(groupSize), dial: dialRabbit(groupSize)}
 
 func dialAMQP(ctx context.Context, address string) (bench.Broker, error) {
 	return bench.DialAMQP(ctx, &url.URL{Scheme: "amqp", Host: address})
@@ -61,8 +74,8 @@ func dialRabbit(replicas int) func(context.Context, string) (bench.Broker, error
 	}
 }
 
-func noteKeelq(ctx context.Context, s *server, configuration string) error {
-	version, err := exec.CommandContext(ctx, s.keelq, "--version").Output()
+func noteKeelq(ctx context.Context, s *server, program, configuration string) error {
+	version, err := exec.CommandContext(ctx, program, "--version").Output()
 	if err != nil {
 		return fmt.Errorf("%w; run make build", err)
 	}
@@ -70,15 +83,15 @@ func noteKeelq(ctx context.Context, s *server, configuration string) error {
 	return nil
 }
 
-func startKeelq(ctx context.Context, s *server) error {
-	if err := noteKeelq(ctx, s, "`keelq run` at its defaults"); err != nil {
+func startKeelq(ctx context.Context, s *server, program string) error {
+	if err := noteKeelq(ctx, s, program, "`keelq run` at its defaults"); err != nil {
 		return err
 	}
-	return s.spawnMember(member{port: s.port}, nil, s.keelq, "run", "--home", s.dir, "--amqp", s.address(), "--http", loopback+":0")
+	return s.spawnMember(member{port: s.port}, nil, program, "run", "--home", s.dir, "--amqp", s.address(), "--http", loopback+":0")
 }
 
-func startKeelqGroup(ctx context.Context, s *server) error {
-	if err := noteKeelq(ctx, s, fmt.Sprintf("%d members at their defaults, with clients on the active one", groupSize)); err != nil {
+func startKeelqGroup(ctx context.Context, s *server, program string) error {
+	if err := noteKeelq(ctx, s, program, fmt.Sprintf("%d members at their defaults, with clients on the active one", groupSize)); err != nil {
 		return err
 	}
 	ports, err := freePorts(3 * groupSize)
@@ -93,12 +106,21 @@ func startKeelqGroup(ctx context.Context, s *server) error {
 	}
 	for i, node := range nodes {
 		http := loopback + ":" + httpPorts[i]
-		if err := s.spawnMember(member{port: amqpPorts[i], readyURL: "http://" + http + "/readyz"}, nil, s.keelq, "run", "QM1", "--home", filepath.Join(s.dir, node),
+		if err := s.spawnMember(member{port: amqpPorts[i], readyURL: "http://" + http + "/readyz"}, nil, program, "run", "QM1", "--home", filepath.Join(s.dir, node),
 			"--node", node, "--peers", strings.Join(peers, ","), "--amqp", loopback+":"+amqpPorts[i], "--http", http); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func startCeiling(_ context.Context, s *server) error {
+	s.note = "An AMQP server that stores nothing"
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	return s.spawnMember(member{port: s.port}, nil, self, ceilingCommand, s.address())
 }
 
 func startNATS(setting string) func(context.Context, *server) error {
@@ -107,7 +129,7 @@ func startNATS(setting string) func(context.Context, *server) error {
 		if setting != "" {
 			s.note += ", `" + setting + "`"
 		}
-		config := fmt.Sprintf("listen: %q\njetstream {\nstore_dir: %q\n%s\n}\n", s.address(), s.dir, setting)
+		config := fmt.Sprintf("listen: %q\nmax_payload: %d\njetstream {\nstore_dir: %q\n%s\n}\n", s.address(), 2*largeSize, s.dir, setting)
 		if err := os.WriteFile(filepath.Join(s.dir, "nats.conf"), []byte(config), 0o600); err != nil {
 			return err
 		}

@@ -15,19 +15,17 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/keelq/keelq/internal/base/chans"
 )
 
-const (
-	loopback  = "127.0.0.1"
-	clockTick = 10 * time.Millisecond // the unit of CPU times in /proc
-)
+const loopback = "127.0.0.1"
 
 // server is a broker's folder and processes.
 type server struct {
 	dir       string
 	installed string        // the folder of its software
-	keelq     string        // the program
 	syncTime  time.Duration // the disk's
 	port      string
 	note      string // on its configuration, for the report
@@ -93,17 +91,22 @@ func (s *server) spawnMember(m member, env []string, program string, args ...str
 	return nil
 }
 
-// spawn starts a program with no environment but env, the PATH and a home of its
-// own, so that the user's settings for that broker do not apply.
+// command has no environment but env, the PATH and a home of its own, so that the
+// user's settings for that program do not apply.
+func (s *server) command(env []string, program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
+	cmd.Dir, cmd.Env = s.dir, append([]string{"HOME=" + s.dir, "PATH=" + os.Getenv("PATH"), "LANG=C.UTF-8"}, env...)
+	return cmd
+}
+
 func (s *server) spawn(env []string, program string, args ...string) error {
 	output, err := os.OpenFile(filepath.Join(s.dir, "output"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
 	}
 	defer output.Close()
-	cmd := exec.Command(program, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = s.dir, output, output
-	cmd.Env = append([]string{"HOME=" + s.dir, "PATH=" + os.Getenv("PATH"), "LANG=C.UTF-8"}, env...)
+	cmd := s.command(env, program, args...)
+	cmd.Stdout, cmd.Stderr = output, output
 	p, err := startProcess(cmd)
 	if err == nil {
 		s.processes = append(s.processes, p)
@@ -154,14 +157,12 @@ func (p *process) end(signal syscall.Signal) {
 
 // cpu is the user and system time of all its threads.
 func (p *process) cpu() (time.Duration, error) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.pid))
-	if err != nil {
-		return 0, err
+	var t unix.Timespec
+	clock := ^int32(p.pid)<<3 | 2 // as clock_getcpuclockid makes it
+	if err := unix.ClockGettime(clock, &t); err != nil {
+		return 0, fmt.Errorf("cannot read the CPU time of process %d: %w", p.pid, err)
 	}
-	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-	var user, system time.Duration
-	_, err = fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
-	return (user + system) * clockTick, err
+	return time.Duration(t.Nano()), nil
 }
 
 // freePorts holds each until it has them all, so that they differ.

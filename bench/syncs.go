@@ -25,7 +25,8 @@ var (
 
 // countSyncs traces the broker while one client puts. A tracer's failure is only noted.
 func (c *contender) countSyncs(ctx context.Context) error {
-	plan := bench.Plan{Workload: bench.Put, Clients: 1, Messages: countedPuts, Duration: bench.StallTimeout}
+	plan := workload{kind: put, clients: 1}.plan(bench.StallTimeout)
+	plan.Messages = countedPuts
 	var syncs int
 	var traceErr error
 	plan.Observe = func() func() {
@@ -39,7 +40,7 @@ func (c *contender) countSyncs(ctx context.Context) error {
 			syncs, traceErr = syncsIn(file, c.serving().pid)
 		}
 	}
-	r, err := c.run(ctx, plan)
+	r, err := c.run(ctx, put, plan)
 	switch {
 	case err != nil:
 		return err

@@ -10,12 +10,12 @@
     <dependency>
       <groupId>org.apache.artemis</groupId>
       <artifactId>artemis-jakarta-server</artifactId>
-      <version>${artemis.version}</version>
+      <version>${pinned.version}</version>
     </dependency>
     <dependency>
       <groupId>org.apache.artemis</groupId>
       <artifactId>artemis-amqp-protocol</artifactId>
-      <version>${artemis.version}</version>
+      <version>${pinned.version}</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>

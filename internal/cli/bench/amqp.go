@@ -139,16 +139,25 @@ func (b *AMQP) address(queue string) string {
 	return queue
 }
 
-// Artemis takes a new address without this capability for a topic.
-var queueCapability = []string{"queue"}
+// Without a capability, Artemis takes a new address for a topic, and keelq for a queue.
+var queueCapability, topicCapability = []string{"queue"}, []string{"topic"}
 
 // Sender implements Broker.
 func (b *AMQP) Sender(ctx context.Context, queue string) (Sender, error) {
+	return b.sender(ctx, b.address(queue), queueCapability)
+}
+
+// Publisher implements Topics.
+func (b *AMQP) Publisher(ctx context.Context, topic string) (Sender, error) {
+	return b.sender(ctx, topic, topicCapability)
+}
+
+func (b *AMQP) sender(ctx context.Context, address string, capabilities []string) (Sender, error) {
 	conn, session, err := b.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	link, err := session.NewSender(ctx, b.address(queue), &amqp.SenderOptions{TargetCapabilities: queueCapability})
+	link, err := session.NewSender(ctx, address, &amqp.SenderOptions{TargetCapabilities: capabilities})
 	if err != nil {
 		conn.Close()
 		return nil, fmt.Errorf("cannot send to a new queue: %w; the broker must make queues on first use, or else be named with -m", err)
@@ -180,15 +189,27 @@ func (s amqpSender) Send(ctx context.Context, body []byte) (Step, error) {
 func (s amqpSender) Close(context.Context) { s.conn.Close() }
 
 // Receiver implements Broker.
-func (b *AMQP) Receiver(ctx context.Context, queue string) (Receiver, error) {
+func (b *AMQP) Receiver(ctx context.Context, queue string, prefetch int) (Receiver, error) {
+	return b.receiver(ctx, b.address(queue), &amqp.ReceiverOptions{Credit: int32(prefetch), SourceCapabilities: queueCapability})
+}
+
+// Subscriber implements Topics. go-amqp's random container id and link name identify the subscription.
+func (b *AMQP) Subscriber(ctx context.Context, topic string, prefetch int) (Receiver, error) {
+	return b.receiver(ctx, topic, &amqp.ReceiverOptions{
+		Credit: int32(prefetch), SourceCapabilities: topicCapability,
+		SourceDurability: amqp.DurabilityUnsettledState, SourceExpiryPolicy: amqp.ExpiryPolicyNever,
+	})
+}
+
+func (b *AMQP) receiver(ctx context.Context, address string, options *amqp.ReceiverOptions) (Receiver, error) {
 	conn, session, err := b.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	link, err := session.NewReceiver(ctx, b.address(queue), &amqp.ReceiverOptions{Credit: StreamWindow, SourceCapabilities: queueCapability})
+	link, err := session.NewReceiver(ctx, address, options)
 	if err != nil {
 		conn.Close()
-		return nil, fmt.Errorf("cannot receive from %s: %w", queue, err)
+		return nil, fmt.Errorf("cannot receive from %s: %w", address, err)
 	}
 	return amqpReceiver{conn, link}, nil
 }

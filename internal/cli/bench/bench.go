@@ -17,7 +17,14 @@ type Broker interface {
 	Delete(ctx context.Context, queue string) error
 	// Sender and Receiver each make a connection of their own.
 	Sender(ctx context.Context, queue string) (Sender, error)
-	Receiver(ctx context.Context, queue string) (Receiver, error)
+	Receiver(ctx context.Context, queue string, prefetch int) (Receiver, error)
+}
+
+// Topics is a Broker that can run FanOut.
+type Topics interface {
+	Publisher(ctx context.Context, topic string) (Sender, error)
+	// Subscriber makes a durable subscription, which Close deletes.
+	Subscriber(ctx context.Context, topic string, prefetch int) (Receiver, error)
 }
 
 // Step completes a send or a receipt.
@@ -48,11 +55,18 @@ const (
 	RequestReply Workload = "request-reply"
 	// Stream is RoundTrip with StreamWindow unconfirmed messages for each sender.
 	Stream Workload = "stream"
+	// FanOut has one publisher that waits for each confirmation, and durable subscribers
+	// as its clients. It counts deliveries.
+	FanOut Workload = "fan-out"
 )
 
 const (
-	// StreamWindow is also each consumer's prefetch.
-	StreamWindow = 256
+	// StreamWindow is also each consumer's prefetch, unless that would exceed maxPrefetchBytes.
+	StreamWindow     = 256
+	maxPrefetchBytes = 16 << 20
+	// fanOutLead is how many publications may be ahead of the average subscriber. With no
+	// bound, a second of publishing leaves many seconds of deliveries.
+	fanOutLead = 64
 	// MaxClients and MaxSize bound a run's connections and memory.
 	MaxClients = 1024
 	MaxSize    = 4 << 20
@@ -93,6 +107,8 @@ type Plan struct {
 	// Observe, if set, is called as the timed part starts, and its result as it ends.
 	Observe func() (stop func())
 }
+
+func (p Plan) prefetch() int { return min(StreamWindow, maxPrefetchBytes/p.Size) }
 
 // Result is what a run measured. Its JSON is public.
 type Result struct {

@@ -14,9 +14,10 @@ import (
 // faultyBroker confirms every message, and delivers what fault makes of the fifth.
 type faultyBroker struct {
 	Embedded
-	queues map[string]chan []byte
-	count  atomic.Int64
-	fault  func(body []byte) [][]byte
+	queues        map[string]chan []byte
+	subscriptions fanOut
+	count         atomic.Int64
+	fault         func(body []byte) [][]byte
 }
 
 type faultyLink struct {
@@ -28,7 +29,7 @@ func (b *faultyBroker) Sender(_ context.Context, queue string) (Sender, error) {
 	return faultyLink{b, b.queues[queue]}, nil
 }
 
-func (b *faultyBroker) Receiver(_ context.Context, queue string) (Receiver, error) {
+func (b *faultyBroker) Receiver(_ context.Context, queue string, _ int) (Receiver, error) {
 	return faultyLink{b, b.queues[queue]}, nil
 }
 
@@ -54,15 +55,38 @@ func (l faultyLink) Receive(ctx context.Context) ([]byte, Step, error) {
 
 func (faultyLink) Close(context.Context) {}
 
+// fanOut sends to each of its subscriptions.
+type fanOut []faultyLink
+
+func (b *faultyBroker) Subscriber(context.Context, string, int) (Receiver, error) {
+	l := faultyLink{b, make(chan []byte, 1000)}
+	b.subscriptions = append(b.subscriptions, l)
+	return l, nil
+}
+
+func (b *faultyBroker) Publisher(context.Context, string) (Sender, error) {
+	return b.subscriptions, nil
+}
+
+func (f fanOut) Send(ctx context.Context, body []byte) (Step, error) {
+	for _, l := range f {
+		_, _ = l.Send(ctx, body) // never fails
+	}
+	return alreadyDone, nil
+}
+
+func (fanOut) Close(context.Context) {}
+
 func TestEveryMessageIsVerified(t *testing.T) {
 	faults := map[string]func([]byte) [][]byte{
-		"":                 func(b []byte) [][]byte { return [][]byte{b} },
-		"have not arrived": func([]byte) [][]byte { return nil },
-		"arrived twice":    func(b []byte) [][]byte { return [][]byte{b, b} },
-		"is damaged":       func(b []byte) [][]byte { b[len(b)-1]++; return [][]byte{b} },
-		"of 3 bytes":       func(b []byte) [][]byte { return [][]byte{b[:3]} },
+		"":                     func(b []byte) [][]byte { return [][]byte{b} },
+		"have not arrived":     func([]byte) [][]byte { return nil },
+		"arrived twice":        func(b []byte) [][]byte { return [][]byte{b, b} },
+		"is damaged":           func(b []byte) [][]byte { b[len(b)-1]++; return [][]byte{b} },
+		"100 bytes is damaged": func(b []byte) [][]byte { b[MinSize-1]++; return [][]byte{b} },
+		"of 3 bytes":           func(b []byte) [][]byte { return [][]byte{b[:3]} },
 	}
-	for workload, verified := range map[Workload]uint64{Put: 900, RoundTrip: 900, Stream: 900, RequestReply: 1800} {
+	for workload, verified := range map[Workload]uint64{Put: 900, RoundTrip: 900, Stream: 900, FanOut: 900, RequestReply: 1800} {
 		for want, fault := range faults {
 			synctest.Test(t, func(t *testing.T) {
 				q := NewQueues()

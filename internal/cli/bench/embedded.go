@@ -22,7 +22,7 @@ func (e Embedded) Sender(_ context.Context, queue string) (Sender, error) {
 }
 
 // Receiver implements Broker.
-func (e Embedded) Receiver(_ context.Context, queue string) (Receiver, error) {
+func (e Embedded) Receiver(_ context.Context, queue string, _ int) (Receiver, error) {
 	return embeddedQueue{e.QueueManager, queue}, nil
 }
 

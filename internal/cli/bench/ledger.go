@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
@@ -15,8 +14,8 @@ import (
 //
 //	| crc 4 | sender 4 | number 8 | sent 8 | random filling |
 //
-// The checksum covers the rest and starts from the run's own seed, so a message
-// of another run fails it too.
+// The checksum starts from the run's own seed, so a message of another run fails it
+// too. It covers the filling and then the stamp, so a sender reads its filling only once.
 const MinSize = 24
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -30,30 +29,42 @@ type stamp struct {
 
 // ledger checks that each message arrives once, and intact.
 type ledger struct {
-	seed     uint32
-	size     int
-	arrivals atomic.Uint64
+	seed uint32
+	size int
 
 	mu   sync.Mutex
 	seen [][]uint64 // a bit for each message of each sender
 }
 
-func (l *ledger) newBody() []byte {
-	body := make([]byte, l.size)
-	rand.Read(body)
-	return body
+// blank is a body that can be stamped and sent again and again.
+type blank struct {
+	body       []byte
+	fillingSum uint32
 }
 
-func (l *ledger) seal(body []byte, s stamp) {
+func (l *ledger) newBlank() blank {
+	body := make([]byte, l.size)
+	rand.Read(body)
+	return blank{body, l.fillingSum(body)}
+}
+
+func (l *ledger) fillingSum(body []byte) uint32 {
+	return crc32.Update(l.seed, castagnoli, body[MinSize:])
+}
+
+func (b blank) checksum() uint32 { return crc32.Update(b.fillingSum, castagnoli, b.body[4:MinSize]) }
+
+func (b blank) seal(s stamp) {
+	body := b.body
 	binary.BigEndian.PutUint32(body[4:], uint32(s.sender))
 	binary.BigEndian.PutUint64(body[8:], s.number)
 	binary.BigEndian.PutUint64(body[16:], uint64(s.sent))
-	binary.BigEndian.PutUint32(body, crc32.Update(l.seed, castagnoli, body[4:]))
+	binary.BigEndian.PutUint32(body, b.checksum())
 }
 
 // admit records an arrival.
 func (l *ledger) admit(body []byte) (stamp, error) {
-	if len(body) != l.size || binary.BigEndian.Uint32(body) != crc32.Update(l.seed, castagnoli, body[4:]) {
+	if len(body) != l.size || binary.BigEndian.Uint32(body) != (blank{body, l.fillingSum(body)}).checksum() {
 		return stamp{}, reason.MessageError.Errorf("a message of %d bytes is damaged, or is not from this run; check the broker and its disk", len(body))
 	}
 	s := stamp{int(binary.BigEndian.Uint32(body[4:])), binary.BigEndian.Uint64(body[8:]), time.Duration(binary.BigEndian.Uint64(body[16:]))}
@@ -68,6 +79,5 @@ func (l *ledger) admit(body []byte) (stamp, error) {
 		return s, reason.MessageError.Errorf("message %d of sender %d arrived twice; see the broker's log", s.number, s.sender)
 	}
 	l.seen[s.sender][word] |= bit
-	l.arrivals.Add(1)
 	return s, nil
 }

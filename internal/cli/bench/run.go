@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"sync"
@@ -28,10 +29,13 @@ type trial struct {
 	fail context.CancelCauseFunc
 
 	began             time.Time
+	seed              uint32
 	requests, replies *ledger
 	times             latencies
 	answered          []chan struct{} // for each requester
-	sent              atomic.Uint64
+	lead              chan struct{}   // has an element for each publication that the subscribers are behind
+	sent              atomic.Uint64   // counts a publication once for each subscriber
+	verified          atomic.Uint64
 	finished          atomic.Uint64 // acknowledged, at the end of their way; <= sent
 	progress          atomic.Uint64 // rises with anything that the broker does
 
@@ -44,9 +48,8 @@ type trial struct {
 // sending short, so that the queues are left empty.
 func Run(ctx context.Context, b Broker, q Queues, p Plan) (Result, error) {
 	r := &trial{Plan: p, broker: b, began: time.Now()}
-	seed := rand.Uint32()
-	r.requests = &ledger{seed: seed, size: p.Size, seen: make([][]uint64, p.Clients)}
-	r.replies = &ledger{seed: seed, size: p.Size, seen: make([][]uint64, p.Clients)}
+	r.seed, r.lead = rand.Uint32(), make(chan struct{}, fanOutLead)
+	r.requests, r.replies = r.newLedger(), r.newLedger()
 	for range p.Clients {
 		r.answered = append(r.answered, make(chan struct{}, 1))
 	}
@@ -59,18 +62,54 @@ func Run(ctx context.Context, b Broker, q Queues, p Plan) (Result, error) {
 		r.fail(err)
 		return Result{}, fmt.Errorf("%s %d: %w", p.Workload, p.Clients, context.Cause(r.ctx))
 	}
-	return Result{p.Workload, p.Clients, r.requests.arrivals.Load() + r.replies.arrivals.Load(), rate}, context.Cause(ctx)
+	return Result{p.Workload, p.Clients, r.verified.Load(), rate}, context.Cause(ctx)
+}
+
+func (r *trial) newLedger() *ledger {
+	return &ledger{seed: r.seed, size: r.Size, seen: make([][]uint64, r.Clients)}
+}
+
+// connect starts the consumers, and returns the senders.
+func (r *trial) connect(q Queues) (senders []Sender, err error) {
+	if r.Workload == FanOut {
+		return r.connectToTopic(q.Requests)
+	}
+	senders = make([]Sender, r.Clients)
+	for i := range senders {
+		if senders[i], err = r.sender(q.Requests); err != nil {
+			return nil, err
+		}
+		if err := r.startConsumers(q); err != nil {
+			return nil, err
+		}
+	}
+	return senders, nil
+}
+
+func (r *trial) connectToTopic(topic string) ([]Sender, error) {
+	topics, ok := r.broker.(Topics)
+	if !ok {
+		return nil, errors.New("this broker has no topics; choose another workload")
+	}
+	for range r.Clients {
+		subscriber, err := topics.Subscriber(r.ctx, topic, r.prefetch())
+		if err != nil {
+			return nil, err
+		}
+		r.consumeFrom(subscriber, r.newLedger(), nil)
+	}
+	publisher, err := topics.Publisher(r.ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	r.closers = append(r.closers, publisher.Close)
+	return []Sender{publisher}, nil
 }
 
 func (r *trial) measure(interrupt context.Context, q Queues) (rate Rate, err error) {
-	senders := make([]Sender, r.Clients)
-	for i := range senders {
-		if senders[i], err = r.sender(q.Requests); err != nil {
-			return rate, err
-		}
-		if err := r.startConsumers(q); err != nil {
-			return rate, err
-		}
+	senders, err := r.connect(q)
+	if err != nil {
+		return rate, err
 	}
 
 	stop := func() {}
@@ -145,7 +184,7 @@ func (r *trial) sender(queue string) (Sender, error) {
 // produce sends until timed ends, and waits for all its confirmations.
 func (r *trial) produce(timed context.Context, id int, s Sender) error {
 	type slot struct {
-		body    []byte
+		blank
 		sent    time.Duration
 		confirm Step
 	}
@@ -154,15 +193,18 @@ func (r *trial) produce(timed context.Context, id int, s Sender) error {
 		window = make([]slot, StreamWindow)
 	}
 	for i := range window {
-		window[i].body = r.requests.newBody()
+		window[i].blank = r.requests.newBlank()
 	}
-	width := uint64(len(window))
+	width, copies := uint64(len(window)), uint64(1)
+	if r.Workload == FanOut {
+		copies = uint64(r.Clients)
+	}
 	for next, confirmed := uint64(0), uint64(0); ; {
 		if next-confirmed < width && (next == 0 || r.wantsMore(timed, next)) {
 			m := &window[next%width]
 			m.sent = time.Since(r.began)
-			r.requests.seal(m.body, stamp{id, next, m.sent})
-			r.sent.Add(1)
+			m.seal(stamp{id, next, m.sent})
+			r.sent.Add(copies)
 			var err error
 			if m.confirm, err = s.Send(r.ctx, m.body); err != nil {
 				return err
@@ -188,6 +230,12 @@ func (r *trial) produce(timed context.Context, id int, s Sender) error {
 			case <-r.ctx.Done():
 				return r.ctx.Err()
 			}
+		case FanOut:
+			select {
+			case r.lead <- struct{}{}:
+			case <-r.ctx.Done():
+				return r.ctx.Err()
+			}
 		}
 	}
 }
@@ -202,10 +250,14 @@ func (r *trial) wantsMore(timed context.Context, sent uint64) bool {
 
 // consume starts a consumer. With a replier, it sends each message on.
 func (r *trial) consume(queue string, l *ledger, replier Sender) error {
-	receiver, err := r.broker.Receiver(r.ctx, queue)
-	if err != nil {
-		return err
+	receiver, err := r.broker.Receiver(r.ctx, queue, r.prefetch())
+	if err == nil {
+		r.consumeFrom(receiver, l, replier)
 	}
+	return err
+}
+
+func (r *trial) consumeFrom(receiver Receiver, l *ledger, replier Sender) {
 	r.closers = append(r.closers, receiver.Close)
 	r.consumers.Go(func() {
 		for r.ctx.Err() == nil {
@@ -214,7 +266,6 @@ func (r *trial) consume(queue string, l *ledger, replier Sender) error {
 			}
 		}
 	})
-	return nil
 }
 
 func (r *trial) receive(receiver Receiver, l *ledger, replier Sender) error {
@@ -226,6 +277,7 @@ func (r *trial) receive(receiver Receiver, l *ledger, replier Sender) error {
 	if err != nil {
 		return err
 	}
+	r.verified.Add(1)
 	if replier == nil && r.Workload != Put {
 		r.count(s.sent)
 	}
@@ -241,9 +293,14 @@ func (r *trial) receive(receiver Receiver, l *ledger, replier Sender) error {
 		}
 		return confirm(r.ctx)
 	}
-	r.finished.Add(1)
-	if r.Workload == RequestReply {
+	switch finished := r.finished.Add(1); {
+	case r.Workload == RequestReply:
 		r.answered[s.sender] <- struct{}{}
+	case r.Workload == FanOut && finished%uint64(r.Clients) == 0:
+		select {
+		case <-r.lead:
+		case <-r.ctx.Done():
+		}
 	}
 	return nil
 }

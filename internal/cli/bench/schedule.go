@@ -9,12 +9,12 @@ import (
 // timed from when it was due, so a broker that holds up the sending is charged for that too.
 func (r *trial) produceOnSchedule(interrupt context.Context, start time.Time, id int, s Sender) {
 	type unconfirmed struct {
-		body    []byte
+		blank
 		due     time.Duration
 		confirm Step
 	}
 	waiting := make(chan unconfirmed, StreamWindow)
-	spare := make(chan []byte, StreamWindow+2) // one more is being sent, and one confirmed
+	spare := make(chan blank, StreamWindow+2) // one more is being sent, and one confirmed
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -25,7 +25,7 @@ func (r *trial) produceOnSchedule(interrupt context.Context, start time.Time, id
 			}
 			r.count(m.due)
 			r.progress.Add(1)
-			spare <- m.body
+			spare <- m.blank
 		}
 	}()
 
@@ -36,11 +36,11 @@ func (r *trial) produceOnSchedule(interrupt context.Context, start time.Time, id
 		}
 		m := unconfirmed{due: start.Sub(r.began) + after}
 		select {
-		case m.body = <-spare:
+		case m.blank = <-spare:
 		default:
-			m.body = r.requests.newBody()
+			m.blank = r.requests.newBlank()
 		}
-		r.requests.seal(m.body, stamp{id, number, m.due})
+		m.seal(stamp{id, number, m.due})
 		time.Sleep(time.Until(start.Add(after)))
 		r.sent.Add(1)
 		var err error
