@@ -80,11 +80,7 @@ func (m *Manager) describe(q *dispatch.Queue) QueueStatus {
 	if w := q.Window(); w != nil {
 		s.WindowIDs = w.Len(m.txs.WindowClock(time.Now()))
 	}
-	for _, c := range q.Consumers() {
-		if !c.Options.Browse {
-			s.Getters++
-		}
-	}
+	s.Getters, _ = q.Getters()
 	for l := range q.Lanes() {
 		for _, run := range l.Runs() {
 			s.FileBytes += run.Ref.Length

@@ -70,8 +70,10 @@ type Consumer struct {
 	ownTrial  trial
 	unsettled int
 
-	closed, armed, hasGroups bool
-	standsBy                 bool // it is armed, though there is a message for it
+	index  int // among the queue's consumers
+	closed bool
+	groups map[*messageGroup]struct{}
+	place
 	search
 }
 
@@ -87,8 +89,23 @@ func (cl *Client) Open(c *Consumer, q *Queue, options Options) {
 	if cl.consumers == nil {
 		cl.consumers, cl.held = map[*Consumer]struct{}{}, map[*Delivery]struct{}{}
 	}
-	q.consumers = append(q.consumers, c)
+	c.index, q.consumers, c.returnsRead = len(q.consumers), append(q.consumers, c), q.returns.last
 	cl.consumers[c] = struct{}{}
+	c.count(1)
+	c.beginSeeking()
+}
+
+func (c *Consumer) count(n int) {
+	q := c.Queue
+	if !c.Options.Browse {
+		q.getters += n
+	}
+	if c.Shows() {
+		q.showing += n
+	}
+	if c.Options.Exclusive {
+		q.exclusive += n
+	}
 }
 
 // Consumers yields those that are open.
@@ -105,20 +122,19 @@ func (c *Consumer) Close() {
 	q := c.Queue
 	c.closed = true
 	c.Pause()
-	q.consumers = without(q.consumers, c)
+	last := len(q.consumers) - 1
+	q.consumers[c.index], q.consumers[last].index = q.consumers[last], c.index
+	q.consumers = slices.Delete(q.consumers, last, last+1)
 	delete(c.client.consumers, c)
+	if c.count(-1); q.getters == 0 {
+		q.returns = returns{last: q.returns.last}
+	}
+	c.endSeeking()
 	c.releaseGroups()
 	q.watchIdle()
 }
 
 func (c *Consumer) Closed() bool { return c.closed }
-
-func without(list []*Consumer, c *Consumer) []*Consumer {
-	if i := slices.Index(list, c); i >= 0 {
-		return slices.Delete(list, i, i+1)
-	}
-	return list
-}
 
 // choosy consumers may turn a message down, so they cannot stand in for others.
 func (c *Consumer) choosy() bool { return c.Options.Browse || c.Filters() || len(c.refused) > 0 }
@@ -140,16 +156,31 @@ func (c *Consumer) Matches(msg *message.Message, backouts uint32) bool {
 // Shows is true of a getter that lets an application see what is still on the queue.
 func (c *Consumer) Shows() bool { return !c.Options.Browse && !c.Options.Unseen }
 
-// IsAt reports whether the message is still the consumer's next, as no earlier one has come back.
-func (c *Consumer) IsAt(key record.Key) bool { return c.cursors[key.Lane] == key.Seq }
+// IsAt reports whether the message that Find has returned is still the consumer's next in its
+// lane, as no earlier one has come back.
+func (c *Consumer) IsAt(key record.Key) bool {
+	if !c.readReturns() {
+		return false
+	} else if b := c.back[key.Lane]; b != nil {
+		first, ok := b.again.next(0)
+		return !ok || first == key.Seq
+	}
+	return true
+}
 
-// Pass moves on from the message that the consumer is at.
-func (c *Consumer) Pass(key record.Key) { c.cursors[key.Lane]++ }
+// Pass moves on from the message that Find has returned. If that has come back since, it is found again.
+func (c *Consumer) Pass(key record.Key) {
+	if key.Seq < c.cursors[key.Lane] {
+		c.lookedBack(key)
+	} else {
+		c.cursors[key.Lane] = key.Seq + 1
+	}
+}
 
 // Browse moves on from a message, and returns a delivery that locks nothing.
 func (c *Consumer) Browse(key record.Key, backouts uint32) *Delivery {
 	c.Pass(key)
-	return &Delivery{Backouts: backouts, client: c.client, key: key, state: settled}
+	return &Delivery{Backouts: backouts, client: c.client, indexed: indexed{key: key}, state: settled}
 }
 
 // Obstacle is why a consumer cannot take the message that it has found.
@@ -177,11 +208,10 @@ func (c *Consumer) Obstacle(found Found) Obstacle {
 
 // Take locks the message in its place. Deliver or Unlock must follow.
 func (c *Consumer) Take(found Found) *Delivery {
-	q := c.Queue
-	q.Lock(found.Key)
-	d := &Delivery{client: c.client, consumer: c, queue: q, key: found.Key, size: found.Size, deadline: found.Deadline}
-	q.delivered++
-	c.claimGroup(d, found.GroupHash)
+	d := &Delivery{client: c.client, consumer: c, queue: c.Queue, indexed: indexedAs(found)}
+	d.lock()
+	c.Queue.delivered++
+	c.claimGroup(d)
 	c.handOut(d)
 	return d
 }

@@ -12,14 +12,11 @@ type Delivery struct {
 	// First says that no consumer has had the message, even to release it.
 	First bool
 
-	client    *Client
-	consumer  *Consumer // nil if the queue manager has seized it
-	queue     *Queue
-	group     *messageGroup // if the delivery holds it
-	groupHash uint32
-	key       record.Key
-	size      uint32
-	deadline  int64
+	client   *Client
+	consumer *Consumer // nil if the queue manager has seized it
+	queue    *Queue
+	group    *messageGroup // if the delivery holds it
+	indexed
 
 	state deliveryState
 	// failures are those that have not been logged: this one, and the rollbacks that left
@@ -29,6 +26,17 @@ type Delivery struct {
 	rejected bool
 	out      bool  // the client has yet to settle it
 	losses   uint8 // of a suspect on trial
+}
+
+// indexed is what the index says of a message.
+type indexed struct {
+	key                                      record.Key
+	deadline                                 int64
+	size, idHash, correlationHash, groupHash uint32
+}
+
+func indexedAs(f Found) indexed {
+	return indexed{f.Key, f.Deadline, f.Size, f.IDHash, f.CorrelationHash, f.GroupHash}
 }
 
 type deliveryState uint8
@@ -41,16 +49,19 @@ const (
 )
 
 // Seize locks a message for the queue manager itself. It returns nil if that is gone or locked.
-func (q *Queue) Seize(key record.Key, size uint32, deadline int64) *Delivery {
-	if !q.Lock(key) {
+func (q *Queue) Seize(found Found) *Delivery { return q.seize(indexedAs(found)) }
+
+func (q *Queue) seize(message indexed) *Delivery {
+	d := &Delivery{Backouts: q.Backouts(message.key), queue: q, indexed: message, state: leaving}
+	if !d.lock() {
 		return nil
 	}
-	return &Delivery{Backouts: q.Backouts(key), queue: q, key: key, size: size, deadline: deadline, state: leaving}
+	return d
 }
 
 // SeizeAgain is Seize for the message of a delivery that has been given back.
 func (d *Delivery) SeizeAgain() *Delivery {
-	again := d.queue.Seize(d.key, d.size, d.deadline)
+	again := d.queue.seize(d.indexed)
 	if again != nil {
 		again.rejected = d.rejected
 	}
@@ -121,7 +132,7 @@ func (cl *Client) WasGivenBack(d *Delivery) bool {
 // Reclaim locks a message that was given back again, unless it is gone or another has it.
 func (d *Delivery) Reclaim() bool {
 	q := d.queue
-	if !q.Lock(d.key) {
+	if !d.lock() {
 		return false
 	}
 	d.state, d.group, d.failures, d.rejected, d.Backouts = held, nil, 0, false, q.Backouts(d.key)
@@ -161,7 +172,7 @@ func (d *Delivery) settle() {
 func (d *Delivery) Unlock() {
 	if q := d.queue; q.Unlock(d.key, d.deadline) {
 		q.WatchDeadline()
-		q.reconsider(d.key)
+		d.reconsider()
 		q.offerToOne(d.groupHash)
 	}
 	d.settle()

@@ -53,14 +53,16 @@ type Queue struct {
 
 	dispatcher *Dispatcher
 	consumers  []*Consumer
-	// The consumers that found nothing: those that take any message, in the order of their
-	// turn, and those that choose.
-	waiting, choosing []*Consumer
-	groups            map[uint32]*messageGroup
-	counting          map[record.Key]pendingCount
-	suspects          map[record.Key]suspect
-	seen              seenMarks
-	depth             depthEvents
+	// How many of them do not browse, show messages to applications, and are exclusive.
+	getters, showing, exclusive int
+	armed
+	returns  returns
+	groups   map[uint32]*messageGroup
+	backlogs map[backlogKey]*seqSet
+	counting map[record.Key]pendingCount
+	suspects map[record.Key]suspect
+	seen     seenMarks
+	depth    depthEvents
 
 	delivered   int // deliveries that are not settled
 	uncommitted int // those of them that are in transactions
@@ -128,8 +130,14 @@ func (q *Queue) WatchDeadline() {
 	}
 }
 
-// Consumers must not be changed by the caller.
+// Cleared follows the removal of all the queue's messages.
+func (q *Queue) Cleared() { q.Overdue, q.backlogs = false, nil }
+
+// Consumers are in no order, and must not be changed by the caller.
 func (q *Queue) Consumers() []*Consumer { return q.consumers }
+
+// Getters counts the consumers that do not browse, and those of them that are exclusive.
+func (q *Queue) Getters() (all, exclusive int) { return q.getters, q.exclusive }
 
 // Delivered counts the deliveries that are not settled, and those of them that are in transactions.
 func (q *Queue) Delivered() (all, uncommitted int) { return q.delivered, q.uncommitted }

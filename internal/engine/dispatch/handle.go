@@ -54,3 +54,8 @@ func (h MessageHandle) narrow(lane record.Lane, cursor uint64) (first, last uint
 	}
 	return max(cursor, h.key.Seq), h.key.Seq
 }
+
+// admits reports whether the handle, if there is one, may name that message.
+func (h MessageHandle) admits(lane record.Lane, seq uint64) bool {
+	return h.key.Seq == 0 || h.key == record.Key{Lane: lane, Seq: seq}
+}

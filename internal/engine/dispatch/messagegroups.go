@@ -1,5 +1,12 @@
 package dispatch
 
+import (
+	"slices"
+
+	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/state"
+)
+
 // messageGroup keeps the messages that share a group id on one consumer, and so in
 // order. The consumer has the group until it has closed and settled them all.
 // One that may turn a member down has it only while something is unsettled.
@@ -19,27 +26,31 @@ func (c *Consumer) mayHaveGroup(hash uint32) bool {
 		return true
 	}
 	g := c.Queue.groups[hash]
-	if g == nil || g.consumer.Options.Affinity == c.Options.Affinity {
-		return true
-	}
-	c.skippedGroup = true
-	return false
+	return g == nil || g.consumer.Options.Affinity == c.Options.Affinity
 }
 
-func (c *Consumer) claimGroup(d *Delivery, hash uint32) {
-	if d.groupHash = hash; hash == 0 || c.Options.MessageID != "" {
+func (c *Consumer) claimGroup(d *Delivery) {
+	if d.groupHash == 0 || c.Options.MessageID != "" {
 		return
 	}
 	q := c.Queue
-	g := q.groups[hash]
+	g := q.groups[d.groupHash]
 	if g == nil {
 		if q.groups == nil {
 			q.groups = map[uint32]*messageGroup{}
 		}
-		g = &messageGroup{hash: hash}
-		q.groups[hash] = g
+		g = &messageGroup{hash: d.groupHash}
+		q.groups[g.hash] = g
 	}
-	g.consumer, c.hasGroups = c, true
+	if g.consumer != c {
+		if g.consumer != nil {
+			delete(g.consumer.groups, g)
+		}
+		if c.groups == nil {
+			c.groups = map[*messageGroup]struct{}{}
+		}
+		g.consumer, c.groups[g] = c, struct{}{}
+	}
 	g.unsettled++
 	d.group = g
 }
@@ -50,32 +61,96 @@ func (d *Delivery) leaveGroup() {
 		return
 	}
 	if g.unsettled--; g.unsettled == 0 && (g.consumer.closed || g.consumer.choosy() || len(q.groups) > maxIdleGroups) {
-		delete(q.groups, g.hash)
-		q.reopenGroups()
+		q.freeGroup(g)
 	}
 }
 
 func (c *Consumer) releaseGroups() {
-	if !c.hasGroups {
-		return
-	}
-	for hash, g := range c.Queue.groups {
-		if g.consumer == c && g.unsettled == 0 {
-			delete(c.Queue.groups, hash)
+	for g := range c.groups {
+		if g.unsettled == 0 {
+			c.Queue.freeGroup(g)
 		}
 	}
-	c.Queue.reopenGroups()
 }
 
-// reopenGroups has the consumers look again at what they passed over.
-func (q *Queue) reopenGroups() {
-	for _, c := range q.consumers {
-		if c.skippedGroup {
-			c.skippedGroup = false
-			clear(c.cursors[:])
+// freeGroup lets any consumer have it.
+func (q *Queue) freeGroup(g *messageGroup) {
+	delete(q.groups, g.hash)
+	delete(g.consumer.groups, g)
+	for l := range q.Lanes() {
+		if q.backlog(l.ID, g.hash) != nil {
+			q.announce(returned{lane: l.ID, group: g.hash})
+			q.choosing.wakeAll()
+			q.standingBy.wakeAll()
 		}
 	}
 	if q.Available() > 0 {
-		q.WakeAll()
+		q.wakeOne() // even without a backlog, since the group's messages have woken only its consumer
 	}
+}
+
+// A message group's backlog in a lane is those of its available messages that some consumer has
+// passed over because another had the group. It outlasts a change of hands. Those who may not
+// have the group skip it 64 messages at a time, and look back at it when the group is free.
+type backlogKey struct {
+	lane  record.Lane
+	group uint32
+}
+
+// backlog is nil if it is empty.
+func (q *Queue) backlog(lane record.Lane, group uint32) *seqSet {
+	return q.backlogs[backlogKey{lane, group}]
+}
+
+func (q *Queue) joinBacklog(key record.Key, group uint32) *seqSet {
+	backlog := q.backlog(key.Lane, group)
+	if backlog == nil {
+		if q.backlogs == nil {
+			q.backlogs = map[backlogKey]*seqSet{}
+		}
+		backlog = &seqSet{}
+		q.backlogs[backlogKey{key.Lane, group}] = backlog
+	}
+	backlog.add(key.Seq)
+	return backlog
+}
+
+// lock takes the message out of its backlog, since it is announced on its own if it comes back.
+func (d *Delivery) lock() bool {
+	q := d.queue
+	if backlog := q.backlog(d.key.Lane, d.groupHash); backlog != nil {
+		if backlog.remove(d.key.Seq); len(*backlog) == 0 {
+			delete(q.backlogs, backlogKey{d.key.Lane, d.groupHash})
+		}
+	}
+	return q.Lock(d.key)
+}
+
+// barred are the backlogs that a search has come upon and may not have, in one hold of the lock.
+type barred struct {
+	backlogs [16]*seqSet
+	count    int // if it is above their number, skipping would cost more than it saves
+}
+
+func (b *barred) add(backlog *seqSet) {
+	if b.count <= len(b.backlogs) && slices.Contains(b.backlogs[:b.count], backlog) {
+		return
+	}
+	if b.count < len(b.backlogs) {
+		b.backlogs[b.count] = backlog
+	}
+	b.count++
+}
+
+// nextFree is the lane's, but skips the backlogs.
+func (b *barred) nextFree(l *state.Lane, from uint64) (uint64, bool) {
+	if b.count == 0 || b.count > len(b.backlogs) {
+		return l.NextFree(from)
+	}
+	return l.NextFreeExcept(from, func(base uint64) (members uint64) {
+		for _, backlog := range b.backlogs[:b.count] {
+			members |= backlog.word(base)
+		}
+		return members
+	})
 }

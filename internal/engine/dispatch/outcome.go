@@ -161,5 +161,5 @@ func (d *Delivery) EndCount(logged bool) {
 		return
 	}
 	delete(q.counting, d.key)
-	q.reconsider(d.key) // a selector may have judged it on its old count
+	d.reconsider() // a selector may have judged it on its old count
 }

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"errors"
+	"maps"
 
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/storage/record"
@@ -15,20 +16,24 @@ var ErrYield = errors.New("the search must let others have the lock")
 // ErrPageWanted means that Find needs the index page that WantedPage names.
 var ErrPageWanted = errors.New("the search needs a page from the disk")
 
-// maxLooks bounds the messages that one search passes over in one hold of the lock.
-const maxLooks = 2048
+// maxLooks bounds the messages that one search passes over in one hold of the lock. Comparing
+// the ids of slotsPerLook messages in a tail counts as one.
+const maxLooks, slotsPerLook = 2048, 32
 
 // search is how far a consumer has looked.
 type search struct {
-	// The consumer wants none of the available messages below its cursor in each
-	// lane, so it looks at a message once. One that comes back moves the cursor down.
-	cursors [record.LaneLimit]uint64
+	// The consumer has been past the available messages below its cursor in each lane, so it
+	// looks at a message once. It looks back only at what the queue's returns name.
+	cursors     [record.LaneLimit]uint64
+	back        map[record.Lane]*lookBack
+	returnsRead uint64
 	// The last index page, for persistent and for volatile lanes. Holding it means
 	// progress even if the cache drops it at once.
 	pages [2]page
 	// refused messages are never offered to this consumer again.
 	refused      map[record.Key]struct{}
-	skippedGroup bool
+	refusedKept  int   // at the last tidying
+	skippedGroup bool  // ever
 	nextDue      int64 // the first delivery time that it has passed over in a waiting lane
 	looks        int
 	wanted       PageRequest
@@ -54,6 +59,9 @@ func (c *Consumer) Find(now int64) (Found, bool, error) {
 	q := c.Queue
 	if q.Available() == 0 && !c.Options.Delayed && !q.Overdue {
 		return Found{}, false, nil
+	}
+	if !c.readReturns() {
+		return Found{}, false, ErrYield
 	}
 	for id := record.Lane(message.MaxPriority); id <= message.MaxPriority; id-- {
 		if q.Lane(id) == nil && q.Lane(id|record.Volatile) == nil {
@@ -92,6 +100,8 @@ func (c *Consumer) findOverdue(now int64) (Found, bool, error) {
 		return found, ok, err
 	}
 	c.nextDue, c.cursors[record.Waiting], c.cursors[record.Waiting|record.Volatile] = 0, 0, 0
+	delete(c.back, record.Waiting)
+	delete(c.back, record.Waiting|record.Volatile)
 	return c.findIn(record.Waiting, now)
 }
 
@@ -104,53 +114,90 @@ func (c *Consumer) tooEarly(lane record.Lane, deliverAt, now int64) bool {
 	return true
 }
 
-// peek moves the lane's cursor to the first message whose index entry suits the consumer.
+// peek moves on to the lane's first message whose index entry suits the consumer.
 func (c *Consumer) peek(l *state.Lane, now int64) (segment.Entry, bool, error) {
 	if l == nil {
 		return segment.Entry{}, false, nil
 	}
-	cursor := &c.cursors[l.ID]
-	for {
+	if b := c.back[l.ID]; b != nil {
+		if e, ok, err := c.peekBack(l, b, now); ok || err != nil {
+			return e, ok, err
+		}
+	}
+	var skip barred
+	for cursor := &c.cursors[l.ID]; ; {
 		first, last := c.Options.Handle.narrow(l.ID, *cursor)
-		seq, ok := l.NextFree(first)
+		seq, ok := skip.nextFree(l, first)
 		if !ok || seq > last {
 			*cursor = l.Next()
 			return segment.Entry{}, false, nil
 		}
 		*cursor = seq
-		if c.looks++; c.looks%maxLooks == 0 {
-			return segment.Entry{}, false, ErrYield
-		}
-		e, err := c.entryFrom(l, seq)
-		if err != nil {
+		e, err := c.look(l, seq, slotsPerLook)
+		switch {
+		case err != nil:
 			return segment.Entry{}, false, err
-		}
-		if e.Seq != seq {
+		case e.Seq != seq:
 			*cursor = e.Seq
 			continue
-		}
-		_, refused := c.refused[record.Key{Lane: l.ID, Seq: seq}]
-		expired := e.Deadline != 0 && e.Deadline <= now && !l.ID.IsWaiting()
-		if !refused && !expired && !c.tooEarly(l.ID, e.Deadline, now) && c.mayHaveGroup(e.GroupHash) {
+		case !c.suits(l.ID, &e, now):
+		case c.mayHaveGroup(e.GroupHash):
 			return e, true, nil
+		default:
+			backlog := c.Queue.joinBacklog(record.Key{Lane: l.ID, Seq: seq}, e.GroupHash)
+			c.deferPart(l.ID, e.GroupHash, span{seq, backlog.last()})
+			skip.add(backlog)
 		}
 		*cursor++
 	}
 }
 
-// entryFrom returns the entry of seq if its ids suit, and otherwise one that has
-// only a later Seq, before which none does.
-func (c *Consumer) entryFrom(l *state.Lane, seq uint64) (segment.Entry, error) {
+// peekBack is peek below the cursor.
+func (c *Consumer) peekBack(l *state.Lane, b *lookBack, now int64) (segment.Entry, bool, error) {
+	for seq, ok := b.again.next(0); ok; seq, ok = b.again.next(0) {
+		key := record.Key{Lane: l.ID, Seq: seq}
+		switch e, err := c.look(l, seq, 1); {
+		case err != nil:
+			return segment.Entry{}, false, err
+		case e.Seq != seq || !c.suits(l.ID, &e, now):
+		case c.mayHaveGroup(e.GroupHash):
+			return e, true, nil
+		default:
+			c.Queue.joinBacklog(key, e.GroupHash)
+			c.deferPart(l.ID, e.GroupHash, span{seq, max(seq, b.walks[seq].last)})
+			delete(b.walks, seq)
+		}
+		c.lookedBack(key)
+	}
+	return segment.Entry{}, false, nil
+}
+
+// suits leaves the message group aside.
+func (c *Consumer) suits(lane record.Lane, e *segment.Entry, now int64) bool {
+	_, refused := c.refused[record.Key{Lane: lane, Seq: e.Seq}]
+	expired := e.Deadline != 0 && e.Deadline <= now && !lane.IsWaiting()
+	return !refused && !expired && c.Options.Handle.admits(lane, e.Seq) && !c.tooEarly(lane, e.Deadline, now)
+}
+
+// look returns the entry of seq if that is available and its ids suit, and otherwise one that has
+// only a later Seq, before which none is. In a tail it goes no further than reach messages.
+func (c *Consumer) look(l *state.Lane, seq uint64, reach int) (segment.Entry, error) {
+	if c.looks++; c.looks%maxLooks == 0 {
+		return segment.Entry{}, ErrYield
+	}
+	if !l.IsFree(seq) {
+		return segment.Entry{Seq: seq + 1}, nil
+	}
 	if first, slots := l.Tail(); seq >= first {
 		slots = slots[seq-first:]
 		i := 0
-		for i < len(slots) && !c.ids.hashes.Admits(slots[i].IDHash, slots[i].CorrelationHash) {
+		for i < min(reach, len(slots)) && !c.ids.hashes.Admits(slots[i].IDHash, slots[i].CorrelationHash) {
 			i++
 		}
 		if i > 0 {
 			return segment.Entry{Seq: seq + uint64(i)}, nil
 		}
-		return entryOf(l.ID, seq, &slots[0]), nil
+		return EntryOf(l.ID, seq, &slots[0]), nil
 	}
 	run := l.RunFrom(seq)
 	entries, err := c.pageFrom(l, run, seq)
@@ -165,7 +212,8 @@ func (c *Consumer) entryFrom(l *state.Lane, seq uint64) (segment.Entry, error) {
 	return segment.Entry{Seq: entries[len(entries)-1].Seq + 1}, nil
 }
 
-func entryOf(lane record.Lane, seq uint64, s *state.Slot) segment.Entry {
+// EntryOf is the index entry that a message in a tail would have.
+func EntryOf(lane record.Lane, seq uint64, s *state.Slot) segment.Entry {
 	return segment.Entry{
 		Seq: seq, After: s.After, Deadline: state.Deadline(lane, &s.Meta), Size: s.Size,
 		IDHash: s.IDHash, CorrelationHash: s.CorrelationHash, GroupHash: s.GroupHash,
@@ -212,12 +260,9 @@ func (c *Consumer) refuse(key record.Key) {
 	if c.refused == nil {
 		c.refused = map[record.Key]struct{}{}
 	}
-	if n := len(c.refused); n >= 64 && n&(n-1) == 0 {
-		for old := range c.refused {
-			if !c.Queue.Has(old) {
-				delete(c.refused, old)
-			}
-		}
+	if len(c.refused) >= 2*c.refusedKept+untidy {
+		maps.DeleteFunc(c.refused, func(old record.Key, _ struct{}) bool { return !c.Queue.Has(old) })
+		c.refusedKept = len(c.refused)
 	}
 	c.Wake() // it now belongs among those that choose
 	c.refused[key] = struct{}{}

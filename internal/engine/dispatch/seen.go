@@ -161,7 +161,7 @@ func (q *Queue) SoonUnmarked(lane record.Lane) (next record.Key, soon bool) {
 		}
 	}
 	return next, next.Seq+mark.stride*3/4 >= mark.asked &&
-		(mark.asked > 0 && q.seen.used || slices.ContainsFunc(q.consumers, (*Consumer).Shows))
+		(mark.asked > 0 && q.seen.used || q.showing > 0)
 }
 
 // watchIdle sees to it that the queue's marks are taken back once it is idle.

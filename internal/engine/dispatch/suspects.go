@@ -110,7 +110,7 @@ func (d *Delivery) handBack() {
 	c.unsettled--
 	if t.awaited == c || t.current == d && t.cancelTimeout != nil {
 		t.resume(c.client)
-	} else if c.standsBy {
+	} else if c.standsBy() {
 		c.Wake()
 	}
 	if t.current == d {

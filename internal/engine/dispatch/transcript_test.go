@@ -12,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/engine/catalog"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/model/selector"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/segment"
 	"github.com/keelq/keelq/internal/storage/state"
@@ -22,9 +23,10 @@ import (
 // TestTranscripts runs the files in testdata, on one queue. A message's name is also its id.
 //
 //	start [ATTRIBUTE=VALUE...] [slow-log]   a slow log shows its entries, and keeps them until "sync"
-//	put NAME...|count=N [priority=N] [non-persistent] [group=G] [correlation=C] [expires=TIME] [delay=TIME]
-//	open CONSUMER... [client=C] [browse] [delayed] [unseen] [apart] [id=ID] [correlation=C] [affinity=A] [default=OUTCOME]
+//	put NAME...|count=N [priority=N] [non-persistent] [group=G,...] [correlation=C] [type=T] [expires=TIME] [delay=TIME]
+//	open CONSUMER... [client=C] [browse] [delayed] [unseen] [apart] [id=ID] [correlation=C] [type=T] [affinity=A] [default=OUTCOME]
 //	get CONSUMER [n=N] [ack], drain CONSUMER, pause CONSUMER, close CONSUMER
+//	looks CONSUMER                          how many messages it has considered since this was last asked
 //	ack NAME..., join NAME... [keep], return NAME... as=OUTCOME, abandon NAME... why=ENDING
 //	lose CONSUMER                           its client goes away with all that it holds, and connects again
 //	after TIME, checkpoint, crash, overdue, found-full
@@ -46,6 +48,7 @@ type script struct {
 	clients    map[string]*Client
 	consumers  map[string]*Consumer
 	deliveries map[string]*Delivery
+	looked     map[*Consumer]int
 }
 
 type timer struct {
@@ -66,14 +69,16 @@ func known[T any](all map[string]T, name string) T {
 	return value
 }
 
-func start(step *transcript.Step) func() {
+func start(step *transcript.Step) func() { return newScript(step).run }
+
+func newScript(step *transcript.Step) *script {
 	s := &script{Step: step, state: state.New(), now: time.Unix(1e9, 0), messages: map[record.Key]message.Message{}, indexes: map[record.Lane][]segment.Entry{}}
 	def := &object.Def{ID: 1, Kind: object.QLocal, Name: "Q", Attrs: s.Attributes()}
 	s.state.Apply(&record.Entry{Type: record.Define, Def: def}, 0)
 	s.catalog = catalog.New("QM1", s.state)
 	s.catalog.Defined(def)
 	s.startDispatcher()
-	return s.run
+	return s
 }
 
 func (s *script) startDispatcher() {
@@ -94,6 +99,7 @@ func (s *script) startDispatcher() {
 	d.Defined(s.catalog.Queue(1))
 	s.queue, s.slowLog, s.unsynced, s.timers = d.Queue(1), s.Flag("slow-log"), nil, nil
 	s.clients, s.consumers, s.deliveries = map[string]*Client{}, map[string]*Consumer{}, map[string]*Delivery{}
+	s.looked = map[*Consumer]int{}
 	s.queue.InheritSeen()
 }
 
@@ -107,6 +113,10 @@ func (s *script) run() {
 		s.get(s.Name(), s.Number("n", 1), s.Flag("ack"))
 	case "drain":
 		s.get(s.Name(), 1000, false)
+	case "looks":
+		c := s.consumers[s.Name()]
+		s.Say("%s has considered %d", s.Name(), c.looks-s.looked[c])
+		s.looked[c] = c.looks
 	case "pause":
 		s.consumers[s.Name()].Pause()
 	case "close":
@@ -197,19 +207,26 @@ func (s *script) put() {
 	for i := range int(s.Number("count", 0)) {
 		names = append(names, fmt.Sprint(len(s.messages)+i+1))
 	}
-	for _, name := range names {
-		msg := testkit.Must(message.Build(&message.Fields{ID: name, GroupID: s.Text("group"), CorrelationID: s.Text("correlation")}))
+	groups := strings.Split(s.Text("group"), ",") // in turn
+	for i, name := range names {
+		msg := testkit.Must(message.Build(&message.Fields{ID: name, GroupID: groups[i%len(groups)], CorrelationID: s.Text("correlation"), Subject: s.Text("type")}))
 		msg.Persistence, msg.Priority, msg.DeliverAt = persistence, uint8(s.Number("priority", 4)), now+transcript.Duration(s.Text("delay")).Milliseconds()
 		if life := transcript.Duration(s.Text("expires")); life > 0 {
 			msg.Expiry = now + life.Milliseconds()
 		}
-		op := s.queue.PutOp(&msg, s.queue.PutPolicy, now)
-		s.apply(op)
-		s.messages[record.Key{Lane: op.Lane, Seq: s.queue.Lane(op.Lane).Next() - 1}] = op.Message
-		if s.sayEvent(s.queue.DepthEvent()); !op.Lane.IsWaiting() {
-			s.queue.Offer(msg.IDHash, msg.CorrelationHash, msg.GroupHash)
-		}
+		s.store(&msg)
 	}
+}
+
+func (s *script) store(msg *message.Message) record.Key {
+	op := s.queue.PutOp(msg, s.queue.PutPolicy, s.now.UnixMilli())
+	s.apply(op)
+	key := record.Key{Lane: op.Lane, Seq: s.queue.Lane(op.Lane).Next() - 1}
+	s.messages[key] = op.Message
+	if s.sayEvent(s.queue.DepthEvent()); !op.Lane.IsWaiting() {
+		s.queue.Offer(msg.IDHash, msg.CorrelationHash, msg.GroupHash)
+	}
+	return key
 }
 
 func (s *script) open() {
@@ -219,6 +236,9 @@ func (s *script) open() {
 	}
 	if affinity := s.Text("affinity"); affinity != "" {
 		o.Affinity = affinity
+	}
+	if kind := s.Text("type"); kind != "" {
+		o.Selector = testkit.Must(selector.Parse("JMSType = '" + kind + "'"))
 	}
 	if outcome := s.Text("default"); outcome != "" {
 		o.Default = new(known(outcomes, outcome))
@@ -291,6 +311,9 @@ func (s *script) next(c *Consumer) (d *Delivery, msg message.Message, obstacle s
 	case !ok:
 		c.Arm(false)
 		return nil, msg, "nothing"
+	case !c.Matches(&msg, 0):
+		c.Pass(found.Key)
+		return s.next(c)
 	case c.Options.Browse:
 		d = c.Browse(found.Key, s.queue.Backouts(found.Key))
 	case c.Obstacle(found) == OnTrial:
@@ -357,7 +380,7 @@ func (s *script) checkpoint() {
 		ref := segment.Ref{Queue: 1, Lane: uint8(lane.ID), Count: uint32(len(lane.Tail))}
 		for _, m := range lane.Tail {
 			ref.First, ref.Last, ref.Bytes = cmp.Or(ref.First, m.Seq), m.Seq, ref.Bytes+int64(m.Size)
-			s.indexes[lane.ID] = append(s.indexes[lane.ID], entryOf(lane.ID, m.Seq, &m.Slot))
+			s.indexes[lane.ID] = append(s.indexes[lane.ID], EntryOf(lane.ID, m.Seq, &m.Slot))
 		}
 		lane.Tail, lane.Runs = nil, append(lane.Runs, state.NewRun(ref))
 	}

@@ -1,34 +1,134 @@
 package dispatch
 
-import "github.com/keelq/keelq/internal/storage/record"
+import "slices"
 
 // A message wakes one of the consumers that take anything, in turn, and all of
 // those that choose and might want it. Waking all would cost a context switch
 // for each idle consumer on every message.
 
+// armed are a queue's consumers that have found nothing, by what is to wake them.
+type armed struct {
+	waiting    line // they take any message, and have turns
+	choosing   line // they may want any message, and may turn it down
+	browsing   line // likewise, but want none that comes back
+	seeking    line // they want an id, and are found through seekers
+	standingBy line // they have a message, and cannot take it yet
+	// seekers are the open consumers that want an id, by its hashes.
+	seekers map[uint32][]*Consumer
+}
+
+// line is a list of consumers, in the order in which they joined it.
+type line struct{ first, last *Consumer }
+
+// place is a consumer's in a line.
+type place struct {
+	line          *line // nil unless it is armed
+	ahead, behind *Consumer
+}
+
+func (l *line) join(c *Consumer) {
+	c.disarm()
+	if c.place = (place{line: l, ahead: l.last}); l.last == nil {
+		l.first = c
+	} else {
+		l.last.behind = c
+	}
+	l.last = c
+}
+
+func (c *Consumer) disarm() {
+	if c.line == nil {
+		return
+	}
+	if c.ahead == nil {
+		c.line.first = c.behind
+	} else {
+		c.ahead.behind = c.behind
+	}
+	if c.behind == nil {
+		c.line.last = c.ahead
+	} else {
+		c.behind.ahead = c.ahead
+	}
+	c.place = place{}
+}
+
+func (l *line) wakeAll() {
+	for l.first != nil {
+		l.first.Wake()
+	}
+}
+
+// offer wakes those whose ids allow a message with these hashes.
+func (l *line) offer(id, correlation uint32) {
+	for next := l.first; next != nil; {
+		c := next
+		next = c.behind
+		c.offer(id, correlation)
+	}
+}
+
+func (c *Consumer) offer(id, correlation uint32) {
+	if c.ids.hashes.Admits(id, correlation) {
+		c.Wake()
+	}
+}
+
+// sought are hashes of which each message that the consumer wants has one.
+func (c *Consumer) sought() []uint32 {
+	if len(c.ids.hashes.IDHashes) > 0 {
+		return c.ids.hashes.IDHashes
+	}
+	return c.ids.hashes.CorrelationHashes
+}
+
+func (c *Consumer) beginSeeking() {
+	q := c.Queue
+	for _, hash := range c.sought() {
+		if q.seekers == nil {
+			q.seekers = map[uint32][]*Consumer{}
+		}
+		q.seekers[hash] = append(q.seekers[hash], c)
+	}
+}
+
+func (c *Consumer) endSeeking() {
+	seekers := c.Queue.seekers
+	for _, hash := range c.sought() {
+		if seekers[hash] = slices.DeleteFunc(seekers[hash], func(other *Consumer) bool { return other == c }); len(seekers[hash]) == 0 {
+			delete(seekers, hash)
+		}
+	}
+}
+
 // Arm has a consumer that has found nothing notified when another look is worthwhile. If it
 // is inhibited, it takes no turn from those that are not.
 func (c *Consumer) Arm(inhibited bool) {
-	if c.armed && !c.standsBy {
+	q := c.Queue
+	l := &q.choosing
+	switch {
+	case len(c.sought()) > 0 && !c.skippedGroup:
+		l = &q.seeking
+	case c.Options.Browse:
+		l = &q.browsing
+	case !inhibited && !c.choosy():
+		l = &q.waiting
+	}
+	if c.line == l {
 		return
 	}
-	c.disarm()
-	c.armed, c.standsBy = true, false
-	q := c.Queue
-	if !inhibited && !c.choosy() {
-		q.waiting = append(q.waiting, c)
-	} else if q.choosing = append(q.choosing, c); inhibited && q.Available() > 0 && !q.GetInhibited {
+	if l.join(c); inhibited && q.Available() > 0 && !q.GetInhibited {
 		q.wakeOne() // only its alias is shut, so its turn goes to another
 	}
 }
 
-func (c *Consumer) Armed() bool { return c.armed }
+func (c *Consumer) Armed() bool { return c.line != nil }
+
+func (c *Consumer) standsBy() bool { return c.line == &c.Queue.standingBy }
 
 // StandBy arms a consumer that cannot take its message yet, and passes on its turn.
 func (c *Consumer) StandBy() {
-	c.disarm()
-	c.armed, c.standsBy = true, true
-	c.Queue.choosing = append(c.Queue.choosing, c)
+	c.Queue.standingBy.join(c)
 	c.Queue.wakeOne()
 }
 
@@ -42,37 +142,25 @@ func (c *Consumer) Served() {
 
 // Pause passes on the turn that the consumer may have been given.
 func (c *Consumer) Pause() {
-	wasArmed := c.armed
+	wasArmed := c.Armed()
 	c.disarm()
 	if !wasArmed && c.Queue.Available() > 0 {
 		c.Queue.wakeOne()
 	}
 }
 
-func (c *Consumer) disarm() {
-	if q := c.Queue; c.armed {
-		c.armed = false
-		q.waiting, q.choosing = without(q.waiting, c), without(q.choosing, c)
-	}
-}
-
 // Wake notifies the consumer if it is armed.
 func (c *Consumer) Wake() {
-	if c.armed {
+	if c.Armed() {
 		c.disarm()
-		c.notify()
+		c.Queue.dispatcher.hooks.Notify(c.Options.Notify)
 	}
-}
-
-func (c *Consumer) notify() {
-	c.armed = false
-	c.Queue.dispatcher.hooks.Notify(c.Options.Notify)
 }
 
 // WakeStandingBy wakes the client's consumers that have a message and could not take it.
 func (cl *Client) WakeStandingBy() {
 	for c := range cl.consumers {
-		if c.standsBy {
+		if c.standsBy() {
 			c.Wake()
 		}
 	}
@@ -80,44 +168,40 @@ func (cl *Client) WakeStandingBy() {
 
 // wakeStandingBy also wakes those that wait under the lock.
 func (q *Queue) wakeStandingBy() {
-	q.wakeChoosing(func(c *Consumer) bool { return c.standsBy })
+	q.standingBy.wakeAll()
 	q.dispatcher.hooks.Changed()
 }
 
 func (q *Queue) wakeOne() {
-	if len(q.waiting) > 0 {
-		c := q.waiting[0]
-		q.waiting[0], q.waiting = nil, q.waiting[1:]
-		c.notify()
+	if c := q.waiting.first; c != nil {
+		c.Wake()
 	}
 }
 
 func (q *Queue) WakeAll() {
-	for len(q.waiting) > 0 {
-		q.wakeOne()
+	for _, l := range [...]*line{&q.waiting, &q.choosing, &q.browsing, &q.seeking, &q.standingBy} {
+		l.wakeAll()
 	}
-	q.wakeChoosing(func(*Consumer) bool { return true })
-}
-
-func (q *Queue) wakeChoosing(interested func(*Consumer) bool) {
-	left := q.choosing[:0]
-	for _, c := range q.choosing {
-		if interested(c) {
-			c.notify()
-		} else {
-			left = append(left, c)
-		}
-	}
-	clear(q.choosing[len(left):])
-	q.choosing = left
 }
 
 // Offer announces a new message with those hashes.
 func (q *Queue) Offer(id, correlation, group uint32) {
-	if len(q.choosing) > 0 {
-		q.wakeChoosing(func(c *Consumer) bool { return c.ids.hashes.Admits(id, correlation) })
-	}
+	q.offerToChoosers(id, correlation)
+	q.browsing.wakeAll()
+	q.standingBy.offer(id, correlation)
 	q.offerToOne(group)
+}
+
+func (q *Queue) offerToChoosers(id, correlation uint32) {
+	q.choosing.offer(id, correlation)
+	if q.seeking.first == nil {
+		return
+	}
+	for _, hash := range [...]uint32{id, correlation} {
+		for _, c := range q.seekers[hash] {
+			c.offer(id, correlation)
+		}
+	}
 }
 
 func (q *Queue) offerToOne(groupHash uint32) {
@@ -130,12 +214,10 @@ func (q *Queue) offerToOne(groupHash uint32) {
 	}
 }
 
-// reconsider has the getters that passed a message over look at it again.
-func (q *Queue) reconsider(key record.Key) {
-	for _, c := range q.consumers {
-		if !c.Options.Browse {
-			c.cursors[key.Lane] = min(c.cursors[key.Lane], key.Seq)
-		}
-	}
-	q.wakeChoosing(func(c *Consumer) bool { return !c.Options.Browse })
+// reconsider has the getters that passed its message over look at it again.
+func (d *Delivery) reconsider() {
+	q := d.queue
+	q.announce(returned{lane: d.key.Lane, seq: d.key.Seq})
+	q.offerToChoosers(d.idHash, d.correlationHash)
+	q.standingBy.wakeAll()
 }

@@ -68,11 +68,8 @@ func (s *Session) openConsumer(t target, options dispatch.Options) (*Consumer, e
 	}
 	options.Exclusive = !options.Browse && (options.Exclusive || q.Exclusive || !q.Shareable)
 	s.steal(q, options.Name)
-	// Exclusive use is the connection's, so that its own gets never collide.
-	for _, other := range q.Consumers() {
-		if !options.Browse && !other.Options.Browse && (options.Exclusive || other.Options.Exclusive) && consumerOf(other).session != s {
-			return nil, reason.ObjectInUse.Errorf("%v takes one getter at a time, and %v has it open; try later, or see its SHARE and DEFSOPT", q, consumerOf(other).session)
-		}
+	if err := s.mayShare(q, &options); err != nil {
+		return nil, err
 	}
 	c := &Consumer{session: s, alias: t.Alias, guard: t.guard, dynamic: t.dynamic}
 	if options.Notify == nil {
@@ -84,6 +81,19 @@ func (s *Session) openConsumer(t target, options dispatch.Options) (*Consumer, e
 	}
 	s.gets.Open(&c.getter, q, options)
 	return c, nil
+}
+
+// mayShare takes exclusive use to be the connection's, so that its own gets never collide.
+func (s *Session) mayShare(q *dispatch.Queue, options *dispatch.Options) error {
+	if _, exclusive := q.Getters(); options.Browse || !options.Exclusive && exclusive == 0 {
+		return nil
+	}
+	for _, other := range q.Consumers() {
+		if !other.Options.Browse && (options.Exclusive || other.Options.Exclusive) && consumerOf(other).session != s {
+			return reason.ObjectInUse.Errorf("%v takes one getter at a time, and %v has it open; try later, or see its SHARE and DEFSOPT", q, consumerOf(other).session)
+		}
+	}
+	return nil
 }
 
 // Name is the queue's name after aliases and models.

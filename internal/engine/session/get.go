@@ -128,10 +128,10 @@ func (c *Consumer) take(found dispatch.Found) (d *dispatch.Delivery, msg message
 			h.Monitor.Unlocked(func() { wanted = g.Matches(&msg, backouts) })
 		}
 		switch {
-		case !g.IsAt(key) || c.usable() != nil:
-			return nil, msg, monitor.ErrLookAgain
 		case !wanted:
 			g.Pass(key)
+			return nil, msg, monitor.ErrLookAgain
+		case c.usable() != nil || !g.IsAt(key):
 			return nil, msg, monitor.ErrLookAgain
 		case g.Options.Browse:
 			return g.Browse(key, backouts), msg, nil

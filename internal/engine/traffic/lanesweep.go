@@ -61,7 +61,7 @@ func (s *laneSweep) consider(e *segment.Entry) (later int64) {
 	if e.Deadline > s.now {
 		return e.Deadline
 	}
-	s.due = append(s.due, s.queue.Seize(record.Key{Lane: s.lane.ID, Seq: e.Seq}, e.Size, e.Deadline))
+	s.due = append(s.due, s.queue.Seize(dispatch.Found{Key: record.Key{Lane: s.lane.ID, Seq: e.Seq}, Entry: *e}))
 	return 0
 }
 
@@ -80,8 +80,8 @@ func (s *laneSweep) collectTail() (more bool) {
 		if s.batchFull() {
 			return true
 		}
-		slot := &slots[seq-first]
-		next = state.Earlier(next, s.consider(&segment.Entry{Seq: seq, Size: slot.Size, Deadline: state.Deadline(l.ID, &slot.Meta)}))
+		e := dispatch.EntryOf(l.ID, seq, &slots[seq-first])
+		next = state.Earlier(next, s.consider(&e))
 	}
 	l.TailDeadline = next
 	return false

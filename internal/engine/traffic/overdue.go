@@ -82,7 +82,8 @@ func (s *Sweeper) expireWaiting(q *dispatch.Queue, l *state.Lane, scan *expirySc
 		// One that has expired counts too, in case it is locked or its removal is refused.
 		scan.next, scan.earliest = seq+1, state.Earlier(scan.earliest, msg.Expiry)
 		if dispatch.HasExpired(&msg, pass.now) {
-			if d := q.Seize(key, uint32(len(msg.Content)), msg.DeliverAt); d != nil {
+			entry := dispatch.EntryOf(l.ID, seq, &state.Slot{Message: msg, Size: uint32(len(msg.Content))})
+			if d := q.Seize(dispatch.Found{Key: key, Entry: entry}); d != nil {
 				pass.due = append(pass.due, d)
 			}
 		}

@@ -34,7 +34,7 @@ func NewSweeper(m *Mover, alarm monitor.Alarm) *Sweeper {
 func (s *Sweeper) Emptied(q *dispatch.Queue) {
 	delete(s.stranded, q.Def.ID)
 	delete(s.overdue, q.Def.ID)
-	q.Overdue = false
+	q.Cleared()
 }
 
 // Run returns once the queue manager has stopped.

@@ -122,6 +122,16 @@ func (l *Lane) Seen() uint64 { return l.seen }
 // NextFree returns the first unlocked message at or after from.
 func (l *Lane) NextFree(from uint64) (uint64, bool) { return l.live.next(from, true) }
 
+// NextFreeExcept is NextFree without the members of skip(base), a bit for each of the 64 sequences from base<<6.
+func (l *Lane) NextFreeExcept(from uint64, skip func(base uint64) uint64) (uint64, bool) {
+	return l.live.first(from, func(c *chunk) uint64 {
+		if c.free == 0 {
+			return 0
+		}
+		return c.free &^ skip(c.base)
+	})
+}
+
 // NextLive returns the first message at or after from, locked or not.
 func (l *Lane) NextLive(from uint64) (uint64, bool) { return l.live.next(from, false) }
 

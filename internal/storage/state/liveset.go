@@ -76,12 +76,19 @@ func (s *liveSet) remove(seq uint64) (wasLive, wasFree bool) {
 
 // next returns the first sequence at or after from: any live one, or only a free one.
 func (s *liveSet) next(from uint64, onlyFree bool) (uint64, bool) {
-	i, _ := s.search(from)
-	for _, c := range s.chunks[i:] {
-		word := c.live
+	return s.first(from, func(c *chunk) uint64 {
 		if onlyFree {
-			word = c.free
+			return c.free
 		}
+		return c.live
+	})
+}
+
+// first returns the first sequence at or after from among those that pick chooses of each chunk.
+func (s *liveSet) first(from uint64, pick func(*chunk) uint64) (uint64, bool) {
+	for i, _ := s.search(from); i < len(s.chunks); i++ {
+		c := &s.chunks[i]
+		word := pick(c)
 		if c.base == from>>6 {
 			word &^= bit(from) - 1
 		}
