@@ -16,7 +16,6 @@ import (
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/segment"
-	"github.com/keelq/keelq/internal/storage/state"
 )
 
 // Hooks are all that a Dispatcher does to the rest of the engine. None of them blocks.
@@ -37,10 +36,9 @@ type Hooks struct {
 
 // Dispatcher has the Queue of each of the catalog's.
 type Dispatcher struct {
-	hooks  Hooks
-	queues map[object.ID]*Queue
-	// nextDeadline is at or before every queue's Deadline; 0 if none has one.
-	nextDeadline int64
+	hooks     Hooks
+	queues    map[object.ID]*Queue
+	deadlines deadlines
 }
 
 // Queue is a queue's consumers, and what they have of it.
@@ -62,6 +60,7 @@ type Queue struct {
 	counting map[record.Key]pendingCount
 	suspects map[record.Key]suspect
 	seen     seenMarks
+	watch    watch
 	depth    depthEvents
 
 	delivered   int // deliveries that are not settled
@@ -83,6 +82,7 @@ func (d *Dispatcher) Defined(def *catalog.Queue) {
 
 func (d *Dispatcher) Deleted(q *Queue) {
 	q.WakeAll()
+	q.unwatch()
 	delete(d.queues, q.Def.ID)
 }
 
@@ -105,30 +105,6 @@ func (d *Dispatcher) Queue(id object.ID) *Queue { return d.queues[id] }
 
 // Queues yields them in no order.
 func (d *Dispatcher) Queues() iter.Seq[*Queue] { return maps.Values(d.queues) }
-
-// NextDeadline is when a message may next expire or fall due, in Unix milliseconds; 0 for never.
-func (d *Dispatcher) NextDeadline() int64 { return d.nextDeadline }
-
-// TakeDue returns the queues whose deadlines have come. Each must be watched again.
-func (d *Dispatcher) TakeDue(now int64) (due []*Queue) {
-	d.nextDeadline = 0
-	for _, q := range d.queues {
-		if q.Deadline != 0 && q.Deadline <= now {
-			due = append(due, q)
-		} else {
-			d.nextDeadline = state.Earlier(d.nextDeadline, q.Deadline)
-		}
-	}
-	return due
-}
-
-// WatchDeadline follows anything that may have made the queue's Deadline earlier.
-func (q *Queue) WatchDeadline() {
-	if d := q.dispatcher; q.Deadline != 0 && (d.nextDeadline == 0 || q.Deadline < d.nextDeadline) {
-		d.nextDeadline = q.Deadline
-		d.hooks.DeadlineMoved()
-	}
-}
 
 // Cleared follows the removal of all the queue's messages.
 func (q *Queue) Cleared() { q.Overdue, q.backlogs = false, nil }

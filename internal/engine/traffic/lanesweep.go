@@ -24,6 +24,9 @@ type laneSweep struct {
 	moving int
 }
 
+// sweepStep bounds the messages that a sweep considers in one hold of the lock, and a batch.
+const sweepStep = 4096
+
 func (s *laneSweep) unlock() {
 	for _, d := range s.due {
 		d.Unlock()
@@ -44,12 +47,16 @@ func (s *laneSweep) run() (err error) {
 			continue
 		}
 		more := s.collectTail()
-		if err = s.flush(); !more {
+		if !more || s.batchFull() {
+			err = s.flush()
+		}
+		if !more {
 			break
 		}
+		s.mover.Monitor.Yield()
 		from = 0
 	}
-	q.Deadline = state.Earlier(q.Deadline, l.TailDeadline)
+	q.Deadline = state.Earlier(q.Deadline, l.TailDeadline())
 	return err
 }
 
@@ -66,24 +73,18 @@ func (s *laneSweep) consider(e *segment.Entry) (later int64) {
 }
 
 func (s *laneSweep) batchFull() bool {
-	return len(s.due) >= min(s.mover.Budget.Log.OpsPerEntry(), 4096)
+	return len(s.due) >= min(s.mover.Budget.Log.OpsPerEntry(), sweepStep)
 }
 
 func (s *laneSweep) collectTail() (more bool) {
-	l := s.lane
-	if l.TailDeadline == 0 || l.TailDeadline > s.now {
-		return false
-	}
-	var next int64
-	first, slots := l.Tail()
-	for seq, ok := l.NextFree(first); ok; seq, ok = l.NextFree(seq + 1) {
-		if s.batchFull() {
+	considered := 0
+	for seq, slot := range s.lane.NearlyDue(s.now) {
+		if considered++; considered > sweepStep || s.batchFull() {
 			return true
 		}
-		e := dispatch.EntryOf(l.ID, seq, &slots[seq-first])
-		next = state.Earlier(next, s.consider(&e))
+		e := dispatch.EntryOf(s.lane.ID, seq, slot)
+		s.consider(&e)
 	}
-	l.TailDeadline = next
 	return false
 }
 

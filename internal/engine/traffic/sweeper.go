@@ -12,9 +12,9 @@ import (
 )
 
 // Sweeper is the goroutine that removes expired messages, and moves delayed ones to their
-// priority's lane when their time comes. Each queue, run and index page knows its earliest
-// deadline, so there is no timer for a message, and a sweep reads only pages that have work
-// in them. It also tries again the moves that have found no room.
+// priority's lane when their time comes. Each queue, run, index page and block of a tail knows
+// its earliest deadline, so there is no timer for a message, and a sweep looks only where there
+// is work. It also tries again the moves that have found no room.
 type Sweeper struct {
 	mover    *Mover
 	alarm    monitor.Alarm
@@ -54,6 +54,7 @@ func (s *Sweeper) Run() {
 		default:
 			for _, q := range dispatcher.TakeDue(now.UnixMilli()) {
 				s.sweep(q, now.UnixMilli())
+				mon.Yield()
 			}
 			notBefore = now.Add(sweepGap)
 		}

@@ -83,8 +83,8 @@ type Lane struct {
 	live liveSet
 	runs []*Run // ascending, disjoint, below the tail; each has a live message
 	tail []Slot // every sequence from next-len(tail) on; the first is live
-	// TailDeadline is to the tail what Run.Deadline is to a run.
-	TailDeadline int64
+	// deadlines are those of the tail's blocks, ascending. A block with none may be left out.
+	deadlines []blockDeadline
 
 	// While a checkpoint is being written, frozenAt is next at its cut, and
 	// removed lists what has left from below there since.

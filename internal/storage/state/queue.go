@@ -93,7 +93,7 @@ func (q *Queue) Unlock(key record.Key, deadline int64) bool {
 		if _, run := l.Locate(key.Seq); run != nil {
 			run.Deadline, run.PageDeadlines = Earlier(run.Deadline, deadline), nil
 		} else {
-			l.TailDeadline = Earlier(l.TailDeadline, deadline)
+			l.noteDeadline(key.Seq, deadline)
 		}
 		q.Deadline = Earlier(q.Deadline, deadline)
 	}
@@ -163,9 +163,10 @@ func (s *State) put(q *Queue, op *record.Op, at Source) {
 	l.live.add(l.next)
 	l.next++
 
-	deadline := Deadline(l.ID, &slot.Meta)
-	l.TailDeadline = Earlier(l.TailDeadline, deadline)
-	q.Deadline = Earlier(q.Deadline, deadline)
+	if deadline := Deadline(l.ID, &slot.Meta); deadline != 0 {
+		l.noteDeadline(l.next-1, deadline)
+		q.Deadline = Earlier(q.Deadline, deadline)
+	}
 	s.count(q, l, 1, int64(size))
 	q.countFree(l.ID, 1)
 }
