@@ -7,6 +7,8 @@ import (
 	"hash/crc32"
 	"io"
 	"net"
+
+	"github.com/keelq/keelq/internal/base/bulk"
 )
 
 // A frame, in little-endian order:
@@ -41,7 +43,7 @@ type frameWriter struct {
 func (w *frameWriter) add(parts [][]byte) error {
 	var length, sum uint32
 	for _, part := range parts {
-		length, sum = length+uint32(len(part)), crc32.Update(sum, castagnoli, part)
+		length, sum = length+uint32(len(part)), bulk.Checksum(sum, castagnoli, part)
 	}
 	w.stage = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(w.stage, length), sum)
 	w.stage = binary.LittleEndian.AppendUint32(w.stage, crc32.Checksum(w.stage[len(w.stage)-8:], castagnoli))
@@ -109,7 +111,7 @@ func (r *frameReader) next(room []byte) ([]byte, error) {
 		return nil, io.ErrUnexpectedEOF
 	case err != nil:
 		return nil, err
-	case crc32.Checksum(body, castagnoli) != sum:
+	case bulk.Checksum(0, castagnoli, body) != sum:
 		return nil, fmt.Errorf("%w: a frame of %d bytes has a wrong checksum", ErrDamaged, length)
 	}
 	return body, nil
@@ -126,6 +128,6 @@ func (r *frameReader) body(room []byte, length int) (body []byte, err error) {
 		room = make([]byte, length)
 	}
 	body = room[:length]
-	_, err = io.ReadFull(r.from, body[copy(body, first):])
+	_, err = io.ReadFull(r.from, body[bulk.Copy(body, first):])
 	return body, err
 }

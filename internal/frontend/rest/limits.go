@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/bulk"
 	"github.com/keelq/keelq/internal/base/descriptors"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/object"
@@ -123,7 +124,9 @@ func (c *call) body(limit int64) ([]byte, error) {
 	start, control := time.Now(), http.NewResponseController(c.w)
 	for {
 		_ = control.SetReadDeadline(c.Limits.deadline(start, int64(len(body)))) // else the read fails too
-		body = slices.Grow(body, int(min(limit+1-int64(len(body)), transferChunk)))
+		if len(body) == cap(body) {
+			body = bulk.Grow(body, int(min(limit+1-int64(len(body)), int64(max(len(body), transferChunk)))))
+		}
 		n, err := c.r.Body.Read(body[len(body):cap(body)])
 		body = body[:len(body)+n]
 		c.received += int64(n)

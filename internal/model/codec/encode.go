@@ -71,11 +71,17 @@ func AppendTimestamp(b []byte, ms int64) []byte {
 func AppendUUID(b []byte, v UUID) []byte { return append(append(b, codeUUID), v[:]...) }
 
 // AppendBinary appends a binary of less than 4 GiB.
-func AppendBinary(b, v []byte) []byte { return append(appendSize(b, codeBinary8, len(v)), v...) }
+func AppendBinary(b, v []byte) []byte { return append(AppendBinaryStart(b, len(v)), v...) }
+
+// AppendBinaryStart appends what goes in front of a binary value's bytes.
+func AppendBinaryStart(b []byte, size int) []byte { return appendSize(b, codeBinary8, size) }
+
+// AppendStringStart appends what goes in front of a string's bytes.
+func AppendStringStart(b []byte, size int) []byte { return appendSize(b, codeString8, size) }
 
 // AppendString appends a string of less than 4 GiB.
 func AppendString[T string | []byte](b []byte, v T) []byte {
-	return append(appendSize(b, codeString8, len(v)), v...)
+	return append(AppendStringStart(b, len(v)), v...)
 }
 
 // AppendSymbol appends a symbol.

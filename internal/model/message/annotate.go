@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelq/keelq/internal/base/bulk"
 	"github.com/keelq/keelq/internal/model/codec"
 )
 
@@ -42,7 +43,7 @@ func (m *Message) Annotated(pairs map[string]any) Message {
 	if b = codec.EndMap(b, start, count); count == 0 {
 		b = b[:0]
 	}
-	return Message{Meta: m.Meta, Content: append(b, rest...)}
+	return Message{Meta: m.Meta, Content: bulk.Append(b, rest)}
 }
 
 func appendValueOrText(b []byte, value any) []byte {

@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/keelq/keelq/internal/base/bulk"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/codec"
 )
@@ -70,12 +71,12 @@ func (f *Fields) encode(annotation, property valueEncoder) ([]byte, error) {
 func (f *Fields) appendBody(b []byte) ([]byte, error) {
 	switch f.BodyKind {
 	case Data:
-		return codec.AppendBinary(codec.AppendDescriptor(b, codec.DescData), f.Body), nil
+		return bulk.Append(codec.AppendBinaryStart(codec.AppendDescriptor(b, codec.DescData), len(f.Body)), f.Body), nil
 	case Text:
 		if !utf8.Valid(f.Body) {
 			return nil, reason.MessageError.Errorf("the text body is not UTF-8; convert it, or put it as bytes")
 		}
-		return codec.AppendString(codec.AppendDescriptor(b, codec.DescValue), f.Body), nil
+		return bulk.Append(codec.AppendStringStart(codec.AppendDescriptor(b, codec.DescValue), len(f.Body)), f.Body), nil
 	case Encoded:
 		var s sections
 		if err := s.split(f.Body); err != nil {
@@ -84,7 +85,7 @@ func (f *Fields) appendBody(b []byte) ([]byte, error) {
 		if !bytes.Equal(s.body, f.Body) {
 			return nil, malformed(errors.New("an encoded body may hold only body sections"))
 		}
-		return append(b, f.Body...), nil
+		return bulk.Append(b, f.Body), nil
 	}
 	return nil, reason.MessageError.Errorf("%d is not a kind of body; use data, text or encoded", f.BodyKind)
 }

@@ -1,13 +1,13 @@
 package media
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/keelq/keelq/internal/base/bulk"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/replay"
@@ -169,7 +169,7 @@ func (r *Run) Load(log *wal.Log) ([]record.ImageItem, error) {
 	add := func(item record.ImageItem) {
 		if !have[item.Seq] {
 			have[item.Seq] = true
-			item.Message.Content = bytes.Clone(item.Message.Content)
+			item.Message.Content = bulk.Append(nil, item.Message.Content)
 			items, size = append(items, item), size+int64(len(item.Message.Content))
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/keelq/keelq/internal/base/bulk"
 	"github.com/keelq/keelq/internal/base/wire"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
@@ -42,7 +43,8 @@ type ImageItem struct {
 // Append appends the item to an ImageData payload.
 func (item *ImageItem) Append(b []byte) []byte {
 	b = append(binary.AppendUvarint(b, uint64(item.Queue)), byte(item.Lane))
-	return wire.AppendBytes(item.Message.Append(binary.AppendUvarint(b, item.Seq)), item.Message.Content)
+	b = binary.AppendUvarint(item.Message.Append(binary.AppendUvarint(b, item.Seq)), uint64(len(item.Message.Content)))
+	return bulk.Append(b, item.Message.Content)
 }
 
 // ReadImageData calls fn for each item of the payload. Contents are slices of it.
