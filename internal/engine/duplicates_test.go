@@ -53,6 +53,16 @@ func (r *rig) startPut(queue string, m *message.Message) <-chan error {
 	return result
 }
 
+func TestAWindowComparesLargeBodiesToo(t *testing.T) {
+	windowRig(t, func(r *rig) {
+		large := strings.Repeat("x", 100<<10)
+		r.send("Q", "a", large)
+		r.send("Q", "a", large)
+		r.WantReason(enginetest.Put(r.NewSession("test"), "Q", withID("a", large+"y")), reason.MessageIDError)
+		r.wantCounts("Q", 1, 1, 1)
+	})
+}
+
 func TestAResendIsConfirmedAndNotStored(t *testing.T) {
 	windowRig(t, func(r *rig) {
 		r.Define(object.QAlias, "ALIAS", "TARGET=Q")

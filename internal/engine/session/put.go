@@ -56,7 +56,7 @@ func (p *Producer) PutCounting(ctx context.Context, msg *message.Message, duplic
 // now. It may release the lock, but not after its last check.
 func (p *Producer) prepare(r *space.Request, msg *message.Message, now int64, ops []record.Op) (put txn.Put, err error) {
 	s, h := p.session, p.session.hub
-	queues, err := p.queuesFor(msg)
+	queues, body, err := p.queuesAndBodySum(msg)
 	if err = p.check(msg, queues, err); err != nil {
 		return put, err
 	}
@@ -82,7 +82,7 @@ func (p *Producer) prepare(r *space.Request, msg *message.Message, now int64, op
 		ops = append(ops, q.PutOp(msg, policy, now))
 		last := len(ops) - 1
 		if q.Window() != nil && !p.bypassWindow {
-			if resend, err := q.IsResend(&ops[last], copies-1, msg.Receipt, &s.receipts, h.Txs.WindowClock(time.Now())); err != nil {
+			if resend, err := q.IsResend(&ops[last], copies-1, body, msg.Receipt, &s.receipts, h.Txs.WindowClock(time.Now())); err != nil {
 				return put, err
 			} else if resend {
 				ops, put.Resent = ops[:last], append(put.Resent, q)
@@ -102,6 +102,22 @@ func (p *Producer) prepare(r *space.Request, msg *message.Message, now int64, op
 	}
 	put.Ops = ops
 	return put, nil
+}
+
+// maxSummedLocked is the largest message whose body is checksummed under the lock.
+const maxSummedLocked = 64 << 10
+
+// queuesAndBodySum is queuesFor, with the message's BodySum if a duplicate window needs it.
+func (p *Producer) queuesAndBodySum(msg *message.Message) (queues []*txn.Queue, sum uint32, err error) {
+	queues, err = p.queuesFor(msg)
+	if msg.IDHash == 0 || !slices.ContainsFunc(queues, func(q *txn.Queue) bool { return q.Window() != nil }) {
+		return queues, 0, err
+	} else if len(msg.Content) <= maxSummedLocked {
+		return queues, msg.BodySum(), err
+	}
+	p.session.hub.Monitor.Unlocked(func() { sum = msg.BodySum() })
+	queues, err = p.queuesFor(msg)
+	return queues, sum, err
 }
 
 // check covers all that does not depend on one of the queues. routeErr counts only if the

@@ -60,14 +60,13 @@ func (w *window) count(put *record.Fingerprint, n int64) {
 }
 
 // IsResend reports whether the window holds the put of op, which is the nth copy of its
-// message for q. If not, it marks op to be remembered. given is the receipt that came with
-// the message, and senders are those of its connection.
-func (q *Queue) IsResend(op *record.Op, nth int, given message.Receipt, senders *Receipts, clock int64) (bool, error) {
+// message for q. If not, it marks op to be remembered. body is the message's BodySum, given
+// the receipt that came with it, and senders are those of its connection.
+func (q *Queue) IsResend(op *record.Op, nth int, body uint32, given message.Receipt, senders *Receipts, clock int64) (bool, error) {
 	if op.Message.IDHash == 0 {
 		return false, nil
 	}
-	text := op.Message.ID()
-	w, body := q.Window(), op.Message.BodySum()
+	w, text := q.Window(), op.Message.ID()
 	earlier, known := q.lastPutOf(text, nth, op.Lane, clock)
 	receipt := senders.receiptFor(q, op, given, func(r message.Receipt) bool {
 		with := earlier.With(body, r)

@@ -149,7 +149,7 @@ func (s *script) put(tx *Tx, senders *Receipts) error {
 		q, nth := s.table.Queue(object.ID(name-'A'+1)), strings.Count(to[:i], string(name))
 		op := q.PutOp(&msg, q.PutPolicy, s.now.UnixMilli())
 		if q.Window() != nil {
-			if resend, err := q.IsResend(&op, nth, msg.Receipt, senders, s.table.WindowClock(s.now)); err != nil {
+			if resend, err := q.IsResend(&op, nth, msg.BodySum(), msg.Receipt, senders, s.table.WindowClock(s.now)); err != nil {
 				return err
 			} else if resend {
 				s.Say("a resend to %c", name)
