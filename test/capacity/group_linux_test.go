@@ -25,10 +25,14 @@ type member struct {
 
 type group []*member
 
-func startGroup(tb testing.TB, program string) (g group) {
+// startGroup leaves it to `keelq run` to create the members, unless it is given flags for `keelq create`.
+func startGroup(tb testing.TB, program string, flags ...string) (g group) {
 	peers := fmt.Sprintf("a=%s,b=%s,c=%s", testkit.FreeAddress(tb), testkit.FreeAddress(tb), testkit.FreeAddress(tb))
 	for _, name := range []string{"a", "b", "c"} {
 		m := &member{server{Program: testkit.Program{Path: program, Home: tb.TempDir()}, address: testkit.FreeAddress(tb)}, name, peers, testkit.FreeAddress(tb)}
+		if len(flags) > 0 {
+			m.Run(tb, nil, append([]string{"create", "QM1", "--node", name, "--peers", peers}, flags...)...)
+		}
 		m.launch(tb)
 		tb.Cleanup(func() {
 			if m.kill(); tb.Failed() {

@@ -4,6 +4,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/keelq/keelq/internal/base/bulk"
 	"github.com/keelq/keelq/internal/base/wire"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/record"
@@ -15,6 +16,9 @@ import (
 //	Takeover  the empty entry with which Raft begins a term
 //	Regroup   a ConfChangeV2 whose context is | type 1 | version 1 | payload |
 //	the rest  | type 1 | version 1 | payload |
+
+// entryPrefix is the type and the version.
+const entryPrefix = 2
 
 // entry is a pb.Entry and what it points to, in one allocation.
 type entry struct {
@@ -33,7 +37,7 @@ func (e *entry) set(index, term uint64, kind pb.EntryType, data []byte) *pb.Entr
 func entryOf(rec *wal.Record) *pb.Entry {
 	kind, data := pb.EntryNormal, []byte(nil)
 	if record.Type(rec.Type) != record.Takeover {
-		data = append(append(make([]byte, 0, 2+len(rec.Payload)), rec.Type, rec.Version), rec.Payload...)
+		data = bulk.Append([]byte{rec.Type, rec.Version}, rec.Payload)
 	}
 	if record.Type(rec.Type) == record.Regroup {
 		kind = pb.EntryConfChangeV2
@@ -52,11 +56,11 @@ func recordOf(e *pb.Entry) (h wal.Header, payload []byte, err error) {
 		err = proto.Unmarshal(data, &change)
 		data = change.Context
 	}
-	if err != nil || len(data) < 2 || len(data)-2 > wal.MaxPayload {
+	if err != nil || len(data) < entryPrefix || len(data)-entryPrefix > wal.MaxPayload {
 		return h, nil, wire.ErrMalformed
 	}
 	h.Type, h.Version = data[0], data[1]
-	return h, data[2:], nil
+	return h, data[entryPrefix:], nil
 }
 
 // mustRecord is for entries that were checked when they arrived, or made here.

@@ -9,6 +9,7 @@ import (
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/keelq/keelq/internal/base/bulk"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
@@ -23,7 +24,7 @@ const (
 
 	maxMessageBytes  = 1 << 20
 	maxInflight      = 256
-	maxInflightBytes = 16 << 20 // to each member, which bounds what waits there for its log
+	maxInflightBytes = 8 << 20 // to each member, which bounds what waits there for its log
 )
 
 // node is Raft for one incarnation. It is the Manager's engine.Replicator. One goroutine,
@@ -57,8 +58,9 @@ type node struct {
 	retention retention
 	lease     lease
 
-	records  []wal.Record
-	proposed []byte
+	records   []wal.Record
+	proposed  []byte
+	oversized []*[]byte // what the stand-ins of the last proposal stand for
 }
 
 func newNode(m *Member) *node {
@@ -73,6 +75,7 @@ func (n *node) Replay(log *wal.Log, manifest *checkpoint.Manifest) (err error) {
 	if n.store, err = replay(log, manifest); err != nil {
 		return err
 	}
+	n.store.readers = &n.life.streams
 	n.writer = writer{log: log, store: n.store, resume: manifest.Resume}
 	n.hardState, n.self = n.store.hardState, n.store.hardState.Self
 	n.peers = peers{store: n.store, self: n.self, silence: 2 * n.cfg.ElectionTimeout, heard: n.lastHeard, seen: maps.Clone(n.hardState.Seen)}
@@ -191,15 +194,17 @@ func (n *node) propose() {
 	}
 	// Raft copies what it is given, so the buffer is used again.
 	entries, list, b, from := make([]pb.Entry, len(p.ends)), make([]*pb.Entry, len(p.ends)), n.proposed[:0], 0
+	b = bulk.Grow(b, bulk.Size(p.parts)+entryPrefix*len(p.ends))
 	for i, end := range p.ends {
-		start := len(b)
-		b = append(b, byte(p.types[i]), record.Version)
-		for _, part := range p.parts[from:end] {
-			b = append(b, part...)
+		if list[i] = &entries[i]; from == end {
+			entries[i].Data = standIn[:]
+			continue
 		}
-		entries[i].Data, list[i], from = b[start:], &entries[i], end
+		start := len(b)
+		b = bulk.Append(append(b, byte(p.types[i]), record.Version), p.parts[from:end]...)
+		entries[i].Data, from = b[start:], end
 	}
-	if cap(b) <= maxMessageBytes {
+	if n.oversized = p.oversized; cap(b) <= maxMessageBytes {
 		n.proposed = b
 	}
 	if n.leadsIn != n.servesIn || n.raft.BasicStatus().GetTerm() != n.servesIn || n.submit(list...) != nil {
@@ -214,6 +219,9 @@ func (n *node) submit(entries ...*pb.Entry) error {
 func (n *node) ready(rd raft.Ready) {
 	if n.store.fault != nil {
 		return
+	}
+	if n.oversized != nil {
+		n.replaceStandIns(rd.Messages)
 	}
 	lead, term := n.lead, n.term
 	if rd.SoftState != nil {

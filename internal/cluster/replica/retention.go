@@ -26,7 +26,7 @@ type retention struct {
 func (r *retention) trim(ticks int, spare func(kept int64) int64) {
 	s := r.store
 	if ticks%electionTicks == 0 {
-		s.large.age()
+		s.age()
 	}
 	through := s.applied
 	for _, m := range s.members.Members {

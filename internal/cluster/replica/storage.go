@@ -2,11 +2,14 @@ package replica
 
 import (
 	"cmp"
+	"errors"
 	"slices"
+	"sync"
 
 	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
@@ -24,7 +27,8 @@ type storage struct {
 	recent      []*pb.Entry
 	recentBytes int
 
-	large largeEntry
+	large   *largeEntry
+	readers *sync.WaitGroup // of those who read beside the loop
 
 	// Where Raft starts from.
 	hardState *roster.HardState
@@ -33,22 +37,6 @@ type storage struct {
 
 	// fault is the failure to read an entry that had to be applied.
 	fault error
-}
-
-// largeEntry is the last that was read back and is larger than a message. Raft asks
-// for it at every heartbeat while it probes a member that has it next.
-type largeEntry struct {
-	entry *pb.Entry
-	pos   wal.Pos
-	used  bool
-}
-
-// age lets go of the entry if nothing has asked for it since the last call.
-func (l *largeEntry) age() {
-	if !l.used {
-		*l = largeEntry{}
-	}
-	l.used = false
 }
 
 // termStart is the first index that is known to have a term.
@@ -151,6 +139,8 @@ func (s *storage) Snapshot() (*pb.Snapshot, error) {
 	return &pb.Snapshot{Metadata: &pb.SnapshotMetadata{Index: new(s.base), Term: new(s.terms[0].term), ConfState: confState(s.members)}}, nil
 }
 
+// Entries stops before an entry that is being read, even if that leaves none. Raft then
+// has nothing to send, and asks again when the member answers the next heartbeat.
 func (s *storage) Entries(lo, hi, maxSize uint64) ([]*pb.Entry, error) {
 	if lo <= s.base {
 		return nil, raft.ErrCompacted
@@ -169,8 +159,11 @@ func (s *storage) Entries(lo, hi, maxSize uint64) ([]*pb.Entry, error) {
 			if reader == nil {
 				reader = s.log.NewReader()
 			}
-			if e = s.read(reader, index); e == nil {
-				return nil, raft.ErrCompacted
+			var err error
+			if e, err = s.read(reader, index); errors.Is(err, errReading) {
+				break
+			} else if err != nil {
+				return nil, err
 			}
 		}
 		if size += overhead + uint64(len(e.Data)); size <= maxSize || index == lo {
@@ -180,26 +173,44 @@ func (s *storage) Entries(lo, hi, maxSize uint64) ([]*pb.Entry, error) {
 	return entries, nil
 }
 
-// read returns nil for an applied entry that cannot be read, which a snapshot can
-// stand in for. Raft takes no error for any other, so that sets fault and gives a
+// errReading means that an entry is being read beside the loop.
+var errReading = errors.New("the entry is being read")
+
+// read returns raft.ErrCompacted for an applied entry that cannot be read, which a snapshot
+// can stand in for. Raft takes no error for any other, so that sets fault and gives a
 // blank, which the node never passes on.
-func (s *storage) read(reader *wal.Reader, index uint64) *pb.Entry {
-	pos := s.position(index)
-	if s.large.entry != nil && s.large.pos == pos {
-		s.large.used = true
-		return s.large.entry
-	}
-	rec, err := reader.ReadAt(pos)
-	if err == nil {
-		e := entryOf(&rec)
-		if len(e.Data) > maxMessageBytes {
-			s.large = largeEntry{e, pos, true}
-		}
-		return e
+func (s *storage) read(reader *wal.Reader, index uint64) (*pb.Entry, error) {
+	e, err := s.fromLog(reader, index)
+	if err == nil || errors.Is(err, errReading) {
+		return e, err
 	} else if index <= s.applied {
 		s.compact(index)
-		return nil
+		return nil, raft.ErrCompacted
 	}
 	s.fault = cmp.Or(s.fault, err)
-	return new(entry).set(index, s.terms[s.termAt(index)].term, pb.EntryNormal, nil)
+	return new(entry).set(index, s.terms[s.termAt(index)].term, pb.EntryNormal, nil), nil
+}
+
+// fromLog never gives errReading for an entry that is yet to be applied.
+func (s *storage) fromLog(reader *wal.Reader, index uint64) (*pb.Entry, error) {
+	pos := s.position(index)
+	if l := s.large; l != nil && l.pos == pos {
+		if l.asked = true; l.read != nil && !chans.Closed(l.read) {
+			return nil, errReading
+		}
+		l.served = true
+		return l.entry, l.err
+	} else if index <= s.applied && s.mayBeOversized(index) {
+		s.readAside(pos)
+		return nil, errReading
+	}
+	rec, err := reader.ReadAt(pos)
+	if err != nil {
+		return nil, err
+	}
+	e := entryOf(&rec)
+	if len(e.Data) > maxMessageBytes && (s.large == nil || s.large.served) {
+		s.large = &largeEntry{pos: pos, entry: e, asked: true, served: true}
+	}
+	return e, nil
 }
