@@ -21,6 +21,7 @@ import (
 	"hash/crc32"
 	"math"
 
+	"github.com/keelq/keelq/internal/base/bulk"
 	"github.com/keelq/keelq/internal/base/wire"
 )
 
@@ -119,7 +120,7 @@ func (r *Ref) checksum(offset int64, b []byte) uint32 {
 	return extendChecksum(uint32(seed>>32), b)
 }
 
-func extendChecksum(sum uint32, b []byte) uint32 { return crc32.Update(sum, castagnoli, b) }
+func extendChecksum(sum uint32, b []byte) uint32 { return bulk.Checksum(sum, castagnoli, b) }
 
 // earlier is the earlier of two deadlines, where 0 is none.
 func earlier(a, b int64) int64 {
