@@ -11,6 +11,9 @@ scrape_configs:
     static_configs:
       # For a group, list every member.
       - targets: ["127.0.0.1:9157"]
+    # With tens of thousands of queues, this keeps 3 series of each in place of 28:
+    # params:
+    #   queues: [brief]
     # Once the queue manager has users (docs/reference/monitoring.md has this one's rights):
     # basic_auth:
     #   username: prometheus

@@ -3,10 +3,6 @@ package metrics
 import (
 	"net/http"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-	dto "github.com/prometheus/client_model/go"
-
 	"github.com/keelq/keelq/internal/model/roster"
 )
 
@@ -40,28 +36,29 @@ var memberMetrics = table[roster.MemberStatus]{
 	flag("keelq_group_member_disk_full", "1 while its disk is full.", func(m *roster.MemberStatus) bool { return m.DiskFull }),
 }
 
-func gatherRole(qmgrName, node string, role roster.Role) []*dto.MetricFamily {
+func writeRole(p *page, qmgrName, node string, role roster.Role) {
 	var samples []roleSample
 	for _, r := range []roster.Role{roster.Active, roster.Joining, roster.Learner, roster.Replica} {
 		samples = append(samples, roleSample{r, r == role})
 	}
-	return roleMetrics.gather(samples, func(r *roleSample) labels {
-		return labels{label("node", node), label("qmgr", qmgrName), label("role", string(r.role))}
+	roleMetrics.write(p, samples, func(r *roleSample) labels {
+		return label("node", node).and("qmgr", qmgrName).and("role", string(r.role))
 	})
 }
 
-func gatherGroup(qmgrName string, g *roster.Status) []*dto.MetricFamily {
-	node, name := label("node", g.Node), label("qmgr", qmgrName)
-	families := gatherRole(qmgrName, g.Node, g.Role)
-	families = append(families, groupMetrics.gather([]roster.Status{*g}, func(*roster.Status) labels { return labels{node, name} })...)
-	return append(families, memberMetrics.gather(g.Members, func(m *roster.MemberStatus) labels {
-		return labels{label("member", m.Name), node, name}
-	})...)
+func writeGroup(p *page, qmgrName string, g *roster.Status) {
+	writeRole(p, qmgrName, g.Node, g.Role)
+	groupMetrics.write(p, []roster.Status{*g}, func(*roster.Status) labels { return label("node", g.Node).and("qmgr", qmgrName) })
+	memberMetrics.write(p, g.Members, func(m *roster.MemberStatus) labels {
+		return label("member", m.Name).and("node", g.Node).and("qmgr", qmgrName)
+	})
 }
 
 // RoleHandler serves only a member's role: all that one with no open queue manager can tell.
 func RoleHandler(qmgrName, node string, role roster.Role) http.Handler {
-	return promhttp.HandlerFor(prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
-		return gatherRole(qmgrName, node, role), nil
-	}), promhttp.HandlerOpts{})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		p := beginPage(w, r)
+		defer p.end()
+		writeRole(p, qmgrName, node, role)
+	})
 }

@@ -3,8 +3,6 @@
 package metrics
 
 import (
-	"cmp"
-	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -12,15 +10,14 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/status"
 )
 
-// maxScrapes bounds those under way, since each has a copy of every series. More get 503.
+// maxScrapes bounds those under way, since each has a copy of every queue's status. More get 503.
 const maxScrapes = 4
 
 // Scraper serves the metrics of a queue manager and of the process.
@@ -42,39 +39,53 @@ func NewScraper(m *engine.Manager, version string) *Scraper {
 	return &Scraper{process, status.NewAges(m), make(chan struct{}, maxScrapes)}
 }
 
+// Detail is how much a scrape tells of each queue and subscription. The zero value is Full.
+type Detail string
+
+const (
+	Full  Detail = "full"
+	Brief Detail = "brief" // what alerts need
+	None  Detail = "none"
+)
+
 // Serve answers a scrape, with a view of the Scraper's queue manager.
-func (s *Scraper) Serve(w http.ResponseWriter, r *http.Request, view status.View) {
+func (s *Scraper) Serve(w http.ResponseWriter, r *http.Request, view status.View, detail Detail) {
 	select {
 	case s.underWay <- struct{}{}:
 		defer func() { <-s.underWay }()
-		gather := func() ([]*dto.MetricFamily, error) { return s.gather(r.Context(), view) }
-		promhttp.HandlerFor(prometheus.GathererFunc(gather), promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}).ServeHTTP(w, r)
 	default:
 		w.Header().Set("Retry-After", "1")
 		http.Error(w, fmt.Sprintf("%d scrapes are under way, which is the limit; try again", maxScrapes), http.StatusServiceUnavailable)
+		return
 	}
-}
-
-// gather is not a Collector in the registry, which would copy, hash and sort the
-// labels of each of the series of 10,000 queues.
-func (s *Scraper) gather(ctx context.Context, view status.View) ([]*dto.MetricFamily, error) {
-	view.LookAtDisks(ctx)
+	view.LookAtDisks(r.Context())
 	whole, name := qmgrSample{view.QMgr(), view.Statistics()}, label("qmgr", view.Name())
-	families, err := s.process.Gather()
-	families = append(families, qmgrMetrics.gather([]qmgrSample{whole}, func(*qmgrSample) labels { return labels{name} })...)
-	if whole.Group != nil {
-		families = append(families, gatherGroup(view.Name(), whole.Group)...)
-	}
 	// Only the active member tells of queues, so that sums and alerts count each once.
-	if !whole.Follows() {
-		families = append(families, s.gatherQueues(name, view.Queues())...)
+	var queues map[object.Kind][]queueSample
+	if !whole.Follows() && detail != None {
+		queues = s.sample(view.Queues())
 	}
-	slices.SortFunc(families, func(a, b *dto.MetricFamily) int { return cmp.Compare(a.GetName(), b.GetName()) })
-	return families, err
+
+	p := beginPage(w, r)
+	defer p.end()
+	families, _ := s.process.Gather() // what it could gather is worth serving
+	for _, family := range families {
+		_, p.err = expfmt.MetricFamilyToText(p.Writer, family)
+	}
+	qmgrMetrics.write(p, []qmgrSample{whole}, func(*qmgrSample) labels { return name })
+	if whole.Group != nil {
+		writeGroup(p, view.Name(), whole.Group)
+	}
+	ofQueues, labelsOf := queueMetrics, func(q *queueSample) labels { return name.and(q.Noun(), q.Name) }
+	if detail == Brief {
+		ofQueues = briefQueueMetrics
+	}
+	ofQueues.write(p, queues[object.QLocal], labelsOf)
+	subscriptionMetrics.write(p, queues[object.Sub], labelsOf)
 }
 
-// gatherQueues leaves out temporary ones, which have a new name each time and so would be series without end.
-func (s *Scraper) gatherQueues(qmgr *dto.LabelPair, all []status.Queue) []*dto.MetricFamily {
+// sample leaves out temporary queues, which have a new name each time and so would be series without end.
+func (s *Scraper) sample(all []status.Queue) map[object.Kind][]queueSample {
 	all = slices.DeleteFunc(all, func(q status.Queue) bool { return q.Temporary })
 	// Hidden ones are polled too, or their ages would be forgotten for the other users.
 	oldest, now, byKind := s.ages.Poll(all), time.Now(), map[object.Kind][]queueSample{}
@@ -83,6 +94,5 @@ func (s *Scraper) gatherQueues(qmgr *dto.LabelPair, all []status.Queue) []*dto.M
 			byKind[q.Def.Kind] = append(byKind[q.Def.Kind], queueSample{q, now, oldest[i]})
 		}
 	}
-	labelsOf := func(q *queueSample) labels { return labels{qmgr, label(q.Noun(), q.Name)} }
-	return append(queueMetrics.gather(byKind[object.QLocal], labelsOf), subscriptionMetrics.gather(byKind[object.Sub], labelsOf)...)
+	return byKind
 }

@@ -1,9 +1,14 @@
 package metrics
 
 import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -19,6 +24,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
@@ -56,14 +63,17 @@ func (r *rig) get(queue string) {
 	r.Must(enginetest.Ack(r.Session, d))
 }
 
-func (r *rig) scrape() string {
+func (r *rig) scrape() string { return r.scrapeWith(Full, "").Body.String() }
+
+func (r *rig) scrapeWith(detail Detail, encodings string) *httptest.ResponseRecorder {
 	r.Helper()
-	w := httptest.NewRecorder()
-	r.scraper.Serve(w, httptest.NewRequest("GET", "/metrics", nil), status.Of(r.Manager))
+	w, request := httptest.NewRecorder(), httptest.NewRequest("GET", "/metrics", nil)
+	request.Header.Set("Accept-Encoding", encodings)
+	r.scraper.Serve(w, request, status.Of(r.Manager), detail)
 	if w.Code != http.StatusOK {
 		r.Errorf("%d: %s", w.Code, w.Body)
 	}
-	return w.Body.String()
+	return w
 }
 
 func (r *rig) shows(lines ...string) {
@@ -101,9 +111,57 @@ func TestTheRegistryWouldAcceptEverySeries(t *testing.T) {
 	r.put("Q", 1)
 	r.Must(r.Manager.Define(context.Background(), object.Sub, "Q", func(*object.Def) (map[string]string, error) { return map[string]string{"TOPICSTR": "a"}, nil }))
 	r.shows(`keelq_subscription_depth{qmgr="QM1",subscription="Q"} 0`)
-	gather := func() ([]*dto.MetricFamily, error) { return r.scraper.gather(t.Context(), status.Of(r.Manager)) }
-	_, err := prometheus.Gatherers{prometheus.GathererFunc(gather)}.Gather()
+	page, parser := r.scrape(), expfmt.NewTextParser(model.LegacyValidation)
+	families := slices.Collect(maps.Values(testkit.Must(parser.TextToMetricFamilies(strings.NewReader(page)))))
+	_, err := prometheus.Gatherers{prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return families, nil })}.Gather()
 	r.Must(err)
+	for _, family := range families {
+		var theirs strings.Builder
+		if testkit.Must(expfmt.MetricFamilyToText(&theirs, family)); !strings.Contains(page, theirs.String()) {
+			t.Errorf("the client library would have written\n%s", &theirs)
+		}
+	}
+}
+
+func TestAScrapeIsCompressedForThoseWhoAsk(t *testing.T) {
+	r := newRig(t)
+	for encodings, zipped := range map[string]bool{"gzip": true, "zstd, GZIP; q=0.5": true, "gzip;q=0": false, "br": false, "": false} {
+		w := r.scrapeWith(Full, encodings)
+		body := io.Reader(w.Body)
+		if zipped {
+			body = testkit.Must(gzip.NewReader(body))
+		}
+		if (w.Header().Get("Content-Encoding") == "gzip") != zipped || !bytes.Contains(testkit.Must(io.ReadAll(body)), []byte("\nkeelq_puts_total{")) {
+			t.Errorf("%q got %v", encodings, w.Header())
+		}
+	}
+}
+
+func TestABriefScrapeHasWhatTheAlertsNeedOfQueues(t *testing.T) {
+	r := newRig(t)
+	r.put("Q", 1)
+	full, brief := r.scrape(), r.scrapeWith(Brief, "").Body.String()
+	if few, all := strings.Count(brief, `queue="Q"`), strings.Count(full, `queue="Q"`); few != 3 || all != 27 {
+		t.Errorf("a queue has %d series in brief, and %d in full", few, all)
+	}
+	for _, name := range metricName.FindAllString(read(t, "deploy/prometheus/alerts.yml"), -1) {
+		if series := "\n" + name + "{"; strings.Contains(full, series) && !strings.Contains(brief, series) {
+			t.Errorf("an alert uses %s", name)
+		}
+	}
+}
+
+func TestASeriesCostsNoAllocation(t *testing.T) {
+	r := newRig(t)
+	scrape := func() { r.scrape() }
+	const queues = 200
+	without := testing.AllocsPerRun(2, scrape)
+	for i := range queues {
+		r.put("Q"+strconv.Itoa(i), 1)
+	}
+	if each := (testing.AllocsPerRun(2, scrape) - without) / queues; each > 6 {
+		t.Errorf("the 27 series of a queue take %.1f allocations", each)
+	}
 }
 
 func TestAScrapeAnswersWhileTheDiskStalls(t *testing.T) {
@@ -136,7 +194,7 @@ func TestScrapesUnderWayAreBounded(t *testing.T) {
 		resume := make(chan struct{})
 		serve := func() int {
 			w := httptest.NewRecorder()
-			r.scraper.Serve(w, httptest.NewRequest("GET", "/metrics", nil), status.For(r.Manager, func(*object.Def) bool { <-resume; return true }))
+			r.scraper.Serve(w, httptest.NewRequest("GET", "/metrics", nil), status.For(r.Manager, func(*object.Def) bool { <-resume; return true }), Full)
 			return w.Code
 		}
 		for range maxScrapes {
@@ -196,9 +254,11 @@ func TestTheManualHasEveryMetric(t *testing.T) {
 	for _, m := range slices.Concat(queueMetrics, subscriptionMetrics) {
 		names = append(names, m.name)
 	}
-	for _, family := range gatherGroup("QM1", &roster.Status{Members: make([]roster.MemberStatus, 1)}) {
-		names = append(names, family.GetName())
-	}
+	var group strings.Builder
+	p := &page{Writer: bufio.NewWriter(&group)}
+	writeGroup(p, "QM1", &roster.Status{Members: make([]roster.MemberStatus, 1)})
+	p.end()
+	names = append(names, metricName.FindAllString(group.String(), -1)...)
 	for _, name := range names {
 		if !strings.Contains(manual, "`"+name+"`") {
 			t.Errorf("docs/reference/monitoring.md lacks %s", name)

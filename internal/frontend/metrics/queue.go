@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,10 +19,15 @@ func (q *queueSample) since(then time.Time) float64 { return status.Age(q.now, t
 func (q *queueSample) oldestAge() float64           { return q.since(q.oldest) }
 func (q *queueSample) hasAge() bool                 { return q.Depth == 0 || !q.oldest.IsZero() }
 
-var queueMetrics = table[queueSample]{
+var briefQueueMetrics = table[queueSample]{
 	gauge("ibmmq_queue_depth", "CURDEPTH: committed messages.", func(q *queueSample) int64 { return q.Depth }),
 	gauge("ibmmq_queue_attribute_max_depth", "MAXDEPTH.", func(q *queueSample) int64 { return q.MaxDepth }),
 	gauge("ibmmq_queue_oldest_message_age", "MSGAGE: seconds since the oldest message was put.", (*queueSample).oldestAge).when((*queueSample).hasAge),
+	gauge("keelq_queue_damaged", "1 for a damaged queue; absent for others.", func(*queueSample) int { return 1 }).
+		when(func(q *queueSample) bool { return q.Damage != "" }),
+}
+
+var queueMetrics = slices.Concat(briefQueueMetrics, table[queueSample]{
 	gauge("ibmmq_queue_uncommitted_messages", "UNCOM: puts and gets in open transactions.", func(q *queueSample) int { return q.Uncommitted }),
 	gauge("ibmmq_queue_qfile_current_size", "CURFSIZE: the queue's files, in MB; at least 1.", (*queueSample).FileMegabytes),
 	gauge("ibmmq_queue_qfile_max_size", "CURMAXFS: the MAXFSIZE in force, in MB.", func(q *queueSample) int64 { return status.Megabytes(q.MaxFileBytes) }),
@@ -35,15 +41,13 @@ var queueMetrics = table[queueSample]{
 	counter("ibmmq_queue_mqput_mqput1_count", "Messages put.", func(q *queueSample) uint64 { return q.Puts }),
 	gauge("keelq_queue_data_bytes", "Bytes of the queue's messages.", func(q *queueSample) int64 { return q.DataBytes }),
 	gauge("keelq_queue_file_bytes", "Bytes of the queue's files.", func(q *queueSample) int64 { return q.FileBytes }),
-	gauge("keelq_queue_damaged", "1 for a damaged queue; absent for others.", func(*queueSample) int { return 1 }).
-		when(func(q *queueSample) bool { return q.Damage != "" }),
 	counter("keelq_queue_duplicates_total", "DUPPUTS: resends that were confirmed and not stored; absent until there is one.", func(q *queueSample) uint64 { return q.Duplicates }).
 		when(func(q *queueSample) bool { return q.Duplicates > 0 }),
 	gauge("keelq_queue_duplicate_window_ids", "CURDUPIDS: ids in the duplicate window; absent while there are none.", func(q *queueSample) int { return q.WindowIDs }).
 		when(func(q *queueSample) bool { return q.WindowIDs > 0 }),
 	histogram("keelq_queue_message_bytes", "Sizes of the messages put; absent until there is one.", prometheus.ExponentialBuckets(64, 4, 11),
 		func(q *queueSample) stats.Distribution { return q.Sizes.Distribution() }).when(func(q *queueSample) bool { return q.Puts > 0 }),
-}
+})
 
 var subscriptionMetrics = table[queueSample]{
 	gauge("keelq_subscription_depth", "Messages that a durable subscription holds.", func(q *queueSample) int64 { return q.Depth }),

@@ -19,6 +19,10 @@ func TestStatisticsDoctorAndMetrics(t *testing.T) {
 	r.do(404, "GET statistics?queue=B", "").has("2085")
 	r.do(404, "GET statistics?queue=ALIAS", "")
 	r.do(200, "GET /metrics", "").has(`ibmmq_queue_depth{qmgr="QM1",queue="A"} 1`, "go_goroutines")
+	r.do(400, "GET /metrics?queues=some", "").has("full or brief or none")
+	if page := r.do(200, "GET /metrics?queues=none", "").body; strings.Contains(page, `queue="`) {
+		t.Errorf("a scrape of no queues has one:\n%s", page)
+	}
 }
 
 func TestMonitoringTakesTheRightToDisplayTheQueueManager(t *testing.T) {

@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"github.com/keelq/keelq/internal/frontend/metrics"
 	"github.com/keelq/keelq/internal/ops/admin"
 	"github.com/keelq/keelq/internal/ops/messaging"
 )
@@ -32,6 +33,7 @@ var parameterWords = map[string][]string{
 	"all": trueOrFalse, "persistent": trueOrFalse, "purge": trueOrFalse, "system": trueOrFalse, "through": trueOrFalse,
 	"bodyType": {"text", "bytes"},
 	"format":   {"json", "raw"},
+	"queues":   {string(metrics.Full), string(metrics.Brief), string(metrics.None)},
 	"outcome":  {"released", "failed", "rejected"},
 }
 
@@ -79,7 +81,7 @@ func Routes() []Route {
 		{Method: "GET", Pattern: "/api/v1/listeners", parameters: listParameters, serve: paged((*admin.Admin).ListenerStatus)},
 		{Method: "GET", Pattern: "/api/v1/transactions", parameters: "limit", serve: listTransactions},
 		{Method: "GET", Pattern: "/api/v1/log", serve: withStatus(showLog)},
-		{Method: "GET", Pattern: "/metrics", serve: withStatus(scrape), unopened: (*call).scrapeRole},
+		{Method: "GET", Pattern: "/metrics", parameters: "queues", serve: withStatus(scrape), unopened: (*call).scrapeRole},
 		{Method: "GET", Pattern: "/api/v1/group", serve: showGroup},
 		{Method: "GET", Pattern: "/api/v1/statistics", parameters: "queue", serve: withStatus(showStatistics)},
 		{Method: "GET", Pattern: "/api/v1/doctor", serve: withStatus(diagnose)},

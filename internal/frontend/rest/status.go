@@ -34,7 +34,7 @@ func withStatus(serve func(*call, status.View) error) func(*call) error {
 }
 
 func scrape(c *call, view status.View) error {
-	c.companionsOf(c.manager).scraper().Serve(c.w, c.r, view)
+	c.companionsOf(c.manager).scraper().Serve(c.w, c.r, view, metrics.Detail(c.query.Get("queues")))
 	return nil
 }
 
