@@ -33,7 +33,7 @@ func compare(ctx context.Context, o options) (err error) {
 	defer m.jms.stop()
 	for _, p := range o.peers {
 		if slices.ContainsFunc(o.workloads, p.runs) {
-			c := &contender{peer: p, server: server{dir: filepath.Join(m.scratch, p.name)}, jms: m.jms, samples: map[workload][]sample{}}
+			c := &contender{peer: p, server: server{dir: filepath.Join(m.scratch, p.name)}, jms: m.jms, syncs: map[workload]string{}, samples: map[workload][]sample{}}
 			defer c.stop()
 			m.all = append(m.all, c)
 		}
@@ -91,7 +91,7 @@ func (m *comparison) prepare(ctx context.Context) error {
 	for _, c := range m.all {
 		c.syncTime = time.Duration(m.disk[0].P50Seconds * float64(time.Second))
 		c.attempt(ctx, "starting", func() error { return c.begin(ctx) })
-		c.attempt(ctx, "counting syncs", func() error { return c.countSyncs(ctx) })
+		c.attempt(ctx, "counting syncs", func() error { return c.countSyncs(ctx, m.tracedWorkloads()) })
 		c.attempt(ctx, "warming up", func() error { return c.warm(ctx, m.workloads, m.warmUp) })
 		if failure := m.keelq().failure; failure != nil {
 			return fmt.Errorf("keelq failed: %w", failure)

@@ -21,7 +21,7 @@ type contender struct {
 	server
 	broker  bench.Broker
 	jms     *jmsDriver
-	syncs   string
+	syncs   map[workload]string
 	samples map[workload][]sample
 	failure error // once set, it takes no further part
 }
@@ -110,7 +110,7 @@ func (c *contender) warm(ctx context.Context, workloads []workload, d time.Durat
 		switch {
 		case w.kind == jms:
 			lengths[workload{kind: jms, clients: 8}] = d
-		case w.size == largeSize || w.pattern == bench.FanOut:
+		case w.size == largeSize || w.kind == fanOut:
 			lengths[w] = d / 8
 		}
 	}

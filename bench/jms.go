@@ -57,20 +57,23 @@ func (d *jmsDriver) start(ctx context.Context, cache string) (err error) {
 func (d *jmsDriver) run(ctx context.Context, address string, p bench.Plan) (bench.Result, error) {
 	r := bench.Result{Workload: p.Workload, Clients: p.Clients}
 	defer context.AfterFunc(ctx, func() { d.answers.Close() })()
-	if _, err := fmt.Fprintln(d.orders, address, bench.NewQueues().Requests, p.Clients, p.Size, p.Duration.Nanoseconds()); err != nil {
-		return r, fmt.Errorf("the JMS driver has ended; see its output above: %w", err)
-	}
+	// Writing fails only if the driver has ended, which the reading shows.
+	fmt.Fprintln(d.orders, address, bench.NewQueues().Requests, p.Clients, p.Size, p.Duration.Nanoseconds())
 	stop := func() {}
 	for d.lines.Scan() {
-		switch word, rest, _ := strings.Cut(d.lines.Text(), " "); {
-		case word == "started" && p.Observe != nil:
-			stop = p.Observe()
-		case word == "stopped":
+		switch word, rest, _ := strings.Cut(d.lines.Text(), " "); word {
+		case "started":
+			if p.Observe != nil {
+				stop = p.Observe()
+			}
+			fmt.Fprintln(d.orders)
+		case "stopped":
 			stop()
-		case word == "result":
+			fmt.Fprintln(d.orders)
+		case "result":
 			err := json.Unmarshal([]byte(rest), &r.Rate)
 			return r, err
-		case word == "failed":
+		case "failed":
 			return r, errors.New(rest)
 		}
 	}

@@ -38,6 +38,7 @@ func main() {
 	// The client shares the cores with the broker, so it should collect seldom.
 	debug.SetGCPercent(1000)
 	if len(os.Args) == 3 && os.Args[1] == ceilingCommand {
+		debug.SetMemoryLimit(2 << 30) // it may hold 1 GiB of messages
 		listener, err := net.Listen("tcp", os.Args[2])
 		if err == nil {
 			err = ceiling.Serve(listener)
@@ -65,7 +66,7 @@ func parseFlags() (o options, err error) {
 	flag.StringVar(&o.data, "data", "bin", "a `folder` on the disk to measure")
 	flag.IntVar(&o.rounds, "rounds", 12, "how many times keelq, and the peers that its targets name, run each workload")
 	flag.IntVar(&o.otherRounds, "other-rounds", 3, "in how many of those rounds the other peers run")
-	names := flag.String("peers", "artemis,nats-default,ceiling,nats-sync,rabbitmq", "the brokers to run beside keelq, if any; artemis-nio is one too")
+	names := flag.String("peers", "artemis,nats-default,ceiling,nats-sync,rabbitmq,artemis-large", "the brokers to run beside keelq, if any; artemis-nio is one too")
 	flag.BoolVar(&o.replicated, "replicated", false, "run three keelq members, and of the peers only RabbitMQ, as a cluster of three")
 	workloads := flag.String("workloads", strings.Join([]string{standardWorkloads, largeWorkloads, topicWorkloads, jmsWorkloads}, ","),
 		"each as kind:clients; request-reply is a kind too, and put:64@9000 is at a fixed rate")

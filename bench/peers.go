@@ -27,12 +27,18 @@ type peer struct {
 	isKeelq   bool
 	jvm       bool
 	servesJMS bool // and durable subscriptions, over AMQP
+	onlyLarge bool // it is tuned for large messages, and runs nothing else
 	unsynced  bool // it confirms before the disk has the message
 	start     func(context.Context, *server) error
 	dial      func(ctx context.Context, address string) (bench.Broker, error)
 }
 
-func (p peer) runs(w workload) bool { return p.servesJMS || w.kind != jms && w.pattern != bench.FanOut }
+func (p peer) runs(w workload) bool {
+	if w.kind == jms || w.kind == fanOut {
+		return p.servesJMS
+	}
+	return !p.onlyLarge || w.size == largeSize
+}
 
 const (
 	otherKeelq  = "keelq-against"
@@ -49,8 +55,9 @@ func keelqPeer(name, program string, replicated bool) peer {
 
 var otherPeers = []peer{
 	{name: "rabbitmq", software: rabbitSoftware, start: startRabbit(1), dial: dialRabbit(1)},
-	{name: "artemis", software: artemisSoftware, jvm: true, servesJMS: true, start: startArtemis("ASYNCIO"), dial: dialAMQP},
-	{name: "artemis-nio", software: artemisSoftware, jvm: true, servesJMS: true, start: startArtemis("NIO"), dial: dialAMQP},
+	{name: "artemis", software: artemisSoftware, jvm: true, servesJMS: true, start: startArtemis("ASYNCIO", false), dial: dialAMQP},
+	{name: "artemis-large", software: artemisSoftware, jvm: true, onlyLarge: true, start: startArtemis("ASYNCIO", true), dial: dialAMQP},
+	{name: "artemis-nio", software: artemisSoftware, jvm: true, servesJMS: true, start: startArtemis("NIO", false), dial: dialAMQP},
 	{name: "nats-sync", software: natsSoftware, start: startNATS("sync_interval: always"), dial: dialNATS},
 	{name: "nats-default", software: natsSoftware, unsynced: true, start: startNATS(""), dial: dialNATS},
 	{name: ceilingName, unsynced: true, start: startCeiling, dial: dialAMQP},
@@ -212,7 +219,7 @@ func startRabbitNode(s *server, env []string, node, port, cluster string) error 
 //go:embed artemis/Peer.java
 var artemisMain []byte
 
-func startArtemis(journal string) func(context.Context, *server) error {
+func startArtemis(journal string, journalLarge bool) func(context.Context, *server) error {
 	return func(_ context.Context, s *server) error {
 		if err := os.WriteFile(filepath.Join(s.dir, "Peer.java"), artemisMain, 0o600); err != nil {
 			return err
@@ -221,9 +228,12 @@ func startArtemis(journal string) func(context.Context, *server) error {
 			return err
 		}
 		s.note = fmt.Sprintf("Artemis %s, syncs on, buffer timeout %s", artemisVersion, s.syncTime.Round(time.Microsecond))
+		if journalLarge {
+			s.note += ", large messages in the journal"
+		}
 		return s.spawnMember(member{port: s.port}, nil, "java", "-Xms512M", "-Xmx2G", "-XX:+UseG1GC", "-Djava.net.preferIPv4Stack=true",
 			"-Djava.library.path="+s.dir, "-Dorg.slf4j.simpleLogger.log.org.apache.activemq.audit=off",
-			"-cp", filepath.Join(s.installed, "*"), "Peer.java", s.address(), strconv.FormatInt(s.syncTime.Nanoseconds(), 10), journal)
+			"-cp", filepath.Join(s.installed, "*"), "Peer.java", s.address(), strconv.FormatInt(s.syncTime.Nanoseconds(), 10), journal, strconv.FormatBool(journalLarge))
 	}
 }
 

@@ -35,6 +35,9 @@ func (c *contender) values(w workload, f figure) []float64 {
 }
 
 func withRange(sorted []float64, decimals int) string {
+	if len(sorted) == 1 {
+		return fmt.Sprintf("%.*f", decimals, sorted[0])
+	}
 	return fmt.Sprintf("%.*f (%.*f to %.*f)", decimals, median(sorted), decimals, sorted[0], decimals, sorted[len(sorted)-1])
 }
 
@@ -83,7 +86,11 @@ func (m *comparison) reportSetting(b *markdown) {
 	fmt.Fprintf(b, "Rounds: %d, or %d for a peer that no target names.\n", m.rounds, min(m.rounds, m.otherRounds))
 	b.WriteString("Figures are medians, with their ranges. Ratios are geometric means over the rounds, with their 95% confidence intervals.\n")
 	fmt.Fprintf(b, "Client and broker share %d cores (%s). The disk took %s synced writes of 4 KiB a second.\n\n", runtime.NumCPU(), processor(), withRange(syncRates, 0))
-	b.header("Broker", "Configuration", fmt.Sprintf("Syncs for %d confirmed puts", countedPuts), "CPU taken by others")
+	traced, titles := m.tracedWorkloads(), []string{"Broker", "Configuration", "CPU taken by others"}
+	for _, w := range traced {
+		titles = append(titles, "Syncs in "+w.String())
+	}
+	b.header(titles...)
 	for _, c := range m.all {
 		note := c.note
 		if match := ownNote.FindSubmatch(c.output()); match != nil {
@@ -92,7 +99,11 @@ func (m *comparison) reportSetting(b *markdown) {
 		if c.failure != nil {
 			note = "**Failed** at " + strings.Join(strings.Fields(c.failure.Error()), " ")
 		}
-		b.row(c.name, note, c.syncs, c.disturbance())
+		cells := []string{c.name, note, c.disturbance()}
+		for _, w := range traced {
+			cells = append(cells, c.syncs[w])
+		}
+		b.row(cells...)
 	}
 }
 

@@ -9,24 +9,49 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
-
-	"github.com/keelq/keelq/internal/cli/bench"
+	"time"
 )
-
-const countedPuts = 200
 
 var (
 	tracedCall = regexp.MustCompile(`(?m)^\d+ +(\w+)\((\w+)`)
 	openFlags  = regexp.MustCompile(`flags:\s+([0-7]+)`)
 )
 
-// countSyncs traces the broker while one client puts. A tracer's failure is only noted.
-func (c *contender) countSyncs(ctx context.Context) error {
-	plan := workload{kind: put, clients: 1}.plan(bench.StallTimeout)
-	plan.Messages = countedPuts
+// tracedWorkloads has a lone client, who can share no sync, for each way to the disk that the workloads take.
+func (m *comparison) tracedWorkloads() (traced []workload) {
+	for _, w := range m.workloads {
+		lone := workload{kind: put, clients: 1}
+		switch {
+		case w.size == largeSize:
+			lone.kind = largeQueued
+		case w.kind == fanOut || w.kind == jms:
+			lone.kind = w.kind
+		}
+		if !slices.Contains(traced, lone) {
+			traced = append(traced, lone)
+		}
+	}
+	return traced
+}
+
+// countSyncs shows that the broker syncs what it confirms.
+func (c *contender) countSyncs(ctx context.Context, workloads []workload) (err error) {
+	for _, w := range workloads {
+		if c.runs(w) && err == nil {
+			c.syncs[w], err = c.traceSyncs(ctx, w)
+		}
+	}
+	return err
+}
+
+// traceSyncs only notes a tracer's failure.
+func (c *contender) traceSyncs(ctx context.Context, w workload) (string, error) {
+	plan := w.plan(300 * time.Millisecond)
+	plan.Messages = 200
 	var syncs int
 	var traceErr error
 	plan.Observe = func() func() {
@@ -40,18 +65,11 @@ func (c *contender) countSyncs(ctx context.Context) error {
 			syncs, traceErr = syncsIn(file, c.serving().pid)
 		}
 	}
-	r, err := c.run(ctx, put, plan)
-	switch {
-	case err != nil:
-		return err
-	case traceErr != nil:
-		c.syncs = "not counted: " + traceErr.Error()
-	case r.Count != countedPuts:
-		c.syncs = fmt.Sprintf("%d for %d puts", syncs, r.Count)
-	default:
-		c.syncs = strconv.Itoa(syncs)
+	r, err := c.run(ctx, w.kind, plan)
+	if traceErr != nil {
+		return "not counted: " + traceErr.Error(), err
 	}
-	return nil
+	return fmt.Sprintf("%d for %d", syncs, r.Count), err
 }
 
 // trace returns once strace has attached.

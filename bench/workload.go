@@ -28,17 +28,18 @@ type kind struct {
 	size    int
 }
 
-// The Java driver runs jms.
-var put, stream, roundTrip, jms = kind{"put", bench.Put, smallSize}, kind{"stream", bench.Stream, smallSize},
-	kind{"round-trip", bench.RoundTrip, smallSize}, kind{"jms", bench.RequestReply, smallSize}
+var (
+	put          = kind{"put", bench.Put, smallSize}
+	roundTrip    = kind{"round-trip", bench.RoundTrip, smallSize}
+	requestReply = kind{"request-reply", bench.RequestReply, smallSize}
+	stream       = kind{"stream", bench.Stream, smallSize}
+	largeFlowing = kind{"large-flowing", bench.RoundTrip, largeSize}
+	largeQueued  = kind{"large-queued", bench.Put, largeSize}
+	fanOut       = kind{"fan-out", bench.FanOut, smallSize}
+	jms          = kind{"jms", bench.RequestReply, smallSize} // run by jmsDriver
 
-var kinds = []kind{
-	put, roundTrip, stream, jms,
-	{"request-reply", bench.RequestReply, smallSize},
-	{"large-flowing", bench.RoundTrip, largeSize},
-	{"large-queued", bench.Put, largeSize},
-	{"fan-out", bench.FanOut, smallSize},
-}
+	kinds = []kind{put, roundTrip, requestReply, stream, largeFlowing, largeQueued, fanOut, jms}
+)
 
 type workload struct {
 	kind

@@ -26,11 +26,12 @@ import org.apache.qpid.jms.JmsConnectionFactory;
  *
  * <pre>host:port queue requesters bytes nanoseconds</pre>
  *
- * It prints "started" and "stopped" around the timed part, and then "result" with JSON, or "failed" with the reason.
- * Qpid JMS is at its defaults, so messages are persistent.
+ * It prints "started" and "stopped" around the timed part, and waits for a line after each. Then it prints "result" with
+ * JSON, or "failed" with the reason. Qpid JMS is at its defaults, so messages are persistent.
  */
 public class Driver {
     private static final long STALL_MILLIS = 30_000;
+    private static final BufferedReader INPUT = new BufferedReader(new InputStreamReader(System.in));
     private static final ExecutorService THREADS = Executors.newCachedThreadPool();
 
     private final JmsConnectionFactory factory;
@@ -51,8 +52,7 @@ public class Driver {
     }
 
     public static void main(String[] args) throws Exception {
-        var input = new BufferedReader(new InputStreamReader(System.in));
-        for (String line = input.readLine(); line != null; line = input.readLine()) {
+        for (String line = INPUT.readLine(); line != null; line = INPUT.readLine()) {
             try {
                 System.out.println("result " + new Driver(line.split(" ")).run());
             } catch (Exception e) {
@@ -80,13 +80,18 @@ public class Driver {
             requesters.add(requester(replyQueue(i)));
         }
         System.out.println("started");
+        INPUT.readLine();
         long start = System.nanoTime();
-        List<Future<long[]>> finished = THREADS.invokeAll(requesters);
+        List<Future<long[]>> finished = THREADS.invokeAll(requesters, nanos / 1_000_000 + 2 * STALL_MILLIS, TimeUnit.MILLISECONDS);
         double seconds = (System.nanoTime() - start) / 1e9;
         System.out.println("stopped");
+        INPUT.readLine();
 
         LongStream.Builder all = LongStream.builder();
         for (Future<long[]> requester : finished) {
+            if (requester.isCancelled()) {
+                throw new JMSException("a commit has had no answer; see the broker's log");
+            }
             Arrays.stream(requester.get()).forEach(all);
         }
         long[] times = all.build().sorted().toArray();
