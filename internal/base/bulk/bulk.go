@@ -4,7 +4,11 @@
 // every other goroutine. Into fresh memory on a busy machine, 100 MiB take half a second.
 package bulk
 
-import "hash/crc32"
+import (
+	"hash/crc32"
+	"strings"
+	"unsafe"
+)
 
 const stepSize = 256 << 10
 
@@ -47,6 +51,18 @@ func Grow(b []byte, n int) []byte {
 	}
 	grown := make([]byte, len(b)+n)
 	return grown[:Copy(grown, b)]
+}
+
+// Unzeroed is make for bytes that will all be overwritten. Until then they are whatever
+// the memory held before, such as other messages.
+func Unzeroed(n int) []byte {
+	if n < stepSize {
+		return make([]byte, n)
+	}
+	var b strings.Builder // which is the one way to such memory
+	b.Grow(n)
+	b.WriteByte(0)                                        // an empty string need not point to it
+	return unsafe.Slice(unsafe.StringData(b.String()), n) //nolint:gosec // nothing keeps the string
 }
 
 // Size is the length of the parts, joined.

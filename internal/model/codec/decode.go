@@ -49,6 +49,16 @@ func (d *Decoder) More() bool {
 	return d.index < d.count || d.depth == 0 && len(d.b) > 0
 }
 
+// PeekSize returns the encoded size of the next value, which may be cut short, if that is
+// binary or a string in the long form. Otherwise it returns 0.
+func (d *Decoder) PeekSize() int64 {
+	const start = 5
+	if kind := d.Peek(); kind != KindBinary && kind != KindString || d.element != 0 || len(d.b) < start || d.b[0]&wide == 0 {
+		return 0
+	}
+	return start + int64(be.Uint32(d.b[1:]))
+}
+
 // Peek returns the kind of the next value; KindNull if there is none.
 func (d *Decoder) Peek() Kind {
 	switch {

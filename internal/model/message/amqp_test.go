@@ -295,3 +295,21 @@ func BenchmarkBuild(b *testing.B) {
 		testkit.Must(Build(&f))
 	}
 }
+
+func TestTheStartOfAMessageTellsItsSize(t *testing.T) {
+	for _, kind := range []BodyKind{Data, Text} {
+		m, err := Build(&Fields{ID: "id", Properties: map[string]any{"a": "b"}, Body: make([]byte, 1000), BodyKind: kind})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for n := range m.Content {
+			want := int64(len(m.Content))
+			if n < len(m.Content)-1000 {
+				want = 0
+			}
+			if got := LeastSize(m.Content[:n]); got != want {
+				t.Fatalf("the first %d bytes tell a size of %d, want %d", n, got, want)
+			}
+		}
+	}
+}

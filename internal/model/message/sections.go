@@ -47,6 +47,20 @@ func (s *sections) split(encoded []byte) error {
 	return nil
 }
 
+// LeastSize is how long an encoded message that begins so must be, going by the length
+// of its first binary or text body. It is 0 if start does not tell.
+func LeastSize(start []byte) int64 {
+	for d := codec.NewDecoder(start); d.More(); d.Skip() {
+		if isBody(d.Descriptor()) {
+			if size := d.PeekSize(); size > 0 {
+				return int64(len(start)-len(d.Rest())) + size
+			}
+			break
+		}
+	}
+	return 0
+}
+
 // get returns a section that is not part of the body; nil if it is absent.
 func (s *sections) get(section codec.Descriptor) []byte { return s.others[section-codec.DescHeader] }
 

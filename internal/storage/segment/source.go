@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/keelq/keelq/internal/base/bulk"
 	"github.com/keelq/keelq/internal/base/wire"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/storage/vfs"
@@ -43,7 +44,7 @@ func (s source) fetch(at block) ([]byte, error) {
 	if at.offset < 0 || at.end() > s.ref.Length {
 		return nil, s.damage(0, "a block lies outside its run")
 	}
-	return s.fill(make([]byte, at.length), at.offset, int(at.length))
+	return s.fill(bulk.Unzeroed(int(at.length)), at.offset, int(at.length))
 }
 
 func (s source) verify(b []byte, at block, what string) error {

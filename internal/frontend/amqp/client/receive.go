@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/bulk"
 	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
 	"github.com/keelq/keelq/internal/frontend/backend"
@@ -111,7 +112,10 @@ func (c *conn) onTransfer(t *frame.Transfer) error {
 	if len(d.payload)+len(t.Payload) > maxMessageSize {
 		return fmt.Errorf("the peer sent a message of more than %d bytes", maxMessageSize)
 	}
-	d.payload, d.settled = append(d.payload, t.Payload...), d.settled || t.Settled
+	if d.payload == nil && t.More {
+		d.payload = bulk.Grow(nil, int(min(message.LeastSize(t.Payload), maxMessageSize)))
+	}
+	d.payload, d.settled = bulk.Append(d.payload, t.Payload), d.settled || t.Settled
 	if t.More && !t.Aborted {
 		return nil
 	}

@@ -3,9 +3,12 @@
 package server
 
 import (
+	"math"
+	"runtime"
 	"testing"
 
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // The client here allocates nothing, and neither does the real disk.
@@ -64,6 +67,38 @@ func TestAllocationsForEachMessage(t *testing.T) {
 		accept.Last++
 	}); n > 2 {
 		t.Errorf("a get allocates %v times, want 2", n)
+	}
+}
+
+// A large message is put together in the memory that it keeps, and is never copied whole again.
+func TestBytesAllocatedForALargeMessage(t *testing.T) {
+	const size = 1 << 20
+	p := newRig(t, realDisk).peer()
+	to, from, payload := p.producer("Q"), p.consumer("Q", 0), dataSection(size)
+	var out []byte
+	var parser frame.Parser
+	fewest := uint64(math.MaxUint64)
+	for id := range uint32(5) {
+		out = p.inFrames(p.linkFlow(from, 1, false).Append(out[:0], 0), to, payload, maxFrameSize)
+		// Twice empties the pools, so that memory for the time between frames would count.
+		runtime.GC()
+		runtime.GC()
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		p.writeBytes(out)
+		for p.received[from] == id {
+			if t, ok := testkit.Must(parser.Parse(testkit.Must(p.reader.Next()))).(*frame.Transfer); ok {
+				if p.nextIncoming++; !t.More {
+					p.received[from]++
+				}
+			}
+		}
+		runtime.ReadMemStats(&after)
+		fewest = min(fewest, after.TotalAlloc-before.TotalAlloc)
+		p.write(settling(id, id, accepted))
+	}
+	if fewest >= 2*size {
+		t.Errorf("a message of %d bytes allocates %d on its way in and out", size, fewest)
 	}
 }
 

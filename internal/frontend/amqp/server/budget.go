@@ -93,6 +93,19 @@ func (s *share) take(n int) <-chan struct{} {
 	return nil
 }
 
+// takeSpare takes n bytes that are not needed yet, if that leaves half of the budget.
+func (s *share) takeSpare(n int) bool {
+	b := s.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.used+int64(n) > b.limit/2 {
+		return false
+	}
+	b.used += int64(n)
+	s.bytes += int64(n)
+	return true
+}
+
 // await is take that waits until ctx ends, or nothing has been freed for memoryTimeout.
 func (s *share) await(ctx context.Context, n int) bool {
 	for {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/bulk"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
 	"github.com/keelq/keelq/internal/model/message"
@@ -52,12 +53,13 @@ type arrival struct {
 	tag                 []byte // with keepTags
 }
 
-// partial is a delivery of several frames. It is kept in pooled chunks, so that the
-// message's own memory can be of its exact size.
+// partial is a delivery of several frames. If the first tells the message's size, they go
+// straight to its own memory. All else waits in pooled chunks until the size is known.
 type partial struct {
 	arrival
+	own    []byte // it is filled to its capacity first
 	chunks []*[chunkSize]byte
-	size   int
+	size   int // in both
 	format uint32
 	share  *share
 	err    error // why the rest is discarded
@@ -148,6 +150,7 @@ func (r *receiver) transfer(t *frame.Transfer) {
 	default:
 		if r.partial == nil {
 			r.partial = &partial{share: r.conn.newShare(r.conn.server.inbound), format: t.MessageFormat, err: refused}
+			r.partial.anticipate(message.LeastSize(t.Payload), r.maxSize)
 			d.tx.expect()
 		} else if r.partial.tx == nil {
 			d.tx.expect()
@@ -168,18 +171,14 @@ func (r *receiver) collect(data []byte, more bool) {
 		p.free()
 		return
 	}
-	for p.err == nil && len(data) > 0 {
-		n := copy(p.chunks[p.size/chunkSize][p.size%chunkSize:], data)
-		p.size, data = p.size+n, data[n:]
+	if p.err == nil {
+		p.add(data)
 	}
 	// A refusal that will detach the link need not wait for the rest.
 	if more && (p.err == nil || !r.refusalDetaches(p.arrival)) {
 		return
 	}
-	payload := make([]byte, p.size)
-	for i, chunk := range p.chunks {
-		copy(payload[i*chunkSize:], chunk[:])
-	}
+	payload := p.payload()
 	r.dropPartial()
 	r.take(p.arrival, payload, p.err)
 }
@@ -190,11 +189,8 @@ func (r *receiver) makeRoom(p *partial, n int) error {
 	if p.size+n > r.maxSize {
 		return reason.MessageTooBigForQMgr.Errorf("the message is larger than %d bytes, which is the most that this link takes; split it", r.maxSize)
 	}
-	missing := (p.size+n+chunkSize-1)/chunkSize - len(p.chunks)
-	if missing == 0 {
-		return nil
-	}
-	if p.share.take(missing*chunkSize) != nil {
+	missing := chunksFor(max(p.size+n-cap(p.own), 0)) - len(p.chunks)
+	if missing > 0 && p.share.take(missing*chunkSize) != nil {
 		c.endTurn()
 		got := p.share.await(c.ctx, missing*chunkSize)
 		c.beginTurn()
@@ -202,18 +198,52 @@ func (r *receiver) makeRoom(p *partial, n int) error {
 			return reason.ResourceProblem.Errorf("the %d MiB for messages on their way in are all in use; send the message again, or fewer large ones at once", c.server.inbound.limit>>20)
 		}
 	}
-	p.share.progressed()
+	if chunksFor(p.size+n) > chunksFor(p.size) {
+		p.share.progressed()
+	}
 	for range missing {
 		p.chunks = append(p.chunks, chunks.Get().(*[chunkSize]byte))
 	}
 	return nil
 }
 
+func chunksFor(size int) int { return (size + chunkSize - 1) / chunkSize }
+
+// anticipate takes the client's word for the size only while memory is plentiful.
+func (p *partial) anticipate(size int64, limit int) {
+	if p.err == nil && size <= int64(limit) && p.share.takeSpare(int(size)) {
+		p.own = bulk.Unzeroed(int(size))[:0]
+	}
+}
+
+// add follows makeRoom.
+func (p *partial) add(data []byte) {
+	n := min(len(data), cap(p.own)-len(p.own))
+	p.own, p.size, data = append(p.own, data[:n]...), p.size+n, data[n:]
+	for len(data) > 0 {
+		at := p.size - len(p.own)
+		n = copy(p.chunks[at/chunkSize][at%chunkSize:], data)
+		p.size, data = p.size+n, data[n:]
+	}
+}
+
+func (p *partial) payload() []byte {
+	if len(p.chunks) == 0 {
+		return slices.Clip(p.own)
+	}
+	payload := bulk.Unzeroed(p.size)
+	at := bulk.Copy(payload, p.own)
+	for _, chunk := range p.chunks {
+		at += bulk.Copy(payload[at:], chunk[:])
+	}
+	return payload
+}
+
 func (p *partial) free() {
 	for _, chunk := range p.chunks {
 		chunks.Put(chunk)
 	}
-	p.chunks, p.size = nil, 0
+	p.own, p.chunks, p.size = nil, nil, 0
 	p.share.release()
 }
 
