@@ -14,16 +14,15 @@ import (
 )
 
 const (
-	sizeFactor  = 10
-	maxGrowth   = 12
-	maxWait     = 250 * time.Millisecond
-	leastCost   = 2 * time.Millisecond // less than this is mostly the bystander's own
-	maxAttempts = 3
+	sizeFactor     = 10
+	maxGrowth      = 12
+	maxGrowthAmong = 3 // caches and the garbage collector feel the other things, even if the work does not
+	maxWait        = 250 * time.Millisecond
+	leastCost      = 2 * time.Millisecond // less than this is mostly the bystander's own
+	maxAttempts    = 3
 )
 
-// A scene loads a queue manager to size n, and measures heavy operations on it. To show that
-// an operation ignores n other things, do it a number of times that grows with n: a scan
-// then costs a hundred times more, and not ten.
+// A scene loads a queue manager to size n, and measures heavy operations on it.
 type scene struct {
 	name string
 	size int
@@ -45,7 +44,7 @@ func BenchmarkBystander(b *testing.B) {
 				for operation := range large {
 					v := judge(small[operation], large[operation])
 					if earlier, ok := best[operation]; ok {
-						v = verdict{min(v.growth, earlier.growth), min(v.cost, earlier.cost), min(v.wait, earlier.wait)}
+						v.growth, v.cost, v.wait = min(v.growth, earlier.growth), min(v.cost, earlier.cost), min(v.wait, earlier.wait)
 					}
 					best[operation] = v
 				}
@@ -58,7 +57,7 @@ func BenchmarkBystander(b *testing.B) {
 				b.ReportMetric(milliseconds(v.cost), operation+"-CPU-ms")
 				b.ReportMetric(milliseconds(v.wait), operation+"-wait-ms")
 				if v.fails() {
-					b.Errorf("%s: the cost grew %.1f times, to %v, and the bystander waited %v; the limits are %d and %v", operation, v.growth, v.cost, v.wait, maxGrowth, maxWait)
+					b.Errorf("%s: the cost grew %.1f times, to %v, and the bystander waited %v; the limits are %v and %v", operation, v.growth, v.cost, v.wait, v.limit, maxWait)
 				}
 			}
 		})
@@ -66,19 +65,22 @@ func BenchmarkBystander(b *testing.B) {
 }
 
 // samples has one entry in each list for every time that an operation was measured.
-type samples struct{ costs, waits []time.Duration }
+type samples struct {
+	costs, waits []time.Duration
+	limit        float64 // of the growth
+}
 
 type verdict struct {
-	growth     float64
-	cost, wait time.Duration // the cost is that at the larger size
+	growth, limit float64
+	cost, wait    time.Duration // the cost is that at the larger size
 }
 
 func judge(small, large samples) verdict {
 	cost := percentile(large.costs, 50)
-	return verdict{ratio(cost, max(percentile(small.costs, 50), leastCost)), cost, slices.Max(slices.Concat(small.waits, large.waits))}
+	return verdict{ratio(cost, max(percentile(small.costs, 50), leastCost)), large.limit, cost, slices.Max(slices.Concat(small.waits, large.waits))}
 }
 
-func (v verdict) fails() bool { return v.growth > maxGrowth || v.wait > maxWait }
+func (v verdict) fails() bool { return v.growth > v.limit || v.wait > maxWait }
 
 // stage is a queue manager with its bystander.
 type stage struct {
@@ -102,7 +104,15 @@ func (sc scene) perform(b *testing.B, n int) map[string]samples {
 // measure does an operation beside the bystander. If a scene measures one several times, its
 // cost is the median. The cost is the whole process's CPU time, so background work counts,
 // and waiting for the disk does not.
-func (s *stage) measure(operation string, do func()) {
+func (s *stage) measure(operation string, do func()) { s.measureUpTo(maxGrowth, operation, do) }
+
+// measureAmong is for work that is the same at both sizes, among n things that it should not
+// look at. A scan of those would grow ten times, and so pass measure.
+func (s *stage) measureAmong(operation string, do func()) {
+	s.measureUpTo(maxGrowthAmong, operation, do)
+}
+
+func (s *stage) measureUpTo(limit float64, operation string, do func()) {
 	runtime.GC()
 	done, longest := make(chan struct{}), make(chan time.Duration, 1)
 	go func() { longest <- s.standBy(done) }()
@@ -112,7 +122,7 @@ func (s *stage) measure(operation string, do func()) {
 		do()
 	}()
 	cost, m := cpuTime(s.TB)-before, s.measured[operation]
-	s.measured[operation] = samples{append(m.costs, cost), append(m.waits, <-longest)}
+	s.measured[operation] = samples{append(m.costs, cost), append(m.waits, <-longest), limit}
 }
 
 // standBy rests between its puts, so that they add little to the cost.

@@ -22,8 +22,12 @@ var puttingScenes = []scene{
 	{"Connections", 1000, manyConnections},
 }
 
-// repeats is how often a scene measures what is quickly done.
-const repeats = 3
+const (
+	// repeats is how often a scene measures what is quickly done.
+	repeats = 3
+	// few is how often it does something among n others.
+	few = 300
+)
 
 func smallMessage(int) *message.Message { return newMessage(payload[:100], "") }
 
@@ -53,20 +57,22 @@ func manySubscribers(s *stage, n int) {
 
 // manyTopics has a topic object and a subscription for each topic, so a publication matches one.
 func manyTopics(s *stage, n int) {
-	s.measure("define", func() {
-		for i := range n {
+	define := func(from, to int) {
+		for i := from; i < to; i++ {
 			s.define(object.Topic, numbered("T", i), map[string]string{"TOPICSTR": numbered("prices/", i), "PUB": "ENABLED"})
 			s.define(object.Sub, numbered("S", i), map[string]string{"TOPICSTR": numbered("prices/", i) + "/#"})
 		}
-	})
+	}
+	define(0, n-few)
+	s.measureAmong("define", func() { define(n-few, n) })
 	for range repeats {
-		s.measure("publish", func() {
-			for i := range n {
+		s.measureAmong("publish", func() {
+			for i := range few {
 				s.Fill(fmt.Sprintf("topic://prices/%d/bid", i), 1, smallMessage)
 			}
 		})
-		s.measure("subscribe", func() {
-			for i := range n {
+		s.measureAmong("subscribe", func() {
+			for i := range few {
 				c, err := s.Session.Subscribe(s.Context(), engine.Subscription{Topic: numbered("prices/", i)}, engine.ConsumerOptions{})
 				s.Must(err)
 				c.Close()
@@ -95,14 +101,14 @@ func manyQueues(s *stage, n int) {
 		})
 		s.measure("status", func() { status.Of(s.Manager).Queues() })
 	}
-	s.measure("alter", func() {
-		for i := range n / 10 {
+	s.measureAmong("alter", func() {
+		for i := range few {
 			_, err := a.Alter(s.Context(), admin.AlterRequest{Kind: object.QLocal, Name: numbered("Q", i), Attrs: map[string]string{"MAXDEPTH": "77"}})
 			s.Must(err)
 		}
 	})
-	s.measure("delete", func() {
-		for i := range n / 10 {
+	s.measureAmong("delete", func() {
+		for i := range few {
 			s.delete(object.QLocal, numbered("Q", i))
 		}
 	})
@@ -153,33 +159,38 @@ func deepQueue(s *stage, n int) {
 	}
 }
 
-// manyConnections gives each a temporary queue, a consumer of that, and a subscription.
-func manyConnections(s *stage, n int) {
+// visit connects n clients, each with a temporary queue and topic, and a consumer of both.
+func (s *stage) visit(n int) (leave func()) {
 	sessions := make([]*engine.Session, n)
+	for i := range sessions {
+		visitor, err := s.Connect(engine.Client{ClientID: message.NewID()})
+		s.Must(err)
+		queue, err := visitor.CreateTemporaryQueue()
+		s.Must(err)
+		_, err = visitor.OpenConsumer(s.Context(), queue, engine.ConsumerOptions{Name: "replies"})
+		s.Must(err)
+		topic, err := visitor.CreateTemporaryTopic()
+		s.Must(err)
+		_, err = visitor.Subscribe(s.Context(), engine.Subscription{Topic: topic}, engine.ConsumerOptions{})
+		s.Must(err)
+		sessions[i] = visitor
+	}
+	return func() {
+		for _, visitor := range sessions {
+			visitor.Close()
+		}
+	}
+}
+
+func manyConnections(s *stage, n int) {
+	s.visit(n)
 	for range repeats {
-		s.measure("connect", func() {
-			for i := range sessions {
-				sessions[i] = s.NewSession("visitor")
-				queue, err := sessions[i].CreateTemporaryQueue()
-				s.Must(err)
-				_, err = sessions[i].OpenConsumer(s.Context(), queue, engine.ConsumerOptions{})
-				s.Must(err)
-				topic, err := sessions[i].CreateTemporaryTopic()
-				s.Must(err)
-				_, err = sessions[i].Subscribe(s.Context(), engine.Subscription{Topic: topic}, engine.ConsumerOptions{})
-				s.Must(err)
-			}
-		})
-		s.measure("display", func() { s.Connections() })
-		s.measure("alias", func() {
-			for range n / 10 {
+		s.measureAmong("come-and-go", func() { s.visit(few)() })
+		s.measureAmong("alias", func() {
+			for range few {
 				s.Define(object.QAlias, "A", "TARGET=BYSTANDER")
 			}
 		})
-		s.measure("disconnect", func() {
-			for _, session := range sessions {
-				session.Close()
-			}
-		})
+		s.measure("display", func() { s.Connections() })
 	}
 }
