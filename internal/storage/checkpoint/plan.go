@@ -29,6 +29,9 @@ const (
 	// files, and each byte is rewritten a few times at most.
 	tinyRun  = 64 << 10
 	maxMerge = 4 << 20
+	// maxTinyRuns bounds what one checkpoint rewrites only because it is tiny. Otherwise a
+	// trickle to thousands of subscriptions would have all their backlogs rewritten each time.
+	maxTinyRuns = maxOwnFiles * tinyRun
 
 	// When over maxOwnFiles queues each have under shallowBytes to write, they
 	// share a file, and so one sync.
@@ -101,12 +104,13 @@ func choose(due []sparseFile, room int64) map[segment.FileID]bool {
 // plan lists what to write. With sparse nil it rewrites nothing.
 func plan(cut *state.Cut, sparse map[segment.FileID]bool, damaged map[object.ID]bool) []job {
 	var jobs []job
+	tiny := min(tinyRun, maxTinyRuns/max(lanesWithTails(cut), 1))
 	for i := range cut.Objects {
 		oc := &cut.Objects[i]
 		var persistent, volatile job
 		for j := range oc.Lanes {
 			lc := &oc.Lanes[j]
-			rewrite, bytes := planLane(lc, sparse, sparse != nil && !damaged[oc.Def.ID])
+			rewrite, bytes := planLane(lc, sparse, tiny, sparse != nil && !damaged[oc.Def.ID])
 			if bytes == 0 {
 				continue
 			}
@@ -125,7 +129,18 @@ func plan(cut *state.Cut, sparse map[segment.FileID]bool, damaged map[object.ID]
 	return jobs
 }
 
-func planLane(lc *state.LaneCut, sparse map[segment.FileID]bool, mayRewrite bool) (rewrite []bool, bytes int64) {
+func lanesWithTails(cut *state.Cut) (n int64) {
+	for i := range cut.Objects {
+		for j := range cut.Objects[i].Lanes {
+			if len(cut.Objects[i].Lanes[j].Tail) > 0 {
+				n++
+			}
+		}
+	}
+	return n
+}
+
+func planLane(lc *state.LaneCut, sparse map[segment.FileID]bool, tiny int64, mayRewrite bool) (rewrite []bool, bytes int64) {
 	for i := range lc.Tail {
 		bytes += int64(lc.Tail[i].Size) + MessageOverhead
 	}
@@ -133,7 +148,7 @@ func planLane(lc *state.LaneCut, sparse map[segment.FileID]bool, mayRewrite bool
 	merging := bytes > 0
 	for i := len(lc.Runs) - 1; i >= 0 && mayRewrite; i-- {
 		live := LiveLength(&lc.Runs[i])
-		merging = merging && bytes+live <= maxMerge && (live < tinyRun || live <= 2*bytes)
+		merging = merging && bytes+live <= maxMerge && (live < tiny || live <= 2*bytes)
 		if merging || sparse[lc.Runs[i].Ref.File] {
 			rewrite[i] = true
 			bytes += live
