@@ -31,6 +31,7 @@ func (s *State) check() {
 			ids, windows = ids+int64(len(w.durable.times)), windows+1
 		}
 	}
+	persistent.Resident -= s.shared.saved()
 	invariant.Check(s.Stored == stored, "Stored is %+v, and the queues hold %+v", s.Stored, stored)
 	invariant.Check(s.Persistent == persistent, "Persistent is %+v, and the tails hold %+v", s.Persistent, persistent)
 	invariant.Check(s.Volatile == volatile, "Volatile is %+v, and the tails hold %+v", s.Volatile, volatile)
@@ -109,7 +110,7 @@ func (l *Lane) checkTail(queue object.ID, use *Usage) (total Total) {
 			continue
 		}
 		invariant.Check(slot.Resident() || slot.Pos != 0 && !l.ID.IsVolatile(), "queue %d, lane %d: the content of sequence %d is nowhere", queue, l.ID, seq)
-		use.count(slot, 1)
+		use.add(1, int64(slot.Size), int64(len(slot.Content)))
 		total.add(1, int64(slot.Size))
 	}
 	return total

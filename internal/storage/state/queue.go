@@ -147,15 +147,11 @@ func (s *State) put(q *Queue, op *record.Op, at Source) {
 	slot, size := at.slot(op), at.Size
 	if !op.Lane.IsVolatile() {
 		s.Put.Messages, s.Put.Bytes = s.Put.Messages+1, s.Put.Bytes+int64(size)
-		if s.Persistent.Resident+int64(size) > s.ResidentBudget {
-			slot.Content = nil
-		}
 	} else if peer := q.lanes[op.Lane&^record.Volatile]; peer != nil {
 		slot.After = peer.next - 1
 	}
-	use := s.usage(l)
-	use.count(&slot, 1)
-	use.Slots++
+	s.countSlot(l, &slot)
+	s.usage(l).Slots++
 	if len(l.tail) == cap(l.tail) {
 		l.tail = slices.Grow(l.tail, len(l.tail)) // append would copy a long one four times as often
 	}
@@ -193,11 +189,10 @@ func (s *State) remove(q *Queue, key record.Key, size uint32) {
 		if invariant.Enabled {
 			invariant.Check(size == slots[key.Seq-first].Size, "%+v is removed as %d bytes, and has %d", key, size, slots[key.Seq-first].Size)
 		}
-		use := s.usage(l)
-		use.count(&slots[key.Seq-first], -1)
+		s.uncountSlot(l, &slots[key.Seq-first])
 		slots[key.Seq-first] = Slot{}
 		if key.Seq == first {
-			use.Slots -= l.trimTail()
+			s.usage(l).Slots -= l.trimTail()
 		}
 		return
 	}
@@ -255,14 +250,13 @@ func (s *State) clear(q *Queue) {
 
 // dropSlots forgets the first n slots of the tail.
 func (s *State) dropSlots(l *Lane, n int) {
-	use := s.usage(l)
 	first, slots := l.Tail()
 	for seq, ok := l.NextLive(first); ok && seq < first+uint64(n); seq, ok = l.NextLive(seq + 1) {
-		use.count(&slots[seq-first], -1)
+		s.uncountSlot(l, &slots[seq-first])
 	}
 	// A lane that is still filling keeps its array, and an idle one gives it back.
 	if l.tail = slices.Delete(slots, 0, n); len(l.tail) == 0 {
 		l.tail = nil
 	}
-	use.Slots -= n + l.trimTail()
+	s.usage(l).Slots -= n + l.trimTail()
 }

@@ -45,6 +45,7 @@ type State struct {
 	names   map[name]*Object
 	alike   map[string][]string // the names of queues of every kind, by address.Fold
 	open    transactions
+	shared  sharedContents // of persistent slots
 }
 
 // Total is a number of messages and the size of their content.
@@ -60,13 +61,35 @@ type Usage struct {
 	Messages int
 	Slots    int // dead ones between the live included
 	Bytes    int64
-	Resident int64 // the part of Bytes that is in memory
+	// Resident is the part of Bytes that is in memory. It counts the persistent copies of a
+	// publication once, and the volatile ones each, since that also bounds what a spill writes.
+	Resident int64
 }
 
-func (u *Usage) count(slot *Slot, n int) {
-	u.Messages += n
-	u.Bytes += int64(n) * int64(slot.Size)
-	u.Resident += int64(n) * int64(len(slot.Content))
+func (u *Usage) add(messages int, bytes, resident int64) {
+	u.Messages += messages
+	u.Bytes += bytes
+	u.Resident += resident
+}
+
+// countSlot takes the content from a persistent slot that the budget has no room for.
+func (s *State) countSlot(l *Lane, slot *Slot) {
+	resident, held := int64(len(slot.Content)), true
+	if !l.ID.IsVolatile() {
+		resident, held = s.shared.hold(slot.Content, s.ResidentBudget-s.Persistent.Resident)
+	}
+	if !held {
+		slot.Content = nil
+	}
+	s.usage(l).add(1, int64(slot.Size), resident)
+}
+
+func (s *State) uncountSlot(l *Lane, slot *Slot) {
+	resident := int64(len(slot.Content))
+	if !l.ID.IsVolatile() {
+		resident = s.shared.release(slot.Content)
+	}
+	s.usage(l).add(-1, -int64(slot.Size), -resident)
 }
 
 func (s *State) usage(l *Lane) *Usage {
