@@ -105,23 +105,27 @@ func (c *contender) run(ctx context.Context, k kind, p bench.Plan) (_ bench.Resu
 
 // warm runs small messages for d, and then the paths that only some of the workloads take.
 func (c *contender) warm(ctx context.Context, workloads []workload, d time.Duration) error {
-	lengths := map[workload]time.Duration{{kind: stream, clients: 2}: d / 2, {kind: roundTrip, clients: 16}: d / 2}
+	type step struct {
+		workload
+		length time.Duration
+	}
+	steps := []step{{workload{kind: stream, clients: 2}, d / 2}, {workload{kind: roundTrip, clients: 16}, d / 2}}
 	for _, w := range workloads {
 		switch {
+		case !c.runs(w):
 		case w.kind == jms:
-			lengths[workload{kind: jms, clients: 8}] = d
+			// In several runs, since a JVM compiles again what the end of a run has surprised.
+			steps = append(steps, slices.Repeat([]step{{w, d / 4}}, 4)...)
 		case w.size == largeSize || w.kind == fanOut:
-			lengths[w] = d / 8
+			steps = append(steps, step{w, d / 8})
 		}
 	}
-	for w, length := range lengths {
-		if c.jvm || w.kind == jms {
-			length *= 3
+	for _, s := range steps {
+		if c.jvm || s.kind == jms {
+			s.length *= 3
 		}
-		if c.runs(w) {
-			if _, err := c.run(ctx, w.kind, w.plan(length)); err != nil {
-				return err
-			}
+		if _, err := c.run(ctx, s.kind, s.plan(s.length)); err != nil {
+			return err
 		}
 	}
 	return nil
