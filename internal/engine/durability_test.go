@@ -150,12 +150,12 @@ func TestEveryCommitTakesOneToTwoWrites(t *testing.T) {
 		testkit.SlowSyncs(r.Disk, "", write)
 		before := r.Status().Log.Writes
 		var putters sync.WaitGroup
-		for i := range 8 {
+		for i := range 32 {
 			p, err := r.NewSession("test").OpenProducer(context.Background(), "Q")
 			r.Must(err)
 			putters.Go(func() {
 				for range 50 {
-					time.Sleep(time.Duration(1+i) * write / 10)
+					time.Sleep(time.Duration(1+i) * write / 40)
 					began := time.Now()
 					if err := enginetest.Send(p, enginetest.Text("m")); err != nil || time.Since(began) < write || time.Since(began) > 2*write {
 						t.Errorf("a commit took %v: %v", time.Since(began), err)
@@ -164,8 +164,8 @@ func TestEveryCommitTakesOneToTwoWrites(t *testing.T) {
 			})
 		}
 		putters.Wait()
-		if writes := r.Status().Log.Writes - before; writes > 8*50/3 {
-			t.Errorf("400 commits took %d writes", writes)
+		if writes := r.Status().Log.Writes - before; writes > 32*50/3 {
+			t.Errorf("1600 commits took %d writes", writes)
 		}
 	}, func(c *engine.Config) { c.LogFilePages = 4096 })
 }

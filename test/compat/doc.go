@@ -4,7 +4,7 @@
 // the product uses.
 //
 // Each archive in testdata is a home as a crash left it, with a queue manager for
-// each type of log, and a backup. An archive is never changed. When a format gets
+// each type of log, and a backup. An archive of a release is never changed. When a format gets
 // a new version or level, add one:
 //
 //	go test ./test/compat -write testdata/formats-3.tar.gz

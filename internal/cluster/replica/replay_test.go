@@ -58,7 +58,7 @@ func replayOf(t *testing.T, records string, committed uint64) string {
 		}
 	}
 	cfg := wal.Config{FS: simdisk.New(1), Dir: "/log", ExtentPages: 64, Primaries: 2, BufferPages: 8}
-	start, err := wal.Create(cfg)
+	start, err := wal.Create(cfg, wal.FormatVersion)
 	must(err)
 	log, err := wal.Open(cfg)
 	must(err)

@@ -243,7 +243,7 @@ func (m *Member) receiveLog(s *stream, manifest *checkpoint.Manifest) (err error
 	cfg, manifest.Log = m.cfg.QMgr.NewLog(manifest.StoreID)
 	// The sender is waiting, so the other primaries are left for the next incarnation to make.
 	cfg.Dir, cfg.Elastic, cfg.Primaries = m.incomingLog(), true, 2
-	if manifest.Resume, err = wal.Create(cfg); err != nil || len(manifest.Cut.Open) == 0 {
+	if manifest.Resume, err = wal.Create(cfg, record.LevelOf(manifest.Cut.Members)); err != nil || len(manifest.Cut.Open) == 0 {
 		return err
 	}
 	log, err := wal.Open(cfg)
@@ -251,6 +251,7 @@ func (m *Member) receiveLog(s *stream, manifest *checkpoint.Manifest) (err error
 		return err
 	}
 	defer func() { err = errors.Join(err, log.Close()) }()
+	log.SetVersion(record.LevelOf(manifest.Cut.Members))
 	written, failed := make(chan wal.Pos, 1), make(chan error, 1)
 	hooks := wal.Hooks{Failed: func(err error) { failed <- err }, Durable: func(positions []wal.Pos, _ wal.Cursor) {
 		for _, pos := range positions {

@@ -49,6 +49,7 @@ type Log interface {
 	// attach returns where the pipeline begins.
 	attach(*Pipeline) wal.Cursor
 	append(e *Entry, parts [][]byte)
+	borrow() bool
 }
 
 // Standalone is the Log of a queue manager that is not replicated. Its zero value is ready for use.
@@ -93,6 +94,8 @@ func (s *Standalone) append(e *Entry, parts [][]byte) {
 	}
 	s.pipeline.parts.WAL.Append(header, parts...)
 }
+
+func (s *Standalone) borrow() bool { return s.pipeline.parts.WAL.Borrow() }
 
 func (s *Standalone) Durable(positions []wal.Pos, resume wal.Cursor) {
 	p := s.pipeline

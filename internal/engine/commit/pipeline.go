@@ -80,6 +80,11 @@ func (p *Pipeline) Any(test func(*Entry) bool) bool {
 	return slices.ContainsFunc(p.writing, test) || slices.ContainsFunc(p.stalled, test)
 }
 
+// Borrow, WriteNow and Return let a committer write an idle log, as those of wal.Log do. They need no lock.
+func (p *Pipeline) Borrow() bool { return p.log.borrow() }
+func (p *Pipeline) WriteNow()    { p.parts.WAL.WriteNow() }
+func (p *Pipeline) Return()      { p.parts.WAL.Return() }
+
 // Refusal says why no client or command is served now, if that is so.
 func (p *Pipeline) Refusal() error {
 	if err := p.parts.Monitor.Stopped(); err != nil || !p.log.Following() {

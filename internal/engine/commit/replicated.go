@@ -86,6 +86,9 @@ func (r *Replicated) append(e *Entry, parts [][]byte) {
 	r.replicator.Propose(e.Type, parts)
 }
 
+// borrow is refused, since entries reach a member's log through its Replicator.
+func (*Replicated) borrow() bool { return false }
+
 func (r *Replicated) Durable(positions []wal.Pos, resume wal.Cursor) {
 	r.replicator.Durable(positions, resume)
 	parts := &r.pipeline.parts

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/keelq/keelq/internal/storage/checkpoint"
+	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
@@ -52,6 +53,6 @@ func (c Config) NewLog(storeID [16]byte) (wal.Config, checkpoint.LogShape) {
 func (c Config) CreateLog(m *checkpoint.Manifest, first uint64) (err error) {
 	log, shape := c.NewLog(m.StoreID)
 	log.FirstExtent, m.Log = first+first%2, shape
-	m.Resume, err = wal.Create(log)
+	m.Resume, err = wal.Create(log, record.LevelOf(m.Cut.Members))
 	return err
 }

@@ -129,7 +129,7 @@ func (f *Files) create(missing error) (*checkpoint.Manifest, error) {
 	manifest := &checkpoint.Manifest{}
 	_, _ = rand.Read(manifest.StoreID[:]) // never fails
 	var err error
-	if manifest.Resume, err = wal.Create(f.Config.Log(manifest.StoreID)); errors.Is(err, wal.ErrNotEmpty) {
+	if manifest.Resume, err = wal.Create(f.Config.Log(manifest.StoreID), wal.FormatVersion); errors.Is(err, wal.ErrNotEmpty) {
 		return nil, refusal
 	} else if err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/media"
+	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
 
@@ -26,6 +27,7 @@ type holds struct {
 
 // published follows a manifest's becoming durable.
 func (h *holds) published(manifest *checkpoint.Manifest) {
+	h.Log.SetVersion(record.LevelOf(manifest.Cut.Members))
 	before := h.transactions
 	h.transactions, h.restartFrom, h.inManifest = map[uint64]wal.Holder{}, manifest.Resume.Pos, manifest.Media.Images
 	for _, tx := range manifest.Cut.Open {

@@ -2,8 +2,8 @@
 // transactions. It checks rights, asks the packages that decide, and waits for the disk.
 //
 // The exported methods of all types but Hub take the lock. Callbacks (done and Notify) run on the
-// log's goroutine, or on the caller's before the call returns. They must not block or
-// call the queue manager.
+// goroutine that writes the log, or on the caller's before the call returns. They must not
+// block or call the queue manager.
 package session
 
 import (

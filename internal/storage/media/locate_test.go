@@ -32,7 +32,7 @@ type history struct {
 
 func newHistory(t *testing.T) *history {
 	cfg := wal.Config{FS: simdisk.New(1), Dir: "/log", ExtentPages: 64, Primaries: 2, BufferPages: 4}
-	start := testkit.Must(wal.Create(cfg))
+	start := testkit.Must(wal.Create(cfg, wal.FormatVersion))
 	h := &history{log: testkit.Must(wal.Open(cfg)), written: make(chan wal.Pos, 1), state: state.New()}
 	t.Cleanup(func() { testkit.Check(t, h.log.Close()) })
 	testkit.Check(t, h.log.Replay(start, func(wal.Record) error { return nil }))

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/testkit"
@@ -89,12 +90,37 @@ func (r *rig) randomWork(random *rand.Rand) {
 		case 8:
 			_ = r.log.MarkArchivedThrough(r.log.Status().Current - 1)
 		case 9, 10, 11, 12:
+			time.Sleep(time.Duration(random.Int64N(int64(slowSync / 2))))
 			synctest.Wait()
+		case 13, 14:
+			if r.log.Borrow() {
+				r.queue(randomSize(random))
+				r.log.WriteNow()
+				r.log.Return()
+			}
 		default:
 			r.queue(randomSize(random))
 		}
 	}
+	for synctest.Wait(); !r.log.Status().WritingSince.IsZero() && r.log.Status().Failure == nil || r.log.Preparing(); synctest.Wait() {
+		time.Sleep(slowSync)
+	}
+	time.Sleep(4 * slowSync) // for a failure to be reported
 	synctest.Wait()
+}
+
+// slowly has writes and syncs take random times, so that they overlap and overtake each other.
+func slowly(seed uint64, next func(simdisk.Op) error) func(simdisk.Op) error {
+	var ops atomic.Uint64
+	return func(op simdisk.Op) error {
+		if op.Kind == simdisk.OpWrite || op.Kind == simdisk.OpSync {
+			time.Sleep(time.Duration(rand.NewPCG(seed, ops.Add(1)).Uint64() % uint64(slowSync)))
+		}
+		if next != nil {
+			return next(op)
+		}
+		return nil
+	}
 }
 
 // randomCrashes returns the first breach of the log's promises. sabotage, if
@@ -104,6 +130,9 @@ func randomCrashes(t *testing.T, seed uint64, sabotage func(simdisk.Op) error) (
 		random := rand.New(rand.NewPCG(seed, 0))
 		r := newRig(t, seed, func(c *Config) { c.Retention = []Retention{Circular, Circular, Manual, Automatic, Archive}[seed%5] })
 		defer r.close()
+		if seed%2 == 1 {
+			sabotage = slowly(seed, sabotage)
+		}
 		for range 12 {
 			r.cfg.Primaries, r.cfg.BufferPages = 2+random.IntN(3), []int{1, 3, 8, 100}[random.IntN(4)]
 			finish := r.crashAt(random.IntN(1+random.IntN(300)), crash(random.IntN(int(crashKinds))), sabotage)
@@ -185,14 +214,14 @@ func TestCreateCanBeRepeatedAfterAnyCrash(t *testing.T) {
 		reached := false
 		for range 2 {
 			finish := r.crashAt(step, kind, nil)
-			if _, err := Create(r.cfg); err != nil && !injected(err) {
+			if _, err := Create(r.cfg, FormatVersion); err != nil && !injected(err) {
 				t.Fatal(err)
 			}
 			reached = finish() || reached
 			r.cfg.StoreID[0]++
 		}
 		var err error
-		r.cursor, err = Create(r.cfg)
+		r.cursor, err = Create(r.cfg, FormatVersion)
 		r.must(err)
 		r.switchTo(r.disk.PowerCut())
 		r.must(r.start())

@@ -9,21 +9,21 @@ import (
 	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
-// Create makes the folder and the primary extents, durably, and returns the
-// cursor of the empty log. It may be repeated after an interruption, but
+// Create makes the folder and the primary extents, durably and in that version (see
+// SetVersion), and returns the cursor of the empty log. It may be repeated after an interruption, but
 // returns ErrNotEmpty if a record was ever written there.
-func Create(cfg Config) (Cursor, error) {
+func Create(cfg Config, version int) (Cursor, error) {
 	if err := cfg.check(); err != nil {
 		return Cursor{}, err
 	}
-	if err := cfg.create(); err != nil {
+	if err := cfg.create(uint32(min(version, FormatVersion))); err != nil {
 		return Cursor{}, fmt.Errorf("create the recovery log in %s: %w", cfg.Dir, err)
 	}
 	start := ExtentStart(cfg.FirstExtent)
 	return Cursor{Pos: start, proven: start}, nil
 }
 
-func (c *Config) create() error {
+func (c *Config) create(version uint32) error {
 	if err := vfs.MkdirAll(c.FS, c.Dir); err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func (c *Config) create() error {
 		}
 	}
 	for n := range uint64(c.Primaries) {
-		if err := c.createExtent(c.FirstExtent+n, nil); err != nil {
+		if err := c.createExtent(c.FirstExtent+n, version, nil); err != nil {
 			return err
 		}
 	}

@@ -74,7 +74,7 @@ func TestEndOfLogOrDamage(t *testing.T) {
 		{name: "garbage after the last frame", change: func(r *rig) { r.overwrite(makePos(1, end), payloadOf(1, 3*pageSize)) }},
 		{name: "frames of another position after the last frame", change: func(r *rig) { r.overwrite(makePos(1, end), r.file(1)[pageSize:end]) }},
 		{name: "frames of an earlier use", change: func(r *rig) {
-			r.must(r.cfg.reuseExtent(ExtentName(1), 1)) // the positions are right, and only the salt differs
+			r.must(r.cfg.reuseExtent(ExtentName(1), 1, FormatVersion)) // the positions are right, and only the salt differs
 			r.lose(7)
 		}},
 		{name: "frame of an earlier epoch", change: func(r *rig) {
@@ -134,7 +134,7 @@ func TestEndOfLogOrDamage(t *testing.T) {
 		{"gap after the end", func(r *rig) { r.remove(2) }, ErrDamaged, []string{"S0000002.LOG", "missing", "past the last record"}},
 		{"bad header after the end", func(r *rig) { r.flip(makePos(3, 0)) }, ErrDamaged, []string{"S0000003.LOG", "past the last record"}},
 		{"foreign store", func(r *rig) { r.changeHeader(3, func(h *extentHeader) { h.storeID[5]++ }) }, ErrDamaged, []string{"S0000003.LOG", "another queue manager"}},
-		{"newer format", func(r *rig) { r.changeHeader(2, func(h *extentHeader) { h.version++ }) }, ErrNewerFormat, []string{"S0000002.LOG", "version 2"}},
+		{"newer format", func(r *rig) { r.changeHeader(2, func(h *extentHeader) { h.version++ }) }, ErrNewerFormat, []string{"S0000002.LOG", "version 3"}},
 	}
 	for _, row := range rows {
 		t.Run(row.name, func(t *testing.T) {

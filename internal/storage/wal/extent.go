@@ -84,8 +84,9 @@ func (c *Config) list() (inventory, error) {
 // extentFile is an open extent whose header has been verified.
 type extentFile struct {
 	vfs.File
-	number uint64
-	seed   uint32
+	number  uint64
+	seed    uint32
+	version uint32 // 0 if the header is damaged
 }
 
 // openExtent opens extent n with open, which is FS.Open or FS.OpenRead.
@@ -96,47 +97,50 @@ func (c *Config) openExtent(n uint64, open func(string) (vfs.File, error)) (exte
 	} else if err != nil {
 		return extentFile{}, fmt.Errorf("open log extent: %w", err)
 	}
-	seed, err := c.verifyExtent(f, n)
-	if err != nil && c.inspection.isTolerant() {
-		seed, err = c.deriveSeed(f, n, err)
+	extent := extentFile{File: f, number: n}
+	if err = c.verifyExtent(&extent); err != nil && c.inspection.isTolerant() {
+		extent.seed, err = c.deriveSeed(f, n, err)
 	}
 	if err != nil {
 		f.Close()
 		return extentFile{}, err
 	}
-	return extentFile{File: f, number: n, seed: seed}, nil
+	return extent, nil
 }
 
-func (c *Config) verifyExtent(f vfs.File, n uint64) (seed uint32, err error) {
+// verifyExtent checks the header and the length, and fills in the rest of f.
+func (c *Config) verifyExtent(f *extentFile) error {
+	n := f.number
 	start := makePos(n, 0)
 	page := make([]byte, pageSize)
 	if err := c.read(f, page, start); err != nil {
-		return 0, err
+		return err
 	}
 	h, seed, ok := decodeExtentHeader(page)
 	switch {
 	case !ok:
-		return 0, c.damage(start, "the extent's header is not valid")
+		return c.damage(start, "the extent's header is not valid")
 	case h.version > FormatVersion:
-		return 0, fmt.Errorf("%w: %s has version %d, and this keelq reads up to %d; run the release that wrote it, or a later one",
+		return fmt.Errorf("%w: %s has version %d, and this keelq reads up to %d; run the release that wrote it, or a later one",
 			ErrNewerFormat, c.extentPath(n), h.version, FormatVersion)
 	case h.storeID != c.StoreID:
-		return 0, &DamageError{Path: c.extentPath(n), remedy: remedyPath,
+		return &DamageError{Path: c.extentPath(n), remedy: remedyPath,
 			Problem: fmt.Sprintf("the extent belongs to another queue manager (store %x, not %x)", h.storeID, c.StoreID)}
 	case int(h.pages) != c.ExtentPages:
-		return 0, fmt.Errorf("LogFilePages is %d, but %s was made with %d; set it back to %[3]d, since the size of a log's extents is fixed when it is created",
+		return fmt.Errorf("LogFilePages is %d, but %s was made with %d; set it back to %[3]d, since the size of a log's extents is fixed when it is created",
 			c.ExtentPages, c.extentPath(n), h.pages)
 	case h.number != n:
-		return 0, c.damage(start, "the file holds extent %s", ExtentName(h.number))
+		return c.damage(start, "the file holds extent %s", ExtentName(h.number))
 	}
 	size, err := f.Size()
 	if err != nil {
-		return 0, fmt.Errorf("measure log extent: %w", err)
+		return fmt.Errorf("measure log extent: %w", err)
 	}
 	if size < c.extentSize() {
-		return 0, c.damage(makePos(n, size), "the file ends here, but should have %d bytes", c.extentSize())
+		return c.damage(makePos(n, size), "the file ends here, but should have %d bytes", c.extentSize())
 	}
-	return seed, nil
+	f.seed, f.version = seed, h.version
+	return nil
 }
 
 // checkOwnership refuses an extent of another store, format or size. Other
@@ -177,23 +181,23 @@ func writeDurably(f vfs.File, b []byte, offset int64) error {
 }
 
 // stamp makes f extent n. The new salt disowns whatever frames it holds.
-func (c *Config) stamp(f vfs.File, n uint64) error {
+func (c *Config) stamp(f vfs.File, n uint64, version uint32) error {
 	var salt [8]byte
 	_, _ = rand.Read(salt[:]) // never fails
-	h := extentHeader{version: FormatVersion, storeID: c.StoreID, number: n, salt: le.Uint64(salt[:]), pages: uint32(c.ExtentPages)}
+	h := extentHeader{version: version, storeID: c.StoreID, number: n, salt: le.Uint64(salt[:]), pages: uint32(c.ExtentPages)}
 	return writeDurably(f, h.encode(), 0)
 }
 
 // createExtent makes extent n out of new disk space, unless stop is closed
 // first. The folder is still to be synced.
-func (c *Config) createExtent(n uint64, stop <-chan struct{}) error {
+func (c *Config) createExtent(n uint64, version uint32, stop <-chan struct{}) error {
 	draft := c.path(draftName)
 	f, err := c.FS.Create(draft)
 	if err != nil {
 		return err
 	}
 	if err = c.fill(f, stop); err == nil {
-		err = c.stamp(f, n)
+		err = c.stamp(f, n, version)
 	}
 	if err = errors.Join(err, f.Close()); err == nil {
 		err = c.FS.Rename(draft, c.extentPath(n))
@@ -234,7 +238,7 @@ var errUnfit = errors.New("not fit for reuse")
 
 // reuseExtent turns the file called name into extent n, taking no new disk
 // space. The folder is still to be synced.
-func (c *Config) reuseExtent(name string, n uint64) error {
+func (c *Config) reuseExtent(name string, n uint64, version uint32) error {
 	f, err := c.FS.Open(c.path(name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return errUnfit
@@ -246,7 +250,7 @@ func (c *Config) reuseExtent(name string, n uint64) error {
 		err = errUnfit
 	}
 	if err == nil {
-		err = c.stamp(f, n)
+		err = c.stamp(f, n, version)
 	}
 	if err = errors.Join(err, f.Close()); err != nil || c.TwoFiles {
 		return err

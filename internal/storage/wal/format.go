@@ -5,8 +5,12 @@ import (
 	"hash/crc32"
 )
 
-// FormatVersion is the version of the layouts in this file.
-const FormatVersion = 1
+const (
+	// FormatVersion is the highest version of an extent. All have the layouts in this file.
+	FormatVersion = 2
+	// From overlapVersion on, several frames of an extent may be in flight at once.
+	overlapVersion = 2
+)
 
 var (
 	le         = binary.LittleEndian

@@ -65,7 +65,7 @@ func newRig(t *testing.T, seed uint64, tweak func(*Config)) *rig {
 		tweak(&r.cfg)
 	}
 	var err error
-	r.cursor, err = Create(r.cfg)
+	r.cursor, err = Create(r.cfg, FormatVersion)
 	r.must(err)
 	return r
 }

@@ -6,7 +6,7 @@
 //
 // Recovery rests on four rules, which docs/internals/format-log.md explains:
 //
-//  1. One frame is in flight at a time, so only the last frame can be torn.
+//  1. A frame names the position before which all had been synced, and is reported only after all before it.
 //  2. A page that has been synced is not written again until its extent is reused.
 //  3. A file gets its S name only after its header and all its pages are durable.
 //  4. The last frame of an extent is written only when the next extent exists.
@@ -35,11 +35,11 @@ type Record struct {
 }
 
 // Hooks tell the log's owner what happens. Any may be nil. They run on the
-// log's goroutines with none of its locks held, and may call any method that
+// log's goroutines, or in WriteNow, with none of its locks held, and may call any method that
 // does not wait for those goroutines: all but Close, Advance and CheckFiles.
 type Hooks struct {
-	// Durable follows each sync of appended data, and Advance, before the next
-	// batch is taken. positions, valid only during the call, are the starts of
+	// Durable follows each sync of appended data, and Advance, in the order of the
+	// log and one call at a time. positions, valid only during the call, are the starts of
 	// the records that the write completed, in Append order; there are none in
 	// the middle of a large record. A replay from resume sees every record not
 	// yet reported.
@@ -70,6 +70,7 @@ const (
 // Log is an open recovery log. Open, Replay and Start are called in turn; all
 // else may be called concurrently.
 type Log struct {
+	writer    *writer   // fixed by Start
 	lastWrite lastWrite // the writer's alone
 
 	cfg   Config
@@ -100,6 +101,8 @@ type Log struct {
 	nameChecks   []chan error // callers of awaitNameCheck
 	advancing    bool         // the rest of the current extent is being given up
 	writingSince time.Time
+	loan         loan
+	version      uint32 // of the extents that are made from now on
 
 	inventory
 	window
@@ -134,6 +137,7 @@ func Open(cfg Config) (*Log, error) {
 		wakeNoter:    make(chan struct{}, 1),
 		noterDone:    make(chan struct{}),
 		committed:    AllCommitted,
+		version:      FormatVersion,
 		holds:        newHolds(),
 		wakeWriter:   make(chan struct{}, 1),
 		wakePreparer: make(chan struct{}, 1),
@@ -172,8 +176,24 @@ func (l *Log) AppendPromised(promised int64, h Header, parts ...[]byte) {
 		l.incoming.push(entry{Header: h, size: size, cost: cost}, parts)
 		l.queuedCost += cost - promised
 	}
+	borrowed := l.loan.taken
 	l.mu.Unlock()
-	wake(l.wakeWriter)
+	if !borrowed {
+		wake(l.wakeWriter)
+	}
+}
+
+// SetVersion sets the format version, at most FormatVersion, of the extents that are made from now on.
+func (l *Log) SetVersion(version int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.version = uint32(min(version, FormatVersion))
+}
+
+func (l *Log) nextVersion() uint32 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.version
 }
 
 // AllCommitted is the committed index of a log without replicas: whatever is

@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,7 +17,7 @@ import (
 // startEmpty creates and starts a log outside any rig.
 func startEmpty(t testing.TB, cfg Config, hooks Hooks) (*Log, Cursor) {
 	t.Helper()
-	cursor, err := Create(cfg)
+	cursor, err := Create(cfg, FormatVersion)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -104,47 +103,6 @@ func TestSizesAroundEveryBoundary(t *testing.T) {
 		r.must(r.log.Close())
 		if open := r.disk.OpenFiles(); open != 0 {
 			r.t.Errorf("%d files are open after Close", open)
-		}
-	})
-}
-
-func TestCommitTakesOneToTwoWrites(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const write, appenders, commits = 5 * time.Millisecond, 8, 40
-		disk := simdisk.New(1)
-		var mu sync.Mutex
-		var waiting []chan struct{}
-		l, _ := startEmpty(t, testConfig(disk), Hooks{Durable: func(positions []Pos, _ Cursor) {
-			mu.Lock()
-			defer mu.Unlock()
-			for range positions {
-				close(waiting[0])
-				waiting = waiting[1:]
-			}
-		}})
-		defer l.Close()
-		onSync(disk, func() error { time.Sleep(write); return nil })
-
-		var group sync.WaitGroup
-		for i := range appenders {
-			group.Go(func() {
-				for range commits {
-					time.Sleep(time.Duration(i) * 600 * time.Microsecond)
-					began, done := time.Now(), make(chan struct{})
-					mu.Lock()
-					waiting = append(waiting, done)
-					l.Append(Header{}, []byte("commit"))
-					mu.Unlock()
-					<-done
-					if took := time.Since(began); took < write || took > 2*write {
-						t.Errorf("a commit took %v", took)
-					}
-				}
-			})
-		}
-		group.Wait()
-		if s := l.Status(); s.Records != appenders*commits || s.Writes > 2*commits+2 {
-			t.Errorf("%d records took %d writes", s.Records, s.Writes)
 		}
 	})
 }
@@ -355,12 +313,12 @@ func TestCreateRefusesAUsedLog(t *testing.T) {
 	inRig(t, nil, func(r *rig) {
 		r.must(r.log.Close())
 		var err error
-		r.cursor, err = Create(r.cfg) // started, but never written
+		r.cursor, err = Create(r.cfg, FormatVersion) // started, but never written
 		r.must(err)
 		r.must(r.start())
 		r.put(1)
 		r.must(r.log.Close())
-		_, err = Create(r.cfg)
+		_, err = Create(r.cfg, FormatVersion)
 		wantError(r.t, err, ErrNotEmpty, "S0000000.LOG")
 		r.must(r.start())
 	})

@@ -106,7 +106,7 @@ func (l *Log) addExtent() error {
 	}
 	reused, err := l.reuseAs(n)
 	if err == nil && !reused {
-		err = l.cfg.createExtent(n, l.stop)
+		err = l.cfg.createExtent(n, l.nextVersion(), l.stop)
 	}
 	if err == nil {
 		err = l.syncFolder()
@@ -138,7 +138,7 @@ func (l *Log) reuseAs(n uint64) (bool, error) {
 		if name == "" {
 			return false, err
 		}
-		err = l.cfg.reuseExtent(name, n)
+		err = l.cfg.reuseExtent(name, n, l.nextVersion())
 		if errors.Is(err, errUnfit) {
 			if err = l.delete(name); err == nil {
 				continue

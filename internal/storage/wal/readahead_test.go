@@ -12,7 +12,7 @@ import (
 func TestAReaderGivesWhatReadAtDoesInFewerReads(t *testing.T) {
 	disk := simdisk.New(1)
 	cfg := Config{FS: disk, Dir: "/log", ExtentPages: 64, Primaries: 16, BufferPages: 16}
-	start, err := Create(cfg)
+	start, err := Create(cfg, FormatVersion)
 	if err != nil {
 		t.Fatal(err)
 	}

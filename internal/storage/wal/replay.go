@@ -7,9 +7,16 @@ import (
 
 // tail is what Replay found at the end of the log.
 type tail struct {
-	pos   Pos    // of the last frame; 0 if Replay read none
-	frame []byte // that frame as it was read, which may have been from the cache alone
-	torn  bool
+	// unproven are the last frames, as they were read. No other vouches for them, so they
+	// may be in the cache alone.
+	unproven []pages
+	torn     bool
+}
+
+// pages are bytes of an extent, and their place.
+type pages struct {
+	pos   Pos
+	bytes []byte
 }
 
 // Replay delivers each whole record from the cursor on, and finds the end of
@@ -33,7 +40,7 @@ func (l *Log) Replay(from Cursor, fn func(Record) error) error {
 		return err
 	}
 	if w.last.pos != 0 {
-		l.tail = tail{pos: w.last.pos, frame: w.lastFrame}
+		l.tail = tail{unproven: w.unproven}
 	} else if err := w.checkReached(); err != nil {
 		return err
 	}

@@ -11,7 +11,7 @@ import (
 func (l *Log) Start(h Hooks) error {
 	l.mu.Lock()
 	ready := l.phase == replayed && l.holds.hasRestart()
-	w := &writer{log: l, at: l.resume, epoch: l.resume.epoch + 1}
+	w := &writer{log: l, synced: l.resume, packer: packer{at: l.resume, epoch: l.resume.epoch + 1, extentSize: l.cfg.extentSize()}}
 	l.mu.Unlock()
 	if !ready {
 		return errors.New("wal: Start must follow Replay and a Restart hold, once")
@@ -22,7 +22,7 @@ func (l *Log) Start(h Hooks) error {
 	}
 
 	l.mu.Lock()
-	l.hooks, l.phase, l.tail.frame = h, running, nil
+	l.writer, l.hooks, l.phase, l.tail.unproven = w, h, running, nil
 	l.openWindow()
 	l.mu.Unlock()
 	n := &noter{log: l, file: l.noted}
@@ -39,9 +39,8 @@ func (l *Log) settle(w *writer) error {
 	if err := l.cfg.FS.SyncDir(l.cfg.Dir); err != nil {
 		return err
 	}
-	// No other frame vouches for the last, so it may be in the cache alone.
-	if l.tail.pos != 0 {
-		if err := l.cfg.ensureOnDisk(l.tail.frame, l.tail.pos); err != nil {
+	if frames := l.tail.unproven; len(frames) > 0 {
+		if err := l.cfg.ensureOnDisk(frames...); err != nil {
 			return err
 		}
 	}
@@ -50,24 +49,24 @@ func (l *Log) settle(w *writer) error {
 	// to complete. A mark overwrites that page, but one is written only after
 	// data, or restarts would use up a full log.
 	l.mu.Lock()
-	mark := job{space: l.frameSpace(), committed: l.committed}
+	mark := job{space: l.frameSpace(l.end), committed: l.committed}
 	due := l.needsMark && mark.space > 0
 	l.mu.Unlock()
 	if due {
 		return w.write(mark)
 	}
-	if err := l.cfg.ensureOnDisk(zeros[:pageSize], w.at.Pos); err != nil {
+	if err := l.cfg.ensureOnDisk(pages{w.synced.Pos, zeros[:pageSize]}); err != nil {
 		return err
 	}
 	return w.openExtent()
 }
 
-// ensureOnDisk makes the disk itself hold b at p. After a kill, a sync is
+// ensureOnDisk makes the disk itself hold the pages, which are all in one extent. After a kill, a sync is
 // enough. After a failed sync the cache calls the pages clean, and they must be
 // written again. But they may also have been confirmed, and then a write would
 // put them at risk; so they are written only if the disk turns out to lack them.
-func (c *Config) ensureOnDisk(b []byte, p Pos) error {
-	f, err := c.openExtent(p.Extent(), c.FS.Open)
+func (c *Config) ensureOnDisk(all ...pages) error {
+	f, err := c.openExtent(all[0].pos.Extent(), c.FS.Open)
 	if err != nil {
 		return err
 	}
@@ -78,12 +77,15 @@ func (c *Config) ensureOnDisk(b []byte, p Pos) error {
 	if err := f.DropCache(); err != nil {
 		return err
 	}
-	stored := make([]byte, len(b))
-	if err := c.read(f, stored, p); err != nil {
-		return err
+	for _, p := range all {
+		stored := make([]byte, len(p.bytes))
+		err := c.read(f, stored, p.pos)
+		if err == nil && !bytes.Equal(stored, p.bytes) {
+			err = writeDurably(f, p.bytes, p.pos.Offset())
+		}
+		if err != nil {
+			return err
+		}
 	}
-	if bytes.Equal(stored, b) {
-		return nil
-	}
-	return writeDurably(f, b, p.Offset())
+	return nil
 }

@@ -27,6 +27,7 @@ func (w *writer) keepNamed() error {
 	if w.extent.File == nil || !w.log.cfg.isStray(w.extent) {
 		return nil
 	}
+	w.overlap.writing.Wait() // so that the copy has their frames
 	n := w.extent.number
 	err := w.log.putBack(w.extent)
 	if err == nil {
@@ -34,6 +35,16 @@ func (w *writer) keepNamed() error {
 		w.extent, err = w.log.cfg.openExtent(n, w.log.cfg.FS.Open)
 	}
 	return err
+}
+
+func (w *writer) answerNameChecks(asked []chan error) {
+	err := w.keepNamed()
+	if err != nil {
+		w.namedAt = time.Time{} // so that the next write looks too
+	}
+	for _, done := range asked {
+		done <- err
+	}
 }
 
 // openNext comes before the frame that leads to extent n, which must then exist.
@@ -183,7 +194,7 @@ func (l *Log) awaitNameCheck() error {
 func (l *Log) makeAgain(n uint64) error {
 	err := vfs.MkdirAll(l.cfg.FS, l.cfg.Dir)
 	if err == nil {
-		err = l.cfg.createExtent(n, nil)
+		err = l.cfg.createExtent(n, l.nextVersion(), nil)
 	}
 	if err == nil {
 		err = l.syncFolder()

@@ -20,10 +20,10 @@ type walker struct {
 	chained bool   // at.previous is known
 	records assembler
 
-	last      frameHeader // the last good frame
-	lastFrame []byte
-	dataEnd   Pos  // of the last frame with a body
-	torn      bool // the log ends in a frame of which only a part was written
+	last     frameHeader // the last good frame
+	unproven []pages     // it, and those before it that it does not vouch for
+	dataEnd  Pos         // of the last frame with a body
+	torn     bool        // the log ends in writes of which only a part reached the disk
 
 	extent  *reader
 	ahead   []byte // bytes of extent, from aheadAt on
@@ -48,13 +48,23 @@ func (w *walker) walk(stop Pos) error {
 		if err := w.records.add(&h, frame, w.extent.seed); err != nil {
 			return err
 		}
-		w.last, w.lastFrame = h, append(w.lastFrame[:0], frame...)
+		w.keep(h, frame)
 		w.at.Pos, w.at.previous, w.at.epoch, w.chained = h.following(w.log.cfg.extentSize()), h.sum, h.epoch, true
 		if h.length > 0 {
 			w.dataEnd = w.at.Pos
 		}
 	}
 	return nil
+}
+
+// keep makes a frame the last.
+func (w *walker) keep(h frameHeader, frame []byte) {
+	var buffer []byte
+	for len(w.unproven) > 0 && w.unproven[0].pos < h.durable {
+		buffer = w.unproven[0].bytes
+		w.unproven = slices.Delete(w.unproven, 0, 1)
+	}
+	w.last, w.unproven = h, append(w.unproven, pages{h.pos, append(buffer[:0], frame...)})
 }
 
 // frameAt returns the frame at p, or nil if no whole frame is there.
@@ -176,6 +186,7 @@ func (w *walker) seekWitness(p Pos, limit int64) error {
 		if ok && h.durable > w.at.Pos {
 			return w.log.cfg.damage(w.at.Pos, "no valid frame is here, but the frame at %v shows that one had been confirmed", p)
 		}
+		w.torn = w.torn || ok // it was in flight together with the missing one
 		if !ok && w.strayedTo(p) {
 			return w.log.cfg.damage(w.at.Pos, "no valid frame is here, but one that belongs here or later lies at %v", p)
 		}

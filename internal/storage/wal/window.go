@@ -60,10 +60,10 @@ func (l *Log) roomBelow(limit uint64) int64 {
 	return room + l.cfg.extentSize() - l.end.Offset()
 }
 
-// frameSpace is the size of the largest frame that may be written now.
-func (l *Log) frameSpace() int64 {
-	space := l.cfg.extentSize() - l.end.Offset()
-	if l.end.Extent()+1 == l.nextExtent() {
+// frameSpace is the size of the largest frame that may be written at p now.
+func (l *Log) frameSpace(p Pos) int64 {
+	space := l.cfg.extentSize() - p.Offset()
+	if p.Extent()+1 == l.nextExtent() {
 		space -= pageSize
 	}
 	return min(space, int64(l.cfg.BufferPages)*pageSize)

@@ -7,7 +7,7 @@ import (
 
 const (
 	// idleDelay is how long the log must be quiet before a mark vouches for its
-	// last frame. Sooner, marks would get in the way of commits.
+	// last frames. Sooner, marks would get in the way of commits.
 	idleDelay = 200 * time.Millisecond
 	slowWrite = time.Second
 
@@ -16,22 +16,22 @@ const (
 	maxIdleEntries     = 1024
 )
 
-// writer is the state of the one goroutine that writes frames.
+// writer decides when frames are written, and reports them in order. It belongs to its own
+// goroutine, or while that sleeps to a committer that has borrowed it.
 type writer struct {
-	log     *Log
-	extent  extentFile
-	next    extentFile // open while the last frame of extent is written
-	at      Cursor     // the next frame
-	epoch   uint32
-	work    queue
-	buffer  []byte
-	idle    *time.Timer
-	yielder yielder
-	namedAt time.Time // when the extent was last seen under its name
+	log    *Log
+	packer packer
+	extent extentFile
+	next   extentFile // open while the last frame of extent is written
+	synced Cursor     // after the last frame that has been reported
 
-	completed []Pos  // the records that the last frame completed
-	splitPos  Pos    // where the record that is partly written starts
-	splitFrom Cursor // and its first frame
+	own     flight // for a write that the writer waits for
+	overlap overlap
+
+	alarm    alarm
+	yielder  yielder
+	syncedAt time.Time
+	namedAt  time.Time // when the extent was last seen under its name
 }
 
 // job is one frame to write.
@@ -60,78 +60,91 @@ func (w *writer) run() {
 	}
 }
 
-// loop writes until the log is closed or has failed. There is no timer before a
-// write: each takes whatever arrived during the last.
+// loop writes until the log is closed or has failed. No timer comes before a write
+// that finds the disk idle: it takes whatever arrived during the last.
 func (w *writer) loop() error {
 	l := w.log
-	for quiet := false; ; {
+	for {
+		if err := w.land(); err != nil {
+			return err
+		}
+		now := time.Now()
+		spare, notBefore := w.nextFlight(now)
+		flying := w.overlap.busy()
+
 		l.mu.Lock()
 		if asked := l.nameChecks; len(asked) > 0 {
 			l.nameChecks = nil
 			l.mu.Unlock()
-			err := w.keepNamed()
-			if err != nil {
-				w.namedAt = time.Time{} // so that the next write looks too
-			}
-			for _, done := range asked {
-				done <- err
-			}
+			w.answerNameChecks(asked)
 			continue
 		}
-		j, found := w.nextJob(quiet)
-		failed, ending, stuck := l.failure != nil, l.phase == closing, !l.preparing()
-		markDue := l.needsMark && !quiet
+		j, found := job{}, false
+		if !flying || spare != nil && len(l.advances) == 0 {
+			j, found = w.nextJob(now)
+		}
+		failed, ending, stuck := l.failure != nil, l.phase == closing && !flying, !l.preparing()
+		var wakeAt time.Time
+		switch markAt := w.syncedAt.Add(idleDelay); {
+		case found:
+		case flying && !(w.packer.work.empty() && l.incoming.empty()):
+			wakeAt = notBefore
+		case !flying && l.needsMark && now.Before(markAt):
+			wakeAt, l.loan.offered = markAt, !failed && !ending && w.suitsLoan()
+		}
 		l.mu.Unlock()
 
 		switch {
 		case failed:
 			return nil
+		case found && j.data && spare != nil:
+			if err := w.launch(spare, j); err != nil {
+				return err
+			}
 		case found:
 			if err := w.write(j); err != nil {
 				return err
 			}
-			if quiet && !j.data {
-				w.shrink()
-			}
-			quiet = false
 			// Let those just confirmed run first. They would otherwise wait for this
 			// thread's processor throughout the next sync, and miss that write.
-			if len(w.completed) > 1 {
+			if len(w.own.completed) > 1 {
 				w.yielder.yield()
 			}
-		case ending && w.work.empty():
+		case ending && w.packer.work.empty():
 			return w.keepNamed()
 		case ending && stuck:
 			return fmt.Errorf("%w for the records that were still queued", ErrNoRoom)
 		default:
-			quiet = w.sleep(markDue)
+			w.sleep(wakeAt)
 		}
 	}
 }
 
 // nextJob decides what to write now, if anything. l.mu is held.
-func (w *writer) nextJob(quiet bool) (job, bool) {
-	l := w.log
-	j := job{space: l.frameSpace(), committed: l.committed}
-	if w.work.bytes < j.space || w.work.empty() {
-		w.work.absorb(&l.incoming)
+func (w *writer) nextJob(now time.Time) (job, bool) {
+	l, work, at := w.log, &w.packer.work, w.packer.at.Pos
+	j := job{space: l.frameSpace(at), committed: l.committed}
+	if work.bytes < j.space || work.empty() {
+		work.absorb(&l.incoming)
 	}
-	if len(l.advances) > 0 && !w.work.started {
+	if len(l.advances) > 0 && !work.started {
 		if l.advancing = true; l.room() < 0 {
 			l.answerAdvances(fmt.Errorf("cannot move to the next extent: %w; try again after a checkpoint", ErrNoRoom))
 		}
 	}
 	j.seal = l.advancing
-	j.data = !j.seal && !w.work.empty()
-	mark := l.needsMark && (quiet || l.phase == closing)
+	j.data = !j.seal && !work.empty()
+	mark := l.needsMark && !w.overlap.busy() && (now.Sub(w.syncedAt) >= idleDelay || l.phase == closing)
 	if j.space == 0 || !j.seal && !j.data && !mark {
 		return j, false
 	}
-	l.claimed = l.end.Extent()
-	if j.seal || l.end.Offset()+j.space == l.cfg.extentSize() {
+	l.claimed = at.Extent()
+	if j.seal || at.Offset()+j.space == l.cfg.extentSize() {
 		l.claimed++
 	}
-	l.writingSince = time.Now()
+	if l.writingSince.IsZero() {
+		l.writingSince = now
+	}
 	return j, true
 }
 
@@ -143,102 +156,80 @@ func (l *Log) answerAdvances(err error) {
 	l.advances, l.advancing = nil, false
 }
 
-// sleep waits to be woken. If timed, it gives up after idleDelay and says so.
-func (w *writer) sleep(timed bool) (quiet bool) {
-	if !timed {
-		<-w.log.wakeWriter
-		return false
-	}
-	if w.idle == nil {
-		w.idle = time.NewTimer(idleDelay)
-	} else {
-		w.idle.Reset(idleDelay)
-	}
+// sleep waits to be woken, which the end of a write in flight does too, or until that time.
+func (w *writer) sleep(until time.Time) {
 	select {
 	case <-w.log.wakeWriter:
-		w.idle.Stop()
-		return false
-	case <-w.idle.C:
-		return true
+	case <-w.alarm.set(until):
+		w.alarm.rang()
 	}
+	w.log.recall()
 }
 
-func (w *writer) shrink() {
-	if len(w.buffer) > maxIdleBufferBytes {
-		w.buffer = nil
-	}
-	if w.work.empty() && cap(w.work.entries) > maxIdleEntries {
-		w.work, w.completed = queue{}, nil
-	}
-}
-
-// write writes and syncs one frame, and reports it.
+// write writes and syncs one frame while none is in flight, and reports it.
 func (w *writer) write(j job) error {
-	l := w.log
+	f := &w.own
+	if err := w.fill(f, j); err != nil {
+		return err
+	}
+	f.write(w.extent.File)
+	if !j.data {
+		w.shrink()
+	}
+	return w.report(f)
+}
+
+// fill makes f the next frame.
+func (w *writer) fill(f *flight, j job) error {
 	if err := w.openExtent(); err != nil {
 		return err
 	}
-	h := frameHeader{previous: w.at.previous, epoch: w.epoch, pos: w.at.Pos, durable: w.at.Pos, committed: j.committed}
-	if j.seal {
-		h.flags = flagSealed
+	w.packer.pack(f, j, w.synced.Pos, w.extent.seed)
+	if f.leavesExtent() {
+		return w.openNext(f.after.Pos.Extent())
 	}
-	w.completed = w.completed[:0]
-	var spent int64
-	if j.data {
-		spent = w.pack(&h, w.reserve(min(j.space, roundUpToPage(frameHeaderSize+w.work.bytes)), j.space))
-	}
-	frame := w.reserve(h.size(), j.space)
-	h.finish(frame, w.extent.seed)
+	return nil
+}
 
-	next := h.following(l.cfg.extentSize())
-	moved := next.Extent() != h.pos.Extent()
-	if moved {
-		if err := w.openNext(next.Extent()); err != nil {
-			return err
-		}
+// report follows the sync of a frame, and of all before it.
+func (w *writer) report(f *flight) error {
+	l, h, moved := w.log, &f.header, f.leavesExtent()
+	if f.err != nil {
+		return fmt.Errorf("write at %v: %w", h.pos, f.err)
 	}
-
-	began := time.Now()
-	if err := writeDurably(w.extent.File, frame, h.pos.Offset()); err != nil {
-		return fmt.Errorf("write at %v: %w", h.pos, err)
-	}
-	took := time.Since(began)
-	l.lastWrite = lastWrite{h.size(), took}
-
-	if began.Sub(w.namedAt) >= nameCheckInterval || moved {
+	if f.began.Sub(w.namedAt) >= nameCheckInterval || moved {
 		// A mark or a seal confirms nothing, and the owner may yet save the extent's work.
 		if err := w.keepNamed(); err == nil {
-			w.namedAt = began
-		} else if j.data {
+			w.namedAt = f.began
+		} else if f.data {
 			return err
 		}
 	}
-	w.at = Cursor{Pos: next, proven: next, previous: h.sum, epoch: w.epoch}
-	resume := w.at
-	if w.work.started {
-		resume = w.splitFrom
-		resume.proven = next
+	if f.data {
+		w.overlap.pace.note(f.took, h.durable < h.pos)
 	}
+	w.synced, w.syncedAt = f.after, f.began.Add(f.took)
+	l.lastWrite = lastWrite{h.size(), f.took}
 
 	l.mu.Lock()
-	l.end, l.resume, l.needsMark = next, resume, len(w.completed) > 0
+	l.end, l.resume, l.needsMark = f.after.Pos, f.resume, len(f.completed) > 0
 	if l.needsMark {
-		l.recordsEnd = next
+		l.recordsEnd = l.end
 		wake(l.wakeNoter)
 	}
-	l.queuedCost -= spent
-	l.writingSince, l.advancing = time.Time{}, false
-	l.counters.addWrite(&h, len(w.completed), took)
+	l.queuedCost -= f.spent
+	l.writingSince, l.advancing = w.overlap.since(), false
+	l.counters.addWrite(h, len(f.completed), f.took)
 	if moved {
 		l.moveWindow()
 	}
 	l.mu.Unlock()
 
-	if (j.data || j.seal) && l.hooks.Durable != nil {
-		l.hooks.Durable(w.completed, resume)
+	if (f.data || h.flags&flagSealed != 0) && l.hooks.Durable != nil {
+		l.hooks.Durable(f.completed, f.resume)
 	}
-	if took > slowWrite && l.hooks.SlowWrite != nil {
-		l.hooks.SlowWrite(took)
+	if f.took > slowWrite && l.hooks.SlowWrite != nil {
+		l.hooks.SlowWrite(f.took)
 	}
 	if moved {
 		w.leaveExtent()
@@ -246,54 +237,25 @@ func (w *writer) write(j job) error {
 	return nil
 }
 
-// reserve returns size bytes of the buffer, which grows as far as it is needed.
-func (w *writer) reserve(size, most int64) []byte {
-	if int64(len(w.buffer)) < size {
-		w.buffer = make([]byte, min(2*size, most))
+func (w *writer) shrink() {
+	w.own.shrink()
+	for _, f := range w.overlap.spare {
+		f.shrink()
 	}
-	return w.buffer[:size]
-}
-
-// pack fills the body of frame from the queue, and returns the cost that this pays off.
-func (w *writer) pack(h *frameHeader, frame []byte) (spent int64) {
-	q, at := &w.work, frameHeaderSize
-	for !q.empty() && (q.started || len(frame)-at >= recordHeaderSize) {
-		e, continued, began := &q.entries[q.entry], q.started, at
-		if !continued {
-			w.splitPos, w.splitFrom = h.pos+Pos(at), w.at
-			q.takeHeader(frame[at:], w.splitPos, w.extent.seed)
-			at += recordHeaderSize
-		}
-		n := q.takePayload(frame[at:])
-		at += n
-		if continued {
-			h.carried = uint32(n)
-		}
-		if q.started {
-			// The record pays as it goes, or Room would count its written part twice.
-			share := int64(at - began)
-			if began == frameHeaderSize {
-				share += frameHeaderSize
-			}
-			e.cost -= share
-			spent += share
-			break
-		}
-		spent += e.cost
-		w.completed = append(w.completed, w.splitPos)
+	if work := &w.packer.work; work.empty() && cap(work.entries) > maxIdleEntries {
+		*work = queue{}
 	}
-	h.length = uint32(at - frameHeaderSize)
-	return spent
 }
 
 func (w *writer) openExtent() (err error) {
 	if w.extent.File == nil {
-		w.extent, err = w.log.cfg.openExtent(w.at.Pos.Extent(), w.log.cfg.FS.Open)
+		w.extent, err = w.log.cfg.openExtent(w.synced.Pos.Extent(), w.log.cfg.FS.Open)
 	}
 	return err
 }
 
 func (w *writer) closeExtent() {
+	w.overlap.closeFiles()
 	if w.extent.File != nil {
 		w.extent.Close() // all that was confirmed has been synced
 		w.extent = extentFile{}
@@ -313,9 +275,32 @@ func (w *writer) leaveExtent() {
 	w.closeExtent()
 	w.extent, w.next, w.namedAt = w.next, extentFile{}, time.Time{}
 	if l.hooks.NewExtent != nil {
-		l.hooks.NewExtent(w.at.Pos.Extent())
+		l.hooks.NewExtent(w.synced.Pos.Extent())
 	}
 	l.mu.Lock()
 	l.answerAdvances(nil)
 	l.mu.Unlock()
 }
+
+// alarm is a timer that is never put off, since moving one for each write would wake a thread.
+// Whoever it wakes too early sets it again.
+type alarm struct {
+	timer *time.Timer
+	at    time.Time // zero unless it is running
+}
+
+// set has the alarm ring at that time or before. The zero time asks for nothing.
+func (a *alarm) set(at time.Time) <-chan time.Time {
+	switch {
+	case at.IsZero():
+		return nil
+	case a.timer == nil:
+		a.timer, a.at = time.NewTimer(time.Until(at)), at
+	case a.at.IsZero() || at.Before(a.at):
+		a.timer.Reset(time.Until(at))
+		a.at = at
+	}
+	return a.timer.C
+}
+
+func (a *alarm) rang() { a.at = time.Time{} }

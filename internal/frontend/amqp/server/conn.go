@@ -40,12 +40,14 @@ type conn struct {
 	// ctx ends, through abort, when the connection cannot go on.
 	ctx   context.Context
 	abort context.CancelCauseFunc
+	ended chan error // from readToEnd
 
 	// Only the reading goroutine uses these.
 	reader     *frame.Reader
 	parser     frame.Parser
 	deadlineAt time.Time // when the read deadline was last moved
 	now        int64     // Unix milliseconds, as of the last read
+	alone      *put      // to be submitted when the turn is over
 
 	// These are fixed by the handshake.
 	engine      *engine.Session
@@ -83,7 +85,7 @@ type conn struct {
 func newConn(s *Server, socket net.Conn) *conn {
 	c := &conn{
 		server: s, socket: socket, reader: frame.NewReader(quickReader(socket), maxHandshakeFrame), frameSize: frame.MinMaxSize,
-		sessions: map[uint16]*session{}, transactions: map[uint64]*transaction{},
+		sessions: map[uint16]*session{}, transactions: map[uint64]*transaction{}, ended: make(chan error, 1),
 	}
 	c.ctx, c.abort = context.WithCancelCause(s.ctx)
 	c.turnOver.L = &c.mu
@@ -118,12 +120,8 @@ func (c *conn) serve() {
 	})
 	err := c.handshake()
 	if err == nil {
-		var attending sync.WaitGroup
-		finished := make(chan struct{})
-		attending.Go(func() { c.attend(finished) })
-		err = c.shutDown(c.read())
-		close(finished)
-		attending.Wait()
+		go c.readToEnd()
+		err = c.attend()
 	}
 	c.abort(err)
 	<-interrupted
@@ -145,6 +143,13 @@ func (c *conn) setReadDeadline(t time.Time) {
 	}
 }
 
+// readToEnd reads the connection and then shuts it down, unless it is relieved.
+func (c *conn) readToEnd() {
+	if err := c.read(); !errors.Is(err, errRelieved) {
+		c.ended <- c.shutDown(err)
+	}
+}
+
 // read handles frames, and returns why there will be no more.
 func (c *conn) read() error {
 	idle := c.server.options.IdleTimeout
@@ -159,6 +164,11 @@ func (c *conn) read() error {
 			c.beginTurn()
 			err = c.handleBuffered(f)
 			c.endTurn()
+		}
+		if p := c.alone; p != nil {
+			if c.alone = nil; c.lead(p) {
+				return errRelieved
+			}
 		}
 		switch cause := c.aborted(); {
 		case cause != nil:

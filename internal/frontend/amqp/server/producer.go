@@ -91,19 +91,26 @@ func (l *producerLink) put(d arrival, payload []byte, err error) {
 	}
 	switch {
 	case err != nil:
+		p.submitted(err)
 	case len(l.waiting) > 0:
 		l.wait(p)
-		return
+	case p.isAlone():
+		l.conn.alone = p
 	default:
-		if err = p.submit(engine.NoWait); errors.Is(err, engine.ErrWouldWait) {
-			l.wait(p)
-			return
+		if err = p.submit(engine.NoWait); err != nil || d.tx != nil {
+			p.submitted(err)
 		}
 	}
-	if err != nil || d.tx != nil {
-		p.err = err
-		p.handle()
+}
+
+// submitted follows a first attempt that done does not follow.
+func (p *put) submitted(err error) {
+	if errors.Is(err, engine.ErrWouldWait) {
+		p.link.wait(p)
+		return
 	}
+	p.err = err
+	p.handle()
 }
 
 // jmsPriority is the default of JMS.

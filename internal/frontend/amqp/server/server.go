@@ -75,6 +75,7 @@ type Server struct {
 	stop                context.CancelCauseFunc
 	listening, handling sync.WaitGroup
 	lateAcks            lateAcks
+	relief              relief
 	// While few puts are under way, the log's writer confirms them itself. The more
 	// processors there are to do that beside it, the fewer count as few.
 	putsUnderWay atomic.Int64
@@ -99,7 +100,7 @@ func New(m *engine.Manager, o Options) *Server {
 	s := &Server{
 		manager: m, options: o, inbound: newBudget(o.TransferMemory), outbound: newBudget(o.TransferMemory),
 		containers: map[string]container{}, reported: map[string]time.Time{},
-		lateAcks: lateAcks{delay: ackDelay}, fewPuts: int64(max(1, 64/runtime.GOMAXPROCS(0))),
+		lateAcks: lateAcks{delay: ackDelay}, relief: relief{delay: reliefDelay}, fewPuts: int64(max(1, 64/runtime.GOMAXPROCS(0))),
 	}
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	return s

@@ -74,8 +74,8 @@ func (m *mailbox) deliver() bool {
 	return len(events) > 0
 }
 
-// attend takes the turns that no frame from the client starts.
-func (c *conn) attend(finished <-chan struct{}) {
+// attend takes the turns that no frame from the client starts, and returns why the connection has ended.
+func (c *conn) attend() error {
 	ended := c.engine.Done()
 	for {
 		select {
@@ -85,8 +85,8 @@ func (c *conn) attend(finished <-chan struct{}) {
 		case <-ended:
 			ended = nil
 			c.abort(c.engine.Err())
-		case <-finished:
-			return
+		case err := <-c.ended:
+			return err
 		}
 	}
 }

@@ -93,7 +93,8 @@ func New(seed uint64) *Disk {
 // the operation. A sync covers only what was written before its hook began.
 //
 // The pages of a failed Sync stay readable but never become durable, until
-// DropCache forgets them or they are written again.
+// DropCache forgets them or they are written again. The failure is also that of the
+// next Sync of each File that was open on the same file.
 func (d *Disk) SetHook(hook func(Op) error) { d.hook.Store(&hook) }
 
 // SetCapacity sets the size of the disk, which may be less than is in use.

@@ -59,6 +59,7 @@ type file struct {
 	name     string
 	writable bool
 	closed   bool
+	told     int // of the node's failures
 }
 
 // change runs an operation that alters the file.
@@ -155,7 +156,15 @@ func (f *file) Sync() error {
 			c.applyTo(&n.durable)
 			return true
 		})
-		return hookErr
+		if hookErr != nil {
+			n.failures = append(n.failures, hookErr)
+		}
+		// As on Linux, each open file hears of a failure once, whichever met it.
+		if f.told == len(n.failures) {
+			return nil
+		}
+		f.told = len(n.failures)
+		return n.failures[f.told-1]
 	})
 }
 

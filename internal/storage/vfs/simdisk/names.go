@@ -23,6 +23,7 @@ type node struct {
 	claimed         int64    // the leading bytes that have disk space, in whole pages
 	holders         int      // its name and its handles
 	locked          bool
+	failures        []error // of its syncs
 }
 
 func newFolder() *node {
@@ -157,7 +158,7 @@ func (m *machine) findOrMakeFile(name string) (*node, error) {
 func (d *Disk) newHandle(n *node, name string, writable bool) vfs.File {
 	n.holders++
 	d.openFiles++
-	return &file{disk: d, node: n, name: name, writable: writable}
+	return &file{disk: d, node: n, name: name, writable: writable, told: len(n.failures)}
 }
 
 // Create implements vfs.FS.
