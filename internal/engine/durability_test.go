@@ -219,6 +219,7 @@ func TestCheckpointTriggers(t *testing.T) {
 				// So that puts share their writes. A page for each would use up the primaries.
 				testkit.SlowSyncs(r.Disk, "/log", time.Microsecond)
 				c.work(r)
+				time.Sleep(time.Second / 4) // on the bubble's clock, for the rests that a checkpoint takes
 				synctest.Wait()
 				if got := r.Status().Checkpoints; got != c.want {
 					t.Errorf("%d checkpoints, want %d", got, c.want)

@@ -38,12 +38,13 @@ func (k *checkpointer) take(o checkpointOptions) error {
 	point := manifest.Point()
 	k.images.bare = &media.Point{Index: cut.Index, Resume: manifest.Resume.Pos}
 	manifestBytes, runs := k.Budget.ManifestBytes(), k.Budget.Manifest.NewRuns(0)
-	// Gentle while there are commits to spare, and nobody is waiting for the room.
-	full := k.Budget.Disk.Full() != nil
-	pressed := o.last || spill || full || k.Log.InUse() > k.Budget.Primary()/2 || k.State.Persistent.Bytes > k.Config.TailMemory
+	busy := changes > 0 && !o.last && k.Budget.Disk.Full() == nil
 	options := checkpoint.Options{
 		Now: began, Log: k.Log, Damaged: k.damage.untouchable(), Eager: o.last, Quick: o.quick, Spill: spill,
-		Loan: k.Budget.BeginCheckpoint(), Last: k.Catalog.BackoutQueues(), Gentle: changes > 0 && !pressed, Busy: changes > 0 && !o.last && !full,
+		Loan: k.Budget.BeginCheckpoint(), Last: k.Catalog.BackoutQueues(), Busy: busy,
+	}
+	if busy {
+		options.Gentle = k.hasTime
 	}
 
 	result, err := k.writeRuns(cut, options, o.checkFiles)
@@ -72,6 +73,14 @@ func (k *checkpointer) take(o checkpointOptions) error {
 	k.Running, k.Failure, k.Last = false, err, time.Now()
 	k.planNext(&result, err)
 	return err
+}
+
+// hasTime reports whether the room that this checkpoint frees can be done without for now.
+// It takes the lock.
+func (k *checkpointer) hasTime() bool {
+	k.Monitor.Lock()
+	defer k.Monitor.Unlock()
+	return k.Monitor.Stopped() == nil && !k.Budget.CheckpointIsLate()
 }
 
 func (k *checkpointer) writeRuns(cut *state.Cut, options checkpoint.Options, checkFiles bool) (result checkpoint.Result, err error) {

@@ -125,6 +125,16 @@ func (b *Budget) CheckpointWanted() bool {
 	return b.checkpointAwaited || b.view.State.Persistent.Bytes > b.Disk.left/2 && b.Disk.full == nil || b.ShouldSpill()
 }
 
+// leastRoomToRest is about what producers at full speed log during a few dozen of a checkpoint's rests.
+const leastRoomToRest = 4 << 20
+
+// CheckpointIsLate reports whether work is waiting for the running checkpoint to end, or soon will be.
+func (b *Budget) CheckpointIsLate() bool {
+	waiting := b.checkpointAwaited || b.Log.HasDemand() || b.Disk.GrowthWanted() || b.Manifest.wanted > 0
+	return waiting || b.ShouldSpill() || b.view.Log.Room() < max(b.limits.Primary/4, leastRoomToRest) ||
+		b.Disk.needed() > b.Disk.left/8*7 || b.view.State.Persistent.Slots > b.maxSlots()/4*3
+}
+
 // BeginCheckpoint returns the part of the reserve that it may compact into, which is what
 // nothing admitted needs. On a full disk it might otherwise have no room to begin in.
 func (b *Budget) BeginCheckpoint() (loan int64) {

@@ -75,6 +75,8 @@ func (l *Load) StateBytes() int64 {
 	return stored.Bytes + stored.Messages*record.ImageItemSize + l.claimed.Persistent + l.IDBytes()
 }
 
+func (l *Load) maxSlots() int { return 3 * max(l.limits.CheckpointRecords, 50_000) }
+
 func (l *Load) tailBytes() int64 {
 	tails := l.view.State.Persistent
 	return tails.Bytes + int64(tails.Messages)*checkpoint.MessageOverhead

@@ -118,7 +118,7 @@ func (l *Log) admit(r *Request, logBytes int, persistent int64, backlog Backlog)
 		r.forBuffer = true
 		return ErrNotYet
 	}
-	if l.load.view.State.Persistent.Slots > 3*max(limits.CheckpointRecords, 50_000) {
+	if l.load.view.State.Persistent.Slots > l.load.maxSlots() {
 		return l.load.awaitCheckpoint()
 	}
 	reserved := l.reserved + r.Reserving

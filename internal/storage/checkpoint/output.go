@@ -7,47 +7,15 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"time"
 
 	"github.com/keelq/keelq/internal/storage/segment"
 	"github.com/keelq/keelq/internal/storage/vfs"
-)
-
-// A log write that shares the disk waits behind all that a checkpoint has given it,
-// so a checkpoint syncs every paceBytes. A gentle one syncs every gentleBytes, frees
-// gentleCut at a time, since freeing can mean discarding, and rests after each.
-const (
-	paceBytes   = 2 << 20
-	gentleBytes = 256 << 10
-	gentleCut   = 1 << 20
-	// maxGentleFree bounds that, since the next checkpoint has to wait for it.
-	maxGentleFree = 128 << 20
-	gentleRest    = 500 * time.Microsecond
 )
 
 // output is the queue file being written.
 type output struct {
 	*segment.Writer
 	file *pacedFile
-}
-
-type pacedFile struct {
-	vfs.File
-	unsynced int
-	gentle   bool
-}
-
-func (f *pacedFile) WriteAt(b []byte, offset int64) (int, error) {
-	if f.unsynced >= paceBytes || f.gentle && f.unsynced+len(b) > gentleBytes && f.unsynced > 0 {
-		if err := f.Sync(); err != nil {
-			return 0, err
-		}
-		if f.unsynced = 0; f.gentle {
-			time.Sleep(gentleRest)
-		}
-	}
-	f.unsynced += len(b)
-	return f.File.WriteAt(b, offset)
 }
 
 func (w *writer) openFile() error {
@@ -79,7 +47,8 @@ func (w *writer) openFile() error {
 	}
 	w.written = append(w.written, next)
 	paced := &pacedFile{File: f, gentle: w.gentle}
-	w.out = &output{segment.NewWriter(paced, next.ID, next.Size), paced}
+	w.out = &output{&w.encoder, paced}
+	w.out.Reset(paced, next.ID, next.Size)
 	return nil
 }
 
@@ -149,17 +118,4 @@ func (w *writer) discardFiles() {
 func (s *Store) discard(rel string) bool {
 	err := s.fs.Remove(s.abs(rel))
 	return err == nil || errors.Is(err, fs.ErrNotExist)
-}
-
-// remove removes a file that no manifest names, and reports whether it has gone.
-func (s *Store) remove(f File) bool {
-	if s.gentleLeft -= f.Size; s.gentleLeft >= 0 && f.Size > gentleCut {
-		if open, err := s.fs.Open(s.abs(f.Path)); err == nil {
-			for size := f.Size - gentleCut; size > 0 && open.Truncate(size) == nil; size -= gentleCut {
-				time.Sleep(gentleRest)
-			}
-			_ = open.Close() // the removal below deals with whatever is left
-		}
-	}
-	return s.discard(f.Path)
 }

@@ -25,8 +25,8 @@ type Options struct {
 	Damaged map[object.ID]bool
 	// Eager rewrites sparse files without waiting to see if they drain.
 	Eager bool
-	// Gentle takes longer over compaction, so as to delay commits less.
-	Gentle bool
+	// Gentle, if not nil, is asked at each step whether to take longer, so as to delay commits less.
+	Gentle func() bool
 	// Busy takes longer over freeing files, for the same reason.
 	Busy bool
 	// Quick rewrites nothing.
@@ -58,10 +58,9 @@ func (s *Store) Write(cut *state.Cut, o Options) (Result, error) {
 	if err := s.undoFailures(cut); err != nil {
 		return result, err
 	}
-	gentle := false
 	attempt := func(jobs []job, toReserve bool) error {
 		w := s.newWriter(o.Log, &result, toReserve)
-		w.gentle = gentle
+		w.gentle = o.Gentle
 		err := w.run(jobs)
 		s.litter = append(s.litter, w.litter...)
 		return err
@@ -73,7 +72,6 @@ func (s *Store) Write(cut *state.Cut, o Options) (Result, error) {
 	if !o.Quick {
 		due, result.MoreToReclaim = s.findSparse(cut, &o)
 		chosen := choose(due, math.MaxInt64)
-		gentle = o.Gentle && len(chosen) > 0
 		if err := attempt(plan(cut, chosen, o.Damaged), false); !errors.Is(err, vfs.ErrNoSpace) {
 			result.MoreToReclaim = result.MoreToReclaim || len(chosen) < len(due)
 			return result, err
@@ -116,10 +114,12 @@ func (s *Store) Write(cut *state.Cut, o Options) (Result, error) {
 
 // writer is one attempt at a checkpoint's files.
 type writer struct {
-	store             *Store
-	log               *replay.Reader
-	result            *Result
-	toReserve, gentle bool
+	store     *Store
+	log       *replay.Reader
+	result    *Result
+	toReserve bool
+	gentle    func() bool
+	encoder   segment.Writer // for each file in turn
 
 	runs    map[*state.LaneCut][]state.Run // each lane's runs, if the attempt succeeds
 	written []File

@@ -10,9 +10,9 @@ import (
 	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
-// writeBufferSize is how much a Writer gathers for one write. Content of this
-// size or more is written from where it lies.
-const writeBufferSize = 256 << 10
+// writeBufferSize is how much a Writer gathers for one write. Writes end at multiples
+// of it, so that no page is written twice. Long content is written from where it lies.
+const writeBufferSize = 128 << 10
 
 // Writer appends runs to a file. It buffers, and never syncs. After an error
 // every call fails, and the runs not yet flushed are lost.
@@ -36,6 +36,11 @@ type Writer struct {
 // NewWriter writes to f, which a Store will know as file, from offset on.
 func NewWriter(f vfs.File, file FileID, offset int64) *Writer {
 	return &Writer{file: f, id: file, flushed: offset}
+}
+
+// Reset is NewWriter, with the memory of w, which may be the zero value.
+func (w *Writer) Reset(f vfs.File, file FileID, offset int64) {
+	w.file, w.id, w.flushed, w.buffer, w.err, w.begun = f, file, offset, w.buffer[:0], nil, false
 }
 
 // Offset is where the next byte goes.
@@ -171,12 +176,24 @@ func (w *Writer) writeBlock(b []byte) block {
 }
 
 func (w *Writer) write(b []byte) {
-	if len(w.buffer)+len(b) > writeBufferSize && w.Flush() != nil {
-		return
+	if room := int(writeBufferSize - w.Offset()%writeBufferSize); len(b) >= room {
+		w.gather(b[:room])
+		_ = w.Flush() // the error stays
+		whole := (len(b) - room) / writeBufferSize * writeBufferSize
+		w.writeOut(b[room:][:whole])
+		b = b[room+whole:]
 	}
-	if len(b) >= writeBufferSize {
-		w.writeOut(b)
-		return
+	w.gather(b)
+}
+
+// gather grows the buffer at most twice, where append would copy it a dozen times.
+func (w *Writer) gather(b []byte) {
+	if need := len(w.buffer) + len(b); need > cap(w.buffer) {
+		size := writeBufferSize
+		if need <= size/16 {
+			size /= 16
+		}
+		w.buffer = slices.Grow(w.buffer, size-len(w.buffer))
 	}
 	w.buffer = append(w.buffer, b...)
 }

@@ -71,6 +71,7 @@ func TestFileActsLikeAByteSlice(t *testing.T) {
 			case 3:
 				check(t, f.Sync())
 			case 4:
+				check(t, f.WriteBack())
 				check(t, f.DropCache())
 			case 5, 6:
 				n, err := f.ReadAt(b, int64(offset))

@@ -12,6 +12,18 @@ func (f osFile) Sync() error {
 	})
 }
 
+func (f osFile) WriteBack() error {
+	err := f.control("write back", func(fd uintptr) error {
+		return uninterrupted(func() error {
+			return unix.SyncFileRange(int(fd), 0, 0, unix.SYNC_FILE_RANGE_WAIT_BEFORE|unix.SYNC_FILE_RANGE_WRITE)
+		})
+	})
+	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, unix.EPERM) {
+		return f.Sync() // some sandboxes lack the call, or forbid it
+	}
+	return err
+}
+
 func (f osFile) Allocate(size int64) error {
 	if size == 0 {
 		return nil // fallocate refuses an empty range

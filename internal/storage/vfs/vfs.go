@@ -55,6 +55,10 @@ type File interface {
 	// Sync makes the bytes and the length durable. After it has failed, the
 	// unsynced bytes may stay readable without ever reaching the disk.
 	Sync() error
+	// WriteBack waits for the bytes that it last sent to the disk, and sends those written
+	// since, so that a later Sync has little to do. It promises no durability. Its error
+	// must be treated as that of Sync, which will not repeat it.
+	WriteBack() error
 	// Allocate extends the file to at least size bytes, and claims their disk
 	// space so that writing them cannot meet a full disk.
 	Allocate(size int64) error

@@ -168,6 +168,9 @@ func (f *file) Sync() error {
 	})
 }
 
+// WriteBack promises nothing, and a power cut may keep any unsynced page anyway.
+func (f *file) WriteBack() error { return f.whileOpen("write back", func() error { return nil }) }
+
 func (f *file) DropCache() error {
 	return f.whileOpen("drop cache", func() error {
 		n := f.node
