@@ -377,10 +377,11 @@ func (s *script) checkpoint() {
 	cut := &s.state.Freeze(func(*object.Def) bool { return false }).Objects[0]
 	for i := range cut.Lanes {
 		lane := &cut.Lanes[i]
-		ref := segment.Ref{Queue: 1, Lane: uint8(lane.ID), Count: uint32(len(lane.Tail))}
-		for _, m := range lane.Tail {
-			ref.First, ref.Last, ref.Bytes = cmp.Or(ref.First, m.Seq), m.Seq, ref.Bytes+int64(m.Size)
-			s.indexes[lane.ID] = append(s.indexes[lane.ID], EntryOf(lane.ID, m.Seq, &m.Slot))
+		ref := segment.Ref{Queue: 1, Lane: uint8(lane.ID)}
+		for seq, m := range lane.Survivors {
+			ref.Count++
+			ref.First, ref.Last, ref.Bytes = cmp.Or(ref.First, seq), seq, ref.Bytes+int64(m.Size)
+			s.indexes[lane.ID] = append(s.indexes[lane.ID], EntryOf(lane.ID, seq, m))
 		}
 		lane.Tail, lane.Runs = nil, append(lane.Runs, state.NewRun(ref))
 	}

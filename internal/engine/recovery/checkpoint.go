@@ -2,9 +2,11 @@ package recovery
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
@@ -13,9 +15,6 @@ import (
 	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
-// installBatch is how many queues take over their new runs in one hold of the lock.
-const installBatch = 512
-
 type checkpointOptions struct {
 	last       bool // of an orderly stop
 	quick      bool
@@ -23,7 +22,7 @@ type checkpointOptions struct {
 }
 
 // take is one checkpoint: a cut, its runs, the manifest, and only then the freeing of log and
-// files. It holds the lock only to take the cut and to install its runs.
+// files. It holds the lock only to take the cut and to install its runs, a few queues at a time.
 func (k *checkpointer) take(o checkpointOptions) error {
 	began, changes := time.Now(), k.changes()
 	k.Running, k.dueAt, k.changesAtCut = true, time.Time{}, k.Pipeline.Changes()
@@ -32,11 +31,11 @@ func (k *checkpointer) take(o checkpointOptions) error {
 
 	spill := k.Budget.ShouldSpill() && !o.last
 	saved := func(d *object.Def) bool { return o.last && k.Commits.SavesAtStop(d) }
-	cut := k.State.Freeze(func(d *object.Def) bool { return spill || saved(d) })
+	cut := k.State.BeginCut(func(d *object.Def) bool { return spill || saved(d) })
 	manifest := checkpoint.Manifest{StoreID: k.StoreID, Resume: k.Pipeline.Resume(), Clean: o.last, Cut: cut, Log: k.Config.Shape()}
 	k.Commits.Describe(&manifest)
 	point := manifest.Point()
-	k.images.bare = &media.Point{Index: cut.Index, Resume: manifest.Resume.Pos}
+	k.images.cut(point)
 	manifestBytes, runs := k.Budget.ManifestBytes(), k.Budget.Manifest.NewRuns(0)
 	busy := changes > 0 && !o.last && k.Budget.Disk.Full() == nil
 	options := checkpoint.Options{
@@ -46,14 +45,14 @@ func (k *checkpointer) take(o checkpointOptions) error {
 	if busy {
 		options.Gentle = k.hasTime
 	}
+	k.State.FillCut(monitor.Paced(k.Monitor, k.State.Objects()))
 
 	result, err := k.writeRuns(cut, options, o.checkFiles)
 	if err != nil {
 		k.State.Abandon()
 	} else {
 		k.Budget.Manifest.AddRuns(runs)
-		k.install(cut, point, began)
-		manifest.Media = k.images.catalog(cut)
+		manifest.Media = k.install(cut, point, began)
 		err = k.writeManifest(manifest, saved)
 	}
 	if err == nil {
@@ -100,18 +99,19 @@ func (k *checkpointer) writeRuns(cut *state.Cut, options checkpoint.Options, che
 	return result, err
 }
 
-func (k *checkpointer) install(cut *state.Cut, point *media.Point, began time.Time) {
-	for i := range cut.Objects {
-		oc := &cut.Objects[i]
-		k.State.Install(oc)
+// install returns what the cut's manifest is to say of media recovery.
+func (k *checkpointer) install(cut *state.Cut, point *media.Point, began time.Time) media.Catalog {
+	images := map[object.ID]*media.Image{}
+	for oc := range monitor.Paced(k.Monitor, slices.Values(cut.Objects)) {
+		k.State.Install(&oc)
 		k.Moved(oc.Def.ID)
-		k.images.installed(oc, point, began.UnixMilli())
-		if i%installBatch == installBatch-1 {
-			k.Monitor.Yield()
+		if image := k.images.installed(&oc, point, began.UnixMilli()); image != nil {
+			images[oc.Def.ID] = image
 		}
 	}
 	k.reader.fromLog = nil
 	k.Monitor.Broadcast()
+	return media.Catalog{Archived: k.Log.ArchiveMarks(), Images: images}
 }
 
 func (k *checkpointer) writeManifest(manifest checkpoint.Manifest, saved func(*object.Def) bool) (err error) {

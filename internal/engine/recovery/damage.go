@@ -67,7 +67,13 @@ func runsOf(queues ...*catalog.Queue) (refs []segment.Ref) {
 	return refs
 }
 
-func (p *Parts) allRuns() []segment.Ref { return runsOf(slices.Collect(p.Catalog.Queues())...) }
+// allRuns releases the lock between batches of queues.
+func (p *Parts) allRuns() (refs []segment.Ref) {
+	for q := range monitor.Paced(p.Monitor, p.Catalog.Queues()) {
+		refs = append(refs, runsOf(q)...)
+	}
+	return refs
+}
 
 // found takes what has been found in queue files by anyone but a reader of the queue. It may
 // release the lock.
@@ -155,10 +161,11 @@ func (d *damage) mend(q *catalog.Queue) {
 // untouchable lists the queues whose runs a checkpoint must not rewrite.
 func (d *damage) untouchable() map[object.ID]bool {
 	ids := map[object.ID]bool{}
-	for id, q := range d.images.queues {
-		if q.Damage() != nil || q.rebuilding {
-			ids[id] = true
-		}
+	for q := range d.Catalog.Damaged() {
+		ids[q.Def.ID] = true
+	}
+	for _, q := range d.images.rebuilding {
+		ids[q.Def.ID] = true
 	}
 	return ids
 }

@@ -5,9 +5,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/engine/config"
-	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
-	"github.com/keelq/keelq/internal/storage/media"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
@@ -20,7 +18,6 @@ type holds struct {
 	restartFrom  wal.Pos // the oldest that a restart needs
 	transactions map[uint64]wal.Holder
 
-	inManifest  map[object.ID]*media.Image
 	mediaHolder wal.Holder
 	mediaFrom   wal.Pos // 0 if no image holds the log
 }
@@ -29,7 +26,7 @@ type holds struct {
 func (h *holds) published(manifest *checkpoint.Manifest) {
 	h.Log.SetVersion(record.LevelOf(manifest.Cut.Members))
 	before := h.transactions
-	h.transactions, h.restartFrom, h.inManifest = map[uint64]wal.Holder{}, manifest.Resume.Pos, manifest.Media.Images
+	h.transactions, h.restartFrom = map[uint64]wal.Holder{}, manifest.Resume.Pos
 	for _, tx := range manifest.Cut.Open {
 		holder, held := before[tx.ID]
 		if !held {
@@ -42,38 +39,23 @@ func (h *holds) published(manifest *checkpoint.Manifest) {
 		delete(before, tx.ID)
 		h.transactions[tx.ID], h.restartFrom = holder, min(h.restartFrom, tx.Pieces[0])
 	}
-	h.holdImages()
+	h.holdImages(h.images.oldest)
 	h.Log.Hold(wal.Holder{Kind: wal.Restart}, manifest.Resume.Pos)
 	for _, holder := range before {
 		h.Log.Release(holder)
 	}
 }
 
-// holdImages keeps the log for the images in the manifest and those in memory. The
-// holder is named after the queue that needs the oldest extent.
-func (h *holds) holdImages() {
-	var from wal.Pos
-	var oldest *queue
-	consider := func(q *queue, image *media.Image) {
-		if image == nil {
-			return
-		}
-		// Of two that need the same extent, the one with messages is the one to name.
-		at := image.From()
-		if from == 0 || at.Extent() < from.Extent() || at.Extent() == from.Extent() && q != nil && (oldest == nil || q.Stored.Bytes > oldest.Stored.Bytes) {
-			from, oldest = at, q
-		}
-	}
-	for id, image := range h.inManifest {
-		consider(h.images.queues[id], image)
-	}
-	for _, q := range h.images.queues {
-		consider(q, q.image)
+// holdImages keeps the log for all images, in the manifest or in memory. The holder is
+// named after the queue that needs the oldest extent.
+func (h *holds) holdImages(oldest oldestImage) {
+	if q := oldest.queue; q != nil && h.images.queues[q.Def.ID] == nil {
+		oldest.queue = nil
 	}
 	before := h.mediaHolder
-	if h.mediaHolder, h.mediaFrom = (wal.Holder{}), from; from != 0 {
-		h.mediaHolder = h.images.strategy.mediaHolder(oldest)
-		h.Log.Hold(h.mediaHolder, from)
+	if h.mediaHolder, h.mediaFrom = (wal.Holder{}), oldest.from; oldest.from != 0 {
+		h.mediaHolder = h.images.strategy.mediaHolder(oldest.queue)
+		h.Log.Hold(h.mediaHolder, oldest.from)
 	}
 	if before != h.mediaHolder && before != (wal.Holder{}) {
 		h.Log.Release(before)

@@ -1,12 +1,17 @@
 package recovery
 
 import (
+	"iter"
+	"maps"
+
 	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/media"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/state"
+	"github.com/keelq/keelq/internal/storage/wal"
 )
 
 // images knows, for each queue, from where the log could rebuild it.
@@ -16,8 +21,12 @@ type images struct {
 	queues   map[object.ID]*queue
 	// bare is the last cut without its open transactions, which is all that a queue
 	// defined after it needs.
-	bare  *media.Point
-	bytes int64 // of log that images and syncpoints have taken since the start
+	bare *media.Point
+	// oldest is among the images of the last cut's manifest, and those taken since that cut.
+	oldest oldestImage
+	// rebuilding are the queues that are so marked.
+	rebuilding []*queue
+	bytes      int64 // of log that images and syncpoints have taken since the start
 }
 
 // queue is a queue with its images.
@@ -30,6 +39,31 @@ type queue struct {
 	imageBytes     int64 // images.bytes, when image was taken
 	rebuilding     bool
 }
+
+// oldestImage is the one that needs the oldest extent, among those that it has been shown.
+type oldestImage struct {
+	from  wal.Pos // 0 if there is none
+	queue *queue  // nil if it has been deleted
+}
+
+func (o *oldestImage) consider(q *queue, image *media.Image) {
+	if image == nil {
+		return
+	}
+	// Of two that need the same extent, the one with messages is the one to name.
+	at := image.From()
+	if o.from == 0 || at.Extent() < o.from.Extent() || at.Extent() == o.from.Extent() && q != nil && (o.queue == nil || q.Stored.Bytes > o.queue.Stored.Bytes) {
+		o.from, o.queue = at, q
+	}
+}
+
+// cut follows the beginning of one.
+func (im *images) cut(point *media.Point) {
+	im.bare, im.oldest = &media.Point{Index: point.Index, Resume: point.Resume}, oldestImage{}
+}
+
+// all yields the queues, and releases the lock between batches of them.
+func (im *images) all() iter.Seq[*queue] { return monitor.Paced(im.Monitor, maps.Values(im.queues)) }
 
 // defined returns the queue if it was known already.
 func (im *images) defined(of *catalog.Queue) (known *queue) {
@@ -49,6 +83,17 @@ func (im *images) restore(manifest *checkpoint.Manifest) {
 		if q := im.queues[id]; q != nil && q.image != nil {
 			q.image = manifest.Media.Images[id]
 		}
+	}
+}
+
+// survey finds the oldest image anew, for the manifest of the start.
+func (im *images) survey(manifest *checkpoint.Manifest) {
+	im.oldest = oldestImage{}
+	for id, image := range manifest.Media.Images {
+		im.oldest.consider(im.queues[id], image)
+	}
+	for _, q := range im.queues {
+		im.oldest.consider(q, q.image)
 	}
 }
 
@@ -77,30 +122,25 @@ func (im *images) anyLacking() bool {
 func (im *images) adopt(q *queue, image *media.Image) {
 	if q.image == nil || image.Index >= q.image.Index {
 		q.image, q.earlier, q.imageBytes = image, q.atCut, im.bytes
+		im.oldest.consider(q, image)
 	}
 }
 
-// installed follows the installing of an object's part of a cut.
-func (im *images) installed(oc *state.ObjectCut, point *media.Point, now int64) {
-	switch q := im.queues[oc.Def.ID]; {
+// installed follows the installing of an object's part of a cut. It returns the image for
+// the cut's manifest, or nil.
+func (im *images) installed(oc *state.ObjectCut, point *media.Point, now int64) *media.Image {
+	q := im.queues[oc.Def.ID]
+	switch {
 	case q == nil:
+		return nil
 	case im.strategy.keeps(q.Def):
 		q.atCut = media.At(point, oc, now)
 		im.strategy.installed(q)
 	default:
 		q.image, q.atCut, q.earlier = nil, nil, nil
 	}
-}
-
-// catalog is what the manifest of a cut says of media recovery.
-func (im *images) catalog(cut *state.Cut) media.Catalog {
-	c := media.Catalog{Archived: im.Log.ArchiveMarks(), Images: map[object.ID]*media.Image{}}
-	for i := range cut.Objects {
-		if id := cut.Objects[i].Def.ID; im.of(id) != nil {
-			c.Images[id] = im.of(id)
-		}
-	}
-	return c
+	im.oldest.consider(q, q.image)
+	return q.image
 }
 
 // holdsEarlier reports whether the present image keeps all the log that the earlier

@@ -44,8 +44,8 @@ func (l imaged) takeImage(w *imageWriter, q *queue, point *media.Image) error {
 		l.Meter.Image.Add(time.Since(began))
 		l.images.adopt(q, &image)
 		q.imageBytes = imageBytes
-		if from := l.holds.mediaFrom; from == 0 || image.From() < from {
-			l.holds.holdImages()
+		if from := l.holds.mediaFrom; from == 0 || image.From().Extent() < from.Extent() {
+			l.holds.holdImages(oldestImage{image.From(), q})
 		}
 	}
 	return err

@@ -30,6 +30,7 @@ func (r *Recovery) Begin(replayed int) error {
 	if err := r.strategy.resume(); err != nil {
 		return err
 	}
+	r.images.survey(manifest)
 	r.holds.published(manifest)
 	r.checkpoints.claimManifest()
 	err = r.Log.Start(wal.Hooks{

@@ -95,7 +95,7 @@ func (l *linear) describe(s *space.Shortage) {
 }
 
 func (l *linear) takeFreeImages() {
-	for _, q := range l.images.queues {
+	for q := range l.images.all() {
 		if q.hasFreeImage() {
 			l.images.adopt(q, q.atCut)
 		}
@@ -116,7 +116,7 @@ func (l *linear) record(ctx context.Context, ids []object.ID) (failed error) {
 
 func (l *linear) dueWork(now time.Time) (at time.Time, work func() error) {
 	var due []*queue
-	for _, q := range l.images.queues {
+	for q := range l.images.all() {
 		when := l.imageDueAt(q, now)
 		if at = earliest(at, when); !when.IsZero() && !when.After(now) {
 			due = append(due, q)

@@ -11,6 +11,7 @@ import (
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine/catalog"
 	"github.com/keelq/keelq/internal/engine/config"
+	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
@@ -132,8 +133,14 @@ type rebuildJob struct {
 func (r *rebuilder) rebuild(ctx context.Context, queues []*queue) (jobs []*rebuildJob, err error) {
 	for _, q := range queues {
 		q.rebuilding = true // checkpoints leave its runs alone from now on
-		defer func() { q.rebuilding = false }()
 	}
+	r.images.rebuilding = queues
+	defer func() {
+		for _, q := range queues {
+			q.rebuilding = false
+		}
+		r.images.rebuilding = nil
+	}()
 	err = r.checkpoints.between(ctx, func() error {
 		r.files.putBackStrays()
 		for _, q := range queues {
@@ -155,7 +162,7 @@ func (r *rebuilder) rebuild(ctx context.Context, queues []*queue) (jobs []*rebui
 					}
 				}
 			})
-			for _, job := range jobs {
+			for job := range monitor.Paced(r.Monitor, slices.Values(jobs)) {
 				r.install(job)
 			}
 			return nil

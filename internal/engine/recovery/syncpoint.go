@@ -12,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
@@ -130,7 +131,9 @@ func (s *syncpoints) take() error {
 		return err
 	default:
 		s.Meter.Image.Add(time.Since(began))
-		s.adopt(s.manifest)
+		var images map[object.ID]*media.Image
+		s.Monitor.Unlocked(func() { images = imagesAt(s.manifest, time.Now().UnixMilli()) })
+		s.adopt(s.manifest, images)
 		s.warnIfLarge(s.progress.Bytes + s.progress.Messages*record.ImageItemSize/2 + s.Budget.ManifestBytes() + s.Budget.IDBytes())
 	}
 	s.completeIn, s.manifest, s.progress = extent+1, nil, media.Syncpoint{}
@@ -225,12 +228,13 @@ func (s *syncpoints) copyPieces(open []state.TxCut, extent uint64) (moved []stat
 
 // copyState logs the messages of the syncpoint's cut that are still there, and its end.
 func (s *syncpoints) copyState() (err error) {
-	objects := slices.SortedFunc(slices.Values(s.manifest.Cut.Objects), func(a, b state.ObjectCut) int { return cmp.Compare(a.Def.ID, b.Def.ID) })
+	var objects []*state.ObjectCut
+	s.Monitor.Unlocked(func() { objects = s.manifest.Cut.ByID() })
 	w := s.newWriter(s.Monitor.Serving(), int(s.Budget.Log.SyncpointPiece()))
 	w.admit, w.progress = s.admit, &s.progress
 	resume := s.progress
-	for i := range objects {
-		id := objects[i].Def.ID
+	for oc := range monitor.Paced(s.Monitor, slices.Values(objects)) {
+		id := oc.Def.ID
 		q, after := s.Catalog.Queue(id), record.Key{}
 		if id == resume.Queue {
 			after = resume.Key
@@ -238,7 +242,7 @@ func (s *syncpoints) copyState() (err error) {
 		if q == nil || id < resume.Queue || q.Damage() != nil && !s.canRebuild(q) {
 			continue
 		}
-		if err := w.copyQueue(q, media.At(&media.Point{}, &objects[i], 0), after); err != nil {
+		if err := w.copyQueue(q, media.At(&media.Point{}, oc, 0), after); err != nil {
 			return err
 		}
 	}
@@ -249,13 +253,12 @@ func (s *syncpoints) copyState() (err error) {
 }
 
 // adopt makes a whole syncpoint the image of every queue.
-func (s *syncpoints) adopt(manifest *checkpoint.Manifest) {
-	now := time.Now().UnixMilli()
-	images := imagesAt(manifest, now)
-	definedSince := &media.Image{Point: manifest.Point(), Taken: manifest.Resume.Pos, Time: now}
+func (s *syncpoints) adopt(manifest *checkpoint.Manifest, images map[object.ID]*media.Image) {
+	definedSince := &media.Image{Point: manifest.Point(), Taken: manifest.Resume.Pos, Time: time.Now().UnixMilli()}
 	for id, q := range s.images.queues {
 		if !q.Temporary() {
 			q.image = cmp.Or(images[id], definedSince)
+			s.images.oldest.consider(q, q.image)
 		}
 	}
 	if s.images.bare.Resume < manifest.Resume.Pos {
@@ -294,7 +297,7 @@ func (s *syncpoints) resume() error {
 	}
 	if last.Complete {
 		s.completeIn = extent + 1
-		s.adopt(manifest)
+		s.adopt(manifest, imagesAt(manifest, time.Now().UnixMilli()))
 		return nil
 	}
 	stored := state.Restore(manifest.Cut).Stored

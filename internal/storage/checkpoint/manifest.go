@@ -12,7 +12,6 @@
 package checkpoint
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -159,20 +158,10 @@ func readMember(r *wire.Reader, m *Manifest) {
 	m.Cut.Members, m.HardState, m.History = roster.ReadMembership(r, 1), roster.ReadHardState(r), uint32(r.Uvarint())
 }
 
-// byID orders a cut's objects, so that the same state always has the same bytes.
-func byID(cut *state.Cut) []*state.ObjectCut {
-	objects := make([]*state.ObjectCut, len(cut.Objects))
-	for i := range objects {
-		objects[i] = &cut.Objects[i]
-	}
-	slices.SortFunc(objects, func(a, b *state.ObjectCut) int { return cmp.Compare(a.Def.ID, b.Def.ID) })
-	return objects
-}
-
 // | clock | queues: id, (fingerprint 16, time since the one before) |
 func appendWindows(b []byte, m *Manifest) []byte {
 	cut := m.Cut
-	queues := slices.DeleteFunc(byID(cut), func(oc *state.ObjectCut) bool { return oc.IDs.Len() == 0 })
+	queues := slices.DeleteFunc(cut.ByID(), func(oc *state.ObjectCut) bool { return oc.IDs.Len() == 0 })
 	b = wire.AppendUvarints(b, uint64(cut.Clock), uint64(len(queues)))
 	for _, oc := range queues {
 		b = oc.IDs.Append(wire.AppendUvarints(b, uint64(oc.Def.ID)))
@@ -200,7 +189,7 @@ func readWindows(r *wire.Reader, m *Manifest) {
 //	lane: | id 1 | next sequence | live set | runs: reference, live messages, live bytes |
 func appendObjects(b []byte, m *Manifest) []byte {
 	b = wire.AppendUvarints(b, uint64(len(m.Cut.Objects)))
-	for _, oc := range byID(m.Cut) {
+	for _, oc := range m.Cut.ByID() {
 		b = appendObject(b, oc)
 	}
 	return b

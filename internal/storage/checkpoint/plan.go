@@ -141,8 +141,8 @@ func lanesWithTails(cut *state.Cut) (n int64) {
 }
 
 func planLane(lc *state.LaneCut, sparse map[segment.FileID]bool, tiny int64, mayRewrite bool) (rewrite []bool, bytes int64) {
-	for i := range lc.Tail {
-		bytes += int64(lc.Tail[i].Size) + MessageOverhead
+	for _, survivor := range lc.Survivors {
+		bytes += int64(survivor.Size) + MessageOverhead
 	}
 	rewrite = make([]bool, len(lc.Runs))
 	merging := bytes > 0

@@ -234,13 +234,12 @@ func (b *runBuilder) build(rewrite []bool) error {
 		}
 		b.runs = append(b.runs, *run)
 	}
-	for i := range b.lane.Tail {
-		survivor := &b.lane.Tail[i]
+	for seq, survivor := range b.lane.Survivors {
 		m, err := survivor.Load(b.w.log.Put)
 		if err != nil {
 			return err
 		}
-		if err := b.add(survivor.Seq, survivor.After, &m); err != nil {
+		if err := b.add(seq, survivor.After, &m); err != nil {
 			return err
 		}
 	}

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/keelq/keelq/internal/base/invariant"
@@ -12,7 +14,7 @@ import (
 )
 
 // Cut is an exact copy of the state between two entries. It shares nothing that
-// changes, so it can be written out while work goes on.
+// changes before Install or Abandon, so it can be written out while work goes on.
 type Cut struct {
 	Index, Term uint64
 	LastID      object.ID
@@ -37,6 +39,16 @@ func (c *Cut) Runs(yield func(*Run, *object.Def) bool) {
 	}
 }
 
+// ByID orders the objects, so that the same state always has the same bytes.
+func (c *Cut) ByID() []*ObjectCut {
+	objects := make([]*ObjectCut, len(c.Objects))
+	for i := range objects {
+		objects[i] = &c.Objects[i]
+	}
+	slices.SortFunc(objects, func(a, b *ObjectCut) int { return cmp.Compare(a.Def.ID, b.Def.ID) })
+	return objects
+}
+
 // ObjectCut is an object at a cut.
 type ObjectCut struct {
 	Def      *object.Def
@@ -51,16 +63,22 @@ type LaneCut struct {
 	Next uint64
 	Live Frozen
 	Runs []Run
-	// Tail has the live messages above the runs. A checkpoint turns it into runs.
-	Tail []Survivor
+	// Tail has the slots above the runs, dead ones too, which a checkpoint turns into runs.
+	// The lane shares them, and changes none until Install or Abandon.
+	Tail []Slot
 	// StaysInMemory marks a volatile lane whose tail was left out.
 	StaysInMemory bool
 }
 
-// Survivor is a message in a tail at a cut.
-type Survivor struct {
-	Seq uint64
-	Slot
+// Survivors yields the live messages of the tail, and their sequences.
+func (lc *LaneCut) Survivors(yield func(uint64, *Slot) bool) {
+	first := lc.Next - uint64(len(lc.Tail))
+	for i := range lc.Tail {
+		slot, seq := &lc.Tail[i], first+uint64(i)
+		if (slot.Size > 0 || lc.Live.Has(seq)) && !yield(seq, slot) {
+			return
+		}
+	}
 }
 
 // TxCut says where the pieces of an open transaction lie.
@@ -97,49 +115,94 @@ func ReadTxCuts(r *wire.Reader) (open []TxCut) {
 	return open
 }
 
-// Freeze takes a cut. It includes the tails of volatile lanes only for objects
-// that spill. The caller must follow it with Install or Abandon.
+// freezing is a cut that has begun, and does not have all its objects yet.
+type freezing struct {
+	cut    *Cut
+	spills func(*object.Def) bool
+}
+
+// Freeze takes a cut in one go; see BeginCut.
 func (s *State) Freeze(spills func(*object.Def) bool) *Cut {
+	cut := s.BeginCut(spills)
+	s.FillCut(s.Objects())
+	return cut
+}
+
+// BeginCut takes a cut, which has its objects only after FillCut. Entries may be applied
+// meanwhile. It includes the tails of volatile lanes only for objects that spill. The
+// caller must go on to Install or Abandon.
+func (s *State) BeginCut(spills func(*object.Def) bool) *Cut {
 	if invariant.Enabled {
 		s.check()
 	}
 	cut := &Cut{Index: s.Index, Term: s.Term, LastID: s.LastID, LastTx: s.LastTx, Members: s.Members, Clock: s.Clock, Objects: make([]ObjectCut, 0, len(s.objects))}
-	for _, o := range s.objects {
-		oc := ObjectCut{Def: o.Def}
-		if o.Queue != nil {
-			oc.Backouts, oc.IDs = o.Queue.freezeBackouts(), o.Queue.window.freeze()
-			for l := range o.Queue.Lanes() {
-				oc.Lanes = append(oc.Lanes, l.freeze(l.ID.IsVolatile() && !spills(o.Def)))
-			}
-		}
-		cut.Objects = append(cut.Objects, oc)
-	}
 	for id, tx := range s.open {
 		cut.Open = append(cut.Open, TxCut{id, slices.Clip(tx.pieces)})
 	}
-	s.Vacated = 0
+	s.cuts++
+	s.freezing, s.Vacated = freezing{cut, spills}, 0
 	return cut
+}
+
+// FillCut is given Objects, among which the caller may pause to apply entries.
+func (s *State) FillCut(objects iter.Seq[*Object]) {
+	for o := range objects {
+		s.preserve(o)
+	}
+	if cut := s.freezing.cut; invariant.Enabled {
+		invariant.Check(len(cut.Objects) == cap(cut.Objects), "a cut has %d of its %d objects", len(cut.Objects), cap(cut.Objects))
+	}
+	s.freezing = freezing{}
+}
+
+// preserve gives the cut that is being filled the object, unless it has it already. It
+// must come before every change that an entry makes to an object.
+func (s *State) preserve(o *Object) {
+	if s.freezing.cut != nil && o.cuts != s.cuts {
+		o.cuts = s.cuts
+		s.freezing.add(o)
+	}
+}
+
+func (f freezing) add(o *Object) {
+	oc := ObjectCut{Def: o.Def}
+	if o.Queue != nil {
+		oc.Backouts, oc.IDs = o.Queue.freezeBackouts(), o.Queue.window.freeze()
+		for l := range o.Queue.Lanes() {
+			oc.Lanes = append(oc.Lanes, l.freeze(l.ID.IsVolatile() && !f.spills(o.Def)))
+		}
+	}
+	f.cut.Objects = append(f.cut.Objects, oc)
 }
 
 func (l *Lane) freeze(staysInMemory bool) LaneCut {
 	lc := LaneCut{ID: l.ID, Next: l.next, Live: l.live.freeze(), StaysInMemory: staysInMemory}
+	lc.Runs = slices.Grow(lc.Runs, len(l.runs))
 	for _, run := range l.runs {
 		lc.Runs = append(lc.Runs, *run)
 	}
 	first, slots := l.Tail()
-	if staysInMemory {
+	if l.frozenAt = l.next; staysInMemory {
 		l.frozenAt = first
-		return lc
-	}
-	l.frozenAt = l.next
-	seq, ok := l.NextLive(first)
-	if ok {
-		lc.Tail = make([]Survivor, 0, len(slots))
-	}
-	for ; ok; seq, ok = l.NextLive(seq + 1) {
-		lc.Tail = append(lc.Tail, Survivor{seq, slots[seq-first]})
+	} else if len(slots) > 0 {
+		lc.Tail = slices.Clip(slots)
 	}
 	return lc
+}
+
+// thaw ends the lane's part in a cut, and frees the slots that it has kept for that.
+func (l *Lane) thaw() {
+	if first, _ := l.Tail(); first < l.frozenAt && len(l.removed) > 0 {
+		l.tail = slices.Clone(l.tail)
+		for _, r := range l.removed {
+			if r.seq >= first {
+				l.tail[r.seq-first] = Slot{}
+			}
+		}
+	} else if len(l.tail) == 0 && len(l.removed) > 0 {
+		l.tail = nil
+	}
+	l.frozenAt, l.removed = 0, nil
 }
 
 // LeaveVolatileInMemory takes the tails of volatile lanes out of the cut again.
@@ -167,13 +230,13 @@ func (s *State) Install(oc *ObjectCut) {
 			continue // cleared since the cut
 		}
 		l.adopt(lc.Runs)
-		if first, _ := l.Tail(); first <= l.frozenAt && !lc.StaysInMemory {
-			s.dropSlots(l, int(l.frozenAt-first))
+		if first, _ := l.Tail(); !lc.StaysInMemory {
+			s.dropSlots(l, int(l.frozenAt-min(first, l.frozenAt)))
 		}
 		for _, run := range l.runs {
 			o.Queue.Deadline = Earlier(o.Queue.Deadline, run.Deadline)
 		}
-		l.frozenAt, l.removed = 0, nil
+		l.thaw()
 	}
 	if invariant.Enabled && o.Queue != nil {
 		o.Queue.check(oc.Def.ID, new(Usage), new(Usage))
@@ -182,6 +245,9 @@ func (s *State) Install(oc *ObjectCut) {
 
 // adopt replaces the lane's runs by those of a cut, less what has left since.
 func (l *Lane) adopt(runs []Run) {
+	if len(l.removed) == 0 && slices.EqualFunc(l.runs, runs, func(a *Run, b Run) bool { return a.Ref == b.Ref }) {
+		return
+	}
 	adopted := make([]*Run, len(runs))
 	for i, run := range runs {
 		// A run that was not rewritten keeps its identity, which readers compare,
@@ -206,7 +272,7 @@ func (s *State) Abandon() {
 	for _, o := range s.objects {
 		if o.Queue != nil {
 			for l := range o.Queue.Lanes() {
-				l.frozenAt, l.removed = 0, nil
+				l.thaw()
 			}
 		}
 	}

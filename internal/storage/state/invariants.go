@@ -106,7 +106,7 @@ func (l *Lane) checkTail(queue object.ID, use *Usage) (total Total) {
 	for i := range slots {
 		slot, seq := &slots[i], first+uint64(i)
 		if l.live.at(seq) == nil {
-			invariant.Check(i > 0 && slot.Size == 0, "queue %d, lane %d: the tail keeps sequence %d, which is gone", queue, l.ID, seq)
+			invariant.Check(i > 0 && (slot.Size == 0 || seq < l.frozenAt), "queue %d, lane %d: the tail keeps sequence %d, which is gone", queue, l.ID, seq)
 			continue
 		}
 		invariant.Check(slot.Resident() || slot.Pos != 0 && !l.ID.IsVolatile(), "queue %d, lane %d: the content of sequence %d is nowhere", queue, l.ID, seq)

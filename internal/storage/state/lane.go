@@ -203,9 +203,11 @@ func (l *Lane) leaveRun(i int, size uint32) {
 func (l *Lane) trimTail() int {
 	first, slots := l.Tail()
 	seq, ok := l.NextLive(first)
-	if !ok {
+	if !ok && first >= l.frozenAt { // or else a cut shares the slots, and they cannot be reused
 		l.tail = l.tail[:0]
 		return len(slots)
+	} else if !ok {
+		seq = l.next
 	}
 	l.tail = l.tail[seq-first:]
 	return int(seq - first)

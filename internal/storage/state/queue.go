@@ -190,7 +190,9 @@ func (s *State) remove(q *Queue, key record.Key, size uint32) {
 			invariant.Check(size == slots[key.Seq-first].Size, "%+v is removed as %d bytes, and has %d", key, size, slots[key.Seq-first].Size)
 		}
 		s.uncountSlot(l, &slots[key.Seq-first])
-		slots[key.Seq-first] = Slot{}
+		if key.Seq >= l.frozenAt { // or else a cut shares it
+			slots[key.Seq-first] = Slot{}
+		}
 		if key.Seq == first {
 			s.usage(l).Slots -= l.trimTail()
 		}
@@ -248,15 +250,17 @@ func (s *State) clear(q *Queue) {
 	s.Vacated++
 }
 
+const maxSpareSlots = 16 << 10
+
 // dropSlots forgets the first n slots of the tail.
 func (s *State) dropSlots(l *Lane, n int) {
 	first, slots := l.Tail()
 	for seq, ok := l.NextLive(first); ok && seq < first+uint64(n); seq, ok = l.NextLive(seq + 1) {
 		s.uncountSlot(l, &slots[seq-first])
 	}
-	// A lane that is still filling keeps its array, and an idle one gives it back.
-	if l.tail = slices.Delete(slots, 0, n); len(l.tail) == 0 {
-		l.tail = nil
+	// A cut may share the array. A lane that is still filling gets room for as many again.
+	if l.tail = nil; n < len(slots) {
+		l.tail = append(make([]Slot, 0, max(len(slots)-n, min(len(slots), maxSpareSlots))), slots[n:]...)
 	}
 	s.usage(l).Slots -= n + l.trimTail()
 }

@@ -46,6 +46,9 @@ type State struct {
 	alike   map[string][]string // the names of queues of every kind, by address.Fold
 	open    transactions
 	shared  sharedContents // of persistent slots
+
+	cuts     uint64 // that have begun
+	freezing freezing
 }
 
 // Total is a number of messages and the size of their content.
@@ -103,6 +106,7 @@ func (s *State) usage(l *Lane) *Usage {
 type Object struct {
 	Def   *object.Def
 	Queue *Queue
+	cuts  uint64 // State.cuts, when the last cut took it or when it was made
 }
 
 type name struct {
@@ -171,10 +175,13 @@ func (s *State) Apply(e *record.Entry, pos wal.Pos) {
 		s.define(e.Def)
 	case record.Delete, record.Clear:
 		o := s.objects[e.Object]
-		if o != nil && o.Queue != nil {
+		if o == nil {
+			return
+		}
+		if s.preserve(o); o.Queue != nil {
 			s.clear(o.Queue)
 		}
-		if o != nil && e.Type == record.Delete {
+		if e.Type == record.Delete {
 			if o.Queue != nil {
 				s.closeWindow(o.Queue, e.Object)
 			}
@@ -189,6 +196,7 @@ func (s *State) applyOp(op *record.Op, at Source, clock int64) {
 	if o == nil || o.Queue == nil {
 		return
 	}
+	s.preserve(o)
 	switch op.Kind {
 	case record.Put:
 		s.put(o.Queue, op, at)
@@ -205,13 +213,14 @@ func (s *State) applyOp(op *record.Op, at Source, clock int64) {
 func (s *State) define(d *object.Def) *Object {
 	o := s.objects[d.ID]
 	if o == nil {
-		o = &Object{}
+		o = &Object{cuts: s.cuts}
 		if d.Kind == object.QLocal || d.Kind == object.Sub {
 			o.Queue = &Queue{}
 		}
 		s.objects[d.ID] = o
 		s.addName(o, nameOf(d))
 	}
+	s.preserve(o)
 	o.Def = d
 	if o.Queue != nil {
 		s.setWindow(o.Queue, d)

@@ -199,10 +199,11 @@ func (s *script) install() {
 		oc := &s.frozen.Objects[i]
 		for j := range oc.Lanes {
 			lc := &oc.Lanes[j]
-			ref := segment.Ref{Queue: uint64(oc.Def.ID), Lane: uint8(lc.ID), Count: uint32(len(lc.Tail))}
-			for _, m := range lc.Tail {
-				ref.First, ref.Last, ref.Bytes = cmp.Or(ref.First, m.Seq), m.Seq, ref.Bytes+int64(m.Size)
-				s.stored[storedKey{oc.Def.ID, record.Key{Lane: lc.ID, Seq: m.Seq}}] = string(testkit.Must(m.Load(s.readPut)).Content)
+			ref := segment.Ref{Queue: uint64(oc.Def.ID), Lane: uint8(lc.ID)}
+			for seq, m := range lc.Survivors {
+				ref.Count++
+				ref.First, ref.Last, ref.Bytes = cmp.Or(ref.First, seq), seq, ref.Bytes+int64(m.Size)
+				s.stored[storedKey{oc.Def.ID, record.Key{Lane: lc.ID, Seq: seq}}] = string(testkit.Must(m.Load(s.readPut)).Content)
 			}
 			if lc.Tail = nil; ref.Count > 0 {
 				lc.Runs = append(lc.Runs, NewRun(ref))

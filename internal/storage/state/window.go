@@ -96,7 +96,8 @@ func (s *State) HasOldIDs(clock int64) bool {
 
 func (s *State) forgetOldIDs(clock int64) {
 	s.Clock = max(s.Clock, clock)
-	for _, w := range s.windows {
+	for id, w := range s.windows {
+		s.preserve(s.objects[id])
 		s.IDs -= w.durable.trim(clock-w.span, w.limit)
 		w.volatile.trim(clock-w.span, w.limit)
 	}

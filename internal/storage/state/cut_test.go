@@ -1,0 +1,69 @@
+package state
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/keelq/keelq/internal/storage/record"
+)
+
+func describeCut(cut *Cut) string {
+	var b strings.Builder
+	for _, oc := range cut.ByID() {
+		fmt.Fprintln(&b, oc.Def.Name, oc.Def.Attrs, oc.Backouts, oc.IDs.Len())
+		for _, lc := range oc.Lanes {
+			fmt.Fprintln(&b, lc.ID, lc.Next, lc.Live, lc.Runs)
+			for seq, slot := range lc.Survivors {
+				fmt.Fprintln(&b, seq, slot.Pos, slot.Size)
+			}
+		}
+	}
+	return b.String()
+}
+
+func TestACutIsExactWhateverIsAppliedWhileItIsFilledOrWritten(t *testing.T) {
+	for name, e := range map[string]struct {
+		entryType         record.Type
+		queue, clock, ops string
+	}{
+		"put":             {record.Commit, "", "0", "put A 4 z\nput A 5 z"},
+		"get":             {record.Commit, "", "0", "get A 4/2"},
+		"drain, then put": {record.Commit, "", "0", "get A 4/1\nget A 4/2\nput A 4 longer"},
+		"backout":         {record.Commit, "", "0", "backout A 4/1 3"},
+		"ids age":         {record.Commit, "", "99000", ""},
+		"alter":           {record.Define, "A", "0", ""},
+		"define":          {record.Define, "B", "0", ""},
+		"clear":           {record.Clear, "A", "0", ""},
+		"delete":          {record.Delete, "A", "0", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			start := func() *script {
+				s := &script{state: New(), follower: NewFollower(), stored: map[storedKey]string{}}
+				s.apply(s.parseEntry(record.Define, map[string]string{"q": "A", "tx": "0", "clock": "0", "window": "10"}, ""))
+				s.apply(s.parseEntry(record.Commit, map[string]string{"tx": "0", "clock": "1"}, "put A 4 x id\nput A 4 y"))
+				return s
+			}
+			want := describeCut(start().state.Freeze(nil))
+			for _, end := range []func(*script){(*script).install, func(s *script) { s.state.Abandon() }} {
+				s := start()
+				s.frozen = s.state.BeginCut(nil)
+				s.apply(s.parseEntry(e.entryType, map[string]string{"q": e.queue, "tx": "0", "clock": e.clock, "window": "0"}, e.ops))
+				s.state.FillCut(s.state.Objects())
+				if got := describeCut(s.frozen); got != want {
+					t.Errorf("got\n%swant\n%s", got, want)
+				}
+				end(s)
+				s.state.check()
+			}
+		})
+	}
+}
+
+func TestACutCopiesNoSlot(t *testing.T) {
+	s := soundState()
+	_, slots := s.Object(1).Queue.Lane(4).Tail()
+	if frozen := s.Freeze(nil).Objects[0].Lanes[0].Tail; &frozen[0] != &slots[0] {
+		t.Error("the tail was copied")
+	}
+}
