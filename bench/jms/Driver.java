@@ -42,6 +42,7 @@ public class Driver {
     private final List<Connection> connections = new ArrayList<>();
     /** Has a permit for each transaction that a responder has committed. */
     private final Semaphore answered = new Semaphore(0);
+    private volatile boolean closing;
 
     private Driver(String[] words) {
         factory = new JmsConnectionFactory("amqp://" + words[0]);
@@ -115,6 +116,7 @@ public class Driver {
     }
 
     private void disconnect() throws JMSException {
+        closing = true;
         while (!connections.isEmpty()) {
             connections.remove(0).close();
         }
@@ -168,8 +170,9 @@ public class Driver {
                     answered.release();
                 }
             } catch (JMSException e) {
-                // If this left a request unanswered, the run fails for that.
-                System.err.println("A responder has ended: " + e);
+                if (!closing) { // the run fails for the request that this leaves unanswered
+                    System.err.println("A responder has ended: " + e);
+                }
             }
         };
     }
