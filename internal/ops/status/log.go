@@ -132,10 +132,7 @@ func (l *Log) Extents() (all []Extents) {
 		add(whyKept(&l.Files, n))
 	}
 	add(Extents{First: l.Files.Current + 1, Count: l.Files.Ready.Extents, Why: "ready"})
-	add(Extents{Count: l.Files.Reusable.Extents, Why: "reusable"})
-	if l.Type == home.Syncpoint && len(all) == 1 && all[0].Count == 1 {
-		add(Extents{Count: 1, Why: "reusable"}) // the log does not count a file while it makes it ready again
-	}
+	add(Extents{Count: l.Files.Reusable.Extents + l.Files.InHand.Extents, Why: "reusable"})
 	return all
 }
 

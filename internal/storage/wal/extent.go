@@ -45,6 +45,7 @@ type inventory struct {
 	extents    []uint64 // S files, ascending; without a gap from the current one on
 	reusable   []uint64 // R files
 	surplus    []uint64 // S files past the window, ascending, that wait to be removed
+	inHand     int      // 1 while a file that is in none of those is being freed, or made ready again
 	draft      bool     // an unfinished extent may be lying about
 	freedBelow uint64   // extents below this were released since Start
 }

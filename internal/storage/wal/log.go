@@ -81,9 +81,8 @@ type Log struct {
 	wakeWriter, wakePreparer, wakeNoter chan struct{}
 	writerDone, preparerDone, noterDone chan struct{}
 	stop                                chan struct{} // closed once the writer has ended
-	// folder is held while files are made, renamed or removed. It is a channel
-	// because it is held across I/O.
-	folder chan struct{}
+	// folderTurn is a channel because it is held across I/O.
+	folderTurn chan struct{}
 
 	mu      sync.Mutex // guards what follows; never held across I/O or a hook
 	phase   phase
@@ -144,7 +143,7 @@ func Open(cfg Config) (*Log, error) {
 		writerDone:   make(chan struct{}),
 		preparerDone: make(chan struct{}),
 		stop:         make(chan struct{}),
-		folder:       make(chan struct{}, 1),
+		folderTurn:   make(chan struct{}, 1),
 	}, nil
 }
 
@@ -259,8 +258,7 @@ func (l *Log) Close() error {
 		close(l.stop)
 		<-l.preparerDone
 		<-l.noterDone
-		l.folder <- struct{}{} // waits for a Grow or Reduce under way
-		<-l.folder
+		l.takeFolder().leave() // waits for a Grow or Reduce under way
 	}
 
 	l.mu.Lock()

@@ -13,8 +13,8 @@ func (l *Log) Grow() error { return l.grow(l.cfg.maxExtents()) }
 func (l *Log) Overdraw() error { return l.grow(math.MaxInt32) }
 
 func (l *Log) grow(most int) error {
-	l.folder <- struct{}{}
-	defer func() { <-l.folder }()
+	f := l.takeFolder()
+	defer f.leave()
 
 	l.mu.Lock()
 	err := l.usable()
@@ -25,7 +25,7 @@ func (l *Log) grow(most int) error {
 		return err
 	}
 
-	err = l.growTo(target, most)
+	err = f.growTo(target, most)
 
 	l.mu.Lock()
 	l.growing, l.roomChanged = false, true
@@ -38,7 +38,8 @@ func (l *Log) grow(most int) error {
 }
 
 // growTo makes the extents below limit, those that the window still lacks included.
-func (l *Log) growTo(limit uint64, most int) error {
+func (f folder) growTo(limit uint64, most int) error {
+	l := f.log
 	for {
 		l.mu.Lock()
 		next, surplus := l.nextExtent(), len(l.surplus) > 0
@@ -53,9 +54,9 @@ func (l *Log) growTo(limit uint64, most int) error {
 			return fmt.Errorf("%w (LogPrimaryFiles=%d, LogSecondaryFiles=%d); end what holds the log, or raise these",
 				ErrNoSecondaries, l.cfg.Primaries, l.cfg.Secondaries)
 		case surplus:
-			err = l.removeSurplus()
+			err = f.removeSurplus()
 		default:
-			if err = l.addExtent(); err != nil {
+			if err = f.addExtent(); err != nil {
 				l.mu.Lock()
 				l.extentError = err
 				l.mu.Unlock()
@@ -71,8 +72,8 @@ func (l *Log) growTo(limit uint64, most int) error {
 // are needed for those queued and a Room of keep, then those kept for reuse. Room
 // falls by the secondaries.
 func (l *Log) Reduce(most int, keep int64) (removed int, err error) {
-	l.folder <- struct{}{}
-	defer func() { <-l.folder }()
+	f := l.takeFolder()
+	defer f.leave()
 
 	l.mu.Lock()
 	if err = l.usable(); err == nil {
@@ -93,11 +94,11 @@ func (l *Log) Reduce(most int, keep int64) (removed int, err error) {
 		switch {
 		case err != nil || removed >= most:
 		case len(l.surplus) > 0:
-			task = l.removeSurplus
+			task = f.removeSurplus
 		case len(l.reusable) > 0:
-			task = l.removeReusable
+			task = f.removeReusable
 		case l.oldestIsFree() && l.nextExtent() >= l.limit:
-			task = l.retireOldest
+			task = f.retireOldest
 		}
 		l.mu.Unlock()
 		if more = task != nil; more {
@@ -105,7 +106,7 @@ func (l *Log) Reduce(most int, keep int64) (removed int, err error) {
 		}
 	}
 	if err == nil && removed > 0 {
-		err = l.syncFolder()
+		err = f.syncFolder()
 	}
 	wake(l.wakePreparer)
 	return removed, err

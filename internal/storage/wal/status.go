@@ -20,6 +20,7 @@ type Status struct {
 	Unarchived Usage // waiting to be marked as archived
 	Unneeded   Usage // left for the operator, or about to be freed
 	Reusable   Usage // R files
+	InHand     Usage // being freed, or made ready again
 
 	// Under Archive retention: all complete extents without a mark, held or
 	// not, and the oldest of them.
@@ -117,6 +118,7 @@ func (l *Log) countExtents(s *Status) {
 		u.Bytes += int64(extents) * l.cfg.extentSize()
 	}
 	count(&s.Reusable, len(l.reusable))
+	count(&s.InHand, l.inHand)
 	active, held := l.holds.oldestActive(s.Current), l.holds.oldest(s.Current)
 	for _, n := range l.extents {
 		unarchived := l.cfg.Retention == Archive && n < s.Current && !l.archived.Has(n)

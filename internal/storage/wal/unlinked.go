@@ -53,10 +53,10 @@ func (w *writer) openNext(n uint64) (err error) {
 	if w.next, err = l.cfg.openExtent(n, l.cfg.FS.Open); !errors.Is(err, ErrDamaged) {
 		return err
 	}
-	l.folder <- struct{}{}
-	defer func() { <-l.folder }()
+	f := l.takeFolder()
+	defer f.leave()
 	if l.cfg.faultOf(n) != nil { // or CheckFiles has been quicker
-		if err := l.makeAgain(n); err != nil {
+		if err := f.makeAgain(n); err != nil {
 			return err
 		}
 	}
@@ -132,8 +132,8 @@ func (l *Log) checkExtent(n uint64) error {
 		l.keepOpen(n)
 		return l.cfg.faultOf(n)
 	}
-	l.folder <- struct{}{}
-	defer func() { <-l.folder }()
+	f := l.takeFolder()
+	defer f.leave()
 	l.mu.Lock()
 	needed, current := l.has(n) && n >= l.base, l.end.Extent()
 	writersOwn := n == current || n == l.claimed && !l.writingSince.IsZero()
@@ -144,7 +144,7 @@ func (l *Log) checkExtent(n uint64) error {
 		return nil
 	case n > current:
 		if l.cfg.faultOf(n) != nil { // only then does the writer wait for the folder
-			err = l.makeAgain(n)
+			err = f.makeAgain(n)
 		}
 	case stray && l.cfg.reach(n).Extent() == n:
 		err = l.putBack(held.extentFile)
@@ -191,13 +191,14 @@ func (l *Log) awaitNameCheck() error {
 }
 
 // makeAgain is for an extent that was ready, and so held nothing.
-func (l *Log) makeAgain(n uint64) error {
+func (f folder) makeAgain(n uint64) error {
+	l := f.log
 	err := vfs.MkdirAll(l.cfg.FS, l.cfg.Dir)
 	if err == nil {
 		err = l.cfg.createExtent(n, l.nextVersion(), nil)
 	}
 	if err == nil {
-		err = l.syncFolder()
+		err = f.syncFolder()
 	}
 	if err != nil {
 		return fmt.Errorf("%s has been deleted or spoilt, and could not be made again: %w", l.cfg.extentPath(n), err)

@@ -311,3 +311,15 @@ func TestAdvance(t *testing.T) {
 		r.wantFiles("S3 S4 S5")
 	})
 }
+
+func TestAFileIsCountedWhileItIsMadeReadyAgain(t *testing.T) {
+	inRig(t, nil, func(r *rig) {
+		r.disk.SetHook(func(op simdisk.Op) error {
+			if s := r.log.Status(); s.Active.Extents+s.Ready.Extents+s.Unneeded.Extents+s.InHand.Extents != r.cfg.Primaries {
+				r.t.Errorf("at %+v the status is %+v", op, s)
+			}
+			return nil
+		})
+		r.flow(4)
+	})
+}
