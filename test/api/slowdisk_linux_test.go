@@ -8,7 +8,9 @@ import (
 	"syscall"
 	"testing"
 	"time"
+	"unsafe"
 
+	"github.com/keelq/keelq/internal/base/blocking"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/testkit/enginetest"
@@ -26,10 +28,10 @@ func (m *meanTime) seconds() float64 {
 	return time.Duration(m.total.Load()).Seconds() / float64(m.count.Load())
 }
 
-// blockThread waits as a real sync does. time.Sleep would free the processor, and be up to 1 ms late.
+// blockThread waits as a slow sync does. time.Sleep would be up to 1 ms late.
 func blockThread(d time.Duration) {
 	left := syscall.NsecToTimespec(int64(d))
-	for errors.Is(syscall.Nanosleep(&left, &left), syscall.EINTR) {
+	for errors.Is(blocking.Call(syscall.SYS_NANOSLEEP, uintptr(unsafe.Pointer(&left)), uintptr(unsafe.Pointer(&left))), syscall.EINTR) {
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"sync/atomic"
 )
 
 // OS is the real filesystem.
@@ -31,7 +32,7 @@ func open(name string, flag int) (File, error) {
 	if err != nil {
 		return nil, classify(err)
 	}
-	return osFile{f}, nil
+	return newOSFile(f), nil
 }
 
 func (osFS) List(dir string) ([]Info, error) {
@@ -73,7 +74,7 @@ func (osFS) Lock(name string) (io.Closer, error) {
 	if err != nil {
 		return nil, classify(err)
 	}
-	if err := (osFile{f}).control("lock", lock); err != nil {
+	if err := newOSFile(f).control("lock", lock); err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
@@ -95,7 +96,12 @@ func classify(err error) error {
 	return err
 }
 
-type osFile struct{ file *os.File }
+type osFile struct {
+	file         *os.File
+	syncsQuickly *atomic.Bool // going by the last sync
+}
+
+func newOSFile(f *os.File) osFile { return osFile{f, new(atomic.Bool)} }
 
 func (f osFile) ReadAt(b []byte, offset int64) (int, error) { return f.file.ReadAt(b, offset) }
 func (f osFile) Truncate(size int64) error                  { return classify(f.file.Truncate(size)) }

@@ -2,13 +2,26 @@ package vfs
 
 import (
 	"errors"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/keelq/keelq/internal/base/blocking"
 )
 
+// quickSync is the longest that is worth keeping the processor for. Giving it up wakes another thread.
+const quickSync = 400 * time.Microsecond
+
 func (f osFile) Sync() error {
+	began, wasQuick := time.Now(), f.syncsQuickly.Load()
+	defer func() { f.syncsQuickly.Store(time.Since(began) < quickSync) }()
 	return f.control("sync", func(fd uintptr) error {
-		return uninterrupted(func() error { return unix.Fdatasync(int(fd)) })
+		return uninterrupted(func() error {
+			if wasQuick {
+				return unix.Fdatasync(int(fd))
+			}
+			return blocking.Call(unix.SYS_FDATASYNC, fd, 0)
+		})
 	})
 }
 

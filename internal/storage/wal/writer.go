@@ -68,6 +68,9 @@ func (w *writer) loop() error {
 		if err := w.land(); err != nil {
 			return err
 		}
+		if w.overlaps() {
+			w.yielder.yield() // to the commits that are on their way, which would wait for the next flight
+		}
 		now := time.Now()
 		spare, notBefore := w.nextFlight(now)
 		flying := w.overlap.busy()
