@@ -30,21 +30,24 @@ type pacedFile struct {
 
 func (f *pacedFile) WriteAt(b []byte, offset int64) (written int, err error) {
 	for written < len(b) && err == nil {
-		if err = f.endStep(); err == nil {
+		gentle := f.unsent+len(b)-written > gentleStep && f.gentle != nil && f.gentle()
+		step := fullStep // the page cache takes large writes for a fifth less work
+		if gentle {
+			step = gentleStep
+		}
+		if f.unsent >= step {
+			err = f.endStep(gentle)
+		}
+		if err == nil {
 			var n int
-			n, err = f.File.WriteAt(b[written:min(len(b), written+gentleStep)], offset+int64(written))
+			n, err = f.File.WriteAt(b[written:min(len(b), written+step-f.unsent)], offset+int64(written))
 			written, f.unsent = written+n, f.unsent+n
 		}
 	}
 	return written, err
 }
 
-// endStep does nothing until the step is complete.
-func (f *pacedFile) endStep() error {
-	gentle := f.unsent >= gentleStep && f.gentle != nil && f.gentle()
-	if !gentle && f.unsent < fullStep {
-		return nil
-	}
+func (f *pacedFile) endStep(gentle bool) error {
 	f.unsent = 0
 	err := f.WriteBack()
 	if gentle {
