@@ -3,6 +3,8 @@ package wal
 import (
 	"encoding/binary"
 	"hash/crc32"
+
+	"github.com/keelq/keelq/internal/base/bulk"
 )
 
 const (
@@ -17,7 +19,7 @@ var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 )
 
-func checksum(seed uint32, b []byte) uint32 { return crc32.Update(seed, castagnoli, b) }
+func checksum(seed uint32, b []byte) uint32 { return bulk.Checksum(seed, castagnoli, b) }
 
 // An extent's first page:
 //

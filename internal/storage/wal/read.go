@@ -3,6 +3,8 @@ package wal
 import (
 	"fmt"
 	"slices"
+
+	"github.com/keelq/keelq/internal/base/bulk"
 )
 
 // maxIdleReaders bounds the extents kept open for reading. Beyond it, the least
@@ -52,7 +54,7 @@ func (l *Log) readRecord(p Pos) (Record, error) {
 	if !ok || next.Offset() > l.cfg.extentSize() {
 		return Record{}, l.cfg.damage(p, "the record's header is not valid")
 	}
-	payload := make([]byte, h.size)
+	payload := bulk.Unzeroed(h.size)
 	if err := l.cfg.read(r, payload[:h.here], p+recordHeaderSize); err != nil {
 		return Record{}, err
 	}
