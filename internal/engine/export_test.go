@@ -4,8 +4,6 @@ import "sort"
 
 // This file has all that the tests of package engine_test know of the engine's insides.
 
-const StatusBatch = statusBatch
-
 // HeldInMemory is the message content that the queue manager has in memory.
 func HeldInMemory(m *Manager) int64 {
 	m.lock()

@@ -1,11 +1,11 @@
 package engine
 
 import (
-	"runtime"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/stats"
 	"github.com/keelq/keelq/internal/engine/dispatch"
+	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 )
@@ -47,24 +47,15 @@ func (m *Manager) QueueStatus(id object.ID) (QueueStatus, bool) {
 	return QueueStatus{}, false
 }
 
-// statusBatch is how many queues are described in one hold of the lock.
-const statusBatch = 64
-
-// QueueStatuses describes them all, in no order and with no I/O. Work goes on between
-// batches, so they are not of one instant.
-func (m *Manager) QueueStatuses() (all []QueueStatus) {
-	batch := make([]QueueStatus, 0, statusBatch)
+// QueueStatuses describes them all, in no order and with no I/O. Work goes on meanwhile, so
+// they are not of one instant.
+func (m *Manager) QueueStatuses() (all []*QueueStatus) {
 	m.lock()
-	for q := range m.dispatcher.Queues() {
-		if batch = append(batch, m.describe(q)); len(batch) == statusBatch {
-			m.monitor.Unlocked(func() {
-				all, batch = append(all, batch...), batch[:0]
-				runtime.Gosched() // or this would win the lock back from those that it woke
-			})
-		}
+	defer m.unlock()
+	for q := range monitor.Paced(m.monitor, m.dispatcher.Queues()) {
+		all = append(all, new(m.describe(q)))
 	}
-	m.unlock()
-	return append(all, batch...)
+	return all
 }
 
 func (m *Manager) describe(q *dispatch.Queue) QueueStatus {

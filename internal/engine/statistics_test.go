@@ -10,6 +10,7 @@ import (
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/engine/meter"
+	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/wal"
@@ -105,7 +106,7 @@ func TestStatisticsKeepWhatSizingNeeds(t *testing.T) {
 func TestSampleQueuesHasEachQueueOnce(t *testing.T) {
 	r := newRig(t)
 	own := len(r.QueueStatuses())
-	for i := range 3 * engine.StatusBatch {
+	for i := range 3 * monitor.Pace {
 		r.Define(object.QLocal, fmt.Sprint("Q", i))
 	}
 	seen := map[object.ID]bool{}
@@ -113,7 +114,7 @@ func TestSampleQueuesHasEachQueueOnce(t *testing.T) {
 	for _, q := range samples {
 		seen[q.Def.ID] = true
 	}
-	if want := own + 3*engine.StatusBatch; len(seen) != want || len(samples) != want {
+	if want := own + 3*monitor.Pace; len(seen) != want || len(samples) != want {
 		t.Errorf("%d samples of %d queues, want %d", len(samples), len(seen), want)
 	}
 }

@@ -68,14 +68,14 @@ func (v View) Queue(id object.ID) (Queue, bool) {
 // meanwhile, so they are not of one instant.
 func (v View) Queues() []Queue {
 	samples := v.m.QueueStatuses()
-	slices.SortFunc(samples, func(a, b engine.QueueStatus) int {
+	slices.SortFunc(samples, func(a, b *engine.QueueStatus) int {
 		return cmp.Or(cmp.Compare(a.Def.Name, b.Def.Name), cmp.Compare(a.Def.Kind, b.Def.Kind), cmp.Compare(b.Def.ID, a.Def.ID))
 	})
 	// One that is deleted and defined again during the walk can be met twice.
-	samples = slices.CompactFunc(samples, func(a, b engine.QueueStatus) bool { return a.Def.Name == b.Def.Name && a.Def.Kind == b.Def.Kind })
+	samples = slices.CompactFunc(samples, func(a, b *engine.QueueStatus) bool { return a.Def.Name == b.Def.Name && a.Def.Kind == b.Def.Kind })
 	queues := make([]Queue, len(samples))
 	for i := range samples {
-		queues[i] = v.describeQueue(&samples[i])
+		queues[i] = v.describeQueue(samples[i])
 	}
 	return queues
 }
