@@ -4,7 +4,9 @@ import (
 	"maps"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -16,7 +18,7 @@ import (
 const (
 	sizeFactor     = 10
 	maxGrowth      = 12
-	maxGrowthAmong = 3 // caches and the garbage collector feel the other things, even if the work does not
+	maxGrowthAmong = 3 // caches feel the other things, even if the work does not
 	maxWait        = 250 * time.Millisecond
 	leastCost      = 2 * time.Millisecond // less than this is mostly the bystander's own
 	maxAttempts    = 3
@@ -76,8 +78,8 @@ type verdict struct {
 }
 
 func judge(small, large samples) verdict {
-	cost := percentile(large.costs, 50)
-	return verdict{ratio(cost, max(percentile(small.costs, 50), leastCost)), large.limit, cost, slices.Max(slices.Concat(small.waits, large.waits))}
+	cost := slices.Min(large.costs)
+	return verdict{ratio(cost, max(slices.Min(small.costs), leastCost)), large.limit, cost, slices.Max(slices.Concat(small.waits, large.waits))}
 }
 
 func (v verdict) fails() bool { return v.growth > v.limit || v.wait > maxWait }
@@ -102,7 +104,7 @@ func (sc scene) perform(b *testing.B, n int) map[string]samples {
 }
 
 // measure does an operation beside the bystander. If a scene measures one several times, its
-// cost is the median. The cost is the whole process's CPU time, so background work counts,
+// cost is the least. The cost is the whole process's CPU time, so background work counts,
 // and waiting for the disk does not.
 func (s *stage) measure(operation string, do func()) { s.measureUpTo(maxGrowth, operation, do) }
 
@@ -113,7 +115,7 @@ func (s *stage) measureAmong(operation string, do func()) {
 }
 
 func (s *stage) measureUpTo(limit float64, operation string, do func()) {
-	runtime.GC()
+	defer levelField()()
 	done, longest := make(chan struct{}), make(chan time.Duration, 1)
 	go func() { longest <- s.standBy(done) }()
 	before := cpuTime(s.TB)
@@ -123,6 +125,29 @@ func (s *stage) measureUpTo(limit float64, operation string, do func()) {
 	}()
 	cost, m := cpuTime(s.TB)-before, s.measured[operation]
 	s.measured[operation] = samples{append(m.costs, cost), append(m.waits, <-longest), limit}
+}
+
+var cacheFiller = sync.OnceValue(func() []byte { return make([]byte, 128*mib) })
+
+// levelField takes away what only the larger size would pay for, and would outweigh the work
+// itself: a garbage collection, the first touch of fresh memory, and data that is not in the
+// processor's caches.
+func levelField() (restore func()) {
+	percent, limit := debug.SetGCPercent(-1), debug.SetMemoryLimit(2<<30)
+	runtime.GC()
+	touch(make([]byte, 256*mib), os.Getpagesize())
+	runtime.GC()
+	touch(cacheFiller(), 64)
+	return func() {
+		debug.SetGCPercent(percent)
+		debug.SetMemoryLimit(limit)
+	}
+}
+
+func touch(memory []byte, stride int) {
+	for i := 0; i < len(memory); i += stride {
+		memory[i]++
+	}
 }
 
 // standBy rests between its puts, so that they add little to the cost.

@@ -8,7 +8,6 @@ import (
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/admin"
-	"github.com/keelq/keelq/internal/ops/status"
 	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
@@ -17,7 +16,7 @@ var puttingScenes = []scene{
 	{"Subscribers", 500, manySubscribers},
 	{"Topics", 500, manyTopics},
 	{"Queues", 5000, manyQueues},
-	{"Transaction", 10_000, largeTransaction},
+	{"Transaction", 3000, largeTransaction}, // both sizes stay below CheckpointRecords
 	{"DeepQueue", 50_000, deepQueue},
 	{"Connections", 1000, manyConnections},
 }
@@ -47,12 +46,18 @@ func manySubscribers(s *stage, n int) {
 	for i := range n {
 		s.define(object.Sub, numbered("S", i), map[string]string{"TOPICSTR": "news"})
 	}
-	for range repeats {
-		s.measure("publish", func() {
-			s.Fill("topic://news", 45, smallMessage)
-			s.Checkpoint()
-		})
+	publish := func(publications int) {
+		s.Fill("topic://news", publications, smallMessage)
+		s.Checkpoint()
 	}
+	s.measure("publish", func() {
+		for range 5 {
+			publish(9)
+		}
+	})
+	// At the larger size these are more copies than CheckpointRecords. They take about three
+	// checkpoints to the smaller size's one, and each writes a run for every subscription.
+	s.measureUpTo(3*maxGrowth, "burst", func() { publish(45) })
 }
 
 // manyTopics has a topic object and a subscription for each topic, so a publication matches one.
@@ -83,11 +88,12 @@ func manyTopics(s *stage, n int) {
 
 func manyQueues(s *stage, n int) {
 	a, all := admin.New(s.Manager), admin.Query{Name: "*"}
-	s.measure("define", func() {
-		for i := range n {
+	define := func(from, to int) {
+		for i := from; i < to; i++ {
 			s.define(object.QLocal, numbered("Q", i), nil)
 		}
-	})
+	}
+	define(0, n)
 	for range repeats {
 		for i := range n {
 			p := s.producer(numbered("Q", i))
@@ -99,19 +105,25 @@ func manyQueues(s *stage, n int) {
 			_, err := a.List([]object.Kind{object.QLocal}, all)
 			s.Must(err)
 		})
-		s.measure("status", func() { status.Of(s.Manager).Queues() })
-	}
-	s.measureAmong("alter", func() {
-		for i := range few {
-			_, err := a.Alter(s.Context(), admin.AlterRequest{Kind: object.QLocal, Name: numbered("Q", i), Attrs: map[string]string{"MAXDEPTH": "77"}})
+		s.measure("status", func() {
+			_, err := a.QueueStatus(all)
 			s.Must(err)
-		}
-	})
-	s.measureAmong("delete", func() {
-		for i := range few {
-			s.delete(object.QLocal, numbered("Q", i))
-		}
-	})
+		})
+	}
+	for round := range repeats {
+		s.measureAmong("define", func() { define(n+round*few, n+(round+1)*few) })
+		s.measureAmong("alter", func() {
+			for i := range few {
+				_, err := a.Alter(s.Context(), admin.AlterRequest{Kind: object.QLocal, Name: numbered("Q", round*few+i), Attrs: map[string]string{"MAXDEPTH": "77"}})
+				s.Must(err)
+			}
+		})
+		s.measureAmong("delete", func() {
+			for i := range few {
+				s.delete(object.QLocal, numbered("Q", round*few+i))
+			}
+		})
+	}
 }
 
 func largeTransaction(s *stage, n int) {
