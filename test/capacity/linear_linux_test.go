@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -96,4 +97,52 @@ func BenchmarkFlowingImage(b *testing.B) {
 	testkit.Check(b, e.Recovery().RecordImages(b.Context(), []object.ID{e.Object(object.QLocal, "FLOW").ID}))
 	b.ReportMetric(100*ratio(automatic, e.Status().ImageBytes-automatic), "%-of-full-image")
 	b.ReportMetric(ratio(held, imageLength), "held/IMGLOGLN")
+}
+
+// BenchmarkImagesBesideTraffic counts round trips in each second while automatic images of a
+// deep queue follow one another. Half of the time without them comes before, and half after.
+func BenchmarkImagesBesideTraffic(b *testing.B) {
+	const depth, seconds = 500, 12
+	e := openAutomatic(b)
+	e.Define(object.QLocal, "DEEP", "IMGRCOVQ=NO")
+	e.Fill("DEEP", depth, func(int) *message.Message { return newMessage(slices.Repeat(payload, 1000), "") })
+	e.Checkpoint()
+	rates := func(n int) (perSecond []float64) {
+		for range n {
+			before, began := e.Queue("FLOW").Puts, time.Now()
+			time.Sleep(time.Second)
+			perSecond = append(perSecond, float64(e.Queue("FLOW").Puts-before)/time.Since(began).Seconds())
+		}
+		return perSecond
+	}
+	e.Define(object.QLocal, "FLOW")
+	var over atomic.Bool
+	var traffic sync.WaitGroup
+	traffic.Go(func() {
+		for !over.Load() {
+			e.roundTrips("FLOW", 6400)
+		}
+	})
+	rates(1)
+	without, before := rates(seconds/3), e.Status().ImageBytes
+	e.Define(object.QLocal, "DEEP", "IMGRCOVQ=YES")
+	waitFor(b, "an image", func() bool { return e.Status().ImageBytes > before })
+	during, imaged := rates(seconds), e.Status().ImageBytes-before
+	e.Define(object.QLocal, "DEEP", "IMGRCOVQ=NO")
+	waitFor(b, "the images to end", func() bool { before = e.Status().ImageBytes; rates(1); return e.Status().ImageBytes == before })
+	without = append(without, rates(seconds/3)...)
+	over.Store(true)
+	traffic.Wait()
+
+	mean := func(of []float64) (mean float64) {
+		for _, rate := range of {
+			mean += rate / float64(len(of))
+		}
+		return mean
+	}
+	b.Logf("without %.0f, during %.0f", without, during)
+	b.ReportMetric(100*slices.Min(during)/mean(without), "worst-%")
+	b.ReportMetric(100*mean(during)/mean(without), "mean-%")
+	b.ReportMetric(100*slices.Min(without)/mean(without), "worst-without-%")
+	b.ReportMetric(ratio(imaged, seconds*mib), "image-MiB/s")
 }
