@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/engine/config"
 	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/model/object"
@@ -101,10 +102,14 @@ func (k *checkpointer) writeRuns(cut *state.Cut, options checkpoint.Options, che
 
 // install returns what the cut's manifest is to say of media recovery.
 func (k *checkpointer) install(cut *state.Cut, point *media.Point, began time.Time) media.Catalog {
-	images := map[object.ID]*media.Image{}
+	images, imaged := map[object.ID]*media.Image{}, k.Config.LogType() != config.Circular
 	for oc := range monitor.Paced(k.Monitor, slices.Values(cut.Objects)) {
-		k.State.Install(&oc)
-		k.Moved(oc.Def.ID)
+		if k.State.Install(&oc) {
+			k.Moved(oc.Def.ID)
+		}
+		if !imaged {
+			continue
+		}
 		if image := k.images.installed(&oc, point, began.UnixMilli()); image != nil {
 			images[oc.Def.ID] = image
 		}

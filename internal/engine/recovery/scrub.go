@@ -4,16 +4,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"syscall"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/segment"
+	"github.com/keelq/keelq/internal/storage/state"
 )
 
 // scrub reads every queue file slowly, so that damage to messages that nobody is
@@ -28,27 +29,41 @@ const (
 	firstScrub    = time.Minute
 	scrubInterval = time.Hour
 	scrubRate     = 8 << 20 // bytes a second
+	// scrubRest is the shortest rest, since the media worker looks at all images after each.
+	scrubRest = 250 * time.Millisecond
 )
 
+// step reads runs until it has earned a rest.
 func (s *scrub) step(d *damage) {
 	if len(s.queues) == 0 {
-		s.queues = slices.Collect(maps.Keys(d.images.queues))
-	}
-	for ; len(s.queues) > 0; s.queues, s.next = s.queues[1:], (record.Key{}) {
-		q := d.Catalog.Queue(s.queues[0])
-		for ; q != nil && q.Damage() == nil && s.next.Lane < record.LaneLimit; s.next = (record.Key{Lane: s.next.Lane + 1}) {
-			l := q.Lane(s.next.Lane)
-			if l == nil || l.RunFrom(s.next.Seq) == nil {
-				continue
-			}
-			run := l.RunFrom(s.next.Seq)
-			_ = d.verifyRun(run.Ref) // the next pass tries again
-			s.next.Seq = run.Ref.Last + 1
-			s.at = time.Now().Add(time.Millisecond + time.Duration(run.Ref.Length)*time.Second/scrubRate)
-			return
+		for q := range d.images.all() {
+			s.queues = append(s.queues, q.Def.ID)
 		}
 	}
+	var rest time.Duration
+	for id := range monitor.Paced(d.Monitor, slices.Values(s.queues)) {
+		for q := d.Catalog.Queue(id); s.nextRun(q) != nil; {
+			ref := s.nextRun(q).Ref
+			_ = d.verifyRun(ref) // the next pass tries again
+			s.next.Seq = ref.Last + 1
+			if rest += time.Millisecond + time.Duration(ref.Length)*time.Second/scrubRate; rest >= scrubRest {
+				s.at = time.Now().Add(rest)
+				return
+			}
+		}
+		s.queues, s.next = s.queues[1:], record.Key{}
+	}
 	s.at = time.Now().Add(scrubInterval)
+}
+
+// nextRun returns nil at the end of the queue, which may itself be nil.
+func (s *scrub) nextRun(q *catalog.Queue) *state.Run {
+	for ; q != nil && q.Damage() == nil && s.next.Lane < record.LaneLimit; s.next = (record.Key{Lane: s.next.Lane + 1}) {
+		if l := q.Lane(s.next.Lane); l != nil && l.RunFrom(s.next.Seq) != nil {
+			return l.RunFrom(s.next.Seq)
+		}
+	}
+	return nil
 }
 
 // verifyRun reads a run from the disk, without the lock, and quarantines its queue if it is bad.

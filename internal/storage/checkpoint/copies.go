@@ -169,7 +169,7 @@ func parseCopy(f io.ReaderAt, size int64) (*Manifest, uint64, error) {
 }
 
 func encodeCopy(m *Manifest, generation uint64) (b []byte, lessIDs int) {
-	b = make([]byte, headerSize, 4<<10)
+	b = make([]byte, headerSize, 4<<10+len(m.Cut.Objects)*RunSize*3/2)
 	copy(b, manifestMagic)
 	version := m.version()
 	b, windowBytes := m.appendBody(b, version)

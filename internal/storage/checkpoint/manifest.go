@@ -210,6 +210,9 @@ func appendObject(b []byte, oc *state.ObjectCut) []byte {
 
 func appendBackouts(b []byte, oc *state.ObjectCut) []byte {
 	b = wire.AppendUvarints(b, uint64(len(oc.Backouts)))
+	if len(oc.Backouts) == 0 {
+		return b // sorting nothing would still allocate
+	}
 	for _, key := range slices.SortedFunc(maps.Keys(oc.Backouts), record.Key.Compare) {
 		b = wire.AppendUvarints(append(b, byte(key.Lane)), key.Seq, uint64(oc.Backouts[key]))
 	}

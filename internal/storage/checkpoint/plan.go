@@ -110,6 +110,9 @@ func plan(cut *state.Cut, sparse map[segment.FileID]bool, damaged map[object.ID]
 		var persistent, volatile job
 		for j := range oc.Lanes {
 			lc := &oc.Lanes[j]
+			if len(lc.Tail) == 0 && len(sparse) == 0 {
+				continue
+			}
 			rewrite, bytes := planLane(lc, sparse, tiny, sparse != nil && !damaged[oc.Def.ID])
 			if bytes == 0 {
 				continue

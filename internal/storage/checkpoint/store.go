@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -266,9 +267,14 @@ func (s *Store) Prune(cut *state.Cut) {
 	if len(s.folders) == 0 {
 		return
 	}
+	owners := map[object.ID]bool{}
+	for rel := range s.folders {
+		id, _ := strconv.ParseUint(rel[strings.LastIndexByte(rel, '-')+1:], 16, 64) // or no queue owns it
+		owners[object.ID(id)] = true
+	}
 	defined := map[string]bool{sharedFolder: true}
 	for i := range cut.Objects {
-		if oc := &cut.Objects[i]; len(oc.Lanes) > 0 {
+		if oc := &cut.Objects[i]; len(oc.Lanes) > 0 && owners[oc.Def.ID] {
 			defined[folderOf(oc.Def)] = true
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 
@@ -244,7 +243,12 @@ func AppendDef(b []byte, d *object.Def) []byte {
 	b = wire.AppendBytes(b, d.Name)
 	b = binary.AppendVarint(binary.AppendVarint(b, d.Created), d.Altered)
 	b = binary.AppendUvarint(b, uint64(len(d.Attrs)))
-	for _, keyword := range slices.Sorted(maps.Keys(d.Attrs)) {
+	keywords := make([]string, 0, 8) // on the stack, since a manifest has every definition
+	for keyword := range d.Attrs {
+		keywords = append(keywords, keyword)
+	}
+	slices.Sort(keywords)
+	for _, keyword := range keywords {
 		b = wire.AppendBytes(wire.AppendBytes(b, keyword), d.Attrs[keyword])
 	}
 	return b

@@ -41,11 +41,19 @@ func (c *Cut) Runs(yield func(*Run, *object.Def) bool) {
 
 // ByID orders the objects, so that the same state always has the same bytes.
 func (c *Cut) ByID() []*ObjectCut {
-	objects := make([]*ObjectCut, len(c.Objects))
-	for i := range objects {
-		objects[i] = &c.Objects[i]
+	type keyed struct { // so that comparing follows no pointer
+		id object.ID
+		at int
 	}
-	slices.SortFunc(objects, func(a, b *ObjectCut) int { return cmp.Compare(a.Def.ID, b.Def.ID) })
+	keys := make([]keyed, len(c.Objects))
+	for i := range keys {
+		keys[i] = keyed{c.Objects[i].Def.ID, i}
+	}
+	slices.SortFunc(keys, func(a, b keyed) int { return cmp.Compare(a.id, b.id) })
+	objects := make([]*ObjectCut, len(keys))
+	for i, key := range keys {
+		objects[i] = &c.Objects[key.at]
+	}
 	return objects
 }
 
@@ -217,11 +225,12 @@ func (c *Cut) LeaveVolatileInMemory() {
 }
 
 // Install takes over the runs that a checkpoint has written for one object of
-// the cut, and frees the tails that they replace.
-func (s *State) Install(oc *ObjectCut) {
+// the cut, and frees the tails that they replace. It reports whether the queue has other
+// runs or another deadline than before.
+func (s *State) Install(oc *ObjectCut) (moved bool) {
 	o := s.objects[oc.Def.ID]
 	if o == nil {
-		return
+		return false
 	}
 	for i := range oc.Lanes {
 		lc := &oc.Lanes[i]
@@ -229,24 +238,27 @@ func (s *State) Install(oc *ObjectCut) {
 		if l.frozenAt == 0 {
 			continue // cleared since the cut
 		}
-		l.adopt(lc.Runs)
+		moved = l.adopt(lc.Runs) || moved
 		if first, _ := l.Tail(); !lc.StaysInMemory {
 			s.dropSlots(l, int(l.frozenAt-min(first, l.frozenAt)))
 		}
 		for _, run := range l.runs {
-			o.Queue.Deadline = Earlier(o.Queue.Deadline, run.Deadline)
+			if deadline := Earlier(o.Queue.Deadline, run.Deadline); deadline != o.Queue.Deadline {
+				o.Queue.Deadline, moved = deadline, true
+			}
 		}
 		l.thaw()
 	}
 	if invariant.Enabled && o.Queue != nil {
 		o.Queue.check(oc.Def.ID, new(Usage), new(Usage))
 	}
+	return moved
 }
 
 // adopt replaces the lane's runs by those of a cut, less what has left since.
-func (l *Lane) adopt(runs []Run) {
+func (l *Lane) adopt(runs []Run) (changed bool) {
 	if len(l.removed) == 0 && slices.EqualFunc(l.runs, runs, func(a *Run, b Run) bool { return a.Ref == b.Ref }) {
-		return
+		return false
 	}
 	adopted := make([]*Run, len(runs))
 	for i, run := range runs {
@@ -265,11 +277,12 @@ func (l *Lane) adopt(runs []Run) {
 			l.leaveRun(i, r.size)
 		}
 	}
+	return true
 }
 
 // Abandon ends a cut whose checkpoint could not be written.
 func (s *State) Abandon() {
-	for _, o := range s.objects {
+	for o := range s.Objects() {
 		if o.Queue != nil {
 			for l := range o.Queue.Lanes() {
 				l.thaw()

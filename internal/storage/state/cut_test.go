@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/record"
 )
 
@@ -57,6 +58,30 @@ func TestACutIsExactWhateverIsAppliedWhileItIsFilledOrWritten(t *testing.T) {
 				s.state.check()
 			}
 		})
+	}
+}
+
+func TestAWalkOfTheObjectsGoesOnPastDeletions(t *testing.T) {
+	s := New()
+	define := func(id object.ID) {
+		s.Apply(&record.Entry{Type: record.Define, Def: &object.Def{ID: id, Kind: object.QLocal, Name: fmt.Sprint(id)}}, 0)
+	}
+	for id := range object.ID(6) {
+		define(id + 1)
+	}
+	var met []object.ID
+	for range 2 {
+		for o := range s.Objects() {
+			if met = append(met, o.Def.ID); o.Def.ID == 2 {
+				for _, id := range []object.ID{2, 3, 1, 6} {
+					s.Apply(&record.Entry{Type: record.Delete, Object: id}, 0)
+				}
+				define(7)
+			}
+		}
+	}
+	if got := fmt.Sprint(met); got != "[1 2 4 5 7 4 5 7]" {
+		t.Error(got)
 	}
 }
 

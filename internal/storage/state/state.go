@@ -7,7 +7,6 @@ package state
 
 import (
 	"iter"
-	"maps"
 	"slices"
 
 	"github.com/keelq/keelq/internal/model/address"
@@ -46,6 +45,8 @@ type State struct {
 	alike   map[string][]string // the names of queues of every kind, by address.Fold
 	open    transactions
 	shared  sharedContents // of persistent slots
+
+	oldest, newest *Object // the ends of the list of objects
 
 	cuts     uint64 // that have begun
 	freezing freezing
@@ -107,6 +108,9 @@ type Object struct {
 	Def   *object.Def
 	Queue *Queue
 	cuts  uint64 // State.cuts, when the last cut took it or when it was made
+
+	older, newer *Object
+	deleted      bool
 }
 
 type name struct {
@@ -153,8 +157,38 @@ func (s *State) removeName(n name) {
 	}
 }
 
-// Objects yields every object, in no order.
-func (s *State) Objects() iter.Seq[*Object] { return maps.Values(s.objects) }
+// Objects yields every object, oldest first. That is about their order in memory, which makes
+// a walk of many far faster than one of the map. Entries may be applied between two.
+func (s *State) Objects() iter.Seq[*Object] {
+	return func(yield func(*Object) bool) {
+		for o := s.oldest; o != nil; o = o.newer {
+			if !o.deleted && !yield(o) {
+				return
+			}
+		}
+	}
+}
+
+func (s *State) link(o *Object) {
+	if o.older, s.newest = s.newest, o; o.older == nil {
+		s.oldest = o
+	} else {
+		o.older.newer = o
+	}
+}
+
+// unlink leaves o.newer, for a walk that has paused at o.
+func (s *State) unlink(o *Object) {
+	fromOlder, fromNewer := &s.oldest, &s.newest
+	if o.older != nil {
+		fromOlder = &o.older.newer
+	}
+	if o.newer != nil {
+		fromNewer = &o.newer.older
+	}
+	*fromOlder, *fromNewer = o.newer, o.older
+	o.older, o.deleted = nil, true
+}
 
 // Apply makes an entry take effect; pos is where it lies in the log, if it does.
 // It keeps e.Def and the contents of messages, but not e or e.Ops. The caller
@@ -186,6 +220,7 @@ func (s *State) Apply(e *record.Entry, pos wal.Pos) {
 				s.closeWindow(o.Queue, e.Object)
 			}
 			delete(s.objects, e.Object)
+			s.unlink(o)
 			s.removeName(nameOf(o.Def))
 		}
 	}
@@ -218,6 +253,7 @@ func (s *State) define(d *object.Def) *Object {
 			o.Queue = &Queue{}
 		}
 		s.objects[d.ID] = o
+		s.link(o)
 		s.addName(o, nameOf(d))
 	}
 	s.preserve(o)
