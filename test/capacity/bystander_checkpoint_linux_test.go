@@ -28,15 +28,18 @@ func idleQueues(s *stage, n int) {
 	}
 }
 
-// longTail takes a transaction, since other puts are held up long before a tail is that long.
+// longTail takes a transaction, a large log and a high count, or checkpoints would come long before.
 func longTail(s *stage, n int) {
+	s.Stop()
+	s.Config.CheckpointRecords, s.Config.LogPrimaryFiles = 4*n, 20
+	s.Start()
 	s.Define(object.QMgr, "", numbered("MAXUMSGS=", n))
+	s.bystander = s.producer("BYSTANDER")
 	p, tx := s.producer("Q"), s.Session.Begin()
 	for range n {
 		s.Must(tx.Put(s.Context(), p, newMessage(nil, "")))
 	}
-	s.measure("checkpoint", func() {
-		s.Must(enginetest.Commit(tx))
-		s.Checkpoint()
-	})
+	s.Checkpoint()
+	s.measure("commit", func() { s.Must(enginetest.Commit(tx)) })
+	s.measure("checkpoint", s.Checkpoint)
 }
