@@ -1,5 +1,5 @@
 # build, test, vet and fuzz need only Go, and race a C compiler. lint also needs
-# Python 3.11 and Node 20.19; interop needs those, Java 17, Maven and a C compiler.
+# Python 3.11, Node 20.19, Java 17 and Maven; interop needs those and a C compiler.
 
 GOLANGCI_LINT ?= bin/golangci-lint-v2.15.0/golangci-lint
 NFPM ?= bin/nfpm-v2.48.0/nfpm
@@ -10,7 +10,7 @@ PYTHON := .venv/bin/python
 PYTHON_SETTINGS := test/interop/pyproject.toml
 PYTHON_TESTS := (^|/)(test_[^/]*|conftest)\.py$$
 
-.PHONY: build bench test race vet lint lint-go lint-python lint-js interop console-test fuzz alerts dist dist-test
+.PHONY: build bench test race vet lint lint-go lint-python lint-js lint-java interop console-test fuzz alerts dist dist-test
 
 build:
 	CGO_ENABLED=0 go build -o bin/keelq ./cmd/keelq
@@ -28,7 +28,7 @@ vet:
 	GOOS=darwin GOARCH=arm64 go build ./...
 	GOOS=windows GOARCH=amd64 go build ./...
 
-lint: vet lint-go lint-python lint-js
+lint: vet lint-go lint-python lint-js lint-java
 
 lint-go: $(GOLANGCI_LINT)
 	$(GOLANGCI_LINT) run ./...
@@ -43,6 +43,11 @@ lint-python: .venv/installed
 lint-js: node_modules/installed
 	npx eslint --config test/lint/eslint.config.mjs .
 	npx tsc --project test/lint
+
+# PMD's jars go in bin, since interop may run beside this and Maven 3.8 cannot safely share a local repository.
+lint-java:
+	mvn --batch-mode --no-transfer-progress --file test/lint/pom.xml -Dmaven.repo.local="$(abspath bin/maven)" \
+		-Dlint.files="$$(git ls-files '*.java' | paste -sd, -)" pmd:check
 
 # Choose tests with, for example, make interop ARGS='-k proton'.
 interop: build .venv/installed node_modules/installed
