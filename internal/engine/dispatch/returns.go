@@ -58,15 +58,19 @@ func (q *Queue) tidyReturns() {
 			read = min(read, c.returnsRead)
 		}
 	}
-	var kept []returnNote
-	later := map[returned]bool{}
-	for _, n := range slices.Backward(r.after(read)) {
-		if !later[n.returned] && q.stillHas(n.returned) {
-			kept, later[n.returned] = append(kept, n), true
+	unread := r.after(read)
+	first := len(unread)
+	later := map[returned]uint64{} // a bit for each of 64 sequences, which keeps it small
+	for _, n := range slices.Backward(unread) {
+		word, bit := returned{n.lane, n.group, n.seq >> 6}, uint64(1)<<(n.seq&63)
+		if later[word]&bit == 0 && q.stillHas(n.returned) {
+			later[word] |= bit
+			first--
+			unread[first] = n
 		}
 	}
-	slices.Reverse(kept)
-	r.notes, r.kept = kept, len(kept)
+	r.kept = len(unread) - first
+	r.notes = append(make([]returnNote, 0, 2*r.kept+untidy), unread[first:]...)
 }
 
 func (q *Queue) stillHas(r returned) bool {

@@ -6,6 +6,7 @@ package traffic
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/errlog"
@@ -84,6 +85,7 @@ func (m *Mover) NewCommit(client *commit.Order, done func(error)) *Commit {
 }
 
 func (c *Commit) remove(deliveries ...*dispatch.Delivery) {
+	c.Ops = slices.Grow(c.Ops, len(deliveries))
 	for _, d := range deliveries {
 		c.Ops, c.removing = append(c.Ops, d.RemoveOp()), append(c.removing, d)
 	}

@@ -55,6 +55,7 @@ func (m *Mover) Record(r dispatch.Returned) (poison []*dispatch.Delivery) {
 	}
 	for part := range slices.Chunk(r.Failed, m.Budget.Log.OpsPerEntry()) {
 		c := m.NewCommit(nil, nil)
+		c.Ops = slices.Grow(c.Ops, len(part))
 		for _, d := range part {
 			c.Ops = append(c.Ops, d.BeginCount())
 		}
