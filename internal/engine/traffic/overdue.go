@@ -90,6 +90,7 @@ func (s *Sweeper) expireWaiting(q *dispatch.Queue, l *state.Lane, scan *expirySc
 		if pass.batchFull() && pass.expire() != nil {
 			return
 		}
+		m.Monitor.Yield()
 	}
 	_ = pass.expire() // the next scan finds them again
 }
