@@ -21,7 +21,7 @@ var gettingScenes = []scene{
 	{"Search", 40_000, deepSearch},
 	{"Groups", 20_000, groupBacklog},
 	{"Consumers", 1000, manyConsumers},
-	{"Expiry", 20_000, expiringMessages},
+	{"Expiry", 10_000, expiringMessages},
 	{"Watched", 5000, watchedQueues},
 }
 
@@ -100,30 +100,39 @@ func groupBacklog(s *stage, n int) {
 	s.Checkpoint()
 	_, _, err := s.consumer("Q", engine.ConsumerOptions{}).Next()
 	s.Must(err)
-	gets := n / 200
 	for range repeats {
-		s.Fill("Q", gets, func(i int) *message.Message { return with(message.Fields{GroupID: numbered("G", i)})(i) })
-		s.measure("get", func() {
-			for range gets {
+		s.Fill("Q", few, func(i int) *message.Message { return with(message.Fields{GroupID: numbered("G", i)})(i) })
+		s.measureAmong("get", func() {
+			for range few {
 				s.Must(enginetest.Ack(s.Session, s.receive(engine.ConsumerOptions{})))
 			}
 		})
 	}
 }
 
-// manyConsumers wait on one queue, each for its own reply.
+// awaitReplies opens consumers that each wait for an id of their own.
+func (s *stage) awaitReplies(prefix string, n int) (consumers []*engine.Consumer) {
+	for i := range n {
+		c := s.consumer("Q", engine.ConsumerOptions{CorrelationID: numbered(prefix, i)})
+		_, _, err := c.Next()
+		s.Must(err)
+		consumers = append(consumers, c)
+	}
+	return consumers
+}
+
+// manyConsumers ends with the loss of a connection that has ten deliveries for each of them.
 func manyConsumers(s *stage, n int) {
 	s.Define(object.QMgr, "", numbered("MAXHANDS=", 2*n))
-	consumers := make([]*engine.Consumer, n)
+	s.awaitReplies("waiting", n)
 	for range repeats {
-		s.measure("open", func() {
-			for i := range consumers {
-				consumers[i] = s.consumer("Q", engine.ConsumerOptions{CorrelationID: numbered("R", i)})
-				_, _, err := consumers[i].Next()
-				s.Must(err)
+		s.measureAmong("come-and-go", func() {
+			for _, c := range s.awaitReplies("visiting", few) {
+				c.Close()
 			}
 		})
-		s.measure("put", func() { s.Fill("Q", 10*n, smallMessage) })
+		s.measureAmong("put", func() { s.Fill("Q", 10*few, smallMessage) })
+		s.Fill("Q", 10*(n-few), smallMessage)
 		greedy := s.NewSession("greedy")
 		_, _, err := enginetest.Consume(testkit.Must(greedy.OpenConsumer(s.Context(), "Q", engine.ConsumerOptions{})))
 		s.Must(err)
@@ -131,19 +140,14 @@ func manyConsumers(s *stage, n int) {
 			greedy.Close()
 			s.Checkpoint()
 		})
-		s.measure("close", func() {
-			for _, c := range consumers {
-				c.Close()
-			}
-		})
-		s.Must(s.Clear(s.Context(), "Q"))
+		s.Must(enginetest.Ack(s.Session, s.lock("Q", 10*n)...))
 	}
 }
 
 // trickle has messages expire one after another, so that each takes a sweep.
-func (s *stage) trickle(messages, staying int) {
-	s.measure("sweep", func() {
-		for range messages {
+func (s *stage) trickle(staying int) {
+	s.measureAmong("sweep", func() {
+		for range few / 10 {
 			s.Fill("Q", 1, expiringIn(5*time.Millisecond))
 			s.awaitDepth(staying)
 		}
@@ -156,7 +160,7 @@ func expiringMessages(s *stage, n int) {
 		m.Persistence = message.NonPersistent // which stay in the tail
 		return m
 	})
-	s.trickle(n/2000, n)
+	s.trickle(n)
 	for range repeats {
 		s.measure("expire", func() {
 			s.Fill("Q", n, expiringIn(200*time.Millisecond))
@@ -174,7 +178,7 @@ func watchedQueues(s *stage, n int) {
 		p.Close()
 	}
 	s.Checkpoint()
-	s.trickle(n/500, 0)
+	s.trickle(0)
 	scraper, request := metrics.NewScraper(s.Manager, ""), httptest.NewRequest("GET", "/metrics", nil)
 	request.Header.Set("Accept-Encoding", "gzip")
 	for range repeats {
