@@ -106,6 +106,9 @@ func (c *Consumer) count(n int) {
 	if c.Options.Exclusive {
 		q.exclusive += n
 	}
+	if c.Options.Selector != nil {
+		q.selecting += n
+	}
 }
 
 // Consumers yields those that are open.
@@ -113,6 +116,13 @@ func (cl *Client) Consumers() iter.Seq[*Consumer] { return maps.Keys(cl.consumer
 
 // Held yields the deliveries that the client has outside transactions.
 func (cl *Client) Held() iter.Seq[*Delivery] { return maps.Keys(cl.held) }
+
+// TakeHeld returns them all, for the caller to Abandon.
+func (cl *Client) TakeHeld() []*Delivery {
+	all := slices.AppendSeq(make([]*Delivery, 0, len(cl.held)), cl.Held())
+	clear(cl.held)
+	return all
+}
 
 // Count is the number of open consumers, and of deliveries outside transactions.
 func (cl *Client) Count() (consumers, held int) { return len(cl.consumers), len(cl.held) }

@@ -77,8 +77,10 @@ func (d *Delivery) Rejected() bool      { return d.rejected }
 
 // Count is the message's backout count, with the failures that are not yet durable. The queue
 // manager can seize a message, and move it, before an earlier delivery's count is.
-func (d *Delivery) Count() uint32 {
-	return max(d.Backouts+d.failures, d.queue.Backouts(d.key), d.queue.counting[d.key].backouts)
+func (d *Delivery) Count() uint32 { return d.countWith(d.queue.counting[d.key]) }
+
+func (d *Delivery) countWith(pending pendingCount) uint32 {
+	return max(d.Backouts+d.failures, d.queue.Backouts(d.key), pending.backouts)
 }
 
 func (d *Delivery) RemoveOp() record.Op {

@@ -51,8 +51,8 @@ type Queue struct {
 
 	dispatcher *Dispatcher
 	consumers  []*Consumer
-	// How many of them do not browse, show messages to applications, and are exclusive.
-	getters, showing, exclusive int
+	// How many of them do not browse, show messages to applications, are exclusive, and have a selector.
+	getters, showing, exclusive, selecting int
 	armed
 	returns  returns
 	groups   map[uint32]*messageGroup

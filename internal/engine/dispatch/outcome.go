@@ -147,8 +147,10 @@ func (d *Delivery) BeginCount() record.Op {
 	if q.counting == nil {
 		q.counting = map[record.Key]pendingCount{}
 	}
-	q.counting[d.key] = pendingCount{d.Count(), q.counting[d.key].entries + 1}
-	return record.Op{Kind: record.Backout, Queue: q.Def.ID, Key: d.key, Count: d.Count()}
+	pending := q.counting[d.key]
+	count := d.countWith(pending)
+	q.counting[d.key] = pendingCount{count, pending.entries + 1}
+	return record.Op{Kind: record.Backout, Queue: q.Def.ID, Key: d.key, Count: count}
 }
 
 func (d *Delivery) EndCount(logged bool) {
@@ -161,5 +163,8 @@ func (d *Delivery) EndCount(logged bool) {
 		return
 	}
 	delete(q.counting, d.key)
-	d.reconsider() // a selector may have judged it on its old count
+	if q.selecting > 0 {
+		d.reconsider() // a selector may have judged it on its old count
+	}
+	q.standingBy.wakeAll()
 }

@@ -135,7 +135,7 @@ func (s *script) run() {
 	case "lose":
 		c, again := s.consumers[s.Name()], &Consumer{}
 		c.Close()
-		s.record(Abandon(slices.Collect(c.client.Held()), ClientLost))
+		s.record(Abandon(c.client.TakeHeld(), ClientLost))
 		s.consumers[s.Name()], s.clients[s.Name()], c.Options.Affinity = again, &Client{}, nil
 		s.clients[s.Name()].Open(again, s.queue, c.Options)
 	case "after":

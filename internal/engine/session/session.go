@@ -2,7 +2,6 @@ package session
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
@@ -102,7 +101,7 @@ func (s *Session) end(why error, how dispatch.Ending) (poison []*dispatch.Delive
 	for p := range s.producers {
 		p.close()
 	}
-	out := slices.Collect(s.gets.Held())
+	out := s.gets.TakeHeld()
 	for tx := range s.txs {
 		out = append(out, tx.discard(why)...)
 	}
