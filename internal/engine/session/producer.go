@@ -29,6 +29,9 @@ type Producer struct {
 	filters    []*selector.Selector // of each of those; nil if none has one
 }
 
+// Publishes reports whether it is for a topic, whose selectors a put may have to evaluate. It needs no lock.
+func (p *Producer) Publishes() bool { return p.queue == nil }
+
 // OpenProducer opens a local queue, an alias, or what a URI names. It waits for the
 // log only when that makes a queue on its first use.
 func (s *Session) OpenProducer(ctx context.Context, to string) (*Producer, error) {

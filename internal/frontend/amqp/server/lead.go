@@ -20,10 +20,12 @@ const maxLeadBytes = 16 << 10
 // errRelieved ends the reading of one goroutine, and not that of the connection.
 var errRelieved = errors.New("another goroutine reads the connection")
 
-// isAlone reports whether no other put is under way, and no frame follows p's.
+// isAlone reports whether no other put is under way, and no frame follows p's. It leaves out
+// publications, whose selectors would keep the log from others.
 func (p *put) isAlone() bool {
 	c := p.link.conn
-	return p.tx == nil && p.link.producer != nil && p.msg.Persistence != message.NonPersistent && len(p.msg.Content) <= maxLeadBytes &&
+	return p.tx == nil && p.link.producer != nil && !p.link.producer.Publishes() &&
+		p.msg.Persistence != message.NonPersistent && len(p.msg.Content) <= maxLeadBytes &&
 		c.server.putsUnderWay.Load() == 0 && !c.reader.Ready() && c.unwritten() == 0 && c.waitingBytes == 0
 }
 

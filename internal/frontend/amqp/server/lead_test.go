@@ -13,13 +13,15 @@ import (
 	"github.com/keelq/keelq/internal/testkit"
 )
 
+func isLeading() bool { return strings.Contains(string(debug.Stack()), "(*conn).lead") }
+
 // putUntilLed puts until the connection's reader writes a put itself, which it does only if the
 // log has been idle for a moment. That put's sync waits for its result. It returns the bodies.
 func (r *rig) putUntilLed(p *peer, to uint32) (bodies []string, last uint32, result chan<- error) {
 	led, outcome := make(chan bool, 1), make(chan error, 1)
 	r.TB.Cleanup(func() { close(outcome) })
 	testkit.Intercept(r.Disk, simdisk.OpSync, "", func() error {
-		if !strings.Contains(string(debug.Stack()), "(*conn).lead") {
+		if !isLeading() {
 			return nil
 		}
 		r.Disk.SetHook(nil)
@@ -62,4 +64,20 @@ func TestALonePutWhoseSyncFailsIsInDoubt(t *testing.T) {
 	_, _, result := r.putUntilLed(p, p.producer("Q"))
 	result <- simdisk.ErrIO
 	p.is(next[*frame.Close](p).Error, frame.InternalError, reason.OutcomeUnknown)
+}
+
+func TestAPublicationNeverBorrowsTheLog(t *testing.T) {
+	r := newRig(t)
+	r.Define(object.Sub, "S", "TOPICSTR=t")
+	p := r.peer()
+	to := p.producer("topic://t")
+	testkit.Intercept(r.Disk, simdisk.OpSync, "", func() error {
+		if isLeading() {
+			t.Error("the log was borrowed while selectors could run")
+		}
+		return nil
+	})
+	for range 50 {
+		p.put(to, "m")
+	}
 }
