@@ -22,8 +22,8 @@ import (
 //	S0000004.LOG          complete, and named only once it is synced and has been read back
 //	active/S0000005.LOG   the current extent so far, with a hole up to its full length
 //
-// The log never rewrites a page, so neither does the second kind. Its length shows an
-// addition that is under way, so that a torn one is not taken for damage.
+// The log never rewrites a page, so neither does the second kind. Its length shows how far it
+// is whole, so that neither is a torn addition taken for damage, nor damage for its end.
 type archiveFolder struct {
 	cfg    *config.Config
 	report func(errlog.Entry)
@@ -153,7 +153,7 @@ func (f *archiveFolder) resume(ctx context.Context, source, target vfs.File, pat
 			return err
 		}
 	}
-	return setLength(target, size)
+	return setLength(target, wal.CopyLength(size, end.Offset()))
 }
 
 func setLength(f vfs.File, length int64) error {
@@ -163,7 +163,7 @@ func setLength(f vfs.File, length int64) error {
 	return f.Sync()
 }
 
-// create makes a file of an extent's length, with the source's bytes up to end.
+// create makes a file with the source's bytes up to end.
 func (f *archiveFolder) create(ctx context.Context, source vfs.File, path string, end int64, keepOld bool) error {
 	fsys, draft := f.cfg.FS, path+vfs.TempSuffix
 	if err := vfs.MkdirAll(fsys, filepath.Dir(path)); err != nil {
@@ -173,7 +173,11 @@ func (f *archiveFolder) create(ctx context.Context, source vfs.File, path string
 	if err != nil {
 		return err
 	}
-	if err = target.Truncate(f.cfg.ExtentSize()); err == nil {
+	length := f.cfg.ExtentSize()
+	if end < length {
+		length = wal.CopyLength(length, end)
+	}
+	if err = target.Truncate(length); err == nil {
 		err = copyRange(ctx, source, target, 0, end)
 	}
 	if err = errors.Join(err, target.Close()); err == nil && keepOld {

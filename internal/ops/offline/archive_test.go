@@ -178,3 +178,15 @@ func TestAnArchiveThatIsBehindTheBackupAddsNothing(t *testing.T) {
 		})
 	}
 }
+
+// No later frame vouches for the last of the archive's copy, since the mark that follows it is not copied.
+func TestDamageInTheLastWriteOfTheArchiveIsNotItsEnd(t *testing.T) {
+	inArchivedRig(t, func(r *rig) {
+		time.Sleep(30*time.Second - 100*time.Millisecond)
+		r.Put("A", "the last")
+		time.Sleep(time.Hour)
+		r.flip("/archive/active", "the last")
+		_, err := Restore(t.Context(), r.home("/restored"), "/backup", RestoreOptions{RollForward: []string{"/archive"}})
+		testkit.WantError(t, err, "the copy was whole up to")
+	})
+}

@@ -73,9 +73,9 @@ func (c *Config) reach(n uint64) Pos {
 	return w.at.Pos
 }
 
-// CopyLength is the length of a growing copy of an extent while it is added to from that
-// offset on. Many frames are then written at once, so a later one vouches for no earlier.
-func CopyLength(extentSize, addingFrom int64) int64 { return extentSize + addingFrom }
+// CopyLength is the length of a growing copy of an extent that is whole up to that offset. Many
+// frames are added at once, so beyond it a later one vouches for no earlier.
+func CopyLength(extentSize, whole int64) int64 { return extentSize + whole }
 
 // SettledLength is how much of a copy of that length no unfinished addition has touched.
 func SettledLength(extentSize, length int64) int64 {
@@ -85,14 +85,14 @@ func SettledLength(extentSize, length int64) int64 {
 	return length
 }
 
-// isInAddition reports whether p, which has just been read, lies in an unfinished addition to a copy.
-func (w *walker) isInAddition(p Pos) bool {
+// copiedUpTo is how far the extent that has just been read is whole, if it is a growing copy.
+func (w *walker) copiedUpTo() (offset int64, isCopy bool) {
 	cfg := &w.log.cfg
 	if cfg.inspection == nil {
-		return false
+		return 0, false
 	}
 	length, err := w.extent.Size()
-	return err == nil && length > cfg.extentSize() && p.Offset() >= SettledLength(cfg.extentSize(), length)
+	return SettledLength(cfg.extentSize(), length), err == nil && length > cfg.extentSize()
 }
 
 // Extents lists the extents that an inspected log has, ascending.

@@ -273,3 +273,29 @@ func TestCommitTimeOnASlowDisk(t *testing.T) {
 		})
 	}
 }
+
+// Behind a seal nothing would ever overwrite them.
+func TestSurveyFindsNoRecordThatAStartHasDropped(t *testing.T) {
+	withOverlap(t, func(r *rig, syncs []chan error) {
+		end(syncs, nil)
+		r.switchTo(r.disk.PowerCut())
+		kept := len(r.positions) - 3
+		r.overwrite(r.frameOf(kept), zeros[:2*pageSize])
+		r.lose(kept)
+		r.must(r.start())
+		r.put(10)
+		seal := r.log.Status().End
+		r.must(r.log.Advance())
+		r.put(20, 30)
+		r.must(r.log.Close())
+		r.flip(seal)
+
+		l, err := Inspect(r.cfg)
+		r.must(err)
+		defer l.Close()
+		faults := 0
+		if r.must(l.Survey(r.cursor, r.check, func(*DamageError) { faults++ })); faults != 1 {
+			r.t.Errorf("%d faults", faults)
+		}
+	})
+}

@@ -11,6 +11,7 @@ type tail struct {
 	// may be in the cache alone.
 	unproven []pages
 	torn     bool
+	tornEnd  Pos // of the frames that have been dropped, if any
 }
 
 // pages are bytes of an extent, and their place.
@@ -47,7 +48,7 @@ func (l *Log) Replay(from Cursor, fn func(Record) error) error {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.tail.torn = w.torn || w.records.incomplete()
+	l.tail.torn, l.tail.tornEnd = w.tornEnd != 0 || w.records.incomplete(), w.tornEnd
 	l.phase = replayed
 	l.end, l.recordsEnd = w.at.Pos, max(w.dataEnd, from.Pos)
 	l.resume = w.at

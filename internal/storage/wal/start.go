@@ -45,8 +45,15 @@ func (l *Log) settle(w *writer) error {
 		}
 	}
 
-	// The page after it may start a torn frame, which later writes could happen
-	// to complete. A mark overwrites that page, but one is written only after
+	// Records that have been dropped are still sound, so a salvage could take them for real ones.
+	if from := w.synced.Pos; l.tail.tornEnd > from+pageSize {
+		if err := l.cfg.ensureOnDisk(pages{from, make([]byte, l.tail.tornEnd-from)}); err != nil {
+			return err
+		}
+	}
+
+	// The page after the end may start a torn frame, which later writes could
+	// happen to complete. A mark overwrites that page, but one is written only after
 	// data, or restarts would use up a full log.
 	l.mu.Lock()
 	mark := job{space: l.frameSpace(l.end), committed: l.committed}

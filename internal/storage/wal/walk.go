@@ -23,7 +23,7 @@ type walker struct {
 	last     frameHeader // the last good frame
 	unproven []pages     // it, and those before it that it does not vouch for
 	dataEnd  Pos         // of the last frame with a body
-	torn     bool        // the log ends in writes of which only a part reached the disk
+	tornEnd  Pos         // of the last writes, if only a part of them reached the disk
 
 	extent  *reader
 	ahead   []byte // bytes of extent, from aheadAt on
@@ -78,7 +78,7 @@ func (w *walker) frameAt(p Pos) (frameHeader, []byte, error) {
 		return h, nil, err
 	}
 	if checksum(w.extent.seed, frame[frameHeaderSize:]) != h.bodySum {
-		w.torn = true
+		w.tornEnd = p + Pos(h.size())
 		return h, nil, nil
 	}
 	return h, frame, nil
@@ -122,10 +122,12 @@ func (w *walker) judgeEnd() error {
 	if end < w.at.proven {
 		return cfg.damage(end, "no valid frame is here, but the log is known to have been on disk up to %v", w.at.proven)
 	}
-	if !w.isInAddition(end) {
+	if whole, isCopy := w.copiedUpTo(); !isCopy {
 		if err := w.seekWitness(end+pageSize, cfg.extentSize()); err != nil {
 			return err
 		}
+	} else if end.Offset()+max(pageSize, int64(w.tornEnd)-int64(end)) <= whole {
+		return cfg.damage(end, "no valid frame is here, but the copy was whole up to offset %d", whole)
 	}
 
 	w.log.mu.Lock()
@@ -136,7 +138,7 @@ func (w *walker) judgeEnd() error {
 	probe := min(int64(max(cfg.BufferPages, minProbePages)+2)*pageSize, cfg.extentSize())
 	for n := end.Extent() + 1; n < next; n++ {
 		if _, err := w.bytesAt(ExtentStart(n), frameHeaderSize); err != nil {
-			if damage, ok := errors.AsType[*DamageError](err); ok && !w.torn {
+			if damage, ok := errors.AsType[*DamageError](err); ok && w.tornEnd == 0 {
 				damage.remedy = remedySpare
 			}
 			return err
@@ -186,7 +188,9 @@ func (w *walker) seekWitness(p Pos, limit int64) error {
 		if ok && h.durable > w.at.Pos {
 			return w.log.cfg.damage(w.at.Pos, "no valid frame is here, but the frame at %v shows that one had been confirmed", p)
 		}
-		w.torn = w.torn || ok // it was in flight together with the missing one
+		if ok && p.Extent() == w.at.Pos.Extent() {
+			w.tornEnd = max(w.tornEnd, p+Pos(h.size())) // it was in flight together with the missing one
+		}
 		if !ok && w.strayedTo(p) {
 			return w.log.cfg.damage(w.at.Pos, "no valid frame is here, but one that belongs here or later lies at %v", p)
 		}
