@@ -16,7 +16,8 @@ var puttingScenes = []scene{
 	{"Subscribers", 500, manySubscribers},
 	{"Topics", 500, manyTopics},
 	{"Queues", 5000, manyQueues},
-	{"Transaction", 3000, largeTransaction}, // both sizes stay below CheckpointRecords
+	{"PutTransaction", 10_000, transactionOfPuts}, // both sizes are logged in pieces
+	{"GetTransaction", 3000, transactionOfGets},   // both sizes stay below CheckpointRecords
 	{"DeepQueue", 50_000, deepQueue},
 	{"Connections", 1000, manyConnections},
 }
@@ -126,21 +127,10 @@ func manyQueues(s *stage, n int) {
 	}
 }
 
-func largeTransaction(s *stage, n int) {
-	s.Define(object.QMgr, "", numbered("MAXUMSGS=", n))
-	p := s.producer("Q")
-	put := func(tx *engine.Tx) {
-		for i := range n {
-			s.Must(tx.Put(s.Context(), p, smallMessage(i)))
-		}
-	}
-	get := func(tx *engine.Tx) {
-		for _, d := range s.lock("Q", n) {
-			s.Must(tx.Ack(d, false))
-		}
-	}
-	commit := func(tx *engine.Tx) { s.Must(enginetest.Commit(tx)) }
-	transact := func(operation string, work, end func(*engine.Tx)) {
+// transact measures work that is rolled back, and then the same work committed.
+func (s *stage) transact(messages int, work func(*engine.Tx)) {
+	s.Define(object.QMgr, "", numbered("MAXUMSGS=", messages))
+	measure := func(operation string, end func(*engine.Tx)) {
 		s.measure(operation, func() {
 			tx := s.Session.Begin()
 			work(tx)
@@ -148,11 +138,30 @@ func largeTransaction(s *stage, n int) {
 			s.Checkpoint() // or whether one falls within the measure would follow the size
 		})
 	}
+	measure("rollback", (*engine.Tx).Rollback)
+	measure("commit", func(tx *engine.Tx) { s.Must(enginetest.Commit(tx)) })
+}
+
+func transactionOfPuts(s *stage, n int) {
+	p := s.producer("Q")
 	for range repeats {
-		transact("put-rollback", put, (*engine.Tx).Rollback)
-		transact("put-commit", put, commit)
-		transact("get-rollback", get, (*engine.Tx).Rollback)
-		transact("get-commit", get, commit)
+		s.transact(n, func(tx *engine.Tx) {
+			for i := range n {
+				s.Must(tx.Put(s.Context(), p, smallMessage(i)))
+			}
+		})
+	}
+}
+
+func transactionOfGets(s *stage, n int) {
+	for range repeats {
+		s.Fill("Q", n, smallMessage)
+		s.Checkpoint()
+		s.transact(n, func(tx *engine.Tx) {
+			for _, d := range s.lock("Q", n) {
+				s.Must(tx.Ack(d, false))
+			}
+		})
 	}
 }
 
