@@ -33,10 +33,10 @@ func with(f message.Fields) func(int) *message.Message {
 	return func(int) *message.Message { return enginetest.Build(f) }
 }
 
-func expiringIn(life time.Duration) func(int) *message.Message {
+func expiringIn(life time.Duration, persistence message.Persistence) func(int) *message.Message {
 	return func(i int) *message.Message {
 		m := smallMessage(i)
-		m.Expiry = time.Now().Add(life).UnixMilli()
+		m.Expiry, m.Persistence = time.Now().Add(life).UnixMilli(), persistence
 		return m
 	}
 }
@@ -148,22 +148,18 @@ func manyConsumers(s *stage, n int) {
 func (s *stage) trickle(staying int) {
 	s.measureAmong("sweep", func() {
 		for range few / 10 {
-			s.Fill("Q", 1, expiringIn(5*time.Millisecond))
+			s.Fill("Q", 1, expiringIn(5*time.Millisecond, message.NonPersistent))
 			s.awaitDepth(staying)
 		}
 	})
 }
 
 func expiringMessages(s *stage, n int) {
-	s.Fill("Q", n, func(i int) *message.Message {
-		m := expiringIn(time.Hour)(i)
-		m.Persistence = message.NonPersistent // which stay in the tail
-		return m
-	})
+	s.Fill("Q", n, expiringIn(time.Hour, message.NonPersistent)) // which stay in the tail
 	s.trickle(n)
 	for range repeats {
 		s.measure("expire", func() {
-			s.Fill("Q", n, expiringIn(200*time.Millisecond))
+			s.Fill("Q", n, expiringIn(200*time.Millisecond, message.Persistent))
 			s.awaitDepth(n)
 			s.Checkpoint()
 		})
@@ -174,7 +170,7 @@ func expiringMessages(s *stage, n int) {
 func watchedQueues(s *stage, n int) {
 	for i := range n {
 		p := s.producer(numbered("Q", i))
-		s.Must(p.Put(s.Context(), expiringIn(time.Hour)(i), nil))
+		s.Must(p.Put(s.Context(), expiringIn(time.Hour, message.Persistent)(i), nil))
 		p.Close()
 	}
 	s.Checkpoint()
