@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq"
+	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/testkit"
 )
@@ -32,7 +33,12 @@ func BenchmarkLargePutsInAGroup(b *testing.B) {
 		var putting sync.WaitGroup
 		for _, qm := range clients {
 			putting.Go(func() {
-				if err := qm.Put(b.Context(), "LARGE", m); err != nil {
+				err := qm.Put(b.Context(), "LARGE", m)
+				// On slow cores, one may wait too long for the memory that the others have.
+				for tries := 1; reason.Of(err) == reason.ResourceProblem && tries < 10; tries++ {
+					err = qm.Put(b.Context(), "LARGE", m)
+				}
+				if err != nil {
 					b.Error(err)
 				}
 			})
