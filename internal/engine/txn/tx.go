@@ -146,6 +146,9 @@ func (t *Table) mayHold(ops []record.Op) error {
 // logged now, if the plan had one.
 func (tx *Tx) Put(put *Put, plan Plan, now time.Time) (piece []record.Op) {
 	t, w := tx.table, &tx.work
+	if len(w.Claims)+len(put.Ops) > cap(w.Claims) {
+		w.Claims = slices.Grow(w.Claims, max(len(w.Claims), len(put.Ops))) // append would copy a long list four times as often
+	}
 	for i := range put.Ops {
 		op := &put.Ops[i]
 		c := Claim{Queue: put.Queues[i], Put: space.Put{InTransaction: true}, Duplicates: &tx.Duplicates, extra: i > 0 && !op.Lane.IsVolatile()}

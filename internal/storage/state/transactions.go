@@ -118,6 +118,9 @@ func (ts transactions) addPiece(id uint64, pos wal.Pos) *openTx {
 }
 
 func (tx *openTx) hold(ops []record.Op, pos wal.Pos) {
+	if len(tx.ops)+len(ops) > cap(tx.ops) {
+		tx.ops = slices.Grow(tx.ops, max(len(tx.ops), len(ops))) // it doubles, as a tail does
+	}
 	for op, at := range (Commit{own: ops, pos: pos}).Ops {
 		held := LoggedOp{*op, at}
 		if !op.Lane.IsVolatile() {
