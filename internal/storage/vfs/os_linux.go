@@ -26,15 +26,26 @@ func (f osFile) Sync() error {
 }
 
 func (f osFile) WriteBack() error {
-	err := f.control("write back", func(fd uintptr) error {
-		return uninterrupted(func() error {
-			return unix.SyncFileRange(int(fd), 0, 0, unix.SYNC_FILE_RANGE_WAIT_BEFORE|unix.SYNC_FILE_RANGE_WRITE)
+	return writeBack(f.Sync, func(flags int) error {
+		return f.control("write back", func(fd uintptr) error {
+			return uninterrupted(func() error { return unix.SyncFileRange(int(fd), 0, 0, flags) })
 		})
 	})
-	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, unix.EPERM) {
-		return f.Sync() // some sandboxes lack the call, or forbid it
+}
+
+func writeBack(sync func() error, syncFileRange func(flags int) error) error {
+	err := syncFileRange(unix.SYNC_FILE_RANGE_WAIT_BEFORE | unix.SYNC_FILE_RANGE_WRITE)
+	// A failed write can give the same errors, and no sync would repeat them. A call
+	// without flags does nothing, and so tells the two apart.
+	if isForbidden(err) && isForbidden(syncFileRange(0)) {
+		return sync()
 	}
 	return err
+}
+
+// isForbidden matches the answers of sandboxes that lack a call, or forbid it.
+func isForbidden(err error) bool {
+	return errors.Is(err, errors.ErrUnsupported) || errors.Is(err, unix.EPERM)
 }
 
 func (f osFile) Allocate(size int64) error {
