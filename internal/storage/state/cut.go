@@ -193,24 +193,22 @@ func (l *Lane) freeze(staysInMemory bool) LaneCut {
 	if l.frozenAt = l.next; staysInMemory {
 		l.frozenAt = first
 	} else if len(slots) > 0 {
-		lc.Tail = slices.Clip(slots)
+		lc.Tail, l.tailShared = slices.Clip(slots), true
 	}
 	return lc
 }
 
 // thaw ends the lane's part in a cut, and frees the slots that it has kept for that.
 func (l *Lane) thaw() {
-	if first, _ := l.Tail(); first < l.frozenAt && len(l.removed) > 0 {
-		l.tail = slices.Clone(l.tail)
+	if first, slots := l.Tail(); l.tailShared && len(l.removed) > 0 {
+		l.tail = append([]Slot(nil), slots...) // the old array also has those before first
 		for _, r := range l.removed {
 			if r.seq >= first {
 				l.tail[r.seq-first] = Slot{}
 			}
 		}
-	} else if len(l.tail) == 0 && len(l.removed) > 0 {
-		l.tail = nil
 	}
-	l.frozenAt, l.removed = 0, nil
+	l.frozenAt, l.removed, l.tailShared = 0, nil, false
 }
 
 // LeaveVolatileInMemory takes the tails of volatile lanes out of the cut again.

@@ -2,9 +2,12 @@ package state
 
 import (
 	"fmt"
+	"runtime"
 	"strings"
 	"testing"
+	"weak"
 
+	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/record"
 )
@@ -90,5 +93,37 @@ func TestACutCopiesNoSlot(t *testing.T) {
 	_, slots := s.Object(1).Queue.Lane(4).Tail()
 	if frozen := s.Freeze(nil).Objects[0].Lanes[0].Tail; &frozen[0] != &slots[0] {
 		t.Error("the tail was copied")
+	}
+}
+
+func TestContentThatLeftDuringACutIsFreedAtItsEnd(t *testing.T) {
+	const size = 1 << 10
+	for name, end := range map[string]func(*State, *Cut){
+		"abandoned": func(s *State, _ *Cut) { s.Abandon() },
+		"left in memory": func(s *State, cut *Cut) {
+			cut.LeaveVolatileInMemory()
+			s.Install(&cut.Objects[0])
+		},
+	} {
+		s := New()
+		s.Apply(&record.Entry{Type: record.Define, Def: &object.Def{ID: 1, Kind: object.QLocal, Name: "Q"}}, 0)
+		apply := func(kind record.OpKind, seq uint64, content []byte) {
+			key := record.Key{Lane: record.Volatile, Seq: seq}
+			s.Apply(&record.Entry{Type: record.Commit, Ops: []record.Op{{Kind: kind, Queue: 1, Key: key, Size: size, Message: message.Message{Content: content}}}}, 0)
+		}
+		for range 3 { // which leaves the array room for a fourth
+			apply(record.Put, 0, make([]byte, size))
+		}
+		cut := s.Freeze(func(*object.Def) bool { return true })
+		content := weak.Make(&cut.Objects[0].Lanes[0].Tail[0].Content[0])
+		apply(record.Put, 0, make([]byte, size))
+		for seq := range uint64(3) {
+			apply(record.Remove, seq+1, nil)
+		}
+		end(s, cut)
+		if runtime.GC(); content.Value() != nil {
+			t.Errorf("%s: the lane keeps content that nothing counts", name)
+		}
+		s.check()
 	}
 }

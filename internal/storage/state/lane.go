@@ -90,6 +90,8 @@ type Lane struct {
 	// removed lists what has left from below there since.
 	frozenAt uint64
 	removed  []removal
+	// tailShared is set if the cut was given the tail's array, until the lane has another.
+	tailShared bool
 }
 
 type removal struct {

@@ -259,7 +259,7 @@ func (s *State) dropSlots(l *Lane, n int) {
 		s.uncountSlot(l, &slots[seq-first])
 	}
 	// A cut may share the array. A lane that is still filling gets room for as many again.
-	if l.tail = nil; n < len(slots) {
+	if l.tail, l.tailShared = nil, false; n < len(slots) {
 		l.tail = append(make([]Slot, 0, max(len(slots)-n, min(len(slots), maxSpareSlots))), slots[n:]...)
 	}
 	s.usage(l).Slots -= n + l.trimTail()
