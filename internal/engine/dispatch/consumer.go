@@ -92,7 +92,7 @@ func (cl *Client) Open(c *Consumer, q *Queue, options Options) {
 	c.index, q.consumers, c.returnsRead = len(q.consumers), append(q.consumers, c), q.returns.last
 	cl.consumers[c] = struct{}{}
 	c.count(1)
-	c.beginSeeking()
+	c.enrol()
 }
 
 func (c *Consumer) count(n int) {
@@ -139,7 +139,7 @@ func (c *Consumer) Close() {
 	if c.count(-1); q.getters == 0 {
 		q.returns = returns{last: q.returns.last}
 	}
-	c.endSeeking()
+	c.withdraw()
 	c.releaseGroups()
 	q.watchIdle()
 }

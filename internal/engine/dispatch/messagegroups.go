@@ -41,6 +41,7 @@ func (c *Consumer) claimGroup(d *Delivery) {
 		}
 		g = &messageGroup{hash: d.groupHash}
 		q.groups[g.hash] = g
+		c.wakeSharers() // the group's other messages may have woken those who now cannot have them
 	}
 	if g.consumer != c {
 		if g.consumer != nil {

@@ -70,6 +70,9 @@ func (m *model) openOne() *Consumer {
 	case 1:
 		o.CorrelationID = "0"
 	}
+	if m.IntN(2) == 0 {
+		o.Affinity = m.IntN(2)
+	}
 	new(Client).Open(c, m.queue, o)
 	return c
 }

@@ -14,7 +14,27 @@ type armed struct {
 	seeking    line // they want an id, and are found through seekers
 	standingBy line // they have a message, and cannot take it yet
 	// seekers are the open consumers that want an id, by its hashes.
-	seekers map[uint32][]*Consumer
+	seekers roll[uint32]
+	// sharers are the open consumers that were given an affinity.
+	sharers roll[any]
+}
+
+// roll lists consumers by a key, and keeps no key that has none.
+type roll[K comparable] map[K][]*Consumer
+
+func (r *roll[K]) add(key K, c *Consumer) {
+	if *r == nil {
+		*r = roll[K]{}
+	}
+	(*r)[key] = append((*r)[key], c)
+}
+
+func (r *roll[K]) remove(key K, c *Consumer) {
+	if left := slices.DeleteFunc((*r)[key], func(other *Consumer) bool { return other == c }); len(left) > 0 {
+		(*r)[key] = left
+	} else {
+		delete(*r, key)
+	}
 }
 
 // line is a list of consumers, in the order in which they joined it.
@@ -82,21 +102,29 @@ func (c *Consumer) sought() []uint32 {
 	return c.ids.hashes.CorrelationHashes
 }
 
-func (c *Consumer) beginSeeking() {
-	q := c.Queue
+// enrol lets the messages that are for this consumer in particular find it.
+func (c *Consumer) enrol() {
 	for _, hash := range c.sought() {
-		if q.seekers == nil {
-			q.seekers = map[uint32][]*Consumer{}
-		}
-		q.seekers[hash] = append(q.seekers[hash], c)
+		c.Queue.seekers.add(hash, c)
+	}
+	if c.Options.Affinity != c {
+		c.Queue.sharers.add(c.Options.Affinity, c)
 	}
 }
 
-func (c *Consumer) endSeeking() {
-	seekers := c.Queue.seekers
+func (c *Consumer) withdraw() {
 	for _, hash := range c.sought() {
-		if seekers[hash] = slices.DeleteFunc(seekers[hash], func(other *Consumer) bool { return other == c }); len(seekers[hash]) == 0 {
-			delete(seekers, hash)
+		c.Queue.seekers.remove(hash, c)
+	}
+	c.Queue.sharers.remove(c.Options.Affinity, c)
+}
+
+// wakeSharers wakes the others that may have the consumer's message groups. A turn cannot be
+// passed on to them, since it ends at the first in line who finds nothing.
+func (c *Consumer) wakeSharers() {
+	for _, other := range c.Queue.sharers[c.Options.Affinity] {
+		if other != c {
+			other.Wake()
 		}
 	}
 }
@@ -209,6 +237,7 @@ func (q *Queue) offerToOne(groupHash uint32) {
 		q.wakeOne()
 	} else if !g.consumer.closed {
 		g.consumer.Wake()
+		g.consumer.wakeSharers()
 	} else {
 		q.WakeAll() // whoever shares its affinity, or must learn to wait for the message group
 	}
