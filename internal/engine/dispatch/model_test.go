@@ -10,6 +10,7 @@ import (
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/selector"
 	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/segment"
 	"github.com/keelq/keelq/internal/testkit"
 	"github.com/keelq/keelq/internal/testkit/transcript"
 )
@@ -57,6 +58,11 @@ func (m *model) step() {
 	case n < 97:
 		m.getters[i].Close()
 		m.getters[i] = m.openOne()
+	case n == 97 && m.IntN(20) == 0:
+		m.state.Apply(&record.Entry{Type: record.Clear, Object: 1}, 1)
+		m.queue.Cleared()
+	case n == 98 && m.IntN(3) == 0:
+		m.checkpoint()
 	case n == 99:
 		m.checkNobodyOversleeps()
 	}
@@ -112,6 +118,11 @@ func (m *model) poll(c *Consumer) {
 		found, ok, err := c.Find(0)
 		switch msg := m.messages[found.Key]; {
 		case errors.Is(err, ErrYield):
+		case errors.Is(err, ErrPageWanted):
+			r := c.WantedPage()
+			entries := segment.EntriesFrom(m.indexes[r.From.Lane], r.From.Seq)
+			inRun := len(entries) - len(segment.EntriesFrom(entries, r.Run.Ref.Last+1))
+			c.GivePage(r, entries[:min(inRun, 3)])
 		case ok && !c.Matches(&msg, 0):
 			c.Pass(found.Key)
 		case ok && (found.Key != want || !c.IsAt(want)) || !ok && want.Seq != 0:

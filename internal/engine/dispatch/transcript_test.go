@@ -383,7 +383,9 @@ func (s *script) checkpoint() {
 			ref.First, ref.Last, ref.Bytes = cmp.Or(ref.First, seq), seq, ref.Bytes+int64(m.Size)
 			s.indexes[lane.ID] = append(s.indexes[lane.ID], EntryOf(lane.ID, seq, m))
 		}
-		lane.Tail, lane.Runs = nil, append(lane.Runs, state.NewRun(ref))
+		if lane.Tail = nil; ref.Count > 0 {
+			lane.Runs = append(lane.Runs, state.NewRun(ref))
+		}
 	}
 	s.state.Install(cut)
 }
