@@ -90,7 +90,7 @@ func (w *writer) loop() error {
 		var wakeAt time.Time
 		switch markAt := w.syncedAt.Add(idleDelay); {
 		case found:
-		case flying && !(w.packer.work.empty() && l.incoming.empty()):
+		case flying && (!w.packer.work.empty() || !l.incoming.empty()):
 			wakeAt = notBefore
 		case !flying && l.needsMark && now.Before(markAt):
 			wakeAt, l.loan.offered = markAt, !failed && !ending && w.suitsLoan()

@@ -19,7 +19,7 @@ func isLeading() bool { return strings.Contains(string(debug.Stack()), "(*conn).
 // log has been idle for a moment. That put's sync waits for its result. It returns the bodies.
 func (r *rig) putUntilLed(p *peer, to uint32) (bodies []string, last uint32, result chan<- error) {
 	led, outcome := make(chan bool, 1), make(chan error, 1)
-	r.TB.Cleanup(func() { close(outcome) })
+	r.Cleanup(func() { close(outcome) })
 	testkit.Intercept(r.Disk, simdisk.OpSync, "", func() error {
 		if !isLeading() {
 			return nil
@@ -38,7 +38,7 @@ func (r *rig) putUntilLed(p *peer, to uint32) (bodies []string, last uint32, res
 		}
 		p.outcome(t.DeliveryID.Value, frame.Accepted)
 	}
-	r.TB.Fatal("no lone put was written by its reader")
+	r.Fatal("no lone put was written by its reader")
 	return nil, 0, nil
 }
 
