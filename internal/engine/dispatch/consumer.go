@@ -74,6 +74,7 @@ type Consumer struct {
 	closed bool
 	groups map[*messageGroup]struct{}
 	place
+	hasTurn bool // it has been woken for a message, and has not looked yet
 	search
 }
 

@@ -224,7 +224,7 @@ func (s *script) store(msg *message.Message) record.Key {
 	key := record.Key{Lane: op.Lane, Seq: s.queue.Lane(op.Lane).Next() - 1}
 	s.messages[key] = op.Message
 	if s.sayEvent(s.queue.DepthEvent()); !op.Lane.IsWaiting() {
-		s.queue.Offer(msg.IDHash, msg.CorrelationHash, msg.GroupHash)
+		s.queue.Offer(msg.IDHash, msg.CorrelationHash, msg.GroupHash, s.now.UnixMilli())
 	}
 	return key
 }

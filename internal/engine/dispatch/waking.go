@@ -4,7 +4,11 @@ import "slices"
 
 // A message wakes one of the consumers that take anything, in turn, and all of
 // those that choose and might want it. Waking all would cost a context switch
-// for each idle consumer on every message.
+// for each idle consumer on every message. Nor does each message of a burst wake one,
+// since the first to come may take them all, and passes on its turn if it does not.
+
+// maxCalled consumers are woken for the messages of one millisecond.
+const maxCalled = 2
 
 // armed are a queue's consumers that have found nothing, by what is to wake them.
 type armed struct {
@@ -17,6 +21,10 @@ type armed struct {
 	seekers roll[uint32]
 	// sharers are the open consumers that were given an affinity.
 	sharers roll[any]
+
+	// called have been given a turn since calledAt, and are still on their way. It may count too few.
+	called   int
+	calledAt int64
 }
 
 // roll lists consumers by a key, and keeps no key that has none.
@@ -132,7 +140,8 @@ func (c *Consumer) wakeSharers() {
 // Arm has a consumer that has found nothing notified when another look is worthwhile. If it
 // is inhibited, it takes no turn from those that are not.
 func (c *Consumer) Arm(inhibited bool) {
-	q := c.Queue
+	q, hadTurn := c.Queue, c.hasTurn
+	c.endTurn()
 	l := &q.choosing
 	switch {
 	case len(c.sought()) > 0 && !c.skippedGroup:
@@ -145,8 +154,8 @@ func (c *Consumer) Arm(inhibited bool) {
 	if c.line == l {
 		return
 	}
-	if l.join(c); inhibited && q.Available() > 0 && !q.GetInhibited {
-		q.wakeOne() // only its alias is shut, so its turn goes to another
+	if l.join(c); (inhibited || hadTurn && l != &q.waiting) && q.Available() > 0 && !q.GetInhibited {
+		q.wakeOne() // its alias is shut, or it has begun to choose, so its turn goes to another
 	}
 }
 
@@ -156,20 +165,23 @@ func (c *Consumer) standsBy() bool { return c.line == &c.Queue.standingBy }
 
 // StandBy arms a consumer that cannot take its message yet, and passes on its turn.
 func (c *Consumer) StandBy() {
+	c.endTurn()
 	c.Queue.standingBy.join(c)
 	c.Queue.wakeOne()
 }
 
 // Served follows a look that has found something, and wakes the next in turn if there is more.
 func (c *Consumer) Served() {
+	c.endTurn()
 	c.disarm()
-	if c.Queue.Available() > 0 && !c.Options.Browse {
+	if c.Queue.Available() > 0 && !c.Options.Browse && c.Queue.called == 0 {
 		c.Queue.wakeOne()
 	}
 }
 
 // Pause passes on the turn that the consumer may have been given.
 func (c *Consumer) Pause() {
+	c.endTurn()
 	wasArmed := c.Armed()
 	c.disarm()
 	if !wasArmed && c.Queue.Available() > 0 {
@@ -202,7 +214,14 @@ func (q *Queue) wakeStandingBy() {
 
 func (q *Queue) wakeOne() {
 	if c := q.waiting.first; c != nil {
+		c.hasTurn, q.called = true, q.called+1
 		c.Wake()
+	}
+}
+
+func (c *Consumer) endTurn() {
+	if c.hasTurn {
+		c.hasTurn, c.Queue.called = false, max(c.Queue.called-1, 0)
 	}
 }
 
@@ -212,12 +231,17 @@ func (q *Queue) WakeAll() {
 	}
 }
 
-// Offer announces a new message with those hashes.
-func (q *Queue) Offer(id, correlation, group uint32) {
+// Offer announces a new message with those hashes, put at that time in Unix milliseconds.
+func (q *Queue) Offer(id, correlation, group uint32, now int64) {
 	q.offerToChoosers(id, correlation)
 	q.browsing.wakeAll()
 	q.standingBy.offer(id, correlation)
-	q.offerToOne(group)
+	if now != q.calledAt {
+		q.called, q.calledAt = 0, now // so that those who are slow to come hold up no later message
+	}
+	if q.called < maxCalled || q.groups[group] != nil {
+		q.offerToOne(group)
+	}
 }
 
 func (q *Queue) offerToChoosers(id, correlation uint32) {

@@ -143,7 +143,7 @@ func (m *Mover) arrived(c *txn.Claim, now int64) {
 	q.WatchDeadline()
 	m.CheckDepth(q)
 	if !c.Lane.IsWaiting() { // even for a duplicate, since a stored put of this entry may share its hash
-		q.Offer(c.IDHash, c.CorrelationHash, c.GroupHash)
+		q.Offer(c.IDHash, c.CorrelationHash, c.GroupHash, now)
 	}
 }
 
