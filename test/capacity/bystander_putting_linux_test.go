@@ -59,6 +59,7 @@ func manySubscribers(s *stage, n int) {
 	// At the larger size these are more copies than CheckpointRecords. They take about three
 	// checkpoints to the smaller size's one, and each writes a run for every subscription.
 	s.measureUpTo(3*maxGrowth, "burst", func() { publish(45) })
+	s.measureUpTo(3*maxGrowth, "stream", func() { publish(300) })
 }
 
 // manyTopics has a topic object and a subscription for each topic, so a publication matches one.

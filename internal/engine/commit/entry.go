@@ -50,6 +50,13 @@ func (e *Entry) follows(earlier *Entry) bool { return earlier.Client == e.Client
 // isFirst reports whether it has no earlier entries of its client to wait for.
 func (e *Entry) isFirst() bool { return e.Client == nil || e.Client.pending == 0 }
 
+func (e *Entry) wideOps() int {
+	if !e.HasPuts || len(e.Ops) < space.ManyCopies {
+		return 0
+	}
+	return len(e.Ops)
+}
+
 func (e *Entry) count(n int) {
 	if e.Client != nil {
 		e.Client.pending += n

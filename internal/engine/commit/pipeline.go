@@ -51,6 +51,7 @@ type Pipeline struct {
 	resume  wal.Cursor // a replay from here meets every entry above State.Index
 	bytes   int64      // payloads in writing
 	cost    int64      // log space counted for them
+	wideOps int        // of the entries in writing that have space.ManyCopies
 	applied int        // puts, gets and other changes, since the start
 }
 
@@ -68,7 +69,7 @@ func (p *Pipeline) Resume() wal.Cursor { return p.resume }
 func (p *Pipeline) Changes() int { return p.applied }
 
 func (p *Pipeline) Backlog() space.Backlog {
-	return space.Backlog{Writing: len(p.writing), Stalled: len(p.stalled), Bytes: p.bytes, Cost: p.cost, End: p.resume.Pos}
+	return space.Backlog{Writing: len(p.writing), Stalled: len(p.stalled), Bytes: p.bytes, Cost: p.cost, WideOps: p.wideOps, End: p.resume.Pos}
 }
 
 func (p *Pipeline) Busy() bool { return len(p.writing)+len(p.stalled) > 0 }
@@ -172,6 +173,7 @@ func (p *Pipeline) write(e *Entry) {
 	e.size, e.cost = int64(size), p.parts.WAL.Cost(size)
 	p.bytes += e.size
 	p.cost += e.cost
+	p.wideOps += e.wideOps()
 	p.log.append(e, parts)
 }
 
@@ -213,6 +215,7 @@ func (p *Pipeline) applyWritten(positions []wal.Pos, now time.Time) (commits int
 			e.pos, positions = positions[0], positions[1:]
 			p.bytes -= e.size
 			p.cost -= e.cost
+			p.wideOps -= e.wideOps()
 			if e.Type == record.Commit && !e.Began.IsZero() {
 				commits++
 				p.parts.Meter.Commit.Add(now.Sub(e.Began))
@@ -224,7 +227,7 @@ func (p *Pipeline) applyWritten(positions []wal.Pos, now time.Time) (commits int
 	p.writing = slices.Delete(p.writing, 0, n)
 	if invariant.Enabled {
 		invariant.Check(len(positions) == 0, "the log has %d records that the pipeline never gave it", len(positions))
-		invariant.Check(len(p.writing) > 0 || p.bytes == 0 && p.cost == 0, "an empty pipeline counts %d bytes, and a cost of %d", p.bytes, p.cost)
+		invariant.Check(len(p.writing) > 0 || p.bytes == 0 && p.cost == 0 && p.wideOps == 0, "an empty pipeline counts %+v", p.Backlog())
 	}
 	return commits
 }
@@ -268,7 +271,7 @@ func (p *Pipeline) finish(e *Entry, err error) {
 // Abandon ends the entries being written with one error, and those that never were with another.
 func (p *Pipeline) Abandon(unknown, refused error) {
 	writing, stalled := p.writing, p.stalled
-	p.writing, p.stalled, p.bytes, p.cost = nil, nil, 0, 0
+	p.writing, p.stalled, p.bytes, p.cost, p.wideOps = nil, nil, 0, 0, 0
 	for _, e := range writing {
 		p.finish(e, unknown)
 	}

@@ -162,7 +162,7 @@ func (b *Budget) Admit(r *Request, ops []record.Op, logBytes int) error {
 	if logBytes == 0 && persistent == 0 {
 		return nil
 	}
-	return b.Log.admit(r, logBytes, persistent, backlog)
+	return b.Log.admit(r, ops, logBytes, persistent, backlog)
 }
 
 func (b *Budget) admitToDisk(r *Request, bytes, messages, ids int64) error {

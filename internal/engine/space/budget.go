@@ -67,6 +67,7 @@ type View struct {
 type Backlog struct {
 	Writing, Stalled int
 	Bytes, Cost      int64   // of those being written: their payloads, and the log counted for them
+	WideOps          int     // of those that have ManyCopies
 	End              wal.Pos // of all that has been applied
 }
 

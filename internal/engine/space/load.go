@@ -20,6 +20,7 @@ type Load struct {
 	// manifestBytes is the size of the last manifest, and of definitions since.
 	manifestBytes     int64
 	checkpointAwaited bool
+	beyondSlots       int // puts admitted since the tails passed maxSlots
 }
 
 // Claimed totals the admitted puts. Bytes include checkpoint.MessageOverhead for each.

@@ -108,18 +108,18 @@ func (l *Log) overrun(checkpoint uint64, now time.Time) {
 }
 
 // admit is Ask for puts.
-func (l *Log) admit(r *Request, logBytes int, persistent int64, backlog Backlog) error {
+func (l *Log) admit(r *Request, ops []record.Op, logBytes int, persistent int64, backlog Backlog) error {
 	limits := &l.load.limits
 	if l.turn != 0 {
 		return ErrNotYet
 	}
-	// These two bound the memory of entries being written, and of the tails' slots.
-	if backlog.Bytes > 4*limits.BufferSize {
+	// This bounds the entries being written: their memory, and the time to apply them.
+	if backlog.Bytes > 4*limits.BufferSize || len(ops) >= ManyCopies && backlog.WideOps >= maxWideOps {
 		r.forBuffer = true
 		return ErrNotYet
 	}
-	if l.load.view.State.Persistent.Slots > l.load.maxSlots() {
-		return l.load.awaitCheckpoint()
+	if err := l.load.admitToTails(ops); err != nil {
+		return err
 	}
 	reserved := l.reserved + r.Reserving
 	need := reserved + l.margin + l.forSyncpoint(persistent)

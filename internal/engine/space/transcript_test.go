@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -26,7 +27,8 @@ import (
 //	start [layout=linear|syncpoint] [manifest=SIZE] [FULLWAIT=TIME]
 //	set KEY=N...        what the budget sees; see script.seen
 //	after TIME
-//	put NAME size=N [reserve=N] [non-persistent|requeue|backout] [elsewhere]
+//	put NAME size=N [reserve=N] [non-persistent|requeue|backout] [elsewhere] [copies=N]
+//	tail size=N         the queue has that many messages that no checkpoint has written
 //	retry NAME, give-up NAME
 //	get TX [with-puts], end TX
 //	needs               the log that an entry of 1K without puts must find
@@ -61,7 +63,8 @@ type script struct {
 
 type put struct {
 	Request
-	op record.Op
+	op     record.Op
+	copies int
 }
 
 type gets struct {
@@ -85,7 +88,7 @@ func size(n int64) string {
 
 func start(step *transcript.Step) func() {
 	seen := map[string]int64{
-		"room": 3 << 20, "offset": 0, "writing": 0, "stalled": 0, "places": 1000, "damaged": 0, "running": 0, "failing": 0, "backouts-idle": 0,
+		"room": 3 << 20, "offset": 0, "writing": 0, "wide": 0, "stalled": 0, "places": 1000, "damaged": 0, "running": 0, "failing": 0, "backouts-idle": 0,
 	}
 	s := &script{
 		Step: step, state: state.New(), now: epoch, seen: seen, reserve: 3 << 20, fullWait: transcript.Duration(step.Text("FULLWAIT")),
@@ -97,7 +100,7 @@ func start(step *transcript.Step) func() {
 	}, View{
 		State: s.state, Log: s,
 		Backlog: func() Backlog {
-			return Backlog{Writing: int(min(seen["writing"], 1)), Bytes: seen["writing"], Stalled: int(seen["stalled"]), End: wal.Pos(seen["offset"])}
+			return Backlog{Writing: int(min(seen["writing"], 1)), Bytes: seen["writing"], WideOps: int(seen["wide"]), Stalled: int(seen["stalled"]), End: wal.Pos(seen["offset"])}
 		},
 		Checkpoints: func() Checkpoints {
 			return Checkpoints{Running: seen["running"] > 0, Last: s.lastCheckpoint, Failure: map[int64]error{1: errors.New("I/O error")}[seen["failing"]]}
@@ -132,6 +135,9 @@ func (s *script) run() {
 	case "put":
 		s.waiting[s.Name()] = s.parsePut()
 		s.attempt(s.Name())
+	case "tail":
+		st.Apply(&record.Entry{Type: record.Define, Def: &object.Def{ID: 1, Kind: object.QLocal, Name: "Q"}}, 0)
+		st.Apply(&record.Entry{Type: record.Commit, Ops: slices.Repeat([]record.Op{{Kind: record.Put, Queue: 1}}, int(s.Number("size", 0)))}, wal.ExtentStart(0))
 	case "retry":
 		s.attempt(s.Name())
 	case "give-up":
@@ -201,7 +207,7 @@ func (s *script) makeRoom() {
 
 // parsePut makes a message that takes just its size, in the log and with its overhead in a queue file.
 func (s *script) parsePut() *put {
-	p := &put{Request{Reserving: s.Number("reserve", 0)}, record.Op{Kind: record.Put, Queue: 1}}
+	p := &put{Request{Reserving: s.Number("reserve", 0)}, record.Op{Kind: record.Put, Queue: 1}, int(s.Number("copies", 1))}
 	p.op.Message.Content = make([]byte, s.Number("size", 1<<10)-checkpoint.MessageOverhead)
 	switch {
 	case s.Flag("non-persistent"):
@@ -224,7 +230,7 @@ func (s *script) attempt(name string) {
 	}
 	err := b.Attempt(&p.Request, s.now, func() error {
 		if p.op.Queue != 1 || s.seen["places"] > 0 {
-			return b.Admit(&p.Request, []record.Op{p.op}, logBytes)
+			return b.Admit(&p.Request, slices.Repeat([]record.Op{p.op}, p.copies), logBytes)
 		} else if b.Hold(&p.Request, 1, s.fullWait) {
 			return ErrNotYet
 		}
