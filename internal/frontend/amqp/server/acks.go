@@ -100,14 +100,11 @@ func (b *ackBatch) handle() {
 // lateAcks are the batches, of all connections, that wait to ride on the next put's
 // sync. A sync of their own would make that put wait for two.
 type lateAcks struct {
-	delay   time.Duration
 	waiting atomic.Bool
 
 	mu             sync.Mutex
 	batches, spare []*ackBatch
-	// timer is left to run out, since moving it would wake a thread for each message.
-	timer *time.Timer
-	timed bool
+	lazyTimer
 }
 
 func (l *lateAcks) add(b *ackBatch) {
@@ -115,17 +112,12 @@ func (l *lateAcks) add(b *ackBatch) {
 	defer l.mu.Unlock()
 	l.batches = append(l.batches, b)
 	l.waiting.Store(true)
-	if l.timer == nil {
-		l.timer = time.AfterFunc(l.delay, l.expire)
-	} else if !l.timed {
-		l.timer.Reset(l.delay)
-	}
-	l.timed = true
+	l.start(l)
 }
 
 func (l *lateAcks) expire() {
 	l.mu.Lock()
-	l.timed = false
+	l.running = false
 	l.mu.Unlock()
 	l.submit()
 }

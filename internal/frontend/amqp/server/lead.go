@@ -51,37 +51,28 @@ func (c *conn) lead(p *put) (relieved bool) {
 
 // relief watches the one reader that is writing the log.
 type relief struct {
-	delay time.Duration
-
 	mu      sync.Mutex
 	leader  *conn
 	overdue bool // it was writing at the last look already
-	// timer is left to run out, since moving it would wake a thread for each message.
-	timer *time.Timer
-	timed bool
+	lazyTimer
 }
 
 func (r *relief) watch(c *conn) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.leader, r.overdue = c, false
-	if r.timer == nil {
-		r.timer = time.AfterFunc(r.delay, r.look)
-	} else if !r.timed {
-		r.timer.Reset(r.delay)
-	}
-	r.timed = true
+	r.start(r)
 }
 
-func (r *relief) look() {
+func (r *relief) expire() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.leader != nil && r.overdue {
 		go r.leader.readToEnd()
 		r.leader = nil
 	}
-	if r.overdue, r.timed = true, r.leader != nil; r.timed {
-		r.timer.Reset(r.delay)
+	if r.overdue, r.running = true, false; r.leader != nil {
+		r.start(r)
 	}
 }
 

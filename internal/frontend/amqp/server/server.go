@@ -100,8 +100,9 @@ func New(m *engine.Manager, o Options) *Server {
 	s := &Server{
 		manager: m, options: o, inbound: newBudget(o.TransferMemory), outbound: newBudget(o.TransferMemory),
 		containers: map[string]container{}, reported: map[string]time.Time{},
-		lateAcks: lateAcks{delay: ackDelay}, relief: relief{delay: reliefDelay}, fewPuts: int64(max(1, 64/runtime.GOMAXPROCS(0))),
+		fewPuts: int64(max(1, 64/runtime.GOMAXPROCS(0))),
 	}
+	s.lateAcks.delay, s.relief.delay = ackDelay, reliefDelay
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	return s
 }
