@@ -20,7 +20,7 @@ import (
 // pacedRest times as long as reading and writing that took.
 const (
 	pacedPiece = 256 << 10
-	pacedRest  = 4
+	pacedRest  = 6
 )
 
 // takeImage copies to the log the live messages from before point. The old image
