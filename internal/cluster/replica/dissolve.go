@@ -23,7 +23,7 @@ func Dissolve(ctx context.Context, cfg engine.Config) error {
 	}
 	defer m.beginClose()
 	defer m.end()
-	if err := m.finishInstall(); err != nil {
+	if err := m.folders().Finish(); err != nil {
 		return err
 	}
 	if manifest, err := checkpoint.Stored(m.cfg.QMgr.FS, cfg.DataDir); err != nil {

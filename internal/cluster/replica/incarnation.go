@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"sync"
+
+	"github.com/keelq/keelq/internal/cluster/stream"
 )
 
 // incarnation is the time from one opening of the queue manager to its closing. Through
@@ -76,11 +78,11 @@ func (life *incarnation) await(ctx context.Context, try func() (done bool, err e
 }
 
 // withFiles keeps the Manager open during send, and ends the stream if it has to close.
-func (life *incarnation) withFiles(s *stream, send func(*stream) error) error {
+func (life *incarnation) withFiles(s *stream.Stream, send func(*stream.Stream) error) error {
 	if err := life.do(life.ctx, func() { life.streams.Add(1) }); err != nil {
 		return errReopening
 	}
 	defer life.streams.Done()
-	defer context.AfterFunc(life.ctx, func() { _ = s.conn.Close() })()
+	defer context.AfterFunc(life.ctx, func() { s.Close() })()
 	return send(s)
 }

@@ -92,16 +92,11 @@ func newMember(cfg Config) (*Member, error) {
 		return nil, reason.QMgrNotAvailable.Errorf("queue manager %s cannot start: %w", cfg.QMgr.Name, errors.Join(err, m.unlock()))
 	}
 	m.reporter = newReporter(cfg.QMgr.Report)
-	cfg.QMgr.FS, cfg.QMgr.Report = lockedFS{cfg.QMgr.FS}, m.reportOfManager
+	cfg.QMgr.FS, cfg.QMgr.Report = vfs.Prelocked(cfg.QMgr.FS), m.reportOfManager
 	m.cfg = cfg
 	m.alive, m.beginClose = context.WithCancel(context.Background())
 	return m, nil
 }
-
-// lockedFS is for the Managers of a member, which holds their locks between incarnations too.
-type lockedFS struct{ vfs.FS }
-
-func (lockedFS) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
 
 func (m *Member) unlock() (err error) {
 	for _, lock := range m.locks {
@@ -146,7 +141,7 @@ func (m *Member) stopping() error {
 // live goes from one incarnation to the next, until Close or a fault that no other member can repair.
 func (m *Member) live() error {
 	for m.alive.Err() == nil {
-		if err := m.finishInstall(); err != nil {
+		if err := m.folders().Finish(); err != nil {
 			return reason.ResourceProblem.Errorf("member %s could not put its copy of the queues in place: %w; check the disk, and start it again", m.cfg.Node, err)
 		}
 		holds, err := m.examine()
@@ -214,7 +209,7 @@ func (m *Member) runIncarnation() error {
 			if _, seated := cut.Members.WithID(n.self); !seated {
 				return n.removed()
 			} else if manager.Member().Contradicts(in.manifest) {
-				_ = m.discardIncoming() // the next start does so too
+				_ = m.folders().Discard() // the next start does so too
 				return n.otherHistory("it has applied entries that did not go into the copy of the queues at " + in.from)
 			}
 			return m.install(in, *n.hardState)

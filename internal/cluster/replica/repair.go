@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/keelq/keelq/internal/cluster/stream"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/record"
@@ -14,11 +15,11 @@ import (
 
 // Fetch implements engine.Replicator.
 func (m *Member) Fetch(ctx context.Context, w engine.Wanted) (items []record.ImageItem, index uint64, err error) {
-	receive := func(s *stream) error {
+	receive := func(s *stream.Stream) error {
 		for items = nil; ; {
-			payload, err := s.readChunk(MaxFrame)
+			payload, err := s.ReadChunk(MaxFrame)
 			if err == nil && len(payload) == 0 {
-				outcome, err := s.readReply()
+				outcome, err := readReply(s)
 				index = outcome.Index
 				return err
 			}
@@ -46,14 +47,14 @@ func (m *Member) Fetch(ctx context.Context, w engine.Wanted) (items []record.Ima
 }
 
 // sendMessages sends chunks of ImageData, an empty one, and a second reply with the outcome.
-func sendMessages(ctx context.Context, s *stream, manager *engine.Manager, w engine.Wanted) error {
-	if s.writeJSON(reply{}) != nil {
+func sendMessages(ctx context.Context, s *stream.Stream, manager *engine.Manager, w engine.Wanted) error {
+	if s.WriteJSON(reply{}) != nil {
 		return errAnswered
 	}
 	var payload []byte
 	index, err := manager.Recovery().ReadLive(ctx, w, func(item *record.ImageItem) (err error) {
 		if payload = item.Append(payload); len(payload) >= maxMessageBytes {
-			err, payload = s.writeChunk(payload), payload[:0]
+			err, payload = s.WriteChunk(payload), payload[:0]
 		}
 		return err
 	})
@@ -61,8 +62,8 @@ func sendMessages(ctx context.Context, s *stream, manager *engine.Manager, w eng
 	if err != nil {
 		outcome = replyTo(err)
 	}
-	if (len(payload) == 0 || s.writeChunk(payload) == nil) && s.writeChunk(nil) == nil {
-		_ = s.writeJSON(outcome) // the caller notices
+	if (len(payload) == 0 || s.WriteChunk(payload) == nil) && s.WriteChunk(nil) == nil {
+		_ = s.WriteJSON(outcome) // the caller notices
 	}
 	return errAnswered
 }

@@ -9,15 +9,16 @@ import (
 
 	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/cluster/stream"
 	"github.com/keelq/keelq/internal/model/roster"
 )
 
 // Serve answers one call from another member, and closes conn.
 func (m *Member) Serve(conn net.Conn) {
-	s := newStream(m.alive, conn, idleElections*m.cfg.ElectionTimeout)
-	defer s.close()
+	s := stream.New(m.alive, conn, idleElections*m.cfg.ElectionTimeout)
+	defer s.Close()
 	var req request
-	if s.readJSON(&req) != nil || s.writeChunk(nil) != nil {
+	if s.ReadJSON(&req) != nil || s.WriteChunk(nil) != nil {
 		return
 	}
 	r, err := m.answer(&req, s)
@@ -29,13 +30,13 @@ func (m *Member) Serve(conn net.Conn) {
 	case err != nil:
 		r = replyTo(err)
 	}
-	_ = s.writeJSON(r) // the caller notices
+	_ = s.WriteJSON(r) // the caller notices
 }
 
 // errAnswered means that the reply has gone, and any later failure can only end the stream.
 var errAnswered = errors.New("answered")
 
-func (m *Member) answer(req *request, s *stream) (r reply, err error) {
+func (m *Member) answer(req *request, s *stream.Stream) (r reply, err error) {
 	m.mu.Lock()
 	n, holds, group := m.node, m.holds, m.group
 	m.mu.Unlock()
@@ -51,7 +52,7 @@ func (m *Member) answer(req *request, s *stream) (r reply, err error) {
 	case req.Op != opJoin && req.Group != group:
 		return r, fmt.Errorf("member %s belongs to group %v, not %v; check --home and --peers", m.cfg.Node, group, req.Group)
 	}
-	ctx, cancel := context.WithTimeout(n.life.ctx, s.timeout)
+	ctx, cancel := context.WithTimeout(n.life.ctx, s.Timeout)
 	defer cancel()
 	switch req.Op {
 	case opJoin:
@@ -59,7 +60,7 @@ func (m *Member) answer(req *request, s *stream) (r reply, err error) {
 	case opSnapshot:
 		return r, n.life.withFiles(s, n.sendSnapshot)
 	case opFetch:
-		return r, n.life.withFiles(s, func(s *stream) error { return sendMessages(n.life.ctx, s, n.manager, req.Wanted) })
+		return r, n.life.withFiles(s, func(s *stream.Stream) error { return sendMessages(n.life.ctx, s, n.manager, req.Wanted) })
 	}
 	return n.command(ctx, req)
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/keelq/keelq/internal/base/reason"
-	"github.com/keelq/keelq/internal/cluster/replica"
+	"github.com/keelq/keelq/internal/cluster/snapshot"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/record"
@@ -46,7 +46,7 @@ func memberOf(m *checkpoint.Manifest) *Member {
 // lockWhole is lock for a tool that needs the manifest, the queue files and the log
 // to belong together.
 func lockWhole(cfg engine.Config) (unlock func(), err error) {
-	if unlock, err = lock(cfg); err == nil && replica.Installing(cfg) {
+	if unlock, err = lock(cfg); err == nil && (snapshot.Folders{Config: cfg}).Installing() {
 		unlock()
 		return nil, reason.ObjectInUse.Errorf("this member of %s stopped while it was replacing its files by a copy from another; start it once, which finishes that even if no other member runs", cfg.Name)
 	}

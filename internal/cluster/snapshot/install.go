@@ -1,0 +1,98 @@
+package snapshot
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/storage/checkpoint"
+	"github.com/keelq/keelq/internal/storage/media"
+	"github.com/keelq/keelq/internal/storage/vfs"
+)
+
+// Folders are those of a queue manager. A snapshot arrives in two more, beside them. Writing its manifest
+// there decides that it replaces them: before that a start discards it, and after
+// that a start finishes the moves, each of which can be repeated.
+type Folders struct{ Config engine.Config }
+
+func (f Folders) incomingDir() string { return filepath.Join(f.Config.DataDir, "incoming") }
+
+func (f Folders) incomingLog() string { return filepath.Clean(f.Config.LogDir) + ".incoming" }
+
+func (f Folders) incomingManifest() string { return filepath.Join(f.incomingDir(), "manifest") }
+
+// Discard removes a snapshot that has not been decided on.
+func (f Folders) Discard() error {
+	return errors.Join(vfs.RemoveAll(f.Config.FS, f.incomingDir()), vfs.RemoveAll(f.Config.FS, f.incomingLog()))
+}
+
+// Decide follows Receive, and makes the snapshot the one that counts. The queue manager must be closed.
+func (f Folders) Decide(manifest *checkpoint.Manifest) error {
+	manifest.Clean, manifest.Media = true, media.Catalog{}
+	return vfs.WriteFileAtomic(f.Config.FS, f.incomingManifest(), manifest.Bytes())
+}
+
+// Installing reports whether a stopped queue manager's files are partly those of a snapshot.
+// Its next start replaces the rest.
+func (f Folders) Installing() bool { return vfs.Exists(f.Config.FS, f.incomingManifest()) }
+
+// Finish leaves the folders with the snapshot if that was decided, and else without.
+func (f Folders) Finish() error {
+	cfg := &f.Config
+	// A killed process may have renamed without syncing, in either folder.
+	if err := cfg.FS.SyncDir(f.incomingDir()); errors.Is(err, fs.ErrNotExist) {
+		return f.Discard()
+	} else if err != nil {
+		return err
+	}
+	manifest, err := vfs.ReadFile(cfg.FS, f.incomingManifest())
+	if errors.Is(err, fs.ErrNotExist) {
+		return f.Discard()
+	} else if err != nil {
+		return err
+	}
+	queues, reserve, copies := checkpoint.Parts()
+	for _, move := range [...][2]string{
+		{filepath.Join(f.incomingDir(), queues), filepath.Join(cfg.DataDir, queues)},
+		{filepath.Join(f.incomingDir(), reserve), filepath.Join(cfg.DataDir, reserve)},
+		{f.incomingLog(), filepath.Clean(cfg.LogDir)},
+	} {
+		if err := Replace(cfg.FS, move[0], move[1]); err != nil {
+			return err
+		}
+	}
+	for _, name := range copies {
+		if err := vfs.WriteFileAtomic(cfg.FS, filepath.Join(cfg.DataDir, name), manifest); err != nil {
+			return err
+		}
+	}
+	if err := cfg.FS.Remove(f.incomingManifest()); err != nil {
+		return err
+	}
+	if err := cfg.FS.SyncDir(f.incomingDir()); err != nil {
+		return err
+	}
+	return f.Discard()
+}
+
+// Replace moves from to to, unless it has been moved already.
+func Replace(fsys vfs.FS, from, to string) error {
+	if _, err := fsys.Stat(from); err == nil {
+		if err := vfs.RemoveAll(fsys, to); err != nil {
+			return err
+		}
+		if err := fsys.SyncDir(filepath.Dir(to)); err != nil {
+			return err
+		}
+		if err := fsys.Rename(from, to); err != nil {
+			return err
+		}
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := fsys.SyncDir(filepath.Dir(to)); err != nil {
+		return err
+	}
+	return fsys.SyncDir(filepath.Dir(from))
+}
