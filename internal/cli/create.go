@@ -52,7 +52,7 @@ func createCommand(a *app) *cobra.Command {
 				return usagef("members must be empty to found a group; leave out --description and --dead-letter-queue, and later run ALTER QMGR on the active member")
 			}
 			o.attrs = map[string]string{"DESCR": description, "DEADQ": deadLetterQueue}
-			if strings.EqualFold(o.LogType, home.Linear) {
+			if strings.EqualFold(o.LogType, home.Linear) && o.Group.Node == "" { // a group sets its own
 				maps.Copy(o.attrs, imageSchedule(o.Settings))
 			}
 			qm, err := createQMgr(a, args[0], &o)

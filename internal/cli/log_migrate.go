@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -65,12 +64,8 @@ func (o *logOptions) resolve(was string) error {
 	return absolute(&o.LogPath, &o.LogArchivePath)
 }
 
-// imageSchedule keeps a linear log from growing for good. An image costs little
-// against four times the primaries, and the least length bounds that for small logs.
 func imageSchedule(s home.Settings) map[string]string {
-	const leastMB = 256
-	primariesMB := cmp.Or(s.LogPrimaryFiles, 3) * cmp.Or(s.LogFilePages, 4096) / (1 << 20 / vfs.PageSize)
-	return map[string]string{"IMGSCHED": "AUTO", "IMGLOGLN": strconv.Itoa(max(leastMB, 4*primariesMB))}
+	return engine.ImageSchedule(engine.Config{LogPrimaryFiles: s.LogPrimaryFiles, LogFilePages: s.LogFilePages}.ImageLogMB())
 }
 
 func migrateCommand(a *app) *cobra.Command {
@@ -83,7 +78,9 @@ names stays as it is. No message is lost. If it is interrupted, run it again.
 
 A log that becomes linear gets automatic management and automatic media images.
 Take a backup afterwards: earlier ones cannot be rolled forward past a migration.
-Of a group's member, only the numbers of primaries and secondaries can change.`,
+
+A group's member keeps its extents, in their folder and at their size. It can change
+between circular and linear while the other members serve.`,
 		Example: `  keelq log migrate QM1 --log-type linear
   keelq log migrate --log-path /fast/QM1 --max-log-file-size 64MiB`,
 		RunE: func(*cobra.Command, []string) error {
@@ -95,7 +92,7 @@ Of a group's member, only the numbers of primaries and secondaries can change.`,
 				return err
 			}
 			to, err := migrateLog(a, qm, *o.Settings)
-			if err == nil && strings.EqualFold(o.LogType, home.Linear) {
+			if err == nil && strings.EqualFold(o.LogType, home.Linear) && to.Settings.Group.Node == "" { // a group sets its own
 				err = scheduleImages(to)
 			}
 			if err != nil {
@@ -155,7 +152,7 @@ func migrateLog(a *app, qm *home.QMgr, want home.Settings) (*home.QMgr, error) {
 // scheduleImages leaves alone a schedule that somebody has set.
 func scheduleImages(qm *home.QMgr) error {
 	return whileOpen(interruptible(), qm, func(m *engine.Manager) error {
-		if def := m.Objects(object.QMgr)[0]; def.Text("IMGSCHED") != "MANUAL" || def.Text("IMGLOGLN") != "OFF" {
+		if engine.HasImageSchedule(m.Objects(object.QMgr)[0]) {
 			return nil
 		}
 		return alterQMgr(m, imageSchedule(qm.Settings))

@@ -86,8 +86,8 @@ func sizeLog(a *app, o *sizeOptions) (*home.QMgr, advice.Sizing, error) {
 		present = &seen.Log
 	}
 	seen.Log.Member = qm != nil && qm.Settings.Group.Node != ""
-	if seen.Log.Member && o.logType != "" && o.logType != home.Circular {
-		return nil, advice.Sizing{}, usagef("--log-type: a member of a group keeps a circular log, since the other members repair it; leave the flag out")
+	if seen.Log.Member && o.logType == home.Syncpoint {
+		return nil, advice.Sizing{}, usagef("--log-type: a member of a group has a circular or a linear log; give one of those")
 	}
 	base := seen.Log
 	if o.logType != "" && o.logType != base.Type {

@@ -30,7 +30,8 @@ func imageCommand(a *app) *cobra.Command {
 		Long: `Write objects to a linear log, so that recovering them needs no older extent.
 
 A name may end in *. With none, all recoverable objects are recorded. The command
-returns when the images are on disk. With IMGSCHED(AUTO) you rarely need it.`,
+returns when the images are on disk. With IMGSCHED(AUTO) you rarely need it.
+In a group each member has its own images, so run it on each.`,
 		Example: `  keelq image
   keelq image 'APP.*' --type qlocal`,
 	})

@@ -62,6 +62,9 @@ var (
 	ErrStolen    = session.ErrStolen
 	ErrTxTimeout = session.ErrTxTimeout
 
+	ImageSchedule    = config.ImageSchedule
+	HasImageSchedule = config.HasImageSchedule
+
 	IsTemporary        = catalog.IsTemporary
 	ParseMessageHandle = dispatch.ParseMessageHandle
 	OriginOf           = traffic.OriginOf

@@ -11,6 +11,7 @@ import (
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/storage/wal"
 )
 
 // tendHosts starts hosts whose time is up, and brings faults until it is calm.
@@ -53,6 +54,9 @@ func (g *group) strike() {
 		return
 	}
 	lasts := g.aWhile()
+	if g.retention != wal.Circular && rng.IntN(4) == 0 {
+		g.rebuildFromLog(p)
+	}
 	switch n := rng.IntN(100); {
 	case n < 10:
 		g.logf("%s: power cut, for %v", h.Name, lasts)

@@ -27,6 +27,7 @@ type host struct {
 	filePages int
 	// maxLevel is 1 until the host is upgraded, in a group that begins on the first release.
 	maxLevel int
+	linear   bool
 }
 
 // process is one start of a member.
@@ -67,16 +68,16 @@ func (g *group) start(h *host) {
 		g.logf("%s: upgraded", h.Name)
 		h.maxLevel = record.MaxLevel
 	}
-	cfg := replica.Config{QMgr: g.config, Node: h.Name, Network: p, Changed: p.trouble, MaxLevel: h.maxLevel}
+	cfg := replica.Config{QMgr: g.configOf(h), Node: h.Name, Network: p, Changed: p.trouble, MaxLevel: h.maxLevel}
 	for _, other := range g.hosts {
 		if !g.removed[other] {
 			cfg.Peers = append(cfg.Peers, other.Peer)
 		}
 	}
-	cfg.QMgr.FS, cfg.QMgr.LogFilePages = h.disk, h.filePages
 	cfg.QMgr.Report = func(e errlog.Entry) {
 		g.logf("%s: %s %s", h.Name, e.ID, e.Text)
 		g.model.reported(e)
+		p.checkOwnLog(e)
 		if g.note(e.ID); e.ID == "KLQ0517E" && strings.Contains(e.Text, g.config.LogNotePath()) {
 			g.model.fail(fmt.Errorf("%w, though nothing has wiped it: %s", errLogEndLost, e.Text))
 		}

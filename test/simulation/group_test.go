@@ -39,6 +39,8 @@ type group struct {
 	background  sync.WaitGroup
 	serving     atomic.Pointer[process] // whom the clients use
 	calm, over  atomic.Bool
+	retention   wal.Retention // of the logs that are linear
+	mixed       bool          // some are circular at first
 
 	mu         sync.Mutex // never held while anything sleeps
 	fate       *rand.Rand
@@ -64,6 +66,7 @@ func newGroup(seed uint64) *group {
 	}
 	c := &g.config
 	c.LogRetention, c.MaxLogFileSize, c.LogArchivePath, c.NoAutoRecover, g.imagePolicy = wal.Circular, 0, "", false, nil
+	g.chooseLogs()
 	g.network = &network{rng: rand.New(rand.NewPCG(seed, 5)), at: map[string]*process{}, cut: map[[2]string]bool{}, latency: 200 * time.Microsecond}
 	g.diskLatency = 10 * time.Microsecond << g.fate.IntN(9)
 	for range 3 + 2*(g.fate.IntN(5)/4) {
@@ -111,9 +114,7 @@ func (g *group) processes() (all []*process) {
 // beginAlone gives one host messages of its own, before there is a group.
 func (g *group) beginAlone() error {
 	h := g.hosts[g.fate.IntN(len(g.hosts))]
-	cfg := g.config
-	cfg.FS, cfg.LogFilePages = h.disk, h.filePages
-	m, err := engine.Open(ctx, cfg)
+	m, err := engine.Open(ctx, g.configOf(h))
 	if err != nil {
 		return err
 	}
@@ -199,7 +200,10 @@ func (g *group) run() error {
 	if err == nil {
 		err = g.settle(last)
 	}
-	if err == nil && g.victim == nil && g.resends == nil {
+	if err == nil {
+		err = g.rebuildEverywhere()
+	}
+	if err == nil && g.victim == nil && g.resends == nil && !g.needsOperator() {
 		err = g.drainFullDisks()
 	}
 	g.over.Store(true)
@@ -322,8 +326,7 @@ func (g *group) compareMembers() error {
 }
 
 func (g *group) contents(h *host) (lines []string, err error) {
-	cfg := g.config
-	cfg.FS, cfg.LogFilePages = h.disk, h.filePages
+	cfg := g.configOf(h)
 	if err := replica.Dissolve(ctx, cfg); err != nil {
 		return nil, err
 	}

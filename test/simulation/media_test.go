@@ -44,7 +44,7 @@ func (w *world) chooseLog() {
 
 // maintain does what an operator, or a vandal, might.
 func (c *client) maintain() {
-	m, config := c.manager, &c.config
+	m, config := c.manager, c.manager.Status().Config
 	def := m.Object(object.QLocal, c.anyQueue())
 	linear := config.LogRetention != wal.Circular
 	switch n := c.rng.IntN(8); {
@@ -69,7 +69,7 @@ func (c *client) maintain() {
 	case n <= 4:
 		c.check(m.Recovery().RecordImages(ctx, []object.ID{def.ID}))
 	case c.unprotected.Load():
-	case n == 5 || !c.vandals:
+	case n == 5 || !c.vandals || m.Member() != nil: // a group has vandals of its own
 		_, err := m.Recovery().Recover(ctx, def.ID)
 		c.check(err)
 	default:

@@ -18,7 +18,7 @@ const protocolVersion = 1
 //
 //	envelope | version 1 | is ping 1 | group 16 | from | to | sender's term, index | receiver's term, index |
 //	ping     | name | address | amqp | http | role | damaged 1 | disk full 1 | membership version | receiver is in it 1 |
-//	           history at the sender's index | the receiver's differs 1 | room | highest format level |
+//	           history at the sender's index | the receiver's differs 1 | room | highest format level | IMGLOGLN |
 //	room     | index | free | for moves | most | wants | disk full 1 | overrun 1 |
 //	message  | type | term | log term | index | commit | reject 1 | hint | context | count | entries |
 //	entry    | term | type | data |      indexes follow the message's
@@ -45,6 +45,7 @@ type ping struct {
 	differs       bool
 	room          *engine.Room // nil if it does not say
 	maxLevel      int          // the highest format level that it reads; 0 until it has said so
+	imageLogMB    uint64       // what its log would have IMGLOGLN be; 0 unless that is linear
 }
 
 func (p *ping) overrun() bool { return p.room != nil && p.room.Overrun }
@@ -83,16 +84,19 @@ func (p *ping) append(b []byte) []byte {
 	for _, bytes := range [...]int64{p.room.Free, p.room.ForMoves, p.room.Most, p.room.Wants} {
 		b = binary.AppendVarint(b, bytes)
 	}
-	return wire.AppendUvarints(wire.AppendBool(wire.AppendBool(b, p.room.Full), p.room.Overrun), uint64(p.maxLevel))
+	return wire.AppendUvarints(wire.AppendBool(wire.AppendBool(b, p.room.Full), p.room.Overrun), uint64(p.maxLevel), p.imageLogMB)
 }
 
 func readPing(r *wire.Reader) (ping, error) {
-	p := ping{roster.Peer{Name: r.Text(), Address: r.Text()}, r.Text(), r.Text(), roster.Role(r.Text()), r.Bool(), r.Bool(), r.Uvarint(), r.Bool(), uint32(r.Uvarint()), r.Bool(), nil, 1}
+	p := ping{roster.Peer{Name: r.Text(), Address: r.Text()}, r.Text(), r.Text(), roster.Role(r.Text()), r.Bool(), r.Bool(), r.Uvarint(), r.Bool(), uint32(r.Uvarint()), r.Bool(), nil, 1, 0}
 	if r.Len() > 0 {
 		p.room = &engine.Room{Index: r.Uvarint(), Free: r.Varint(), ForMoves: r.Varint(), Most: r.Varint(), Wants: r.Varint(), Full: r.Bool(), Overrun: r.Bool()}
 	}
 	if r.Len() > 0 {
 		p.maxLevel = int(r.Uvarint())
+	}
+	if r.Len() > 0 {
+		p.imageLogMB = r.Uvarint()
 	}
 	if err := r.Err(); err != nil {
 		return p, err

@@ -163,7 +163,7 @@ func TestAPingThatNamesNoLevelMeansTheFirst(t *testing.T) {
 	sent := ping{Peer: peer("a"), room: &engine.Room{}, maxLevel: 5}
 	whole := sent.append(nil)
 	sent.room = nil
-	for want, frames := range map[int][][]byte{5: {whole}, 1: {whole[:len(whole)-1], sent.append(nil)}} {
+	for want, frames := range map[int][][]byte{5: {whole, whole[:len(whole)-1]}, 1: {whole[:len(whole)-2], sent.append(nil)}} {
 		for _, b := range frames {
 			if p, err := readPing(new(wire.NewReader(b))); err != nil || p.maxLevel != want {
 				t.Errorf("got level %d, %v; want %d", p.maxLevel, err, want)

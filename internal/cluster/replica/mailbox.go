@@ -17,6 +17,7 @@ type mailbox struct {
 	awaited   int // how many proposals are worth waking for
 	joins     int // oversized proposals that are still being put together
 	synced    []synced
+	locals    []*localRecord
 	wake      chan struct{}
 }
 

@@ -78,8 +78,8 @@ func Start(cfg Config) (*Member, error) {
 }
 
 func newMember(cfg Config) (*Member, error) {
-	if logType := cfg.QMgr.LogType(); logType != "CIRCULAR" {
-		return nil, reason.OptionsError.Errorf("queue manager %s has a %s log, and a group's members need a circular one, since they repair each other; change it with `keelq log migrate --log-type circular`", cfg.QMgr.Name, logType)
+	if cfg.QMgr.Shape().Syncpoint {
+		return nil, reason.OptionsError.Errorf("queue manager %s has a syncpoint log, and a group's members need a circular or a linear one; change it with `keelq log migrate --log-type`", cfg.QMgr.Name)
 	}
 	cfg.ElectionTimeout = cmp.Or(cfg.ElectionTimeout, DefaultElectionTimeout)
 	cfg.MaxLevel = cmp.Or(cfg.MaxLevel, record.MaxLevel)

@@ -8,7 +8,6 @@ import (
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/roster"
-	"github.com/keelq/keelq/internal/storage/wal"
 	"github.com/keelq/keelq/internal/testkit"
 )
 
@@ -113,9 +112,9 @@ func TestMisconfiguredMembersAreTold(t *testing.T) {
 		testkit.WantError(r, r.ends("a"), "holds the data of member b", "--node")
 
 		cfg := Config{QMgr: r.config("d"), Node: "a", Peers: []roster.Peer{peer("a"), peer("b"), peer("c")}}
-		cfg.QMgr.LogRetention = wal.Automatic
+		cfg.QMgr.MaxLogFileSize = 1 << 20
 		_, err := Start(cfg)
-		testkit.WantError(r, err, "LINEAR", "log migrate")
+		testkit.WantError(r, err, "syncpoint", "log migrate")
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"io"
 	"log"
 	"maps"
+	"sync"
 	"time"
 
 	"go.etcd.io/raft/v3"
@@ -37,7 +38,9 @@ type node struct {
 	raft    *raft.RawNode
 	store   *storage
 	writer  writer
-	self    uint64
+	// advancing is held while the log gives up room, which nothing may be appended into.
+	advancing sync.Mutex
+	self      uint64
 	// hardState is the latest, and store.hardState the latest that is durable.
 	hardState *roster.HardState
 
@@ -172,7 +175,12 @@ func (n *node) work() bool {
 }
 
 func (n *node) appendToLog() {
-	if need := n.writer.append(); need > 0 {
+	if !n.advancing.TryLock() {
+		return
+	}
+	n.writer.pushAhead(n.takeLocals())
+	need := n.writer.append()
+	if n.advancing.Unlock(); need > 0 {
 		n.manager.Member().NeedRoom(need)
 		if answers := n.writer.answerInPart(); len(answers) > 0 {
 			n.answer(answers)
@@ -330,6 +338,7 @@ func (n *node) tick() {
 	if n.ticks%pingTicks == 0 {
 		n.ping()
 		n.tendMembers()
+		n.scheduleImages()
 		n.leaveIfStalled()
 		n.leaveIfFull()
 		n.leaveIfOverrun()

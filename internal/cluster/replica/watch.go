@@ -23,6 +23,8 @@ type watch struct {
 	stuckPings int
 	// joining has, by name, the seats that calls are filling.
 	joining map[string]*joining
+	// scheduled is set once this member has seen to the schedule of images.
+	scheduled bool
 }
 
 func (n *node) role() roster.Role {
@@ -35,7 +37,7 @@ func (n *node) role() roster.Role {
 }
 
 func (n *node) describe() ping {
-	p := ping{Peer: n.own, role: n.role(), damaged: n.watch.damaged, full: n.watch.full, version: n.store.members.Version, maxLevel: n.cfg.MaxLevel}
+	p := ping{Peer: n.own, role: n.role(), damaged: n.watch.damaged, full: n.watch.full, version: n.store.members.Version, maxLevel: n.cfg.MaxLevel, imageLogMB: n.imageLogMB()}
 	if n.cfg.Ports != nil {
 		p.amqp, p.http = n.cfg.Ports()
 	}

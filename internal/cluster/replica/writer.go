@@ -33,6 +33,7 @@ type writer struct {
 type write struct {
 	entry     *pb.Entry
 	hardState *roster.HardState
+	local     *localRecord
 	promised  bool
 	answers   []*pb.Message
 }
@@ -61,6 +62,16 @@ func (w *writer) push(next write) {
 	w.queue = append(w.queue, next)
 }
 
+// pushAhead passes the writes that wait for room, which these have already.
+func (w *writer) pushAhead(locals []*localRecord) {
+	for i, local := range locals {
+		if w.idle() {
+			w.movedAt = time.Now()
+		}
+		w.queue = slices.Insert(w.queue, w.appended+i, write{local: local, promised: true})
+	}
+}
+
 // answerAfter returns the answers if nothing is waiting to be durable.
 func (w *writer) answerAfter(answers []*pb.Message) (now []*pb.Message) {
 	if w.idle() {
@@ -78,6 +89,8 @@ func (w *writer) append() (need int64) {
 		next, rec, spare := &w.queue[w.appended], wal.Record{}, int64(voteRoom)
 		if next.entry != nil {
 			rec = mustRecord(next.entry)
+		} else if next.local != nil {
+			rec = next.local.Record
 		} else {
 			rec.Header, rec.Payload, spare = wal.Header{Type: uint8(record.HardState), Version: record.Version}, next.hardState.Append(nil), 0
 		}
@@ -131,8 +144,11 @@ func (w *writer) durable(report synced) (answers []*pb.Message) {
 	s := w.store
 	for i, pos := range report.positions {
 		done := &w.queue[i]
-		w.unanswered = done.entry != nil && len(done.answers) == 0
-		if answers = append(answers, done.answers...); done.entry == nil {
+		if answers = append(answers, done.answers...); done.local != nil {
+			done.local.durable <- pos
+			continue
+		}
+		if w.unanswered = done.entry != nil && len(done.answers) == 0; done.entry == nil {
 			s.hardState = done.hardState
 			continue
 		}

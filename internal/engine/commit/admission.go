@@ -52,7 +52,7 @@ func (p *Pipeline) LogUnnumbered(ctx context.Context, admit func(r *space.Reques
 		left++
 		e := &Entry{Entry: record.Entry{Type: t}, unnumbered: [][]byte{payload}}
 		e.Settled = func(err error) { positions[i], left, failure = e.pos, left-1, cmp.Or(failure, err) }
-		p.Append(e)
+		p.log.appendUnnumbered(e)
 	}
 	p.parts.Monitor.WaitWhile(func() bool { return left > 0 })
 	return positions, failure

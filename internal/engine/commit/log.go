@@ -49,6 +49,7 @@ type Log interface {
 	// attach returns where the pipeline begins.
 	attach(*Pipeline) wal.Cursor
 	append(e *Entry, parts [][]byte)
+	appendUnnumbered(*Entry)
 	borrow() bool
 }
 
@@ -94,6 +95,8 @@ func (s *Standalone) append(e *Entry, parts [][]byte) {
 	}
 	s.pipeline.parts.WAL.Append(header, parts...)
 }
+
+func (s *Standalone) appendUnnumbered(e *Entry) { s.pipeline.Append(e) }
 
 func (s *Standalone) borrow() bool { return s.pipeline.parts.WAL.Borrow() }
 

@@ -28,6 +28,11 @@ type Replicator interface {
 	// Propose takes an entry whose cost has been promised by the log. It is called
 	// with the lock held, and keeps the parts but not their list.
 	Propose(t record.Type, parts [][]byte)
+	// AppendLocal writes an unnumbered record, whose cost has been promised, to this member's
+	// log alone, and waits until it is durable. After an error it may still use the payload.
+	AppendLocal(ctx context.Context, t record.Type, payload []byte) (wal.Pos, error)
+	// Advance is that of the log.
+	Advance() error
 	// Fetch asks the other members, in turn, for what ReadLive gives.
 	Fetch(ctx context.Context, w Wanted) (items []record.ImageItem, index uint64, err error)
 	// Status does no I/O, and never waits for the queue manager.
@@ -84,6 +89,15 @@ func (r *Replicated) attach(p *Pipeline) wal.Cursor {
 func (r *Replicated) append(e *Entry, parts [][]byte) {
 	r.pipeline.parts.WAL.Promise(e.cost)
 	r.replicator.Propose(e.Type, parts)
+}
+
+// appendUnnumbered goes past the pipeline, which on a replica is not in use, and waits.
+func (r *Replicated) appendUnnumbered(e *Entry) {
+	parts, payload := &r.pipeline.parts, e.unnumbered[0]
+	parts.WAL.Promise(parts.WAL.Cost(len(payload)))
+	var err error
+	parts.Monitor.Unlocked(func() { e.pos, err = r.replicator.AppendLocal(parts.Monitor.Serving(), e.Type, payload) })
+	r.pipeline.finish(e, err)
 }
 
 // borrow is refused, since entries reach a member's log through its Replicator.
@@ -183,9 +197,7 @@ func (r *Replicated) Describe(m *checkpoint.Manifest) {
 // SavesAtStop is false, since another member may serve meanwhile.
 func (*Replicated) SavesAtStop(*object.Def) bool { return false }
 
-func (*Replicated) Advance() error {
-	return errors.New("only the group's entries move a member's log on")
-}
+func (r *Replicated) Advance() error { return r.replicator.Advance() }
 
 // NotActive is how a member that is not the active one answers clients and commands.
 func NotActive(name string, s *roster.Status) error {

@@ -206,7 +206,7 @@ func (w *fileWatch) lookAtLog() {
 // leaveCurrentExtent follows the loss of the extent being written. What went into it from
 // now on could not be read at a restart, so it is better to stop than to confirm that.
 func (w *fileWatch) leaveCurrentExtent(fault error) {
-	if w.strategy.leaveExtent() != nil {
+	if w.Config.Replicator != nil || w.strategy.leaveExtent() != nil { // a member's may have had its vote
 		_ = w.checkpoints.take(checkpointOptions{}) // for `keelq log salvage`; a member is repaired by the others
 		w.Fail(fault)
 	}

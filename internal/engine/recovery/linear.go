@@ -205,7 +205,7 @@ func (l *linear) announce() {
 		l.Errors.Report(errlog.Entry{ID: "AMQ7490I", Text: fmt.Sprintf("Since the start, %d log extents have been created, %d reused and %d deleted.", counts[0], counts[1], counts[2])})
 	}
 	names := [4]string{s.CurrentExtent, s.RestartExtent, s.MediaExtent, s.ArchiveExtent}
-	if !l.policy.events {
+	if !l.policy.events || l.Commits.Following() {
 		a.event = [4]string{}
 	} else if names != a.event {
 		data := map[string]any{"currentLogExtentName": names[0], "restartLogExtentName": names[1], "mediaLogExtentName": names[2], "logPath": cfg.LogDir}

@@ -128,6 +128,8 @@ type rebuildJob struct {
 	volatile []segment.Ref // damaged
 	verified []segment.FileID
 	lost     int64
+	// located says that the log of a member has shown where the messages of Runs are.
+	located bool
 }
 
 func (r *rebuilder) rebuild(ctx context.Context, queues []*queue) (jobs []*rebuildJob, err error) {
@@ -175,7 +177,7 @@ func (r *rebuilder) rebuild(ctx context.Context, queues []*queue) (jobs []*rebui
 }
 
 func (r *rebuilder) newJob(q *queue) *rebuildJob {
-	job := &rebuildJob{queue: q.Queue, def: q.Def, all: q.Damage() == nil, Target: media.Target{Queue: q.Def.ID, Image: q.image, Index: r.State.Index}}
+	job := &rebuildJob{queue: q.Queue, def: q.Def, all: q.Damage() == nil, Target: media.Target{Queue: q.Def.ID, Image: q.image, Index: r.State.Index, Term: r.State.Term}}
 	for l := range q.Lanes() {
 		if !l.ID.IsVolatile() {
 			job.Next[l.ID] = l.Next()

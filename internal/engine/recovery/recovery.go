@@ -90,7 +90,7 @@ func New(parts Parts) *Recovery {
 	r.strategy = logTypes[p.Config.LogType()].strategy(r)
 	r.images.strategy, r.disks.strategy = r.strategy, r.strategy
 	if r.damage.source = (logSource{p, r.strategy}); p.Config.Replicator != nil {
-		r.damage.source = groupSource{p}
+		r.damage.source = groupSource{p, logSource{p, r.strategy}}
 	}
 	*r.checkpoints = checkpointer{Parts: p, strategy: r.strategy, images: r.images, holds: r.holds, damage: r.damage, disks: r.disks, room: r.room, reader: r.Reader, Checkpoints: space.Checkpoints{Last: time.Now()}}
 	*r.room = roomMaker{Parts: p, strategy: r.strategy, holds: r.holds, checkpoints: r.checkpoints}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/engine/commit"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/media"
@@ -85,14 +85,44 @@ func (s logSource) adviseOnFailure(cause error) (id, action string, _ error) {
 
 func (s logSource) whyNoImage(d *object.Def) error { return s.strategy.whyNot(d) }
 
-// groupSource asks the other members for each run's range of sequences.
-type groupSource struct{ *Parts }
+// groupSource takes them from the member's own log, if that has an image of the queue. Failing
+// that, it asks the other members for each run's range of sequences.
+type groupSource struct {
+	*Parts
+	own logSource
+}
 
-func (groupSource) locate(context.Context, []*rebuildJob) error { return nil }
+func (s groupSource) locate(ctx context.Context, jobs []*rebuildJob) error {
+	imaged := slices.DeleteFunc(slices.Clone(jobs), func(job *rebuildJob) bool { return job.Image == nil })
+	err := s.own.locate(ctx, imaged)
+	for _, job := range imaged {
+		s.noteLogOutcome(ctx, job, err)
+	}
+	return nil
+}
 
-// load requires every message of the range that is still live here, once this member has come
-// as far as the other.
+func (s groupSource) noteLogOutcome(ctx context.Context, job *rebuildJob, err error) {
+	if job.located = err == nil; err != nil && ctx.Err() == nil {
+		s.Errors.Rarely("own log "+job.def.Name, errlog.Entry{
+			ID: "KLQ0610W", Text: fmt.Sprintf("%v %s cannot be rebuilt from this member's log: %v", job.def.Kind, job.def.Name, err),
+			Explanation: "It is repaired from the other members instead.", Action: "Check the log's disk, then run `keelq image` on this member.",
+		})
+	}
+}
+
 func (s groupSource) load(ctx context.Context, job *rebuildJob, run *media.Run) ([]record.ImageItem, error) {
+	if job.located {
+		items, err := s.own.load(ctx, job, run)
+		if s.noteLogOutcome(ctx, job, err); err == nil {
+			return items, nil
+		}
+	}
+	return s.fetch(ctx, job, run)
+}
+
+// fetch requires every message of the range that is still live here, once this member has come
+// as far as the other.
+func (s groupSource) fetch(ctx context.Context, job *rebuildJob, run *media.Run) ([]record.ImageItem, error) {
 	w := commit.Wanted{Queue: job.Queue, Lane: run.Lane(), First: run.Ref.First, Last: run.Ref.Last, Index: job.Index}
 	items, index, err := s.Config.Replicator.Fetch(ctx, w)
 	if err != nil {
@@ -116,8 +146,11 @@ func (s groupSource) load(ctx context.Context, job *rebuildJob, run *media.Run) 
 
 func (groupSource) worthRetrying(*media.Image) bool { return true }
 
-func (s groupSource) adviseOnDamage(*media.Image) (cost, action string) {
-	if s.Config.NoAutoRecover {
+func (s groupSource) adviseOnDamage(image *media.Image) (cost, action string) {
+	switch {
+	case image != nil:
+		return s.own.adviseOnDamage(image)
+	case s.Config.NoAutoRecover:
 		return "", "Repair it from the other members with `keelq recover` (rcrmqobj)."
 	}
 	return "", "It is being repaired from the other members; try again shortly."
@@ -127,9 +160,7 @@ func (groupSource) adviseOnFailure(cause error) (id, action string, _ error) {
 	return "KLQ0010E", "Start a member that has the queue whole; the repair is tried again. Failing that: " + salvageAdvice, cause
 }
 
-func (s groupSource) whyNoImage(*object.Def) error {
-	return reason.NotSupported.Errorf("queue manager %s is a group, which needs no media images: a damaged queue is repaired from the other members", s.Config.Name)
-}
+func (s groupSource) whyNoImage(d *object.Def) error { return s.own.whyNoImage(d) }
 
 // catchUpTime is how long one member waits to come level with another, for a repair.
 const catchUpTime = 2 * time.Second

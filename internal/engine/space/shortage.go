@@ -91,8 +91,8 @@ func NextStep(s Shortage) Step {
 		return RollBack
 	case s.CanSwitchFiles:
 		return SwitchFiles
-	case s.CanGiveUpImages && !s.CheckpointsFail && (s.Backlog.Stalled > 0 || s.ForBackout):
-		return GiveUpImages // only for gets and backout moves
+	case s.CanGiveUpImages && !s.CheckpointsFail && (s.Backlog.Stalled > 0 || s.ForBackout || s.Overdraw):
+		return GiveUpImages // only for gets, backout moves and a replica, whose gets may be next
 	}
 	return Refuse
 }

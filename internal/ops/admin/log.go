@@ -162,9 +162,7 @@ func (a *Admin) chooseMedia(op Operation, r MediaRequest) (chosen []*object.Def,
 	taken, q := map[object.ID]bool{}, a.view().QMgr()
 	for _, pattern := range r.Names {
 		found, generic := false, strings.HasSuffix(pattern, "*")
-		if generic && q.Group != nil {
-			return nil, reason.NotSupported.Errorf("queue manager %s is a group, which needs no media images: a damaged queue is repaired from the other members", a.Name())
-		} else if generic && q.Log.Type == home.Circular {
+		if generic && q.Log.Type == home.Circular {
 			return nil, reason.NotSupported.Errorf("queue manager %s has a circular log, which keeps no media images; change that with: keelq log migrate --log-type linear", a.Name())
 		}
 		for _, def := range all {

@@ -50,8 +50,8 @@ func (g Group) Check(logType string) error {
 		return errors.New("a member needs its name and the list of members; give --node and --peers, or Node and Peers in qm.ini")
 	case (g.CertFile == "") != (g.KeyFile == "") || (g.CertFile == "") != (g.CAFile == ""):
 		return errors.New("TLS between members needs a certificate, its key and the group's authority; give --peer-cert, --peer-key and --peer-ca, or PeerCertFile, PeerKeyFile and PeerCAFile in qm.ini")
-	case !strings.EqualFold(logType, Circular):
-		return fmt.Errorf("a member needs a circular log, since the others are its media recovery, and this one is %s; change it with keelq log migrate, or create it with --log-type circular", strings.ToLower(logType))
+	case strings.EqualFold(logType, Syncpoint):
+		return errors.New("a member needs a circular or a linear log, and this is a syncpoint log; change it with keelq log migrate, or create it with another --log-type")
 	}
 	peers, err := ParsePeers(g.Peers)
 	if err != nil {

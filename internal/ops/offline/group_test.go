@@ -320,7 +320,7 @@ func TestADuplicateWindowOutlastsTakeoverRestoreAndANewGroup(t *testing.T) {
 	})
 }
 
-func TestMigratingAMemberChangesOnlyTheNumberOfExtents(t *testing.T) {
+func TestMigratingAMemberKeepsItsExtents(t *testing.T) {
 	withGroup(t, nil, func(g *group) {
 		g.put("A", 2, 100)
 		h := g.replica()
@@ -331,7 +331,7 @@ func TestMigratingAMemberChangesOnlyTheNumberOfExtents(t *testing.T) {
 			return Migrate(g.Context(), h.load(), to, func(errlog.Entry) {})
 		}
 		before := readTree(g.TB, h.disk, "/")
-		testkit.WantError(g.TB, migrate("LogType", home.Linear), "member "+h.Name, "always circular")
+		testkit.WantError(g.TB, migrate("LogType", home.Syncpoint), "member "+h.Name, "circular or linear")
 		testkit.WantError(g.TB, migrate("LogFilePages", "128"), "another extent size", "copies the queues")
 		testkit.WantError(g.TB, migrate("LogPath", "/fast"), "cannot be moved")
 		if !maps.EqualFunc(before, readTree(g.TB, h.disk, "/"), slices.Equal) {

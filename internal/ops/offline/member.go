@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/cluster/snapshot"
@@ -58,19 +57,12 @@ func lockWhole(cfg engine.Config) (unlock func(), err error) {
 // reading to the end. The zero value is for a log that no member has written.
 type history struct {
 	replicated bool
-	// cutbacks ascend in both position and index.
-	cutbacks []cutback
+	cutbacks   replay.Cutbacks
 	// committed is what the last frame calls so; wal.AllCommitted if it is standalone.
 	committed uint64
 	// Entries above uncertainAbove, if that is set, may have been superseded by
 	// entries that damage has taken.
 	uncertainAbove *uint64
-}
-
-// cutback is an entry that supersedes others.
-type cutback struct {
-	pos   wal.Pos
-	index uint64
 }
 
 // mayHaveCutbacks is false for a log that has always been standalone, and can be long.
@@ -95,8 +87,7 @@ func readHistory(ctx context.Context, log *wal.Log, from wal.Cursor, m *checkpoi
 		// Only a group's terms are above 1. Without one, a repeated index is a fault.
 		h.replicated = h.replicated || rec.Term > 1
 		if h.replicated && rec.Index <= last.Index {
-			h.cutbacks = slices.DeleteFunc(h.cutbacks, func(c cutback) bool { return c.index >= rec.Index })
-			h.cutbacks = append(h.cutbacks, cutback{rec.Pos, rec.Index})
+			h.cutbacks.Add(&rec)
 		}
 		if damaged && h.replicated && rec.Term != last.Term && rec.Index > known && h.uncertainAbove == nil {
 			h.uncertainAbove = new(known)
@@ -133,10 +124,7 @@ func historyAfter(ctx context.Context, m *checkpoint.Manifest, open func() (*wal
 	return readHistory(ctx, log, m.Resume, m)
 }
 
-func (h *history) superseded(rec *wal.Record) bool {
-	i, _ := slices.BinarySearchFunc(h.cutbacks, rec.Pos+1, func(c cutback, pos wal.Pos) int { return cmp.Compare(c.pos, pos) })
-	return i < len(h.cutbacks) && h.cutbacks[i].index <= rec.Index
-}
+func (h *history) superseded(rec *wal.Record) bool { return h.cutbacks.Supersede(rec) }
 
 // unconfirmed reports whether the entry is not known to be committed.
 func (h *history) unconfirmed(index uint64) bool { return h.replicated && index > h.committed }

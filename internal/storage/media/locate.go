@@ -22,9 +22,9 @@ var ErrIncomplete = errors.New("the log does not hold all of the queue's message
 type Target struct {
 	Queue object.ID
 	Image *Image
-	// Next is each lane's next sequence after entry Index. Numbering the puts must arrive there.
-	Index uint64
-	Next  state.Sequences
+	// Next is each lane's next sequence after entry Index, of Term. Numbering the puts must arrive there.
+	Index, Term uint64
+	Next        state.Sequences
 	// Runs are those to rebuild, in order of lane and sequence.
 	Runs []*Run
 }
@@ -62,7 +62,7 @@ func Locate(ctx context.Context, log *wal.Log, targets []*Target) error {
 		}
 		s := scans[t.Image.Point]
 		if s == nil {
-			s = &scan{point: t.Image.Point, through: t.Index, targets: map[object.ID]*Target{}, follower: state.NewFollower()}
+			s = &scan{point: t.Image.Point, span: replay.Span{After: t.Image.Index, Through: t.Index, Term: t.Term}, targets: map[object.ID]*Target{}, follower: state.NewFollower()}
 			scans[s.point] = s
 		}
 		s.targets[t.Queue] = t
@@ -86,7 +86,7 @@ func Locate(ctx context.Context, log *wal.Log, targets []*Target) error {
 
 type scan struct {
 	point    *Point
-	through  uint64
+	span     replay.Span
 	targets  map[object.ID]*Target
 	follower *state.Follower
 }
@@ -96,13 +96,13 @@ func (s *scan) read(ctx context.Context, log *wal.Log) error {
 		return err
 	}
 	var entry record.Entry
-	return log.Scan(s.point.Resume, func(rec wal.Record) error {
+	return replay.Committed(log, s.point.Resume, s.span, func(rec wal.Record) error {
 		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case record.Type(rec.Type) == record.ImageData:
 			return s.addImaged(&rec)
-		case rec.Index > s.point.Index && rec.Index <= s.through:
+		case rec.Index != 0:
 			if err := replay.Decode(log, &rec, &entry); err != nil {
 				return err
 			}
