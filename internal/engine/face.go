@@ -4,6 +4,7 @@ import (
 	"github.com/keelq/keelq/internal/engine/catalog"
 	"github.com/keelq/keelq/internal/engine/commit"
 	"github.com/keelq/keelq/internal/engine/config"
+	"github.com/keelq/keelq/internal/engine/define"
 	"github.com/keelq/keelq/internal/engine/dispatch"
 	"github.com/keelq/keelq/internal/engine/recovery"
 	"github.com/keelq/keelq/internal/engine/session"
@@ -65,6 +66,7 @@ var (
 	ImageSchedule    = config.ImageSchedule
 	HasImageSchedule = config.HasImageSchedule
 
+	By                 = define.By
 	IsTemporary        = catalog.IsTemporary
 	ParseMessageHandle = dispatch.ParseMessageHandle
 	OriginOf           = traffic.OriginOf

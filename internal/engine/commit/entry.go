@@ -13,6 +13,8 @@ type Entry struct {
 	record.Entry
 	// Client is nil for the queue manager's own work.
 	Client *Order
+	// Who is the client that asked for it, if any.
+	Who *record.Who
 	// HasPuts keeps the client's later commits from overtaking it.
 	HasPuts bool
 	// Reserved is room in the log that was kept for it.

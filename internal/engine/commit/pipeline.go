@@ -41,9 +41,12 @@ type Pipeline struct {
 	parts   Parts
 	log     Log
 	encoder record.Encoder
+	notes   annotator
 	// writing is in log order and starts with a logged entry. Unlogged entries stand in it
 	// only to keep their place behind their client's earlier ones.
 	writing []*Entry
+	// appliedOfWriting of those are in the state already, while a batch is being applied.
+	appliedOfWriting int
 	// stalled entries wait for room in the log. They are never puts, which wait before
 	// they become entries.
 	stalled []*Entry
@@ -58,7 +61,7 @@ type Pipeline struct {
 // New returns the pipeline of a log that has been replayed.
 func New(parts Parts, log Log) *Pipeline {
 	p := &Pipeline{parts: parts, log: log}
-	p.resume = log.attach(p)
+	p.notes, p.resume = newAnnotator(p), log.attach(p)
 	return p
 }
 
@@ -168,6 +171,7 @@ func (p *Pipeline) write(e *Entry) {
 	if parts != nil {
 		size = len(parts[0])
 	} else {
+		p.notes.annotate(e)
 		parts, size = p.encoder.Encode(&e.Entry)
 	}
 	e.size, e.cost = int64(size), p.parts.WAL.Cost(size)
@@ -222,9 +226,10 @@ func (p *Pipeline) applyWritten(positions []wal.Pos, now time.Time) (commits int
 			}
 		}
 		e.count(-1)
+		p.appliedOfWriting = n + 1
 		p.Apply(e)
 	}
-	p.writing = slices.Delete(p.writing, 0, n)
+	p.writing, p.appliedOfWriting = slices.Delete(p.writing, 0, n), 0
 	if invariant.Enabled {
 		invariant.Check(len(positions) == 0, "the log has %d records that the pipeline never gave it", len(positions))
 		invariant.Check(len(p.writing) > 0 || p.bytes == 0 && p.cost == 0 && p.wideOps == 0, "an empty pipeline counts %+v", p.Backlog())
@@ -247,11 +252,17 @@ func (p *Pipeline) Apply(e *Entry) {
 		p.applied += max(1, len(e.Ops))
 	}
 	p.parts.State.Apply(&e.Entry, e.pos)
-	if e.Type == record.Define {
+	dropped := p.parts.State.Dropped
+	switch e.Type {
+	case record.Define:
 		p.parts.Budget.Defined(e.size)
+	case record.Delete:
+		delete(p.notes.queues, e.Object)
 	}
 	p.parts.Applied(&e.Entry)
-	p.finish(e, nil)
+	if p.finish(e, nil); dropped != nil {
+		p.noteDropped(dropped)
+	}
 	if e.cost == 0 {
 		p.parts.Monitor.Broadcast()
 	}

@@ -36,11 +36,19 @@ type Parts struct {
 type Editor struct {
 	parts         Parts
 	turn          monitor.Turn
+	who           *record.Who // has the turn
 	lastTemporary object.ID
 }
 
 func NewEditor(parts Parts) *Editor {
 	return &Editor{parts: parts, turn: monitor.NewTurn(), lastTemporary: record.Temporary}
+}
+
+type whoKey struct{}
+
+// By returns a context whose clears and deletions are logged as that client's.
+func By(ctx context.Context, who *record.Who) context.Context {
+	return context.WithValue(ctx, whoKey{}, who)
 }
 
 // Exclusively runs change while no other does, so that what it has checked still holds when
@@ -53,6 +61,7 @@ func (e *Editor) Exclusively(ctx context.Context, change func() error) error {
 		return err
 	}
 	defer e.turn.End()
+	e.who, _ = ctx.Value(whoKey{}).(*record.Who)
 	return change()
 }
 
@@ -112,7 +121,11 @@ func (e *Editor) log(entry record.Entry, settled func(error)) error {
 	if err := cmp.Or(e.parts.Monitor.Stopped(), e.parts.Budget.Log.CouldHold(entry.Bound())); err != nil {
 		return err
 	}
-	return e.parts.Pipeline.SubmitAndWait(&commit.Entry{Entry: entry, Settled: settled})
+	logged := &commit.Entry{Entry: entry, Settled: settled}
+	if entry.Type != record.Define {
+		logged.Who = e.who
+	}
+	return e.parts.Pipeline.SubmitAndWait(logged)
 }
 
 // PutTemporary defines an object that is never logged, and gives it its id.

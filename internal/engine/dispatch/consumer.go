@@ -50,6 +50,9 @@ type Options struct {
 
 // Client is what one connection has been handed. Its zero value is ready for use.
 type Client struct {
+	// Who is what the log says of it.
+	Who *record.Who
+
 	consumers map[*Consumer]struct{}
 	held      map[*Delivery]struct{} // outside transactions
 	trial     trial

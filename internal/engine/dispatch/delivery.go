@@ -83,8 +83,24 @@ func (d *Delivery) countWith(pending pendingCount) uint32 {
 	return max(d.Backouts+d.failures, d.queue.Backouts(d.key), pending.backouts)
 }
 
-func (d *Delivery) RemoveOp() record.Op {
-	return record.Op{Kind: record.Remove, Queue: d.queue.Def.ID, Key: d.key, Size: d.size}
+// Who has had it delivered; nil if the queue manager has seized it.
+func (d *Delivery) Who() *record.Who {
+	if d.client == nil {
+		return nil
+	}
+	return d.client.Who
+}
+
+func (d *Delivery) RemoveOp(why record.Cause) record.Op {
+	op := d.op(record.Remove, why)
+	op.Size = d.size
+	return op
+}
+
+func (d *Delivery) op(kind record.OpKind, why record.Cause) record.Op {
+	op := record.Op{Kind: kind, Cause: why, Queue: d.queue.Def.ID, Key: d.key}
+	op.Message.IDHash, op.Message.CorrelationHash = d.idHash, d.correlationHash
+	return op
 }
 
 // Holds reports whether the delivery is the client's to settle.

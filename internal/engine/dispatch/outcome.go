@@ -150,7 +150,9 @@ func (d *Delivery) BeginCount() record.Op {
 	pending := q.counting[d.key]
 	count := d.countWith(pending)
 	q.counting[d.key] = pendingCount{count, pending.entries + 1}
-	return record.Op{Kind: record.Backout, Queue: q.Def.ID, Key: d.key, Count: count}
+	op := d.op(record.Backout, record.Failed)
+	op.Count = count
+	return op
 }
 
 func (d *Delivery) EndCount(logged bool) {

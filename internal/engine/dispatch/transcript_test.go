@@ -352,7 +352,7 @@ func (s *script) surrendered() []*Delivery {
 
 func (s *script) remove(deliveries ...*Delivery) {
 	for _, d := range deliveries {
-		s.apply(d.RemoveOp())
+		s.apply(d.RemoveOp(record.Got))
 		d.Removed()
 		s.sayEvent(s.queue.DepthEvent())
 	}

@@ -83,7 +83,7 @@ func (h *Hub) Connect(client Client) (*Session, error) {
 		access:    access{directory: h.Directory, catalog: h.Catalog, subject: subject, temporaries: map[object.ID]struct{}{}},
 		producers: map[*Producer]struct{}{}, txs: map[*Tx]struct{}{},
 	}
-	h.sessions[s.id] = s
+	s.gets.Who, h.sessions[s.id] = client.Who(), s
 	h.clients.add(client.ClientID, s)
 	return s, nil
 }

@@ -38,7 +38,7 @@ func (p *Producer) Put(ctx context.Context, msg *message.Message, done func(erro
 func (p *Producer) PutCounting(ctx context.Context, msg *message.Message, duplicates *int, done func(error)) error {
 	s, h := p.session, p.session.hub
 	c := h.Mover.NewCommit(&s.order, done)
-	c.Began = time.Now()
+	c.Who, c.Began = s.gets.Who, time.Now()
 	c.Time = c.Began.UnixMilli()
 	s.lock()
 	defer s.unlock()
@@ -85,7 +85,7 @@ func (p *Producer) prepare(r *space.Request, msg *message.Message, now int64, op
 			if resend, err := q.IsResend(&ops[last], copies-1, body, msg.Receipt, &s.receipts, h.Txs.WindowClock(time.Now())); err != nil {
 				return put, err
 			} else if resend {
-				ops, put.Resent = ops[:last], append(put.Resent, q)
+				ops, put.Resent = ops[:last], append(put.Resent, q.ResendOf(&ops[last]))
 				if len(put.Resent) == 1 { // from here on it is not the producer's own list
 					put.Queues = slices.Clone(queues[:i])
 				}

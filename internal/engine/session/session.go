@@ -9,6 +9,7 @@ import (
 	"github.com/keelq/keelq/internal/engine/dispatch"
 	"github.com/keelq/keelq/internal/engine/txn"
 	"github.com/keelq/keelq/internal/model/auth"
+	"github.com/keelq/keelq/internal/storage/record"
 )
 
 // Client says who is behind a session.
@@ -32,6 +33,18 @@ func (c Client) Subject() auth.Subject {
 		c.User = ""
 	}
 	return auth.Subject{User: c.User, Address: c.Address, Trusted: c.Trusted}
+}
+
+// Who is what the log says of the client. It is nil for one that has said nothing of itself.
+func (c Client) Who() *record.Who {
+	who := record.Who{
+		User: record.Clip(c.User), Application: record.Clip(c.Application), Protocol: c.Protocol, Address: record.Clip(c.Address),
+		PID: max(c.PID, 0), Claimed: c.Claimed && c.User != "",
+	}
+	if who == (record.Who{}) {
+		return nil
+	}
+	return &who
 }
 
 // Session is one client's connection. It and its transactions and deliveries

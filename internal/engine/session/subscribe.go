@@ -8,6 +8,7 @@ import (
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/define"
 	"github.com/keelq/keelq/internal/engine/dispatch"
 	"github.com/keelq/keelq/internal/model/address"
 	"github.com/keelq/keelq/internal/model/auth"
@@ -36,7 +37,7 @@ func (s *Session) Subscribe(ctx context.Context, want catalog.Subscription, opti
 	if !want.Durable {
 		return s.subscribe(want, def, options)
 	}
-	err = s.hub.Editor.Exclusively(ctx, func() (err error) {
+	err = s.hub.Editor.Exclusively(define.By(ctx, s.gets.Who), func() (err error) {
 		if err = s.respell(def.Name, asWritten, want.Topic); err == nil {
 			c, err = s.subscribe(want, def, options)
 		}
@@ -161,7 +162,7 @@ func (s *Session) Subscription(clientID, name string) (catalog.Subscription, err
 func (s *Session) Unsubscribe(ctx context.Context, clientID, name string) error {
 	s.lock()
 	defer s.unlock()
-	return s.hub.Editor.Exclusively(ctx, func() error {
+	return s.hub.Editor.Exclusively(define.By(ctx, s.gets.Who), func() error {
 		q, err := s.durableSubscription(clientID, name)
 		if err = cmp.Or(s.err, err); err != nil {
 			return err

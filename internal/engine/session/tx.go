@@ -42,7 +42,8 @@ func (s *Session) Begin() *Tx {
 	s.lock()
 	defer s.unlock()
 	tx := &Tx{session: s}
-	if tx.work = s.hub.Txs.Begin(owner{tx}); s.err != nil {
+	tx.work = s.hub.Txs.Begin(owner{tx})
+	if tx.work.Who = s.gets.Who; s.err != nil {
 		tx.err = backedOut(s.err)
 	} else {
 		s.txs[tx] = struct{}{}
@@ -55,6 +56,13 @@ func backedOut(cause error) error {
 		return cause
 	}
 	return reason.BackedOut.Errorf("the transaction was rolled back: %w", cause)
+}
+
+// BeginMove is Begin for a transaction that puts again all that it gets, and is logged as a move.
+func (s *Session) BeginMove() *Tx {
+	tx := s.Begin()
+	tx.work.Cause = record.Moved
+	return tx
 }
 
 // Session is the one that began the transaction.

@@ -177,6 +177,9 @@ func (l *Log) CanSpareWrite(size int) bool {
 	return l.load.view.Backlog().Stalled == 0 && l.Room() >= l.NeededBy(size, Subject{})+l.margin/2
 }
 
+// CanGrow reports whether an entry that has been admitted may become that large.
+func (l *Log) CanGrow(size int) bool { return l.Room() >= l.NeededBy(size, Subject{}) }
+
 // AskForPiece is Ask for the room that a put of a whole piece needs.
 func (l *Log) AskForPiece(now time.Time) error {
 	return l.Ask(l.reserved+l.margin+l.cost(l.piece), now)

@@ -157,7 +157,7 @@ func (s *laneSweep) expire() error {
 	m, wait := s.mover, s.batchFull()
 	for len(s.due) > 0 && m.Monitor.Stopped() == nil {
 		c, n := m.NewCommit(nil, nil), min(len(s.due), m.Budget.Log.OpsPerEntry())
-		c.remove(s.due[:n]...)
+		c.remove(record.Expired, s.due[:n]...)
 		s.due = s.due[n:]
 		c.Settled = func(err error) {
 			if err == nil {
@@ -186,7 +186,7 @@ func (s *laneSweep) promote() error {
 			if err != nil {
 				return err
 			}
-			c.putAgain(d, &msg, s.now)
+			c.putAgain(record.CameDue, d, &msg, s.now)
 			size += int(d.Size()) + record.PutSize + 2*record.NonPutSize
 		}
 		c.Settled = func(error) { s.moving-- }

@@ -65,8 +65,8 @@ type Commit struct {
 	mover    *Mover
 	claims   []txn.Claim
 	removing []*dispatch.Delivery
-	// resent has a queue for each put that was left out as a duplicate, and duplicates counts them.
-	resent     []*txn.Queue
+	// resent are the puts that were left out as duplicates, and duplicates counts them.
+	resent     []txn.Resend
 	duplicates *int
 	seen       []dispatch.SeenChange
 
@@ -84,10 +84,24 @@ func (m *Mover) NewCommit(client *commit.Order, done func(error)) *Commit {
 	return c
 }
 
-func (c *Commit) remove(deliveries ...*dispatch.Delivery) {
+func (c *Commit) remove(why record.Cause, deliveries ...*dispatch.Delivery) {
 	c.Ops = slices.Grow(c.Ops, len(deliveries))
 	for _, d := range deliveries {
-		c.Ops, c.removing = append(c.Ops, d.RemoveOp()), append(c.removing, d)
+		c.Ops, c.removing, c.Who = append(c.Ops, d.RemoveOp(why)), append(c.removing, d), d.Who()
+	}
+}
+
+// leaveOut takes the resends among its puts. They need no room, so they are noted only if the log has some to spare.
+func (c *Commit) leaveOut(resent []txn.Resend, duplicates *int) {
+	c.resent, c.duplicates = resent, duplicates
+	for _, r := range resent {
+		if r.Note != nil {
+			n := c.Note()
+			n.Resends = append(n.Resends, *r.Note)
+		}
+	}
+	if c.Notes != nil && !c.mover.Pipeline.CanNote(c.Bound()+int(c.Reserved)) {
+		c.Notes = nil
 	}
 }
 
@@ -118,7 +132,7 @@ func (c *Commit) Settle(err error) {
 		}
 	}
 	for i := 0; i < len(c.resent) && err == nil; i++ {
-		m.countDuplicate(c.resent[i], c.duplicates)
+		m.countDuplicate(c.resent[i].Queue, c.duplicates)
 	}
 	for _, change := range c.seen {
 		if change.End(); err != nil {

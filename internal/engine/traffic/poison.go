@@ -11,6 +11,7 @@ import (
 	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/storage/record"
 )
 
 // The annotations that say where a moved message came from, and why.
@@ -122,7 +123,7 @@ func (m *Mover) moveToBackoutQueue(ctx context.Context, d *dispatch.Delivery, se
 			return err
 		}
 		c := m.NewCommit(nil, nil)
-		c.remove(d)
+		c.remove(record.DeadLettered, d)
 		c.Ops, c.Settled = append(c.Ops, to.PutOp(&msg, to.PutPolicy, r.Now.UnixMilli())), settled
 		return m.move(&r, c, to)
 	})

@@ -31,7 +31,8 @@ func (m *Mover) Put(r *space.Request, c *Commit, put *txn.Put, duplicates *int) 
 	for i := range put.Ops {
 		c.claims = append(c.claims, m.Txs.Claim(put.Queues[i], &put.Ops[i], duplicates))
 	}
-	c.HasPuts, c.resent, c.duplicates = len(c.claims) > 0, put.Resent, duplicates
+	c.HasPuts = len(c.claims) > 0
+	c.leaveOut(put.Resent, duplicates)
 	m.Pipeline.Append(&c.Entry)
 	return nil
 }
@@ -50,7 +51,7 @@ func (m *Mover) PutIn(r *space.Request, tx *txn.Tx, client *commit.Order, put *t
 	if ops == nil {
 		return nil
 	}
-	piece := &commit.Entry{Client: client, Entry: record.Entry{Type: record.Piece, Tx: tx.ID(), Ops: ops}}
+	piece := &commit.Entry{Client: client, Who: tx.Who, Entry: record.Entry{Type: record.Piece, Tx: tx.ID(), Ops: ops}}
 	if err := m.State.Admits(&piece.Entry); err != nil {
 		tx.Owner.Abort(err) // or it would commit without the puts that it had kept
 		return err
@@ -63,7 +64,8 @@ func (m *Mover) PutIn(r *space.Request, tx *txn.Tx, client *commit.Order, put *t
 func (m *Mover) Commit(tx *txn.Tx, client *commit.Order, done func(error)) {
 	c, w := m.NewCommit(client, done), tx.Commit()
 	c.Tx, c.Ops, c.Reserved, c.HasPuts = tx.ID(), w.Ops, w.Reserved, len(w.Claims) > 0
-	c.claims, c.removing, c.resent, c.duplicates = w.Claims, w.Gets, w.Resent, &tx.Duplicates
+	c.Who, c.claims, c.removing = tx.Who, w.Claims, w.Gets
+	c.leaveOut(w.Resent, &tx.Duplicates)
 	if w.Remembered {
 		c.Clock = m.Txs.WindowClock(time.Now())
 	}

@@ -56,15 +56,15 @@ func (m *Mover) requeue(ctx context.Context, d *dispatch.Delivery, change Change
 	}
 	return m.Pipeline.Await(ctx, &r, time.Now(), func() error {
 		c := m.NewCommit(nil, nil)
-		c.putAgain(d, &msg, r.Now.UnixMilli())
+		c.putAgain(record.Requeued, d, &msg, r.Now.UnixMilli())
 		c.Settled = settled
 		return m.move(&r, c, q)
 	})
 }
 
 // putAgain replaces a message by one that keeps its backout count.
-func (c *Commit) putAgain(d *dispatch.Delivery, msg *message.Message, now int64) {
+func (c *Commit) putAgain(why record.Cause, d *dispatch.Delivery, msg *message.Message, now int64) {
 	q := d.Queue()
-	c.remove(d)
+	c.remove(why, d)
 	c.Ops = record.AppendBackouts(append(c.Ops, q.PutOp(msg, catalog.PutPolicy{}, now)), d.Count(), q.MayHaveBeenSeen(d.Key()))
 }

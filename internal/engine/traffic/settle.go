@@ -6,6 +6,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine/dispatch"
+	"github.com/keelq/keelq/internal/storage/record"
 )
 
 // Remove submits the removal of deliveries, of which it leaves out those that the client does
@@ -15,7 +16,7 @@ func (m *Mover) Remove(client *dispatch.Client, deliveries []*dispatch.Delivery,
 		c := m.NewCommit(nil, done)
 		for _, d := range part {
 			if client.Surrender(d) {
-				c.remove(d)
+				c.remove(record.Got, d)
 			}
 		}
 		return c
@@ -50,12 +51,12 @@ func (m *Mover) Remove(client *dispatch.Client, deliveries []*dispatch.Delivery,
 func (m *Mover) Record(r dispatch.Returned) (poison []*dispatch.Delivery) {
 	for part := range slices.Chunk(r.Accepted, m.Budget.Log.OpsPerEntry()) {
 		c := m.NewCommit(nil, nil)
-		c.remove(part...)
+		c.remove(record.Got, part...)
 		m.Pipeline.Submit(&c.Entry)
 	}
 	for part := range slices.Chunk(r.Failed, m.Budget.Log.OpsPerEntry()) {
 		c := m.NewCommit(nil, nil)
-		c.Ops = slices.Grow(c.Ops, len(part))
+		c.Ops, c.Who = slices.Grow(c.Ops, len(part)), part[0].Who()
 		for _, d := range part {
 			c.Ops = append(c.Ops, d.BeginCount())
 		}

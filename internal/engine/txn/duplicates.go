@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"strings"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
@@ -10,7 +11,7 @@ import (
 
 // A put to a queue with a duplicate window is looked at twice. If its id is in the
 // window when it is admitted, the first put has taken effect, and this one is left
-// out: it needs no room, and nothing is logged. Otherwise it carries its id's
+// out: it needs no room, and is only noted if there is some. Otherwise it carries its id's
 // fingerprint, and state.Apply drops it if another has committed first.
 //
 // A put with a known id is a resend only if it has the same body, and does not follow
@@ -57,6 +58,22 @@ func (w *window) count(put *record.Fingerprint, n int64) {
 	if w.admitted[put.ID()] = a; a.count == 0 {
 		delete(w.admitted, put.ID())
 	}
+}
+
+// Resend is a put that its queue has had already.
+type Resend struct {
+	Queue *Queue
+	// Note is nil unless the put would have been logged.
+	Note *record.Resend
+}
+
+// ResendOf describes the put of op, of which it keeps nothing.
+func (q *Queue) ResendOf(op *record.Op) Resend {
+	if op.Lane.IsVolatile() {
+		return Resend{Queue: q}
+	}
+	id, correlationID := strings.Clone(record.Clip(op.Message.ID())), strings.Clone(record.Clip(op.Message.CorrelationID()))
+	return Resend{q, &record.Resend{Queue: op.Queue, ID: id, CorrelationID: correlationID}}
 }
 
 // IsResend reports whether the window holds the put of op, which is the nth copy of its

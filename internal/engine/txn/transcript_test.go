@@ -190,7 +190,7 @@ func (s *script) get(tx *Tx, getters *Receipts, keep bool) error {
 	s.table.GiveReceipt(getters, 1, found.Key, &msg)
 	if s.received = msg.Receipt; tx == nil {
 		s.client.Surrender(d)
-		s.apply(&record.Entry{Type: record.Commit, Ops: []record.Op{d.RemoveOp()}})
+		s.apply(&record.Entry{Type: record.Commit, Ops: []record.Op{d.RemoveOp(record.Got)}})
 		d.Removed()
 		return nil
 	}

@@ -37,6 +37,9 @@ type Owner interface {
 // reserved for their end.
 type Tx struct {
 	Owner Owner
+	// Who is its client, and Cause what the log says of its gets.
+	Who   *record.Who
+	Cause record.Cause
 	// Duplicates counts the puts that duplicate windows took for resends, once it has committed.
 	Duplicates int
 
@@ -45,6 +48,8 @@ type Tx struct {
 	buffered int64 // the persistent bytes of work.Ops
 	removals int   // the persistent ones among work.Gets
 	messages int
+	// lanes are those that its pieces put to. Its commit notes a key for each.
+	lanes map[record.Place]struct{}
 
 	id                uint64    // not 0 once it has a piece in the log
 	started, loggedAt time.Time // of its first work, and first piece
@@ -55,14 +60,14 @@ type Work struct {
 	Ops    []record.Op // that are not in the log
 	Claims []Claim
 	Gets   []*dispatch.Delivery
-	// Resent has a queue for each put that was left out as a duplicate.
-	Resent     []*Queue
+	// Resent are the puts that were left out as duplicates.
+	Resent     []Resend
 	Remembered bool // a put has Once
 	Reserved   space.Reservation
 }
 
 // Begin returns a transaction that costs nothing until it has work.
-func (t *Table) Begin(owner Owner) Tx { return Tx{Owner: owner, table: t} }
+func (t *Table) Begin(owner Owner) Tx { return Tx{Owner: owner, Cause: record.Got, table: t} }
 
 // ID is 0 unless the transaction has a piece in the log, and Logged is when it got its first.
 func (tx *Tx) ID() uint64        { return tx.id }
@@ -91,7 +96,7 @@ type Put struct {
 	Ops    []record.Op
 	Queues []*Queue
 	// Resent have had the message already, and so have no op.
-	Resent     []*Queue
+	Resent     []Resend
 	Remembered bool // an op has Once
 }
 
@@ -118,8 +123,22 @@ func (tx *Tx) Plan(ops []record.Op) (Plan, error) {
 		return Plan{Reserving: int64(max(log.EndCost(tx.removals, tx.buffered+size)-tx.work.Reserved, 0)), size: size}, nil
 	}
 	// The piece must leave room for the transaction's own end.
-	piece, end := record.HeadSize+int(tx.buffered+size), log.EndCost(tx.removals, 0)
+	piece, end := record.HeadSize+int(tx.buffered+size), log.EndCost(tx.removals, tx.keysSize(tx.work.Ops, ops))
 	return Plan{PieceBytes: piece, Reserving: int64(end - tx.work.Reserved)}, log.CouldHold(piece + int(end))
+}
+
+// keysSize bounds the keys that its commit notes, were those puts in a piece too.
+func (tx *Tx) keysSize(puts ...[]record.Op) int64 {
+	lanes := len(tx.lanes)
+	for _, ops := range puts {
+		for i := range ops {
+			lane := ops[i].Place().InLane()
+			if _, known := tx.lanes[lane]; !known && !lane.Lane.IsVolatile() && (i == 0 || lane != ops[i-1].Place().InLane()) {
+				lanes++
+			}
+		}
+	}
+	return int64(lanes) * record.NonPutSize
 }
 
 // mayHold bounds the memory of open transactions, given the ops of one more put.
@@ -164,9 +183,15 @@ func (tx *Tx) Put(put *Put, plan Plan, now time.Time) (piece []record.Op) {
 	if tx.id == 0 {
 		t.lastID = max(t.lastID, t.state.LastTx) + 1
 		tx.id, tx.loggedAt, t.logged[t.lastID] = t.lastID, now, tx
+		tx.lanes = map[record.Place]struct{}{}
 	}
 	tx.setBuffered(0)
 	piece, w.Ops = w.Ops, nil
+	for i := range piece {
+		if !piece[i].Lane.IsVolatile() {
+			tx.lanes[piece[i].Place().InLane()] = struct{}{}
+		}
+	}
 	return piece
 }
 
@@ -178,7 +203,7 @@ func (tx *Tx) setBuffered(n int64) {
 // Get adds the removal of a message that a client holds. With keep, a rollback leaves it there.
 func (tx *Tx) Get(d *dispatch.Delivery, keep bool, now time.Time) error {
 	if !d.Key().Lane.IsVolatile() {
-		if err := tx.table.budget.Log.ReserveForGet(&tx.work.Reserved, tx.removals, tx.buffered, tx.id != 0 || tx.buffered > 0, now); err != nil {
+		if err := tx.table.budget.Log.ReserveForGet(&tx.work.Reserved, tx.removals, tx.buffered+tx.keysSize(), tx.id != 0 || tx.buffered > 0, now); err != nil {
 			return err
 		}
 		tx.removals++
@@ -199,7 +224,7 @@ func (tx *Tx) Commit() Work {
 	w := tx.end(&tx.table.meter.Commits)
 	w.Ops = slices.Grow(w.Ops, len(w.Gets))
 	for _, d := range w.Gets {
-		w.Ops = append(w.Ops, d.RemoveOp())
+		w.Ops = append(w.Ops, d.RemoveOp(tx.Cause))
 	}
 	return w
 }

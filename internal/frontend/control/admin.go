@@ -12,7 +12,7 @@ import (
 
 // Owner is the Admin of whoever can open the socket or the queue manager's files.
 func Owner(m *engine.Manager) *admin.Admin {
-	return admin.New(m).As(engine.Client{Protocol: "local", User: ownerName(), Trusted: true})
+	return admin.New(m).As(engine.Client{Application: "keelq", Protocol: "local", User: ownerName(), Trusted: true})
 }
 
 // AdminOp is a call that can also be made on a queue manager that this process has opened.

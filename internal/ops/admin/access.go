@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,6 +21,14 @@ func (a *Admin) As(c engine.Client) *Admin {
 	acting := *a
 	acting.client = &c
 	return &acting
+}
+
+// acting has the recovery log name the client.
+func (a *Admin) acting(ctx context.Context) context.Context {
+	if a.client == nil {
+		return ctx
+	}
+	return engine.By(ctx, a.client.Who())
 }
 
 // Operation is work whose right depends on no object but the queue manager.

@@ -43,7 +43,7 @@ func (a *Admin) Ping() error {
 
 // Clear removes every message from a local queue that is not open.
 func (a *Admin) Clear(ctx context.Context, queue string) error {
-	return a.audited(auth.OnQueue(auth.Clear, queue), describe("CLEAR", object.QLocal, queue, nil), func() error { return a.m.Clear(ctx, queue) })
+	return a.audited(auth.OnQueue(auth.Clear, queue), describe("CLEAR", object.QLocal, queue, nil), func() error { return a.m.Clear(a.acting(ctx), queue) })
 }
 
 // StopConnRequest asks for a connection to be ended.

@@ -183,7 +183,7 @@ func (a *Admin) Delete(ctx context.Context, r DeleteRequest) (Change, error) {
 		if q, _ := a.view().Queue(def.ID); r.Kind == object.Sub && q.Depth > 0 {
 			change.Warnings = []string{fmt.Sprintf("the messages that the subscription held were discarded: %d", q.Depth)}
 		}
-		err = a.m.Delete(ctx, r.Kind, r.Name, r.Purge || r.Kind == object.Sub)
+		err = a.m.Delete(a.acting(ctx), r.Kind, r.Name, r.Purge || r.Kind == object.Sub)
 	}
 	switch {
 	case err == nil:

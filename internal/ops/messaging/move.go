@@ -71,7 +71,7 @@ func (c Client) Move(ctx context.Context, p MoveParams, progress func(moved, exp
 	defer from.Close()
 	log := c.Manager.Status().Config
 	mv := &mover{
-		ctx: ctx, progress: progress, MoveParams: p, from: from, tx: c.Session.Begin(), closed: map[engine.Origin]error{},
+		ctx: ctx, progress: progress, MoveParams: p, from: from, tx: c.Session.BeginMove(), closed: map[engine.Origin]error{},
 		expected: from.Expected(), startingDepth: from.Status().Depth,
 		// Each message is a get and a put. The log must serve others too.
 		maxMessages: max(1, int(c.Manager.Object(object.QMgr, "").Int("MAXUMSGS")/2)),
@@ -200,7 +200,7 @@ func (mv *mover) commit() error {
 	}
 	mv.Moved += int64(len(mv.batch))
 	mv.Transactions++
-	mv.tx, mv.batch, mv.bytes = mv.from.Session.Begin(), nil, 0
+	mv.tx, mv.batch, mv.bytes = mv.from.Session.BeginMove(), nil, 0
 	mv.progress(mv.Moved, mv.expected)
 	return nil
 }

@@ -17,10 +17,10 @@ import (
 // An entry's payload. Its index, term, type and version are in the log's record
 // header. Numbers are varints.
 //
-//	commit, piece  | time | tx | op ... to the end |
+//	commit, piece  | time | tx | op ... | note ... |
 //	rollback       | time | tx |
 //	define         | time | id | kind 1 | name | created | altered | count | keyword, value ... |
-//	delete, clear  | time | id |
+//	delete, clear  | time | id | note ... |
 //	regroup        | time | membership |
 //	takeover       empty, since Raft makes it
 //
@@ -30,13 +30,33 @@ import (
 //	put again      | 4 | queue | lane 1 | meta |   the previous put's content
 //	once           | 5 | fingerprint 16 |        belongs to the put that follows
 //	clock          | 6 | time |                  belongs to the entry, and comes first
+//	numbered put   | 7 | queue | lane 1 | sequence | meta | length | content |
+//	numbered again | 8 | queue | lane 1 | sequence | meta |
+//	event          | 9 | queue | lane 1 | sequence | size or count | cause 1 | id 4 | correlation id 4 |
+//
+//	by             | 10 | id |
+//	who            | 11 | id | process | claimed 1 | user | application | protocol | address |
+//	name           | 12 | queue | kind 1 | name |
+//	numbered       | 13 | queue | lane 1 | sequence | puts |
+//	resend         | 14 | queue | id | correlation id |
+//	dropped        | 15 | queue | lane 1 | sequence |
 const (
 	opPutAgain = iota + 4
 	opOnce
 	opClock
+	opNumberedPut
+	opNumberedAgain
+	opEvent
+	noteBy
+	noteWho
+	noteName
+	noteNumbered
+	noteResend
+	noteDropped
 )
 
-// Upper bounds of encoded sizes, content left out.
+// Upper bounds of encoded sizes, content left out. They allow ten bytes for each number. Since an
+// object's id takes at most five, and a sequence, an index or a time seven, history fits within them.
 const (
 	HeadSize    = 1 + 3*binary.MaxVarintLen64
 	PutSize     = 2 + binary.MaxVarintLen64 + message.MaxMetaSize + binary.MaxVarintLen32
@@ -68,11 +88,11 @@ func (enc *Encoder) Encode(e *Entry) (parts [][]byte, size int) {
 		if b = binary.AppendUvarint(b, e.Tx); e.Clock != 0 {
 			b = binary.AppendVarint(append(b, opClock), e.Clock)
 		}
-		b = enc.appendOps(b, e.Ops)
+		b = e.appendNotes(enc.appendOps(b, e.Ops))
 	case Define:
 		b = AppendDef(b, e.Def)
 	case Delete, Clear:
-		b = binary.AppendUvarint(b, uint64(e.Object))
+		b = e.appendNotes(binary.AppendUvarint(b, uint64(e.Object)))
 	case Regroup:
 		b = e.Members.Append(b)
 	}
@@ -90,28 +110,53 @@ func (enc *Encoder) appendOps(b []byte, ops []Op) []byte {
 		if op.Lane.IsVolatile() {
 			continue
 		}
-		kind, content := byte(op.Kind), op.Message.Content
-		if op.Kind == Put && sameBytes(content, previous) {
-			kind = opPutAgain
-		}
+		kind, content := op.storedKind(previous), op.Message.Content
 		if op.Once != nil {
 			b = append(append(b, opOnce), op.Once[:]...)
 		}
 		b = append(binary.AppendUvarint(append(b, kind), uint64(op.Queue)), byte(op.Lane))
+		if op.Kind != Put || op.Seq != 0 {
+			b = binary.AppendUvarint(b, op.Seq)
+		}
 		switch kind {
-		case byte(Put):
+		case byte(Put), opNumberedPut:
 			b = binary.AppendUvarint(op.Message.Append(b), uint64(len(content)))
 			enc.parts, previous = append(enc.parts, b, content), content
 			b = b[len(b):]
-		case opPutAgain:
+		case opPutAgain, opNumberedAgain:
 			b = op.Message.Append(b)
-		case byte(Remove):
-			b = binary.AppendUvarint(binary.AppendUvarint(b, op.Seq), uint64(op.Size))
-		case byte(Backout):
-			b = binary.AppendUvarint(binary.AppendUvarint(b, op.Seq), uint64(op.Count))
+		default:
+			b = binary.AppendUvarint(b, uint64(*op.amount()))
+		}
+		if kind == opEvent {
+			b = binary.LittleEndian.AppendUint32(append(b, byte(op.Cause)), op.Message.IDHash)
+			b = binary.LittleEndian.AppendUint32(b, op.Message.CorrelationHash)
 		}
 	}
 	return b
+}
+
+// storedKind is the op's first byte, after a put with that content.
+func (op *Op) storedKind(previous []byte) byte {
+	switch again := sameBytes(op.Message.Content, previous); {
+	case op.Cause != Unstated:
+		return opEvent
+	case op.Kind == Put && op.Seq != 0 && again:
+		return opNumberedAgain
+	case op.Kind == Put && op.Seq != 0:
+		return opNumberedPut
+	case op.Kind == Put && again:
+		return opPutAgain
+	}
+	return byte(op.Kind)
+}
+
+// amount is the one number that a Remove or a Backout has besides its key.
+func (op *Op) amount() *uint32 {
+	if op.Kind == Backout {
+		return &op.Count
+	}
+	return &op.Size
 }
 
 func sameBytes(a, b []byte) bool {
@@ -123,7 +168,7 @@ func (e *Entry) Bound() int {
 	if e.Type == Define {
 		return HeadSize + len(AppendDef(nil, e.Def))
 	}
-	return HeadSize + OpsBound(e.Ops)
+	return HeadSize + OpsBound(e.Ops) + e.Notes.Bound()
 }
 
 // OpsBound is an upper bound of what ops add to a payload.
@@ -176,7 +221,11 @@ func (e *Entry) Decode(t Type, version uint8, payload []byte) error {
 	case Define:
 		e.Def = ReadDef(&r)
 	case Delete, Clear:
-		e.Object = object.ID(r.Uvarint())
+		for e.Object = object.ID(r.Uvarint()); r.Len() > 0; {
+			if kind := OpKind(r.Byte()); !e.readNote(kind, &r) {
+				return fmt.Errorf("%v entry: op %d %w", t, kind, errUnknown)
+			}
+		}
 	case Regroup:
 		e.Members = roster.ReadMembership(&r, int(version))
 	default:
@@ -192,6 +241,9 @@ func (e *Entry) readOps(r *wire.Reader) error {
 	var previous []byte
 	for r.Len() > 0 {
 		op := Op{Kind: OpKind(r.Byte())}
+		if e.readNote(op.Kind, r) {
+			continue
+		}
 		switch op.Kind {
 		case opClock:
 			if e.Clock = r.Varint(); e.Clock <= 0 || len(e.Ops) > 0 {
@@ -204,28 +256,45 @@ func (e *Entry) readOps(r *wire.Reader) error {
 			op.Kind = OpKind(r.Byte())
 		}
 		op.Queue, op.Lane = object.ID(r.Uvarint()), Lane(r.Byte())
+		if op.Kind != Put && op.Kind != opPutAgain {
+			op.Seq = r.Uvarint()
+		}
 		switch op.Kind {
-		case Put:
-			op.Message.Meta = message.ReadMeta(r)
+		case Put, opNumberedPut:
+			op.Kind, op.Message.Meta = Put, message.ReadMeta(r)
 			previous = r.Bytes()
 			op.Message.Content = previous
-		case opPutAgain:
+		case opPutAgain, opNumberedAgain:
 			op.Kind, op.Message = Put, message.Message{Meta: message.ReadMeta(r), Content: previous}
 			if len(previous) == 0 {
 				r.Fail()
 			}
-		case Remove:
-			op.Seq, op.Size = r.Uvarint(), readUint32(r)
-		case Backout:
-			op.Seq, op.Count = r.Uvarint(), readUint32(r)
+		case Remove, Backout:
+			*op.amount() = readUint32(r)
+		case opEvent:
+			if err := op.readEvent(r); err != nil {
+				return err
+			}
 		default:
-			return cmp.Or(r.Err(), fmt.Errorf("op %d %w", op.Kind, errUnknown))
+			return fmt.Errorf("op %d %w", op.Kind, errUnknown)
 		}
 		if op.Lane > Waiting || op.Once != nil && op.Kind != Put {
 			r.Fail()
 		}
 		e.Ops = append(e.Ops, op)
 	}
+	return nil
+}
+
+func (op *Op) readEvent(r *wire.Reader) error {
+	amount := readUint32(r)
+	op.Kind, op.Cause, op.Message.IDHash, op.Message.CorrelationHash = Remove, Cause(r.Byte()), r.Uint32(), r.Uint32()
+	if op.Cause == Failed {
+		op.Kind = Backout
+	} else if op.Cause == Unstated || op.Cause >= causeLimit {
+		return cmp.Or(r.Err(), fmt.Errorf("cause %d %w", op.Cause, errUnknown))
+	}
+	*op.amount() = amount
 	return nil
 }
 

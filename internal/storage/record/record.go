@@ -49,10 +49,15 @@ type Entry struct {
 	// Clock is the time of a Commit as duplicate windows count it; 0 unless it commits
 	// a put with Once. A commit of nothing else makes every window forget its old ids.
 	Clock int64
+	// By is the ID of the Who that asked for it; 0 for the queue manager's own work.
+	By    uint64
+	Notes *Notes // nil if there are none
 }
 
 // OnlyClock reports whether the entry does nothing but age the duplicate windows.
-func (e *Entry) OnlyClock() bool { return e.Clock != 0 && e.Tx == 0 && len(e.Ops) == 0 }
+func (e *Entry) OnlyClock() bool {
+	return e.Clock != 0 && e.Tx == 0 && len(e.Ops) == 0 && e.Notes == nil
+}
 
 // Lane is one ordered stream within a queue: 0 to 9 for the priorities, or
 // Waiting, each with or without the Volatile bit.
@@ -93,7 +98,7 @@ func (k Key) Compare(other Key) int {
 type OpKind uint8
 
 const (
-	// Put appends Message to Lane.
+	// Put appends Message to Lane. Its Seq is 0, or the one that it will get.
 	Put OpKind = iota + 1
 	// Remove takes away the message at Key, whose content has Size bytes.
 	Remove
@@ -106,13 +111,18 @@ const (
 type Op struct {
 	Queue object.ID
 	Key
-	Kind    OpKind
+	Kind OpKind
+	// With a Cause, Message has the hashes of the ids of the message at Key.
+	Cause   Cause
 	Size    uint32
 	Count   uint32
 	Message message.Message
 	// Once makes a Put store nothing if the queue's duplicate window holds this id.
 	Once *Fingerprint
 }
+
+// Place is where the op's message lies.
+func (op *Op) Place() Place { return Place{op.Queue, op.Key} }
 
 // Temporary is set in the ID of an object that is never logged.
 const Temporary object.ID = 1 << 63
@@ -128,7 +138,7 @@ func (e *Entry) Logged() bool {
 				return true
 			}
 		}
-		return e.Tx != 0 || e.OnlyClock()
+		return e.Tx != 0 || e.OnlyClock() || e.Notes != nil
 	}
 	return e.Object&Temporary == 0
 }

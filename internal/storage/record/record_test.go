@@ -3,6 +3,7 @@ package record
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -15,6 +16,25 @@ import (
 func put(queue object.ID, lane Lane, content []byte) Op {
 	meta := message.Meta{PutTime: 1e12, Expiry: 2e12, IDHash: 7, BodySize: 3, Priority: 4, Persistence: message.Persistent}
 	return Op{Kind: Put, Queue: queue, Key: Key{Lane: lane}, Message: message.Message{Meta: meta, Content: content}}
+}
+
+func numbered(op Op, seq uint64) Op {
+	op.Seq = seq
+	return op
+}
+
+func TestHistoryFitsWithinTheBoundsOfOps(t *testing.T) {
+	const queue, most = 1<<35 - 1, 1<<49 - 1
+	meta := message.Meta{PutTime: math.MinInt64, Expiry: math.MaxInt64, DeliverAt: math.MaxInt64, IDHash: 1, CorrelationHash: 1, GroupHash: 1, BodySize: 1<<28 - 1}
+	for _, op := range []Op{
+		{Kind: Put, Queue: queue, Key: Key{Seq: most}, Message: message.Message{Meta: meta, Content: make([]byte, 1<<21)}},
+		{Kind: Remove, Cause: Got, Queue: queue, Key: Key{Seq: most}, Size: 1<<28 - 1, Message: message.Message{Meta: meta}},
+	} {
+		e := Entry{Type: Commit, Time: most / 2, Tx: most, Clock: most / 2, By: most, Ops: []Op{op}}
+		if size := len(encode(&e)); size > e.Bound() {
+			t.Errorf("op %d takes %d bytes, and its bound is %d", op.Kind, size, e.Bound())
+		}
+	}
 }
 
 func once(op Op, nth int) Op {
@@ -44,6 +64,18 @@ func samples() []Entry {
 		{Type: Define, Def: &object.Def{ID: 4, Kind: object.QLocal, Name: "Q", Created: 1, Altered: 2, Attrs: map[string]string{"DESCR": "é", "MAXDEPTH": "1"}}},
 		{Type: Delete, Object: 4},
 		{Type: Clear, Object: 4},
+		{Type: Clear, Object: 4, By: 1 << 48, Notes: &Notes{Names: []Name{{4, object.QLocal, "Q"}}}},
+		{Type: Commit, Time: 1e12, Tx: 9, By: 7, Ops: []Op{
+			numbered(put(1, 4, shared), 1<<48), once(numbered(put(2, 4, shared), 1), 0),
+			{Kind: Remove, Cause: Expired, Queue: 1, Key: Key{Lane: 9, Seq: 3}, Size: 5, Message: message.Message{Meta: message.Meta{IDHash: 7}}},
+			{Kind: Backout, Cause: Failed, Queue: 1, Key: Key{Seq: 5}, Count: 3, Message: message.Message{Meta: message.Meta{CorrelationHash: 8}}},
+		}, Notes: &Notes{
+			Who:      &Who{ID: 7, User: "ada", Application: "billing", Protocol: "AMQP", Address: "10.0.0.7:4711", PID: 12, Claimed: true},
+			Names:    []Name{{1, object.QLocal, "Q"}, {2, object.Sub, "S"}},
+			Numbered: []Numbered{{Place{1, Key{Lane: 4, Seq: 900}}, 30}},
+			Resends:  []Resend{{1, "order-7", "c"}},
+			Dropped:  []Place{{2, Key{Lane: Waiting, Seq: 1}}},
+		}},
 	}
 }
 

@@ -20,10 +20,27 @@ type Follower struct {
 // Sequences has the next sequence of each persistent lane; 0 for one that was never used.
 type Sequences [record.Waiting + 1]uint64
 
+// Take uses up the lane's next sequence, and returns it.
+func (s *Sequences) Take(lane record.Lane) uint64 {
+	seq := max(s[lane], firstSeq)
+	s[lane] = seq + 1
+	return seq
+}
+
+// Sequences returns the queue's.
+func (q *Queue) Sequences() (next Sequences) {
+	for lane := range next {
+		if l := q.lanes[lane]; l != nil {
+			next[lane] = l.next
+		}
+	}
+	return next
+}
+
 // Outcome is what one entry does to transactions.
 type Outcome struct {
-	// Committed is in the order of Commit.Ops. A put has its sequence if its queue is
-	// being numbered, and otherwise 0. It has one even if a duplicate window dropped it.
+	// Committed is in the order of Commit.Ops. A put has its sequence if the log states it or its
+	// queue is being numbered, and otherwise 0. It has one even if a duplicate window dropped it.
 	Committed []LoggedOp
 	// Unreadable is Commit.Unreadable.
 	Unreadable []error
@@ -58,13 +75,29 @@ func (f *Follower) Follow(e *record.Entry, pos wal.Pos) *Outcome {
 	for op, at := range commit.Ops {
 		logged := LoggedOp{*op, at}
 		if next := f.next[op.Queue]; next != nil && op.Kind == record.Put {
-			logged.Seq = max(next[op.Lane], firstSeq)
-			next[op.Lane] = logged.Seq + 1
+			logged.Seq = next.Take(op.Lane)
 		}
 		o.Committed = append(o.Committed, logged)
 	}
+	if e.Notes != nil && len(e.Notes.Numbered) > 0 && commit.earlier != nil && commit.earlier.isUnbroken() {
+		numberBackwards(o.Committed[:len(commit.earlier.ops)], e.Notes.Numbered)
+	}
 	f.open.advance(e, pos, func(tx *openTx) { o.Discarded = append(o.Discarded, tx.ops...) })
 	return o
+}
+
+// numberBackwards needs only the last of a transaction's pieces.
+func numberBackwards(ops []LoggedOp, last []record.Numbered) {
+	left := make(map[record.Place]uint64, len(last)) // by lane
+	for _, p := range last {
+		left[p.InLane()] = p.Seq
+	}
+	for i := len(ops) - 1; i >= 0; i-- {
+		lane := ops[i].Place().InLane()
+		if seq := left[lane]; seq > 0 && ops[i].Kind == record.Put {
+			ops[i].Seq, left[lane] = seq, seq-1
+		}
+	}
 }
 
 // Gap says that entries are lost at this point. Any numbering ends, and each open
@@ -72,7 +105,7 @@ func (f *Follower) Follow(e *record.Entry, pos wal.Pos) *Outcome {
 func (f *Follower) Gap() {
 	clear(f.next)
 	for _, tx := range f.open {
-		tx.inDoubt = true
+		tx.inDoubt, tx.gapped = true, true
 	}
 }
 

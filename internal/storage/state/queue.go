@@ -144,6 +144,9 @@ func (s *State) put(q *Queue, op *record.Op, at Source) {
 		l = &Lane{ID: op.Lane, next: firstSeq}
 		q.lanes[op.Lane] = l
 	}
+	if invariant.Enabled {
+		invariant.Check(op.Seq == 0 || op.Seq == l.next, "a put that was logged as %+v gets the sequence %d", op.Key, l.next)
+	}
 	slot, size := at.slot(op), at.Size
 	if !op.Lane.IsVolatile() {
 		s.Put.Messages, s.Put.Bytes = s.Put.Messages+1, s.Put.Bytes+int64(size)

@@ -38,6 +38,9 @@ type State struct {
 	// IDs counts the logged ids in all duplicate windows, and Clock is their latest time.
 	IDs, Clock int64
 
+	// Dropped has the logged puts of the last entry that duplicate windows took for resends.
+	Dropped []record.Place
+
 	applied uint64 // entries, logged or not
 	windows map[object.ID]*Window
 	objects map[object.ID]*Object
@@ -194,7 +197,8 @@ func (s *State) unlink(o *Object) {
 // It keeps e.Def and the contents of messages, but not e or e.Ops. The caller
 // advances Index.
 func (s *State) Apply(e *record.Entry, pos wal.Pos) {
-	if s.applied++; e.OnlyClock() {
+	s.applied, s.Dropped = s.applied+1, nil
+	if e.OnlyClock() {
 		s.forgetOldIDs(e.Clock)
 	}
 	for op, at := range s.open.commitOf(e, pos).Ops {
@@ -236,7 +240,10 @@ func (s *State) applyOp(op *record.Op, at Source, clock int64) {
 	case record.Put:
 		s.put(o.Queue, op, at)
 		if w := o.Queue.window; w != nil && s.repeats(w, op, clock) {
-			s.remove(o.Queue, record.Key{Lane: op.Lane, Seq: o.Queue.lanes[op.Lane].next - 1}, at.Size)
+			key := record.Key{Lane: op.Lane, Seq: o.Queue.lanes[op.Lane].next - 1}
+			if s.remove(o.Queue, key, at.Size); !op.Lane.IsVolatile() {
+				s.Dropped = append(s.Dropped, record.Place{Queue: op.Queue, Key: key})
+			}
 		}
 	case record.Remove:
 		s.remove(o.Queue, op.Key, op.Size)

@@ -22,7 +22,11 @@ type openTx struct {
 	unreadable []error
 	// inDoubt means that its outcome may have been among entries that are lost.
 	inDoubt bool
+	// gapped means that some of its pieces may have been.
+	gapped bool
 }
+
+func (tx *openTx) isUnbroken() bool { return !tx.gapped && len(tx.unreadable) == 0 }
 
 // Source says where in the log an op lies.
 type Source struct {

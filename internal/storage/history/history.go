@@ -1,0 +1,250 @@
+// Package history reads the past from a log and its archive, as one sequence of committed
+// entries. It holds no extent and takes no lock, so it never delays a queue manager that runs.
+package history
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/replay"
+	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/storage/wal"
+)
+
+// Source is a log or an archive.
+type Source struct {
+	Log *wal.Log
+	// IndexDir keeps the summaries of its complete extents, if it can be written.
+	IndexDir string
+	// Committed is an entry that is known to have taken effect, whatever the frames say. For
+	// a log that is Running, it is the last that is read.
+	Committed uint64
+	Running   bool
+}
+
+// Point is an entry, and its time in Unix milliseconds.
+type Point struct {
+	Index uint64
+	Time  int64
+}
+
+// Reach says which entries can be read. It is the zero value if there are none.
+type Reach struct {
+	// First.Index is 1 if nothing has left the log.
+	First, Last Point
+	Gaps        []Gap
+	// Unexplained is the last entry that was logged at format level 1, and put or removed a message.
+	// Such a put has no key, and such a removal no cause.
+	Unexplained Point
+}
+
+// Gap stands for the entries between two. Before is the zero value if it is not known how far the log went on.
+type Gap struct {
+	After, Before Point
+	// Path is the extent that is missing or damaged, and Fault is nil if it is missing.
+	Path  string
+	Fault error
+}
+
+// Log is the history as it was when it was opened. It is for one goroutine. Once any of its
+// methods has given wal.ErrReleased, an extent has been reused, and it must be opened again.
+type Log struct {
+	Reach
+	shelf
+	spans   []span // by index
+	dropped map[record.Place]struct{}
+}
+
+// span is the part of an extent that is read. It has no entry if first is above last.
+type span struct {
+	*extent
+	first, last uint64
+}
+
+// Open joins sources by the indexes of their entries, and prefers the earlier of two that have the same.
+// It reads the extents that have no summary yet, and tells progress, if not nil, how many it has looked at.
+func Open(ctx context.Context, fsys vfs.FS, progress func(done, total int), sources ...Source) (*Log, error) {
+	l := &Log{shelf: shelf{fs: fsys, sources: sources}, dropped: map[record.Place]struct{}{}}
+	var done, total int
+	for _, s := range sources {
+		total += len(s.Log.Written())
+	}
+	for i := range sources {
+		var extents []*extent
+		for _, n := range sources[i].Log.Written() {
+			x, err := l.extent(ctx, &sources[i], n)
+			if errors.Is(err, wal.ErrReleased) {
+				extents = nil
+				continue
+			} else if err != nil {
+				return nil, err
+			}
+			if done++; progress != nil {
+				progress(done, max(done, total))
+			}
+			if extents = append(extents, x); x.endsLog() {
+				break
+			}
+		}
+		l.add(committedSpans(extents))
+	}
+	l.measure()
+	return l, nil
+}
+
+// committedSpans leaves out what a member's later entries have replaced, or may have.
+func committedSpans(extents []*extent) []span {
+	spans, limit := make([]span, len(extents)), uint64(math.MaxUint64)
+	for i, x := range slices.Backward(extents) {
+		if source := x.source; i == len(extents)-1 && source.Running {
+			limit = source.Committed
+		} else if i == len(extents)-1 || x.fault != nil || extents[i+1].number != x.number+1 || extents[i+1].fault != nil {
+			limit = min(limit, knownCommitted(extents[:i+1]))
+		}
+		if spans[i] = (span{x, x.first.Index, min(x.last.Index, limit)}); x.first.Index != 0 {
+			limit = min(limit, x.first.Index-1)
+		}
+	}
+	var previous uint64
+	for i := range spans {
+		if s := &spans[i]; s.first == 0 || s.first > s.last {
+			s.first, s.last = previous+1, previous
+		}
+		previous = spans[i].last
+	}
+	return spans
+}
+
+// knownCommitted is the last entry that surely took effect, whatever came after these extents.
+func knownCommitted(extents []*extent) (index uint64) {
+	if last := extents[len(extents)-1]; last.endsLog() {
+		index = last.source.Committed
+	}
+	for _, x := range slices.Backward(extents) {
+		if x.first.Index != 0 || x.committed != 0 {
+			return max(index, x.committed)
+		}
+	}
+	return index
+}
+
+// add takes the entries of a source that no earlier one has.
+func (l *Log) add(spans []span) {
+	var covered []span
+	for _, s := range l.spans {
+		if n := len(covered); n > 0 && covered[n-1].last+1 == s.first {
+			covered[n-1].last = s.last
+		} else if s.first <= s.last {
+			covered = append(covered, s)
+		}
+	}
+	for _, s := range spans {
+		for _, p := range s.dropped {
+			l.dropped[p] = struct{}{}
+		}
+		imagesOnly := s.first > s.last
+		for _, c := range covered {
+			if imagesOnly || c.last < s.first || c.first > s.last {
+				continue
+			} else if s.first < c.first {
+				l.spans = append(l.spans, span{s.extent, s.first, c.first - 1})
+			}
+			s.first = c.last + 1
+		}
+		if imagesOnly || s.first <= s.last {
+			l.spans = append(l.spans, s)
+		}
+	}
+	slices.SortStableFunc(l.spans, func(a, b span) int { return cmp.Compare(a.first, b.first) })
+}
+
+func (l *Log) measure() {
+	var gap Gap // what would be missing after l.Last
+	var source *Source
+	for _, s := range l.spans {
+		if s.first <= s.last {
+			begin := Point{s.first, s.extent.first.Time}
+			if l.First.Index == 0 {
+				l.First = begin
+			} else if s.first != l.Last.Index+1 {
+				gap.Before = begin
+				l.Gaps = append(l.Gaps, gap)
+			}
+			l.Last, source = Point{s.last, cmp.Or(s.extent.last.Time, l.Last.Time)}, s.source
+			gap = Gap{After: l.Last, Path: source.Log.Path(s.number + 1)}
+			if s.unexplained.Index > l.Unexplained.Index {
+				l.Unexplained = s.unexplained
+			}
+		}
+		if s.fault != nil && gap.Fault == nil && (source == nil || s.source == source) {
+			gap.Path, gap.Fault = s.source.Log.Path(s.number), s.fault
+		}
+	}
+	if gap.Fault != nil && l.First.Index != 0 {
+		l.Gaps = append(l.Gaps, gap)
+	}
+}
+
+// visitor is given the history in order.
+type visitor struct {
+	// wants is asked about each span as the walk comes to it.
+	wants func(span) bool
+	// entry is valid only during the call.
+	entry func(at logged, e *record.Entry) error
+	image func(*record.ImageItem) error // may be nil
+	gap   func()
+}
+
+// logged is where an entry lies.
+type logged struct {
+	Point
+	log *wal.Log
+	pos wal.Pos
+}
+
+func (l *Log) walk(ctx context.Context, v visitor) error {
+	var e record.Entry
+	last := l.First.Index - 1
+	for _, s := range l.spans {
+		if s.first <= s.last {
+			if s.first != last+1 {
+				v.gap()
+			}
+			last = s.last
+		}
+		if !v.wants(s) {
+			continue
+		}
+		next := s.first
+		_, err := s.source.Log.ScanExtent(s.number, func(rec wal.Record) (err error) {
+			switch {
+			case ctx.Err() != nil:
+				return context.Cause(ctx)
+			case record.Type(rec.Type) == record.ImageData && v.image != nil:
+				malformed := record.ReadImageData(rec.Version, rec.Payload, func(item *record.ImageItem) {
+					if err == nil {
+						err = v.image(item)
+					}
+				})
+				return cmp.Or(err, malformed)
+			case rec.Index != next || next > s.last || s.cutbacks.Supersede(&rec):
+				return nil
+			}
+			if err := replay.Decode(s.source.Log, &rec, &e); err != nil {
+				return err
+			}
+			next++
+			return v.entry(logged{Point{rec.Index, e.Time}, s.source.Log, rec.Pos}, &e)
+		})
+		if err != nil && (s.fault == nil || err.Error() != s.fault.Error()) {
+			return err
+		} else if next <= s.last {
+			return &wal.DamageError{Path: s.source.Log.Path(s.number), Problem: "the extent ends sooner than it did"}
+		}
+	}
+	return nil
+}
