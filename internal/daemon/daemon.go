@@ -219,6 +219,7 @@ func (d *Daemon) supervise(p *port, serve func(net.Listener) error) {
 
 func (d *Daemon) tune(c *engine.Config) {
 	c.Progress, c.Report, c.Network = d.progress, d.echo, d.network
+	c.IndexHistory = true
 	if d.options.Tune != nil {
 		d.options.Tune(c)
 	}

@@ -67,11 +67,11 @@ func TestAResendIsConfirmedAndNotStored(t *testing.T) {
 	windowRig(t, func(r *rig) {
 		r.Define(object.QAlias, "ALIAS", "TARGET=Q")
 		r.send("Q", "a", "first")
-		index := r.Status().LogIndex
+		put := r.Status().PutBytes
 		r.send("Q", "a", "first")
 		r.send("ALIAS", "a", "first")
-		if r.Status().LogIndex != index {
-			r.Error("a resend was logged")
+		if r.Status().PutBytes != put {
+			r.Error("a resend was stored")
 		}
 		r.Put("Q", "no id", "no id")
 		r.Same(r.Drain("Q"), "first", "no id", "no id")

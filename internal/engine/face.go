@@ -41,6 +41,7 @@ type (
 	Wanted        = commit.Wanted
 	Room          = space.Room
 	ArchiveStatus = recovery.ArchiveStatus
+	Found         = recovery.Found
 )
 
 const (

@@ -130,6 +130,13 @@ func (m *Manager) Object(kind object.Kind, name string) *object.Def {
 	return m.catalog.Def(kind, name)
 }
 
+// ObjectWithID returns nil if there is none.
+func (m *Manager) ObjectWithID(id object.ID) *object.Def {
+	m.lock()
+	defer m.unlock()
+	return m.catalog.DefOf(id)
+}
+
 // TopicAt returns the topic object that has that topic string, or nil.
 func (m *Manager) TopicAt(topic string) *object.Def {
 	m.lock()

@@ -52,6 +52,9 @@ type Config struct {
 	// AutoCreateQueues makes a queue that does not exist on its first use.
 	AutoCreateQueues bool
 
+	// IndexHistory makes the indexes of a linear log's extents in the background, and not when they are first needed.
+	IndexHistory bool
+
 	// Network, if not nil, runs listeners.
 	Network Network
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/keelq/keelq/internal/storage/checkpoint"
+	"github.com/keelq/keelq/internal/storage/history"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/wal"
@@ -19,6 +20,19 @@ const LockFile = "keelq.lock"
 
 // LogNotePath is the file that says how far the log has been written.
 func (c *Config) LogNotePath() string { return filepath.Join(c.DataDir, "log.position") }
+
+// IndexDir holds the indexes of the log's extents.
+func (c *Config) IndexDir() string { return filepath.Join(c.DataDir, history.IndexFolder) }
+
+// Archive opens the archive of that store's log for reading. Its Log is nil if there is none.
+func (c *Config) Archive(storeID [16]byte) (history.Source, error) {
+	if c.LogArchivePath == "" {
+		return history.Source{}, nil
+	}
+	archive := c.Log(storeID)
+	archive.FS, archive.Dir = c.FS, c.LogArchivePath
+	return history.Archive(archive)
+}
 
 func (c *Config) LockedFolders() []string {
 	return slices.Compact([]string{filepath.Clean(c.DataDir), filepath.Dir(filepath.Clean(c.LogDir))})

@@ -5,6 +5,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/engine/config"
+	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/wal"
@@ -14,6 +15,7 @@ import (
 type holds struct {
 	*Parts
 	images *images
+	moved  monitor.Alarm // by a checkpoint
 
 	restartFrom  wal.Pos // the oldest that a restart needs
 	transactions map[uint64]wal.Holder
@@ -25,6 +27,7 @@ type holds struct {
 // published follows a manifest's becoming durable.
 func (h *holds) published(manifest *checkpoint.Manifest) {
 	h.Log.SetVersion(record.LevelOf(manifest.Cut.Members))
+	h.moved.Ring()
 	before := h.transactions
 	h.transactions, h.restartFrom = map[uint64]wal.Holder{}, manifest.Resume.Pos
 	for _, tx := range manifest.Cut.Open {

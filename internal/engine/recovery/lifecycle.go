@@ -78,6 +78,9 @@ func (r *Recovery) Start() {
 	workers.Go(r.checkpoints.run)
 	workers.Go(r.media.run)
 	workers.Go(r.files.run)
+	if r.Config.IndexHistory && r.Config.LogRetention != wal.Circular {
+		workers.Go(r.indexer.run)
+	}
 	if r.Config.LogRetention == wal.Archive {
 		workers.Go(r.archiver.run)
 	}
@@ -124,6 +127,7 @@ func (r *Recovery) onNewExtent(uint64) {
 	r.Monitor.Lock()
 	defer r.Monitor.Unlock()
 	r.strategy.announce()
+	r.indexer.alarm.Ring()
 	r.archiver.alarm.Ring()
 	r.media.alarm.Ring()
 }

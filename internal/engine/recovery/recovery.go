@@ -76,6 +76,7 @@ type Recovery struct {
 	rebuilder   *rebuilder
 	media       *mediaWorker
 	archiver    *archiver
+	indexer     *indexer
 }
 
 // New wires the package's types to each other. It does no I/O.
@@ -83,7 +84,8 @@ func New(parts Parts) *Recovery {
 	p := &parts
 	r := &Recovery{Parts: p, checkpoints: &checkpointer{}, room: &roomMaker{}, files: &fileWatch{}, media: &mediaWorker{}, rebuilder: &rebuilder{}}
 	r.images = &images{Parts: p, queues: map[object.ID]*queue{}, bare: &media.Point{Index: p.Manifest.Cut.Index, Resume: p.Manifest.Resume.Pos}}
-	r.holds = &holds{Parts: p, images: r.images}
+	r.holds = &holds{Parts: p, images: r.images, moved: monitor.NewAlarm()}
+	r.indexer = &indexer{Parts: p, holds: r.holds, alarm: r.holds.moved}
 	r.damage = &damage{Parts: p, images: r.images, faults: map[object.ID]*fault{}, media: monitor.NewAlarm(), files: r.files}
 	r.Reader = &Reader{Parts: p, damage: r.damage}
 	r.disks = &diskWatch{Parts: p, holds: r.holds, checkpoints: r.checkpoints}

@@ -24,6 +24,8 @@ type Source struct {
 	// a log that is Running, it is the last that is read.
 	Committed uint64
 	Running   bool
+	// Foreign means that its folder also has extents of another log.
+	Foreign bool
 }
 
 // Point is an entry, and its time in Unix milliseconds.
@@ -40,6 +42,8 @@ type Reach struct {
 	// Unexplained is the last entry that was logged at format level 1, and put or removed a message.
 	// Such a put has no key, and such a removal no cause.
 	Unexplained Point
+	// Foreign is that of any source.
+	Foreign bool
 }
 
 // Gap stands for the entries between two. Before is the zero value if it is not known how far the log went on.
@@ -71,7 +75,7 @@ func Open(ctx context.Context, fsys vfs.FS, progress func(done, total int), sour
 	l := &Log{shelf: shelf{fs: fsys, sources: sources}, dropped: map[record.Place]struct{}{}}
 	var done, total int
 	for _, s := range sources {
-		total += len(s.Log.Written())
+		total, l.Foreign = total+len(s.Log.Written()), l.Foreign || s.Foreign
 	}
 	for i := range sources {
 		var extents []*extent

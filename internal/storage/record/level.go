@@ -52,6 +52,16 @@ var features = []feature{
 	{level: 1, name: "remove", op: Remove},
 	{level: 1, name: "backout", op: Backout},
 
+	{level: HistoryLevel, name: "numbered put", op: opNumberedPut},
+	{level: HistoryLevel, name: "numbered put again", op: opNumberedAgain},
+	{level: HistoryLevel, name: "event", op: opEvent},
+	{level: HistoryLevel, name: "by", op: noteBy},
+	{level: HistoryLevel, name: "who", op: noteWho},
+	{level: HistoryLevel, name: "name", op: noteName},
+	{level: HistoryLevel, name: "numbered", op: noteNumbered},
+	{level: HistoryLevel, name: "resend", op: noteResend},
+	{level: HistoryLevel, name: "dropped", op: noteDropped},
+
 	{level: 2, name: "raised level", in: func(e *Entry) bool { return e.Members != nil && e.Members.Level > 1 }},
 }
 

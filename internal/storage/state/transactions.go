@@ -35,6 +35,11 @@ type Source struct {
 	Size   uint32 // of a put's content
 }
 
+// Compare follows the order of the log.
+func (s Source) Compare(other Source) int {
+	return cmp.Or(cmp.Compare(s.Pos, other.Pos), cmp.Compare(s.Number, other.Number))
+}
+
 // LoggedOp is an op and its place in the log.
 type LoggedOp struct {
 	record.Op

@@ -1,0 +1,29 @@
+package admin
+
+import (
+	"context"
+
+	"github.com/keelq/keelq/internal/model/auth"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/history"
+)
+
+// Trace says what became of a message, on the queues that the client may browse.
+func (a *Admin) Trace(ctx context.Context, q history.Query, progress history.Progress) (*history.Trace, error) {
+	if err := a.Ping(); err != nil {
+		return nil, err
+	}
+	return history.Of(a.m).Trace(ctx, q, a.mayBrowse, progress)
+}
+
+// mayBrowse records nothing. A subscription goes by the right to resume another user's, and
+// one that has been deleted is for administrators.
+func (a *Admin) mayBrowse(p history.Place) bool {
+	need := auth.OnQueue(auth.Browse, p.Queue)
+	if sub := a.m.Object(object.Sub, p.Queue); p.Subscription && sub != nil {
+		need = auth.OnTopicString(auth.Resume, sub.Text("TOPICSTR"))
+	} else if p.Subscription || p.Unnamed() {
+		need = operationNeeds[OpSecurity]
+	}
+	return a.client == nil || a.m.Directory().Allows(a.client.Subject(), need)
+}
