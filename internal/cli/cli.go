@@ -133,7 +133,7 @@ func rootCommand(a *app) *cobra.Command {
 		}
 	}
 	section("qmgr", "Queue managers:", runCommand(a), createCommand(a), startCommand(a), stopCommand(a), statusCommand(a), doctorCommand(a), benchCommand(a), listCommand(a), deleteCommand(a))
-	section("messages", "Messages:", putCommand(a), getCommand(a), browseCommand(a), queueCommand(a))
+	section("messages", "Messages:", putCommand(a), getCommand(a), browseCommand(a), traceCommand(a), queueCommand(a))
 	section("definitions", "Definitions:", mqscCommand(a), configCommand(a), userCommand(a))
 	section("recovery", "Log and recovery:", imageCommand(a), recoverCommand(a), backupCommand(a), restoreCommand(a), verifyCommand(a), logCommand(a))
 	section("replication", "Replication:", groupCommand(a))

@@ -24,14 +24,19 @@ func (c *Config) LogNotePath() string { return filepath.Join(c.DataDir, "log.pos
 // IndexDir holds the indexes of the log's extents.
 func (c *Config) IndexDir() string { return filepath.Join(c.DataDir, history.IndexFolder) }
 
-// Archive opens the archive of that store's log for reading. Its Log is nil if there is none.
-func (c *Config) Archive(storeID [16]byte) (history.Source, error) {
+// WithArchive returns the source for that store's log, and then that for its archive if there is one.
+func (c *Config) WithArchive(log history.Source, storeID [16]byte) (_ []history.Source, release func(), _ error) {
 	if c.LogArchivePath == "" {
-		return history.Source{}, nil
+		return []history.Source{log}, log.Close, nil
 	}
-	archive := c.Log(storeID)
-	archive.FS, archive.Dir = c.FS, c.LogArchivePath
-	return history.Archive(archive)
+	folder := c.Log(storeID)
+	folder.FS, folder.Dir = c.FS, c.LogArchivePath
+	archive, err := history.Archive(folder)
+	if err != nil {
+		log.Close()
+		return nil, nil, err
+	}
+	return []history.Source{log, archive}, func() { log.Close(); archive.Close() }, nil
 }
 
 func (c *Config) LockedFolders() []string {

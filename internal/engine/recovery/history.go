@@ -26,12 +26,7 @@ func (c *Commands) History() (sources []history.Source, release func(), err erro
 
 // historySources is called without the lock.
 func (p *Parts) historySources(applied uint64) (_ []history.Source, release func(), _ error) {
-	own := history.Source{Log: p.Log, IndexDir: p.Config.IndexDir(), Committed: applied, Running: true}
-	archive, err := p.Config.Archive(p.StoreID)
-	if err != nil || archive.Log == nil {
-		return []history.Source{own}, func() {}, err
-	}
-	return []history.Source{own, archive}, func() { archive.Log.Close() }, nil
+	return p.Config.WithArchive(history.Source{Log: p.Log, IndexDir: p.Config.IndexDir(), Committed: applied, Running: true}, p.StoreID)
 }
 
 // indexer prepares the indexes of the extents that stay, so that a trace need not read them.

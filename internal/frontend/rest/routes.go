@@ -62,6 +62,7 @@ func Routes() []Route {
 		{Method: "POST", Pattern: "/api/v1/leases/{id}/release", parameters: "outcome", serve: withLease(release)},
 		{Method: "POST", Pattern: "/api/v1/leases/{id}/extend", parameters: "lease", serve: extend},
 		{Method: "POST", Pattern: "/api/v1/batch", serve: runBatch},
+		{Method: "GET", Pattern: "/api/v1/trace", parameters: "messageId correlationId since", serve: trace},
 
 		{Method: "GET", Pattern: "/api/v1/objects", parameters: listParameters + " type", serve: listObjects},
 		{Method: "POST", Pattern: "/api/v1/objects", serve: withBody(defineObject)},

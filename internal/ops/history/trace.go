@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
@@ -68,8 +69,9 @@ type Event struct {
 	Deleted bool `json:"deleted,omitempty"`
 	// ByHash means that the log no longer has the message, and the event has only a hash of its id.
 	ByHash bool `json:"byHash,omitempty"`
-	// Client is absent for the queue manager's own work, and empty if the log does not name it.
-	*Client
+	// Client is empty if the log does not name it, and for the queue manager's own work.
+	Client
+	ByQueueManager bool `json:"byQueueManager,omitempty"`
 }
 
 // Place is a queue or a subscription. One whose name is not known has # and its number.
@@ -97,6 +99,25 @@ type Client struct {
 	Protocol    string `json:"protocol,omitempty"`
 	Address     string `json:"address,omitempty"`
 	PID         int    `json:"pid,omitempty"`
+}
+
+// String quotes all that the client chose.
+func (c Client) String() string {
+	var parts []string
+	if c.User != "" && c.Claimed {
+		parts = append(parts, fmt.Sprintf("user %q (not logged in)", c.User))
+	} else if c.User != "" {
+		parts = append(parts, fmt.Sprintf("user %q", c.User))
+	}
+	if c.Application != "" {
+		parts = append(parts, fmt.Sprintf("application %q", c.Application))
+	}
+	if at := strings.TrimSpace(c.Protocol + " " + c.Address); c.PID != 0 {
+		parts = append(parts, fmt.Sprintf("%s process %d", at, c.PID))
+	} else if at != "" {
+		parts = append(parts, at)
+	}
+	return cmp.Or(strings.Join(parts, ", "), "a client that the log does not name")
 }
 
 // Location is where a message is.
@@ -206,11 +227,11 @@ var (
 func CauseName(c record.Cause) string { return causes[c] }
 
 // ClientOf is who for people and programs. It is empty for nil.
-func ClientOf(who *record.Who) *Client {
+func ClientOf(who *record.Who) Client {
 	if who == nil {
-		return &Client{}
+		return Client{}
 	}
-	return &Client{who.User, who.Claimed, who.Application, who.Protocol, who.Address, who.PID}
+	return Client{who.User, who.Claimed, who.Application, who.Protocol, who.Address, who.PID}
 }
 
 func (t *tracer) addEvent(e *past.Event) {
@@ -218,9 +239,7 @@ func (t *tracer) addEvent(e *past.Event) {
 		Event: cmp.Or(causes[e.Cause], happenings[e.What]), Time: timeOf(e.Time), Entry: e.Index, IDs: IDs{e.ID, e.CorrelationID},
 		Backouts: e.Backouts, Deleted: e.What == past.Purged, ByHash: e.ByHash,
 	}
-	if e.By != 0 || e.Index <= t.Reach.Unexplained.Index {
-		out.Client = ClientOf(t.trail.Who[e.By])
-	}
+	out.Client, out.ByQueueManager = ClientOf(t.trail.Who[e.By]), e.By == 0 && e.Index > t.Reach.Unexplained.Index
 	var visible bool
 	out.Place, visible = t.place(e.Queue)
 	if e.To.Queue != 0 && e.To.Queue != e.Queue {
@@ -228,7 +247,7 @@ func (t *tracer) addEvent(e *past.Event) {
 		case visibleThere && visible:
 			out.To = &to
 		case visibleThere: // all that this user may know is that it arrived
-			out.Event, out.Place, out.Client, visible = "put", to, &Client{}, true
+			out.Event, out.Place, out.Client, visible = "put", to, Client{}, true
 		}
 	}
 	if visible {

@@ -58,6 +58,7 @@ type dumper struct {
 	owner   *checkpoint.Manifest // nil if it is not at hand
 	history *history
 	names   names
+	clients clients
 
 	entry       record.Entry
 	first, last Point
@@ -93,7 +94,7 @@ func (d *dumper) run(ctx context.Context, m *checkpoint.Manifest) (_ *Dumped, er
 			return nil, err
 		}
 	}
-	d.shown = state.NewFollower()
+	d.shown, d.clients = state.NewFollower(), clients{}
 	result := &Dumped{}
 	err = d.log.Survey(from, func(rec wal.Record) error {
 		if err := d.take(rec); err != nil {
@@ -158,9 +159,8 @@ func (d *dumper) take(rec wal.Record) error {
 	if err := replay.Decode(d.log, &rec, e); err != nil {
 		return err
 	}
-	if e.Type == record.Define {
-		d.names[e.Def.ID] = e.Def.Name
-	}
+	d.names.learn(e)
+	out.By = d.clients.of(e)
 	if out.Type, out.Transaction = e.Type.String(), e.Tx; e.Time != 0 {
 		out.Time = time.UnixMilli(e.Time)
 	}
@@ -200,12 +200,28 @@ func (d *dumper) describe(e *record.Entry, out *Record) bool {
 			out.Operations = append(out.Operations, describeOp(op, d.names.of(op.Queue), d.BodyBytes))
 		}
 	}
+	if e.Notes != nil {
+		d.describeDuplicates(e.Notes, out)
+	}
 	if d.Queue == "" {
 		return true
 	}
 	ended := d.shown.Follow(e, 0) // no content is read, so the position does not matter
 	chosen := func(op state.LoggedOp) bool { return d.chooses(d.names.of(op.Queue)) }
 	return len(out.Operations) > 0 || slices.ContainsFunc(ended.Committed, chosen) || slices.ContainsFunc(ended.Discarded, chosen)
+}
+
+func (d *dumper) describeDuplicates(n *record.Notes, out *Record) {
+	for _, r := range n.Resends {
+		if d.choosesID(r.Queue) {
+			out.Operations = append(out.Operations, Operation{Op: "duplicate", Queue: d.names.of(r.Queue), MessageID: r.ID, CorrelationID: r.CorrelationID})
+		}
+	}
+	for _, p := range n.Dropped {
+		if d.choosesID(p.Queue) {
+			out.Operations = append(out.Operations, Operation{Op: "duplicate", Queue: d.names.of(p.Queue), Lane: uint8(p.Lane), Sequence: p.Seq})
+		}
+	}
 }
 
 func (d *dumper) chooses(name string) bool { return d.Queue == "" || admin.MatchName(d.Queue, name) }

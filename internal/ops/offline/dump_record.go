@@ -11,6 +11,7 @@ import (
 
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/roster"
+	ask "github.com/keelq/keelq/internal/ops/history"
 	"github.com/keelq/keelq/internal/storage/record"
 )
 
@@ -30,6 +31,8 @@ type Record struct {
 	Attributes  map[string]string `json:"attributes,omitempty"`
 	Operations  []Operation       `json:"operations,omitempty"`
 	Detail      string            `json:"detail,omitempty"`
+	// By is absent for the queue manager's own work.
+	By *ask.Client `json:"by,omitempty"`
 	// The rest is for the log of a group's member. A Superseded entry was replaced by a
 	// later one and never took effect. An Unconfirmed one may or may not be committed.
 	Term        uint64 `json:"term,omitempty"`
@@ -37,9 +40,29 @@ type Record struct {
 	Unconfirmed bool   `json:"unconfirmed,omitempty"`
 }
 
-// Operation is a put, a get (which includes expiry) or a backout.
+// clients are those that the log has introduced lately, by id.
+type clients map[uint64]*record.Who
+
+// maxClients bounds them, since each is introduced again in every extent that it writes to.
+const maxClients = 1 << 18
+
+func (c clients) of(e *record.Entry) *ask.Client {
+	if e.By == 0 {
+		return nil
+	} else if e.Notes != nil && e.Notes.Who != nil {
+		if len(c) == maxClients {
+			clear(c)
+		}
+		c[e.By] = e.Notes.Who
+	}
+	return new(ask.ClientOf(c[e.By]))
+}
+
+// Operation is a put, get, expire, backout, seen or duplicate.
 type Operation struct {
-	Op    string `json:"op"`
+	Op string `json:"op"`
+	// Cause is move, dead-letter, requeue or due, for a get whose message the same commit puts again.
+	Cause string `json:"cause,omitempty"`
 	Queue string `json:"queue"`
 	// Lane is the priority, or 10 for a message that awaits its delivery time.
 	Lane     uint8  `json:"lane"`
@@ -75,7 +98,11 @@ func describeOp(op *record.Op, queue string, bodyBytes int) Operation {
 	out := Operation{Queue: queue, Lane: uint8(op.Lane), Sequence: op.Seq}
 	switch op.Kind {
 	case record.Remove:
-		out.Op = "get"
+		if out.Op = "get"; op.Cause == record.Expired {
+			out.Op = ask.CauseName(op.Cause)
+		} else if op.Cause.PutsAgain() {
+			out.Cause = ask.CauseName(op.Cause)
+		}
 	case record.Backout:
 		out.Op, out.Backouts = "backout", op.Count
 		if below, ok := op.SeenBelow(); ok {
@@ -134,7 +161,9 @@ func (r *Record) String() string {
 	if r.Object != "" {
 		b.WriteString(" " + strconv.Quote(r.Object))
 	}
-	fmt.Fprintf(&b, ", %d bytes", r.Size)
+	if fmt.Fprintf(&b, ", %d bytes", r.Size); r.By != nil {
+		fmt.Fprintf(&b, ", by %v", r.By)
+	}
 	if r.Superseded {
 		b.WriteString("; SUPERSEDED, it never took effect")
 	} else if r.Unconfirmed {
@@ -159,8 +188,13 @@ func (o *Operation) String() string {
 	}
 	text := fmt.Sprintf("%s %q %s", o.Op, o.Queue, lane)
 	switch o.Op {
-	case "get":
-		return fmt.Sprintf("%s, sequence %d", text, o.Sequence)
+	case "duplicate":
+		if o.Sequence == 0 {
+			return fmt.Sprintf("duplicate %q, id %q", o.Queue, o.MessageID)
+		}
+		fallthrough
+	case "get", "expire":
+		return strings.TrimSuffix(fmt.Sprintf("%s, sequence %d, %s", text, o.Sequence, o.Cause), ", ")
 	case "seen":
 		return fmt.Sprintf("%s, below sequence %d", text, o.Sequence)
 	case "backout":
@@ -177,6 +211,9 @@ func (o *Operation) String() string {
 	}
 	if o.CorrelationID != "" {
 		text += fmt.Sprintf(", correlation id %q", o.CorrelationID)
+	}
+	if o.Sequence != 0 {
+		text += fmt.Sprintf(", sequence %d", o.Sequence)
 	}
 	text += fmt.Sprintf(", %d bytes", o.BodySize)
 	if body := o.Body + string(o.BodyBase64); body != "" {

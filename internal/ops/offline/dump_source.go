@@ -24,6 +24,8 @@ func Dump(ctx context.Context, q *home.QMgr, o DumpOptions, show func(*Record) e
 	unlock, err := lock(cfg)
 	if errors.Is(err, vfs.ErrLocked) && cfg.LogArchivePath != "" {
 		return nil, fmt.Errorf("%w; its archive can be read meanwhile, with --dir %s", err, cfg.LogArchivePath)
+	} else if errors.Is(err, vfs.ErrLocked) {
+		return nil, fmt.Errorf("%w; keelq trace follows a message meanwhile", err)
 	} else if err != nil {
 		return nil, err
 	}
@@ -53,16 +55,8 @@ func DumpFolder(ctx context.Context, h home.Home, dir string, o DumpOptions, sho
 			inHome = append(inHome, q)
 		}
 	}
-	var found wal.Config
-	var err error
-	for _, d := range slices.Backward(dirs) {
-		if found, err = wal.Identify(wal.Config{FS: h.FS, Dir: d}); !errors.Is(err, fs.ErrNotExist) {
-			break
-		}
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, noExtentIn(dir)
-	} else if err != nil {
+	found, err := identifyFolder(h.FS, dir)
+	if err != nil {
 		return nil, err
 	}
 	d := &dumper{DumpOptions: o, show: show, fs: h.FS, dir: dir, isCopy: true}
@@ -77,6 +71,16 @@ func DumpFolder(ctx context.Context, h home.Home, dir string, o DumpOptions, sho
 	}
 	defer d.log.Close()
 	return d.run(ctx, nil)
+}
+
+// identifyFolder describes the log that was last written to dir.
+func identifyFolder(fsys vfs.FS, dir string) (wal.Config, error) {
+	for _, d := range slices.Backward(withActive(fsys, dir)) {
+		if found, err := wal.Identify(wal.Config{FS: fsys, Dir: d}); !errors.Is(err, fs.ErrNotExist) {
+			return found, err
+		}
+	}
+	return wal.Config{}, noExtentIn(dir)
 }
 
 func noExtentIn(dir string) error {
@@ -96,6 +100,17 @@ func namesIn(manifests ...*checkpoint.Manifest) names {
 		}
 	}
 	return n
+}
+
+// learn takes those that an entry has.
+func (n names) learn(e *record.Entry) {
+	if e.Type == record.Define {
+		n[e.Def.ID] = e.Def.Name
+	} else if e.Notes != nil {
+		for _, name := range e.Notes.Names {
+			n[name.Queue] = name.Text
+		}
+	}
 }
 
 func (n names) of(id object.ID) string {
@@ -124,8 +139,8 @@ func (d *dumper) findNames(ctx context.Context, from wal.Cursor) error {
 		return nil
 	}
 	return d.log.Survey(from, func(rec wal.Record) error {
-		if record.Type(rec.Type) == record.Define && replay.Decode(d.log, &rec, &d.entry) == nil {
-			d.names[d.entry.Def.ID] = d.entry.Def.Name
+		if rec.Index != 0 && replay.Decode(d.log, &rec, &d.entry) == nil {
+			d.names.learn(&d.entry)
 		}
 		return context.Cause(ctx)
 	}, func(*wal.DamageError) {})

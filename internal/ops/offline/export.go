@@ -65,9 +65,7 @@ func (x *exporter) follow(pos wal.Pos, e *record.Entry) *state.Outcome {
 			x.repeated[sentID{op.Queue, *op.Once}] = seen
 		}
 	}
-	if e.Type == record.Define {
-		x.names[e.Def.ID] = e.Def.Name
-	}
+	x.names.learn(e)
 	return x.follower.Follow(e, pos)
 }
 

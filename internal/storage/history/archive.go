@@ -9,10 +9,10 @@ import (
 // IndexFolder holds the indexes of extents: in an archive its own, and in a data folder those of the log.
 const IndexFolder = "index"
 
-// Archive opens the archive in cfg.Dir as a source, whose Log the caller must close. It leaves
+// Archive opens the archive in cfg.Dir as a source, which the caller must close. It leaves
 // out the extents of other logs than cfg's.
 func Archive(cfg wal.Config) (Source, error) {
-	cfg = wal.Config{FS: cfg.FS, Dir: cfg.Dir, StoreID: cfg.StoreID, ExtentPages: cfg.ExtentPages, BufferPages: cfg.BufferPages, Primaries: 2}
+	cfg = wal.Config{FS: cfg.FS, Dir: cfg.Dir, StoreID: cfg.StoreID, TwoFiles: cfg.TwoFiles, ExtentPages: cfg.ExtentPages, BufferPages: cfg.BufferPages, Primaries: 2}
 	log, err := wal.Inspect(cfg, filepath.Join(cfg.Dir, "active"))
 	if err != nil {
 		return Source{}, err
@@ -20,4 +20,11 @@ func Archive(cfg wal.Config) (Source, error) {
 	all := len(log.Extents())
 	log.IgnoreOtherStores()
 	return Source{Log: log, IndexDir: filepath.Join(cfg.Dir, IndexFolder), Foreign: len(log.Extents()) < all}, nil
+}
+
+// Close is for a source that is not Running.
+func (s Source) Close() {
+	if !s.Running {
+		_ = s.Log.Close() // it was only read
+	}
 }
