@@ -3,6 +3,7 @@ package offline
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/storage/wal"
 	"github.com/keelq/keelq/internal/testkit"
 	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
@@ -88,7 +91,7 @@ func TestDumpKeepsBodiesText(t *testing.T) {
 		testkit.Check(t, errors.Join(putIn(r.Session, tx, "Q", "a\n\x1b[2Jééé"), putIn(r.Session, tx, "Q", "\xff\x00"), enginetest.Commit(tx)))
 		r.Stop()
 		records, text := r.dump("", DumpOptions{BodyBytes: 9})
-		if want := `    put "Q" priority 0, 12 bytes "a\n\x1b[2Jé"...` + "\n" + `    put "Q" priority 0, 2 bytes "\xff\x00"` + "\n"; !strings.HasSuffix(text, want) {
+		if want := `    put "Q" priority 0, sequence 1, 12 bytes "a\n\x1b[2Jé"...` + "\n" + `    put "Q" priority 0, sequence 2, 2 bytes "\xff\x00"` + "\n"; !strings.HasSuffix(text, want) {
 			t.Errorf("got\n%s", text)
 		}
 		if ops := records[len(records)-1].Operations; ops[0].Body != "a\n\x1b[2Jé" || string(ops[1].BodyBase64) != "\xff\x00" {
@@ -109,13 +112,41 @@ func TestDumpTakesNoNamesFromAnotherQueueManager(t *testing.T) {
 		all := readTree(t, other.Disk, "/home")
 		all["/copy/S0000001.LOG"] = readTree(t, r.Disk, "/archive")["/archive/S0000001.LOG"]
 		other.Disk = all.onNewDisk(t, 1)
-		records, text := other.dump("/copy", DumpOptions{})
-		number := records[0].Operations[0].Queue
-		if !strings.HasPrefix(number, "#") {
-			t.Fatalf("got\n%s", text)
-		}
-		if records, text = other.dump("/copy", DumpOptions{Queue: number}); len(records) != 1 {
+		if records, text := other.dump("/copy", DumpOptions{}); records[0].Operations[0].Queue != "A" {
 			t.Errorf("got\n%s", text)
+		}
+	})
+}
+
+// At format level 1, only its definition names a queue.
+func TestDumpShowsAQueueWithoutANameByNumber(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, archived)
+		r.put("A", 1, 1)
+		_, err := BackUp(t.Context(), r.load(), r.Manager, "/backup", nil)
+		r.Must(err)
+		id := r.Object(object.QLocal, "A").ID
+		r.Stop()
+
+		cfg := testkit.Must(wal.Identify(wal.Config{FS: r.Disk, Dir: r.load().LogDir, Primaries: 2, BufferPages: 8}))
+		cfg.Dir = "/first"
+		from, log := testkit.Must(wal.Create(cfg, 1)), testkit.Must(wal.Open(cfg))
+		log.Hold(wal.Holder{Kind: wal.Restart}, from.Pos)
+		r.Must(errors.Join(log.Replay(from, nil), log.Start(wal.Hooks{Durable: func([]wal.Pos, wal.Cursor) {}})))
+		parts, _ := new(record.Encoder).Encode(&record.Entry{Type: record.Commit, Ops: []record.Op{{Kind: record.Remove, Queue: id}}})
+		log.Append(wal.Header{Type: uint8(record.Commit), Version: record.Version, Index: 9, Term: 1}, parts...)
+		synctest.Wait()
+		r.Must(errors.Join(log.Close(), vfs.RemoveAll(r.Disk, "/home")))
+
+		number := fmt.Sprint("#", id)
+		for _, o := range []DumpOptions{{Queue: number}, {Queue: "A", Backup: "/backup"}} {
+			if records, text := r.dump("/first", o); len(records) != 1 || records[0].Operations[0].Queue != o.Queue {
+				t.Errorf("got\n%s", text)
+			}
+		}
+		found, err := DumpFolder(t.Context(), r.home("/home"), "/first", DumpOptions{Queue: "A"}, nil)
+		if r.Must(err); len(found.Shortfalls) != 1 || !strings.Contains(found.Shortfalls[0], "no name for "+number) {
+			t.Errorf("got %+v", found)
 		}
 	})
 }

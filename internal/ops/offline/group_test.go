@@ -2,7 +2,6 @@ package offline
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -268,8 +267,7 @@ func TestAMemberThatBeganWithASnapshot(t *testing.T) {
 		g.Must(vfs.RemoveAll(h.disk, q.DataDir+"/incoming"))
 
 		h.loseManifests()
-		// Only the lost manifests had the name of the queue, which has no folder yet.
-		if got := exportsOf(g.TB, h.disk, h.salvage()); !slices.Equal(got[fmt.Sprint("#", g.Manager.Object(object.QLocal, "A").ID)], g.want["A"]) {
+		if got := exportsOf(g.TB, h.disk, h.salvage()); !slices.Equal(got["A"], g.want["A"]) {
 			g.Fatalf("exported %v, want %v", got, g.want)
 		}
 	})
