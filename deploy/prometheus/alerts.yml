@@ -84,6 +84,32 @@ groups:
           summary: "The active log of {{ $labels.qmgr }} has outgrown its primaries."
           description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
 
+      # A transaction can fill the log within seconds, so these three fire at the first sample, and stay for a while.
+      - alert: KeelqTransactionHoldsLog
+        expr: max_over_time(keelq_log_transaction_at_risk[2m]) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "A transaction of {{ $labels.application }} holds much of the log of {{ $labels.qmgr }}, and is rolled back if that fills."
+          description: "Have it commit, or end it with STOP CONN({{ $labels.connection }}). Run keelq doctor -m {{ $labels.qmgr }} for more."
+
+      - alert: KeelqLogInUseHigh
+        expr: >
+          max_over_time(ibmmq_qmgr_log_primary_space_in_use_percentage[2m]) > 100
+          unless on (job, instance, qmgr) max_over_time(keelq_log_transaction_at_risk[2m])
+          unless on (job, instance) keelq_group_role{role="active"} == 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The active log of {{ $labels.qmgr }} has reached its secondaries."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
+
+      # It goes by the time of the rollback, and so outlasts a restart or a takeover.
+      - alert: KeelqTransactionRolledBack
+        expr: time() - max_over_time(keelq_log_last_rollback_timestamp_seconds[1h]) < 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "A transaction of {{ $labels.application }} was rolled back to free the log of {{ $labels.qmgr }}."
+          description: "It got reason 2003. Have it commit sooner, or run keelq log size -m {{ $labels.qmgr }}."
+
       - alert: KeelqLogTooSmall
         expr: (increase(keelq_log_overruns_total[10m]) >= 3 or increase(keelq_log_rollbacks_total[10m]) > 0) unless on (job, instance) keelq_group_role{role="active"} == 0
         labels: {severity: warning}

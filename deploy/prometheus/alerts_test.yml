@@ -110,6 +110,40 @@ tests:
               summary: "The active log of BAD has outgrown its primaries."
               description: "Run keelq doctor -m BAD for the cause and the fix."
 
+  # LOGUTIL stays low while a transaction fills the log. The queue manager is restarted soon after the rollback.
+  - interval: 1m
+    input_series:
+      - {series: 'ibmmq_qmgr_log_workload_primary_space_utilization_percentage{qmgr="BAD"}', values: "34x80"}
+      - {series: 'ibmmq_qmgr_log_primary_space_in_use_percentage{qmgr="BAD"}', values: "30x9 132 30x70"}
+      - {series: 'ibmmq_qmgr_log_primary_space_in_use_percentage{qmgr="PEAK"}', values: "30x9 132 30x70"}
+      - {series: 'ibmmq_qmgr_log_primary_space_in_use_percentage{qmgr="GOOD"}', values: "80x80"}
+      - {series: 'keelq_log_transaction_at_risk{qmgr="BAD",connection="2A",application="billing"}', values: "_x10 1 stale"}
+      - {series: 'keelq_log_last_rollback_timestamp_seconds{qmgr="BAD",connection="2A",application="billing"}', values: "_x11 630 stale"}
+    alert_rule_test:
+      - alertname: KeelqTransactionHoldsLog
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, qmgr: BAD, connection: 2A, application: billing}
+            exp_annotations:
+              summary: "A transaction of billing holds much of the log of BAD, and is rolled back if that fills."
+              description: "Have it commit, or end it with STOP CONN(2A). Run keelq doctor -m BAD for more."
+      - alertname: KeelqLogInUseHigh
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, qmgr: PEAK}
+            exp_annotations:
+              summary: "The active log of PEAK has reached its secondaries."
+              description: "Run keelq doctor -m PEAK for the cause and the fix."
+      - alertname: KeelqTransactionRolledBack
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, qmgr: BAD, connection: 2A, application: billing}
+            exp_annotations:
+              summary: "A transaction of billing was rolled back to free the log of BAD."
+              description: "It got reason 2003. Have it commit sooner, or run keelq log size -m BAD."
+      - {alertname: KeelqTransactionHoldsLog, eval_time: 15m}
+      - {alertname: KeelqTransactionRolledBack, eval_time: 75m}
+
   - interval: 1m
     input_series:
       - {series: 'keelq_log_overruns_total{qmgr="BAD"}', values: "0+1x60"}

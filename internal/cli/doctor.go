@@ -122,6 +122,7 @@ func stateFindings(p *control.Process, shell advice.Shell) []advice.Finding {
 
 // printDiagnosis begins with the one line that a monitor shows.
 func printDiagnosis(w io.Writer, d *advice.Diagnosis) {
+	defer printLastRollback(w, d)
 	defer printCopies(w, d)
 	if len(d.Findings) == 0 {
 		fmt.Fprintf(w, "OK: queue manager %s is healthy (%s).\n", d.QMgr, plural(len(d.Checks), "check"))
@@ -133,6 +134,12 @@ func printDiagnosis(w io.Writer, d *advice.Diagnosis) {
 		for _, fix := range f.Fixes {
 			fmt.Fprintf(w, "  %s:\n    %s\n", fix.Text, fix.Command)
 		}
+	}
+}
+
+func printLastRollback(w io.Writer, d *advice.Diagnosis) {
+	if d.LastLogRollback != nil {
+		fmt.Fprintf(w, "\nLast rolled back to free the log: %s.\n", d.LastLogRollback.Fate())
 	}
 }
 

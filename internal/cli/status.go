@@ -69,6 +69,7 @@ var statusRows = []struct {
 	{"Log", true, logText},
 	{"Log writes", true, logWritesText},
 	{"Log held by", true, holdersText},
+	{"Rolled back", true, lastRollbackText},
 	{"Archive", true, func(r *control.Report) string { return archiveText(r.Log.ArchiveLagSeconds) }},
 	{"Last backup", true, func(r *control.Report) string { return backupText(r.LastBackup) }},
 	{"Checkpoints", true, checkpointsText},
@@ -157,6 +158,13 @@ func workText(r *control.Report) string {
 		return "" // the work is the active member's
 	}
 	return fmt.Sprintf("%s, %s, %d expired; transactions: %d committed, %d rolled back", plural(r.Puts, "put"), plural(r.Gets, "get"), r.Expired, r.Commits, r.Rollbacks)
+}
+
+func lastRollbackText(r *control.Report) string {
+	if r.Log.LastRollback == nil {
+		return ""
+	}
+	return "to free the log, " + r.Log.LastRollback.Fate()
 }
 
 func logWritesText(r *control.Report) string {

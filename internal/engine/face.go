@@ -56,6 +56,9 @@ const (
 	NotHere  = dispatch.NotHere
 
 	AllSpareExtents = recovery.AllSpareExtents
+
+	HeldWarning  = space.HeldWarning
+	HeldCritical = space.HeldCritical
 )
 
 var (

@@ -40,6 +40,7 @@ func (m *Manager) join() {
 	m.recovery = recovery.New(recovery.Parts{
 		Files: m.files, Monitor: mon, Meter: m.meter, Catalog: m.catalog, Budget: m.budget, Txs: m.txs, Pipeline: m.pipeline, Commits: m.log,
 		Wanted: roomWanted, Moved: m.dispatcher.Moved, Changed: m.dispatcher.Changed, PutLoggerEvent: m.mover.PutLoggerEvent, Fail: m.fail,
+		RollingBack: m.noteRollback,
 	})
 	*m.mover = traffic.Mover{
 		Monitor: mon, Errors: m.errors, Meter: m.meter, State: st, Catalog: m.catalog, Budget: m.budget, Txs: m.txs,

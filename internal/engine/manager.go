@@ -55,6 +55,8 @@ type Manager struct {
 	sessions   *session.Hub
 	member     *Member
 
+	lastRollback *LogTransaction // to free the log
+
 	closing  sync.Once
 	closeErr error
 }

@@ -28,6 +28,8 @@ type Status struct {
 	LogIndex uint64 // of the last durable entry
 	// Oldest is the transaction that has held the log for longest, if any does.
 	Oldest *LogTransaction
+	// LastRollback is the last that was rolled back to free the log, if any has been since the start.
+	LastRollback *LogTransaction
 
 	meter.Reading
 	space.Usage
@@ -41,6 +43,9 @@ type LogTransaction struct {
 	Since    time.Time
 	Extent   string
 	Messages int
+	// HeldPercent is the share that it holds of the log that it may.
+	HeldPercent int
+	RolledBack  time.Time // zero while it is open
 }
 
 // Status does no I/O, so it answers while a disk stalls, and takes no longer with many queues.
@@ -53,13 +58,29 @@ func (m *Manager) Status() Status {
 	s.Reading, s.Usage = m.meter.Read(now), m.budget.Usage(now)
 	s.Quiescing, s.Connections, s.LogIndex, s.DamagedQueues = m.sessions.Quiescing(), m.sessions.Count(), m.files.State.Index, m.catalog.DamagedNames()
 	s.Queues, _ = m.catalog.Count()
-	if id, from := m.txs.Oldest(); m.txs.Logged(id) != nil {
-		tx := m.txs.Logged(id)
-		s.Oldest = &LogTransaction{Since: tx.Logged(), Extent: wal.ExtentName(from.Extent()), Messages: tx.Messages()}
-		s.Oldest.Connection, s.Oldest.Client = session.ConnectionOf(tx)
+	s.LastRollback = m.lastRollback
+	if tx, oldest := m.oldestTransaction(); tx != nil {
+		s.Oldest = oldest
 		m.measure(tx, &s.Peaks)
 	}
 	return s
+}
+
+// oldestTransaction gives nil unless one of this queue manager's clients holds the log.
+func (m *Manager) oldestTransaction() (*txn.Tx, *LogTransaction) {
+	id, from := m.txs.Oldest()
+	tx := m.txs.Logged(id)
+	if tx == nil {
+		return nil, nil
+	}
+	t := &LogTransaction{Since: tx.Logged(), Extent: wal.ExtentName(from.Extent()), Messages: tx.Messages(), HeldPercent: m.recovery.HeldPercent(from)}
+	t.Connection, t.Client = session.ConnectionOf(tx)
+	return tx, t
+}
+
+func (m *Manager) noteRollback() {
+	_, m.lastRollback = m.oldestTransaction()
+	m.lastRollback.RolledBack, m.lastRollback.HeldPercent = time.Now(), 100
 }
 
 // measure raises peaks to what a transaction has held of the log so far.

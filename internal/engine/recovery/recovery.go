@@ -39,6 +39,8 @@ type Parts struct {
 	// Moved follows a queue's getting new runs, and Changed its being damaged or mended.
 	Moved, Changed func(object.ID)
 	PutLoggerEvent func(data map[string]any) bool
+	// RollingBack comes before the oldest transaction is rolled back to free the log.
+	RollingBack func()
 	// Fail stops the queue manager because its log cannot be trusted.
 	Fail func(cause error)
 }
@@ -76,6 +78,7 @@ type Recovery struct {
 	rebuilder   *rebuilder
 	media       *mediaWorker
 	archiver    *archiver
+	longest     transactionWatch
 	indexer     *indexer
 }
 
@@ -137,7 +140,7 @@ func (r *Recovery) Applied(e *record.Entry) {
 
 // Advanced follows a batch of them.
 func (r *Recovery) Advanced(newExtent bool) {
-	if newExtent {
+	if r.longest.look(r.Parts); newExtent {
 		r.media.alarm.Ring()
 	}
 	if r.checkpoints.wanted() {

@@ -86,6 +86,7 @@ func (r *roomMaker) rollBackOldest() {
 		Action:      "Have that application commit sooner, or raise LogSecondaryFiles in qm.ini.",
 	})
 	r.Meter.Troubles(time.Now()).Rollbacks++
+	r.RollingBack()
 	tx.Owner.Abort(reason.BackedOut.Errorf("the transaction was rolled back because it held the recovery log of %s until that was full; do the work again in smaller transactions, or raise LogSecondaryFiles", r.Config.Name))
 }
 

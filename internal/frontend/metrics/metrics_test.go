@@ -220,6 +220,23 @@ func read(t *testing.T, path string) string {
 
 var metricName = regexp.MustCompile(`\b(keelq|ibmmq)_\w+`)
 
+// pagesOfALongTransaction scrapes while other work fills the log behind it, and after its rollback.
+func (r *rig) pagesOfALongTransaction() (pages string) {
+	tx := r.NewSession("billing").Begin()
+	r.Must(enginetest.PutIn(tx.Session(), tx, "BATCH", enginetest.Text(string(make([]byte, 40_000)))))
+	for i := 0; i < 100 && tx.Err() == nil; i++ {
+		r.put("CHURN", 64_000)
+		r.get("CHURN")
+		pages += r.scrape()
+	}
+	for _, name := range []string{"keelq_log_transaction_at_risk", "keelq_log_last_rollback_timestamp_seconds"} {
+		if !regexp.MustCompile(name + `\{.*application="billing"`).MatchString(pages) {
+			r.Errorf("%s never named the application", name)
+		}
+	}
+	return pages
+}
+
 func TestTheDashboardAndAlertsUseMetricsThatAreServed(t *testing.T) {
 	var pages string
 	for _, c := range []engine.Config{{LogRetention: wal.Archive}, {MaxLogFileSize: 1 << 20}} {
@@ -228,7 +245,7 @@ func TestTheDashboardAndAlertsUseMetricsThatAreServed(t *testing.T) {
 		pages += r.scrape()
 	}
 	active, _ := grouptest.Found(t, nil).Roles()
-	pages += rigOf(t, active).scrape()
+	pages += rigOf(t, active).scrape() + newRig(t).pagesOfALongTransaction()
 	if !json.Valid([]byte(read(t, "deploy/grafana/keelq.json"))) {
 		t.Error("the dashboard is not JSON")
 	}

@@ -3,6 +3,7 @@ package metrics
 import (
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/stats"
@@ -112,6 +113,16 @@ var distributions = table[qmgrSample]{
 	histogram("keelq_image_seconds", "Time of each media image or syncpoint.", longTimes, func(s *qmgrSample) stats.Distribution { return s.Histograms.ImageSeconds }),
 }
 
+// ofTransaction adds the labels that let an alert name a transaction's client.
+func ofTransaction(m metric[qmgrSample], which func(*qmgrSample) *status.LogTransaction) metric[qmgrSample] {
+	write := m.write
+	m.write = func(p *page, s *qmgrSample, of labels) {
+		tx := which(s)
+		write(p, s, of.and("connection", tx.Connection).and("application", strings.ToValidUTF8(tx.Application, "?")))
+	}
+	return m
+}
+
 var conditions = table[qmgrSample]{
 	counter("keelq_log_overruns_total", "Checkpoints during which the log filled.", func(s *qmgrSample) uint64 { return s.Counters.LogOverruns }),
 	counter("keelq_log_rollbacks_total", "Transactions rolled back to free the log.", func(s *qmgrSample) uint64 { return s.Counters.LogRollbacks }),
@@ -124,6 +135,18 @@ var conditions = table[qmgrSample]{
 		}
 		return s.since(s.Oldest.Since)
 	}),
+	gauge("keelq_log_transaction_held_percentage", "What the oldest open transaction holds of the log that it may; at 100 it is rolled back.", func(s *qmgrSample) int {
+		if s.Log.Transaction == nil {
+			return 0
+		}
+		return s.Log.Transaction.HeldPercent
+	}),
+	ofTransaction(gauge("keelq_log_transaction_at_risk", "1 while a transaction is on its way to being rolled back for the log; absent otherwise.", func(*qmgrSample) int { return 1 }),
+		func(s *qmgrSample) *status.LogTransaction { return s.Log.Transaction }).
+		when(func(s *qmgrSample) bool { return s.Log.Transaction != nil && s.Log.Transaction.AtRisk }),
+	ofTransaction(gauge("keelq_log_last_rollback_timestamp_seconds", "When a transaction was last rolled back to free the log; absent until one is.", func(s *qmgrSample) int64 { return s.Log.LastRollback.RolledBack.Unix() }),
+		func(s *qmgrSample) *status.LogTransaction { return s.Log.LastRollback }).
+		when(func(s *qmgrSample) bool { return s.Log.LastRollback != nil }),
 	gauge("keelq_syncpoint_file_ratio", "The share of a syncpoint log's file that the queues take.", func(s *qmgrSample) float64 {
 		return float64(s.SyncpointBytes) / float64(s.Config.MaxLogFileSize)
 	}).when(func(s *qmgrSample) bool { return s.Config.MaxLogFileSize > 0 }),

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/base/human"
+	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/ops/status"
 	"github.com/keelq/keelq/internal/storage/wal"
@@ -37,30 +38,20 @@ func (e *exam) fullLog() []Finding {
 }
 
 func (e *exam) logUse() []Finding {
+	figures, tx := sprintf("LOGUTIL is %d and LOGINUSE %d", e.LogUtilization, e.Log.InUsePercent), e.Log.Transaction
+	if tx != nil && tx.AtRisk {
+		return found(criticalIf(tx.HeldPercent >= engine.HeldCritical || e.Log.SecondariesInUse >= max(e.Log.Secondaries, 1)),
+			sprintf("A transaction of %s holds %d%% of the log that it may. %s.", tx.Owner(), tx.HeldPercent, figures),
+			sprintf("It has held the log from %s for %s (puts and gets: %d), and everybody's work adds to that. %d of %d secondaries are in use. At 100%% it is rolled back.",
+				tx.Extent, human.Duration(time.Since(tx.Since)), tx.Messages, e.Log.SecondariesInUse, e.Log.Secondaries),
+			Fix{"Have the application commit. If it is stuck, end its connection, which rolls the transaction back", e.shell.mqsc("STOP CONN(%s)", tx.Connection)}, e.resize())
+	}
 	// LOGINUSE gives the warning at once, and LOGUTIL keeps it up between peaks.
 	if e.LogUtilization <= 100 && e.Log.InUsePercent <= 100 {
 		return nil
 	}
-	summary := sprintf("LOGUTIL is %d and LOGINUSE %d: the active log has outgrown the primaries", e.LogUtilization, e.Log.InUsePercent)
-	tx := e.Oldest
-	if tx == nil {
-		return found(Warning, summary+".", "No transaction holds the log now. LOGUTIL is an average, and falls within a minute of the cause ending.", e.resize())
-	}
-	who := sprintf("%q", tx.Application)
-	if tx.User != "" {
-		who += sprintf(", user %q", tx.User)
-	}
-	if tx.Address != "" {
-		who += ", at " + tx.Address
-	}
-	if tx.PID != 0 {
-		who += sprintf(", process %d", tx.PID)
-	}
-	return found(criticalIf(e.Log.SecondariesInUse >= e.Log.Secondaries),
-		sprintf("%s, held by a transaction of connection %016X (%s).", summary, tx.Connection, who),
-		sprintf("It has held the log from %s for %s (puts and gets: %d). %d of %d secondaries are in use; when they run out, it is rolled back.",
-			tx.Extent, human.Duration(time.Since(tx.Since)), tx.Messages, e.Log.SecondariesInUse, e.Log.Secondaries),
-		Fix{"If the application is stuck, end its connection, which rolls the transaction back", e.shell.mqsc("STOP CONN(%016X)", tx.Connection)}, e.resize())
+	return found(Warning, figures+": the active log has outgrown the primaries.",
+		"No transaction holds much of the log now. LOGUTIL is an average, and falls within a minute of the cause ending.", e.resize())
 }
 
 // These keep one burst from being called a log that is too small.
@@ -79,9 +70,9 @@ func (e *exam) smallLog() (findings []Finding) {
 		findings = found(Warning, sprintf("The log is too small for the rate of work: lately puts have waited %s for room.", human.Duration(e.Log.Recent.Wait)),
 			sprintf("Checkpoints during which it filled (AMQ7466W): %d. Producers are slowed down, and nothing is lost.", e.Log.Recent.Overruns), e.resize())
 	}
-	if e.Log.Recent.Rollbacks > 0 {
-		findings = append(findings, found(Warning, sprintf("Transactions have lately been rolled back to free the log: %d (AMQ7469W).", e.Log.Recent.Rollbacks),
-			"Their applications got reason 2003, and the error log names them. They must commit sooner, or have more log.", e.resize())...)
+	if e.Log.Recent.Rollbacks > 0 && e.Log.LastRollback != nil {
+		findings = append(findings, found(Warning, sprintf("Transactions have lately been rolled back to free the log: %d (AMQ7469W). The last was, %s.", e.Log.Recent.Rollbacks, e.Log.LastRollback.Fate()),
+			"Their applications got reason 2003, and the error log names them all. They must commit sooner, or have more log.", e.resize())...)
 	}
 	return findings
 }

@@ -34,6 +34,8 @@ type Diagnosis struct {
 	// ArchiveLagSeconds is nil without an archive, and LastBackup zero if none is known.
 	ArchiveLagSeconds *float64  `json:"archiveLagSeconds,omitempty"`
 	LastBackup        time.Time `json:"lastBackup,omitzero"`
+	// LastLogRollback stays for as long as the queue manager runs, while its finding passes.
+	LastLogRollback *status.LogTransaction `json:"lastLogRollback,omitempty"`
 }
 
 // Finding is one thing that is wrong, or about to be.
@@ -136,6 +138,7 @@ func diagnose(ctx context.Context, view *status.View, g *roster.Status, shell Sh
 	view.LookAtDisks(ctx)
 	e := &exam{view.QMgr(), view.Queues(), shell}
 	e.Group, d.ArchiveLagSeconds, d.LastBackup = g, e.Log.ArchiveLagSeconds, e.LastBackup
+	d.LastLogRollback = e.Log.LastRollback
 	if g != nil {
 		d.Add("member-log", e.keptForMembers()...)
 	}

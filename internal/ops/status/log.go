@@ -34,6 +34,10 @@ type Log struct {
 	MeanWriteSeconds float64  `json:"meanWriteSeconds"`
 	MaxWriteSeconds  float64  `json:"maxWriteSeconds"`
 	Holders          []Holder `json:"holders"` // oldest first
+	// Transaction has held the log for longest. LastRollback is the last since the start that
+	// was rolled back to free it.
+	Transaction  *LogTransaction `json:"transaction,omitempty"`
+	LastRollback *LogTransaction `json:"lastRollback,omitempty"`
 
 	Files   wal.Status    `json:"-"` // counts them by why they are kept
 	Recent  Recent        `json:"-"`
@@ -65,6 +69,7 @@ func (v View) describeLog(s *engine.Status) Log {
 		Primaries: s.Config.LogPrimaryFiles, Secondaries: s.Config.LogSecondaryFiles, SecondariesInUse: s.Log.SecondariesInUse,
 		ExtentBytes: s.Config.ExtentSize(), Writes: s.Log.Writes, Records: s.Log.Records,
 		MeanWriteSeconds: s.Log.WriteTime.Seconds() / float64(max(s.Log.Writes, 1)), MaxWriteSeconds: s.Log.SlowestWrite.Seconds(), Holders: []Holder{},
+		Transaction: describeTransaction(s.Oldest, s.LogInUse), LastRollback: describeTransaction(s.LastRollback, s.LogInUse),
 		Files: s.Log, Recent: recent(s), Writing: Age(time.Now(), s.Log.WritingSince),
 	}
 	for i := range l.Files.Holds {

@@ -127,6 +127,7 @@ func (v View) Report() *QMgr {
 	if q.Log.Writing > stalledWrite {
 		q.Problems = append(q.Problems, "A log write has been under way for "+q.Log.Writing.Round(time.Second).String()+"; check the disk that holds "+q.LogDisk.Path)
 	}
+	q.Problems = append(q.Problems, q.Log.transactionProblems()...)
 	for i := range q.Queues {
 		if damage := q.Queues[i].Damage; damage != "" {
 			q.Problems = append(q.Problems, damage)
