@@ -2,13 +2,17 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"os"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/daemon"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/frontend/mqsc"
 	"github.com/keelq/keelq/internal/ops/advice"
 	"github.com/keelq/keelq/internal/ops/home"
 )
@@ -45,6 +49,9 @@ func TestDoctorWarnsOfWhatItCannotExamine(t *testing.T) {
 		t.Fatal(err)
 	}
 	warns("is starting")
+	if code, err := runScript(a, os.DevNull, mqsc.Options{}); code != mqsc.ExitNotRun || !errors.Is(err, reason.QMgrNotAvailable) {
+		t.Errorf("an empty MQSC script, meanwhile: exit code %d, %v", code, err)
+	}
 	d.Stop(control.StopParams{Within: time.Minute})
 	close(resume)
 	if err := <-ended; err != nil {

@@ -74,6 +74,10 @@ func runScript(a *app, file string, o mqsc.Options) (exitCode int, err error) {
 		exec = func(ctx context.Context, command mqsc.Command) (mqsc.Result, error) {
 			return control.MQSC.Call(ctx, c, command)
 		}
+		// Scripts take an empty run for a sign that the queue manager is up, and the socket answers before that.
+		if _, err := exec(context.Background(), mqsc.Command{Text: "PING QMGR"}); err != nil {
+			return mqsc.ExitNotRun, err
+		}
 	}
 	if script == a.stdin && isTerminal(a.stdin) && isTerminal(a.stdout) && !o.JSON && !o.VerifyOnly {
 		return promptForMQSC(context.Background(), a.stdout, exec, history, o), nil

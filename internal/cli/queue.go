@@ -11,10 +11,10 @@ import (
 func queueCommand(a *app) *cobra.Command {
 	return parent(&cobra.Command{
 		Use:   "queue",
-		Short: "Summarize, export, import or move a queue's messages",
+		Short: "Summarize, export, import or move a queue's messages, or show its statistics",
 		Example: `  keelq queue summary ORDERS
   keelq queue export ORDERS orders.jsonl`,
-	}, summaryCommand(a), exportCommand(a), importCommand(a), moveCommand(a))
+	}, summaryCommand(a), queueStatsCommand(a), exportCommand(a), importCommand(a), moveCommand(a))
 }
 
 func summaryCommand(a *app) *cobra.Command {

@@ -66,6 +66,7 @@ var statusRows = []struct {
 	{"HTTP", false, func(r *control.Report) string { _, http := r.URLs(); return http }},
 	{"Connections", true, func(r *control.Report) string { return fmt.Sprint(r.Connections) }},
 	{"Since start", true, workText},
+	{"Events lost", true, lostEventsText},
 	{"Log", true, logText},
 	{"Log writes", true, logWritesText},
 	{"Log held by", true, holdersText},
@@ -158,6 +159,13 @@ func workText(r *control.Report) string {
 		return "" // the work is the active member's
 	}
 	return fmt.Sprintf("%s, %s, %d expired; transactions: %d committed, %d rolled back", plural(r.Puts, "put"), plural(r.Gets, "get"), r.Expired, r.Commits, r.Rollbacks)
+}
+
+func lostEventsText(r *control.Report) string {
+	if r.LostEvents == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d, which the SYSTEM.ADMIN queues could not take", r.LostEvents)
 }
 
 func lastRollbackText(r *control.Report) string {

@@ -71,6 +71,7 @@ func (m *Manager) close(ctx context.Context, o closeOptions) error {
 
 // drain stops serving, and waits for the commits under way.
 func (m *Manager) drain(why error) {
+	m.mover.Statistics.Stop()
 	serving := m.monitor.Stopped() == nil && !m.log.Following()
 	m.stop(why)
 	if m.monitor.WaitWhile(m.pipeline.Busy); serving {

@@ -50,6 +50,7 @@ func (m *Manager) join() {
 		Monitor: mon, State: st, Catalog: m.catalog, Budget: m.budget, Txs: m.txs, Dispatcher: m.dispatcher, Pipeline: m.pipeline,
 		Cleared: m.mover.CheckDepth,
 	})
+	m.mover.Statistics = traffic.NewStatistics(m.mover, m.editor.DefineIfMissing)
 	m.sessions = session.NewHub(session.Parts{
 		Monitor: mon, Errors: m.errors, Directory: m.directory, Catalog: m.catalog, Txs: m.txs, Dispatcher: m.dispatcher,
 		Pipeline: m.pipeline, Mover: m.mover, Editor: m.editor, Leased: m.log.Leased, AutoCreateQueues: m.cfg.AutoCreateQueues,
@@ -72,6 +73,7 @@ func (m *Manager) applied(e *record.Entry) {
 	case record.Clear:
 		if q := m.dispatcher.Queue(e.Object); q != nil {
 			m.mover.Sweeper.Emptied(q)
+			m.mover.Statistics.Purged(q)
 			m.recovery.Cleared(q.Queue)
 		}
 	}
@@ -83,6 +85,8 @@ func (m *Manager) defined(def *object.Def) {
 	if q != nil {
 		m.txs.Defined(q)
 		m.dispatcher.Defined(q)
+	} else if def.Kind == object.QMgr {
+		m.mover.Statistics.Configured()
 	}
 	m.directory.Define(def)
 	m.recovery.Defined(def, q)
@@ -93,6 +97,7 @@ func (m *Manager) deleted(id object.ID) {
 	if q := m.dispatcher.Queue(id); q != nil {
 		m.recovery.Deleted(q.Queue)
 		m.mover.Sweeper.Emptied(q)
+		m.mover.Statistics.Purged(q)
 		m.dispatcher.Deleted(q)
 		m.txs.Deleted(id)
 	}

@@ -167,7 +167,11 @@ func (m *Manager) Define(ctx context.Context, kind object.Kind, name string, bui
 	if kind != object.Topic { // rights add up down the topic tree, so a new topic takes none away
 		defer m.sessions.ReviewAccess(kind)
 	}
-	return m.editor.Define(ctx, kind, name, build)
+	err := m.editor.Define(ctx, kind, name, build)
+	if def := m.catalog.Def(kind, name); err == nil && def != nil && def.Attrs["STATQ"] == "ON" {
+		_ = m.mover.Statistics.DefineQueue(ctx) // the end of the interval tries again, and reports a failure
+	}
+	return err
 }
 
 // Delete removes an object. It refuses a queue that is in use, and without purge

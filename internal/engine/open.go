@@ -91,7 +91,10 @@ func (m *Manager) restart(ctx context.Context) (err error) {
 // activate comes before the first put. Until then all contents stay in the log, since nobody gets them.
 func (m *Manager) activate() {
 	m.files.State.ResidentBudget = m.cfg.TailMemory
+	now := time.Now()
+	m.mover.Statistics.Start(now)
 	for q := range m.dispatcher.Queues() {
+		q.Meter.Reset(q.Depth, now.UnixMilli())
 		q.WatchDeadline()
 		q.InheritSeen()
 		m.mover.RetractSeen(q)

@@ -29,6 +29,15 @@ type QueueStatus struct {
 	Duplicates uint64
 	WindowIDs  int
 
+	// Monitoring is the MONQ in force. QueueTime is nil while that is off, and until there is a get.
+	Monitoring string
+	QueueTime  *stats.QueueTime
+	// HasStatistics is whether STATQ is on. Interval is nil without work in the one under way,
+	// and Totals until there has been some.
+	HasStatistics bool
+	Interval      *stats.QueueInterval
+	Totals        *stats.QueueCounts
+
 	Damage error
 	// MediaExtent is the oldest that rebuilding it would need; empty if it has no image.
 	MediaExtent string
@@ -70,6 +79,13 @@ func (m *Manager) describe(q *dispatch.Queue) QueueStatus {
 	}
 	if w := q.Window(); w != nil {
 		s.WindowIDs = w.Len(m.txs.WindowClock(time.Now()))
+	}
+	monitoring := m.catalog.Monitoring(q.Queue)
+	if s.Monitoring = monitoring.String(); monitoring.On() && q.Meter.Waits != nil {
+		s.QueueTime = q.Meter.Waits.Read()
+	}
+	if s.HasStatistics = m.catalog.HasStatistics(q.Queue); q.Meter.Interval != nil {
+		s.Interval, s.Totals = m.mover.Statistics.Current(q), new(q.Meter.Interval.Totals())
 	}
 	s.Getters, _ = q.Getters()
 	for l := range q.Lanes() {

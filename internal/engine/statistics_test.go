@@ -127,7 +127,8 @@ func countCommits(n int) func() {
 		for range n {
 			m.Commit.Add(now.Sub(m.Started))
 			m.CountPut(1024, true)
-			q.CountPut(1024, 1024, 1)
+			q.CountPut(1024, 1)
+			q.NoteDepth(1)
 		}
 		m.CountLogWrite(4096, time.Millisecond, int64(n), now)
 	}

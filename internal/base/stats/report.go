@@ -25,6 +25,8 @@ type Counters struct {
 	Commits   uint64 `json:"commits"`
 	Rollbacks uint64 `json:"rollbacks"`
 	Expired   uint64 `json:"expired"`
+	// LostEvents counts the event and statistics messages that their queues could not take.
+	LostEvents uint64 `json:"lostEvents"`
 
 	LogWrites        uint64 `json:"logWrites"`
 	LogLogicalBytes  uint64 `json:"logLogicalBytes"`
@@ -92,4 +94,7 @@ type QueueReport struct {
 	Queue        string       `json:"queue"`
 	MessageBytes Distribution `json:"messageBytes"`
 	PeakBytes    int64        `json:"peakBytes"`
+	// QueueTime needs MONQ. Statistics need STATQ, and are of the interval that is under way.
+	QueueTime  *QueueTime     `json:"queueTime,omitempty"`
+	Statistics *QueueInterval `json:"statistics,omitempty"`
 }

@@ -42,6 +42,9 @@ type Limits struct {
 	DeadLetterQueue    string
 	DepthEvents        bool
 	TransactionTimeout time.Duration
+
+	Statistics, Monitoring Switch
+	StatisticsInterval     time.Duration
 }
 
 func readLimits(d *object.Def) Limits {
@@ -49,6 +52,7 @@ func readLimits(d *object.Def) Limits {
 		MaxBody: d.Int("MAXMSGL"), MaxUncommitted: int(d.Int("MAXUMSGS")), MaxHandles: int(d.Int("MAXHANDS")),
 		DeadLetterQueue: d.Text("DEADQ"), DepthEvents: d.Text("PERFMEV") == "ENABLED",
 		TransactionTimeout: time.Duration(max(d.Int("UOWTIMEOUT"), 0)) * time.Second,
+		Statistics:         readSwitch(d, "STATQ"), Monitoring: readSwitch(d, "MONQ"), StatisticsInterval: time.Duration(d.Int("STATINT")) * time.Second,
 	}
 }
 

@@ -39,6 +39,8 @@ type Settings struct {
 
 	HighEvent, LowEvent, FullEvent bool
 	HighDepth, LowDepth            int64 // per cent of MaxDepth
+
+	statistics, monitoring Switch
 }
 
 // PutPolicy is what both a queue and an alias have to say about a put.
@@ -78,6 +80,7 @@ func readSettings(d *object.Def) Settings {
 	if d.Int("DUPWINDOW") > 0 {
 		s.WindowIDs = d.Int("DUPIDS")
 	}
+	s.statistics, s.monitoring = readSwitch(d, "STATQ"), readSwitch(d, "MONQ")
 	s.GetInhibited = d.Text("GET") == "DISABLED"
 	s.FIFO = d.Text("MSGDLVSQ") == "FIFO"
 	s.Shareable, s.Exclusive = d.Text("SHARE") == "YES", d.Text("DEFSOPT") == "EXCL"

@@ -42,6 +42,16 @@ func (e *Editor) Define(ctx context.Context, kind object.Kind, name string, buil
 	})
 }
 
+// DefineIfMissing leaves alone any object that has the name.
+func (e *Editor) DefineIfMissing(ctx context.Context, def *object.Def) error {
+	return e.Exclusively(ctx, func() error {
+		if e.parts.Catalog.Def(def.Kind, def.Name) != nil {
+			return nil
+		}
+		return e.Put(nil, def)
+	})
+}
+
 // Delete refuses a queue that is in use, and without purge one that holds messages.
 func (e *Editor) Delete(ctx context.Context, kind object.Kind, name string, purge bool) error {
 	return e.Exclusively(ctx, func() error {

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"github.com/keelq/keelq/internal/base/invariant"
+	"github.com/keelq/keelq/internal/engine/meter"
 	"github.com/keelq/keelq/internal/storage/record"
 )
 
@@ -11,6 +12,9 @@ type Delivery struct {
 	Backouts uint32
 	// First says that no consumer has had the message, even to release it.
 	First bool
+	state deliveryState
+	// Stay is nil unless its queue is measured.
+	Stay *meter.Stay
 
 	client   *Client
 	consumer *Consumer // nil if the queue manager has seized it
@@ -18,7 +22,6 @@ type Delivery struct {
 	group    *messageGroup // if the delivery holds it
 	indexed
 
-	state deliveryState
 	// failures are those that have not been logged: this one, and the rollbacks that left
 	// it with the client.
 	failures uint32

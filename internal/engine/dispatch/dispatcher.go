@@ -74,6 +74,7 @@ func (d *Dispatcher) Defined(def *catalog.Queue) {
 	q := d.queues[def.Def.ID]
 	if q == nil {
 		q = &Queue{Queue: def, dispatcher: d}
+		q.Meter.Reset(def.Depth, def.Def.Created)
 		q.Meter.PeakBytes, d.queues[def.Def.ID] = def.ImageSize(), q
 	}
 	q.WatchDeadline()

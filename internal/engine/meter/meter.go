@@ -15,7 +15,7 @@ type Counters struct {
 	Commits, Rollbacks uint64 // of transactions that had work
 	Expired            uint64
 	Duplicates         uint64 // puts that a duplicate window confirmed without storing
-	LostEvents         uint64
+	LostEvents         uint64 // event and statistics messages that their queues could not take
 
 	PutBytes, PersistentPuts, PersistentGets uint64
 }
@@ -45,14 +45,6 @@ type Troubles struct {
 	WrittenBytes        int64
 	Overruns, Rollbacks uint64
 	LogWait             time.Duration // of the puts that were first in line for room in the log
-}
-
-// Queue has the measurements of one queue. It is small, since there may be many.
-type Queue struct {
-	Puts, Gets, Duplicates uint64
-	LastPut, LastGet       int64 // Unix milliseconds; 0 if there has been none
-	Sizes                  stats.Sizes
-	PeakBytes              int64 // the most that an image of it would have taken
 }
 
 // Troubles returns the totals to add to.
@@ -89,12 +81,6 @@ func (m *Meter) CountPut(size uint32, persistent bool) {
 	if m.PutBytes += uint64(size); persistent {
 		m.PersistentPuts++
 	}
-}
-
-// CountPut is also given what an image of the queue would now take.
-func (q *Queue) CountPut(size uint32, imageBytes, now int64) {
-	q.Sizes.Add(size)
-	q.Puts, q.LastPut, q.PeakBytes = q.Puts+1, now, max(q.PeakBytes, imageBytes)
 }
 
 func (m *Meter) CountLogWrite(bytes int64, took time.Duration, commits int64, now time.Time) {

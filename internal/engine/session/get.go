@@ -62,7 +62,7 @@ func (c *Consumer) Poll(ctx context.Context) (*dispatch.Delivery, message.Messag
 			} else if errors.Is(err, reason.NotAuthorized) {
 				c.getter.Pause()
 			}
-			return nil, message.Message{}, err
+			return nil, message.Message{}, c.counted(err)
 		}
 		switch d, msg, err := c.look(); {
 		case errors.Is(err, monitor.ErrLookAgain):
@@ -80,9 +80,17 @@ func (c *Consumer) Poll(ctx context.Context) (*dispatch.Delivery, message.Messag
 			return nil, msg, nil
 		default:
 			c.getter.Served()
-			return d, msg, err
+			return d, msg, c.counted(err)
 		}
 	}
+}
+
+// counted returns the outcome of a get. The end of the consumer itself is no failure of one.
+func (c *Consumer) counted(err error) error {
+	if g := &c.getter; err != nil && c.session.err == nil && !g.Closed() {
+		c.session.hub.Mover.Statistics.GetFailed(g.Queue, g.Options.Browse)
+	}
+	return err
 }
 
 // look is one search. It gives monitor.ErrLookAgain if it has released the lock for that.
@@ -134,6 +142,7 @@ func (c *Consumer) take(found dispatch.Found) (d *dispatch.Delivery, msg message
 		case c.usable() != nil || !g.IsAt(key):
 			return nil, msg, monitor.ErrLookAgain
 		case g.Options.Browse:
+			h.Mover.Statistics.Browsed(q, key, &msg)
 			return g.Browse(key, backouts), msg, nil
 		}
 	}
@@ -148,6 +157,7 @@ func (c *Consumer) take(found dispatch.Found) (d *dispatch.Delivery, msg message
 		return nil, message.Message{}, err
 	}
 	g.Deliver(d, &msg)
+	h.Mover.Statistics.Taken(d, &msg)
 	h.Txs.GiveReceipt(&c.session.receipts, q.Def.ID, key, &msg)
 	return d, msg, nil
 }

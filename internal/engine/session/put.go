@@ -3,12 +3,14 @@ package session
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine/catalog"
 	"github.com/keelq/keelq/internal/engine/space"
+	"github.com/keelq/keelq/internal/engine/traffic"
 	"github.com/keelq/keelq/internal/engine/txn"
 	"github.com/keelq/keelq/internal/model/address"
 	"github.com/keelq/keelq/internal/model/message"
@@ -43,13 +45,23 @@ func (p *Producer) PutCounting(ctx context.Context, msg *message.Message, duplic
 	s.lock()
 	defer s.unlock()
 	var r space.Request
-	return h.Pipeline.Await(ctx, &r, c.Began, func() error {
+	return p.counted(h.Pipeline.Await(ctx, &r, c.Began, func() error {
 		put, err := p.prepare(&r, msg, c.Time, c.Ops[:0])
 		if err != nil {
 			return err
 		}
 		return h.Mover.Put(&r, c, &put, duplicates)
-	})
+	}))
+}
+
+// counted returns the outcome of a put. A publication that is refused has failed for all its subscriptions.
+func (p *Producer) counted(err error) error {
+	if err != nil && p.session.err == nil && !errors.Is(err, traffic.ErrWouldWait) {
+		for _, q := range p.queues {
+			p.session.hub.Mover.Statistics.PutFailed(q.Def.ID)
+		}
+	}
+	return err
 }
 
 // prepare appends to ops one for each queue that msg goes to, if all of them can take it
@@ -81,6 +93,9 @@ func (p *Producer) prepare(r *space.Request, msg *message.Message, now int64, op
 		}
 		ops = append(ops, q.PutOp(msg, policy, now))
 		last := len(ops) - 1
+		if msg.PutTime != 0 {
+			h.Mover.Statistics.Carrying(&ops[last], now)
+		}
 		if q.Window() != nil && !p.bypassWindow {
 			if resend, err := q.IsResend(&ops[last], copies-1, body, msg.Receipt, &s.receipts, h.Txs.WindowClock(time.Now())); err != nil {
 				return put, err

@@ -91,6 +91,9 @@ func (s *Session) createOnUse(ctx context.Context, name string, right auth.Right
 		if err := h.Catalog.CheckNewName(name, mayKnow); err != nil {
 			return err
 		}
+		if name == object.StatisticsQueue { // which must have its limits
+			return h.Editor.Put(nil, object.NewStatisticsQueue())
+		}
 		return h.Editor.Put(nil, def.With(map[string]string{"MAXDEPTH": unlimitedDepth}))
 	})
 }

@@ -106,7 +106,7 @@ func (tx *Tx) Put(ctx context.Context, p *Producer, msg *message.Message) error 
 	defer s.unlock()
 	var r space.Request
 	var one [1]record.Op
-	return s.hub.Pipeline.Await(ctx, &r, now, func() error {
+	return p.counted(s.hub.Pipeline.Await(ctx, &r, now, func() error {
 		if tx.err != nil {
 			return tx.err
 		}
@@ -118,7 +118,7 @@ func (tx *Tx) Put(ctx context.Context, p *Producer, msg *message.Message) error 
 			tx.joined()
 		}
 		return err
-	})
+	}))
 }
 
 // Ack adds the removal of a delivered message. It never blocks. After an error

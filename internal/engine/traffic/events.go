@@ -1,6 +1,7 @@
 package traffic
 
 import (
+	"context"
 	"encoding/json"
 	"time"
 
@@ -31,9 +32,19 @@ func (m *Mover) PutLoggerEvent(data map[string]any) bool {
 	return m.putEvent(object.LoggerEventQueue, dispatch.Event{Name: "Logger Event", Value: 91}, dispatch.Event{Name: "Logger Status", Value: 2411}, data)
 }
 
-// putEvent puts an event as JSON, in the shape that IBM's amqsevt prints. Work
-// never waits for an event: if its queue cannot take it now, it is counted as lost.
+// putEvent reports whether the event could be put. Work never waits for one: if its queue
+// cannot take it now, it is counted as lost.
 func (m *Mover) putEvent(queueName string, kind, why dispatch.Event, data map[string]any) bool {
+	msg, err := m.eventMessage(queueName, kind, why, data)
+	if err != nil || m.putOwn(NoWait, queueName, &msg, nil) != nil {
+		m.Meter.LostEvents++
+		return false
+	}
+	return true
+}
+
+// eventMessage is JSON in the shape that IBM's amqsevt prints. It needs no lock.
+func (m *Mover) eventMessage(queueName string, kind, why dispatch.Event, data map[string]any) (message.Message, error) {
 	now := time.Now()
 	data["queueMgrName"] = m.Catalog.Name
 	body, _ := json.Marshal(map[string]any{ // nothing here can fail to encode
@@ -43,16 +54,21 @@ func (m *Mover) putEvent(queueName string, kind, why dispatch.Event, data map[st
 		"eventCreation": map[string]any{"timeStamp": now.UTC().Format(time.RFC3339), "epoch": now.Unix()},
 		"eventData":     data,
 	})
-	msg, err := message.Build(&message.Fields{ID: message.NewID(), ContentType: "application/json", Body: body})
-	q, lookupErr := m.Catalog.LocalQueue(queueName)
-	if err == nil && lookupErr == nil && m.takes(q, &msg) == nil {
-		c := m.NewCommit(nil, nil)
-		c.Ops = append(c.Ops, q.PutOp(&msg, q.PutPolicy, now.UnixMilli()))
-		var r space.Request
-		if m.Pipeline.Await(NoWait, &r, now, func() error { return m.move(&r, c, q) }) == nil {
-			return true
+	return message.Build(&message.Fields{ID: message.NewID(), ContentType: "application/json", Body: body})
+}
+
+// putOwn starts the put of a message of the queue manager's own. Unless it fails, it calls settled.
+func (m *Mover) putOwn(ctx context.Context, queueName string, msg *message.Message, settled func(error)) error {
+	var r space.Request
+	return m.Pipeline.Await(ctx, &r, time.Now(), func() error {
+		q, err := m.Catalog.LocalQueue(queueName)
+		if err != nil {
+			return err
+		} else if err := m.takes(q, msg); err != nil {
+			return err
 		}
-	}
-	m.Meter.LostEvents++
-	return false
+		c := m.NewCommit(nil, nil)
+		c.Ops, c.Settled = append(c.Ops, q.PutOp(msg, q.PutPolicy, r.Now.UnixMilli())), settled
+		return m.move(&r, c, q)
+	})
 }

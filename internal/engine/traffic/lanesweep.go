@@ -159,11 +159,6 @@ func (s *laneSweep) expire() error {
 		c, n := m.NewCommit(nil, nil), min(len(s.due), m.Budget.Log.OpsPerEntry())
 		c.remove(record.Expired, s.due[:n]...)
 		s.due = s.due[n:]
-		c.Settled = func(err error) {
-			if err == nil {
-				m.Meter.Expired += uint64(n)
-			}
-		}
 		if !wait {
 			m.Pipeline.Submit(&c.Entry)
 		} else if err := m.Pipeline.SubmitAndWait(&c.Entry); err != nil {

@@ -1,6 +1,7 @@
 // Package traffic turns the decisions of txn and dispatch into commits, and follows them up
 // once they have been applied: puts, removals, backout counts and seen marks. It also does
-// the queue manager's own work on messages: moves to backout queues, expiry, delays and events.
+// the queue manager's own work on messages: moves to backout queues, expiry, delays, events
+// and statistics.
 package traffic
 
 import (
@@ -54,6 +55,7 @@ type Mover struct {
 	Pipeline   *commit.Pipeline
 	Reader     Reader
 	Sweeper    *Sweeper
+	Statistics *Statistics
 
 	forgetting bool // an entry that frees old ids is on its way
 	forgotAt   time.Time
@@ -65,6 +67,8 @@ type Commit struct {
 	mover    *Mover
 	claims   []txn.Claim
 	removing []*dispatch.Delivery
+	// cause is that of the removals, if the queue manager has had a say in them.
+	cause record.Cause
 	// resent are the puts that were left out as duplicates, and duplicates counts them.
 	resent     []txn.Resend
 	duplicates *int
@@ -85,7 +89,7 @@ func (m *Mover) NewCommit(client *commit.Order, done func(error)) *Commit {
 }
 
 func (c *Commit) remove(why record.Cause, deliveries ...*dispatch.Delivery) {
-	c.Ops = slices.Grow(c.Ops, len(deliveries))
+	c.Ops, c.cause = slices.Grow(c.Ops, len(deliveries)), why
 	for _, d := range deliveries {
 		c.Ops, c.removing, c.Who = append(c.Ops, d.RemoveOp(why)), append(c.removing, d), d.Who()
 	}
@@ -120,12 +124,12 @@ func (c *Commit) Settle(err error) {
 	}
 	for i := range c.claims {
 		if m.Txs.Release(&c.claims[i]); err == nil {
-			m.arrived(&c.claims[i], now)
+			m.arrived(&c.claims[i], c.cause, now)
 		}
 	}
 	for _, d := range c.removing {
 		if err == nil {
-			m.departed(d, now)
+			m.departed(d, c.cause, now)
 		} else {
 			d.Flag()
 			d.Unlock()
@@ -141,19 +145,22 @@ func (c *Commit) Settle(err error) {
 	}
 }
 
+// stays reports whether a message that is removed is put again on the same queue. That
+// counts as neither a get nor a put.
+func stays(why record.Cause) bool { return why == record.CameDue || why == record.Requeued }
+
 // arrived follows the applying of a put.
-func (m *Mover) arrived(c *txn.Claim, now int64) {
+func (m *Mover) arrived(c *txn.Claim, why record.Cause, now int64) {
 	q, stored := m.Dispatcher.Queue(c.Queue.Def.ID), c.Stored()
-	if stored {
-		m.Meter.CountPut(c.Size, !c.Lane.IsVolatile())
-	} else {
+	if !stored {
 		m.countDuplicate(c.Queue, c.Duplicates)
+	} else if !stays(why) {
+		m.Statistics.put(q, c, now)
 	}
 	if q == nil {
 		return // it has been deleted
-	} else if stored {
-		q.Meter.CountPut(c.Size, q.ImageSize(), now)
 	}
+	q.Meter.PeakBytes = max(q.Meter.PeakBytes, q.ImageSize())
 	q.WatchDeadline()
 	m.CheckDepth(q)
 	if !c.Lane.IsWaiting() { // even for a duplicate, since a stored put of this entry may share its hash
@@ -162,13 +169,12 @@ func (m *Mover) arrived(c *txn.Claim, now int64) {
 }
 
 // departed follows the applying of a removal.
-func (m *Mover) departed(d *dispatch.Delivery, now int64) {
+func (m *Mover) departed(d *dispatch.Delivery, why record.Cause, now int64) {
 	q := d.Queue()
-	if d.Consumer() != nil {
-		q.Meter.Gets, q.Meter.LastGet = q.Meter.Gets+1, now
-		if m.Meter.Gets++; !d.Key().Lane.IsVolatile() {
-			m.Meter.PersistentGets++
-		}
+	if why == record.Expired {
+		m.Statistics.expired(q)
+	} else if !stays(why) {
+		m.Statistics.got(d, now)
 	}
 	d.Removed()
 	m.CheckDepth(q)

@@ -99,6 +99,7 @@ func (m *Mover) moveToBackoutQueue(ctx context.Context, d *dispatch.Delivery, se
 	if err != nil {
 		return err
 	}
+	m.Statistics.Taken(d, &msg)
 	notes := map[string]any{annotationSourceQueue: source.Def.Name, annotationReason: "backout-threshold", annotationBackouts: int64(d.Count())}
 	if notes[annotationSourceType] = nil; source.Subscriber != nil {
 		notes[annotationSourceType] = sourceSubscription
@@ -125,6 +126,7 @@ func (m *Mover) moveToBackoutQueue(ctx context.Context, d *dispatch.Delivery, se
 		c := m.NewCommit(nil, nil)
 		c.remove(record.DeadLettered, d)
 		c.Ops, c.Settled = append(c.Ops, to.PutOp(&msg, to.PutPolicy, r.Now.UnixMilli())), settled
+		m.Statistics.Carrying(&c.Ops[len(c.Ops)-1], r.Now.UnixMilli())
 		return m.move(&r, c, to)
 	})
 }

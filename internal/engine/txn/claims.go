@@ -33,6 +33,7 @@ type Claim struct {
 	Queue *Queue
 	space.Put
 	IDHash, CorrelationHash, GroupHash uint32
+	BodySize                           uint32
 	// Duplicates, if not nil, counts the put if it proves to be one.
 	Duplicates *int
 
@@ -49,7 +50,7 @@ func (t *Table) Claim(q *Queue, op *record.Op, duplicates *int) Claim {
 func (t *Table) claim(c Claim, op *record.Op) Claim {
 	meta := &op.Message.Meta
 	c.Size, c.Lane, c.Remembered, c.once = uint32(len(op.Message.Content)), op.Lane, op.Once != nil, op.Once
-	c.IDHash, c.CorrelationHash, c.GroupHash = meta.IDHash, meta.CorrelationHash, meta.GroupHash
+	c.IDHash, c.CorrelationHash, c.GroupHash, c.BodySize = meta.IDHash, meta.CorrelationHash, meta.GroupHash, meta.BodySize
 	if c.Remembered {
 		c.receiptKey = receiptKey(&op.Message)
 	}

@@ -53,6 +53,7 @@ var ibmWork = table[qmgrSample]{
 	counter("ibmmq_qmgr_expired_message_total", "Messages that expired.", func(s *qmgrSample) uint64 { return s.Counters.Expired }),
 	counter("ibmmq_qmgr_persistent_message_mqput_total", "Persistent messages put.", func(s *qmgrSample) uint64 { return s.Counters.PersistentPuts }),
 	counter("ibmmq_qmgr_persistent_message_destructive_get_total", "Persistent messages got.", func(s *qmgrSample) uint64 { return s.Counters.PersistentGets }),
+	counter("keelq_events_lost_total", "Event and statistics messages that their queues could not take.", func(s *qmgrSample) uint64 { return s.Counters.LostEvents }),
 	counter("keelq_puts_total", "Messages put.", func(s *qmgrSample) uint64 { return s.Counters.Puts }),
 	counter("keelq_gets_total", "Messages got.", func(s *qmgrSample) uint64 { return s.Counters.Gets }),
 	counter("keelq_put_bytes_total", "Bytes of the messages put, with their properties.", func(s *qmgrSample) uint64 { return s.Counters.PutBytes }),

@@ -27,7 +27,26 @@ var briefQueueMetrics = table[queueSample]{
 		when(func(q *queueSample) bool { return q.Damage != "" }),
 }
 
-var queueMetrics = slices.Concat(briefQueueMetrics, table[queueSample]{
+func (q *queueSample) hasQueueTime() bool { return q.QueueTime != nil }
+
+// counted is a metric that needs STATQ.
+func counted(name, help string, count func(*stats.QueueCounts) uint64) metric[queueSample] {
+	return counter(name, help+" It needs STATQ.", func(q *queueSample) uint64 { return count(q.Totals) }).when(func(q *queueSample) bool { return q.Totals != nil })
+}
+
+var optionalQueueMetrics = table[queueSample]{
+	gauge("ibmmq_queue_qtime_short", "QTIME: microseconds that the last few messages spent on the queue. It needs MONQ.", func(q *queueSample) int64 { return q.QueueTime.Short }).when((*queueSample).hasQueueTime),
+	gauge("ibmmq_queue_qtime_long", "QTIME: the same, of more messages.", func(q *queueSample) int64 { return q.QueueTime.Long }).when((*queueSample).hasQueueTime),
+	counted("ibmmq_queue_mqput_bytes", "Bytes of the bodies put.", func(c *stats.QueueCounts) uint64 { return c.PutBytes.Sum() }),
+	counted("ibmmq_queue_mqget_bytes", "Bytes of the bodies got.", func(c *stats.QueueCounts) uint64 { return c.GetBytes.Sum() }),
+	counted("ibmmq_queue_expired_messages", "Messages that expired.", func(c *stats.QueueCounts) uint64 { return c.Expired }),
+	counted("keelq_queue_purged_total", "Messages that were cleared.", func(c *stats.QueueCounts) uint64 { return c.Purged }),
+	counted("keelq_queue_browses_total", "Messages browsed.", func(c *stats.QueueCounts) uint64 { return c.Browses.Sum() }),
+	counted("keelq_queue_puts_failed_total", "Puts that were refused.", func(c *stats.QueueCounts) uint64 { return c.PutsFailed }),
+	counted("keelq_queue_gets_failed_total", "Gets and browses that were refused.", func(c *stats.QueueCounts) uint64 { return c.GetsFailed + c.BrowsesFailed }),
+}
+
+var queueMetrics = slices.Concat(briefQueueMetrics, optionalQueueMetrics, table[queueSample]{
 	gauge("ibmmq_queue_uncommitted_messages", "UNCOM: puts and gets in open transactions.", func(q *queueSample) int { return q.Uncommitted }),
 	gauge("ibmmq_queue_qfile_current_size", "CURFSIZE: the queue's files, in MB; at least 1.", (*queueSample).FileMegabytes),
 	gauge("ibmmq_queue_qfile_max_size", "CURMAXFS: the MAXFSIZE in force, in MB.", func(q *queueSample) int64 { return status.Megabytes(q.MaxFileBytes) }),

@@ -71,6 +71,15 @@ func controlForms() []*form {
 			},
 		},
 		{
+			verb: "RESET", object: "QSTATS", name: genericName, help: "Shows queues' HIQDEPTH, MSGSIN and MSGSOUT for the RESETINT seconds since the last reset, and resets them",
+			run: view{
+				id: idQueueStatistics, title: "Queue statistics", nameKey: "QSTATS", untyped: true,
+				list: func(a *admin.Admin, _ *statement, q admin.Query) ([]admin.Object, error) {
+					return a.ResetQueueStatistics(q.Name)
+				},
+			}.run,
+		},
+		{
 			verb: "PING", object: "QMGR", help: "Checks that the queue manager answers",
 			run: func(_ context.Context, a *admin.Admin, _ *statement) (Result, error) {
 				return done("AMQ8415I", "The queue manager answers", a.Ping())

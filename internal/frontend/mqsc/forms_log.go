@@ -22,10 +22,10 @@ func logForms() []*form {
 			},
 		},
 		{
-			verb: "RESET", object: "QMGR", help: "Manages the extents of the log",
+			verb: "RESET", object: "QMGR", help: "Manages the extents of the log, or ends the statistics interval",
 			options: admin.Fields{
 				keywordOption("TYPE", "ADVANCELOG ARCHLOG REDUCELOG STATISTICS PUBSUB",
-					"ADVANCELOG moves on to the next extent; ARCHLOG marks extents as archived; REDUCELOG removes spare ones. The others are not supported"),
+					"ADVANCELOG moves on to the next extent; ARCHLOG marks extents as archived; REDUCELOG removes spare ones; STATISTICS writes the queue statistics now. PUBSUB is not supported"),
 				archived("With ARCHLOG: this extent and all before it have been archived"),
 				keywordOption("REDUCE", "AUTO MAX ONE", "With REDUCELOG: ONE removes one spare extent; AUTO and MAX both remove all"),
 			},
@@ -49,7 +49,7 @@ func markArchived(ctx context.Context, a *admin.Admin, s *statement, through boo
 }
 
 func checkResetType(s *statement) error {
-	if kind := s.given["TYPE"]; kind == "STATISTICS" || kind == "PUBSUB" {
+	if kind := s.given["TYPE"]; kind == "PUBSUB" {
 		return reason.NotSupported.Errorf("RESET QMGR TYPE(%s). Nothing was done", kind)
 	}
 	return nil
@@ -64,9 +64,11 @@ func resetQMgr(ctx context.Context, a *admin.Admin, s *statement) (Result, error
 	}
 	switch {
 	case kind == "":
-		return Result{}, reason.OptionsError.Errorf("RESET QMGR needs TYPE(ADVANCELOG), TYPE(ARCHLOG) or TYPE(REDUCELOG)")
+		return Result{}, reason.OptionsError.Errorf("RESET QMGR needs TYPE(ADVANCELOG), TYPE(ARCHLOG), TYPE(REDUCELOG) or TYPE(STATISTICS)")
 	case kind == "ADVANCELOG":
 		return done(idLogChanged, "The log has moved on to its next extent", a.AdvanceLog(ctx))
+	case kind == "STATISTICS":
+		return done("AMQ8649I", "The statistics interval has ended", a.WriteStatistics(ctx))
 	case kind == "ARCHLOG":
 		return markArchived(ctx, a, s, true)
 	case kind != "REDUCELOG":

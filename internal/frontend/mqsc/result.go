@@ -21,10 +21,11 @@ const (
 
 // Ids of the messages for which IBM MQ has none.
 const (
-	idNotSupported = "KLQ8001E"
-	idWarning      = "KLQ8002W"
-	idFailed       = "KLQ8003E"
-	idLogChanged   = "KLQ8004I"
+	idNotSupported    = "KLQ8001E"
+	idWarning         = "KLQ8002W"
+	idFailed          = "KLQ8003E"
+	idLogChanged      = "KLQ8004I"
+	idQueueStatistics = "KLQ8650I"
 )
 
 // Result is what a command did.

@@ -11,6 +11,8 @@ import (
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/ops/admin"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
 	"github.com/keelq/keelq/internal/testkit/repo"
 )
 
@@ -104,5 +106,27 @@ func TestDefinitionsCannotWidenRights(t *testing.T) {
 	var dump strings.Builder
 	if err := Dump(q.admin.As(engine.Client{User: "ada"}), &dump, DumpOptions{Type: "qlocal"}); err != nil || strings.Count(dump.String(), "DEFINE") != 1 {
 		t.Errorf("she sees: %s%v", &dump, err)
+	}
+}
+
+func TestResettingStatisticsNeedsDisplayAndChange(t *testing.T) {
+	q := start(t)
+	addUser(t, q.admin, "ann")
+	for queue, rights := range map[string]string{"A.BOTH": "DSP,CHG", "A.SEEN": "DSP", "B.BOTH": "DSP,CHG", "B.UNSEEN": "CHG"} {
+		mustRun(t, q.exec, "DEFINE QLOCAL("+queue+")", "SET AUTHREC PROFILE("+queue+") OBJTYPE(QUEUE) PRINCIPAL('ann') AUTHADD("+rights+")")
+	}
+	if err := enginetest.Put(testkit.Must(q.manager.Connect(engine.Client{Trusted: true})), "A.BOTH", enginetest.Text("a")); err != nil {
+		t.Fatal(err)
+	}
+	exec := NewExecutor(q.admin.As(engine.Client{User: "ann"}))
+	for _, what := range []string{"QSTATS(A.*)", "QSTATS(A.SEEN)", "QSTATS(B.UNSEEN)", "QMGR TYPE(STATISTICS)"} {
+		if r, _ := exec(t.Context(), Command{Text: "RESET " + what}); r.Reason != reason.NotAuthorized {
+			t.Errorf("%s: %s", what, r.Text)
+		}
+	}
+	for name, puts := range map[string]int64{"A.BOTH": 1, "B.*": 0} {
+		if r, _ := exec(t.Context(), Command{Text: "RESET QSTATS(" + name + ")"}); len(r.Objects) != 1 || r.Objects[0].Attrs["MSGSIN"] != puts {
+			t.Errorf("%s: %s", name, r.Text)
+		}
 	}
 }

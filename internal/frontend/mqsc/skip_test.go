@@ -35,7 +35,6 @@ func TestSkippingDropsNothingThatIsSupported(t *testing.T) {
 
 		{"STOP CONN(01) EXTCONN(02)", ExitFailed, "cannot be skipped", "", ""},
 		{"RESET QMGR TYPE(PUBSUB) CHILD(QM2)", ExitOK, "line 1: RESET QMGR", "", ""},
-		{"RESET QMGR TYPE(STATISTICS)", ExitOK, "line 1: RESET QMGR", "", ""},
 		// keelq has these, and this queue manager could not do them.
 		{"RESET QMGR TYPE(ADVANCELOG)", ExitFailed, "only a linear log", "", ""},
 		{"DEFINE LISTENER(L) TRPTYPE(TCP) PORT(1414)\nSTART LISTENER(L)", ExitFailed, "embedded", "", ""},

@@ -17,7 +17,7 @@ var ibmCommands = map[string][]string{
 	"PING":    strings.Fields("CHANNEL QMGR"),
 	"PURGE":   strings.Fields("CHANNEL"),
 	"REFRESH": strings.Fields("CLUSTER QMGR SECURITY"),
-	"RESET":   strings.Fields("CHANNEL CLUSTER QMGR"),
+	"RESET":   strings.Fields("CHANNEL CLUSTER QMGR QSTATS"),
 	"RESOLVE": strings.Fields("CHANNEL"),
 	"RESUME":  strings.Fields("QMGR"),
 	"SET":     strings.Fields("AUTHREC CHLAUTH LOG POLICY"),

@@ -52,7 +52,7 @@ func showStatistics(c *call, view status.View) error {
 	}
 	if def := c.manager.Object(object.QLocal, name); def != nil {
 		if q, ok := view.Queue(def.ID); ok {
-			return c.json(http.StatusOK, stats.QueueReport{Queue: name, MessageBytes: q.Sizes.Distribution(), PeakBytes: q.PeakBytes})
+			return c.json(http.StatusOK, stats.QueueReport{Queue: name, MessageBytes: q.Sizes.Distribution(), PeakBytes: q.PeakBytes, QueueTime: q.QueueTime, Statistics: q.Statistics})
 		}
 	}
 	return reason.UnknownObject.Errorf("there is no local queue %.255q; /api/v1/queues lists them", name)

@@ -14,6 +14,17 @@ const (
 	LoggerEventQueue  = "SYSTEM.ADMIN.LOGGER.EVENT"
 )
 
+// StatisticsQueue is not among them. It is made when it is first needed.
+const StatisticsQueue = "SYSTEM.ADMIN.STATISTICS.QUEUE"
+
+// NewStatisticsQueue returns its definition, without an ID. If nobody reads it, it takes no log
+// and little disk, and its messages expire after a week.
+func NewStatisticsQueue() *Def {
+	return &Def{Kind: QLocal, Name: StatisticsQueue, Attrs: map[string]string{
+		"DESCR": "Queue statistics", "MAXDEPTH": "3000", "MAXFSIZE": "20", "CAPEXPRY": "6048000", "DEFPSIST": "NO", "NPMCLASS": "HIGH", "STATQ": "OFF",
+	}}
+}
+
 // Template names the object from which a new one of this kind takes the
 // attributes that its definition leaves out.
 func (k Kind) Template() string {

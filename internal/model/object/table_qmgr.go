@@ -5,7 +5,7 @@ func qmgrRows() []Attr {
 		off       = "DISABLED ENABLED"
 		levels    = "OFF NONE LOW MEDIUM HIGH"
 		inherited = "QMGR OFF LOW MEDIUM HIGH"
-		noReports = "accounting, statistics and trace messages are not written"
+		noReports = "accounting, MQI statistics and trace messages are not written"
 		noTLS     = "TLS does not follow this attribute"
 	)
 	return on([]Kind{QMgr},
@@ -16,6 +16,9 @@ func qmgrRows() []Attr {
 		oneOf("PERFMEV", off).acts("Whether queues' depth events go to "+PerfEventQueue),
 		number("UOWTIMEOUT", "OFF", 1, maxNumber, "OFF").acts("Seconds after which an open transaction is rolled back").own(),
 		oneOf("LOGGEREV", off).acts("Whether a linear log reports its extents to "+LoggerEventQueue),
+		oneOf("MONQ", levels).acts("Whether queues with MONQ(QMGR) measure QTIME; NONE stops it for all"),
+		oneOf("STATQ", "OFF ON NONE").acts("Whether queues with STATQ(QMGR) have statistics; NONE stops them for all"),
+		number("STATINT", "1800", 1, 604800).acts("Seconds between messages to "+StatisticsQueue),
 		oneOf("IMGSCHED", "MANUAL AUTO").acts("Whether media images are taken automatically"),
 		number("IMGINTVL", "60", 1, maxNumber, "OFF").acts("Minutes between automatic media images"),
 		number("IMGLOGLN", "OFF", 1, maxNumber, "OFF").acts("MB of log between automatic media images"),
@@ -53,7 +56,6 @@ func qmgrRows() []Attr {
 		oneOf("ACCTQ", "OFF ON NONE").warned(noReports, "NONE"),
 		oneOf("ACTVTRC", "OFF ON").warned(noReports),
 		oneOf("STATMQI", "OFF ON").warned(noReports),
-		oneOf("STATQ", "OFF ON NONE").warned(noReports, "NONE"),
 
 		oneOf("ACCTCONO", off).kept("Accounting override"),
 		number("ACCTINT", "1800", 1, 604800).kept("Accounting interval"),
@@ -75,7 +77,6 @@ func qmgrRows() []Attr {
 		number("MAXPROPL", "NOLIMIT", 0, maxMessageBytes, "NOLIMIT").kept("Largest message properties"),
 		oneOf("MONACLS", inherited).kept("Monitoring of cluster channels"),
 		oneOf("MONCHL", levels).kept("Monitoring of channels"),
-		oneOf("MONQ", levels).kept("Status figures are always collected"),
 		oneOf("OTELPCTL", "MANUAL AUTO").kept("Propagation of trace context"),
 		oneOf("OTELTRAC", "OFF ON NONE").kept("OpenTelemetry tracing"),
 		oneOf("PSCLUS", "ENABLED DISABLED").kept("Clustered publish and subscribe"),
@@ -92,7 +93,6 @@ func qmgrRows() []Attr {
 		number("SSLRKEYC", "0", 0, maxNumber).kept("Bytes between TLS key resets"),
 		oneOf("STATACLS", inherited).kept("Statistics of cluster channels"),
 		oneOf("STATCHL", levels).kept("Statistics of channels"),
-		number("STATINT", "1800", 1, 604800).kept("Statistics interval"),
 		oneOf("STRSTPEV", "ENABLED DISABLED").kept("Start and stop events"),
 		number("TREELIFE", "1800", 0, 604000).kept("Life of an unused topic"),
 		number("TRIGINT", "999999999", 0, maxNumber).kept("Trigger interval"),

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/keelq/keelq/internal/model/object"
@@ -12,12 +13,23 @@ type queueRow struct {
 	age func() any
 }
 
+// mostQueueTime is the most that IBM's QTIME shows.
+const mostQueueTime = 999_999_999
+
+func queueTime(q *queueRow) string {
+	if q.QueueTime == nil {
+		return " , "
+	}
+	return fmt.Sprintf("%d, %d", min(q.QueueTime.Short, mostQueueTime), min(q.QueueTime.Long, mostQueueTime))
+}
+
 var depthColumns = columns[*queueRow]{
 	numberColumn("CURFSIZE", "Size of its queue files in MB, rounded up; at least 1", (*queueRow).FileMegabytes),
 	numberColumn("DATABYTES", "† Bytes of its messages, with their properties", func(q *queueRow) int64 { return q.DataBytes }),
 	numberColumn("FILEBYTES", "† Bytes of its queue files. Recent messages are only in the log", func(q *queueRow) int64 { return q.FileBytes }),
 	numberColumn("RECLAIM", "† Bytes of its queue files that hold messages which have left", func(q *queueRow) int64 { return q.ReclaimableBytes }),
 	mixedColumn("MSGAGE", "Age of the oldest message in seconds; blank if the disk does not answer", func(q *queueRow) any { return q.age() }, ""),
+	textColumn("QTIME", "Microseconds that messages spent on it, averaged over the last few and over more; blank without MONQ or a get", queueTime),
 	textColumn("MEDIALOG", "The oldest extent that its media recovery needs", func(q *queueRow) string { return q.MediaExtent }),
 	textColumn("DAMAGE", "† What is wrong, if it is damaged", func(q *queueRow) string { return q.Damage }),
 }
@@ -39,8 +51,7 @@ var queueColumns = append(columns[*queueRow]{
 	}, "NO"),
 	numberColumn("DUPPUTS", "† Puts since the queue manager started that the duplicate window confirmed without storing", func(q *queueRow) uint64 { return q.Duplicates }),
 	numberColumn("CURDUPIDS", "† Ids in the duplicate window", func(q *queueRow) int { return q.WindowIDs }),
-	textColumn("MONQ", "The queue's MONQ, which has no effect", func(q *queueRow) string { return q.Def.Text("MONQ") }),
-	textColumn("QTIME", "Always blank: time on the queue is not measured", func(*queueRow) string { return " , " }),
+	textColumn("MONQ", "The level in force, after the queue manager's. It governs only QTIME", func(q *queueRow) string { return q.Monitoring }),
 }, depthColumns...)
 
 var subColumns = append(columns[*queueRow]{

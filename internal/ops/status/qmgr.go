@@ -18,6 +18,7 @@ type QMgr struct {
 	Commits     uint64      `json:"commits"`
 	Rollbacks   uint64      `json:"rollbacks"`
 	Expired     uint64      `json:"expired"`
+	LostEvents  uint64      `json:"lostEvents"` // event and statistics messages that their queues could not take
 	Log         Log         `json:"log"`
 	Checkpoints Checkpoints `json:"checkpoints"`
 	// LastBackup is the time of the last one that lacked nothing, if any is known.
@@ -79,7 +80,7 @@ func DiskAt(path string) Disk {
 func (v View) QMgr() *QMgr {
 	s := v.m.Status()
 	q := &QMgr{
-		Connections: s.Connections, Puts: s.Puts, Gets: s.Gets, Commits: s.Commits, Rollbacks: s.Rollbacks, Expired: s.Expired,
+		Connections: s.Connections, Puts: s.Puts, Gets: s.Gets, Commits: s.Commits, Rollbacks: s.Rollbacks, Expired: s.Expired, LostEvents: s.LostEvents,
 		Log: v.describeLog(&s), LastBackup: s.LastBackup.Time,
 		Checkpoints: Checkpoints{Count: s.Checkpoints, LastSeconds: s.CheckpointDuration.Seconds(), LastBytes: s.CheckpointBytes, RecordsSince: s.UncheckpointedOps},
 		QMgrDetail: QMgrDetail{

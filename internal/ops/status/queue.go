@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelq/keelq/internal/base/stats"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
 )
@@ -23,6 +24,9 @@ type Queue struct {
 	FileBytes        int64  `json:"fileBytes"`
 	ReclaimableBytes int64  `json:"reclaimableBytes"`
 	Damage           string `json:"damage,omitempty"`
+	// QueueTime needs MONQ. Statistics need STATQ, and are of the interval that is under way.
+	QueueTime  *stats.QueueTime     `json:"queueTime,omitempty"`
+	Statistics *stats.QueueInterval `json:"statistics,omitempty"`
 
 	QueueDetail `json:"-"`
 }
@@ -88,11 +92,12 @@ func (v View) LocalQueues() []Queue {
 func (v View) describeQueue(s *engine.QueueStatus) Queue {
 	q := Queue{
 		Name: s.Def.Name, Depth: s.Depth, MaxDepth: s.MaxDepth, Uncommitted: s.Uncommitted, Getters: s.Getters, Putters: s.Putters,
-		DataBytes: s.DataBytes, FileBytes: s.FileBytes, ReclaimableBytes: s.Reclaimable,
+		DataBytes: s.DataBytes, FileBytes: s.FileBytes, ReclaimableBytes: s.Reclaimable, QueueTime: s.QueueTime, Statistics: s.Interval,
 		QueueDetail: QueueDetail{QueueStatus: *s, Temporary: engine.IsTemporary(s.Def), Hidden: !v.sees(s.Def)},
 	}
 	q.QueueStatus.Damage = nil // which names it
 	if q.Hidden {
+		q.Statistics, q.Interval = nil, nil // which name it
 		q.Name, q.Def = "a "+q.Noun()+" that you may not display", &object.Def{ID: s.Def.ID, Kind: s.Def.Kind}
 	}
 	if s.Damage != nil && q.Hidden {

@@ -47,7 +47,7 @@ func (v View) Statistics() stats.Report {
 		QMgr: s.Config.Name, Time: time.Now(), Started: s.Started, Peaks: s.Peaks,
 		Counters: stats.Counters{
 			Puts: s.Puts, Gets: s.Gets, PutBytes: s.PutBytes, PersistentPuts: s.PersistentPuts, PersistentGets: s.PersistentGets,
-			Commits: s.Commits, Rollbacks: s.Rollbacks, Expired: s.Expired,
+			Commits: s.Commits, Rollbacks: s.Rollbacks, Expired: s.Expired, LostEvents: s.LostEvents,
 			LogWrites: s.Log.Writes, LogLogicalBytes: s.Log.LogicalBytes, LogPhysicalBytes: s.Log.PhysicalBytes,
 			Checkpoints: s.Checkpoints, LogOverruns: s.Troubles.Overruns, LogRollbacks: s.Troubles.Rollbacks,
 		},
