@@ -70,7 +70,7 @@ func (s *site) mqsc(commands ...string) (last mqsc.Result) {
 }
 
 func (s *site) put(session *engine.Session, queue string) {
-	testkit.Check(s.t, enginetest.Put(session, queue, enginetest.Build(message.Fields{ContentType: "text/plain", Body: []byte("m")})))
+	testkit.Check(s.t, enginetest.Put(session, queue, enginetest.Build(message.Fields{ID: "m1", ContentType: "text/plain", Body: []byte("m")})))
 }
 
 // state is all that a refused operation must leave as it was.

@@ -110,6 +110,7 @@ func restOperations() []operation {
 		route("POST "+v1+"/queues/{name}/messages", "APP.Q", "m", "", put),
 		route("POST "+v1+"/topics/{name}/messages", "app%2Fx", "m", "", publish),
 		route("GET "+v1+"/queues/{name}/messages", "APP.Q", "", "", browse),
+		route("GET "+v1+"/trace", "messageId=m1", "", "APP.Q", browse),
 		route("POST "+v1+"/queues/{name}/leases", "APP.Q", "", "", get),
 		onLease("POST " + v1 + "/leases/{id}/ack"), onLease("POST " + v1 + "/leases/{id}/release"), onLease("POST " + v1 + "/leases/{id}/extend"),
 		route("POST "+v1+"/batch", "", `{"puts":[{"queue":"APP.Q","message":{"body":"m"}}]}`, "", put),

@@ -200,8 +200,9 @@ func (t *tracer) place(id object.ID) (_ Place, visible bool) {
 func (t *tracer) addUnlogged(since time.Time) {
 	logged := map[record.Place]bool{}
 	for _, e := range t.trail.Events {
-		logged[e.To], logged[e.Place] = true, logged[e.Place] || e.What == past.Put
-		logged[e.InLane()] = logged[e.InLane()] || e.Seq == 0 // its put may be the one that has no key
+		if logged[e.To] = true; e.What == past.Put {
+			logged[e.Place] = true // one without a key stands for its lane
+		}
 	}
 	for _, c := range t.found.Copies {
 		at, visible := t.place(c.Queue)
