@@ -39,6 +39,8 @@ type (
 
 	Replicator    = commit.Replicator
 	Wanted        = commit.Wanted
+	WantedEntries = commit.WantedEntries
+	Fetched       = commit.Fetched
 	Room          = space.Room
 	ArchiveStatus = recovery.ArchiveStatus
 	Found         = recovery.Found

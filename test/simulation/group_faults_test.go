@@ -164,6 +164,7 @@ func (g *group) destroy(h *host) {
 	h.downFor = g.aWhile()
 	h.running.cutOff(false)
 	kind := g.fate.IntN(3)
+	g.note("destroyed")
 	g.logf("%s: loses its %s", h.Name, [...]string{"disk", "log", "manifests"}[kind])
 	var err error
 	switch kind {

@@ -13,6 +13,7 @@ import (
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
 )
 
 // host is a machine. Its fields are guarded by the group's mutex.
@@ -73,6 +74,9 @@ func (g *group) start(h *host) {
 		if !g.removed[other] {
 			cfg.Peers = append(cfg.Peers, other.Peer)
 		}
+	}
+	if mount, ok := cfg.QMgr.FS.(*testkit.SharedMount); ok {
+		mount.Hook = p.hook
 	}
 	cfg.QMgr.Report = func(e errlog.Entry) {
 		g.logf("%s: %s %s", h.Name, e.ID, e.Text)

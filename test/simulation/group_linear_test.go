@@ -9,6 +9,7 @@ import (
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
 
@@ -19,7 +20,11 @@ func (g *group) chooseLogs() {
 	if rng.IntN(2) == 0 {
 		return
 	}
-	g.retention = []wal.Retention{wal.Automatic, wal.Automatic, wal.Automatic, wal.Manual, wal.Archive}[rng.IntN(5)]
+	if g.retention = wal.Archive; rng.IntN(3) > 0 {
+		g.archives = &archives{server: simdisk.New(g.seed), shared: rng.IntN(2) == 0}
+	} else {
+		g.retention = []wal.Retention{wal.Automatic, wal.Automatic, wal.Manual, wal.Archive}[rng.IntN(4)]
+	}
 	g.mixed = rng.IntN(3) == 0
 	if g.imagePolicy = map[string]string{"IMGSCHED": "AUTO", "IMGLOGLN": "1", "IMGINTVL": "1"}; rng.IntN(3) == 0 {
 		g.imagePolicy = nil
@@ -34,13 +39,19 @@ func (g *group) configOf(h *host) engine.Config {
 	}
 	cfg := g.config
 	if cfg.FS, cfg.LogFilePages = h.disk, h.filePages; h.linear {
-		cfg.LogRetention = g.retention
+		if cfg.LogRetention = g.retention; g.archives != nil {
+			g.archives.configure(&cfg, h)
+		}
+	} else {
+		g.note("circular")
 	}
 	return cfg
 }
 
 // needsOperator is true of logs that no design drains on a full disk.
-func (g *group) needsOperator() bool { return g.retention == wal.Manual || g.retention == wal.Archive }
+func (g *group) needsOperator() bool {
+	return g.retention == wal.Manual || g.retention == wal.Archive && g.archives == nil
+}
 
 // checkOwnLog fails if a member had to ask the others for what its images promise.
 func (p *process) checkOwnLog(e errlog.Entry) {

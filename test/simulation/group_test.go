@@ -40,6 +40,7 @@ type group struct {
 	serving     atomic.Pointer[process] // whom the clients use
 	calm, over  atomic.Bool
 	retention   wal.Retention // of the logs that are linear
+	archives    *archives     // nil if there are none
 	mixed       bool          // some are circular at first
 
 	mu         sync.Mutex // never held while anything sleeps
@@ -201,7 +202,7 @@ func (g *group) run() error {
 		err = g.settle(last)
 	}
 	if err == nil {
-		err = g.rebuildEverywhere()
+		err = cmp.Or(g.rebuildEverywhere(), g.awaitArchives())
 	}
 	if err == nil && g.victim == nil && g.resends == nil && !g.needsOperator() {
 		err = g.drainFullDisks()
@@ -221,6 +222,9 @@ func (g *group) run() error {
 	g.background.Wait()
 	g.network.inFlight.Wait()
 	if err = cmp.Or(err, g.model.err()); err != nil {
+		return err
+	}
+	if err := g.checkArchives(); err != nil {
 		return err
 	}
 	return g.compareMembers()
@@ -327,6 +331,7 @@ func (g *group) compareMembers() error {
 
 func (g *group) contents(h *host) (lines []string, err error) {
 	cfg := g.configOf(h)
+	cfg.NoArchiving = true // since each would go on with it in its own way
 	if err := replica.Dissolve(ctx, cfg); err != nil {
 		return nil, err
 	}
@@ -386,7 +391,7 @@ func TestGroups(t *testing.T) {
 			defer mu.Unlock()
 			for what, id := range map[string]string{
 				"takeovers": "KLQ0500I", "hand-overs": "KLQ0504I", "changes of members": "KLQ0509I", "snapshots": "KLQ0512I",
-				"damaged members": "KLQ0517E", "raised format levels": "KLQ0520I", "repaired queues": "KLQ0009I",
+				"damaged members": "KLQ0517E", "raised format levels": "KLQ0520I", "repaired queues": "KLQ0009I", "archived entries": "archived",
 			} {
 				totals[what] += g.events[id]
 			}

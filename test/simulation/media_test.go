@@ -53,7 +53,7 @@ func (c *client) maintain() {
 		c.check(err)
 	case n == 1 && linear:
 		c.check(m.Recovery().AdvanceLog(ctx))
-	case n == 2 && config.LogRetention == wal.Archive:
+	case n == 2 && config.LogRetention == wal.Archive && !m.Status().Archive.OfGroup:
 		if current := m.Status().Log.Current; current > 0 {
 			c.check(m.Recovery().MarkArchived(ctx, wal.ExtentName(current-1), true))
 		}

@@ -23,6 +23,8 @@ type request struct {
 	Peer   roster.Peer   `json:",omitzero"`
 	ID     uint64        `json:",omitzero"`
 	Wanted engine.Wanted `json:",omitzero"`
+	// Entries are asked of the archive if they say so, and otherwise of the log.
+	Entries engine.WantedEntries `json:",omitzero"`
 }
 
 type op string
@@ -32,6 +34,7 @@ const (
 	opJoin     op = "join" // and then as opSnapshot
 	opSnapshot op = "snapshot"
 	opFetch    op = "fetch"
+	opEntries  op = "entries"
 	opAdd      op = "add"
 	opRemove   op = "remove"
 	opHandOver op = "hand over"
@@ -110,4 +113,49 @@ func (m *Member) call(ctx context.Context, address string, req request, rest fun
 		err = rest(s)
 	}
 	return r, err
+}
+
+// chunker gathers items into chunks.
+type chunker struct {
+	s *stream.Stream
+	b []byte
+}
+
+// added follows each item.
+func (c *chunker) added() (err error) {
+	if len(c.b) >= maxMessageBytes {
+		err, c.b = c.s.WriteChunk(c.b), c.b[:0]
+	}
+	return err
+}
+
+// writeChunks sends a reply, the chunks that fill makes, an empty one, and a second reply with the outcome.
+func writeChunks(s *stream.Stream, fill func(*chunker) (reply, error)) error {
+	if s.WriteJSON(reply{}) != nil {
+		return errAnswered
+	}
+	c := chunker{s: s}
+	outcome, err := fill(&c)
+	if err != nil {
+		outcome = replyTo(err)
+	}
+	if (len(c.b) == 0 || s.WriteChunk(c.b) == nil) && s.WriteChunk(nil) == nil {
+		_ = s.WriteJSON(outcome) // the caller notices
+	}
+	return errAnswered
+}
+
+// readChunks reads what follows the first reply of writeChunks.
+func readChunks(s *stream.Stream, take func([]byte) error) (outcome reply, err error) {
+	for {
+		chunk, err := s.ReadChunk(MaxFrame)
+		if err == nil && len(chunk) == 0 {
+			return readReply(s)
+		} else if err == nil {
+			err = take(chunk)
+		}
+		if err != nil {
+			return outcome, err
+		}
+	}
 }

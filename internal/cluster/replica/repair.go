@@ -16,20 +16,12 @@ import (
 // Fetch implements engine.Replicator.
 func (m *Member) Fetch(ctx context.Context, w engine.Wanted) (items []record.ImageItem, index uint64, err error) {
 	receive := func(s *stream.Stream) error {
-		for items = nil; ; {
-			payload, err := s.ReadChunk(MaxFrame)
-			if err == nil && len(payload) == 0 {
-				outcome, err := readReply(s)
-				index = outcome.Index
-				return err
-			}
-			if err == nil {
-				err = record.ReadImageData(record.Version, payload, func(item *record.ImageItem) { items = append(items, *item) })
-			}
-			if err != nil {
-				return err
-			}
-		}
+		items = nil
+		outcome, err := readChunks(s, func(payload []byte) error {
+			return record.ReadImageData(record.Version, payload, func(item *record.ImageItem) { items = append(items, *item) })
+		})
+		index = outcome.Index
+		return err
 	}
 	status, failures := m.Status(), errors.New("no other member could supply its messages")
 	for _, reachable := range [...]bool{true, false} {
@@ -46,24 +38,13 @@ func (m *Member) Fetch(ctx context.Context, w engine.Wanted) (items []record.Ima
 	return nil, 0, failures
 }
 
-// sendMessages sends chunks of ImageData, an empty one, and a second reply with the outcome.
+// sendMessages sends chunks of ImageData.
 func sendMessages(ctx context.Context, s *stream.Stream, manager *engine.Manager, w engine.Wanted) error {
-	if s.WriteJSON(reply{}) != nil {
-		return errAnswered
-	}
-	var payload []byte
-	index, err := manager.Recovery().ReadLive(ctx, w, func(item *record.ImageItem) (err error) {
-		if payload = item.Append(payload); len(payload) >= maxMessageBytes {
-			err, payload = s.WriteChunk(payload), payload[:0]
-		}
-		return err
+	return writeChunks(s, func(chunk *chunker) (r reply, err error) {
+		r.Index, err = manager.Recovery().ReadLive(ctx, w, func(item *record.ImageItem) error {
+			chunk.b = item.Append(chunk.b)
+			return chunk.added()
+		})
+		return r, err
 	})
-	outcome := reply{Index: index}
-	if err != nil {
-		outcome = replyTo(err)
-	}
-	if (len(payload) == 0 || s.WriteChunk(payload) == nil) && s.WriteChunk(nil) == nil {
-		_ = s.WriteJSON(outcome) // the caller notices
-	}
-	return errAnswered
 }

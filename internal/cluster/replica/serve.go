@@ -61,6 +61,8 @@ func (m *Member) answer(req *request, s *stream.Stream) (r reply, err error) {
 		return r, n.life.withFiles(s, n.sendSnapshot)
 	case opFetch:
 		return r, n.life.withFiles(s, func(s *stream.Stream) error { return sendMessages(n.life.ctx, s, n.manager, req.Wanted) })
+	case opEntries:
+		return r, n.sendEntries(s, req.Entries, group)
 	}
 	return n.command(ctx, req)
 }

@@ -2,13 +2,17 @@ package snapshot
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"path/filepath"
+	"strings"
 
+	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/media"
 	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/storage/wal"
 )
 
 // Folders are those of a queue manager. A snapshot arrives in two more, beside them. Writing its manifest
@@ -52,6 +56,9 @@ func (f Folders) Finish() error {
 	} else if err != nil {
 		return err
 	}
+	if err := f.keepHistory(); err != nil {
+		return err
+	}
 	queues, reserve, copies := checkpoint.Parts()
 	for _, move := range [...][2]string{
 		{filepath.Join(f.incomingDir(), queues), filepath.Join(cfg.DataDir, queues)},
@@ -74,6 +81,47 @@ func (f Folders) Finish() error {
 		return err
 	}
 	return f.Discard()
+}
+
+// lastUsedExtent is the highest that the present log has, unless nothing was ever logged here.
+func (f Folders) lastUsedExtent() (last uint64, used bool) {
+	cfg := &f.Config
+	if old, _ := checkpoint.Stored(cfg.FS, cfg.DataDir); old != nil && old.Cut.Index == 0 {
+		return 0, false
+	}
+	files, _ := cfg.FS.List(cfg.LogDir) // one that is lost has none
+	for _, file := range files {
+		if n, ok := wal.ParseExtentName(file.Name); ok {
+			last, used = max(last, n), true
+		}
+	}
+	return last, used
+}
+
+// keepHistory sets aside the log that a snapshot replaces, if its extents are the operator's to remove.
+func (f Folders) keepHistory() error {
+	cfg := &f.Config
+	byOperator := cfg.LogRetention == wal.Manual || cfg.LogRetention == wal.Archive && cfg.LogArchivePath == ""
+	if !byOperator || !vfs.Exists(cfg.FS, f.incomingLog()) {
+		return nil
+	}
+	last, used := f.lastUsedExtent()
+	if !used {
+		return nil
+	}
+	aside := fmt.Sprintf("%s.replaced-after-%s", filepath.Clean(cfg.LogDir), strings.TrimSuffix(wal.ExtentName(last), ".LOG"))
+	for vfs.Exists(cfg.FS, aside) {
+		aside += "+"
+	}
+	if err := Replace(cfg.FS, filepath.Clean(cfg.LogDir), aside); err != nil || cfg.Report == nil {
+		return err
+	}
+	cfg.Report(errlog.Entry{
+		ID: "KLQ0612W", Text: "A new log follows the copy of the queues, and the old one is in " + aside + ".",
+		Explanation: "Neither log has the entries that the copy stands for, so a roll-forward past them needs extents from elsewhere.",
+		Action:      "Archive what you want of that folder, delete it, and take a new backup.",
+	})
+	return nil
 }
 
 // Replace moves from to to, unless it has been moved already.

@@ -77,6 +77,10 @@ func (f Folders) receiveLog(s *stream.Stream, manifest *checkpoint.Manifest) (er
 	_, _ = rand.Read(manifest.StoreID[:]) // never fails
 	var cfg wal.Config
 	cfg, manifest.Log = f.Config.NewLog(manifest.StoreID)
+	if last, used := f.lastUsedExtent(); used && manifest.Log.Linear {
+		// Numbers go on, so that a script's archive never has two extents of one name. The old log may still grow a little.
+		cfg.FirstExtent = last + 1 + uint64(cfg.Primaries+cfg.Secondaries)
+	}
 	// The sender is waiting, so the other primaries are left for the next incarnation to make.
 	cfg.Dir, cfg.Elastic, cfg.Primaries = f.incomingLog(), true, 2
 	if manifest.Resume, err = wal.Create(cfg, record.LevelOf(manifest.Cut.Members)); err != nil || len(manifest.Cut.Open) == 0 {

@@ -55,7 +55,9 @@ type Pipeline struct {
 	bytes   int64      // payloads in writing
 	cost    int64      // log space counted for them
 	wideOps int        // of the entries in writing that have space.ManyCopies
-	applied int        // puts, gets and other changes, since the start
+	// besideCost is the log space counted for a member's unnumbered records, which are not in writing.
+	besideCost int64
+	applied    int // puts, gets and other changes, since the start
 }
 
 // New returns the pipeline of a log that has been replayed.
@@ -72,7 +74,7 @@ func (p *Pipeline) Resume() wal.Cursor { return p.resume }
 func (p *Pipeline) Changes() int { return p.applied }
 
 func (p *Pipeline) Backlog() space.Backlog {
-	return space.Backlog{Writing: len(p.writing), Stalled: len(p.stalled), Bytes: p.bytes, Cost: p.cost, WideOps: p.wideOps, End: p.resume.Pos}
+	return space.Backlog{Writing: len(p.writing), Stalled: len(p.stalled), Bytes: p.bytes, Cost: p.cost + p.besideCost, WideOps: p.wideOps, End: p.resume.Pos}
 }
 
 func (p *Pipeline) Busy() bool { return len(p.writing)+len(p.stalled) > 0 }

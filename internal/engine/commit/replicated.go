@@ -35,6 +35,9 @@ type Replicator interface {
 	Advance() error
 	// Fetch asks the other members, in turn, for what ReadLive gives.
 	Fetch(ctx context.Context, w Wanted) (items []record.ImageItem, index uint64, err error)
+	// FetchEntries passes take those that the other members have, for as long as they follow
+	// each other. Its error is that of take or ctx.
+	FetchEntries(ctx context.Context, w WantedEntries, take func(*wal.Record) error) (Fetched, error)
 	// Status does no I/O, and never waits for the queue manager.
 	Status() roster.Status
 }
@@ -46,6 +49,21 @@ type Wanted struct {
 	Lane        record.Lane
 	First, Last uint64
 	Index       uint64
+}
+
+// WantedEntries are the committed ones above After, up to Through.
+type WantedEntries struct {
+	After, Through uint64
+	// Archived has members look in their archives, besides their logs.
+	Archived bool
+}
+
+// Fetched says why not all of them came.
+type Fetched struct {
+	// Later is the first of the rest that any member has, or 0.
+	Later uint64
+	// Unanswered names the members that may have more.
+	Unanswered error
 }
 
 // Replicated is the Log of a group's member.
@@ -93,11 +111,15 @@ func (r *Replicated) append(e *Entry, parts [][]byte) {
 
 // appendUnnumbered goes past the pipeline, which on a replica is not in use, and waits.
 func (r *Replicated) appendUnnumbered(e *Entry) {
-	parts, payload := &r.pipeline.parts, e.unnumbered[0]
-	parts.WAL.Promise(parts.WAL.Cost(len(payload)))
+	p, payload := r.pipeline, e.unnumbered[0]
+	cost := p.parts.WAL.Cost(len(payload))
+	p.parts.WAL.Promise(cost)
+	p.besideCost += cost
 	var err error
-	parts.Monitor.Unlocked(func() { e.pos, err = r.replicator.AppendLocal(parts.Monitor.Serving(), e.Type, payload) })
-	r.pipeline.finish(e, err)
+	p.parts.Monitor.Unlocked(func() { e.pos, err = r.replicator.AppendLocal(p.parts.Monitor.Serving(), e.Type, payload) })
+	p.besideCost -= cost
+	p.finish(e, err)
+	p.RoomChanged()
 }
 
 // borrow is refused, since entries reach a member's log through its Replicator.

@@ -34,6 +34,8 @@ type Config struct {
 	LogArchivePath string
 	// LogArchiveDelay is how long confirmed work may stay unarchived (a minute).
 	LogArchiveDelay time.Duration
+	// NoArchiving keeps the log for a later start to archive.
+	NoArchiving bool
 	// NoAutoRecover leaves a damaged queue on a linear log for the operator.
 	NoAutoRecover bool
 

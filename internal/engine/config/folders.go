@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/keelq/keelq/internal/storage/archive"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/history"
 	"github.com/keelq/keelq/internal/storage/record"
@@ -31,12 +32,19 @@ func (c *Config) WithArchive(log history.Source, storeID [16]byte) (_ []history.
 	}
 	folder := c.Log(storeID)
 	folder.FS, folder.Dir = c.FS, c.LogArchivePath
-	archive, err := history.Archive(folder)
+	noted := c.GroupArchive()
+	if noted != (GroupArchive{}) {
+		if found, err := (archive.Folder{FS: c.FS, Dir: c.LogArchivePath}).Describe(); err == nil && noted.Is(found.StoreID) {
+			folder = found
+		}
+	}
+	source, err := history.Archive(folder)
 	if err != nil {
 		log.Close()
 		return nil, nil, err
 	}
-	return []history.Source{log, archive}, func() { log.Close(); archive.Close() }, nil
+	source.OfGroup = noted != GroupArchive{}
+	return []history.Source{log, source}, func() { log.Close(); source.Close() }, nil
 }
 
 func (c *Config) LockedFolders() []string {

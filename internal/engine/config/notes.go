@@ -15,9 +15,10 @@ import (
 // Notes are small files in the data folder, by which one process tells the next what it
 // has learnt. No message depends on one, so one that cannot be read says nothing.
 const (
-	damageNoteName = "damage.json"
-	backupNoteName = "last-backup.json"
-	noteVersion    = 1
+	damageNoteName  = "damage.json"
+	backupNoteName  = "last-backup.json"
+	archiveNoteName = "archive.json"
+	noteVersion     = 1
 )
 
 type note[T any] struct {
@@ -93,3 +94,22 @@ func (c *Config) LastBackup(storeID [16]byte) LastBackup {
 	b.OfEarlierLog = !b.Time.IsZero() && b.StoreID != hex.EncodeToString(storeID[:])
 	return b
 }
+
+// GroupArchive is the archive that a member has seen its group write. The note outlasts the
+// group, so that the queue manager goes on with that archive, in the same way.
+type GroupArchive struct {
+	Folder  string `json:"folder"`
+	StoreID string `json:"storeId"`
+}
+
+// Is reports whether it is the archive whose extents have that store id.
+func (a GroupArchive) Is(storeID [16]byte) bool { return a.StoreID == hex.EncodeToString(storeID[:]) }
+
+// NoteGroupArchive is for the one in LogArchivePath.
+func (c *Config) NoteGroupArchive(storeID [16]byte) (GroupArchive, error) {
+	a := GroupArchive{c.LogArchivePath, hex.EncodeToString(storeID[:])}
+	return a, writeNote(c, archiveNoteName, a)
+}
+
+// GroupArchive is the zero value if none has been noted.
+func (c *Config) GroupArchive() GroupArchive { return readNote[GroupArchive](c, archiveNoteName) }

@@ -12,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/engine/config"
 	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/storage/archive"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
@@ -33,6 +34,7 @@ type archiver struct {
 
 	alarm  monitor.Alarm
 	folder *archiveFolder // nil if a script does the copying
+	group  *groupArchiver // if not nil, it does all the work
 	// through is where the log is archived up to. It and copyAt are the goroutine's alone.
 	through wal.Pos
 	copyAt  time.Time // when the current extent is next copied
@@ -43,6 +45,7 @@ type archiver struct {
 	foundAt time.Time // of damage
 	// lastBackup makes earlier damage harmless.
 	lastBackup config.LastBackup
+	noted      config.GroupArchive
 }
 
 // backlog is what a look at the log has found.
@@ -59,6 +62,11 @@ type ArchiveStatus struct {
 	Err error // of the last copy to LogArchivePath
 	// Damage was found in an extent since the last backup, which cannot be rolled forward past it.
 	Damage error
+	// OfGroup says that it is written entry by entry, and Writer by which member.
+	OfGroup bool
+	Writer  string
+	// Gap has been left in such an archive since the last backup, with the same effect as Damage.
+	Gap error
 }
 
 func newArchiver(r *Recovery) *archiver {
@@ -72,6 +80,8 @@ func newArchiver(r *Recovery) *archiver {
 func (a *archiver) status() (s ArchiveStatus) {
 	if a.Config.LogRetention != wal.Archive {
 		return s
+	} else if a.group != nil {
+		return a.group.status(a.lastBackup.Time)
 	}
 	if s.Err = a.err; a.foundAt.After(a.lastBackup.Time) {
 		s.Damage = a.damage
@@ -82,6 +92,18 @@ func (a *archiver) status() (s ArchiveStatus) {
 		s.Lag = time.Since(a.last.at)
 	}
 	return s
+}
+
+func (a *archiver) start() {
+	switch {
+	case a.Config.LogRetention != wal.Archive || a.Config.NoArchiving:
+		a.folder = nil
+	case a.folder != nil && (a.Config.Replicator != nil || a.noted != config.GroupArchive{}):
+		a.group = newGroupArchiver(a, a.noted)
+		go a.group.run()
+	default:
+		a.Monitor.Workers.Go(a.run)
+	}
 }
 
 // run is called without the lock, as are the methods that it calls.
@@ -122,7 +144,10 @@ func (a *archiver) copyDue() time.Duration {
 
 // finish archives the rest at a stop. Complete extents are left for the next start once ctx has ended.
 func (a *archiver) finish(ctx context.Context) {
-	if a.folder == nil {
+	if a.group != nil {
+		a.group.finish(ctx)
+		return
+	} else if a.folder == nil {
 		return
 	}
 	err := a.copyComplete(ctx)
@@ -136,12 +161,16 @@ func (a *archiver) noteOutcome(err error) {
 	a.Monitor.Lock()
 	defer a.Monitor.Unlock()
 	if a.err = err; err != nil {
-		a.Errors.Rarely("archive", errlog.Entry{
-			ID: "KLQ0017E", Text: err.Error(),
-			Explanation: "It and all later extents are kept, so the log's disk fills. The copy is tried again every few seconds, and at the next start.",
-			Action:      "Check " + a.Config.LogArchivePath + ".",
-		})
+		reportArchiveFailure(a.Parts, err)
 	}
+}
+
+func reportArchiveFailure(p *Parts, err error) {
+	p.Errors.Rarely("archive", errlog.Entry{
+		ID: "KLQ0017E", Text: err.Error(),
+		Explanation: "All extents that are not archived are kept, so the log's disk fills. It is tried again every few seconds, and at the next start.",
+		Action:      "Check " + p.Config.LogArchivePath + ".",
+	})
 }
 
 // copyComplete marks what it has copied. A mark that a crash takes back costs only a
@@ -189,7 +218,11 @@ func (a *archiver) holding(n uint64, work func() error) error {
 	holder := wal.Holder{Kind: wal.Archiving, Name: "the copy to " + a.Config.LogArchivePath}
 	a.Log.Hold(holder, wal.ExtentStart(n))
 	defer a.Log.Release(holder)
-	if err := work(); err != nil {
+	err := errors.New("the folder holds the archive of a group; give this queue manager its own LogArchivePath")
+	if !(archive.Folder{FS: a.Config.FS, Dir: a.Config.LogArchivePath}).HasHadWriter() {
+		err = work()
+	}
+	if err != nil {
 		return fmt.Errorf("log extent %s could not be archived: %w", wal.ExtentName(n), err)
 	}
 	return nil

@@ -32,8 +32,9 @@ func (p *Parts) historySources(applied uint64) (_ []history.Source, release func
 // indexer prepares the indexes of the extents that stay, so that a trace need not read them.
 type indexer struct {
 	*Parts
-	holds *holds
-	alarm monitor.Alarm
+	holds    *holds
+	archiver *archiver
+	alarm    monitor.Alarm
 	// The next extents to look at.
 	inLog, inArchive uint64
 }
@@ -53,17 +54,28 @@ func (x *indexer) run() {
 
 // prepare gives up at an error, which whoever needs that extent will meet and report.
 func (x *indexer) prepare(ctx context.Context, active uint64) {
+	if x.archiver.group != nil { // which looks after its own, since that folder may hang
+		x.inLog, _ = history.Prepare(ctx, x.Config.FS, x.inLog, active, history.Source{Log: x.Log, IndexDir: x.Config.IndexDir(), Running: true})
+		return
+	}
 	sources, release, err := x.historySources(0)
 	if err != nil {
 		return
 	}
 	defer release()
-	if archive := sources[1:]; len(archive) > 0 && len(archive[0].Log.Extents()) > 0 {
-		extents := archive[0].Log.Extents()
-		below := extents[len(extents)-1] // which may be the copy that still grows
-		x.inArchive, _ = history.Prepare(ctx, x.Config.FS, x.inArchive, below, archive...)
+	if len(sources) > 1 {
+		x.inArchive = x.indexArchive(ctx, sources[1], x.inArchive)
 	}
 	x.inLog, _ = history.Prepare(ctx, x.Config.FS, x.inLog, active, sources...)
+}
+
+// indexArchive returns the first extent that may still lack an index.
+func (p *Parts) indexArchive(ctx context.Context, archive history.Source, from uint64) (next uint64) {
+	if extents := archive.Log.Extents(); len(extents) > 0 {
+		below := extents[len(extents)-1] // which may be the copy that still grows
+		from, _ = history.Prepare(ctx, p.Config.FS, from, below, archive)
+	}
+	return from
 }
 
 // Found is what a search of the queues has found.

@@ -52,6 +52,7 @@ func (r *Recovery) Begin(replayed int) error {
 		})
 	}
 	backup, noted := r.Config.LastBackup(r.StoreID), r.Config.NotedDamage()
+	r.archiver.noted = r.Config.GroupArchive()
 
 	r.Monitor.Lock()
 	defer r.Monitor.Unlock()
@@ -81,9 +82,7 @@ func (r *Recovery) Start() {
 	if r.Config.IndexHistory && r.Config.LogRetention != wal.Circular {
 		workers.Go(r.indexer.run)
 	}
-	if r.Config.LogRetention == wal.Archive {
-		workers.Go(r.archiver.run)
-	}
+	r.archiver.start()
 }
 
 // AwaitReady lets a start end with its queues whole, as far as the type of log allows.

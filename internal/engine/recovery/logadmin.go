@@ -20,6 +20,9 @@ func (c *Commands) MarkArchived(ctx context.Context, extent string, through bool
 	if r.Config.LogRetention != wal.Archive {
 		return reason.NotSupported.Errorf("queue manager %s does not wait for extents to be archived; that takes a linear log with LogManagement=Archive in qm.ini", r.Config.Name)
 	}
+	if r.archiver.group != nil {
+		return reason.NotSupported.Errorf("queue manager %s writes its archive entry by entry, so a copy of an extent is no part of it; put %s right, or give it another LogArchivePath", r.Config.Name, r.Config.LogArchivePath)
+	}
 	n, ok := wal.ParseExtentName(extent)
 	if !ok {
 		return reason.UnknownObject.Errorf("'%s' is not the name of a log extent; use one like S0000012.LOG", extent)

@@ -88,7 +88,6 @@ func New(parts Parts) *Recovery {
 	r := &Recovery{Parts: p, checkpoints: &checkpointer{}, room: &roomMaker{}, files: &fileWatch{}, media: &mediaWorker{}, rebuilder: &rebuilder{}}
 	r.images = &images{Parts: p, queues: map[object.ID]*queue{}, bare: &media.Point{Index: p.Manifest.Cut.Index, Resume: p.Manifest.Resume.Pos}}
 	r.holds = &holds{Parts: p, images: r.images, moved: monitor.NewAlarm()}
-	r.indexer = &indexer{Parts: p, holds: r.holds, alarm: r.holds.moved}
 	r.damage = &damage{Parts: p, images: r.images, faults: map[object.ID]*fault{}, media: monitor.NewAlarm(), files: r.files}
 	r.Reader = &Reader{Parts: p, damage: r.damage}
 	r.disks = &diskWatch{Parts: p, holds: r.holds, checkpoints: r.checkpoints}
@@ -104,6 +103,7 @@ func New(parts Parts) *Recovery {
 	*r.media = mediaWorker{Parts: p, alarm: r.damage.media, turn: monitor.NewTurn(), strategy: r.strategy, damage: r.damage, rebuilder: r.rebuilder, scrub: scrub{at: time.Now().Add(firstScrub)}}
 	r.Commands = &Commands{r}
 	r.archiver = newArchiver(r)
+	r.indexer = &indexer{Parts: p, holds: r.holds, alarm: r.holds.moved, archiver: r.archiver}
 	return r
 }
 

@@ -21,7 +21,9 @@ func (e *exam) oldBackup() []Finding {
 	case e.Config.LogRetention != wal.Archive:
 	case e.Archive.Damage != nil:
 		return found(Warning, "No backup can be rolled forward to now, since an archived extent is damaged.", sentence(e.Archive.Damage), fix)
-	case e.Status.LastBackup.OfEarlierLog:
+	case e.Archive.Gap != nil:
+		return found(Warning, "No backup can be rolled forward to now, since the archive has a gap.", sentence(e.Archive.Gap), fix)
+	case e.Status.LastBackup.OfEarlierLog && !e.Archive.OfGroup:
 		return found(Warning, sprintf("The last backup, %s old, cannot be rolled forward to now.", human.Duration(age)), "The log has been replaced since.", fix)
 	case last.IsZero() && time.Since(time.UnixMilli(e.Def.Created)) > firstBackupWithin:
 		return found(Warning, "No backup of this queue manager is known.", "The archive restores nothing without one.", fix)

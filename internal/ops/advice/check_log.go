@@ -104,7 +104,7 @@ func (e *exam) awaitingArchive() []Finding {
 	switch {
 	case e.Archive.Err != nil:
 		return found(Warning, summary, "Copying fails. "+sentence(e.Archive.Err)+" "+kept, Fix{"Check the archive's rights and its disk; copying resumes by itself", "ls -ld " + quote(path) + " && df -h " + quote(path)})
-	case path != "" && (late || e.Log.Files.Unarchived.Extents > e.Log.Primaries):
+	case path != "" && (late || e.Log.Files.Unarchived.Extents > e.Log.Primaries && !e.Archive.OfGroup):
 		return found(Warning, summary, "The log is written faster than it is copied. "+kept, Fix{"Check how busy the archive's disk is", "iostat -x 1 5"})
 	case path == "" && late && waiting.Extents == 0:
 		return found(Warning, summary, "Extents are not ended early while the log that is held takes over a quarter of its disk's free space.",

@@ -122,6 +122,8 @@ func ReachOf(log *past.Log, since time.Time) Reach {
 		gap := Gap{PointOf(g.After), PointOf(g.Before), g.Path + " is missing; copy it back"}
 		if g.Fault != nil {
 			gap.Cause = g.Fault.Error()
+		} else if g.Path == "" {
+			gap.Cause = "neither this log nor this archive has had those entries; in a group, another member's may"
 		}
 		if g.Before.Index == 0 || !gap.Before.Time.Before(since) {
 			r.Gaps = append(r.Gaps, gap)

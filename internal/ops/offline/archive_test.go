@@ -2,6 +2,7 @@ package offline
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/testkit"
 )
@@ -189,4 +191,17 @@ func TestDamageInTheLastWriteOfTheArchiveIsNotItsEnd(t *testing.T) {
 		_, err := Restore(t.Context(), r.home("/restored"), "/backup", RestoreOptions{RollForward: []string{"/archive"}})
 		testkit.WantError(t, err, "the copy was whole up to")
 	})
+}
+
+func TestACopyOfTheCurrentExtentThatHasLostItsLengthAndItsEndIsNotTheEnd(t *testing.T) {
+	for _, zerosFrom := range []int64{vfs.PageSize, 5 * vfs.PageSize} {
+		inArchivedRig(t, func(r *rig) {
+			r.put("A", 8, 10)
+			time.Sleep(time.Minute)
+			f := testkit.Must(r.Disk.Open("/archive/active/S0000000.LOG"))
+			r.Must(errors.Join(f.Truncate(zerosFrom), f.Truncate(r.Config.ExtentSize()), f.Close()))
+			_, err := Restore(context.Background(), r.home("/restored"), "/backup", RestoreOptions{RollForward: []string{"/archive"}})
+			testkit.WantError(t, err, "cannot go on", "incomplete or damaged")
+		})
+	}
 }

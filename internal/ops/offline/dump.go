@@ -56,6 +56,7 @@ type dumper struct {
 	// isCopy means that the log may go on elsewhere, as an archive's does.
 	isCopy  bool
 	owner   *checkpoint.Manifest // nil if it is not at hand
+	belongs func(*checkpoint.Manifest) bool
 	history *history
 	names   names
 	clients clients
@@ -70,6 +71,8 @@ type dumper struct {
 	shown *state.Follower
 	// unnamed has the objects that Queue passed over without knowing their names.
 	unnamed []object.ID
+	// gaps are those that a group's archive has noted, among the entries in range.
+	gaps []record.ArchiveGap
 }
 
 // run takes the manifest that says how the log begins and ends, or nil.
@@ -115,6 +118,9 @@ func (d *dumper) run(ctx context.Context, m *checkpoint.Manifest) (_ *Dumped, er
 }
 
 func (d *dumper) shortfalls(lastExtent uint64) (all []string) {
+	for _, gap := range d.gaps {
+		all = append(all, fmt.Sprintf("the archive in %s has a gap, from entry %d to %d; look for those in another member's archive or log", d.dir, gap.First, gap.Last))
+	}
 	if d.first.Index > 1 && d.Extents.From == nil && (d.Indexes.From != nil && *d.Indexes.From < d.first.Index || !d.Since.IsZero() && d.Since.Before(d.first.Time)) {
 		all = append(all, fmt.Sprintf("the log in %s begins with %v, later than was asked; look for earlier extents in the archive, or begin there", d.dir, d.first))
 	}
@@ -148,6 +154,7 @@ func (d *dumper) take(rec wal.Record) error {
 	}
 	out := &Record{Extent: filepath.Base(d.log.Path(rec.Pos.Extent())), Offset: rec.Pos.Offset(), Size: len(rec.Payload), Index: rec.Index}
 	if rec.Index == 0 {
+		d.noteGap(&rec)
 		unbounded := d.Indexes.From == nil && d.Since.IsZero() && d.Until.IsZero()
 		if d.Queue != "" || !unbounded && !d.inRange {
 			return nil
@@ -175,6 +182,19 @@ func (d *dumper) take(rec wal.Record) error {
 		return nil
 	}
 	return d.show(out)
+}
+
+// noteGap looks for the note that follows a gap.
+func (d *dumper) noteGap(rec *wal.Record) {
+	if record.Type(rec.Type) != record.ArchiveNote {
+		return
+	}
+	note, err := record.ReadArchiveState(rec.Payload)
+	gap := note.Gap
+	wanted := !d.Indexes.before(gap.Last) && !d.Indexes.after(gap.First) && !time.UnixMilli(gap.Time).Before(d.Since) && (d.Until.IsZero() || !d.last.Time.After(d.Until))
+	if err == nil && gap.Last != 0 && gap.Last == note.Last.Index && wanted && !slices.Contains(d.gaps, gap) {
+		d.gaps = append(d.gaps, gap)
+	}
 }
 
 // describe reports whether the entry concerns Queue.

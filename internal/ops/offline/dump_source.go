@@ -10,6 +10,7 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/storage/archive"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/replay"
@@ -39,6 +40,9 @@ func Dump(ctx context.Context, q *home.QMgr, o DumpOptions, show func(*Record) e
 		return nil, err
 	}
 	defer d.log.Close()
+	d.belongs = func(other *checkpoint.Manifest) bool {
+		return d.log.BelongsTo(other.StoreID) || m != nil && ownerOf(m) == ownerOf(other)
+	}
 	return d.run(ctx, m)
 }
 
@@ -59,9 +63,9 @@ func DumpFolder(ctx context.Context, h home.Home, dir string, o DumpOptions, sho
 	if err != nil {
 		return nil, err
 	}
-	d := &dumper{DumpOptions: o, show: show, fs: h.FS, dir: dir, isCopy: true}
+	d := &dumper{DumpOptions: o, show: show, fs: h.FS, dir: dir, isCopy: true, belongs: belongsIn(h.FS, dir, found)}
 	for _, q := range inHome {
-		if m, _ := checkpoint.Inspect(h.FS, q.DataDir, nil); m != nil && m.StoreID == found.StoreID {
+		if m, _ := checkpoint.Inspect(h.FS, q.DataDir, nil); m != nil && d.belongs(m) {
 			d.owner = m
 		}
 	}
@@ -81,6 +85,15 @@ func identifyFolder(fsys vfs.FS, dir string) (wal.Config, error) {
 		}
 	}
 	return wal.Config{}, noExtentIn(dir)
+}
+
+// belongsIn returns the test of whether the log that has been found in dir has a manifest's entries.
+func belongsIn(fsys vfs.FS, dir string, found wal.Config) func(*checkpoint.Manifest) bool {
+	log, tail, _ := archive.Folder{FS: fsys, Dir: dir}.OpenIfWritten() // whoever reads it meets any fault again
+	if log != nil {
+		_ = log.Close() // it was only read
+	}
+	return func(m *checkpoint.Manifest) bool { return m.StoreID == found.StoreID || tail.IsOf(ownerOf(m)) }
 }
 
 func noExtentIn(dir string) error {
@@ -131,7 +144,7 @@ func (d *dumper) findNames(ctx context.Context, from wal.Cursor) error {
 		}
 		if err != nil {
 			return err
-		} else if !d.log.BelongsTo(backup.StoreID) {
+		} else if !d.belongs(backup) {
 			return fmt.Errorf("the backup in %s does not belong to the log in %s; give one of the queue manager that wrote it, taken since any restore or migration", d.Backup, d.dir)
 		}
 	}

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/cluster/replica"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/roster"
@@ -26,7 +28,8 @@ type group struct {
 	*rig
 	hosts  []*host
 	active *host
-	mu     sync.Mutex // guards each host's member and isolated
+	server *simdisk.Disk // which each host has at serverMount
+	mu     sync.Mutex    // guards each host's member, isolated and reports
 }
 
 type host struct {
@@ -35,18 +38,32 @@ type host struct {
 	disk     *simdisk.Disk
 	member   *replica.Member
 	isolated bool
+	reports  []string // their ids
 }
+
+const serverMount = "/server"
 
 // withGroup founds a group, on first's data if that is not nil.
 func withGroup(t *testing.T, first func() *simdisk.Disk, test func(*group)) {
+	founder := func(*simdisk.Disk) *simdisk.Disk { return first() }
+	if first == nil {
+		founder = nil
+	}
+	withGroupOf(t, func(string) home.Settings { return circular }, founder, test)
+}
+
+// withGroupOf gives each member its own settings, and first the group's file server.
+func withGroupOf(t *testing.T, settings func(member string) home.Settings, first func(server *simdisk.Disk) *simdisk.Disk, test func(*group)) {
 	synctest.Test(t, func(t *testing.T) {
-		g := &group{rig: &rig{Rig: &enginetest.Rig{TB: t}, want: queues{}}}
+		g := &group{rig: &rig{Rig: &enginetest.Rig{TB: t}, want: queues{}}, server: simdisk.New(9)}
 		for i, p := range peers {
 			h := &host{Peer: p, g: g, disk: simdisk.New(uint64(i))}
 			if i == 0 && first != nil {
-				h.disk = first()
+				h.disk = first(g.server)
 			} else {
-				_, err := h.home().Create("QM1", home.Settings{LogFilePages: 64, AutoCreateQueues: true})
+				s := settings(p.Name)
+				s.AutoCreateQueues = true
+				_, err := h.home().Create("QM1", s)
 				testkit.Check(t, err)
 			}
 			q, err := h.load().With(map[string]string{"Node": p.Name, "Peers": "a=a:1,b=b:1,c=c:1"})
@@ -98,7 +115,14 @@ func (g *group) replica() *host {
 // settle lets every member catch up, and its log write its mark.
 func settle() { time.Sleep(5 * time.Second) }
 
-func (h *host) home() home.Home { return home.Home{FS: h.disk, Dir: "/home"} }
+func (h *host) home() home.Home {
+	return home.Home{FS: &testkit.SharedMount{FS: h.disk, Dir: serverMount, Server: h.g.server}, Dir: "/home"}
+}
+
+func (h *host) said(id string) (said bool) {
+	h.change(func() { said = slices.Contains(h.reports, id) })
+	return said
+}
 
 func (h *host) load() *home.QMgr {
 	h.g.Helper()
@@ -114,7 +138,9 @@ func (h *host) change(fn func()) {
 }
 
 func (h *host) start() {
-	member, err := replica.Start(replica.Config{QMgr: h.load().Config(), Node: h.Name, Peers: peers, Network: h})
+	cfg := h.load().Config()
+	cfg.Report = func(e errlog.Entry) { h.change(func() { h.reports = append(h.reports, e.ID) }) }
+	member, err := replica.Start(replica.Config{QMgr: cfg, Node: h.Name, Peers: peers, Network: h})
 	h.g.Must(err)
 	h.change(func() { h.member = member })
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/cluster/snapshot"
@@ -70,6 +71,19 @@ func mayHaveCutbacks(m *checkpoint.Manifest) bool {
 	return m == nil || m.Cut.Term > 1 || !m.Log.Linear && !m.Log.Syncpoint
 }
 
+// endsInGroup reports whether a log's last entries are a member's, as after a backup they may have become.
+func endsInGroup(log *wal.Log) (is bool) {
+	if len(log.Extents()) == 0 {
+		return false
+	}
+	last, _ := replay.Seek(log, log.Extents(), math.MaxUint64) // any fault is met again in the replay
+	_ = log.Scan(wal.ExtentStart(last), func(rec wal.Record) error {
+		is = is || rec.Term > 1
+		return nil
+	})
+	return is
+}
+
 // readHistory surveys the log, which is then no longer strict about damage. It leaves
 // the reporting of that to the caller's own pass. m may be nil.
 func readHistory(ctx context.Context, log *wal.Log, from wal.Cursor, m *checkpoint.Manifest) (*history, error) {
@@ -113,14 +127,14 @@ func readHistory(ctx context.Context, log *wal.Log, from wal.Cursor, m *checkpoi
 
 // historyAfter is the history of what follows a manifest, from a log of its own.
 func historyAfter(ctx context.Context, m *checkpoint.Manifest, open func() (*wal.Log, error)) (*history, error) {
-	if !mayHaveCutbacks(m) {
-		return &history{}, nil
-	}
 	log, err := open()
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
+	if !mayHaveCutbacks(m) && !endsInGroup(log) {
+		return &history{}, nil
+	}
 	return readHistory(ctx, log, m.Resume, m)
 }
 

@@ -96,16 +96,19 @@ var errReached = errors.New("the target has been reached")
 // replay applies an undamaged log, up to its end or to the target.
 func (r *rebuild) replay(log *wal.Log, h *history, target Target) error {
 	r.follow(log)
-	return h.replay(log, r.from, func(rec *wal.Record, e *record.Entry) error {
-		if target.excludes(rec.Index, e) {
-			return errReached
-		}
-		if faults := r.state.CommitOf(e, rec.Pos).Unreadable(); faults != nil {
-			// The cause is not wrapped, or a missing extent could pass for the end of the log.
-			return fmt.Errorf("entry %d commits a transaction that began earlier: %s", rec.Index, faults[0].Error())
-		}
-		return r.apply(rec, e)
-	})
+	return h.replay(log, r.from, func(rec *wal.Record, e *record.Entry) error { return r.step(rec, e, target) })
+}
+
+// step applies the next entry, unless that is beyond the target.
+func (r *rebuild) step(rec *wal.Record, e *record.Entry, target Target) error {
+	if target.excludes(rec.Index, e) {
+		return errReached
+	}
+	if faults := r.state.CommitOf(e, rec.Pos).Unreadable(); faults != nil {
+		// The cause is not wrapped, or a missing extent could pass for the end of the log.
+		return fmt.Errorf("entry %d commits a transaction that began earlier: %s", rec.Index, faults[0].Error())
+	}
+	return r.apply(rec, e)
 }
 
 func (r *rebuild) apply(rec *wal.Record, e *record.Entry) error {

@@ -79,9 +79,9 @@ func Restore(ctx context.Context, h home.Home, dir string, o RestoreOptions) (*R
 	if err != nil {
 		return nil, err
 	}
-	var log *laterLog
+	var log sequel
 	if len(o.RollForward) > 0 {
-		if log, err = openLaterLog(ctx, q.Config(), manifest, o.RollForward); err != nil {
+		if log, err = openSequel(ctx, q.Config(), manifest, o.RollForward); err != nil {
 			return nil, err
 		}
 		defer log.Close()
@@ -126,19 +126,19 @@ func logPathOf(h home.Home, q *home.QMgr) string {
 }
 
 // catchUp takes a rebuild from the backup to the target. log may be nil.
-func (result *Restored) catchUp(r *rebuild, log *laterLog, o RestoreOptions) (err error) {
+func (result *Restored) catchUp(r *rebuild, log sequel, o RestoreOptions) (err error) {
 	if len(r.Faults) > 0 && !o.AllowLoss {
 		return reason.ObjectDamaged.Errorf("the backup is damaged: %v; use another backup, or add --allow-loss to restore what is intact", r.Faults[0])
 	}
 	if r.reached.Time = result.Backup.Time; log == nil {
 		return nil
 	}
-	result.End, err = r.rollForward(log, o.Target)
+	result.End, err = log.rollForward(r, o.Target)
 	if short, ok := errors.AsType[*shortfall](err); ok && o.AllowLoss {
 		result.End, result.Shortfall, err = "the log can be followed no further", short.fact, nil
 	}
 	if r.state.Index > result.Backup.Index {
-		result.Member = log.history.member(r.from, r.state.Index)
+		result.Member = log.member(r.from, r.state.Index)
 	}
 	return err
 }

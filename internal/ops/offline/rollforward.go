@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -58,6 +59,43 @@ func (t Target) check(b *Backup, hasLog bool) error {
 	return nil
 }
 
+func (t Target) stopText() string {
+	if t.BeforeEntry != 0 {
+		return fmt.Sprintf("it stops before %v", t)
+	}
+	return fmt.Sprintf("it stops at %v", t)
+}
+
+// missed is the shortfall of a log that ends too soon, for that reason.
+func (t Target) missed(reached Point, end string) *shortfall {
+	remedy := "check the number in keelq log dump, and add --roll-forward with the folder that has the rest"
+	if t.BeforeEntry == 0 {
+		remedy = "add --roll-forward with the folder that has the rest, such as the original's LogPath; if there is no more, or the original was idle from then on, leave out --until"
+	}
+	return &shortfall{fmt.Sprintf("the log goes only as far as %v, and not to %v (%s)", reached, t, end), remedy}
+}
+
+// sequel is the entries that follow a backup.
+type sequel interface {
+	io.Closer
+	// rollForward returns why it ended. After a *shortfall the rebuild is whole, as of r.reached.
+	rollForward(r *rebuild, target Target) (end string, err error)
+	// member is history.member for the log from which the last entry came.
+	member(m *checkpoint.Manifest, last uint64) *Member
+}
+
+func openSequel(ctx context.Context, cfg engine.Config, m *checkpoint.Manifest, given []string) (sequel, error) {
+	for _, dir := range given {
+		if !vfs.Exists(cfg.FS, dir) {
+			return nil, reason.OptionsError.Errorf("there is no folder %s to roll forward from; check the path, and that its disk is mounted", dir)
+		}
+	}
+	if s, err := openStrands(ctx, cfg, m, given); s != nil || err != nil {
+		return s, err
+	}
+	return openLaterLog(ctx, cfg, m, given)
+}
+
 // laterLog is the original's log from a backup on, gathered from several folders.
 type laterLog struct {
 	*wal.Log
@@ -74,9 +112,6 @@ func openLaterLog(ctx context.Context, cfg engine.Config, m *checkpoint.Manifest
 	l := &laterLog{}
 	var dirs []string
 	for _, dir := range given {
-		if !vfs.Exists(cfg.FS, dir) {
-			return nil, reason.OptionsError.Errorf("there is no folder %s to roll forward from; check the path, and that its disk is mounted", dir)
-		}
 		dirs = append(dirs, withActive(cfg.FS, dir)...)
 	}
 	for _, dir := range dirs {
@@ -109,9 +144,9 @@ func openLaterLog(ctx context.Context, cfg engine.Config, m *checkpoint.Manifest
 
 // isBehind reports whether the log ends, undamaged, in an archive's copy of the current
 // extent that had not caught up with the backup. A LogPath would have spare extents after it.
-func (l *laterLog) isBehind(backup *checkpoint.Manifest) bool {
-	last := slices.Max(l.Extents())
-	if last != backup.Resume.Pos.Extent() || backup.Log.Syncpoint || filepath.Base(filepath.Dir(l.Path(last))) != activeFolder {
+func (l *laterLog) isBehind(r *rebuild) bool {
+	last, backup := slices.Max(l.Extents()), r.from
+	if last != backup.Resume.Pos.Extent() || backup.Log.Syncpoint || filepath.Base(filepath.Dir(l.Path(last))) != activeFolder || isCutShort(r.fs, l.Log, backup.Resume.Pos) {
 		return false
 	}
 	return l.Scan(backup.Resume.Pos, func(rec wal.Record) error {
@@ -135,49 +170,74 @@ func brokenAt(p Point, cause, remedy string) *shortfall {
 	}
 }
 
-// rollForward returns why it ended. After a *shortfall the rebuild is whole, as of r.reached.
-func (r *rebuild) rollForward(log *laterLog, target Target) (end string, err error) {
-	err = r.replay(log.Log, log.history, target)
+func damagedAt(p Point, fault *wal.DamageError) *shortfall {
+	return brokenAt(p, fmt.Sprintf("%s, offset %d: %s", fault.Path, fault.Offset, fault.Problem), "put a sound copy of that extent in one of the folders")
+}
+
+func endText(log *wal.Log, at wal.Pos) string {
+	return fmt.Sprintf("the log ends in %s, at offset %d", log.Path(at.Extent()), at.Offset())
+}
+
+func cutShortAt(p Point, log *wal.Log, at wal.Pos) *shortfall {
+	return brokenAt(p, endText(log, at)+", so that copy of the extent is incomplete or damaged", "add a folder with a whole one, such as the original's LogPath")
+}
+
+func replacedCutError(problem string) error {
+	return fmt.Errorf("the backup has entries that its member had not seen committed, and the group has since replaced them (%v); restore it without --roll-forward, or use another backup", problem)
+}
+
+// lacksOnlySuccessor is true of the fault with which an archive ends: extent next is missing.
+func lacksOnlySuccessor(fsys vfs.FS, log *wal.Log, next uint64, fault *wal.DamageError) bool {
+	return fault.Path == log.Path(next) && !vfs.Exists(fsys, fault.Path)
+}
+
+// isCutShort reports whether a log of extents that seems to end there is a copy that has lost its end.
+//
+// An archived extent is full or sealed, and an archive's copy of the current one is longer than
+// an extent. A log's own folder has spare extents after its end, or else the one before.
+func isCutShort(fsys vfs.FS, log *wal.Log, at wal.Pos) bool {
+	n := at.Extent()
+	dir := filepath.Dir(log.Path(n))
+	hasOwnLength := func(n uint64) bool {
+		info, err := fsys.Stat(filepath.Join(dir, wal.ExtentName(n)))
+		return err == nil && info.Size == log.ExtentBytes()
+	}
+	return n == slices.Max(log.Extents()) && (filepath.Base(dir) != activeFolder || hasOwnLength(n) && !hasOwnLength(n-1))
+}
+
+func (l *laterLog) member(m *checkpoint.Manifest, last uint64) *Member {
+	return l.history.member(m, last)
+}
+
+func (l *laterLog) rollForward(r *rebuild, target Target) (end string, err error) {
+	err = r.replay(l.Log, l.history, target)
 	fault, damaged := errors.AsType[*wal.DamageError](err)
-	last := slices.Max(log.Extents())
-	next := max(last+1, r.from.Resume.Pos.Extent())
+	last := slices.Max(l.Extents())
 	switch {
 	case errors.As(err, new(replacedCut)):
-		return "", fmt.Errorf("the backup has entries that its member had not seen committed, and the group has since replaced them (%v); restore it without --roll-forward, or use another backup", fault.Problem)
+		return "", replacedCutError(fault.Problem)
 	case errors.Is(err, errReached) || (err == nil || damaged) && target.isMetAt(r.reached):
-		if target.BeforeEntry != 0 {
-			return fmt.Sprintf("it stops before %v", target), nil
-		}
-		return fmt.Sprintf("it stops at %v", target), nil
-	// An archive ends with an extent whose successor is missing.
-	case damaged && fault.Path == log.Path(next) && !vfs.Exists(r.fs, fault.Path):
+		return target.stopText(), nil
+	case damaged && lacksOnlySuccessor(r.fs, l.Log, max(last+1, r.from.Resume.Pos.Extent()), fault):
 		end = fmt.Sprintf("the log goes on in %s, which is in none of the folders", filepath.Base(fault.Path))
-	case damaged && log.isBehind(r.from):
-		end = fmt.Sprintf("%s has nothing that is later than the backup", log.Path(last))
+	case damaged && l.isBehind(r):
+		end = fmt.Sprintf("%s has nothing that is later than the backup", l.Path(last))
 	case damaged:
-		return "", brokenAt(r.reached, fmt.Sprintf("%s, offset %d: %s", fault.Path, fault.Offset, fault.Problem), "put a sound copy of that extent in one of the folders")
+		return "", damagedAt(r.reached, fault)
 	case err != nil:
 		return "", err
+	case !r.from.Log.Syncpoint && isCutShort(r.fs, l.Log, l.End().Pos):
+		return "", cutShortAt(r.reached, l.Log, l.End().Pos)
 	default:
-		at := log.End().Pos
-		dir := filepath.Dir(log.Path(at.Extent()))
-		end = fmt.Sprintf("the log ends in %s, at offset %d", log.Path(at.Extent()), at.Offset())
-		// An archived extent is full or sealed. A folder of another name with spare extents is a log that was moved.
-		if at.Extent() == last && filepath.Base(dir) != activeFolder && !r.from.Log.Syncpoint {
-			return "", brokenAt(r.reached, end+", so that copy of the extent is incomplete or damaged", "add a folder with a whole one, such as the original's LogPath")
-		}
+		end = endText(l.Log, l.End().Pos)
 	}
 	switch {
-	case log.foreign != "":
-		return "", brokenAt(r.reached, log.foreign+" is of a later log, such as a migration begins", "use a backup that was taken since")
+	case l.foreign != "":
+		return "", brokenAt(r.reached, l.foreign+" is of a later log, such as a migration begins", "use a backup that was taken since")
 	case !target.isSet():
 		return end, nil
-	case target.BeforeEntry == 0 && target.Until.Before(log.wholeUntil) && !log.history.replicated: // a member may lag
+	case target.BeforeEntry == 0 && target.Until.Before(l.wholeUntil) && !l.history.replicated: // a member may lag
 		return fmt.Sprintf("the original is running, and logged nothing more by %v", target), nil
 	}
-	remedy := "check the number in keelq log dump, and add --roll-forward with the folder that has the rest"
-	if target.BeforeEntry == 0 {
-		remedy = "add --roll-forward with the folder that has the rest, such as the original's LogPath; if there is no more, or the original was idle from then on, leave out --until"
-	}
-	return "", &shortfall{fmt.Sprintf("the log goes only as far as %v, and not to %v (%s)", r.reached, target, end), remedy}
+	return "", target.missed(r.reached, end)
 }

@@ -63,7 +63,7 @@ func TraceFolder(ctx context.Context, fsys vfs.FS, dir string, owner *home.QMgr,
 		m, err := checkpoint.Inspect(fsys, owner.DataDir, nil)
 		if err != nil {
 			return nil, err
-		} else if m == nil || m.StoreID != cfg.StoreID {
+		} else if m == nil || !belongsIn(fsys, dir, cfg)(m) {
 			return nil, fmt.Errorf("the log in %s is not that of %s, or is from before a restore or a migration; check the folder, or leave out -m", dir, owner.Name)
 		}
 		w.Def = defsIn(m)

@@ -20,6 +20,8 @@ type Log struct {
 	ArchiveBytes  int64  `json:"archiveBytes,omitempty"`
 	// ArchiveLagSeconds is the age of the oldest work that is not archived, under Archive management.
 	ArchiveLagSeconds *float64 `json:"archiveLagSeconds,omitempty"`
+	// ArchiveWriter is the member that writes a group's archive, or did last.
+	ArchiveWriter string `json:"archiveWriter,omitempty"`
 	// Under Manual management, the UnneededBytes before OldestNeeded may be removed.
 	OldestNeeded  string `json:"oldestNeeded"`
 	UnneededBytes int64  `json:"unneededBytes,omitempty"`
@@ -88,7 +90,7 @@ func (v View) describeLog(s *engine.Status) Log {
 	case home.Manual:
 		l.UnneededBytes = l.Files.Unneeded.Bytes
 	case home.Archive:
-		l.ArchiveLagSeconds = new(s.Archive.Lag.Seconds())
+		l.ArchiveLagSeconds, l.ArchiveWriter = new(s.Archive.Lag.Seconds()), s.Archive.Writer
 	}
 	return l
 }

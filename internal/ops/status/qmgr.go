@@ -123,6 +123,7 @@ func (v View) Report() *QMgr {
 	add("Checkpoints fail", q.CheckpointError)
 	add("A file that a restart needs is lost", q.FilesLost)
 	add("Archiving fails, so the log grows", q.Archive.Err)
+	add("The archive has a gap, so take a new backup", q.Archive.Gap)
 	add("The archive has a damaged extent, so take a new backup", q.Archive.Damage)
 	add("A log extent cannot be made or freed", q.Log.Files.ExtentError)
 	if q.Log.Writing > stalledWrite {

@@ -26,6 +26,8 @@ type Source struct {
 	Running   bool
 	// Foreign means that its folder also has extents of another log.
 	Foreign bool
+	// OfGroup means that it is an archive whose extents are no copies of the log's, even where they begin alike.
+	OfGroup bool
 }
 
 // Point is an entry, and its time in Unix milliseconds.
@@ -49,7 +51,8 @@ type Reach struct {
 // Gap stands for the entries between two. Before is the zero value if it is not known how far the log went on.
 type Gap struct {
 	After, Before Point
-	// Path is the extent that is missing or damaged, and Fault is nil if it is missing.
+	// Path is the extent that is missing or damaged, and Fault is nil if it is missing. Both
+	// are empty if no extent here has ever had those entries.
 	Path  string
 	Fault error
 }
@@ -179,7 +182,9 @@ func (l *Log) measure() {
 				l.Gaps = append(l.Gaps, gap)
 			}
 			l.Last, source = Point{s.last, cmp.Or(s.extent.last.Time, l.Last.Time)}, s.source
-			gap = Gap{After: l.Last, Path: source.Log.Path(s.number + 1)}
+			if gap = (Gap{After: l.Last}); s.full && !source.Log.Has(s.number+1) {
+				gap.Path = source.Log.Path(s.number + 1)
+			}
 			if s.unexplained.Index > l.Unexplained.Index {
 				l.Unexplained = s.unexplained
 			}

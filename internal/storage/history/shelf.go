@@ -34,7 +34,7 @@ func (h *shelf) extent(ctx context.Context, source *Source, n uint64) (*extent, 
 		return nil, err
 	}
 	for i := range h.sources {
-		if other := &h.sources[i]; other.IndexDir != "" && (other == source || source.Running) {
+		if other := &h.sources[i]; other.IndexDir != "" && (other == source || source.Running && !other.OfGroup) {
 			if x.index, x.summary, err = openIndex(h.fs, indexPath(other, n), stamp); err == nil {
 				x.full = true
 				return x, nil

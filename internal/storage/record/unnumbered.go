@@ -28,6 +28,8 @@ const (
 	PieceCopy
 	// HardState holds a roster.HardState, which replaces the one before.
 	HardState
+	// ArchiveNote holds an ArchiveState. Only the archive of a group has it.
+	ArchiveNote
 )
 
 // ImageItemSize bounds what a message adds to ImageData, besides its content.
@@ -76,6 +78,11 @@ func DescribeUnnumbered(t Type, payload []byte) string {
 	if r := wire.NewReader(payload); t == HardState {
 		if s := roster.ReadHardState(&r); r.End() == nil {
 			return describeHardState(s)
+		}
+	}
+	if t == ArchiveNote {
+		if s, err := ReadArchiveState(payload); err == nil {
+			return s.String()
 		}
 	}
 	if t != ImageData {

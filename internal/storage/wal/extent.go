@@ -183,10 +183,14 @@ func writeDurably(f vfs.File, b []byte, offset int64) error {
 
 // stamp makes f extent n. The new salt disowns whatever frames it holds.
 func (c *Config) stamp(f vfs.File, n uint64, version uint32) error {
+	return writeDurably(f, c.newHeader(n, version), 0)
+}
+
+func (c *Config) newHeader(n uint64, version uint32) []byte {
 	var salt [8]byte
 	_, _ = rand.Read(salt[:]) // never fails
 	h := extentHeader{version: version, storeID: c.StoreID, number: n, salt: le.Uint64(salt[:]), pages: uint32(c.ExtentPages)}
-	return writeDurably(f, h.encode(), 0)
+	return h.encode()
 }
 
 // createExtent makes extent n out of new disk space, unless stop is closed

@@ -20,6 +20,13 @@ func (l *Log) Written() []uint64 {
 	return slices.DeleteFunc(slices.Clone(l.extents), func(n uint64) bool { return l.end != 0 && n > l.end.Extent() })
 }
 
+// Has reports whether the log has extent n.
+func (l *Log) Has(n uint64) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.has(n)
+}
+
 // Stamp is the same for all copies of extent n, and differs for another log's.
 func (l *Log) Stamp(n uint64) (uint32, error) {
 	r, err := l.acquire(n)
