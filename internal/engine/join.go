@@ -68,6 +68,8 @@ func (m *Manager) applied(e *record.Entry) {
 	switch e.Type {
 	case record.Define:
 		m.defined(e.Def)
+	case record.Epoch:
+		m.budget.Defined(int64(e.Bound())) // it goes into the manifest too
 	case record.Delete:
 		m.deleted(e.Object)
 	case record.Clear:

@@ -32,11 +32,12 @@ func (r *Member) Commit(records []wal.Record, resume wal.Cursor, hardState *rost
 // ended their transactions, must have been applied.
 func (r *Member) Activate() bool {
 	defer r.lock()()
-	if r.m.monitor.Stopped() != nil {
+	if r.m.monitor.Stopped() != nil || !r.m.files.State.Sites.Serves() {
 		return false
 	}
 	r.log.SetActive(true)
 	r.m.budget.Group.Expect(0, time.Now())
+	r.m.Sites().beginEpoch()
 	r.m.activate()
 	r.m.monitor.Workers.Go(r.m.mover.Sweeper.Run)
 	return true

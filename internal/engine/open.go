@@ -74,6 +74,7 @@ func (m *Manager) restart(ctx context.Context) (err error) {
 	m.cfg.Progress(Progress{Phase: config.PhaseResolve, Records: replayed})
 	// In a group, open transactions may be alive until the next takeover.
 	if !m.log.Following() {
+		m.Sites().beginEpoch()
 		if rolledBack := m.pipeline.RollBackOpen(); !manifest.Clean && !m.files.Created {
 			m.errors.Report(errlog.Entry{
 				ID:          "AMQ7230I",

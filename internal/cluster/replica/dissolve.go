@@ -20,6 +20,9 @@ import (
 // Dissolve makes a stopped member a standalone queue manager. It applies every entry
 // in its archive and its log, since any may have been confirmed. What only other members
 // had is not there, and they must never be started again.
+//
+// One that has ended with ErrSwitched becomes a standby. After a planned switch the other site
+// has all that was confirmed, so it applies only what it knows to be committed.
 func Dissolve(ctx context.Context, cfg engine.Config) error {
 	m, err := newMember(Config{QMgr: cfg})
 	if err != nil {
@@ -50,7 +53,10 @@ func Dissolve(ctx context.Context, cfg engine.Config) error {
 	// A checkpoint on the way may hold entries that the group never committed. With no
 	// id, it cannot be started as a member.
 	nobody := &roster.HardState{Term: s.hardState.Term}
-	if err = n.takeArchived(ctx, nobody); err == nil {
+	sites := manager.Sites().Applied().History
+	if !sites.Serves() && sites.Superseded == nil {
+		err = n.applyThrough(s.committed, nobody)
+	} else if err = n.takeArchived(ctx, nobody); err == nil {
 		err = n.applyThrough(s.last(), nobody)
 	}
 	if err == nil {
@@ -59,7 +65,7 @@ func Dissolve(ctx context.Context, cfg engine.Config) error {
 	if err != nil {
 		return cmp.Or(err, manager.Close(ctx))
 	}
-	if err := manager.CloseAs(ctx, nil, nil); err != nil {
+	if err := manager.CloseAs(ctx, nil, nil); err != nil || !sites.Serves() {
 		return err
 	}
 	m.report(errlog.Entry{

@@ -37,7 +37,9 @@ func (m *Member) examine() (holding, error) {
 		return holdsUnknown, err
 	}
 	if manifest != nil && manifest.Cut.Members != nil {
-		if manifest.HardState.Self == 0 {
+		if !manifest.Cut.Sites.Serves() {
+			return holdsUnknown, ErrSwitched
+		} else if manifest.HardState.Self == 0 {
 			return holdsUnknown, m.refusal("`keelq group dissolve` was begun on its data, and has not finished", "run that again; or, if the group still serves, "+rejoinAdvice)
 		} else if self, _ := manifest.Cut.Members.WithID(manifest.HardState.Self); self.Name != m.cfg.Node {
 			return holdsUnknown, m.refusal(fmt.Sprintf("%s holds the data of member %s", cfg.DataDir, self.Name), "correct --node or --home")
@@ -50,7 +52,9 @@ func (m *Member) examine() (holding, error) {
 	} else if err != nil {
 		return holdsUnknown, err
 	}
-	if alone.Status().LogIndex == 0 {
+	if alone.Sites().Refusal() != nil {
+		return holdsUnknown, cmp.Or(alone.Close(m.alive), ErrSwitched)
+	} else if alone.Status().LogIndex == 0 {
 		return holdsNothing, alone.Close(m.alive)
 	}
 	return holdsStandalone, alone.Close(m.alive)

@@ -70,7 +70,7 @@ func Start(cfg Config) (*Member, error) {
 		defer m.end()
 		if m.err = m.live(); m.alive.Err() != nil && errors.Is(m.err, context.Canceled) {
 			m.err = nil
-		} else if m.err != nil {
+		} else if m.err != nil && !errors.Is(m.err, ErrSwitched) {
 			m.report(errlog.Entry{ID: "KLQ0516S", Text: m.err.Error()})
 		}
 	}()

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"io"
 	"log"
 	"maps"
@@ -290,8 +291,9 @@ func (n *node) answer(answers []*pb.Message) {
 func (n *node) apply(entries []*pb.Entry) {
 	s, members := n.store, n.store.members
 	records := n.records[:0]
-	for _, e := range entries {
-		rec := mustRecord(e)
+	switched := false
+	for i := 0; i < len(entries) && !switched; i++ {
+		rec := mustRecord(entries[i])
 		rec.Pos = s.position(rec.Index)
 		records = append(records, rec)
 		switch record.Type(rec.Type) {
@@ -299,6 +301,8 @@ func (n *node) apply(entries []*pb.Entry) {
 			if n.lead == n.self && rec.Term == n.term {
 				n.leadsIn = n.term
 			}
+		case record.Epoch:
+			switched = handsOver(&rec)
 		case record.Regroup:
 			if s.fault = n.regrouped(&rec); s.fault != nil {
 				return
@@ -308,7 +312,9 @@ func (n *node) apply(entries []*pb.Entry) {
 	s.applied = records[len(records)-1].Index
 	n.writer.log.SetCommitted(max(s.applied, s.committed))
 	n.writer.advance()
-	n.commit(records)
+	if n.commit(records); switched {
+		s.fault = cmp.Or(s.fault, ErrSwitched)
+	}
 	clear(records)
 	n.records = records
 	s.forgetRecent()

@@ -11,10 +11,13 @@ import (
 	"io"
 	"net"
 	"time"
+
+	"github.com/keelq/keelq/internal/base/bulk"
 )
 
 const (
 	maxWriteBytes = 1 << 20 // under one deadline
+	trustedBytes  = 4 << 20
 	maxJSONBytes  = 64 << 10
 )
 
@@ -51,16 +54,16 @@ func (s *Stream) Read(b []byte) (int, error) {
 	return s.reader.Read(b)
 }
 
-// WriteChunk sends b after its length.
-func (s *Stream) WriteChunk(b []byte) error {
-	_, err := s.Write(binary.LittleEndian.AppendUint32(nil, uint32(len(b))))
-	if err == nil {
-		_, err = s.Write(b)
+// WriteChunk sends the parts, joined, after their length.
+func (s *Stream) WriteChunk(parts ...[]byte) error {
+	_, err := s.Write(binary.LittleEndian.AppendUint32(nil, uint32(bulk.Size(parts))))
+	for i := 0; i < len(parts) && err == nil; i++ {
+		_, err = s.Write(parts[i])
 	}
 	return err
 }
 
-// ReadChunk allocates only as data arrive.
+// ReadChunk allocates more than trustedBytes only as data arrive.
 func (s *Stream) ReadChunk(limit int64) ([]byte, error) {
 	var head [4]byte
 	if _, err := io.ReadFull(s, head[:]); err != nil {
@@ -69,6 +72,11 @@ func (s *Stream) ReadChunk(limit int64) ([]byte, error) {
 	size := int64(binary.LittleEndian.Uint32(head[:]))
 	if size > limit {
 		return nil, fmt.Errorf("the other end sent %d bytes where %d are allowed", size, limit)
+	}
+	if size <= trustedBytes {
+		b := make([]byte, size)
+		_, err := io.ReadFull(s, b)
+		return b, err
 	}
 	b, err := io.ReadAll(io.LimitReader(s, size))
 	if err == nil && int64(len(b)) < size {

@@ -86,9 +86,28 @@ func Listen(address string, o Options) (*Network, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Network{options: o, timing: standardTiming, listener: listener, lanes: map[route]*lane{}, refusals: refusals{report: o.Report}}
-	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n := Dialer(o)
+	n.listener = listener
 	return n, nil
+}
+
+// Dialer returns a Network that has no port, and so no Addr and no Serve.
+func Dialer(o Options) *Network {
+	n := &Network{options: o, timing: standardTiming, lanes: map[route]*lane{}, refusals: refusals{report: o.Report}}
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	return n
+}
+
+// MayDial refuses an address that is known to be beyond loopback, unless there is TLS.
+func (n *Network) MayDial(address string) error {
+	if n.options.TLS != nil {
+		return nil
+	}
+	candidates, _ := resolve(n.ctx, address) // each dial looks it up again
+	if len(candidates) > 0 && !candidates[0].Addr().IsLoopback() {
+		return fmt.Errorf("%s is not a loopback address: %w", address, ErrNeedsTLS)
+	}
+	return nil
 }
 
 // keepAlive ends a stream that waits for a host that has gone.
@@ -122,11 +141,13 @@ func resolve(ctx context.Context, address string) ([]netip.AddrPort, error) {
 func (n *Network) Addr() net.Addr { return n.listener.Addr() }
 
 // Close ends every connection, and waits for the Handler's calls to return.
-func (n *Network) Close() error {
+func (n *Network) Close() (err error) {
 	n.mu.Lock()
 	n.cancel()
 	n.mu.Unlock()
-	err := n.listener.Close()
+	if n.listener != nil {
+		err = n.listener.Close()
+	}
 	n.workers.Wait()
 	return err
 }

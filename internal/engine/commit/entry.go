@@ -30,7 +30,8 @@ type Entry struct {
 	// unnumbered is the payload of a record that is no entry, and pos where it came to lie.
 	unnumbered [][]byte
 	pos        wal.Pos
-	size, cost int64 // cost is not 0 once it is in the log
+	copied     *wal.Record // as its source logged it, on a standby
+	size, cost int64       // cost is not 0 once it is in the log
 }
 
 // Effects is what an entry means besides the change that it makes to the state.

@@ -27,7 +27,7 @@ type Log interface {
 	Durable(positions []wal.Pos, resume wal.Cursor)
 	RoomChanged()
 
-	// Following is true while entries come from another member, so that none may be submitted.
+	// Following is true while entries come from another member or site, so that none may be submitted.
 	Following() bool
 	// Leased is false while another member may have become active. All that does not go
 	// through the log then waits: deliveries, and non-persistent puts.
@@ -58,6 +58,7 @@ type Standalone struct {
 	pipeline  *Pipeline
 	lastIndex uint64            // State.Index <= lastIndex
 	hardState *roster.HardState // nil unless it is founding a group
+	following bool              // it was opened as a standby, and stays one until it is closed
 }
 
 // Check keeps a member's data from being served alone, beside its group.
@@ -82,7 +83,7 @@ func (*Standalone) Replay(log *wal.Log, manifest *checkpoint.Manifest, s *state.
 }
 
 func (s *Standalone) attach(p *Pipeline) wal.Cursor {
-	s.pipeline, s.lastIndex = p, p.parts.State.Index
+	s.pipeline, s.lastIndex, s.following = p, p.parts.State.Index, !p.parts.State.Sites.Serves()
 	p.parts.WAL.SetCommitted(wal.AllCommitted)
 	return p.parts.WAL.End()
 }
@@ -92,6 +93,9 @@ func (s *Standalone) append(e *Entry, parts [][]byte) {
 	if e.unnumbered == nil {
 		s.lastIndex++
 		header.Index, header.Term = s.lastIndex, s.pipeline.parts.State.Term
+	}
+	if e.copied != nil {
+		header = e.copied.Header
 	}
 	s.pipeline.parts.WAL.Append(header, parts...)
 }
@@ -119,7 +123,7 @@ func (s *Standalone) RoomChanged() {
 	s.pipeline.RoomChanged()
 }
 
-func (*Standalone) Following() bool       { return false }
+func (s *Standalone) Following() bool     { return s.following }
 func (*Standalone) Leased() bool          { return true }
 func (*Standalone) Group() *roster.Status { return nil }
 func (*Standalone) AnnounceRoom()         {}
@@ -127,8 +131,9 @@ func (*Standalone) AnnounceRoom()         {}
 func (s *Standalone) Describe(m *checkpoint.Manifest)  { m.HardState = s.hardState }
 func (s *Standalone) SetHardState(h *roster.HardState) { s.hardState = h }
 
-func (*Standalone) SavesAtStop(d *object.Def) bool {
-	return d.Kind == object.QLocal && !catalog.IsTemporary(d) && d.Text("NPMCLASS") == "HIGH"
+// SavesAtStop is false once another site serves.
+func (s *Standalone) SavesAtStop(d *object.Def) bool {
+	return (s.pipeline == nil || s.pipeline.parts.State.Sites.Serves()) && d.Kind == object.QLocal && !catalog.IsTemporary(d) && d.Text("NPMCLASS") == "HIGH"
 }
 
 func (s *Standalone) Advance() error { return s.pipeline.parts.WAL.Advance() }

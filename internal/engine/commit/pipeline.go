@@ -57,7 +57,8 @@ type Pipeline struct {
 	wideOps int        // of the entries in writing that have space.ManyCopies
 	// besideCost is the log space counted for a member's unnumbered records, which are not in writing.
 	besideCost int64
-	applied    int // puts, gets and other changes, since the start
+	applied    int  // puts, gets and other changes, since the start
+	sealed     bool // the entry that hands over to another site is its last
 }
 
 // New returns the pipeline of a log that has been replayed.
@@ -95,11 +96,15 @@ func (p *Pipeline) Return()      { p.parts.WAL.Return() }
 func (p *Pipeline) Refusal() error {
 	if err := p.parts.Monitor.Stopped(); err != nil || !p.log.Following() {
 		return err
+	} else if h := p.parts.State.Sites; !h.Serves() || p.log.Group() == nil {
+		return NotServing(p.parts.Catalog.Name, h)
 	}
 	return NotActive(p.parts.Catalog.Name, p.log.Group())
 }
 
-func (p *Pipeline) refuses() bool { return p.parts.Monitor.Failure() != nil || p.log.Following() }
+func (p *Pipeline) refuses() bool {
+	return p.parts.Monitor.Failure() != nil || p.log.Following() || p.sealed
+}
 
 // Submit sends an entry on its way without blocking. If the log has no room, the entry waits for it.
 func (p *Pipeline) Submit(e *Entry) {
@@ -144,7 +149,7 @@ func (p *Pipeline) roomNeeded(e *Entry) int64 {
 
 // Append gives the log an entry that it is known to have room for.
 func (p *Pipeline) Append(e *Entry) {
-	if p.refuses() {
+	if p.refuses() && (e.unnumbered == nil || p.parts.Monitor.Failure() != nil) { // a standby writes its own images
 		p.finish(e, cmp.Or(p.parts.Monitor.Failure(), p.Refusal()))
 		return
 	} else if err := p.parts.State.Admits(&e.Entry); err != nil {
@@ -176,6 +181,12 @@ func (p *Pipeline) write(e *Entry) {
 		p.notes.annotate(e)
 		parts, size = p.encoder.Encode(&e.Entry)
 	}
+	p.sealed = p.sealed || e.Site.Promotes()
+	p.hand(e, parts, size)
+}
+
+// hand gives the log a payload.
+func (p *Pipeline) hand(e *Entry, parts [][]byte, size int) {
 	e.size, e.cost = int64(size), p.parts.WAL.Cost(size)
 	p.bytes += e.size
 	p.cost += e.cost
@@ -253,6 +264,9 @@ func (p *Pipeline) Apply(e *Entry) {
 		p.parts.State.Index++
 		p.applied += max(1, len(e.Ops))
 	}
+	if e.copied != nil {
+		p.parts.State.Term = e.copied.Term
+	}
 	p.parts.State.Apply(&e.Entry, e.pos)
 	dropped := p.parts.State.Dropped
 	switch e.Type {
@@ -303,7 +317,9 @@ func (p *Pipeline) RollBackOpen() (n int) {
 	}
 	if n > 0 {
 		e := &Entry{Entry: record.Entry{Type: record.Rollback}}
-		if p.parts.State.Apply(&e.Entry, 0); p.parts.WAL.Room() >= p.parts.WAL.Cost(record.HeadSize) {
+		if p.parts.State.Apply(&e.Entry, 0); p.parts.State.Sites != nil {
+			p.Submit(e) // a standby has no restart at which to drop them
+		} else if p.parts.WAL.Room() >= p.parts.WAL.Cost(record.HeadSize) {
 			p.Append(e)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/engine/commit"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/model/site"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/wal"
@@ -62,6 +63,10 @@ type Config struct {
 
 	// Replicator, if not nil, makes this a member of a group. Package replica sets it.
 	Replicator commit.Replicator
+
+	// Site, if not nil, describes it as a source or a standby. Package standby sets it. It
+	// does no I/O, and is called without the lock.
+	Site func() *site.Status
 
 	// Report receives the error log's entries, one at a time.
 	Report func(errlog.Entry)
@@ -158,7 +163,8 @@ func (c *Config) LogBetween(from, to wal.Pos) int64 {
 
 func (c *Config) Log(storeID [16]byte) wal.Config {
 	return wal.Config{
-		FS: c.FS, Dir: c.LogDir, StoreID: storeID, Retention: c.LogRetention, TwoFiles: c.MaxLogFileSize != 0, Elastic: c.Replicator != nil,
+		FS: c.FS, Dir: c.LogDir, StoreID: storeID, Retention: c.LogRetention, TwoFiles: c.MaxLogFileSize != 0,
+		Elastic:     c.Replicator != nil || c.Site != nil && c.MaxLogFileSize == 0,
 		ExtentPages: c.LogFilePages, BufferPages: c.LogBufferPages,
 		Primaries: c.LogPrimaryFiles, Secondaries: c.LogSecondaryFiles,
 	}

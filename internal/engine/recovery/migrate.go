@@ -63,6 +63,9 @@ func holdsLog(fsys vfs.FS, dir string, storeID [16]byte) bool {
 
 // MayMigrate checks that the queues would lose nothing in the log that to describes.
 func (r *Recovery) MayMigrate(to *config.Config) error {
+	if open, _ := r.Txs.Oldest(); open != 0 && r.Commits.Following() {
+		return reason.ObjectInUse.Errorf("the log of this standby holds the first part of a transaction that its source may yet commit; let it follow until that has ended, then stop it and try again")
+	}
 	for q := range r.Catalog.Damaged() {
 		if r.images.of(q.Def.ID) != nil {
 			return fmt.Errorf("%w The old log may be its only copy, so recover or delete it first", q.Damage())

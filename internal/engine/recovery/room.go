@@ -28,6 +28,7 @@ func (r *roomMaker) make() {
 	var noGrowth, noSwitch error
 	for again := true; again; {
 		again = false
+		r.Log.DropStandbys() // they never make work wait
 		s := r.shortage(demand, noGrowth != nil)
 		s.CanSwitchFiles = s.CanSwitchFiles && noSwitch == nil
 		switch step := space.NextStep(s); step {

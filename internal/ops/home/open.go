@@ -88,6 +88,9 @@ func (q *QMgr) Open(ctx context.Context, tune func(*engine.Config)) (*Running, e
 	if err != nil {
 		return nil, errors.Join(err, errorLog.Close())
 	}
+	if err := m.Sites().Refusal(); err != nil {
+		return nil, errors.Join(fmt.Errorf("%w. Run it with keelq start, and with --follow or --standby-bind unless qm.ini has them", err), m.Close(ctx), errorLog.Close())
+	}
 	return &Running{Manager: m, ErrorLog: errorLog}, nil
 }
 

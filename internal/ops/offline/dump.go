@@ -208,6 +208,8 @@ func (d *dumper) describe(e *record.Entry, out *Record) bool {
 		return d.choosesID(e.Object)
 	case record.Regroup:
 		out.Detail = describeMembers(e.Members)
+	case record.Epoch:
+		out.Detail = e.Site.String()
 		return d.Queue == ""
 	case record.Takeover:
 		out.Detail = "a member has been elected, and open transactions are rolled back"

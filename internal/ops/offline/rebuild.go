@@ -162,10 +162,10 @@ func (r *rebuild) write() (*state.Cut, error) {
 
 // finishAsNew makes the folder that of a new queue manager, with an empty log. It
 // gets a store id of its own, so that its extents can never be mixed with the original's.
-// It belongs to no group.
+// It belongs to no group, and no standby takes it for its source.
 func (r *rebuild) finishAsNew(cfg engine.Config) error {
 	r.state.Apply(&record.Entry{Type: record.Rollback}, 0)
-	r.state.Members = nil
+	r.state.Members, r.state.Sites = nil, nil
 	cut, err := r.write()
 	if err != nil {
 		return err

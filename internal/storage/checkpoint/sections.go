@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/wire"
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/model/site"
 	"github.com/keelq/keelq/internal/storage/media"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/state"
@@ -59,6 +60,12 @@ var sections = []section{
 		name: windowsSection, flagV1: 1 << 4,
 		has:    func(m *Manifest) bool { return m.Cut.Clock != 0 },
 		append: appendWindows, read: readWindows,
+	},
+	{
+		name:   "sites",
+		has:    func(m *Manifest) bool { return m.Cut.Sites != nil },
+		append: func(b []byte, m *Manifest) []byte { return binary.AppendVarint(m.Cut.Sites.Append(b), m.Cut.Time) },
+		read:   func(r *wire.Reader, m *Manifest) { m.Cut.Sites, m.Cut.Time = site.ReadHistory(r), r.Varint() },
 	},
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/model/site"
 )
 
 // An entry's payload. Its index, term, type and version are in the log's record
@@ -22,6 +23,7 @@ import (
 //	define         | time | id | kind 1 | name | created | altered | count | keyword, value ... |
 //	delete, clear  | time | id | note ... |
 //	regroup        | time | membership |
+//	epoch          | time | change |
 //	takeover       empty, since Raft makes it
 //
 //	put            | 1 | queue | lane 1 | meta | length | content |
@@ -95,6 +97,8 @@ func (enc *Encoder) Encode(e *Entry) (parts [][]byte, size int) {
 		b = e.appendNotes(binary.AppendUvarint(b, uint64(e.Object)))
 	case Regroup:
 		b = e.Members.Append(b)
+	case Epoch:
+		b = e.Site.Append(b)
 	}
 	enc.parts, enc.arena = append(enc.parts, b), b[len(b):]
 	for _, p := range enc.parts {
@@ -167,6 +171,8 @@ func sameBytes(a, b []byte) bool {
 func (e *Entry) Bound() int {
 	if e.Type == Define {
 		return HeadSize + len(AppendDef(nil, e.Def))
+	} else if e.Type == Epoch {
+		return HeadSize + len(e.Site.Append(nil))
 	}
 	return HeadSize + OpsBound(e.Ops) + e.Notes.Bound()
 }
@@ -228,6 +234,8 @@ func (e *Entry) Decode(t Type, version uint8, payload []byte) error {
 		}
 	case Regroup:
 		e.Members = roster.ReadMembership(&r, int(version))
+	case Epoch:
+		e.Site = site.ReadChange(&r)
 	default:
 		return fmt.Errorf("an entry of %v %w", t, errUnknown)
 	}

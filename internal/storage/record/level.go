@@ -63,6 +63,7 @@ var features = []feature{
 	{level: HistoryLevel, name: "dropped", op: noteDropped},
 
 	{level: 2, name: "archive note", typ: ArchiveNote},
+	{level: 2, name: "epoch", typ: Epoch},
 	{level: 2, name: "raised level", in: func(e *Entry) bool { return e.Members != nil && e.Members.Level > 1 }},
 }
 

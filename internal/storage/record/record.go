@@ -9,6 +9,7 @@ import (
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/model/site"
 )
 
 // Version is in the header of every record but a Regroup; see CheckVersion. A new type,
@@ -35,6 +36,8 @@ const (
 	Takeover
 	// Regroup replaces a group's membership, and with it the format level, by Members.
 	Regroup
+	// Epoch begins one, by Site, in a queue manager that has standbys. It may name another site to serve.
+	Epoch
 )
 
 // Entry is one change to the queue manager's state.
@@ -46,6 +49,7 @@ type Entry struct {
 	Def     *object.Def
 	Object  object.ID
 	Members *roster.Membership
+	Site    *site.Change
 	// Clock is the time of a Commit as duplicate windows count it; 0 unless it commits
 	// a put with Once. A commit of nothing else makes every window forget its old ids.
 	Clock int64

@@ -11,6 +11,7 @@ import (
 
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/model/site"
 )
 
 func put(queue object.ID, lane Lane, content []byte) Op {
@@ -75,6 +76,11 @@ func samples() []Entry {
 			Numbered: []Numbered{{Place{1, Key{Lane: 4, Seq: 900}}, 30}},
 			Resends:  []Resend{{1, "order-7", "c"}},
 			Dropped:  []Place{{2, Key{Lane: Waiting, Seq: 1}}},
+		}},
+		{Type: Epoch, Site: &site.Change{Epoch: site.Epoch{ID: 3, After: 7, Term: 1}}},
+		{Type: Epoch, Site: &site.Change{
+			Epoch: site.Epoch{ID: 5, After: 9, Term: 2}, Tenure: &site.Tenure{Generation: 2, Time: 1e12, Holder: 1 << 63, Name: "b"},
+			Fork: &site.Fork{Generation: 2, Epoch: 5, Marks: []site.Mark{{Queue: 4, Lane: 9, Next: 8}}},
 		}},
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/keelq/keelq/internal/base/wire"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/model/site"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
@@ -20,7 +21,8 @@ type Cut struct {
 	LastID      object.ID
 	LastTx      uint64
 	Members     *roster.Membership
-	Clock       int64
+	Sites       *site.History
+	Clock, Time int64
 	Objects     []ObjectCut
 	Open        []TxCut
 }
@@ -143,7 +145,7 @@ func (s *State) BeginCut(spills func(*object.Def) bool) *Cut {
 	if invariant.Enabled {
 		s.check()
 	}
-	cut := &Cut{Index: s.Index, Term: s.Term, LastID: s.LastID, LastTx: s.LastTx, Members: s.Members, Clock: s.Clock, Objects: make([]ObjectCut, 0, len(s.objects))}
+	cut := &Cut{Index: s.Index, Term: s.Term, LastID: s.LastID, LastTx: s.LastTx, Members: s.Members, Sites: s.Sites, Clock: s.Clock, Time: s.Time, Objects: make([]ObjectCut, 0, len(s.objects))}
 	for id, tx := range s.open {
 		cut.Open = append(cut.Open, TxCut{id, slices.Clip(tx.pieces)})
 	}
@@ -293,7 +295,7 @@ func (s *State) Abandon() {
 // Restore rebuilds the state of a cut that has no tails. The caller then calls Reopen.
 func Restore(cut *Cut) *State {
 	s := New()
-	s.Clock = cut.Clock
+	s.Sites, s.Clock, s.Time = cut.Sites, cut.Clock, cut.Time
 	for _, oc := range cut.Objects {
 		q := s.define(oc.Def).Queue
 		if q == nil {

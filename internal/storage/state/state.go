@@ -12,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/model/address"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/model/site"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
@@ -24,6 +25,10 @@ type State struct {
 	LastTx uint64
 	// Members is nil unless the queue manager is replicated.
 	Members *roster.Membership
+	// Sites is nil unless it has had a standby, or been one.
+	Sites *site.History
+	// Time is the latest of any entry. A manifest has it only beside Sites.
+	Time int64
 
 	// Stored counts the persistent messages of all queues.
 	Stored Total
@@ -205,10 +210,14 @@ func (s *State) Apply(e *record.Entry, pos wal.Pos) {
 		s.applyOp(op, at, e.Clock)
 	}
 	s.open.advance(e, pos, nil)
-	s.LastTx = max(s.LastTx, e.Tx)
+	s.LastTx, s.Time = max(s.LastTx, e.Tx), max(s.Time, e.Time)
 	switch e.Type {
 	case record.Regroup:
-		s.Members = e.Members
+		if s.Members != nil || s.Sites == nil { // a group's standby is no member of it
+			s.Members = e.Members
+		}
+	case record.Epoch:
+		s.Sites = s.Sites.After(e.Site)
 	case record.Define:
 		s.define(e.Def)
 	case record.Delete, record.Clear:

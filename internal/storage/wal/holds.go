@@ -18,9 +18,11 @@ const (
 	Backup
 	// Replica holds what a replica has yet to receive.
 	Replica
+	// Standby holds what a standby has yet to receive, until DropStandbys.
+	Standby
 )
 
-var holderKindNames = [...]string{"restart", "transaction", "media", "archiving", "backup", "replica"}
+var holderKindNames = [...]string{"restart", "transaction", "media", "archiving", "backup", "replica", "standby"}
 
 func (k HolderKind) String() string {
 	if int(k) < len(holderKindNames) {
@@ -46,7 +48,9 @@ func (l *Log) Hold(h Holder, from Pos) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.holds.remove(h)
-	l.holds.add(h, from)
+	if h.Kind != Standby || from.Extent() >= l.holds.standbysFrom {
+		l.holds.add(h, from)
+	}
 	l.moveWindow()
 }
 
@@ -71,11 +75,30 @@ func (l *Log) LacksExtentHeldBy(kind HolderKind) bool {
 	return false
 }
 
+// DropStandbys ends the holds of standbys behind the active log, for good, if those keep
+// the log from making an extent. It reports whether there were any.
+func (l *Log) DropStandbys() (dropped bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.extentError == nil && l.mayAddExtent() {
+		return false
+	}
+	for h, from := range l.holds.from {
+		if h.Kind == Standby && from.Extent() < l.base {
+			l.holds.remove(h)
+			l.holds.standbysFrom, dropped = l.base, true
+		}
+	}
+	l.moveWindow()
+	return dropped
+}
+
 // holds is the table of holders. They are also counted by extent, so that
 // finding the oldest does not cost more with many open transactions.
 type holds struct {
 	from          map[Holder]Pos
 	active, other map[uint64]int
+	standbysFrom  uint64 // no standby may hold an earlier extent
 }
 
 func newHolds() holds {
