@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/config"
 	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/vfs"
@@ -60,6 +61,10 @@ func (l *linear) keeps(d *object.Def) bool {
 // defined has a checkpoint follow a change in what is recoverable, or how often it is imaged.
 func (l *linear) defined(def *object.Def, q *queue) {
 	if def.Kind == object.QMgr {
+		// A standby's definitions are those of its source, whose log may need no schedule.
+		if !l.State.Sites.Serves() && !config.HasImageSchedule(def) {
+			def = def.With(config.ImageSchedule(l.Config.ImageLogMB()))
+		}
 		l.policy = readImagePolicy(def)
 	}
 	if def.Kind == object.QMgr || q != nil && l.keeps(def) != (q.image != nil || q.atCut != nil) {
