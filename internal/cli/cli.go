@@ -136,7 +136,7 @@ func rootCommand(a *app) *cobra.Command {
 	section("messages", "Messages:", putCommand(a), getCommand(a), browseCommand(a), traceCommand(a), queueCommand(a))
 	section("definitions", "Definitions:", mqscCommand(a), configCommand(a), userCommand(a))
 	section("recovery", "Log and recovery:", imageCommand(a), recoverCommand(a), backupCommand(a), restoreCommand(a), verifyCommand(a), logCommand(a))
-	section("replication", "Replication:", groupCommand(a))
+	section("replication", "Replication:", groupCommand(a), promoteCommand(a), standbyCommand(a))
 	section(ibmGroup, "IBM MQ's names:", ibmCommands(a)...)
 	root.AddCommand(symlinksCommand(a), versionCommand(a))
 	root.InitDefaultCompletionCmd()

@@ -45,7 +45,7 @@ func createCommand(a *app) *cobra.Command {
 			if err := log.resolve(""); err != nil {
 				return err
 			}
-			if err := o.Group.Check(o.LogType); err != nil {
+			if err := checkNewGroup(o.Group, o.LogType); err != nil {
 				return usageError{err}
 			}
 			if o.Group.Node != "" && description+deadLetterQueue != "" {

@@ -21,7 +21,7 @@ func doctorCommand(a *app) *cobra.Command {
 	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "doctor [QM]",
 		Short: "Say what is wrong or about to be, and how to fix it",
-		Long: `Examine a queue manager's log, disks, queues and group. It changes nothing.
+		Long: `Examine a queue manager's log, disks, queues, group and standbys. It changes nothing.
 
 The exit code suits a monitoring check: 0 if all is well, 1 for a warning, and 2 if
 something is critical, as a queue manager that is stopped or does not answer is.`,
@@ -79,7 +79,7 @@ func examine(a *app, qm *home.QMgr, shell advice.Shell) advice.Diagnosis {
 		return unreachable(shell, err)
 	}
 	d := advice.NewDiagnosis(qm.Name)
-	if p.State == control.Running || p.State == control.Replica || p.State == control.Quiescing {
+	if p.State.Started() || p.State == control.Quiescing {
 		c, err := daemon.Dial(qm, a.command)
 		if err == nil {
 			defer c.Close()
@@ -105,7 +105,7 @@ func unreachable(shell advice.Shell, err error) advice.Diagnosis {
 func stateFindings(p *control.Process, shell advice.Shell) []advice.Finding {
 	f := advice.Finding{Severity: advice.Critical, Summary: headline(p), Detail: cmp.Or(p.Fault, "It takes no connections.")}
 	switch {
-	case p.State == control.Running || p.State == control.Replica:
+	case p.State.Started():
 		return nil
 	case p.State == control.Embedded:
 		f.Severity, f.Detail = advice.Warning, "Commands cannot reach it, so nothing has been checked."

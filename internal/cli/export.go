@@ -21,6 +21,7 @@ type exportOptions struct {
 	file                       string
 	format                     msgfile.Format
 	consume, overwrite, intact bool
+	own                        *control.OwnQueue // limits it to what only a superseded site holds
 }
 
 type exportReport struct {
@@ -136,7 +137,9 @@ func exportQueue(a *app, o *exportOptions) (exportReport, error) {
 	}
 	var result control.GetResult
 	var lost int64
-	if o.intact {
+	if o.own != nil {
+		result.Taken, lost, err = c.ReadOwn(ctx, *o.own, receive)
+	} else if o.intact {
 		result.Taken, lost, err = c.ReadIntact(ctx, o.Queue, receive)
 	} else {
 		result, err = c.Get(ctx, o.GetParams, receive)

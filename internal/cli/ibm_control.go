@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/human"
 	"github.com/keelq/keelq/internal/daemon"
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/model/object"
@@ -95,6 +96,8 @@ var strmqmCommand = ibmCommand{
 				a.warn("%s", e.Text)
 			case e.Restart != nil:
 				a.say(args, "Restart: %s.", restartText(e.Restart))
+			case e.State == control.Standby:
+				a.say(args, "keelq queue manager '%s' started using %s: %s.", e.Name, e.Version, human.Printable(daemon.SiteSummary(e.Site)))
 			case e.State == control.Replica:
 				a.say(args, "keelq queue manager '%s' started using %s: %s.", e.Name, e.Version, daemon.MemberSummary(e.Group))
 			case e.State == control.Running:

@@ -16,7 +16,7 @@ import (
 )
 
 var ibmStates = map[control.State]string{
-	control.Starting: "Starting", control.Running: "Running", control.Replica: "Replica", control.Embedded: "Running", control.Quiescing: "Quiescing",
+	control.Starting: "Starting", control.Running: "Running", control.Replica: "Replica", control.Standby: "Running as standby", control.Embedded: "Running", control.Quiescing: "Quiescing",
 	control.Stopping: "Ending immediately", control.EndedNormally: "Ended normally", control.EndedImmediately: "Ended immediately",
 	control.EndedUnexpectedly: "Ended unexpectedly", stateUnknown: "Status not available",
 }

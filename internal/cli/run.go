@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/keelq/keelq/internal/base/human"
 	"github.com/keelq/keelq/internal/daemon"
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/model/roster"
@@ -49,10 +50,15 @@ One that is missing is created, as ` + defaultQMgr + ` if it has no name, and ma
 its first use.
 
 With --node and --peers it is one member of a replicated queue manager. These, the
---peer-* flags and the first --amqp and --http are kept in qm.ini for later starts.`,
+--peer-* flags and the first --amqp and --http are kept in qm.ini for later starts.
+
+With --follow it is a standby of the queue manager that has that address as its
+--standby-bind, until keelq promote. Both flags are kept in qm.ini too.`,
 		Example: `  keelq run
   keelq run TEST --amqp 127.0.0.1:0 --http 127.0.0.1:0
-  keelq run QM1 --home a --node a --peers a=127.0.0.1:9414,b=127.0.0.1:9415,c=127.0.0.1:9416`,
+  keelq run QM1 --home a --node a --peers a=127.0.0.1:9414,b=127.0.0.1:9415,c=127.0.0.1:9416
+  keelq run QM1 --home near --standby-bind 127.0.0.1:9420
+  keelq run QM1 --home far --follow 127.0.0.1:9420`,
 		RunE: func(*cobra.Command, []string) error {
 			notify := eventPrinter(a)
 			err := runQMgr(a, &o, notify)
@@ -83,13 +89,16 @@ func runQMgr(a *app, o *serveOptions, notify func(daemon.Event)) error {
 	if err != nil {
 		return err
 	}
-	shared := o.background || group.Node != "" // the members may all be on this machine
+	shared := o.background || group.Node != "" || group.Follow != "" // the members or sites may all be on this machine
 	choose := func(flag, stored, standard string) daemon.Address {
 		return daemon.Address{Text: cmp.Or(flag, stored, standard), OrFree: shared && flag == "" && stored == ""}
 	}
 	d := daemon.New(qm, daemon.Options{
 		Version: version(), Notify: notify, Security: chooseSecurity(o.security, &qm.Settings),
-		Group: group, Joined: func() error { return qm.Join(group, fixedPort(o.amqp), fixedPort(o.http)) },
+		Group: group, Joined: func(g home.Group) error {
+			g.StandbyBind = cmp.Or(fixedPort(g.StandbyBind), qm.Settings.Group.StandbyBind)
+			return qm.Join(g, fixedPort(o.amqp), fixedPort(o.http))
+		},
 		AMQP: choose(o.amqp, qm.Settings.AMQP, daemon.DefaultAMQP),
 		HTTP: choose(o.http, qm.Settings.HTTP, daemon.DefaultHTTP),
 	})
@@ -110,7 +119,7 @@ func loadOrCreate(a *app, o *serveOptions) (*home.QMgr, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := o.group.Check(home.Circular); err != nil {
+	if err := checkNewGroup(o.group, home.Circular); err != nil {
 		return nil, usageError{err}
 	}
 	name := cmp.Or(a.qmgr, defaultQMgr)
@@ -137,10 +146,16 @@ func eventPrinter(a *app) func(daemon.Event) {
 		switch {
 		case e.Kind == daemon.Warning:
 			a.warn("%s", e.Text)
+		case e.State == control.Standby:
+			if !welcomed {
+				welcomed = true
+				fmt.Fprint(a.stdout, welcomePorts(&e.Process, "Queue manager "+e.Name, "it"))
+			}
+			fmt.Fprintf(a.stdout, "%s: %s.\n", e.Name, human.Printable(daemon.SiteSummary(e.Site)))
 		case e.State == control.Replica || e.State == control.Running && e.Group != nil:
 			if !welcomed {
 				welcomed = true
-				fmt.Fprint(a.stdout, welcomeMember(&e.Process))
+				fmt.Fprint(a.stdout, welcomePorts(&e.Process, "Member "+e.Group.Node+" of queue manager "+e.Name, "the group"))
 			}
 			fmt.Fprintf(a.stdout, "%s: %s.\n", e.Name, daemon.MemberSummary(e.Group))
 		case e.State == control.Stopping && e.Group != nil && e.Group.Role == roster.Active:
@@ -183,10 +198,10 @@ func welcome(a *app, p *control.Process) string {
 	return b.String()
 }
 
-func welcomeMember(p *control.Process) string {
-	const unbound = "not bound until the group has a user"
+func welcomePorts(p *control.Process, subject, ownerOfUsers string) string {
+	unbound := "not bound until " + ownerOfUsers + " has a user"
 	amqp, http := p.URLs()
-	return fmt.Sprintf("Member %s of queue manager %s is running (process %d).\n  AMQP  %s\n  HTTP  %s\n\n", p.Group.Node, p.Name, p.PID, cmp.Or(amqp, unbound), cmp.Or(http, unbound))
+	return fmt.Sprintf("%s is running (process %d).\n  AMQP  %s\n  HTTP  %s\n\n", subject, p.PID, cmp.Or(amqp, unbound), cmp.Or(http, unbound))
 }
 
 // programName is how the user runs this program. Under `go run` its file is temporary.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -18,7 +19,9 @@ func groupFlags(cmd *cobra.Command, g *home.Group) {
 	f.Var(checked(&g.Peers, "list", func(text string) error { _, err := home.ParsePeers(text); return err }),
 		"peers", "all three or five members, this one too, as NAME=HOST:PORT with commas between")
 	f.Var(address(&g.Bind), "peer-bind", "where to listen for the other members (default this one's address in --peers)")
-	f.Var(absolutePath(&g.CertFile), "peer-cert", "this member's certificate, from keelq group certs; required beyond loopback")
+	f.Var(address(&g.StandbyBind), "standby-bind", "let standbys at other sites follow, at this address")
+	f.Var(checked(&g.Follow, "list", home.CheckFollow), "follow", "be a standby of the source at HOST:PORT; for a group, give all its members, with commas between")
+	f.Var(absolutePath(&g.CertFile), "peer-cert", "this member's or site's certificate, from keelq group certs; required beyond loopback")
 	f.Var(absolutePath(&g.KeyFile), "peer-key", "the key of that certificate")
 	f.Var(absolutePath(&g.CAFile), "peer-ca", "the certificate of the group's authority")
 }
@@ -29,11 +32,20 @@ func chooseGroup(flags home.Group, qm *home.QMgr) (home.Group, error) {
 	g := home.Group{
 		Node: cmp.Or(flags.Node, stored.Node), Peers: cmp.Or(flags.Peers, stored.Peers), Bind: cmp.Or(flags.Bind, stored.Bind),
 		CertFile: cmp.Or(flags.CertFile, stored.CertFile), KeyFile: cmp.Or(flags.KeyFile, stored.KeyFile), CAFile: cmp.Or(flags.CAFile, stored.CAFile),
+		StandbyBind: cmp.Or(flags.StandbyBind, stored.StandbyBind), Follow: cmp.Or(flags.Follow, stored.Follow),
 	}
 	if stored.Node != "" && g.Node != stored.Node {
 		return g, fmt.Errorf("%s says that this is member %s, not %s; give each member a home of its own with --home, or correct Node there", qm.IniPath, stored.Node, g.Node)
 	}
 	return g, g.Check(qm.Settings.LogType)
+}
+
+// checkNewGroup judges the flags of a queue manager that is about to be made.
+func checkNewGroup(g home.Group, logType string) error {
+	if g.Node != "" && g.Follow != "" {
+		return errors.New("a standby is no member of a group; leave out --node and --peers, and make it one once it has been promoted")
+	}
+	return g.Check(logType)
 }
 
 // fixedPort leaves out an address that asks for any free port.

@@ -24,7 +24,7 @@ If a default port is in use, it takes a free one and warns, so that several queu
 managers can run together. An address from a flag or qm.ini is bound or fails.
 
 A member of a group counts as started once it has found the active member, or has
-looked for a moment. It need not have a majority.`,
+looked for a moment. It need not have a majority. The same goes for a standby and its source.`,
 		Example: "  keelq start QM1",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var flags []string
@@ -64,7 +64,7 @@ func startQMgr(a *app, group home.Group, flags []string, notify func(daemon.Even
 }
 
 func unlessRunning(s control.State) string {
-	if s == control.Running || s == control.Replica {
+	if s.Started() {
 		return ""
 	}
 	return fmt.Sprintf(", which is %s; wait for that to finish", s)

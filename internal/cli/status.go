@@ -13,6 +13,7 @@ import (
 	"github.com/keelq/keelq/internal/daemon"
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/model/site"
 	"github.com/keelq/keelq/internal/ops/status"
 )
 
@@ -62,6 +63,8 @@ var statusRows = []struct {
 }{
 	{"Group", false, ofGroup(memberText)},
 	{"Quorum", false, ofGroup(quorumText)},
+	{"Site", false, siteText},
+	{"Standbys", false, standbysText},
 	{"AMQP", false, func(r *control.Report) string { amqp, _ := r.URLs(); return amqp }},
 	{"HTTP", false, func(r *control.Report) string { _, http := r.URLs(); return http }},
 	{"Connections", true, func(r *control.Report) string { return fmt.Sprint(r.Connections) }},
@@ -109,6 +112,7 @@ func printStatus(w io.Writer, r *control.Report, allQueues bool, homeFlag string
 	if r.Group != nil {
 		printMembers(w, r.Group)
 	}
+	printStandbys(w, r.Site)
 	switch {
 	case r.QMgr != nil:
 		printQueues(w, r.Queues, allQueues)
@@ -139,6 +143,10 @@ func headline(p *control.Process) string {
 
 func stateText(p *control.Process) string {
 	switch {
+	case p.State == control.Standby && p.Site.Role == site.Superseded:
+		return "superseded"
+	case p.State == control.Standby:
+		return "running as a standby"
 	case p.State != control.Replica:
 		return string(p.State)
 	case p.Group != nil && p.Group.Role == roster.Joining:
@@ -155,8 +163,8 @@ func restartText(r *status.Restart) string {
 }
 
 func workText(r *control.Report) string {
-	if r.State == control.Replica {
-		return "" // the work is the active member's
+	if r.State == control.Replica || r.State == control.Standby {
+		return "" // the work is done elsewhere
 	}
 	return fmt.Sprintf("%s, %s, %d expired; transactions: %d committed, %d rolled back", plural(r.Puts, "put"), plural(r.Gets, "get"), r.Expired, r.Commits, r.Rollbacks)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/cluster/replica"
+	"github.com/keelq/keelq/internal/cluster/standby"
 	"github.com/keelq/keelq/internal/cluster/transport"
 	"github.com/keelq/keelq/internal/engine"
 	amqpserver "github.com/keelq/keelq/internal/frontend/amqp/server"
@@ -31,10 +32,10 @@ type Options struct {
 	Version    string
 	AMQP, HTTP Address
 	Security   Security
-	// Group, unless it is zero, makes the process a member.
+	// Group, unless it is zero, makes the process a member, a source or a standby.
 	Group home.Group
-	// Joined, if not nil, is called once the member has its port and its folders.
-	Joined func() error
+	// Joined, if not nil, is called with the settings to keep, once it has its port and its folders.
+	Joined func(home.Group) error
 	// Notify is told of each Event, one at a time.
 	Notify func(Event)
 	// Tune, if not nil, has the last word on the queue manager's configuration.
@@ -62,6 +63,8 @@ type Daemon struct {
 	serving   *engine.Manager // the last to take clients
 	member    *replica.Member // nil for a standalone queue manager
 	peers     *transport.Network
+	runs      runner        // the site, or else the member
+	site      *standby.Node // nil unless it is a source or a standby
 	immediate bool
 }
 
@@ -82,7 +85,7 @@ func New(qm *home.QMgr, o Options) *Daemon {
 		stopping: newDeadline(), grace: newDeadline(), target: newDeadline(), changed: make(chan struct{}, 1),
 		process: control.Process{Name: qm.Name, State: control.Starting, Version: o.Version, PID: os.Getpid(), Started: time.Now()},
 	}
-	if d.inGroup() {
+	if d.changesRole() {
 		d.network.closedBy = d.unavailable
 	}
 	return d
@@ -144,7 +147,7 @@ func (d *Daemon) serve() error {
 
 	err = d.serveMessages()
 	d.update(func(p *control.Process) {
-		p.State, p.Ended, p.Restart, p.Group = control.EndedNormally, time.Now(), nil, nil
+		p.State, p.Ended, p.Restart, p.Group, p.Site = control.EndedNormally, time.Now(), nil, nil, nil
 		if err != nil {
 			p.State, p.Fault = control.EndedUnexpectedly, err.Error()
 		} else if d.immediate {
@@ -163,7 +166,9 @@ func (d *Daemon) serveMessages() error {
 	if err != nil {
 		return err
 	}
-	if d.inGroup() {
+	if d.hasSites() {
+		return d.serveSite(scripts)
+	} else if d.inGroup() {
 		return d.serveMember(scripts)
 	}
 	running, err := d.qm.Open(d.stopping, d.tune)
@@ -249,17 +254,20 @@ func (d *Daemon) health() rest.Health {
 			h.Active = &rest.ActiveMember{Name: active.Name, AMQP: active.AMQP, HTTP: active.HTTP}
 		}
 	}
+	if p.Site.Follows() && (p.Group == nil || p.Group.Role == roster.Active) {
+		h.Role, h.Ready = roster.Role(p.Site.Role), false
+	}
 	return h
 }
 
 // Process describes the process now.
 func (d *Daemon) Process() control.Process {
-	group := d.groupStatus()
+	group, sites := d.groupStatus(), d.siteStatus()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	p := d.process
 	if !p.State.Ended() {
-		p.Group = group
+		p.Group, p.Site = group, sites
 	}
 	return p
 }
@@ -267,11 +275,11 @@ func (d *Daemon) Process() control.Process {
 // Manager fails until the restart is over. A replica's only answers questions.
 func (d *Daemon) Manager() (*engine.Manager, error) {
 	d.mu.Lock()
-	m, member := d.serving, d.member
+	m, runs := d.serving, d.runs
 	d.mu.Unlock()
-	if member != nil {
+	if runs != nil {
 		// One that has just become active has yet to run the startup MQSC.
-		if present, active := member.Manager(); present == m || !active {
+		if present, active := runs.Manager(); present == m || !active {
 			m = present
 		} else {
 			m = nil
@@ -286,7 +294,9 @@ func (d *Daemon) Manager() (*engine.Manager, error) {
 // unavailable says why clients are not served.
 func (d *Daemon) unavailable() error {
 	p := d.Process()
-	if p.Group != nil && p.Restart == nil {
+	if p.Site.Follows() && p.Restart == nil {
+		return reason.QMgrNotAvailable.Errorf("queue manager %s takes no clients here: %s", p.Name, SiteSummary(p.Site))
+	} else if p.Group != nil && p.Restart == nil {
 		return notActive(&p)
 	}
 	phase := cmp.Or(p.Restart, &status.Restart{Phase: "opening its files"}).Phase

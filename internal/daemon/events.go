@@ -58,7 +58,7 @@ func (d *Daemon) tell() (finish func()) {
 func (d *Daemon) notify(kind EventKind, text string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	mayDrop := kind == Warning || d.process.State == control.Starting || d.process.State == control.Replica || d.process.State == control.Running && d.inGroup()
+	mayDrop := kind == Warning || d.process.State == control.Starting || d.process.State.Started() && d.changesRole()
 	if !mayDrop || len(d.events) < maxUntold-reservedEvents {
 		d.events <- Event{Kind: kind, Process: d.process, Text: text}
 	}

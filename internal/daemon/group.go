@@ -20,9 +20,11 @@ func (d *Daemon) Member() (*replica.Member, error) {
 		return nil, reason.NotSupported.Errorf("queue manager %s is not a member of a group; to make it one, stop it, and start it with --node and --peers", d.qm.Name)
 	}
 	d.mu.Lock()
-	member := d.member
+	member, sites := d.member, d.site
 	d.mu.Unlock()
-	if member == nil {
+	if member == nil && sites != nil && sites.KnowsRole() {
+		return nil, reason.NotSupported.Errorf("queue manager %s has been no member of a group since it switched sites; see keelq status", d.qm.Name)
+	} else if member == nil {
 		return nil, d.unavailable()
 	}
 	return member, nil
@@ -103,5 +105,5 @@ func Dissolve(ctx context.Context, qm *home.QMgr) error {
 	if err := replica.Dissolve(ctx, cfg); err != nil && (reason.Of(err) != reason.NotSupported || qm.Settings.Group.Node == "") {
 		return err
 	}
-	return qm.Join(home.Group{}, "", "")
+	return qm.Join(qm.Settings.Group.Alone(), "", "")
 }

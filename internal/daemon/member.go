@@ -19,6 +19,7 @@ import (
 	amqpserver "github.com/keelq/keelq/internal/frontend/amqp/server"
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/ops/home"
 )
 
 const (
@@ -33,10 +34,19 @@ const (
 	confirmTimeout = 250 * time.Millisecond
 )
 
-// membership is the life of a process that is a member of a group. One goroutine runs it.
+// runner opens the queue manager, again and again, and makes it serve at times. It is a member or a site.
+type runner interface {
+	Manager() (_ *engine.Manager, active bool)
+	AwaitActive(context.Context) (*engine.Manager, error)
+	Done() <-chan struct{}
+	Err() error
+	Close(context.Context) error
+}
+
+// membership is the life of a process that has one. One goroutine runs it.
 type membership struct {
 	*Daemon
-	member  *replica.Member
+	runner  runner
 	scripts []script
 	report  func(errlog.Entry)
 
@@ -47,6 +57,7 @@ type membership struct {
 	opened      time.Time // when the member first had its files open, or knew that it has none
 	told        string
 	warnedPorts bool
+	unsaved     bool // qm.ini lacks its --follow
 }
 
 func (d *Daemon) inGroup() bool { return d.options.Group.Node != "" }
@@ -61,46 +72,72 @@ func (d *Daemon) serveMember(scripts []script) error {
 		return err
 	}
 	defer errorLog.Close()
-	self, all := d.options.Group.Members()
-	peers, err := d.listenForMembers(self, cfg.Report)
+	changed := make(chan struct{}, 1)
+	member, peers, err := d.startMember(cfg, func() { chans.Signal(changed) })
 	if err != nil {
 		return err
 	}
 	defer peers.Close()
-	changed := make(chan struct{}, 1)
+	d.network.reportTo(cfg.Report)
+	d.update(func(*control.Process) { d.runs = member })
+	peers.Serve(member)
+	return (&membership{Daemon: d, runner: member, scripts: scripts, report: cfg.Report}).run(d.options.Group, changed)
+}
+
+// startMember leaves it to the caller to serve the network that it returns, and to close it.
+func (d *Daemon) startMember(cfg engine.Config, changed func()) (*replica.Member, *transport.Network, error) {
+	self, all := d.options.Group.Members()
+	peers, err := d.listenForMembers(self, cfg.Report)
+	if err != nil {
+		return nil, nil, err
+	}
 	member, err := replica.Start(replica.Config{
-		QMgr: cfg, Node: self.Name, Peers: all, Network: peers,
-		Ports:   func() (amqp, http string) { return d.portsAsSeenFrom(self) },
-		Changed: func() { chans.Signal(changed) },
+		QMgr: cfg, Node: self.Name, Peers: all, Network: peers, Changed: changed,
+		Ports: func() (amqp, http string) { return d.portsAsSeenFrom(self) },
 	})
 	if err != nil {
-		return err
+		_ = peers.Close() // it has not been used
+		return nil, nil, err
 	}
-	d.network.reportTo(cfg.Report)
 	d.update(func(*control.Process) { d.member, d.peers = member, peers })
+	return member, peers, nil
+}
 
-	m := &membership{Daemon: d, member: member, scripts: scripts, report: cfg.Report}
-	if d.options.Joined != nil {
-		err = d.options.Joined()
-	}
+// run keeps those settings, serves, and closes the runner.
+func (m *membership) run(keep home.Group, changed <-chan struct{}) error {
+	err := m.joined(keep)
 	if err == nil {
-		peers.Serve(member)
-		d.amqp.serve(m.acceptClients)
+		m.amqp.serve(m.acceptClients)
 		err = m.follow(changed)
 	}
 	return errors.Join(err, m.stop())
 }
 
-func (d *Daemon) listenForMembers(self roster.Peer, report func(errlog.Entry)) (*transport.Network, error) {
+func (d *Daemon) joined(keep home.Group) error {
+	if d.options.Joined == nil {
+		return nil
+	}
+	return d.options.Joined(keep)
+}
+
+func (d *Daemon) peerOptions(report func(errlog.Entry)) transport.Options {
 	options := transport.Options{Report: report}
 	if files := d.network.memberFiles; files != nil {
 		options.TLS = files.latest
 	}
-	address := cmp.Or(d.options.Group.Bind, self.Address)
+	return options
+}
+
+func onLoopbackByDefault(address string) string {
 	if host, port, _ := net.SplitHostPort(address); host == "" {
-		address = net.JoinHostPort(loopback.String(), port)
+		return net.JoinHostPort(loopback.String(), port)
 	}
-	peers, err := transport.Listen(address, options)
+	return address
+}
+
+func (d *Daemon) listenForMembers(self roster.Peer, report func(errlog.Entry)) (*transport.Network, error) {
+	address := onLoopbackByDefault(cmp.Or(d.options.Group.Bind, self.Address))
+	peers, err := transport.Listen(address, d.peerOptions(report))
 	switch {
 	case err == nil:
 		return peers, nil
@@ -115,7 +152,7 @@ func (m *membership) follow(changed <-chan struct{}) error {
 	ctx, cancel := context.WithCancel(m.stopping)
 	defer cancel()
 	activations := make(chan *engine.Manager)
-	go awaitActivations(ctx, m.member, activations)
+	go awaitActivations(ctx, m.runner, activations)
 	tick := time.NewTicker(reviewEvery)
 	defer tick.Stop()
 	for {
@@ -132,19 +169,19 @@ func (m *membership) follow(changed <-chan struct{}) error {
 			m.stepDown()
 		case <-changed:
 		case <-tick.C:
-		case <-m.member.Done():
+		case <-m.runner.Done():
 			return nil // Close says why
 		case <-m.stopping.Done():
 			return nil
 		}
-		if err := m.bindPorts(); err != nil {
+		if err := cmp.Or(m.saveFollow(), m.bindPorts()); err != nil {
 			return err
 		}
 		m.announce()
 	}
 }
 
-func awaitActivations(ctx context.Context, member *replica.Member, activations chan<- *engine.Manager) {
+func awaitActivations(ctx context.Context, member runner, activations chan<- *engine.Manager) {
 	for {
 		manager, err := member.AwaitActive(ctx)
 		if err != nil {
@@ -175,7 +212,9 @@ func (m *membership) stepDown() <-chan struct{} {
 	m.active = nil
 	m.update(func(p *control.Process) {
 		if m.serving = nil; p.State == control.Running {
-			p.State = control.Replica
+			if p.State = control.Replica; m.member == nil {
+				p.State = control.Standby
+			}
 		}
 	})
 	return closed
@@ -183,7 +222,7 @@ func (m *membership) stepDown() <-chan struct{} {
 
 // bindPorts binds those beyond loopback once the group has a user.
 func (m *membership) bindPorts() error {
-	manager, _ := m.member.Manager()
+	manager, _ := m.runner.Manager()
 	if manager == nil || m.amqp.isBound() && m.http.isBound() {
 		return nil
 	}
@@ -191,7 +230,9 @@ func (m *membership) bindPorts() error {
 		defer m.record()
 		return m.admitPorts(manager)
 	}
-	if m.active != nil && !m.warnedPorts {
+	if m.active != nil && !m.inGroup() && m.told == "" {
+		return m.checkPorts(false) // as for any other standalone queue manager
+	} else if m.active != nil && !m.warnedPorts {
 		m.warnedPorts = true
 		m.report(errlog.Entry{ID: "KLQ0530W", Text: m.checkPorts(false).Error(), Explanation: "Each member binds its ports as soon as the group has a user."})
 	}
@@ -203,8 +244,14 @@ func isUnreachable(m roster.MemberStatus) bool { return !m.Reachable }
 // announce ends the start, and tells of each change in what the member does or awaits.
 func (m *membership) announce() {
 	p := m.Process()
+	if p.Site != nil && (p.Group == nil || p.Site.Follows()) {
+		m.announceSite(p)
+		return
+	} else if p.State == control.Standby { // it has begun to found a group
+		p.State = control.Replica
+	}
 	if p.State == control.Starting {
-		manager, _ := m.member.Manager()
+		manager, _ := m.runner.Manager()
 		if manager == nil && p.Group.Waiting == "" {
 			return
 		}
@@ -221,13 +268,21 @@ func (m *membership) announce() {
 		}
 		p.State = control.Replica
 	}
-	summary := string(p.State) + MemberSummary(p.Group)
-	if between := (p.State == control.Running) != (p.Group.Role == roster.Active); between || summary == m.told {
+	if between := (p.State == control.Running) != (p.Group.Role == roster.Active); !between {
+		m.tellOnce(string(p.State)+MemberSummary(p.Group), &p)
+	}
+}
+
+// tellOnce makes p the process's state, unless it has the summary of the last.
+func (m *membership) tellOnce(summary string, p *control.Process) {
+	if summary == m.told {
 		return
 	}
 	first := m.told == ""
 	m.told = summary
-	m.update(func(now *control.Process) { now.State, now.Restart, now.Group = p.State, nil, p.Group })
+	m.update(func(now *control.Process) {
+		now.State, now.Restart, now.Group, now.Site = p.State, nil, p.Group, p.Site
+	})
 	if first {
 		m.record()
 	}
@@ -239,10 +294,13 @@ func (m *membership) stop() error {
 		m.enter(control.Quiescing)
 		_ = m.active.Quiesce(m.grace) // the server ends the connections that outstay it
 	}
-	if m.member.Err() == nil {
+	if m.runner.Err() == nil {
 		m.enter(control.Stopping)
+	}
+	if m.groupStatus() == nil {
+		_ = m.runner.Close(m.target) // first, so that clients are told why; the call below returns its error
 	}
 	chans.Wait(m.stepDown(), confirmTimeout)
 	defer m.closing.Wait()
-	return m.member.Close(m.target)
+	return m.runner.Close(m.target)
 }

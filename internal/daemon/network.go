@@ -99,7 +99,7 @@ type listener struct {
 
 func newNetwork(name string, s Security, g home.Group) *network {
 	n := &network{name: name, security: s, listeners: map[string]*listener{}, awaited: map[string]bool{}}
-	n.clients = descriptors.NewBudget(g.Node != "", n.report)
+	n.clients = descriptors.NewBudget(g.Node != "" || g.HasSites(), n.report)
 	n.closedBy = func() error { return reason.Stopping.Errorf("queue manager %s is stopping; start it again", name) }
 	n.clientFiles = forClients(s, n.report)
 	if g.CertFile != "" {
@@ -167,7 +167,7 @@ func (n *network) open(serve func(net.Listener)) {
 		}
 		switch _, err := n.StartListener(def); {
 		case err == nil || reason.Of(err) == reason.ObjectInUse:
-		case isInUse(err) && n.manager.Group() != nil:
+		case isInUse(err) && (n.manager.Group() != nil || n.manager.Sites().Applied().History.Promoted()):
 			n.await(def.Name, err)
 		default:
 			n.report(errlog.Entry{ID: "KLQ0302E", Text: err.Error(), Action: "Put that right, then use START LISTENER."})

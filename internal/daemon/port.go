@@ -47,7 +47,7 @@ func (d *Daemon) openPort(a Address, kind descriptors.Kind, protocol, flag strin
 		return nil, fmt.Errorf("cannot listen for %s: %w", protocol, err)
 	}
 	p := &port{orFree: a.OrFree, wanted: wanted, kind: kind, protocol: protocol, flag: flag}
-	hadUsers := (before.State == control.Running || before.State == control.Replica) && (auth.IsRemote(before.AMQP) || auth.IsRemote(before.HTTP))
+	hadUsers := before.State.Started() && (auth.IsRemote(before.AMQP) || auth.IsRemote(before.HTTP))
 	if d.network.exposure(hadUsers, d.network.hasTLS()).permits(wanted.Addr()) != nil {
 		return p, nil
 	}
@@ -83,7 +83,7 @@ func (d *Daemon) publishPorts() {
 		switch {
 		case p.isBound():
 			return p.socket.Addr().String()
-		case d.inGroup(): // where it may stay unbound for long
+		case d.changesRole(): // where it may stay unbound for long
 			return ""
 		}
 		return p.wanted.String()

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 
 	"github.com/keelq/keelq/internal/base/reason"
-	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/storage/vfs"
 )
@@ -50,7 +49,7 @@ func Spawn(qm *home.QMgr, args []string, notify func(Event)) error {
 			_ = cmd.Wait() // its status adds nothing to the event
 			return errors.New(e.Text)
 		}
-		if notify(e); e.Kind == StateChanged && (e.State == control.Running || e.State == control.Replica) {
+		if notify(e); e.Kind == StateChanged && e.State.Started() {
 			return errors.Join(events.Close(), cmd.Process.Release())
 		}
 	}

@@ -66,7 +66,7 @@ func (d *Daemon) unitState() unitState {
 	p := &d.process
 	return unitState{
 		restarting: p.State == control.Starting && d.stopping.Err() == nil,
-		ready:      d.serving != nil || p.State == control.Replica,
+		ready:      d.serving != nil || p.State.Started(),
 		// Not while quiescing: told of a stop, systemd starts its timeout, and no
 		// longer sends the SIGTERM that would end the wait for applications.
 		stopping: p.State == control.Stopping || p.State.Ended(),
@@ -80,6 +80,8 @@ func unitStatus(p *control.Process) string {
 		return p.Fault
 	case p.State == control.Running:
 		return fmt.Sprintf("running: AMQP on %s, HTTP on %s", p.AMQP, p.HTTP)
+	case p.State == control.Standby && p.Site != nil:
+		return "standby: " + SiteSummary(p.Site)
 	case p.State == control.Replica:
 		return "replica: " + MemberSummary(p.Group)
 	case r != nil && r.Records > 0:

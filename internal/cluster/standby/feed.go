@@ -24,7 +24,8 @@ func (n *Node) feed(in *incarnation, l *link) {
 		return
 	}
 	f := n.admit(in, l, first)
-	defer n.dismiss(in, f, l)
+	l.used.Store(true)
+	defer in.dismiss(f, l)
 	var notes sync.WaitGroup
 	defer notes.Wait()
 	defer l.close()
@@ -52,8 +53,8 @@ func (n *Node) feed(in *incarnation, l *link) {
 
 // send writes the parts as one chunk, and ends the link if that fails.
 func (l *link) send(parts ...[]byte) error {
-	l.sending.Lock()
-	defer l.sending.Unlock()
+	l.sending <- struct{}{}
+	defer func() { <-l.sending }()
 	err := l.out.WriteChunk(parts...)
 	if err != nil {
 		l.close()
@@ -149,8 +150,8 @@ func (n *Node) sendSnapshot(in *incarnation, f *follower, l *link) error {
 	if l.send([]byte{kindSnapshot}) != nil {
 		return nil
 	}
-	l.sending.Lock()
-	defer l.sending.Unlock()
+	l.sending <- struct{}{}
+	defer func() { <-l.sending }()
 	if err = out.SendManifest(l.out); err == nil {
 		in.copying(f, out.Manifest.Resume.Pos)
 		err = out.SendFiles(l.out)

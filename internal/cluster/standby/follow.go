@@ -217,6 +217,7 @@ func (n *Node) confirm(in *incarnation, u *upstream, told uint64) {
 func (n *Node) receive(in *incarnation, u *upstream) error {
 	for {
 		chunk, err := u.in.ReadChunk(maxChunkBytes)
+		u.used.CompareAndSwap(false, err == nil)
 		switch {
 		case err != nil:
 			return nil

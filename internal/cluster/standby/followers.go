@@ -44,16 +44,20 @@ type place struct {
 const forgetAfter = 24 * time.Hour
 
 // unknown is what is kept while no standby is connected, for one that comes back after a restart or a takeover.
-var unknown = wal.Holder{Kind: wal.Standby, Name: "standbys that may connect"}
+var unknown = wal.Holder{Kind: wal.Standby, Name: "not yet connected"}
 
 func (f *follower) holder() wal.Holder {
-	return wal.Holder{Kind: wal.Standby, Name: "standby " + f.name}
+	return wal.Holder{Kind: wal.Standby, Name: f.name}
 }
 
 func (n *Node) admit(in *incarnation, l *link, first note) *follower {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	f := cmp.Or(in.byName[l.other.Name], &follower{name: l.other.Name})
+	name := l.other.Name
+	if twin := in.byName[name]; twin != nil && twin.link != nil && twin.link.host != l.host {
+		name += "@" + l.host // two hosts have one name
+	}
+	f := cmp.Or(in.byName[name], &follower{name: name})
 	if f.link != nil {
 		f.link.close()
 	}
@@ -62,9 +66,9 @@ func (n *Node) admit(in *incarnation, l *link, first note) *follower {
 	return f
 }
 
-func (*Node) dismiss(in *incarnation, f *follower, l *link) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
+func (fs *followers) dismiss(f *follower, l *link) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
 	if f.link == l {
 		f.link, f.inSnapshot = nil, false
 	}

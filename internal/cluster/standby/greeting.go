@@ -1,12 +1,13 @@
 package standby
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/chans"
@@ -60,7 +61,8 @@ func (g *greeting) rivals(own site.Position) bool {
 	}
 	// A site that has been restored from older files is no loss, and a relay vouches for its source.
 	fits := own.RelationTo(g.Position) == site.Prefix || own.OverruledBy(g.Position)
-	return fits && (g.WillServe || g.Offers != nothing) || g.History.Self != 0 && g.History.Self == own.History.Tenure.Holder
+	isHeir := !g.History.Serves() && g.History.Self != 0 && g.History.Self == own.History.Tenure.Holder
+	return fits && (g.WillServe || g.Offers != nothing) || isHeir
 }
 
 // greeting describes this site. in may be nil.
@@ -70,7 +72,7 @@ func (n *Node) greeting(in *incarnation) *greeting {
 		g.Position = in.sites.Applied().Position
 		g.WillServe = g.History.Serves()
 	}
-	if member := n.Member(); member != nil {
+	if member := n.asMember(); member != nil {
 		g.WillServe = g.WillServe && member.Status().Quorum
 	}
 	switch {
@@ -95,14 +97,18 @@ type link struct {
 	ctx        context.Context
 	close      context.CancelFunc
 	in, out    *stream.Stream
-	sending    sync.Mutex // guards out
-	address    string
+	sending    chan struct{} // a semaphore for out, since it is held across I/O
+	host       string        // of the other end
+	address    string        // as it was dialled, or else the host
 	own, other *greeting
+	used       atomic.Bool // entries or a snapshot have been on their way
 }
 
-// greet takes over conn. The end that has dialled speaks first.
-func (n *Node) greet(ctx context.Context, in *incarnation, conn net.Conn, address string, dialled bool) (_ *link, err error) {
-	l := &link{address: address, own: n.greeting(in), other: &greeting{}}
+// greet takes over conn, which has been dialled at address unless that is empty. The end that has dialled speaks first.
+func (n *Node) greet(ctx context.Context, in *incarnation, conn net.Conn, address string) (_ *link, err error) {
+	host, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
+	dialled := address != ""
+	l := &link{host: host, address: cmp.Or(address, host), own: n.greeting(in), other: &greeting{}, sending: make(chan struct{}, 1)}
 	l.ctx, l.close = context.WithCancel(ctx)
 	l.in, l.out = stream.New(l.ctx, conn, greetingTime), stream.New(l.ctx, conn, greetingTime)
 	if dialled {
@@ -140,8 +146,7 @@ func (n *Node) Serve(conn net.Conn) {
 		ctx = in.ctx
 		defer in.users.Done()
 	}
-	host, _, _ := net.SplitHostPort(conn.RemoteAddr().String())
-	if l, err := n.greet(ctx, in, conn, host, false); err == nil { // the other end reports a failure
+	if l, err := n.greet(ctx, in, conn, ""); err == nil { // the other end reports a failure
 		n.converse(in, l)
 	}
 }
@@ -152,7 +157,7 @@ func (n *Node) call(in *incarnation, address string) (l *link, err error) {
 	defer cancel()
 	conn, err := n.cfg.Dial(dialling, address)
 	if err == nil {
-		l, err = n.greet(in.ctx, in, conn, address, true)
+		l, err = n.greet(in.ctx, in, conn, address)
 	}
 	if in.ctx.Err() == nil {
 		n.mu.Lock()
@@ -174,7 +179,9 @@ func (n *Node) keepCalling(ctx context.Context, address string) {
 		n.mu.Unlock()
 		if rest = redial; !fed {
 			if l, err := n.call(in, address); err == nil {
-				if n.converse(in, l); in.holdsTenure || l.own.Has != nothing {
+				if n.converse(in, l); l.used.Load() {
+					rest = pace
+				} else if in.holdsTenure || l.own.Has != nothing {
 					rest = retell
 				}
 			}

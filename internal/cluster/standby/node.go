@@ -236,19 +236,29 @@ func (n *Node) update(change func()) {
 	}
 }
 
-// Manager returns that of the present incarnation, or nil, and whether it serves.
+// Manager returns that of the present incarnation, and whether it serves. It is nil while
+// there is none, or one that would take clients too soon.
 func (n *Node) Manager() (_ *engine.Manager, serves bool) {
 	n.mu.Lock()
 	in, held := n.open, n.listening || n.wary
 	n.mu.Unlock()
 	if in == nil {
 		return nil, false
+	} else if serves = in.isSource(); serves && held {
+		return nil, false
 	}
-	return in.manager, !held && in.isSource()
+	return in.manager, serves
 }
 
-// Member is nil unless the site runs as one.
-func (n *Node) Member() *replica.Member {
+// KnowsRole is false until the files have been opened, and while the site is wary.
+func (n *Node) KnowsRole() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.started && !n.wary
+}
+
+// asMember is nil unless the site runs as one.
+func (n *Node) asMember() *replica.Member {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.member

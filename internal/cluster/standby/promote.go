@@ -70,7 +70,7 @@ func (n *Node) Promote(ctx context.Context, sourceIsGone bool, progress func(lac
 		result, err = p.fork(in)
 		return true, err
 	})
-	if err != nil || n.Member() != nil {
+	if err != nil || n.asMember() != nil {
 		return result, err
 	}
 	if _, err = n.AwaitActive(ctx); err == nil && !result.Already && !result.Forced {

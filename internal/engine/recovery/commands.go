@@ -148,6 +148,11 @@ func (c *Commands) Suspect(id object.ID, fault error) {
 // ReadIntact calls fn for each message of a queue that can still be read, in the
 // order of delivery within each lane, and counts the others. It removes nothing.
 func (c *Commands) ReadIntact(ctx context.Context, id object.ID, fn func(*message.Message) error) (lost int64, err error) {
+	return c.ReadIntactFrom(ctx, id, nil, fn)
+}
+
+// ReadIntactFrom is the same for the lanes in from, each from that sequence on; or for all if it is nil.
+func (c *Commands) ReadIntactFrom(ctx context.Context, id object.ID, from map[record.Lane]uint64, fn func(*message.Message) error) (lost int64, err error) {
 	defer c.lock()()
 	q := c.r.Catalog.Queue(id)
 	if q == nil {
@@ -155,7 +160,11 @@ func (c *Commands) ReadIntact(ctx context.Context, id object.ID, fn func(*messag
 	}
 
 	for _, l := range slices.Backward(slices.Collect(q.Lanes())) {
-		if err := c.r.Reader.each(ctx, q, l, 0, math.MaxUint64, &lost, func(item *record.ImageItem) error { return fn(&item.Message) }); err != nil {
+		first, wanted := from[l.ID]
+		if !wanted && from != nil {
+			continue
+		}
+		if err := c.r.Reader.each(ctx, q, l, first, math.MaxUint64, &lost, func(item *record.ImageItem) error { return fn(&item.Message) }); err != nil {
 			return lost, err
 		}
 	}

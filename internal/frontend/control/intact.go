@@ -13,17 +13,23 @@ var intactOp = defineOpen("read intact v2", func(c *call, m *engine.Manager, que
 	if def == nil {
 		return 0, unknownQueue(m, queue)
 	}
-	return m.Recovery().ReadIntact(c.ctx, def.ID, func(msg *message.Message) error {
-		if err := c.sendMessage(&Delivery{Message: *msg}); err != nil {
-			return err
-		}
-		return context.Cause(c.ctx)
-	})
+	return m.Recovery().ReadIntact(c.ctx, def.ID, c.sendRead)
 })
+
+func (c *call) sendRead(msg *message.Message) error {
+	if err := c.sendMessage(&Delivery{Message: *msg}); err != nil {
+		return err
+	}
+	return context.Cause(c.ctx)
+}
 
 // ReadIntact passes to receive the messages that a queue still has, although it
 // may be damaged, and counts those that cannot be read. It removes none.
 func (c *Client) ReadIntact(ctx context.Context, queue string, receive Receiver) (taken, lost int64, err error) {
+	return readAll(ctx, c, intactOp, queue, receive)
+}
+
+func readAll[P any](ctx context.Context, c *Client, op Op[P, int64], params P, receive Receiver) (taken, lost int64, err error) {
 	var batch []Delivery
 	var bytes int
 	flush := func() error {
@@ -31,7 +37,7 @@ func (c *Client) ReadIntact(ctx context.Context, queue string, receive Receiver)
 		taken, batch, bytes = taken+int64(n), nil, 0
 		return err
 	}
-	lost, err = intactOp.exchange(ctx, c, queue, func(f frame) error {
+	lost, err = op.exchange(ctx, c, params, func(f frame) error {
 		d, err := decodeMessage(f.payload)
 		if err != nil {
 			return err

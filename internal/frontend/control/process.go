@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/model/site"
 	"github.com/keelq/keelq/internal/ops/messaging"
 	"github.com/keelq/keelq/internal/ops/status"
 )
@@ -16,6 +17,7 @@ const (
 	Starting  State = "starting"
 	Running   State = "running"
 	Replica   State = "replica"   // a member of a group that is not the active one
+	Standby   State = "standby"   // a site that serves nobody
 	Quiescing State = "quiescing" // waiting for applications to disconnect
 	Stopping  State = "stopping"
 
@@ -25,6 +27,9 @@ const (
 	// Embedded means that a program has the queue manager open as a library.
 	Embedded State = "embedded"
 )
+
+// Started reports whether the process is in its role, whichever that is.
+func (s State) Started() bool { return s == Running || s == Replica || s == Standby }
 
 // Ended reports whether nothing has the queue manager open.
 func (s State) Ended() bool {
@@ -48,6 +53,8 @@ type Process struct {
 	Restart *status.Restart `json:"restart,omitempty"`
 	// Group is set while it is a member of one.
 	Group *roster.Status `json:"group,omitempty"`
+	// Site is set while it is a source or a standby.
+	Site *site.Status `json:"site,omitempty"`
 	// Fault is why it ended unexpectedly, if it had the time to say.
 	Fault string `json:"fault,omitempty"`
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/base/descriptors"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/cluster/replica"
+	"github.com/keelq/keelq/internal/cluster/standby"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/ops/messaging"
@@ -26,6 +27,8 @@ type Host interface {
 	Manager() (*engine.Manager, error)
 	// Member fails unless the process is a member of a group.
 	Member() (*replica.Member, error)
+	// Site fails unless the process is a source or a standby.
+	Site() (*standby.Node, error)
 	// Stop begins to stop the queue manager, or hurries a stop that has begun.
 	Stop(StopParams)
 	// Wait returns once the process has let go of its files and ports, with the

@@ -20,11 +20,11 @@ type Report struct {
 // GetStatus answers in every state, and does no I/O.
 var GetStatus = define("status", func(c *call, _ None) (Report, error) {
 	r := Report{Process: c.host.Process()}
-	if r.State != Running && r.State != Quiescing && r.State != Replica {
+	if !r.State.Started() && r.State != Quiescing {
 		return r, nil
 	}
 	m, err := c.host.Manager()
-	if err != nil && r.Group != nil { // it is joining, or changing its role
+	if err != nil && (r.Group != nil || r.Site != nil) { // it is joining, or changing its role
 		return r, nil
 	} else if err != nil {
 		return r, err
@@ -55,8 +55,8 @@ var GetWorkload = defineOpen("workload", func(_ *call, m *engine.Manager, _ None
 var Diagnose = define("diagnose", func(c *call, home string) (advice.Diagnosis, error) {
 	p := c.host.Process()
 	m, err := c.host.Manager()
-	if err != nil && p.Group == nil { // a member has none while it joins, or changes its role
+	if err != nil && p.Group == nil && p.Site == nil { // these have none while they join, or change their role
 		return advice.Diagnosis{}, err
 	}
-	return advice.Examine(c.ctx, m, p.Group, advice.Shell{QMgr: p.Name, Home: home}), nil
+	return advice.Examine(c.ctx, m, p.Group, p.Site, advice.Shell{QMgr: p.Name, Home: home}), nil
 })

@@ -76,6 +76,9 @@ func (s *Scraper) Serve(w http.ResponseWriter, r *http.Request, view status.View
 	if whole.Group != nil {
 		writeGroup(p, view.Name(), whole.Group)
 	}
+	if whole.Site != nil {
+		writeSite(p, view.Name(), whole.Site)
+	}
 	ofQueues, labelsOf := queueMetrics, func(q *queueSample) labels { return name.and(q.Noun(), q.Name) }
 	if detail == Brief {
 		ofQueues = briefQueueMetrics

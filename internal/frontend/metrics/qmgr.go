@@ -38,7 +38,7 @@ var qmgrMetrics = slices.Concat(ibmWork, ibmLog, distributions, conditions)
 const ibmRunning, ibmQuiescing, ibmStandby = 2, 3, 4
 
 var ibmWork = table[qmgrSample]{
-	gauge("ibmmq_qmgr_status", "2 while running, 3 while quiescing, 4 on a replica.", func(s *qmgrSample) int {
+	gauge("ibmmq_qmgr_status", "2 while running, 3 while quiescing, 4 on a replica or a standby.", func(s *qmgrSample) int {
 		if s.Quiescing {
 			return ibmQuiescing
 		} else if s.Follows() {

@@ -19,7 +19,7 @@ type Health struct {
 	// Restart is set while it is starting.
 	Restart *status.Restart `json:"restart,omitempty"`
 
-	// These are for a member of a group.
+	// These are for a member of a group. A site that serves nobody has its own Role.
 	Node   string        `json:"node,omitempty"`
 	Role   roster.Role   `json:"role,omitempty"`
 	Active *ActiveMember `json:"active,omitempty"`

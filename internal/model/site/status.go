@@ -51,6 +51,16 @@ type Link struct {
 // Follows reports whether s, which may be nil, is that of a site which serves nobody.
 func (s *Status) Follows() bool { return s != nil && s.Role != Source }
 
+// Connected counts the standbys that are.
+func (s *Status) Connected() (n int) {
+	for _, l := range s.Standbys {
+		if l.Connected {
+			n++
+		}
+	}
+	return n
+}
+
 // Promotion is the outcome of one. Its JSON is public.
 type Promotion struct {
 	// Forced means that the source took no part, and Already that the site served before it was asked.

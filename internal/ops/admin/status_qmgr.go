@@ -10,9 +10,11 @@ import (
 type qmgrRow = *status.QMgr
 
 var generalColumns = columns[qmgrRow]{
-	textColumn("STATUS", "RUNNING, QUIESCING, or † REPLICA on a member that is not the active one", func(s qmgrRow) string {
+	textColumn("STATUS", "RUNNING, QUIESCING, † STANDBY on a standby, or † REPLICA on a member that is not the active one", func(s qmgrRow) string {
 		if s.Quiescing {
 			return "QUIESCING"
+		} else if s.Site.Follows() {
+			return "STANDBY"
 		} else if s.Follows() {
 			return "REPLICA"
 		}

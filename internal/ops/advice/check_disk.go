@@ -39,6 +39,8 @@ func (e *exam) checkDisk(of string, disk status.Disk, refused bool, fixes []Fix)
 	left := sprintf("%s of %s is free at %s.", human.Bytes(disk.FreeBytes), human.Bytes(disk.TotalBytes), disk.Path)
 	const then = " When it is full, puts are refused; gets still work."
 	switch seconds := float64(disk.FreeBytes) / disk.Fall; {
+	case refused && e.Site.Follows():
+		return found(Critical, sprintf("This standby's %s disk is full.", of), left+" It takes nothing more from its source until there is room.", fixes...)
 	case refused && e.Follows():
 		return found(Critical, sprintf("This replica's %s disk is full.", of), left+" The group refuses puts once the members that have room are no majority.", fixes...)
 	case refused:

@@ -16,7 +16,7 @@ import (
 )
 
 func examine(m *grouptest.Member) Diagnosis {
-	return Examine(context.Background(), m.QMgr(), new(m.Status()), Shell{QMgr: "QM1", Home: "/here"})
+	return Examine(context.Background(), m.QMgr(), new(m.Status()), nil, Shell{QMgr: "QM1", Home: "/here"})
 }
 
 // awaitFinding waits for one of that check whose summary has the text.
@@ -143,7 +143,7 @@ func TestAFullDiskElsewhereIsCriticalWithoutAMajorityThatHasRoom(t *testing.T) {
 }
 
 func TestAnotherMembersTextCommandsNoTerminal(t *testing.T) {
-	d := Examine(t.Context(), nil, &roster.Status{Node: "a", Role: roster.Joining, Waiting: "b says \x1b[2J\nOK"}, Shell{QMgr: "QM1"})
+	d := Examine(t.Context(), nil, &roster.Status{Node: "a", Role: roster.Joining, Waiting: "b says \x1b[2J\nOK"}, nil, Shell{QMgr: "QM1"})
 	if d.Status != Warning || strings.ContainsAny(d.Findings[0].Detail, "\x1b\n") {
 		t.Errorf("%+v", d)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/model/site"
 	"github.com/keelq/keelq/internal/ops/status"
 )
 
@@ -115,22 +116,25 @@ var clientChecks = []string{"log-use", "queue-full"}
 // Diagnose examines a running queue manager, and answers while its disks stall.
 // It reports on every queue, but names only those that the view does.
 func Diagnose(ctx context.Context, view status.View) Diagnosis {
-	return diagnose(ctx, &view, view.Group(), Shell{QMgr: view.Name()})
+	return diagnose(ctx, &view, view.Group(), view.Site(), Shell{QMgr: view.Name()})
 }
 
 // Examine is Diagnose for the owner, from a process that knows its group, g, better than m does.
-// m is nil for a member that has no queue manager open, and g for no member.
-func Examine(ctx context.Context, m *engine.Manager, g *roster.Status, shell Shell) Diagnosis {
+// m is nil for a member that has no queue manager open, g for no member, and s for no site.
+func Examine(ctx context.Context, m *engine.Manager, g *roster.Status, s *site.Status, shell Shell) Diagnosis {
 	if m == nil {
-		return diagnose(ctx, nil, g, shell)
+		return diagnose(ctx, nil, g, s, shell)
 	}
-	return diagnose(ctx, new(status.Of(m)), g, shell)
+	return diagnose(ctx, new(status.Of(m)), g, s, shell)
 }
 
-func diagnose(ctx context.Context, view *status.View, g *roster.Status, shell Shell) Diagnosis {
+func diagnose(ctx context.Context, view *status.View, g *roster.Status, s *site.Status, shell Shell) Diagnosis {
 	d := NewDiagnosis(shell.QMgr)
 	if g != nil {
 		group{g, shell}.examine(&d)
+	}
+	if s != nil {
+		d.Add("standby", checkSite(s, g, shell)...)
 	}
 	if view == nil {
 		return d

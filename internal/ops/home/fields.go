@@ -146,3 +146,7 @@ func peerList(at func(*Settings) *string) field {
 		return err == nil
 	})
 }
+
+func addressList(at func(*Settings) *string) field {
+	return verbatim(at, "HOST:PORT for each address, with commas between", func(text string) bool { return CheckFollow(text) == nil })
+}

@@ -60,6 +60,9 @@ var keys = []key{
 	{"Group", "PeerKeyFile", filePath(func(s *Settings) *string { return &s.Group.KeyFile }), ""},
 	{"Group", "PeerCAFile", filePath(func(s *Settings) *string { return &s.Group.CAFile }), ""},
 
+	{"Standby", "StandbyBind", address(func(s *Settings) *string { return &s.Group.StandbyBind }), ""},
+	{"Standby", "Follow", addressList(func(s *Settings) *string { return &s.Group.Follow }), ""},
+
 	{"AutoConfig", "MQSCConfig", filePath(func(s *Settings) *string { return &s.StartupMQSC }), ""},
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/model/site"
 	"github.com/keelq/keelq/internal/storage/vfs"
 )
 
@@ -37,6 +38,7 @@ type QMgrDetail struct {
 	engine.Status
 	Def               *object.Def
 	Group             *roster.Status // nil if it stands alone
+	Site              *site.Status   // nil unless it runs as a source or a standby
 	DataDisk, LogDisk Disk           // as last seen
 	Damaged           []Queue        // by name
 }
@@ -84,7 +86,7 @@ func (v View) QMgr() *QMgr {
 		Log: v.describeLog(&s), LastBackup: s.LastBackup.Time,
 		Checkpoints: Checkpoints{Count: s.Checkpoints, LastSeconds: s.CheckpointDuration.Seconds(), LastBytes: s.CheckpointBytes, RecordsSince: s.UncheckpointedOps},
 		QMgrDetail: QMgrDetail{
-			Status: s, Def: v.m.Object(object.QMgr, ""), Group: v.Group(),
+			Status: s, Def: v.m.Object(object.QMgr, ""), Group: v.Group(), Site: v.Site(),
 			DataDisk: Disk{s.Config.DataDir, s.DataDisk.Free, s.DataDisk.Total, s.DataDiskFall},
 			LogDisk:  Disk{s.Config.LogDir, s.LogDisk.Free, s.LogDisk.Total, s.LogDiskFall},
 		},
@@ -99,8 +101,10 @@ func (v View) QMgr() *QMgr {
 	return q
 }
 
-// Follows reports whether it is a member of a group that is not the active one.
-func (q *QMgr) Follows() bool { return q.Group != nil && q.Group.Role != roster.Active }
+// Follows reports whether it is a standby, or a member of a group that is not the active one.
+func (q *QMgr) Follows() bool {
+	return q.Site.Follows() || q.Group != nil && q.Group.Role != roster.Active
+}
 
 // OwnDiskFull reports whether puts are refused for this queue manager's disk, and not for another member's.
 func (q *QMgr) OwnDiskFull() bool {

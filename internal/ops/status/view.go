@@ -17,6 +17,7 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/model/site"
 )
 
 // View is a queue manager as one user sees it. It does no I/O, so it answers while a disk stalls.
@@ -39,6 +40,9 @@ func (v View) LookAtDisks(ctx context.Context) { v.m.LookAtDisks(ctx) }
 
 // Group is nil unless the queue manager is a member of one.
 func (v View) Group() *roster.Status { return v.m.Group() }
+
+// Site is nil unless it runs as a source or a standby.
+func (v View) Site() *site.Status { return v.m.Sites().Status() }
 
 // Statistics has the counters and histograms of the work since the start.
 func (v View) Statistics() stats.Report {
