@@ -161,10 +161,10 @@ func (n *Node) judge(in *incarnation, u *upstream, at engine.Applied) (needsCopy
 		return false, false, nil // it has just learnt so
 	case relation == site.Prefix && at.History.Superseded == nil:
 		return needsRepair(in.manager), true, nil
-	case u.supply != direct || at.Index != u.own.Index:
-		return false, false, nil // the greetings may be out of date
 	case mayDiscard:
 		return true, true, nil
+	case u.supply != direct || at.Index != u.own.Index:
+		return false, false, nil // the greetings may be out of date
 	case relation == site.Foreign:
 		return false, false, misfit("that is another queue manager of the same name, or was restored from a backup")
 	}

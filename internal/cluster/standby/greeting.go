@@ -167,23 +167,20 @@ func (n *Node) call(in *incarnation, address string) (l *link, err error) {
 	return l, err
 }
 
-// keepCalling is how a standby finds its source, and how a promoted site finds the old one.
+// keepCalling is how a standby finds its source, and how a promoted site finds the old one. A
+// standby that is fed goes on calling, since the other end may have nobody else to follow.
 func (n *Node) keepCalling(ctx context.Context, address string) {
 	for rest := pace; !chans.Wait(ctx.Done(), rest); {
 		in := n.use()
 		if rest = pace; in == nil {
 			continue
 		}
-		n.mu.Lock()
-		fed := n.supply() == direct
-		n.mu.Unlock()
-		if rest = redial; !fed {
-			if l, err := n.call(in, address); err == nil {
-				if n.converse(in, l); l.used.Load() {
-					rest = pace
-				} else if in.holdsTenure || l.own.Has != nothing {
-					rest = retell
-				}
+		rest = redial
+		if l, err := n.call(in, address); err == nil {
+			if n.converse(in, l); l.used.Load() {
+				rest = pace
+			} else if l.own.Has != nothing {
+				rest = retell
 			}
 		}
 		in.users.Done()
