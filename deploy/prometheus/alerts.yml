@@ -206,3 +206,40 @@ groups:
         annotations:
           summary: "The disk of the replica of {{ $labels.qmgr }} at {{ $labels.instance }} is full or has stalled."
           description: "Run keelq doctor -m {{ $labels.qmgr }} on that member for the cause."
+
+  - name: keelq-standbys
+    rules:
+      - alert: KeelqSitesDisagree
+        expr: >
+          min by (job, qmgr) (keelq_site_generation > 0 and on (job, instance) keelq_site_role{role="source"} == 1)
+          < max by (job, qmgr) (keelq_site_generation and on (job, instance) keelq_site_role{role="source"} == 1)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Two sites serve {{ $labels.qmgr }}: an old source has not heard that its standby was promoted."
+          description: "Stop the one with the lower keelq_site_generation, or let the other reach it."
+
+      - alert: KeelqSiteSuperseded
+        expr: keelq_site_role{role="superseded"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.qmgr }} at {{ $labels.instance }} serves nobody, and may hold messages that the promoted site lacks."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} there for the fix."
+
+      - alert: KeelqStandbyAway
+        expr: >
+          max by (job, qmgr, standby) (keelq_standby_connected) == 0
+          or on (job, qmgr) max by (job, qmgr) (keelq_site_standbys) == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A standby of {{ $labels.qmgr }} does not follow its source."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} on the standby for the cause."
+
+      - alert: KeelqStandbyLagging
+        expr: max by (job, qmgr, standby) (keelq_standby_lag_seconds and keelq_standby_connected == 1) > 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Standby {{ $labels.standby }} of {{ $labels.qmgr }} is {{ $value | humanizeDuration }} behind."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} on that standby for the cause."

@@ -370,3 +370,31 @@ tests:
           - {labels: '{alertname="KeelqGroupHasNoActive",severity="critical",qmgr="TWO"}', value: 1}
           - {labels: '{alertname="KeelqGroupDown",severity="critical",qmgr="ALL"}', value: 1}
           - {labels: '{alertname="KeelqDown",severity="critical",instance="ALONE"}', value: 1}
+
+  - name: sites
+    interval: 1m
+    input_series:
+      - {series: 'keelq_site_standbys{job="keelq",instance="WELL-near",qmgr="WELL"}', values: "1x60"}
+      - {series: 'keelq_standby_connected{job="keelq",instance="WELL-near",qmgr="WELL",standby="far"}', values: "1x60"}
+      - {series: 'keelq_standby_lag_seconds{job="keelq",instance="WELL-near",qmgr="WELL",standby="far"}', values: "0.1x60"}
+      - {series: 'keelq_site_standbys{job="keelq",instance="AWAY-near",qmgr="AWAY"}', values: "0x60"}
+      - {series: 'keelq_standby_connected{job="keelq",instance="AWAY-near",qmgr="AWAY",standby="far"}', values: "0x60"}
+      - {series: 'keelq_standby_lag_seconds{job="keelq",instance="AWAY-near",qmgr="AWAY",standby="far"}', values: "900x60"}
+      - {series: 'keelq_site_standbys{job="keelq",instance="SLOW-near",qmgr="SLOW"}', values: "1x60"}
+      - {series: 'keelq_standby_connected{job="keelq",instance="SLOW-near",qmgr="SLOW",standby="far"}', values: "1x60"}
+      - {series: 'keelq_standby_lag_seconds{job="keelq",instance="SLOW-near",qmgr="SLOW",standby="far"}', values: "30x60"}
+      - {series: 'keelq_site_standbys{job="keelq",instance="NONE",qmgr="NONE"}', values: "0x60"}
+      - {series: 'keelq_site_role{job="keelq",instance="OLD",qmgr="OLD",role="superseded"}', values: "1x60"}
+      - {series: 'keelq_site_generation{job="keelq",instance="TWO-near",qmgr="TWO"}', values: "1x60"}
+      - {series: 'keelq_site_role{job="keelq",instance="TWO-near",qmgr="TWO",role="source"}', values: "1x60"}
+      - {series: 'keelq_site_generation{job="keelq",instance="TWO-far",qmgr="TWO"}', values: "2x60"}
+      - {series: 'keelq_site_role{job="keelq",instance="TWO-far",qmgr="TWO",role="source"}', values: "1x60"}
+    promql_expr_test:
+      - expr: count by (alertname, severity, qmgr) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - {labels: '{alertname="KeelqStandbyAway",severity="warning",qmgr="AWAY"}', value: 1}
+          - {labels: '{alertname="KeelqStandbyAway",severity="warning",qmgr="NONE"}', value: 1}
+          - {labels: '{alertname="KeelqStandbyLagging",severity="warning",qmgr="SLOW"}', value: 1}
+          - {labels: '{alertname="KeelqSiteSuperseded",severity="critical",qmgr="OLD"}', value: 1}
+          - {labels: '{alertname="KeelqSitesDisagree",severity="critical",qmgr="TWO"}', value: 1}

@@ -53,9 +53,16 @@ func TestRunbooks(t *testing.T) {
 	}
 }
 
-func TestReplicationPage(t *testing.T) {
+func TestReplicationPage(t *testing.T) { drillPage(t, "docs/guides/replication.md") }
+
+func TestStandbyPage(t *testing.T) {
+	t.Parallel()
+	drillPage(t, "docs/guides/standby.md")
+}
+
+func drillPage(t *testing.T, path string) {
 	needShell(t)
-	page, err := os.ReadFile(repo.Path("docs/guides/replication.md"))
+	page, err := os.ReadFile(repo.Path(path))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -21,6 +21,12 @@
 //
 //	go test ./test/simulation -run TestGroups -groups 10000 -from 0 -timeout 2h
 //
+// TestStandbys has a source, alone or a group, and one or two standbys, with any type of log.
+// Through power cuts, failing and full disks and partitions, it switches between them and loses
+// sites. A promoted standby must hold just what some commit has left, and after a planned switch the last.
+//
+//	go test ./test/simulation -run TestStandbys -estates 5000 -from 0 -timeout 2h
+//
 // The simulation always runs with the checks of package invariant. Without the tag
 // "invariants" it first builds itself again, for which it needs the source. So give the
 // tag to a binary for long runs, and after changing nothing but a check, since the go
