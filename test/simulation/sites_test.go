@@ -399,7 +399,7 @@ func (e *estate) rejoin(old []page, common contents) bool {
 		if m == nil || r.node.Status().Role != site.Superseded || r.asMember() != nil {
 			continue
 		}
-		queues, err := r.node.OwnQueues(m)
+		queues, err := r.node.OwnQueues(ctx)
 		var all, own contents
 		if err == nil {
 			all, err = readContents(m, wholeQueue)

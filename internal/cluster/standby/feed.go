@@ -2,6 +2,7 @@ package standby
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -184,7 +185,9 @@ func (n *Node) handOver(in *incarnation, f *follower, l *link, heir site.ID) {
 		return
 	}
 	if err := in.sites.HandOver(heir, f.name); err != nil {
-		refuse(err.Error())
+		if !errors.Is(err, reason.OutcomeUnknown) { // or else the next start knows
+			refuse(err.Error())
+		}
 		return
 	}
 	n.errors.Report(errlog.Entry{

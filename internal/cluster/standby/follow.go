@@ -78,25 +78,23 @@ func (n *Node) follow(in *incarnation, l *link) {
 	if !n.connect(u) {
 		return
 	}
-	var trouble error
-	defer func() { n.disconnect(u, trouble) }()
 	select {
 	case in.appending <- struct{}{}:
 		defer func() { <-in.appending }()
 	case <-l.ctx.Done():
+		n.disconnect(u, nil)
 		return
 	}
 	at := in.sites.Settle()
 	needsCopy, fits, trouble := n.judge(in, u, at)
-	if !fits || n.tell(u, at, note{Copy: needsCopy}) != nil {
-		return
+	if fits && n.tell(u, at, note{Copy: needsCopy}) == nil {
+		var confirming sync.WaitGroup
+		confirming.Go(func() { n.confirm(in, u, at.Index) })
+		trouble = n.receive(in, u)
+		l.close()
+		confirming.Wait()
 	}
-	var confirming sync.WaitGroup
-	defer confirming.Wait()
-	defer l.close()
-	confirming.Go(func() { n.confirm(in, u, at.Index) })
-	trouble = n.receive(in, u)
-	if in.sites.Settle().History.Serves() {
+	if n.disconnect(u, trouble); in.sites.Settle().History.Serves() {
 		in.exit(ending{})
 	}
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/errlog"
-	"github.com/keelq/keelq/internal/base/human"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/site"
@@ -241,66 +240,4 @@ func (p *promotion) fork(in *incarnation) (site.Promotion, error) {
 		Action:      "If the old source comes back, keep its clients away until it has heard from this site. Then run `keelq standby export` there.",
 	})
 	return site.Promotion{Forced: true, Index: at.Index, AsOf: lag.AsOf, LostEntries: lag.LagEntries}, nil
-}
-
-// Rejoin makes a standby of a site whose entries its source lacks, by a copy of that one's queues,
-// and returns once it has them. Unless discard is set, it refuses if that would lose a message.
-func (n *Node) Rejoin(ctx context.Context, discard bool) error {
-	end, err := n.command(ctx)
-	if err != nil {
-		return err
-	}
-	defer end()
-	var before uint64
-	err = n.repeat(ctx, func(in *incarnation) (bool, error) {
-		n.mu.Lock()
-		before = n.snapshots
-		n.mu.Unlock()
-		return true, n.mayRejoin(in, discard)
-	})
-	if err != nil {
-		return err
-	}
-	n.update(func() { n.mayDiscard, n.trouble, n.restUntil = true, nil, time.Time{} })
-	defer n.update(func() { n.mayDiscard = false })
-	heard := time.Now()
-	return n.repeat(ctx, func(*incarnation) (bool, error) {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		switch {
-		case n.snapshots > before:
-			return true, nil
-		case n.upstream != nil:
-			heard = time.Now()
-		case n.trouble != nil && !n.misfit:
-			return false, fmt.Errorf("nothing was changed, since %w", n.trouble)
-		case time.Since(heard) > switchTime:
-			return false, reason.QMgrNotAvailable.Errorf("nothing was changed, since %s", n.noSource())
-		}
-		return false, nil
-	})
-}
-
-// OwnQueues lists what a site that cannot follow its source may be alone in holding.
-func (n *Node) OwnQueues(manager *engine.Manager) ([]engine.OwnQueue, error) {
-	h := manager.Sites().Applied().History
-	n.mu.Lock()
-	misfit := n.misfit
-	n.mu.Unlock()
-	if h.Serves() || h.Superseded == nil && !misfit {
-		return nil, reason.NotSupported.Errorf("queue manager %s is a %s here, and is not known to hold anything that another site has replaced; see keelq status", manager.Name(), n.Status().Role)
-	}
-	return manager.Sites().OwnQueues(), nil
-}
-
-func (n *Node) mayRejoin(in *incarnation, discard bool) error {
-	queues, err := n.OwnQueues(in.manager)
-	if err != nil || discard || len(queues) == 0 {
-		return err
-	}
-	var messages int64
-	for _, q := range queues {
-		messages += q.Messages
-	}
-	return reason.ObjectInUse.Errorf("%s may be only here, and would be lost; save them with `keelq standby export FOLDER`, then add --discard", human.Plural(messages, "message"))
 }

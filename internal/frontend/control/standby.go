@@ -59,12 +59,12 @@ type OwnQueue struct {
 }
 
 // OwnQueues lists them.
-var OwnQueues = defineOpen("own queues", func(c *call, m *engine.Manager, _ None) (all []OwnQueue, _ error) {
+var OwnQueues = define("own queues", func(c *call, _ None) (all []OwnQueue, _ error) {
 	node, err := c.host.Site()
 	if err != nil {
 		return nil, err
 	}
-	queues, err := node.OwnQueues(m)
+	queues, err := node.OwnQueues(c.ctx)
 	for _, q := range queues {
 		all = append(all, OwnQueue{q.Def.Name, q.Def.Kind == object.Sub, q.Messages, q.Def.ID, q.From})
 	}

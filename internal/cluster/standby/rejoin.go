@@ -1,0 +1,70 @@
+package standby
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/keelq/keelq/internal/base/human"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
+)
+
+// Rejoin makes a standby of a site whose entries its source lacks, by a copy of that one's queues,
+// and returns once it has them. Unless discard is set, it refuses if that would lose a message.
+func (n *Node) Rejoin(ctx context.Context, discard bool) error {
+	end, err := n.command(ctx)
+	if err != nil {
+		return err
+	}
+	defer end()
+	queues, err := n.OwnQueues(ctx)
+	if err != nil {
+		return err
+	}
+	var messages int64
+	for _, q := range queues {
+		messages += q.Messages
+	}
+	if messages > 0 && !discard {
+		return reason.ObjectInUse.Errorf("%s may be only here, and would be lost; save them with `keelq standby export FOLDER`, then add --discard", human.Plural(messages, "message"))
+	}
+	var before uint64
+	n.update(func() { before, n.mayDiscard, n.restUntil = n.snapshots, true, time.Time{} })
+	defer n.update(func() { n.mayDiscard = false })
+	heard := time.Now()
+	return n.repeat(ctx, func(*incarnation) (bool, error) {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		switch {
+		case n.snapshots > before:
+			return true, nil
+		case n.upstream != nil:
+			heard = time.Now()
+		case n.trouble != nil && !n.misfit:
+			return false, fmt.Errorf("nothing was changed, since %w", n.trouble)
+		case time.Since(heard) > switchTime:
+			return false, reason.QMgrNotAvailable.Errorf("nothing was changed, since %s", n.noSource())
+		}
+		return false, nil
+	})
+}
+
+// OwnQueues lists what a site that cannot follow its source may be alone in holding.
+func (n *Node) OwnQueues(ctx context.Context) (queues []engine.OwnQueue, err error) {
+	err = n.repeat(ctx, func(in *incarnation) (bool, error) {
+		if in.yielded.Load() {
+			return false, nil // it is about to open in its new role
+		}
+		h := in.sites.Applied().History
+		n.mu.Lock()
+		misfit := n.misfit
+		n.mu.Unlock()
+		if h.Serves() || h.Superseded == nil && !misfit {
+			return false, reason.NotSupported.Errorf("queue manager %s is a %s here, and is not known to hold anything that another site lacks; see keelq status", in.manager.Name(), n.Status().Role)
+		}
+		queues = in.sites.OwnQueues()
+		return true, nil
+	})
+	return queues, err
+}
