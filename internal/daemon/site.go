@@ -17,7 +17,7 @@ import (
 	"github.com/keelq/keelq/internal/cluster/transport"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/control"
-	"github.com/keelq/keelq/internal/model/site"
+	sitemodel "github.com/keelq/keelq/internal/model/site"
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/storage/record"
 )
@@ -132,7 +132,7 @@ func (d *Daemon) Site() (*standby.Node, error) {
 	return node, nil
 }
 
-func (d *Daemon) siteStatus() *site.Status {
+func (d *Daemon) siteStatus() *sitemodel.Status {
 	d.mu.Lock()
 	node := d.site
 	d.mu.Unlock()
@@ -143,9 +143,9 @@ func (d *Daemon) siteStatus() *site.Status {
 }
 
 // SiteSummary says in a sentence, without its full stop, what a site that serves nobody does and awaits.
-func SiteSummary(s *site.Status) string {
+func SiteSummary(s *sitemodel.Status) string {
 	switch {
-	case s.Role == site.Superseded:
+	case s.Role == sitemodel.Superseded:
 		return "it serves nobody, since " + s.Waiting + "; see keelq standby --help"
 	case s.Waiting != "":
 		return "it is a standby; " + s.Waiting
@@ -160,13 +160,13 @@ func (m *membership) announceSite(p control.Process) {
 	manager, _ := m.runner.Manager()
 	summary := string(p.State)
 	switch s := p.Site; {
-	case manager == nil && (s.Role == site.Source || s.Source != nil) || s.Follows() == (p.State == control.Running):
+	case manager == nil && (s.Role == sitemodel.Source || s.Source != nil) || s.Follows() == (p.State == control.Running):
 		return // it is between two roles
 	case s.Follows():
 		if m.opened.IsZero() {
 			m.opened = time.Now()
 		}
-		inStep := s.Role == site.Superseded || s.Waiting == "" && s.Source != nil && s.Source.Connected
+		inStep := s.Role == sitemodel.Superseded || s.Waiting == "" && s.Source != nil && s.Source.Connected
 		if p.State == control.Starting && !inStep && time.Since(m.opened) < searchTime {
 			return
 		}
