@@ -15,7 +15,6 @@ import (
 
 	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/model/site"
-	"github.com/keelq/keelq/internal/ops/status"
 	"github.com/keelq/keelq/internal/testkit"
 )
 
@@ -36,9 +35,9 @@ func (s *server) pass(tb testing.TB, getter *client, n int) {
 }
 
 func (s *server) standby(tb testing.TB) (l site.Link) {
-	var status struct{ Site site.Status }
-	if testkit.Check(tb, json.Unmarshal([]byte(s.Run(tb, nil, "status", "--json")), &status)); len(status.Site.Standbys) > 0 {
-		l = status.Site.Standbys[0]
+	var report struct{ Site site.Status }
+	if testkit.Check(tb, json.Unmarshal([]byte(s.Run(tb, nil, "status", "--json")), &report)); len(report.Site.Standbys) > 0 {
+		l = report.Site.Standbys[0]
 	}
 	return l
 }
