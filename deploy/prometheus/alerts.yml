@@ -69,6 +69,13 @@ groups:
           summary: "The archive of {{ $labels.qmgr }} is behind."
           description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
 
+      - alert: KeelqArchiveBroken
+        expr: keelq_archive_broken > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The archive of {{ $labels.qmgr }} has a gap or is damaged. Take a new backup."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
+
       - alert: KeelqLogStalled
         expr: keelq_log_write_under_way_seconds > 5 unless on (job, instance) keelq_group_role{role="active"} == 0
         labels: {severity: critical}
@@ -134,7 +141,7 @@ groups:
           description: "Over one in twenty takes more than 100 ms. Check the log's disk."
 
       - alert: KeelqExtentsAwaitArchive
-        expr: ibmmq_qmgr_log_size_archive > 0
+        expr: ibmmq_qmgr_log_size_archive > 0 unless on (job, instance, qmgr) keelq_archive_lag_seconds < 60
         for: 30m
         labels: {severity: warning}
         annotations:

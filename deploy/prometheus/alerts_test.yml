@@ -73,6 +73,19 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'keelq_archive_broken{qmgr="BAD"}', values: "0x55 1x5"}
+      - {series: 'keelq_archive_broken{qmgr="GOOD"}', values: "1x55 0x5"}
+    alert_rule_test:
+      - alertname: KeelqArchiveBroken
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, qmgr: BAD}
+            exp_annotations:
+              summary: "The archive of BAD has a gap or is damaged. Take a new backup."
+              description: "Run keelq doctor -m BAD for the cause and the fix."
+
+  - interval: 1m
+    input_series:
       - {series: 'keelq_archive_lag_seconds{qmgr="BAD"}', values: "0x45 60+60x14"}
       - {series: 'keelq_archive_lag_seconds{qmgr="GOOD"}', values: "50x53 60+60x6"}
     alert_rule_test:

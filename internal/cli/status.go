@@ -74,7 +74,9 @@ var statusRows = []struct {
 	{"Log writes", true, logWritesText},
 	{"Log held by", true, holdersText},
 	{"Rolled back", true, lastRollbackText},
-	{"Archive", true, func(r *control.Report) string { return archiveText(r.Log.ArchiveLagSeconds) }},
+	{"Archive", true, func(r *control.Report) string {
+		return archiveText(r.Log.ArchiveLagSeconds) + writerText(r.Log.ArchiveWriter)
+	}},
 	{"Last backup", true, func(r *control.Report) string { return backupText(r.LastBackup) }},
 	{"Checkpoints", true, checkpointsText},
 	{"Data folder", false, func(r *control.Report) string { return diskText(r.DataDisk) }},

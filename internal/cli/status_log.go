@@ -67,6 +67,13 @@ func archiveText(lagSeconds *float64) string {
 	return human.Duration(time.Duration(*lagSeconds*float64(time.Second))) + " behind"
 }
 
+func writerText(member string) string {
+	if member == "" {
+		return ""
+	}
+	return ", written by " + human.Printable(member)
+}
+
 // backupText is empty if no backup is known.
 func backupText(last time.Time) string {
 	if last.IsZero() {

@@ -81,7 +81,7 @@ type applied struct {
 	replay.Span
 	resume wal.Pos
 	owner  [16]byte // its group, or else its log
-	member string
+	member string   // empty once it is standalone
 	serves bool
 }
 
@@ -159,7 +159,7 @@ func (g *groupArchiver) applied() applied {
 	g.Monitor.Lock()
 	defer g.Monitor.Unlock()
 	s := g.State
-	now := applied{Span: replay.Span{Through: s.Index, Term: s.Term}, resume: g.end(), owner: g.StoreID, member: "standalone", serves: !g.Commits.Following()}
+	now := applied{Span: replay.Span{Through: s.Index, Term: s.Term}, resume: g.end(), owner: g.StoreID, serves: !g.Commits.Following()}
 	if s.Members != nil {
 		now.owner = s.Members.Group
 	}
@@ -174,7 +174,7 @@ func (g *groupArchiver) pass(ctx context.Context, last bool) error {
 	err := g.look(ctx, &now)
 	if behind := g.view.Last.Index < now.Through || !g.view.Empty() && (!g.view.IsOf(now.owner) || g.view.Damage != nil); err == nil {
 		overdue := g.watch.overdue(&g.view, &now, behind, patientPasses*g.period(), began)
-		if behind && (last || overdue || g.writer != nil || g.view.Writer == "" || g.view.Writer == now.member) {
+		if behind && (last || overdue || g.writer != nil || g.view.Writer == "" || g.view.Writer == now.member || now.member == "") {
 			err = g.write(ctx, &now, last)
 		}
 	}

@@ -105,6 +105,8 @@ func (r *roomMaker) whyFull(noGrowth error) (advice string, cause error) {
 		return wal.ExtentName(log.Oldest) + " to " + wal.ExtentName(log.Oldest+uint64(n)-1)
 	}
 	switch damaged := r.Catalog.DamagedNames(); {
+	case log.AwaitingArchive.Extents > 0 && r.Config.LogArchivePath != "":
+		advice = fmt.Sprintf("%d extents from %s on are waiting to be archived, so check %s", log.AwaitingArchive.Extents, wal.ExtentName(log.OldestUnarchived), r.Config.LogArchivePath)
 	case log.AwaitingArchive.Extents > 0:
 		advice = fmt.Sprintf("%d extents from %s on are waiting to be archived, so copy them and report that with SET LOG ARCHIVED", log.AwaitingArchive.Extents, wal.ExtentName(log.OldestUnarchived))
 	case manual && log.Unneeded.Extents > 0:

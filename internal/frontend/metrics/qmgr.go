@@ -153,6 +153,8 @@ var conditions = table[qmgrSample]{
 	}).when(func(s *qmgrSample) bool { return s.Config.MaxLogFileSize > 0 }),
 	gauge("keelq_archive_lag_seconds", "The age of the oldest work that is not archived; 0 if there is none.", func(s *qmgrSample) float64 { return *s.Log.ArchiveLagSeconds }).
 		when(func(s *qmgrSample) bool { return s.Log.ArchiveLagSeconds != nil }),
+	flag("keelq_archive_broken", "1 if the archive has got a gap or a damaged extent since the last backup.", func(s *qmgrSample) bool { return s.Archive.Gap != nil || s.Archive.Damage != nil }).
+		when(func(s *qmgrSample) bool { return s.Log.ArchiveLagSeconds != nil }),
 	gauge("keelq_backup_age_seconds", "The age of the last backup that lacked nothing, if one is known.", func(s *qmgrSample) float64 { return s.since(s.LastBackup) }).
 		when(func(s *qmgrSample) bool { return !s.LastBackup.IsZero() }),
 	flag("keelq_files_lost", "1 while a file that a restart needs is lost, and cannot be written again.", func(s *qmgrSample) bool { return s.FilesLost != nil }),

@@ -151,9 +151,18 @@ func (g group) evenVoters() []Finding {
 
 // keptForMembers reports the log that a member's absence keeps, once that is as much as the primaries.
 func (e *exam) keptForMembers() []Finding {
-	held := e.Log.Files.Held
+	log := &e.Log.Files
 	slowest := slices.MaxFunc(e.Group.Members, func(a, b roster.MemberStatus) int { return cmp.Compare(keptFor(a), keptFor(b)) })
-	if held.Extents < e.Log.Primaries || keptFor(slowest) == 0 || !slices.ContainsFunc(e.Log.Files.Holds, func(h wal.Hold) bool { return h.Kind == wal.Replica }) {
+	i := slices.IndexFunc(log.Holds, func(h wal.Hold) bool { return h.Kind == wal.Replica })
+	if i < 0 || keptFor(slowest) == 0 {
+		return nil
+	}
+	// On a linear log, media images hold extents too.
+	held := log.Held
+	if older := int(log.Holds[i].From.Extent() - log.Holds[0].From.Extent()); older > 0 {
+		held = wal.Usage{Extents: held.Extents - older, Bytes: held.Bytes - int64(older)*e.Log.ExtentBytes}
+	}
+	if held.Extents < e.Log.Primaries {
 		return nil
 	}
 	g := group{e.Group, e.shell}

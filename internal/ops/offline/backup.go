@@ -31,7 +31,7 @@ type Backup struct {
 	QueueManager string    `json:"queueManager"`
 	Time         time.Time `json:"time"`
 	Index        uint64    `json:"index"` // of the last entry in it
-	// FirstExtent is the oldest that a roll-forward from here needs.
+	// FirstExtent is the oldest that a roll-forward from here needs: of a group's archive if there is one, and otherwise of the log.
 	FirstExtent string `json:"firstExtent"`
 	// Member is set if the queue manager is replicated. A restored one is not.
 	Member *Member `json:"member,omitempty"`
@@ -184,6 +184,9 @@ func backUpTo(q *home.QMgr, dir string, copyData func() (*Backup, error)) (_ *Ba
 		return nil, err
 	}
 	b.QueueManager = q.Name
+	if cfg := q.Config(); cfg.LogArchivePath != "" && (b.Member != nil || cfg.GroupArchive().Folder != "") {
+		b.FirstExtent = wal.ExtentName(firstArchived(cfg, data))
+	}
 	return b, writeDescription(fsys, dir, description{Backup: *b, Ini: string(q.File.Bytes()), LogDir: q.LogDir, LogArchivePath: q.Settings.LogArchivePath})
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/storage/wal"
 	"github.com/keelq/keelq/internal/testkit"
 	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
@@ -133,6 +134,27 @@ func TestABackupRollsForwardThroughAGroupsArchive(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAGroupsArchiveCanBePrunedAsABackupSays(t *testing.T) {
+	withGroupOf(t, sharing, nil, func(g *group) {
+		g.put("A", 200, 3000)
+		finish := g.begin("LARGE", 60, 10_000)
+		time.Sleep(time.Minute)
+		backup := g.active.backUp()
+		finish()
+		time.Sleep(time.Minute)
+		first, _ := wal.ParseExtentName(testkit.Must(readDescription(g.server, backup)).FirstExtent)
+		for n := range first {
+			g.Must(g.server.Remove(sharedArchive + "/" + wal.ExtentName(n)))
+		}
+		g.active.wantRolledForward(g.want, backup, Target{}, sharedArchive)
+		g.Must(g.server.Remove(sharedArchive + "/" + wal.ExtentName(first)))
+		_, err := g.active.restore(backup, RestoreOptions{RollForward: []string{sharedArchive}})
+		if testkit.WantError(t, err, "began earlier"); first == 0 {
+			t.Error("the backup needs all of the archive")
+		}
+	})
 }
 
 func TestALogTakesARollForwardOnFromTheArchive(t *testing.T) {

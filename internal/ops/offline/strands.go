@@ -333,3 +333,28 @@ func (s *strand) findPieces(open []state.TxCut, index uint64) (found map[uint64]
 	}
 	return found, err
 }
+
+// firstArchived is the first extent of a group's archive that the backup with that data folder
+// needs. In doubt it is 0, so that nobody prunes too much.
+func firstArchived(cfg engine.Config, data string) uint64 {
+	m, _ := checkpoint.Inspect(cfg.FS, data, nil)
+	log, tail, _ := archive.Folder{FS: cfg.FS, Dir: cfg.LogArchivePath}.OpenIfWritten()
+	if log == nil {
+		return 0
+	}
+	defer log.Close()
+	if m == nil || !tail.IsOf(ownerOf(m)) {
+		return 0
+	}
+	first, seekErr := replay.Seek(log, log.Extents(), m.Cut.Index)
+	found, err := (&strand{Log: log, history: new(history)}).findPieces(m.Cut.Open, m.Cut.Index)
+	if seekErr != nil || err != nil {
+		return 0
+	}
+	for _, tx := range m.Cut.Open {
+		if pieces := found[tx.ID]; len(pieces) > 0 {
+			first = min(first, pieces[0].Extent())
+		}
+	}
+	return first
+}
