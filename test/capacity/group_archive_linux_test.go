@@ -45,6 +45,7 @@ func TestASharedArchiveOutlivesItsWritersAndTheGroup(t *testing.T) {
 		testkit.Check(t, os.WriteFile(path, ini, 0o600))
 		m.launch(t)
 	}
+	g.awaitSync(t)
 	qm := g.dial(t)
 
 	var confirmed atomic.Int64

@@ -44,5 +44,9 @@ func (c *Commands) ReadEntries(ctx context.Context, after, through uint64, fn fu
 	unlock := c.lock()
 	span := replay.Span{After: after, Through: c.r.State.Index, Term: c.r.State.Term}
 	unlock()
-	return c.r.readEntries(ctx, span.UpTo(through), fn)
+	err := c.r.readEntries(ctx, span.UpTo(through), fn)
+	if err == nil && span.Through < through { // as after a restart, when its log may have the rest
+		err = fmt.Errorf("it has applied only up to entry %d", span.Through)
+	}
+	return err
 }

@@ -403,7 +403,7 @@ func (g *groupArchiver) firstWork(ctx context.Context, now *applied, after uint6
 // writerWatch decides when a member takes the archive over from another. It does no I/O.
 type writerWatch struct {
 	last archive.View
-	// The archive has lacked entry wanted since behindSince, and has been untouched since stillSince.
+	// The archive has lacked entry wanted since behindSince, and has had no new entry or writer since stillSince.
 	wanted                  uint64
 	behindSince, stillSince time.Time
 	// changes counts its writers meanwhile. Each doubles the patience, so that on a slow disk one gets to finish.
@@ -415,7 +415,7 @@ const maxPatienceDoublings = 6
 // overdue has a replica take over only from a writer that does nothing. The active member, which is
 // never behind, also takes over from one that does too little.
 func (w *writerWatch) overdue(v *archive.View, now *applied, behind bool, patience time.Duration, at time.Time) bool {
-	if v.Differs(&w.last) {
+	if v.Last != w.last.Last || v.Writer != w.last.Writer {
 		w.stillSince = at
 	}
 	if !behind || w.behindSince.IsZero() || v.Last.Index >= w.wanted && v.Damage == nil && v.IsOf(now.owner) {

@@ -221,6 +221,21 @@ func TestAnotherMemberArchivesInTimeForOneThatDies(t *testing.T) {
 	})
 }
 
+func TestAMemberThatCannotWriteTheArchiveKeepsNoOtherFromIt(t *testing.T) {
+	withGroupOf(t, sharing, nil, func(g *group) {
+		time.Sleep(time.Minute)
+		writer := g.hosts[g.Manager.Status().Archive.Writer[0]-'a']
+		g.Must(writer.member.HandOver(context.Background(), writer.Name))
+		g.connect()
+		writer.change(func() { writer.serverRefuses = true })
+		g.put("A", 1, 100)
+		time.Sleep(time.Minute)
+		if entries, _ := g.active.dumpArchive(); uint64(len(entries)) != g.Manager.Status().LogIndex {
+			t.Errorf("the archive has %d entries", len(entries))
+		}
+	})
+}
+
 func TestAGapThatNobodyCanFillIsReported(t *testing.T) {
 	onlyC := func(member string) home.Settings {
 		return map[string]home.Settings{"a": circular, "b": circular, "c": apart("c")}[member]

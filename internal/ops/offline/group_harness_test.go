@@ -29,16 +29,17 @@ type group struct {
 	hosts  []*host
 	active *host
 	server *simdisk.Disk // which each host has at serverMount
-	mu     sync.Mutex    // guards each host's member, isolated and reports
+	mu     sync.Mutex    // guards each host's member and the fields after it
 }
 
 type host struct {
 	roster.Peer
-	g        *group
-	disk     *simdisk.Disk
-	member   *replica.Member
-	isolated bool
-	reports  []string // their ids
+	g             *group
+	disk          *simdisk.Disk
+	member        *replica.Member
+	isolated      bool
+	serverRefuses bool     // its writes
+	reports       []string // their ids
 }
 
 const serverMount = "/server"
@@ -116,7 +117,16 @@ func (g *group) replica() *host {
 func settle() { time.Sleep(5 * time.Second) }
 
 func (h *host) home() home.Home {
-	return home.Home{FS: &testkit.SharedMount{FS: h.disk, Dir: serverMount, Server: h.g.server}, Dir: "/home"}
+	return home.Home{FS: &testkit.SharedMount{FS: h.disk, Dir: serverMount, Server: h.g.server, Hook: h.onServer}, Dir: "/home"}
+}
+
+func (h *host) onServer(op simdisk.Op) (err error) {
+	h.change(func() {
+		if h.serverRefuses && op.Kind == simdisk.OpWrite {
+			err = simdisk.ErrIO
+		}
+	})
+	return err
 }
 
 func (h *host) said(id string) (said bool) {

@@ -103,8 +103,8 @@ type View struct {
 	turn string
 }
 
-// Differs reports whether anyone has been at work since an earlier view.
-func (v *View) Differs(earlier *View) bool { return v.turn != earlier.turn || v.file != earlier.file }
+// differs reports whether anyone has been at work since an earlier view.
+func (v *View) differs(earlier *View) bool { return v.turn != earlier.turn || v.file != earlier.file }
 
 // Look reads the archive only if it differs from an earlier view, which may be the zero value.
 func (f Folder) Look(earlier View) (v View, err error) {
@@ -115,7 +115,7 @@ func (f Folder) Look(earlier View) (v View, err error) {
 	ready := v.turn == "" || vfs.Exists(f.FS, f.writerPath(v.turn, readyName))
 	if v.file, err = f.findLast(); err != nil {
 		return v, err
-	} else if earlier.Settled && !v.Differs(&earlier) {
+	} else if earlier.Settled && !v.differs(&earlier) {
 		return earlier, nil
 	}
 	if v.Tail, err = f.tail(); err != nil || v.Empty() {

@@ -294,7 +294,7 @@ func (w *Writer) View() View { return w.view }
 // Owns reports whether the archive is as this writer left it.
 func (w *Writer) Owns(v *View) bool {
 	named, _ := w.file.HasName(w.view.file.path) // or else it takes a new turn
-	return named && !v.Differs(&w.view)
+	return named && !v.differs(&w.view)
 }
 
 // Close drops what has not been flushed.
