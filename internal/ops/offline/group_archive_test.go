@@ -25,8 +25,10 @@ import (
 // Backups, archives and restored queue managers all lie on the group's file server.
 const sharedArchive = serverMount + "/all"
 
+const archiveDelay = 5 * time.Second
+
 func archivedIn(dir string) home.Settings {
-	return home.Settings{LogFilePages: 64, LogType: home.Linear, LogArchivePath: dir}
+	return home.Settings{LogFilePages: 64, LogType: home.Linear, LogArchivePath: dir, LogArchiveSeconds: int(archiveDelay.Seconds())}
 }
 
 func sharing(string) home.Settings      { return archivedIn(sharedArchive) }
@@ -97,7 +99,7 @@ func (g *group) leaveBehind(h *host) {
 func (g *group) bringBack(h *host) {
 	g.Helper()
 	h.start()
-	if time.Sleep(time.Minute); h.member.Status().Snapshots == 0 {
+	if time.Sleep(archiveDelay); h.member.Status().Snapshots == 0 {
 		g.Fatal("it needed no snapshot")
 	}
 }
@@ -119,7 +121,7 @@ func TestABackupRollsForwardThroughAGroupsArchive(t *testing.T) {
 				time.Sleep(time.Second)
 				g.get("A", 1)
 				g.put("B", 1, 10)
-				time.Sleep(time.Minute)
+				time.Sleep(archiveDelay)
 				for _, h := range g.hosts {
 					entries, shortfalls := h.dumpArchive()
 					if s := h.manager().Status(); len(shortfalls) > 0 || uint64(len(entries)) != s.LogIndex || s.Archive.Lag != 0 || s.Log.AwaitingArchive.Extents > 0 || strings.Contains(fmt.Sprint(entries), "never") {
@@ -140,10 +142,10 @@ func TestAGroupsArchiveCanBePrunedAsABackupSays(t *testing.T) {
 	withGroupOf(t, sharing, nil, func(g *group) {
 		g.put("A", 200, 3000)
 		finish := g.begin("LARGE", 60, 10_000)
-		time.Sleep(time.Minute)
+		time.Sleep(archiveDelay)
 		backup := g.active.backUp()
 		finish()
-		time.Sleep(time.Minute)
+		time.Sleep(archiveDelay)
 		first, _ := wal.ParseExtentName(testkit.Must(readDescription(g.server, backup)).FirstExtent)
 		for n := range first {
 			g.Must(g.server.Remove(sharedArchive + "/" + wal.ExtentName(n)))
@@ -162,14 +164,14 @@ func TestALogTakesARollForwardOnFromTheArchive(t *testing.T) {
 		backup := g.replica().backUp()
 		g.put("A", 2, 100)
 		finish := g.begin("LARGE", 40, 10_000)
-		time.Sleep(time.Minute)
+		time.Sleep(archiveDelay)
 		g.server.SetCapacity(0)
 		finish()
-		time.Sleep(2 * time.Minute)
+		time.Sleep(2 * archiveDelay)
 		g.supersede(g.strand("never committed"))
-		time.Sleep(time.Minute)
+		time.Sleep(archiveDelay)
 		for _, h := range g.hosts {
-			if s := h.manager().Status().Archive; s.Err == nil || s.Lag < 3*time.Minute {
+			if s := h.manager().Status().Archive; s.Err == nil || s.Lag < 3*archiveDelay {
 				t.Errorf("%s says %+v", h.Name, s)
 			}
 			h.crash()
@@ -188,7 +190,7 @@ func TestAnArchiveThatHangsHoldsUpNoMember(t *testing.T) {
 		g.server.SetHook(func(simdisk.Op) error { <-freed; return nil })
 		for range 4 {
 			g.put("A", 1, 100)
-			time.Sleep(time.Minute)
+			time.Sleep(archiveDelay)
 			g.Must(g.active.member.HandOver(context.Background(), ""))
 			g.connect()
 			settle()
@@ -197,7 +199,7 @@ func TestAnArchiveThatHangsHoldsUpNoMember(t *testing.T) {
 			t.Errorf("got %+v, %+v", s.Archive, g.Manager.Group())
 		}
 		close(freed)
-		time.Sleep(time.Minute)
+		time.Sleep(archiveDelay)
 		if entries, _ := g.active.dumpArchive(); uint64(len(entries)) != g.Manager.Status().LogIndex {
 			t.Errorf("the archive has %d entries", len(entries))
 		}
@@ -207,12 +209,12 @@ func TestAnArchiveThatHangsHoldsUpNoMember(t *testing.T) {
 func TestAnotherMemberArchivesInTimeForOneThatDies(t *testing.T) {
 	withGroupOf(t, sharing, nil, func(g *group) {
 		for range 3 {
-			time.Sleep(time.Minute)
+			time.Sleep(archiveDelay)
 			writer := g.hosts[g.Manager.Status().Archive.Writer[0]-'a']
 			writer.crash()
 			g.connect()
 			g.put("A", 1, 100)
-			time.Sleep(time.Minute)
+			time.Sleep(archiveDelay)
 			if entries, _ := g.active.dumpArchive(); uint64(len(entries)) != g.Manager.Status().LogIndex {
 				t.Errorf("without %s, the archive has %d entries", writer.Name, len(entries))
 			}
@@ -223,13 +225,13 @@ func TestAnotherMemberArchivesInTimeForOneThatDies(t *testing.T) {
 
 func TestAMemberThatCannotWriteTheArchiveKeepsNoOtherFromIt(t *testing.T) {
 	withGroupOf(t, sharing, nil, func(g *group) {
-		time.Sleep(time.Minute)
+		time.Sleep(archiveDelay)
 		writer := g.hosts[g.Manager.Status().Archive.Writer[0]-'a']
 		g.Must(writer.member.HandOver(context.Background(), writer.Name))
 		g.connect()
 		writer.change(func() { writer.serverRefuses = true })
 		g.put("A", 1, 100)
-		time.Sleep(time.Minute)
+		time.Sleep(archiveDelay)
 		if entries, _ := g.active.dumpArchive(); uint64(len(entries)) != g.Manager.Status().LogIndex {
 			t.Errorf("the archive has %d entries", len(entries))
 		}
@@ -250,7 +252,7 @@ func TestAGapThatNobodyCanFillIsReported(t *testing.T) {
 		g.leaveBehind(c)
 		g.bringBack(c)
 		g.put("A", 1, 100)
-		time.Sleep(time.Minute)
+		time.Sleep(archiveDelay)
 
 		_, shortfalls := c.dumpArchive()
 		testkit.WantError(t, c.manager().Status().Archive.Gap, "lacks entries")
@@ -262,7 +264,7 @@ func TestAGapThatNobodyCanFillIsReported(t *testing.T) {
 
 		backup = c.backUp()
 		g.put("A", 1, 100)
-		time.Sleep(time.Minute)
+		time.Sleep(archiveDelay)
 		c.wantRolledForward(g.want, backup, Target{}, c.archive())
 		g.Must(c.manager().Status().Archive.Gap)
 	})
@@ -298,7 +300,7 @@ func TestAnArchiveGoesOnIntoAGroupAndOutOfIt(t *testing.T) {
 		q := testkit.Must(h.load().With(home.Group{}.Keys()))
 		g.Manager = testkit.Must(engine.Open(context.Background(), q.Config()))
 		g.Session = testkit.Must(g.Manager.Connect(engine.Client{}))
-		time.Sleep(time.Minute)
+		time.Sleep(archiveDelay)
 		testkit.Must(BackUp(context.Background(), q, g.Manager, serverMount+"/last", nil))
 		g.put("C", 3, 100_000)
 		g.Must(g.Manager.Close(context.Background()))
@@ -313,7 +315,7 @@ func TestAnArchiveGoesOnIntoAGroupAndOutOfIt(t *testing.T) {
 func TestAnotherGroupsArchiveIsNeitherWrittenNorFollowed(t *testing.T) {
 	var theirs files
 	withGroupOf(t, sharing, nil, func(g *group) {
-		time.Sleep(time.Minute)
+		time.Sleep(archiveDelay)
 		theirs = readTree(t, g.server, sharedArchive)
 	})
 	withGroupOf(t, apart, nil, func(g *group) {
@@ -328,7 +330,7 @@ func TestAnotherGroupsArchiveIsNeitherWrittenNorFollowed(t *testing.T) {
 		before := readTree(t, g.server, h.archive())
 		h.start()
 		g.put("A", 1, 100)
-		time.Sleep(time.Minute)
+		time.Sleep(archiveDelay)
 		testkit.WantError(t, h.manager().Status().Archive.Err, "another queue manager")
 		_, err := h.restore(backup, RestoreOptions{RollForward: []string{h.archive()}})
 		testkit.WantError(t, err, "another group")
@@ -349,9 +351,9 @@ func TestAGroupMovesBetweenCircularAndLinearOneMemberAtATime(t *testing.T) {
 				h.start()
 				g.connect()
 			}
-			time.Sleep(time.Minute)
+			time.Sleep(archiveDelay)
 		}
-		migrateAll(map[string]string{"LogType": home.Linear, "LogManagement": home.Archive, "LogArchivePath": sharedArchive})
+		migrateAll(map[string]string{"LogType": home.Linear, "LogManagement": home.Archive, "LogArchivePath": sharedArchive, "LogArchiveDelay": "5"})
 		for _, h := range g.hosts {
 			m := h.manager()
 			if rebuilt, err := m.Recovery().Recover(g.Context(), m.Object(object.QLocal, "A").ID); err != nil || rebuilt.Messages != 9 || h.said("KLQ0610W") {
@@ -360,7 +362,7 @@ func TestAGroupMovesBetweenCircularAndLinearOneMemberAtATime(t *testing.T) {
 		}
 		backup := g.active.backUp()
 		g.put("B", 1, 100)
-		time.Sleep(time.Minute)
+		time.Sleep(archiveDelay)
 		g.active.wantRolledForward(g.want, backup, Target{}, sharedArchive)
 
 		migrateAll(map[string]string{"LogType": home.Circular, "LogManagement": home.Manual, "LogArchivePath": ""})
