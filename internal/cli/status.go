@@ -182,7 +182,7 @@ func lastRollbackText(r *control.Report) string {
 	if r.Log.LastRollback == nil {
 		return ""
 	}
-	return "to free the log, " + r.Log.LastRollback.Fate()
+	return r.Log.LastRollback.Fate()
 }
 
 func logWritesText(r *control.Report) string {

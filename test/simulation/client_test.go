@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -353,8 +354,13 @@ func (w *world) setUp(m *engine.Manager) error {
 		name  string
 		attrs map[string]string
 	}
+	qmgr := map[string]string{}
+	if w.seed%4 == 1 {
+		qmgr = map[string]string{"STATQ": "ON", "MONQ": "HIGH", "STATINT": "1"}
+	}
+	maps.Copy(qmgr, w.imagePolicy)
 	definitions := []definition{
-		{object.QMgr, "", w.imagePolicy},
+		{object.QMgr, "", qmgr},
 		{object.QLocal, "A", nil}, {object.QLocal, "B", w.window}, {object.QLocal, backoutQueue, w.window},
 		{object.QLocal, "SHALLOW", map[string]string{"MAXDEPTH": "12"}},
 		{object.QLocal, poisonQueue, map[string]string{"BOTHRESH": "2", "BOQNAME": backoutQueue}},
@@ -391,7 +397,7 @@ func (w *world) survey(m *engine.Manager) ([]found, error) {
 	defer s.Close()
 	var all []found
 	for _, def := range m.Objects(object.QLocal) {
-		if slices.ContainsFunc(object.Defaults(), func(d *object.Def) bool { return d.Name == def.Name }) {
+		if def.Name == object.StatisticsQueue || slices.ContainsFunc(object.Defaults(), func(d *object.Def) bool { return d.Name == def.Name }) {
 			continue
 		}
 		onQueue, err := surveyQueue(m, s, def)

@@ -114,7 +114,7 @@ func (e *ending) start() error {
 	return err
 }
 
-// prepare ends logger events, which would keep their queue from staying empty, and
+// prepare ends logger events and statistics, which would keep their queues from staying empty, and
 // mends what is known to be damaged, whose image may be all that there is of it.
 func (e *ending) prepare() error {
 	for _, name := range e.manager.Status().DamagedQueues {
@@ -126,7 +126,7 @@ func (e *ending) prepare() error {
 	}
 	for began := time.Now(); ; time.Sleep(1100 * time.Millisecond) {
 		err := e.manager.Define(ctx, object.QMgr, "", func(old *object.Def) (map[string]string, error) {
-			return old.With(map[string]string{"LOGGEREV": "DISABLED"}).Attrs, nil
+			return old.With(map[string]string{"LOGGEREV": "DISABLED", "STATQ": "OFF"}).Attrs, nil
 		})
 		if err == nil || !e.needsOperator() || time.Since(began) > stuckAfter {
 			return err

@@ -71,7 +71,7 @@ func (e *exam) smallLog() (findings []Finding) {
 			sprintf("Checkpoints during which it filled (AMQ7466W): %d. Producers are slowed down, and nothing is lost.", e.Log.Recent.Overruns), e.resize())
 	}
 	if e.Log.Recent.Rollbacks > 0 && e.Log.LastRollback != nil {
-		findings = append(findings, found(Warning, sprintf("Transactions have lately been rolled back to free the log: %d (AMQ7469W). The last was, %s.", e.Log.Recent.Rollbacks, e.Log.LastRollback.Fate()),
+		findings = append(findings, found(Warning, sprintf("Transactions have lately been rolled back to free the log: %d (AMQ7469W). The last was %s.", e.Log.Recent.Rollbacks, e.Log.LastRollback.Fate()),
 			"Their applications got reason 2003, and the error log names them all. They must commit sooner, or have more log.", e.resize())...)
 	}
 	return findings

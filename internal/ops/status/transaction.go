@@ -52,9 +52,9 @@ func (tx *LogTransaction) Owner() string {
 	return fmt.Sprintf("connection %s (%s)", tx.Connection, who)
 }
 
-// Fate says when one that has been rolled back was, and whose it was.
+// Fate is for one that has been rolled back: whose it was, and when.
 func (tx *LogTransaction) Fate() string {
-	return fmt.Sprintf("at %s, after %s, the transaction of %s", tx.RolledBack.Local().Format(time.DateTime), human.Duration(Age(tx.RolledBack, tx.Since)), tx.Owner())
+	return fmt.Sprintf("the transaction of %s, at %s, after holding the log for %s", tx.Owner(), tx.RolledBack.Local().Format(time.DateTime), human.Duration(Age(tx.RolledBack, tx.Since)))
 }
 
 func (l *Log) transactionProblems() (problems []string) {
