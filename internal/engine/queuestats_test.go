@@ -183,7 +183,7 @@ func TestIntervalsEndByThemselvesAndAtAStop(t *testing.T) {
 		for i := range 101 {
 			r.Must(enginetest.Put(r.Session, fmt.Sprint("Q", i), enginetest.Text("a", volatile)))
 		}
-		time.Sleep(time.Hour)
+		time.Sleep(20 * time.Minute)
 		if depth := r.Queue(object.StatisticsQueue).Depth; depth != 2 {
 			t.Errorf("101 queues took %d messages", depth)
 		}
@@ -201,7 +201,7 @@ func TestIntervalsEndByThemselvesAndAtAStop(t *testing.T) {
 
 func TestAnUnreadStatisticsQueueHarmsNoWork(t *testing.T) {
 	measured(t, func(r *rig) {
-		r.Define(object.QLocal, object.StatisticsQueue, "MAXDEPTH=1")
+		r.Define(object.QLocal, object.StatisticsQueue, "MAXDEPTH=1", "CAPEXPRY=9000")
 		r.Put("Q", "a")
 		logged := r.Status().LogIndex
 		r.Must(r.WriteStatistics(r.Context()))
@@ -211,7 +211,7 @@ func TestAnUnreadStatisticsQueueHarmsNoWork(t *testing.T) {
 		r.Put("Q", "b")
 		r.WantReason(r.WriteStatistics(r.Context()), reason.QueueFull)
 		r.Put("Q", "c")
-		time.Sleep(8 * 24 * time.Hour)
+		time.Sleep(16 * time.Minute)
 		if lost, said := r.Status().LostEvents, r.ErrorLog.Find("KLQ0651W"); lost != 2 || len(said) == 0 || r.Queue(object.StatisticsQueue).Depth != 0 {
 			t.Errorf("%d were lost, and the error log has %v", lost, said)
 		}
