@@ -28,6 +28,7 @@ type Options struct {
 	LogSecondaryFiles int    // 2
 	LogFilePages      int    // 4096, of 4 KiB each
 	LogPath           string // a folder, best on a disk of its own; inside the home by default
+	LogMirrorPath     string // a folder on another disk that holds the log too; none by default
 
 	// MQSC is a script to run at every Open, so its DEFINE commands need REPLACE.
 	// Open fails at the first command that does, and those before it stay in effect.
@@ -79,7 +80,7 @@ func (o *Options) loadOrCreate(dir string) (*home.QMgr, error) {
 	}
 	return h.Create(name, home.Settings{
 		LogPrimaryFiles: o.LogPrimaryFiles, LogSecondaryFiles: o.LogSecondaryFiles, LogFilePages: o.LogFilePages,
-		LogPath: o.LogPath, AutoCreateQueues: true,
+		LogPath: o.LogPath, LogMirrorPath: o.LogMirrorPath, AutoCreateQueues: true,
 	})
 }
 

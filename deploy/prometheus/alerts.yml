@@ -61,6 +61,21 @@ groups:
           summary: "{{ $labels.qmgr }} has lost a file that a restart needs. Do not stop it."
           description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
 
+      - alert: KeelqLogMirrorLost
+        expr: keelq_log_mirror_degraded == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The mirrored log of {{ $labels.qmgr }} is on one disk only."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause and the fix."
+
+      - alert: KeelqLogDiskUnreliable
+        expr: increase(keelq_log_mirror_failures_total[1h]) > 0 or increase(keelq_log_mirror_repairs_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A copy of the mirrored log of {{ $labels.qmgr }} has failed or been healed in the last hour."
+          description: "The error log names it. Check that disk."
+
       - alert: KeelqArchiveBehind
         expr: keelq_archive_lag_seconds > 300
         for: 5m

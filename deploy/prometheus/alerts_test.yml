@@ -73,6 +73,28 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'keelq_log_mirror_degraded{qmgr="BAD"}', values: "0x55 1x5"}
+      - {series: 'keelq_log_mirror_degraded{qmgr="GOOD"}', values: "0x59 1"}
+      - {series: 'keelq_log_mirror_failures_total{qmgr="BAD"}', values: "0x55 1x5"}
+      - {series: 'keelq_log_mirror_repairs_total{qmgr="GOOD"}', values: "3x60"}
+    alert_rule_test:
+      - alertname: KeelqLogMirrorLost
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: critical, qmgr: BAD}
+            exp_annotations:
+              summary: "The mirrored log of BAD is on one disk only."
+              description: "Run keelq doctor -m BAD for the cause and the fix."
+      - alertname: KeelqLogDiskUnreliable
+        eval_time: 1h
+        exp_alerts:
+          - exp_labels: {severity: warning, qmgr: BAD}
+            exp_annotations:
+              summary: "A copy of the mirrored log of BAD has failed or been healed in the last hour."
+              description: "The error log names it. Check that disk."
+
+  - interval: 1m
+    input_series:
       - {series: 'keelq_archive_broken{qmgr="BAD"}', values: "0x55 1x5"}
       - {series: 'keelq_archive_broken{qmgr="GOOD"}', values: "1x55 0x5"}
     alert_rule_test:

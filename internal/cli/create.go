@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"strings"
 
@@ -31,7 +32,7 @@ func createCommand(a *app) *cobra.Command {
 		Use:   "create QM",
 		Short: "Make a queue manager",
 		Example: `  keelq create QM1
-  keelq create QM2 --log-type linear --log-archive-path /archive/QM2
+  keelq create QM2 --log-type linear --log-archive-path /archive/QM2 --log-mirror-path /disk2/QM2
   keelq create QM3 --log-type syncpoint --max-log-file-size 256MiB --amqp 127.0.0.1:5673 --http 127.0.0.1:9158
   keelq create QM4 --home a --node a --peers a=127.0.0.1:9414,b=127.0.0.1:9415,c=127.0.0.1:9416`,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -60,6 +61,9 @@ func createCommand(a *app) *cobra.Command {
 				return err
 			}
 			created := map[string]string{"name": qm.Name, "dataDir": qm.DataDir, "logDir": qm.LogDir}
+			if qm.LogMirrorDir != "" {
+				created["logMirrorDir"] = qm.LogMirrorDir
+			}
 			return a.report(created, "Created queue manager %s in %s\n%s", qm.Name, qm.DataDir, startHint(qm.Name, a.homeFlag))
 		},
 	})
@@ -100,8 +104,14 @@ func createQMgr(a *app, name string, o *createOptions) (*home.QMgr, error) {
 	if err != nil {
 		return nil, err
 	}
+	format := func(m *engine.Manager) error {
+		if err := m.Status().Mirror.Err(); err != nil {
+			return fmt.Errorf("cannot create queue manager %s with a mirrored log, since %w; choose another --log-mirror-path", name, err)
+		}
+		return alterQMgr(m, attrs)
+	}
 	// This writes the log now, so that a disk too small for it is found now.
-	if err = whileOpen(interruptible(), qm, func(m *engine.Manager) error { return alterQMgr(m, attrs) }); err == nil {
+	if err = whileOpen(interruptible(), qm, format); err == nil {
 		err = qm.Join(o.Group, "", "")
 	}
 	if err == nil && o.isDefault {

@@ -31,6 +31,8 @@ func (o *logOptions) addFlags(cmd *cobra.Command) {
 	f.Var(number(&o.LogSecondaryFiles, 1), "log-secondary-files", "more extents for long transactions (at first 2)")
 	f.StringVar(&o.fileSize, "max-log-file-size", "", "the `size` of each extent (at first 16MiB), or of a syncpoint log's two files (64MiB)")
 	f.StringVar(&o.LogPath, "log-path", "", "the log's own `folder`, such as one on a faster disk")
+	f.StringVar(&o.LogMirrorPath, "log-mirror-path", "", "a `folder` on another disk that is to hold the log too")
+	_ = cmd.MarkFlagDirname("log-mirror-path")
 	completeFlag(cmd, "log-type", "circular", "linear", "syncpoint")
 	completeFlag(cmd, "log-management", "automatic", "archive", "manual")
 	_ = cmd.MarkFlagDirname("log-path")
@@ -61,7 +63,7 @@ func (o *logOptions) resolve(was string) error {
 			o.LogFilePages = int(size / vfs.PageSize)
 		}
 	}
-	return absolute(&o.LogPath, &o.LogArchivePath)
+	return absolute(&o.LogPath, &o.LogMirrorPath, &o.LogArchivePath)
 }
 
 func imageSchedule(s home.Settings) map[string]string {
@@ -70,20 +72,28 @@ func imageSchedule(s home.Settings) map[string]string {
 
 func migrateCommand(a *app) *cobra.Command {
 	o := logOptions{Settings: &home.Settings{}}
+	var noMirror bool
 	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "migrate [QM]",
-		Short: "Change the log's type, folder or extent size",
+		Short: "Change the log's type, folder, mirror or extent size",
 		Long: `Give a stopped queue manager another kind of log, and rewrite qm.ini. What no flag
 names stays as it is. No message is lost. If it is interrupted, run it again.
 
 A log that becomes linear gets automatic management and automatic media images.
 Take a backup afterwards: earlier ones cannot be rolled forward past a migration.
 
+Adding, moving or removing a mirror keeps the log, so backups and archives stay
+good. So does moving a mirrored log's own folder, even if that has been lost.
+
 A group's member keeps its extents, in their folder and at their size. It can change
 between circular and linear while the other members serve.`,
 		Example: `  keelq log migrate QM1 --log-type linear
-  keelq log migrate --log-path /fast/QM1 --max-log-file-size 64MiB`,
-		RunE: func(*cobra.Command, []string) error {
+  keelq log migrate --log-path /fast/QM1 --max-log-file-size 64MiB
+  keelq log migrate QM1 --log-mirror-path /disk2/QM1`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if noMirror && o.LogMirrorPath != "" {
+				return usagef("give either --log-mirror-path or --no-log-mirror")
+			}
 			qm, err := a.load()
 			if err != nil {
 				return err
@@ -91,7 +101,11 @@ between circular and linear while the other members serve.`,
 			if err := o.resolve(qm.Settings.LogType); err != nil {
 				return err
 			}
-			to, err := migrateLog(a, qm, *o.Settings)
+			var cleared []string
+			if noMirror || cmd.Flags().Changed("log-mirror-path") && o.LogMirrorPath == "" {
+				cleared = append(cleared, "LogMirrorPath")
+			}
+			to, err := migrateLog(a, qm, *o.Settings, cleared...)
 			if err == nil && strings.EqualFold(o.LogType, home.Linear) && to.Settings.Group.Node == "" { // a group sets its own
 				err = scheduleImages(to)
 			}
@@ -99,18 +113,22 @@ between circular and linear while the other members serve.`,
 				return err
 			}
 			migrated := map[string]string{"name": to.Name, "logType": to.Settings.LogType, "logDir": to.LogDir}
+			if to.LogMirrorDir != "" {
+				migrated["logMirrorDir"] = to.LogMirrorDir
+			}
 			return a.report(migrated, "%s", migratedText(to))
 		},
 	})
 	o.addFlags(cmd)
+	cmd.Flags().BoolVar(&noMirror, "no-log-mirror", false, "stop mirroring the log")
 	return cmd
 }
 
 // oldLogKept is the entry of the error log that says where a replaced log is.
 const oldLogKept = "KLQ0019I"
 
-// migrateLog changes the keys that want has, and drops those that no longer apply.
-func migrateLog(a *app, qm *home.QMgr, want home.Settings) (*home.QMgr, error) {
+// migrateLog changes the keys that want has, and drops those that are cleared or no longer apply.
+func migrateLog(a *app, qm *home.QMgr, want home.Settings, cleared ...string) (*home.QMgr, error) {
 	keys := map[string]string{}
 	logType := strings.ToUpper(cmp.Or(want.LogType, qm.Settings.LogType))
 	if logType != home.Linear && qm.Settings.LogManagement != home.Manual {
@@ -122,9 +140,12 @@ func migrateLog(a *app, qm *home.QMgr, want home.Settings) (*home.QMgr, error) {
 	if logType != home.Syncpoint {
 		keys["MaxLogFileSize"] = ""
 	}
-	given := 0
+	for _, key := range cleared {
+		keys[key] = ""
+	}
+	given := len(cleared)
 	for key, value := range map[string]any{
-		"LogType": strings.ToUpper(want.LogType), "LogManagement": want.LogManagement, "LogPath": want.LogPath, "LogArchivePath": want.LogArchivePath,
+		"LogType": strings.ToUpper(want.LogType), "LogManagement": want.LogManagement, "LogPath": want.LogPath, "LogMirrorPath": want.LogMirrorPath, "LogArchivePath": want.LogArchivePath,
 		"LogPrimaryFiles": want.LogPrimaryFiles, "LogSecondaryFiles": want.LogSecondaryFiles, "LogFilePages": want.LogFilePages, "MaxLogFileSize": want.MaxLogFileSize,
 	} {
 		if text := fmt.Sprint(value); text != "" && text != "0" {
@@ -142,11 +163,14 @@ func migrateLog(a *app, qm *home.QMgr, want home.Settings) (*home.QMgr, error) {
 	if err != nil {
 		return nil, usageError{err}
 	}
+	bar := a.newProgress("")
+	defer bar.clear()
 	return to, offline.Migrate(interruptible(), qm, to, func(e errlog.Entry) {
 		if e.ID == oldLogKept {
+			bar.clear()
 			fmt.Fprintf(a.stderr, "keelq: %s %s\n", e.Text, e.Action)
 		}
-	})
+	}, bar.step)
 }
 
 // scheduleImages leaves alone a schedule that somebody has set.
@@ -168,5 +192,9 @@ func migratedText(qm *home.QMgr) string {
 	case home.Linear:
 		shape += ", " + s.LogManagement + " management"
 	}
-	return fmt.Sprintf("Queue manager %s now has a %s log (%s) in %s", qm.Name, strings.ToLower(s.LogType), shape, qm.LogDir)
+	where := qm.LogDir
+	if qm.LogMirrorDir != "" {
+		where += ", mirrored in " + qm.LogMirrorDir
+	}
+	return fmt.Sprintf("Queue manager %s now has a %s log (%s) in %s", qm.Name, strings.ToLower(s.LogType), shape, where)
 }

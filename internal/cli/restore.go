@@ -31,7 +31,7 @@ startup script.`,
   keelq restore /backups/monday -m QM1B --roll-forward /archive/QM1 --until '2030-01-31 09:00:00'
   keelq restore /backups/monday -m RESCUE --roll-forward /archive/QM1 --before-entry 1200`,
 		RunE: func(*cobra.Command, []string) error {
-			paths := []*string{&o.LogPath, &o.LogArchivePath}
+			paths := []*string{&o.LogPath, &o.LogMirrorPath, &o.LogArchivePath}
 			for i := range o.RollForward {
 				paths = append(paths, &o.RollForward[i])
 			}
@@ -55,13 +55,14 @@ startup script.`,
 	f.StringArrayVar(&o.RollForward, "roll-forward", nil, "a `folder` of the original's log extents; may be repeated")
 	f.Var(instant(&o.Target.Until), "until", "roll forward to this time")
 	f.Var(number(&beforeEntry, 1), "before-entry", "roll forward to just before the entry of this `index`, as keelq log dump shows it")
+	f.StringVar(&o.LogMirrorPath, "log-mirror-path", "", "a `folder` on another disk that is to hold the new log too (default: none)")
 	f.StringVar(&o.LogPath, "log-path", "", "the new log's `folder` (default: in the home)")
 	f.StringVar(&o.LogArchivePath, "log-archive-path", "", "the new archive's `folder` (default: in the home, if the original had one)")
 	f.BoolVar(&o.KeepPorts, "keep-ports", false, "give a copy the original's addresses, certificates and automatic listeners")
 	f.BoolVar(&o.KeepStartupMQSC, "keep-startup-mqsc", false, "give a copy the original's startup script")
 	allowLossFlag(cmd, &o.AllowLoss, "restore what there is of an incomplete or damaged backup, and of a log that ends too soon")
 	cmd.MarkFlagsMutuallyExclusive("until", "before-entry")
-	for _, name := range []string{"roll-forward", "log-path", "log-archive-path"} {
+	for _, name := range []string{"roll-forward", "log-path", "log-mirror-path", "log-archive-path"} {
 		_ = cmd.MarkFlagDirname(name)
 	}
 	return cmd
@@ -98,6 +99,9 @@ func restoredText(r *offline.Restored, homeFlag string) string {
 	}
 	if script := r.LeftOut.StartupMQSC; script != "" {
 		fmt.Fprintf(&b, "LEFT OUT   MQSCConfig=%s; to take it, set it in qm.ini, or restore with --keep-startup-mqsc\n", script)
+	}
+	if path := r.LeftOut.LogMirrorPath; path != "" {
+		fmt.Fprintf(&b, "LEFT OUT   LogMirrorPath=%s, which is the original's; to mirror the new log, run keelq log migrate --log-mirror-path FOLDER\n", path)
 	}
 	if r.NewDefault != "" {
 		fmt.Fprintf(&b, "%s is now the default of this home, so commands that name no queue manager still reach it. For the copy, give -m %s.\n", r.NewDefault, r.QueueManager)

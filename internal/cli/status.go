@@ -74,6 +74,7 @@ var statusRows = []struct {
 	{"Log writes", true, logWritesText},
 	{"Log held by", true, holdersText},
 	{"Rolled back", true, lastRollbackText},
+	{"Mirror", true, func(r *control.Report) string { return mirrorText(r.Log.Mirror) }},
 	{"Archive", true, func(r *control.Report) string {
 		return archiveText(r.Log.ArchiveLagSeconds) + writerText(r.Log.ArchiveWriter)
 	}},

@@ -8,6 +8,7 @@ import (
 	"github.com/keelq/keelq/internal/base/human"
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/ops/status"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
 
@@ -80,4 +81,25 @@ func backupText(last time.Time) string {
 		return ""
 	}
 	return formatAge(last) + " ago"
+}
+
+// mirrorText is empty if the log has no mirror.
+func mirrorText(m *status.Mirror) string {
+	if m == nil {
+		return ""
+	}
+	var copies []string
+	for _, c := range m.Copies {
+		text := c.Path + " is " + c.State
+		if c.IsRebuilding() {
+			text += fmt.Sprintf(" (%d%%)", c.RebuiltPercent)
+		} else if !c.IsCurrent() {
+			text = c.Path + " has FAILED"
+		}
+		copies = append(copies, text)
+	}
+	if m.OneDisk {
+		copies = append(copies, "both are on one disk")
+	}
+	return strings.Join(copies, "; ")
 }

@@ -18,9 +18,9 @@ func verifyCommand(a *app) *cobra.Command {
 		Use:   "verify [QM]",
 		Short: "Check every checksum of a stopped queue manager, or of a backup",
 		Long: `Check every checksum of a stopped queue manager's manifests, queue files and log,
-or of a backup. It fails if it finds a fault, or if the backup was taken without some
-messages. It changes none of those files, but leaves a note of the queue files that are
-damaged, on which the next start acts.`,
+with both copies of a mirrored one, or of a backup. It fails if it finds a fault, or if
+the backup was taken without some messages. It changes none of those files, but leaves
+a note of those that are damaged, on which the next start acts.`,
 		Example: `  keelq verify QM1
   keelq verify --backup /backups/monday`,
 		RunE: func(*cobra.Command, []string) error {
@@ -71,6 +71,10 @@ func verify(a *app, backup string) (v *offline.Verified, taken *offline.Backup, 
 	if err != nil {
 		return nil, nil, "", err
 	}
+	advice = "for a queue file, start the queue manager and run keelq recover QUEUE; for the log, bring the extent back from the archive, or see keelq log salvage --help; a start repairs one manifest from the other"
+	if qm.LogMirrorDir != "" {
+		advice = "a start heals each copy of the mirrored log from the other, and rebuilds one that is not current; " + advice
+	}
 	v, err = offline.Verify(interruptible(), qm, bar.step)
-	return v, &offline.Backup{}, "for a queue file, start the queue manager and run keelq recover QUEUE; for the log, bring the extent back from the archive, or see keelq log salvage --help; a start repairs one manifest from the other", err
+	return v, &offline.Backup{}, advice, err
 }

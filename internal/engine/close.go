@@ -57,7 +57,8 @@ func (m *Manager) close(ctx context.Context, o closeOptions) error {
 		err := m.recovery.LastCheckpoint(ctx)
 		m.unlock()
 
-		if err = cmp.Or(err, m.files.Log.Close()); err == nil && o.migrateTo != nil {
+		err = cmp.Or(err, m.files.Log.Close())
+		if m.files.Mirror.End(err == nil); err == nil && o.migrateTo != nil {
 			err = m.files.ReplaceLog(o.migrateTo, m.log)
 		}
 		if err == nil {

@@ -45,6 +45,7 @@ func (d twoDisks) List(dir string) ([]vfs.Info, error)    { return d.of(dir).Lis
 func (d twoDisks) Stat(name string) (vfs.Info, error)     { return d.of(name).Stat(name) }
 func (d twoDisks) Lock(name string) (io.Closer, error)    { return d.of(name).Lock(name) }
 func (d twoDisks) Space(dir string) (vfs.Space, error)    { return d.of(dir).Space(dir) }
+func (d twoDisks) Locate(name string) (vfs.Place, error)  { return d.of(name).Locate(name) }
 
 // crowded is a rig that shares a disk with another process.
 type crowded struct {

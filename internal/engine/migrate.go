@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/engine/recovery"
@@ -39,7 +38,7 @@ func (m *Manager) closeInto(ctx context.Context, to *Config) error {
 	m.lock()
 	err := m.recovery.MayMigrate(to)
 	m.unlock()
-	if err != nil || m.cfg.Shape() == to.Shape() && filepath.Clean(m.cfg.LogDir) == filepath.Clean(to.LogDir) {
+	if err != nil || m.cfg.Shape() == to.Shape() && m.cfg.LogCopies(nil).Shares(to.LogCopies(nil)) {
 		to = nil
 	}
 	return errors.Join(err, m.close(ctx, closeOptions{migrateTo: to}))

@@ -27,6 +27,13 @@
 //
 //	go test ./test/simulation -run TestStandbys -estates 5000 -from 0 -timeout 2h
 //
+// TestAMirroredLog gives the data and each copy of the log a disk. Either log disk fails,
+// fills, hangs or is deleted at a random I/O, and between runs is damaged, unmounted, replaced
+// or put back from an earlier time. No client may notice, and a start on one copy must have
+// all confirmed work or refuse.
+//
+//	go test ./test/simulation -run TestAMirroredLog -mirrors 5000 -from 0 -timeout 1h
+//
 // The simulation always runs with the checks of package invariant. Without the tag
 // "invariants" it first builds itself again, for which it needs the source. So give the
 // tag to a binary for long runs, and after changing nothing but a check, since the go

@@ -45,6 +45,10 @@ func (g *group) configOf(h *host) engine.Config {
 	} else {
 		g.note("circular")
 	}
+	// Some members' logs are mirrored, from the start or from their upgrade on.
+	if g.sabotage == nil && h.maxLevel > 1 && (g.seed+uint64(h.Name[0]))%5 == 0 {
+		cfg.LogMirrorDir = "/mirror/SIM/active"
+	}
 	return cfg
 }
 

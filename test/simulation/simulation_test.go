@@ -39,6 +39,12 @@ func TestPowerCuts(t *testing.T) { simulateSeeds(t, (*cuts+cutsPerSeed-1)/cutsPe
 func TestAFullDiskDrains(t *testing.T) { simulateSeeds(t, *runs, cutsBeforeDraining) }
 
 func simulateSeeds(t *testing.T, seeds, cuts int) {
+	before := cutsMade.Load()
+	t.Cleanup(func() { fmt.Printf("%d power cuts made, about %d in each seed\n", cutsMade.Load()-before, cuts) })
+	eachSeed(t, seeds, func(t *testing.T, seed uint64) error { return simulate(t, seed, cuts) })
+}
+
+func eachSeed(t *testing.T, seeds int, simulate func(t *testing.T, seed uint64) error) {
 	first, test := cmp.Or(*from, 1+rand.Uint64N(1<<40)), t.Name()
 	if *seed != 0 {
 		first, seeds = *seed, 1
@@ -46,13 +52,11 @@ func simulateSeeds(t *testing.T, seeds, cuts int) {
 		seeds /= 10
 	}
 	// Printed first, since a panic in the engine would lose the test's own log.
-	fmt.Printf("seeds %d to %d, %d power cuts each\n", first, first+uint64(seeds)-1, cuts)
-	before := cutsMade.Load()
-	t.Cleanup(func() { fmt.Printf("%d power cuts made\n", cutsMade.Load()-before) })
+	fmt.Printf("seeds %d to %d\n", first, first+uint64(seeds)-1)
 	for s := first; s < first+uint64(seeds); s++ {
 		t.Run(fmt.Sprint("seed=", s), func(t *testing.T) {
 			t.Parallel()
-			if err := simulate(t, s, cuts); err != nil {
+			if err := simulate(t, s); err != nil {
 				t.Fatalf("%v\nrepeat with: go test ./test/simulation -run %s -seed %d -count 20", err, test, s)
 			}
 		})

@@ -198,6 +198,11 @@ func (w *world) work(m *engine.Manager, steps int) error {
 		return err
 	}
 	w.started = true
+	w.serveClients(m, steps)
+	return nil
+}
+
+func (w *world) serveClients(m *engine.Manager, steps int) {
 	var clients sync.WaitGroup
 	for id := range 1 + w.rng.IntN(5) {
 		c := &client{world: w, id: id, rng: rand.New(rand.NewPCG(w.rng.Uint64(), 2)), manager: m}
@@ -207,7 +212,6 @@ func (w *world) work(m *engine.Manager, steps int) error {
 	if damaged := m.Status().DamagedQueues; len(damaged) > 0 && !w.vandals {
 		w.model.fail(fmt.Errorf("queues %v are damaged", damaged))
 	}
-	return nil
 }
 
 func (w *world) calmRound(steps int) {

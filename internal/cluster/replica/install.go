@@ -37,11 +37,14 @@ func (m *Member) setAside() error {
 	cfg := &m.cfg.QMgr
 	queues, _, _ := checkpoint.Parts()
 	suffix := ".damaged-" + time.Now().UTC().Format("20060102T150405.000")
-	for _, dir := range [...]string{filepath.Clean(cfg.LogDir), filepath.Join(cfg.DataDir, queues)} {
+	for _, dir := range append(cfg.LogCopies(nil).Dirs(), filepath.Join(cfg.DataDir, queues)) {
 		if entries, err := cfg.FS.List(dir); errors.Is(err, fs.ErrNotExist) || err == nil && len(entries) == 0 {
 			continue
 		}
 		if err := snapshot.Replace(cfg.FS, dir, dir+suffix); err != nil {
+			if cfg.LogMirrorDir != "" && filepath.Dir(dir) != filepath.Clean(cfg.DataDir) {
+				continue // that disk may be what has failed, and the other copy will do
+			}
 			return err
 		}
 		m.report(errlog.Entry{

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -22,13 +23,22 @@ type Folders struct{ Config engine.Config }
 
 func (f Folders) incomingDir() string { return filepath.Join(f.Config.DataDir, "incoming") }
 
-func (f Folders) incomingLog() string { return filepath.Clean(f.Config.LogDir) + ".incoming" }
+// incomingSuffix names the new log beside the old. Of a mirrored log only one copy is made, and
+// the next start rebuilds the other.
+const incomingSuffix = ".incoming"
 
 func (f Folders) incomingManifest() string { return filepath.Join(f.incomingDir(), "manifest") }
 
 // Discard removes a snapshot that has not been decided on.
 func (f Folders) Discard() error {
-	return errors.Join(vfs.RemoveAll(f.Config.FS, f.incomingDir()), vfs.RemoveAll(f.Config.FS, f.incomingLog()))
+	err := vfs.RemoveAll(f.Config.FS, f.incomingDir())
+	for _, dir := range f.Config.LogCopies(nil).Dirs() {
+		// A mirrored log's disk may be gone. What is left on it belongs to no manifest.
+		if logErr := vfs.RemoveAll(f.Config.FS, dir+incomingSuffix); f.Config.LogMirrorDir == "" {
+			err = errors.Join(err, logErr)
+		}
+	}
+	return err
 }
 
 // Decide follows Receive, and makes the snapshot the one that counts. The queue manager must be closed.
@@ -56,14 +66,18 @@ func (f Folders) Finish() error {
 	} else if err != nil {
 		return err
 	}
-	if err := f.keepHistory(); err != nil {
+	logDir, err := f.newLogsPlace(manifest)
+	if err == nil {
+		err = f.keepHistory(logDir)
+	}
+	if err != nil {
 		return err
 	}
 	queues, reserve, copies := checkpoint.Parts()
 	for _, move := range [...][2]string{
 		{filepath.Join(f.incomingDir(), queues), filepath.Join(cfg.DataDir, queues)},
 		{filepath.Join(f.incomingDir(), reserve), filepath.Join(cfg.DataDir, reserve)},
-		{f.incomingLog(), filepath.Clean(cfg.LogDir)},
+		{logDir + incomingSuffix, logDir},
 	} {
 		if err := Replace(cfg.FS, move[0], move[1]); err != nil {
 			return err
@@ -89,31 +103,33 @@ func (f Folders) lastUsedExtent() (last uint64, used bool) {
 	if old, _ := checkpoint.Stored(cfg.FS, cfg.DataDir); old != nil && old.Cut.Index == 0 {
 		return 0, false
 	}
-	files, _ := cfg.FS.List(cfg.LogDir) // one that is lost has none
-	for _, file := range files {
-		if n, ok := wal.ParseExtentName(file.Name); ok {
-			last, used = max(last, n), true
+	for _, dir := range cfg.LogCopies(nil).Dirs() {
+		files, _ := cfg.FS.List(dir) // one that is lost has none
+		for _, file := range files {
+			if n, ok := wal.ParseExtentName(file.Name); ok {
+				last, used = max(last, n), true
+			}
 		}
 	}
 	return last, used
 }
 
 // keepHistory sets aside the log that a snapshot replaces, if its extents are the operator's to remove.
-func (f Folders) keepHistory() error {
+func (f Folders) keepHistory(logDir string) error {
 	cfg := &f.Config
 	byOperator := cfg.LogRetention == wal.Manual || cfg.LogRetention == wal.Archive && cfg.LogArchivePath == ""
-	if !byOperator || !vfs.Exists(cfg.FS, f.incomingLog()) {
+	if !byOperator || !vfs.Exists(cfg.FS, logDir+incomingSuffix) || !vfs.Exists(cfg.FS, logDir) {
 		return nil
 	}
 	last, used := f.lastUsedExtent()
 	if !used {
 		return nil
 	}
-	aside := fmt.Sprintf("%s.replaced-after-%s", filepath.Clean(cfg.LogDir), strings.TrimSuffix(wal.ExtentName(last), ".LOG"))
+	aside := fmt.Sprintf("%s.replaced-after-%s", logDir, strings.TrimSuffix(wal.ExtentName(last), ".LOG"))
 	for vfs.Exists(cfg.FS, aside) {
 		aside += "+"
 	}
-	if err := Replace(cfg.FS, filepath.Clean(cfg.LogDir), aside); err != nil || cfg.Report == nil {
+	if err := Replace(cfg.FS, logDir, aside); err != nil || cfg.Report == nil {
 		return err
 	}
 	cfg.Report(errlog.Entry{
@@ -122,6 +138,20 @@ func (f Folders) keepHistory() error {
 		Action:      "Archive what you want of that folder, delete it, and take a new backup.",
 	})
 	return nil
+}
+
+// newLogsPlace is the folder that the manifest's log is beside, or has been moved to.
+func (f Folders) newLogsPlace(manifest []byte) (string, error) {
+	copies := f.Config.LogCopies(nil)
+	if copies.MirrorDir == "" {
+		return copies.Dirs()[0], nil
+	}
+	m, err := checkpoint.ParseManifest(manifest)
+	if err != nil {
+		return "", fmt.Errorf("%s %w", f.incomingManifest(), err)
+	}
+	// If its disk has been lost since, the start finds the member damaged.
+	return cmp.Or(copies.Holding(m.StoreID, incomingSuffix), copies.Holding(m.StoreID, ""), copies.Usable()[0]), nil
 }
 
 // Replace moves from to to, unless it has been moved already.

@@ -82,8 +82,15 @@ func (f Folders) receiveLog(s *stream.Stream, manifest *checkpoint.Manifest) (er
 		cfg.FirstExtent = last + 1 + uint64(cfg.Primaries+cfg.Secondaries)
 	}
 	// The sender is waiting, so the other primaries are left for the next incarnation to make.
-	cfg.Dir, cfg.Elastic, cfg.Primaries = f.incomingLog(), true, 2
-	if manifest.Resume, err = wal.Create(cfg, record.LevelOf(manifest.Cut.Members)); err != nil || len(manifest.Cut.Open) == 0 {
+	cfg.Elastic, cfg.Primaries = true, 2
+	for _, dir := range f.Config.LogCopies(nil).Usable() {
+		cfg.Dir = dir + incomingSuffix
+		if manifest.Resume, err = wal.Create(cfg, record.LevelOf(manifest.Cut.Members)); err == nil {
+			break
+		}
+		_ = vfs.RemoveAll(cfg.FS, cfg.Dir) // so that it is not taken for the one that is made next
+	}
+	if err != nil || len(manifest.Cut.Open) == 0 {
 		return err
 	}
 	log, err := wal.Open(cfg)

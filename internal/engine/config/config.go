@@ -21,6 +21,8 @@ type Config struct {
 	FS      vfs.FS // the real disk
 	DataDir string
 	LogDir  string // the folder of the extents
+	// LogMirrorDir, if set, is another that has them too. A running queue manager's FS shows both as LogDir.
+	LogMirrorDir string
 
 	LogRetention      wal.Retention // circular
 	LogPrimaryFiles   int           // 3

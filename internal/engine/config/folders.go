@@ -7,9 +7,11 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/storage/archive"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/history"
+	"github.com/keelq/keelq/internal/storage/mirror"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/wal"
@@ -47,7 +49,19 @@ func (c *Config) WithArchive(log history.Source, storeID [16]byte) (_ []history.
 	return []history.Source{log, source}, func() { log.Close(); source.Close() }, nil
 }
 
+// LogCopies says where the log's copies are. errs may be nil.
+func (c Config) LogCopies(errs errlog.Sink) mirror.Config {
+	if running, ok := c.FS.(*mirror.Pair); ok {
+		c.FS = running.FS
+	}
+	return mirror.Config{FS: c.FS, DataDir: c.DataDir, LogDir: c.LogDir, MirrorDir: c.LogMirrorDir, LockFile: LockFile, Errors: errs}
+}
+
+// LockedFolders leaves out those of a mirrored log. Either may be gone, so package mirror locks them.
 func (c *Config) LockedFolders() []string {
+	if c.LogMirrorDir != "" {
+		return []string{filepath.Clean(c.DataDir)}
+	}
 	return slices.Compact([]string{filepath.Clean(c.DataDir), filepath.Dir(filepath.Clean(c.LogDir))})
 }
 

@@ -37,7 +37,11 @@ func (f *archiveFolder) activePath(n uint64) string {
 }
 
 func (f *archiveFolder) openSource(n uint64) (vfs.File, error) {
-	return f.cfg.FS.OpenRead(filepath.Join(f.cfg.LogDir, wal.ExtentName(n)))
+	path := filepath.Join(f.cfg.LogDir, wal.ExtentName(n))
+	if copies, ok := f.cfg.FS.(wal.Copies); ok {
+		copies.Heal(path) // its bytes are copied unread
+	}
+	return f.cfg.FS.OpenRead(path)
 }
 
 func foreignCopy(path string, offset int64) error {

@@ -14,6 +14,7 @@ import (
 	"github.com/keelq/keelq/internal/engine/config"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
+	"github.com/keelq/keelq/internal/storage/mirror"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/replay"
 	"github.com/keelq/keelq/internal/storage/segment"
@@ -29,6 +30,7 @@ type Files struct {
 	Errors   errlog.Sink
 	StoreID  [16]byte
 	Log      *wal.Log
+	Mirror   *mirror.Pair      // also of a log that has no mirror
 	Store    *checkpoint.Store // the checkpointer's alone, while that runs
 	Segments *segment.Store
 	State    *state.State
@@ -45,7 +47,7 @@ type Files struct {
 // The log is open, and still to be replayed. It needs no lock.
 func OpenFiles(cfg *config.Config, errs errlog.Sink, commits commit.Log) (*Files, error) {
 	f := &Files{Config: cfg, Errors: errs, Segments: segment.NewStore(cfg.FS, cfg.CacheMemory, maxOpenQueueFiles), locks: lockWatch{cfg: cfg}}
-	f.Store = checkpoint.NewStore(cfg.FS, cfg.DataDir, f.Segments)
+	f.Store, f.Mirror = checkpoint.NewStore(cfg.FS, cfg.DataDir, f.Segments), mirror.New(cfg.LogCopies(errs))
 	if err := f.open(commits); err != nil {
 		_ = f.Close() // nothing has been written through them
 		return nil, err
@@ -55,6 +57,9 @@ func OpenFiles(cfg *config.Config, errs errlog.Sink, commits commit.Log) (*Files
 
 func (f *Files) open(commits commit.Log) (err error) {
 	if err := f.locks.take(); err != nil {
+		return err
+	}
+	if err := f.Mirror.LockFolders(); err != nil {
 		return err
 	}
 	if f.Manifest, err = f.loadOrCreate(); err != nil {
@@ -68,6 +73,9 @@ func (f *Files) open(commits commit.Log) (err error) {
 	}
 	f.Manifest.Log = f.Config.Shape()
 	f.StoreID, f.State = f.Manifest.StoreID, state.Restore(f.Manifest.Cut)
+	if err := f.openCopies(); err != nil {
+		return err
+	}
 	log := f.Config.Log(f.StoreID)
 	log.NotePath = f.Config.LogNotePath()
 	f.Log, err = wal.Open(log)
@@ -75,7 +83,10 @@ func (f *Files) open(commits commit.Log) (err error) {
 }
 
 // Close frees all but the log.
-func (f *Files) Close() error { return errors.Join(f.Segments.Close(), f.locks.close()) }
+func (f *Files) Close() error {
+	f.Mirror.Close()
+	return errors.Join(f.Segments.Close(), f.locks.close())
+}
 
 func (f *Files) loadOrCreate() (*checkpoint.Manifest, error) {
 	manifest, fault, err := f.Store.Load()
@@ -124,6 +135,11 @@ func (f *Files) create(missing error) (*checkpoint.Manifest, error) {
 		return nil, err
 	} else if has {
 		return nil, refusal
+	}
+	if dir := f.Config.LogMirrorDir; dir != "" { // it is built only once there is a manifest
+		if _, err := wal.Identify(wal.Config{FS: f.Config.FS, Dir: dir}); err == nil {
+			return nil, fmt.Errorf("%w (its mirror is in %s)", refusal, dir)
+		}
 	}
 	f.Config.Progress(config.Progress{Phase: config.PhaseCreate})
 	manifest := &checkpoint.Manifest{}

@@ -33,6 +33,9 @@ func (r *Recovery) Begin(replayed int) error {
 	r.images.survey(manifest)
 	r.holds.published(manifest)
 	r.checkpoints.claimManifest()
+	if err := r.Mirror.Begin(); err != nil {
+		return err
+	}
 	err = r.Log.Start(wal.Hooks{
 		Durable: r.Commits.Durable, RoomChanged: r.Commits.RoomChanged,
 		Failed: r.onLogFailed, NewExtent: r.onNewExtent, Restored: r.onExtentRestored, SlowWrite: r.onSlowWrite,
@@ -51,6 +54,7 @@ func (r *Recovery) Begin(replayed int) error {
 			Action:      "Once no queue is damaged, delete them from " + r.Config.DataDir + ".",
 		})
 	}
+	r.tendCopies()
 	backup, noted := r.Config.LastBackup(r.StoreID), r.Config.NotedDamage()
 	r.archiver.noted = r.Config.GroupArchive()
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/keelq/keelq/internal/base/errlog"
@@ -50,15 +51,8 @@ func checkShape(have checkpoint.LogShape, cfg *config.Config) error {
 // HasLogOf reports whether the manifest names a log that is at cfg's place, or staged for it.
 func HasLogOf(cfg *config.Config) bool {
 	manifest, _ := checkpoint.Stored(cfg.FS, cfg.DataDir) // one that cannot be read names none
-	return manifest != nil && manifest.Log == cfg.Shape() &&
-		(holdsLog(cfg.FS, cfg.LogDir, manifest.StoreID) || holdsLog(cfg.FS, stagedLog(cfg), manifest.StoreID))
-}
-
-func stagedLog(c *config.Config) string { return filepath.Clean(c.LogDir) + stagedSuffix }
-
-func holdsLog(fsys vfs.FS, dir string, storeID [16]byte) bool {
-	found, err := wal.Identify(wal.Config{FS: fsys, Dir: dir})
-	return err == nil && found.StoreID == storeID
+	copies := cfg.LogCopies(nil)
+	return manifest != nil && manifest.Log == cfg.Shape() && copies.Holding(manifest.StoreID, "")+copies.Holding(manifest.StoreID, stagedSuffix) != ""
 }
 
 // MayMigrate checks that the queues would lose nothing in the log that to describes.
@@ -82,9 +76,13 @@ func (r *Recovery) MayMigrate(to *config.Config) error {
 func (f *Files) ReplaceLog(to *config.Config, commits commit.Log) error {
 	manifest := f.Store.Published()
 	_, _ = rand.Read(manifest.StoreID[:]) // never fails
-	cfg := *to
-	if filepath.Clean(to.LogDir) == filepath.Clean(f.Config.LogDir) {
-		cfg.LogDir = stagedLog(to)
+	// Of a mirrored log only one copy is made, and the start rebuilds the other.
+	cfg, places := *to, to.LogCopies(nil).Dirs()
+	if i := slices.IndexFunc(places, func(dir string) bool { return slices.Contains(f.Mirror.CurrentDirs(), dir) }); i >= 0 {
+		cfg.LogDir = places[i]
+	}
+	if slices.Contains(f.Config.LogCopies(nil).Dirs(), filepath.Clean(cfg.LogDir)) {
+		cfg.LogDir = filepath.Clean(cfg.LogDir) + stagedSuffix
 		if err := vfs.RemoveAll(to.FS, cfg.LogDir); err != nil {
 			return err
 		}
@@ -102,8 +100,8 @@ func (f *Files) ReplaceLog(to *config.Config, commits commit.Log) error {
 // finishMigration puts a staged log in place if the manifest names it.
 func (f *Files) finishMigration(commits commit.Log) error {
 	manifest := f.Manifest
-	fsys, dir := f.Config.FS, filepath.Clean(f.Config.LogDir)
-	if !holdsLog(fsys, stagedLog(f.Config), manifest.StoreID) {
+	fsys, dir := f.Config.FS, f.Config.LogCopies(nil).Holding(manifest.StoreID, stagedSuffix)
+	if dir == "" {
 		return nil
 	}
 	// Both copies must name the new log before the old one goes.
@@ -117,7 +115,7 @@ func (f *Files) finishMigration(commits commit.Log) error {
 	if err := fsys.SyncDir(filepath.Dir(dir)); err != nil {
 		return err
 	}
-	if err := fsys.Rename(stagedLog(f.Config), dir); err != nil {
+	if err := fsys.Rename(dir+stagedSuffix, dir); err != nil {
 		return err
 	}
 	f.replacedLog = aside
@@ -142,7 +140,7 @@ func (r *Recovery) EndMigration(ctx context.Context, from *config.Config) error 
 		return r.strategy.record(ctx, lacking)
 	})
 	old := r.replacedLog
-	if filepath.Clean(from.LogDir) != filepath.Clean(r.Config.LogDir) {
+	if old == "" && !slices.Contains(r.Config.LogCopies(nil).Dirs(), filepath.Clean(from.LogDir)) {
 		old = from.LogDir
 	} else if old != "" && !from.Shape().Linear && err == nil {
 		r.Monitor.Unlocked(func() {

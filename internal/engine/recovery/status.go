@@ -5,6 +5,7 @@ import (
 
 	"github.com/keelq/keelq/internal/engine/config"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/storage/mirror"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
 
@@ -26,6 +27,7 @@ type Report struct {
 	StartTime  time.Time
 
 	FilesLost  error // why a file that a restart needs cannot be written again
+	Mirror     mirror.Status
 	Archive    ArchiveStatus
 	LastBackup config.LastBackup
 }
@@ -38,7 +40,7 @@ func (r *Recovery) Report(log wal.Status) Report {
 		Extents: r.holds.extents(log), ImageBytes: r.images.bytes,
 		Checkpoints: k.count, LastCheckpoint: k.Last, CheckpointDuration: k.duration, CheckpointBytes: k.bytes,
 		UncheckpointedOps: k.changes(), CheckpointError: k.Failure, StartIndex: k.cutIndex, StartTime: k.cutAt,
-		FilesLost: r.files.lost(), Archive: r.archiver.status(), LastBackup: r.archiver.lastBackup,
+		FilesLost: r.files.lost(), Mirror: r.Mirror.Status(), Archive: r.archiver.status(), LastBackup: r.archiver.lastBackup,
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/media"
+	"github.com/keelq/keelq/internal/storage/mirror"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/state"
 	"github.com/keelq/keelq/internal/storage/wal"
@@ -309,7 +310,10 @@ func (s *syncpoints) resume() error {
 // manifestFromSyncpoint stands in for a lost manifest. It returns nil if the log
 // has no whole syncpoint. It needs no lock.
 func (f *Files) manifestFromSyncpoint() (*checkpoint.Manifest, error) {
-	cfg, err := wal.Identify(f.Config.Log([16]byte{}))
+	cfg, err := f.readableLog()
+	if _, none := errors.AsType[*mirror.NoCopyError](err); none {
+		return nil, err
+	}
 	var log *wal.Log
 	if err == nil && cfg.TwoFiles {
 		log, err = wal.Open(cfg)

@@ -239,8 +239,10 @@ func (r *rig) pagesOfALongTransaction() (pages string) {
 
 func TestTheDashboardAndAlertsUseMetricsThatAreServed(t *testing.T) {
 	var pages string
-	for _, c := range []engine.Config{{LogRetention: wal.Archive}, {MaxLogFileSize: 1 << 20}} {
-		r := newRig(t, func(to *engine.Config) { to.LogRetention, to.MaxLogFileSize = c.LogRetention, c.MaxLogFileSize })
+	for _, c := range []engine.Config{{LogRetention: wal.Archive}, {MaxLogFileSize: 1 << 20, LogMirrorDir: "/mirror/active"}} {
+		r := newRig(t, func(to *engine.Config) {
+			to.LogRetention, to.MaxLogFileSize, to.LogMirrorDir = c.LogRetention, c.MaxLogFileSize, c.LogMirrorDir
+		})
 		r.put("Q", 1)
 		pages += r.scrape()
 	}

@@ -32,7 +32,7 @@ var (
 	longTimes  = doublings(10, 30, 1e6) // 1 ms to 18 min
 )
 
-var qmgrMetrics = slices.Concat(ibmWork, ibmLog, distributions, conditions)
+var qmgrMetrics = slices.Concat(ibmWork, ibmLog, distributions, conditions, mirrorMetrics)
 
 // IBM's numbers for the state of a queue manager.
 const ibmRunning, ibmQuiescing, ibmStandby = 2, 3, 4

@@ -96,6 +96,7 @@ var checks = []struct {
 	{"files", (*exam).lostFiles},
 	{"checkpoints", (*exam).failingCheckpoints},
 	{"log-full", (*exam).fullLog},
+	{"log-mirror", (*exam).mirrorCopies},
 	{"log-use", (*exam).logUse},
 	{"log-size", (*exam).smallLog},
 	{"syncpoint-size", (*exam).largeSyncpoint},

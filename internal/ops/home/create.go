@@ -20,7 +20,7 @@ func (h Home) Create(name string, s Settings) (*QMgr, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, path := range []*string{&s.LogPath, &s.LogArchivePath, &s.StartupMQSC} {
+	for _, path := range []*string{&s.LogPath, &s.LogMirrorPath, &s.LogArchivePath, &s.StartupMQSC} {
 		if *path == "" {
 			continue
 		}
@@ -80,13 +80,15 @@ func (h Home) makeWay(q *QMgr) error {
 	if err := q.refuseIBMLog(); err != nil {
 		return err
 	}
-	files, err := list(h.FS, q.LogDir)
-	if err != nil {
-		return fmt.Errorf("cannot use the log's folder: %w; choose another LogPath", err)
-	}
-	for _, file := range files {
-		if extentName.MatchString(file.Name) {
-			return fmt.Errorf("cannot create queue manager %s: %s already holds a log (%s); move it away, or choose another LogPath", q.Name, q.LogDir, file.Name)
+	for key, dir := range q.logDirs() {
+		files, err := list(h.FS, dir)
+		if err != nil {
+			return fmt.Errorf("cannot use the log's folder: %w; choose another %s", err, key)
+		}
+		for _, file := range files {
+			if extentName.MatchString(file.Name) {
+				return fmt.Errorf("cannot create queue manager %s: %s already holds a log (%s); move it away, or choose another %s", q.Name, dir, file.Name, key)
+			}
 		}
 	}
 	if err := q.checkLogIsItsOwn(); err != nil {

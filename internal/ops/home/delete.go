@@ -14,7 +14,9 @@ import (
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
+	"github.com/keelq/keelq/internal/storage/mirror"
 	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/storage/wal"
 )
 
 // tombstoneName is what qm.ini is called while its queue manager is deleted.
@@ -60,7 +62,7 @@ func (h Home) delete(name string) error {
 	}
 	defer unlock()
 
-	logPath, err := h.logPathToDelete(name)
+	logPath, mirrorPath, err := h.logPathsToDelete(name)
 	if err != nil {
 		return err
 	}
@@ -73,15 +75,22 @@ func (h Home) delete(name string) error {
 		lock, err := h.FS.Lock(lockPath)
 		if errors.Is(err, vfs.ErrLocked) {
 			return reason.ObjectInUse.Errorf("queue manager %s is running, or another one uses %s (%w); stop it first", name, dir, vfs.ErrLocked)
-		} else if err != nil {
+		} else if err == nil {
+			locks = append(locks, lock)
+		} else if dir == dataDir || mirrorPath == "" {
 			return fmt.Errorf("delete queue manager %s: %w", name, err)
 		}
-		locks = append(locks, lock)
 	}
 
 	for _, step := range []func() error{
 		func() error { return h.bury(name) },
-		func() error { return h.removeLog(name, logPath) },
+		func() error {
+			if _, err := list(h.FS, logDir); err != nil && mirrorPath != "" {
+				return nil // its disk has failed
+			}
+			return h.removeLog(name, logPath)
+		},
+		func() error { return h.removeMirror(name, mirrorPath) },
 		func() error { return h.emptyFolder(dataDir, tombstoneName, engine.LockFile) },
 		func() error {
 			unlock() // Windows does not remove an open file
@@ -98,25 +107,25 @@ func (h Home) delete(name string) error {
 	return nil
 }
 
-// logPathToDelete reads LogPath alone, so that a bad value elsewhere in qm.ini
+// logPathsToDelete reads LogPath and LogMirrorPath alone, so that a bad value elsewhere in qm.ini
 // does not stand in the way.
-func (h Home) logPathToDelete(name string) (string, error) {
+func (h Home) logPathsToDelete(name string) (logPath, mirrorPath string, err error) {
 	for _, path := range []string{h.iniPath(name), h.unfinished(name), h.tombstone(name)} {
 		f, err := readIni(h.FS, path, versionStanza)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
-			return "", fmt.Errorf("cannot tell where the log of %s is, to delete it: %w", name, err)
+			return "", "", fmt.Errorf("cannot tell where the log of %s is, to delete it: %w", name, err)
 		}
-		logPath := keyNamed("LogPath").inEffect(f).Value
+		logPath, mirrorPath = keyNamed("LogPath").inEffect(f).Value, resolve(h.DataDir(name), keyNamed("LogMirrorPath").inEffect(f).Value)
 		if logPath == "" && path == h.unfinished(name) {
 			break // the original's log may have been put back in the default folder
 		}
-		return resolve(h.DataDir(name), logPath), nil
+		return resolve(h.DataDir(name), logPath), mirrorPath, nil
 	}
 	// With qm.ini lost, the default folder may not be this queue manager's:
 	// naming it has it treated like any LogPath.
-	return h.defaultLogPath(name), nil
+	return h.defaultLogPath(name), mirrorPath, nil
 }
 
 func (h Home) bury(name string) error {
@@ -157,6 +166,28 @@ func (h Home) removeLog(name, logPath string) error {
 	return nil
 }
 
+// removeMirror passes over a disk that has failed, and a folder that another queue manager is using.
+func (h Home) removeMirror(name, mirrorPath string) error {
+	manifest, _ := checkpoint.Inspect(h.FS, h.DataDir(name), nil)
+	dir := h.logDir(name, mirrorPath)
+	if mirrorPath == "" || manifest == nil || !vfs.Exists(h.FS, dir) {
+		return nil
+	}
+	lock, err := h.FS.Lock(filepath.Join(mirrorPath, engine.LockFile))
+	if errors.Is(err, vfs.ErrLocked) {
+		return nil
+	} else if err == nil {
+		_ = lock.Close() // nothing was written to it
+	}
+	if _, listErr := h.FS.List(dir); listErr == nil {
+		if err := h.removeExtents(dir, manifest.StoreID); err != nil {
+			return err
+		}
+	}
+	h.removeLogFolders(dir, false)
+	return nil
+}
+
 // removeMigratedLogs removes what migrations have left beside the default folder.
 func (h Home) removeMigratedLogs(name string) error {
 	root := h.defaultLogPath(name)
@@ -171,14 +202,14 @@ func (h Home) removeMigratedLogs(name string) error {
 
 func (h Home) removeExtents(dir string, storeID [16]byte) error {
 	return h.removeFrom(dir, func(file vfs.Info) (bool, error) {
-		if file.IsDir || !extentName.MatchString(file.Name) && file.Name != "extent.tmp" {
+		if file.IsDir || !wal.IsOwn(file.Name) && file.Name != mirror.RecordFile {
 			return false, nil
 		}
 		return h.isExtentOf(filepath.Join(dir, file.Name), storeID)
 	})
 }
 
-// isExtentOf reads the magic and the store id of an extent's header, as drawn
+// isExtentOf reads the magic and the store id of an extent's header or a mirror's record, as drawn
 // in docs/internals/format-log.md.
 func (h Home) isExtentOf(path string, storeID [16]byte) (bool, error) {
 	f, err := h.FS.OpenRead(path)
@@ -190,7 +221,7 @@ func (h Home) isExtentOf(path string, storeID [16]byte) (bool, error) {
 	if _, err := f.ReadAt(head[:], 0); err != nil && !errors.Is(err, io.EOF) {
 		return false, err
 	}
-	return string(head[:8]) == "KEELQLOG" && bytes.Equal(head[16:], storeID[:]), nil
+	return (string(head[:8]) == "KEELQLOG" || string(head[:8]) == "KEELQMIR") && bytes.Equal(head[16:], storeID[:]), nil
 }
 
 // removeLogFolders tidies up. What stays takes no space and blocks nothing.

@@ -30,6 +30,7 @@ var keys = []key{
 	{"Log", "LogFilePages", number(func(s *Settings) *int { return &s.LogFilePages }, 64, 65535), ""},
 	{"Log", "LogBufferPages", number(func(s *Settings) *int { return &s.LogBufferPages }, 0, 4096), ""},
 	{"Log", "LogPath", filePath(func(s *Settings) *string { return &s.LogPath }), ""},
+	{"Log", "LogMirrorPath", filePath(func(s *Settings) *string { return &s.LogMirrorPath }), ""},
 	{"Log", "LogArchivePath", filePath(func(s *Settings) *string { return &s.LogArchivePath }), ""},
 	{"Log", "LogArchiveDelay", number(func(s *Settings) *int { return &s.LogArchiveSeconds }, 2, 24*60*60), ""},
 	{"Log", "MaxLogFileSize", optional(byteSize(func(s *Settings) *int64 { return &s.MaxLogFileSize }, 1<<20, 32<<30)), ""},

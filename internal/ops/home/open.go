@@ -1,11 +1,13 @@
 package home
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"path/filepath"
 	"sync"
 	"time"
@@ -24,13 +26,23 @@ type QMgr struct {
 	Name    string
 	DataDir string
 	LogDir  string // the folder of the extents
-	IniPath string
+	// LogMirrorDir has them too, unless it is empty.
+	LogMirrorDir string
+	IniPath      string
 
 	Settings Settings
 	Warnings []errlog.Entry // about qm.ini
 	File     *ini.File
 
-	home Home
+	home  Home
+	given []string // the keys that With has set
+}
+
+// logDirs gives each folder of extents, with the key that names it.
+func (q *QMgr) logDirs() iter.Seq2[string, string] {
+	return func(yield func(key, dir string) bool) {
+		_ = yield("LogPath", q.LogDir) && q.LogMirrorDir != "" && yield("LogMirrorPath", q.LogMirrorDir)
+	}
 }
 
 // Home is the home that the queue manager lies in.
@@ -40,7 +52,7 @@ func (q *QMgr) Home() Home { return q.home }
 func (q *QMgr) Config() engine.Config {
 	s := &q.Settings
 	cfg := engine.Config{
-		Name: q.Name, FS: q.home.FS, DataDir: q.DataDir, LogDir: q.LogDir,
+		Name: q.Name, FS: q.home.FS, DataDir: q.DataDir, LogDir: q.LogDir, LogMirrorDir: q.LogMirrorDir,
 
 		LogRetention:      s.retention(),
 		LogPrimaryFiles:   s.LogPrimaryFiles,
@@ -150,7 +162,7 @@ type guardedFS struct {
 }
 
 func (g guardedFS) Lock(name string) (io.Closer, error) {
-	if err := g.q.refuseIBMLog(); err != nil {
+	if err := cmp.Or(g.q.refuseIBMLog(), g.q.checkMirror()); err != nil {
 		return nil, err
 	}
 	lock, err := g.FS.Lock(name)
@@ -166,9 +178,10 @@ func (g guardedFS) Lock(name string) (io.Closer, error) {
 // refuseIBMLog looks for IBM MQ's log control file. The log refuses foreign
 // extents by itself, but would take blank ones for its own unfinished work.
 func (q *QMgr) refuseIBMLog() error {
-	logPath := filepath.Dir(q.LogDir)
-	if vfs.Exists(q.home.FS, filepath.Join(logPath, "amqhlctl.lfh")) {
-		return fmt.Errorf("LogPath %s holds a log of IBM MQ, which keelq cannot read and leaves untouched; leave LogPath out of %s, or choose another folder", logPath, q.IniPath)
+	for key, dir := range q.logDirs() {
+		if path := filepath.Dir(dir); vfs.Exists(q.home.FS, filepath.Join(path, "amqhlctl.lfh")) {
+			return fmt.Errorf("%s %s holds a log of IBM MQ, which keelq cannot read and leaves untouched; leave %[1]s out of %[3]s, or choose another folder", key, path, q.IniPath)
+		}
 	}
 	return nil
 }

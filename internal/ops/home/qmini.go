@@ -89,10 +89,13 @@ func (h Home) interpret(name string, f *ini.File) (*QMgr, error) {
 	}
 	q := &QMgr{Name: name, DataDir: h.DataDir(name), IniPath: f.Path, Settings: r.settings, Warnings: r.warnings, File: f, home: h}
 	s := &q.Settings
-	for _, path := range []*string{&s.LogPath, &s.LogArchivePath, &s.StartupMQSC, &s.TLSCertFile, &s.TLSKeyFile, &s.TLSClientCAFile, &s.Group.CertFile, &s.Group.KeyFile, &s.Group.CAFile} {
+	for _, path := range []*string{&s.LogPath, &s.LogMirrorPath, &s.LogArchivePath, &s.StartupMQSC, &s.TLSCertFile, &s.TLSKeyFile, &s.TLSClientCAFile, &s.Group.CertFile, &s.Group.KeyFile, &s.Group.CAFile} {
 		*path = resolve(q.DataDir, *path)
 	}
 	q.LogDir = h.logDir(name, q.Settings.LogPath)
+	if s.LogMirrorPath != "" {
+		q.LogMirrorDir = h.logDir(name, s.LogMirrorPath)
+	}
 	if q.Settings.LogArchivePath == q.LogDir {
 		return nil, faultAt(f, r.inEffect["LogArchivePath"].Line, errors.New("LogArchivePath is the folder of the active log; choose another, at best on another disk"))
 	}

@@ -27,7 +27,7 @@ func load(t testing.TB, text string) (*QMgr, error) {
 func TestEverySettingIsWrittenAndRead(t *testing.T) {
 	want := Settings{
 		LogType: Linear, LogManagement: Archive, LogPrimaryFiles: 4, LogSecondaryFiles: 5, LogFilePages: 64, LogBufferPages: 1,
-		LogPath: filepath.Join(t.TempDir(), "a ; b"), CheckpointRecords: 6, CheckpointMinutes: 7, CheckpointMinRecords: 8,
+		LogPath: filepath.Join(t.TempDir(), "a ; b"), LogMirrorPath: t.TempDir(), CheckpointRecords: 6, CheckpointMinutes: 7, CheckpointMinRecords: 8,
 		TailMemory: 1 << 20, CacheMemory: 2 << 20, AutoCreateQueues: true, ErrorLogSize: 3 << 20, ErrorLogJSON: true,
 		AMQP: "[::1]:5673", HTTP: ":0", StartupMQSC: t.TempDir(), LogArchivePath: t.TempDir(), LogArchiveSeconds: 9, NoAutoRecover: true,
 		AllowPlaintext: true, TLSCertFile: t.TempDir(), TLSKeyFile: t.TempDir(), TLSClientCAFile: t.TempDir(), TLSRequireClientCert: true,
@@ -48,7 +48,7 @@ func TestEverySettingIsWrittenAndRead(t *testing.T) {
 		t.Errorf("got %+v, %v", q.Settings, q.Warnings)
 	}
 	if got := q.Config(); !reflect.DeepEqual(got, engine.Config{
-		Name: "QM1", FS: h.FS, DataDir: h.DataDir("QM1"), LogDir: filepath.Join(want.LogPath, "active"),
+		Name: "QM1", FS: h.FS, DataDir: h.DataDir("QM1"), LogDir: filepath.Join(want.LogPath, "active"), LogMirrorDir: filepath.Join(want.LogMirrorPath, "active"),
 		LogRetention: wal.Archive, LogPrimaryFiles: 4, LogSecondaryFiles: 5, LogFilePages: 64, LogBufferPages: 128,
 		CheckpointRecords: 6, CheckpointInterval: 7 * time.Minute, CheckpointMinRecords: 8,
 		TailMemory: 1 << 20, CacheMemory: 2 << 20, AutoCreateQueues: true, LogArchivePath: want.LogArchivePath, LogArchiveDelay: 9 * time.Second, NoAutoRecover: true,

@@ -40,6 +40,7 @@ type Settings struct {
 	LogFilePages      int
 	LogBufferPages    int
 	LogPath           string // the extents are in active, below it
+	LogMirrorPath     string // and in active below this too
 	LogArchivePath    string // where a linear log's extents are archived
 	LogArchiveSeconds int    // LogArchiveDelay
 	MaxLogFileSize    int64  // of each file of a syncpoint log

@@ -55,6 +55,7 @@ func (d mounted) List(dir string) ([]vfs.Info, error)    { return d.of(dir).List
 func (d mounted) Stat(name string) (vfs.Info, error)     { return d.of(name).Stat(name) }
 func (d mounted) Lock(name string) (io.Closer, error)    { return d.of(name).Lock(name) }
 func (d mounted) Space(dir string) (vfs.Space, error)    { return d.of(dir).Space(dir) }
+func (d mounted) Locate(name string) (vfs.Place, error)  { return d.of(name).Locate(name) }
 
 func farDisk(t *testing.T, seed int) *simdisk.Disk {
 	disk := simdisk.New(uint64(seed))

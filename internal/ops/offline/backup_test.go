@@ -236,7 +236,7 @@ func TestRollForwardEndsAtAMigration(t *testing.T) {
 		before := maps.Clone(r.want)
 		r.Stop()
 		to, err := r.load().With(map[string]string{"LogPath": "/fast"})
-		testkit.Check(t, errors.Join(err, Migrate(t.Context(), r.load(), to, func(errlog.Entry) {})))
+		testkit.Check(t, errors.Join(err, Migrate(t.Context(), r.load(), to, func(errlog.Entry) {}, nil)))
 		r.start()
 		r.put("A", 300, 10)
 		synctest.Wait()
@@ -382,7 +382,7 @@ func TestPowerCutDuringMigration(t *testing.T) {
 					r.Disk = disk
 					to, err := r.load().With(c.to)
 					testkit.Check(t, err)
-					return Migrate(t.Context(), r.load(), to, func(errlog.Entry) {})
+					return Migrate(t.Context(), r.load(), to, func(errlog.Entry) {}, nil)
 				}
 				atEveryStep(t, readTree(t, r.Disk, "/"), migrate, func(disk *simdisk.Disk, succeeded bool) {
 					if r.Disk = disk; !succeeded {

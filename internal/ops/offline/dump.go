@@ -55,6 +55,7 @@ type dumper struct {
 	log *wal.Log
 	// isCopy means that the log may go on elsewhere, as an archive's does.
 	isCopy  bool
+	found   Findings             // before it runs
 	owner   *checkpoint.Manifest // nil if it is not at hand
 	belongs func(*checkpoint.Manifest) bool
 	history *history
@@ -98,7 +99,7 @@ func (d *dumper) run(ctx context.Context, m *checkpoint.Manifest) (_ *Dumped, er
 		}
 	}
 	d.shown, d.clients = state.NewFollower(), clients{}
-	result := &Dumped{}
+	result := &Dumped{Findings: d.found}
 	err = d.log.Survey(from, func(rec wal.Record) error {
 		if err := d.take(rec); err != nil {
 			return err

@@ -36,7 +36,7 @@ func Dump(ctx context.Context, q *home.QMgr, o DumpOptions, show func(*Record) e
 		return nil, err
 	}
 	d := &dumper{DumpOptions: o, show: show, fs: cfg.FS, dir: q.LogDir, owner: m}
-	if d.log, err = inspectLog(cfg, m, q.LogDir); err != nil {
+	if d.log, _, err = inspectWhatIsLeft(cfg, m, d.found.add); err != nil {
 		return nil, err
 	}
 	defer d.log.Close()
@@ -53,7 +53,7 @@ func DumpFolder(ctx context.Context, h home.Home, dir string, o DumpOptions, sho
 	var inHome []*home.QMgr
 	all, _ := h.List() // a home that cannot be read costs only names
 	for _, name := range all {
-		if q, err := h.Load(name); err == nil && slices.Contains(dirs, q.LogDir) {
+		if q, err := h.Load(name); err == nil && (slices.Contains(dirs, q.LogDir) || slices.Contains(dirs, q.LogMirrorDir)) {
 			return Dump(ctx, q, o, show)
 		} else if err == nil {
 			inHome = append(inHome, q)

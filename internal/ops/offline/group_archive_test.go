@@ -347,7 +347,7 @@ func TestAGroupMovesBetweenCircularAndLinearOneMemberAtATime(t *testing.T) {
 				g.put("A", 3, 50_000)
 				settle()
 				h.stop()
-				g.Must(Migrate(g.Context(), h.load(), testkit.Must(h.load().With(keys)), func(errlog.Entry) {}))
+				g.Must(Migrate(g.Context(), h.load(), testkit.Must(h.load().With(keys)), func(errlog.Entry) {}, nil))
 				h.start()
 				g.connect()
 			}

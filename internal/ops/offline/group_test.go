@@ -326,7 +326,7 @@ func TestMigratingAMemberKeepsItsExtents(t *testing.T) {
 		migrate := func(key, value string) error {
 			to, err := h.load().With(map[string]string{key: value})
 			g.Must(err)
-			return Migrate(g.Context(), h.load(), to, func(errlog.Entry) {})
+			return Migrate(g.Context(), h.load(), to, func(errlog.Entry) {}, nil)
 		}
 		before := readTree(g.TB, h.disk, "/")
 		testkit.WantError(g.TB, migrate("LogType", home.Syncpoint), "member "+h.Name, "circular or linear")

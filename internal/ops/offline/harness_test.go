@@ -256,7 +256,13 @@ func (r *rig) flip(part, text string) (path string) {
 // write, sync or change of a name, then at its second, and so on until it ends uncut.
 func atEveryStep(t *testing.T, start files, work func(*simdisk.Disk) error, afterwards func(disk *simdisk.Disk, succeeded bool)) {
 	t.Helper()
-	for step := int64(1); ; step++ {
+	atSteps(t, 1, start, work, afterwards)
+}
+
+// atSteps is atEveryStep with that many steps from one cut to the next.
+func atSteps(t *testing.T, stride int64, start files, work func(*simdisk.Disk) error, afterwards func(disk *simdisk.Disk, succeeded bool)) {
+	t.Helper()
+	for step := int64(1); ; step += stride {
 		disk := start.onNewDisk(t, uint64(step))
 		cut := testkit.CutPowerAt(disk, int(step))
 		err := work(disk)

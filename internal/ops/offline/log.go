@@ -16,6 +16,12 @@ func inspectLog(cfg engine.Config, m *checkpoint.Manifest, dirs ...string) (*wal
 	c := wal.Config{FS: cfg.FS, Dir: dirs[0], ExtentPages: cfg.LogFilePages, Primaries: 2, BufferPages: max(defaultBufferPages, cfg.LogBufferPages)}
 	if cfg.DataDir != "" && dirs[0] == cfg.LogDir {
 		c.NotePath = cfg.LogNotePath() // any other folder may well end sooner
+		view, err := viewCopies(cfg, m)
+		if err != nil {
+			return nil, err
+		} else if cfg.LogMirrorDir != "" {
+			c.FS = view
+		}
 	}
 	if m != nil {
 		c.StoreID, c.ExtentPages, c.TwoFiles = m.StoreID, m.Log.ExtentPages, m.Log.Syncpoint

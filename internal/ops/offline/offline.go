@@ -125,7 +125,7 @@ func lock(cfg engine.Config) (unlock func(), err error) {
 			_ = l.Close() // nothing was written to it
 		}
 	}
-	for _, dir := range slices.Compact([]string{cfg.DataDir, filepath.Dir(cfg.LogDir)}) {
+	for _, dir := range cfg.LockedFolders() {
 		path := filepath.Join(dir, engine.LockFile)
 		if !vfs.Exists(cfg.FS, path) {
 			continue

@@ -15,6 +15,8 @@ type RestoreOptions struct {
 	Name string // the backup's, if empty
 	// LogPath and LogArchivePath are for the new qm.ini. Both default to the home.
 	LogPath, LogArchivePath string
+	// LogMirrorPath is too. Without it the log has no mirror, since the original's is not its own.
+	LogMirrorPath string
 	// RollForward has the folders of the original's extents, archived or active.
 	RollForward []string
 	Target      Target
@@ -74,6 +76,9 @@ func Restore(ctx context.Context, h home.Home, dir string, o RestoreOptions) (*R
 			return nil, err
 		}
 	}
+	if original, err := h.Parse(d.QueueManager, []byte(d.Ini)); err == nil && o.LogMirrorPath == "" {
+		result.LeftOut.LogMirrorPath = original.Settings.LogMirrorPath
+	}
 	data := filepath.Join(dir, backupData)
 	manifest, err := d.manifest(h.FS, dir)
 	if err != nil {
@@ -81,7 +86,13 @@ func Restore(ctx context.Context, h home.Home, dir string, o RestoreOptions) (*R
 	}
 	var log sequel
 	if len(o.RollForward) > 0 {
-		if log, err = openSequel(ctx, q.Config(), manifest, o.RollForward); err != nil {
+		fsys, folders, stale := joinCopies(h, manifest, o.RollForward)
+		if stale != nil && o.Target == (Target{}) && !o.AllowLoss {
+			return nil, reason.ObjectDamaged.Errorf("%w; add --roll-forward with the other copy's folder, or --allow-loss to go as far as this one does", stale)
+		}
+		cfg := q.Config()
+		cfg.FS, cfg.DataDir = fsys, "" // those folders are not its own, even if they lie where its own will
+		if log, err = openSequel(ctx, cfg, manifest, folders); err != nil {
 			return nil, err
 		}
 		defer log.Close()

@@ -177,7 +177,7 @@ func TestOnlyAReplacementTakesTheOriginalsPlace(t *testing.T) {
 			return result
 		}
 		got := try("/beside", RestoreOptions{}, anyLocalPort, anyLocalPort, false, "", "")
-		want := LeftOut{[]string{"AMQP=0.0.0.0:5671", "HTTP=(the default)", "AllowPlaintext=Yes", "CertFile=/etc/cert", "KeyFile=/etc/key", "ClientCAFile=/etc/ca"}, "/etc/start.mqsc"}
+		want := LeftOut{Ports: []string{"AMQP=0.0.0.0:5671", "HTTP=(the default)", "AllowPlaintext=Yes", "CertFile=/etc/cert", "KeyFile=/etc/key", "ClientCAFile=/etc/ca"}, StartupMQSC: "/etc/start.mqsc"}
 		if !reflect.DeepEqual(got.LeftOut, want) {
 			t.Errorf("got %+v", got.LeftOut)
 		}

@@ -42,7 +42,7 @@ func Salvage(ctx context.Context, q *home.QMgr, dir string, progress func(Progre
 	if err != nil {
 		return nil, err
 	}
-	if s.log, err = inspectLog(cfg, m, q.LogDir); err != nil {
+	if s.log, s.staleLog, err = inspectWhatIsLeft(cfg, m, s.add); err != nil {
 		return nil, err
 	}
 	defer s.log.Close()
@@ -75,6 +75,7 @@ type salvager struct {
 	progress func(Progress)
 	from     *checkpoint.Manifest // nil if both are lost
 	log      *wal.Log
+	staleLog bool // it is a mirrored log's copy that the other went on without
 	history  *history
 	out      *exporter
 	Salvaged
@@ -128,7 +129,7 @@ func (s *salvager) note(fault Fault) {
 // endIsDamaged reports whether a fault lies past the last record that was found.
 func (s *salvager) endIsDamaged() bool {
 	n := s.lastPos.Extent()
-	if offset, ok := s.lastFaults[s.log.Path(n)]; ok && offset >= s.lastPos.Offset() || s.lastPos == 0 && len(s.lastFaults) > 0 {
+	if offset, ok := s.lastFaults[s.log.Path(n)]; ok && offset >= s.lastPos.Offset() || s.lastPos == 0 && len(s.lastFaults) > 0 || s.staleLog {
 		return true
 	}
 	for _, before := range s.log.Extents() {

@@ -26,17 +26,20 @@ func successor(h home.Home, d *description, o RestoreOptions) (*home.QMgr, error
 		// Extents are numbered on from the backup, so their names may be the original's too.
 		archive = filepath.Join(h.Dir, "archive", filepath.Base(q.DataDir)+"-"+strings.ToLower(rand.Text()[:6]))
 	}
+	taken := append([]string{d.LogDir, d.LogArchivePath, q.LogMirrorDir}, o.RollForward...)
 	keys := home.Group{}.Keys()
-	keys["LogPath"], keys["LogArchivePath"] = o.LogPath, archive
+	keys["LogPath"], keys["LogMirrorPath"], keys["LogArchivePath"] = o.LogPath, o.LogMirrorPath, archive
 	if q, err = q.With(keys); err != nil {
 		return nil, err
 	}
-	taken := append([]string{d.LogDir, d.LogArchivePath}, o.RollForward...)
 	isTaken := func(dir string) bool {
 		return slices.ContainsFunc(taken, func(other string) bool { return withoutActive(other) == withoutActive(dir) })
 	}
 	if o.LogPath != "" && isTaken(q.LogDir) {
 		return nil, reason.OptionsError.Errorf("%s holds the original's log or its archive; choose another --log-path, or leave it out", o.LogPath)
+	}
+	if o.LogMirrorPath != "" && isTaken(q.LogMirrorDir) {
+		return nil, reason.OptionsError.Errorf("%s holds the original's log or its archive; choose another --log-mirror-path, or leave it out", o.LogMirrorPath)
 	}
 	// The original's archive may be mounted elsewhere here, so its path alone does not tell.
 	if archive != "" && (isTaken(q.Settings.LogArchivePath) || hasExtents(h.FS, archive)) {
@@ -50,6 +53,8 @@ type LeftOut struct {
 	// Ports are the addresses, the certificates that go with them, and the listeners that start by themselves.
 	Ports       []string `json:"ports,omitempty"`
 	StartupMQSC string   `json:"startupMqsc,omitempty"`
+	// LogMirrorPath is left out by any restore that is given none.
+	LogMirrorPath string `json:"logMirrorPath,omitempty"`
 }
 
 // anyLocalPort is set rather than nothing, since the original may have the default ports.

@@ -37,7 +37,7 @@ type verifier struct {
 
 // Verify checks every checksum of a stopped queue manager's manifests, queue
 // files and log. Faults are in the result, and are no error. The next start is told of
-// those in queue files.
+// those in queue files, and in one copy of a mirrored log.
 func Verify(ctx context.Context, q *home.QMgr, progress func(Progress)) (*Verified, error) {
 	cfg := q.Config()
 	unlock, err := lockWhole(cfg)
@@ -51,8 +51,9 @@ func Verify(ctx context.Context, q *home.QMgr, progress func(Progress)) (*Verifi
 	if err != nil {
 		return nil, err
 	}
-	_ = cfg.NoteDamage(v.queueFiles) // on a disk that takes no writes, the scrub finds it again
-	return &v.Verified, v.log(cfg, manifest)
+	extents, err := v.copies(cfg, manifest)
+	_ = cfg.NoteDamage(append(extents, v.queueFiles...)) // on a disk that takes no writes, the scrub finds it again
+	return &v.Verified, err
 }
 
 // VerifyBackup is Verify for the backup in dir.

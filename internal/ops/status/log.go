@@ -41,6 +41,8 @@ type Log struct {
 	Transaction  *LogTransaction `json:"transaction,omitempty"`
 	LastRollback *LogTransaction `json:"lastRollback,omitempty"`
 
+	Mirror *Mirror `json:"mirror,omitempty"`
+
 	Files   wal.Status    `json:"-"` // counts them by why they are kept
 	Recent  Recent        `json:"-"`
 	Writing time.Duration `json:"-"` // for which the write in progress has been under way
@@ -72,7 +74,7 @@ func (v View) describeLog(s *engine.Status) Log {
 		ExtentBytes: s.Config.ExtentSize(), Writes: s.Log.Writes, Records: s.Log.Records,
 		MeanWriteSeconds: s.Log.WriteTime.Seconds() / float64(max(s.Log.Writes, 1)), MaxWriteSeconds: s.Log.SlowestWrite.Seconds(), Holders: []Holder{},
 		Transaction: describeTransaction(s.Oldest, s.LogInUse), LastRollback: describeTransaction(s.LastRollback, s.LogInUse),
-		Files: s.Log, Recent: recent(s), Writing: Age(time.Now(), s.Log.WritingSince),
+		Mirror: describeMirror(s.Mirror), Files: s.Log, Recent: recent(s), Writing: Age(time.Now(), s.Log.WritingSince),
 	}
 	for i := range l.Files.Holds {
 		h := &l.Files.Holds[i]

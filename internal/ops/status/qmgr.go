@@ -126,6 +126,7 @@ func (v View) Report() *QMgr {
 	add("Puts are refused", q.PutsRefused)
 	add("Checkpoints fail", q.CheckpointError)
 	add("A file that a restart needs is lost", q.FilesLost)
+	add("The mirrored log is on one disk only", q.Mirror.Err())
 	add("Archiving fails, so the log grows", q.Archive.Err)
 	add("The archive has a gap, so take a new backup", q.Archive.Gap)
 	add("The archive has a damaged extent, so take a new backup", q.Archive.Damage)

@@ -51,6 +51,8 @@ type copies struct {
 	first int
 	// named is set once the folder has been synced with both files in it.
 	named bool
+	// leastVersion is above 1 where the first release must not start.
+	leastVersion uint32
 }
 
 func (c *copies) path(i int) string {
@@ -74,6 +76,20 @@ func Inspect(fsys vfs.FS, dir string, unusable func(path string, fault error)) (
 func Stored(fsys vfs.FS, dir string) (*Manifest, error) {
 	c := copies{fs: fsys, dir: dir}
 	return c.newest(true, nil)
+}
+
+// ShutOutFirstRelease has the manifests from now on written in a version that the first
+// release refuses. Those that go to other members are not affected.
+func (s *Store) ShutOutFirstRelease() { s.copies.leastVersion = FormatVersion }
+
+// ShutOutFirstRelease does the same, at once, to the manifest of a stopped queue manager.
+func ShutOutFirstRelease(fsys vfs.FS, dir string) error {
+	c := copies{fs: fsys, dir: dir, leastVersion: FormatVersion}
+	m, _, err := c.load()
+	if err != nil {
+		return err
+	}
+	return c.publish(m)
 }
 
 // load returns the newer whole copy, and what is wrong with the other, if anything.
@@ -168,10 +184,10 @@ func parseCopy(f io.ReaderAt, size int64) (*Manifest, uint64, error) {
 	return m, binary.LittleEndian.Uint64(b[16:]), nil
 }
 
-func encodeCopy(m *Manifest, generation uint64) (b []byte, lessIDs int) {
+func encodeCopy(m *Manifest, generation uint64, leastVersion uint32) (b []byte, lessIDs int) {
 	b = make([]byte, headerSize, 4<<10+len(m.Cut.Objects)*RunSize*3/2)
 	copy(b, manifestMagic)
-	version := m.version()
+	version := max(m.version(), leastVersion)
 	b, windowBytes := m.appendBody(b, version)
 	binary.LittleEndian.PutUint32(b[8:], version)
 	binary.LittleEndian.PutUint64(b[16:], generation)
@@ -184,7 +200,7 @@ func encodeCopy(m *Manifest, generation uint64) (b []byte, lessIDs int) {
 // one may be what a restart finds.
 func (c *copies) publish(m *Manifest) error {
 	c.generation++
-	b, lessIDs := encodeCopy(m, c.generation)
+	b, lessIDs := encodeCopy(m, c.generation, c.leastVersion)
 	if invariant.Enabled {
 		checkReadable(b)
 	}

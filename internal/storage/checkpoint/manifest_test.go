@@ -139,6 +139,28 @@ func TestOnlyAGroupAtTheFirstLevelWritesVersion1(t *testing.T) {
 	wantRoundTrip(t, asMember(s.Published(), 2), 2)
 }
 
+func TestTheFirstReleaseCanBeShutOutOfOneMember(t *testing.T) {
+	s := newSampleStore(t)
+	s.putAndCheckpoint()
+	s.must(s.Publish(asMember(s.Published(), 1), nil))
+	wantVersion := func(want uint32) {
+		t.Helper()
+		for _, name := range []string{"/data/manifest.1", "/data/manifest.2"} {
+			b, err := vfs.ReadFile(s.disk, name)
+			if s.must(err); binary.LittleEndian.Uint32(b[8:]) != want {
+				t.Errorf("%s does not have version %d", name, want)
+			}
+		}
+	}
+	wantVersion(1)
+	s.must(ShutOutFirstRelease(s.disk, "/data"))
+	wantVersion(2)
+	s.ShutOutFirstRelease()
+	s.must(s.Publish(s.Published(), nil))
+	wantVersion(2)
+	wantRoundTrip(t, s.Published(), 1) // as a snapshot
+}
+
 // withSection runs f as a later release would, which has one more section.
 func withSection(f func()) {
 	defer func(own []section) { sections = own }(sections)

@@ -58,7 +58,7 @@ func (s *Store) Published() Manifest { return s.published }
 
 // Bytes is the manifest as the contents of one copy.
 func (m *Manifest) Bytes() []byte {
-	b, _ := encodeCopy(m, 1)
+	b, _ := encodeCopy(m, 1, 1)
 	return b
 }
 

@@ -12,10 +12,16 @@ import (
 // may leave one behind; the next write of the same file reuses it.
 const TempSuffix = ".tmp"
 
+// FolderMaker is an FS in which a folder does not always lie in its parent.
+type FolderMaker interface{ MkdirAll(dir string) error }
+
 // MkdirAll makes dir and its parents durable. It syncs folders that exist too,
 // since a killed process may have made them without syncing.
 func MkdirAll(fsys FS, dir string) error {
 	dir = filepath.Clean(dir)
+	if m, ok := fsys.(FolderMaker); ok {
+		return m.MkdirAll(dir)
+	}
 	parent := filepath.Dir(dir)
 	if parent == dir {
 		return nil

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"sync/atomic"
 )
 
@@ -86,6 +87,38 @@ func (osFS) Space(dir string) (Space, error) {
 		return Space{}, &fs.PathError{Op: "measure", Path: dir, Err: err}
 	}
 	return s, nil
+}
+
+func (osFS) Locate(name string) (Place, error) { return locate(name, maxLinks) }
+
+const maxLinks = 40
+
+func locate(name string, links int) (Place, error) {
+	name, err := filepath.Abs(name)
+	if err != nil {
+		return Place{}, err
+	}
+	path, err := filepath.EvalSymlinks(name)
+	if parent := filepath.Dir(name); errors.Is(err, fs.ErrNotExist) && parent != name {
+		place, err := locate(parent, links)
+		if err != nil {
+			return Place{}, err
+		}
+		target, err := os.Readlink(name)
+		if err != nil {
+			return Place{filepath.Join(place.Path, filepath.Base(name)), place.Mount}, nil
+		} else if !filepath.IsAbs(target) {
+			target = filepath.Join(place.Path, target)
+		}
+		if links == 0 {
+			return Place{}, &fs.PathError{Op: "locate", Path: name, Err: fs.ErrInvalid}
+		}
+		return locate(target, links-1) // the link leads to what is still to be made
+	} else if err != nil {
+		return Place{}, err
+	}
+	mount, err := mountOf(path)
+	return Place{path, mount}, err
 }
 
 // classify makes each system's errors for a full disk match ErrNoSpace.

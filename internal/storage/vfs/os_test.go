@@ -44,3 +44,22 @@ func TestRemoveAllFollowsNoLink(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestLocateFollowsLinksToWhatIsStillToBeMade(t *testing.T) {
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := os.Symlink("real", filepath.Join(dir, "link")); err != nil {
+		t.Skip("no symbolic links here:", err)
+	}
+	for range 2 {
+		place, err := OS.Locate(filepath.Join(dir, "link", "below"))
+		if err != nil || place.Path != filepath.Join(dir, "real", "below") || !strings.HasPrefix(dir, place.Mount) {
+			t.Errorf("%+v, %v", place, err)
+		}
+		if err := MkdirAll(OS, filepath.Join(dir, "real", "below")); err != nil {
+			t.Fatal(err)
+		}
+	}
+}

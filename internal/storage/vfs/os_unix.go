@@ -4,7 +4,9 @@ package vfs
 
 import (
 	"errors"
+	"io/fs"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -39,6 +41,18 @@ func space(dir string) (Space, error) {
 		return Space{}, err
 	}
 	return Space{Free: int64(s.Bavail) * blockSize(&s), Total: int64(s.Blocks) * blockSize(&s)}, nil
+}
+
+func mountOf(path string) (string, error) {
+	for parent := filepath.Dir(path); parent != path; path, parent = parent, filepath.Dir(parent) {
+		var own, above unix.Stat_t
+		if err := errors.Join(unix.Stat(path, &own), unix.Stat(parent, &above)); err != nil {
+			return "", &fs.PathError{Op: "locate", Path: path, Err: err}
+		} else if own.Dev != above.Dev {
+			break
+		}
+	}
+	return path, nil
 }
 
 func isNoSpace(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/windows"
 )
@@ -71,6 +72,8 @@ func space(dir string) (Space, error) {
 	err = windows.GetDiskFreeSpaceEx(path, &free, &total, nil)
 	return Space{Free: int64(free), Total: int64(total)}, err
 }
+
+func mountOf(path string) (string, error) { return filepath.VolumeName(path) + `\`, nil }
 
 func isNoSpace(err error) bool {
 	return errors.Is(err, windows.ERROR_DISK_FULL) || errors.Is(err, windows.ERROR_HANDLE_DISK_FULL) ||

@@ -45,6 +45,8 @@ type FS interface {
 	Lock(name string) (io.Closer, error)
 	// Space describes the filesystem that holds dir.
 	Space(dir string) (Space, error)
+	// Locate says where name really is, or would be if it were made.
+	Locate(name string) (Place, error)
 }
 
 // File is an open file. Its methods may be called concurrently.
@@ -82,4 +84,10 @@ type Info struct {
 // Space is a filesystem's capacity, in bytes.
 type Space struct {
 	Free, Total int64
+}
+
+// Place is where a name leads.
+type Place struct {
+	Path  string // absolute, and without symbolic links
+	Mount string // the folder at which its filesystem is mounted
 }

@@ -92,6 +92,14 @@ type extentFile struct {
 
 // openExtent opens extent n with open, which is FS.Open or FS.OpenRead.
 func (c *Config) openExtent(n uint64, open func(string) (vfs.File, error)) (extentFile, error) {
+	f, err := c.openAsItIs(n, open)
+	if errors.Is(err, ErrDamaged) && c.heal(n) {
+		f, err = c.openAsItIs(n, open)
+	}
+	return f, err
+}
+
+func (c *Config) openAsItIs(n uint64, open func(string) (vfs.File, error)) (extentFile, error) {
 	f, err := open(c.extentPath(n))
 	if errors.Is(err, fs.ErrNotExist) {
 		return extentFile{}, c.missing(n)
@@ -175,6 +183,9 @@ func (c *Config) read(f io.ReaderAt, b []byte, p Pos) error {
 
 // writeDurably writes b at offset and syncs it.
 func writeDurably(f vfs.File, b []byte, offset int64) error {
+	if w, ok := f.(DurableWriter); ok {
+		return w.WriteDurably(b, offset)
+	}
 	if _, err := f.WriteAt(b, offset); err != nil {
 		return err
 	}

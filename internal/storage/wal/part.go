@@ -15,12 +15,15 @@ func (r *Record) Part(from, to int) Part {
 // ReadPart is ReadAt for a part of a record.
 func (l *Log) ReadPart(part Part) ([]byte, error) {
 	b := make([]byte, part.length)
-	err := l.readPart(part.pos, int(part.offset), b)
-	if err == nil && checksum(0, b) != part.sum {
-		err = l.cfg.damage(part.pos, "the record has changed since it was last read")
-	}
+	err := l.healing(part.pos, func() error {
+		err := l.readPart(part.pos, int(part.offset), b)
+		if err == nil && checksum(0, b) != part.sum {
+			err = l.cfg.damage(part.pos, "the record has changed since it was last read")
+		}
+		return err
+	})
 	if err != nil {
-		return nil, l.explain(part.pos, err)
+		return nil, err
 	}
 	return b, nil
 }

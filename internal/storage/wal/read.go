@@ -21,9 +21,13 @@ type reader struct {
 // ReadAt returns the durable record that starts at p, having verified it. The
 // payload is the caller's. If nothing held the extent, the error may be ErrReleased.
 func (l *Log) ReadAt(p Pos) (Record, error) {
-	record, err := l.readRecord(p)
+	var record Record
+	err := l.healing(p, func() (err error) {
+		record, err = l.readRecord(p)
+		return err
+	})
 	if err != nil {
-		return Record{}, l.explain(p, err)
+		return Record{}, err
 	}
 	return record, nil
 }

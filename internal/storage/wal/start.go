@@ -39,6 +39,9 @@ func (l *Log) settle(w *writer) error {
 	if err := l.cfg.FS.SyncDir(l.cfg.Dir); err != nil {
 		return err
 	}
+	if err := l.alignCopies(); err != nil {
+		return err
+	}
 	if frames := l.tail.unproven; len(frames) > 0 {
 		if err := l.cfg.ensureOnDisk(frames...); err != nil {
 			return err

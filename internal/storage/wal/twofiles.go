@@ -27,6 +27,9 @@ func (c *Config) numberTwoFiles() ([]uint64, error) {
 	var numbers, blank []uint64
 	for i, name := range twoFileNames {
 		h, ok, err := c.readHeader(name)
+		if !ok && c.healFile(name) {
+			h, ok, err = c.readHeader(name)
+		}
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:

@@ -69,6 +69,15 @@ func (w *walker) keep(h frameHeader, frame []byte) {
 
 // frameAt returns the frame at p, or nil if no whole frame is there.
 func (w *walker) frameAt(p Pos) (frameHeader, []byte, error) {
+	h, frame, err := w.frameAsItIs(p)
+	if frame == nil && w.log.cfg.heal(p.Extent()) { // what looks like the end may be whole in another copy
+		w.ahead, w.tornEnd = w.ahead[:0], 0
+		return w.frameAsItIs(p)
+	}
+	return h, frame, err
+}
+
+func (w *walker) frameAsItIs(p Pos) (frameHeader, []byte, error) {
 	h, ok, err := w.headerAt(p)
 	if !ok {
 		return h, nil, err

@@ -328,3 +328,8 @@ func (d *Disk) Space(dir string) (space vfs.Space, err error) {
 	})
 	return space, err
 }
+
+// Locate implements vfs.FS. The disk has no links, and is mounted at its root.
+func (d *Disk) Locate(name string) (vfs.Place, error) {
+	return vfs.Place{Path: "/" + clean(name), Mount: "/"}, nil
+}
