@@ -73,8 +73,9 @@ func (r *roomMaker) shortage(demand space.Demand, growthRefused bool) space.Shor
 	s.CheckpointHelps = r.checkpoints.mayTry() && (h.checkpointFreesLog() || h.pinIsUnnamed() || h.checkpointFreesMedia())
 	s.CanRollBack = r.Txs.Logged(pin) != nil
 	s.Releasing = pin != 0 && !s.CanRollBack && s.Backlog.Writing > 0 || serving && r.Log.LacksExtentHeldBy(wal.Replica)
-	// An active member hears a moment late that its log has moved on without an entry.
-	s.Releasing = s.Releasing || !r.Commits.Following() && s.Backlog.Writing == 0 && r.Config.Replicator != nil && r.Log.End().Pos.Extent() > r.end().Extent()
+	// A member's images and seals may lie behind entries that are on their way, and can be freed only after those.
+	awaitsCommit := r.Config.Replicator != nil && !r.Commits.Following() && r.Log.End().Pos.Extent() > r.end().Extent()
+	s.Releasing = s.Releasing || growthRefused && awaitsCommit
 	s.CanGiveUpImages = growthRefused && serving && h.canGiveUpImages()
 	r.strategy.describe(&s)
 	return s

@@ -243,8 +243,9 @@ func (s *strand) follow(r *rebuild, target Target) error {
 
 // judgeEnd is given the damage after the last entry that was applied, and the next entry beyond a gap.
 func (s *strand) judgeEnd(r *rebuild, damage *wal.DamageError, later uint64) {
-	if s.tail != nil && later == 0 && s.tail.Last.Index > r.state.Index {
-		later = s.tail.Last.Index + 1
+	// A log that follows a snapshot may have no entry yet, and an archive may end with a gap.
+	if committed := s.history.committed; later == 0 && committed != wal.AllCommitted && committed > r.state.Index {
+		later = committed + 1
 	}
 	if damage == nil && s.tail != nil {
 		damage, _ = errors.AsType[*wal.DamageError](s.tail.Damage)
