@@ -52,6 +52,7 @@ type Pipeline struct {
 	stalled []*Entry
 
 	resume  wal.Cursor // a replay from here meets every entry above State.Index
+	written wal.Pos    // how far a member's log has reported records
 	bytes   int64      // payloads in writing
 	cost    int64      // log space counted for them
 	wideOps int        // of the entries in writing that have space.ManyCopies
@@ -70,6 +71,9 @@ func New(parts Parts, log Log) *Pipeline {
 
 // Resume is where a replay must begin to meet every entry that has not been applied.
 func (p *Pipeline) Resume() wal.Cursor { return p.resume }
+
+// TrailsByAnExtent reports whether Resume will move to a later extent, once what a member has written is committed.
+func (p *Pipeline) TrailsByAnExtent() bool { return p.written.Extent() > p.resume.Pos.Extent() }
 
 // Changes counts the puts, gets and other logged changes that have been applied.
 func (p *Pipeline) Changes() int { return p.applied }

@@ -130,6 +130,7 @@ func (r *Replicated) Durable(positions []wal.Pos, resume wal.Cursor) {
 	parts := &r.pipeline.parts
 	parts.Monitor.Lock()
 	defer parts.Monitor.Unlock()
+	r.pipeline.written = resume.Pos
 	bytes, took := parts.WAL.LastWrite()
 	parts.Meter.CountLogWrite(bytes, took, int64(len(positions)), time.Now())
 }

@@ -160,6 +160,9 @@ func (g *groupArchiver) applied() applied {
 	defer g.Monitor.Unlock()
 	s := g.State
 	now := applied{Span: replay.Span{Through: s.Index, Term: s.Term}, resume: g.end(), owner: g.StoreID, serves: !g.Commits.Following()}
+	if end := g.Log.End().Pos; g.Log.RecordsEnd() <= now.resume {
+		now.resume = end // only a mark lies between, which may have filled its extent
+	}
 	if s.Members != nil {
 		now.owner = s.Members.Group
 	}

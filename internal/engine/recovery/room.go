@@ -74,8 +74,7 @@ func (r *roomMaker) shortage(demand space.Demand, growthRefused bool) space.Shor
 	s.CanRollBack = r.Txs.Logged(pin) != nil
 	s.Releasing = pin != 0 && !s.CanRollBack && s.Backlog.Writing > 0 || serving && r.Log.LacksExtentHeldBy(wal.Replica)
 	// A member's images and seals may lie behind entries that are on their way, and can be freed only after those.
-	awaitsCommit := r.Config.Replicator != nil && !r.Commits.Following() && r.Log.End().Pos.Extent() > r.end().Extent()
-	s.Releasing = s.Releasing || growthRefused && awaitsCommit
+	s.Releasing = s.Releasing || growthRefused && !r.Commits.Following() && r.Pipeline.TrailsByAnExtent()
 	s.CanGiveUpImages = growthRefused && serving && h.canGiveUpImages()
 	r.strategy.describe(&s)
 	return s

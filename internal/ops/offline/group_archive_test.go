@@ -125,7 +125,7 @@ func TestABackupRollsForwardThroughAGroupsArchive(t *testing.T) {
 				for _, h := range g.hosts {
 					entries, shortfalls := h.dumpArchive()
 					if s := h.manager().Status(); len(shortfalls) > 0 || uint64(len(entries)) != s.LogIndex || s.Archive.Lag != 0 || s.Log.AwaitingArchive.Extents > 0 || strings.Contains(fmt.Sprint(entries), "never") {
-						t.Fatalf("%s has archived %d of %d entries: %v, %+v", h.Name, len(entries), s.LogIndex, shortfalls, s.Archive)
+						t.Fatalf("%s has archived %d of %d entries: %v, %+v, %+v", h.Name, len(entries), s.LogIndex, shortfalls, s.Archive, s.Log)
 					}
 				}
 				away.wantRolledForward(g.want, backup, Target{}, away.archive())
