@@ -123,7 +123,11 @@ func printTrace(w io.Writer, t *history.Trace, q history.Query) {
 		fmt.Fprintf(w, "%s: %s"+whereabouts[l.State]+".\n", now, id(l.IDs), placeText(l.Place))
 	}
 	if len(t.Now) == 0 && !t.Truncated && len(t.Unsearched) == 0 && (t.Searched || len(t.Events) > 0 && t.Reach.Unexplained.Index == 0) {
-		fmt.Fprintf(w, "%s: on no queue.\n", now)
+		if t.Searched || t.Reach.Whole && len(t.Reach.Gaps) == 0 {
+			fmt.Fprintf(w, "%s: on no queue.\n", now)
+		} else {
+			fmt.Fprintf(w, "%s: on no queue, unless it was put there in a part of the log that is missing.\n", now)
+		}
 	}
 	printReach(w, t, q)
 }

@@ -25,6 +25,7 @@ type notedQueue struct {
 	// next is ahead of the state by the puts that are being written.
 	next    state.Sequences
 	namedIn uint64 // the extent, plus 1
+	deleted bool   // by an entry that is being written
 }
 
 func newAnnotator(p *Pipeline) annotator {
@@ -53,7 +54,9 @@ func (p *Pipeline) noteDropped(puts []record.Place) {
 // queue returns nil for an object that is gone, or holds no messages.
 func (a *annotator) queue(id object.ID) *notedQueue {
 	q := a.queues[id]
-	if q != nil {
+	if q != nil && q.deleted {
+		return nil
+	} else if q != nil {
 		return q
 	}
 	o := a.pipeline.parts.State.Object(id)
@@ -90,7 +93,9 @@ func (a *annotator) annotate(e *Entry) {
 		}
 	}
 	if e.Type == record.Clear || e.Type == record.Delete {
-		mention(e.Object)
+		if q := mention(e.Object); q != nil {
+			q.deleted = e.Type == record.Delete
+		}
 	} else if e.Notes != nil {
 		for _, r := range e.Notes.Resends {
 			mention(r.Queue)

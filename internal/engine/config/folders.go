@@ -45,7 +45,9 @@ func (c *Config) WithArchive(log history.Source, storeID [16]byte) (_ []history.
 		log.Close()
 		return nil, nil, err
 	}
-	source.OfGroup = noted != GroupArchive{}
+	if source.OfGroup = noted != (GroupArchive{}); !source.OfGroup {
+		source.Original = log.Log
+	}
 	return []history.Source{log, source}, func() { log.Close(); source.Close() }, nil
 }
 

@@ -20,7 +20,7 @@ func (a *Admin) Trace(ctx context.Context, q history.Query, progress history.Pro
 // one that has been deleted is for administrators.
 func (a *Admin) mayBrowse(p history.Place) bool {
 	need := auth.OnQueue(auth.Browse, p.Queue)
-	if sub := a.m.Object(object.Sub, p.Queue); p.Subscription && sub != nil {
+	if sub := a.m.Object(object.Sub, p.Queue); sub != nil && sub.ID == p.ID() {
 		need = auth.OnTopicString(auth.Resume, sub.Text("TOPICSTR"))
 	} else if p.Subscription || p.Unnamed() {
 		need = operationNeeds[OpSecurity]

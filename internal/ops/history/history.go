@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
@@ -40,15 +41,16 @@ const attempts = 8
 // Read passes fn the history up to now. It holds no extent, so if fn gives wal.ErrReleased it is
 // called again, with what is left.
 func (w Witness) Read(ctx context.Context, progress Progress, fn func(*past.Log) error) error {
+	var holes []uint64
 	for range attempts {
-		if err := w.readOnce(ctx, progress, fn); !errors.Is(err, wal.ErrReleased) {
+		if err := w.readOnce(ctx, progress, &holes, fn); !errors.Is(err, wal.ErrReleased) {
 			return err
 		}
 	}
 	return reason.ResourceProblem.Errorf("the log is being reused faster than it can be read; try again, or keep more of it with a linear log")
 }
 
-func (w Witness) readOnce(ctx context.Context, progress Progress, fn func(*past.Log) error) error {
+func (w Witness) readOnce(ctx context.Context, progress Progress, holes *[]uint64, fn func(*past.Log) error) error {
 	sources, release, err := w.Open()
 	if err != nil {
 		return err
@@ -58,7 +60,23 @@ func (w Witness) readOnce(ctx context.Context, progress Progress, fn func(*past.
 	if err != nil {
 		return err
 	}
+	// An extent that went to the archive during the opening is in neither list, so a hole counts only if it stays.
+	if found := holesIn(log, sources[0].Committed); sources[0].Running && found != nil && !slices.Equal(found, *holes) {
+		*holes = found
+		return wal.ErrReleased
+	}
 	return fn(log)
+}
+
+// holesIn lists the entries after which some are missing.
+func holesIn(log *past.Log, last uint64) (after []uint64) {
+	for _, gap := range log.Gaps {
+		after = append(after, gap.After.Index)
+	}
+	if log.Last.Index < last {
+		after = append(after, log.Last.Index)
+	}
+	return after
 }
 
 // TimeLayout is RFC 3339 with the milliseconds that entries have.
@@ -101,15 +119,17 @@ type Reach struct {
 	OtherLog bool `json:"otherLog,omitempty"`
 }
 
-// Gap stands for the entries that are missing between two. Before is absent if the log is damaged at its end.
+// Gap stands for the entries that are missing between two. Either is absent if the log is damaged at that end.
 type Gap struct {
-	After  Point  `json:"after"`
+	After  Point  `json:"after,omitzero"`
 	Before Point  `json:"before,omitzero"`
 	Cause  string `json:"cause"`
 }
 
 func (g Gap) String() string {
-	if g.Before.Index == 0 {
+	if g.After.Index == 0 {
+		return "the log's beginning cannot be read: " + g.Cause
+	} else if g.Before.Index == 0 {
 		return fmt.Sprintf("what follows %v cannot be read: %s", g.After, g.Cause)
 	}
 	return fmt.Sprintf("there is a gap between %v and %v: %s", g.After, g.Before, g.Cause)

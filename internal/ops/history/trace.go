@@ -78,8 +78,12 @@ type Event struct {
 type Place struct {
 	Queue        string `json:"queue"`
 	Subscription bool   `json:"subscription,omitempty"`
+	id           object.ID
 	unnamed      bool
 }
+
+// ID tells it from an earlier or later one of its name.
+func (p Place) ID() object.ID { return p.id }
 
 // Unnamed reports whether Queue is only a number.
 func (p Place) Unnamed() bool { return p.unnamed }
@@ -146,7 +150,7 @@ func (w Witness) Trace(ctx context.Context, q Query, mayBrowse func(Place) bool,
 		if t.trail, err = log.Trace(ctx, subject, t.found.Copies, q.Since.UnixMilli(), MaxEvents); err != nil {
 			return err
 		}
-		t.Reach = ReachOf(log, q.Since)
+		t.Reach, t.running = ReachOf(log, q.Since), log.IsRunning()
 		return t.findNames(ctx, log)
 	})
 	if err != nil {
@@ -166,6 +170,7 @@ type tracer struct {
 	mayBrowse func(Place) bool
 	found     engine.Found
 	trail     *past.Trail
+	running   bool
 }
 
 func (t *tracer) name(id object.ID) (record.Name, bool) {
@@ -192,7 +197,7 @@ func (t *tracer) findNames(ctx context.Context, log *past.Log) error {
 
 func (t *tracer) place(id object.ID) (_ Place, visible bool) {
 	name, known := t.name(id)
-	p := Place{cmp.Or(name.Text, fmt.Sprintf("#%d", id)), name.Kind == object.Sub, !known}
+	p := Place{cmp.Or(name.Text, fmt.Sprintf("#%d", id)), name.Kind == object.Sub, id, !known}
 	return p, t.mayBrowse(p)
 }
 
@@ -260,6 +265,10 @@ func (t *tracer) locate() {
 	staying := t.trail.Staying
 	if t.Truncated = t.trail.Truncated || len(t.found.Copies) >= MaxEvents; t.Truncated {
 		staying = t.found.Copies
+	}
+	// A stopped queue manager's files are as old as its checkpoint, and level 1 does not say what has left since.
+	if last := t.Reach.Unexplained.Index; !t.running && last > t.found.Began {
+		t.Searched, staying = false, slices.DeleteFunc(slices.Clone(staying), func(c past.Copy) bool { return c.Seen <= last })
 	}
 	for _, c := range staying {
 		at, visible := t.place(c.Queue)

@@ -28,6 +28,8 @@ type Source struct {
 	Foreign bool
 	// OfGroup means that it is an archive whose extents are no copies of the log's, even where they begin alike.
 	OfGroup bool
+	// Original is the log of which it has copies, if any. A record may begin in the one and end in the other.
+	Original *wal.Log
 }
 
 // Point is an entry, and its time in Unix milliseconds.
@@ -48,7 +50,7 @@ type Reach struct {
 	Foreign bool
 }
 
-// Gap stands for the entries between two. Before is the zero value if it is not known how far the log went on.
+// Gap stands for the entries between two. Either is the zero value if the log is damaged at that end.
 type Gap struct {
 	After, Before Point
 	// Path is the extent that is missing or damaged, and Fault is nil if it is missing. Both
@@ -62,7 +64,8 @@ type Gap struct {
 type Log struct {
 	Reach
 	shelf
-	spans   []span // by index
+	extents [][]*extent // of each source
+	spans   []span      // by index
 	dropped map[record.Place]struct{}
 }
 
@@ -72,10 +75,12 @@ type span struct {
 	first, last uint64
 }
 
+func (s span) hasEntries() bool { return s.first != 0 && s.first <= s.last }
+
 // Open joins sources by the indexes of their entries, and prefers the earlier of two that have the same.
 // It reads the extents that have no summary yet, and tells progress, if not nil, how many it has looked at.
 func Open(ctx context.Context, fsys vfs.FS, progress func(done, total int), sources ...Source) (*Log, error) {
-	l := &Log{shelf: shelf{fs: fsys, sources: sources}, dropped: map[record.Place]struct{}{}}
+	l := &Log{shelf: shelf{fs: fsys, sources: sources}}
 	var done, total int
 	for _, s := range sources {
 		total, l.Foreign = total+len(s.Log.Written()), l.Foreign || s.Foreign
@@ -97,10 +102,21 @@ func Open(ctx context.Context, fsys vfs.FS, progress func(done, total int), sour
 				break
 			}
 		}
+		l.extents = append(l.extents, extents)
+	}
+	l.join()
+	return l, nil
+}
+
+// IsRunning reports whether its queue manager is.
+func (l *Log) IsRunning() bool { return l.sources[0].Running }
+
+func (l *Log) join() {
+	l.Reach, l.spans, l.dropped = Reach{Foreign: l.Foreign}, nil, map[record.Place]struct{}{}
+	for _, extents := range l.extents {
 		l.add(committedSpans(extents))
 	}
 	l.measure()
-	return l, nil
 }
 
 // committedSpans leaves out what a member's later entries have replaced, or may have.
@@ -116,9 +132,15 @@ func committedSpans(extents []*extent) []span {
 			limit = min(limit, x.first.Index-1)
 		}
 	}
+	// One without entries lies after the entry before it, which for the leading ones another source may have.
 	var previous uint64
+	if i := slices.IndexFunc(spans, span.hasEntries); i >= 0 {
+		previous = spans[i].first - 1
+	} else if len(spans) > 0 {
+		previous = spans[0].source.Committed
+	}
 	for i := range spans {
-		if s := &spans[i]; s.first == 0 || s.first > s.last {
+		if s := &spans[i]; !s.hasEntries() {
 			s.first, s.last = previous+1, previous
 		}
 		previous = spans[i].last
@@ -166,7 +188,7 @@ func (l *Log) add(spans []span) {
 			l.spans = append(l.spans, s)
 		}
 	}
-	slices.SortStableFunc(l.spans, func(a, b span) int { return cmp.Compare(a.first, b.first) })
+	slices.SortStableFunc(l.spans, func(a, b span) int { return cmp.Or(cmp.Compare(a.first, b.first), cmp.Compare(a.last, b.last)) })
 }
 
 func (l *Log) measure() {
@@ -175,12 +197,11 @@ func (l *Log) measure() {
 	for _, s := range l.spans {
 		if s.first <= s.last {
 			begin := Point{s.first, s.extent.first.Time}
-			if l.First.Index == 0 {
-				l.First = begin
-			} else if s.first != l.Last.Index+1 {
+			if s.first != l.Last.Index+1 && (l.First.Index != 0 || gap.Fault != nil) {
 				gap.Before = begin
 				l.Gaps = append(l.Gaps, gap)
 			}
+			l.First = cmp.Or(l.First, begin)
 			l.Last, source = Point{s.last, cmp.Or(s.extent.last.Time, l.Last.Time)}, s.source
 			if gap = (Gap{After: l.Last}); s.full && !source.Log.Has(s.number+1) {
 				gap.Path = source.Log.Path(s.number + 1)
@@ -193,7 +214,7 @@ func (l *Log) measure() {
 			gap.Path, gap.Fault = s.source.Log.Path(s.number), s.fault
 		}
 	}
-	if gap.Fault != nil && l.First.Index != 0 {
+	if gap.Fault != nil {
 		l.Gaps = append(l.Gaps, gap)
 	}
 }
@@ -229,7 +250,7 @@ func (l *Log) walk(ctx context.Context, v visitor) error {
 			continue
 		}
 		next := s.first
-		_, err := s.source.Log.ScanExtent(s.number, func(rec wal.Record) (err error) {
+		_, err := s.source.Log.ScanExtent(s.number, s.source.Original, func(rec wal.Record) (err error) {
 			switch {
 			case ctx.Err() != nil:
 				return context.Cause(ctx)
@@ -249,11 +270,32 @@ func (l *Log) walk(ctx context.Context, v visitor) error {
 			next++
 			return v.entry(logged{Point{rec.Index, e.Time}, s.source.Log, rec.Pos}, &e)
 		})
-		if err != nil && (s.fault == nil || err.Error() != s.fault.Error()) {
+		if err != nil && s.fault != nil && err.Error() == s.fault.Error() {
+			err = nil
+		}
+		if err == nil && next <= s.last && s.index.path == "" {
+			return wal.ErrReleased // which is what has become of the end of its last record
+		} else if err == nil && next <= s.last {
+			err = &wal.DamageError{Path: s.source.Log.Path(s.number), Problem: "the extent ends sooner than it did"}
+		}
+		if errors.Is(err, wal.ErrDamaged) && s.index.path != "" {
+			return cmp.Or(l.reconsider(ctx, s.extent), error(spoiledError{err}))
+		} else if err != nil {
 			return err
-		} else if next <= s.last {
-			return &wal.DamageError{Path: s.source.Log.Path(s.number), Problem: "the extent ends sooner than it did"}
 		}
 	}
 	return nil
+}
+
+// spoiledError is damage that an extent's index did not know of. The Log now has a Gap for it, or reads another copy.
+type spoiledError struct{ error }
+
+func (e spoiledError) Unwrap() error { return e.error }
+
+// reconsider replaces an index that has proved wrong.
+func (l *Log) reconsider(ctx context.Context, x *extent) error {
+	_ = l.fs.Remove(x.index.path) // failing that, the extent is read each time
+	_, err := x.summarize(ctx, x.index.stamp)
+	l.join()
+	return err
 }

@@ -140,3 +140,29 @@ func TestAFilterHasItsKeysAndFewOthers(t *testing.T) {
 		t.Errorf("%d of %d other keys pass", others, n)
 	}
 }
+
+func TestAnIndexThatIsShorterThanItSaysIsNotRead(t *testing.T) {
+	disk, x := simdisk.New(1), newIndex(1, &summarizer{})
+	le.PutUint32(x.data[len(indexMagic)+4:], 1<<31) // the size of its names
+	le.PutUint32(x.data[headSize:], x.sum(x.data[:headSize], 0))
+	testkit.Check(t, x.save(disk, "/index"))
+	if _, _, err := openIndex(disk, "/index", 1); !errors.Is(err, errStale) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestATraceKeepsOnlyTheClientsOfItsEvents(t *testing.T) {
+	disk := simdisk.New(1)
+	w := newWriter(t, disk, "/log")
+	w.log.SetCommitted(wal.AllCommitted)
+	for i, id := range []string{"a", "b", "c"} {
+		n, m := uint64(i+1), testkit.Must(message.Build(&message.Fields{ID: id}))
+		m.Priority = 0
+		put := record.Op{Kind: record.Put, Queue: 1, Key: record.Key{Seq: n}, Message: m}
+		w.write(n, record.Entry{Type: record.Commit, Ops: []record.Op{put}, By: n, Notes: &record.Notes{Who: &record.Who{ID: n, User: id}}})
+	}
+	l := testkit.Must(Open(t.Context(), disk, nil, w.stopped()))
+	if got := testkit.Must(l.Trace(t.Context(), WithID(message.StandardID, "b"), nil, 0, 10)); len(got.Who) != 1 || got.Who[2].User != "b" {
+		t.Errorf("got %+v", got)
+	}
+}

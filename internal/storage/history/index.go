@@ -85,6 +85,9 @@ func openIndex(fsys vfs.FS, path string, stamp uint32) (*index, summary, error) 
 	}
 	r := wire.NewReader(head[len(indexMagic):])
 	x.summarySize, x.namesSize, x.blocks = int(r.Uint32()), int(r.Uint32()), int(r.Uint32())
+	if file, err := fsys.Stat(path); err != nil || file.Size != int64(x.blockAt(x.blocks)) {
+		return nil, summary{}, errStale
+	}
 	b, err := x.part(headSize+sumSize, x.summarySize)
 	if err != nil {
 		return nil, summary{}, err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
@@ -55,7 +56,7 @@ type summarizer struct {
 // summarize reads the extent, and reports whether the result will stay true.
 func (x *extent) summarize(ctx context.Context, stamp uint32) (complete bool, _ error) {
 	s := summarizer{log: x.source.Log, names: map[object.ID]record.Name{}}
-	scanned, err := s.log.ScanExtent(x.number, func(rec wal.Record) error { return cmp.Or(context.Cause(ctx), s.take(&rec)) })
+	scanned, err := s.log.ScanExtent(x.number, x.source.Original, func(rec wal.Record) error { return cmp.Or(context.Cause(ctx), s.take(&rec)) })
 	if errors.Is(err, wal.ErrDamaged) {
 		x.fault = err
 	} else if err != nil {
@@ -131,16 +132,21 @@ func (s *summarizer) takeEntry(e *record.Entry) {
 		} else if op.Kind == record.Put {
 			s.add(keyOf(commitsPuts, op.Queue))
 		}
-		if e.Type == record.Commit && (op.Kind == record.Put && op.Seq == 0 || op.Kind == record.Remove && op.Cause == record.Unstated) {
-			s.unexplained = s.last
-		}
 	}
-	if e.Type == record.Commit && e.Tx != 0 && (e.Notes == nil || e.Notes.Numbered == nil) {
+	if isUnexplained(e) {
 		s.unexplained = s.last
 	}
 	if e.Notes != nil {
 		s.takeNotes(e.Notes)
 	}
+}
+
+// isUnexplained reports whether the entry put or removed messages at format level 1. At
+// later levels only a put to a deleted queue has no key, and its entry says who it is by.
+func isUnexplained(e *record.Entry) bool {
+	return e.Type == record.Commit && e.By == 0 && e.Notes == nil && (e.Tx != 0 || slices.ContainsFunc(e.Ops, func(op record.Op) bool {
+		return op.Kind == record.Put && op.Seq == 0 || op.Kind == record.Remove && op.Cause == record.Unstated
+	}))
 }
 
 func (s *summarizer) takeNotes(n *record.Notes) {

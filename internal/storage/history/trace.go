@@ -120,15 +120,25 @@ var errEnough = errors.New("the trail is long enough")
 // Trace follows a subject from a time on, for at most that many events. known are
 // copies that have been found on the queues.
 func (l *Log) Trace(ctx context.Context, s *Subject, known []Copy, since int64, most int) (*Trail, error) {
+	for {
+		if t, err := l.traceOnce(ctx, s, known, since, most); !errors.As(err, new(spoiledError)) {
+			return t, err
+		}
+	}
+}
+
+func (l *Log) traceOnce(ctx context.Context, s *Subject, known []Copy, since int64, most int) (*Trail, error) {
 	t := &tracer{
 		Trail: Trail{Who: map[uint64]*record.Who{}, Names: map[object.ID]record.Name{}}, subject: s, since: since, most: most, dropped: l.dropped,
 		follower: state.NewFollower(), staying: map[record.Place]Copy{}, settled: map[record.Place]struct{}{}, held: map[state.Source]heldPut{},
+		nearby: map[uint64]*record.Who{},
 	}
 	for _, c := range known {
 		t.staying[c.Place] = c
 	}
 	ids := s.keys()
 	err := l.walk(ctx, visitor{entry: t.take, image: t.takeImage, gap: t.follower.Gap, wants: func(s span) bool {
+		clear(t.nearby)
 		return s.index.mayHave(ids...) || t.awaits(s.index)
 	}})
 	if t.Truncated = errors.Is(err, errEnough); err != nil && !t.Truncated {
@@ -169,7 +179,8 @@ type tracer struct {
 	most    int
 	dropped map[record.Place]struct{}
 
-	follower *state.Follower // with indexes for positions
+	nearby   map[uint64]*record.Who // the clients that this extent has named
+	follower *state.Follower        // with indexes for positions
 	held     map[state.Source]heldPut
 	staying  map[record.Place]Copy
 	// settled are the places that the subject has left, or where another message has the same hash.
@@ -205,6 +216,9 @@ func (t *tracer) awaits(x *index) bool {
 func (t *tracer) add(e Event) {
 	if e.Time >= t.since && (e.ID != "" || e.CorrelationID != "" || e.ByHash) {
 		t.Events = append(t.Events, e)
+		if who := t.nearby[e.By]; who != nil {
+			t.Who[e.By] = who
+		}
 	}
 }
 
@@ -223,6 +237,9 @@ func (t *tracer) takeImage(item *record.ImageItem) error {
 
 func (t *tracer) take(at logged, e *record.Entry) error {
 	event := Event{Point: at.Point, By: e.By}
+	if e.Notes != nil && e.Notes.Who != nil {
+		t.nearby[e.By] = e.Notes.Who
+	}
 	outcome := t.follower.Follow(e, wal.Pos(at.Index))
 	for i := range outcome.Discarded {
 		if put, ok := t.release(&outcome.Discarded[i]); ok {
@@ -249,9 +266,6 @@ func (t *tracer) take(at logged, e *record.Entry) error {
 }
 
 func (t *tracer) takeNotes(event Event, n *record.Notes) {
-	if n.Who != nil {
-		t.Who[n.Who.ID] = n.Who
-	}
 	for _, name := range n.Names {
 		t.Names[name.Queue] = name
 	}

@@ -7,7 +7,7 @@ import (
 
 // Scanned says how ScanExtent found an extent to end.
 type Scanned struct {
-	// Full means that the log goes on in the next extent, and Complete that the last record is whole too.
+	// Full means that the log goes on in the next extent, and Complete that it has all of the last record too.
 	Full, Complete bool
 	// Committed is the index that its last whole frame calls so.
 	Committed uint64
@@ -41,13 +41,12 @@ var errScanned = errors.New("the extent's last record has been read")
 
 // ScanExtent delivers the durable records that begin in extent n, of a log that runs or is
 // inspected. It holds nothing, so the error may be ErrReleased. A payload is valid only during fn.
-func (l *Log) ScanExtent(n uint64, fn func(Record) error) (s Scanned, err error) {
-	l.mu.Lock()
-	end, hasNext := l.end, l.has(n+1)
-	l.mu.Unlock()
+//
+// If l is an archive, original may be the log that it copies, which can have more of the last record.
+func (l *Log) ScanExtent(n uint64, original *Log, fn func(Record) error) (s Scanned, err error) {
 	var stopped error
 	var beyond bool // in the next extent, for the rest of this one's last record
-	w := walker{log: l, at: Cursor{Pos: ExtentStart(n), proven: end}, records: assembler{cfg: &l.cfg, deliver: func(r Record) error {
+	w := walker{log: l, at: Cursor{Pos: ExtentStart(n)}, records: assembler{cfg: &l.cfg, deliver: func(r Record) error {
 		if r.Pos.Extent() == n {
 			stopped = fn(r)
 		}
@@ -57,21 +56,38 @@ func (l *Log) ScanExtent(n uint64, fn func(Record) error) (s Scanned, err error)
 		return stopped
 	}}}
 	defer w.close()
-	next := ExtentStart(n + 1)
-	if end != 0 && end < next {
-		err = w.walk(end)
-	} else {
-		err = w.walk(next)
-	}
-	s = Scanned{Full: err == nil && w.at.Pos == next, Committed: w.last.committed}
+	err = w.walkExtent(l, n)
+	s = Scanned{Full: err == nil && w.at.Pos == ExtentStart(n+1), Committed: w.last.committed}
 	s.Complete = s.Full && !w.records.incomplete()
-	if beyond = s.Full && !s.Complete && hasNext; beyond {
-		if err = w.walk(end); errors.Is(err, errScanned) {
-			s.Complete, err = true, nil
+	beyond = s.Full && !s.Complete
+	alone := true
+	for m := n + 1; beyond && err == nil && w.at.Pos == ExtentStart(m); m++ {
+		if l.Has(m) {
+			err = w.walkExtent(l, m)
+		}
+		if err == nil && w.at.Pos != ExtentStart(m+1) && original != nil && original.Has(m) {
+			alone, err = false, w.walkExtent(original, m) // from where the copy ends
 		}
 	}
-	if err != nil && stopped == nil {
-		err = l.explain(ExtentStart(n), err)
+	if errors.Is(err, errScanned) {
+		s.Complete, err = alone, nil
+	} else if err != nil && stopped == nil {
+		err = w.log.explain(w.at.Pos, err)
 	}
 	return s, err
+}
+
+// walkExtent reads on in log l, to the end of extent n or of what is durable.
+func (w *walker) walkExtent(l *Log, n uint64) error {
+	if w.log != l {
+		w.close()
+		w.log, w.extent, w.ahead = l, nil, w.ahead[:0]
+	}
+	l.mu.Lock()
+	w.at.proven = l.end
+	l.mu.Unlock()
+	if end := w.at.proven; end != 0 && end < ExtentStart(n+1) {
+		return w.walk(max(end, w.at.Pos))
+	}
+	return w.walk(ExtentStart(n + 1))
 }
