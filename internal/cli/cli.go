@@ -135,7 +135,7 @@ func rootCommand(a *app) *cobra.Command {
 	section("qmgr", "Queue managers:", runCommand(a), createCommand(a), startCommand(a), stopCommand(a), statusCommand(a), doctorCommand(a), benchCommand(a), listCommand(a), deleteCommand(a))
 	section("messages", "Messages:", putCommand(a), getCommand(a), browseCommand(a), traceCommand(a), queueCommand(a))
 	section("definitions", "Definitions:", mqscCommand(a), configCommand(a), userCommand(a))
-	section("recovery", "Log and recovery:", imageCommand(a), recoverCommand(a), backupCommand(a), restoreCommand(a), verifyCommand(a), logCommand(a))
+	section("recovery", "Log and recovery:", undoCommand(a), replayCommand(a), imageCommand(a), recoverCommand(a), backupCommand(a), restoreCommand(a), verifyCommand(a), logCommand(a))
 	section("replication", "Replication:", groupCommand(a), promoteCommand(a), standbyCommand(a))
 	section(ibmGroup, "IBM MQ's names:", ibmCommands(a)...)
 	root.AddCommand(symlinksCommand(a), versionCommand(a))
@@ -177,13 +177,19 @@ func oneQueue(_ *cobra.Command, args []string) error {
 // its step and say how far it came. The second has its usual effect. Work in this
 // process ends with the same error as a call to the queue manager would.
 func interruptible() context.Context {
+	ctx, _ := interruptibleFor()
+	return ctx
+}
+
+// interruptibleFor is for one step of a command. After stop, signals have their usual effect again.
+func interruptibleFor() (_ context.Context, stop func()) {
 	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	ctx, cancel := context.WithCancelCause(context.Background())
 	context.AfterFunc(signalled, func() {
 		stop()
 		cancel(control.ErrInterrupted)
 	})
-	return ctx
+	return ctx, stop
 }
 
 func (a *app) home() (home.Home, error) { return home.New(a.homeFlag) }

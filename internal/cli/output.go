@@ -110,11 +110,16 @@ func (p *progress) show(done, total int64) {
 
 // step shows a job of several steps, with a new bar for each.
 func (p *progress) step(s offline.Progress) {
-	if label := s.Step + " (KiB)"; label != p.label {
+	p.relabel(s.Step + " (KiB)")
+	p.show(s.Done>>10, s.Total>>10)
+}
+
+// relabel begins a new bar, unless the present one has that label.
+func (p *progress) relabel(label string) {
+	if label != p.label {
 		p.clear()
 		p.label, p.bar = label, nil
 	}
-	p.show(s.Done>>10, s.Total>>10)
 }
 
 func (p *progress) clear() {

@@ -47,6 +47,8 @@ func holdersText(r *control.Report) string {
 		switch h.Kind {
 		case wal.Media.String():
 			who = "media recovery (" + h.Name + ")"
+		case wal.Undo.String():
+			who = "undo (" + h.Name + ")"
 		case wal.Replica.String():
 			who = "other members"
 		case wal.Transaction.String(), wal.Archiving.String():

@@ -10,6 +10,7 @@ import (
 	"github.com/keelq/keelq/internal/engine/session"
 	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/engine/traffic"
+	"github.com/keelq/keelq/internal/engine/undo"
 )
 
 // Front ends import only this package. These are the names that they need from those below it.
@@ -44,6 +45,7 @@ type (
 	Room          = space.Room
 	ArchiveStatus = recovery.ArchiveStatus
 	Found         = recovery.Found
+	UndoJob       = undo.Job
 )
 
 const (

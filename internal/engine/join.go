@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/keelq/keelq/internal/engine/catalog"
 	"github.com/keelq/keelq/internal/engine/commit"
+	"github.com/keelq/keelq/internal/engine/config"
 	"github.com/keelq/keelq/internal/engine/define"
 	"github.com/keelq/keelq/internal/engine/dispatch"
 	"github.com/keelq/keelq/internal/engine/monitor"
@@ -11,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/engine/traffic"
 	"github.com/keelq/keelq/internal/engine/txn"
+	"github.com/keelq/keelq/internal/engine/undo"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/record"
 )
@@ -48,9 +50,10 @@ func (m *Manager) join() {
 	}
 	m.editor = define.NewEditor(define.Parts{
 		Monitor: mon, State: st, Catalog: m.catalog, Budget: m.budget, Txs: m.txs, Dispatcher: m.dispatcher, Pipeline: m.pipeline,
-		Cleared: m.mover.CheckDepth,
+		Cleared: m.mover.CheckDepth, Undoable: m.cfg.LogType() == config.Linear, RetractSeen: m.mover.RetractSeen,
 	})
 	m.mover.Statistics = traffic.NewStatistics(m.mover, m.editor.DefineIfMissing)
+	m.undo = &undo.Commands{Monitor: mon, State: st, Catalog: m.catalog, Budget: m.budget, Recovery: m.recovery, Mover: m.mover, Editor: m.editor}
 	m.sessions = session.NewHub(session.Parts{
 		Monitor: mon, Errors: m.errors, Directory: m.directory, Catalog: m.catalog, Txs: m.txs, Dispatcher: m.dispatcher,
 		Pipeline: m.pipeline, Mover: m.mover, Editor: m.editor, Leased: m.log.Leased, AutoCreateQueues: m.cfg.AutoCreateQueues,

@@ -27,6 +27,7 @@ import (
 	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/engine/traffic"
 	"github.com/keelq/keelq/internal/engine/txn"
+	"github.com/keelq/keelq/internal/engine/undo"
 	"github.com/keelq/keelq/internal/model/address"
 	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/object"
@@ -52,6 +53,7 @@ type Manager struct {
 	recovery   *recovery.Recovery
 	mover      *traffic.Mover
 	editor     *define.Editor
+	undo       *undo.Commands
 	sessions   *session.Hub
 	member     *Member
 
@@ -69,6 +71,9 @@ func (m *Manager) Name() string { return m.cfg.Name }
 
 // Recovery has the commands for checkpoints, images, the log and damaged queues.
 func (m *Manager) Recovery() *recovery.Commands { return m.recovery.Commands }
+
+// Undo has the commands that bring back what has been cleared.
+func (m *Manager) Undo() *undo.Commands { return m.undo }
 
 // Member is for the Replicator, and nil without one.
 func (m *Manager) Member() *Member { return m.member }

@@ -38,7 +38,7 @@ type scene struct {
 // A disk or a neighbour can spoil any one attempt, and a fault spoils them all. So a scene
 // that fails is played again, and each figure is the best of its attempts.
 func BenchmarkBystander(b *testing.B) {
-	for _, sc := range slices.Concat(puttingScenes, gettingScenes, checkpointScenes) {
+	for _, sc := range slices.Concat(puttingScenes, gettingScenes, checkpointScenes, undoScenes) {
 		b.Run(sc.name, func(b *testing.B) {
 			best, attempts := map[string]verdict{}, 0
 			for ; attempts == 0 || attempts < maxAttempts && slices.ContainsFunc(slices.Collect(maps.Values(best)), verdict.fails); attempts++ {

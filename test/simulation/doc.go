@@ -34,6 +34,10 @@
 //
 //	go test ./test/simulation -run TestAMirroredLog -mirrors 5000 -from 0 -timeout 1h
 //
+// TestUndo clears and deletes a queue, and brings its messages back, through the faults of both.
+//
+//	go test ./test/simulation -run TestUndo -undos 5000 -from 0
+//
 // The simulation always runs with the checks of package invariant. Without the tag
 // "invariants" it first builds itself again, for which it needs the source. So give the
 // tag to a binary for long runs, and after changing nothing but a check, since the go

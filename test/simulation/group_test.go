@@ -136,6 +136,8 @@ func (g *group) serve(last *engine.Manager, steps int) (used *engine.Manager, er
 		}
 		if !active {
 			continue
+		} else if g.undos != nil {
+			return m, g.undos.drive(m, steps)
 		}
 		if m != last {
 			found, err := g.survey(m)
@@ -204,7 +206,7 @@ func (g *group) run() error {
 	if err == nil {
 		err = cmp.Or(g.rebuildEverywhere(), g.awaitArchives())
 	}
-	if err == nil && g.victim == nil && g.resends == nil && !g.needsOperator() {
+	if err == nil && g.victim == nil && g.resends == nil && g.undos == nil && !g.needsOperator() {
 		err = g.drainFullDisks()
 	}
 	g.over.Store(true)
@@ -344,6 +346,10 @@ func (g *group) contents(h *host) (lines []string, err error) {
 		lines = append(lines, fmt.Sprint(*d))
 	}
 	slices.Sort(lines)
+	purges, _ := m.Undo().Of(mistakenQueue)
+	for _, p := range purges {
+		lines = append(lines, fmt.Sprintf("purge %x", p.Append(nil)))
+	}
 	all, err := g.survey(m)
 	if err == nil {
 		g.compare(all)

@@ -25,6 +25,7 @@ type world struct {
 	window map[string]string
 	// resends, if set, takes the place of the usual clients.
 	resends *resends
+	undos   *undos // likewise
 	// sabotage, if set, is a hook for faults that the clients are not ready for, to show that the test would notice.
 	sabotage func(simdisk.Op) error
 
@@ -181,12 +182,15 @@ func (w *world) blame(err error) {
 func (w *world) compare(all []found) {
 	if w.resends != nil {
 		w.resends.countCopies(all)
-	} else {
+	} else if w.undos == nil {
 		w.model.compare(all)
 	}
 }
 
 func (w *world) work(m *engine.Manager, steps int) error {
+	if w.undos != nil {
+		return w.undos.drive(m, steps)
+	}
 	all, err := w.survey(m)
 	if err != nil {
 		return err

@@ -76,8 +76,8 @@ func (*Standalone) Check(manifest *checkpoint.Manifest) error {
 
 func (*Standalone) Replay(log *wal.Log, manifest *checkpoint.Manifest, s *state.State, progress func(*wal.Record) error) error {
 	return log.Replay(manifest.Resume, replay.After(log, manifest.Cut.Index, func(rec *wal.Record, e *record.Entry) error {
-		s.Apply(e, rec.Pos)
 		s.Index, s.Term = rec.Index, rec.Term
+		s.Apply(e, rec.Pos)
 		return progress(rec)
 	}))
 }

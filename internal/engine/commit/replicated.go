@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/invariant"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
@@ -156,7 +157,12 @@ func (r *Replicated) Commit(records []wal.Record, resume wal.Cursor, hardState *
 		// While it is active, all entries but the group's own are those of the pipeline.
 		if rec := &records[i]; r.active && record.Type(rec.Type) != record.Regroup {
 			r.positions = append(r.positions, rec.Pos)
-		} else if err := r.follow(rec); err != nil {
+			continue
+		} else if len(r.positions) > 0 { // first, since the state names a purge by its entry's index
+			p.applyWritten(r.positions, time.Now())
+			r.positions = r.positions[:0]
+		}
+		if err := r.follow(&records[i]); err != nil {
 			p.parts.Fail(err)
 			return p.parts.Monitor.Failure()
 		}
@@ -174,6 +180,9 @@ func (r *Replicated) Commit(records []wal.Record, resume wal.Cursor, hardState *
 }
 
 func (r *Replicated) follow(rec *wal.Record) error {
+	if index := r.pipeline.parts.State.Index; invariant.Enabled {
+		invariant.Check(rec.Index == index+1, "entry %d is applied after entry %d", rec.Index, index)
+	}
 	e := &r.followed
 	if err := e.Decode(record.Type(rec.Type), rec.Version, rec.Payload); err != nil {
 		return fmt.Errorf("entry %d, from the active member: %w", rec.Index, err)

@@ -64,7 +64,7 @@ func (e *Editor) Delete(ctx context.Context, kind object.Kind, name string, purg
 				return reason.QueueNotEmpty.Errorf("%v holds %d messages; get them first, or add PURGE to lose them", q, q.Depth+claimed)
 			}
 		}
-		return e.Remove(def)
+		return e.remove(def, e.purgeOf(def))
 	})
 }
 
@@ -79,12 +79,23 @@ func (e *Editor) Clear(ctx context.Context, name string) error {
 		q := e.parts.Dispatcher.Queue(def.ID)
 		q.Clearing = true
 		defer func() { q.Clearing = false }()
-		return e.log(record.Entry{Type: record.Clear, Object: def.ID}, func(err error) {
+		return e.log(record.Entry{Type: record.Clear, Object: def.ID, Purge: e.purgeOf(def)}, func(err error) {
 			if err == nil {
 				e.parts.Cleared(q)
 			}
 		})
 	})
+}
+
+// purgeOf prepares for the messages of an idle queue to be remembered as they go, or returns nil
+// if no undo could bring them back.
+func (e *Editor) purgeOf(def *object.Def) *record.Purge {
+	if !e.parts.Undoable || def.Kind != object.QLocal || catalog.IsTemporary(def) || record.LevelOf(e.parts.State.Members) < record.UndoLevel {
+		return nil
+	}
+	q := e.parts.Dispatcher.Queue(def.ID)
+	e.parts.RetractSeen(q) // or those that follow the last delivery would come back flagged as redelivered
+	return &record.Purge{NonPersistent: uint64(q.Depth - q.Stored.Messages)}
 }
 
 func (e *Editor) findIdle(kind object.Kind, name string) (*object.Def, error) {

@@ -30,6 +30,9 @@ type Parts struct {
 	Pipeline   *commit.Pipeline
 	// Cleared follows a clear that this queue manager was asked for.
 	Cleared func(*dispatch.Queue)
+	// Undoable says that the log keeps what a clear removes. RetractSeen is that of package traffic.
+	Undoable    bool
+	RetractSeen func(*dispatch.Queue)
 }
 
 // Editor changes definitions. All its methods but those for temporary objects release the lock.
@@ -50,6 +53,9 @@ type whoKey struct{}
 func By(ctx context.Context, who *record.Who) context.Context {
 	return context.WithValue(ctx, whoKey{}, who)
 }
+
+// Who is the client whose change has the turn, if that is known.
+func (e *Editor) Who() *record.Who { return e.who }
 
 // Exclusively runs change while no other does, so that what it has checked still holds when
 // its entry is applied. Put and Remove are for use within it.
@@ -105,12 +111,14 @@ func (e *Editor) Put(old, def *object.Def) error {
 }
 
 // Remove logs a deletion, whatever the object holds.
-func (e *Editor) Remove(def *object.Def) error {
+func (e *Editor) Remove(def *object.Def) error { return e.remove(def, nil) }
+
+func (e *Editor) remove(def *object.Def, purge *record.Purge) error {
 	q := e.parts.Catalog.Queue(def.ID)
 	if q != nil {
 		e.parts.Catalog.SetDeleting(q, true)
 	}
-	err := e.log(record.Entry{Type: record.Delete, Object: def.ID}, nil)
+	err := e.log(record.Entry{Type: record.Delete, Object: def.ID, Purge: purge}, nil)
 	if err != nil && q != nil {
 		e.parts.Catalog.SetDeleting(q, false)
 	}

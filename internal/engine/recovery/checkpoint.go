@@ -116,7 +116,7 @@ func (k *checkpointer) install(cut *state.Cut, point *media.Point, began time.Ti
 	}
 	k.reader.fromLog = nil
 	k.Monitor.Broadcast()
-	return media.Catalog{Archived: k.Log.ArchiveMarks(), Images: images}
+	return media.Catalog{Archived: k.Log.ArchiveMarks(), Images: images, Purged: k.holds.undo.forManifest()}
 }
 
 func (k *checkpointer) writeManifest(manifest checkpoint.Manifest, saved func(*object.Def) bool) (err error) {

@@ -50,6 +50,9 @@ func (w *diskWatch) look() {
 			w.checkpoints.schedule(space.RetryDelay)
 		}
 	}
+	if undo := w.holds.undo; found.Err == nil && w.Budget.Disk.LogIsShort() && undo.canGiveWay() {
+		undo.giveWay()
+	}
 }
 
 func (w *diskWatch) growReserve() {

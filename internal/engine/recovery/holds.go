@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/keelq/keelq/internal/base/errlog"
@@ -16,6 +17,7 @@ type holds struct {
 	*Parts
 	images *images
 	moved  monitor.Alarm // by a checkpoint
+	undo   *undoHolds
 
 	restartFrom  wal.Pos // the oldest that a restart needs
 	transactions map[uint64]wal.Holder
@@ -64,6 +66,9 @@ func (h *holds) holdImages(oldest oldestImage) {
 		h.Log.Release(before)
 	}
 }
+
+// oldestNeeded is the oldest position that a restart or media recovery needs.
+func (h *holds) oldestNeeded() wal.Pos { return min(h.restartFrom, cmp.Or(h.mediaFrom, h.restartFrom)) }
 
 // pin returns the transaction that holds an extent before the current one, or 0.
 func (h *holds) pin() (id uint64, from wal.Pos) {
@@ -135,9 +140,7 @@ func (h *holds) extents(log wal.Status) Extents {
 	cfg, oldest := h.Config, h.restartFrom.Extent()
 	s := Extents{CurrentExtent: cfg.ExtentFile(log.Current), RestartExtent: cfg.ExtentFile(oldest)}
 	if cfg.LogType() != config.Circular {
-		if h.mediaFrom != 0 {
-			oldest = min(oldest, h.mediaFrom.Extent())
-		}
+		oldest = h.undo.oldest(h.oldestNeeded().Extent()) // scripts delete all before it
 		s.MediaExtent, s.MediaBytes = cfg.ExtentFile(oldest), int64(log.Current-oldest+1)*cfg.ExtentSize()
 	}
 	if log.AwaitingArchive.Extents > 0 {

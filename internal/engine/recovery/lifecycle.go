@@ -32,6 +32,9 @@ func (r *Recovery) Begin(replayed int) error {
 	}
 	r.images.survey(manifest)
 	r.holds.published(manifest)
+	r.Monitor.Lock() // for the timer that it sets
+	r.undo.restore(manifest)
+	r.Monitor.Unlock()
 	r.checkpoints.claimManifest()
 	if err := r.Mirror.Begin(); err != nil {
 		return err

@@ -70,6 +70,7 @@ type Recovery struct {
 	strategy    strategy
 	images      *images
 	holds       *holds
+	undo        *undoHolds
 	damage      *damage
 	checkpoints *checkpointer
 	room        *roomMaker
@@ -88,6 +89,8 @@ func New(parts Parts) *Recovery {
 	r := &Recovery{Parts: p, checkpoints: &checkpointer{}, room: &roomMaker{}, files: &fileWatch{}, media: &mediaWorker{}, rebuilder: &rebuilder{}}
 	r.images = &images{Parts: p, queues: map[object.ID]*queue{}, bare: &media.Point{Index: p.Manifest.Cut.Index, Resume: p.Manifest.Resume.Pos}}
 	r.holds = &holds{Parts: p, images: r.images, moved: monitor.NewAlarm()}
+	r.undo = &undoHolds{Parts: p, images: r.images, holds: r.holds, sources: map[uint64]*media.Image{}, held: map[uint64]undoHold{}, readers: map[string]*logReader{}}
+	r.holds.undo = r.undo
 	r.damage = &damage{Parts: p, images: r.images, faults: map[object.ID]*fault{}, media: monitor.NewAlarm(), files: r.files}
 	r.Reader = &Reader{Parts: p, damage: r.damage}
 	r.disks = &diskWatch{Parts: p, holds: r.holds, checkpoints: r.checkpoints}
@@ -118,20 +121,32 @@ func (r *Recovery) Defined(def *object.Def, q *catalog.Queue) {
 
 // Deleted follows the applying of a deletion, before the catalog is told.
 func (r *Recovery) Deleted(q *catalog.Queue) {
+	r.undo.purged(r.images.queues[q.Def.ID])
 	r.damage.mend(q)
 	delete(r.images.queues, q.Def.ID)
 }
 
 // Cleared follows the applying of a clear, after which a damaged queue is whole again.
 func (r *Recovery) Cleared(q *catalog.Queue) {
+	r.undo.purged(r.images.queues[q.Def.ID])
 	r.damage.mend(q)
 	r.checkpoints.schedule(0)
 }
+
+// PurgedImage returns the image that the queue of a purge then had, or nil if that is not known.
+func (r *Recovery) PurgedImage(index uint64) *media.Image { return r.undo.sources[index] }
+
+// HoldLog keeps all of a linear log for a reader of that name, unless the disk runs short. It
+// reports whether there is another of that name.
+func (r *Recovery) HoldLog(name string) (release func(), shared bool) { return r.undo.holdFor(name) }
 
 // Applied follows any entry.
 func (r *Recovery) Applied(e *record.Entry) {
 	if e.Type == record.Define && e.Def.Kind == object.QMgr {
 		r.strategy.announce()
+	}
+	if e.Undo != nil {
+		r.undo.review()
 	}
 	if r.State.Vacated > 0 && r.checkpoints.dueAt.IsZero() {
 		r.checkpoints.schedule(space.ReclaimDelay)
@@ -142,6 +157,9 @@ func (r *Recovery) Applied(e *record.Entry) {
 func (r *Recovery) Advanced(newExtent bool) {
 	if r.longest.look(r.Parts); newExtent {
 		r.media.alarm.Ring()
+		if r.undo.canGiveWay() {
+			r.Budget.Disk.DemandLook() // a busy log can fill a disk between two of the usual looks
+		}
 	}
 	if r.checkpoints.wanted() {
 		r.Wanted.Ring()

@@ -10,6 +10,7 @@ import (
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine/space"
+	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/wal"
 )
 
@@ -31,6 +32,7 @@ func (r *roomMaker) make() {
 		r.Log.DropStandbys() // they never make work wait
 		s := r.shortage(demand, noGrowth != nil)
 		s.CanSwitchFiles = s.CanSwitchFiles && noSwitch == nil
+		s.CanGiveUpUndo = noGrowth != nil && r.holds.undo.canGiveWay() && errors.Is(errors.Join(noGrowth, r.Log.Status().ExtentError), vfs.ErrNoSpace)
 		switch step := space.NextStep(s); step {
 		case space.Wait:
 			return
@@ -43,6 +45,8 @@ func (r *roomMaker) make() {
 			}
 			r.Monitor.Unlocked(func() { noGrowth = grow() })
 			again = noGrowth != nil
+		case space.GiveUpUndo:
+			r.holds.undo.giveWay()
 		case space.TakeFreeImages:
 			r.strategy.takeFreeImages()
 		case space.RollBack:

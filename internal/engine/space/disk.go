@@ -51,6 +51,11 @@ func (d *Disk) Full() error { return d.full }
 // LogFree is the free space on the log's disk, as last seen.
 func (d *Disk) LogFree() int64 { return d.log.Free }
 
+// LogIsShort reports whether a checkpoint and the next extents could bring the log's disk to where puts are refused.
+func (d *Disk) LogIsShort() bool {
+	return d.log.Free < min(minFreeBytes+2*d.ReserveSize()+2*d.load.limits.ExtentSize, d.log.Total/3)
+}
+
 // ReserveSize is the reserve's usual size.
 func (d *Disk) ReserveSize() int64 { return min(max(d.load.limits.Primary, 1<<20), 256<<20) }
 

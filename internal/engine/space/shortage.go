@@ -49,7 +49,9 @@ type Shortage struct {
 	GrowthRefused bool
 	// What could be done about the holders.
 	HasFreeImages, CanRollBack, CanSwitchFiles, CanGiveUpImages bool
-	CheckpointsFail                                             bool
+	// CanGiveUpUndo is set if the disk has no room for an extent, and only an undo would need the oldest.
+	CanGiveUpUndo   bool
+	CheckpointsFail bool
 }
 
 // Step is one way of making room in the log.
@@ -62,6 +64,7 @@ const (
 	Checkpoint                 // and so free what it covers
 	Grow                       // add a secondary extent
 	Overdraw                   // the same, beyond their number
+	GiveUpUndo                 // work matters more than being able to take back a clear
 	TakeFreeImages             // of the queues that have turned over
 	RollBack                   // the transaction that has held the log for longest
 	SwitchFiles                // of a syncpoint log, early
@@ -85,6 +88,8 @@ func NextStep(s Shortage) Step {
 		return Overdraw
 	case !s.GrowthRefused:
 		return Grow
+	case s.CanGiveUpUndo:
+		return GiveUpUndo
 	case s.HasFreeImages:
 		return TakeFreeImages
 	case s.CanRollBack && !s.CheckpointsFail:

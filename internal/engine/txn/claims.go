@@ -24,7 +24,12 @@ func (q *Queue) Claimed() (all int64, uncommitted int) { return q.claimed.Messag
 
 // HasRoom counts uncommitted puts, so a commit can never overfill the queue.
 func (q *Queue) HasRoom(messages, size int) error {
-	return q.Fits(state.Total{Messages: q.claimed.Messages + int64(messages), Bytes: q.claimed.Bytes + int64(messages*size)})
+	return q.HasRoomFor(state.Total{Messages: int64(messages), Bytes: int64(messages * size)})
+}
+
+// HasRoomFor is HasRoom for messages of different sizes.
+func (q *Queue) HasRoomFor(more state.Total) error {
+	return q.Fits(state.Total{Messages: q.claimed.Messages + more.Messages, Bytes: q.claimed.Bytes + more.Bytes})
 }
 
 // Claim is a put's share of its queue's limits and of memory and disk, from when it is

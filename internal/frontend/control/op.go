@@ -66,14 +66,18 @@ func (op Op[P, R]) Call(ctx context.Context, c *Client, params P) (R, error) {
 
 // Follow is Call for one that reports its progress.
 func (op Op[P, R]) Follow(ctx context.Context, c *Client, params P, report func(Progress)) (R, error) {
-	return op.exchange(ctx, c, params, func(f frame) error {
-		var p Progress
-		if err := f.decode(&p); err != nil {
+	return op.exchange(ctx, c, params, decodeTo(report))
+}
+
+func decodeTo[T any](report func(T)) func(frame) error {
+	return func(f frame) error {
+		var value T
+		if err := f.decode(&value); err != nil {
 			return err
 		}
-		report(p)
+		report(value)
 		return nil
-	})
+	}
 }
 
 // exchange passes each frame before the result to handle. If that fails, the

@@ -14,36 +14,84 @@ import (
 // where the value is nil. Meta and all other content are kept byte for byte.
 // A value that AMQP cannot carry is stored as its text.
 func (m *Message) Annotated(pairs map[string]any) Message {
-	const roomPerPair = 96
-	b := make([]byte, 0, len(m.Content)+roomPerPair*len(pairs))
-	b, start := codec.BeginMap(codec.AppendDescriptor(b, codec.DescMessageAnnotations))
-	count, rest := 0, m.Content
+	var own []byte
+	rest := m.Content
 	if d := codec.NewDecoder(rest); d.More() && d.Descriptor() == codec.DescMessageAnnotations {
-		outer := d.EnterMap()
-		for d.More() {
-			pair := d.Rest()
-			key := readKey(&d)
-			d.Skip()
-			if _, replaced := pairs[string(key)]; !replaced || key == nil {
-				b = append(b, d.Since(pair)...)
-				count++
-			}
+		d.Skip()
+		own, rest = d.Since(rest), d.Rest()
+	}
+	b, err := appendMerged(m.roomFor(pairs), codec.DescMessageAnnotations, own, pairs)
+	if err != nil {
+		return *m // not from FromAMQP or Build; better without the notes than cut short
+	}
+	return Message{Meta: m.Meta, Content: bulk.Append(b, rest)}
+}
+
+// Renewed returns a copy of m to put as a new message, with no put time and no expiry, and with
+// these application properties set. All else is kept byte for byte.
+func (m *Message) Renewed(properties map[string]any) (Message, error) {
+	var s sections
+	if err := s.split(m.Content); err != nil {
+		return Message{}, malformed(err)
+	}
+	b := append(m.roomFor(properties), s.get(codec.DescMessageAnnotations)...)
+	b, err := appendMerged(appendWithoutExpiry(b, s.get(codec.DescProperties)), codec.DescApplicationProperties, s.get(codec.DescApplicationProperties), properties)
+	if err != nil {
+		return Message{}, malformed(err)
+	}
+	renewed := Message{Meta: m.Meta, Content: append(bulk.Append(b, s.body), s.get(codec.DescFooter)...)}
+	renewed.PutTime, renewed.Expiry = 0, 0
+	return renewed, nil
+}
+
+func (m *Message) roomFor(pairs map[string]any) []byte {
+	const roomPerPair = 96
+	return make([]byte, 0, len(m.Content)+roomPerPair*len(pairs))
+}
+
+// appendWithoutExpiry appends a properties section, which may be absent.
+func appendWithoutExpiry(b, section []byte) []byte {
+	if expiry := listField(section, codec.DescProperties, int(StandardAbsoluteExpiry)); expiry.Null() {
+		return append(b, section...)
+	}
+	b, list := codec.BeginList(b, codec.DescProperties)
+	d := open(section)
+	d.EnterList()
+	for field := 0; d.More(); field++ {
+		if value := d.Raw(); field != int(StandardAbsoluteExpiry) {
+			b = append(list.Field(b, field), value...)
 		}
-		if d.Leave(outer); d.Err() != nil {
-			return *m // not from FromAMQP or Build; better without the notes than cut short
+	}
+	return list.End(b)
+}
+
+// appendMerged appends the annotations or properties of a section, which may be absent, with
+// pairs set in it. It appends nothing if none is left.
+func appendMerged(b []byte, kind codec.Descriptor, section []byte, pairs map[string]any) ([]byte, error) {
+	before, count := len(b), 0
+	b, start := codec.BeginMap(codec.AppendDescriptor(b, kind))
+	d := open(section)
+	for d.EnterMap(); d.More(); {
+		pair := d.Rest()
+		key := readKey(&d)
+		d.Skip()
+		if _, replaced := pairs[string(key)]; !replaced || key == nil {
+			b, count = append(b, d.Since(pair)...), count+1
 		}
-		rest = d.Rest()
+	}
+	appendKey := codec.AppendString[string]
+	if kind == codec.DescMessageAnnotations {
+		appendKey = codec.AppendSymbol
 	}
 	for _, key := range slices.Sorted(maps.Keys(pairs)) {
 		if value := pairs[key]; value != nil {
-			b = appendValueOrText(codec.AppendSymbol(b, key), value)
-			count++
+			b, count = appendValueOrText(appendKey(b, key), value), count+1
 		}
 	}
 	if b = codec.EndMap(b, start, count); count == 0 {
-		b = b[:0]
+		b = b[:before]
 	}
-	return Message{Meta: m.Meta, Content: bulk.Append(b, rest)}
+	return b, d.Err()
 }
 
 func appendValueOrText(b []byte, value any) []byte {

@@ -49,6 +49,9 @@ func (m *Meta) DeliveryCount(backouts uint32) uint32 {
 	return backouts
 }
 
+// HasExpired reports whether its time had run out by then.
+func (m *Meta) HasExpired(now int64) bool { return m.Expiry != 0 && m.Expiry <= now }
+
 // Message is a message as queues hold it.
 type Message struct {
 	Meta

@@ -23,8 +23,8 @@ func (e *exam) diskSpace() []Finding {
 	if e.Log.Files.Reusable.Extents+e.Log.SecondariesInUse > 0 {
 		free = append(free, Fix{"Give back the extents that are kept for reuse", e.shell.mqsc("RESET QMGR TYPE(REDUCELOG)")})
 	}
-	if e.Log.Files.Held.Extents > 0 && e.Group == nil {
-		free = append(free, Fix{sprintf("Take media images, to free up to %s of log", human.Bytes(e.Log.Files.Held.Bytes)), e.shell.Keelq("image")})
+	if held := e.heldBesidesUndo(); held.Extents > 0 && e.Group == nil {
+		free = append(free, Fix{sprintf("Take media images, to free up to %s of log", human.Bytes(held.Bytes)), e.shell.Keelq("image")})
 	}
 	// Two filesystems of just the same size count as one only if both are as full.
 	if apart := e.DataDisk.FreeBytes - e.LogDisk.FreeBytes; e.DataDisk.TotalBytes == e.LogDisk.TotalBytes && max(apart, -apart) <= e.DataDisk.TotalBytes/100 {

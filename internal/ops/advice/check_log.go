@@ -3,6 +3,7 @@ package advice
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -155,8 +156,18 @@ func (e *exam) setImageLength() (mb int64, fix Fix) {
 	return mb, Fix{sprintf("Take images automatically, every %d MB of log", mb), e.shell.mqsc("ALTER QMGR IMGSCHED(AUTO) IMGLOGLN(%d)", mb)}
 }
 
+// heldBesidesUndo leaves out the extents that only an undo needs, which no command frees.
+func (e *exam) heldBesidesUndo() wal.Usage {
+	files := &e.Log.Files
+	held := files.Held.Extents
+	if i := slices.IndexFunc(files.Holds, func(h wal.Hold) bool { return h.Kind != wal.Undo }); i > 0 {
+		held = max(held-int(max(files.Holds[i].From.Extent(), files.Oldest)-max(files.Holds[0].From.Extent(), files.Oldest)), 0)
+	}
+	return wal.Usage{Extents: held, Bytes: int64(held) * e.Log.ExtentBytes}
+}
+
 func (e *exam) oldImages() []Finding {
-	held := e.Log.Files.Held
+	held := e.heldBesidesUndo()
 	mb, schedule := e.setImageLength()
 	// Under a schedule by length, the log that is held has a bound.
 	if e.Log.Type != home.Linear || imageLogMB(e.Def) > 0 || held.Bytes <= 2*mb*mebibyte {
@@ -165,7 +176,7 @@ func (e *exam) oldImages() []Finding {
 	scheduled := e.Def.Text("IMGSCHED") == "AUTO" && e.Def.Int("IMGINTVL") > 0
 	for _, h := range e.Log.Files.Holds {
 		if h.Kind == wal.Media && (!scheduled || held.Bytes > e.LogDisk.TotalBytes/3) {
-			return found(Warning, sprintf("Media recovery keeps %d extents (%s), from %s on, for %s.", held.Extents, human.Bytes(held.Bytes), e.MediaExtent, h.Name),
+			return found(Warning, sprintf("Media recovery keeps %d extents (%s), from %s on, for %s.", held.Extents, human.Bytes(held.Bytes), wal.ExtentName(h.From.Extent()), h.Name),
 				"The log is kept from the oldest media image on, and no IMGLOGLN bounds that.", Fix{"Take new images now", e.shell.Keelq("image")}, schedule)
 		}
 	}

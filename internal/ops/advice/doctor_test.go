@@ -137,6 +137,8 @@ func TestALinearLogThatGrowsForGood(t *testing.T) {
 		r.churn(8 << 20)
 		r.apply(r.finds("media-images", Warning, "queue KEPT").Fixes[1].Command)
 		time.Sleep(time.Minute)
+		r.healthy() // churn has cleared a queue, and nothing is wrong with holding the log for that
+		time.Sleep(time.Hour)
 		r.finds("old-extents", Warning, "S0000000.LOG to")
 		if d := r.diagnose(); len(d.Findings) != 1 {
 			t.Errorf("after the fix: %+v", d.Findings)

@@ -217,6 +217,8 @@ func (d *dumper) describe(e *record.Entry, out *Record) bool {
 	}
 	if e.OnlyClock() {
 		out.Detail = "duplicate windows forget their old ids"
+	} else if e.Undo != nil {
+		out.Detail = fmt.Sprintf("undoes part of entry %d", e.Undo.Purge)
 	}
 	for i := range e.Ops {
 		if op := &e.Ops[i]; d.choosesID(op.Queue) {

@@ -115,8 +115,8 @@ func (r *rebuild) apply(rec *wal.Record, e *record.Entry) error {
 	if len(r.lost) > 0 {
 		r.forgive(e, rec.Pos)
 	}
-	r.state.Apply(e, rec.Pos)
 	r.state.Index, r.state.Term = rec.Index, rec.Term
+	r.state.Apply(e, rec.Pos)
 	r.reached = r.reached.next(rec.Index, e)
 	r.meter.add(len(rec.Payload))
 	if r.state.Persistent.Slots >= maxUnwritten {

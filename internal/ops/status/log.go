@@ -110,6 +110,11 @@ func recent(s *engine.Status) Recent {
 func (v View) holderName(h wal.Holder) string {
 	if h.Object == 0 {
 		return h.Name
+	} else if h.Kind == wal.Undo {
+		if p := v.m.Undo().At(h.Object); p == nil || !v.sees(&object.Def{Kind: object.QLocal, Name: p.Name}) {
+			return "a cleared queue"
+		}
+		return h.Name
 	}
 	switch q, exists := v.Queue(object.ID(h.Object)); {
 	case !exists:

@@ -184,6 +184,22 @@ func readWindows(r *wire.Reader, m *Manifest) {
 	}
 }
 
+// | purges | the images of their queues |
+func appendPurges(b []byte, m *Manifest) []byte {
+	b = wire.AppendUvarints(b, uint64(len(m.Cut.Purges)))
+	for _, p := range m.Cut.Purges {
+		b = p.Append(b)
+	}
+	return media.AppendImages(b, m.Media.Purged)
+}
+
+func readPurges(r *wire.Reader, m *Manifest) {
+	for range r.Count(11) {
+		m.Cut.Purges = append(m.Cut.Purges, state.ReadPurge(r))
+	}
+	m.Media.Purged = media.ReadImages[uint64](r)
+}
+
 // | objects: definition, (lanes), (backouts: lane 1, sequence, count) |
 //
 //	lane: | id 1 | next sequence | live set | runs: reference, live messages, live bytes |
@@ -205,18 +221,7 @@ func appendObject(b []byte, oc *state.ObjectCut) []byte {
 			b = wire.AppendUvarints(run.Ref.Append(b), uint64(run.Live), uint64(run.LiveBytes))
 		}
 	}
-	return appendBackouts(b, oc)
-}
-
-func appendBackouts(b []byte, oc *state.ObjectCut) []byte {
-	b = wire.AppendUvarints(b, uint64(len(oc.Backouts)))
-	if len(oc.Backouts) == 0 {
-		return b // sorting nothing would still allocate
-	}
-	for _, key := range slices.SortedFunc(maps.Keys(oc.Backouts), record.Key.Compare) {
-		b = wire.AppendUvarints(append(b, byte(key.Lane)), key.Seq, uint64(oc.Backouts[key]))
-	}
-	return b
+	return state.AppendBackouts(b, oc.Backouts)
 }
 
 func readObjects(r *wire.Reader, m *Manifest) {
@@ -241,13 +246,7 @@ func readObject(r *wire.Reader) state.ObjectCut {
 		}
 		oc.Lanes = append(oc.Lanes, lc)
 	}
-	if n := r.Count(3); n > 0 {
-		oc.Backouts = make(map[record.Key]uint32, n)
-		for range n {
-			key := record.Key{Lane: readLane(r), Seq: r.Uvarint()}
-			oc.Backouts[key] = uint32(r.Uvarint())
-		}
-	}
+	oc.Backouts = state.ReadBackouts(r)
 	return oc
 }
 

@@ -33,7 +33,7 @@ func (s *Store) ClaimManifest(length int64) { s.copies.claim = length }
 func countBytes(cut *state.Cut) (n int64) {
 	var b []byte
 	for i := range cut.Objects {
-		b = appendBackouts(b[:0], &cut.Objects[i])
+		b = state.AppendBackouts(b[:0], cut.Objects[i].Backouts)
 		n += int64(len(b))
 	}
 	return n

@@ -67,6 +67,7 @@ var sections = []section{
 		append: func(b []byte, m *Manifest) []byte { return binary.AppendVarint(m.Cut.Sites.Append(b), m.Cut.Time) },
 		read:   func(r *wire.Reader, m *Manifest) { m.Cut.Sites, m.Cut.Time = site.ReadHistory(r), r.Varint() },
 	},
+	{name: "purges", has: func(m *Manifest) bool { return len(m.Cut.Purges)+len(m.Media.Purged) > 0 }, append: appendPurges, read: readPurges},
 }
 
 // sections returns those that m has.

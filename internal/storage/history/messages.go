@@ -37,8 +37,10 @@ type Want struct {
 	// Since and Until are times, and From and Through indexes. All four are included, and 0 is no bound.
 	Since, Until  int64
 	From, Through uint64
-	// Images adds the copies in media images, wherever they lie.
+	// Images adds the copies in the media images that were written after the entry before From.
 	Images bool
+	// Near looks for no piece of a transaction in the extents that end before Since or From.
+	Near bool
 }
 
 func (w *Want) admits(first, last Point) bool {
@@ -56,7 +58,7 @@ type Stored struct {
 	Commit  Point
 	Message message.Message
 	// Again marks a message that the queue had already, and that got a new key because it
-	// came due or was changed.
+	// came due, was changed, or was brought back by an undo.
 	Again bool
 }
 
@@ -83,7 +85,8 @@ func (l *Log) Messages(ctx context.Context, w Want, fn func(*Stored) error) erro
 		first, last := Point{s.first, s.earliest}, Point{s.last, s.latest}
 		// At level 1, a commit does not say where its pieces go.
 		return w.admits(first, last) && (s.index.mayHave(commits...) || s.unexplained.Index != 0 && len(r.pieces) > 0) ||
-			w.mayBegin(first) && s.index.mayHave(pieces...) || w.Images && s.index.mayHave(imaged...)
+			(w.admits(first, last) || !w.Near && w.mayBegin(first)) && s.index.mayHave(pieces...) ||
+			w.Images && s.last+1 >= w.From && s.index.mayHave(imaged...)
 	}}
 	if w.Images {
 		v.image = func(item *record.ImageItem) error {
@@ -115,6 +118,12 @@ func (r *putReader) wants(op *record.Op) bool {
 	return op.Kind == record.Put && slices.Contains(r.Queues, op.Queue)
 }
 
+// putsAgain reports whether the entry's puts are of messages that their queue has had before. Format
+// level 1 states no cause, but a client's commit has its puts before its removals.
+func putsAgain(e *record.Entry) bool {
+	return e.Undo != nil || len(e.Ops) > 1 && e.Ops[0].Kind == record.Remove && e.Ops[1].Kind == record.Put && e.Ops[1].Queue == e.Ops[0].Queue
+}
+
 func (r *putReader) take(at logged, e *record.Entry) error {
 	if e.Type == record.Piece {
 		if !slices.ContainsFunc(e.Ops, func(op record.Op) bool { return r.wants(&op) }) {
@@ -126,7 +135,7 @@ func (r *putReader) take(at logged, e *record.Entry) error {
 	if len(committed) == 0 && e.Tx == 0 || !r.admits(at.Point, at.Point) {
 		return nil
 	}
-	again := slices.ContainsFunc(e.Ops, func(op record.Op) bool { return op.Cause == record.CameDue || op.Cause == record.Requeued })
+	again := putsAgain(e)
 	var fromPieces uint64
 	for i := range committed {
 		op := &committed[i]

@@ -63,21 +63,29 @@ func (i *Image) Unused() bool { return i.Next == state.Sequences{} }
 type Catalog struct {
 	Images   map[object.ID]*Image
 	Archived wal.ArchiveMarks
+	// Purged has, by the index of a state.Purge, the image that its queue then had. It is stored with the purges.
+	Purged map[uint64]*Image
 }
 
 // Append appends the stored form. Numbers are varints, and lists start with their count.
 //
-//	| archived below | archived also | images: queue, point, taken, time, (lane 1, next) |
+//	| archived below | archived also | images |
+func (c *Catalog) Append(b []byte) []byte {
+	b = wire.AppendUvarints(b, c.Archived.Below, uint64(len(c.Archived.Also)))
+	return AppendImages(wire.AppendUvarints(b, c.Archived.Also...), c.Images)
+}
+
+// AppendImages appends a count, and then each
+//
+//	| key | point | taken | time | (lane 1, next) |
 //
 // A point is the number of one that came before, or the next number and then
 // | index | resume | open transactions |.
-func (c *Catalog) Append(b []byte) []byte {
-	b = wire.AppendUvarints(b, c.Archived.Below, uint64(len(c.Archived.Also)))
-	b = wire.AppendUvarints(b, c.Archived.Also...)
-	b = wire.AppendUvarints(b, uint64(len(c.Images)))
+func AppendImages[K ~uint64](b []byte, images map[K]*Image) []byte {
+	b = wire.AppendUvarints(b, uint64(len(images)))
 	numbers := map[*Point]uint64{}
-	for _, id := range slices.Sorted(maps.Keys(c.Images)) {
-		image := c.Images[id]
+	for _, id := range slices.Sorted(maps.Keys(images)) {
+		image := images[id]
 		number, seen := numbers[image.Point]
 		if !seen {
 			number = uint64(len(numbers))
@@ -101,13 +109,20 @@ func (c *Catalog) Append(b []byte) []byte {
 
 // ReadCatalog reads what Append wrote.
 func ReadCatalog(r *wire.Reader) Catalog {
-	c := Catalog{Archived: wal.ArchiveMarks{Below: r.Uvarint()}, Images: map[object.ID]*Image{}}
+	c := Catalog{Archived: wal.ArchiveMarks{Below: r.Uvarint()}}
 	for range r.Count(1) {
 		c.Archived.Also = append(c.Archived.Also, r.Uvarint())
 	}
+	c.Images = ReadImages[object.ID](r)
+	return c
+}
+
+// ReadImages reads what AppendImages wrote.
+func ReadImages[K ~uint64](r *wire.Reader) map[K]*Image {
+	images := map[K]*Image{}
 	var points []*Point
 	for range r.Count(5) {
-		id, number := object.ID(r.Uvarint()), r.Uvarint()
+		id, number := K(r.Uvarint()), r.Uvarint()
 		if number == uint64(len(points)) {
 			points = append(points, &Point{Index: r.Uvarint(), Resume: wal.Pos(r.Uvarint()), Open: state.ReadTxCuts(r)})
 		} else if number > uint64(len(points)) {
@@ -122,7 +137,7 @@ func ReadCatalog(r *wire.Reader) Catalog {
 				r.Fail()
 			}
 		}
-		c.Images[id] = image
+		images[id] = image
 	}
-	return c
+	return images
 }

@@ -42,6 +42,9 @@ import (
 //	numbered       | 13 | queue | lane 1 | sequence | puts |
 //	resend         | 14 | queue | id | correlation id |
 //	dropped        | 15 | queue | lane 1 | sequence |
+//
+//	purge          | 16 | non-persistent messages |   ends a delete or a clear
+//	undo           | 17 | index | a sequence for each of the 11 lanes |   ends a commit
 const (
 	opPutAgain = iota + 4
 	opOnce
@@ -55,6 +58,8 @@ const (
 	noteNumbered
 	noteResend
 	noteDropped
+	opPurge
+	opUndo
 )
 
 // Upper bounds of encoded sizes, content left out. They allow ten bytes for each number. Since an
@@ -90,11 +95,11 @@ func (enc *Encoder) Encode(e *Entry) (parts [][]byte, size int) {
 		if b = binary.AppendUvarint(b, e.Tx); e.Clock != 0 {
 			b = binary.AppendVarint(append(b, opClock), e.Clock)
 		}
-		b = e.appendNotes(enc.appendOps(b, e.Ops))
+		b = e.appendPurge(e.appendNotes(enc.appendOps(b, e.Ops)))
 	case Define:
 		b = AppendDef(b, e.Def)
 	case Delete, Clear:
-		b = e.appendNotes(binary.AppendUvarint(b, uint64(e.Object)))
+		b = e.appendPurge(e.appendNotes(binary.AppendUvarint(b, uint64(e.Object))))
 	case Regroup:
 		b = e.Members.Append(b)
 	case Epoch:
@@ -174,7 +179,7 @@ func (e *Entry) Bound() int {
 	} else if e.Type == Epoch {
 		return HeadSize + len(e.Site.Append(nil))
 	}
-	return HeadSize + OpsBound(e.Ops) + e.Notes.Bound()
+	return HeadSize + OpsBound(e.Ops) + e.Notes.Bound() + e.Undo.bound()
 }
 
 // OpsBound is an upper bound of what ops add to a payload.
@@ -228,7 +233,7 @@ func (e *Entry) Decode(t Type, version uint8, payload []byte) error {
 		e.Def = ReadDef(&r)
 	case Delete, Clear:
 		for e.Object = object.ID(r.Uvarint()); r.Len() > 0; {
-			if kind := OpKind(r.Byte()); !e.readNote(kind, &r) {
+			if kind := OpKind(r.Byte()); !e.readNote(kind, &r) && !e.readPurge(kind, &r) {
 				return fmt.Errorf("%v entry: op %d %w", t, kind, errUnknown)
 			}
 		}
@@ -249,7 +254,7 @@ func (e *Entry) readOps(r *wire.Reader) error {
 	var previous []byte
 	for r.Len() > 0 {
 		op := Op{Kind: OpKind(r.Byte())}
-		if e.readNote(op.Kind, r) {
+		if e.readNote(op.Kind, r) || e.readPurge(op.Kind, r) {
 			continue
 		}
 		switch op.Kind {

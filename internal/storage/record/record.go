@@ -56,6 +56,9 @@ type Entry struct {
 	// By is the ID of the Who that asked for it; 0 for the queue manager's own work.
 	By    uint64
 	Notes *Notes // nil if there are none
+	// Purge may be set on a Clear or a Delete, and Undo on a Commit.
+	Purge *Purge
+	Undo  *Undo
 }
 
 // OnlyClock reports whether the entry does nothing but age the duplicate windows.
@@ -142,7 +145,7 @@ func (e *Entry) Logged() bool {
 				return true
 			}
 		}
-		return e.Tx != 0 || e.OnlyClock() || e.Notes != nil
+		return e.Tx != 0 || e.OnlyClock() || e.Notes != nil || e.Undo != nil
 	}
 	return e.Object&Temporary == 0
 }

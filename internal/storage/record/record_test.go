@@ -65,6 +65,8 @@ func samples() []Entry {
 		{Type: Define, Def: &object.Def{ID: 4, Kind: object.QLocal, Name: "Q", Created: 1, Altered: 2, Attrs: map[string]string{"DESCR": "é", "MAXDEPTH": "1"}}},
 		{Type: Delete, Object: 4},
 		{Type: Clear, Object: 4},
+		{Type: Delete, Object: 4, By: 3, Purge: &Purge{NonPersistent: 2}},
+		{Type: Commit, Ops: []Op{put(1, 4, shared)}, Undo: &Undo{Purge: 1 << 48, Next: [Waiting + 1]uint64{4: 1 << 48, Waiting: 2}}},
 		{Type: Clear, Object: 4, By: 1 << 48, Notes: &Notes{Names: []Name{{4, object.QLocal, "Q"}}}},
 		{Type: Commit, Time: 1e12, Tx: 9, By: 7, Ops: []Op{
 			numbered(put(1, 4, shared), 1<<48), once(numbered(put(2, 4, shared), 1), 0),

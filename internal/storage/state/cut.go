@@ -25,6 +25,7 @@ type Cut struct {
 	Clock, Time int64
 	Objects     []ObjectCut
 	Open        []TxCut
+	Purges      []*Purge // oldest first
 }
 
 // Runs yields every run of the cut, and the definition of its queue.
@@ -149,6 +150,7 @@ func (s *State) BeginCut(spills func(*object.Def) bool) *Cut {
 	for id, tx := range s.open {
 		cut.Open = append(cut.Open, TxCut{id, slices.Clip(tx.pieces)})
 	}
+	cut.Purges = slices.Clone(s.Purges.all)
 	s.cuts++
 	s.freezing, s.Vacated = freezing{cut, spills}, 0
 	return cut
@@ -315,6 +317,9 @@ func Restore(cut *Cut) *State {
 		for key, count := range oc.Backouts {
 			q.setBackouts(key, count)
 		}
+	}
+	for _, p := range cut.Purges {
+		s.Purges.add(p)
 	}
 	s.Index, s.Term, s.LastID, s.LastTx, s.Members = cut.Index, cut.Term, cut.LastID, cut.LastTx, cut.Members
 	if invariant.Enabled {

@@ -37,10 +37,23 @@ func (s *State) check() {
 	invariant.Check(s.Volatile == volatile, "Volatile is %+v, and the tails hold %+v", s.Volatile, volatile)
 	invariant.Check(s.IDs == ids, "IDs is %d, and the windows hold %d", s.IDs, ids)
 	invariant.Check(len(s.windows) == windows, "the state has %d windows, and its queues have %d", len(s.windows), windows)
+	s.Purges.check(s.Index)
 	for id, tx := range s.open {
 		invariant.Check(id != 0 && id <= s.LastTx, "transaction %d is open, and the last id is %d", id, s.LastTx)
 		tx.check(id)
 	}
+}
+
+func (ps *Purges) check(index uint64) {
+	var bytes int64
+	var previous uint64
+	for _, p := range ps.all {
+		invariant.Check(previous < p.Index && p.Index <= index, "the purge of entry %d follows that of %d, in the state after %d", p.Index, previous, index)
+		invariant.Check(slices.Contains(ps.byName[p.Name], p.Index), "the purge of entry %d is not among those of %s", p.Index, p.Name)
+		invariant.Check(p.Undone() == (p.Left() == 0) && p.Left() <= p.Removed.Messages, "%d of the %d messages that entry %d removed are left", p.Left(), p.Removed.Messages, p.Index)
+		bytes, previous = bytes+p.size(), p.Index
+	}
+	invariant.Check(ps.Bytes == bytes, "the purges count %d bytes, and have %d", ps.Bytes, bytes)
 }
 
 // check also adds the queue's tails to the usage of their kind.

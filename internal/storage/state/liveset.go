@@ -134,17 +134,45 @@ func (f Frozen) thaw() liveSet {
 
 // Has reports whether seq was live.
 func (f Frozen) Has(seq uint64) bool {
-	i, _ := slices.BinarySearchFunc(f.spans, seq>>6, func(sp span, base uint64) int { return cmp.Compare(sp.base+sp.n-1, base) })
-	return i < len(f.spans) && f.spans[i].base <= seq>>6 && f.spans[i].word&bit(seq) != 0
+	spans := f.reaching(seq)
+	return len(spans) > 0 && spans[0].base <= seq>>6 && spans[0].word&bit(seq) != 0
 }
 
-// Len is the number of live sequences.
-func (f Frozen) Len() (n uint64) {
-	for _, sp := range f.spans {
-		n += sp.n * uint64(bits.OnesCount64(sp.word))
+// reaching leaves out the spans that end before the chunk of seq.
+func (f Frozen) reaching(seq uint64) []span {
+	i, _ := slices.BinarySearchFunc(f.spans, seq>>6, func(sp span, base uint64) int { return cmp.Compare(sp.base+sp.n-1, base) })
+	return f.spans[i:]
+}
+
+// next returns the first live sequence at or after from.
+func (f Frozen) next(from uint64) (uint64, bool) {
+	for _, sp := range f.reaching(from) {
+		base, word := max(sp.base, from>>6), sp.word
+		if rest := word &^ (bit(from) - 1); base == from>>6 && rest != 0 {
+			word = rest
+		} else if base == from>>6 {
+			base++
+		}
+		if base < sp.base+sp.n {
+			return base<<6 + uint64(bits.TrailingZeros64(word)), true
+		}
+	}
+	return 0, false
+}
+
+// lenFrom is the number of live sequences at or after from.
+func (f Frozen) lenFrom(from uint64) (n uint64) {
+	for _, sp := range f.reaching(from) {
+		n += (sp.base + sp.n - max(sp.base, from>>6)) * uint64(bits.OnesCount64(sp.word))
+		if sp.base <= from>>6 {
+			n -= uint64(bits.OnesCount64(sp.word & (bit(from) - 1)))
+		}
 	}
 	return n
 }
+
+// Len is the number of live sequences.
+func (f Frozen) Len() uint64 { return f.lenFrom(0) }
 
 // Append appends the stored form: a count, then for each span the gap from the
 // one before, its length, and its word.

@@ -43,6 +43,9 @@ type State struct {
 	// IDs counts the logged ids in all duplicate windows, and Clock is their latest time.
 	IDs, Clock int64
 
+	// Purges are the clears and deletions that may be undone.
+	Purges Purges
+
 	// Dropped has the logged puts of the last entry that duplicate windows took for resends.
 	Dropped []record.Place
 
@@ -200,7 +203,7 @@ func (s *State) unlink(o *Object) {
 
 // Apply makes an entry take effect; pos is where it lies in the log, if it does.
 // It keeps e.Def and the contents of messages, but not e or e.Ops. The caller
-// advances Index.
+// has set Index to the entry's, if it has one.
 func (s *State) Apply(e *record.Entry, pos wal.Pos) {
 	s.applied, s.Dropped = s.applied+1, nil
 	if e.OnlyClock() {
@@ -211,6 +214,9 @@ func (s *State) Apply(e *record.Entry, pos wal.Pos) {
 	}
 	s.open.advance(e, pos, nil)
 	s.LastTx, s.Time = max(s.LastTx, e.Tx), max(s.Time, e.Time)
+	if e.Undo != nil {
+		s.Purges.undo(e.Undo)
+	}
 	switch e.Type {
 	case record.Regroup:
 		if s.Members != nil || s.Sites == nil { // a group's standby is no member of it
@@ -226,6 +232,7 @@ func (s *State) Apply(e *record.Entry, pos wal.Pos) {
 			return
 		}
 		if s.preserve(o); o.Queue != nil {
+			s.Purges.note(e, s.Index, o)
 			s.clear(o.Queue)
 		}
 		if e.Type == record.Delete {

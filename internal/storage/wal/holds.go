@@ -20,9 +20,11 @@ const (
 	Replica
 	// Standby holds what a standby has yet to receive, until DropStandbys.
 	Standby
+	// Undo holds the messages that a recent clear or deletion removed.
+	Undo
 )
 
-var holderKindNames = [...]string{"restart", "transaction", "media", "archiving", "backup", "replica", "standby"}
+var holderKindNames = [...]string{"restart", "transaction", "media", "archiving", "backup", "replica", "standby", "undo"}
 
 func (k HolderKind) String() string {
 	if int(k) < len(holderKindNames) {

@@ -140,7 +140,7 @@ export function retryMessages(name, one) {
  */
 async function confirmLoss(verb, name, destroy) {
   const depth = (await get("queues/-", { name, attributes: "CURDEPTH" })).attributes.CURDEPTH;
-  const fields = [h("p", {}, `It holds ${counted(depth, "message")} now. This cannot be undone.`), field("Type the queue's name to confirm", input("name", { required: true }))];
+  const fields = [h("p", {}, `It holds ${counted(depth, "message")} now. Only with a linear log can keelq undo bring them back.`), field("Type the queue's name to confirm", input("name", { required: true }))];
   return ask({ title: `${verb} ${name}?`, verb, danger: true }, fields, async (values) => {
     if (values.name !== name) throw new Error("that is not this queue's name; names are case-sensitive");
     await destroy(depth);
