@@ -91,7 +91,9 @@ func (l *Log) DropStandbys() (dropped bool) {
 			l.holds.standbysFrom, dropped = l.base, true
 		}
 	}
-	l.moveWindow()
+	if dropped { // or else a disk that fails would be tried again without a pause, and work never refused
+		l.moveWindow()
+	}
 	return dropped
 }
 
