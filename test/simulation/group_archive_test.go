@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"time"
@@ -51,7 +52,7 @@ func (g *group) awaitArchives() error {
 		}
 		view, err := g.archives.folderOf(p.host).Look(archive.View{})
 		if status := m.Status().Archive; err != nil || view.Last.Index < index || status.Err != nil {
-			return fmt.Errorf("the archive of %s has come to entry %d, and not %d: %v, %+v", p.host.Name, view.Last.Index, index, err, status)
+			return fmt.Errorf("the archive of %s has come to entry %d, and not %d: %w, %+v", p.host.Name, view.Last.Index, index, err, status)
 		}
 	}
 	return nil
@@ -79,7 +80,7 @@ func (g *group) checkArchives() error {
 func (g *group) checkArchive(folder archive.Folder, m *checkpoint.Manifest) error {
 	log, tail, err := folder.Open()
 	if log == nil || tail.Damage != nil {
-		return fmt.Errorf("it cannot be read: %v, %v", err, tail.Damage)
+		return errors.Join(errors.New("it cannot be read"), err, tail.Damage)
 	}
 	defer log.Close()
 	sums := map[uint64]uint32{m.Cut.Index: m.History}

@@ -117,7 +117,7 @@ func TestABackupRollsForwardThroughAGroupsArchive(t *testing.T) {
 				g.bringBack(away)
 				g.supersede(g.strand("never committed"))
 
-				before, at, index := maps.Clone(g.want), time.Now(), g.Manager.Status().LogIndex
+				before, at, index := maps.Clone(g.want), time.Now(), g.Status().LogIndex
 				time.Sleep(time.Second)
 				g.get("A", 1)
 				g.put("B", 1, 10)
@@ -195,12 +195,12 @@ func TestAnArchiveThatHangsHoldsUpNoMember(t *testing.T) {
 			g.connect()
 			settle()
 		}
-		if s := g.Manager.Status(); s.Archive.Lag == 0 || g.Manager.Group().InSync() != 3 {
-			t.Errorf("got %+v, %+v", s.Archive, g.Manager.Group())
+		if s := g.Status(); s.Archive.Lag == 0 || g.Group().InSync() != 3 {
+			t.Errorf("got %+v, %+v", s.Archive, g.Group())
 		}
 		close(freed)
 		time.Sleep(archiveDelay)
-		if entries, _ := g.active.dumpArchive(); uint64(len(entries)) != g.Manager.Status().LogIndex {
+		if entries, _ := g.active.dumpArchive(); uint64(len(entries)) != g.Status().LogIndex {
 			t.Errorf("the archive has %d entries", len(entries))
 		}
 	})
@@ -210,12 +210,12 @@ func TestAnotherMemberArchivesInTimeForOneThatDies(t *testing.T) {
 	withGroupOf(t, sharing, nil, func(g *group) {
 		for range 3 {
 			time.Sleep(archiveDelay)
-			writer := g.hosts[g.Manager.Status().Archive.Writer[0]-'a']
+			writer := g.hosts[g.Status().Archive.Writer[0]-'a']
 			writer.crash()
 			g.connect()
 			g.put("A", 1, 100)
 			time.Sleep(archiveDelay)
-			if entries, _ := g.active.dumpArchive(); uint64(len(entries)) != g.Manager.Status().LogIndex {
+			if entries, _ := g.active.dumpArchive(); uint64(len(entries)) != g.Status().LogIndex {
 				t.Errorf("without %s, the archive has %d entries", writer.Name, len(entries))
 			}
 			writer.start()
@@ -226,13 +226,13 @@ func TestAnotherMemberArchivesInTimeForOneThatDies(t *testing.T) {
 func TestAMemberThatCannotWriteTheArchiveKeepsNoOtherFromIt(t *testing.T) {
 	withGroupOf(t, sharing, nil, func(g *group) {
 		time.Sleep(archiveDelay)
-		writer := g.hosts[g.Manager.Status().Archive.Writer[0]-'a']
+		writer := g.hosts[g.Status().Archive.Writer[0]-'a']
 		g.Must(writer.member.HandOver(context.Background(), writer.Name))
 		g.connect()
 		writer.change(func() { writer.serverRefuses = true })
 		g.put("A", 1, 100)
 		time.Sleep(archiveDelay)
-		if entries, _ := g.active.dumpArchive(); uint64(len(entries)) != g.Manager.Status().LogIndex {
+		if entries, _ := g.active.dumpArchive(); uint64(len(entries)) != g.Status().LogIndex {
 			t.Errorf("the archive has %d entries", len(entries))
 		}
 	})
@@ -367,7 +367,7 @@ func TestAGroupMovesBetweenCircularAndLinearOneMemberAtATime(t *testing.T) {
 
 		migrateAll(map[string]string{"LogType": home.Circular, "LogManagement": home.Manual, "LogArchivePath": ""})
 		for _, h := range g.hosts {
-			if s := h.manager().Status(); s.Config.LogType() != home.Circular || s.LogIndex != g.Manager.Status().LogIndex || h.member.Status().Snapshots > 0 {
+			if s := h.manager().Status(); s.Config.LogType() != home.Circular || s.LogIndex != g.Status().LogIndex || h.member.Status().Snapshots > 0 {
 				t.Errorf("%s has %+v", h.Name, h.member.Status())
 			}
 		}
