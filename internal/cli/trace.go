@@ -150,7 +150,7 @@ func eventDetail(e *history.Event) string {
 	if e.Entry == 0 {
 		return "(from the message itself: it is older than the log, or not persistent)"
 	}
-	text := "by " + e.Client.String()
+	text := "by " + e.String()
 	if e.ByQueueManager {
 		text = "by the queue manager"
 	}

@@ -62,7 +62,7 @@ func newIndex(stamp uint32, s *summarizer) *index {
 		names = s.names[id].Append(names)
 	}
 	slices.Sort(s.keys)
-	keys, summary := slices.Compact(s.keys), s.summary.append(nil)
+	keys, summary := slices.Compact(s.keys), s.append(nil)
 	x := &index{stamp: stamp, summarySize: len(summary), namesSize: len(names), blocks: blocksFor(len(keys))}
 	filter := make([]byte, x.blocks*blockSize)
 	for _, k := range keys {
