@@ -18,6 +18,7 @@ import (
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/admin"
+	"github.com/keelq/keelq/internal/ops/history"
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/ops/offline"
 	"github.com/keelq/keelq/internal/storage/vfs"
@@ -155,6 +156,12 @@ func (c *client) expect(consumer *engine.Consumer, want ...stored) {
 func (c *client) verify() {
 	ctx, s := c.Context(), c.session
 	def := c.Object(object.QLocal, "ORDERS")
+	for _, m := range orders {
+		trace := testkit.Must(admin.New(c.Manager).Trace(ctx, history.Query{MessageID: m.name}, nil))
+		if len(trace.Events) == 0 || len(trace.Now) != 1 || trace.Now[0].Queue != "ORDERS" || trace.Now[0].State == "vanished" || len(trace.Reach.Gaps) > 0 {
+			c.Errorf("the trace of %q is %+v", m.name, trace)
+		}
+	}
 	if c.Recovery().Recoverable(def) {
 		testkit.Must(c.Recovery().Recover(ctx, def.ID))
 	}

@@ -169,8 +169,10 @@ func (a *Admin) mayBecome(old, def *object.Def) error {
 }
 
 // sees reports whether the client may display d. It records nothing.
-func (a *Admin) sees(d *object.Def) bool {
-	return a.client == nil || a.m.Directory().Allows(a.client.Subject(), objectNeed(auth.Display, d))
+func (a *Admin) sees(d *object.Def) bool { return a.allows(objectNeed(auth.Display, d)) }
+
+func (a *Admin) allows(need auth.Need) bool {
+	return a.client == nil || a.m.Directory().Allows(a.client.Subject(), need)
 }
 
 // Status is the queue manager as the client sees it, if the client may ask for that.

@@ -13,7 +13,13 @@ func (a *Admin) Trace(ctx context.Context, q history.Query, progress history.Pro
 	if err := a.Ping(); err != nil {
 		return nil, err
 	}
-	return history.Of(a.m).Trace(ctx, q, a.mayBrowse, progress)
+	t, err := history.Of(a.m).Trace(ctx, q, a.mayBrowse, progress)
+	if err == nil && !a.allows(operationNeeds[OpStatus]) { // which is what shows the log's files
+		for i := range t.Reach.Gaps {
+			t.Reach.Gaps[i].Cause = "an extent is missing or damaged; tell the queue manager's operator"
+		}
+	}
+	return t, err
 }
 
 // mayBrowse records nothing. A subscription goes by the right to resume another user's, and
@@ -25,5 +31,5 @@ func (a *Admin) mayBrowse(p history.Place) bool {
 	} else if p.Subscription || p.Unnamed() {
 		need = operationNeeds[OpSecurity]
 	}
-	return a.client == nil || a.m.Directory().Allows(a.client.Subject(), need)
+	return a.allows(need)
 }

@@ -252,6 +252,12 @@ func TestTheArchiveAndItsIndexes(t *testing.T) {
 		if len(gaps) != 2 || !strings.Contains(gaps[0].Cause, "S0000001.LOG") || !strings.Contains(gaps[1].Cause, "S0000004.LOG") {
 			r.Errorf("got %v", gaps)
 		}
+		stranger := admin.New(r.Manager).As(engine.Client{User: "eve"})
+		_, err := admin.New(r.Manager).AddUser(r.Context(), admin.AddUserRequest{User: admin.User{Name: "eve"}, Password: "a long password"})
+		r.Must(err)
+		if gaps := testkit.Must(stranger.Trace(r.Context(), history.Query{MessageID: "a"}, nil)).Reach.Gaps; len(gaps) != 2 || strings.Contains(fmt.Sprint(gaps), "/archive") {
+			r.Errorf("got %v", gaps)
+		}
 		if gaps := r.trace(history.Query{MessageID: "a", Since: time.Now()}).Reach.Gaps; len(gaps) > 0 {
 			r.Errorf("got %v", gaps)
 		}
