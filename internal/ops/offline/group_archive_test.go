@@ -89,6 +89,10 @@ func (h *host) dumpArchive() (entries []Record, shortfalls []string) {
 // leaveBehind keeps a member away until it needs a snapshot.
 func (g *group) leaveBehind(h *host) {
 	h.stop()
+	g.moveOn()
+}
+
+func (g *group) moveOn() {
 	for range 30 {
 		g.put("CHURN", 1, 100<<10)
 		g.get("CHURN", 1)

@@ -1,0 +1,93 @@
+package offline
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/keelq/keelq/internal/ops/admin"
+	ask "github.com/keelq/keelq/internal/ops/history"
+	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/testkit"
+)
+
+func (g *group) handOverTo(h *host) {
+	g.Helper()
+	settle()
+	g.Must(g.active.member.HandOver(g.Context(), h.Name))
+	if g.connect(); g.active != h {
+		g.Fatalf("%s is active", g.active.Name)
+	}
+}
+
+func (g *group) undo(queue string) error {
+	_, err := admin.New(g.Manager).Undo(g.Context(), ask.UndoRequest{Queue: queue}, func(ask.Step) {})
+	return err
+}
+
+func (h *host) trace(id string) string {
+	h.g.Helper()
+	trace, err := admin.New(h.manager()).Trace(h.g.Context(), ask.Query{MessageID: id}, nil)
+	h.g.Must(err)
+	var story []string
+	for _, e := range trace.Events {
+		story = append(story, e.Event+" "+e.Queue)
+	}
+	return fmt.Sprintf("%s; whole: %v, gaps: %v", strings.Join(story, ", "), trace.Reach.Whole, trace.Reach.Gaps)
+}
+
+// The member misses the puts, and then gets a snapshot, before the clear or after it.
+func TestUndoAndTraceOnAMemberThatNeededASnapshot(t *testing.T) {
+	for name, settings := range map[string]func(string) home.Settings{
+		"shared": sharing, "apart": apart,
+		"no archive": func(string) home.Settings { return home.Settings{LogFilePages: 64, LogType: home.Linear} },
+	} {
+		for _, missed := range []bool{false, true} {
+			t.Run(fmt.Sprintf("%s, misses the clear: %v", name, missed), func(t *testing.T) {
+				withGroupOf(t, settings, nil, func(g *group) {
+					g.put("PAYMENTS", 2, 100)
+					g.put("A", 1, 100)
+					g.supersede(g.strand("never committed"))
+					away := g.replica()
+					away.stop()
+					sendWithID(t, g.Session, "traced")
+					want := append(g.want["PAYMENTS"], "traced")
+					if missed {
+						g.Must(g.Clear(g.Context(), "PAYMENTS"))
+					}
+					g.moveOn()
+					if g.bringBack(away); !missed {
+						g.Must(g.Clear(g.Context(), "PAYMENTS"))
+					}
+					g.handOverTo(away)
+					away.crash()
+					away.start()
+					if g.connect(); g.active != away {
+						g.handOverTo(away)
+					}
+					time.Sleep(archiveDelay)
+
+					if missed && away.archive() == "" {
+						testkit.WantError(t, g.undo("PAYMENTS"), "try on another")
+						g.handOverTo(g.replica())
+					}
+					g.Must(g.undo("PAYMENTS"))
+					if got := testkit.Must(browse(g.Session, "PAYMENTS")); fmt.Sprint(got) != fmt.Sprint(want) {
+						t.Errorf("got %v", got)
+					}
+					settle()
+					story := "put PAYMENTS, clear PAYMENTS, put PAYMENTS; whole: true, gaps: []"
+					if away.archive() == "" && missed {
+						story = "put PAYMENTS; whole: false, gaps: []"
+					} else if away.archive() == "" {
+						story = "clear PAYMENTS, put PAYMENTS; whole: false, gaps: []"
+					}
+					if got := away.trace("traced"); got != story {
+						t.Errorf("the trace is %s", got)
+					}
+				})
+			})
+		}
+	}
+}
