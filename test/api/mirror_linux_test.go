@@ -46,7 +46,7 @@ func newCommitting(b *testing.B, mirrored bool, committers int, syncTime time.Du
 }
 
 func (c *committing) turn(b *testing.B) {
-	const commits = 25
+	const commits = 100
 	var all sync.WaitGroup
 	began := time.Now()
 	for _, producer := range c.producers {

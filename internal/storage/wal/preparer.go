@@ -18,6 +18,7 @@ func (l *Log) prepare() {
 		l.mu.Lock()
 		if err != nil {
 			l.stalled, l.extentError, l.roomChanged = true, err, true
+			l.stalledDespiteFree = l.oldestIsFree()
 		} else if !worked {
 			l.stalled = false
 		}

@@ -13,10 +13,12 @@ type window struct {
 	grants  uint64 // secondaries that move along with base
 	claimed uint64 // the writer counts on the extents up to this one
 
-	growing     bool  // Grow is making an extent
-	roomChanged bool  // the hook is still to be called
-	stalled     bool  // making an extent failed, and nothing has been freed since
-	extentError error // the last such failure, until an extent is made
+	growing     bool // Grow is making an extent
+	roomChanged bool // the hook is still to be called
+	stalled     bool // making an extent failed, and nothing has been freed since
+	// stalledDespiteFree says that a free extent did not help, so that one is no reason to try again at once.
+	stalledDespiteFree bool
+	extentError        error // the last such failure, until an extent is made
 }
 
 // Cost is the most that a record of this size can take of the log: written
@@ -149,7 +151,7 @@ func (l *Log) moveWindow() {
 		l.grants = 0
 	}
 	limit := max(l.limit, base+primaries+l.grants)
-	if l.oldestIsFree() {
+	if l.oldestIsFree() && !(l.stalled && l.stalledDespiteFree) {
 		l.stalled = false
 		wake(l.wakePreparer)
 	} else if base > l.base {

@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -321,5 +322,26 @@ func TestAFileIsCountedWhileItIsMadeReadyAgain(t *testing.T) {
 			return nil
 		})
 		r.flow(4)
+	})
+}
+
+func TestAFreeExtentThatCannotBeRetiredIsNotTriedAgainAtEachHold(t *testing.T) {
+	inRig(t, func(c *Config) { c.Retention = Automatic }, func(r *rig) {
+		r.must(r.log.Advance())
+		var tries atomic.Int64
+		r.disk.SetHook(func(op simdisk.Op) error {
+			if op.Kind != simdisk.OpRename {
+				return nil
+			}
+			tries.Add(1)
+			return simdisk.ErrIO
+		})
+		for range 50 {
+			r.log.Hold(Holder{Kind: Restart}, r.log.End().Pos)
+			synctest.Wait()
+		}
+		if n := tries.Load(); n == 0 || n > 2 || r.log.Preparing() {
+			t.Errorf("%d tries, and preparing is %v", n, r.log.Preparing())
+		}
 	})
 }
