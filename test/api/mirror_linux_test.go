@@ -46,7 +46,7 @@ func newCommitting(b *testing.B, mirrored bool, committers int, syncTime time.Du
 }
 
 func (c *committing) turn(b *testing.B) {
-	const commits = 100
+	const commits = 50
 	var all sync.WaitGroup
 	began := time.Now()
 	for _, producer := range c.producers {

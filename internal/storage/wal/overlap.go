@@ -22,6 +22,7 @@ type overlap struct {
 	spare      []*flight
 	writing    sync.WaitGroup // those that still touch the file
 	launchedAt time.Time
+	confirmed  int // records, since the writer last gathered
 	pace       pace
 }
 
@@ -119,11 +120,33 @@ func (w *writer) land() error {
 	for o := &w.overlap; o.busy() && o.flying[0].ended.Swap(false); {
 		f := o.flying[0]
 		o.flying, o.spare = slices.Delete(o.flying, 0, 1), append(o.spare, f)
+		o.confirmed += len(f.completed)
 		if err := w.report(f); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// A yield that finds nothing to run takes about a microsecond.
+const maxIdleYields, maxYields = 32, 128
+
+// gather yields to the commits that are on their way, which would wait for the next flight.
+// Those just confirmed may be running on other processors, so it goes on while they keep coming.
+func (w *writer) gather() {
+	expected := w.overlap.confirmed
+	w.overlap.confirmed = 0
+	for queued, idle, n := 0, 0, 0; idle < maxIdleYields && n < maxYields; idle, n = idle+1, n+1 {
+		w.yielder.yield()
+		w.log.mu.Lock()
+		now := len(w.log.incoming.entries)
+		w.log.mu.Unlock()
+		if now >= expected || expected == 1 {
+			return
+		} else if now > queued {
+			queued, idle = now, 0
+		}
+	}
 }
 
 // pace learns from the times of writes whether overlapping them pays.

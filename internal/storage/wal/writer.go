@@ -69,7 +69,7 @@ func (w *writer) loop() error {
 			return err
 		}
 		if w.overlaps() {
-			w.yielder.yield() // to the commits that are on their way, which would wait for the next flight
+			w.gather()
 		}
 		now := time.Now()
 		spare, notBefore := w.nextFlight(now)
