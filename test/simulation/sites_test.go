@@ -72,6 +72,9 @@ func newEstate(seed uint64) *estate {
 		case kind == 2 && site != groupSite:
 			cfg.MaxLogFileSize = 1 << 20
 		}
+		if (seed+uint64(len(e.machines)))%5 == 0 {
+			cfg.LogMirrorDir = "/mirror/active"
+		}
 		m := &machine{name: name, site: site, disk: simdisk.New(rng.Uint64()), config: standby.Config{QMgr: cfg, Name: name, Follow: follow}}
 		if e.machines[name] = m; binds {
 			m.config.Bind = name
