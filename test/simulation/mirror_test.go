@@ -299,7 +299,7 @@ func (w *twinWorld) leaveVictimAlone() error {
 
 func (w *twinWorld) run() error {
 	err := w.mend()
-	for round := 0; round < roundsPerMirror && err == nil && w.model.err() == nil && !(w.vandals && w.unprotected.Load()); round++ {
+	for round := 0; round < roundsPerMirror && err == nil && w.model.err() == nil && (!w.vandals || !w.unprotected.Load()); round++ {
 		switch n := w.rng.IntN(8); {
 		case n == 0 || round == roundsPerMirror-1:
 			err = w.mend()

@@ -198,7 +198,7 @@ func (p *Pair) record(copies lives, exists existence) (failed int, err error) {
 		if next.Mounts[i] = l.mountOf(c.dir); copies[i] == 0 {
 			continue
 		}
-		if place, err := p.FS.Locate(c.dir); err == nil {
+		if place, err := p.Locate(c.dir); err == nil {
 			next.Mounts[i], mounts[i] = mount{pathSum(c.dir), uint32(len(place.Mount))}, place.Mount
 		}
 		if err := next.write(p.FS, c.dir, exists); err != nil {

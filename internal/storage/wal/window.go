@@ -151,7 +151,7 @@ func (l *Log) moveWindow() {
 		l.grants = 0
 	}
 	limit := max(l.limit, base+primaries+l.grants)
-	if l.oldestIsFree() && !(l.stalled && l.stalledDespiteFree) {
+	if l.oldestIsFree() && (!l.stalled || !l.stalledDespiteFree) {
 		l.stalled = false
 		wake(l.wakePreparer)
 	} else if base > l.base {
