@@ -242,7 +242,7 @@ func (e *estate) setCalm(calm bool) {
 	defer e.mu.Unlock()
 	e.calm = calm
 	for _, m := range e.machines {
-		if calm && m.run != nil {
+		if calm {
 			m.isolated = false
 			m.disk.SetCapacity(simdisk.DefaultCapacity)
 		}

@@ -213,7 +213,9 @@ func (s *State) Apply(e *record.Entry, pos wal.Pos) {
 		s.applyOp(op, at, e.Clock)
 	}
 	s.open.advance(e, pos, nil)
-	s.LastTx, s.Time = max(s.LastTx, e.Tx), max(s.Time, e.Time)
+	if s.LastTx = max(s.LastTx, e.Tx); e.Type < record.ImageData { // an unnumbered record has a standby's own time
+		s.Time = max(s.Time, e.Time)
+	}
 	if e.Undo != nil {
 		s.Purges.undo(e.Undo)
 	}
