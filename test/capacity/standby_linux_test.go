@@ -46,7 +46,7 @@ func (s *server) standby(tb testing.TB) (l site.Link) {
 // has none. The standby's files are in /dev/shm, which stands for its own disk. It has no processors
 // of its own, so the source's processor time says more than its rate. Then it measures the lag at half the top rate.
 func BenchmarkStandby(b *testing.B) {
-	const turns, perTurn = 9, 20_000
+	const turns, perTurn = 15, 20_000
 	program, certs, address := testkit.Build(b, "cmd/keelq"), b.TempDir(), testkit.FreeAddress(b)
 	memory, err := os.MkdirTemp("/dev/shm", "keelq")
 	testkit.Check(b, err)

@@ -70,7 +70,10 @@ func (n *Node) readNotes(in *incarnation, f *follower, l *link) {
 		if l.in.ReadJSON(&next) != nil {
 			return
 		}
-		if in.noted(f, next); next.Heir != 0 {
+		if in.noted(f, next) {
+			n.keepLog(in) // at once, or a circular log would make an extent where it could reuse one
+		}
+		if next.Heir != 0 {
 			in.users.Go(func() { n.handOver(in, f, l, next.Heir) })
 		}
 	}

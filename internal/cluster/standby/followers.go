@@ -74,13 +74,15 @@ func (fs *followers) dismiss(f *follower, l *link) {
 	}
 }
 
-func (fs *followers) noted(f *follower, next note) {
+// noted reports whether the standby has left an extent behind.
+func (fs *followers) noted(f *follower, next note) (moved bool) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	f.note, f.heard = next, time.Now()
 	for len(f.ahead) > 0 && f.ahead[0].index <= f.Index {
-		f.from, f.ahead = f.ahead[0].pos, f.ahead[1:]
+		f.from, f.ahead, moved = f.ahead[0].pos, f.ahead[1:], true
 	}
+	return moved
 }
 
 // needs says that all entries after index lie at pos or beyond.
@@ -89,7 +91,7 @@ func (fs *followers) needs(f *follower, index uint64, pos wal.Pos) {
 	defer fs.mu.Unlock()
 	if n := len(f.ahead); index <= f.Index {
 		f.from = pos
-	} else if n == 0 || f.ahead[n-1].pos.Extent() != pos.Extent() {
+	} else if n == 0 && f.from.Extent() != pos.Extent() || n > 0 && f.ahead[n-1].pos.Extent() != pos.Extent() {
 		f.ahead = append(f.ahead, place{index, pos})
 	}
 }
