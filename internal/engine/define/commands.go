@@ -90,7 +90,8 @@ func (e *Editor) Clear(ctx context.Context, name string) error {
 // purgeOf prepares for the messages of an idle queue to be remembered as they go, or returns nil
 // if no undo could bring them back.
 func (e *Editor) purgeOf(def *object.Def) *record.Purge {
-	if !e.parts.Undoable || def.Kind != object.QLocal || catalog.IsTemporary(def) || record.LevelOf(e.parts.State.Members) < record.UndoLevel {
+	undoable := e.parts.Undoable || e.parts.State.Sites != nil // a standby's log may be linear
+	if !undoable || def.Kind != object.QLocal || catalog.IsTemporary(def) || record.LevelOf(e.parts.State.Members) < record.UndoLevel {
 		return nil
 	}
 	q := e.parts.Dispatcher.Queue(def.ID)
