@@ -37,10 +37,13 @@ func chooseGroup(flags home.Group, qm *home.QMgr) (home.Group, error) {
 	if stored.Node != "" && g.Node != stored.Node {
 		return g, fmt.Errorf("%s says that this is member %s, not %s; give each member a home of its own with --home, or correct Node there", qm.IniPath, stored.Node, g.Node)
 	}
+	if !stored.HasSites() { // only an old source, or a promoted standby, can be a member that follows
+		return g, checkNewGroup(g, qm.Settings.LogType)
+	}
 	return g, g.Check(qm.Settings.LogType)
 }
 
-// checkNewGroup judges the flags of a queue manager that is about to be made.
+// checkNewGroup judges the flags of a queue manager that has known no other site.
 func checkNewGroup(g home.Group, logType string) error {
 	if g.Node != "" && g.Follow != "" {
 		return errors.New("a standby is no member of a group; leave out --node and --peers, and make it one once it has been promoted")
