@@ -30,7 +30,11 @@ func (n *Node) Rejoin(ctx context.Context, discard bool) error {
 		return reason.ObjectInUse.Errorf("%s may be only here, and would be lost; save them with `keelq standby export FOLDER`, then add --discard", human.Plural(messages, "message"))
 	}
 	var before uint64
-	n.update(func() { before, n.mayDiscard, n.restUntil = n.snapshots, true, time.Time{} })
+	n.update(func() {
+		if before, n.mayDiscard, n.restUntil = n.snapshots, true, (time.Time{}); !n.misfit {
+			n.trouble = nil // that of an earlier try
+		}
+	})
 	defer n.update(func() { n.mayDiscard = false })
 	heard := time.Now()
 	return n.repeat(ctx, func(*incarnation) (bool, error) {
