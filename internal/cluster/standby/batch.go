@@ -51,8 +51,8 @@ func appendEntry(b []byte, rec *wal.Record) []byte {
 	return bulk.Append(wire.AppendUvarints(b, uint64(len(rec.Payload))), rec.Payload)
 }
 
-// readBatch reads what follows the kind. The payloads are slices of b.
-func readBatch(b []byte) (h head, records []wal.Record, err error) {
+// readBatch reads what follows the kind, and appends to records. The payloads are slices of b.
+func readBatch(b []byte, records []wal.Record) (h head, _ []wal.Record, err error) {
 	r := wire.NewReader(b)
 	h = head{r.Uvarint(), time.UnixMilli(int64(r.Uvarint())), time.UnixMilli(int64(r.Uvarint()))}
 	for r.Len() > 0 {

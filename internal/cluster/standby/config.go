@@ -50,7 +50,7 @@ const (
 	heartbeat, silence = 400 * time.Millisecond, 5 * time.Second
 	// patience is for the other end's disk: a checkpoint for a snapshot, or room for more entries.
 	patience = 2 * time.Minute
-	// pace gathers entries into batches, which spares the source's processor and the standby's disk.
+	// pace gathers entries, and their confirmations, into batches, which spares the source's processor and the standby's disk.
 	pace = 25 * time.Millisecond
 
 	// An address is dialled every redial while that may lead somewhere, and otherwise every retell.

@@ -17,6 +17,7 @@ import (
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/site"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
+	"github.com/keelq/keelq/internal/storage/wal"
 )
 
 // following is what a standby knows of its source. It outlasts incarnations, and Node.mu guards it.
@@ -194,7 +195,7 @@ func (n *Node) tell(u *upstream, at engine.Applied, next note) error {
 // the tenure, or needs a snapshot.
 func (n *Node) confirm(in *incarnation, u *upstream, told uint64) {
 	defer u.close()
-	for looked := time.Now(); ; {
+	for looked := time.Now(); ; chans.Wait(u.ctx.Done(), pace) {
 		in.sites.AwaitEntry(u.ctx, told, heartbeat)
 		at := in.sites.Applied()
 		if told = at.Index; u.ctx.Err() != nil || n.tell(u, at, note{}) != nil || at.History.Serves() {
@@ -213,6 +214,7 @@ func (n *Node) confirm(in *incarnation, u *upstream, told uint64) {
 
 // receive returns what has ended the link, unless that was only the network.
 func (n *Node) receive(in *incarnation, u *upstream) error {
+	var records []wal.Record
 	for {
 		chunk, err := u.in.ReadChunk(maxChunkBytes)
 		u.used.CompareAndSwap(false, err == nil)
@@ -226,7 +228,9 @@ func (n *Node) receive(in *incarnation, u *upstream) error {
 		case chunk[0] == kindSnapshot:
 			return n.receiveSnapshot(in, u)
 		}
-		h, records, err := readBatch(chunk[1:])
+		var h head
+		clear(records)
+		h, records, err = readBatch(chunk[1:], records[:0])
 		if err != nil || chunk[0] != kindEntries {
 			return errors.New("what it sent is malformed; run the same release on both")
 		}

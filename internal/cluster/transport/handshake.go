@@ -108,7 +108,7 @@ func (n *Network) introduce(w *wire, purpose byte) error {
 		return err
 	}
 	if n.options.TLS != nil {
-		w.Conn = tls.Client(w.socket, n.options.TLS())
+		w.Conn = tls.Client(&w.gatherer, n.options.TLS())
 	}
 	if _, err := w.Write([]byte{purpose}); err != nil {
 		return explainTLS(err)
@@ -126,7 +126,7 @@ func (n *Network) admit(w *wire) (purpose byte, err error) {
 		return 0, err
 	}
 	if n.options.TLS != nil {
-		w.Conn = tls.Server(w.socket, n.options.TLS())
+		w.Conn = tls.Server(&w.gatherer, n.options.TLS())
 	}
 	var b [1]byte
 	if _, err := io.ReadFull(w, b[:]); err != nil {

@@ -160,10 +160,11 @@ type wire struct {
 	net.Conn // the socket, or TLS over it
 	socket   net.Conn
 	release  func() bool
+	gatherer gatherer // between the two
 }
 
 func (n *Network) adopt(socket net.Conn) *wire {
-	return &wire{Conn: socket, socket: socket, release: context.AfterFunc(n.ctx, func() { _ = socket.Close() })}
+	return &wire{Conn: socket, socket: socket, gatherer: gatherer{Conn: socket}, release: context.AfterFunc(n.ctx, func() { _ = socket.Close() })}
 }
 
 // Close leaves out TLS's farewell, which could block.

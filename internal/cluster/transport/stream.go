@@ -63,7 +63,7 @@ func (s *stream) Write(p []byte) (int, error) {
 	written := 0
 	for chunk := range slices.Chunk(p, maxChunk) {
 		if s.writeFault == nil {
-			s.writeFault = writeFrames(&s.out, [][][]byte{{chunk}})
+			s.writeFault = s.gatherer.gather(func() error { return writeFrames(&s.out, [][][]byte{{chunk}}) })
 		}
 		if s.writeFault != nil {
 			break
@@ -71,4 +71,37 @@ func (s *stream) Write(p []byte) (int, error) {
 		written += len(chunk)
 	}
 	return written, s.writeFault
+}
+
+// gatherer lies under TLS, which would otherwise make a system call for each 16 KiB.
+type gatherer struct {
+	net.Conn
+	mu        sync.Mutex // TLS may also write while it reads
+	gathering bool
+	records   []byte
+}
+
+func (g *gatherer) Write(p []byte) (int, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !g.gathering {
+		return g.Conn.Write(p)
+	}
+	g.records = append(g.records, p...)
+	return len(p), nil
+}
+
+// gather makes one write of all that write causes.
+func (g *gatherer) gather(write func() error) error {
+	g.mu.Lock()
+	g.gathering = true
+	g.mu.Unlock()
+	err := write()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.records) > 0 && err == nil {
+		_, err = g.Conn.Write(g.records)
+	}
+	g.gathering, g.records = false, g.records[:0]
+	return err
 }

@@ -10,7 +10,8 @@ type Tailer struct {
 // Tail returns a reader that passes fn each record which starts in the frame at from, or later.
 // A payload is valid only during fn.
 func (l *Log) Tail(from Pos, fn func(Record) error) *Tailer {
-	return &Tailer{walker{log: l, at: Cursor{Pos: from}, records: assembler{cfg: &l.cfg, deliver: fn}}, from}
+	// What lies further ahead may not be written yet, and would be read twice.
+	return &Tailer{walker{log: l, beyond: 2 * pageSize, at: Cursor{Pos: from}, records: assembler{cfg: &l.cfg, deliver: fn}}, from}
 }
 
 // Next reads a frame, and returns the index that it calls committed. It reports false if all that is durable has been read.

@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 )
@@ -28,6 +29,7 @@ type walker struct {
 	extent  *reader
 	ahead   []byte // bytes of extent, from aheadAt on
 	aheadAt Pos
+	beyond  int64 // if not 0, it reads only so far past what it is asked for
 }
 
 func (w *walker) close() { w.log.release(w.extent) }
@@ -115,7 +117,7 @@ func (w *walker) bytesAt(p Pos, n int64) ([]byte, error) {
 		w.extent = r
 	}
 	if p < w.aheadAt || p+Pos(n) > w.aheadAt+Pos(len(w.ahead)) {
-		size := int(min(max(n, readAheadBytes), w.log.cfg.extentSize()-p.Offset()))
+		size := int(min(n+cmp.Or(w.beyond, max(0, readAheadBytes-n)), w.log.cfg.extentSize()-p.Offset()))
 		w.ahead, w.aheadAt = slices.Grow(w.ahead[:0], size)[:size], p
 		if err := w.log.cfg.read(w.extent, w.ahead, p); err != nil {
 			return nil, err
