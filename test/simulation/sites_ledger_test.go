@@ -163,9 +163,20 @@ func (c *clerk) commitSmall() error {
 
 var errWrongMessage = errors.New("a get has the wrong message")
 
+// clear comes before the clerk has opened the queue.
+func (c *clerk) clear(m *engine.Manager, queue string) error {
+	next := maps.Clone(c.last())
+	delete(next, queue)
+	return c.enter(next, func() error { return m.Clear(ctx, queue) })
+}
+
 func (c *clerk) commit(tx *engine.Tx, next contents) error {
+	return c.enter(next, func() error { return enginetest.Commit(tx) })
+}
+
+func (c *clerk) enter(next contents, change func() error) error {
 	c.pages = append(c.pages, page{queues: next})
-	if err := enginetest.Commit(tx); err != nil {
+	if err := change(); err != nil {
 		return err
 	}
 	c.floor = len(c.pages) - 1

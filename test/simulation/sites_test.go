@@ -208,6 +208,9 @@ func (e *estate) work(steps int) (checked bool) {
 		if err = e.resume(found); err != nil {
 			e.fail(fmt.Errorf("%s serves, and %w", r.machine.name, err))
 		}
+		if err == nil && steps >= 0 && len(found["B"]) > 0 && c.rng.IntN(3) == 0 {
+			err = c.clear(m, "B")
+		}
 		for checked = true; steps >= 0 && err == nil; steps-- {
 			err = c.step()
 			time.Sleep(time.Duration(c.rng.Int64N(int64(40 * time.Millisecond))))
@@ -445,6 +448,9 @@ func (e *estate) agree() bool {
 			return true
 		}
 		s := r.node.Status()
+		if s.Generation == 0 && r.asMember() != nil && source.asMember() == nil {
+			return false // it has missed all of its group's time as a source, and waits for the operator
+		}
 		return s.Index != want.Index || s.Generation != want.Generation || s.Waiting != "" || s.Role == site.Standby && !s.Source.Connected
 	})
 }
