@@ -1,4 +1,4 @@
-"""A source and its standby in network namespaces, with mutual TLS. Only the standby knows the other's address."""
+"""A source and its standby in network namespaces, with mutual TLS. Only the standby dials."""
 
 import json
 import subprocess
@@ -44,7 +44,9 @@ class Site(Broker):
     def await_following(self) -> None:
         def follows() -> bool:
             status = self.site()
-            return status.get("role") == "standby" and "waiting" not in status and status["source"]["connected"]
+            return (
+                status.get("role") == "standby" and "waiting" not in status and status["source"]["connected"]
+            )
 
         wait_until(f"{self.name} follows", follows)
 
