@@ -124,6 +124,8 @@ func (c *Client) await(result any, handle func(frame) error) error {
 			}
 			if remote.StartOrStop {
 				return home.StartOrStop{Err: remote}
+			} else if remote.Text == ErrInterrupted.Error() {
+				return ErrInterrupted
 			}
 			return remote
 		}

@@ -45,6 +45,9 @@ func needLinear(m *engine.Manager, what string) error {
 // whyShort says how far back the history goes, and how to make it go further.
 func whyShort(log *past.Log) string {
 	text := "the log and its archive go back only to " + PointOf(log.First).String()
+	if log.First.Index == 0 {
+		text = "the log is new, and has no entry yet"
+	}
 	if log.Foreign {
 		return text + ", and the archive has extents of another log or queue manager, which cannot be used; check LogArchivePath"
 	}

@@ -173,6 +173,8 @@ func (u *undoer) whyMissing(log *past.Log) string {
 		return "this member had no media image of the queue then, so try on another, after `keelq group hand-over`; here " + why
 	case image != nil:
 		return "the queue had no media image then (see IMGRCOVQ), and " + why
+	default:
+		return "it is older than this log, which began with a restore, a migration or a standby's first copy; undo it on the original, or restore a backup to just before that entry"
 	}
 	return why
 }

@@ -196,7 +196,7 @@ func TestUndoFromTheArchive(t *testing.T) {
 	onLinear(t, func(r linearRig) {
 		want := r.fillNumbered("Q", 0, 600)
 		r.clear("Q")
-		time.Sleep(48 * time.Hour)
+		time.Sleep(time.Hour)
 		r.moveOn(4)
 		r.Restart()
 		if oldest := r.Status().Log.Oldest; oldest < 3 {
@@ -220,7 +220,7 @@ func TestAnotherQueueManagersArchiveIsRefused(t *testing.T) {
 		for _, qm := range []linearRig{r, other} {
 			qm.Put("Q", "a")
 			qm.clear("Q")
-			time.Sleep(2 * time.Hour)
+			time.Sleep(time.Hour)
 			qm.moveOn(3)
 		}
 		for _, path := range testkit.Files(r.Disk, "/archive") {
