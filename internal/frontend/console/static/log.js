@@ -32,6 +32,7 @@ const reasons = {
   archiving: ["Being archived", "The end of the copy"],
   backup: ["Backup", "The end of the backup"],
   replica: ["Other members", "Their catching up"],
+  standby: ["Standbys", "Their catching up, or a short disk"],
   undo: ["Undo of a clear", "keelq undo, an hour, or a short disk"],
   unarchived: ["Awaiting archive", "SET LOG ARCHIVED"],
   unneeded: ["No longer needed", ""],
