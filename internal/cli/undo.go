@@ -91,7 +91,7 @@ func undo(a *app, r history.UndoRequest) (history.Undone, error) {
 }
 
 func purgeText(u *history.Undone) string {
-	text := fmt.Sprintf("T%s removed %s from %s.\n", u.Purge.String()[1:], plural(u.Persistent+u.NonPersistent, "message"), u.Queue)
+	text := fmt.Sprintf("The %s removed %s from %s.\n", u.Purge, plural(u.Persistent+u.NonPersistent, "message"), u.Queue)
 	if u.NonPersistent > 0 {
 		text += fmt.Sprintf("%s cannot come back, since no log keeps those.\n", plural(u.NonPersistent, "non-persistent message"))
 	}
@@ -124,7 +124,7 @@ func undoneText(u *history.Undone) string {
 		lines = append(lines, fmt.Sprintf("Another undo, at the same time, dealt with the other %d.", others))
 	}
 	for _, p := range u.Others {
-		lines = append(lines, fmt.Sprintf("Not undone: %s of %v. For those, add --entry %d.", plural(p.Left, "message"), p, p.Entry))
+		lines = append(lines, fmt.Sprintf("Not undone: %s of the %v. For those, add --entry %d.", plural(p.Left, "message"), p, p.Entry))
 	}
 	return strings.Join(lines, "\n")
 }

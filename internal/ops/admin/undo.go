@@ -23,10 +23,10 @@ func (a *Admin) Undo(ctx context.Context, r history.UndoRequest, progress func(h
 	}
 	u, err := history.Undo(a.acting(ctx), a.m, r, mayDefine, progress)
 	if !r.DryRun && u.Defined {
-		a.Record(describe("DEFINE", object.QLocal, r.Queue, nil) + ", to undo " + u.Purge.String())
+		a.Record(fmt.Sprintf("%s, to undo the %v", describe("DEFINE", object.QLocal, r.Queue, nil), u.Purge))
 	}
 	if !r.DryRun && u.Restored+u.Expired > 0 {
-		a.Record(fmt.Sprintf("%s: %d of the %d messages that were left of %v are back, and %d had expired", describe("UNDO", object.QLocal, r.Queue, nil), u.Restored, u.Left, u.Purge, u.Expired))
+		a.Record(fmt.Sprintf("%s: %d of the %d messages that were left of the %v are back, and %d had expired", describe("UNDO", object.QLocal, r.Queue, nil), u.Restored, u.Left, u.Purge, u.Expired))
 	}
 	return u, err
 }

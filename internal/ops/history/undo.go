@@ -61,7 +61,7 @@ func purgeOf(p *state.Purge) Purge {
 }
 
 func (p Purge) String() string {
-	return fmt.Sprintf("the %s at %s (entry %d)", p.Command, p.Time.Format(TimeLayout), p.Entry)
+	return fmt.Sprintf("%s at %s (entry %d)", p.Command, p.Time.Format(TimeLayout), p.Entry)
 }
 
 // Undo finds all the messages before it changes anything. mayDefine is asked before a queue is
@@ -84,7 +84,7 @@ func Undo(ctx context.Context, m *engine.Manager, r UndoRequest, mayDefine func(
 			err = u.putBack(ctx, log)
 		}
 		if errors.Is(err, past.ErrMissing) {
-			return reason.ResourceProblem.Errorf("%v cannot be undone: %w: %s", u.Purge, err, u.whyMissing(log))
+			return reason.ResourceProblem.Errorf("the %v cannot be undone: %w: %s", u.Purge, err, u.whyMissing(log))
 		}
 		return err
 	})
@@ -129,9 +129,9 @@ func (u *undoer) choose(r UndoRequest) (chosen *state.Purge, _ error) {
 func (u *undoer) onlyNonPersistent() error {
 	advice := "have their senders put them again"
 	if len(u.Others) > 0 {
-		advice += fmt.Sprintf(", or undo %v with --entry", u.Others[0])
+		advice += fmt.Sprintf(", or undo the %v with --entry", u.Others[0])
 	}
-	return reason.NoMessage.Errorf("%v removed from %s only %s, which no log keeps; %s", u.Purge, u.Queue, human.Plural(u.NonPersistent, "non-persistent message"), advice)
+	return reason.NoMessage.Errorf("the %v removed from %s only %s, which no log keeps; %s", u.Purge, u.Queue, human.Plural(u.NonPersistent, "non-persistent message"), advice)
 }
 
 // check is the dry run.
