@@ -303,11 +303,11 @@ func TestAnArchiveGoesOnIntoAGroupAndOutOfIt(t *testing.T) {
 		g.Must(replica.Dissolve(context.Background(), h.load().Config()))
 		q := testkit.Must(h.load().With(home.Group{}.Keys()))
 		g.Manager = testkit.Must(engine.Open(context.Background(), q.Config()))
-		g.Session = testkit.Must(g.Manager.Connect(engine.Client{}))
+		g.Session = testkit.Must(g.Connect(engine.Client{}))
 		time.Sleep(archiveDelay)
 		testkit.Must(BackUp(context.Background(), q, g.Manager, serverMount+"/last", nil))
 		g.put("C", 3, 100_000)
-		g.Must(g.Manager.Close(context.Background()))
+		g.Must(g.Close(context.Background()))
 
 		h.dumpArchive()
 		for _, backup := range []string{serverMount + "/first", ofMember, serverMount + "/last"} {
