@@ -497,8 +497,10 @@ func (e *estate) run() error {
 	if e.await("a source serves", func() bool { return e.work(0) }) && e.await("all sites are level", e.agree) {
 		for _, r := range e.runs() {
 			m, _ := r.node.Manager()
-			if found, err := readContents(m, wholeQueue); err != nil || !found.equal(e.last()) {
-				e.fail(fmt.Errorf("%s ends with %v (%v), and not with %v", r.machine.name, found, err, e.last()))
+			if found, err := readContents(m, wholeQueue); err != nil {
+				e.fail(fmt.Errorf("%s: %w", r.machine.name, err))
+			} else if !found.equal(e.last()) {
+				e.fail(fmt.Errorf("%s ends with %v, and not with %v", r.machine.name, found, e.last()))
 			}
 		}
 	}

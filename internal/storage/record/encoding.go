@@ -174,9 +174,10 @@ func sameBytes(a, b []byte) bool {
 
 // Bound is an upper bound of the size of the entry's payload.
 func (e *Entry) Bound() int {
-	if e.Type == Define {
+	switch e.Type {
+	case Define:
 		return HeadSize + len(AppendDef(nil, e.Def))
-	} else if e.Type == Epoch {
+	case Epoch:
 		return HeadSize + len(e.Site.Append(nil))
 	}
 	return HeadSize + OpsBound(e.Ops) + e.Notes.Bound() + e.Undo.bound()
