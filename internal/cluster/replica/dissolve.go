@@ -55,7 +55,7 @@ func Dissolve(ctx context.Context, cfg engine.Config) error {
 	nobody := &roster.HardState{Term: s.hardState.Term}
 	sites := manager.Sites().Applied().History
 	if !sites.Serves() && sites.Superseded == nil {
-		err = n.applyThrough(s.committed, nobody)
+		err = cmp.Or(n.noteArchive(), n.applyThrough(s.committed, nobody))
 	} else if err = n.takeArchived(ctx, nobody); err == nil {
 		err = n.applyThrough(s.last(), nobody)
 	}
@@ -95,6 +95,20 @@ func (n *node) applyThrough(index uint64, hardState *roster.HardState) error {
 
 var errParted = errors.New("the archive does not go on from this log")
 
+// noteArchive lets the queue manager go on with its group's archive, also if it has not seen that written.
+func (n *node) noteArchive() error {
+	cfg := &n.cfg.QMgr
+	if cfg.LogArchivePath == "" {
+		return nil
+	}
+	view, err := archive.Folder{FS: cfg.FS, Dir: cfg.LogArchivePath}.Look(archive.View{})
+	if err == nil && view.IsOf(n.store.members.Group) {
+		_, err = cfg.NoteGroupArchive(view.StoreID())
+		return err
+	}
+	return nil
+}
+
 // takeArchived gives the log what the group has archived beyond it, so that the queue manager
 // can go on with that archive. One that it does not go on from is reported by the next start.
 func (n *node) takeArchived(ctx context.Context, hardState *roster.HardState) error {
@@ -103,10 +117,8 @@ func (n *node) takeArchived(ctx context.Context, hardState *roster.HardState) er
 		return nil
 	}
 	folder := archive.Folder{FS: cfg.FS, Dir: cfg.LogArchivePath}
-	if view, err := folder.Look(archive.View{}); err == nil && view.IsOf(s.members.Group) {
-		if _, err := cfg.NoteGroupArchive(view.StoreID()); err != nil {
-			return err
-		}
+	if err := n.noteArchive(); err != nil {
+		return err
 	}
 	var failed error
 	last, pending := s.applied, 0

@@ -216,7 +216,7 @@ func (g *groupArchiver) accept(ctx context.Context, t *archive.Tail, now *applie
 		return nil
 	case !t.IsOf(now.owner) && !t.IsOf(g.StoreID) && !g.noted.Is(t.StoreID()):
 		return errors.New("it holds the extents of another queue manager, or of a group that has been dissolved; " + remedy)
-	case t.Last.Index > now.Through && g.Config.Replicator == nil:
+	case t.Last.Index > now.Through && g.Config.Replicator == nil && now.serves: // a standby may be behind another
 		return fmt.Errorf("it goes on to entry %d, and this queue manager left its group at an earlier one; %s", t.Last.Index, remedy)
 	case t.Last.Index > now.Through || t.Last == g.checked || t.Last == record.EntryID{Index: t.Last.Index}:
 		return nil
