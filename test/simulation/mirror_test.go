@@ -311,6 +311,7 @@ func (w *twinWorld) run() error {
 			err = w.storm()
 		}
 	}
+	time.Sleep(time.Minute) // for what has been left hanging on a disk
 	return errors.Join(err, w.model.err())
 }
 
