@@ -112,7 +112,7 @@ func (p *Pair) reportRebuilt(i int, written int64, took time.Duration) {
 
 func (p *Pair) reportHealed(i int, name string, frames int, first int64) {
 	p.reportRepair(frames, errlog.Entry{
-		ID: "KLQ0603W", Text: fmt.Sprintf("%s was damaged or incomplete in %d places from offset %d on, and has been healed from the other copy of the mirrored log.", p.path(i, name), frames, first),
+		ID: "KLQ0603W", Text: fmt.Sprintf("%s was damaged or incomplete from offset %d on, and has been healed from the other copy of the mirrored log (repairs: %d).", p.path(i, name), first, frames),
 		Explanation: "Nothing is lost.", Action: "None after a crash, which can leave the last writes in one copy only. Otherwise check that disk.",
 	})
 }
