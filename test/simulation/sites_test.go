@@ -435,6 +435,11 @@ func (e *estate) rejoin(old []page, common contents) bool {
 	return e.agree()
 }
 
+// isLeftOver is true of a member that has missed all of its group's time as a source, and waits for the operator.
+func (r *siteRun) isLeftOver(source *siteRun) bool {
+	return r.asMember() != nil && source.asMember() == nil && r.node.Status().Generation == 0
+}
+
 // agree reports whether every machine runs, and has all that the source has.
 func (e *estate) agree() bool {
 	source, _ := e.serving()
@@ -448,10 +453,7 @@ func (e *estate) agree() bool {
 			return true
 		}
 		s := r.node.Status()
-		if s.Generation == 0 && r.asMember() != nil && source.asMember() == nil {
-			return false // it has missed all of its group's time as a source, and waits for the operator
-		}
-		return s.Index != want.Index || s.Generation != want.Generation || s.Waiting != "" || s.Role == site.Standby && !s.Source.Connected
+		return !r.isLeftOver(source) && (s.Index != want.Index || s.Generation != want.Generation || s.Waiting != "" || s.Role == site.Standby && !s.Source.Connected)
 	})
 }
 
@@ -495,7 +497,8 @@ func (e *estate) run() error {
 		}
 	}
 	if e.await("a source serves", func() bool { return e.work(0) }) && e.await("all sites are level", e.agree) {
-		for _, r := range e.runs() {
+		source, _ := e.serving()
+		for _, r := range slices.DeleteFunc(e.runs(), func(r *siteRun) bool { return r.isLeftOver(source) }) {
 			m, _ := r.node.Manager()
 			if found, err := readContents(m, wholeQueue); err != nil {
 				e.fail(fmt.Errorf("%s: %w", r.machine.name, err))
