@@ -159,6 +159,10 @@ func eventDetail(e *history.Event) string {
 		text += fmt.Sprintf(" (failure %d)", e.Backouts)
 	case e.Event == "duplicate":
 		text += " (dropped)"
+	case e.Undoes != 0:
+		text += fmt.Sprintf(" (undo of entry %d)", e.Undoes)
+	case e.Replay != "":
+		text += fmt.Sprintf(" (a copy from replay %q)", e.Replay)
 	case e.Deleted:
 		text += " (deleted with PURGE)"
 	}

@@ -42,12 +42,17 @@ func (p *Pipeline) keepsHistory() bool {
 	return record.LevelOf(p.parts.State.Members) >= record.HistoryLevel
 }
 
-// noteDropped follows an entry of which duplicate windows have dropped puts.
-func (p *Pipeline) noteDropped(puts []record.Place) {
-	for part := range slices.Chunk(puts, p.parts.Budget.Log.OpsPerEntry()) {
-		if e := (&Entry{Entry: record.Entry{Type: record.Commit, Notes: &record.Notes{Dropped: part}}}); !p.refuses() && p.CanNote(e.Bound()) {
-			p.Append(e)
-		}
+// noteDropped follows any entry. It logs the oldest of the state's dropped puts, unless that is
+// under way or must wait for room.
+func (p *Pipeline) noteDropped() {
+	puts := p.parts.State.Dropped
+	if len(puts) == 0 || p.notingDropped || p.refuses() {
+		return
+	}
+	puts = puts[:min(len(puts), p.parts.Budget.Log.OpsPerEntry())]
+	if e := (&Entry{Entry: record.Entry{Type: record.Commit, Notes: &record.Notes{Dropped: puts}}}); p.CanNote(e.Bound()) {
+		p.notingDropped, e.Settled = true, func(error) { p.notingDropped = false }
+		p.Append(e)
 	}
 }
 

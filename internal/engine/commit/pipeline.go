@@ -60,6 +60,8 @@ type Pipeline struct {
 	besideCost int64
 	applied    int  // puts, gets and other changes, since the start
 	sealed     bool // the entry that hands over to another site is its last
+
+	notingDropped bool
 }
 
 // New returns the pipeline of a log that has been replayed.
@@ -272,7 +274,6 @@ func (p *Pipeline) Apply(e *Entry) {
 		p.parts.State.Term = e.copied.Term
 	}
 	p.parts.State.Apply(&e.Entry, e.pos)
-	dropped := p.parts.State.Dropped
 	switch e.Type {
 	case record.Define:
 		p.parts.Budget.Defined(e.size)
@@ -280,10 +281,8 @@ func (p *Pipeline) Apply(e *Entry) {
 		delete(p.notes.queues, e.Object)
 	}
 	p.parts.Applied(&e.Entry)
-	if p.finish(e, nil); dropped != nil {
-		p.noteDropped(dropped)
-	}
-	if e.cost == 0 {
+	p.finish(e, nil)
+	if p.noteDropped(); e.cost == 0 {
 		p.parts.Monitor.Broadcast()
 	}
 }

@@ -19,14 +19,14 @@ import (
 // must call release, unless there is an error.
 func (c *Commands) History() (sources []history.Source, release func(), err error) {
 	unlock := c.lock()
-	applied := c.r.State.Index
+	applied, dropped := c.r.State.Index, c.r.State.Dropped
 	unlock()
-	return c.r.historySources(applied)
+	return c.r.historySources(applied, dropped)
 }
 
 // historySources is called without the lock.
-func (p *Parts) historySources(applied uint64) (_ []history.Source, release func(), _ error) {
-	return p.Config.WithArchive(history.Source{Log: p.Log, IndexDir: p.Config.IndexDir(), Committed: applied, Running: true}, p.StoreID)
+func (p *Parts) historySources(applied uint64, dropped []record.Place) (_ []history.Source, release func(), _ error) {
+	return p.Config.WithArchive(history.Source{Log: p.Log, IndexDir: p.Config.IndexDir(), Committed: applied, Running: true, Dropped: dropped}, p.StoreID)
 }
 
 // indexer prepares the indexes of the extents that stay, so that a trace need not read them.
@@ -58,7 +58,7 @@ func (x *indexer) prepare(ctx context.Context, active uint64) {
 		x.inLog, _ = history.Prepare(ctx, x.Config.FS, x.inLog, active, history.Source{Log: x.Log, IndexDir: x.Config.IndexDir(), Running: true})
 		return
 	}
-	sources, release, err := x.historySources(0)
+	sources, release, err := x.historySources(0, nil)
 	if err != nil {
 		return
 	}

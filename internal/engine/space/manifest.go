@@ -49,7 +49,7 @@ func (m *Manifest) bound(messages, ids int64) int64 {
 	return l.manifestBytes - m.room.Counts + int64(queues)*checkpoint.QueueSize +
 		(m.runs+m.NewRuns(messages))*checkpoint.RunSize +
 		(l.view.State.Stored.Messages+l.claimed.Messages+messages)*checkpoint.CountSize +
-		l.IDBytes() + ids*int64(state.IDSize) + l.view.State.Purges.Bytes
+		l.IDBytes() + (ids+int64(len(l.view.State.Dropped)))*int64(state.IDSize) + l.view.State.Purges.Bytes
 }
 
 // fits has a checkpoint lengthen the files if it must.

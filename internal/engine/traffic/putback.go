@@ -42,6 +42,11 @@ func (m *Mover) PutBack(ctx context.Context, q *catalog.Queue, ops []record.Op, 
 		if err := m.TakesBack(q, total); err != nil {
 			return err
 		}
+		for i := range ops {
+			if ops[i].Kind == record.Put {
+				m.Statistics.Carrying(&ops[i], r.Now.UnixMilli())
+			}
+		}
 		return m.move(&r, c, q)
 	})
 	if err != nil {

@@ -22,7 +22,7 @@ import (
 // where it stopped, whatever stopped it: the log has them with the last message that it put.
 const (
 	propertyReplayed = "keelq_replayed"      // true
-	propertyReplay   = "keelq_replay_id"     // the same for all of one replay
+	propertyReplay   = past.ReplayProperty   // the same for all of one replay
 	propertyNumber   = "keelq_replay_number" // from 1
 )
 
@@ -72,8 +72,9 @@ func (r *ReplayRequest) String() string {
 }
 
 // idAt names a replay of what had been committed by that entry.
-func (r *ReplayRequest) idAt(index uint64) string {
-	asked := fmt.Appendf(nil, "%q %d %d %q %q", r.Queue, r.Since.UnixMilli(), r.Until.UnixMilli(), r.Selector, r.To)
+// It depends on the local queue that gets the copies, since only that shows how far it has come.
+func (r *ReplayRequest) idAt(index uint64, target string) string {
+	asked := fmt.Appendf(nil, "%q %d %d %q %q", r.Queue, r.Since.UnixMilli(), r.Until.UnixMilli(), r.Selector, target)
 	return fmt.Sprintf("%d-%08x", index, crc32.ChecksumIEEE(asked))
 }
 
@@ -131,19 +132,22 @@ func (rp *replayer) prepare() (err error) {
 	if rp.selector, err = selector.Parse(r.Selector); err != nil {
 		return err
 	}
+	if err := rp.resolveTarget(); err != nil {
+		return err
+	}
 	rp.want = past.Want{Since: r.Since.UnixMilli(), Through: m.Undo().Index()}
 	if !r.Until.IsZero() {
 		rp.want.Until = max(r.Until.UnixMilli(), 1)
 	}
 	if r.Resume != "" {
 		var index uint64
-		if _, err := fmt.Sscanf(r.Resume, "%d-", &index); err != nil || index > rp.want.Through || r.idAt(index) != r.Resume {
-			return reason.OptionsError.Errorf("%.40q is not the id of a replay with these queues, times and selector; give them as they were at first", r.Resume)
+		if _, err := fmt.Sscanf(r.Resume, "%d-", &index); err != nil || index > rp.want.Through || r.idAt(index, rp.target) != r.Resume {
+			return reason.OptionsError.Errorf("%.40q is not the id of a replay with these queues, times and selector; give them as they were at first, and an alias the target that it had", r.Resume)
 		}
 		rp.want.Through = index
 	}
-	rp.ID = r.idAt(rp.want.Through)
-	return rp.resolveTarget()
+	rp.ID = r.idAt(rp.want.Through, rp.target)
+	return nil
 }
 
 // resolveTarget accepts only a queue whose puts the log has, since they say how far the replay has come.

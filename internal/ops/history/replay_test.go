@@ -148,3 +148,45 @@ func TestAReplayThatIsRefusedChangesNothing(t *testing.T) {
 		r.Holds("NEW", "a", "a")
 	}, withArchive)
 }
+
+func TestAResendThatWasDroppedIsNeverReplayed(t *testing.T) {
+	for n, cut := 1, true; cut; n++ {
+		onLinear(t, func(r linearRig) {
+			r.Define(object.QLocal, "Q", "DUPWINDOW=86400")
+			request, resend := history.ReplayRequest{Queue: "Q", Since: moment(), To: "OTHER"}, r.Session.Begin()
+			for _, tx := range []*engine.Tx{resend, nil} {
+				r.Must(enginetest.PutIn(r.Session, tx, "Q", enginetest.Build(message.Fields{ID: "a", Body: []byte("a")})))
+			}
+			reached := testkit.CutPowerAt(r.Disk, n)
+			_ = enginetest.Commit(resend)
+			moment()
+			cut = reached()
+			r.Disk.SetHook(nil)
+			// The first replay has only the manifest to go by, and the second only the log.
+			r.Crash()
+			r.Restart()
+			for range 2 {
+				testkit.Must(r.tryReplay(request))
+				r.Same(r.Drain("OTHER"), "a")
+				r.Restart()
+			}
+		}, keepingAll)
+	}
+}
+
+func TestAReplayIsNotResumedToAnotherQueue(t *testing.T) {
+	onLinear(t, func(r linearRig) {
+		r.Define(object.QLocal, "SMALL", "MAXDEPTH=1")
+		r.Define(object.QLocal, "LARGE")
+		r.Define(object.QAlias, "REDO", "TARGET=SMALL")
+		request := history.ReplayRequest{Queue: "Q", Since: moment(), To: "REDO"}
+		r.Put("Q", "a", "b")
+		first, err := r.tryReplay(request)
+		r.WantReason(err, reason.QueueFull)
+		r.Define(object.QAlias, "REDO", "TARGET=LARGE")
+		request.Resume = first.ID
+		_, err = r.tryReplay(request)
+		r.WantReason(err, reason.OptionsError)
+		r.Holds("LARGE")
+	})
+}

@@ -67,6 +67,9 @@ type Event struct {
 	Backouts uint32 `json:"backouts,omitempty"`
 	// Deleted marks a clear that was a DELETE with PURGE.
 	Deleted bool `json:"deleted,omitempty"`
+	// Undoes is the entry of the clear that a put undid. Replay is the id of the replay that made the message that was put.
+	Undoes uint64 `json:"undoes,omitempty"`
+	Replay string `json:"replay,omitempty"`
 	// ByHash means that the log no longer has the message, and the event has only a hash of its id.
 	ByHash bool `json:"byHash,omitempty"`
 	// Client is empty if the log does not name it, and for the queue manager's own work.
@@ -243,7 +246,10 @@ func ClientOf(who *record.Who) Client {
 func (t *tracer) addEvent(e *past.Event) {
 	out := Event{
 		Event: cmp.Or(causes[e.Cause], happenings[e.What]), Time: timeOf(e.Time), Entry: e.Index, IDs: IDs{e.ID, e.CorrelationID},
-		Backouts: e.Backouts, Deleted: e.What == past.Purged, ByHash: e.ByHash,
+		Backouts: e.Backouts, Deleted: e.What == past.Purged, Undoes: e.Undoes, ByHash: e.ByHash,
+	}
+	if e.What == past.Put {
+		out.Replay = e.Replay
 	}
 	out.Client, out.ByQueueManager = ClientOf(t.trail.Who[e.By]), e.By == 0 && e.Index > t.Reach.Unexplained.Index
 	var visible bool

@@ -366,3 +366,32 @@ func TestUndoAndReplayTakeRights(t *testing.T) {
 		r.Holds("OTHER", "a")
 	})
 }
+
+func TestTimeOnAQueueBeginsAgainWithAnUndo(t *testing.T) {
+	onLinear(t, func(r linearRig) {
+		r.Define(object.QLocal, "Q", "MONQ=HIGH")
+		r.Put("Q", "a")
+		r.clear("Q")
+		time.Sleep(time.Minute)
+		r.undo("Q")
+		time.Sleep(time.Second)
+		r.Drain("Q")
+		if got := r.Queue("Q").QueueTime; got.Long > time.Second.Microseconds() {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestATraceTellsAnUndoAndAReplayFromOtherPuts(t *testing.T) {
+	onLinear(t, func(r linearRig) {
+		since := moment()
+		rig(r).send("Q", "a")
+		r.clear("Q")
+		u, replayed := r.undo("Q"), testkit.Must(r.tryReplay(history.ReplayRequest{Queue: "Q", Since: since, To: "OTHER"}))
+		var got []string
+		for _, e := range rig(r).trace(history.Query{MessageID: "a"}).Events {
+			got = append(got, fmt.Sprint(e.Event, " ", e.Undoes, " ", e.Replay))
+		}
+		r.Same(got, "put 0 ", "clear 0 ", fmt.Sprint("put ", u.Entry, " "), "put 0 "+replayed.ID)
+	})
+}

@@ -200,6 +200,21 @@ func readPurges(r *wire.Reader, m *Manifest) {
 	m.Media.Purged = media.ReadImages[uint64](r)
 }
 
+// | puts: queue, lane 1, sequence |
+func appendDropped(b []byte, m *Manifest) []byte {
+	b = wire.AppendUvarints(b, uint64(len(m.Cut.Dropped)))
+	for _, at := range m.Cut.Dropped {
+		b = at.Append(b)
+	}
+	return b
+}
+
+func readDropped(r *wire.Reader, m *Manifest) {
+	for range r.Count(3) {
+		m.Cut.Dropped = append(m.Cut.Dropped, record.ReadPlace(r))
+	}
+}
+
 // | objects: definition, (lanes), (backouts: lane 1, sequence, count) |
 //
 //	lane: | id 1 | next sequence | live set | runs: reference, live messages, live bytes |

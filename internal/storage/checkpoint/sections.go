@@ -68,6 +68,7 @@ var sections = []section{
 		read:   func(r *wire.Reader, m *Manifest) { m.Cut.Sites, m.Cut.Time = site.ReadHistory(r), r.Varint() },
 	},
 	{name: "purges", has: func(m *Manifest) bool { return len(m.Cut.Purges)+len(m.Media.Purged) > 0 }, append: appendPurges, read: readPurges},
+	{name: "dropped", has: func(m *Manifest) bool { return len(m.Cut.Dropped) > 0 }, append: appendDropped, read: readDropped},
 }
 
 // sections returns those that m has.

@@ -24,6 +24,8 @@ type Source struct {
 	// a log that is Running, it is the last that is read.
 	Committed uint64
 	Running   bool
+	// Dropped are those of the state after that entry, which no extent notes yet.
+	Dropped []record.Place
 	// Foreign means that its folder also has extents of another log.
 	Foreign bool
 	// OfGroup means that it is an archive whose extents are no copies of the log's, even where they begin alike.
@@ -113,8 +115,9 @@ func (l *Log) IsRunning() bool { return l.sources[0].Running }
 
 func (l *Log) join() {
 	l.Reach, l.spans, l.dropped = Reach{Foreign: l.Foreign}, nil, map[record.Place]struct{}{}
-	for _, extents := range l.extents {
+	for i, extents := range l.extents {
 		l.add(committedSpans(extents))
+		l.addDropped(l.sources[i].Dropped)
 	}
 	l.measure()
 }
@@ -172,9 +175,7 @@ func (l *Log) add(spans []span) {
 		}
 	}
 	for _, s := range spans {
-		for _, p := range s.dropped {
-			l.dropped[p] = struct{}{}
-		}
+		l.addDropped(s.dropped)
 		imagesOnly := s.first > s.last
 		for _, c := range covered {
 			if imagesOnly || c.last < s.first || c.first > s.last {
@@ -189,6 +190,12 @@ func (l *Log) add(spans []span) {
 		}
 	}
 	slices.SortStableFunc(l.spans, func(a, b span) int { return cmp.Or(cmp.Compare(a.first, b.first), cmp.Compare(a.last, b.last)) })
+}
+
+func (l *Log) addDropped(puts []record.Place) {
+	for _, p := range puts {
+		l.dropped[p] = struct{}{}
+	}
 }
 
 func (l *Log) measure() {

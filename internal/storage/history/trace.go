@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
@@ -59,6 +60,9 @@ func (s *Subject) keys() (keys []key) {
 	return slices.Compact(keys)
 }
 
+// ReplayProperty is the application property in which a replay gives its copies its id.
+const ReplayProperty = "keelq_replay_id"
+
 // Copy is a message in one of its places.
 type Copy struct {
 	record.Place
@@ -66,11 +70,15 @@ type Copy struct {
 	Meta              message.Meta
 	// Seen is an entry after which it was there.
 	Seen uint64
+	// Replay is its ReplayProperty, if it has one.
+	Replay string
 }
 
 // CopyOf keeps nothing of m's content.
 func CopyOf(at record.Place, m *message.Message, seen uint64) Copy {
-	return Copy{at, m.ID(), m.CorrelationID(), m.Meta, seen}
+	property := m.Property(ReplayProperty)
+	replay, _ := property.Any().(string)
+	return Copy{at, m.ID(), m.CorrelationID(), m.Meta, seen, strings.Clone(record.Clip(replay))}
 }
 
 // Happening is the kind of an Event.
@@ -99,6 +107,8 @@ type Event struct {
 	Cause    record.Cause
 	To       record.Place
 	Backouts uint32
+	// Undoes is, for a Put by an undo, the entry that had removed the message.
+	Undoes uint64
 	// ByHash means that the history lacks its put, so all that is known of its id is a hash of 32 bits.
 	ByHash bool
 }
@@ -251,6 +261,9 @@ func (t *tracer) take(at logged, e *record.Entry) error {
 	case record.Piece:
 		t.hold(event, e)
 	case record.Commit:
+		if e.Undo != nil {
+			event.Undoes = e.Undo.Purge
+		}
 		t.takeCommit(event, outcome.Committed)
 	case record.Clear, record.Delete:
 		t.takeClear(event, e)

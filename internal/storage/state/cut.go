@@ -26,6 +26,7 @@ type Cut struct {
 	Objects     []ObjectCut
 	Open        []TxCut
 	Purges      []*Purge // oldest first
+	Dropped     []record.Place
 }
 
 // Runs yields every run of the cut, and the definition of its queue.
@@ -150,7 +151,7 @@ func (s *State) BeginCut(spills func(*object.Def) bool) *Cut {
 	for id, tx := range s.open {
 		cut.Open = append(cut.Open, TxCut{id, slices.Clip(tx.pieces)})
 	}
-	cut.Purges = slices.Clone(s.Purges.all)
+	cut.Purges, cut.Dropped = slices.Clone(s.Purges.all), slices.Clip(s.Dropped)
 	s.cuts++
 	s.freezing, s.Vacated = freezing{cut, spills}, 0
 	return cut
@@ -297,7 +298,7 @@ func (s *State) Abandon() {
 // Restore rebuilds the state of a cut that has no tails. The caller then calls Reopen.
 func Restore(cut *Cut) *State {
 	s := New()
-	s.Sites, s.Clock, s.Time = cut.Sites, cut.Clock, cut.Time
+	s.Sites, s.Clock, s.Time, s.Dropped = cut.Sites, cut.Clock, cut.Time, slices.Clip(cut.Dropped)
 	for _, oc := range cut.Objects {
 		q := s.define(oc.Def).Queue
 		if q == nil {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/keelq/keelq/internal/base/wire"
@@ -112,4 +113,27 @@ func TestWhichPurgesAreRemembered(t *testing.T) {
 		t.Errorf("old purges take %d bytes", s.Purges.Bytes)
 	}
 	s.check()
+}
+
+func TestAClearThatCannotBeUndoneHidesAnEarlierQueuesDeletion(t *testing.T) {
+	s := &purging{State: New()}
+	for _, purge := range []*record.Purge{{}, nil} {
+		q := s.define("Q")
+		s.put(q, 1)
+		s.apply(record.Entry{Type: record.Delete, Object: q, Purge: purge})
+	}
+	if all := s.Purges.Of("Q"); len(all) > 0 {
+		t.Errorf("an undo would bring back %+v", all[0])
+	}
+}
+
+func TestALargePurgeOutlastsTheNext(t *testing.T) {
+	s := &purging{State: New()}
+	large, small := s.define(strings.Repeat("x", maxPurgeBytes)), s.define("SMALL")
+	s.put(large, 1)
+	s.put(small, 1)
+	first := s.purge(record.Clear, large)
+	if s.purge(record.Clear, small); s.Purges.At(first) == nil {
+		t.Error("it was forgotten within the hour")
+	}
 }

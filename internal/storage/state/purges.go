@@ -14,11 +14,13 @@ import (
 const UndoTime = time.Hour
 
 // Each manifest has all purges. So the oldest are forgotten beyond maxPurgeBytes, and if they are
-// older than UndoTime, beyond maxOldPurgeBytes. The newest is kept whatever its size.
+// older than UndoTime, beyond maxOldPurgeBytes. The newest is kept whatever its size. A large one
+// takes no more than its queue did, and counts against maxPurgeBytes only as maxPurgeShare.
 const (
 	maxPurgesOfName  = 8
 	maxOldPurgeBytes = 1 << 20
 	maxPurgeBytes    = 8 << 20
+	maxPurgeShare    = maxPurgeBytes / 16
 )
 
 // Purges are those that a state remembers.
@@ -26,6 +28,7 @@ type Purges struct {
 	// Bytes is about what they take in a manifest.
 	Bytes int64
 
+	shares int64
 	all    []*Purge            // oldest first
 	byName map[string][]uint64 // their indexes, likewise
 }
@@ -58,19 +61,25 @@ func (ps *Purges) add(p *Purge) {
 		ps.byName = map[string][]uint64{}
 	}
 	ps.all, ps.byName[p.Name] = append(ps.all, p), append(ps.byName[p.Name], p.Index)
-	ps.Bytes += p.size()
+	ps.count(p, 1)
+}
+
+func (ps *Purges) count(p *Purge, n int64) {
+	size := p.size()
+	ps.Bytes, ps.shares = ps.Bytes+n*size, ps.shares+n*min(size, maxPurgeShare)
 }
 
 func (ps *Purges) replace(p *Purge) {
 	i, _ := ps.search(p.Index)
-	ps.Bytes += p.size() - ps.all[i].size()
+	ps.count(ps.all[i], -1)
+	ps.count(p, 1)
 	ps.all[i] = p
 }
 
 func (ps *Purges) forget(p *Purge) {
 	i, _ := ps.search(p.Index)
 	ps.all = slices.Delete(ps.all, i, i+1)
-	ps.Bytes -= p.size()
+	ps.count(p, -1)
 	if ps.byName[p.Name] = slices.DeleteFunc(ps.byName[p.Name], func(index uint64) bool { return index == p.Index }); len(ps.byName[p.Name]) == 0 {
 		delete(ps.byName, p.Name)
 	}
@@ -86,9 +95,7 @@ func (ps *Purges) note(e *record.Entry, index uint64, o *Object) {
 		ps.add(newPurge(e, index, o))
 	} else if q.Stored.Messages > 0 { // an undo must not take an earlier one for this
 		for _, p := range ps.Of(o.Def.Name) {
-			if p.Queue == o.Def.ID {
-				ps.forget(p)
-			}
+			ps.forget(p)
 		}
 	}
 	if all := ps.Of(o.Def.Name); len(all) > maxPurgesOfName {
@@ -101,7 +108,7 @@ func (ps *Purges) note(e *record.Entry, index uint64, o *Object) {
 			ps.replace(&deleted)
 		}
 	}
-	for len(ps.all) > 1 && (ps.Bytes > maxPurgeBytes || ps.Bytes > maxOldPurgeBytes && ps.all[0].Time < e.Time-UndoTime.Milliseconds()) {
+	for len(ps.all) > 1 && (ps.shares > maxPurgeBytes || ps.Bytes > maxOldPurgeBytes && ps.all[0].Time < e.Time-UndoTime.Milliseconds()) {
 		ps.forget(ps.all[0])
 	}
 }

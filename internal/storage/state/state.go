@@ -46,7 +46,8 @@ type State struct {
 	// Purges are the clears and deletions that may be undone.
 	Purges Purges
 
-	// Dropped has the logged puts of the last entry that duplicate windows took for resends.
+	// Dropped has the puts that duplicate windows took for resends, oldest first, until an entry
+	// notes that: a reader of the log cannot tell otherwise. No element is overwritten, so it may be shared.
 	Dropped []record.Place
 
 	applied uint64 // entries, logged or not
@@ -205,12 +206,15 @@ func (s *State) unlink(o *Object) {
 // It keeps e.Def and the contents of messages, but not e or e.Ops. The caller
 // has set Index to the entry's, if it has one.
 func (s *State) Apply(e *record.Entry, pos wal.Pos) {
-	s.applied, s.Dropped = s.applied+1, nil
+	s.applied++
 	if e.OnlyClock() {
 		s.forgetOldIDs(e.Clock)
 	}
 	for op, at := range s.open.commitOf(e, pos).Ops {
-		s.applyOp(op, at, e.Clock)
+		s.applyOp(op, at, e)
+	}
+	if e.Notes != nil {
+		s.forgetNoted(e.Notes.Dropped)
 	}
 	s.open.advance(e, pos, nil)
 	if s.LastTx = max(s.LastTx, e.Tx); e.Type < record.ImageData { // an unnumbered record has a standby's own time
@@ -248,7 +252,7 @@ func (s *State) Apply(e *record.Entry, pos wal.Pos) {
 	}
 }
 
-func (s *State) applyOp(op *record.Op, at Source, clock int64) {
+func (s *State) applyOp(op *record.Op, at Source, e *record.Entry) {
 	o := s.objects[op.Queue]
 	if o == nil || o.Queue == nil {
 		return
@@ -257,9 +261,10 @@ func (s *State) applyOp(op *record.Op, at Source, clock int64) {
 	switch op.Kind {
 	case record.Put:
 		s.put(o.Queue, op, at)
-		if w := o.Queue.window; w != nil && s.repeats(w, op, clock) {
+		if w := o.Queue.window; w != nil && s.repeats(w, op, e.Clock) {
 			key := record.Key{Lane: op.Lane, Seq: o.Queue.lanes[op.Lane].next - 1}
-			if s.remove(o.Queue, key, at.Size); !op.Lane.IsVolatile() {
+			keyed := op.Seq != 0 || e.Notes != nil && len(e.Notes.Numbered) > 0 // as no put of format level 1 is
+			if s.remove(o.Queue, key, at.Size); keyed && !op.Lane.IsVolatile() {
 				s.Dropped = append(s.Dropped, record.Place{Queue: op.Queue, Key: key})
 			}
 		}

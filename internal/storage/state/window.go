@@ -84,6 +84,15 @@ func (s *State) repeats(w *Window, op *record.Op, clock int64) bool {
 	return false
 }
 
+// forgetNoted takes those that an entry notes, which are the oldest.
+func (s *State) forgetNoted(noted []record.Place) {
+	for _, at := range noted {
+		if len(s.Dropped) > 0 && s.Dropped[0] == at {
+			s.Dropped = s.Dropped[1:]
+		}
+	}
+}
+
 // HasOldIDs reports whether a commit with only that clock would free any logged id.
 func (s *State) HasOldIDs(clock int64) bool {
 	for _, w := range s.windows {
