@@ -70,7 +70,7 @@ func (g *group) rebuildFromLog(p *process) {
 	if m == nil || !p.host.linear {
 		return
 	}
-	images := g.fate.IntN(3) == 0 || g.undos != nil
+	images := g.fate.IntN(3) == 0
 	g.logf("%s: rebuilds its queues, or takes images: %v", p.host.Name, images)
 	g.background.Go(func() { _ = rebuildAll(m, images) }) // checkOwnLog sees what matters
 }

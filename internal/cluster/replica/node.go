@@ -75,9 +75,9 @@ func newNode(m *Member) *node {
 }
 
 // Replay implements engine.Replicator.
-func (n *node) Replay(log *wal.Log, manifest *checkpoint.Manifest) (err error) {
+func (n *node) Replay(log *wal.Log, manifest *checkpoint.Manifest) (last uint64, err error) {
 	if n.store, err = replay(log, manifest); err != nil {
-		return err
+		return 0, err
 	}
 	n.store.readers = &n.life.streams
 	n.writer = writer{log: log, store: n.store, resume: manifest.Resume}
@@ -87,7 +87,7 @@ func (n *node) Replay(log *wal.Log, manifest *checkpoint.Manifest) (err error) {
 	n.retention.hold()
 	n.writer.cursors = []cursor{{log.End(), n.store.last()}}
 	n.publish()
-	return nil
+	return n.store.last(), nil
 }
 
 func (n *node) start(manager *engine.Manager) (err error) {

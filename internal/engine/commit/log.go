@@ -29,6 +29,9 @@ type Log interface {
 
 	// Following is true while entries come from another member or site, so that none may be submitted.
 	Following() bool
+	// LastAtStart is the last entry that a member's log had when it started, and otherwise 0. Before
+	// that start it may have applied any up to there, and have forgotten that they are committed.
+	LastAtStart() uint64
 	// Leased is false while another member may have become active. All that does not go
 	// through the log then waits: deliveries, and non-persistent puts.
 	Leased() bool
@@ -124,6 +127,7 @@ func (s *Standalone) RoomChanged() {
 }
 
 func (s *Standalone) Following() bool     { return s.following }
+func (*Standalone) LastAtStart() uint64   { return 0 }
 func (*Standalone) Leased() bool          { return true }
 func (*Standalone) Group() *roster.Status { return nil }
 func (*Standalone) AnnounceRoom()         {}

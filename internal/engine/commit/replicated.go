@@ -22,7 +22,8 @@ import (
 // applies entries and takes checkpoints, and may be made active once.
 type Replicator interface {
 	// Replay reads the log in place of the queue manager, which is at the manifest's cut.
-	Replay(log *wal.Log, manifest *checkpoint.Manifest) error
+	// It returns the index of the last entry.
+	Replay(log *wal.Log, manifest *checkpoint.Manifest) (last uint64, err error)
 	// Durable and RoomChanged are the log's hooks.
 	Durable(positions []wal.Pos, resume wal.Cursor)
 	RoomChanged()
@@ -69,9 +70,10 @@ type Fetched struct {
 
 // Replicated is the Log of a group's member.
 type Replicated struct {
-	replicator Replicator
-	pipeline   *Pipeline
-	begin      wal.Cursor
+	replicator  Replicator
+	pipeline    *Pipeline
+	begin       wal.Cursor
+	lastAtStart uint64
 
 	active    bool
 	hardState *roster.HardState // for the next manifest
@@ -95,10 +97,13 @@ func (*Replicated) Check(manifest *checkpoint.Manifest) error {
 }
 
 // Replay applies nothing, since only the group knows which entries are committed.
-func (r *Replicated) Replay(log *wal.Log, manifest *checkpoint.Manifest, _ *state.State, _ func(*wal.Record) error) error {
+func (r *Replicated) Replay(log *wal.Log, manifest *checkpoint.Manifest, _ *state.State, _ func(*wal.Record) error) (err error) {
 	r.begin, r.hardState, r.history = manifest.Resume, manifest.HardState, newHistory(manifest)
-	return r.replicator.Replay(log, manifest)
+	r.lastAtStart, err = r.replicator.Replay(log, manifest)
+	return err
 }
+
+func (r *Replicated) LastAtStart() uint64 { return r.lastAtStart }
 
 func (r *Replicated) attach(p *Pipeline) wal.Cursor {
 	r.pipeline = p

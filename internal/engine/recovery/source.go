@@ -102,7 +102,9 @@ func (s groupSource) locate(ctx context.Context, jobs []*rebuildJob) error {
 }
 
 func (s groupSource) noteLogOutcome(ctx context.Context, job *rebuildJob, err error) {
-	if job.located = err == nil; err != nil && ctx.Err() == nil {
+	// An image leaves out what has been got while it was taken. After a start those gets may be still to come.
+	ahead := errors.Is(err, media.ErrIncomplete) && job.Index < s.Commits.LastAtStart()
+	if job.located = err == nil; err != nil && !ahead && ctx.Err() == nil {
 		s.Errors.Rarely("own log "+job.def.Name, errlog.Entry{
 			ID: "KLQ0610W", Text: fmt.Sprintf("%v %s cannot be rebuilt from this member's log: %v", job.def.Kind, job.def.Name, err),
 			Explanation: "It is repaired from the other members instead.", Action: "Check the log's disk, then run `keelq image` on this member.",

@@ -145,7 +145,7 @@ func ReachOf(log *past.Log, since time.Time) Reach {
 		} else if g.Path == "" {
 			gap.Cause = "neither this log nor this archive has had those entries; in a group, another member's may"
 		}
-		if g.Before.Index == 0 || !gap.Before.Time.Before(since) {
+		if g.Before.Time == 0 || !gap.Before.Time.Before(since) {
 			r.Gaps = append(r.Gaps, gap)
 		}
 	}

@@ -203,7 +203,7 @@ func (rp *replayer) count(ctx context.Context, log *past.Log) error {
 
 func (rp *replayer) checkReach(log *past.Log) error {
 	r, reach := &rp.request, ReachOf(log, rp.request.Since)
-	if isNew := rp.want.Through == 0; !reach.Whole && !isNew && (log.First.Index == 0 || log.First.Time >= rp.want.Since) {
+	if isNew := rp.want.Through == 0; !reach.Whole && !isNew && (log.First.Time == 0 || log.First.Time >= rp.want.Since) {
 		return reason.ResourceProblem.Errorf("the log no longer covers the whole span: %s, or else begin after that time", whyShort(log))
 	}
 	for _, gap := range reach.Gaps {

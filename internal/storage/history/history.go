@@ -208,7 +208,11 @@ func (l *Log) measure() {
 				gap.Before = begin
 				l.Gaps = append(l.Gaps, gap)
 			}
-			l.First = cmp.Or(l.First, begin)
+			// An extent may have only takeovers, which have no time.
+			l.First = Point{cmp.Or(l.First.Index, begin.Index), cmp.Or(l.First.Time, begin.Time)}
+			if n := len(l.Gaps); n > 0 && l.Gaps[n-1].Before.Time == 0 {
+				l.Gaps[n-1].Before.Time = begin.Time
+			}
 			l.Last, source = Point{s.last, cmp.Or(s.extent.last.Time, l.Last.Time)}, s.source
 			if gap = (Gap{After: l.Last}); s.full && !source.Log.Has(s.number+1) {
 				gap.Path = source.Log.Path(s.number + 1)
