@@ -5,7 +5,10 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/roster"
@@ -155,6 +158,25 @@ func TestAPowerCutAtEveryStepOfASnapshot(t *testing.T) {
 			step += 9
 		}
 	}
+}
+
+// Raft learns how far a member has come only at its next probe.
+func TestAMemberThatIsInSyncAfterASnapshotCanTakeOverAtOnce(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		away := r.replicas()[0]
+		testkit.Check(r, r.stop(away))
+		r.put("Q", "missed")
+		r.churn(12)
+		time.Sleep(5 * time.Second)
+		r.mu.Lock()
+		r.loses = func(m *pb.Message) bool { return m.GetType() == pb.MsgAppResp && !m.GetReject() }
+		r.mu.Unlock()
+		r.start(away)
+		r.level()
+		synctest.Wait()
+		r.lose(0, pb.MsgAppResp)
+		r.expectOn(away, "Q", "missed")
+	})
 }
 
 func queueFiles(r *rig, name string) []string { return testkit.Files(r.disks[name], dataDir+"/queues") }

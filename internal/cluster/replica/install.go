@@ -9,6 +9,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/cluster/snapshot"
+	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 )
@@ -16,13 +17,13 @@ import (
 func (m *Member) folders() snapshot.Folders { return snapshot.Folders{Config: m.cfg.QMgr} }
 
 // install keeps the member's own term and vote, unless the snapshot is from a later term.
-func (m *Member) install(in *incoming, hardState roster.HardState) error {
+func (m *Member) install(in *incoming, hardState roster.HardState, replaced *engine.Manager) error {
 	manifest := in.manifest
 	if hardState.Term < manifest.Cut.Term {
 		hardState.Term, hardState.Vote = manifest.Cut.Term, 0
 	}
 	manifest.HardState = &hardState
-	if err := m.folders().Decide(manifest); err != nil {
+	if err := m.folders().Decide(manifest, replaced); err != nil {
 		return err
 	}
 	m.report(errlog.Entry{ID: "KLQ0512I", Text: fmt.Sprintf("Member %s has copied the queues as of entry %d: %s.", m.cfg.Node, manifest.Cut.Index, in.String())})

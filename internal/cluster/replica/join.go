@@ -231,5 +231,5 @@ func (m *Member) takeSeat(in *incoming, id uint64, holds holding) error {
 			return err
 		}
 	}
-	return m.install(in, roster.HardState{Self: id})
+	return m.install(in, roster.HardState{Self: id}, nil)
 }

@@ -212,7 +212,7 @@ func (m *Member) runIncarnation() error {
 				_ = m.folders().Discard() // the next start does so too
 				return n.otherHistory("it has applied entries that did not go into the copy of the queues at " + in.from)
 			}
-			return m.install(in, *n.hardState)
+			return m.install(in, *n.hardState, manager)
 		}
 	}
 	if m.alive.Err() == nil && manager.Err() == nil {

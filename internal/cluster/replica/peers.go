@@ -46,8 +46,9 @@ func (p *peers) nextRound() (moved bool) {
 // settled is what a member that keeps up has had time to receive.
 func (p *peers) settled() uint64 { return p.committed[len(p.committed)-1] }
 
+// keepsUp also goes by what a member has applied, since Raft hears of a snapshot only at its next probe.
 func (p *peers) keepsUp(m roster.Member, match matches) bool {
-	return m.Voter && p.reachable(m.ID) && match[m.ID] >= p.settled()
+	return m.Voter && p.reachable(m.ID) && max(match[m.ID], p.heard[m.ID].index, p.seen[m.ID].Index) >= p.settled()
 }
 
 func (p *peers) reachable(id uint64) bool {

@@ -29,6 +29,9 @@ const incomingSuffix = ".incoming"
 
 func (f Folders) incomingManifest() string { return filepath.Join(f.incomingDir(), "manifest") }
 
+// unarchivedMark says that the log which the snapshot replaces has work that its archive lacks.
+func (f Folders) unarchivedMark() string { return filepath.Join(f.incomingDir(), "unarchived") }
+
 // Discard removes a snapshot that has not been decided on.
 func (f Folders) Discard() error {
 	err := vfs.RemoveAll(f.Config.FS, f.incomingDir())
@@ -41,10 +44,20 @@ func (f Folders) Discard() error {
 	return err
 }
 
-// Decide follows Receive, and makes the snapshot the one that counts. The queue manager must be closed.
-func (f Folders) Decide(manifest *checkpoint.Manifest) error {
+// Decide follows Receive, and makes the snapshot the one that counts. replaced must be closed, and
+// is nil if the files could not be opened.
+func (f Folders) Decide(manifest *checkpoint.Manifest, replaced *engine.Manager) error {
+	if replaced != nil && isArchiveBehind(replaced.Status()) {
+		if err := vfs.WriteFileAtomic(f.Config.FS, f.unarchivedMark(), nil); err != nil {
+			return err
+		}
+	}
 	manifest.Clean, manifest.Media = true, media.Catalog{}
 	return vfs.WriteFileAtomic(f.Config.FS, f.incomingManifest(), manifest.Bytes())
+}
+
+func isArchiveBehind(s engine.Status) bool {
+	return s.Log.AwaitingArchive.Extents > 0 || s.Archive.Err != nil || s.Archive.Lag > s.Config.LogArchiveDelay
 }
 
 // Installing reports whether a stopped queue manager's files are partly those of a snapshot.
@@ -114,16 +127,16 @@ func (f Folders) lastUsedExtent() (last uint64, used bool) {
 	return last, used
 }
 
-// keepHistory sets aside the log that a snapshot replaces, if its extents are the operator's to remove.
+// keepHistory sets aside the log that a snapshot replaces, if its extents are the operator's to remove or still to be archived.
 func (f Folders) keepHistory(logDir string) error {
 	cfg := &f.Config
 	byOperator := cfg.LogRetention == wal.Manual || cfg.LogRetention == wal.Archive && cfg.LogArchivePath == ""
-	if !byOperator || !vfs.Exists(cfg.FS, logDir+incomingSuffix) || !vfs.Exists(cfg.FS, logDir) {
+	if !byOperator && !vfs.Exists(cfg.FS, f.unarchivedMark()) || !vfs.Exists(cfg.FS, logDir+incomingSuffix) || !vfs.Exists(cfg.FS, logDir) {
 		return nil
 	}
 	last, used := f.lastUsedExtent()
-	if !used {
-		return nil
+	if old, _ := checkpoint.Stored(cfg.FS, cfg.DataDir); !used || old != nil && old.Cut.Sites != nil && old.Cut.Sites.Empty() {
+		return nil // a new member or standby has had no work
 	}
 	aside := fmt.Sprintf("%s.replaced-after-%s", logDir, strings.TrimSuffix(wal.ExtentName(last), ".LOG"))
 	for vfs.Exists(cfg.FS, aside) {
@@ -135,7 +148,7 @@ func (f Folders) keepHistory(logDir string) error {
 	cfg.Report(errlog.Entry{
 		ID: "KLQ0612W", Text: "A new log follows the copy of the queues, and the old one is in " + aside + ".",
 		Explanation: "Neither log has the entries that the copy stands for, so a roll-forward past them needs extents from elsewhere.",
-		Action:      "Archive what you want of that folder, delete it, and take a new backup.",
+		Action:      "That folder may have work that no archive has. Keep what you want of it, delete it, and take a new backup.",
 	})
 	return nil
 }

@@ -269,6 +269,8 @@ type received struct {
 	manifest *checkpoint.Manifest
 	from     string
 	bytes    int64
+	// discards says that it replaces entries which its source lacks.
+	discards bool
 }
 
 func (n *Node) receiveSnapshot(in *incarnation, u *upstream) error {
@@ -284,6 +286,7 @@ func (n *Node) receiveSnapshot(in *incarnation, u *upstream) error {
 	if cut.Sites.Empty() {
 		return errors.New("its copy of the queues has no history")
 	}
+	discards := own.History.Superseded != nil || own.RelationTo(site.Position{History: cut.Sites, Index: cut.Index, Term: cut.Term}) != site.Prefix
 	// The copy is this site's, and no member's.
 	cut.Sites, cut.Members = cut.Sites.WithSelf(own.History.Self), nil
 	cut.Sites.Superseded, manifest.HardState, manifest.History, manifest.Lineage = nil, nil, 0, nil
@@ -292,14 +295,20 @@ func (n *Node) receiveSnapshot(in *incarnation, u *upstream) error {
 		_ = n.folders().Discard() // the next attempt does so too
 		return fmt.Errorf("the copy of the queues failed: %w", err)
 	}
-	in.exit(ending{copy: &received{manifest, u.other.Name, bytes}})
+	in.exit(ending{copy: &received{manifest, u.other.Name, bytes, discards}})
 	u.close()
 	<-in.ctx.Done() // so that nothing more is appended to files that are to be replaced
 	return nil
 }
 
-func (n *Node) install(r *received) error {
-	if err := n.folders().Decide(r.manifest); err != nil {
+func (n *Node) install(r *received, replaced *engine.Manager) (err error) {
+	if r.discards { // a group's archive may have those entries, and must not go on with others
+		err = n.cfg.QMgr.ForgetGroupArchive()
+	}
+	if err == nil {
+		err = n.folders().Decide(r.manifest, replaced)
+	}
+	if err != nil {
 		return reason.ResourceProblem.Errorf("queue manager %s could not put its copy of the queues in place: %w; check the disk, and start it again", n.cfg.QMgr.Name, err)
 	}
 	n.errors.Report(errlog.Entry{ID: "KLQ0623I", Text: fmt.Sprintf("This standby has copied the queues from %s as of entry %d: %s.", r.from, r.manifest.Cut.Index, human.Bytes(r.bytes))})

@@ -13,6 +13,7 @@ import (
 	"github.com/keelq/keelq/internal/cluster/snapshot"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/site"
+	"github.com/keelq/keelq/internal/storage/archive"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/state"
 	"github.com/keelq/keelq/internal/storage/vfs"
@@ -95,14 +96,15 @@ func (n *Node) live() error {
 		if err != nil {
 			return err
 		}
-		cut := cmp.Or(manifest, &checkpoint.Manifest{Cut: &state.Cut{}}).Cut
+		manifest = cmp.Or(manifest, &checkpoint.Manifest{Cut: &state.Cut{}})
+		cut := manifest.Cut
 		switch serves := cut.Sites.Serves(); {
 		case cut.Members != nil && !serves:
 			err = n.leaveGroup()
 		case n.cfg.Group != nil && serves && (cut.Members != nil || !cut.Sites.Promoted() || founding):
 			err = n.runMember()
 		default:
-			err = n.runAlone()
+			err = n.runAlone(manifest)
 		}
 		if founding = errors.Is(err, errFounding); err != nil && !founding {
 			return err
@@ -112,6 +114,19 @@ func (n *Node) live() error {
 }
 
 func (n *Node) folders() snapshot.Folders { return snapshot.Folders{Config: n.cfg.QMgr} }
+
+// checkArchive is for a standby that has no copy yet. Each copy begins a new log, after
+// which its own earlier extents cannot be told from those of another site.
+func checkArchive(cfg *engine.Config, storeID [16]byte) error {
+	if cfg.LogArchivePath == "" {
+		return nil
+	}
+	// A folder that cannot be read keeps no standby from following.
+	if found, err := (archive.Folder{FS: cfg.FS, Dir: cfg.LogArchivePath}).Describe(); err != nil || found.StoreID == [16]byte{} || found.StoreID == storeID {
+		return nil
+	}
+	return reason.OptionsError.Errorf("queue manager %s cannot become a standby, since %s holds the archive of another log; give it its own LogArchivePath in qm.ini", cfg.Name, cfg.LogArchivePath)
+}
 
 func (n *Node) leaveGroup() error {
 	if err := replica.Dissolve(n.alive, n.cfg.QMgr); err != nil {
@@ -125,8 +140,15 @@ func (n *Node) leaveGroup() error {
 }
 
 // runAlone opens the queue manager once, as no member. It returns nil if another incarnation may follow.
-func (n *Node) runAlone() error {
-	manager, err := engine.Open(n.alive, n.cfg.QMgr)
+func (n *Node) runAlone(stored *checkpoint.Manifest) error {
+	cfg := n.cfg.QMgr
+	if len(n.cfg.Follow) > 0 && stored.Cut.Sites.Empty() {
+		if err := checkArchive(&cfg, stored.StoreID); err != nil {
+			return err
+		}
+		cfg.NoArchiving = true // this log is no part of the history
+	}
+	manager, err := engine.Open(n.alive, cfg)
 	if err != nil {
 		return err
 	}
@@ -154,7 +176,7 @@ func (n *Node) runAlone() error {
 	case manager.Err() != nil:
 		return manager.Err()
 	case end.copy != nil:
-		return n.install(end.copy)
+		return n.install(end.copy, manager)
 	case n.alive.Err() != nil || in.yielded.Load():
 		return err
 	}

@@ -111,5 +111,13 @@ func (c *Config) NoteGroupArchive(storeID [16]byte) (GroupArchive, error) {
 	return a, writeNote(c, archiveNoteName, a)
 }
 
+// ForgetGroupArchive is for a queue manager whose history no longer goes on from that archive.
+func (c *Config) ForgetGroupArchive() error {
+	if c.GroupArchive() == (GroupArchive{}) {
+		return nil
+	}
+	return writeNote(c, archiveNoteName, GroupArchive{})
+}
+
 // GroupArchive is the zero value if none has been noted.
 func (c *Config) GroupArchive() GroupArchive { return readNote[GroupArchive](c, archiveNoteName) }

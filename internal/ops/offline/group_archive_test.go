@@ -41,11 +41,13 @@ func (h *host) manager() *engine.Manager {
 
 func (h *host) archive() string { return h.load().Settings.LogArchivePath }
 
-func (h *host) backUp() (dir string) {
+func (h *host) backUp() (dir string) { return h.backUpFrom(h.manager()) }
+
+func (h *host) backUpFrom(m *engine.Manager) (dir string) {
 	h.g.Helper()
 	settle()
 	dir = fmt.Sprint(serverMount, "/backup-", time.Now().UnixNano())
-	_, err := BackUp(context.Background(), h.load(), h.manager(), dir, nil)
+	_, err := BackUp(context.Background(), h.load(), m, dir, nil)
 	h.g.Must(err)
 	return dir
 }

@@ -147,9 +147,11 @@ func (h *host) change(fn func()) {
 	fn()
 }
 
+func (h *host) report(e errlog.Entry) { h.change(func() { h.reports = append(h.reports, e.ID) }) }
+
 func (h *host) start() {
 	cfg := h.load().Config()
-	cfg.Report = func(e errlog.Entry) { h.change(func() { h.reports = append(h.reports, e.ID) }) }
+	cfg.Report = h.report
 	member, err := replica.Start(replica.Config{QMgr: cfg, Node: h.Name, Peers: peers, Network: h})
 	h.g.Must(err)
 	h.change(func() { h.member = member })

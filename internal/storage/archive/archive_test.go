@@ -109,6 +109,28 @@ func TestAWriterThatHangsAtAnyStepNeitherBlocksNorHarmsTheNext(t *testing.T) {
 	}
 }
 
+// A member frees its log by what it sees, whether or not the writer got to sync that.
+func TestWhatLooksSettledOutlivesAPowerCut(t *testing.T) {
+	for step, reached := 1, true; reached; step++ {
+		for seed := range uint64(6) {
+			disk, left := simdisk.New(seed), step
+			w := testkit.Must(take(disk, "a"))
+			var next *simdisk.Disk
+			disk.SetHook(func(simdisk.Op) error {
+				if left--; left == 0 {
+					next = disk.Kill()
+				}
+				return nil
+			})
+			if reached = errors.Join(w.Add(entry(1)), w.Flush()) != nil; !reached {
+				break
+			} else if seen := testkit.Must(Folder{next, "/archive"}.Look(View{})); seen.Settled {
+				wantWhole(t, next.PowerCut(), seen.Last.Index)
+			}
+		}
+	}
+}
+
 func TestAGapEndsItsExtentAndIsRemembered(t *testing.T) {
 	disk := simdisk.New(1)
 	testkit.Must(write(disk, "a", 3))
