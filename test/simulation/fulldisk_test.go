@@ -10,6 +10,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/engine/config"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
@@ -77,7 +78,7 @@ func (g *group) drainFullDisks() error {
 			p.disk.SetCapacity(bytes)
 		}
 	}
-	if err := g.await("a member serves", connect); err != nil {
+	if err := g.await("a member serves", func() bool { return connect() && e.endEvents() == nil }); err != nil {
 		return err
 	}
 	g.aMemberFilled.Store(true)
@@ -125,14 +126,18 @@ func (e *ending) prepare() error {
 		}
 	}
 	for began := time.Now(); ; time.Sleep(1100 * time.Millisecond) {
-		err := e.manager.Define(ctx, object.QMgr, "", func(old *object.Def) (map[string]string, error) {
-			return old.With(map[string]string{"LOGGEREV": "DISABLED", "STATQ": "OFF"}).Attrs, nil
-		})
+		err := e.endEvents()
 		if err == nil || !e.needsOperator() || time.Since(began) > stuckAfter {
 			return err
 		}
 		e.operate()
 	}
+}
+
+func (e *ending) endEvents() error {
+	return e.manager.Define(ctx, object.QMgr, "", func(old *object.Def) (map[string]string, error) {
+		return old.With(map[string]string{"LOGGEREV": "DISABLED", "STATQ": "OFF"}).Attrs, nil
+	})
 }
 
 func (e *ending) needsOperator() bool {
@@ -347,10 +352,10 @@ func (e *ending) drain(queue string) error {
 	return nil
 }
 
-// giveUpDamaged is the operator of a linear log that is full because it holds the only copy
+// giveUpDamaged is the operator of a log that is full because it holds the only copy
 // of a damaged queue. With no room to rebuild that, only an operator may choose to lose it.
 func (e *ending) giveUpDamaged(draining string, stuckFor time.Duration) {
-	if !e.vandals || e.config.LogRetention == wal.Circular || stuckFor < stuckAfter/2 {
+	if !e.vandals || e.config.LogType() == config.Circular || stuckFor < stuckAfter/2 {
 		return
 	}
 	for _, name := range e.manager.Status().DamagedQueues {
