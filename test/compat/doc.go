@@ -9,7 +9,7 @@
 //
 //	go test ./test/compat -write testdata/formats-3.tar.gz
 //
-// Those in testdata/groups hold the three members of a group, and a duplicate window:
+// Those in testdata/groups hold the three members of a group, a duplicate window and, from the third on, an archive:
 //
-//	go test ./test/compat -write-group testdata/groups/group-3.tar.gz
+//	go test ./test/compat -write-group testdata/groups/group-4.tar.gz
 package compat

@@ -24,6 +24,7 @@ import (
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/ops/home"
+	"github.com/keelq/keelq/internal/ops/offline"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/testkit"
@@ -32,6 +33,9 @@ import (
 var writeGroup = flag.String("write-group", "", "write a new archive of a group to this file")
 
 var peers = []roster.Peer{{Name: "a", Address: "a:1"}, {Name: "b", Address: "b:1"}, {Name: "c", Address: "c:1"}}
+
+// groupArchive is shared by the linear members, of which the oldest groups have none.
+const groupArchive = "/archive"
 
 // payments are on a queue with a duplicate window.
 var payments = []stored{{name: "in the manifest"}, {name: "in the log"}, {name: "sent twice at once", size: 100 << 10}}
@@ -92,7 +96,7 @@ func runGroup(t *testing.T, disk *simdisk.Disk, founding bool, work func(*client
 			}
 		}
 		work(&client{t, &home.Running{Manager: active}, testkit.Must(active.Connect(engine.Client{Trusted: true}))})
-		time.Sleep(time.Second)
+		time.Sleep(10 * time.Second)
 	})
 	return after
 }
@@ -125,7 +129,11 @@ func (c *client) verifyGroup() {
 func buildGroup(t *testing.T) []byte {
 	disk := simdisk.New(1)
 	for _, p := range peers {
-		testkit.Must(home.Home{FS: disk, Dir: "/" + p.Name}.Create("QM1", settings["CIRCULAR"]))
+		s := home.Settings{LogFilePages: 64, LogType: home.Linear, LogArchivePath: groupArchive, LogArchiveSeconds: 5}
+		if p.Name == "c" {
+			s = settings["CIRCULAR"]
+		}
+		testkit.Must(home.Home{FS: disk, Dir: "/" + p.Name}.Create("QM1", s))
 	}
 	disk = runGroup(t, disk, true, (*client).fillGroup)
 	var archive bytes.Buffer
@@ -134,6 +142,7 @@ func buildGroup(t *testing.T) []byte {
 	for _, p := range peers {
 		addTree(w, disk, "/", p.Name)
 	}
+	addTree(w, disk, "/", groupArchive[1:])
 	if err := errors.Join(w.Close(), zipped.Close()); err != nil {
 		t.Fatal(err)
 	}
@@ -156,7 +165,27 @@ func TestAStoredGroupStartsWhole(t *testing.T) {
 				path := "/" + header.Name
 				testkit.Must(0, errors.Join(vfs.MkdirAll(disk, filepath.Dir(path)), vfs.WriteFileAtomic(disk, path, testkit.Must(io.ReadAll(r)))))
 			}
-			runGroup(t, disk, false, (*client).verifyGroup)
+			var last uint64
+			disk = runGroup(t, disk, false, func(c *client) { c.verifyGroup(); last = c.Manager.Status().LogIndex })
+			if h := (home.Home{FS: disk, Dir: "/a"}); testkit.Must(h.Load("QM1")).Settings.LogArchivePath != "" {
+				verifyGroupArchive(t, h, last)
+			}
 		})
+	}
+}
+
+// verifyGroupArchive requires the stored archive to have been carried on, with each entry once.
+func verifyGroupArchive(t *testing.T, h home.Home, last uint64) {
+	var at uint64
+	dumped := testkit.Must(offline.DumpFolder(t.Context(), h, groupArchive, offline.DumpOptions{}, func(r *offline.Record) error {
+		if r.Index != 0 {
+			if at++; r.Index != at {
+				t.Fatalf("entry %d of the archive is %v", at, r)
+			}
+		}
+		return nil
+	}))
+	if at < last || len(dumped.Faults)+len(dumped.Shortfalls) > 0 {
+		t.Errorf("the archive has %d of %d entries: %v, %v", at, last, dumped.Faults, dumped.Shortfalls)
 	}
 }
