@@ -129,8 +129,13 @@ func (c *client) fill() {
 	if def := c.Object(object.QLocal, "ORDERS"); c.Recovery().Recoverable(def) {
 		testkit.Check(c.T, c.Recovery().RecordImages(ctx, []object.ID{def.ID}))
 	}
+	c.purge("CLEARED")
 	testkit.Check(c.T, c.Recovery().Checkpoint(ctx))
 	c.commit(spanning)
+	c.purge("UNDONE")
+	if c.Manager.Name() == "LINEAR" {
+		c.undo("UNDONE")
+	}
 	c.commit(c.putIn(s.Begin(), p, orders[0]))
 }
 
@@ -247,7 +252,12 @@ func TestStoredDataOpensWhole(t *testing.T) {
 		h := unpack(t, testkit.Must(os.ReadFile(archive)))
 		testkit.Must(offline.Restore(t.Context(), h, filepath.Join(h.Dir, "backup"), offline.RestoreOptions{Name: "RESTORED"}))
 		for _, name := range []string{"CIRCULAR", "LINEAR", "SYNCPOINT", "RESTORED"} {
-			t.Run(fmt.Sprint(filepath.Base(archive), "/", name), func(t *testing.T) { open(t, testkit.Must(h.Load(name))).verify() })
+			t.Run(fmt.Sprint(filepath.Base(archive), "/", name), func(t *testing.T) {
+				c := open(t, testkit.Must(h.Load(name)))
+				if c.verify(); name == "LINEAR" && filepath.Base(archive) != "formats-1.tar.gz" {
+					c.verifyPurges()
+				}
+			})
 		}
 	}
 }
