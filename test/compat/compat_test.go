@@ -220,6 +220,7 @@ func build(t *testing.T) []byte {
 			add("backup")
 		}
 	}
+	buildMirrored(t, h, add)
 	if err := errors.Join(w.Close(), zipped.Close()); err != nil {
 		t.Fatal(err)
 	}
