@@ -221,6 +221,9 @@ func build(t *testing.T) []byte {
 		}
 	}
 	buildMirrored(t, h, add)
+	buildPromoted(t, h)
+	add("log/" + promoted)
+	add("qmgrs/" + promoted)
 	if err := errors.Join(w.Close(), zipped.Close()); err != nil {
 		t.Fatal(err)
 	}
@@ -252,6 +255,9 @@ func TestStoredDataOpensWhole(t *testing.T) {
 	for _, archive := range archives {
 		h := unpack(t, testkit.Must(os.ReadFile(archive)))
 		testkit.Must(offline.Restore(t.Context(), h, filepath.Join(h.Dir, "backup"), offline.RestoreOptions{Name: "RESTORED"}))
+		if filepath.Base(archive) != "formats-1.tar.gz" {
+			t.Run(filepath.Base(archive)+"/"+promoted, func(t *testing.T) { open(t, testkit.Must(h.Load(promoted))).verifyPromoted() })
+		}
 		for _, name := range []string{"CIRCULAR", "LINEAR", "SYNCPOINT", "RESTORED"} {
 			t.Run(fmt.Sprint(filepath.Base(archive), "/", name), func(t *testing.T) {
 				c := open(t, testkit.Must(h.Load(name)))
