@@ -30,6 +30,7 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
+	"github.com/keelq/keelq/internal/model/site"
 	"github.com/keelq/keelq/internal/ops/status"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/storage/wal"
@@ -246,6 +247,9 @@ func TestTheDashboardAndAlertsUseMetricsThatAreServed(t *testing.T) {
 		r.put("Q", 1)
 		pages += r.scrape()
 	}
+	pages += newRig(t, func(c *engine.Config) {
+		c.Site = func() *site.Status { return &site.Status{Role: site.Source, Standbys: []site.Link{{Name: "far"}}} }
+	}).scrape()
 	active, _ := grouptest.Found(t, nil).Roles()
 	pages += rigOf(t, active).scrape() + newRig(t).pagesOfALongTransaction()
 	if !json.Valid([]byte(read(t, "deploy/grafana/keelq.json"))) {
