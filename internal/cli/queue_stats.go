@@ -25,13 +25,11 @@ it was idle. --json gives persistent and non-persistent messages apart.`,
   keelq queue stats 'APP.*' --since 24h`,
 		ValidArgsFunction: a.completeQueues,
 		RunE: func(_ *cobra.Command, args []string) error {
-			if p.Names = args; p.Since < 0 {
-				return usagef("--since is how far to look back, such as 24h, and cannot be negative")
-			}
+			p.Names = args
 			return showQueueStats(a, p)
 		},
 	})
-	cmd.Flags().DurationVar(&p.Since, "since", 0, "only the intervals that reach into this last `duration`")
+	cmd.Flags().Var(duration(&p.Since), "since", "only the intervals that reach into this last `duration`")
 	return cmd
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/keelq/keelq/internal/base/human"
 	"github.com/keelq/keelq/internal/daemon"
 	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/frontend/mqsc"
 	"github.com/keelq/keelq/internal/model/site"
 	"github.com/keelq/keelq/internal/ops/msgfile"
 	"github.com/keelq/keelq/internal/storage/vfs"
@@ -79,6 +80,12 @@ A standby is made with --follow, and its source is started with --standby-bind; 
 	}, standbyExportCommand(a), standbyRejoinCommand(a))
 }
 
+type ownExports struct {
+	Queues      []ownExport `json:"queues"`
+	Definitions []string    `json:"definitions,omitempty"`
+	Script      string      `json:"script,omitempty"`
+}
+
 type ownExport struct {
 	exportReport
 	Subscription bool   `json:"subscription,omitempty"`
@@ -94,7 +101,10 @@ func standbyExportCommand(a *app) *cobra.Command {
 
 These are the messages that came to their queue after the two sites parted, and are still
 there. If it is not known where they parted, all messages are saved. Put them at the site
-that serves with keelq queue import. Their senders may have sent them again meanwhile.`,
+that serves with keelq queue import. That site may have some already: their senders may
+have sent them again, and it has in its old place any that was moved or came due here.
+
+If definitions were changed after the sites parted, it names them, and saves an MQSC script.`,
 		Example: "  keelq standby export left-behind",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
@@ -103,11 +113,15 @@ that serves with keelq queue import. Their senders may have sent them again mean
 			return nil
 		},
 		RunE: func(_ *cobra.Command, args []string) error {
-			queues, err := call(interruptible(), a, control.OwnQueues, control.None{})
+			own, err := call(interruptible(), a, control.ListOwn, control.None{})
 			if err == nil {
 				err = vfs.MkdirAll(vfs.OS, args[0])
 			}
-			exports := []ownExport{}
+			queues, saved := own.Queues, ownExports{Queues: []ownExport{}, Definitions: own.Definitions}
+			if err == nil && len(own.Definitions) > 0 {
+				saved.Script = filepath.Join(args[0], "definitions.mqsc")
+				err = exportDefinitions(a, saved.Script, overwrite)
+			}
 			var loss error
 			for i := 0; i < len(queues) && err == nil; i++ {
 				q := &queues[i]
@@ -115,12 +129,12 @@ that serves with keelq queue import. Their senders may have sent them again mean
 				o := exportOptions{file: e.File, format: msgfile.JSONLines, overwrite: overwrite, own: q}
 				o.Queue = q.Name
 				e.exportReport, err = exportQueue(a, &o)
-				exports, loss = append(exports, e), cmp.Or(loss, exportOutcome(a, e.exportReport, allowLoss))
+				saved.Queues, loss = append(saved.Queues, e), cmp.Or(loss, exportOutcome(a, e.exportReport, allowLoss))
 			}
 			if err != nil {
 				return err
 			}
-			return cmp.Or(a.show(exports, func(w io.Writer) { printOwnExports(w, exports) }), loss)
+			return cmp.Or(a.show(saved, saved.print), loss)
 		},
 	})
 	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "replace files that exist")
@@ -137,12 +151,26 @@ func ownFileName(q *control.OwnQueue, earlier []control.OwnQueue) string {
 	return name + ".jsonl"
 }
 
-func printOwnExports(w io.Writer, exports []ownExport) {
-	if len(exports) == 0 {
+func exportDefinitions(a *app, path string, overwrite bool) error {
+	if !overwrite && vfs.Exists(vfs.OS, path) {
+		return fmt.Errorf("%s exists; choose another folder, or add --overwrite", path)
+	}
+	script, err := call(interruptible(), a, control.DumpConfig, mqsc.DumpOptions{})
+	if err != nil {
+		return err
+	}
+	return vfs.WriteFileAtomic(vfs.OS, path, []byte(script))
+}
+
+func (s *ownExports) print(w io.Writer) {
+	if len(s.Queues) == 0 {
 		fmt.Fprintln(w, "This site holds no message that the other lacks.")
 	}
-	for _, e := range exports {
+	for _, e := range s.Queues {
 		fmt.Fprintf(w, "Exported %s from %s to %s.\n", plural(e.Exported, "message"), human.Printable(e.Queue), e.File)
+	}
+	if len(s.Definitions) > 0 {
+		fmt.Fprintf(w, "The other site may lack these definitions, or their last changes: %s.\nAll definitions but users are in %s.\n", human.Printable(strings.Join(s.Definitions, ", ")), s.Script)
 	}
 }
 
@@ -154,7 +182,7 @@ func standbyRejoinCommand(a *app) *cobra.Command {
 		Long: `Replace a superseded site's queues and definitions by a copy from the site that serves,
 and follow that. It is also for a standby whose source has been restored from a backup.
 
-If any message may be only here, it takes --discard. Run keelq standby export first.`,
+If any message or definition may be only here, it takes --discard. Run keelq standby export first.`,
 		Example: "  keelq standby rejoin --discard",
 		RunE: func(*cobra.Command, []string) error {
 			bar := a.newProgress("Copying the queues")
@@ -166,7 +194,7 @@ If any message may be only here, it takes --discard. Run keelq standby export fi
 			return a.report(s, "Queue manager %s has copied its queues from the site that serves, and is a standby.", a.qmgr)
 		},
 	})
-	cmd.Flags().BoolVar(&discard, "discard", false, "give up the messages that are only here")
+	cmd.Flags().BoolVar(&discard, "discard", false, "give up the messages and definitions that are only here")
 	return cmd
 }
 

@@ -80,7 +80,11 @@ func trace(a *app, dir string, q history.Query) (t *history.Trace, err error) {
 
 // traceOutcome fails a trace that has found nothing, or may lack events that the log should have.
 func traceOutcome(t *history.Trace) (err error) {
-	for _, gap := range t.Reach.Gaps {
+	gaps := t.Reach.Gaps
+	for _, r := range t.Earlier {
+		gaps = append(gaps, r.Gaps...)
+	}
+	for _, gap := range gaps {
 		err = errors.Join(err, fmt.Errorf("the trace may lack events, since %v; or trace with --since from after that", gap))
 	}
 	if len(t.Unsearched) > 0 {
@@ -112,7 +116,9 @@ func printTrace(w io.Writer, t *history.Trace, q history.Query) {
 		rows.row(e.Time.Local().Format(history.TimeLayout), e.Event, where, strings.TrimSpace(id(e.IDs)+eventDetail(e)))
 	}
 	_ = rows.Flush() // the caller's flush meets the same error
-	if len(t.Events) == 0 {
+	if !q.Since.IsZero() {
+		fmt.Fprintf(w, "Any events before %s are left out.\n", q.Since.Local().Format(history.TimeLayout))
+	} else if len(t.Events) == 0 {
 		fmt.Fprintln(w, "The log that could be read has no event for that id.")
 	}
 	now := "Now"
@@ -184,8 +190,11 @@ func printReach(w io.Writer, t *history.Trace, q history.Query) {
 	if r := t.Reach; r.Unexplained.Index != 0 && !r.Unexplained.Time.Before(q.Since) {
 		fmt.Fprintf(w, "Up to %v it has an earlier format, which shows only arrivals.\n", r.Unexplained)
 	}
+	for _, r := range t.Earlier {
+		fmt.Fprintf(w, "An earlier log in the archive was read too, from %v to %v.\n", r.First, r.Last)
+	}
 	if t.Reach.OtherLog {
-		fmt.Fprintln(w, "The archive also has extents of another log, which were not read.")
+		fmt.Fprintln(w, "The archive also has another log, as after a migration or a standby's copy. To read that too, give --dir and no -m.")
 	}
 	if len(t.Events) == 0 {
 		fmt.Fprintln(w, "Messages that are not persistent, and small transactions that were rolled back, are never logged.")

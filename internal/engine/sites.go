@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/keelq/keelq/internal/engine/commit"
@@ -215,6 +216,9 @@ func (s Sites) Fork(ctx context.Context, name string) error {
 			}
 		}
 	}
+	for o := range monitor.Paced(s.m.monitor, st.Objects()) {
+		fork.Defined = max(fork.Defined, o.Def.Altered)
+	}
 	header := wal.Header{Index: st.Index + 1, Term: st.Term, Type: uint8(record.Epoch), Version: record.Version}
 	s.m.unlock()
 
@@ -225,6 +229,23 @@ func (s Sites) Fork(ctx context.Context, name string) error {
 	}
 	s.Settle()
 	return s.m.Err()
+}
+
+// OwnDefinitions lists those that the other site may lack, or have in an earlier form.
+func (s Sites) OwnDefinitions() (own []*object.Def) {
+	defer s.lock()()
+	var shared int64
+	if h := s.m.files.State.Sites; h != nil && h.Superseded != nil {
+		shared = h.Superseded.Defined
+	}
+	for o := range monitor.Paced(s.m.monitor, s.m.files.State.Objects()) {
+		d := o.Def
+		builtIn := d.Created == d.Altered && (d.Kind == object.QMgr || strings.HasPrefix(d.Name, "SYSTEM."))
+		if d.Altered > shared && !builtIn && !IsTemporary(d) {
+			own = append(own, d)
+		}
+	}
+	return own
 }
 
 // OwnQueue is a queue with messages that may be at this site alone.

@@ -405,7 +405,8 @@ func (e *estate) rejoin(old []page, common contents) bool {
 		if m == nil || r.node.Status().Role != site.Superseded || r.asMember() != nil {
 			continue
 		}
-		queues, err := r.node.OwnQueues(ctx)
+		alone, err := r.node.Own(ctx)
+		queues := alone.Queues
 		var all, own contents
 		if err == nil {
 			all, err = readContents(m, wholeQueue)

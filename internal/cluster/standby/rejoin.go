@@ -3,31 +3,40 @@ package standby
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/human"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/object"
 )
 
 // Rejoin makes a standby of a site whose entries its source lacks, by a copy of that one's queues,
-// and returns once it has them. Unless discard is set, it refuses if that would lose a message.
+// and returns once it has them. Unless discard is set, it refuses if that would lose a message or a definition.
 func (n *Node) Rejoin(ctx context.Context, discard bool) error {
 	end, err := n.command(ctx)
 	if err != nil {
 		return err
 	}
 	defer end()
-	queues, err := n.OwnQueues(ctx)
+	own, err := n.Own(ctx)
 	if err != nil {
 		return err
 	}
 	var messages int64
-	for _, q := range queues {
+	for _, q := range own.Queues {
 		messages += q.Messages
 	}
-	if messages > 0 && !discard {
-		return reason.ObjectInUse.Errorf("%s may be only here, and would be lost; save them with `keelq standby export FOLDER`, then add --discard", human.Plural(messages, "message"))
+	var lost []string
+	if n := len(own.Definitions); n > 0 {
+		lost = append(lost, human.Plural(n, "definition"))
+	}
+	if messages > 0 {
+		lost = append(lost, human.Plural(messages, "message"))
+	}
+	if lost != nil && !discard {
+		return reason.ObjectInUse.Errorf("%s may be only here, and would be lost; save them with `keelq standby export FOLDER`, then add --discard", strings.Join(lost, " and "))
 	}
 	var before uint64
 	n.update(func() {
@@ -54,8 +63,14 @@ func (n *Node) Rejoin(ctx context.Context, discard bool) error {
 	})
 }
 
-// OwnQueues lists what a site that cannot follow its source may be alone in holding.
-func (n *Node) OwnQueues(ctx context.Context) (queues []engine.OwnQueue, err error) {
+// Own is what a site that cannot follow its source may be alone in holding.
+type Own struct {
+	Queues      []engine.OwnQueue
+	Definitions []*object.Def
+}
+
+// Own fails on any other site.
+func (n *Node) Own(ctx context.Context) (own Own, err error) {
 	err = n.repeat(ctx, func(in *incarnation) (bool, error) {
 		if in.yielded.Load() {
 			return false, nil // it is about to open in its new role
@@ -67,8 +82,8 @@ func (n *Node) OwnQueues(ctx context.Context) (queues []engine.OwnQueue, err err
 		if h.Serves() || h.Superseded == nil && !misfit {
 			return false, reason.NotSupported.Errorf("queue manager %s is a %s here, and is not known to hold anything that another site lacks; see keelq status", in.manager.Name(), n.Status().Role)
 		}
-		queues = in.sites.OwnQueues()
+		own = Own{in.sites.OwnQueues(), in.sites.OwnDefinitions()}
 		return true, nil
 	})
-	return queues, err
+	return own, err
 }

@@ -245,8 +245,8 @@ func TestAnOldSourceThatIsToldToFollowServesNobody(t *testing.T) {
 		}
 		far.start()
 		near.await("it is superseded", func(s *site.Status) bool { return s.Role == site.Superseded })
-		if queues, err := near.OwnQueues(ctx); err != nil || len(queues) != 1 || queues[0].Messages != 1 {
-			w.Fatalf("it alone holds %+v, %v", queues, err)
+		if own, err := near.Own(ctx); err != nil || len(own.Queues) != 1 || own.Queues[0].Messages != 1 {
+			w.Fatalf("it alone holds %+v, %v", own, err)
 		}
 
 		// If the promoted site is lost in turn, this one is all that is left.
@@ -255,6 +255,25 @@ func TestAnOldSourceThatIsToldToFollowServesNobody(t *testing.T) {
 		testkit.Check(w, err)
 		near.serving().Holds("Q", "left behind")
 		far.start().await("the other is superseded", func(s *site.Status) bool { return s.Role == site.Superseded })
+	})
+}
+
+func TestARejoinDropsNoDefinitionUnasked(t *testing.T) {
+	inWorld(t, func(w *world) {
+		near, far := w.pair()
+		near.serving().Define(object.QLocal, "SHARED")
+		far.awaitLevel(near)
+		far.stop()
+		time.Sleep(time.Second)
+		near.serving().Define(object.QLocal, "NEW")
+		near.stop()
+		_, err := far.start().promote(true)
+		testkit.Check(w, err)
+		near.start().await("it is superseded", func(s *site.Status) bool { return s.Role == site.Superseded })
+		if own, err := near.Own(ctx); err != nil || len(own.Definitions) != 1 || own.Definitions[0].Name != "NEW" {
+			w.Fatalf("it alone holds %+v, %v", own, err)
+		}
+		testkit.WantError(w, near.Rejoin(ctx, false), "1 definition may be only here")
 	})
 }
 

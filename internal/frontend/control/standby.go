@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/chans"
@@ -58,15 +59,24 @@ type OwnQueue struct {
 	From map[record.Lane]uint64 `json:"from"`
 }
 
-// OwnQueues lists them.
-var OwnQueues = define("own queues", func(c *call, _ None) (all []OwnQueue, _ error) {
+// Own lists those, and the definitions that may be, each as its kind and name.
+type Own struct {
+	Queues      []OwnQueue `json:"queues"`
+	Definitions []string   `json:"definitions"`
+}
+
+// ListOwn fails unless the site cannot follow its source.
+var ListOwn = define("own", func(c *call, _ None) (all Own, _ error) {
 	node, err := c.host.Site()
 	if err != nil {
-		return nil, err
+		return all, err
 	}
-	queues, err := node.OwnQueues(c.ctx)
-	for _, q := range queues {
-		all = append(all, OwnQueue{q.Def.Name, q.Def.Kind == object.Sub, q.Messages, q.Def.ID, q.From})
+	own, err := node.Own(c.ctx)
+	for _, q := range own.Queues {
+		all.Queues = append(all.Queues, OwnQueue{q.Def.Name, q.Def.Kind == object.Sub, q.Messages, q.Def.ID, q.From})
+	}
+	for _, d := range own.Definitions {
+		all.Definitions = append(all.Definitions, strings.TrimSpace(d.Kind.String()+" "+d.Name))
 	}
 	return all, err
 })

@@ -27,7 +27,7 @@ func TestATraceShowsOnlyTheQueuesThatMayBeBrowsed(t *testing.T) {
 		for _, l := range trace.Now {
 			got = append(got, l.Queue)
 		}
-		if !slices.Equal(got, want) {
+		if !slices.Equal(got, want) || !trace.Restricted {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -3,6 +3,7 @@ package site
 import (
 	"cmp"
 	"encoding/base64"
+	"encoding/binary"
 	"fmt"
 
 	"github.com/keelq/keelq/internal/base/wire"
@@ -47,7 +48,7 @@ func (h *History) Append(b []byte) []byte {
 	b = wire.AppendUvarints(h.Fork.append(h.Tenure.append(b)), uint64(h.Self))
 	s := h.Superseded
 	if b = wire.AppendBool(b, s != nil); s != nil {
-		b = appendMarks(wire.AppendUvarints(s.By.append(b), s.Common), s.Marks)
+		b = binary.AppendVarint(appendMarks(wire.AppendUvarints(s.By.append(b), s.Common), s.Marks), s.Defined)
 	}
 	return b
 }
@@ -60,7 +61,7 @@ func ReadHistory(r *wire.Reader) *History {
 	}
 	h.Tenure, h.Fork, h.Self = readTenure(r), readFork(r), ID(r.Uvarint())
 	if r.Bool() {
-		h.Superseded = &Supersession{readTenure(r), r.Uvarint(), readMarks(r)}
+		h.Superseded = &Supersession{readTenure(r), r.Uvarint(), readMarks(r), r.Varint()}
 	}
 	return h
 }
@@ -94,14 +95,14 @@ func (f *Fork) append(b []byte) []byte {
 	if b = wire.AppendBool(b, f != nil); f == nil {
 		return b
 	}
-	return appendMarks(wire.AppendUvarints(b, f.Generation, uint64(f.Epoch)), f.Marks)
+	return binary.AppendVarint(appendMarks(wire.AppendUvarints(b, f.Generation, uint64(f.Epoch)), f.Marks), f.Defined)
 }
 
 func readFork(r *wire.Reader) *Fork {
 	if !r.Bool() {
 		return nil
 	}
-	return &Fork{r.Uvarint(), ID(r.Uvarint()), readMarks(r)}
+	return &Fork{r.Uvarint(), ID(r.Uvarint()), readMarks(r), r.Varint()}
 }
 
 func appendMarks(b []byte, marks []Mark) []byte {

@@ -38,6 +38,8 @@ type Fork struct {
 	Epoch      ID // the first after it
 	// Marks tell the messages from before it from those that the old source took afterwards.
 	Marks []Mark
+	// Defined does so for definitions: it is the time at which the last was changed.
+	Defined int64
 }
 
 // Mark is the next sequence of a queue's lane.
@@ -78,8 +80,9 @@ type Supersession struct {
 	By Tenure
 	// Common is the last entry that both sites have, or 0 if that is not known.
 	Common uint64
-	// Marks are as of that entry. With none, any message may be only here.
-	Marks []Mark
+	// Marks and Defined are as of that entry. Without them, anything may be only here.
+	Marks   []Mark
+	Defined int64
 }
 
 const maxEpochs = 1024
@@ -185,7 +188,7 @@ func (p Position) Yield(other Position, isMember bool) *History {
 		if next.Superseded.Common = parting.After; j+1 < len(own) && own[j+1].After < parting.After {
 			next.Superseded.Common = own[j+1].After
 		} else if fork != nil && fork.Epoch == parting.ID {
-			next.Superseded.Marks = fork.Marks
+			next.Superseded.Marks, next.Superseded.Defined = fork.Marks, fork.Defined
 		}
 		break
 	}

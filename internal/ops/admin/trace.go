@@ -14,12 +14,15 @@ func (a *Admin) Trace(ctx context.Context, q history.Query, progress history.Pro
 		return nil, err
 	}
 	t, err := history.Of(a.m).Trace(ctx, q, a.mayBrowse, progress)
-	if err == nil && !a.allows(operationNeeds[OpStatus]) { // which is what shows the log's files
+	if err != nil {
+		return nil, err
+	}
+	if t.Restricted = !a.allows(operationNeeds[OpSecurity]); !a.allows(operationNeeds[OpStatus]) { // which is what shows the log's files
 		for i := range t.Reach.Gaps {
 			t.Reach.Gaps[i].Cause = "an extent is missing or damaged; tell the queue manager's operator"
 		}
 	}
-	return t, err
+	return t, nil
 }
 
 // mayBrowse records nothing. A subscription goes by the right to resume another user's, and

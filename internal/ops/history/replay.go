@@ -105,8 +105,10 @@ func Replay(ctx context.Context, c messaging.Client, r ReplayRequest, progress f
 		return rp.Replayed, reason.ObjectInUse.Errorf("replay %s is still running; wait for it to end", rp.ID)
 	}
 	err := readInSteps(ctx, c.Manager, progress, func(log *past.Log) error {
-		if err := rp.check(ctx, log); err != nil || r.DryRun || rp.done() == rp.Chosen {
+		if err := rp.check(ctx, log); err != nil || rp.done() == rp.Chosen {
 			return err
+		} else if r.DryRun {
+			return rp.wouldFit()
 		}
 		return rp.put(ctx, log)
 	})
@@ -189,6 +191,24 @@ func (rp *replayer) check(ctx context.Context, log *past.Log) (err error) {
 		return err
 	}
 	return rp.findEarlier(ctx, log)
+}
+
+// wouldFit is for a dry run. A real one may get past a low MAXDEPTH, if consumers keep up.
+func (rp *replayer) wouldFit() error {
+	def, left := rp.Manager.Object(object.QLocal, rp.target), rp.Chosen-rp.Earlier
+	if def == nil {
+		if rp.Manager.Status().Config.AutoCreateQueues {
+			return nil
+		}
+		return reason.UnknownObject.Errorf("there is no queue %.300q for the %d messages; define it", rp.target, left)
+	}
+	switch status, _ := rp.Manager.QueueStatus(def.ID); {
+	case def.Text("PUT") == "DISABLED":
+		return reason.PutInhibited.Errorf("%s would refuse the %d messages; allow them with ALTER QLOCAL('%[1]s') PUT(ENABLED)", def.Name, left)
+	case status.Depth+left > def.Int("MAXDEPTH"):
+		return reason.QueueFull.Errorf("the %d messages would overfill %s unless they are got meanwhile; raise its MAXDEPTH to %d", left, def.Name, status.Depth+left)
+	}
+	return nil
 }
 
 func (rp *replayer) count(ctx context.Context, log *past.Log) error {

@@ -190,3 +190,18 @@ func TestAReplayIsNotResumedToAnotherQueue(t *testing.T) {
 		r.Holds("LARGE")
 	})
 }
+
+func TestADryRunLooksAtTheDestination(t *testing.T) {
+	inBubble(t, keepingAll, func(r rig) {
+		request := history.ReplayRequest{Queue: "Q", Since: moment(), To: "TO", DryRun: true}
+		r.Put("Q", "a", "b")
+		for _, c := range []struct {
+			attributes []string
+			want       reason.Code
+		}{{[]string{"PUT=DISABLED"}, reason.PutInhibited}, {[]string{"PUT=ENABLED", "MAXDEPTH=1"}, reason.QueueFull}} {
+			r.Define(object.QLocal, "TO", c.attributes...)
+			_, err := admin.New(r.Manager).Replay(r.Context(), r.Session, request, noSteps)
+			r.WantReason(err, c.want)
+		}
+	})
+}

@@ -49,7 +49,7 @@ func whyShort(log *past.Log) string {
 		text = "the log is new, and has no entry yet"
 	}
 	if log.Foreign {
-		return text + ", and the archive has extents of another log or queue manager, which cannot be used; check LogArchivePath"
+		return text + "; the rest of the archive is another queue manager's, or from before a migration or a standby's copy, and cannot be used, so check LogArchivePath"
 	}
 	return text + "; if you have earlier extents, put them in the archive (LogArchivePath)"
 }

@@ -51,6 +51,19 @@ type Trace struct {
 	// Truncated means that there are more than MaxEvents, and that Now may lack some.
 	Truncated bool  `json:"truncated,omitempty"`
 	Reach     Reach `json:"reach"`
+	// Earlier are the reaches of an archive's earlier logs, oldest first, whose events come first.
+	Earlier []Reach `json:"earlier,omitempty"`
+	// Restricted means that it leaves out any queue that the user may not browse.
+	Restricted bool `json:"restricted,omitempty"`
+}
+
+// AddEarlier takes the trace of the log before those that t has.
+func (t *Trace) AddEarlier(earlier *Trace) {
+	t.Reach.OtherLog, earlier.Reach.OtherLog = false, false
+	if earlier.Reach.First.Index != 0 {
+		t.Events, t.Earlier = append(earlier.Events, t.Events...), slices.Insert(t.Earlier, 0, earlier.Reach)
+		t.Truncated = t.Truncated || earlier.Truncated
+	}
 }
 
 // Event is one thing that happened to a message.

@@ -113,9 +113,11 @@ func (u *undoer) choose(r UndoRequest) (chosen *state.Purge, _ error) {
 			u.Others = append(u.Others, purgeOf(p))
 		}
 	}
-	switch {
-	case len(purges) == 0 && u.m.Object(object.QLocal, r.Queue) == nil:
+	switch def := u.m.Object(object.QLocal, r.Queue); {
+	case len(purges) == 0 && def == nil:
 		return nil, reason.UnknownObject.Errorf("there is no queue %.300q, and none of that name is known to have been deleted with messages; names are case-sensitive", r.Queue)
+	case len(purges) == 0 && def.Kind != object.QLocal:
+		return nil, reason.ObjectTypeError.Errorf("%s is no local queue; name the one that was cleared, such as an alias's TARGET", r.Queue)
 	case len(purges) == 0:
 		return nil, reason.NoMessage.Errorf("there is nothing to undo: no CLEAR or DELETE is known to have removed messages from %s. One from before the log was linear, or by an earlier release, can be undone only from a backup", r.Queue)
 	case chosen == nil:
@@ -174,7 +176,7 @@ func (u *undoer) whyMissing(log *past.Log) string {
 	case image != nil:
 		return "the queue had no media image then (see IMGRCOVQ), and " + why
 	default:
-		return "it is older than this log, which began with a restore, a migration or a standby's first copy; undo it on the original, or restore a backup to just before that entry"
+		return "it is older than this log, which began with a restore, a migration or a standby's copy of the queues; undo it at a site whose log has it, or restore a backup to just before that entry"
 	}
 	return why
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/keelq/keelq/internal/storage/segment"
 	"github.com/keelq/keelq/internal/storage/state"
 	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/storage/wal"
 )
 
 func everyPlace(ask.Place) bool { return true }
@@ -52,7 +53,8 @@ func Trace(ctx context.Context, q *home.QMgr, query ask.Query, progress ask.Prog
 	return w.Trace(ctx, query, everyPlace, progress)
 }
 
-// TraceFolder reads an archive alone. If owner is not nil, the archive must be its own.
+// TraceFolder reads an archive alone. If owner is not nil, it must have that one's log. Otherwise all its
+// logs are read, since a migration or a standby's copy begins a new one in the same archive.
 func TraceFolder(ctx context.Context, fsys vfs.FS, dir string, owner *home.QMgr, query ask.Query, progress ask.Progress) (*ask.Trace, error) {
 	cfg, err := identifyFolder(fsys, dir)
 	if err != nil {
@@ -69,11 +71,27 @@ func TraceFolder(ctx context.Context, fsys vfs.FS, dir string, owner *home.QMgr,
 		w.Def = defsIn(m)
 	}
 	cfg.Dir, cfg.BufferPages = dir, defaultBufferPages
-	w.Open = func() ([]past.Source, func(), error) {
-		archive, err := past.Archive(cfg)
-		return []past.Source{archive}, archive.Close, err
+	var others []wal.Config
+	trace := func(log wal.Config) (*ask.Trace, error) {
+		w.Open = func() ([]past.Source, func(), error) {
+			archive, err := past.Archive(log)
+			others = archive.Others
+			return []past.Source{archive}, archive.Close, err
+		}
+		return w.Trace(ctx, query, everyPlace, progress)
 	}
-	return w.Trace(ctx, query, everyPlace, progress)
+	t, err := trace(cfg)
+	if err != nil || owner != nil {
+		return t, err
+	}
+	for _, log := range slices.Backward(others) {
+		earlier, err := trace(log)
+		if err != nil {
+			return nil, err
+		}
+		t.AddEarlier(earlier)
+	}
+	return t, nil
 }
 
 func defsIn(m *checkpoint.Manifest) func(object.ID) *object.Def {

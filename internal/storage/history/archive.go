@@ -17,9 +17,11 @@ func Archive(cfg wal.Config) (Source, error) {
 	if err != nil {
 		return Source{}, err
 	}
-	all := len(log.Extents())
-	log.IgnoreOtherStores()
-	return Source{Log: log, IndexDir: filepath.Join(cfg.Dir, IndexFolder), Foreign: len(log.Extents()) < all}, nil
+	others := log.Others()
+	if others != nil {
+		log.IgnoreOtherStores()
+	}
+	return Source{Log: log, IndexDir: filepath.Join(cfg.Dir, IndexFolder), Others: others}, nil
 }
 
 // Close is for a source that is not Running.

@@ -26,8 +26,8 @@ type Source struct {
 	Running   bool
 	// Dropped are those of the state after that entry, which no extent notes yet.
 	Dropped []record.Place
-	// Foreign means that its folder also has extents of another log.
-	Foreign bool
+	// Others are the other logs that have extents in its folder.
+	Others []wal.Config
 	// OfGroup means that it is an archive whose extents are no copies of the log's, even where they begin alike.
 	OfGroup bool
 	// Original is the log of which it has copies, if any. A record may begin in the one and end in the other.
@@ -48,7 +48,7 @@ type Reach struct {
 	// Unexplained is the last entry that was logged at format level 1, and put or removed a message.
 	// Such a put has no key, and such a removal no cause.
 	Unexplained Point
-	// Foreign is that of any source.
+	// Foreign means that a source has Others.
 	Foreign bool
 }
 
@@ -85,7 +85,7 @@ func Open(ctx context.Context, fsys vfs.FS, progress func(done, total int), sour
 	l := &Log{shelf: shelf{fs: fsys, sources: sources}}
 	var done, total int
 	for _, s := range sources {
-		total, l.Foreign = total+len(s.Log.Written()), l.Foreign || s.Foreign
+		total, l.Foreign = total+len(s.Log.Written()), l.Foreign || s.Others != nil
 	}
 	for i := range sources {
 		var extents []*extent

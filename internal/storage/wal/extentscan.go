@@ -37,6 +37,25 @@ func (l *Log) Stamp(n uint64) (uint32, error) {
 	return r.seed, nil
 }
 
+// Others describes the other logs that have extents in an inspected log's folders, oldest first.
+func (l *Log) Others() (others []Config) {
+	page := make([]byte, pageSize)
+	for _, n := range l.extents {
+		f, err := l.cfg.FS.OpenRead(l.cfg.extentPath(n))
+		if err != nil {
+			continue // whoever reads that extent's log is told
+		}
+		err = errors.Join(l.cfg.read(f, page, 0), f.Close())
+		h, _, ok := decodeExtentHeader(page)
+		if err == nil && ok && h.storeID != l.cfg.StoreID && !slices.ContainsFunc(others, func(c Config) bool { return c.StoreID == h.storeID }) {
+			other := l.cfg
+			other.StoreID, other.ExtentPages, other.inspection = h.storeID, int(h.pages), nil
+			others = append(others, other)
+		}
+	}
+	return others
+}
+
 var errScanned = errors.New("the extent's last record has been read")
 
 // ScanExtent delivers the durable records that begin in extent n, of a log that runs or is
