@@ -20,7 +20,7 @@ var marks = []Mark{{Queue: 3, Lane: 4, Next: 99}}
 
 // forced is a standby, with the id 8, that was promoted at entry 20 without its source.
 func forced() *History {
-	return founded().WithSelf(8).After(&Change{Epoch{ID: 5, After: 20}, &Tenure{2, 1000, 8, "far"}, &Fork{2, 5, marks}})
+	return founded().WithSelf(8).After(&Change{Epoch{ID: 5, After: 20}, &Tenure{2, 1000, 8, "far"}, &Fork{2, 5, marks, 900}})
 }
 
 func TestRelations(t *testing.T) {
@@ -60,10 +60,10 @@ func TestWhatAnOverruledSourceLearns(t *testing.T) {
 		want     *Supersession
 	}{
 		"nothing of its own":        {Position{History: founded(), Index: 20}, false, nil},
-		"later work":                {Position{History: founded(), Index: 21}, false, &Supersession{by, 20, marks}},
-		"later work and a restart":  {Position{History: restarted(founded(), 2, 25), Index: 30}, false, &Supersession{by, 20, marks}},
-		"an older copy that ran on": {Position{History: restarted(founded(), 2, 15), Index: 30}, false, &Supersession{by, 15, nil}},
-		"a member may know too few": {Position{History: founded(), Index: 20}, true, &Supersession{by, 20, marks}},
+		"later work":                {Position{History: founded(), Index: 21}, false, &Supersession{by, 20, marks, 900}},
+		"later work and a restart":  {Position{History: restarted(founded(), 2, 25), Index: 30}, false, &Supersession{by, 20, marks, 900}},
+		"an older copy that ran on": {Position{History: restarted(founded(), 2, 15), Index: 30}, false, &Supersession{by, 15, nil, 0}},
+		"a member may know too few": {Position{History: founded(), Index: 20}, true, &Supersession{by, 20, marks, 900}},
 	} {
 		if !c.own.History.Serves() || !c.own.OverruledBy(promoted) || promoted.OverruledBy(c.own) {
 			t.Fatalf("%s: it is not overruled", name)
@@ -75,13 +75,13 @@ func TestWhatAnOverruledSourceLearns(t *testing.T) {
 }
 
 func TestStoredForms(t *testing.T) {
-	change := &Change{Epoch{5, 20, 3}, &Tenure{2, 1000, 8, "far"}, &Fork{2, 5, marks}}
+	change := &Change{Epoch{5, 20, 3}, &Tenure{2, 1000, 8, "far"}, &Fork{2, 5, marks, 900}}
 	r := wire.NewReader(change.Append(nil))
 	if got := ReadChange(&r); r.End() != nil || !reflect.DeepEqual(got, change) {
 		t.Errorf("got %+v, %v", got, r.Err())
 	}
 	h := forced()
-	h.Superseded = &Supersession{Tenure{3, 2000, 9, "third"}, 44, marks}
+	h.Superseded = &Supersession{Tenure{3, 2000, 9, "third"}, 44, marks, 900}
 	stored := h.Append(nil)
 	r = wire.NewReader(stored)
 	if got := ReadHistory(&r); r.End() != nil || !reflect.DeepEqual(got, h) {

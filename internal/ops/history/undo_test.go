@@ -231,9 +231,9 @@ func TestAnotherQueueManagersArchiveIsRefused(t *testing.T) {
 		testkit.Must(f.WriteAt(testkit.Must(vfs.ReadFile(other.Disk, extent)), 0))
 		r.Must(f.Close())
 		_, err := r.tryUndo(history.UndoRequest{Queue: "Q"})
-		testkit.WantError(t, err, "another log or queue manager")
+		testkit.WantError(t, err, "another queue manager's")
 		_, err = r.tryReplay(history.ReplayRequest{Queue: "Q", Since: since, To: "Q"})
-		testkit.WantError(t, err, "another log or queue manager")
+		testkit.WantError(t, err, "another queue manager's")
 		r.Holds("Q")
 	}, withArchive)
 }
