@@ -400,6 +400,10 @@ func (e *ending) poison() (refusal error) {
 	if e.session.Return(all, engine.Failed); e.status(backoutQueue).Damage != nil {
 		return e.purge(backoutQueue, true)
 	}
+	// A group's statistics go on arriving, and take the memory that a non-persistent message needs to move.
+	if e.status(object.StatisticsQueue).Depth > 0 {
+		refusal = cmp.Or(refusal, e.drain(object.StatisticsQueue))
+	}
 	return cmp.Or(refusal, e.drain(backoutQueue))
 }
 
