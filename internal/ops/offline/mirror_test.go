@@ -152,6 +152,22 @@ func TestDamageToBothCopiesIsRefusedAndLeftAlone(t *testing.T) {
 	})
 }
 
+func TestDamageIsReportedWhereItIs(t *testing.T) {
+	eachCopy(t, circular, func(r *rig, own, other string) {
+		r.fill()
+		r.crash()
+		r.Must(vfs.RemoveAll(r.Disk, other))
+		path := r.flip(own, "m0027-")
+		testkit.WantError(r.TB, r.Open(), "damaged", path)
+		dumped := testkit.Must(Dump(r.Context(), r.load(), DumpOptions{}, func(*Record) error { return nil }))
+		for _, faults := range [][]Fault{dumped.Faults, testkit.Must(Salvage(r.Context(), r.load(), "/saved", nil)).Faults} {
+			if len(faults) == 0 || faults[0].Path != path {
+				r.Fatal(faults)
+			}
+		}
+	})
+}
+
 func TestAStartThatFailsDisownsNoCopy(t *testing.T) {
 	eachCopy(t, circular, func(r *rig, own, other string) {
 		r.fill()
@@ -210,6 +226,7 @@ func TestAStaleCopyLendsWhatItHasWhole(t *testing.T) {
 		r.put("A", 2, 100)
 		r.PowerCut()
 		r.flip(other, "m0027-")
+		r.flip(other, "m0032-") // no later frame of the stale copy vouches for it
 		wantContents(r.TB, r.home("/home"), "QM1", r.want)
 	})
 }

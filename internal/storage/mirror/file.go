@@ -30,8 +30,9 @@ type file struct {
 // handles are the descriptors for one operation.
 type handles struct {
 	lives
-	of   [2]vfs.File
-	errs [2]error // why one is nil
+	of   [2]vfs.File // watched
+	bare [2]vfs.File // the same, for atOnce
+	errs [2]error    // why one is nil
 }
 
 // handles opens the file in a copy that has joined since, and closes it in one that has left.
@@ -62,10 +63,13 @@ func (f *file) handles(least role) (h handles) {
 		case f.closed:
 			h.errs[i] = fs.ErrClosed
 		case f.of[i] == nil:
-			f.of[i], h.errs[i] = open(p.path(i, f.name))
+			f.of[i], h.errs[i] = timedOn(p.disk(i), open, p.path(i, f.name))
 			fallthrough
 		default:
-			h.of[i], f.lives[i] = f.of[i], h.lives[i]
+			h.bare[i], f.lives[i] = f.of[i], h.lives[i]
+		}
+		if h.bare[i] != nil {
+			h.of[i] = watchedFile{h.bare[i], p.disk(i)}
 		}
 	}
 	return h
@@ -86,17 +90,17 @@ func (f *file) adopt(i int, opened vfs.File, life uint64) {
 func (f *file) forget(i int) {
 	if old := f.of[i]; old != nil {
 		f.of[i] = nil
-		_ = old.Close() // what matters of it has been synced, or its copy is out
+		_ = watchedFile{old, f.pair.disk(i)}.Close() // what matters of it has been synced, or its copy is out
 	}
 }
 
 // on adapts an operation to a copy's number.
-func (h *handles) on(op func(vfs.File) error) func(int) error {
+func (h *handles) on(files *[2]vfs.File, op func(vfs.File) error) func(int) error {
 	return func(i int) error {
-		if h.of[i] == nil {
+		if files[i] == nil {
 			return h.errs[i]
 		}
-		return op(h.of[i])
+		return op(files[i])
 	}
 }
 
@@ -108,7 +112,7 @@ func (f *file) change(changed span, op func(vfs.File) error) error {
 	p.gate.RLock()
 	defer p.gate.RUnlock()
 	h := f.handles(joining)
-	err := p.atOnce(h.lives, h.on(op))
+	err := p.atOnce(h.lives, h.on(&h.bare, op))
 	p.noteChange(f.name, changed)
 	return err
 }
@@ -152,7 +156,7 @@ func (f *file) Truncate(size int64) error {
 
 func (f *file) await(op func(vfs.File) error) error {
 	h := f.handles(joining)
-	return f.pair.atOnce(h.lives, h.on(op))
+	return f.pair.atOnce(h.lives, h.on(&h.bare, op))
 }
 
 func (f *file) Sync() error      { return f.await(vfs.File.Sync) }
@@ -160,7 +164,7 @@ func (f *file) WriteBack() error { return f.await(vfs.File.WriteBack) }
 
 func (f *file) DropCache() error {
 	h := f.handles(current)
-	errs := inTurn(h.lives, h.on(vfs.File.DropCache))
+	errs := inTurn(h.lives, h.on(&h.of, vfs.File.DropCache))
 	if !f.writable {
 		return nil // one copy may lack the file
 	}
@@ -200,7 +204,7 @@ func (f *file) ReadAt(b []byte, offset int64) (n int, err error) {
 // Size is that of the longer copy.
 func (f *file) Size() (size int64, err error) {
 	h, known := f.handles(current), false
-	errs := inTurn(h.lives, h.on(func(of vfs.File) error {
+	errs := inTurn(h.lives, h.on(&h.of, func(of vfs.File) error {
 		own, err := of.Size()
 		size, known = max(size, own), known || err == nil
 		return err

@@ -29,6 +29,14 @@ func (p *Pair) within(path string) (name string, ok bool) {
 
 func (p *Pair) path(i int, name string) string { return filepath.Join(p.copies[i].dir, name) }
 
+// Shown implements wal.Copies.
+func (p *Pair) Shown(path string) string {
+	if name, ok := p.within(path); ok && p.serving(current)[0] == 0 {
+		return p.path(1, name)
+	}
+	return path
+}
+
 // likelier chooses between two errors. That one copy lacks a file says little about the log.
 func likelier(a, b error) error {
 	if a == nil || b != nil && errors.Is(a, fs.ErrNotExist) {
@@ -45,11 +53,6 @@ func inTurn(copies lives, op func(i int) error) (errs [2]error) {
 	}
 	return errs
 }
-
-// maxLag is how long a copy may take beyond the other before it counts as failed.
-const maxLag = 10 * time.Second
-
-var errHangs = errors.New("the disk has not answered for " + maxLag.String() + " longer than the other")
 
 // atOnce runs an operation on the disks, and judges it. It may return while one of them hangs.
 func (p *Pair) atOnce(copies lives, op func(i int) error) error {
@@ -73,6 +76,11 @@ func (p *Pair) atOnce(copies lives, op func(i int) error) error {
 	case <-lag.C:
 		if slow := 1 - first.which; first.err == nil && p.drop(slow, copies[slow], errHangs) == nil {
 			p.abandoned.Add(1)
+			p.addHanging(slow, 1)
+			go func() {
+				<-results
+				p.addHanging(slow, -1)
+			}()
 			return nil
 		}
 		second = <-results
@@ -233,7 +241,7 @@ func (p *Pair) List(dir string) ([]vfs.Info, error) {
 // listCopies gives the sizes of the log's files in each copy.
 func (p *Pair) listCopies(copies lives) (sizes [2]map[string]int64, errs [2]error) {
 	errs = inTurn(copies, func(i int) error {
-		infos, err := p.FS.List(p.copies[i].dir)
+		infos, err := p.disk(i).List(p.copies[i].dir)
 		sizes[i] = map[string]int64{}
 		for _, info := range infos {
 			if wal.IsOwn(info.Name) {
@@ -264,7 +272,7 @@ func (p *Pair) Stat(path string) (info vfs.Info, err error) {
 		return p.FS.Stat(path)
 	}
 	err = p.ask(func(i int) (err error) {
-		info, err = p.FS.Stat(p.path(i, name))
+		info, err = p.disk(i).Stat(p.path(i, name))
 		return err
 	})
 	return info, err
@@ -276,7 +284,7 @@ func (p *Pair) Space(dir string) (space vfs.Space, err error) {
 		return p.FS.Space(dir)
 	}
 	err = p.ask(func(i int) (err error) {
-		space, err = p.FS.Space(p.copies[i].dir)
+		space, err = p.disk(i).Space(p.copies[i].dir)
 		return err
 	})
 	return space, err

@@ -76,9 +76,9 @@ func (p *Pair) heal(ctx context.Context, name string, o healOptions) error {
 		}
 	}
 	for side, i := range h.sides {
-		open := p.FS.Open
+		open := p.disk(i).Open
 		if p.overlay != nil || h.lives[i] == 0 {
-			open = p.FS.OpenRead
+			open = p.disk(i).OpenRead
 		}
 		f, err := open(p.path(i, name))
 		if errors.Is(err, fs.ErrNotExist) {
@@ -135,15 +135,15 @@ func (h *healing) read(side int, b []byte, offset int64) error {
 	switch {
 	case n == len(b) || errors.Is(err, io.EOF):
 		clear(b[n:])
+	case errors.Is(err, errHangs) || h.unread[side] == maxBadPages && len(b) <= vfs.PageSize:
+		h.faults[side] = err
+		return err
 	case len(b) > vfs.PageSize:
 		for at := 0; at < len(b); at += vfs.PageSize {
 			if err := h.read(side, b[at:min(at+vfs.PageSize, len(b))], offset+int64(at)); err != nil {
 				return err
 			}
 		}
-	case h.unread[side] == maxBadPages:
-		h.faults[side] = err
-		return err
 	default:
 		if n, _ = h.files[side].ReadAt(b, offset); n < len(b) {
 			h.unread[side]++
@@ -232,7 +232,7 @@ func (p *Pair) Align(path string, from int64) error {
 	if err != nil {
 		return err
 	}
-	target, err := p.FS.Open(p.path(1, name))
+	target, err := p.disk(1).Open(p.path(1, name))
 	if err == nil {
 		defer target.Close()
 		t := transfer{ctx: context.Background()}
@@ -280,7 +280,7 @@ func (p *Pair) evenOut(ctx context.Context) ([]string, error) {
 // it, that copy would have been dropped. The error is that copy's.
 func (p *Pair) putBack(ctx context.Context, i int, name string, copies lives) error {
 	from, to := p.path(1-i, name), p.path(i, name)
-	source, err := p.FS.OpenRead(from)
+	source, err := p.disk(1 - i).OpenRead(from)
 	if err != nil {
 		return nil //nolint:nilerr // it has been renamed or removed since, or the next look tries again
 	}
@@ -288,7 +288,7 @@ func (p *Pair) putBack(ctx context.Context, i int, name string, copies lives) er
 	ifStillLacking := func(then func() error) error {
 		p.gate.Lock()
 		defer p.gate.Unlock()
-		if named, _ := source.HasName(from); !named || vfs.Exists(p.FS, to) || copies != p.serving(current) {
+		if named, _ := source.HasName(from); !named || vfs.Exists(p.disk(i), to) || copies != p.serving(current) {
 			return errChanged
 		}
 		return then()
@@ -297,7 +297,7 @@ func (p *Pair) putBack(ctx context.Context, i int, name string, copies lives) er
 		return nil
 	}
 	draft, t := to+vfs.TempSuffix, transfer{ctx: ctx}
-	target, err := p.FS.Create(draft)
+	target, err := p.disk(i).Create(draft)
 	if err != nil {
 		return err
 	}
@@ -307,17 +307,17 @@ func (p *Pair) putBack(ctx context.Context, i int, name string, copies lives) er
 	if err = errors.Join(err, target.Close()); err == nil {
 		err = ifStillLacking(func() error {
 			defer p.copies[i].putBacks.Add(1)
-			return p.FS.Rename(draft, to)
+			return p.disk(i).Rename(draft, to)
 		})
 	}
 	if err != nil {
-		_ = p.FS.Remove(draft) // the next attempt overwrites it
+		_ = p.disk(i).Remove(draft) // the next attempt overwrites it
 		if errors.Is(err, errChanged) {
 			return nil
 		}
 		return err
 	}
-	if err = p.FS.SyncDir(p.copies[i].dir); err == nil {
+	if err = p.disk(i).SyncDir(p.copies[i].dir); err == nil {
 		p.reportPutBack(i, name)
 	}
 	return err
@@ -325,7 +325,7 @@ func (p *Pair) putBack(ctx context.Context, i int, name string, copies lives) er
 
 // lengthen is for a file that has been cut short.
 func (p *Pair) lengthen(ctx context.Context, i int, name string, size int64) error {
-	f, err := p.FS.Open(p.path(i, name))
+	f, err := p.disk(i).Open(p.path(i, name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {

@@ -133,8 +133,9 @@ func (p *Pair) checkRecords() {
 	if own.fresh {
 		return
 	}
-	lacks := func(dir string) error {
-		r, err := readRecord(p.FS, dir, false)
+	lacks := func(i int) error {
+		dir := p.copies[i].dir
+		r, err := readRecord(p.disk(i), dir, false)
 		if err == nil && (r == nil || r.StoreID != own.StoreID || r.Generation < own.Generation) {
 			err = fmt.Errorf("%s has been deleted or replaced", filepath.Join(dir, RecordFile))
 		}
@@ -142,8 +143,8 @@ func (p *Pair) checkRecords() {
 	}
 	displaced := false
 	errs := inTurn(copies, func(i int) error {
-		err := lacks(p.copies[i].dir)
-		if err == nil || vfs.Exists(p.FS, p.lockPath(i)) {
+		err := lacks(i)
+		if err == nil || vfs.Exists(p.disk(i), p.lockPath(i)) {
 			// A lock file that cannot be made is tried again at the next look.
 			if lockErr := p.keepLocked(i); errors.Is(lockErr, vfs.ErrLocked) {
 				err, displaced = lockErr, true
@@ -176,7 +177,7 @@ func (p *Pair) measure() {
 		if i < len(p.copies) {
 			var space vfs.Space
 			if life != 0 {
-				space, _ = p.FS.Space(p.copies[i].dir) // unknown is zero
+				space, _ = p.disk(i).Space(p.copies[i].dir) // unknown is zero
 			}
 			p.describe(i, func(s *CopyStatus) { s.Space = space })
 		}

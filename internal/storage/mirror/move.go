@@ -48,7 +48,7 @@ func (c Config) CheckNew(from Config, storeID [16]byte) error {
 		if slices.Contains(from.Dirs(), dir) {
 			continue
 		}
-		s := p.survey(dir, storeID, true)
+		s := p.survey(c.FS, dir, storeID, true)
 		if err := s.foreign(&own); err != nil {
 			return err
 		}

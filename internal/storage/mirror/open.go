@@ -66,7 +66,7 @@ func (p *Pair) LockFolders() error {
 		return err
 	}
 	for i := range p.copies {
-		if !vfs.Exists(p.FS, p.lockPath(i)) {
+		if !vfs.Exists(p.disk(i), p.lockPath(i)) {
 			continue
 		}
 		if err := p.keepLocked(i); errors.Is(err, vfs.ErrLocked) { // Examine meets any other fault
@@ -83,13 +83,23 @@ func (p *Pair) Examine(storeID [16]byte) error {
 		return fmt.Errorf("cannot tell which copy of the log is current: %w", err)
 	}
 	surveys, found := make([]survey, len(p.copies)), make([]finding, len(p.copies))
-	for i, c := range p.copies {
-		if surveys[i] = p.survey(c.dir, storeID, witness != nil); errors.Is(surveys[i].err, wal.ErrNewerFormat) {
+	var v verdict
+	look := func(i int, disk vfs.FS) {
+		surveys[i] = p.survey(disk, p.copies[i].dir, storeID, witness != nil)
+		found[i] = surveys[i].finding(storeID)
+		v = judgeCopies(witness, storeID, pathSum(p.cfg.DataDir), found)
+	}
+	for i := range p.copies {
+		look(i, p.disk(i))
+	}
+	for i := range p.copies {
+		if !v.any() && errors.Is(surveys[i].err, errHangs) {
+			look(i, p.FS) // there is no other to turn to
+		}
+		if errors.Is(surveys[i].err, wal.ErrNewerFormat) {
 			return surveys[i].err
 		}
-		found[i] = surveys[i].finding(storeID)
 	}
-	v := judgeCopies(witness, storeID, pathSum(p.cfg.DataDir), found)
 	p.storeID, p.ledger = storeID, v.ledger
 	if len(p.copies) == 1 && !v.stale && surveys[0].err == nil {
 		v.current[0] = true // what else may be wrong with it is for the log to say
@@ -128,16 +138,16 @@ type survey struct {
 	err     error
 }
 
-func (p *Pair) survey(dir string, storeID [16]byte, witnessed bool) survey {
+func (p *Pair) survey(disk vfs.FS, dir string, storeID [16]byte, witnessed bool) survey {
 	s := survey{dir: dir}
-	if s.record, s.err = readRecord(p.FS, dir, p.overlay == nil); s.err != nil || len(p.copies) == 1 && s.record == nil && !witnessed {
+	if s.record, s.err = readRecord(disk, dir, p.overlay == nil); s.err != nil || len(p.copies) == 1 && s.record == nil && !witnessed {
 		return s
 	}
-	files, err := p.FS.List(dir)
+	files, err := disk.List(dir)
 	s.extents = slices.ContainsFunc(files, func(f vfs.Info) bool { return wal.IsExtent(f.Name) })
 	if s.extents && (s.record == nil || s.record.StoreID != storeID) {
 		var log wal.Config
-		if log, err = wal.Identify(wal.Config{FS: p.FS, Dir: dir}); err == nil {
+		if log, err = wal.Identify(wal.Config{FS: disk, Dir: dir}); err == nil {
 			s.storeID = &log.StoreID
 		}
 	}
@@ -193,6 +203,9 @@ func (p *Pair) refusal(v verdict, surveys []survey, found []finding) error {
 	case v.disagrees:
 		return fmt.Errorf("one of %s and %s has gone on since %s was written, and the other has not, so a copy of this queue manager has used it, or files have been put back from an earlier time; "+
 			"if the log in LogPath belongs to these data, empty the mirror's folder or choose another LogMirrorPath", p.copies[0].dir, p.copies[1].dir, witness)
+	case v.tied:
+		e.Problem = fmt.Sprintf("either of %s and %s may be stale, and %s, which would tell, is lost or old", p.copies[0].dir, p.copies[1].dir, witness)
+		e.remedy = "set LogPath in qm.ini to the folder that the queue manager last ran on, as its error log shows, and remove LogMirrorPath"
 	case v.unproven:
 		e.Problem = fmt.Sprintf("the copy of the log in %s may be stale: %s, and %s is lost too", e.Dir, why, witness)
 		e.remedy = fmt.Sprintf("bring the other copy back; or, if no work was confirmed without this one, set LogPath to %s in qm.ini and remove LogMirrorPath", filepath.Dir(e.Dir))

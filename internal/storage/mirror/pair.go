@@ -62,6 +62,10 @@ type logCopy struct {
 	CopyStatus
 	// lends is set while it holds an earlier state of this log, and nothing else.
 	lends bool
+	// hanging counts the operations that have been given up, and have not ended.
+	hanging int
+	// hung is set from then until it is dropped, so that no operation gives up one copy after the other.
+	hung bool
 
 	// putBacks counts the files that it has been given anew. A descriptor from before may be of the lost one.
 	putBacks atomic.Uint64
@@ -193,7 +197,7 @@ func (p *Pair) takeOut(i int, cause error) {
 	c := p.copies[i]
 	p.mu.Lock()
 	was := c.role
-	if c.role, c.Fault = out, cause.Error(); was == current {
+	if c.role, c.hung, c.Fault = out, false, cause.Error(); was == current {
 		c.State, c.Since = Failed, time.Now()
 		p.failures++
 	}
@@ -240,18 +244,18 @@ func (p *Pair) keepLocked(i int) error {
 		return nil // the caller has the lock
 	}
 	if l := c.lock.Load(); l != nil {
-		if named, _ := l.file.HasName(path); named {
-			return nil
+		if named, err := l.file.HasName(path); named || errors.Is(err, errHangs) {
+			return err
 		}
 		c.lock.Swap(nil).close()
 	}
-	held, err := vfs.NotPrelocked(p.FS).Lock(path)
+	held, err := p.disk(i).Lock(path)
 	if errors.Is(err, vfs.ErrLocked) {
 		return fmt.Errorf("another queue manager uses %s (%w); stop that one, or choose another folder", filepath.Dir(path), vfs.ErrLocked)
 	} else if err != nil {
 		return err
 	}
-	file, err := p.FS.OpenRead(path)
+	file, err := p.disk(i).OpenRead(path)
 	if err != nil {
 		return errors.Join(err, held.Close())
 	}

@@ -80,6 +80,18 @@ func TestNothingSucceedsOnOneCopyUnlessThatIsRecorded(t *testing.T) {
 	}
 }
 
+func TestACopyThatTookHalfARecordIsStaleWithoutTheDataFolder(t *testing.T) {
+	r := newRig(t, 4)
+	testkit.Intercept(r.disks["/a"], simdisk.OpSyncDir, "", func() error { return simdisk.ErrIO })
+	testkit.Check(t, r.recordAll())
+	testkit.Check(t, r.openExtent().WriteDurably(page(1), vfs.PageSize))
+	r.disks["/a"].SetHook(nil)
+	testkit.Check(t, r.disks.Remove("/data/"+RecordFile))
+	if r.start(); strings.Join(r.CurrentDirs(), " ") != "/b/active" {
+		t.Errorf("the log goes on in %v", r.CurrentDirs())
+	}
+}
+
 func TestBothDisksAreWrittenAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, 4)

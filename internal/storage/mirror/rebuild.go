@@ -102,12 +102,15 @@ func (t *transfer) copy(source, target vfs.File, s span) error {
 			return err
 		}
 		have, _ := target.ReadAt(t.have[:n], at) // what cannot be read is written
+		if err := context.Cause(t.ctx); err != nil {
+			return err // a stop may not have waited for those reads
+		}
 		written, err := writeDifference(target, t.have[:have], t.want[:n], at)
 		before := t.written
 		if t.written += int64(written); err == nil && !t.hurried && t.written/syncBytes > before/syncBytes {
 			err = target.Sync()
 		}
-		if err = errors.Join(err, context.Cause(t.ctx)); err != nil {
+		if err != nil {
 			return err
 		}
 		if t.progress != nil {
@@ -189,7 +192,7 @@ func (r *rebuild) run() error {
 			return err
 		}
 	}
-	if err := errors.Join(r.sync(), p.FS.SyncDir(p.copies[r.to].dir)); err != nil {
+	if err := errors.Join(r.sync(), p.disk(r.to).SyncDir(p.copies[r.to].dir)); err != nil {
 		return err
 	}
 	// From the first write of the record on, a start may take it for current, so it has to be.
@@ -206,7 +209,7 @@ func (r *rebuild) run() error {
 // claim makes sure that the folder is on its disk and is this queue manager's, and marks it as unfinished.
 func (r *rebuild) claim() error {
 	p := r.pair
-	dir := p.copies[r.to].dir
+	dir, disk := p.copies[r.to].dir, p.disk(r.to)
 	if p.IsNew() {
 		if err := p.recordAll(); err != nil {
 			return err
@@ -215,17 +218,20 @@ func (r *rebuild) claim() error {
 	p.recording.Lock()
 	own := p.ledger.record
 	p.recording.Unlock()
-	if err := own.unmounted(p.FS, dir); err != nil && !slices.Contains(r.OnAnyDisk, dir) {
+	if err := own.unmounted(disk, dir); err != nil && !slices.Contains(r.OnAnyDisk, dir) {
 		return err
 	}
-	s := p.survey(dir, p.storeID, true)
-	if err := errors.Join(s.err, p.cfg.CheckPlaces(), s.foreign(&own)); err != nil {
+	s := p.survey(disk, dir, p.storeID, true)
+	if s.err != nil {
+		return s.err
+	}
+	if err := errors.Join(p.cfg.CheckPlaces(), s.foreign(&own)); err != nil {
 		return err
 	}
 	if was := s.finding(p.storeID).record; was != nil && was.Generation > own.Generation+1 {
 		return errors.New("it has gone on without this queue manager, so a copy of it uses that folder; choose another, or empty it")
 	}
-	if err := errors.Join(vfs.MkdirAll(p.FS, dir), context.Cause(r.ctx)); err != nil {
+	if err := errors.Join(vfs.MkdirAll(disk, dir), context.Cause(r.ctx)); err != nil {
 		return err
 	}
 	if err := p.keepLocked(r.to); err != nil {
@@ -234,13 +240,13 @@ func (r *rebuild) claim() error {
 	p.mu.Lock()
 	p.copies[r.to].lends = s.finding(p.storeID).record != nil
 	p.mu.Unlock()
-	return (&record{StoreID: p.storeID, Owner: own.Owner}).write(p.FS, dir, mayBeNew)
+	return (&record{StoreID: p.storeID, Owner: own.Owner}).write(disk, dir, mayBeNew)
 }
 
 func (r *rebuild) firstPass() error {
 	p := r.pair
 	sizes, errs := p.listCopies(lives{1, 1})
-	space, err := p.FS.Space(p.copies[r.to].dir)
+	space, err := p.disk(r.to).Space(p.copies[r.to].dir)
 	if err = errors.Join(errs[0], errs[1], err); err != nil {
 		return err
 	}
@@ -274,13 +280,13 @@ func (r *rebuild) firstPass() error {
 func (r *rebuild) pass(changed changes) error {
 	p := r.pair
 	for _, name := range slices.Sorted(maps.Keys(changed)) {
-		if _, err := p.FS.Stat(p.path(r.from, name)); !errors.Is(err, fs.ErrNotExist) {
+		if _, err := p.disk(r.from).Stat(p.path(r.from, name)); !errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
 		if n, numbered := wal.ParseExtentName(name); numbered && r.Needs != nil && r.Needs(n) && p.lends(r.to) {
 			continue
 		}
-		if err := p.FS.Remove(p.path(r.to, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := p.disk(r.to).Remove(p.path(r.to, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
@@ -298,16 +304,16 @@ func (r *rebuild) pass(changed changes) error {
 
 func (r *rebuild) copyNamed(name string, s span) error {
 	p := r.pair
-	source, err := p.FS.OpenRead(p.path(r.from, name))
+	source, err := p.disk(r.from).OpenRead(p.path(r.from, name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	defer source.Close()
-	target, err := p.FS.Open(p.path(r.to, name))
+	target, err := p.disk(r.to).Open(p.path(r.to, name))
 	if errors.Is(err, fs.ErrNotExist) {
-		target, err = p.FS.Create(p.path(r.to, name))
+		target, err = p.disk(r.to).Create(p.path(r.to, name))
 	}
 	if err != nil {
 		return err

@@ -198,10 +198,14 @@ func (p *Pair) record(copies lives, exists existence) (failed int, err error) {
 		if next.Mounts[i] = l.mountOf(c.dir); copies[i] == 0 {
 			continue
 		}
-		if place, err := p.Locate(c.dir); err == nil {
+		var disk vfs.FS = p.disk(i)
+		if next.Alone {
+			disk = p.FS // there is no other to turn to
+		}
+		if place, err := disk.Locate(c.dir); err == nil {
 			next.Mounts[i], mounts[i] = mount{pathSum(c.dir), uint32(len(place.Mount))}, place.Mount
 		}
-		if err := next.write(p.FS, c.dir, exists); err != nil {
+		if err := next.write(disk, c.dir, exists); err != nil {
 			return i, err
 		}
 	}

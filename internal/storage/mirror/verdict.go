@@ -16,6 +16,7 @@ type verdict struct {
 	// Of these, at most one is set, and only if no copy is current.
 	stale     bool // the only extents to be found are of a copy that the log went on without
 	unproven  bool // there is one copy, and nothing to say that the log did not go on without it
+	tied      bool // each copy has been recorded as the only one, and nothing says which came last
 	disagrees bool // one copy is as the data folder left it, and the other has gone on since
 }
 
@@ -67,7 +68,7 @@ func byOwnRecords(found []finding) (v verdict, counts bool) {
 	latest := -1
 	for i, f := range found {
 		if r := f.record; r != nil && r.Generation > 0 && f.holds {
-			if records[i] = r; latest < 0 || r.Generation > records[latest].Generation {
+			if records[i] = r; latest < 0 || r.supersedes(records[latest]) {
 				latest = i
 			}
 		}
@@ -79,9 +80,18 @@ func byOwnRecords(found []finding) (v verdict, counts bool) {
 	if other == nil && !r.Alone && len(found) == 2 {
 		return verdict{unproven: true}, true
 	}
+	if other != nil && other.Alone && !r.supersedes(other) && other.Token != r.Token {
+		return verdict{tied: true}, true
+	}
 	v.current[latest], v.ledger = true, ledger{record: *r, inDoubt: true}
 	v.current[1-latest] = other != nil && other.Token == r.Token
 	return v, true
+}
+
+// supersedes allows for a record that never reached the data folder, whose generation the next has
+// again. Of two such, work can have been confirmed only under one that needed no other copy.
+func (r *record) supersedes(other *record) bool {
+	return r.Generation > other.Generation || r.Generation == other.Generation && r.Alone && !other.Alone
 }
 
 // takeUnrecorded is for a log that has had no mirror yet.

@@ -15,8 +15,8 @@ type Comparison struct {
 	// Repair is told of each difference, in order. Its error ends the comparison.
 	Repair func(Repair) error
 
-	// Stale says that copy 1 stopped being written at some point. It then only lends frames
-	// that both copies show to have been synced, since a later start may have replaced its last.
+	// Stale says that copy 1 stopped being written at some point. A later start may have replaced its
+	// last frames, so it lends only those that both show to have been synced, or whose header copy 0 has.
 	Stale bool
 	// Hasty looks no further into an extent that does not begin with a frame.
 	Hasty bool
@@ -43,11 +43,11 @@ func (c *Comparison) Run() error {
 	if ok, err := c.compareHeaders(); !ok || err != nil {
 		return err
 	}
-	end, err := c.trustedEnd()
+	trusted, err := c.trustedEnd()
 	var epoch uint32
-	for at := int64(pageSize); at < end && err == nil; {
+	for at := int64(pageSize); at < c.size && err == nil; {
 		var found *frameHeader
-		switch found, err = c.compareFrames(at, epoch); {
+		switch found, err = c.compareFrames(at, epoch, at < trusted); {
 		case found != nil:
 			at, epoch = at+found.size(), found.epoch
 		case c.Hasty && at == pageSize:
@@ -168,7 +168,7 @@ func (c *Comparison) trustedEnd() (int64, error) {
 
 // compareFrames returns the whole frame that starts at that offset in either copy, if any does.
 // One from before that epoch was left behind a torn write.
-func (c *Comparison) compareFrames(offset int64, epoch uint32) (*frameHeader, error) {
+func (c *Comparison) compareFrames(offset int64, epoch uint32, trusted bool) (*frameHeader, error) {
 	found, err := c.both(offset, frameHeaderSize)
 	if err != nil {
 		return nil, err
@@ -181,7 +181,7 @@ func (c *Comparison) compareFrames(offset int64, epoch uint32) (*frameHeader, er
 		}
 		return ok
 	}
-	if first, second := consider(found[0]), consider(found[1]); !first && !second {
+	if first := consider(found[0]); trusted && !consider(found[1]) && !first {
 		splice(found, consider)
 	}
 	if frame == nil {

@@ -15,12 +15,24 @@ type Copies interface {
 	Heal(path string)
 	// Align makes the copies the same from that offset on, durably.
 	Align(path string, from int64) error
+	// Shown is the path of the copy that is read.
+	Shown(path string) string
 }
 
 // DurableWriter is a file of Copies, for which a write and its sync are cheaper as one call.
 type DurableWriter interface {
 	WriteDurably(b []byte, offset int64) error
 }
+
+// shown is a path as the operator is told it.
+func (c *Config) shown(path string) string {
+	if copies, ok := c.FS.(Copies); ok {
+		return copies.Shown(path)
+	}
+	return path
+}
+
+func (c *Config) shownExtent(n uint64) string { return c.shown(c.extentPath(n)) }
 
 // heal reports whether reading extent n again may give a better result.
 func (c *Config) heal(n uint64) bool { return c.healFile(c.FileName(n)) }

@@ -50,9 +50,9 @@ func (e *DamageError) Finding() string {
 func (e *DamageError) Is(target error) bool { return target == ErrDamaged }
 
 func (c *Config) damage(p Pos, format string, args ...any) *DamageError {
-	return &DamageError{Path: c.extentPath(p.Extent()), Offset: p.Offset(), Problem: fmt.Sprintf(format, args...)}
+	return &DamageError{Path: c.shownExtent(p.Extent()), Offset: p.Offset(), Problem: fmt.Sprintf(format, args...)}
 }
 
 func (c *Config) missing(n uint64) *DamageError {
-	return &DamageError{Path: c.extentPath(n), Problem: "the extent is missing", remedy: remedyMissing}
+	return &DamageError{Path: c.shownExtent(n), Problem: "the extent is missing", remedy: remedyMissing}
 }

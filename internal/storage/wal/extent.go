@@ -131,13 +131,13 @@ func (c *Config) verifyExtent(f *extentFile) error {
 		return c.damage(start, "the extent's header is not valid")
 	case h.version > FormatVersion:
 		return fmt.Errorf("%w: %s has version %d, and this keelq reads up to %d; run the release that wrote it, or a later one",
-			ErrNewerFormat, c.extentPath(n), h.version, FormatVersion)
+			ErrNewerFormat, c.shownExtent(n), h.version, FormatVersion)
 	case h.storeID != c.StoreID:
-		return &DamageError{Path: c.extentPath(n), remedy: remedyPath,
+		return &DamageError{Path: c.shownExtent(n), remedy: remedyPath,
 			Problem: fmt.Sprintf("the extent belongs to another queue manager (store %x, not %x)", h.storeID, c.StoreID)}
 	case int(h.pages) != c.ExtentPages:
 		return fmt.Errorf("LogFilePages is %d, but %s was made with %d; set it back to %[3]d, since the size of a log's extents is fixed when it is created",
-			c.ExtentPages, c.extentPath(n), h.pages)
+			c.ExtentPages, c.shownExtent(n), h.pages)
 	case h.number != n:
 		return c.damage(start, "the file holds extent %s", ExtentName(h.number))
 	}

@@ -74,7 +74,7 @@ func (f folder) addExtent() error {
 		err = f.syncFolder()
 	}
 	if err != nil {
-		return fmt.Errorf("make log extent %s: %w", l.cfg.extentPath(n), err)
+		return fmt.Errorf("make log extent %s: %w", l.cfg.shownExtent(n), err)
 	}
 
 	l.mu.Lock()

@@ -108,7 +108,7 @@ func (l *Log) IgnoreOtherStores() {
 }
 
 // Path is where extent n is, or should be.
-func (l *Log) Path(n uint64) string { return l.cfg.extentPath(n) }
+func (l *Log) Path(n uint64) string { return l.cfg.shownExtent(n) }
 
 // Opens reports whether extent n is there, with its whole length and a sound header.
 func (l *Log) Opens(n uint64) bool {

@@ -286,7 +286,7 @@ func (l *Log) usable() error {
 func (l *Log) fail(cause error) {
 	l.mu.Lock()
 	if l.failure == nil {
-		l.failure = fmt.Errorf("the recovery log in %s has stopped: %w; correct the fault and restart the queue manager", l.cfg.Dir, cause)
+		l.failure = fmt.Errorf("the recovery log in %s has stopped: %w; correct the fault and restart the queue manager", l.cfg.shown(l.cfg.Dir), cause)
 	}
 	l.mu.Unlock()
 	wake(l.wakeWriter)

@@ -18,7 +18,7 @@ func (l *Log) Start(h Hooks) error {
 	}
 	if err := l.settle(w); err != nil {
 		w.closeFiles()
-		return fmt.Errorf("start the recovery log in %s: %w", l.cfg.Dir, err)
+		return fmt.Errorf("start the recovery log in %s: %w", l.cfg.shown(l.cfg.Dir), err)
 	}
 
 	l.mu.Lock()

@@ -80,7 +80,7 @@ func (s *surveyor) checkExtents(first uint64) error {
 	s.known = map[string]bool{}
 	report := func(err error) error {
 		if err = s.note(err); err == nil {
-			s.known[cfg.extentPath(first)] = true
+			s.known[cfg.shownExtent(first)] = true
 		}
 		return err
 	}

@@ -37,7 +37,7 @@ func (c *Config) numberTwoFiles() ([]uint64, error) {
 		case !ok:
 			blank = append(blank, uint64(i))
 		case h.number%2 != uint64(i):
-			return nil, &DamageError{Path: c.path(name), Problem: "the file holds the other file's extent", remedy: remedyPath}
+			return nil, &DamageError{Path: c.shown(c.path(name)), Problem: "the file holds the other file's extent", remedy: remedyPath}
 		default:
 			numbers = append(numbers, h.number)
 		}

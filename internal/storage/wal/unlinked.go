@@ -67,7 +67,7 @@ func (w *writer) openNext(n uint64) (err error) {
 func (l *Log) putBack(f extentFile) error {
 	path := l.cfg.extentPath(f.number)
 	if err := vfs.WriteAgain(l.cfg.FS, f.File, path); err != nil {
-		return fmt.Errorf("%s has been deleted or replaced, and could not be put back: %w", path, err)
+		return fmt.Errorf("%s has been deleted or replaced, and could not be put back: %w", l.cfg.shown(path), err)
 	}
 	l.restored(f.number)
 	return nil
@@ -76,7 +76,7 @@ func (l *Log) putBack(f extentFile) error {
 func (l *Log) restored(n uint64) {
 	l.forgetReader(n)
 	if l.hooks.Restored != nil {
-		l.hooks.Restored(l.cfg.extentPath(n))
+		l.hooks.Restored(l.cfg.shownExtent(n))
 	}
 }
 
@@ -201,7 +201,7 @@ func (f folder) makeAgain(n uint64) error {
 		err = f.syncFolder()
 	}
 	if err != nil {
-		return fmt.Errorf("%s has been deleted or spoilt, and could not be made again: %w", l.cfg.extentPath(n), err)
+		return fmt.Errorf("%s has been deleted or spoilt, and could not be made again: %w", l.cfg.shownExtent(n), err)
 	}
 	l.restored(n)
 	return nil
