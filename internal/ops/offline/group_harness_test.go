@@ -92,10 +92,11 @@ func (g *group) connect() {
 	for range 600 {
 		time.Sleep(100 * time.Millisecond)
 		for _, h := range g.hosts {
-			if h.member == nil || h.isolated {
+			member := h.reach(h.Address)
+			if member == nil {
 				continue
 			}
-			if m, active := h.member.Manager(); active {
+			if m, active := member.Manager(); active {
 				s, err := m.Connect(engine.Client{})
 				g.Must(err)
 				g.active, g.Manager, g.Session = h, m, s
