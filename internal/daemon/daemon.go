@@ -85,6 +85,9 @@ func New(qm *home.QMgr, o Options) *Daemon {
 		stopping: newDeadline(), grace: newDeadline(), target: newDeadline(), changed: make(chan struct{}, 1),
 		process: control.Process{Name: qm.Name, State: control.Starting, Version: o.Version, PID: os.Getpid(), Started: time.Now()},
 	}
+	if qm.LogMirrorDir != "" {
+		d.network.clients.KeepForMirror()
+	}
 	if d.changesRole() {
 		d.network.closedBy = d.unavailable
 	}

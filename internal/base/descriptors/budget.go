@@ -22,6 +22,7 @@ const (
 // Budget counts the descriptors that one process's clients hold.
 type Budget struct {
 	member bool
+	kept   int // besides the usual
 	report func(errlog.Entry)
 	limit  func() int
 
@@ -67,7 +68,14 @@ func (b *Budget) Usage() Usage {
 	return b.usage(b.shares())
 }
 
-func (b *Budget) shares() shares { return divide(b.limit(), b.member) }
+// KeepForMirror leaves a mirrored log what its second copy takes. It must come before any client.
+func (b *Budget) KeepForMirror() { b.kept = mirrorUse }
+
+func (b *Budget) shares() shares {
+	s := divide(b.limit(), b.member)
+	s.shared = max(s.shared-b.kept, 0)
+	return s
+}
 
 func (b *Budget) usage(s shares) Usage {
 	// A listener also holds the connection that waits in its Accept.

@@ -54,6 +54,12 @@ func (r *rig) fill(kind Kind, want int) (clients []net.Conn, refused net.Conn) {
 	}
 }
 
+func TestAMirrorLeavesLessForClients(t *testing.T) {
+	r := newRig(t)
+	r.KeepForMirror()
+	r.fill(AMQP, 2)
+}
+
 func TestNoKindOfClientShutsOutAnother(t *testing.T) {
 	r := newRig(t)
 	clients, _ := r.fill(AMQP, 5)

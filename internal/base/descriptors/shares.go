@@ -6,7 +6,8 @@ const (
 	unlimited = 1 << 30
 	// fixedUse covers the log, the manifests, the error log, the files that a checkpoint,
 	// a backup or the archiver has in hand, and the runtime's own.
-	fixedUse = 64
+	fixedUse  = 64
+	mirrorUse = 24
 	// memberSockets covers the lanes and streams to and from six other members.
 	memberSockets = 40
 	maxQueueFiles = 256

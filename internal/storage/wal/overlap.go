@@ -128,20 +128,23 @@ func (w *writer) land() error {
 	return nil
 }
 
-// A yield that finds nothing to run takes about a microsecond.
-const maxIdleYields, maxYields = 32, 128
+// A yield that finds nothing to run takes about a microsecond, and one behind busy goroutines can take a time slice.
+const (
+	maxIdleYields, maxYields = 32, 128
+	maxGathering             = slowDisk / 2
+)
 
 // gather yields to the commits that are on their way, which would wait for the next flight.
 // Those just confirmed may be running on other processors, so it goes on while they keep coming.
 func (w *writer) gather() {
-	expected := w.overlap.confirmed
+	expected, began := w.overlap.confirmed, time.Now()
 	w.overlap.confirmed = 0
 	for queued, idle, n := 0, 0, 0; idle < maxIdleYields && n < maxYields; idle, n = idle+1, n+1 {
 		w.yielder.yield()
 		w.log.mu.Lock()
 		now := len(w.log.incoming.entries)
 		w.log.mu.Unlock()
-		if now >= expected || expected == 1 {
+		if now >= expected || expected == 1 || time.Since(began) > maxGathering {
 			return
 		} else if now > queued {
 			queued, idle = now, 0
