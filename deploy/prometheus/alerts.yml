@@ -3,9 +3,11 @@
 groups:
   - name: keelq
     rules:
-      # A target that is down has no labels of its own, so its last answer tells whether it is a member.
+      # A target that is down has no labels of its own, so its last answer tells whether it is a member, or has become a standby.
       - record: instance:keelq:member_down
-        expr: group by (job, instance, qmgr) (last_over_time(keelq_group_role{role="active"}[7d])) and on (job, instance) up == 0
+        expr: >
+          group by (job, instance, qmgr) (last_over_time(keelq_group_role{role="active"}[7d])) and on (job, instance) up == 0
+          unless on (job, instance) last_over_time(keelq_site_role{role="source"}[7d]) == 0
 
       - alert: KeelqDown
         expr: up{job="keelq"} == 0 unless on (job, instance) instance:keelq:member_down

@@ -371,7 +371,8 @@ tests:
       - {alertname: KeelqLogStalled, eval_time: 1h}
       - {alertname: KeelqLogTooSmall, eval_time: 1h}
 
-  # After ten minutes ONE loses its active member, TWO loses two members, and ALL loses all. This holds every alert that fires.
+  # After ten minutes ONE loses its active member, TWO loses two members, ALL loses all, and LEFT a standby that was a member.
+  # This holds every alert that fires.
   - interval: 1m
     input_series:
       - {series: 'up{job="keelq",instance="ONE-a"}', values: "1x9 0x50"}
@@ -394,6 +395,9 @@ tests:
       - {series: 'up{job="keelq",instance="ALL-c"}', values: "1x9 0x50"}
       - {series: 'keelq_group_role{job="keelq",instance="ALL-c",qmgr="ALL",role="active"}', values: "0x9 stale"}
       - {series: 'up{job="keelq",instance="ALONE"}', values: "1x9 0x50"}
+      - {series: 'up{job="keelq",instance="LEFT-a"}', values: "1x9 0x50"}
+      - {series: 'keelq_group_role{job="keelq",instance="LEFT-a",qmgr="LEFT",role="active"}', values: "1x4 stale"}
+      - {series: 'keelq_site_role{job="keelq",instance="LEFT-a",qmgr="LEFT",role="source"}', values: "1x4 0x4 stale"}
     promql_expr_test:
       - expr: count by (alertname, severity, qmgr, instance) (ALERTS{alertstate="firing"})
         eval_time: 1h
@@ -405,6 +409,7 @@ tests:
           - {labels: '{alertname="KeelqGroupHasNoActive",severity="critical",qmgr="TWO"}', value: 1}
           - {labels: '{alertname="KeelqGroupDown",severity="critical",qmgr="ALL"}', value: 1}
           - {labels: '{alertname="KeelqDown",severity="critical",instance="ALONE"}', value: 1}
+          - {labels: '{alertname="KeelqDown",severity="critical",instance="LEFT-a"}', value: 1}
 
   - name: sites
     interval: 1m

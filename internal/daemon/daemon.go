@@ -169,10 +169,8 @@ func (d *Daemon) serveMessages() error {
 	if err != nil {
 		return err
 	}
-	if d.hasSites() {
-		return d.serveSite(scripts)
-	} else if d.inGroup() {
-		return d.serveMember(scripts)
+	if d.changesRole() {
+		return d.serveInRoles(scripts)
 	}
 	running, err := d.qm.Open(d.stopping, d.tune)
 	if err != nil {

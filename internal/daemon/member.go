@@ -62,7 +62,8 @@ type membership struct {
 
 func (d *Daemon) inGroup() bool { return d.options.Group.Node != "" }
 
-func (d *Daemon) serveMember(scripts []script) error {
+// serveInRoles is for a process in which queue managers come and go.
+func (d *Daemon) serveInRoles(scripts []script) error {
 	// A user may yet come from the others, but TLS cannot.
 	if err := d.checkPorts(true); err != nil {
 		return err
@@ -73,6 +74,9 @@ func (d *Daemon) serveMember(scripts []script) error {
 	}
 	defer errorLog.Close()
 	changed := make(chan struct{}, 1)
+	if d.hasSites() {
+		return d.serveSite(cfg, scripts, changed)
+	}
 	member, peers, err := d.startMember(cfg, func() { chans.Signal(changed) })
 	if err != nil {
 		return err

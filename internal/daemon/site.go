@@ -28,23 +28,14 @@ func (d *Daemon) hasSites() bool { return d.options.Group.HasSites() }
 // changesRole reports whether queue managers come and go within the process.
 func (d *Daemon) changesRole() bool { return d.inGroup() || d.hasSites() }
 
-// serveSite is serveMember for such a process, which may be a member too.
-func (d *Daemon) serveSite(scripts []script) error {
-	if err := d.checkPorts(true); err != nil {
-		return err
-	}
-	cfg, errorLog, err := d.qm.Prepare(d.tune)
-	if err != nil {
-		return err
-	}
-	defer errorLog.Close()
+// serveSite is for a source or a standby, which may be a member too.
+func (d *Daemon) serveSite(cfg engine.Config, scripts []script, changed chan struct{}) error {
 	g, stored := d.options.Group, d.qm.Settings.Group
 	sites, bound, err := d.listenForSites(cfg.Report)
 	if err != nil {
 		return err
 	}
 	defer sites.Close()
-	changed := make(chan struct{}, 1)
 	config := standby.Config{
 		QMgr: cfg, Name: siteName(d.qm), Follow: g.Followed(), Dial: sites.Dial, Bind: bound, Wary: g.Follow != stored.Follow,
 		Changed: func() { chans.Signal(changed) },

@@ -211,7 +211,7 @@ func (s Sites) Fork(ctx context.Context, name string) error {
 	fork := &site.Fork{Generation: e.Site.Tenure.Generation, Epoch: e.Site.ID}
 	for q := range monitor.Paced(s.m.monitor, s.m.catalog.Queues()) {
 		for l := range q.Lanes() {
-			if !l.ID.IsVolatile() {
+			if !l.ID.IsVolatile() && q.Damage() == nil { // or else the old source may have the only intact copy
 				fork.Marks = append(fork.Marks, site.Mark{Queue: uint64(q.Def.ID), Lane: uint8(l.ID), Next: l.Next()})
 			}
 		}

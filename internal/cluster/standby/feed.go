@@ -134,6 +134,8 @@ func (n *Node) headFor(in *incarnation, l *link) (h head, supplied bool) {
 // sendSnapshot returns the error of one that could not be begun. Any later failure ends the link.
 func (n *Node) sendSnapshot(in *incarnation, f *follower, l *link) error {
 	log := in.sites.Log()
+	l.inSnapshot.Store(true)
+	defer l.inSnapshot.Store(false)
 	// The checkpoint may take long, and nothing can be said in the middle of the snapshot.
 	taking, taken := context.WithCancel(l.ctx)
 	var beating sync.WaitGroup
@@ -164,14 +166,16 @@ func (n *Node) sendSnapshot(in *incarnation, f *follower, l *link) error {
 		n.errors.Rarely("send snapshot", errlog.Entry{ID: "KLQ0622W", Text: fmt.Sprintf("A copy of the queues could not be sent to standby %s: %v", f.name, err), Action: "None: it asks again."})
 		l.close()
 	}
-	in.sent(f)
 	return nil
 }
 
 // handOver is the source's part of a planned switch. Until its last entry is logged nothing
 // is decided, and the next incarnation serves again.
 func (n *Node) handOver(in *incarnation, f *follower, l *link, heir site.ID) {
-	refuse := func(text string) { _ = l.send([]byte{kindRefusal}, []byte(text)) } // the standby notices
+	refuse := func(text string) {
+		defer time.AfterFunc(heartbeat, l.close).Stop() // nobody is served meanwhile, and the standby may not be reading
+		_ = l.send([]byte{kindRefusal}, []byte(text))   // the standby notices
+	}
 	if !in.sites.Applied().History.Serves() {
 		return // it has done so already, and the standby follows on to that entry
 	} else if !in.isSource() || in.handingOver.Swap(true) {

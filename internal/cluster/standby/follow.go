@@ -160,6 +160,17 @@ func (n *Node) judge(in *incarnation, u *upstream, at engine.Applied) (needsCopy
 		return false, false, nil // it has just learnt so
 	case relation == site.Prefix && at.History.Superseded == nil:
 		return needsRepair(in.manager), true, nil
+	case mayDiscard && !at.MarksHoldFor(u.other.Position):
+		if u.supply != direct {
+			return false, false, nil // a relay may only be behind
+		}
+		n.update(func() { n.mayDiscard = false })
+		in.sites.Amend(func(now site.Position) *site.History {
+			h := *now.History
+			h.Superseded = &site.Supersession{By: h.Superseded.By}
+			return &h
+		})
+		return false, false, errors.New("that lacks work which the promoted standby had, so any message may be only here; run `keelq standby export` again, which now saves them all")
 	case mayDiscard:
 		return true, true, nil
 	case u.supply != direct || at.Index != u.own.Index:
@@ -232,7 +243,7 @@ func (n *Node) receive(in *incarnation, u *upstream) error {
 		clear(records)
 		h, records, err = readBatch(chunk[1:], records[:0])
 		if err != nil || chunk[0] != kindEntries {
-			return errors.New("what it sent is malformed; run the same release on both")
+			return errMalformed
 		}
 		n.hear(in.sites.Applied(), u, h)
 		if err := in.sites.Follow(u.ctx, records); err != nil {

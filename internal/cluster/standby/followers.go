@@ -23,10 +23,9 @@ type followers struct {
 // follower is a standby as its source knows it. followers.mu guards all but its name.
 type follower struct {
 	name, address string
-	link          *link // nil while it is away
-	heard         time.Time
+	link          *link     // nil while it is away
+	met, heard    time.Time // first and last
 	note
-	inSnapshot bool
 	// from lies before all the entries that it lacks; it is 0 if that is not known. Once it has one of
 	// the entries in ahead, that one's place does.
 	from  wal.Pos
@@ -57,7 +56,7 @@ func (n *Node) admit(in *incarnation, l *link, first note) *follower {
 	if twin := in.byName[name]; twin != nil && twin.link != nil && twin.link.host != l.host {
 		name += "@" + l.host // two hosts have one name
 	}
-	f := cmp.Or(in.byName[name], &follower{name: name})
+	f := cmp.Or(in.byName[name], &follower{name: name, met: time.Now()})
 	if f.link != nil {
 		f.link.close()
 	}
@@ -70,7 +69,7 @@ func (fs *followers) dismiss(f *follower, l *link) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	if f.link == l {
-		f.link, f.inSnapshot = nil, false
+		f.link = nil
 	}
 }
 
@@ -100,15 +99,11 @@ func (fs *followers) needs(f *follower, index uint64, pos wal.Pos) {
 func (in *incarnation) copying(f *follower, from wal.Pos) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	f.inSnapshot, f.from, f.ahead = true, from, nil
+	f.from, f.ahead = from, nil
 	in.sites.Log().Hold(f.holder(), from)
 }
 
-func (fs *followers) sent(f *follower) {
-	fs.mu.Lock()
-	defer fs.mu.Unlock()
-	f.inSnapshot = false
-}
+func (f *follower) inSnapshot() bool { return f.link != nil && f.link.inSnapshot.Load() }
 
 // keepLog holds what each standby lacks, as far as the source can spare it. One that needs
 // more is sent whatever is still there, and otherwise a snapshot.
@@ -135,7 +130,7 @@ func (n *Node) keepLog(in *incarnation) {
 			delete(in.byName, f.name)
 			f.from = 0
 		}
-		if full && f.inSnapshot {
+		if full && f.inSnapshot() {
 			f.link.close() // its queue files could not be removed
 		}
 		abandoned := !hold(f.holder(), f.from) && f.from != 0
@@ -181,8 +176,10 @@ func (fs *followers) links(last uint64) []site.Link {
 	links := []site.Link{}
 	for _, name := range slices.Sorted(maps.Keys(fs.byName)) {
 		f := fs.byName[name]
-		l := site.Link{Name: name, Address: f.address, Connected: f.link != nil, LastHeard: f.heard, Copying: f.inSnapshot, LagEntries: last - min(f.Index, last), AsOf: f.AsOf}
-		if l.LagEntries > 0 && !f.AsOf.IsZero() {
+		l := site.Link{Name: name, Address: f.address, Connected: f.link != nil, LastHeard: f.heard, Copying: f.inSnapshot(), LagEntries: last - min(f.Index, last), AsOf: f.AsOf}
+		if f.AsOf.IsZero() { // it has no copy, which is not to lag by nothing
+			l.LagSeconds = time.Since(f.met).Seconds()
+		} else if l.LagEntries > 0 {
 			l.LagSeconds = max(0, time.Since(f.AsOf).Seconds())
 		}
 		links = append(links, l)

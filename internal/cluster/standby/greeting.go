@@ -20,6 +20,8 @@ import (
 
 const protocolVersion = 1
 
+var errMalformed = errors.New("what it sent is malformed; run the same release on both")
+
 // maxGreetingBytes has room for the marks of a fork with very many queues.
 const maxGreetingBytes = 64 << 20
 
@@ -82,7 +84,7 @@ func (n *Node) greeting(in *incarnation) *greeting {
 	case !in.holdsTenure && !g.History.Serves():
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		if g.Has = n.supply(); g.Has == direct && !g.History.Empty() {
+		if g.Has = n.supply(); g.Has == direct && !g.History.Empty() && g.History.Superseded == nil && !n.mayDiscard {
 			g.Offers = relayed
 		}
 		if g.History.Superseded != nil && !n.mayDiscard || time.Now().Before(n.restUntil) {
@@ -102,6 +104,7 @@ type link struct {
 	address    string        // as it was dialled, or else the host
 	own, other *greeting
 	used       atomic.Bool // entries or a snapshot have been on their way
+	inSnapshot atomic.Bool // this end is taking or sending one
 }
 
 // greet takes over conn, which has been dialled at address unless that is empty. The end that has dialled speaks first.
@@ -127,6 +130,8 @@ func (n *Node) greet(ctx context.Context, in *incarnation, conn net.Conn, addres
 		err = errors.New("it is no port for standbys; give --follow the address that the source has as --standby-bind")
 	case l.other.Standby != protocolVersion:
 		err = fmt.Errorf("it speaks version %d of the protocol between sites, and this keelq %d; run the same release on both", l.other.Standby, protocolVersion)
+	case min(l.other.Offers, l.other.Has) < nothing || max(l.other.Offers, l.other.Has) > direct:
+		err = errMalformed
 	case l.other.QMgr != l.own.QMgr:
 		err = fmt.Errorf("it is queue manager %.48q, and this is %s; correct the name or --follow", l.other.QMgr, l.own.QMgr)
 	}
@@ -179,7 +184,7 @@ func (n *Node) keepCalling(ctx context.Context, address string) {
 		if l, err := n.call(in, address); err == nil {
 			if n.converse(in, l); l.used.Load() {
 				rest = pace
-			} else if l.own.Has != nothing {
+			} else if l.own.Has != nothing && l.other.History != nil { // one that is starting must hear within listeningTime
 				rest = retell
 			}
 		}

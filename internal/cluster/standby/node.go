@@ -117,12 +117,18 @@ func (n *Node) folders() snapshot.Folders { return snapshot.Folders{Config: n.cf
 
 // checkArchive is for a standby that has no copy yet. Each copy begins a new log, after
 // which its own earlier extents cannot be told from those of another site.
-func checkArchive(cfg *engine.Config, storeID [16]byte) error {
+func checkArchive(cfg *engine.Config, stored *checkpoint.Manifest) error {
 	if cfg.LogArchivePath == "" {
 		return nil
 	}
-	// A folder that cannot be read keeps no standby from following.
-	if found, err := (archive.Folder{FS: cfg.FS, Dir: cfg.LogArchivePath}).Describe(); err != nil || found.StoreID == [16]byte{} || found.StoreID == storeID {
+	folder := archive.Folder{FS: cfg.FS, Dir: cfg.LogArchivePath}
+	switch found, err := folder.Describe(); {
+	case err != nil || found.StoreID == [16]byte{}:
+		return nil // a folder that cannot be read keeps no standby from following
+	case found.StoreID == stored.StoreID:
+		if stored.Cut.Sites != nil { // it has been found blank, so that is all from `keelq create`
+			_ = folder.RemovePartial(cfg.LogDir) // or else it stays, as an extent of another log
+		}
 		return nil
 	}
 	return reason.OptionsError.Errorf("queue manager %s cannot become a standby, since %s holds the archive of another log; give it its own LogArchivePath in qm.ini", cfg.Name, cfg.LogArchivePath)
@@ -143,7 +149,7 @@ func (n *Node) leaveGroup() error {
 func (n *Node) runAlone(stored *checkpoint.Manifest) error {
 	cfg := n.cfg.QMgr
 	if len(n.cfg.Follow) > 0 && stored.Cut.Sites.Empty() {
-		if err := checkArchive(&cfg, stored.StoreID); err != nil {
+		if err := checkArchive(&cfg, stored); err != nil {
 			return err
 		}
 		cfg.NoArchiving = true // this log is no part of the history

@@ -155,9 +155,12 @@ func (p Position) RelationTo(other Position) Relation {
 	} else if i == len(theirs)-1 {
 		return Prefix
 	}
-	// A group's own entries can lie between an epoch's After and its Change. One who has
-	// them has that term, or is the site to which the Change hands over.
+	// A group's own entries can lie between an epoch's After and its Change, unless a standby has
+	// logged that. One who has them has that term, or is the site to which the Change hands over.
 	next := theirs[i+1]
+	if fork := other.History.Fork; fork != nil && fork.Epoch == next.ID && p.Index > next.After {
+		return Diverged
+	}
 	isHeir := p.History.Self != 0 && p.History.Self == other.History.Tenure.Holder && !other.History.Serves() && i+2 == len(theirs)
 	if p.Index < next.After || p.Term == next.Term && (p.Index == next.After || next.Term > last.Term || isHeir) {
 		return Prefix
@@ -167,7 +170,23 @@ func (p Position) RelationTo(other Position) Relation {
 
 // OverruledBy reports whether other knows of a later tenure of the same queue manager.
 func (p Position) OverruledBy(other Position) bool {
-	return !p.History.Empty() && !other.History.Empty() && p.History.Origin == other.History.Origin && other.History.Tenure.Follows(p.History.Tenure)
+	own, theirs := p.History, other.History
+	switch {
+	case own.Empty() || theirs.Empty() || own.Origin != theirs.Origin:
+		return false
+	case own.Tenure.Generation == theirs.Tenure.Generation && own.Tenure.Holder == theirs.Tenure.Holder:
+		// A standby that is forced has missed the handover to it, whatever the two clocks say.
+		return theirs.forced() && !own.forced()
+	}
+	return theirs.Tenure.Follows(own.Tenure)
+}
+
+func (h *History) forced() bool { return h.Fork != nil && h.Fork.Generation == h.Tenure.Generation }
+
+// MarksHoldFor reports whether other has all that a superseded site does not count as its own.
+func (p Position) MarksHoldFor(other Position) bool {
+	s := p.History.Superseded
+	return s == nil || s.Marks == nil && s.Defined == 0 || !other.History.Empty() && p.Yield(other, false).Superseded.Common >= s.Common
 }
 
 // Yield returns the history of a site that has been overruled by other. A member of a group

@@ -94,3 +94,18 @@ func TestStoredForms(t *testing.T) {
 		}
 	}
 }
+
+func TestAForcedPromotionOverrulesTheHandoverThatItMissed(t *testing.T) {
+	// The source's clock is ahead.
+	source := Position{History: founded().After(&Change{Epoch: Epoch{ID: 4, After: 20}, Tenure: &Tenure{2, 9000, 8, "far"}}), Index: 21}
+	if promoted := (Position{History: forced(), Index: 40}); promoted.OverruledBy(source) || !source.OverruledBy(promoted) {
+		t.Error("neither site serves")
+	}
+}
+
+func TestNoEntryOfAGroupLiesBeforeAFork(t *testing.T) {
+	promoted := founded().WithSelf(8).After(&Change{Epoch{5, 20, 3}, &Tenure{2, 1000, 8, "far"}, &Fork{Generation: 2, Epoch: 5}})
+	if got := (Position{founded().WithSelf(0), 21, 3}).RelationTo(Position{promoted, 40, 3}); got != Diverged {
+		t.Errorf("got %d for a standby that has an entry more of the new term", got)
+	}
+}

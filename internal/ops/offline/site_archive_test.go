@@ -14,6 +14,7 @@ import (
 	"github.com/keelq/keelq/internal/cluster/replica"
 	"github.com/keelq/keelq/internal/cluster/standby"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/ops/admin"
 	ask "github.com/keelq/keelq/internal/ops/history"
@@ -35,7 +36,12 @@ func withSites(t *testing.T, members func(string) home.Settings, archive string,
 		s := &sites{group: g, far: &host{Peer: roster.Peer{Name: "far"}, g: g, disk: simdisk.New(7)}, nodes: map[*host]*standby.Node{}}
 		settings := archivedIn(archive)
 		settings.AutoCreateQueues = true
-		testkit.Must(s.far.home().Create("QM1", settings))
+		created := testkit.Must(s.far.home().Create("QM1", settings))
+		if archive == farArchive { // as keelq create does, which archives the blank log
+			blank := testkit.Must(created.Open(g.Context(), nil))
+			testkit.Must(admin.New(blank.Manager).Alter(g.Context(), admin.AlterRequest{Kind: object.QMgr, Attrs: map[string]string{"DESCR": "new"}}))
+			g.Must(blank.Close(g.Context()))
+		}
 		for _, h := range g.hosts {
 			h.stop()
 		}

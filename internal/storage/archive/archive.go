@@ -82,6 +82,26 @@ func (f Folder) findLast() (last lastFile, err error) {
 	return last, nil
 }
 
+// RemovePartial removes the last extent if that is an incomplete copy of one in logDir.
+func (f Folder) RemovePartial(logDir string) error {
+	last, err := f.findLast()
+	if err != nil || last.path != f.activePath(last.number) {
+		return err
+	}
+	original, err := f.FS.OpenRead(filepath.Join(logDir, wal.ExtentName(last.number)))
+	if err != nil {
+		return err
+	}
+	defer original.Close()
+	if isItself, err := original.HasName(last.path); err != nil || isItself { // LogArchivePath may be the LogPath
+		return err
+	}
+	if err := f.FS.Remove(last.path); err != nil {
+		return err
+	}
+	return f.FS.SyncDir(filepath.Dir(last.path))
+}
+
 // Tail is how an archive ends. The zero value is that of an empty one.
 type Tail struct {
 	record.ArchiveState
