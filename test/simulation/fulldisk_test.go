@@ -14,6 +14,7 @@ import (
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
+	"github.com/keelq/keelq/internal/storage/state"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/storage/wal"
@@ -355,7 +356,10 @@ func (e *ending) drain(queue string) error {
 // giveUpDamaged is the operator of a log that is full because it holds the only copy
 // of a damaged queue. With no room to rebuild that, only an operator may choose to lose it.
 func (e *ending) giveUpDamaged(draining string, stuckFor time.Duration) {
-	if !e.vandals || e.config.LogType() == config.Circular || stuckFor < stuckAfter/2 {
+	if e.vandals && e.config.LogType() == config.Syncpoint && len(e.manager.Status().DamagedQueues) > 0 && stuckFor > stuckAfter/8 {
+		e.disk.SetCapacity(e.disk.Used() + e.config.MaxLogFileSize) // such a log keeps no room for a clear
+	}
+	if !e.vandals || e.config.LogRetention == wal.Circular || stuckFor < stuckAfter/2 {
 		return
 	}
 	for _, name := range e.manager.Status().DamagedQueues {
@@ -452,6 +456,9 @@ func (e *ending) checkSpace() error {
 	reserve, manifest := max(int64(c.LogPrimaryFiles)*extent, 1<<20), int64(1500<<10)
 	if e.resends != nil {
 		manifest = 5 << 20 // its window is large
+	}
+	if m, _ := checkpoint.Inspect(e.disk, c.DataDir, nil); m != nil {
+		manifest += 3 * state.Restore(m.Cut).Purges.Bytes // clears are remembered for an undo, with room to spare
 	}
 	if queues := bytesBelow(e.disk, c.DataDir+"/queues"); queues > 0 {
 		var files []string

@@ -20,6 +20,13 @@ type roomMaker struct {
 	strategy    strategy
 	holds       *holds
 	checkpoints *checkpointer
+	noGrowth    error // the log's last answer
+}
+
+// awaitsCommit is true while a member's images and seals lie behind entries that are on their way,
+// and can be freed only after those.
+func (r *roomMaker) awaitsCommit() bool {
+	return !r.Commits.Following() && r.Pipeline.TrailsByAnExtent()
 }
 
 // make answers the demand for room in the log with one step.
@@ -27,6 +34,9 @@ func (r *roomMaker) make() {
 	demand := r.Budget.Log.TakeDemand()
 	// Asking the log releases the lock, so after a refusal the milder steps are looked at again.
 	var noGrowth, noSwitch error
+	if r.awaitsCommit() {
+		noGrowth = r.noGrowth // asking again would wake those who wait, and they this, without end
+	}
 	for again := true; again; {
 		again = false
 		r.Log.DropStandbys() // they never make work wait
@@ -44,7 +54,7 @@ func (r *roomMaker) make() {
 				grow = r.Log.Overdraw
 			}
 			r.Monitor.Unlocked(func() { noGrowth = grow() })
-			again = noGrowth != nil
+			r.noGrowth, again = noGrowth, noGrowth != nil
 		case space.GiveUpUndo:
 			r.holds.undo.giveWay()
 		case space.TakeFreeImages:
@@ -77,8 +87,7 @@ func (r *roomMaker) shortage(demand space.Demand, growthRefused bool) space.Shor
 	s.CheckpointHelps = r.checkpoints.mayTry() && (h.checkpointFreesLog() || h.pinIsUnnamed() || h.checkpointFreesMedia())
 	s.CanRollBack = r.Txs.Logged(pin) != nil
 	s.Releasing = pin != 0 && !s.CanRollBack && s.Backlog.Writing > 0 || serving && r.Log.LacksExtentHeldBy(wal.Replica)
-	// A member's images and seals may lie behind entries that are on their way, and can be freed only after those.
-	s.Releasing = s.Releasing || growthRefused && !r.Commits.Following() && r.Pipeline.TrailsByAnExtent()
+	s.Releasing = s.Releasing || growthRefused && r.awaitsCommit()
 	s.CanGiveUpImages = growthRefused && serving && h.canGiveUpImages()
 	r.strategy.describe(&s)
 	return s
