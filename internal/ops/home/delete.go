@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
@@ -82,15 +83,26 @@ func (h Home) delete(name string) error {
 		}
 	}
 
+	// A mirrored log outlives a disk, so a disk that has failed must not keep it from being deleted.
+	var unremoved error
+	removeCopy := func(dir string, remove func() error) error {
+		_, err := list(h.FS, dir)
+		if err == nil || mirrorPath == "" {
+			return remove()
+		} else if !errors.Is(err, syscall.ENOTDIR) {
+			unremoved = errors.Join(unremoved, fmt.Errorf("queue manager %s has been deleted, but the copy of its log in %s is left, and has its messages: %w; remove that folder once its disk works", name, dir, err))
+		}
+		return nil
+	}
 	for _, step := range []func() error{
 		func() error { return h.bury(name) },
+		func() error { return removeCopy(logDir, func() error { return h.removeLog(name, logPath) }) },
 		func() error {
-			if _, err := list(h.FS, logDir); err != nil && mirrorPath != "" {
-				return nil // its disk has failed
+			if mirrorPath == "" {
+				return nil
 			}
-			return h.removeLog(name, logPath)
+			return removeCopy(h.logDir(name, mirrorPath), func() error { return h.removeMirror(name, mirrorPath) })
 		},
-		func() error { return h.removeMirror(name, mirrorPath) },
 		func() error { return h.emptyFolder(dataDir, tombstoneName, engine.LockFile) },
 		func() error {
 			unlock() // Windows does not remove an open file
@@ -104,7 +116,7 @@ func (h Home) delete(name string) error {
 			return fmt.Errorf("delete queue manager %s: %w; put that right, then delete it again", name, err)
 		}
 	}
-	return nil
+	return unremoved
 }
 
 // logPathsToDelete reads LogPath and LogMirrorPath alone, so that a bad value elsewhere in qm.ini
@@ -166,11 +178,11 @@ func (h Home) removeLog(name, logPath string) error {
 	return nil
 }
 
-// removeMirror passes over a disk that has failed, and a folder that another queue manager is using.
+// removeMirror passes over a folder that another queue manager is using.
 func (h Home) removeMirror(name, mirrorPath string) error {
 	manifest, _ := checkpoint.Inspect(h.FS, h.DataDir(name), nil)
 	dir := h.logDir(name, mirrorPath)
-	if mirrorPath == "" || manifest == nil || !vfs.Exists(h.FS, dir) {
+	if manifest == nil || !vfs.Exists(h.FS, dir) {
 		return nil
 	}
 	lock, err := h.FS.Lock(filepath.Join(mirrorPath, engine.LockFile))
@@ -179,10 +191,8 @@ func (h Home) removeMirror(name, mirrorPath string) error {
 	} else if err == nil {
 		_ = lock.Close() // nothing was written to it
 	}
-	if _, listErr := h.FS.List(dir); listErr == nil {
-		if err := h.removeExtents(dir, manifest.StoreID); err != nil {
-			return err
-		}
+	if err := h.removeExtents(dir, manifest.StoreID); err != nil {
+		return err
 	}
 	h.removeLogFolders(dir, false)
 	return nil

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -461,5 +462,31 @@ func TestACopiedHomeDoesNotOverwriteTheOriginalsLog(t *testing.T) {
 		testkit.WantError(t, r.Open(), "a copy of this queue manager")
 		r.Must(vfs.RemoveAll(r.Disk, "/mirror"))
 		wantContents(t, r.home("/home"), "QM1", r.want)
+	})
+}
+
+// unlistable has a folder whose disk has failed.
+type unlistable struct {
+	vfs.FS
+	dir string
+}
+
+func (u unlistable) List(dir string) ([]vfs.Info, error) {
+	if dir == u.dir {
+		return nil, syscall.EIO
+	}
+	return u.FS.List(dir)
+}
+
+func TestADeleteNamesTheCopyThatItCouldNotRemove(t *testing.T) {
+	eachCopy(t, circular, func(r *rig, own, other string) {
+		r.fill()
+		r.Stop()
+		h := r.home("/home")
+		h.FS = unlistable{h.FS, own}
+		testkit.WantError(r.TB, h.Delete("QM1"), "has been deleted", own)
+		if left := append(testkit.Files(r.Disk, other), testkit.Files(r.Disk, "/home/qmgrs")...); len(left) > 0 {
+			r.Fatal(left)
+		}
 	})
 }
