@@ -18,7 +18,7 @@ import (
 type DumpOptions struct {
 	// All (-a) gives every attribute, not only those that differ from a default.
 	All bool `json:"all,omitempty"`
-	// Type (-t) is all (the default), qmgr, queue, qlocal, qalias, qmodel, topic, sub, listener or authrec.
+	// Type (-t) is all (the default), qmgr, queue, qlocal, qalias, qmodel, topic, sub, listener, channel or authrec.
 	// It may also be object, which is all but authrec.
 	Type string `json:"type,omitempty"`
 	// Name (-n) is exact or generic; empty matches all.
@@ -83,7 +83,7 @@ func (o DumpOptions) kinds() ([]object.Kind, error) {
 			return []object.Kind{kind}, nil
 		}
 	}
-	return nil, reason.ObjectTypeError.Errorf("%.40q is not a type of object; give all, qmgr, queue, qlocal, qalias, qmodel, topic, sub, listener or authrec", o.Type)
+	return nil, reason.ObjectTypeError.Errorf("%.40q is not a type of object; give all, qmgr, queue, qlocal, qalias, qmodel, topic, sub, listener, channel or authrec", o.Type)
 }
 
 type dumper struct {
@@ -99,12 +99,34 @@ func (d dumper) dumpKind(a *admin.Admin, kind object.Kind, name string) (count i
 	if err != nil {
 		return 0, err
 	}
-	// An attribute that is left out comes from the template as it is when the
-	// script runs: as shipped, or as this script has just defined it.
-	isTemplate := func(o admin.Object) bool { return o.Name == kind.Template() }
+	implied := map[string]impliedFunc{}
+	for _, o := range objects {
+		if o.Temporary || !admin.MatchName(cmp.Or(name, "*"), o.Name) {
+			continue
+		}
+		template := kind.Template()
+		if chltype, ok := o.Attrs["CHLTYPE"].(string); ok {
+			template = object.ChannelTypeNamed(chltype).Template
+		}
+		if implied[template] == nil {
+			implied[template] = impliedBy(kind, template, objects)
+		}
+		d.dumpObject(kind, o, implied[template])
+		count++
+	}
+	return count, nil
+}
+
+// impliedFunc reports whether a definition that leaves out the attribute gets that value.
+type impliedFunc func(attr *object.Attr, value string) bool
+
+// An attribute that is left out comes from the template as it is when the
+// script runs: as shipped, or as this script has just defined it.
+func impliedBy(kind object.Kind, name string, objects []admin.Object) impliedFunc {
+	isTemplate := func(o admin.Object) bool { return o.Name == name }
 	shipped := &object.Def{Kind: kind}
 	for _, def := range object.Defaults() {
-		if def.Name == kind.Template() {
+		if def.Name == name {
 			shipped = def
 		}
 	}
@@ -112,24 +134,20 @@ func (d dumper) dumpKind(a *admin.Admin, kind object.Kind, name string) (count i
 	if i := slices.IndexFunc(objects, isTemplate); i >= 0 {
 		template = objects[i].Attrs
 	}
-	implied := func(attr *object.Attr, value string) bool {
+	return func(attr *object.Attr, value string) bool {
 		inherited, ok := template[attr.Name]
 		return value == attr.Default && value == shipped.Text(attr.Name) && (!ok || value == fmt.Sprint(inherited)) &&
 			attr.Name != "DEADQ" // which a new queue manager may have been given
 	}
-	for _, o := range objects {
-		if !o.Temporary && admin.MatchName(cmp.Or(name, "*"), o.Name) {
-			d.dumpObject(kind, o, implied)
-			count++
-		}
-	}
-	return count, nil
 }
 
-func (d dumper) dumpObject(kind object.Kind, o admin.Object, implied func(*object.Attr, string) bool) {
+func (d dumper) dumpObject(kind object.Kind, o admin.Object, implied impliedFunc) {
 	head, end := fmt.Sprintf("DEFINE %v(%s)", kind, quote(o.Name)), "REPLACE"
 	if kind == object.QMgr {
 		head, end = "ALTER QMGR", "FORCE"
+	}
+	if chltype, ok := o.Attrs["CHLTYPE"]; ok { // IBM MQ wants it first
+		head += fmt.Sprintf(" CHLTYPE(%s)", chltype)
 	}
 	separator := " +\n" + indent
 	if d.oneLine {
@@ -144,7 +162,9 @@ func (d dumper) dumpObject(kind object.Kind, o admin.Object, implied func(*objec
 	for _, attr := range object.Attrs(kind) {
 		value := fmt.Sprint(o.Attrs[attr.Name])
 		switch {
-		case !d.all && implied(attr, value):
+		case o.Attrs[attr.Name] == nil, attr.Name == "CHLTYPE", !d.all && implied(attr, value):
+		case attr.Secret && value != "":
+			comments += "*  " + attr.Name + " is left out of every dump; on a new queue manager, set it with ALTER +\n"
 		case attr.Effect == object.ReadOnly:
 			comments += "*  " + item(attr.Name, value, attr) + " +\n"
 		default:

@@ -79,7 +79,7 @@ DEFINE SUB(MANAGED) TOPICSTR('news/+') SELECTOR(E'colour = ''red''\nAND size > 2
 
 func TestDumpRefusesUnknownChoicesBeforeWriting(t *testing.T) {
 	q := start(t)
-	for o, want := range map[DumpOptions]reason.Code{{Type: "channel"}: reason.ObjectTypeError, {Format: "setmqaut"}: reason.OptionsError} {
+	for o, want := range map[DumpOptions]reason.Code{{Type: "namelist"}: reason.ObjectTypeError, {Format: "setmqaut"}: reason.OptionsError} {
 		var out strings.Builder
 		if err := Dump(q.admin, &out, o); !errors.Is(err, want) || out.Len() > 0 {
 			t.Errorf("%+v: got %v and %q", o, err, &out)

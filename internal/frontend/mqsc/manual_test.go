@@ -30,6 +30,7 @@ func TestManualFollowsTheTables(t *testing.T) {
 		"TOPIC":       attributeTable(object.Topic),
 		"SUB":         attributeTable(object.Sub),
 		"LISTENER":    attributeTable(object.Listener),
+		"CHANNEL":     attributeTable(object.Channel),
 		"dates":       dateTable(),
 		"kept":        keptTable(),
 		"warned":      missingTable(object.Warned),
@@ -144,6 +145,9 @@ func rowsOf(kinds []object.Kind, effects ...object.Effect) (rows []*object.Attr)
 }
 
 func kindList(attr *object.Attr, among []object.Kind) string {
+	if attr.ChannelTypes != nil && len(among) == 1 {
+		return strings.Join(attr.ChannelTypes, ", ")
+	}
 	var names []string
 	for _, kind := range among {
 		if slices.Contains(attr.Kinds, kind) {
@@ -165,7 +169,7 @@ func attributeTable(kinds ...object.Kind) string {
 	}
 	var tables string
 	for _, on := range rows.keys {
-		if len(kinds) > 1 {
+		if len(rows.keys) > 1 {
 			tables += "On " + on + ":\n\n"
 		}
 		tables += tableHead("Attribute", "Values", "Default", "Meaning") + strings.Join(rows.items[on], "") + "\n"

@@ -24,6 +24,8 @@ type form struct {
 	groups map[string][]string
 	// lacks are keywords that are valid in IBM MQ and not supported.
 	lacks []string
+	// lacksAll says why a command of this form is not supported at all, if it is not.
+	lacksAll func([]term) string
 	// lists are the options that take several values.
 	lists []string
 	// check finds the faults that need no queue manager, besides those of attributes.
@@ -90,6 +92,8 @@ func parseWithLacking(c Command) (*statement, Result) {
 		return nil, unsupported("%s %s. This security rule is not in force", verb, objectType)
 	case f == nil:
 		return nil, unsupported("%s %s. Nothing was done", verb, objectType)
+	case f.lacksAll != nil && f.lacksAll(terms) != "":
+		return nil, unsupported("%s %s. Nothing was done", f, f.lacksAll(terms))
 	}
 	s := &statement{form: f, attrs: map[string]string{}, given: map[string]string{}, seen: map[string]bool{}}
 	err = s.parseName(terms[1])
@@ -244,7 +248,7 @@ func (s *statement) assign(into map[string]string, attr *object.Attr, t term) *s
 		switch {
 		case i == 0:
 			v = next
-		case attr.Name == "SUITEB": // the only attribute that is a list
+		case attr.List:
 			v.text += "," + next.text
 		default:
 			return errorAt(next.at, "%s takes one value; put text with blanks or commas in single quotes", attr.Name)

@@ -22,7 +22,7 @@ const (
 	Connect
 	Create
 	Control
-	controlExtended
+	ControlExtended
 	Delete
 	Display
 	Get
@@ -39,7 +39,7 @@ const (
 	system
 
 	everyRight = system<<1 - 1
-	allAdmin   = Change | Clear | Control | controlExtended | Delete | Display
+	allAdmin   = Change | Clear | Control | ControlExtended | Delete | Display
 )
 
 var rightNames = strings.Fields("ALTUSR BROWSE CHG CLR CONNECT CRT CTRL CTRLX DLT DSP GET INQ PASSALL PASSID PUB PUT RESUME SET SETALL SETID SUB SYSTEM")
@@ -95,13 +95,16 @@ const (
 	Queue    Type = "QUEUE"
 	Topic    Type = "TOPIC"
 	Listener Type = "LISTENER"
+	Channel  Type = "CHANNEL"
 )
 
 // Types lists every OBJTYPE of IBM MQ.
 var Types = strings.Fields("AUTHINFO CHANNEL CLNTCONN COMMINFO LISTENER NAMELIST PROCESS QMGR QUEUE RQMNAME SERVICE TOPIC")
 
 // Exists reports whether keelq has objects of the type.
-func (t Type) Exists() bool { return t == QMgr || t == Queue || t == Topic || t == Listener }
+func (t Type) Exists() bool {
+	return t == QMgr || t == Queue || t == Topic || t == Listener || t == Channel
+}
 
 // Of is the part of r that means something on an object of the type.
 func (t Type) Of(r Rights) Rights {
@@ -109,11 +112,13 @@ func (t Type) Of(r Rights) Rights {
 	case QMgr:
 		return r &^ (Browse | Clear | Get | Put | Publish | Subscribe | Resume)
 	case Queue:
-		return r &^ (Connect | Control | controlExtended | Publish | Subscribe | Resume | system)
+		return r &^ (Connect | Control | ControlExtended | Publish | Subscribe | Resume | system)
 	case Topic:
-		return r &^ (Browse | Connect | controlExtended | Get | Inquire | Put | system)
+		return r &^ (Browse | Connect | ControlExtended | Get | Inquire | Put | system)
 	case Listener:
 		return r & (Change | Create | Control | Delete | Display)
+	case Channel:
+		return r & (Change | Create | Control | ControlExtended | Delete | Display)
 	}
 	return r
 }
@@ -137,6 +142,9 @@ func OnQMgr(anyOf Rights) Need { return Need{AnyOf: anyOf, Type: QMgr, Name: Sel
 
 // OnQueue needs one of the rights on a local, alias or model queue.
 func OnQueue(anyOf Rights, name string) Need { return Need{AnyOf: anyOf, Type: Queue, Name: name} }
+
+// OnChannel needs one of the rights on a channel.
+func OnChannel(anyOf Rights, name string) Need { return Need{AnyOf: anyOf, Type: Channel, Name: name} }
 
 // OnTopicString needs one of the rights on a topic object at or above topic.
 func OnTopicString(anyOf Rights, topic string) Need {

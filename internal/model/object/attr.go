@@ -48,6 +48,30 @@ type Attr struct {
 	Harmless []string
 	// Own marks an attribute that IBM MQ lacks on these kinds.
 	Own bool
+	// List lets MQSC give several values, which are stored with commas between them.
+	List bool
+	// Secret values are shown as Hidden.
+	Secret bool
+	// ChannelTypes are the types of channel that have it, if not all do.
+	ChannelTypes []string
+	// Aims marks what decides where, and how safely, a channel's password is sent.
+	Aims bool
+}
+
+// Hidden stands for a secret that is set.
+const Hidden = "********"
+
+// IsOn reports whether an object of the attribute's kinds has it, given its CHLTYPE if it has one.
+func (a *Attr) IsOn(chltype string) bool {
+	return a.ChannelTypes == nil || slices.Contains(a.ChannelTypes, chltype)
+}
+
+// Shown is a value as it may be shown.
+func (a *Attr) Shown(value string) string {
+	if a.Secret && value != "" {
+		return Hidden
+	}
+	return value
 }
 
 // Lookup returns a kind's attribute, or nil if it has none of that name.

@@ -17,6 +17,7 @@ const (
 	// Users and authority records have no table of attributes; see package auth.
 	User
 	AuthRec
+	Channel
 )
 
 // Verifier is the attribute of a User that must never be shown.

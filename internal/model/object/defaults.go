@@ -31,6 +31,7 @@ func (k Kind) Template() string {
 	return map[Kind]string{
 		QLocal: DefaultLocalQueue, QAlias: DefaultAliasQueue, QModel: DefaultModelQueue,
 		Topic: DefaultTopic, Sub: DefaultSub, Listener: DefaultListener,
+		Channel: ChannelTypes[0].Template, // each type has its own
 	}[k]
 }
 

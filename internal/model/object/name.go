@@ -13,11 +13,12 @@ import (
 const MaxNameBytes = 255
 
 // Kinds lists every kind that DEFINE and ALTER apply to, each before those that may refer to it.
-var Kinds = []Kind{QMgr, QLocal, QModel, QAlias, Topic, Sub, Listener}
+var Kinds = []Kind{QMgr, QLocal, QModel, QAlias, Topic, Sub, Listener, Channel}
 
 var kindNames = map[Kind]string{
 	QMgr: "QMGR", QLocal: "QLOCAL", QAlias: "QALIAS", QModel: "QMODEL", Topic: "TOPIC", Sub: "SUB",
 	Listener: "LISTENER", User: "USER", AuthRec: "AUTHREC",
+	Channel: "CHANNEL",
 }
 
 // String is the kind's MQSC keyword.

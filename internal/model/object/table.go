@@ -13,7 +13,7 @@ const (
 	maxTopicChars   = 10240
 )
 
-var byKind, byName = index(slices.Concat(commonRows(), qmgrRows(), queueRows(), topicRows(), subRows(), listenerRows()))
+var byKind, byName = index(slices.Concat(commonRows(), qmgrRows(), queueRows(), topicRows(), subRows(), listenerRows(), channelRows()))
 
 func commonRows() []Attr {
 	return slices.Concat(
@@ -91,6 +91,21 @@ func (a Attr) refused(missing string, harmless ...string) Attr {
 
 func (a Attr) own() Attr {
 	a.Own = true
+	return a
+}
+
+func (a Attr) list() Attr {
+	a.List = true
+	return a
+}
+
+func (a Attr) secret() Attr {
+	a.Secret = true
+	return a
+}
+
+func (a Attr) aims() Attr {
+	a.Aims = true
 	return a
 }
 

@@ -34,7 +34,7 @@ func qmgrRows() []Attr {
 		oneOf("CERTVPOL", "ANY RFC5280 NONE").refused(noTLS, "NONE"),
 		objectName("SSLCRLNL").refused(noTLS),
 		oneOf("SSLFIPS", "NO YES").refused(noTLS),
-		text("SUITEB", 32).refused(noTLS, "NONE"),
+		text("SUITEB", 32).refused(noTLS, "NONE").list(),
 		text("CHADEXIT", 128).refused("exits are not run"),
 		text("INITKEY", 256).refused("there is no password protection key"),
 		text("KEYRPWD", 1024).refused(noTLS),

@@ -45,10 +45,13 @@ func (d *Def) With(attrs map[string]string) *Def {
 
 // Public returns the definition without its secrets, for showing it as it is stored.
 func (d *Def) Public() *Def {
-	if d.Attrs[Verifier] == "" {
-		return d
+	public := d
+	for name, value := range d.Attrs {
+		if attr := Lookup(d.Kind, name); value != "" && (name == Verifier || attr != nil && attr.Secret) {
+			public = public.With(map[string]string{name: "(hidden)"})
+		}
 	}
-	return d.With(map[string]string{Verifier: "(hidden)"})
+	return public
 }
 
 func defaultOf(kind Kind, name string) string {

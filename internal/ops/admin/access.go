@@ -95,7 +95,11 @@ func describe(verb string, kind object.Kind, name string, attrs map[string]strin
 		fmt.Fprintf(&text, "('%s')", name)
 	}
 	for _, attr := range slices.Sorted(maps.Keys(attrs)) {
-		fmt.Fprintf(&text, " %s(%.255s)", attr, attrs[attr])
+		value := attrs[attr]
+		if row := object.Lookup(kind, attr); row != nil {
+			value = row.Shown(value)
+		}
+		fmt.Fprintf(&text, " %s(%.255s)", attr, value)
 	}
 	return text.String()
 }
@@ -112,6 +116,8 @@ func objectNeed(right auth.Rights, d *object.Def) auth.Need {
 		return auth.Need{AnyOf: right, Type: auth.Topic, Name: d.Name}
 	case object.Listener:
 		return auth.Need{AnyOf: right, Type: auth.Listener, Name: d.Name}
+	case object.Channel:
+		return auth.OnChannel(right, d.Name)
 	case object.Sub:
 		if right == auth.Create {
 			right = auth.Subscribe

@@ -35,7 +35,7 @@ func TestRequestsAndResultsAreJSON(t *testing.T) {
 	if want := `[{"type":"QLOCAL","name":"orders","attributes":{"CAPEXPRY":"NOLIMIT","MAXDEPTH":7,"PUT":"DISABLED"}}]`; string(got) != want {
 		t.Errorf("got %s, %v", got, err)
 	}
-	if err := json.Unmarshal([]byte(`{"type":"channel"}`), &request); !errors.Is(err, reason.ObjectTypeError) {
+	if err := json.Unmarshal([]byte(`{"type":"namelist"}`), &request); !errors.Is(err, reason.ObjectTypeError) {
 		t.Errorf("an unknown type gives %v", err)
 	}
 }

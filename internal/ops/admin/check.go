@@ -24,6 +24,9 @@ func Check(kind object.Kind, attrs map[string]string) (map[string]string, Change
 	parsed := make(map[string]string, len(attrs))
 	var change Change
 	var refusals []string
+	if err := lackingChannelType(kind, attrs); err != nil {
+		return nil, Change{}, err
+	}
 	for _, name := range slices.Sorted(maps.Keys(attrs)) {
 		attr := object.Lookup(kind, strings.ToUpper(name))
 		if attr == nil || attr.Effect == object.ReadOnly {

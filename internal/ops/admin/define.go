@@ -40,6 +40,9 @@ func (a *Admin) Define(ctx context.Context, r DefineRequest) (Change, error) {
 			}
 			return nil, reason.ObjectExists.Errorf("%v %s already exists; %s", old.Kind, r.Name, advice)
 		}
+		if r.Kind == object.Channel {
+			return a.channelTemplate(r)
+		}
 		base, err := a.template(r.Kind, r.Like)
 		if err == nil && r.Kind == object.QLocal {
 			// How a queue came to be is neither inherited nor replaced.
@@ -121,6 +124,8 @@ func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name 
 			err = a.checkTopic(old, def)
 		case object.Listener:
 			err = a.checkListener(verb, def, &change)
+		case object.Channel:
+			def, err = a.resolveChannel(verb, old, def, attrs, &change)
 		case object.Sub:
 			def, err = a.resolveSub(old, def, attrs)
 		}

@@ -48,7 +48,7 @@ func (a *Admin) nameOf(def *object.Def) string {
 
 func (a *Admin) attribute(def *object.Def, name string, queue func() status.Queue) any {
 	attr := object.Lookup(def.Kind, name)
-	if attr == nil {
+	if attr == nil || !attr.IsOn(def.Text("CHLTYPE")) {
 		return nil
 	}
 	switch name {
@@ -67,7 +67,9 @@ func (a *Admin) attribute(def *object.Def, name string, queue func() status.Queu
 	case "OPPROCS":
 		return int64(queue().Putters)
 	case "QMNAME":
-		return a.Name()
+		if def.Kind == object.QMgr {
+			return a.Name()
+		}
 	case "DESTCLAS":
 		return destClass(def)
 	case "DURABLE":
@@ -80,7 +82,7 @@ func (a *Admin) attribute(def *object.Def, name string, queue func() status.Queu
 			return n
 		}
 	}
-	return def.Text(name)
+	return attr.Shown(def.Text(name))
 }
 
 func date(t time.Time) string  { return format(t, "2006-01-02") }

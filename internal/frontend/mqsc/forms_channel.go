@@ -1,0 +1,89 @@
+package mqsc
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/admin"
+)
+
+func channelForms() []*form {
+	d := definable{object.Channel, "one end of a link to another queue manager", "Channel", "AMQ8014I", "AMQ8016I", "AMQ8015I"}
+	define, alter, remove := d.defineForm(), d.alterForm(), d.deleteForm()
+	define.check, alter.check = checkChannelType, checkChannelType
+	remove.options = append(remove.options, keywordOption("CHLTABLE", "QMTBL", "Accepted; there is one table of channels"))
+	all := []*form{define, alter, remove, displayChannelForm()}
+	for _, f := range all {
+		f.lacksAll = lackingChannel
+	}
+	return all
+}
+
+func checkChannelType(s *statement) error {
+	if chltype, given := s.attrs["CHLTYPE"]; given {
+		return admin.CheckChannelType(chltype, s.attrs)
+	}
+	return nil
+}
+
+// lackingSystemChannels has the types of IBM MQ's own channels that keelq lacks.
+var lackingSystemChannels = map[string]string{
+	"SYSTEM.DEF.SVRCONN": "SVRCONN", "SYSTEM.AUTO.SVRCONN": "SVRCONN", "SYSTEM.ADMIN.SVRCONN": "SVRCONN", "SYSTEM.DEF.CLNTCONN": "CLNTCONN",
+	"SYSTEM.DEF.AMQP": "AMQP", "SYSTEM.DEF.CLUSSDR": "CLUSSDR", "SYSTEM.DEF.CLUSRCVR": "CLUSRCVR",
+}
+
+// lackingChannel finds a command that is about a type of channel which keelq lacks.
+func lackingChannel(terms []term) string {
+	var chltype string
+	for _, t := range terms[1:] {
+		if len(t.values) != 1 {
+			continue
+		}
+		switch value := t.values[0].text; objectSynonyms.resolve(t.key) {
+		case "CHANNEL", "CHSTATUS":
+			chltype = lackingSystemChannels[value]
+		case "CHLTYPE", "TYPE":
+			chltype = strings.ToUpper(value)
+		case "CHLTABLE":
+			if strings.EqualFold(value, "CLNTTBL") {
+				chltype = "CLNTCONN"
+			}
+		}
+	}
+	if instead, lacking := object.LackingChannelTypes[chltype]; lacking {
+		return "of type " + chltype + ": " + instead
+	}
+	return ""
+}
+
+func channelTypeOption(name string) *object.Attr {
+	return keywordOption(name, "ALL "+strings.Join(object.Lookup(object.Channel, "CHLTYPE").Keywords, " "), "The type of channel to show")
+}
+
+// ofChannelType keeps the rows of the type that the command has asked for.
+func ofChannelType(list lister) lister {
+	return func(a *admin.Admin, s *statement, q admin.Query) ([]admin.Object, error) {
+		objects, err := list(a, s, q)
+		for _, wanted := range []string{s.given["TYPE"], s.given["CHLTYPE"]} {
+			if wanted != "" && wanted != "ALL" {
+				objects = slices.DeleteFunc(objects, func(o admin.Object) bool { return o.Attrs["CHLTYPE"] != wanted })
+			}
+		}
+		return objects, err
+	}
+}
+
+func displayChannelForm() *form {
+	return &form{
+		verb: "DISPLAY", object: "CHANNEL", name: genericName, help: "Shows channels",
+		shows: admin.FieldsOf(object.Channel), options: admin.Fields{channelTypeOption("CHLTYPE"), channelTypeOption("TYPE")},
+		lacks: strings.Fields("AFFINITY AMQPKA CLNTWGHT CLUSNL CLUSTER CLWLPRTY CLWLRANK CLWLWGHT DEFRECON MAXINST MAXINSTC NETPRTY PORT SHARECNV TPROOT USECLTID"),
+		run: view{
+			id: "AMQ8414I", title: "Channel details", nameKey: "CHANNEL", untyped: true, always: []string{"CHLTYPE"},
+			list: ofChannelType(func(a *admin.Admin, _ *statement, q admin.Query) ([]admin.Object, error) {
+				return a.List([]object.Kind{object.Channel}, q)
+			}),
+		}.run,
+	}
+}

@@ -1,0 +1,125 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/auth"
+	"github.com/keelq/keelq/internal/model/channel"
+	"github.com/keelq/keelq/internal/model/object"
+)
+
+// channelTemplate is template for a channel, whose type chooses it.
+func (a *Admin) channelTemplate(r DefineRequest) (*object.Def, error) {
+	attrs, _, err := Check(r.Kind, r.Attrs)
+	if err != nil {
+		return nil, err
+	}
+	chltype := attrs["CHLTYPE"]
+	if r.Like != "" {
+		like, err := a.template(r.Kind, r.Like)
+		if err == nil && chltype != "" && like.Text("CHLTYPE") != chltype {
+			return nil, reason.ObjectTypeError.Errorf("channel %s is a %s, so a %s cannot be LIKE it; name one of the same type", r.Like, like.Text("CHLTYPE"), chltype)
+		}
+		return like, err
+	}
+	if chltype == "" {
+		return nil, reason.OptionsError.Errorf("a channel needs a CHLTYPE; give %s", object.Lookup(r.Kind, "CHLTYPE").Range())
+	}
+	if def := a.m.Object(r.Kind, object.ChannelTypeNamed(chltype).Template); def != nil && def.Text("CHLTYPE") == chltype {
+		return def, nil
+	}
+	return (&object.Def{Kind: r.Kind}).With(map[string]string{"CHLTYPE": chltype}), nil
+}
+
+// CheckChannelType refuses an attribute that a channel of that type lacks. It needs no queue manager.
+func CheckChannelType(chltype string, attrs map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(attrs)) {
+		if attr := object.Lookup(object.Channel, name); !attr.IsOn(chltype) {
+			return reason.OptionsError.Errorf("a %s channel has no %s, which is for %v; leave it out", chltype, name, attr.ChannelTypes)
+		}
+	}
+	return nil
+}
+
+// resolveChannel checks def, and settles what it keeps of the old definition.
+func (a *Admin) resolveChannel(verb string, old, def *object.Def, given map[string]string, change *Change) (*object.Def, error) {
+	if old == nil {
+		old = &object.Def{Kind: object.Channel}
+	} else if was := old.Text("CHLTYPE"); was != def.Text("CHLTYPE") {
+		return nil, reason.ObjectTypeError.Errorf("channel %s is a %s and cannot become a %s; delete it first", def.Name, was, def.Text("CHLTYPE"))
+	}
+	if err := CheckChannelType(def.Text("CHLTYPE"), given); err != nil {
+		return nil, err
+	}
+	password, err := channelPassword(verb, old, def, given)
+	if err != nil {
+		return nil, err
+	}
+	def = def.With(map[string]string{"PASSWORD": password, object.ChannelState: old.Text(object.ChannelState)})
+	if err := channel.Check(def); err != nil {
+		return nil, reason.OptionsError.Errorf("%w", err)
+	}
+	if err := a.mayAimChannel(old, def); err != nil {
+		return nil, err
+	}
+	if user := def.Text("USERID"); user != "" && password == "" {
+		change.Warnings = append(change.Warnings, fmt.Sprintf("it has no password for user %s, since none is ever copied; set one with ALTER CHANNEL and PASSWORD", user))
+	}
+	return def, nil
+}
+
+// channelPassword is the one that def is to have. A password that is not given again stays only with
+// its own channel, and only while that goes on calling the same place in the same way.
+func channelPassword(verb string, old, def *object.Def, given map[string]string) (string, error) {
+	if password, ok := given["PASSWORD"]; ok && password != object.Hidden {
+		return password, nil
+	}
+	password := old.Text("PASSWORD")
+	for _, attr := range object.Attrs(object.Channel) {
+		if password == "" || !attr.Aims || old.Text(attr.Name) == def.Text(attr.Name) {
+			continue
+		}
+		if verb == "ALTER" {
+			return "", reason.OptionsError.Errorf("a change of %s could send the password of channel %s elsewhere; give PASSWORD again with it, or PASSWORD(' ') to remove that", attr.Name, def.Name)
+		}
+		password = ""
+	}
+	return password, nil
+}
+
+// mayAimChannel keeps a channel from reaching what its author could not. Whoever may change it
+// may tune it, but to say whom it serves is to hand out its queue, and the rights of its MCAUSER.
+func (a *Admin) mayAimChannel(old, def *object.Def) error {
+	aimed := old.Name == "" || slices.ContainsFunc(object.Attrs(object.Channel), func(attr *object.Attr) bool {
+		return attr.Type != object.Number && attr.Name != "DESCR" && attr.Name != "PASSWORD" && old.Text(attr.Name) != def.Text(attr.Name)
+	})
+	if a.client == nil || !aimed {
+		return nil
+	}
+	s := channel.ReadSettings(def)
+	var needs []auth.Need
+	switch self := a.client.Subject().User; {
+	case cmp.Or(s.MCAUser, self) != self:
+		needs = append(needs, auth.Need{Admin: "set up a channel whose MCAUSER is another user"})
+	case s.MCAUser == "" && s.Type.Dials && !s.Type.Sends:
+		needs = append(needs, auth.Need{Admin: "set up a channel that fetches messages and has no MCAUSER"})
+	}
+	if s.XmitQ != "" {
+		needs = append(needs, auth.OnQueue(auth.Get, s.XmitQ))
+	}
+	return a.require(needs...)
+}
+
+func lackingChannelType(kind object.Kind, attrs map[string]string) error {
+	for name, value := range attrs {
+		if instead, lacking := object.LackingChannelTypes[strings.ToUpper(value)]; lacking && kind == object.Channel && strings.EqualFold(name, "CHLTYPE") {
+			return reason.NotSupported.Errorf("channels of type %s: %s", strings.ToUpper(value), instead)
+		}
+	}
+	return nil
+}
