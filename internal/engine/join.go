@@ -73,6 +73,8 @@ func (m *Manager) applied(e *record.Entry) {
 		m.defined(e.Def)
 	case record.Epoch:
 		m.budget.Defined(int64(e.Bound())) // it goes into the manifest too
+	case record.Regroup:
+		m.editor.AddDefaultsSoon(m.errors) // the level may have risen
 	case record.Delete:
 		m.deleted(e.Object)
 	case record.Clear:

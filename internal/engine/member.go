@@ -40,6 +40,7 @@ func (r *Member) Activate() bool {
 	r.m.Sites().beginEpoch()
 	r.m.activate()
 	r.m.monitor.Workers.Go(r.m.mover.Sweeper.Run)
+	r.m.editor.AddDefaultsSoon(r.m.errors)
 	return true
 }
 

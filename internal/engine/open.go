@@ -45,6 +45,9 @@ func open(ctx context.Context, cfg Config) (*Manager, error) {
 	}
 	m.lock()
 	err := m.recovery.AwaitReady(ctx)
+	if err == nil && !cfg.NoNewDefaults {
+		m.editor.AddDefaults(m.errors)
+	}
 	m.unlock()
 	if err != nil {
 		return nil, errors.Join(err, m.Close(ctx))

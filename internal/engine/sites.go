@@ -92,7 +92,13 @@ func (s Sites) Refusal() error {
 func (s Sites) IsBlank() bool {
 	defer s.lock()()
 	st := s.m.files.State
-	return st.Index <= 1 && int(st.LastID) == 1+len(object.Defaults()) && st.Stored.Messages == 0
+	made := 1 // the queue manager's own
+	for _, def := range object.Defaults() {
+		if s.m.catalog.Def(def.Kind, def.Name) != nil { // an earlier release made fewer
+			made++
+		}
+	}
+	return st.Index <= 1 && int(st.LastID) == made && st.Stored.Messages == 0
 }
 
 // SpareLog is how much log may be kept for standbys, given how much is. It is 0 on a full disk.

@@ -46,6 +46,7 @@ func (m *Member) examine() (holding, error) {
 		}
 		return holdsGroup, nil
 	}
+	cfg.NoNewDefaults = true
 	alone, err := engine.Open(m.alive, cfg)
 	if errors.Is(err, checkpoint.ErrNoManifest) {
 		return holdsDamage, err
@@ -175,7 +176,9 @@ func (m *Member) found(id uint64) error {
 	if err := m.verifyQueues(manifest); err != nil {
 		return err
 	}
-	alone, err := engine.Open(m.alive, m.cfg.QMgr)
+	cfg := m.cfg.QMgr
+	cfg.NoNewDefaults = true
+	alone, err := engine.Open(m.alive, cfg)
 	if err != nil {
 		return err
 	}

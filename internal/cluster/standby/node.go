@@ -152,7 +152,7 @@ func (n *Node) runAlone(stored *checkpoint.Manifest) error {
 		if err := checkArchive(&cfg, stored); err != nil {
 			return err
 		}
-		cfg.NoArchiving = true // this log is no part of the history
+		cfg.NoArchiving, cfg.NoNewDefaults = true, true // this log is no part of the history
 	}
 	manager, err := engine.Open(n.alive, cfg)
 	if err != nil {

@@ -39,6 +39,8 @@ type Config struct {
 	LogArchiveDelay time.Duration
 	// NoArchiving keeps the log for a later start to archive.
 	NoArchiving bool
+	// NoNewDefaults leaves out the SYSTEM objects that are missing, for a start that must find an unused queue manager unused.
+	NoNewDefaults bool
 	// NoAutoRecover leaves a damaged queue on a linear log for the operator.
 	NoAutoRecover bool
 

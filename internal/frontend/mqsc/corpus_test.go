@@ -34,8 +34,8 @@ func TestRealScripts(t *testing.T) {
 			q := start(t)
 			out, code := runScript(func(ctx context.Context, c Command) (Result, error) {
 				r, err := q.exec(ctx, c)
-				// One script only clears the queues that another defines.
-				if r.Outcome == Failed && !strings.HasPrefix(c.Text, "clear qlocal") {
+				// One script only clears the queues that another defines, and one deletes its service before it defines it.
+				if r.Outcome == Failed && !strings.HasPrefix(c.Text, "clear qlocal") && !strings.HasPrefix(c.Text, "DELETE SERVICE") {
 					t.Errorf("%s\n%s", c.Text, r.Text)
 				}
 				return r, err

@@ -31,6 +31,8 @@ func TestManualFollowsTheTables(t *testing.T) {
 		"SUB":         attributeTable(object.Sub),
 		"LISTENER":    attributeTable(object.Listener),
 		"CHANNEL":     attributeTable(object.Channel),
+		"PROCESS":     attributeTable(object.Process),
+		"SERVICE":     attributeTable(object.Service),
 		"dates":       dateTable(),
 		"kept":        keptTable(),
 		"warned":      missingTable(object.Warned),
@@ -198,7 +200,9 @@ func markedName(attr *object.Attr) string {
 func keptTable() string {
 	table := tableHead("On", "Attributes")
 	for _, kind := range object.Kinds {
-		table += tableRow(kind.String(), strings.Join(admin.Fields(rowsOf([]object.Kind{kind}, object.Kept)).Names(), ", "))
+		if kept := admin.Fields(rowsOf([]object.Kind{kind}, object.Kept)); len(kept) > 0 {
+			table += tableRow(kind.String(), strings.Join(kept.Names(), ", "))
+		}
 	}
 	return table
 }

@@ -12,7 +12,7 @@ import (
 // Rights is a set of IBM MQ's authorities. They are stored by name.
 type Rights uint32
 
-// The rights, in the order of rightNames. Those without a name here are kept for
+// The rights, in the order of rightNames. Those that are not exported are kept for
 // the sake of IBM MQ's scripts, and allow nothing.
 const (
 	_ Rights = 1 << iota // ALTUSR
@@ -32,7 +32,7 @@ const (
 	Publish
 	Put
 	Resume
-	_ // SET
+	set
 	_ // SETALL
 	_ // SETID
 	Subscribe
@@ -96,6 +96,8 @@ const (
 	Topic    Type = "TOPIC"
 	Listener Type = "LISTENER"
 	Channel  Type = "CHANNEL"
+	Process  Type = "PROCESS"
+	Service  Type = "SERVICE"
 )
 
 // Types lists every OBJTYPE of IBM MQ.
@@ -103,7 +105,7 @@ var Types = strings.Fields("AUTHINFO CHANNEL CLNTCONN COMMINFO LISTENER NAMELIST
 
 // Exists reports whether keelq has objects of the type.
 func (t Type) Exists() bool {
-	return t == QMgr || t == Queue || t == Topic || t == Listener || t == Channel
+	return t == QMgr || t == Queue || t == Topic || t == Listener || t == Channel || t == Process || t == Service
 }
 
 // Of is the part of r that means something on an object of the type.
@@ -115,7 +117,9 @@ func (t Type) Of(r Rights) Rights {
 		return r &^ (Connect | Control | ControlExtended | Publish | Subscribe | Resume | system)
 	case Topic:
 		return r &^ (Browse | Connect | ControlExtended | Get | Inquire | Put | system)
-	case Listener:
+	case Process:
+		return r & (Change | Create | Delete | Display | Inquire | set)
+	case Listener, Service:
 		return r & (Change | Create | Control | Delete | Display)
 	case Channel:
 		return r & (Change | Create | Control | ControlExtended | Delete | Display)

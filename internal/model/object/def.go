@@ -18,6 +18,8 @@ const (
 	User
 	AuthRec
 	Channel
+	Process
+	Service
 )
 
 // Verifier is the attribute of a User that must never be shown.

@@ -1,5 +1,7 @@
 package object
 
+import "slices"
+
 // The names of the objects that every queue manager starts with.
 const (
 	DefaultLocalQueue = "SYSTEM.DEFAULT.LOCAL.QUEUE"
@@ -12,6 +14,14 @@ const (
 	DeadLetterQueue   = "SYSTEM.DEAD.LETTER.QUEUE"
 	PerfEventQueue    = "SYSTEM.ADMIN.PERFM.EVENT"
 	LoggerEventQueue  = "SYSTEM.ADMIN.LOGGER.EVENT"
+)
+
+// The names of those for triggering and services.
+const (
+	DefaultProcess   = "SYSTEM.DEFAULT.PROCESS"
+	DefaultService   = "SYSTEM.DEFAULT.SERVICE"
+	DefaultInitQueue = "SYSTEM.DEFAULT.INITIATION.QUEUE"
+	ChannelInitQueue = "SYSTEM.CHANNEL.INITQ"
 )
 
 // StatisticsQueue is not among them. It is made when it is first needed.
@@ -32,6 +42,7 @@ func (k Kind) Template() string {
 		QLocal: DefaultLocalQueue, QAlias: DefaultAliasQueue, QModel: DefaultModelQueue,
 		Topic: DefaultTopic, Sub: DefaultSub, Listener: DefaultListener,
 		Channel: ChannelTypes[0].Template, // each type has its own
+		Process: DefaultProcess, Service: DefaultService,
 	}[k]
 }
 
@@ -50,5 +61,19 @@ func Defaults() []*Def {
 		{Kind: Topic, Name: BaseTopic, Attrs: attrs{"DESCR": "The parent of all topics", "PUB": "ENABLED", "SUB": "ENABLED"}},
 		{Kind: Sub, Name: DefaultSub},
 		{Kind: Listener, Name: DefaultListener},
+		{Kind: Process, Name: DefaultProcess},
+		{Kind: Service, Name: DefaultService},
+		{Kind: QLocal, Name: DefaultInitQueue, Attrs: attrs{"DESCR": "Trigger messages for runmqtrm"}},
+		{Kind: QLocal, Name: ChannelInitQueue, Attrs: attrs{"DESCR": "Trigger messages that start channels"}},
 	}
+}
+
+// AddedDefaults are those of Defaults that the first release lacked. A queue manager gets any
+// that it is without when it begins to serve.
+func AddedDefaults() []*Def {
+	released := []string{
+		DefaultLocalQueue, DefaultAliasQueue, DefaultModelQueue, DeadLetterQueue, PerfEventQueue, LoggerEventQueue,
+		DefaultTopic, BaseTopic, DefaultSub, DefaultListener,
+	}
+	return slices.DeleteFunc(Defaults(), func(d *Def) bool { return slices.Contains(released, d.Name) })
 }

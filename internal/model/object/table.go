@@ -13,7 +13,7 @@ const (
 	maxTopicChars   = 10240
 )
 
-var byKind, byName = index(slices.Concat(commonRows(), qmgrRows(), queueRows(), topicRows(), subRows(), listenerRows(), channelRows()))
+var byKind, byName = index(slices.Concat(commonRows(), qmgrRows(), queueRows(), topicRows(), subRows(), listenerRows(), channelRows(), processRows(), serviceRows()))
 
 func commonRows() []Attr {
 	return slices.Concat(

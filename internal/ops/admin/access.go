@@ -118,6 +118,8 @@ func objectNeed(right auth.Rights, d *object.Def) auth.Need {
 		return auth.Need{AnyOf: right, Type: auth.Listener, Name: d.Name}
 	case object.Channel:
 		return auth.OnChannel(right, d.Name)
+	case object.Process, object.Service:
+		return programNeed(right, d)
 	case object.Sub:
 		if right == auth.Create {
 			right = auth.Subscribe
@@ -157,7 +159,7 @@ func (a *Admin) mayBecome(old, def *object.Def) error {
 	changed := func(attr string) bool {
 		return def.Text(attr) != "" && (old == nil || old.Text(attr) != def.Text(attr))
 	}
-	var needs []auth.Need
+	needs := triggerNeeds(def, changed)
 	for _, attr := range [...]string{"BOQNAME", "DEADQ", "DEST"} {
 		if changed(attr) {
 			needs = append(needs, auth.OnQueue(auth.Put|auth.Change, def.Text(attr)))

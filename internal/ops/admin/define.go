@@ -126,6 +126,8 @@ func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name 
 			err = a.checkListener(verb, def, &change)
 		case object.Channel:
 			def, err = a.resolveChannel(verb, old, def, attrs, &change)
+		case object.Process, object.Service:
+			err = checkProgram(def, &change)
 		case object.Sub:
 			def, err = a.resolveSub(old, def, attrs)
 		}

@@ -66,6 +66,8 @@ var features = []feature{
 	{level: 2, name: "archive note", typ: ArchiveNote},
 	{level: 2, name: "epoch", typ: Epoch},
 	{level: 2, name: "channel", in: func(e *Entry) bool { return e.Def != nil && e.Def.Kind == object.Channel }},
+	{level: 2, name: "PROCESS", in: func(e *Entry) bool { return e.Def != nil && e.Def.Kind == object.Process }},
+	{level: 2, name: "SERVICE", in: func(e *Entry) bool { return e.Def != nil && e.Def.Kind == object.Service }},
 	{level: 2, name: "raised level", in: func(e *Entry) bool { return e.Members != nil && e.Members.Level > 1 }},
 	{level: UndoLevel, name: "undo", op: opUndo},
 	{level: UndoLevel, name: "undo", in: func(e *Entry) bool { return e.Purge != nil || e.Undo != nil }},
