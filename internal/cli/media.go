@@ -17,7 +17,7 @@ import (
 
 // objectTypes are the values of --type.
 var objectTypes = map[string][]object.Kind{
-	"all": nil, "queue": {object.QLocal, object.QAlias, object.QModel}, "qlocal": {object.QLocal}, "qalias": {object.QAlias},
+	"all": nil, "queue": {object.QLocal, object.QAlias, object.QModel, object.QRemote}, "qremote": {object.QRemote}, "qlocal": {object.QLocal}, "qalias": {object.QAlias},
 	"qmodel": {object.QModel}, "topic": {object.Topic}, "sub": {object.Sub}, "qmgr": {object.QMgr},
 }
 

@@ -13,6 +13,7 @@ type Code int
 
 // The codes that keelq answers with.
 const (
+	TooManyHops          Code = 282
 	AliasBaseTypeError   Code = 2001
 	BackedOut            Code = 2003
 	ConnectionBroken     Code = 2009
@@ -28,6 +29,7 @@ const (
 	NotAuthorized        Code = 2035
 	ObjectInUse          Code = 2042
 	ObjectTypeError      Code = 2043
+	NotValidForType      Code = 2045
 	OptionsError         Code = 2046
 	PriorityError        Code = 2050
 	PutInhibited         Code = 2051
@@ -41,6 +43,8 @@ const (
 	UnknownAliasBase     Code = 2082
 	UnknownObject        Code = 2085
 	UnknownRemoteQMgr    Code = 2087
+	XmitQTypeError       Code = 2091
+	XmitQUsageError      Code = 2092
 	ObjectExists         Code = 2100
 	ObjectDamaged        Code = 2101
 	ResourceProblem      Code = 2102
@@ -48,6 +52,11 @@ const (
 	ObjectNameError      Code = 2152
 	Quiescing            Code = 2161
 	Stopping             Code = 2162
+	RemoteQueueNameError Code = 2184
+	UnknownXmitQ         Code = 2196
+	UnknownDefXmitQ      Code = 2197
+	DefXmitQTypeError    Code = 2198
+	DefXmitQUsageError   Code = 2199
 	MessageIDError       Code = 2206
 	NotSupported         Code = 2298
 	TopicStringError     Code = 2425
@@ -73,6 +82,7 @@ var names = map[Code]string{
 	NotAuthorized:        "NOT_AUTHORIZED",
 	ObjectInUse:          "OBJECT_IN_USE",
 	ObjectTypeError:      "OBJECT_TYPE_ERROR",
+	NotValidForType:      "OPTION_NOT_VALID_FOR_TYPE",
 	OptionsError:         "OPTIONS_ERROR",
 	PriorityError:        "PRIORITY_ERROR",
 	PutInhibited:         "PUT_INHIBITED",
@@ -86,6 +96,8 @@ var names = map[Code]string{
 	UnknownAliasBase:     "UNKNOWN_ALIAS_BASE_Q",
 	UnknownObject:        "UNKNOWN_OBJECT_NAME",
 	UnknownRemoteQMgr:    "UNKNOWN_REMOTE_Q_MGR",
+	XmitQTypeError:       "XMIT_Q_TYPE_ERROR",
+	XmitQUsageError:      "XMIT_Q_USAGE_ERROR",
 	ObjectExists:         "OBJECT_ALREADY_EXISTS",
 	ObjectDamaged:        "OBJECT_DAMAGED",
 	ResourceProblem:      "RESOURCE_PROBLEM",
@@ -93,6 +105,11 @@ var names = map[Code]string{
 	ObjectNameError:      "OBJECT_NAME_ERROR",
 	Quiescing:            "Q_MGR_QUIESCING",
 	Stopping:             "Q_MGR_STOPPING",
+	RemoteQueueNameError: "REMOTE_Q_NAME_ERROR",
+	UnknownXmitQ:         "UNKNOWN_XMIT_Q",
+	UnknownDefXmitQ:      "UNKNOWN_DEF_XMIT_Q",
+	DefXmitQTypeError:    "DEF_XMIT_Q_TYPE_ERROR",
+	DefXmitQUsageError:   "DEF_XMIT_Q_USAGE_ERROR",
 	MessageIDError:       "MSG_ID_ERROR",
 	NotSupported:         "FUNCTION_NOT_SUPPORTED",
 	TopicStringError:     "TOPIC_STRING_ERROR",

@@ -31,7 +31,9 @@ type Catalog struct {
 	topics        map[string][]*object.Def // by topic string; "" has the base topic alone
 	subscriptions topicTree
 	backoutNames  map[string]int // how many queues have each BOQNAME
+	remoteNames   map[string]int // how often definitions give each name to what is elsewhere, or leads there
 	windowIDs     int64
+	xmitQs        int
 }
 
 // Limits are the queue manager's own attributes, parsed.
@@ -40,6 +42,8 @@ type Limits struct {
 	MaxUncommitted     int
 	MaxHandles         int
 	DeadLetterQueue    string
+	DefaultXmitQ       string
+	MaxHops            int
 	DepthEvents        bool
 	TransactionTimeout time.Duration
 
@@ -51,6 +55,7 @@ func readLimits(d *object.Def) Limits {
 	return Limits{
 		MaxBody: d.Int("MAXMSGL"), MaxUncommitted: int(d.Int("MAXUMSGS")), MaxHandles: int(d.Int("MAXHANDS")),
 		DeadLetterQueue: d.Text("DEADQ"), DepthEvents: d.Text("PERFMEV") == "ENABLED",
+		DefaultXmitQ: d.Text("DEFXMITQ"), MaxHops: int(d.Int("MAXHOPS")),
 		TransactionTimeout: time.Duration(max(d.Int("UOWTIMEOUT"), 0)) * time.Second,
 		Statistics:         readSwitch(d, "STATQ"), Monitoring: readSwitch(d, "MONQ"), StatisticsInterval: time.Duration(d.Int("STATINT")) * time.Second,
 	}
@@ -61,6 +66,7 @@ func New(name string, s *state.State) *Catalog {
 	return &Catalog{
 		Name: name, state: s, queues: map[object.ID]*Queue{}, damaged: map[object.ID]*Queue{},
 		byKind: map[object.Kind]map[object.ID]*object.Def{}, topics: map[string][]*object.Def{}, backoutNames: map[string]int{},
+		remoteNames: map[string]int{},
 	}
 }
 
@@ -112,6 +118,7 @@ func (c *Catalog) index(def *object.Def) {
 		c.byKind[def.Kind] = map[object.ID]*object.Def{}
 	}
 	c.byKind[def.Kind][def.ID] = def
+	c.countRemote(def, 1)
 	if topic, ok := placeOf(def); ok {
 		c.topics[topic] = append(c.topics[topic], def)
 	}
@@ -129,6 +136,7 @@ func (c *Catalog) unindex(def *object.Def) {
 		return
 	}
 	delete(c.byKind[def.Kind], def.ID)
+	c.countRemote(def, -1)
 	if topic, ok := placeOf(def); ok {
 		if c.topics[topic] = slices.DeleteFunc(c.topics[topic], func(d *object.Def) bool { return d == def }); len(c.topics[topic]) == 0 {
 			delete(c.topics, topic)

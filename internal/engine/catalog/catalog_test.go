@@ -98,9 +98,10 @@ func TestAddress(t *testing.T) {
 		"queue:///ORDERS":            "queue ORDERS",
 		"queue://ORDERS":             "queue ORDERS",
 		"queue://QM1/ORDERS":         "queue ORDERS",
-		"queue://QM2/ORDERS":         "2087",
+		"queue://QM2/ORDERS":         "queue ORDERS on QM2",
+		"queue://EU%2FQM%2/ORDERS":   "queue ORDERS on EU/QM%2",
 		"queue://a/b":                "queue a/b",
-		"queue://a/c":                "2087",
+		"queue://a/c":                "queue c on a",
 		"topic://prices/eur":         "topic prices/eur",
 		"topic:///prices/eur":        "topic prices/eur",
 		"topic://defined":            "queue topic://defined",
@@ -108,6 +109,9 @@ func TestAddress(t *testing.T) {
 		"queue:///ORDERS?colour=red": "2046",
 	} {
 		a, err := c.Address(text)
+		if !c.IsSelf(a.QMgr) {
+			a.Name += " on " + a.QMgr
+		}
 		want(t, text, answer(map[bool]string{false: "queue ", true: "topic "}[a.Topic]+a.Name, err), reaches)
 	}
 }

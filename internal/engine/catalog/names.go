@@ -31,59 +31,80 @@ func DynamicName() string {
 
 // Target is what a queue name stands for: a queue, a model, or else a topic string.
 type Target struct {
-	Alias *object.Def // through which, if any
+	Alias *object.Def   // the QALIAS through which, if any
+	Path  []*object.Def // all the aliases and remote queues on the way, in order
 	Queue *Queue
-	Model *object.Def
-	Topic string
+	// Remote is the queue that is meant, if Queue is the transmission queue that leads there.
+	Remote Destination
+	Model  *object.Def
+	Topic  string
 }
 
 // ErrNoSuchQueue is matched by the error for a valid name that is not defined.
 var ErrNoSuchQueue = errors.New("does not exist")
 
-// Resolve follows an alias, and makes nothing.
+// Resolve follows aliases and remote queues, and makes nothing.
 func (c *Catalog) Resolve(name string) (t Target, err error) {
+	err = c.resolveHere(&t, name)
+	return t, err
+}
+
+func (c *Catalog) resolveHere(t *Target, name string) error {
 	def := c.Def(object.QLocal, name)
 	if def == nil || def.Kind == object.QLocal && c.queues[def.ID].deleted {
 		if err := object.CheckName(name); err != nil {
-			return t, err
+			return err
 		}
 		// Whether that one exists is not looked up, since the client may have no right to know.
 		folded := ""
 		if upper := strings.ToUpper(name); upper != name {
 			folded = " (if MQSC defined it without quotes, it is " + upper + ")"
 		}
-		return t, reason.UnknownObject.Errorf("queue %s %w on %s; check the name and its case%s, or define it with DEFINE QLOCAL(%s)",
+		return reason.UnknownObject.Errorf("queue %s %w on %s; check the name and its case%s, or define it with DEFINE QLOCAL(%s)",
 			name, ErrNoSuchQueue, c.Name, folded, quoted(name))
 	}
 	switch def.Kind {
 	case object.QModel:
-		return Target{Model: def}, nil
+		t.Model = def
 	case object.QLocal:
-		return Target{Queue: c.queues[def.ID]}, nil
+		t.Queue = c.queues[def.ID]
+	case object.QRemote:
+		return c.followRemote(t, def)
+	default:
+		return c.followAlias(t, def)
 	}
-	t.Alias = def
-	kind, baseName := object.QLocal, def.Text("TARGET")
-	if def.Text("TARGTYPE") == "TOPIC" {
+	return nil
+}
+
+func (c *Catalog) followAlias(t *Target, alias *object.Def) error {
+	if err := t.pass(alias); err != nil {
+		return err
+	}
+	t.Alias = alias
+	kind, baseName := object.QLocal, alias.Text("TARGET")
+	if alias.Text("TARGTYPE") == "TOPIC" {
 		kind = object.Topic
 	}
 	switch base := c.Def(kind, baseName); {
 	case base == nil:
-		err = reason.UnknownAliasBase.Errorf("alias %s leads to '%s', which does not exist; define that, or alter the alias's TARGET", name, baseName)
+		return reason.UnknownAliasBase.Errorf("alias %s leads to '%s', which does not exist; define that, or alter the alias's TARGET", alias.Name, baseName)
+	case base.Kind == object.QRemote:
+		return c.followRemote(t, base)
 	case base.Kind != kind:
-		err = reason.AliasBaseTypeError.Errorf("alias %s leads to %s, which is a %v; make its TARGET a local queue or a topic", name, baseName, base.Kind)
+		return reason.AliasBaseTypeError.Errorf("alias %s leads to %s, which is a %v; make its TARGET a local or remote queue, or a topic", alias.Name, baseName, base.Kind)
 	case kind == object.Topic:
 		t.Topic = base.Text("TOPICSTR")
 	default:
 		t.Queue = c.queues[base.ID]
 	}
-	return t, err
+	return nil
 }
 
-// LocalQueue finds the queue that the queue manager's own puts to name go to.
+// LocalQueue finds the queue of this queue manager that a name stands for.
 func (c *Catalog) LocalQueue(name string) (*Queue, error) {
 	t, err := c.Resolve(name)
-	if err == nil && t.Queue == nil {
-		err = reason.ObjectTypeError.Errorf("%s is not a local queue or an alias of one", name)
+	if err == nil && (t.Queue == nil || !t.Remote.IsZero()) {
+		return nil, reason.ObjectTypeError.Errorf("%s is not a local queue or an alias of one", name)
 	}
 	return t.Queue, err
 }
@@ -95,13 +116,10 @@ func (c *Catalog) Address(text string) (address.Address, error) {
 		return address.Address{Name: text}, nil
 	}
 	a, err := address.Parse(text, false)
-	if err != nil || a.QMgr == "" || a.QMgr == c.Name {
-		return a, err
+	if whole := a.QMgr + "/" + a.Name; err == nil && !c.IsSelf(a.QMgr) && c.Def(object.QLocal, whole) != nil {
+		a.QMgr, a.Name = "", whole
 	}
-	if a.Name = a.QMgr + "/" + a.Name; c.Def(object.QLocal, a.Name) != nil {
-		return a, nil
-	}
-	return a, reason.UnknownRemoteQMgr.Errorf("%.300q names queue manager %.60q, and this is %s; connect to that one, or leave its name out, as in queue:///NAME", text, a.QMgr, c.Name)
+	return a, err
 }
 
 // NearMiss names a queue that differs from a missing one only in case or blanks, if the
@@ -125,6 +143,9 @@ func (c *Catalog) CheckNewName(name string, mayKnow func(name string) bool) erro
 	why := address.Suspect(name)
 	if why == "" && slices.ContainsFunc(c.state.QueuesLike(name), func(other string) bool { return other != name }) {
 		why = "differs from another queue's only in case"
+	}
+	if why == "" && c.remoteNames[name] > 0 {
+		why = "is one that a QREMOTE or DEFXMITQ gives to something on the way to another queue manager"
 	}
 	if why == "" {
 		return nil

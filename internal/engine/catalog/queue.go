@@ -24,6 +24,7 @@ type Queue struct {
 
 	deleted bool // from the moment that its deletion is submitted
 	damage  error
+	streams *streams // nil until a copy is made
 }
 
 // Settings are a queue's attributes, parsed.
@@ -35,6 +36,9 @@ type Settings struct {
 	FIFO, Shareable, Exclusive  bool
 	BackoutThreshold            uint32
 	BackoutQueue                string
+	StreamQueue                 string
+	MustCopy                    bool  // STRMQOS(MUSTDUP)
+	Transmits                   bool  // USAGE(XMITQ)
 	WindowIDs                   int64 // the most that its duplicate window holds; 0 without one
 
 	HighEvent, LowEvent, FullEvent bool
@@ -81,6 +85,7 @@ func readSettings(d *object.Def) Settings {
 		s.WindowIDs = d.Int("DUPIDS")
 	}
 	s.statistics, s.monitoring = readSwitch(d, "STATQ"), readSwitch(d, "MONQ")
+	s.StreamQueue, s.MustCopy, s.Transmits = d.Text("STREAMQ"), d.Text("STRMQOS") == "MUSTDUP", d.Text("USAGE") == "XMITQ"
 	s.GetInhibited = d.Text("GET") == "DISABLED"
 	s.FIFO = d.Text("MSGDLVSQ") == "FIFO"
 	s.Shareable, s.Exclusive = d.Text("SHARE") == "YES", d.Text("DEFSOPT") == "EXCL"
@@ -175,7 +180,7 @@ func (q *Queue) PutOp(msg *message.Message, policy PutPolicy, now int64) record.
 		meta.Persistence = message.NonPersistent
 	}
 	switch {
-	case meta.DeliverAt > now:
+	case meta.DeliverAt > now && !InTransit(q, msg): // which waits at its destination, and until then keeps its key
 		op.Lane = record.Waiting
 	case q.FIFO:
 		op.Lane = record.Lane(q.Priority)

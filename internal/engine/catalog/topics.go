@@ -29,9 +29,10 @@ type Subscription struct {
 // checkpointed and recovered like any other.
 type Subscriber struct {
 	Subscription
-	Destination string             // a queue that takes its messages, if it does not hold them itself
-	Filter      *selector.Selector // nil if it takes all
-	Session     uint64             // that made it, if it is not durable
+	Destination     string // a queue that takes its messages, if it does not hold them itself
+	DestinationQMgr string
+	Filter          *selector.Selector // nil if it takes all
+	Session         uint64             // that made it, if it is not durable
 
 	levels []string
 	err    error // a stored selector that does not parse
@@ -67,7 +68,7 @@ func (s *Subscription) Def() *object.Def {
 }
 
 func ReadSubscriber(d *object.Def) (*Subscriber, error) {
-	s := &Subscriber{levels: strings.Split(d.Text("TOPICSTR"), "/"), Destination: d.Text("DEST"), Subscription: Subscription{
+	s := &Subscriber{levels: strings.Split(d.Text("TOPICSTR"), "/"), Destination: d.Text("DEST"), DestinationQMgr: d.Text("DESTQMGR"), Subscription: Subscription{
 		Topic: d.Text("TOPICSTR"), Selector: d.Text("SELECTOR"), ClientID: d.Text("CLIENTID"),
 		Durable: !IsTemporary(d), Shared: d.Text("SHARED") == "YES", NoLocal: d.Text("NOLOCAL") == "YES",
 	}}
@@ -144,12 +145,6 @@ func (c *Catalog) DisabledBy(topic, attribute string) *object.Def {
 	}
 }
 
-// Route is one queue that a publication may go to, if it passes the filter.
-type Route struct {
-	Queue  *Queue
-	Filter *selector.Selector
-}
-
 // Routes lists those of a publication by that session and client, sorted by queue.
 func (c *Catalog) Routes(topic string, session uint64, clientID string) ([]Route, error) {
 	if err := c.CheckTopic(topic); err != nil {
@@ -169,15 +164,21 @@ func (c *Catalog) Routes(topic string, session uint64, clientID string) ([]Route
 		if q.deleted || s.NoLocal && own || hidden || !matchTopic(s.levels, levels) {
 			continue
 		}
-		to, err := q, s.err
+		route, err := Route{Queue: q}, s.err
 		if s.Destination != "" && err == nil {
-			to, err = c.LocalQueue(s.Destination)
+			route, err = c.RouteTo(s.DestinationQMgr, s.Destination)
 		}
 		if err != nil {
 			return nil, reason.Of(err).Errorf("%v cannot take publications: %w", q, err)
 		}
-		routes = append(routes, Route{to, s.Filter})
+		route.Filter = s.Filter
+		routes = append(routes, route)
 	}
-	slices.SortFunc(routes, func(a, b Route) int { return cmp.Compare(a.Queue.Def.ID, b.Queue.Def.ID) })
+	slices.SortFunc(routes, func(a, b Route) int {
+		if a.Queue != b.Queue {
+			return cmp.Compare(a.Queue.Def.ID, b.Queue.Def.ID)
+		}
+		return cmp.Or(strings.Compare(a.Remote.QMgr, b.Remote.QMgr), strings.Compare(a.Remote.Queue, b.Remote.Queue))
+	})
 	return routes, nil
 }

@@ -10,7 +10,8 @@ import (
 // Queue has the measurements of one queue. It is small, since there may be many.
 type Queue struct {
 	Puts, Gets, Duplicates uint64
-	LastPut, LastGet       int64 // Unix milliseconds; 0 if there has been none
+	Uncopied               uint64 // copies for its STREAMQ that could not be made
+	LastPut, LastGet       int64  // Unix milliseconds; 0 if there has been none
 	Sizes                  stats.Sizes
 	PeakBytes              int64 // the most that an image of it would have taken
 	// Depth is as last noted, and so, just after a change, the depth before it.

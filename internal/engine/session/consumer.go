@@ -48,7 +48,7 @@ func (s *Session) OpenConsumer(ctx context.Context, queueName string, options di
 	} else if options.Existing {
 		may = 0
 	}
-	t, err := s.resolve(ctx, a.Name, right, may)
+	t, err := s.resolveAt(ctx, a.QMgr, a.Name, right, may)
 	if err != nil {
 		return nil, err
 	}

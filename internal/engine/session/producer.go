@@ -3,6 +3,7 @@ package session
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine/catalog"
@@ -20,19 +21,24 @@ type Producer struct {
 	to                             target
 	queue                          *txn.Queue // nil for a topic
 	closed, bypassWindow, mustKeep bool
+	publishes                      bool // when it was opened
+	// follows says that it has named a queue manager or a QREMOTE, and so follows changes to its route.
+	follows bool
 
 	// What follows from the definitions, as of generation.
-	generation uint64
-	routeErr   error
-	aliasRules catalog.PutPolicy
-	queues     []*txn.Queue
-	filters    []*selector.Selector // of each of those; nil if none has one
+	generation   uint64
+	routeErr     error
+	via          catalog.Via
+	routes       []catalog.Route
+	shipsByRoute bool                 // one of them has a transmission queue or a streaming queue
+	queues       []*txn.Queue         // of those routes
+	filters      []*selector.Selector // of each of those; nil if none has one
 }
 
 // Publishes reports whether it is for a topic, whose selectors a put may have to evaluate. It needs no lock.
-func (p *Producer) Publishes() bool { return p.queue == nil }
+func (p *Producer) Publishes() bool { return p.publishes }
 
-// OpenProducer opens a local queue, an alias, or what a URI names. It waits for the
+// OpenProducer opens a local or remote queue, an alias, or what a URI names. It waits for the
 // log only when that makes a queue on its first use.
 func (s *Session) OpenProducer(ctx context.Context, to string) (*Producer, error) {
 	s.lock()
@@ -44,7 +50,7 @@ func (s *Session) OpenProducer(ctx context.Context, to string) (*Producer, error
 	if a.Topic {
 		return s.openPublisher(a)
 	}
-	t, err := s.resolve(ctx, a.Name, auth.Put, makeOnUse)
+	t, err := s.resolveAt(ctx, a.QMgr, a.Name, auth.Put, makeOnUse)
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +113,7 @@ func (s *Session) Shortcut(queueName string) *Producer {
 	s.lock()
 	defer s.unlock()
 	found, err := s.hub.Catalog.Resolve(queueName)
-	if err != nil || found.Queue == nil || found.Alias != nil {
+	if err != nil || found.Queue == nil || len(found.Path) > 0 {
 		return nil
 	}
 	t := target{Target: found, guard: guardOf(s.access.queueNeed(auth.Put, queueName))}
@@ -118,12 +124,25 @@ func (s *Session) Shortcut(queueName string) *Producer {
 }
 
 func (s *Session) newProducer(t target) *Producer {
-	p := &Producer{session: s, to: t}
-	if t.Queue != nil {
-		p.queue = s.hub.Txs.Queue(t.Queue.Def.ID)
+	p := &Producer{session: s, to: t, publishes: t.Queue == nil, follows: t.qmgr != "" || slices.ContainsFunc(t.Path, isRemote)}
+	p.aim()
+	return p
+}
+
+func isRemote(def *object.Def) bool { return def.Kind == object.QRemote }
+
+// aim follows a change of the target.
+func (p *Producer) aim() {
+	if p.queue, p.queues = nil, nil; p.to.Queue != nil {
+		p.queue = p.session.hub.Txs.Queue(p.to.Queue.Def.ID)
 		p.queues = []*txn.Queue{p.queue}
 	}
-	return p
+}
+
+func (p *Producer) countAsPutter(n int) {
+	if _, counted := p.session.producers[p]; counted && p.queue != nil { // a Shortcut is not
+		p.queue.Putters += n
+	}
 }
 
 func (s *Session) openProducer(t target) (*Producer, error) {
@@ -131,16 +150,16 @@ func (s *Session) openProducer(t target) (*Producer, error) {
 		return nil, t.Queue.Usable()
 	}
 	p := s.newProducer(t)
-	if s.producers[p] = struct{}{}; p.queue != nil {
-		p.queue.Putters++
-	}
+	s.producers[p] = struct{}{}
+	p.countAsPutter(1)
 	return p, nil
 }
 
 // MadeQueue reports whether opening the producer made its queue.
 func (p *Producer) MadeQueue() bool { return p.to.made }
 
-// Queue is the definition of the queue or subscription after aliases; nil for a topic.
+// Queue is the definition of the queue or subscription after aliases: for a remote queue
+// its transmission queue, and nil for a topic.
 func (p *Producer) Queue() *object.Def {
 	p.session.lock()
 	defer p.session.unlock()
@@ -174,9 +193,7 @@ func (p *Producer) Close() {
 }
 
 func (p *Producer) close() {
-	if _, counted := p.session.producers[p]; counted && p.queue != nil { // a Shortcut is not
-		p.queue.Putters--
-	}
+	p.countAsPutter(-1)
 	p.closed = true
 	delete(p.session.producers, p)
 	p.session.hub.Monitor.Broadcast()

@@ -14,9 +14,9 @@ import (
 	"github.com/keelq/keelq/internal/engine/txn"
 	"github.com/keelq/keelq/internal/model/address"
 	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/selector"
 	"github.com/keelq/keelq/internal/storage/record"
-	"github.com/keelq/keelq/internal/storage/state"
 )
 
 // maxPropertyBytes is what a message may hold besides its body.
@@ -69,16 +69,34 @@ func (p *Producer) counted(err error) error {
 func (p *Producer) prepare(r *space.Request, msg *message.Message, now int64, ops []record.Op) (put txn.Put, err error) {
 	s, h := p.session, p.session.hub
 	queues, body, err := p.queuesAndBodySum(msg)
+	var shipment *traffic.Shipment
+	if p.ships() {
+		shipment, queues, err = p.pack(msg)
+		body = shipment.BodySum
+	}
 	if err = p.check(msg, queues, err); err != nil {
 		return put, err
 	}
-	if p.to.overrides != (address.Overrides{}) {
-		msg = new(*msg)
-		p.to.overrides.Apply(&msg.Meta, now)
+	receipt := msg.Receipt
+	if p.to.arrivals {
+		receipt = shipment.Message.Receipt
 	}
-	ops, put.Queues = slices.Grow(ops, len(queues)), queues
+	// put.Queues is the producer's own list for as long as each of those has one op.
+	put.Ops, put.Queues = slices.Grow(ops, len(queues)), queues
+	shared := shipment == nil
+	if !shared {
+		put.Queues = make([]*txn.Queue, 0, len(queues))
+	}
 	copies := 0
 	for i, q := range queues {
+		msg, policy := msg, q.PutPolicy
+		if shipment != nil {
+			msg, policy = &shipment.Legs[i].Message, shipment.Legs[i].Policy()
+		}
+		if p.to.overrides != (address.Overrides{}) {
+			msg = new(*msg)
+			p.to.overrides.Apply(&msg.Meta, now)
+		}
 		if err := q.Takes(msg); err != nil {
 			return put, err
 		}
@@ -86,36 +104,37 @@ func (p *Producer) prepare(r *space.Request, msg *message.Message, now int64, op
 		if copies++; i > 0 && queues[i-1] != q {
 			copies = 1
 		}
-		policy := q.PutPolicy
-		if p.to.Alias != nil {
-			policy = p.aliasRules
-			policy.MaxLife = state.Earlier(policy.MaxLife, q.MaxLife)
-		}
-		ops = append(ops, q.PutOp(msg, policy, now))
-		last := len(ops) - 1
+		last := len(put.Ops)
+		put.Ops = append(put.Ops, q.PutOp(msg, p.via.Before(policy), now))
 		if msg.PutTime != 0 {
-			h.Mover.Statistics.Carrying(&ops[last], now)
+			h.Mover.Statistics.Carrying(&put.Ops[last], now)
 		}
-		if q.Window() != nil && !p.bypassWindow {
-			if resend, err := q.IsResend(&ops[last], copies-1, body, msg.Receipt, &s.receipts, h.Txs.WindowClock(time.Now())); err != nil {
+		// A message in transit is left to the window of its destination.
+		if q.Window() != nil && !p.bypassWindow && !catalog.InTransit(q.Queue, msg) {
+			if resend, err := q.IsResend(&put.Ops[last], copies-1, body, receipt, &s.receipts, h.Txs.WindowClock(time.Now())); err != nil {
 				return put, err
 			} else if resend {
-				ops, put.Resent = ops[:last], append(put.Resent, q.ResendOf(&ops[last]))
-				if len(put.Resent) == 1 { // from here on it is not the producer's own list
-					put.Queues = slices.Clone(queues[:i])
+				if put.Ops, put.Resent = put.Ops[:last], append(put.Resent, q.ResendOf(&put.Ops[last])); shared {
+					put.Queues, shared = slices.Clone(queues[:i]), false
 				}
 				continue
 			}
 		}
-		if len(put.Resent) > 0 {
+		if !shared {
 			put.Queues = append(put.Queues, q)
 		}
 		if err := q.HasRoom(copies, len(msg.Content)); err != nil {
-			return put, h.Mover.AnswerFull(r, q, ops[last:], err)
+			return put, h.Mover.AnswerFull(r, q, put.Ops[last:], err)
 		}
-		put.Remembered = put.Remembered || ops[last].Once != nil
+		put.Remembered = put.Remembered || put.Ops[last].Once != nil
+		if shipment != nil {
+			if full, err := h.Mover.AddCopies(&put, shipment, &shipment.Legs[i], now); full != nil {
+				return put, h.Mover.AnswerFull(r, full, put.Ops[last:], err)
+			} else if err != nil {
+				return put, err
+			}
+		}
 	}
-	put.Ops = ops
 	return put, nil
 }
 
@@ -125,7 +144,7 @@ const maxSummedLocked = 64 << 10
 // queuesAndBodySum is queuesFor, with the message's BodySum if a duplicate window needs it.
 func (p *Producer) queuesAndBodySum(msg *message.Message) (queues []*txn.Queue, sum uint32, err error) {
 	queues, err = p.queuesFor(msg)
-	if msg.IDHash == 0 || !slices.ContainsFunc(queues, func(q *txn.Queue) bool { return q.Window() != nil }) {
+	if msg.IDHash == 0 || p.ships() || !slices.ContainsFunc(queues, func(q *txn.Queue) bool { return q.Window() != nil }) {
 		return queues, 0, err
 	} else if len(msg.Content) <= maxSummedLocked {
 		return queues, msg.BodySum(), err
@@ -162,7 +181,7 @@ func (p *Producer) check(msg *message.Message, queues []*txn.Queue, routeErr err
 // queuesFor releases the lock while it evaluates selectors.
 func (p *Producer) queuesFor(msg *message.Message) ([]*txn.Queue, error) {
 	h := p.session.hub
-	if p.queue != nil && p.to.Alias == nil {
+	if p.queue != nil && p.to.Alias == nil && !p.follows {
 		return p.queues, nil
 	}
 	var evaluated []*selector.Selector
@@ -171,7 +190,7 @@ func (p *Producer) queuesFor(msg *message.Message) ([]*txn.Queue, error) {
 		if p.generation != h.Catalog.Generation() {
 			p.reroute()
 		}
-		if p.routeErr != nil || p.filters == nil {
+		if p.routeErr != nil || p.filters == nil || p.ships() {
 			return p.queues, p.routeErr
 		}
 		// Only a change to its own routes makes it begin again, or a stream of others could starve it.
@@ -194,26 +213,39 @@ func (p *Producer) queuesFor(msg *message.Message) ([]*txn.Queue, error) {
 	return chosen, nil
 }
 
-// reroute follows changes to the alias's attributes and to subscriptions. An
-// alias keeps the target that it had when it was opened.
+// reroute follows changes to definitions. An alias of a local queue or a topic keeps the
+// target that it had when it was opened.
 func (p *Producer) reroute() {
+	p.generation = p.session.hub.Catalog.Generation()
+	p.routeErr = p.findRoutes()
+	p.shipsByRoute = slices.ContainsFunc(p.routes, func(r catalog.Route) bool {
+		return r.Queue.StreamQueue != "" || !r.Remote.IsZero() || r.Queue.Transmits && p.queue == nil
+	})
+}
+
+func (p *Producer) findRoutes() (err error) {
 	s, h := p.session, p.session.hub
-	p.generation, p.routeErr = h.Catalog.Generation(), nil
-	if p.queue == nil {
-		var routes []catalog.Route
-		routes, p.routeErr = h.Catalog.Routes(p.to.Topic, s.id, s.client.ClientID)
-		p.queues, p.filters = make([]*txn.Queue, len(routes)), make([]*selector.Selector, len(routes))
-		for i, r := range routes {
+	if p.follows {
+		if err := p.relocate(); err != nil {
+			return err
+		}
+	} else if alias := p.to.Alias; alias != nil {
+		p.to.Alias = cmp.Or(h.Catalog.DefOf(alias.ID), alias)
+		p.to.Path = []*object.Def{p.to.Alias}
+	}
+	if p.filters = nil; p.queue != nil {
+		p.routes = []catalog.Route{{Queue: p.to.Queue, Remote: p.to.Remote}}
+	} else {
+		p.routes, err = h.Catalog.Routes(p.to.Topic, s.id, s.client.ClientID)
+		p.queues, p.filters = make([]*txn.Queue, len(p.routes)), make([]*selector.Selector, len(p.routes))
+		for i, r := range p.routes {
 			p.queues[i], p.filters[i] = h.Txs.Queue(r.Queue.Def.ID), r.Filter
 		}
 		if cmp.Or(p.filters...) == nil {
 			p.filters = nil
 		}
 	}
-	if alias := p.to.Alias; alias != nil {
-		p.to.Alias = cmp.Or(h.Catalog.DefOf(alias.ID), alias)
-		if p.aliasRules = catalog.ReadPutPolicy(p.to.Alias); p.aliasRules.PutInhibited {
-			p.routeErr = catalog.PutInhibited(p.to.Alias)
-		}
-	}
+	via, inhibited := catalog.ViaOf(p.to.Path)
+	p.via = via
+	return cmp.Or(inhibited, err)
 }

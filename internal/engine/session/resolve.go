@@ -18,10 +18,13 @@ const unlimitedDepth = "999999999"
 // target is what a producer or consumer is opened on.
 type target struct {
 	catalog.Target
-	guard     guard
-	dynamic   bool // a temporary queue made from a model for this opening
-	made      bool // by this opening, on its first use
-	overrides address.Overrides
+	// qmgr and name are what was asked for. qmgr is blank if that was this queue manager.
+	qmgr, name string
+	guard      guard
+	arrivals   bool // it takes messages that a channel brings
+	dynamic    bool // a temporary queue made from a model for this opening
+	made       bool // by this opening, on its first use
+	overrides  address.Overrides
 }
 
 // making says which queues an opening may make.
@@ -45,9 +48,9 @@ func (s *Session) resolve(ctx context.Context, name string, right auth.Rights, m
 			return target{}, err
 		}
 		t, err := h.Catalog.Resolve(name)
-		switch missing := errors.Is(err, catalog.ErrNoSuchQueue); {
-		case t.Model != nil && may&makeFromModel == 0:
-			err = reason.ObjectTypeError.Errorf("%s is a model queue, which holds no messages; name a local queue, or make a temporary one", name)
+		switch missing := errors.Is(err, catalog.ErrNoSuchQueue) && len(t.Path) == 0; {
+		case t.Model != nil && (may&makeFromModel == 0 || len(t.Path) > 0):
+			err = errIsModel(name)
 		case t.Model != nil && t.Model.Text("DEFTYPE") != "PERMDYN":
 			def := s.defineTemporary(dynamicDef(t.Model))
 			return target{Target: catalog.Target{Queue: h.Catalog.Queue(def.ID)}, dynamic: true, guard: g}, nil
@@ -58,17 +61,32 @@ func (s *Session) resolve(ctx context.Context, name string, right auth.Rights, m
 			err = s.createOnUse(ctx, name, right)
 		case missing:
 			err = cmp.Or(h.Catalog.NearMiss(name, s.access.mayKnow(right)), err)
-		case err == nil && t.Queue == nil && right == auth.Put:
-			found := target{Target: t, guard: guard{needs: [3]auth.Need{g.needs[0], auth.OnTopicString(auth.Publish, t.Topic)}}}
-			err = s.access.passes(&found.guard)
+		case err == nil:
+			found := target{Target: t, name: name, guard: g, made: made}
+			err = s.admit(&found, right)
 			return found, err
-		default:
-			return target{Target: t, guard: g, made: made}, err
 		}
 		if err != nil {
 			return target{}, err
 		}
 	}
+}
+
+func errIsModel(name string) error {
+	return reason.ObjectTypeError.Errorf("%s is a model queue, which holds no messages; name a local queue, or make a temporary one", name)
+}
+
+// admit checks what follows from where a name has led: a topic takes a right of its own,
+// and a queue elsewhere takes only puts.
+func (s *Session) admit(t *target, right auth.Rights) error {
+	switch {
+	case right != auth.Put && !t.Remote.IsZero():
+		return notHere(t.Remote)
+	case right == auth.Put && t.Queue == nil:
+		t.guard = guard{needs: [3]auth.Need{t.guard.needs[0], auth.OnTopicString(auth.Publish, t.Topic)}}
+		return s.access.passes(&t.guard)
+	}
+	return nil
 }
 
 // createOnUse defines a queue that a client has named.

@@ -79,9 +79,13 @@ func (s *Session) subscribe(want catalog.Subscription, def *object.Def, options 
 	}
 	g := s.access.subscriptionGuard(q)
 	if name := q.Subscriber.Destination; name != "" {
-		if q, err = h.Catalog.LocalQueue(name); err != nil {
+		route, err := h.Catalog.RouteTo(q.Subscriber.DestinationQMgr, name)
+		if err != nil {
 			return nil, err
+		} else if !route.Remote.IsZero() {
+			return nil, notHere(route.Remote)
 		}
+		q = route.Queue
 	}
 	return s.openConsumer(target{Target: catalog.Target{Queue: q}, guard: g}, options)
 }

@@ -122,9 +122,10 @@ func (c *Commit) Settle(err error) {
 	if now == 0 {
 		now = time.Now().UnixMilli()
 	}
+	stored := true // the last put that is no copy
 	for i := range c.claims {
 		if m.Txs.Release(&c.claims[i]); err == nil {
-			m.arrived(&c.claims[i], c.cause, now)
+			stored = m.arrived(&c.claims[i], stored, c.cause, now)
 		}
 	}
 	for _, d := range c.removing {
@@ -149,16 +150,19 @@ func (c *Commit) Settle(err error) {
 // counts as neither a get nor a put.
 func stays(why record.Cause) bool { return why == record.CameDue || why == record.Requeued }
 
-// arrived follows the applying of a put.
-func (m *Mover) arrived(c *txn.Claim, why record.Cause, now int64) {
-	q, stored := m.Dispatcher.Queue(c.Queue.Def.ID), c.Stored()
-	if !stored {
+// arrived follows the applying of a put, and reports whether it was stored. A copy was if its original was.
+func (m *Mover) arrived(c *txn.Claim, originalStored bool, why record.Cause, now int64) (stored bool) {
+	q := m.Dispatcher.Queue(c.Queue.Def.ID)
+	if c.IsCopy {
+		stored = originalStored
+	} else if stored = c.Stored(); !stored {
 		m.countDuplicate(c.Queue, c.Duplicates)
-	} else if !stays(why) {
+	}
+	if stored && !stays(why) {
 		m.Statistics.put(q, c, now)
 	}
 	if q == nil {
-		return // it has been deleted
+		return stored // it has been deleted
 	}
 	q.Meter.PeakBytes = max(q.Meter.PeakBytes, q.ImageSize())
 	q.WatchDeadline()
@@ -166,6 +170,7 @@ func (m *Mover) arrived(c *txn.Claim, why record.Cause, now int64) {
 	if !c.Lane.IsWaiting() { // even for a duplicate, since a stored put of this entry may share its hash
 		q.Offer(c.IDHash, c.CorrelationHash, c.GroupHash, now)
 	}
+	return stored
 }
 
 // departed follows the applying of a removal.

@@ -33,6 +33,7 @@ func (m *Mover) Put(r *space.Request, c *Commit, put *txn.Put, duplicates *int) 
 	}
 	c.HasPuts = len(c.claims) > 0
 	c.leaveOut(put.Resent, duplicates)
+	m.countUncopied(put)
 	m.Pipeline.Append(&c.Entry)
 	return nil
 }
@@ -48,7 +49,7 @@ func (m *Mover) PutIn(r *space.Request, tx *txn.Tx, client *commit.Order, put *t
 		return err
 	}
 	ops := tx.Put(put, plan, r.Now)
-	if ops == nil {
+	if m.countUncopied(put); ops == nil {
 		return nil
 	}
 	piece := &commit.Entry{Client: client, Who: tx.Who, Entry: record.Entry{Type: record.Piece, Tx: tx.ID(), Ops: ops}}

@@ -41,6 +41,8 @@ type Claim struct {
 	BodySize                           uint32
 	// Duplicates, if not nil, counts the put if it proves to be one.
 	Duplicates *int
+	// IsCopy is the op's.
+	IsCopy bool
 
 	extra      bool // a further persistent copy of a publication in a transaction
 	once       *record.Fingerprint
@@ -56,7 +58,7 @@ func (t *Table) claim(c Claim, op *record.Op) Claim {
 	meta := &op.Message.Meta
 	c.Size, c.Lane, c.Remembered, c.once = uint32(len(op.Message.Content)), op.Lane, op.Once != nil, op.Once
 	c.IDHash, c.CorrelationHash, c.GroupHash, c.BodySize = meta.IDHash, meta.CorrelationHash, meta.GroupHash, meta.BodySize
-	if c.Remembered {
+	if c.IsCopy = op.IsCopy; c.Remembered {
 		c.receiptKey = receiptKey(&op.Message)
 	}
 	t.count(&c, 1)

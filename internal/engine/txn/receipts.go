@@ -3,6 +3,7 @@ package txn
 import (
 	"hash/maphash"
 
+	"github.com/keelq/keelq/internal/engine/catalog"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/record"
@@ -35,6 +36,14 @@ func (r *Receipts) of(key uint64) message.Receipt {
 	return r.older[key]
 }
 
+// Of returns the receipt of the last get of a message with that one's id, or NoReceipt.
+func (r *Receipts) Of(msg *message.Message) message.Receipt {
+	if r.recent == nil || msg.IDHash == 0 {
+		return message.NoReceipt
+	}
+	return r.of(receiptKey(msg))
+}
+
 func (r *Receipts) forget(key uint64) {
 	delete(r.recent, key)
 	delete(r.older, key)
@@ -48,15 +57,19 @@ func receiptOf(id object.ID, key record.Key) message.Receipt {
 }
 
 // GiveReceipt notes a get among its connection's receipts, for a later put of the same
-// message to a queue with a duplicate window.
+// message to a queue with a duplicate window, which may be on another queue manager.
 func (t *Table) GiveReceipt(getters *Receipts, queue object.ID, key record.Key, msg *message.Message) {
-	if msg.IDHash == 0 || !t.state.HasWindows() {
+	if msg.IDHash == 0 || !t.state.HasWindows() && !t.catalog.HasXmitQs() {
 		return
+	}
+	q := t.queues[queue]
+	if q != nil && catalog.InTransit(q.Queue, msg) {
+		return // its header has the receipt that counts
 	}
 	id := receiptKey(msg)
 	msg.Receipt = receiptOf(queue, key)
 	getters.add(id, msg.Receipt)
-	if q := t.queues[queue]; q != nil && q.Window() != nil {
+	if q != nil && q.Window() != nil {
 		q.windowWork().receipts.add(id, msg.Receipt)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine/catalog"
 	"github.com/keelq/keelq/internal/engine/dispatch"
 	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
@@ -98,6 +99,13 @@ type Put struct {
 	// Resent have had the message already, and so have no op.
 	Resent     []Resend
 	Remembered bool // an op has Once
+	Uncopied   []Uncopied
+}
+
+// Uncopied is a copy for a STREAMQ that a put does without.
+type Uncopied struct {
+	From  *catalog.Queue
+	Cause error
 }
 
 // Plan is the room that a put needs to join a transaction.

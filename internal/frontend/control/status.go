@@ -35,7 +35,7 @@ var GetStatus = define("status", func(c *call, _ None) (Report, error) {
 
 // QueueNames lists the queues of every kind.
 var QueueNames = defineOpen("queue names", func(_ *call, m *engine.Manager, _ None) (names []string, _ error) {
-	for _, def := range m.Objects(object.QLocal, object.QAlias, object.QModel) {
+	for _, def := range m.Objects(object.QLocal, object.QAlias, object.QModel, object.QRemote) {
 		names = append(names, def.Name)
 	}
 	return names, nil

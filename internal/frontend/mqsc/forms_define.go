@@ -30,6 +30,7 @@ func definitionForms() []*form {
 		{object.QLocal, "a queue", "Queue", "AMQ8006I", "AMQ8008I", "AMQ8007I"},
 		{object.QAlias, "another name for a queue or topic", "Queue", "AMQ8006I", "AMQ8008I", "AMQ8007I"},
 		{object.QModel, "a model for dynamic queues", "Queue", "AMQ8006I", "AMQ8008I", "AMQ8007I"},
+		{object.QRemote, "a name for a queue elsewhere, or for a queue manager", "Queue", "AMQ8006I", "AMQ8008I", "AMQ8007I"},
 		{object.Topic, "a topic", "Topic", "AMQ8690I", "AMQ8691I", "AMQ8692I"},
 		{object.Sub, "a durable subscription", "Subscription", "AMQ8094I", "AMQ8097I", "AMQ8095I"},
 	} {

@@ -12,7 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/ops/admin"
 )
 
-var queueKinds = []object.Kind{object.QLocal, object.QModel, object.QAlias}
+var queueKinds = []object.Kind{object.QLocal, object.QModel, object.QAlias, object.QRemote}
 
 // view is how a DISPLAY finds and shows its rows.
 type view struct {
@@ -44,6 +44,7 @@ func displayForms() []*form {
 	return append(statusForms(), queues, qmgr, topics, subs,
 		definitions("QLOCAL", "Shows local queues", queueView, object.QLocal),
 		definitions("QALIAS", "Shows alias queues", queueView, object.QAlias),
+		definitions("QREMOTE", "Shows remote queues and queue manager aliases", queueView, object.QRemote),
 		definitions("QMODEL", "Shows model queues", queueView, object.QModel),
 	)
 }
@@ -62,7 +63,7 @@ func definitions(objectType, help string, v view, kinds ...object.Kind) *form {
 	return &form{
 		verb: "DISPLAY", object: objectType, name: genericName, help: help, run: v.run,
 		shows: admin.FieldsOf(kinds...), groups: map[string][]string{"TYPE": {}},
-		lacks: strings.Fields("CLUSDATE CLUSINFO CLUSQMGR CLUSQT CLUSTIME QMID RNAME RQMNAME XMITQ"),
+		lacks: strings.Fields("CLUSDATE CLUSINFO CLUSQMGR CLUSQT CLUSTIME QMID"),
 	}
 }
 

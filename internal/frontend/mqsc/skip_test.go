@@ -30,7 +30,7 @@ func TestSkippingDropsNothingThatIsSupported(t *testing.T) {
 		{"DISPLAY QMGR VERSION MAXHANDS PLATFORM", ExitOK, "MAXHANDS(256)", "", ""},
 		{"DISPLAY QMGR VERSION", ExitOK, "line 1: DISPLAY QMGR", "", ""},
 		// Without its condition, it would show other rows.
-		{"DISPLAY QUEUE(*) CURDEPTH WHERE(RNAME EQ X)", ExitOK, "line 1: DISPLAY QUEUE", "", ""},
+		{"DISPLAY QUEUE(*) CURDEPTH WHERE(QMID EQ X)", ExitOK, "line 1: DISPLAY QUEUE", "", ""},
 		{"DISPLAY SUB(*) DEST SUBTYPE(USER)", ExitOK, "line 1: DISPLAY SUB", "", ""},
 
 		{"STOP CONN(01) EXTCONN(02)", ExitFailed, "cannot be skipped", "", ""},

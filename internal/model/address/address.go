@@ -20,6 +20,25 @@ type Address struct {
 	// QMgr is the queue manager that a queue's URI names, if it names one.
 	QMgr string
 	Overrides
+
+	options string // as they were written
+}
+
+// A queue manager's name may have a slash, which in a URI would end it.
+var (
+	qmgrEscaper   = strings.NewReplacer("%", "%25", "/", "%2F")
+	qmgrUnescaper = strings.NewReplacer("%25", "%", "%2F", "/")
+)
+
+// OfQueue is the URI of a queue on that queue manager.
+func OfQueue(qmgr, name string) string { return queueScheme + qmgrEscaper.Replace(qmgr) + "/" + name }
+
+// URI is a queue's address as Parse reads it.
+func (a *Address) URI() string {
+	if a.options == "" {
+		return OfQueue(a.QMgr, a.Name)
+	}
+	return OfQueue(a.QMgr, a.Name) + "?" + a.options
 }
 
 // IsURI reports whether Parse would do more than take text as a name.
@@ -49,10 +68,11 @@ func Parse(text string, topic bool) (a Address, err error) {
 	case topic:
 		return a, reason.TopicStringError.Errorf("%.300q is a queue's address, where a topic is needed; give a topic string, or use it as a queue", text)
 	case hasQMgr:
-		a.Name, a.QMgr = name, qmgr
+		a.Name, a.QMgr = name, qmgrUnescaper.Replace(qmgr)
 	default:
 		a.Name = path
 	}
+	a.options = options
 	if a.Overrides, err = parseOptions(options); err != nil {
 		return a, reason.OptionsError.Errorf("the address %.300q cannot be used: %w", text, err)
 	}

@@ -95,9 +95,11 @@ const (
 	Queue    Type = "QUEUE"
 	Topic    Type = "TOPIC"
 	Listener Type = "LISTENER"
-	Channel  Type = "CHANNEL"
-	Process  Type = "PROCESS"
-	Service  Type = "SERVICE"
+	// RemoteQMgr is the name of another queue manager.
+	RemoteQMgr Type = "RQMNAME"
+	Channel    Type = "CHANNEL"
+	Process    Type = "PROCESS"
+	Service    Type = "SERVICE"
 )
 
 // Types lists every OBJTYPE of IBM MQ.
@@ -105,7 +107,7 @@ var Types = strings.Fields("AUTHINFO CHANNEL CLNTCONN COMMINFO LISTENER NAMELIST
 
 // Exists reports whether keelq has objects of the type.
 func (t Type) Exists() bool {
-	return t == QMgr || t == Queue || t == Topic || t == Listener || t == Channel || t == Process || t == Service
+	return t == QMgr || t == Queue || t == Topic || t == Listener || t == RemoteQMgr || t == Channel || t == Process || t == Service
 }
 
 // Of is the part of r that means something on an object of the type.
@@ -115,6 +117,8 @@ func (t Type) Of(r Rights) Rights {
 		return r &^ (Browse | Clear | Get | Put | Publish | Subscribe | Resume)
 	case Queue:
 		return r &^ (Connect | Control | ControlExtended | Publish | Subscribe | Resume | system)
+	case RemoteQMgr:
+		return r & (Put | Inquire)
 	case Topic:
 		return r &^ (Browse | Connect | ControlExtended | Get | Inquire | Put | system)
 	case Process:
@@ -144,11 +148,14 @@ type Need struct {
 // OnQMgr needs one of the rights on the queue manager.
 func OnQMgr(anyOf Rights) Need { return Need{AnyOf: anyOf, Type: QMgr, Name: Self} }
 
-// OnQueue needs one of the rights on a local, alias or model queue.
+// OnQueue needs one of the rights on a queue of any type.
 func OnQueue(anyOf Rights, name string) Need { return Need{AnyOf: anyOf, Type: Queue, Name: name} }
 
 // OnChannel needs one of the rights on a channel.
 func OnChannel(anyOf Rights, name string) Need { return Need{AnyOf: anyOf, Type: Channel, Name: name} }
+
+// OnRemoteQMgr needs the right to put to any queue of that queue manager.
+func OnRemoteQMgr(name string) Need { return Need{AnyOf: Put, Type: RemoteQMgr, Name: name} }
 
 // OnTopicString needs one of the rights on a topic object at or above topic.
 func OnTopicString(anyOf Rights, topic string) Need {

@@ -14,12 +14,7 @@ import (
 // where the value is nil. Meta and all other content are kept byte for byte.
 // A value that AMQP cannot carry is stored as its text.
 func (m *Message) Annotated(pairs map[string]any) Message {
-	var own []byte
-	rest := m.Content
-	if d := codec.NewDecoder(rest); d.More() && d.Descriptor() == codec.DescMessageAnnotations {
-		d.Skip()
-		own, rest = d.Since(rest), d.Rest()
-	}
+	own, rest := m.cutAnnotations()
 	b, err := appendMerged(m.roomFor(pairs), codec.DescMessageAnnotations, own, pairs)
 	if err != nil {
 		return *m // not from FromAMQP or Build; better without the notes than cut short
@@ -35,7 +30,7 @@ func (m *Message) Renewed(properties map[string]any) (Message, error) {
 		return Message{}, malformed(err)
 	}
 	b := append(m.roomFor(properties), s.get(codec.DescMessageAnnotations)...)
-	b, err := appendMerged(appendWithoutExpiry(b, s.get(codec.DescProperties)), codec.DescApplicationProperties, s.get(codec.DescApplicationProperties), properties)
+	b, err := appendMerged(appendReplacing(b, s.get(codec.DescProperties), StandardAbsoluteExpiry, nil), codec.DescApplicationProperties, s.get(codec.DescApplicationProperties), properties)
 	if err != nil {
 		return Message{}, malformed(err)
 	}
@@ -47,22 +42,6 @@ func (m *Message) Renewed(properties map[string]any) (Message, error) {
 func (m *Message) roomFor(pairs map[string]any) []byte {
 	const roomPerPair = 96
 	return make([]byte, 0, len(m.Content)+roomPerPair*len(pairs))
-}
-
-// appendWithoutExpiry appends a properties section, which may be absent.
-func appendWithoutExpiry(b, section []byte) []byte {
-	if expiry := listField(section, codec.DescProperties, int(StandardAbsoluteExpiry)); expiry.Null() {
-		return append(b, section...)
-	}
-	b, list := codec.BeginList(b, codec.DescProperties)
-	d := open(section)
-	d.EnterList()
-	for field := 0; d.More(); field++ {
-		if value := d.Raw(); field != int(StandardAbsoluteExpiry) {
-			b = append(list.Field(b, field), value...)
-		}
-	}
-	return list.End(b)
 }
 
 // appendMerged appends the annotations or properties of a section, which may be absent, with

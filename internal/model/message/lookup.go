@@ -119,3 +119,18 @@ func mapValue(encoded []byte, section codec.Descriptor, name string) codec.Decod
 	}
 	return d
 }
+
+// The message annotations in which JMS says what kind of destination the "to" and the "reply-to" are.
+const (
+	JMSToAnnotation      = "x-opt-jms-dest"
+	JMSReplyToAnnotation = "x-opt-jms-reply-to"
+)
+
+// JMSTopic reports whether one of those names a topic, and whether it is there at all.
+func (m *Message) JMSTopic(annotation string) (topic, stated bool) {
+	d := m.Annotation(annotation)
+	if kind := d.Peek(); kind != codec.KindByte && kind != codec.KindUbyte {
+		return false, false
+	}
+	return d.Long()%2 == 1, true // 0 queue, 1 topic, 2 temporary queue, 3 temporary topic
+}

@@ -20,6 +20,7 @@ const (
 	Channel
 	Process
 	Service
+	QRemote
 )
 
 // Verifier is the attribute of a User that must never be shown.
@@ -28,7 +29,7 @@ const Verifier = "VERIFIER"
 // Namespace is the kind among whose names an object's must be unique: all
 // kinds of queue share one.
 func (k Kind) Namespace() Kind {
-	if k == QAlias || k == QModel {
+	if k == QAlias || k == QModel || k == QRemote {
 		return QLocal
 	}
 	return k

@@ -4,16 +4,17 @@ import "slices"
 
 // The names of the objects that every queue manager starts with.
 const (
-	DefaultLocalQueue = "SYSTEM.DEFAULT.LOCAL.QUEUE"
-	DefaultAliasQueue = "SYSTEM.DEFAULT.ALIAS.QUEUE"
-	DefaultModelQueue = "SYSTEM.DEFAULT.MODEL.QUEUE"
-	DefaultTopic      = "SYSTEM.DEFAULT.TOPIC"
-	BaseTopic         = "SYSTEM.BASE.TOPIC"
-	DefaultSub        = "SYSTEM.DEFAULT.SUB"
-	DefaultListener   = "SYSTEM.DEFAULT.LISTENER.TCP"
-	DeadLetterQueue   = "SYSTEM.DEAD.LETTER.QUEUE"
-	PerfEventQueue    = "SYSTEM.ADMIN.PERFM.EVENT"
-	LoggerEventQueue  = "SYSTEM.ADMIN.LOGGER.EVENT"
+	DefaultLocalQueue  = "SYSTEM.DEFAULT.LOCAL.QUEUE"
+	DefaultAliasQueue  = "SYSTEM.DEFAULT.ALIAS.QUEUE"
+	DefaultModelQueue  = "SYSTEM.DEFAULT.MODEL.QUEUE"
+	DefaultRemoteQueue = "SYSTEM.DEFAULT.REMOTE.QUEUE"
+	DefaultTopic       = "SYSTEM.DEFAULT.TOPIC"
+	BaseTopic          = "SYSTEM.BASE.TOPIC"
+	DefaultSub         = "SYSTEM.DEFAULT.SUB"
+	DefaultListener    = "SYSTEM.DEFAULT.LISTENER.TCP"
+	DeadLetterQueue    = "SYSTEM.DEAD.LETTER.QUEUE"
+	PerfEventQueue     = "SYSTEM.ADMIN.PERFM.EVENT"
+	LoggerEventQueue   = "SYSTEM.ADMIN.LOGGER.EVENT"
 )
 
 // The names of those for triggering and services.
@@ -39,7 +40,7 @@ func NewStatisticsQueue() *Def {
 // attributes that its definition leaves out.
 func (k Kind) Template() string {
 	return map[Kind]string{
-		QLocal: DefaultLocalQueue, QAlias: DefaultAliasQueue, QModel: DefaultModelQueue,
+		QLocal: DefaultLocalQueue, QAlias: DefaultAliasQueue, QModel: DefaultModelQueue, QRemote: DefaultRemoteQueue,
 		Topic: DefaultTopic, Sub: DefaultSub, Listener: DefaultListener,
 		Channel: ChannelTypes[0].Template, // each type has its own
 		Process: DefaultProcess, Service: DefaultService,
@@ -65,6 +66,7 @@ func Defaults() []*Def {
 		{Kind: Service, Name: DefaultService},
 		{Kind: QLocal, Name: DefaultInitQueue, Attrs: attrs{"DESCR": "Trigger messages for runmqtrm"}},
 		{Kind: QLocal, Name: ChannelInitQueue, Attrs: attrs{"DESCR": "Trigger messages that start channels"}},
+		{Kind: QRemote, Name: DefaultRemoteQueue},
 	}
 }
 

@@ -13,10 +13,10 @@ import (
 const MaxNameBytes = 255
 
 // Kinds lists every kind that DEFINE and ALTER apply to, each before those that may refer to it.
-var Kinds = []Kind{QMgr, QLocal, QModel, QAlias, Topic, Sub, Listener, Channel, Process, Service}
+var Kinds = []Kind{QMgr, QLocal, QModel, QRemote, QAlias, Topic, Sub, Listener, Channel, Process, Service}
 
 var kindNames = map[Kind]string{
-	QMgr: "QMGR", QLocal: "QLOCAL", QAlias: "QALIAS", QModel: "QMODEL", Topic: "TOPIC", Sub: "SUB",
+	QMgr: "QMGR", QLocal: "QLOCAL", QAlias: "QALIAS", QModel: "QMODEL", QRemote: "QREMOTE", Topic: "TOPIC", Sub: "SUB",
 	Listener: "LISTENER", User: "USER", AuthRec: "AUTHREC",
 	Channel: "CHANNEL", Process: "PROCESS", Service: "SERVICE",
 }

@@ -25,7 +25,7 @@ func commonRows() []Attr {
 			text("CRDATE", 10).readOnly("Date of creation"),
 			text("CRTIME", 8).readOnly("Time of creation"),
 		),
-		on([]Kind{QMgr, QLocal, QModel, QAlias, Topic},
+		on([]Kind{QMgr, QLocal, QModel, QAlias, QRemote, Topic},
 			text("DESCR", 64).acts("A description, for people"),
 			text("CUSTOM", 128).warned("what CUSTOM holds is not read; set CAPEXPRY as an attribute of its own"),
 		),

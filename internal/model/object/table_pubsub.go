@@ -42,6 +42,7 @@ func subRows() []Attr {
 		objectName("TOPICOBJ").acts("A topic whose string is put before TOPICSTR when the subscription is defined"),
 		text("SELECTOR", 16<<10).acts("A JMS selector that publications must match; it cannot be altered"),
 		objectName("DEST").acts("The queue that receives publications; if blank, the subscription holds them itself"),
+		objectName("DESTQMGR").acts("The queue manager of DEST; if blank, this one"),
 		oneOf("DESTCLAS", "MANAGED PROVIDED").acts("Follows DEST: MANAGED if that is blank"),
 		number("MAXDEPTH", "999999999", 0, maxNumber).acts("Most messages that a managed subscription holds").own(),
 		number("MAXMSGL", "104857600", 0, maxMessageBytes).acts("Largest message that a managed subscription takes, in bytes").own(),
@@ -59,7 +60,6 @@ func subRows() []Attr {
 		oneOf("VARUSER", "ANY FIXED").refused("a subscription is not tied to one user"),
 
 		text("DESTCORL", 48).warned("publications keep their own correlation id", "000000000000000000000000000000000000000000000000"),
-		objectName("DESTQMGR").warned("DEST is always a queue of this queue manager"),
 		number("EXPIRY", "UNLIMITED", 0, maxNumber, "UNLIMITED").warned("subscriptions do not expire"),
 		number("PUBPRTY", "ASPUB", 0, 9, "ASPUB", "ASQDEF").warned("publications keep their own priority"),
 		oneOf("REQONLY", "NO YES").warned("every matching publication is delivered"),

@@ -4,19 +4,21 @@ import "slices"
 
 func queueRows() []Attr {
 	return slices.Concat(
-		on([]Kind{QLocal, QModel, QAlias},
+		on([]Kind{QLocal, QModel, QAlias, QRemote},
 			oneOf("PUT", "ENABLED DISABLED").acts("DISABLED refuses puts with 2051"),
-			oneOf("GET", "ENABLED DISABLED").acts("DISABLED refuses gets with 2016"),
 			oneOf("DEFPSIST", "YES NO").acts("Persistence of a message that does not say"),
 			number("DEFPRTY", "0", 0, 9).acts("Priority of a message that does not say"),
 			number("CAPEXPRY", "NOLIMIT", 1, maxNumber, "NOLIMIT").acts("Longest life of a new message, in tenths of a second"),
 			oneOf("DEFPRESP", "SYNC ASYNC").kept("Default put response"),
-			oneOf("DEFREADA", "NO YES DISABLED").kept("Default read-ahead"),
-			oneOf("PROPCTL", "COMPAT ALL FORCE NONE V6COMPAT").kept("Conversion of message properties"),
 			oneOf("OTELPCTL", "QMGR MANUAL AUTO").kept("Propagation of trace context"),
 			oneOf("OTELTRAC", "QMGR ON OFF NONE").kept("OpenTelemetry tracing"),
 		),
-		on([]Kind{QLocal, QAlias},
+		on([]Kind{QLocal, QModel, QAlias},
+			oneOf("GET", "ENABLED DISABLED").acts("DISABLED refuses gets with 2016"),
+			oneOf("DEFREADA", "NO YES DISABLED").kept("Default read-ahead"),
+			oneOf("PROPCTL", "COMPAT ALL FORCE NONE V6COMPAT").kept("Conversion of message properties"),
+		),
+		on([]Kind{QLocal, QAlias, QRemote},
 			objectName("CLUSTER").warned(noClusters),
 			objectName("CLUSNL").warned(noClusters),
 			number("CLWLPRTY", "0", 0, 9).kept("Cluster workload priority"),
@@ -41,6 +43,11 @@ func queueRows() []Attr {
 			objectName("TARGET").acts("The queue or topic object that the alias stands for"),
 			oneOf("TARGTYPE", "QUEUE TOPIC").acts("What TARGET names"),
 		),
+		on([]Kind{QRemote},
+			objectName("RNAME").acts("The queue's name on its own queue manager; blank in a queue manager alias"),
+			objectName("RQMNAME").acts("That queue manager"),
+			objectName("XMITQ").acts("The transmission queue; if blank, the queue named as RQMNAME, or else DEFXMITQ"),
+		),
 	)
 }
 
@@ -59,6 +66,9 @@ func storedQueueRows() []Attr {
 		oneOf("NPMCLASS", "NORMAL HIGH").acts("HIGH keeps non-persistent messages over a clean restart"),
 		number("BOTHRESH", "0", 0, maxNumber).acts("Backouts after which a message is moved away; 0 for never"),
 		objectName("BOQNAME").acts("Where BOTHRESH moves a message; if blank, the queue manager's DEADQ"),
+		oneOf("USAGE", "NORMAL XMITQ").acts("XMITQ holds messages for other queue managers until a channel takes them"),
+		objectName("STREAMQ").acts("A local, alias or remote queue that gets a copy of each message"),
+		oneOf("STRMQOS", "BESTEF MUSTDUP").acts("MUSTDUP refuses a put whose copy cannot be made; BESTEF counts it"),
 		number("QDEPTHHI", "80", 0, 100).acts("Depth for a high event, in per cent of MAXDEPTH"),
 		number("QDEPTHLO", "20", 0, 100).acts("Depth for a low event, in per cent of MAXDEPTH"),
 		oneOf("QDPHIEV", "DISABLED ENABLED").acts("Depth high events; they need the queue manager's PERFMEV"),
@@ -69,8 +79,6 @@ func storedQueueRows() []Attr {
 		oneOf("IMGRCOVQ", "QMGR YES NO").acts("Whether a linear log keeps media images of the queue"),
 
 		flag("TRIGGER", "NO").warned("no trigger messages are written, so no application is started"),
-		oneOf("USAGE", "NORMAL XMITQ").warned(noChannels),
-		objectName("STREAMQ").warned("messages are not copied to a streaming queue"),
 		oneOf("QSVCIEV", "NONE HIGH OK").warned(noEvents),
 
 		flag("HARDENBO", "YES").kept("Backout counts are always kept on disk"),
@@ -80,7 +88,6 @@ func storedQueueRows() []Attr {
 		objectName("PROCESS").kept("Process for triggering"),
 		number("QSVCINT", "999999999", 0, maxNumber).kept("Service interval"),
 		number("RETINTVL", "999999999", 0, maxNumber).kept("Retention interval"),
-		oneOf("STRMQOS", "BESTEF MUSTDUP").kept("Quality of service for STREAMQ"),
 		text("TRIGDATA", 64).kept("Trigger data"),
 		number("TRIGDPTH", "1", 1, maxNumber).kept("Trigger depth"),
 		number("TRIGMPRI", "0", 0, 9).kept("Trigger priority"),

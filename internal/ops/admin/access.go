@@ -110,7 +110,7 @@ func objectNeed(right auth.Rights, d *object.Def) auth.Need {
 	switch d.Kind {
 	case object.QMgr:
 		return auth.OnQMgr(right)
-	case object.QLocal, object.QAlias, object.QModel:
+	case object.QLocal, object.QAlias, object.QModel, object.QRemote:
 		return auth.OnQueue(right, d.Name)
 	case object.Topic:
 		return auth.Need{AnyOf: right, Type: auth.Topic, Name: d.Name}

@@ -125,7 +125,7 @@ func (a *Admin) findDamaged(ctx context.Context, kinds []object.Kind) (found []*
 
 func (r *MediaRequest) kinds() []object.Kind {
 	if len(r.Kinds) == 0 {
-		return []object.Kind{object.QMgr, object.QLocal, object.QAlias, object.QModel, object.Topic, object.Sub}
+		return []object.Kind{object.QMgr, object.QLocal, object.QAlias, object.QModel, object.QRemote, object.Topic, object.Sub}
 	}
 	return r.Kinds
 }

@@ -31,6 +31,7 @@ import (
 //	backout        | 3 | queue | lane 1 | sequence | count |
 //	put again      | 4 | queue | lane 1 | meta |   the previous put's content
 //	once           | 5 | fingerprint 16 |        belongs to the put that follows
+//	copy           | 24 |                        likewise
 //	clock          | 6 | time |                  belongs to the entry, and comes first
 //	numbered put   | 7 | queue | lane 1 | sequence | meta | length | content |
 //	numbered again | 8 | queue | lane 1 | sequence | meta |
@@ -61,6 +62,8 @@ const (
 	opPurge
 	opUndo
 )
+
+const opCopy = 24
 
 // Upper bounds of encoded sizes, content left out. They allow ten bytes for each number. Since an
 // object's id takes at most five, and a sequence, an index or a time seven, history fits within them.
@@ -122,6 +125,8 @@ func (enc *Encoder) appendOps(b []byte, ops []Op) []byte {
 		kind, content := op.storedKind(previous), op.Message.Content
 		if op.Once != nil {
 			b = append(append(b, opOnce), op.Once[:]...)
+		} else if op.IsCopy {
+			b = append(b, opCopy)
 		}
 		b = append(binary.AppendUvarint(append(b, kind), uint64(op.Queue)), byte(op.Lane))
 		if op.Kind != Put || op.Seq != 0 {
@@ -190,6 +195,8 @@ func OpsBound(ops []Op) (size int) {
 		op := &ops[i]
 		if op.Once != nil && !op.Lane.IsVolatile() {
 			size += onceSize
+		} else if op.IsCopy && !op.Lane.IsVolatile() {
+			size++
 		}
 		switch {
 		case op.Lane.IsVolatile():
@@ -268,6 +275,8 @@ func (e *Entry) readOps(r *wire.Reader) error {
 			op.Once = new(Fingerprint)
 			copy(op.Once[:], r.Take(uint64(len(op.Once))))
 			op.Kind = OpKind(r.Byte())
+		case opCopy:
+			op.IsCopy, op.Kind = true, OpKind(r.Byte())
 		}
 		op.Queue, op.Lane = object.ID(r.Uvarint()), Lane(r.Byte())
 		if op.Kind != Put && op.Kind != opPutAgain {
@@ -292,7 +301,7 @@ func (e *Entry) readOps(r *wire.Reader) error {
 		default:
 			return fmt.Errorf("op %d %w", op.Kind, errUnknown)
 		}
-		if op.Lane > Waiting || op.Once != nil && op.Kind != Put {
+		if op.Lane > Waiting || (op.Once != nil || op.IsCopy) && op.Kind != Put {
 			r.Fail()
 		}
 		e.Ops = append(e.Ops, op)

@@ -68,9 +68,23 @@ var features = []feature{
 	{level: 2, name: "channel", in: func(e *Entry) bool { return e.Def != nil && e.Def.Kind == object.Channel }},
 	{level: 2, name: "PROCESS", in: func(e *Entry) bool { return e.Def != nil && e.Def.Kind == object.Process }},
 	{level: 2, name: "SERVICE", in: func(e *Entry) bool { return e.Def != nil && e.Def.Kind == object.Service }},
+	{level: 2, name: "remote queue", in: func(e *Entry) bool { return e.Def != nil && e.Def.Kind == object.QRemote }},
+	{level: 2, name: "DESTQMGR", in: sets("DESTQMGR")},
+	{level: 2, name: "MAXHOPS", in: sets("MAXHOPS")},
+	{level: CopyLevel, name: "STREAMQ", in: sets("STREAMQ")},
+	{level: CopyLevel, name: "copy", op: opCopy},
+	{level: CopyLevel, name: "copy", in: func(e *Entry) bool { return slices.ContainsFunc(e.Ops, func(op Op) bool { return op.IsCopy }) }},
 	{level: 2, name: "raised level", in: func(e *Entry) bool { return e.Members != nil && e.Members.Level > 1 }},
 	{level: UndoLevel, name: "undo", op: opUndo},
 	{level: UndoLevel, name: "undo", in: func(e *Entry) bool { return e.Purge != nil || e.Undo != nil }},
+}
+
+// CopyLevel is the format level that has streaming queues.
+const CopyLevel = 2
+
+// sets matches a definition that gives the attribute another value than its default.
+func sets(attribute string) func(*Entry) bool {
+	return func(e *Entry) bool { return e.Def != nil && e.Def.Attrs[attribute] != "" }
 }
 
 func (f *feature) usedBy(e *Entry) bool {

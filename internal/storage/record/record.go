@@ -120,7 +120,9 @@ type Op struct {
 	Key
 	Kind OpKind
 	// With a Cause, Message has the hashes of the ids of the message at Key.
-	Cause   Cause
+	Cause Cause
+	// IsCopy makes a Put store nothing if the last Put with Once before it stored nothing.
+	IsCopy  bool
 	Size    uint32
 	Count   uint32
 	Message message.Message

@@ -210,8 +210,11 @@ func (s *State) Apply(e *record.Entry, pos wal.Pos) {
 	if e.OnlyClock() {
 		s.forgetOldIDs(e.Clock)
 	}
+	resent := false // the last put with Once
 	for op, at := range s.open.commitOf(e, pos).Ops {
-		s.applyOp(op, at, e)
+		if dropped := s.applyOp(op, at, e, resent && op.IsCopy); op.Once != nil {
+			resent = dropped
+		}
 	}
 	if e.Notes != nil {
 		s.forgetNoted(e.Notes.Dropped)
@@ -252,16 +255,18 @@ func (s *State) Apply(e *record.Entry, pos wal.Pos) {
 	}
 }
 
-func (s *State) applyOp(op *record.Op, at Source, e *record.Entry) {
+// applyOp reports whether it has dropped a put: a resend, or the copy of one.
+func (s *State) applyOp(op *record.Op, at Source, e *record.Entry, copiesResend bool) (dropped bool) {
 	o := s.objects[op.Queue]
 	if o == nil || o.Queue == nil {
-		return
+		return false
 	}
 	s.preserve(o)
 	switch op.Kind {
 	case record.Put:
 		s.put(o.Queue, op, at)
-		if w := o.Queue.window; w != nil && s.repeats(w, op, e.Clock) {
+		if w := o.Queue.window; w != nil && s.repeats(w, op, e.Clock) || copiesResend {
+			dropped = true
 			key := record.Key{Lane: op.Lane, Seq: o.Queue.lanes[op.Lane].next - 1}
 			keyed := op.Seq != 0 || e.Notes != nil && len(e.Notes.Numbered) > 0 // as no put of format level 1 is
 			if s.remove(o.Queue, key, at.Size); keyed && !op.Lane.IsVolatile() {
@@ -273,6 +278,7 @@ func (s *State) applyOp(op *record.Op, at Source, e *record.Entry) {
 	case record.Backout:
 		o.Queue.setBackouts(op.Key, op.Count)
 	}
+	return dropped
 }
 
 func (s *State) define(d *object.Def) *Object {

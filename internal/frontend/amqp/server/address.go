@@ -34,15 +34,13 @@ func kindOf(capabilities []symbol) nodeKind {
 
 // kindOfDestination reads what JMS says about a message's own address.
 func kindOfDestination(msg *message.Message) nodeKind {
-	d := msg.Annotation("x-opt-jms-dest")
-	if kind := d.Peek(); kind != codec.KindByte && kind != codec.KindUbyte {
-		return anyNode
-	}
-	// 0 queue, 1 topic, 2 temporary queue, 3 temporary topic
-	if d.Long()%2 == 1 {
+	switch topic, stated := msg.JMSTopic(message.JMSToAnnotation); {
+	case topic:
 		return topicNode
+	case stated:
+		return queueNode
 	}
-	return queueNode
+	return anyNode
 }
 
 // node is the address of a queue or a topic, as the client wrote it.

@@ -21,6 +21,8 @@ var conditions = map[reason.Code]symbol{
 	reason.UnknownObject:     frame.NotFound,
 	reason.UnknownAliasBase:  frame.NotFound,
 	reason.UnknownRemoteQMgr: frame.NotFound,
+	reason.UnknownXmitQ:      frame.NotFound,
+	reason.UnknownDefXmitQ:   frame.NotFound,
 	reason.NoSubscription:    frame.NotFound,
 	reason.QueueDeleted:      frame.NotFound, // JMS reports only this as an invalid destination
 
@@ -33,10 +35,16 @@ var conditions = map[reason.Code]symbol{
 	reason.MessageTooBigForQ:    frame.MessageSizeExceeded,
 	reason.MessageTooBigForQMgr: frame.MessageSizeExceeded,
 
-	reason.PutInhibited:       frame.NotAllowed,
-	reason.GetInhibited:       frame.NotAllowed,
-	reason.AliasBaseTypeError: frame.NotAllowed,
-	reason.ObjectTypeError:    frame.NotAllowed,
+	reason.PutInhibited:         frame.NotAllowed,
+	reason.GetInhibited:         frame.NotAllowed,
+	reason.AliasBaseTypeError:   frame.NotAllowed,
+	reason.NotValidForType:      frame.NotAllowed,
+	reason.RemoteQueueNameError: frame.NotAllowed,
+	reason.XmitQTypeError:       frame.NotAllowed,
+	reason.XmitQUsageError:      frame.NotAllowed,
+	reason.DefXmitQTypeError:    frame.NotAllowed,
+	reason.DefXmitQUsageError:   frame.NotAllowed,
+	reason.ObjectTypeError:      frame.NotAllowed,
 
 	reason.ObjectNameError:  frame.InvalidField,
 	reason.TopicStringError: frame.InvalidField,

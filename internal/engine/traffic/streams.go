@@ -1,0 +1,82 @@
+package traffic
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/txn"
+	"github.com/keelq/keelq/internal/storage/record"
+	"github.com/keelq/keelq/internal/storage/state"
+)
+
+// AddCopies adds to a put the copies that the queue of a leg asks for with STREAMQ. The leg's
+// own op is the put's last. If a copy that must be made lacks only room, full is its queue.
+func (m *Mover) AddCopies(put *txn.Put, s *Shipment, leg *Leg, now int64) (full *txn.Queue, err error) {
+	from, original := leg.Queue, put.Ops[len(put.Ops)-1]
+	failed := func(cause error) error {
+		if !from.MustCopy {
+			put.Uncopied = append(put.Uncopied, txn.Uncopied{From: from, Cause: cause})
+			return nil
+		}
+		return reason.Of(cause).Errorf("%v has STRMQOS(MUSTDUP), and its copy for %s cannot be made: %s", from, from.StreamQueue, reason.Text(cause))
+	}
+	if leg.copyErr != nil {
+		return nil, failed(leg.copyErr)
+	}
+	for i := range leg.copies {
+		c := &leg.copies[i]
+		if err := cmp.Or(c.TakesCopies(), m.MayLeave(s, c), c.Queue.Takes(&c.Message)); err != nil {
+			if err = failed(err); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		q, total := m.Txs.Queue(c.Queue.Def.ID), with(s.totals()[c.Queue], c)
+		if err := q.HasRoomFor(total); err != nil {
+			if err = failed(err); err != nil {
+				return q, err
+			}
+			continue
+		}
+		s.tally[c.Queue] = total
+		c.Message.Meta = original.Message.Meta
+		c.Message.Expiry = 0
+		op := q.PutOp(&c.Message, c.Policy(), now)
+		if s.Message.PutTime != 0 {
+			m.Statistics.Carrying(&op, now)
+		}
+		op.IsCopy = original.Once != nil && record.LevelOf(m.State.Members) >= record.CopyLevel
+		put.Ops, put.Queues = append(put.Ops, op), append(put.Queues, q)
+	}
+	return nil, nil
+}
+
+// totals has what the shipment adds to each queue. It begins with all its own legs, so that no copy takes their room.
+func (s *Shipment) totals() map[*catalog.Queue]state.Total {
+	if s.tally == nil {
+		s.tally = map[*catalog.Queue]state.Total{}
+		for i := range s.Legs {
+			s.tally[s.Legs[i].Queue] = with(s.tally[s.Legs[i].Queue], &s.Legs[i])
+		}
+	}
+	return s.tally
+}
+
+func with(total state.Total, leg *Leg) state.Total {
+	return state.Total{Messages: total.Messages + 1, Bytes: total.Bytes + int64(len(leg.Message.Content))}
+}
+
+// countUncopied follows the admission of a put.
+func (m *Mover) countUncopied(put *txn.Put) {
+	for _, u := range put.Uncopied {
+		m.Dispatcher.Queue(u.From.Def.ID).Meter.Uncopied++
+		m.Errors.Rarely("uncopied "+u.From.Def.Name, errlog.Entry{
+			ID: "KLQ0710W", Text: fmt.Sprintf("A message on %v was not copied to %s: %v", u.From, u.From.StreamQueue, u.Cause),
+			Explanation: "The queue has STRMQOS(BESTEF), so the message itself was put. DISPLAY QSTATUS counts such copies as STRMFAIL.",
+			Action:      "Put that right, or clear the queue's STREAMQ. With STRMQOS(MUSTDUP) such a put is refused instead.",
+		})
+	}
+}
