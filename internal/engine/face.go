@@ -30,13 +30,13 @@ type (
 	Connection  = session.Connection
 	Handle      = session.Handle
 	Transaction = session.Transaction
+	Origin      = session.Origin
 
 	Subscription    = catalog.Subscription
 	ConsumerOptions = dispatch.Options
 	Delivery        = dispatch.Delivery
 	Outcome         = dispatch.Outcome
 	Change          = traffic.Change
-	Origin          = traffic.Origin
 
 	Replicator    = commit.Replicator
 	Wanted        = commit.Wanted
@@ -75,8 +75,7 @@ var (
 	HasImageSchedule = config.HasImageSchedule
 
 	By                 = define.By
+	OriginOf           = session.OriginOf
 	IsTemporary        = catalog.IsTemporary
 	ParseMessageHandle = dispatch.ParseMessageHandle
-	OriginOf           = traffic.OriginOf
-	Revived            = traffic.Revived
 )

@@ -124,7 +124,7 @@ func (c Code) Name() string {
 	if name, ok := names[c]; ok {
 		return "MQRC_" + name
 	}
-	return ""
+	return letterNames[c]
 }
 
 // Error gives the number and the name, as in "2053 MQRC_Q_FULL".

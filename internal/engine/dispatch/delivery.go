@@ -15,6 +15,8 @@ type Delivery struct {
 	state deliveryState
 	// Stay is nil unless its queue is measured.
 	Stay *meter.Stay
+	// Words are what the consumer gave as its reason for returning it, if anything.
+	Words *string
 
 	client   *Client
 	consumer *Consumer // nil if the queue manager has seized it
@@ -66,7 +68,7 @@ func (q *Queue) seize(message indexed) *Delivery {
 func (d *Delivery) SeizeAgain() *Delivery {
 	again := d.queue.seize(d.indexed)
 	if again != nil {
-		again.rejected = d.rejected
+		again.rejected, again.Words = d.rejected, d.Words
 	}
 	return again
 }
@@ -157,6 +159,7 @@ func (d *Delivery) Reclaim() bool {
 		return false
 	}
 	d.state, d.group, d.failures, d.rejected, d.Backouts = held, nil, 0, false, q.Backouts(d.key)
+	d.Words = nil
 	q.delivered++
 	d.client.held[d] = struct{}{}
 	return true

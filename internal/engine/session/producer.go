@@ -5,9 +5,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine/catalog"
-	"github.com/keelq/keelq/internal/engine/traffic"
 	"github.com/keelq/keelq/internal/engine/txn"
 	"github.com/keelq/keelq/internal/model/address"
 	"github.com/keelq/keelq/internal/model/auth"
@@ -76,30 +74,6 @@ func (s *Session) openPublisher(a address.Address) (*Producer, error) {
 	}
 	t := target{Target: catalog.Target{Topic: a.Name}, overrides: a.Overrides, guard: guardOf(s.access.topicNeed(auth.Publish, a.Name))}
 	if err := s.access.passes(&t.guard); err != nil {
-		return nil, err
-	}
-	return s.openProducer(t)
-}
-
-// OpenOrigin opens where a dead letter came from, and never makes it. A subscription
-// takes the right to publish on its topic, since anyone can write an annotation.
-func (s *Session) OpenOrigin(o traffic.Origin) (*Producer, error) {
-	s.lock()
-	defer s.unlock()
-	// Letters that were stored without their origin's type have only its name.
-	q := s.hub.Catalog.SubscriptionQueue(o.Name)
-	if !o.Subscription && (q == nil || s.hub.Catalog.Def(object.QLocal, o.Name) != nil) {
-		t, err := s.resolve(traffic.NoWait, o.Name, auth.Put, 0)
-		if err != nil {
-			return nil, err
-		}
-		return s.openProducer(t)
-	}
-	if q == nil || q.Temporary() || q.Subscriber.Destination != "" {
-		return nil, reason.NoSubscription.Errorf("there is no durable subscription %.300q that holds messages; subscribe again, or move its dead letters to a queue", o.Name)
-	}
-	t := target{Target: catalog.Target{Queue: q}, guard: guardOf(s.access.topicNeed(auth.Publish, q.Subscriber.Topic))}
-	if err := cmp.Or(s.mayOpen(), s.access.passes(&t.guard)); err != nil {
 		return nil, err
 	}
 	return s.openProducer(t)

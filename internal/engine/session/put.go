@@ -19,8 +19,8 @@ import (
 	"github.com/keelq/keelq/internal/storage/record"
 )
 
-// maxPropertyBytes is what a message may hold besides its body.
-const maxPropertyBytes = 1<<20 + 4<<10
+// maxPropertyBytes is what a message may hold besides its body, with all that it can gain on its way.
+const maxPropertyBytes = message.MaxOverhead + message.MaxLetterGrowth + 4<<10
 
 // Put puts a message as a commit of its own. It blocks only until the message is
 // admitted, which may take a while if the log or the queue is full; see NoWait.

@@ -7,41 +7,13 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/base/errlog"
+	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine/dispatch"
 	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/storage/record"
 )
-
-// The annotations that say where a moved message came from, and why.
-const (
-	annotationSourceQueue = "x-opt-keelq-source-queue"
-	annotationSourceType  = "x-opt-keelq-source-type" // sourceSubscription, or absent for a queue
-	annotationReason      = "x-opt-keelq-reason"      // "backout-threshold" or "rejected"
-	annotationBackouts    = "x-opt-keelq-backout-count"
-
-	sourceSubscription = "subscription"
-)
-
-// Origin is the queue or subscription from which the queue manager moved a dead
-// letter. It has no Name if the message is not one.
-type Origin struct {
-	Name         string
-	Subscription bool
-}
-
-// OriginOf reads a dead letter's annotations.
-func OriginOf(msg *message.Message) Origin {
-	name, kind := msg.Annotation(annotationSourceQueue), msg.Annotation(annotationSourceType)
-	text, _ := name.Any().(string)
-	return Origin{text, kind.Any() == sourceSubscription}
-}
-
-// Revived returns a dead letter as it was before it was moved.
-func Revived(msg *message.Message) message.Message {
-	return msg.Annotated(map[string]any{annotationSourceQueue: nil, annotationSourceType: nil, annotationReason: nil, annotationBackouts: nil})
-}
 
 // moveTimeout bounds a move's wait for room in the log.
 const moveTimeout = 5 * time.Second
@@ -100,14 +72,8 @@ func (m *Mover) moveToBackoutQueue(ctx context.Context, d *dispatch.Delivery, se
 		return err
 	}
 	m.Statistics.Taken(d, &msg)
-	notes := map[string]any{annotationSourceQueue: source.Def.Name, annotationReason: "backout-threshold", annotationBackouts: int64(d.Count())}
-	if notes[annotationSourceType] = nil; source.Subscriber != nil {
-		notes[annotationSourceType] = sourceSubscription
-	}
-	if d.Rejected() {
-		notes[annotationReason] = "rejected"
-	}
-	m.Monitor.Unlocked(func() { msg = msg.Annotated(notes) })
+	letter := m.letterOf(d)
+	m.Monitor.Unlocked(func() { msg = msg.AsDeadLetter(letter) })
 
 	r := space.Request{Purpose: space.Backout}
 	return m.Pipeline.Await(ctx, &r, time.Now(), func() error {
@@ -129,4 +95,26 @@ func (m *Mover) moveToBackoutQueue(ctx context.Context, d *dispatch.Delivery, se
 		m.Statistics.Carrying(&c.Ops[len(c.Ops)-1], r.Now.UnixMilli())
 		return m.move(&r, c, to)
 	})
+}
+
+// letterOf says why a message leaves its queue.
+func (m *Mover) letterOf(d *dispatch.Delivery) message.DeadLetter {
+	q := d.Queue()
+	l := message.DeadLetter{
+		Reason: reason.BackoutThresholdReached, Source: q.Def.Name, Subscription: q.Subscriber != nil,
+		QMgr: m.Catalog.Name, DestQMgr: m.Catalog.Name, Time: time.Now().UnixMilli(), Backouts: d.Count(),
+	}
+	if !l.Subscription {
+		l.DestQueue = l.Source
+	}
+	if d.Rejected() {
+		l.Reason = reason.RejectedByConsumer
+	}
+	if d.Words != nil {
+		l.Words = *d.Words
+	}
+	if who := d.Who(); who != nil {
+		l.By = who.Application
+	}
+	return l
 }

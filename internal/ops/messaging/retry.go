@@ -21,13 +21,14 @@ const maxRefusals = 100
 
 // retry sends a dead letter back, or leaves it and counts it.
 func (mv *mover) retry(d *engine.Delivery, letter *message.Message) error {
-	origin := engine.OriginOf(letter)
+	facts, _ := letter.DeadLetter()
+	origin := engine.OriginOf(&facts)
 	if origin.Name == "" {
 		mv.NoSource++
 		mv.leave(d)
 		return nil
 	}
-	m := engine.Revived(letter)
+	m := letter.Revived()
 	if err := mv.makeRoom(&m); err != nil {
 		return err
 	}
@@ -73,7 +74,7 @@ func (mv *mover) openOrigin(origin engine.Origin) error {
 func isTheDestinations(err error) bool {
 	switch reason.Of(err) {
 	case reason.UnknownObject, reason.NoSubscription, reason.QueueDeleted, reason.UnknownAliasBase, reason.AliasBaseTypeError,
-		reason.ObjectTypeError, reason.ObjectNameError, reason.OptionsError, reason.NotAuthorized, reason.ObjectDamaged,
+		reason.ObjectTypeError, reason.ObjectNameError, reason.OptionsError, reason.NotAuthorized, reason.ObjectDamaged, reason.UnknownRemoteQMgr,
 		reason.PutInhibited, reason.QueueFull, reason.QueueSpace, reason.MessageTooBigForQ, reason.MessageTooBigForQMgr:
 		return true
 	}
