@@ -112,6 +112,10 @@ func printTrace(w io.Writer, t *history.Trace, q history.Query) {
 		where := placeText(e.Place)
 		if e.To != nil {
 			where += " to " + placeText(*e.To)
+		} else if e.Event == "send" {
+			where += " to queue manager " + human.Printable(e.Partner)
+		} else if e.Partner != "" {
+			where += " from queue manager " + human.Printable(e.Partner)
 		}
 		rows.row(e.Time.Local().Format(history.TimeLayout), e.Event, where, strings.TrimSpace(id(e.IDs)+eventDetail(e)))
 	}

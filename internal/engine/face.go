@@ -10,7 +10,9 @@ import (
 	"github.com/keelq/keelq/internal/engine/session"
 	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/engine/traffic"
+	"github.com/keelq/keelq/internal/engine/transit"
 	"github.com/keelq/keelq/internal/engine/undo"
+	"github.com/keelq/keelq/internal/storage/record"
 )
 
 // Front ends import only this package. These are the names that they need from those below it.
@@ -27,6 +29,8 @@ type (
 	Producer    = session.Producer
 	Consumer    = session.Consumer
 	Tx          = session.Tx
+	Outlet      = session.Outlet
+	Inlet       = session.Inlet
 	Connection  = session.Connection
 	Handle      = session.Handle
 	Transaction = session.Transaction
@@ -46,6 +50,11 @@ type (
 	ArchiveStatus = recovery.ArchiveStatus
 	Found         = recovery.Found
 	UndoJob       = undo.Job
+
+	ChannelPosition = transit.Saved
+	ChannelPartner  = transit.Partner
+	ChannelMark     = record.Mark
+	MismatchError   = transit.MismatchError
 )
 
 const (
@@ -68,6 +77,7 @@ const (
 var (
 	NoWait       = traffic.NoWait
 	ErrWouldWait = traffic.ErrWouldWait
+	ErrQueueFull = catalog.ErrFull
 	ErrStolen    = session.ErrStolen
 	ErrTxTimeout = session.ErrTxTimeout
 

@@ -11,6 +11,7 @@ import (
 	"github.com/keelq/keelq/internal/engine/session"
 	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/engine/traffic"
+	"github.com/keelq/keelq/internal/engine/transit"
 	"github.com/keelq/keelq/internal/engine/txn"
 	"github.com/keelq/keelq/internal/engine/undo"
 	"github.com/keelq/keelq/internal/model/object"
@@ -48,15 +49,16 @@ func (m *Manager) join() {
 		Monitor: mon, Errors: m.errors, Meter: m.meter, State: st, Catalog: m.catalog, Budget: m.budget, Txs: m.txs,
 		Dispatcher: m.dispatcher, Pipeline: m.pipeline, Reader: m.recovery.Reader, Sweeper: traffic.NewSweeper(m.mover, deadlineMoved),
 	}
+	m.ledger = transit.New(transit.Parts{Monitor: mon, State: st, Catalog: m.catalog, Budget: m.budget, Pipeline: m.pipeline})
 	m.editor = define.NewEditor(define.Parts{
 		Monitor: mon, State: st, Catalog: m.catalog, Budget: m.budget, Txs: m.txs, Dispatcher: m.dispatcher, Pipeline: m.pipeline,
-		Cleared: m.mover.CheckDepth, Undoable: m.cfg.LogType() == config.Linear, RetractSeen: m.mover.RetractSeen,
+		Cleared: m.mover.CheckDepth, MayDelete: m.ledger.MayDelete, Undoable: m.cfg.LogType() == config.Linear, RetractSeen: m.mover.RetractSeen,
 	})
 	m.mover.Statistics = traffic.NewStatistics(m.mover, m.editor.DefineIfMissing)
 	m.undo = &undo.Commands{Monitor: mon, State: st, Catalog: m.catalog, Budget: m.budget, Recovery: m.recovery, Mover: m.mover, Editor: m.editor}
 	m.sessions = session.NewHub(session.Parts{
 		Monitor: mon, Errors: m.errors, Directory: m.directory, Catalog: m.catalog, Txs: m.txs, Dispatcher: m.dispatcher,
-		Pipeline: m.pipeline, Mover: m.mover, Editor: m.editor, Leased: m.log.Leased, AutoCreateQueues: m.cfg.AutoCreateQueues,
+		Pipeline: m.pipeline, Mover: m.mover, Editor: m.editor, Ledger: m.ledger, Leased: m.log.Leased, AutoCreateQueues: m.cfg.AutoCreateQueues,
 		Measure: func(tx *txn.Tx) { m.measure(tx, &m.meter.Peaks) },
 	})
 

@@ -26,6 +26,7 @@ import (
 	"github.com/keelq/keelq/internal/engine/session"
 	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/engine/traffic"
+	"github.com/keelq/keelq/internal/engine/transit"
 	"github.com/keelq/keelq/internal/engine/txn"
 	"github.com/keelq/keelq/internal/engine/undo"
 	"github.com/keelq/keelq/internal/model/address"
@@ -52,6 +53,7 @@ type Manager struct {
 	pipeline   *commit.Pipeline
 	recovery   *recovery.Recovery
 	mover      *traffic.Mover
+	ledger     *transit.Ledger
 	editor     *define.Editor
 	undo       *undo.Commands
 	sessions   *session.Hub
@@ -74,6 +76,9 @@ func (m *Manager) Recovery() *recovery.Commands { return m.recovery.Commands }
 
 // Undo has the commands that bring back what has been cleared.
 func (m *Manager) Undo() *undo.Commands { return m.undo }
+
+// Channels has the positions of channels.
+func (m *Manager) Channels() transit.Commands { return transit.Commands{Ledger: m.ledger} }
 
 // Member is for the Replicator, and nil without one.
 func (m *Manager) Member() *Member { return m.member }

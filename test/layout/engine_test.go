@@ -26,7 +26,7 @@ const engine = module + "/internal/engine"
 // ones. The last is package engine, which joins them.
 var engineParts = []string{
 	"/monitor", "/meter", "/catalog", "/space", "/dispatch", "/txn", "/commit",
-	"/config", "/recovery", "/traffic", "/define", "/undo", "/session", "",
+	"/config", "/recovery", "/traffic", "/transit", "/define", "/undo", "/session", "",
 }
 
 func TestTheEnginesPartsImportOnlyEarlierOnes(t *testing.T) {

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -147,14 +148,17 @@ func (q *Queue) TooLarge(bodySize uint32) error {
 	return reason.MessageTooBigForQ.Errorf("a message of %d bytes is too large for %v, which takes %d; send less, or raise the limit with %s", bodySize, q, q.MaxBody, q.alter("MAXMSGL"))
 }
 
+// ErrFull tells a queue that is at one of its own limits from a disk that is full.
+var ErrFull = errors.New("is full")
+
 // Fits checks the queue's limits, were that much added to it.
 func (q *Queue) Fits(more state.Total) error {
 	depth := q.Depth + more.Messages
 	if depth > q.MaxDepth {
-		return reason.QueueFull.Errorf("%v is full at %d messages; get some, or raise the limit with %s", q, q.MaxDepth, q.alter("MAXDEPTH"))
+		return reason.QueueFull.Errorf("%v %w at %d messages; get some, or raise the limit with %s", q, ErrFull, q.MaxDepth, q.alter("MAXDEPTH"))
 	}
 	if q.Bytes+more.Bytes+depth*checkpoint.MessageOverhead/2 > q.MaxBytes {
-		return reason.QueueSpace.Errorf("%v is full at %d MiB; get some messages, or raise the limit with %s", q, q.MaxBytes>>20, q.alter("MAXFSIZE"))
+		return reason.QueueSpace.Errorf("%v %w at %d MiB; get some messages, or raise the limit with %s", q, ErrFull, q.MaxBytes>>20, q.alter("MAXFSIZE"))
 	}
 	return nil
 }

@@ -101,8 +101,10 @@ func (e *Editor) purgeOf(def *object.Def) *record.Purge {
 
 func (e *Editor) findIdle(kind object.Kind, name string) (*object.Def, error) {
 	def, err := e.parts.Catalog.Find(kind, name)
-	if err != nil || e.parts.Catalog.Queue(def.ID) == nil {
-		return def, err
+	if err != nil {
+		return nil, err
+	} else if e.parts.Catalog.Queue(def.ID) == nil {
+		return def, e.parts.MayDelete(def)
 	}
 	gets, puts := e.parts.Dispatcher.Queue(def.ID), e.parts.Txs.Queue(def.ID)
 	if open := len(gets.Consumers()) + puts.Putters; open > 0 {
@@ -112,5 +114,5 @@ func (e *Editor) findIdle(kind object.Kind, name string) (*object.Def, error) {
 	if _, uncommitted := puts.Claimed(); delivered+uncommitted > 0 {
 		return nil, reason.ObjectInUse.Errorf("%v has uncommitted work; DISPLAY CONN(*) shows whose, and STOP CONN ends it", gets)
 	}
-	return def, nil
+	return def, e.parts.MayDelete(def)
 }

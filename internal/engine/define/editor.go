@@ -30,6 +30,8 @@ type Parts struct {
 	Pipeline   *commit.Pipeline
 	// Cleared follows a clear that this queue manager was asked for.
 	Cleared func(*dispatch.Queue)
+	// MayDelete is that of package transit, and holds for a clear too.
+	MayDelete func(*object.Def) error
 	// Undoable says that the log keeps what a clear removes. RetractSeen is that of package traffic.
 	Undoable    bool
 	RetractSeen func(*dispatch.Queue)

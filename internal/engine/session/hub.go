@@ -20,6 +20,7 @@ import (
 	"github.com/keelq/keelq/internal/engine/dispatch"
 	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/engine/traffic"
+	"github.com/keelq/keelq/internal/engine/transit"
 	"github.com/keelq/keelq/internal/engine/txn"
 	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/object"
@@ -36,6 +37,7 @@ type Parts struct {
 	Pipeline   *commit.Pipeline
 	Mover      *traffic.Mover
 	Editor     *define.Editor
+	Ledger     *transit.Ledger
 	// Leased is that of the commit.Log.
 	Leased func() bool
 	// Measure is given a transaction that has held the log, as it ends.

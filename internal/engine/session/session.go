@@ -64,6 +64,7 @@ type Session struct {
 	gets      dispatch.Client
 	receipts  txn.Receipts
 	order     commit.Order
+	channel   *channelEnd // nil unless it is one
 }
 
 func (s *Session) lock()   { s.hub.Monitor.Lock() }
@@ -121,6 +122,9 @@ func (s *Session) end(why error, how dispatch.Ending) (poison []*dispatch.Delive
 	poison = h.Mover.Record(dispatch.Abandon(out, how))
 	for id := range s.access.temporaries {
 		h.Editor.RemoveTemporary(id)
+	}
+	if s.channel != nil {
+		h.Ledger.Release(s.channel.End, s.channel)
 	}
 	delete(h.sessions, s.id)
 	h.clients.remove(s.client.ClientID, s)

@@ -49,7 +49,7 @@ func (m *Manifest) bound(messages, ids int64) int64 {
 	return l.manifestBytes - m.room.Counts + int64(queues)*checkpoint.QueueSize +
 		(m.runs+m.NewRuns(messages))*checkpoint.RunSize +
 		(l.view.State.Stored.Messages+l.claimed.Messages+messages)*checkpoint.CountSize +
-		l.IDBytes() + (ids+int64(len(l.view.State.Dropped)))*int64(state.IDSize) + l.view.State.Purges.Bytes
+		l.IDBytes() + (ids+int64(len(l.view.State.Dropped)))*int64(state.IDSize) + l.view.State.Purges.Bytes + l.view.State.Positions.Room
 }
 
 // fits has a checkpoint lengthen the files if it must.
@@ -77,6 +77,11 @@ func (m *Manifest) AdmitDefinition(old, def *object.Def, now time.Time) error {
 		return nil
 	}
 	return m.fits(m.bound(0, 0)+growth+slack, now)
+}
+
+// AdmitGrowth is for what helps queues to drain.
+func (m *Manifest) AdmitGrowth(bytes int64, now time.Time) error {
+	return m.fits(m.bound(0, 0)+bytes+slackForDraining, now)
 }
 
 // AddRuns counts those that a checkpoint has written, as NewRuns bounded them at its cut.

@@ -63,6 +63,11 @@ func (m *Mover) PutIn(r *space.Request, tx *txn.Tx, client *commit.Order, put *t
 
 // Commit submits a transaction's end.
 func (m *Mover) Commit(tx *txn.Tx, client *commit.Order, done func(error)) {
+	m.Pipeline.Submit(m.CommitOf(tx, client, done))
+}
+
+// CommitOf ends the transaction, and leaves its entry to the caller.
+func (m *Mover) CommitOf(tx *txn.Tx, client *commit.Order, done func(error)) *commit.Entry {
 	c, w := m.NewCommit(client, done), tx.Commit()
 	c.Tx, c.Ops, c.Reserved, c.HasPuts = tx.ID(), w.Ops, w.Reserved, len(w.Claims) > 0
 	c.Who, c.claims, c.removing = tx.Who, w.Claims, w.Gets
@@ -70,7 +75,7 @@ func (m *Mover) Commit(tx *txn.Tx, client *commit.Order, done func(error)) {
 	if w.Remembered {
 		c.Clock = m.Txs.WindowClock(time.Now())
 	}
-	m.Pipeline.Submit(&c.Entry)
+	return &c.Entry
 }
 
 // Discard ends a transaction without its puts, and leaves its gets to the caller.

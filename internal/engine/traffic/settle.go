@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine/commit"
 	"github.com/keelq/keelq/internal/engine/dispatch"
 	"github.com/keelq/keelq/internal/storage/record"
 )
@@ -44,6 +45,14 @@ func (m *Mover) Remove(client *dispatch.Client, deliveries []*dispatch.Delivery,
 		}
 		m.Pipeline.Submit(&c.Entry)
 	}
+}
+
+// Sent returns the entry that removes messages which a channel's partner has. The caller must append it.
+func (m *Mover) Sent(who *record.Who, deliveries []*dispatch.Delivery) *commit.Entry {
+	c := m.NewCommit(nil, nil)
+	c.remove(record.Sent, deliveries...)
+	c.Who = who
+	return &c.Entry
 }
 
 // Record submits what must be logged of deliveries that have come back, without waiting.

@@ -68,7 +68,7 @@ func (t *Trace) AddEarlier(earlier *Trace) {
 
 // Event is one thing that happened to a message.
 type Event struct {
-	// Event is put, get, backout, expire, move, dead-letter, requeue, due, clear, duplicate, rollback or uncommitted.
+	// Event is put, get, backout, expire, move, dead-letter, requeue, due, send, arrive, clear, duplicate, rollback or uncommitted.
 	Event string    `json:"event"`
 	Time  time.Time `json:"time,omitzero"`
 	// Entry is 0 for a put that is not in the log, and is known from the message itself.
@@ -76,6 +76,8 @@ type Event struct {
 	Place
 	// To is where a move or a dead-lettering took it.
 	To *Place `json:"to,omitempty"`
+	// Partner is the queue manager that a channel sent it to, or that it arrived from.
+	Partner string `json:"partner,omitempty"`
 	IDs
 	Backouts uint32 `json:"backouts,omitempty"`
 	// Deleted marks a clear that was a DELETE with PURGE.
@@ -241,7 +243,7 @@ var (
 	}
 	causes = map[record.Cause]string{
 		record.Got: "get", record.Expired: "expire", record.Moved: "move", record.DeadLettered: "dead-letter",
-		record.Requeued: "requeue", record.CameDue: "due",
+		record.Requeued: "requeue", record.CameDue: "due", record.Sent: "send",
 	}
 )
 
@@ -259,10 +261,12 @@ func ClientOf(who *record.Who) Client {
 func (t *tracer) addEvent(e *past.Event) {
 	out := Event{
 		Event: cmp.Or(causes[e.Cause], happenings[e.What]), Time: timeOf(e.Time), Entry: e.Index, IDs: IDs{e.ID, e.CorrelationID},
-		Backouts: e.Backouts, Deleted: e.What == past.Purged, Undoes: e.Undoes, ByHash: e.ByHash,
+		Backouts: e.Backouts, Deleted: e.What == past.Purged, Undoes: e.Undoes, ByHash: e.ByHash, Partner: e.Partner,
 	}
 	if e.What == past.Put {
-		out.Replay = e.Replay
+		if out.Replay = e.Replay; e.Partner != "" {
+			out.Event = "arrive"
+		}
 	}
 	out.Client, out.ByQueueManager = ClientOf(t.trail.Who[e.By]), e.By == 0 && e.Index > t.Reach.Unexplained.Index
 	var visible bool

@@ -219,6 +219,8 @@ func (d *dumper) describe(e *record.Entry, out *Record) bool {
 		out.Detail = "duplicate windows forget their old ids"
 	} else if e.Undo != nil {
 		out.Detail = fmt.Sprintf("undoes part of entry %d", e.Undo.Purge)
+	} else if p := e.Position; p != nil {
+		out.Detail = describePosition(p, d.names.of(p.Channel))
 	}
 	for i := range e.Ops {
 		if op := &e.Ops[i]; d.choosesID(op.Queue) {

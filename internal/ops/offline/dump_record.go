@@ -94,11 +94,24 @@ func describeMembers(members *roster.Membership) string {
 	return text
 }
 
+func describePosition(p *record.Position, channel string) string {
+	text := fmt.Sprintf("channel %s: start %d, and messages up to number %d have arrived", channel, p.Arrived.Start, p.Arrived.Number)
+	if p.From != "" {
+		text += fmt.Sprintf(" from %q", p.From)
+	} else if p.To != "" {
+		text += fmt.Sprintf(" at %q; %d are in doubt", p.To, p.InDoubt())
+	}
+	if p.Reset != 0 {
+		text += fmt.Sprintf("; reset to %d", p.Reset)
+	}
+	return text
+}
+
 func describeOp(op *record.Op, queue string, bodyBytes int) Operation {
 	out := Operation{Queue: queue, Lane: uint8(op.Lane), Sequence: op.Seq}
 	switch op.Kind {
 	case record.Remove:
-		if out.Op = "get"; op.Cause == record.Expired {
+		if out.Op = "get"; op.Cause == record.Expired || op.Cause == record.Sent {
 			out.Op = ask.CauseName(op.Cause)
 		} else if op.Cause.PutsAgain() {
 			out.Cause = ask.CauseName(op.Cause)

@@ -215,6 +215,21 @@ func readDropped(r *wire.Reader, m *Manifest) {
 	}
 }
 
+// | positions |
+func appendPositions(b []byte, m *Manifest) []byte {
+	b = wire.AppendUvarints(b, uint64(len(m.Cut.Positions)))
+	for _, p := range m.Cut.Positions {
+		b = p.Append(b)
+	}
+	return b
+}
+
+func readPositions(r *wire.Reader, m *Manifest) {
+	for range r.Count(13) {
+		m.Cut.Positions = append(m.Cut.Positions, record.ReadPosition(r))
+	}
+}
+
 // | objects: definition, (lanes), (backouts: lane 1, sequence, count) |
 //
 //	lane: | id 1 | next sequence | live set | runs: reference, live messages, live bytes |
@@ -278,6 +293,7 @@ func readLane(r *wire.Reader) record.Lane {
 func durable(cut *state.Cut, keepVolatile func(*object.Def) bool) *state.Cut {
 	kept := *cut
 	kept.Objects = make([]state.ObjectCut, 0, len(cut.Objects))
+	keepsVolatile := map[object.ID]bool{}
 	for _, oc := range cut.Objects {
 		if oc.Def.ID&record.Temporary != 0 {
 			continue
@@ -289,8 +305,16 @@ func durable(cut *state.Cut, keepVolatile func(*object.Def) bool) *state.Cut {
 			}
 			oc.Lanes, oc.Backouts = oc.Lanes[:n], maps.Clone(oc.Backouts)
 			maps.DeleteFunc(oc.Backouts, func(key record.Key, _ uint32) bool { return key.Lane.IsVolatile() })
+		} else if n > 0 && oc.Lanes[n-1].ID.IsVolatile() {
+			keepsVolatile[oc.Def.ID] = true
 		}
 		kept.Objects = append(kept.Objects, oc)
+	}
+	kept.Positions = slices.Clone(cut.Positions)
+	for i, p := range kept.Positions {
+		if !keepsVolatile[p.Queue] {
+			kept.Positions[i] = p.WithoutVolatile()
+		}
 	}
 	return &kept
 }

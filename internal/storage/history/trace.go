@@ -107,6 +107,8 @@ type Event struct {
 	Cause    record.Cause
 	To       record.Place
 	Backouts uint32
+	// Partner is the queue manager that a channel has sent it to, or brought it from.
+	Partner string
 	// Undoes is, for a Put by an undo, the entry that had removed the message.
 	Undoes uint64
 	// ByHash means that the history lacks its put, so all that is known of its id is a hash of 32 bits.
@@ -263,6 +265,9 @@ func (t *tracer) take(at logged, e *record.Entry) error {
 	case record.Commit:
 		if e.Undo != nil {
 			event.Undoes = e.Undo.Purge
+		}
+		if p := e.Position; p != nil {
+			event.Partner = p.From + p.To
 		}
 		t.takeCommit(event, outcome.Committed)
 	case record.Clear, record.Delete:

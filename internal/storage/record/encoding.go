@@ -46,6 +46,7 @@ import (
 //
 //	purge          | 16 | non-persistent messages |   ends a delete or a clear
 //	undo           | 17 | index | a sequence for each of the 11 lanes |   ends a commit
+//	position       | 18 | position |                                   likewise
 const (
 	opPutAgain = iota + 4
 	opOnce
@@ -61,6 +62,7 @@ const (
 	noteDropped
 	opPurge
 	opUndo
+	opPosition
 )
 
 const opCopy = 24
@@ -98,7 +100,7 @@ func (enc *Encoder) Encode(e *Entry) (parts [][]byte, size int) {
 		if b = binary.AppendUvarint(b, e.Tx); e.Clock != 0 {
 			b = binary.AppendVarint(append(b, opClock), e.Clock)
 		}
-		b = e.appendPurge(e.appendNotes(enc.appendOps(b, e.Ops)))
+		b = e.appendPosition(e.appendPurge(e.appendNotes(enc.appendOps(b, e.Ops))))
 	case Define:
 		b = AppendDef(b, e.Def)
 	case Delete, Clear:
@@ -185,7 +187,7 @@ func (e *Entry) Bound() int {
 	case Epoch:
 		return HeadSize + len(e.Site.Append(nil))
 	}
-	return HeadSize + OpsBound(e.Ops) + e.Notes.Bound() + e.Undo.bound()
+	return HeadSize + OpsBound(e.Ops) + e.Notes.Bound() + e.Undo.bound() + e.Position.bound()
 }
 
 // OpsBound is an upper bound of what ops add to a payload.
@@ -268,6 +270,11 @@ func (e *Entry) readOps(r *wire.Reader) error {
 		switch op.Kind {
 		case opClock:
 			if e.Clock = r.Varint(); e.Clock <= 0 || len(e.Ops) > 0 {
+				r.Fail()
+			}
+			continue
+		case opPosition:
+			if e.Position = ReadPosition(r); e.Type != Commit {
 				r.Fail()
 			}
 			continue

@@ -77,6 +77,8 @@ var features = []feature{
 	{level: 2, name: "raised level", in: func(e *Entry) bool { return e.Members != nil && e.Members.Level > 1 }},
 	{level: UndoLevel, name: "undo", op: opUndo},
 	{level: UndoLevel, name: "undo", in: func(e *Entry) bool { return e.Purge != nil || e.Undo != nil }},
+	{level: 2, name: "channel position", op: opPosition},
+	{level: 2, name: "channel position", in: func(e *Entry) bool { return e.Position != nil }},
 }
 
 // CopyLevel is the format level that has streaming queues.

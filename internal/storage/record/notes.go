@@ -80,16 +80,18 @@ const (
 	Expired
 	// Failed is a Backout's.
 	Failed
-	// With the rest, the same commit puts the message again.
+	// With the next four, the same commit puts the message again.
 	Moved        // by an operator
 	DeadLettered // to a backout or dead-letter queue
 	Requeued     // changed by a consumer
 	CameDue      // its delivery time has come
+	// Sent is by a channel, once its partner has the message.
+	Sent
 	causeLimit
 )
 
 // PutsAgain reports whether the message goes on under another key.
-func (c Cause) PutsAgain() bool { return c >= Moved }
+func (c Cause) PutsAgain() bool { return Moved <= c && c <= CameDue }
 
 // Clip cuts a client's text down to what a note holds.
 func Clip(text string) string { return text[:min(len(text), 256)] }

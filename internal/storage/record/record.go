@@ -59,11 +59,13 @@ type Entry struct {
 	// Purge may be set on a Clear or a Delete, and Undo on a Commit.
 	Purge *Purge
 	Undo  *Undo
+	// Position may be set on a Commit.
+	Position *Position
 }
 
 // OnlyClock reports whether the entry does nothing but age the duplicate windows.
 func (e *Entry) OnlyClock() bool {
-	return e.Clock != 0 && e.Tx == 0 && len(e.Ops) == 0 && e.Notes == nil
+	return e.Clock != 0 && e.Tx == 0 && len(e.Ops) == 0 && e.Notes == nil && e.Position == nil
 }
 
 // Lane is one ordered stream within a queue: 0 to 9 for the priorities, or
@@ -147,7 +149,7 @@ func (e *Entry) Logged() bool {
 				return true
 			}
 		}
-		return e.Tx != 0 || e.OnlyClock() || e.Notes != nil || e.Undo != nil
+		return e.Tx != 0 || e.OnlyClock() || e.Notes != nil || e.Undo != nil || e.Position != nil
 	}
 	return e.Object&Temporary == 0
 }

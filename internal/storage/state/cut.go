@@ -27,6 +27,7 @@ type Cut struct {
 	Open        []TxCut
 	Purges      []*Purge // oldest first
 	Dropped     []record.Place
+	Positions   []*record.Position
 }
 
 // Runs yields every run of the cut, and the definition of its queue.
@@ -151,7 +152,7 @@ func (s *State) BeginCut(spills func(*object.Def) bool) *Cut {
 	for id, tx := range s.open {
 		cut.Open = append(cut.Open, TxCut{id, slices.Clip(tx.pieces)})
 	}
-	cut.Purges, cut.Dropped = slices.Clone(s.Purges.all), slices.Clip(s.Dropped)
+	cut.Purges, cut.Dropped, cut.Positions = slices.Clone(s.Purges.all), slices.Clip(s.Dropped), s.Positions.all()
 	s.cuts++
 	s.freezing, s.Vacated = freezing{cut, spills}, 0
 	return cut
@@ -321,6 +322,9 @@ func Restore(cut *Cut) *State {
 	}
 	for _, p := range cut.Purges {
 		s.Purges.add(p)
+	}
+	for _, p := range cut.Positions {
+		s.Positions.set(p)
 	}
 	s.Index, s.Term, s.LastID, s.LastTx, s.Members = cut.Index, cut.Term, cut.LastID, cut.LastTx, cut.Members
 	if invariant.Enabled {

@@ -45,6 +45,8 @@ type State struct {
 
 	// Purges are the clears and deletions that may be undone.
 	Purges Purges
+	// Positions are those of channels.
+	Positions Positions
 
 	// Dropped has the puts that duplicate windows took for resends, oldest first, until an entry
 	// notes that: a reader of the log cannot tell otherwise. No element is overwritten, so it may be shared.
@@ -226,6 +228,9 @@ func (s *State) Apply(e *record.Entry, pos wal.Pos) {
 	if e.Undo != nil {
 		s.Purges.undo(e.Undo)
 	}
+	if p := e.Position; p != nil && s.objects[p.Channel] != nil {
+		s.Positions.set(p)
+	}
 	switch e.Type {
 	case record.Regroup:
 		if s.Members != nil || s.Sites == nil { // a group's standby is no member of it
@@ -248,6 +253,7 @@ func (s *State) Apply(e *record.Entry, pos wal.Pos) {
 			if o.Queue != nil {
 				s.closeWindow(o.Queue, e.Object)
 			}
+			s.Positions.forget(e.Object)
 			delete(s.objects, e.Object)
 			s.unlink(o)
 			s.removeName(nameOf(o.Def))

@@ -34,6 +34,8 @@ var (
 	HeaderAMQP = ProtocolHeader{'A', 'M', 'Q', 'P', 0, 1, 0, 0}
 	HeaderTLS  = ProtocolHeader{'A', 'M', 'Q', 'P', 2, 1, 0, 0}
 	HeaderSASL = ProtocolHeader{'A', 'M', 'Q', 'P', 3, 1, 0, 0}
+	// HeaderChannel is keelq's own. It takes the place of HeaderAMQP between two queue managers.
+	HeaderChannel = ProtocolHeader{'K', 'E', 'E', 'L', 'Q', 'C', 'H', 'L'}
 )
 
 // Append appends h.

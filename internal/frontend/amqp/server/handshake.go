@@ -38,7 +38,9 @@ func (c *conn) handshake() error {
 		return err
 	}
 	who, err := c.negotiate()
-	if err != nil {
+	if errors.Is(err, errChannel) {
+		return c.serveChannel(who)
+	} else if err != nil {
 		return c.explainHandshake(err)
 	}
 	open, err := expect[*frame.Open](c, "open")
@@ -112,11 +114,29 @@ func (c *conn) negotiate() (who identity, err error) {
 		c.outbox.write(frame.HeaderSASL.Append(nil))
 		return who, err
 	}
+	if header == frame.HeaderChannel && c.server.options.Channel != nil {
+		return who, errChannel
+	}
 	c.outbox.write(frame.HeaderAMQP.Append(nil))
 	if header != frame.HeaderAMQP {
 		return who, frame.Errorf(frame.FramingError, "the client began with %q; this port speaks AMQP 1.0, and not AMQP 0-9-1, TLS, HTTP or IBM MQ's own protocol", header[:])
 	}
 	return who, nil
+}
+
+// errChannel ends the handshake of another queue manager's channel.
+var errChannel = errors.New("the connection is a channel's")
+
+// serveChannel hands the socket over. Nothing of it has been read ahead, since the caller waits for the header's answer.
+func (c *conn) serveChannel(who identity) error {
+	if err := descriptors.Refusal(c.socket); err != nil {
+		return err
+	}
+	c.outbox.seal()
+	c.outbox.writer.Wait()
+	defer context.AfterFunc(c.ctx, func() { _ = c.socket.Close() })()
+	c.server.options.Channel(c.socket, engine.Client{Address: c.remoteAddr(), User: who.user, Claimed: who.claimed})
+	return errPeerClosed
 }
 
 // expect reads the next frame of the handshake, which must be a T.

@@ -31,6 +31,9 @@ type Options struct {
 	Version string
 	// Report receives entries for the error log, from any goroutine.
 	Report func(errlog.Entry)
+	// Channel, if not nil, is given each connection that asks for frame.HeaderChannel, after TLS and
+	// the login. It has yet to answer that header. The connection is closed when it returns.
+	Channel func(conn net.Conn, caller engine.Client)
 
 	MaxConnections int // 10,000
 	MaxSessions    int // 1,024 on a connection
