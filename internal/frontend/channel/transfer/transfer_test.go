@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,6 +17,8 @@ import (
 	"github.com/keelq/keelq/internal/model/channel"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/storage/vfs"
+	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/testkit"
 	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
@@ -173,8 +176,12 @@ func TestMessagesInDoubtAreOnlyTheirChannels(t *testing.T) {
 // backUp returns what puts the queue manager back as it is now.
 func backUp(r *enginetest.Rig) (restore func()) {
 	r.Stop()
-	saved := r.Disk.PowerCut()
 	r.Disk = r.Disk.PowerCut()
+	saved := simdisk.New(1)
+	for _, path := range testkit.Files(r.Disk, "/") {
+		r.Must(vfs.MkdirAll(saved, filepath.Dir(path)))
+		r.Must(vfs.WriteFile(saved, path, testkit.Must(vfs.ReadFile(r.Disk, path))))
+	}
 	r.Start()
 	return func() {
 		r.Stop()
@@ -220,7 +227,7 @@ func TestAnEndThatHasChangedIsNamed(t *testing.T) {
 				p.deliver()
 				p.deliver()
 				p.b.Holds("IN", "a", "b", "c")
-				if len(p.a.ErrorLog.With("KLQ0701W")) != 1 || len(p.b.ErrorLog.With("KLQ0701W")) != 1 {
+				if len(p.a.ErrorLog.Find("KLQ0701W")) != 1 || len(p.b.ErrorLog.Find("KLQ0701W")) != 1 {
 					t.Fatal("the reset is not in both error logs")
 				}
 			})
