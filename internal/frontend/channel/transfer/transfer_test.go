@@ -58,7 +58,7 @@ func TestAMessageArrivesAsItWasPut(t *testing.T) {
 		p.deliver()
 		_, want, _ := enginetest.Next(p.a.Session, "LOCAL", engine.ConsumerOptions{})
 		_, got, err := enginetest.Next(p.b.Session, "IN", engine.ConsumerOptions{})
-		if err != nil || got.Meta != want.Meta || string(got.Content) != string(want.Content) {
+		if want.Receipt = got.Receipt; err != nil || got.Meta != want.Meta || string(got.Content) != string(want.Content) {
 			t.Fatalf("got %+v, %v; want %+v", got, err, want)
 		}
 		p.a.Holds("B")
@@ -180,7 +180,7 @@ func backUp(r *enginetest.Rig) (restore func()) {
 	saved := simdisk.New(1)
 	for _, path := range testkit.Files(r.Disk, "/") {
 		r.Must(vfs.MkdirAll(saved, filepath.Dir(path)))
-		r.Must(vfs.WriteFile(saved, path, testkit.Must(vfs.ReadFile(r.Disk, path))))
+		r.Must(vfs.WriteFileAtomic(saved, path, testkit.Must(vfs.ReadFile(r.Disk, path))))
 	}
 	r.Start()
 	return func() {
