@@ -66,7 +66,7 @@ func (s *Session) openConsumer(t target, options dispatch.Options) (*Consumer, e
 	if owner := s.hub.owners[q.Def.ID]; owner != nil && owner != s && !options.Browse {
 		return nil, reason.NotAuthorized.Errorf("%v is temporary, so only the connection that made it may get from it", q)
 	}
-	if err := s.mayTakeFrom(t.Queue); err != nil && !options.Browse {
+	if err := s.hub.Ledger.MayTake(t.Queue, s.channel.id()); err != nil && !options.Browse {
 		return nil, err
 	}
 	options.Exclusive = !options.Browse && (options.Exclusive || q.Exclusive || !q.Shareable)

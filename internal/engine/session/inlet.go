@@ -20,15 +20,16 @@ type Inlet struct {
 
 // OpenInlet ends any other connection of that sender. It logs the position before it gives it, so that
 // is the last: all earlier commits have ended, and no other member of a group has become active.
-func (s *Session) OpenInlet(ctx context.Context, channel *object.Def, sender string) (*Inlet, error) {
+func (c *Channel) OpenInlet(ctx context.Context, sender string) (*Inlet, error) {
+	s := c.session
 	s.lock()
 	defer s.unlock()
 	h, in := s.hub, &Inlet{session: s}
-	if err := s.hold(ctx, channel, sender, func() error { return object.CheckName(sender) }); err != nil {
+	if err := c.hold(ctx, sender, func() error { return object.CheckName(sender) }); err != nil {
 		return nil, err
 	}
-	return in, h.Ledger.LogAndWait(ctx, s.channel.End, 0, func(p *record.Position) (*commit.Entry, error) {
-		in.Partner = transit.Partner{Name: h.Catalog.Name, Arrived: p.Arrived, Expects: h.Ledger.Latest(record.End{Channel: channel.ID}).Reset}
+	return in, h.Ledger.LogAndWait(ctx, s.channel.end, 0, func(p *record.Position) (*commit.Entry, error) {
+		in.Partner = transit.Partner{Name: h.Catalog.Name, Arrived: p.Arrived, Expects: h.Ledger.Latest(record.End{Channel: c.def.ID}).Reset}
 		return transit.Bare(s.gets.Who), s.err
 	})
 }
@@ -39,14 +40,14 @@ func (in *Inlet) Begin(ctx context.Context, base record.Mark, overruled bool) er
 	s, h := in.session, in.session.hub
 	s.lock()
 	defer s.unlock()
-	err := h.Ledger.LogAndWait(ctx, s.channel.End, 0, func(p *record.Position) (*commit.Entry, error) {
+	err := h.Ledger.LogAndWait(ctx, s.channel.end, 0, func(p *record.Position) (*commit.Entry, error) {
 		p.Arrived = base
 		return transit.Bare(s.gets.Who), s.err
 	})
-	if err != nil || in.Expects == 0 || !overruled && h.Ledger.Senders(s.channel.Channel) > 1 { // it may be meant for another
+	if err != nil || in.Expects == 0 || !overruled && h.Ledger.Senders(s.channel.id()) > 1 { // it may be meant for another
 		return err
 	}
-	return h.Ledger.LogAndWait(ctx, record.End{Channel: s.channel.Channel}, 0, func(p *record.Position) (*commit.Entry, error) {
+	return h.Ledger.LogAndWait(ctx, record.End{Channel: s.channel.id()}, 0, func(p *record.Position) (*commit.Entry, error) {
 		p.Reset, p.Released = 0, false
 		return transit.Bare(s.gets.Who), s.err
 	})
@@ -58,7 +59,7 @@ func (in *Inlet) Commit(ctx context.Context, tx *Tx, number uint64, done func(er
 	s := in.session
 	s.lock()
 	defer s.unlock()
-	return s.hub.Ledger.Log(ctx, s.channel.End, 0, func(p *record.Position) (*commit.Entry, error) {
+	return s.hub.Ledger.Log(ctx, s.channel.end, 0, func(p *record.Position) (*commit.Entry, error) {
 		if err := cmp.Or(s.err, tx.err); err != nil {
 			return nil, err
 		}

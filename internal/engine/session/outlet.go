@@ -8,50 +8,15 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
-	"github.com/keelq/keelq/internal/engine/catalog"
 	"github.com/keelq/keelq/internal/engine/commit"
 	"github.com/keelq/keelq/internal/engine/dispatch"
 	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/engine/transit"
 	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/message"
-	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/state"
 )
-
-// channelEnd is a session's hold on a position. It lasts as long as the session.
-type channelEnd struct {
-	session *Session
-	record.End
-}
-
-// Evict implements transit.Holder.
-func (e *channelEnd) Evict(why error) { e.session.end(why, dispatch.Stolen) }
-
-// hold takes the turn of definitions, so that the channel is not being deleted.
-func (s *Session) hold(ctx context.Context, channel *object.Def, from string, check func() error) error {
-	h := s.hub
-	return h.Editor.Exclusively(ctx, func() error {
-		if h.Catalog.DefOf(channel.ID) == nil {
-			return reason.UnknownObject.Errorf("channel %s has been deleted from %s", channel.Name, h.Catalog.Name)
-		} else if err := cmp.Or(s.err, check()); err != nil {
-			return err
-		}
-		s.channel = &channelEnd{s, record.End{Channel: channel.ID, From: from}}
-		h.Ledger.Hold(s.channel.End, s.channel)
-		return nil
-	})
-}
-
-// mayTakeFrom leaves a queue that has messages in doubt to their channel.
-func (s *Session) mayTakeFrom(q *catalog.Queue) error {
-	var own object.ID
-	if s.channel != nil {
-		own = s.channel.Channel
-	}
-	return s.hub.Ledger.MayTake(q, own)
-}
 
 // maxDoubts bounds the messages that a sender has out.
 const maxDoubts = 16 << 10
@@ -70,11 +35,11 @@ type Outlet struct {
 
 // OpenOutlet takes a sender's position and its transmission queue, and ends any other connection that has them.
 // Only then may the partner be asked for its position, or that could be older than this end's. notify is as in dispatch.Options.
-func (s *Session) OpenOutlet(ctx context.Context, channel *object.Def, queue, partner string, notify func()) (*Outlet, error) {
+func (c *Channel) OpenOutlet(ctx context.Context, queue, partner string, notify func()) (*Outlet, error) {
+	s, h := c.session, c.session.hub
 	s.lock()
 	defer s.unlock()
-	h := s.hub
-	err := s.hold(ctx, channel, "", func() error { return h.Ledger.MayReplace(channel, partner) })
+	err := c.hold(ctx, "", func() error { return h.Ledger.MayReplace(c.def, partner) })
 	if err != nil {
 		return nil, err
 	}
@@ -84,11 +49,11 @@ func (s *Session) OpenOutlet(ctx context.Context, channel *object.Def, queue, pa
 	} else if t.Queue == nil || t.Alias != nil || t.Queue.Temporary() || t.Queue.Def.Text("USAGE") != "XMITQ" {
 		return nil, reason.ObjectTypeError.Errorf("%s is not a transmission queue; give the channel a local queue with USAGE(XMITQ)", queue)
 	}
-	c, err := s.openConsumer(t, dispatch.Options{Exclusive: true, Unseen: true, Default: new(dispatch.Released), Notify: notify})
+	consumer, err := s.openConsumer(t, dispatch.Options{Exclusive: true, Unseen: true, Default: new(dispatch.Released), Notify: notify})
 	if err != nil {
 		return nil, err
 	}
-	return &Outlet{session: s, consumer: c}, nil
+	return &Outlet{session: s, consumer: consumer}, nil
 }
 
 // Resume removes the messages in doubt that the partner has, and begins a new start. If the two
@@ -103,14 +68,14 @@ func (o *Outlet) Resume(ctx context.Context, partner transit.Partner) (a transit
 	if err = cmp.Or(err, s.err); err != nil {
 		return a, err
 	}
-	last := h.Ledger.Latest(s.channel.End)
+	last := h.Ledger.Latest(s.channel.end)
 	if a, err = transit.Agree(h.Catalog.Name, &last, partner, rand.Uint64()); err != nil { //nolint:gosec // it need only differ
 		return a, err
 	} else if err = o.removeArrived(ctx, &last, a.Arrived); err != nil {
 		return a, err
 	}
 	o.arrived = a.Base.Number
-	return a, h.Ledger.LogAndWait(ctx, s.channel.End, 0, func(p *record.Position) (*commit.Entry, error) {
+	return a, h.Ledger.LogAndWait(ctx, s.channel.end, 0, func(p *record.Position) (*commit.Entry, error) {
 		*p = record.Position{End: p.End, Arrived: partner.Arrived, To: partner.Name, Queue: o.consumer.getter.Queue.Def.ID, Base: a.Base}
 		return transit.Bare(s.gets.Who), s.err
 	})
@@ -124,7 +89,7 @@ func (o *Outlet) removeArrived(ctx context.Context, last *record.Position, arriv
 		first, rest := record.CutDoubts(doubts, n)
 		seized, err := o.seize(h.Dispatcher.Queue(last.Queue), first)
 		if err == nil {
-			err = h.Ledger.LogAndWait(ctx, s.channel.End, len(seized), func(p *record.Position) (*commit.Entry, error) {
+			err = h.Ledger.LogAndWait(ctx, s.channel.end, len(seized), func(p *record.Position) (*commit.Entry, error) {
 				if s.err != nil {
 					return nil, s.err
 				}
@@ -204,7 +169,7 @@ func (o *Outlet) record(ctx context.Context, arrived uint64, keep int, done func
 	for more := true; more; {
 		n := min(int(arrived-o.arrived), h.Mover.Budget.Log.OpsPerEntry())
 		more = o.arrived+uint64(n) < arrived
-		err := h.Ledger.Log(ctx, s.channel.End, n, func(p *record.Position) (*commit.Entry, error) {
+		err := h.Ledger.Log(ctx, s.channel.end, n, func(p *record.Position) (*commit.Entry, error) {
 			if s.err != nil {
 				return nil, s.err
 			}

@@ -64,7 +64,7 @@ type Session struct {
 	gets      dispatch.Client
 	receipts  txn.Receipts
 	order     commit.Order
-	channel   *channelEnd // nil unless it is one
+	channel   *Channel // nil unless it is one
 }
 
 func (s *Session) lock()   { s.hub.Monitor.Lock() }
@@ -124,7 +124,7 @@ func (s *Session) end(why error, how dispatch.Ending) (poison []*dispatch.Delive
 		h.Editor.RemoveTemporary(id)
 	}
 	if s.channel != nil {
-		h.Ledger.Release(s.channel.End, s.channel)
+		h.Ledger.Release(s.channel.end, s.channel)
 	}
 	delete(h.sessions, s.id)
 	h.clients.remove(s.client.ClientID, s)

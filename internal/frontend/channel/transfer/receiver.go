@@ -64,7 +64,7 @@ func (c *conversation) receive(ctx, stopping context.Context) error {
 func (r *receiver) resume(ctx context.Context) (err error) {
 	if _, err := r.link.expect(kindAsk); err != nil {
 		return err
-	} else if r.inlet, err = r.session.OpenInlet(ctx, r.Def, r.partner); err != nil {
+	} else if r.inlet, err = r.session.AsChannel(r.Def).OpenInlet(ctx, r.partner); err != nil {
 		return failed(idCannotOpen, err)
 	} else if err := r.link.send(kindPosition, binary.AppendUvarint(r.inlet.Arrived.Append(nil), r.inlet.Expects)); err != nil {
 		return err

@@ -101,7 +101,7 @@ func (c *conversation) send(ctx, stopping context.Context) (err error) {
 // resume brings the two ends to one position.
 func (s *sender) resume(ctx context.Context) (err error) {
 	defer s.interruptOn(ctx)()
-	if s.outlet, err = s.session.OpenOutlet(ctx, s.Def, s.settings.XmitQ, s.partner, func() { chans.Signal(s.wake) }); err != nil {
+	if s.outlet, err = s.session.AsChannel(s.Def).OpenOutlet(ctx, s.settings.XmitQ, s.partner, func() { chans.Signal(s.wake) }); err != nil {
 		return failed(idCannotOpen, err)
 	} else if err := s.link.send(kindAsk, nil); err != nil {
 		return err
