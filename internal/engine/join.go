@@ -55,6 +55,7 @@ func (m *Manager) join() {
 		Cleared: m.mover.CheckDepth, MayDelete: m.ledger.MayDelete, Undoable: m.cfg.LogType() == config.Linear, RetractSeen: m.mover.RetractSeen,
 	})
 	m.mover.Statistics = traffic.NewStatistics(m.mover, m.editor.DefineIfMissing)
+	m.triggers = traffic.NewTriggers(m.mover, m.editor)
 	m.undo = &undo.Commands{Monitor: mon, State: st, Catalog: m.catalog, Budget: m.budget, Recovery: m.recovery, Mover: m.mover, Editor: m.editor}
 	m.sessions = session.NewHub(session.Parts{
 		Monitor: mon, Errors: m.errors, Directory: m.directory, Catalog: m.catalog, Txs: m.txs, Dispatcher: m.dispatcher,
@@ -84,6 +85,7 @@ func (m *Manager) applied(e *record.Entry) {
 			m.mover.Sweeper.Emptied(q)
 			m.mover.Statistics.Purged(q)
 			m.recovery.Cleared(q.Queue)
+			m.triggers.Changed(q)
 		}
 	}
 	m.recovery.Applied(e)
@@ -97,6 +99,7 @@ func (m *Manager) defined(def *object.Def) {
 	} else if def.Kind == object.QMgr {
 		m.mover.Statistics.Configured()
 	}
+	m.triggers.Defined(def)
 	m.directory.Define(def)
 	m.recovery.Defined(def, q)
 	m.sessions.Defined(def)
@@ -113,4 +116,5 @@ func (m *Manager) deleted(id object.ID) {
 	m.sessions.Deleted(id)
 	m.directory.Delete(id)
 	m.catalog.Deleted(id)
+	m.triggers.Deleted(id)
 }

@@ -55,6 +55,7 @@ type Manager struct {
 	mover      *traffic.Mover
 	ledger     *transit.Ledger
 	editor     *define.Editor
+	triggers   *traffic.Triggers
 	undo       *undo.Commands
 	sessions   *session.Hub
 	member     *Member
@@ -125,6 +126,14 @@ func (m *Manager) StopConnection(id uint64) error {
 	m.lock()
 	defer m.unlock()
 	return m.sessions.Stop(id)
+}
+
+// TriggerFailed says that a monitor could not act on a trigger of the queue with that id. The
+// queue gets another after a pause, if it still has messages that nobody is getting.
+func (m *Manager) TriggerFailed(queue object.ID) {
+	m.lock()
+	defer m.unlock()
+	m.triggers.Failed(queue)
 }
 
 // Address returns what a client means by text where a queue's name belongs.

@@ -7,6 +7,7 @@ import (
 	"github.com/keelq/keelq/internal/engine/dispatch"
 	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/model/trigger"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 )
 
@@ -37,6 +38,9 @@ type QueueStatus struct {
 	HasStatistics bool
 	Interval      *stats.QueueInterval
 	Totals        *stats.QueueCounts
+
+	// Trigger is nil for a queue without TRIGGER.
+	Trigger *trigger.Status
 
 	Damage error
 	// MediaExtent is the oldest that rebuilding it would need; empty if it has no image.
@@ -88,6 +92,7 @@ func (m *Manager) describe(q *dispatch.Queue) QueueStatus {
 		s.Interval, s.Totals = m.mover.Statistics.Current(q), new(q.Meter.Interval.Totals())
 	}
 	s.Getters, _ = q.Getters()
+	s.Trigger = m.triggers.Status(q.Def.ID)
 	for l := range q.Lanes() {
 		for _, run := range l.Runs() {
 			s.FileBytes += run.Ref.Length

@@ -113,6 +113,7 @@ func (c *Consumer) count(n int) {
 	if c.Options.Selector != nil {
 		q.selecting += n
 	}
+	tellChanged(q)
 }
 
 // Consumers yields those that are open.

@@ -199,7 +199,9 @@ func (d *Delivery) Unlock() {
 		d.reconsider()
 		q.offerToOne(d.groupHash)
 	}
-	d.settle()
+	if d.settle(); d.queue.Observer != nil {
+		d.queue.Observer.CameBack(d.queue)
+	}
 }
 
 // Removed follows the applying of its removal.

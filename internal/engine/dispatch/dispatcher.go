@@ -48,6 +48,8 @@ type Queue struct {
 	// Overdue is set while delayed messages that are due cannot move to their priorities'
 	// lanes. Consumers then get them where they lie: after all others, in the order of their puts.
 	Overdue bool
+	// Observer is nil for most queues.
+	Observer Observer
 
 	dispatcher *Dispatcher
 	consumers  []*Consumer

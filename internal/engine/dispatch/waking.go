@@ -229,6 +229,7 @@ func (q *Queue) WakeAll() {
 	for _, l := range [...]*line{&q.waiting, &q.choosing, &q.browsing, &q.seeking, &q.standingBy} {
 		l.wakeAll()
 	}
+	tellChanged(q)
 }
 
 // Offer announces a new message with those hashes, put at that time in Unix milliseconds.

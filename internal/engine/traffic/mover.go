@@ -170,6 +170,9 @@ func (m *Mover) arrived(c *txn.Claim, originalStored bool, why record.Cause, now
 	if !c.Lane.IsWaiting() { // even for a duplicate, since a stored put of this entry may share its hash
 		q.Offer(c.IDHash, c.CorrelationHash, c.GroupHash, now)
 	}
+	if q.Observer != nil && stored {
+		q.Observer.Arrived(q, c.Lane, c.CorrelationHash, why, now)
+	}
 	return stored
 }
 
@@ -181,7 +184,9 @@ func (m *Mover) departed(d *dispatch.Delivery, why record.Cause, now int64) {
 	} else if !stays(why) {
 		m.Statistics.got(d, now)
 	}
-	d.Removed()
+	if d.Removed(); q.Observer != nil {
+		q.Observer.Left(q, d.Key().Lane, d.CorrelationHash(), why)
+	}
 	m.CheckDepth(q)
 }
 

@@ -21,6 +21,7 @@ func qmgrRows() []Attr {
 		oneOf("MONQ", levels).acts("Whether queues with MONQ(QMGR) measure QTIME; NONE stops it for all"),
 		oneOf("STATQ", "OFF ON NONE").acts("Whether queues with STATQ(QMGR) have statistics; NONE stops them for all"),
 		number("STATINT", "1800", 1, 604800).acts("Seconds between messages to "+StatisticsQueue),
+		number("TRIGINT", "999999999", 0, maxNumber).acts("Milliseconds after which a put triggers a TRIGTYPE(FIRST) queue that is not empty"),
 		oneOf("IMGSCHED", "MANUAL AUTO").acts("Whether media images are taken automatically"),
 		number("IMGINTVL", "60", 1, maxNumber, "OFF").acts("Minutes between automatic media images"),
 		number("IMGLOGLN", "OFF", 1, maxNumber, "OFF").acts("MB of log between automatic media images"),
@@ -96,6 +97,5 @@ func qmgrRows() []Attr {
 		oneOf("STATCHL", levels).kept("Statistics of channels"),
 		oneOf("STRSTPEV", "ENABLED DISABLED").kept("Start and stop events"),
 		number("TREELIFE", "1800", 0, 604000).kept("Life of an unused topic"),
-		number("TRIGINT", "999999999", 0, maxNumber).kept("Trigger interval"),
 	)
 }

@@ -77,20 +77,20 @@ func storedQueueRows() []Attr {
 		oneOf("MONQ", "QMGR OFF LOW MEDIUM HIGH").acts("Whether QTIME is measured; every level measures every message"),
 		oneOf("STATQ", "QMGR ON OFF").acts("Whether the queue's statistics go to " + StatisticsQueue),
 		oneOf("IMGRCOVQ", "QMGR YES NO").acts("Whether a linear log keeps media images of the queue"),
+		flag("TRIGGER", "NO").acts("Whether messages cause a trigger message on INITQ"),
+		oneOf("TRIGTYPE", "FIRST EVERY DEPTH NONE").acts("A trigger for the first message, for every one, or at TRIGDPTH"),
+		number("TRIGDPTH", "1", 1, maxNumber).acts("Messages at which TRIGTYPE(DEPTH) triggers, and sets NOTRIGGER"),
+		number("TRIGMPRI", "0", 0, 9).acts("Lowest priority that counts for triggering"),
+		text("TRIGDATA", 64).acts("Text for the trigger message; on a transmission queue, the channel to start"),
+		objectName("INITQ").acts("The local queue that receives its trigger messages"),
+		objectName("PROCESS").acts("The process that they start; a transmission queue needs none"),
 
-		flag("TRIGGER", "NO").warned("no trigger messages are written, so no application is started"),
 		oneOf("QSVCIEV", "NONE HIGH OK").warned(noEvents),
 
 		flag("HARDENBO", "YES").kept("Backout counts are always kept on disk"),
 		oneOf("ACCTQ", "QMGR ON OFF").kept("Accounting messages"),
 		oneOf("DISTL", "NO YES").kept("Distribution lists"),
-		objectName("INITQ").kept("Initiation queue for triggering"),
-		objectName("PROCESS").kept("Process for triggering"),
 		number("QSVCINT", "999999999", 0, maxNumber).kept("Service interval"),
 		number("RETINTVL", "999999999", 0, maxNumber).kept("Retention interval"),
-		text("TRIGDATA", 64).kept("Trigger data"),
-		number("TRIGDPTH", "1", 1, maxNumber).kept("Trigger depth"),
-		number("TRIGMPRI", "0", 0, 9).kept("Trigger priority"),
-		oneOf("TRIGTYPE", "FIRST EVERY DEPTH NONE").kept("Trigger type"),
 	}
 }

@@ -312,7 +312,7 @@ func Restore(cut *Cut) *State {
 				l.runs = append(l.runs, new(run))
 				s.count(q, l, int64(run.Live), run.LiveBytes)
 				q.Deadline = Earlier(q.Deadline, run.Deadline)
-				q.countFree(l.ID, int64(run.Live))
+				q.countFree(l, int64(run.Live))
 			}
 			q.lanes[l.ID] = l
 		}

@@ -73,6 +73,7 @@ func (q *Queue) check(id object.ID, persistent, volatile *Usage) {
 		if all.add(inLane.Messages, inLane.Bytes); !l.ID.IsVolatile() {
 			stored.add(inLane.Messages, inLane.Bytes)
 		}
+		invariant.Check(l.free == unlocked, "queue %d, lane %d counts %d as available, and has %d", id, l.ID, l.free, unlocked)
 		if !l.ID.IsWaiting() {
 			free += unlocked
 		}

@@ -81,6 +81,7 @@ type Lane struct {
 	next uint64 // the sequence that the next put gets
 	seen uint64 // the messages below it may have been delivered; it may be above next
 	live liveSet
+	free int64  // how many of those are not locked
 	runs []*Run // ascending, disjoint, below the tail; each has a live message
 	tail []Slot // every sequence from next-len(tail) on; the first is live
 	// deadlines are those of the tail's blocks, ascending. A block with none may be left out.
@@ -120,6 +121,9 @@ func (l *Lane) Next() uint64 { return l.next }
 
 // Seen is the sequence below which messages may have been delivered.
 func (l *Lane) Seen() uint64 { return l.seen }
+
+// Free counts the messages that are not locked.
+func (l *Lane) Free() int64 { return l.free }
 
 // NextFree returns the first unlocked message at or after from.
 func (l *Lane) NextFree(from uint64) (uint64, bool) { return l.live.next(from, true) }

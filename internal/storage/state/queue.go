@@ -62,8 +62,8 @@ func (q *Queue) chunk(key record.Key) *chunk {
 	return nil
 }
 
-func (q *Queue) countFree(lane record.Lane, n int64) {
-	if !lane.IsWaiting() {
+func (q *Queue) countFree(l *Lane, n int64) {
+	if l.free += n; !l.ID.IsWaiting() {
 		q.free += n
 	}
 }
@@ -76,7 +76,7 @@ func (q *Queue) Lock(key record.Key) bool {
 		return false
 	}
 	c.free &^= bit(key.Seq)
-	q.countFree(key.Lane, -1)
+	q.countFree(q.lanes[key.Lane], -1)
 	return true
 }
 
@@ -87,7 +87,7 @@ func (q *Queue) Unlock(key record.Key, deadline int64) bool {
 		return false
 	}
 	c.free |= bit(key.Seq)
-	q.countFree(key.Lane, 1)
+	q.countFree(q.lanes[key.Lane], 1)
 	if deadline != 0 {
 		l := q.lanes[key.Lane]
 		if _, run := l.Locate(key.Seq); run != nil {
@@ -167,7 +167,7 @@ func (s *State) put(q *Queue, op *record.Op, at Source) {
 		q.Deadline = Earlier(q.Deadline, deadline)
 	}
 	s.count(q, l, 1, int64(size))
-	q.countFree(l.ID, 1)
+	q.countFree(l, 1)
 }
 
 func (s *State) remove(q *Queue, key record.Key, size uint32) {
@@ -180,7 +180,7 @@ func (s *State) remove(q *Queue, key record.Key, size uint32) {
 		return
 	}
 	if wasFree {
-		q.countFree(l.ID, -1)
+		q.countFree(l, -1)
 	}
 	s.count(q, l, -1, -int64(size))
 	delete(q.backouts, key)
