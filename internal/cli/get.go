@@ -27,7 +27,7 @@ func getCommand(a *app) *cobra.Command {
 
 A message is removed only once it is synced in a file, or read from a pipe, so a
 full disk or a reader that stops loses nothing. Without --all, finding no message
-is reason 2033.`,
+is reason 2033. With it, so is leaving messages that BODELAY holds back.`,
 		Example: `  keelq get ORDERS
   keelq get ORDERS --all > orders.txt
   keelq get REPLIES --correlation-id order-7 --wait 30s`,
@@ -48,7 +48,7 @@ func browseCommand(a *app) *cobra.Command {
 	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "browse QUEUE",
 		Short: "Print a queue's messages and leave them there",
-		Long:  "Print the body of each message that could be got now, and a newline. The messages stay.",
+		Long:  "Print the body of each message that could be got now or is held back after a failure, and a newline. The messages stay.",
 		Example: `  keelq browse ORDERS
   keelq browse ORDERS --selector "region = 'EU'" --count 10 --json
   keelq browse SYSTEM.DEAD.LETTER.QUEUE --handles`,
@@ -92,6 +92,8 @@ func getMessages(a *app, queue string, o *getOptions) error {
 		return nil
 	case err != nil && !o.Browse && (result.Taken > 0 || reason.Of(err) == 0):
 		return noted(err, "%s", removalNote(result, err))
+	case err == nil && result.PassedOver > 0 && (o.all || result.Taken == 0):
+		return reason.NoMessage.Errorf("%s still has %s that BODELAY holds back after a failure; use --wait, or take all now with keelq queue export --consume", queue, plural(result.PassedOver, "message"))
 	case err == nil && result.Taken == 0 && (!o.all || o.Handle != ""):
 		return noMessage(o)
 	}
@@ -139,7 +141,7 @@ func bodyEncoder(to *bytes.Buffer, suffix string) func(*control.Delivery) error 
 func fileEncoder(to *bytes.Buffer, format msgfile.Format, qmgrName, queue string) func(*control.Delivery) error {
 	w := msgfile.NewWriter(to, format, qmgrName, queue)
 	return func(d *control.Delivery) error {
-		if err := w.Write(&d.Message, msgfile.Remarks{Backouts: d.Backouts, Handle: d.Handle}); err != nil {
+		if err := w.Write(&d.Message, msgfile.Remarks{Backouts: d.Backouts, Handle: d.Handle, HeldUntil: d.HeldUntil}); err != nil {
 			return err
 		}
 		return w.Flush()

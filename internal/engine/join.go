@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"time"
+
 	"github.com/keelq/keelq/internal/engine/catalog"
 	"github.com/keelq/keelq/internal/engine/commit"
 	"github.com/keelq/keelq/internal/engine/config"
@@ -33,7 +35,11 @@ func (m *Manager) join() {
 	}, space.Signals{Errors: m.errors, Meter: m.meter, WorkWanted: roomWanted.Ring, Changed: mon.Broadcast, RoomIsNews: m.log.AnnounceRoom})
 	m.dispatcher = dispatch.New(dispatch.Hooks{
 		Notify: mon.Notify, Changed: mon.Broadcast, After: mon.After, DeadlineMoved: deadlineMoved.Ring,
-		Idle: m.mover.RetractSeen, CachedPage: m.files.Segments.CachedPage,
+		Idle: m.mover.RetractSeen, CachedPage: m.files.Segments.CachedPage, LogIfRoom: m.mover.LogIfRoom,
+		Clocks: func() (wall, steady int64) {
+			now := time.Now()
+			return now.UnixMilli(), now.Sub(m.meter.Started).Milliseconds()
+		},
 	})
 	m.txs = txn.NewTable(st, m.catalog, m.budget, m.meter)
 	m.pipeline = commit.New(commit.Parts{

@@ -101,6 +101,7 @@ func (m *Manager) activate() {
 		q.Meter.Reset(q.Depth, now.UnixMilli())
 		q.WatchDeadline()
 		q.InheritSeen()
+		q.Retries.Inherit()
 		m.mover.RetractSeen(q)
 	}
 }

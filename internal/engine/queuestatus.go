@@ -16,8 +16,12 @@ type QueueStatus struct {
 	Def *object.Def
 	// Depth counts committed messages, locked and delayed ones too; Available leaves those out.
 	Depth, Available, MaxDepth int64
-	Uncommitted                int // puts and gets in open transactions
-	Getters, Putters           int // browsers are neither
+	// Held counts those of Available that wait for their BODELAY to pass.
+	Held int64
+	// MostBackouts is the count of a message that keeps failing; 0 if there is none. See FailingMessage.
+	MostBackouts     uint32
+	Uncommitted      int // puts and gets in open transactions
+	Getters, Putters int // browsers are neither
 	// DataBytes is the messages with their properties. FileBytes is what the queue
 	// takes in queue files, of which Reclaimable holds messages that have left.
 	DataBytes, FileBytes, Reclaimable, MaxFileBytes int64
@@ -93,6 +97,8 @@ func (m *Manager) describe(q *dispatch.Queue) QueueStatus {
 	}
 	s.Getters, _ = q.Getters()
 	s.Trigger = m.triggers.Status(q.Def.ID)
+	s.Held = q.Retries.Held()
+	_, s.MostBackouts = q.Retries.Worst()
 	for l := range q.Lanes() {
 		for _, run := range l.Runs() {
 			s.FileBytes += run.Ref.Length
@@ -113,6 +119,23 @@ func (m *Manager) OldestPut(id object.ID) (time.Time, error) {
 	}
 	oldest, err := m.recovery.Reader.OldestPut(q)
 	return timeOf(oldest), err
+}
+
+// FailingMessage returns the id of the message that has a queue's MostBackouts, and its handle.
+// Both are empty if there is none. It may read the disk.
+func (m *Manager) FailingMessage(queue object.ID) (id, handle string) {
+	m.lock()
+	defer m.unlock()
+	q := m.dispatcher.Queue(queue)
+	if q == nil || q.Usable() != nil || m.monitor.Stopped() != nil {
+		return "", ""
+	}
+	if key, count := q.Retries.Worst(); count > 0 {
+		if msg, err := m.recovery.Reader.Message(q.Queue, key); err == nil {
+			return msg.ID(), dispatch.HandleOf(q, key, &msg).String()
+		}
+	}
+	return "", ""
 }
 
 func timeOf(millis int64) time.Time {

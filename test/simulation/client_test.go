@@ -222,9 +222,12 @@ func (c *client) next(consumer *engine.Consumer, queue string, options engine.Co
 	if options.Selector != nil && cp.id%2 != 0 {
 		c.model.fail(fmt.Errorf("message %v does not match its consumer's selector", cp.place))
 	}
+	h := handing{at: time.Now(), backouts: d.Backouts}
 	if options.MessageID == "" {
+		h.consumer = consumer
 		c.model.deliveredInGroup(cp, queue, consumer, mayBeShared)
 	}
+	c.model.checkHold(cp, queue, h)
 	return d, cp
 }
 
@@ -361,9 +364,9 @@ func (w *world) setUp(m *engine.Manager) error {
 	maps.Copy(qmgr, w.imagePolicy)
 	definitions := []definition{
 		{object.QMgr, "", qmgr},
-		{object.QLocal, "A", nil}, {object.QLocal, "B", w.window}, {object.QLocal, backoutQueue, w.window},
+		{object.QLocal, patientQueue, w.withDelay(nil)}, {object.QLocal, "B", w.window}, {object.QLocal, backoutQueue, w.window},
 		{object.QLocal, "SHALLOW", map[string]string{"MAXDEPTH": "12"}},
-		{object.QLocal, poisonQueue, map[string]string{"BOTHRESH": "2", "BOQNAME": backoutQueue}},
+		{object.QLocal, poisonQueue, w.withDelay(map[string]string{"BOTHRESH": "2", "BOQNAME": backoutQueue})},
 	}
 	for _, queue := range subscribed {
 		definitions = append(definitions, definition{object.Sub, queue, map[string]string{"TOPICSTR": topic, "DEST": queue}})

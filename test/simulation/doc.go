@@ -9,6 +9,9 @@
 //	go test ./test/simulation -cuts 100000 -from 0
 //	go test ./test/simulation -run TestPowerCuts -seed 42
 //
+// In a third of the seeds two queues have a BODELAY. No failed message may come early, through any
+// restart or takeover, nor be overtaken by one of its message group.
+//
 // Every seed ends on a full disk, which must drain and give its space back.
 // TestAFullDiskDrains gets there after only a few power cuts.
 //

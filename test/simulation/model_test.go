@@ -53,6 +53,8 @@ type copyOf struct {
 	moved      bool   // it has been seen on the backout queue
 	backouts   uint32 // the highest seen
 	deliveries uint32
+	handed     handing   // its last delivery
+	due        time.Time // it is held back until then at least
 }
 
 // model knows what the clients were told, and nothing of how the engine works.
@@ -62,6 +64,9 @@ type model struct {
 	lastID   uint64
 	messages map[place]*copyOf
 	groups   map[groupOn]holder // who was last given a message of each
+	// patient is set if some queues have a BODELAY, and handings are the deliveries of their groups.
+	patient  bool
+	handings map[groupOn][]handing
 	// unmarked is set once a full log has kept the engine from noting its deliveries.
 	unmarked atomic.Bool
 	fault    error

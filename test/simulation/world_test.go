@@ -53,6 +53,7 @@ func newWorld(seed uint64) *world {
 		CheckpointRecords: 20 << rng.IntN(6), TailMemory: 1 << (12 + rng.IntN(10)), CacheMemory: 1,
 	}
 	w.chooseLog()
+	w.model.patient, w.model.handings = seed%3 == 1, map[groupOn][]handing{}
 	if seed%3 == 0 {
 		w.window = map[string]string{"DUPWINDOW": "2", "DUPIDS": "50"}
 	}

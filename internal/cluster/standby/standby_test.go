@@ -54,6 +54,25 @@ func TestAllThatIsDurableCarriesOver(t *testing.T) {
 	})
 }
 
+func TestAHeldMessageWaitsOnAfterAPromotion(t *testing.T) {
+	inWorld(t, func(w *world) {
+		near, far := w.pair()
+		source := near.serving()
+		source.Define(object.QLocal, "Q", "BODELAY=600000")
+		source.Put("Q", "a")
+		d, _, err := enginetest.Next(source.Session, "Q", engine.ConsumerOptions{})
+		source.Must(err)
+		source.Session.Return([]*engine.Delivery{d}, engine.Failed)
+		due := time.Now().Add(10 * time.Minute)
+		time.Sleep(time.Minute)
+		promoted := far.takeOver()
+		time.Sleep(time.Until(due))
+		promoted.Same(promoted.Drain("Q"))
+		time.Sleep(5 * time.Millisecond)
+		promoted.Same(promoted.Drain("Q"), "a")
+	})
+}
+
 func TestAStandbyWithASmallerLogTakesAnyEntry(t *testing.T) {
 	inWorld(t, func(w *world) {
 		near, far := w.pair(func(near, far *host) { near.config.QMgr.LogFilePages, far.config.QMgr.LogFilePages = 1024, 16 })

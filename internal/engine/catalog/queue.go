@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -42,6 +43,9 @@ type Settings struct {
 	Transmits                   bool  // USAGE(XMITQ)
 	WindowIDs                   int64 // the most that its duplicate window holds; 0 without one
 
+	// In milliseconds. Both are 0 unless failed messages are held back.
+	BackoutDelay, MaxBackoutDelay int64
+
 	HighEvent, LowEvent, FullEvent bool
 	HighDepth, LowDepth            int64 // per cent of MaxDepth
 
@@ -68,11 +72,18 @@ func ReadPutPolicy(d *object.Def) PutPolicy {
 	}
 }
 
+// defaultMaxBackoutDelay is what BODELAYMX(0) stands for.
+const defaultMaxBackoutDelay = 5 * 60 * 1000
+
 func readSettings(d *object.Def) Settings {
 	s := Settings{
 		PutPolicy: PutPolicy{Persistent: true}, Shareable: true, MaxBytes: math.MaxInt64,
 		MaxDepth: d.Int("MAXDEPTH"), MaxBody: d.Int("MAXMSGL"),
 		BackoutThreshold: uint32(d.Int("BOTHRESH")), BackoutQueue: d.Text("BOQNAME"),
+	}
+	if state.HoldsBack(d) {
+		s.BackoutDelay = d.Int("BODELAY")
+		s.MaxBackoutDelay = cmp.Or(d.Int("BODELAYMX"), max(s.BackoutDelay, defaultMaxBackoutDelay))
 	}
 	if d.Kind == object.Sub {
 		return s

@@ -15,9 +15,10 @@ import (
 
 // Options say which messages a Consumer wants, and how.
 type Options struct {
-	// Browse shows each available message once, and leaves it there.
+	// Browse shows each available message once, held back or not, and leaves it there.
 	Browse bool
-	// Delayed also offers, after all others, those whose delivery time has not come.
+	// Delayed also offers, after all others, those whose delivery time has not come. Nor
+	// does it wait for one that has failed.
 	Delayed bool
 	// Existing refuses a queue that is not there yet, as Browse does.
 	Existing bool
@@ -25,7 +26,7 @@ type Options struct {
 	FromModel bool
 	// Exclusive keeps other getters off the queue.
 	Exclusive bool
-	// Unseen says that each message is removed before any application sees it.
+	// Unseen says that each message is removed before any application sees it, so none is slowed.
 	Unseen bool
 	// Apart says that the session's other consumers serve other applications, so that a
 	// suspect which this one holds does not keep messages from them.
@@ -76,6 +77,8 @@ type Consumer struct {
 	index  int // among the queue's consumers
 	closed bool
 	groups map[*messageGroup]struct{}
+	// pauseWait is nil unless its next message is slowed.
+	pauseWait *pauseWait
 	place
 	hasTurn bool // it has been woken for a message, and has not looked yet
 	search
@@ -136,6 +139,7 @@ func (cl *Client) Count() (consumers, held int) { return len(cl.consumers), len(
 func (c *Consumer) Close() {
 	q := c.Queue
 	c.closed = true
+	c.EndPause()
 	c.Pause()
 	last := len(q.consumers) - 1
 	q.consumers[c.index], q.consumers[last].index = q.consumers[last], c.index
@@ -154,6 +158,11 @@ func (c *Consumer) Closed() bool { return c.closed }
 // choosy consumers may turn a message down, so they cannot stand in for others.
 func (c *Consumer) choosy() bool { return c.Options.Browse || c.Filters() || len(c.refused) > 0 }
 
+// nameTheMessage reports whether they do, so that neither message groups nor holds bind.
+func (o *Options) nameTheMessage() bool {
+	return o.MessageID != "" || o.Handle.key.Seq != 0
+}
+
 // Filters reports whether a message must pass Matches.
 func (c *Consumer) Filters() bool {
 	return c.Options.Selector != nil || c.ids.message != nil || c.ids.correlation != nil || c.Options.Handle.key.Seq != 0
@@ -162,7 +171,7 @@ func (c *Consumer) Filters() bool {
 // Matches needs no lock.
 func (c *Consumer) Matches(msg *message.Message, backouts uint32) bool {
 	handle := &c.Options.Handle
-	return (handle.key.Seq == 0 || handle.check == c.handleCheck(msg)) &&
+	return (handle.key.Seq == 0 || handle.check == handleCheck(c.queueID, msg)) &&
 		(c.ids.message == nil || msg.HasID(message.StandardID, c.ids.message)) &&
 		(c.ids.correlation == nil || msg.HasID(message.StandardCorrelationID, c.ids.correlation)) &&
 		c.Options.Selector.Matches(msg, msg.DeliveryCount(backouts))
@@ -195,7 +204,15 @@ func (c *Consumer) Pass(key record.Key) {
 // Browse moves on from a message, and returns a delivery that locks nothing.
 func (c *Consumer) Browse(key record.Key, backouts uint32) *Delivery {
 	c.Pass(key)
-	return &Delivery{Backouts: backouts, client: c.client, indexed: indexed{key: key}, state: settled}
+	return &Delivery{Backouts: backouts, client: c.client, indexed: indexed{key: key, deadline: c.Queue.Retries.heldUntil(key)}, state: settled}
+}
+
+// HeldUntil is when a browsed message is due again, in Unix milliseconds; 0 unless it is held back.
+func (d *Delivery) HeldUntil() int64 {
+	if d.queue != nil {
+		return 0
+	}
+	return d.deadline
 }
 
 // Obstacle is why a consumer cannot take the message that it has found.
@@ -206,17 +223,20 @@ const (
 	Taken             // another has it, or its message group
 	OnTrial           // the client must first settle what it holds
 	Counting          // a backout count is shown only once it is durable, so it never goes down
+	Pausing           // it keeps failing, and is slowed
 )
 
 // Obstacle comes before Take.
 func (c *Consumer) Obstacle(found Found) Obstacle {
 	switch q, key := c.Queue, found.Key; {
-	case !c.mayHaveGroup(found.GroupHash) || !q.Lane(key.Lane).IsFree(key.Seq):
+	case !c.mayHaveGroup(found.GroupHash) || !q.Lane(key.Lane).IsFree(key.Seq) || c.Queue.Retries.binds(c) && q.Retries.isHeld(key):
 		return Taken
 	case c.awaitsTrial(key):
 		return OnTrial
 	case q.counting[key].entries > 0:
 		return Counting
+	case q.Retries.pauses != nil:
+		return q.Retries.pauses.obstacle(c, found)
 	}
 	return None
 }

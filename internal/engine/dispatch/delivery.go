@@ -78,6 +78,8 @@ func (d *Delivery) Consumer() *Consumer { return d.consumer }
 func (d *Delivery) Key() record.Key     { return d.key }
 func (d *Delivery) Size() uint32        { return d.size }
 func (d *Delivery) Deadline() int64     { return d.deadline }
+func (d *Delivery) Group() uint32       { return d.groupHash }
+func (d *Delivery) HasFailed() bool     { return d.failures > 0 }
 func (d *Delivery) Rejected() bool      { return d.rejected }
 
 // Count is the message's backout count, with the failures that are not yet durable. The queue
@@ -207,5 +209,6 @@ func (d *Delivery) Unlock() {
 // Removed follows the applying of its removal.
 func (d *Delivery) Removed() {
 	delete(d.queue.suspects, d.key)
+	d.queue.Retries.removed(d)
 	d.settle()
 }

@@ -1,6 +1,6 @@
 // Package dispatch decides which consumer gets which message, and what becomes of one that
 // is given back. It owns the cursors, the waiting consumers, the locks on messages,
-// message groups, suspects and seen marks.
+// message groups, suspects, seen marks, and the waits of messages that have failed.
 //
 // It is given the time, does no I/O and never releases the lock. Where it needs a read
 // from the disk or an entry in the log, it tells its caller.
@@ -30,6 +30,10 @@ type Hooks struct {
 	DeadlineMoved func()
 	// Idle says that the queue's seen marks should be taken back.
 	Idle func(*Queue)
+	// Clocks reads, in milliseconds, the wall clock and one that never jumps.
+	Clocks func() (wall, steady int64)
+	// LogIfRoom submits a commit of those ops, and reports false if the log cannot spare the room.
+	LogIfRoom func([]record.Op) bool
 	// CachedPage is that of the queue files' cache.
 	CachedPage func(ref *segment.Ref, from uint64, want segment.Want) ([]segment.Entry, bool)
 }
@@ -44,7 +48,8 @@ type Dispatcher struct {
 // Queue is a queue's consumers, and what they have of it.
 type Queue struct {
 	*catalog.Queue
-	Meter meter.Queue
+	Meter   meter.Queue
+	Retries Retries
 	// Overdue is set while delayed messages that are due cannot move to their priorities'
 	// lanes. Consumers then get them where they lie: after all others, in the order of their puts.
 	Overdue bool
@@ -76,9 +81,11 @@ func (d *Dispatcher) Defined(def *catalog.Queue) {
 	q := d.queues[def.Def.ID]
 	if q == nil {
 		q = &Queue{Queue: def, dispatcher: d}
+		q.Retries.queue = q
 		q.Meter.Reset(def.Depth, def.Def.Created)
 		q.Meter.PeakBytes, d.queues[def.Def.ID] = def.ImageSize(), q
 	}
+	q.Retries.altered()
 	q.WatchDeadline()
 	q.WakeAll()
 }
@@ -110,7 +117,10 @@ func (d *Dispatcher) Queue(id object.ID) *Queue { return d.queues[id] }
 func (d *Dispatcher) Queues() iter.Seq[*Queue] { return maps.Values(d.queues) }
 
 // Cleared follows the removal of all the queue's messages.
-func (q *Queue) Cleared() { q.Overdue, q.backlogs = false, nil }
+func (q *Queue) Cleared() {
+	q.Overdue, q.backlogs = false, nil
+	q.Retries.cleared()
+}
 
 // Consumers are in no order, and must not be changed by the caller.
 func (q *Queue) Consumers() []*Consumer { return q.consumers }

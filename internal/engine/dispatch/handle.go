@@ -5,6 +5,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/record"
 )
 
@@ -37,11 +38,16 @@ func ParseMessageHandle(text string) (h MessageHandle, err error) {
 
 // Handle returns the handle of a delivery, given its message.
 func (c *Consumer) Handle(d *Delivery, msg *message.Message) MessageHandle {
-	return MessageHandle{d.key, c.handleCheck(msg)}
+	return MessageHandle{d.key, handleCheck(c.queueID, msg)}
 }
 
-func (c *Consumer) handleCheck(msg *message.Message) uint32 {
-	return uint32(c.queueID)*0x9E3779B1 ^ uint32(msg.PutTime) ^ msg.IDHash
+// HandleOf returns the handle of the message at key.
+func HandleOf(q *Queue, key record.Key, msg *message.Message) MessageHandle {
+	return MessageHandle{key, handleCheck(q.Def.ID, msg)}
+}
+
+func handleCheck(queue object.ID, msg *message.Message) uint32 {
+	return uint32(queue)*0x9E3779B1 ^ uint32(msg.PutTime) ^ msg.IDHash
 }
 
 // narrow returns the sequences of a lane among which to look, from a cursor on.

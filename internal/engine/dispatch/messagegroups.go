@@ -9,7 +9,8 @@ import (
 
 // messageGroup keeps the messages that share a group id on one consumer, and so in
 // order. The consumer has the group until it has closed and settled them all.
-// One that may turn a member down has it only while something is unsettled.
+// One that may turn a member down has it only while something is unsettled,
+// and so has any while a member is held back.
 // Ids with the same hash count as one group.
 type messageGroup struct {
 	hash      uint32
@@ -22,15 +23,21 @@ type messageGroup struct {
 const maxIdleGroups = 1 << 16
 
 func (c *Consumer) mayHaveGroup(hash uint32) bool {
-	if hash == 0 || c.Options.Browse || c.Options.MessageID != "" {
+	if hash == 0 || c.Options.Browse || c.Options.nameTheMessage() {
 		return true
+	}
+	if c.Queue.Retries.binds(c) && c.Queue.Retries.holdsGroup(hash) {
+		return false
 	}
 	g := c.Queue.groups[hash]
 	return g == nil || g.consumer.Options.Affinity == c.Options.Affinity
 }
 
+// SkippedGroup reports whether the consumer has ever passed over a message because of its group.
+func (c *Consumer) SkippedGroup() bool { return c.skippedGroup }
+
 func (c *Consumer) claimGroup(d *Delivery) {
-	if d.groupHash == 0 || c.Options.MessageID != "" {
+	if d.groupHash == 0 || c.Options.nameTheMessage() {
 		return
 	}
 	q := c.Queue
@@ -61,7 +68,7 @@ func (d *Delivery) leaveGroup() {
 	if g == nil {
 		return
 	}
-	if g.unsettled--; g.unsettled == 0 && (g.consumer.closed || g.consumer.choosy() || len(q.groups) > maxIdleGroups) {
+	if g.unsettled--; g.unsettled == 0 && (g.consumer.closed || g.consumer.choosy() || len(q.groups) > maxIdleGroups || q.Retries.holdsGroup(g.hash)) {
 		q.freeGroup(g)
 	}
 }
@@ -91,7 +98,7 @@ func (q *Queue) freeGroup(g *messageGroup) {
 }
 
 // A message group's backlog in a lane is those of its available messages that some consumer has
-// passed over because another had the group. It outlasts a change of hands. Those who may not
+// passed over because another had the group, or it was held back. It outlasts a change of hands. Those who may not
 // have the group skip it 64 messages at a time, and look back at it when the group is free.
 type backlogKey struct {
 	lane  record.Lane
@@ -112,7 +119,9 @@ func (q *Queue) joinBacklog(key record.Key, group uint32) *seqSet {
 		backlog = &seqSet{}
 		q.backlogs[backlogKey{key.Lane, group}] = backlog
 	}
-	backlog.add(key.Seq)
+	if backlog.add(key.Seq); q.Retries.holdsGroup(group) {
+		q.Retries.holds.lanes[key.Lane].behind.add(key.Seq)
+	}
 	return backlog
 }
 
@@ -122,6 +131,9 @@ func (d *Delivery) lock() bool {
 	if backlog := q.backlog(d.key.Lane, d.groupHash); backlog != nil {
 		if backlog.remove(d.key.Seq); len(*backlog) == 0 {
 			delete(q.backlogs, backlogKey{d.key.Lane, d.groupHash})
+		}
+		if q.Retries.holdsGroup(d.groupHash) {
+			q.Retries.holds.lanes[d.key.Lane].behind.remove(d.key.Seq)
 		}
 	}
 	return q.Lock(d.key)

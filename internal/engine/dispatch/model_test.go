@@ -2,10 +2,13 @@ package dispatch
 
 import (
 	"errors"
+	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/selector"
@@ -24,12 +27,18 @@ type model struct {
 	order   []record.Key // of delivery
 	getters []*Consumer
 	out     []*Delivery
+	failed  map[record.Key]time.Time // those that are held back, and when each failed
 }
 
+var seeds = flag.Uint64("seeds", 12, "for the model")
+
 func TestSearchesAgreeWithOneFromTheHead(t *testing.T) {
-	for seed := range uint64(6) {
+	for seed := range *seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			m := &model{script: newScript(&transcript.Step{}), Rand: rand.New(rand.NewPCG(seed, 0)), t: t, groups: []int{2, 6, 100}[seed%3]}
+			if m.failed = map[record.Key]time.Time{}; seed%12 >= 6 {
+				m.alter(map[string]string{"BODELAY": "20"})
+			}
 			for range 5 {
 				m.getters = append(m.getters, m.openOne())
 			}
@@ -40,7 +49,25 @@ func TestSearchesAgreeWithOneFromTheHead(t *testing.T) {
 	}
 }
 
+// pass lets time go by, and now and then changes the delays of those that wait.
+func (m *model) pass() {
+	if m.IntN(100) == 0 {
+		m.alter(map[string]string{"BODELAY": fmt.Sprint(1 + m.IntN(50)), "BODELAYMX": fmt.Sprint(1 + m.IntN(300))})
+	}
+	m.advance(m.now.Add(time.Millisecond))
+	maps.DeleteFunc(m.failed, func(key record.Key, at time.Time) bool {
+		q := m.queue
+		return !q.Has(key) || m.now.Sub(at).Milliseconds() > min(q.BackoutDelay<<(q.Backouts(key)-1), q.MaxBackoutDelay)
+	})
+	if int(m.queue.Retries.Held()) != len(m.failed) {
+		m.t.Fatalf("%d are held; want %d", m.queue.Retries.Held(), len(m.failed))
+	}
+}
+
 func (m *model) step() {
+	if m.queue.BackoutDelay > 0 {
+		m.pass()
+	}
 	switch n, i := m.IntN(100), m.IntN(len(m.getters)); {
 	case n < 25:
 		m.putOne()
@@ -54,6 +81,9 @@ func (m *model) step() {
 			m.remove(d)
 		} else {
 			m.record(GiveBack([]*Delivery{d}, []Outcome{Released, Released, Failed, Released | NotHere}[m.IntN(4)], false))
+			if d.HasFailed() && m.queue.BackoutDelay > 0 {
+				m.failed[d.key] = m.now
+			}
 		}
 	case n < 97:
 		m.getters[i].Close()
@@ -75,6 +105,9 @@ func (m *model) openOne() *Consumer {
 		o.Selector = testkit.Must(selector.Parse("JMSType = '0'"))
 	case 1:
 		o.CorrelationID = "0"
+	}
+	if o.Delayed = m.queue.BackoutDelay > 0 && m.IntN(10) == 0; o.Delayed {
+		o.CorrelationID = "1" // so that it takes no turn from those who cannot have what it can
 	}
 	if m.IntN(2) == 0 {
 		o.Affinity = m.IntN(2)
@@ -102,7 +135,14 @@ func (m *model) putOne() {
 
 // fromTheHead returns the zero key if there is nothing for the consumer.
 func (m *model) fromTheHead(c *Consumer) record.Key {
+	heldGroups := map[uint32]bool{}
+	for key := range m.failed {
+		heldGroups[m.messages[key].GroupHash] = m.messages[key].GroupHash != 0
+	}
 	for _, key := range m.order {
+		if _, held := m.failed[key]; (held || len(heldGroups) > 0 && heldGroups[m.messages[key].GroupHash]) && !c.Options.Delayed {
+			continue
+		}
 		if _, refused := c.refused[key]; !refused && m.queue.Lane(key.Lane).IsFree(key.Seq) {
 			if msg := m.messages[key]; c.mayHaveGroup(msg.GroupHash) && c.Matches(&msg, 0) {
 				return key

@@ -140,9 +140,9 @@ type pendingCount struct {
 	entries  int
 }
 
-// BeginCount returns the op that logs a failed delivery's count. The message's next delivery
-// waits for EndCount.
-func (d *Delivery) BeginCount() record.Op {
+// BeginCount appends the ops that log a failed delivery's count. It must come in the hold of the lock
+// in which the message was given back. The message's next delivery waits for EndCount.
+func (d *Delivery) BeginCount(ops []record.Op) []record.Op {
 	q := d.queue
 	if q.counting == nil {
 		q.counting = map[record.Key]pendingCount{}
@@ -152,7 +152,8 @@ func (d *Delivery) BeginCount() record.Op {
 	q.counting[d.key] = pendingCount{count, pending.entries + 1}
 	op := d.op(record.Backout, record.Failed)
 	op.Count = count
-	return op
+	q.Retries.Failed(d.key, d.groupHash, count)
+	return q.Retries.AppendHold(append(ops, op), d.key, d.groupHash)
 }
 
 func (d *Delivery) EndCount(logged bool) {

@@ -21,6 +21,9 @@ type returned struct {
 	seq   uint64
 }
 
+// skippedUnseen is the seq of a backlog that was held back, so that any consumer may have gone past it unawares.
+const skippedUnseen = 1
+
 // returns are those that some consumer may not have read.
 type returns struct {
 	notes []returnNote // ascending
@@ -127,7 +130,9 @@ func (c *Consumer) readReturns() (done bool) {
 		if i == maxLooks {
 			return false
 		}
-		if c.returnsRead = n.number; n.group != 0 {
+		if c.returnsRead = n.number; n.group != 0 && n.seq == skippedUnseen {
+			c.walkOn(n.lane, 0, walk{n.group, math.MaxUint64})
+		} else if n.group != 0 {
 			c.resume(n.lane, n.group)
 		} else if n.seq < c.cursors[n.lane] && c.Queue.stillHas(n.returned) {
 			c.lookBackIn(n.lane).again.add(n.seq)

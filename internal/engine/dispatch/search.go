@@ -127,6 +127,9 @@ func (c *Consumer) peek(l *state.Lane, now int64) (segment.Entry, bool, error) {
 	var skip barred
 	for cursor := &c.cursors[l.ID]; ; {
 		first, last := c.Options.Handle.narrow(l.ID, *cursor)
+		if c.Queue.Retries.binds(c) {
+			first = c.Queue.Retries.holds.lanes[l.ID].pastHeld(l, first)
+		}
 		seq, ok := skip.nextFree(l, first)
 		if !ok || seq > last {
 			*cursor = l.Next()
@@ -174,7 +177,11 @@ func (c *Consumer) peekBack(l *state.Lane, b *lookBack, now int64) (segment.Entr
 
 // suits leaves the message group aside.
 func (c *Consumer) suits(lane record.Lane, e *segment.Entry, now int64) bool {
-	_, refused := c.refused[record.Key{Lane: lane, Seq: e.Seq}]
+	key := record.Key{Lane: lane, Seq: e.Seq}
+	if c.Queue.Retries.binds(c) && c.Queue.Retries.isHeld(key) {
+		return false
+	}
+	_, refused := c.refused[key]
 	expired := e.Deadline != 0 && e.Deadline <= now && !lane.IsWaiting()
 	return !refused && !expired && c.Options.Handle.admits(lane, e.Seq) && !c.tooEarly(lane, e.Deadline, now)
 }

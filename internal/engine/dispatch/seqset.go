@@ -73,3 +73,45 @@ func (s seqSet) last() uint64 {
 	w := s[len(s)-1]
 	return w.base<<6 + uint64(bits.Len64(w.members)-1)
 }
+
+func (s seqSet) has(seq uint64) bool { return s.word(seq>>6)&(1<<(seq&63)) != 0 }
+
+// from returns the words that reach seq, for advance.
+func (s seqSet) from(seq uint64) seqSet {
+	i, _ := s.search(seq >> 6)
+	return s[i:]
+}
+
+// advance is word for ascending bases. It drops the words that it has gone past.
+func (s *seqSet) advance(base uint64) uint64 {
+	for len(*s) > 0 && (*s)[0].base < base {
+		*s = (*s)[1:]
+	}
+	if len(*s) > 0 && (*s)[0].base == base {
+		return (*s)[0].members
+	}
+	return 0
+}
+
+func (s *seqSet) addAll(other seqSet) {
+	for _, w := range other {
+		if i, ok := s.search(w.base); ok {
+			(*s)[i].members |= w.members
+		} else {
+			*s = slices.Insert(*s, i, w)
+		}
+	}
+}
+
+func (s *seqSet) removeAll(other seqSet) {
+	emptied := false
+	for _, w := range other {
+		if i, ok := s.search(w.base); ok {
+			(*s)[i].members &^= w.members
+			emptied = emptied || (*s)[i].members == 0
+		}
+	}
+	if emptied {
+		*s = slices.DeleteFunc(*s, func(w seqWord) bool { return w.members == 0 })
+	}
+}

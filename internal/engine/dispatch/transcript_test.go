@@ -30,6 +30,7 @@ import (
 //	ack NAME..., join NAME... [keep], return NAME... as=OUTCOME, abandon NAME... why=ENDING
 //	lose CONSUMER                           its client goes away with all that it holds, and connects again
 //	after TIME, checkpoint, crash, overdue, found-full
+//	alter [ATTRIBUTE=VALUE...], jump TIME [back], held   a jump moves only the wall clock
 func TestTranscripts(t *testing.T) { transcript.Run(t, start) }
 
 type script struct {
@@ -38,6 +39,7 @@ type script struct {
 	catalog *catalog.Catalog
 	queue   *Queue
 	now     time.Time
+	jumped  time.Duration
 	timers  []*timer
 
 	slowLog  bool
@@ -94,6 +96,8 @@ func (s *script) startDispatcher() {
 				s.logSeen(change)
 			}
 		},
+		Clocks:     func() (wall, steady int64) { return s.now.Add(s.jumped).UnixMilli(), s.now.UnixMilli() },
+		LogIfRoom:  func(ops []record.Op) bool { s.apply(ops...); return true },
 		CachedPage: func(*segment.Ref, uint64, segment.Want) ([]segment.Entry, bool) { return nil, false },
 	})
 	d.Defined(s.catalog.Queue(1))
@@ -101,6 +105,7 @@ func (s *script) startDispatcher() {
 	s.clients, s.consumers, s.deliveries = map[string]*Client{}, map[string]*Consumer{}, map[string]*Delivery{}
 	s.looked = map[*Consumer]int{}
 	s.queue.InheritSeen()
+	s.queue.Retries.Inherit()
 }
 
 func (s *script) run() {
@@ -118,6 +123,7 @@ func (s *script) run() {
 		s.Say("%s has considered %d", s.Name(), c.looks-s.looked[c])
 		s.looked[c] = c.looks
 	case "pause":
+		s.consumers[s.Name()].EndPause()
 		s.consumers[s.Name()].Pause()
 	case "close":
 		s.consumers[s.Name()].Close()
@@ -151,6 +157,16 @@ func (s *script) run() {
 			s.queue.Unlock(d.Key(), 0)
 		}
 		s.startDispatcher()
+	case "alter":
+		s.alter(s.Attributes())
+	case "jump":
+		by := transcript.Duration(s.Name())
+		if s.Flag("back") {
+			by = -by
+		}
+		s.jumped += by
+	case "held":
+		s.Say("%d held", s.queue.Retries.Held())
 	case "overdue":
 		s.queue.Overdue = true
 	case "found-full":
@@ -173,12 +189,18 @@ func (s *script) advance(to time.Time) {
 	}
 }
 
-func (s *script) apply(op record.Op) {
-	s.state.Apply(&record.Entry{Type: record.Commit, Ops: []record.Op{op}}, 1)
+func (s *script) alter(attributes map[string]string) {
+	def := &object.Def{ID: 1, Kind: object.QLocal, Name: "Q", Attrs: attributes}
+	s.state.Apply(&record.Entry{Type: record.Define, Def: def}, 0)
+	s.queue.dispatcher.Defined(s.catalog.Defined(def))
 }
 
-func (s *script) log(what string, op record.Op, then func()) {
-	durable := func() { s.apply(op); then() }
+func (s *script) apply(ops ...record.Op) {
+	s.state.Apply(&record.Entry{Type: record.Commit, Ops: ops}, 1)
+}
+
+func (s *script) log(what string, then func(), ops ...record.Op) {
+	durable := func() { s.apply(ops...); then() }
 	if !s.slowLog {
 		durable()
 		return
@@ -188,7 +210,7 @@ func (s *script) log(what string, op record.Op, then func()) {
 }
 
 func (s *script) logSeen(change SeenChange) {
-	s.log(fmt.Sprint("a seen mark at ", change.below), change.Op(), change.End)
+	s.log(fmt.Sprint("a seen mark at ", change.below), change.End, change.Op())
 }
 
 func (s *script) sayEvent(e Event, due bool) {
@@ -316,13 +338,17 @@ func (s *script) next(c *Consumer) (d *Delivery, msg message.Message, obstacle s
 		return s.next(c)
 	case c.Options.Browse:
 		d = c.Browse(found.Key, s.queue.Backouts(found.Key))
-	case c.Obstacle(found) == OnTrial:
-		c.StandBy()
-		return nil, msg, "held back"
-	case c.Obstacle(found) == Counting || c.Shows() && !s.markSeen(found.Key):
-		c.StandBy()
-		return nil, msg, "waits for the log"
 	default:
+		in := c.Obstacle(found)
+		if in == Taken {
+			return s.next(c)
+		} else if in == None && c.Shows() && !s.markSeen(found.Key) {
+			in = Counting
+		}
+		if in != None {
+			c.StandBy()
+			return nil, msg, map[Obstacle]string{OnTrial: "held back", Counting: "waits for the log", Pausing: "waits out a pause"}[in]
+		}
 		d = c.Take(found)
 		c.Deliver(d, &msg)
 		s.deliveries[msg.ID()] = d
@@ -360,8 +386,8 @@ func (s *script) remove(deliveries ...*Delivery) {
 
 func (s *script) record(r Returned) {
 	for _, d := range r.Failed {
-		op := d.BeginCount()
-		s.log(fmt.Sprint("a count of ", op.Count), op, func() { d.EndCount(true) })
+		ops := d.BeginCount(nil)
+		s.log(fmt.Sprint("a count of ", ops[0].Count), func() { d.EndCount(true) }, ops...)
 	}
 	for _, d := range r.Accepted {
 		s.Say("%s is removed", new(s.messages[d.Key()]).ID())

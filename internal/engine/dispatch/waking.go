@@ -140,6 +140,7 @@ func (c *Consumer) wakeSharers() {
 // Arm has a consumer that has found nothing notified when another look is worthwhile. If it
 // is inhibited, it takes no turn from those that are not.
 func (c *Consumer) Arm(inhibited bool) {
+	c.EndPause()
 	q, hadTurn := c.Queue, c.hasTurn
 	c.endTurn()
 	l := &q.choosing
@@ -174,6 +175,7 @@ func (c *Consumer) StandBy() {
 func (c *Consumer) Served() {
 	c.endTurn()
 	c.disarm()
+	c.EndPause()
 	if c.Queue.Available() > 0 && !c.Options.Browse && c.Queue.called == 0 {
 		c.Queue.wakeOne()
 	}
@@ -271,6 +273,7 @@ func (q *Queue) offerToOne(groupHash uint32) {
 // reconsider has the getters that passed its message over look at it again.
 func (d *Delivery) reconsider() {
 	q := d.queue
+	q.Retries.reopen(d.key)
 	q.announce(returned{lane: d.key.Lane, seq: d.key.Seq})
 	q.offerToChoosers(d.idHash, d.correlationHash)
 	q.standingBy.wakeAll()

@@ -123,10 +123,18 @@ func (c *Consumer) PutBack() (*Producer, error) {
 	return p, err
 }
 
+// SkippedGroup reports whether it has ever passed over a message because of its group.
+func (c *Consumer) SkippedGroup() bool {
+	c.session.lock()
+	defer c.session.unlock()
+	return c.getter.SkippedGroup()
+}
+
 // Pause says that the consumer wants nothing until its next Poll.
 func (c *Consumer) Pause() {
 	c.session.lock()
 	defer c.session.unlock()
+	c.getter.EndPause()
 	c.getter.Pause()
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
@@ -47,8 +48,8 @@ func (c *Consumer) Next() (*dispatch.Delivery, message.Message, error) {
 // in commit order, and locks it in its place. It does not wait for a message to
 // arrive: a nil Delivery means that there is none now, in memory or on disk, or none
 // until the client has settled what it holds. It may read the disk, and until ctx ends
-// it waits for the log, or for a group's lease. Notify follows a nil Delivery, the
-// end of ctx and a reason.GetInhibited.
+// it waits for the log, for a group's lease, or for a message that is slowed. Notify follows
+// a nil Delivery, the end of ctx and a reason.GetInhibited.
 //
 // A consumer that has been notified must call Poll, Pause or Close, since the
 // others that wait have not been told.
@@ -66,6 +67,9 @@ func (c *Consumer) Poll(ctx context.Context) (*dispatch.Delivery, message.Messag
 		}
 		switch d, msg, err := c.look(); {
 		case errors.Is(err, monitor.ErrLookAgain):
+		case errors.Is(err, errPausing) && ctx.Err() == nil && c.ready != nil:
+			c.getter.StandBy() // which spares it the broadcast of every commit
+			c.session.hub.Monitor.Sleep(c.ready, ctx.Done(), time.Time{})
 		case errors.Is(err, space.ErrNotYet) && ctx.Err() == nil:
 			c.getter.Pause() // the broadcast tells it
 			_ = c.session.hub.Monitor.Wait(ctx, nil)
@@ -165,13 +169,17 @@ func (c *Consumer) take(found dispatch.Found) (d *dispatch.Delivery, msg message
 // errOnTrial means that the client must first settle what it holds.
 var errOnTrial = errors.New("suspects are delivered one at a time")
 
-// mayTake gives space.ErrNotYet while the log has something to write first.
+var errPausing = fmt.Errorf("the message keeps failing, and is slowed: %w", space.ErrNotYet)
+
+// mayTake gives space.ErrNotYet while the log has something to write first, or the message is slowed.
 func (c *Consumer) mayTake(found dispatch.Found) error {
 	switch g, obstacle := &c.getter, c.getter.Obstacle(found); {
 	case obstacle == dispatch.Taken:
 		return monitor.ErrLookAgain
 	case obstacle == dispatch.OnTrial:
 		return errOnTrial
+	case obstacle == dispatch.Pausing:
+		return errPausing
 	case obstacle == dispatch.Counting || g.Shows() && !c.session.hub.Mover.MarkSeen(g.Queue, found.Key):
 		return space.ErrNotYet
 	}

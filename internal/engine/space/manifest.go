@@ -48,8 +48,17 @@ func (m *Manifest) bound(messages, ids int64) int64 {
 	queues, _ := l.view.Queues()
 	return l.manifestBytes - m.room.Counts + int64(queues)*checkpoint.QueueSize +
 		(m.runs+m.NewRuns(messages))*checkpoint.RunSize +
-		(l.view.State.Stored.Messages+l.claimed.Messages+messages)*checkpoint.CountSize +
+		(l.view.State.Stored.Messages+l.claimed.Messages+messages)*checkpoint.CountSize + m.holdBytes(messages) +
 		l.IDBytes() + (ids+int64(len(l.view.State.Dropped)))*int64(state.IDSize) + l.view.State.Purges.Bytes + l.view.State.Positions.Room
+}
+
+// holdBytes takes all that are still to come for messages of a queue with a BODELAY, if there is one.
+func (m *Manifest) holdBytes(more int64) int64 {
+	h := m.load.view.State.Holdable
+	if h.Queues == 0 {
+		return 0
+	}
+	return h.Queues*checkpoint.QueueSize + (h.Messages+m.load.claimed.Messages+more)*checkpoint.HoldSize
 }
 
 // fits has a checkpoint lengthen the files if it must.
@@ -72,6 +81,9 @@ func (m *Manifest) AdmitDefinition(old, def *object.Def, now time.Time) error {
 	growth, slack := int64(len(record.AppendDef(nil, def))), int64(slackForNewWork)
 	if old != nil {
 		growth, slack = growth-int64(len(record.AppendDef(nil, old))), slackForDraining
+	}
+	if o := m.load.view.State.Object(def.ID); o != nil && o.Queue != nil && o.Queue.Holds == nil && state.HoldsBack(def) {
+		growth += o.Queue.Stored.Messages * checkpoint.HoldSize
 	}
 	if growth <= 0 || def.ID&record.Temporary != 0 {
 		return nil

@@ -57,7 +57,9 @@ func (m *Mover) requeue(ctx context.Context, d *dispatch.Delivery, change Change
 	return m.Pipeline.Await(ctx, &r, time.Now(), func() error {
 		c := m.NewCommit(nil, nil)
 		c.putAgain(record.Requeued, d, &msg, r.Now.UnixMilli())
-		c.Settled = settled
+		if c.Settled = settled; d.HasFailed() {
+			c.failAgain(d)
+		}
 		return m.move(&r, c, q)
 	})
 }
@@ -67,4 +69,20 @@ func (c *Commit) putAgain(why record.Cause, d *dispatch.Delivery, msg *message.M
 	q := d.Queue()
 	c.remove(why, d)
 	c.Ops = record.AppendBackouts(append(c.Ops, q.PutOp(msg, catalog.PutPolicy{}, now)), d.Count(), q.MayHaveBeenSeen(d.Key()))
+}
+
+// failAgain follows putAgain, and has the new message wait as the old one would have. One that
+// has been given a delivery time waits for that instead.
+func (c *Commit) failAgain(d *dispatch.Delivery) {
+	q, lane, count, settled := d.Queue(), c.Ops[len(c.Ops)-1].Lane, d.Count(), c.Settled
+	if lane.IsWaiting() {
+		return
+	}
+	c.Ops = q.Retries.AppendHold(c.Ops, record.Key{Lane: lane, Seq: record.Newest}, d.Group())
+	c.Settled = func(err error) {
+		if l := q.Lane(lane); err == nil && l != nil {
+			q.Retries.Failed(record.Key{Lane: lane, Seq: l.Next() - 1}, d.Group(), count)
+		}
+		settled(err)
+	}
 }

@@ -3,6 +3,7 @@ package traffic
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine/commit"
@@ -63,11 +64,15 @@ func (m *Mover) Record(r dispatch.Returned) (poison []*dispatch.Delivery) {
 		c.remove(record.Got, part...)
 		m.Pipeline.Submit(&c.Entry)
 	}
-	for part := range slices.Chunk(r.Failed, m.Budget.Log.OpsPerEntry()) {
+	most := m.Budget.Log.OpsPerEntry()
+	if slices.ContainsFunc(r.Failed, func(d *dispatch.Delivery) bool { return d.Queue().BackoutDelay > 0 }) {
+		most /= 1 + dispatch.MaxHoldOps
+	}
+	for part := range slices.Chunk(r.Failed, most) {
 		c := m.NewCommit(nil, nil)
 		c.Ops, c.Who = slices.Grow(c.Ops, len(part)), part[0].Who()
 		for _, d := range part {
-			c.Ops = append(c.Ops, d.BeginCount())
+			c.Ops = d.BeginCount(c.Ops)
 		}
 		c.Settled = func(err error) {
 			for _, d := range part {
@@ -78,4 +83,15 @@ func (m *Mover) Record(r dispatch.Returned) (poison []*dispatch.Delivery) {
 		m.Pipeline.Submit(&c.Entry)
 	}
 	return r.Poison
+}
+
+// LogIfRoom submits ops that no client waits for, unless the log cannot spare the room.
+func (m *Mover) LogIfRoom(ops []record.Op) bool {
+	c := m.NewCommit(nil, nil)
+	c.Ops, c.Time = ops, time.Now().UnixMilli() // which keeps it out of the statistics of commits
+	spare := m.Pipeline.CanNote(c.Bound())
+	if spare {
+		m.Pipeline.Submit(&c.Entry)
+	}
+	return spare
 }

@@ -92,7 +92,7 @@ func (s *Sweeper) retryStranded(q *dispatch.Queue) {
 			sm.Unlock()
 		}
 	}
-	if delivered, _ := q.Delivered(); q.Available() == 0 && delivered == 0 && !q.HasOverdue() {
+	if delivered, _ := q.Delivered(); q.Available() <= q.Retries.Held() && delivered == 0 && !q.HasOverdue() {
 		for _, sm := range st.messages {
 			if sm.hidden {
 				sm.hidden = false

@@ -135,17 +135,26 @@ type Delivery struct {
 	message.Message
 	Backouts uint32
 	Handle   string
+	// HeldUntil is when a browsed message is due again, in Unix milliseconds; 0 unless it is held back.
+	HeldUntil int64
 }
+
+// The flags of a message's head.
+const flagRedelivered, flagHeld = 1, 2
 
 // appendMessageHead appends all but the content. Persistence and priority go
 // apart, since the stored form of Meta cannot leave them to the queue.
 //
-//	| persistence 1 | priority 1 | backouts uvarint | redelivered 1 | handle | meta | content |
+//	| persistence 1 | priority 1 | backouts uvarint | flags 1 | [held until] | handle | meta | content |
 func appendMessageHead(b []byte, d *Delivery) []byte {
 	meta := d.Meta
 	b = binary.AppendUvarint(append(b, byte(meta.Persistence), meta.Priority), uint64(d.Backouts))
 	if b = append(b, 0); meta.Redelivered {
-		b[len(b)-1] = 1
+		b[len(b)-1] = flagRedelivered
+	}
+	if d.HeldUntil != 0 {
+		b[len(b)-1] |= flagHeld
+		b = binary.AppendVarint(b, d.HeldUntil)
 	}
 	b = append(binary.AppendUvarint(b, uint64(len(d.Handle))), d.Handle...)
 	meta.Priority = 0
@@ -156,10 +165,13 @@ func decodeMessage(payload []byte) (Delivery, error) {
 	r := wire.NewReader(payload)
 	persistence, priority := message.Persistence(r.Byte()), r.Byte()
 	d := Delivery{Backouts: uint32(r.Uvarint())}
-	redelivered := r.Byte() != 0
+	flags := r.Byte()
+	if flags&flagHeld != 0 {
+		d.HeldUntil = r.Varint()
+	}
 	d.Handle = string(r.Take(r.Uvarint()))
 	d.Meta = message.ReadMeta(&r)
-	d.Persistence, d.Priority, d.Redelivered = persistence, priority, redelivered
+	d.Persistence, d.Priority, d.Redelivered = persistence, priority, flags&flagRedelivered != 0
 	d.Content = r.Take(uint64(r.Len()))
 	if r.Err() != nil || persistence > message.NonPersistent {
 		return Delivery{}, errProtocol

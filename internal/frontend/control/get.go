@@ -29,7 +29,8 @@ type GetResult struct {
 	// Removed of them are known to have left the queue.
 	Taken, Removed int64
 	// PassedOver counts, for the whole of a queue, the messages that other
-	// applications had locked.
+	// applications had locked. For another get that ran out of messages, it counts
+	// those that are held back after a failure.
 	PassedOver int64
 }
 
@@ -125,16 +126,38 @@ func serveGet(c *call, p GetParams) (passedOver int64, err error) {
 }
 
 func (g *getter) passedOver() int64 {
-	if !g.Whole || g.Chooses() {
+	if !g.Whole && !g.Browse {
+		return g.heldBack()
+	} else if !g.Whole || g.Chooses() {
 		return 0
 	}
 	status := g.from.Status()
-	unavailable := status.Depth - status.Available
+	unavailable := g.from.Withheld(&status)
 	if !g.Browse {
 		return unavailable
 	}
 	// Delayed messages are unavailable too, but have been browsed.
 	return max(0, min(unavailable, status.Depth-g.taken))
+}
+
+// heldBack counts the messages that the get would have had, but for a BODELAY. Among chosen
+// ones it takes any member of a message group to be behind one that is held.
+func (g *getter) heldBack() (n int64) {
+	held := g.from.Status().Held
+	if held == 0 || !g.Chooses() {
+		return held
+	}
+	rest, err := g.open(g.Source, true)
+	if err != nil {
+		return held
+	}
+	defer rest.Close()
+	for d, m, _ := rest.Take(g.ctx, 0); d != nil; d, m, _ = rest.Take(g.ctx, 0) {
+		if d.HeldUntil() != 0 || m.GroupHash != 0 {
+			n++
+		}
+	}
+	return n
 }
 
 // fill sends a batch, waiting only for its first message.
@@ -168,7 +191,7 @@ func (g *getter) next() (d *engine.Delivery, m Delivery, err error) {
 		d, m.Message, err = g.from.Take(g.ctx, g.Wait)
 	}
 	if d != nil {
-		if m.Backouts = d.Backouts; g.Handles {
+		if m.Backouts, m.HeldUntil = d.Backouts, d.HeldUntil(); g.Handles {
 			m.Handle = g.from.Handle(d, &m.Message).String()
 		}
 	}

@@ -64,12 +64,17 @@ var queueMetrics = slices.Concat(briefQueueMetrics, optionalQueueMetrics, table[
 		when(func(q *queueSample) bool { return q.Duplicates > 0 }),
 	gauge("keelq_queue_duplicate_window_ids", "CURDUPIDS: ids in the duplicate window; absent while there are none.", func(q *queueSample) int { return q.WindowIDs }).
 		when(func(q *queueSample) bool { return q.WindowIDs > 0 }),
+	gauge("keelq_queue_held_messages", "HELD: messages that wait for their BODELAY to pass; absent without BODELAY.", (*queueSample).held).when((*queueSample).hasDelay),
 	histogram("keelq_queue_message_bytes", "Sizes of the messages put; absent until there is one.", prometheus.ExponentialBuckets(64, 4, 11),
 		func(q *queueSample) stats.Distribution { return q.Sizes.Distribution() }).when(func(q *queueSample) bool { return q.Puts > 0 }),
 })
 
 var subscriptionMetrics = table[queueSample]{
 	gauge("keelq_subscription_depth", "Messages that a durable subscription holds.", func(q *queueSample) int64 { return q.Depth }),
+	gauge("keelq_subscription_held_messages", "Those that wait for their BODELAY to pass; absent without BODELAY.", (*queueSample).held).when((*queueSample).hasDelay),
 	gauge("keelq_subscription_data_bytes", "Bytes of those messages.", func(q *queueSample) int64 { return q.DataBytes }),
 	gauge("keelq_subscription_oldest_message_age_seconds", "Seconds since the oldest of them was published.", (*queueSample).oldestAge).when((*queueSample).hasAge),
 }
+
+func (q *queueSample) held() int64    { return q.Held }
+func (q *queueSample) hasDelay() bool { return q.Def.Int("BODELAY") > 0 }

@@ -93,7 +93,7 @@ func leaseResponse(got []leased, raw bool) (response, error) {
 	}
 	var page browsePage
 	for _, l := range got {
-		item, err := describe(&l.message, l.delivery.Backouts, math.MaxInt)
+		item, err := describe(&l.message, l.delivery, math.MaxInt)
 		if err != nil {
 			return response{}, err
 		}

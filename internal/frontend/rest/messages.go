@@ -105,9 +105,9 @@ type delivered struct {
 	Message   json.RawMessage `json:"message"`
 }
 
-func describe(m *message.Message, backouts uint32, maxBody int) (d delivered, err error) {
+func describe(m *message.Message, of *engine.Delivery, maxBody int) (d delivered, err error) {
 	d.BodySize = m.BodySize
-	d.Message, d.Truncated, err = msgfile.EncodeJSON(m, backouts, maxBody)
+	d.Message, d.Truncated, err = msgfile.EncodeJSON(m, msgfile.Remarks{Backouts: of.Backouts, HeldUntil: of.HeldUntil()}, maxBody)
 	return d, err
 }
 
@@ -140,7 +140,7 @@ func browse(c *call) error {
 		case len(page.Items) == limit || size > maxPageBytes:
 			page.Next = position
 		default:
-			item, err := describe(&m, d.Backouts, maxBody)
+			item, err := describe(&m, d, maxBody)
 			if err != nil {
 				return err
 			}

@@ -47,6 +47,8 @@ func subRows() []Attr {
 		number("MAXDEPTH", "999999999", 0, maxNumber).acts("Most messages that a managed subscription holds").own(),
 		number("MAXMSGL", "104857600", 0, maxMessageBytes).acts("Largest message that a managed subscription takes, in bytes").own(),
 		number("BOTHRESH", "0", 0, maxNumber).acts("As on a queue, for a managed subscription").own(),
+		number("BODELAY", "0", 0, maxNumber).acts("As on a queue, for a managed subscription").own(),
+		number("BODELAYMX", "0", 0, maxNumber).acts("As on a queue, for a managed subscription").own(),
 		objectName("BOQNAME").acts("As on a queue, for a managed subscription").own(),
 		text("CLIENTID", 1024).acts("The JMS client that owns the subscription").own(),
 		text("SUBUSER", 1024).acts("The user who made it; any other needs the right RESUME to use it"),

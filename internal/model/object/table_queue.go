@@ -65,6 +65,8 @@ func storedQueueRows() []Attr {
 		oneOf("DEFSOPT", "SHARED EXCL").acts("Whether a getter that does not say shares the queue"),
 		oneOf("NPMCLASS", "NORMAL HIGH").acts("HIGH keeps non-persistent messages over a clean restart"),
 		number("BOTHRESH", "0", 0, maxNumber).acts("Backouts after which a message is moved away; 0 for never"),
+		number("BODELAY", "0", 0, maxNumber).acts("Milliseconds for which a failed message is held back while others pass, doubled at each further failure; 0 keeps order").own(),
+		number("BODELAYMX", "0", 0, maxNumber).acts("The longest such delay, in milliseconds; 0 for five minutes, or BODELAY if that is longer").own(),
 		objectName("BOQNAME").acts("Where BOTHRESH moves a message; if blank, the queue manager's DEADQ"),
 		oneOf("USAGE", "NORMAL XMITQ").acts("XMITQ holds messages for other queue managers until a channel takes them"),
 		objectName("STREAMQ").acts("A local, alias or remote queue that gets a copy of each message"),

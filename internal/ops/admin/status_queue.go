@@ -28,6 +28,7 @@ var depthColumns = columns[*queueRow]{
 	numberColumn("DATABYTES", "† Bytes of its messages, with their properties", func(q *queueRow) int64 { return q.DataBytes }),
 	numberColumn("FILEBYTES", "† Bytes of its queue files. Recent messages are only in the log", func(q *queueRow) int64 { return q.FileBytes }),
 	numberColumn("RECLAIM", "† Bytes of its queue files that hold messages which have left", func(q *queueRow) int64 { return q.ReclaimableBytes }),
+	numberColumn("HELD", "† Messages that have failed, and wait for their BODELAY to pass", func(q *queueRow) int64 { return q.Held }),
 	mixedColumn("MSGAGE", "Age of the oldest message in seconds; blank if the disk does not answer", func(q *queueRow) any { return q.age() }, ""),
 	textColumn("QTIME", "Microseconds that messages spent on it, averaged over the last few and over more; blank without MONQ or a get", queueTime),
 	textColumn("MEDIALOG", "The oldest extent that its media recovery needs", func(q *queueRow) string { return q.MediaExtent }),

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/model/site"
 	"github.com/keelq/keelq/internal/ops/status"
@@ -84,8 +85,9 @@ func (d *Diagnosis) Add(check string, findings ...Finding) {
 // exam is all that the checks look at.
 type exam struct {
 	*status.QMgr
-	queues []status.Queue // subscriptions and hidden ones too
-	shell  Shell
+	queues  []status.Queue // subscriptions and hidden ones too
+	failing map[object.ID]status.FailingMessage
+	shell   Shell
 }
 
 var checks = []struct {
@@ -109,10 +111,11 @@ var checks = []struct {
 	{"slow-syncs", (*exam).slowSyncs},
 	{"open-files", (*exam).openFiles},
 	{"queue-full", (*exam).fullQueues},
+	{"failing-message", (*exam).failingMessages},
 }
 
 // clientChecks find what applications cause, which only the active member of a group can put right.
-var clientChecks = []string{"log-use", "queue-full"}
+var clientChecks = []string{"log-use", "queue-full", "failing-message"}
 
 // Diagnose examines a running queue manager, and answers while its disks stall.
 // It reports on every queue, but names only those that the view does.
@@ -141,7 +144,8 @@ func diagnose(ctx context.Context, view *status.View, g *roster.Status, s *site.
 		return d
 	}
 	view.LookAtDisks(ctx)
-	e := &exam{view.QMgr(), view.Queues(), shell}
+	e := &exam{QMgr: view.QMgr(), queues: view.Queues(), shell: shell}
+	e.failing = view.FailingMessages(ctx, e.queues)
 	e.Group, d.ArchiveLagSeconds, d.LastBackup = g, e.Log.ArchiveLagSeconds, e.LastBackup
 	d.LastLogRollback = e.Log.LastRollback
 	if g != nil {

@@ -87,7 +87,7 @@ func (c Client) Move(ctx context.Context, p MoveParams, progress func(moved, exp
 	status := from.Status()
 	if mv.Left = status.Depth; err == nil && p.To != "" && !p.Chooses() && (p.Count == 0 || mv.Moved < p.Count) {
 		// Delayed messages are unavailable too, but have been copied.
-		mv.PassedOver = max(0, min(status.Depth-status.Available, mv.startingDepth-mv.Moved))
+		mv.PassedOver = max(0, min(from.Withheld(&status), mv.startingDepth-mv.Moved))
 	}
 	if err == nil && p.Handle != "" && mv.Moved+mv.NoSource+mv.Refused == 0 {
 		err = reason.NoMessage.Errorf("%s has no available message with the handle %s; it has left, come due or been delivered, so browse again", p.Queue, p.Handle)

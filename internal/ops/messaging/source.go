@@ -93,3 +93,12 @@ func (r *Reader) Expected() int64 {
 	depth := r.Status().Depth
 	return min(cmp.Or(r.source.Count, depth), depth)
 }
+
+// Withheld counts the messages of that status which others keep from a Reader that has come to
+// the end. Those of another consumer's message group are not locked, so then all that are left count.
+func (r *Reader) Withheld(status *engine.QueueStatus) int64 {
+	if r.SkippedGroup() {
+		return status.Depth
+	}
+	return status.Depth - status.Available
+}

@@ -54,6 +54,7 @@ type record struct {
 	// These are for the file's readers, and do not become part of the message.
 	Backouts    uint32  `json:"backoutCount,omitempty"`
 	Redelivered bool    `json:"redelivered,omitempty"`
+	HeldUntil   instant `json:"heldUntil,omitempty"`
 	Handle      string  `json:"handle,omitempty"`
 	Queue       string  `json:"queue,omitempty"`
 	Exported    instant `json:"exported,omitempty"`
@@ -139,6 +140,7 @@ func encodeJSON(w io.Writer, v any) error {
 func writeJSON(w io.Writer, d *draft, queue string, remarks Remarks) error {
 	r := recordOf(d)
 	r.Queue, r.Backouts, r.Redelivered, r.Handle = queue, remarks.Backouts, d.redelivered, remarks.Handle
+	r.HeldUntil = instant(remarks.HeldUntil)
 	implied := message.Text
 	if d.BodyKind != message.Encoded && isText(d.Body) {
 		r.Body = string(d.Body)

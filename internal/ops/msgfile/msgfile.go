@@ -66,8 +66,9 @@ func NewWriter(w io.Writer, f Format, qmgrName, queueName string) *Writer {
 
 // Remarks are what a queue knows of a message. They are shown in a file, and are not read back.
 type Remarks struct {
-	Backouts uint32
-	Handle   string
+	Backouts  uint32
+	Handle    string
+	HeldUntil int64 // Unix milliseconds
 }
 
 // Write adds a message. IBM's format shows only its backout count.

@@ -9,7 +9,7 @@ import (
 
 // EncodeJSON returns one message as JSON Lines has it, with at most maxBody bytes
 // of its body.
-func EncodeJSON(m *message.Message, backouts uint32, maxBody int) (encoded []byte, truncated bool, err error) {
+func EncodeJSON(m *message.Message, remarks Remarks, maxBody int) (encoded []byte, truncated bool, err error) {
 	d, err := draftOf(m)
 	if err != nil {
 		return nil, false, err
@@ -22,7 +22,7 @@ func EncodeJSON(m *message.Message, backouts uint32, maxBody int) (encoded []byt
 		d.Body, d.exact = d.Body[:maxBody], nil
 	}
 	var b bytes.Buffer
-	err = writeJSON(&b, d, "", Remarks{Backouts: backouts})
+	err = writeJSON(&b, d, "", remarks)
 	return b.Bytes(), truncated, err
 }
 

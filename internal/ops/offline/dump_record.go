@@ -58,7 +58,7 @@ func (c clients) of(e *record.Entry) *ask.Client {
 	return new(ask.ClientOf(c[e.By]))
 }
 
-// Operation is a put, get, expire, backout, seen or duplicate.
+// Operation is a put, get, expire, backout, hold, hold-clock, seen or duplicate.
 type Operation struct {
 	Op string `json:"op"`
 	// Cause is move, dead-letter, requeue or due, for a get whose message the same commit puts again.
@@ -68,6 +68,8 @@ type Operation struct {
 	Lane     uint8  `json:"lane"`
 	Sequence uint64 `json:"sequence,omitempty"`
 	Backouts uint32 `json:"backouts,omitempty"`
+	// Skew is how many milliseconds the clock by which messages are held is ahead of the wall clock.
+	Skew int64 `json:"skew,omitempty"`
 	// Once marks a put that stored nothing if the queue's duplicate window had its id.
 	Once bool `json:"once,omitempty"`
 
@@ -121,6 +123,10 @@ func describeOp(op *record.Op, queue string, bodyBytes int) Operation {
 		if below, ok := op.SeenBelow(); ok {
 			out.Op, out.Sequence = "seen", below
 		}
+	case record.Hold:
+		out.Op = "hold"
+	case record.HoldClock:
+		out.Op, out.Sequence, out.Skew = "hold-clock", 0, op.Skew()
 	case record.Put:
 		out.Op, out.Once = "put", op.Once != nil
 		out.setMessage(&op.Message, bodyBytes)
@@ -208,6 +214,8 @@ func (o *Operation) String() string {
 		fallthrough
 	case "get", "expire":
 		return strings.TrimSuffix(fmt.Sprintf("%s, sequence %d, %s", text, o.Sequence, o.Cause), ", ")
+	case "hold-clock":
+		return fmt.Sprintf("hold-clock %q, %+d ms from the wall clock", o.Queue, o.Skew)
 	case "seen":
 		return fmt.Sprintf("%s, below sequence %d", text, o.Sequence)
 	case "backout":

@@ -15,8 +15,9 @@ type Queue struct {
 	Name        string `json:"name"`
 	Depth       int64  `json:"depth"` // of committed messages, locked and delayed ones too
 	MaxDepth    int64  `json:"maxDepth"`
-	Uncommitted int    `json:"uncommitted"` // puts and gets in open transactions
-	Getters     int    `json:"getters"`     // browsers left out
+	Uncommitted int    `json:"uncommitted"`    // puts and gets in open transactions
+	Held        int64  `json:"held,omitempty"` // back after a failure, by BODELAY
+	Getters     int    `json:"getters"`        // browsers left out
 	Putters     int    `json:"putters"`
 	// DataBytes is the messages with their properties. FileBytes is what the queue takes
 	// in queue files, of which ReclaimableBytes holds messages that have left.
@@ -91,7 +92,7 @@ func (v View) LocalQueues() []Queue {
 
 func (v View) describeQueue(s *engine.QueueStatus) Queue {
 	q := Queue{
-		Name: s.Def.Name, Depth: s.Depth, MaxDepth: s.MaxDepth, Uncommitted: s.Uncommitted, Getters: s.Getters, Putters: s.Putters,
+		Name: s.Def.Name, Depth: s.Depth, MaxDepth: s.MaxDepth, Uncommitted: s.Uncommitted, Held: s.Held, Getters: s.Getters, Putters: s.Putters,
 		DataBytes: s.DataBytes, FileBytes: s.FileBytes, ReclaimableBytes: s.Reclaimable, QueueTime: s.QueueTime, Statistics: s.Interval,
 		QueueDetail: QueueDetail{QueueStatus: *s, Temporary: engine.IsTemporary(s.Def), Hidden: !v.sees(s.Def)},
 	}

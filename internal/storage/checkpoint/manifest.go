@@ -303,7 +303,7 @@ func durable(cut *state.Cut, keepVolatile func(*object.Def) bool) *state.Cut {
 			for n > 0 && oc.Lanes[n-1].ID.IsVolatile() {
 				n--
 			}
-			oc.Lanes, oc.Backouts = oc.Lanes[:n], maps.Clone(oc.Backouts)
+			oc.Lanes, oc.Backouts, oc.Holds = oc.Lanes[:n], maps.Clone(oc.Backouts), oc.Holds.Persistent()
 			maps.DeleteFunc(oc.Backouts, func(key record.Key, _ uint32) bool { return key.Lane.IsVolatile() })
 		} else if n > 0 && oc.Lanes[n-1].ID.IsVolatile() {
 			keepsVolatile[oc.Def.ID] = true

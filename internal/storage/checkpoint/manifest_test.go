@@ -111,6 +111,16 @@ func TestManifestRoundTripAndDamage(t *testing.T) {
 	}
 }
 
+func TestHoldsRoundTrip(t *testing.T) {
+	s := newSampleStore(t)
+	s.putAndCheckpoint()
+	want := s.Published()
+	want.Cut.Objects[0].Holds = &state.Holds{Skew: -5, Reached: 2e12, Failures: map[record.Key]state.Failure{
+		{Seq: 1}: {At: 2e12}, {Seq: 900}: {At: 1e12, Group: 7}, {Lane: 4, Seq: 3}: {At: 5},
+	}}
+	wantRoundTrip(t, want, FormatVersion)
+}
+
 // asMember adds what only a member's manifest has, and a duplicate window's clock.
 func asMember(m Manifest, level int) Manifest {
 	cut := *m.Cut

@@ -7,6 +7,8 @@ const (
 	// CountSize is for each message: its backout count, and its share of the live set
 	// if those around it leave first.
 	CountSize = 10
+	// HoldSize is for each message of a queue with a BODELAY: when it failed.
+	HoldSize = 16
 	// RunSize is for each lane that has messages to write.
 	RunSize = 80
 	// QueueSize is for each queue: its media image.
@@ -19,7 +21,7 @@ const (
 type ManifestRoom struct {
 	// Length is the most that the next one can take with no free disk.
 	Length int64
-	// Counts is the part of ManifestSize that is backout counts.
+	// Counts is the part of ManifestSize that is backout counts and holds.
 	Counts int64
 }
 
@@ -33,7 +35,9 @@ func (s *Store) ClaimManifest(length int64) { s.copies.claim = length }
 func countBytes(cut *state.Cut) (n int64) {
 	var b []byte
 	for i := range cut.Objects {
-		b = state.AppendBackouts(b[:0], cut.Objects[i].Backouts)
+		if b = state.AppendBackouts(b[:0], cut.Objects[i].Backouts); cut.Objects[i].Holds != nil {
+			b = cut.Objects[i].Holds.Append(b)
+		}
 		n += int64(len(b))
 	}
 	return n

@@ -70,6 +70,7 @@ var sections = []section{
 	{name: "purges", has: func(m *Manifest) bool { return len(m.Cut.Purges)+len(m.Media.Purged) > 0 }, append: appendPurges, read: readPurges},
 	{name: "dropped", has: func(m *Manifest) bool { return len(m.Cut.Dropped) > 0 }, append: appendDropped, read: readDropped},
 	{name: "positions", has: func(m *Manifest) bool { return len(m.Cut.Positions) > 0 }, append: appendPositions, read: readPositions},
+	{name: "holds", has: hasHolds, append: appendHolds, read: readHolds},
 }
 
 // sections returns those that m has.

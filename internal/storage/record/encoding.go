@@ -141,6 +141,8 @@ func (enc *Encoder) appendOps(b []byte, ops []Op) []byte {
 			b = b[len(b):]
 		case opPutAgain, opNumberedAgain:
 			b = op.Message.Append(b)
+		case byte(Hold), byte(HoldClock):
+			b = op.appendHold(b)
 		default:
 			b = binary.AppendUvarint(b, uint64(*op.amount()))
 		}
@@ -301,6 +303,8 @@ func (e *Entry) readOps(r *wire.Reader) error {
 			}
 		case Remove, Backout:
 			*op.amount() = readUint32(r)
+		case Hold, HoldClock:
+			op.readHold(r)
 		case opEvent:
 			if err := op.readEvent(r); err != nil {
 				return err

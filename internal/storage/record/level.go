@@ -65,6 +65,9 @@ var features = []feature{
 
 	{level: 2, name: "archive note", typ: ArchiveNote},
 	{level: 2, name: "epoch", typ: Epoch},
+	{level: 2, name: "hold", op: Hold},
+	{level: 2, name: "hold clock", op: HoldClock},
+	{level: 2, name: "BODELAY", in: func(e *Entry) bool { return e.Def != nil && e.Def.Attrs["BODELAY"] != "" }},
 	{level: 2, name: "channel", in: func(e *Entry) bool { return e.Def != nil && e.Def.Kind == object.Channel }},
 	{level: 2, name: "PROCESS", in: func(e *Entry) bool { return e.Def != nil && e.Def.Kind == object.Process }},
 	{level: 2, name: "SERVICE", in: func(e *Entry) bool { return e.Def != nil && e.Def.Kind == object.Service }},

@@ -58,6 +58,7 @@ func samples() []Entry {
 			{Kind: Remove, Queue: 1, Key: Key{Lane: 9, Seq: 1 << 40}, Size: 1 << 26},
 			{Kind: Backout, Queue: 1, Key: Key{Seq: 5}, Count: 3},
 		}},
+		{Type: Commit, Ops: []Op{HoldClockOp(1, 1e12+5, 1e12), HoldOp(Place{1<<35 - 1, Key{Lane: 9, Seq: 1 << 48}}, 2e12, 1<<32-1)}},
 		{Type: Piece, Time: 1, Tx: 1, Ops: []Op{put(1, 0, []byte("a"))}},
 		{Type: Commit, Clock: 1e12, Ops: []Op{once(put(1, 4, shared), 0), once(put(1, 4, shared), 1), put(2, 4, shared)}},
 		{Type: Commit, Time: 1e12, Clock: 1e12},

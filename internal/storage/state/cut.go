@@ -67,6 +67,7 @@ type ObjectCut struct {
 	Def      *object.Def
 	Lanes    []LaneCut
 	Backouts map[record.Key]uint32 // and seen marks; see record.SeenKey
+	Holds    *Holds                // nil if there is nothing to keep
 	IDs      FrozenIDs
 }
 
@@ -181,7 +182,7 @@ func (s *State) preserve(o *Object) {
 func (f freezing) add(o *Object) {
 	oc := ObjectCut{Def: o.Def}
 	if o.Queue != nil {
-		oc.Backouts, oc.IDs = o.Queue.freezeBackouts(), o.Queue.window.freeze()
+		oc.Backouts, oc.Holds, oc.IDs = o.Queue.freezeBackouts(), o.Queue.Holds.clone(), o.Queue.window.freeze()
 		for l := range o.Queue.Lanes() {
 			oc.Lanes = append(oc.Lanes, l.freeze(l.ID.IsVolatile() && !f.spills(o.Def)))
 		}
@@ -319,6 +320,7 @@ func Restore(cut *Cut) *State {
 		for key, count := range oc.Backouts {
 			q.setBackouts(key, count)
 		}
+		restoreHolds(q, oc.Holds)
 	}
 	for _, p := range cut.Purges {
 		s.Purges.add(p)

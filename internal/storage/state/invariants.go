@@ -15,6 +15,7 @@ func (s *State) check() {
 	var stored Total
 	var persistent, volatile Usage
 	var ids int64
+	var holdable Holdable
 	windows := 0
 	for id, o := range s.objects {
 		invariant.Check(o.Def.ID == id && (id <= s.LastID || id&record.Temporary != 0), "object %d has id %d, and the last id is %d", id, o.Def.ID, s.LastID)
@@ -24,6 +25,12 @@ func (s *State) check() {
 		}
 		q.check(id, &persistent, &volatile)
 		stored.add(q.Stored.Messages, q.Stored.Bytes)
+		if q.Holds != nil {
+			holdable = Holdable{holdable.Queues + 1, holdable.Messages + q.Stored.Messages}
+			for key := range q.Holds.Failures {
+				invariant.Check(q.CameBack(key), "queue %d has the time of a failure for %+v, and no count", id, key)
+			}
+		}
 		invariant.Check(s.windows[id] == q.window, "queue %d and the state differ on its window", id)
 		if w := q.window; w != nil {
 			w.durable.check(id, w.limit)
@@ -35,6 +42,7 @@ func (s *State) check() {
 	invariant.Check(s.Stored == stored, "Stored is %+v, and the queues hold %+v", s.Stored, stored)
 	invariant.Check(s.Persistent == persistent, "Persistent is %+v, and the tails hold %+v", s.Persistent, persistent)
 	invariant.Check(s.Volatile == volatile, "Volatile is %+v, and the tails hold %+v", s.Volatile, volatile)
+	invariant.Check(s.Holdable == holdable, "Holdable is %+v, and the queues add up to %+v", s.Holdable, holdable)
 	invariant.Check(s.IDs == ids, "IDs is %d, and the windows hold %d", s.IDs, ids)
 	invariant.Check(len(s.windows) == windows, "the state has %d windows, and its queues have %d", len(s.windows), windows)
 	s.Purges.check(s.Index)

@@ -16,6 +16,8 @@ type Queue struct {
 	Stored Total // the persistent part of those
 	// Deadline is at or before that of every unlocked message; 0 if none has one.
 	Deadline int64
+	// Holds is nil unless it has a BODELAY.
+	Holds *Holds
 
 	free     int64
 	lanes    [record.LaneLimit]*Lane // made on first use
@@ -45,6 +47,9 @@ func (q *Queue) Available() int64 { return q.free }
 
 // Backouts is the number of the message's deliveries that have failed.
 func (q *Queue) Backouts(key record.Key) uint32 { return q.backouts[key] }
+
+// AllBackouts yields the messages that have a backout count, in no order.
+func AllBackouts(q *Queue) iter.Seq2[record.Key, uint32] { return maps.All(q.backouts) }
 
 // CameBack reports whether the message has a backout count, be it 0.
 func (q *Queue) CameBack(key record.Key) bool {
@@ -105,7 +110,9 @@ func (s *State) count(q *Queue, l *Lane, messages, bytes int64) {
 	q.Bytes += bytes
 	if !l.ID.IsVolatile() {
 		q.Stored.add(messages, bytes)
-		s.Stored.add(messages, bytes)
+		if s.Stored.add(messages, bytes); q.Holds != nil {
+			s.Holdable.Messages += messages
+		}
 	}
 }
 
@@ -183,7 +190,9 @@ func (s *State) remove(q *Queue, key record.Key, size uint32) {
 		q.countFree(l, -1)
 	}
 	s.count(q, l, -1, -int64(size))
-	delete(q.backouts, key)
+	if delete(q.backouts, key); q.Holds != nil {
+		delete(q.Holds.Failures, key)
+	}
 	if key.Seq < l.frozenAt {
 		l.removed = append(l.removed, removal{key.Seq, size})
 		s.Vacated++
@@ -249,7 +258,11 @@ func (s *State) clear(q *Queue) {
 		*l = Lane{ID: l.ID, next: l.next, seen: l.seen}
 	}
 	s.Stored.add(-q.Stored.Messages, -q.Stored.Bytes)
-	*q = Queue{lanes: q.lanes, window: q.window}
+	if q.Holds != nil {
+		s.Holdable.Messages -= q.Stored.Messages
+		q.Holds.Failures = nil
+	}
+	*q = Queue{lanes: q.lanes, Holds: q.Holds, window: q.window}
 	s.Vacated++
 }
 

@@ -31,7 +31,8 @@ type State struct {
 	Time int64
 
 	// Stored counts the persistent messages of all queues.
-	Stored Total
+	Stored   Total
+	Holdable Holdable
 	// What the tails hold.
 	Persistent, Volatile Usage
 	// Put counts the persistent messages that have joined a tail since the start. It never falls.
@@ -252,6 +253,7 @@ func (s *State) Apply(e *record.Entry, pos wal.Pos) {
 		if e.Type == record.Delete {
 			if o.Queue != nil {
 				s.closeWindow(o.Queue, e.Object)
+				s.setHolding(o.Queue, false)
 			}
 			s.Positions.forget(e.Object)
 			delete(s.objects, e.Object)
@@ -283,6 +285,8 @@ func (s *State) applyOp(op *record.Op, at Source, e *record.Entry, copiesResend 
 		s.remove(o.Queue, op.Key, op.Size)
 	case record.Backout:
 		o.Queue.setBackouts(op.Key, op.Count)
+	case record.Hold, record.HoldClock:
+		applyHold(o.Queue, op)
 	}
 	return dropped
 }
@@ -302,6 +306,7 @@ func (s *State) define(d *object.Def) *Object {
 	o.Def = d
 	if o.Queue != nil {
 		s.setWindow(o.Queue, d)
+		s.setHolding(o.Queue, HoldsBack(d))
 	}
 	if d.ID&record.Temporary == 0 {
 		s.LastID = max(s.LastID, d.ID)

@@ -29,6 +29,7 @@ type request struct {
 }
 
 func (l *link) attachCoordinator(a, reply *frame.Attach) {
+	l.session.transacted = true
 	c := &coordinatorLink{receiver: newReceiver(l, a, maxFrameSize)}
 	c.take, l.role = c.control, c
 	reply.Coordinator = &frame.Coordinator{Capabilities: []symbol{frame.LocalTransactions, frame.MultiTxnsPerSession, frame.MultiSessionsPerTxn}}

@@ -23,6 +23,7 @@ type session struct {
 	stopped      bool
 	peerEnded    bool
 	onlyPrefetch bool // no unsettled delivery has been seen by the application
+	transacted   bool // it has had a coordinator
 	silent       bool // our end or close has been sent
 
 	// These count transfer frames, and wrap around.

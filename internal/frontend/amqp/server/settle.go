@@ -49,6 +49,9 @@ func (s *session) disposition(p *frame.Disposition) {
 		s.refuseDisposition(p, tx, refused)
 		return
 	}
+	if s.listenerThrew(p) {
+		given = failedDelivery
+	}
 	if len(s.returned) > 0 {
 		s.reclaim(p, given, tx)
 	}

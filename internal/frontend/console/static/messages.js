@@ -77,6 +77,7 @@ function notes({ message: m }) {
   return [
     m.annotations?.[sourceQueue] && badge(`from ${m.annotations[sourceQueue]}`, "warn"),
     m.backoutCount > 0 && badge(`failed ${m.backoutCount}×`, "warn"),
+    m.heldUntil && badge(`held until ${moment(m.heldUntil)}`, "warn"),
     Date.parse(m.deliverAt) > Date.now() && badge("delayed"),
     !m.persistent && badge("non-persistent"),
   ];
