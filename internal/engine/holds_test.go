@@ -185,3 +185,25 @@ func TestHoldsFitInTheManifestOfAFullDisk(t *testing.T) {
 		}
 	}, func(c *engine.Config) { c.LogFilePages = 256 })
 }
+
+func TestAHeldMessageTriggersOnlyWhenItIsDue(t *testing.T) {
+	for _, kind := range []string{"FIRST", "EVERY"} {
+		withTriggers(t, kind, "BODELAY=600000 TRIGTYPE="+kind, func(r *triggered) {
+			r.Must(enginetest.Put(r.Session, "Q", inGroup("a1", "a")))
+			r.Must(enginetest.Put(r.Session, "Q", inGroup("a2", "a")))
+			r.take()
+			c := r.open("Q")
+			d, _, err := c.Next()
+			r.Must(err)
+			r.Session.Return([]*engine.Delivery{d}, engine.Failed)
+			if d, _, _ = c.Next(); d != nil {
+				r.Fatal("the group was not held")
+			}
+			c.Close()
+			time.Sleep(10 * time.Minute)
+			r.want(0, "while it is held")
+			time.Sleep(time.Millisecond)
+			r.want(1, "when it is due")
+		})
+	}
+}

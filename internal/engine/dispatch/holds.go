@@ -44,7 +44,8 @@ type heldMessage struct {
 type heldLane struct {
 	held seqSet
 	// behind is the union of the backlogs of the message groups that are held.
-	behind seqSet
+	behind  seqSet
+	skipped int64 // the members of both
 	// open is at or before the first available message that is in neither.
 	open uint64
 }
@@ -64,6 +65,17 @@ func (h *heldLane) pastHeld(l *state.Lane, from uint64) uint64 {
 }
 
 func (h *heldLane) reopen(seq uint64) { h.open = min(h.open, seq) }
+
+// setBehind follows a change to the backlog of a group that is held.
+func (h *heldLane) setBehind(seq uint64, behind bool) {
+	if was := h.behind.has(seq); behind && !was {
+		h.behind.add(seq)
+		h.skipped++
+	} else if was && !behind {
+		h.behind.remove(seq)
+		h.skipped--
+	}
+}
 
 func lineOf(count uint32) int { return int(min(max(count, 1), holdLines)) - 1 }
 
@@ -85,6 +97,7 @@ func (h *holds) add(m heldMessage) {
 		return
 	}
 	h.count++
+	h.lanes[m.key.Lane].skipped++
 	if held.add(m.key.Seq); m.group == 0 {
 		return
 	}
@@ -94,6 +107,7 @@ func (h *holds) add(m heldMessage) {
 	for l := range q.Lanes() {
 		if backlog := q.backlog(l.ID, m.group); backlog != nil {
 			h.lanes[l.ID].behind.addAll(*backlog)
+			h.lanes[l.ID].skipped += backlog.size()
 		}
 	}
 	if g := q.groups[m.group]; g != nil && g.unsettled == 0 {
@@ -104,6 +118,7 @@ func (h *holds) add(m heldMessage) {
 // release takes a message that is held.
 func (h *holds) release(key record.Key, group uint32) {
 	h.lanes[key.Lane].held.remove(key.Seq)
+	h.lanes[key.Lane].skipped--
 	if h.count--; h.count == 0 {
 		h.lines = [holdLines][]heldMessage{}
 	}
@@ -122,6 +137,7 @@ func (h *holds) releaseGroup(hash uint32) {
 		if backlog := q.backlog(l.ID, hash); backlog != nil {
 			first, _ := backlog.next(0)
 			h.lanes[l.ID].behind.removeAll(*backlog)
+			h.lanes[l.ID].skipped -= backlog.size()
 			h.lanes[l.ID].reopen(first)
 			q.announce(returned{lane: l.ID, group: hash, seq: skippedUnseen})
 			h.wakeChoosers()
@@ -179,7 +195,9 @@ func (h *holds) releaseDue() {
 		}
 	}
 	if left < maxReleases {
-		h.wakeChoosers()
+		if h.wakeChoosers(); q.Observer != nil {
+			q.Observer.CameBack(q)
+		}
 	}
 	if h.count > 0 && q.BackoutDelay > 0 {
 		h.clock.check()

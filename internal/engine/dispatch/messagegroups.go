@@ -120,7 +120,7 @@ func (q *Queue) joinBacklog(key record.Key, group uint32) *seqSet {
 		q.backlogs[backlogKey{key.Lane, group}] = backlog
 	}
 	if backlog.add(key.Seq); q.Retries.holdsGroup(group) {
-		q.Retries.holds.lanes[key.Lane].behind.add(key.Seq)
+		q.Retries.holds.lanes[key.Lane].setBehind(key.Seq, true)
 	}
 	return backlog
 }
@@ -133,7 +133,7 @@ func (d *Delivery) lock() bool {
 			delete(q.backlogs, backlogKey{d.key.Lane, d.groupHash})
 		}
 		if q.Retries.holdsGroup(d.groupHash) {
-			q.Retries.holds.lanes[d.key.Lane].behind.remove(d.key.Seq)
+			q.Retries.holds.lanes[d.key.Lane].setBehind(d.key.Seq, false)
 		}
 	}
 	return q.Lock(d.key)

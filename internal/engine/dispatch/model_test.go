@@ -62,6 +62,11 @@ func (m *model) pass() {
 	if int(m.queue.Retries.Held()) != len(m.failed) {
 		m.t.Fatalf("%d are held; want %d", m.queue.Retries.Held(), len(m.failed))
 	}
+	for l := range m.queue.Lanes() {
+		if h := m.queue.Retries.holds; h != nil && h.lanes[l.ID].skipped != h.lanes[l.ID].held.size()+h.lanes[l.ID].behind.size() {
+			m.t.Fatalf("lane %d miscounts: %+v", l.ID, h.lanes[l.ID])
+		}
+	}
 }
 
 func (m *model) step() {

@@ -9,7 +9,7 @@ type Observer interface {
 	Arrived(q *Queue, lane record.Lane, correlationHash uint32, why record.Cause, now int64)
 	// Left follows a removal.
 	Left(q *Queue, lane record.Lane, correlationHash uint32, why record.Cause)
-	// CameBack follows the end of a lock on a message that stays.
+	// CameBack follows the end of a lock on a message that stays, or of a hold.
 	CameBack(*Queue)
 	// Changed follows all else that bears on who gets from it, or on what they may get.
 	Changed(*Queue)
@@ -18,14 +18,15 @@ type Observer interface {
 // CorrelationHash is that of its message.
 func (d *Delivery) CorrelationHash() uint32 { return d.correlationHash }
 
-// Gettable counts the messages of at least that priority that a new getter could have now.
+// Gettable counts the messages of at least that priority that a new getter could have now. Those
+// behind a held member of their group count until some getter has come to them.
 func Gettable(q *Queue, priority uint8) (n int64) {
-	if priority == 0 && !q.Overdue {
+	if priority == 0 && !q.Overdue && q.Retries.Held() == 0 {
 		return q.Available()
 	}
 	for l := range q.Lanes() {
 		if l.ID.IsWaiting() && q.Overdue || !l.ID.IsWaiting() && uint8(l.ID&^record.Volatile) >= priority {
-			n += l.Free()
+			n += max(l.Free()-q.Retries.skipped(l.ID), 0)
 		}
 	}
 	return n

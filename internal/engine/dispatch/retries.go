@@ -25,6 +25,7 @@ func (r *Retries) Failed(key record.Key, group, count uint32) {
 		h := r.holding()
 		h.add(heldMessage{key, h.clock.failureTime(), group, count})
 		h.setTimer()
+		tellChanged(r.queue)
 		return
 	}
 	if r.isHeld(key) { // an ALTER has not come to it yet
@@ -87,6 +88,14 @@ func (r *Retries) Held() int64 {
 		return 0
 	}
 	return r.holds.count
+}
+
+// skipped counts a lane's messages that are held, or known to be behind one.
+func (r *Retries) skipped(lane record.Lane) int64 {
+	if r.holds == nil {
+		return 0
+	}
+	return r.holds.lanes[lane].skipped
 }
 
 func (r *Retries) isHeld(key record.Key) bool {

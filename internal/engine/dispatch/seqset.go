@@ -115,3 +115,10 @@ func (s *seqSet) removeAll(other seqSet) {
 		*s = slices.DeleteFunc(*s, func(w seqWord) bool { return w.members == 0 })
 	}
 }
+
+func (s seqSet) size() (n int64) {
+	for _, w := range s {
+		n += int64(bits.OnesCount64(w.members))
+	}
+	return n
+}
