@@ -32,7 +32,8 @@ type Message struct {
 	// GroupID keeps messages in order: while a transaction holds one of a message group,
 	// nobody else gets another.
 	GroupID string
-	// ReplyTo names the queue that a reply should go to.
+	// ReplyTo names the queue that a reply should go to. When the message leaves for another
+	// queue manager, it becomes an address that leads back; see [Message.ReplyQueue].
 	ReplyTo string
 
 	// Properties are what selectors test. A value is nil, a bool, an integer, a

@@ -33,6 +33,9 @@ type QueueStatus struct {
 	// window, and WindowIDs the ids there now.
 	Duplicates uint64
 	WindowIDs  int
+	// Uncopied counts the copies for its STREAMQ that could not be made.
+	Uncopied     uint64
+	LastUncopied time.Time
 
 	// Monitoring is the MONQ in force. QueueTime is nil while that is off, and until there is a get.
 	Monitoring string
@@ -83,6 +86,7 @@ func (m *Manager) describe(q *dispatch.Queue) QueueStatus {
 		Def: q.Def, Depth: q.Depth, Available: q.Available(), MaxDepth: q.MaxDepth, Uncommitted: uncommittedPuts + uncommittedGets, Putters: puts.Putters,
 		DataBytes: q.Bytes, MaxFileBytes: q.MaxBytes, Puts: q.Meter.Puts, Gets: q.Meter.Gets, LastPut: timeOf(q.Meter.LastPut), LastGet: timeOf(q.Meter.LastGet),
 		Sizes: q.Meter.Sizes, Duplicates: q.Meter.Duplicates, Damage: q.Damage(), MediaExtent: m.recovery.MediaExtent(q.Def.ID),
+		Uncopied: q.Meter.Uncopied, LastUncopied: timeOf(q.Meter.LastUncopied),
 		ImageBytes: q.ImageSize(), PeakBytes: max(q.Meter.PeakBytes, q.ImageSize()),
 	}
 	if w := q.Window(); w != nil {

@@ -27,6 +27,9 @@ DEFINE QLOCAL(SMALL) MAXDEPTH(1) MAXMSGL(8)
 DEFINE QLOCAL('a/b')
 DEFINE QLOCAL('odd?name')
 DEFINE QALIAS(ALIAS) TARGET(ORDERS)
+DEFINE QLOCAL(QM3) USAGE(XMITQ)
+DEFINE QREMOTE(FAR) RNAME(ORDERS) RQMNAME(QM3)
+DEFINE QREMOTE(ASTRAY) RNAME(ORDERS) RQMNAME(QM3) XMITQ(NONE)
 DEFINE QMODEL(LASTING) DEFTYPE(PERMDYN)
 DEFINE QLOCAL(PRICES)
 DEFINE SUB(S) TOPICSTR('prices/eur') DEST(PRICES)`
@@ -170,6 +173,17 @@ var rules = map[string]func(trial){
 			r.stored(to[1], "x")
 		}
 		r.refusesPut(reason.UnknownRemoteQMgr, "QM2", "queue://QM2/ORDERS")
+	},
+
+	"a queue elsewhere takes puts and no gets": func(r trial) {
+		for _, to := range []string{"FAR", keelq.QueueAt("QM3", "ORDERS")} {
+			r.send(to, "x")
+			if m := r.stored("QM3", "x"); m.ReplyTo != "" {
+				r.Errorf("it has been given the reply-to %s", m.ReplyTo)
+			}
+			r.refuses(reason.NotValidForType, "QM3", func() error { return errorOf(r.client.get(to, "")) })
+		}
+		r.refusesPut(reason.UnknownXmitQ, "NONE", "ASTRAY")
 	},
 
 	"IBM's URIs reach their topic": func(r trial) {

@@ -41,6 +41,11 @@
 //
 //	go test ./test/simulation -run TestUndo -undos 5000 -from 0
 //
+// TestStreams has clients race to put the same ids on a streaming queue, alone and in a group. There
+// must be a copy, here and on a transmission queue, just where there is an original.
+//
+//	go test ./test/simulation -run TestStreams -streams 5000 -from 0
+//
 // The simulation always runs with the checks of package invariant. Without the tag
 // "invariants" it first builds itself again, for which it needs the source. So give the
 // tag to a binary for long runs, and after changing nothing but a check, since the go

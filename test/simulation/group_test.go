@@ -138,6 +138,8 @@ func (g *group) serve(last *engine.Manager, steps int) (used *engine.Manager, er
 			continue
 		} else if g.undos != nil {
 			return m, g.undos.drive(m, steps)
+		} else if g.streams != nil {
+			return m, g.streams.drive(m, steps)
 		}
 		if m != last {
 			found, err := g.survey(m)
@@ -206,7 +208,7 @@ func (g *group) run() error {
 	if err == nil {
 		err = cmp.Or(g.rebuildEverywhere(), g.awaitArchives())
 	}
-	if err == nil && g.victim == nil && g.resends == nil && g.undos == nil && !g.needsOperator() {
+	if err == nil && g.victim == nil && g.resends == nil && g.undos == nil && g.streams == nil && !g.needsOperator() {
 		err = g.drainFullDisks()
 	}
 	g.over.Store(true)

@@ -25,7 +25,8 @@ type world struct {
 	window map[string]string
 	// resends, if set, takes the place of the usual clients.
 	resends *resends
-	undos   *undos // likewise
+	undos   *undos   // likewise
+	streams *streams // likewise
 	// sabotage, if set, is a hook for faults that the clients are not ready for, to show that the test would notice.
 	sabotage func(simdisk.Op) error
 
@@ -183,7 +184,7 @@ func (w *world) blame(err error) {
 func (w *world) compare(all []found) {
 	if w.resends != nil {
 		w.resends.countCopies(all)
-	} else if w.undos == nil {
+	} else if w.undos == nil && w.streams == nil {
 		w.model.compare(all)
 	}
 }
@@ -191,6 +192,8 @@ func (w *world) compare(all []found) {
 func (w *world) work(m *engine.Manager, steps int) error {
 	if w.undos != nil {
 		return w.undos.drive(m, steps)
+	} else if w.streams != nil {
+		return w.streams.drive(m, steps)
 	}
 	all, err := w.survey(m)
 	if err != nil {

@@ -7,6 +7,7 @@ const (
 	WrongProgramType        Code = 267
 	NoTransmissionHeader    Code = 271
 	RejectedByConsumer      Code = 276
+	TooManyHops             Code = 282
 	MessageTooBigForChannel Code = 2218
 	BackoutThresholdReached Code = 2362
 )
@@ -17,6 +18,7 @@ var letterNames = map[Code]string{
 	WrongProgramType:        "MQFB_APPL_TYPE_ERROR",
 	NoTransmissionHeader:    "MQFB_XMIT_Q_MSG_ERROR",
 	RejectedByConsumer:      "MQFB_NAN",
+	TooManyHops:             "MQFB_MAX_ACTIVITIES",
 	MessageTooBigForChannel: "MQRC_MSG_TOO_BIG_FOR_CHANNEL",
 	BackoutThresholdReached: "MQRC_BACKOUT_THRESHOLD_REACHED",
 }

@@ -13,7 +13,6 @@ type Code int
 
 // The codes that keelq answers with.
 const (
-	TooManyHops          Code = 282
 	AliasBaseTypeError   Code = 2001
 	BackedOut            Code = 2003
 	ConnectionBroken     Code = 2009

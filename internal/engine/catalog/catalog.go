@@ -31,7 +31,8 @@ type Catalog struct {
 	topics        map[string][]*object.Def // by topic string; "" has the base topic alone
 	subscriptions topicTree
 	backoutNames  map[string]int // how many queues have each BOQNAME
-	remoteNames   map[string]int // how often definitions give each name to what is elsewhere, or leads there
+	streamNames   nameCounts     // of STREAMQ
+	remoteNames   nameCounts     // how often definitions give each name to what is elsewhere, or leads there
 	windowIDs     int64
 	xmitQs        int
 }
@@ -66,7 +67,7 @@ func New(name string, s *state.State) *Catalog {
 	return &Catalog{
 		Name: name, state: s, queues: map[object.ID]*Queue{}, damaged: map[object.ID]*Queue{},
 		byKind: map[object.Kind]map[object.ID]*object.Def{}, topics: map[string][]*object.Def{}, backoutNames: map[string]int{},
-		remoteNames: map[string]int{},
+		remoteNames: nameCounts{}, streamNames: nameCounts{},
 	}
 }
 
@@ -118,7 +119,7 @@ func (c *Catalog) index(def *object.Def) {
 		c.byKind[def.Kind] = map[object.ID]*object.Def{}
 	}
 	c.byKind[def.Kind][def.ID] = def
-	c.countRemote(def, 1)
+	c.countRoutes(def, 1)
 	if topic, ok := placeOf(def); ok {
 		c.topics[topic] = append(c.topics[topic], def)
 	}
@@ -136,7 +137,7 @@ func (c *Catalog) unindex(def *object.Def) {
 		return
 	}
 	delete(c.byKind[def.Kind], def.ID)
-	c.countRemote(def, -1)
+	c.countRoutes(def, -1)
 	if topic, ok := placeOf(def); ok {
 		if c.topics[topic] = slices.DeleteFunc(c.topics[topic], func(d *object.Def) bool { return d == def }); len(c.topics[topic]) == 0 {
 			delete(c.topics, topic)

@@ -135,12 +135,13 @@ func TestQueuesMadeOnFirstUse(t *testing.T) {
 	}
 }
 
-func TestBackoutQueueOf(t *testing.T) {
+func TestBackoutRoute(t *testing.T) {
 	for _, row := range []struct{ boqname, deadq, want string }{
-		{"FAILED", "DEAD", "FAILED"}, {"", "DEAD", "DEAD"}, {"", "", "SYSTEM.DEAD.LETTER.QUEUE"},
+		{"FAILED", "DEAD", "queue FAILED"}, {"", "DEAD", "queue DEAD"}, {"", "", "queue SYSTEM.DEAD.LETTER.QUEUE"},
+		{"PLAIN", "", "queue QM2"}, {"", "PLAIN", "2043"},
 	} {
-		c := catalogOf("QLOCAL Q BOQNAME="+row.boqname, "QMGR QM1 DEADQ="+row.deadq)
-		want(t, row, c.BackoutQueueOf(c.Queue(1)), row.want)
+		to, err := estate("QLOCAL FAILED", "QLOCAL DEAD", "QLOCAL SYSTEM.DEAD.LETTER.QUEUE", "QMGR QM1 DEADQ="+row.deadq).BackoutRoute(row.boqname)
+		want(t, row, answer(fmt.Sprint(to.Queue), err), row.want)
 	}
 }
 

@@ -157,8 +157,15 @@ func (c *Catalog) CheckNewName(name string, mayKnow func(name string) bool) erro
 // quoted is a name as MQSC takes it.
 func quoted(name string) string { return "'" + strings.ReplaceAll(name, "'", "''") + "'" }
 
-// BackoutQueueOf names the queue to which q's poison messages move.
-func (c *Catalog) BackoutQueueOf(q *Queue) string { return c.backoutQueue(q.BackoutQueue) }
+// BackoutRoute finds where poison messages go, given their queue's BOQNAME. That may be
+// remote, but the dead-letter queue, which stands in for a blank one, may not.
+func (c *Catalog) BackoutRoute(named string) (Route, error) {
+	if named != "" {
+		return c.RouteTo("", named)
+	}
+	q, err := c.LocalQueue(c.backoutQueue(""))
+	return Route{Queue: q}, err
+}
 
 func (c *Catalog) backoutQueue(named string) string {
 	return cmp.Or(named, c.Limits.DeadLetterQueue, "SYSTEM.DEAD.LETTER.QUEUE")
@@ -168,8 +175,8 @@ func (c *Catalog) backoutQueue(named string) string {
 func (c *Catalog) BackoutQueues() map[object.ID]bool {
 	ids := map[object.ID]bool{}
 	for name := range c.backoutNames {
-		if q, err := c.LocalQueue(c.backoutQueue(name)); err == nil {
-			ids[q.Def.ID] = true
+		if to, err := c.BackoutRoute(name); err == nil {
+			ids[to.Queue.Def.ID] = true
 		}
 	}
 	return ids

@@ -23,10 +23,20 @@ const maxPath = 16
 // IsSelf reports whether a queue manager's name, which may be blank, is this one's own.
 func (c *Catalog) IsSelf(qmgr string) bool { return qmgr == "" || qmgr == c.Name }
 
-// LeadsHere is IsSelf that follows queue manager aliases.
-func (c *Catalog) LeadsHere(qmgr string) bool {
+// Gates names the queues on the route to a queue manager that answer for all of it: the one
+// that has its name, and its transmission queue. here says that it is this one, or an alias of it.
+func (c *Catalog) Gates(qmgr string) (queues []string, here bool) {
 	var t Target
-	return c.leave(&t, Destination{QMgr: qmgr}) == nil && t.Queue == nil
+	if c.leave(&t, Destination{QMgr: qmgr}) == nil && t.Queue == nil {
+		return nil, true
+	}
+	if c.Def(object.QLocal, qmgr) != nil {
+		queues = append(queues, qmgr)
+	}
+	if t.Queue != nil {
+		queues = append(queues, t.Queue.Def.Name)
+	}
+	return queues, false
 }
 
 // ResolveAt is Resolve for a queue on any queue manager, whose name is resolved first.
@@ -143,10 +153,7 @@ func (c *Catalog) ReplyAddress(msg *message.Message) string {
 	if topic, _ := msg.JMSTopic(message.JMSReplyToAnnotation); topic || text == "" {
 		return ""
 	}
-	a, err := address.Address{Name: text}, error(nil)
-	if c.Def(object.QLocal, text) == nil {
-		a, err = address.Parse(text, false)
-	}
+	a, err := c.Address(text)
 	if topic := c.Def(object.Topic, a.Name); err != nil || a.Topic || a.QMgr != "" || topic != nil && IsTemporary(topic) {
 		return ""
 	}
@@ -168,15 +175,26 @@ func remoteNames(def *object.Def) []string {
 	return nil
 }
 
-// countRemote adds a definition to the counts of what concerns other queue managers or, with n of -1, removes it.
-func (c *Catalog) countRemote(def *object.Def, n int) {
+// countRoutes adds a definition to the counts of what it sends elsewhere or, with n of -1, removes it.
+func (c *Catalog) countRoutes(def *object.Def, n int) {
 	if q := c.queues[def.ID]; q != nil && q.Transmits {
 		c.xmitQs += n
 	}
 	for _, name := range remoteNames(def) {
-		if c.remoteNames[name] += n; c.remoteNames[name] == 0 || name == "" {
-			delete(c.remoteNames, name)
-		}
+		c.remoteNames.add(name, n)
+	}
+	c.streamNames.add(def.Attrs["STREAMQ"], n)
+}
+
+// nameCounts says how many definitions have each name. It leaves out the blank one.
+type nameCounts map[string]int
+
+func (c nameCounts) add(name string, n int) {
+	if name == "" {
+		return
+	}
+	if c[name] += n; c[name] == 0 {
+		delete(c, name)
 	}
 }
 

@@ -113,3 +113,30 @@ func (r *Route) TakesCopies() error {
 	}
 	return nil
 }
+
+// IsStreamedTo reports whether some queue or model has that name as its STREAMQ.
+func (c *Catalog) IsStreamedTo(name string) bool { return c.streamNames[name] > 0 }
+
+// RouteFault says why the messages that a definition sends on would not get there, whatever room there is.
+func (c *Catalog) RouteFault(def *object.Def) (err error) {
+	var t Target
+	switch q := c.queues[def.ID]; {
+	case def.Kind == object.QMgr && c.Limits.DefaultXmitQ != "":
+		err = c.transmitByDefault(&t, Destination{QMgr: "other queue managers"})
+	case def.Kind == object.QRemote && c.IsSelf(def.Text("RQMNAME")): // an alias of this queue manager, or a reply alias
+	case def.Kind == object.QRemote && def.Text("RNAME") == "":
+		err = c.leave(&t, Destination{QMgr: def.Name})
+	case def.Kind == object.QRemote:
+		err = c.followRemote(&t, def)
+	case q == nil:
+	case q.Subscriber != nil && q.Subscriber.Destination != "" && def.Name != object.DefaultSub:
+		_, err = c.RouteTo(q.Subscriber.DestinationQMgr, q.Subscriber.Destination)
+	case q.StreamQueue != "" && def.Name != object.DefaultLocalQueue:
+		var routes []Route
+		routes, err = c.Streams(q)
+		for i := 0; i < len(routes) && err == nil; i++ {
+			err = routes[i].TakesCopies()
+		}
+	}
+	return err
+}

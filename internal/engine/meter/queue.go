@@ -11,6 +11,7 @@ import (
 type Queue struct {
 	Puts, Gets, Duplicates uint64
 	Uncopied               uint64 // copies for its STREAMQ that could not be made
+	LastUncopied           int64  // as LastPut
 	LastPut, LastGet       int64  // Unix milliseconds; 0 if there has been none
 	Sizes                  stats.Sizes
 	PeakBytes              int64 // the most that an image of it would have taken

@@ -45,6 +45,7 @@ func (a *access) recheck(g *guard) error {
 }
 
 func (a *access) authorize(need auth.Need) error { return a.directory.Authorize(a.subject, need) }
+func (a *access) allows(need auth.Need) bool     { return a.directory.Allows(a.subject, need) }
 func (a *access) owns(d *object.Def) bool {
 	_, ok := a.temporaries[d.ID]
 	return ok
@@ -98,5 +99,5 @@ func (a *access) mayUse(q *catalog.Queue) error {
 
 // mayKnow returns a test of whether the session has that right on a queue, and so may be told its name.
 func (a *access) mayKnow(right auth.Rights) func(name string) bool {
-	return func(name string) bool { return a.directory.Allows(a.subject, auth.OnQueue(right, name)) }
+	return func(name string) bool { return a.allows(auth.OnQueue(right, name)) }
 }

@@ -128,7 +128,8 @@ func (p *Producer) prepare(r *space.Request, msg *message.Message, now int64, op
 		}
 		put.Remembered = put.Remembered || put.Ops[last].Once != nil
 		if shipment != nil {
-			if full, err := h.Mover.AddCopies(&put, shipment, &shipment.Legs[i], now); full != nil {
+			var full *txn.Queue
+			if put, full, err = h.Mover.WithCopies(put, shipment, &shipment.Legs[i], now); full != nil {
 				return put, h.Mover.AnswerFull(r, full, put.Ops[last:], err)
 			} else if err != nil {
 				return put, err

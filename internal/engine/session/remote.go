@@ -10,7 +10,6 @@ import (
 	"github.com/keelq/keelq/internal/engine/txn"
 	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/message"
-	"github.com/keelq/keelq/internal/model/object"
 )
 
 // OpenArrival opens the destination of messages that a channel brings, and never makes a queue.
@@ -36,7 +35,7 @@ func (s *Session) resolveAt(ctx context.Context, qmgr, name string, right auth.R
 	if err := s.mayOpen(); err != nil {
 		return target{}, err
 	}
-	if right != auth.Put && !c.LeadsHere(qmgr) {
+	if _, here := c.Gates(qmgr); right != auth.Put && !here {
 		_, err := c.ResolveAt(qmgr, name)
 		return target{}, cmp.Or(err, notHere(catalog.Destination{Queue: name, QMgr: qmgr}))
 	}
@@ -52,8 +51,8 @@ func (s *Session) locate(qmgr, name string, right auth.Rights) (target, error) {
 	c := s.hub.Catalog
 	found, err := c.ResolveAt(qmgr, name)
 	t := target{Target: found, qmgr: qmgr, name: name, guard: guardOf(s.access.queueNeed(right, name))}
-	if !c.LeadsHere(qmgr) {
-		t.guard = guardOf(s.access.remoteNeed(qmgr, found.Queue))
+	if gates, here := c.Gates(qmgr); !here {
+		t.guard = guardOf(auth.OnRoute(right, qmgr, gates, s.access.allows))
 	}
 	if denied := s.access.passes(&t.guard); denied != nil || err != nil {
 		return t, cmp.Or(denied, err)
@@ -62,21 +61,6 @@ func (s *Session) locate(qmgr, name string, right auth.Rights) (target, error) {
 	}
 	err = s.admit(&t, right)
 	return t, err
-}
-
-// remoteNeed is what it takes to put to any queue of another queue manager: the right to put on its name,
-// on the queue that has its name, or on the transmission queue, which may be nil.
-func (a *access) remoteNeed(qmgr string, xmitQ *catalog.Queue) auth.Need {
-	gates := []*object.Def{a.catalog.Def(object.QLocal, qmgr)}
-	if xmitQ != nil {
-		gates = append(gates, xmitQ.Def)
-	}
-	for _, gate := range gates {
-		if gate != nil && a.mayKnow(auth.Put)(gate.Name) {
-			return auth.OnQueue(auth.Put, gate.Name)
-		}
-	}
-	return auth.OnRemoteQMgr(qmgr)
 }
 
 // relocate resolves the producer's names again.

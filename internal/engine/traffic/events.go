@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/keelq/keelq/internal/engine/catalog"
 	"github.com/keelq/keelq/internal/engine/dispatch"
 	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/model/message"
@@ -61,14 +62,10 @@ func (m *Mover) eventMessage(queueName string, kind, why dispatch.Event, data ma
 func (m *Mover) putOwn(ctx context.Context, queueName string, msg *message.Message, settled func(error)) error {
 	var r space.Request
 	return m.Pipeline.Await(ctx, &r, time.Now(), func() error {
-		q, err := m.Catalog.LocalQueue(queueName)
-		if err != nil {
-			return err
-		} else if err := m.takes(q, msg); err != nil {
-			return err
-		}
 		c := m.NewCommit(nil, nil)
-		c.Ops, c.Settled = append(c.Ops, q.PutOp(msg, q.PutPolicy, r.Now.UnixMilli())), settled
-		return m.move(&r, c, q)
+		c.Settled = settled
+		return m.moveTo(&r, c, &Shipment{Message: msg, Moved: true, KeepLock: true}, func() (catalog.Route, error) {
+			return m.Catalog.RouteTo("", queueName)
+		})
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine/catalog"
 	"github.com/keelq/keelq/internal/engine/dispatch"
 	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/engine/space"
@@ -77,23 +78,20 @@ func (m *Mover) moveToBackoutQueue(ctx context.Context, d *dispatch.Delivery, se
 
 	r := space.Request{Purpose: space.Backout}
 	return m.Pipeline.Await(ctx, &r, time.Now(), func() error {
-		to, err := m.Catalog.LocalQueue(m.Catalog.BackoutQueueOf(source))
-		switch {
-		case err != nil:
-			return err
-		case to == source:
-			return errors.New("that is its backout queue already")
-		case to.Temporary() && msg.Persistence == message.Persistent:
-			return fmt.Errorf("%v is temporary, and the message is persistent", to)
-		}
-		if err := m.takes(to, &msg); err != nil {
-			return err
-		}
 		c := m.NewCommit(nil, nil)
 		c.remove(record.DeadLettered, d)
-		c.Ops, c.Settled = append(c.Ops, to.PutOp(&msg, to.PutPolicy, r.Now.UnixMilli())), settled
-		m.Statistics.Carrying(&c.Ops[len(c.Ops)-1], r.Now.UnixMilli())
-		return m.move(&r, c, to)
+		c.Settled = settled
+		return m.moveTo(&r, c, &Shipment{Message: &msg, Moved: true}, func() (catalog.Route, error) {
+			to, err := m.Catalog.BackoutRoute(source.BackoutQueue)
+			switch {
+			case err != nil:
+			case to.Queue == source:
+				err = errors.New("that is its backout queue already")
+			case to.Queue.Temporary() && msg.Persistence == message.Persistent:
+				err = fmt.Errorf("%v is temporary, and the message is persistent", to.Queue)
+			}
+			return to, err
+		})
 	})
 }
 

@@ -13,7 +13,6 @@ import (
 	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/engine/space"
 	"github.com/keelq/keelq/internal/engine/txn"
-	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/storage/record"
 )
 
@@ -33,7 +32,7 @@ func (m *Mover) Put(r *space.Request, c *Commit, put *txn.Put, duplicates *int) 
 	}
 	c.HasPuts = len(c.claims) > 0
 	c.leaveOut(put.Resent, duplicates)
-	m.countUncopied(put)
+	m.countUncopied(put.Uncopied)
 	m.Pipeline.Append(&c.Entry)
 	return nil
 }
@@ -49,7 +48,7 @@ func (m *Mover) PutIn(r *space.Request, tx *txn.Tx, client *commit.Order, put *t
 		return err
 	}
 	ops := tx.Put(put, plan, r.Now)
-	if m.countUncopied(put); ops == nil {
+	if m.countUncopied(put.Uncopied); ops == nil {
 		return nil
 	}
 	piece := &commit.Entry{Client: client, Who: tx.Who, Entry: record.Entry{Type: record.Piece, Tx: tx.ID(), Ops: ops}}
@@ -148,7 +147,7 @@ func lacksRoom(err error) bool {
 	return is || errors.Is(err, context.DeadlineExceeded)
 }
 
-// move makes one attempt to append a commit of the queue manager's own, whose puts all go to one queue.
+// move makes one attempt to append a commit of the queue manager's own, whose puts go to one queue, copies aside.
 func (m *Mover) move(r *space.Request, c *Commit, to *catalog.Queue) error {
 	for _, d := range c.removing {
 		if q := d.Queue(); q.Clearing || !q.Has(d.Key()) {
@@ -158,8 +157,8 @@ func (m *Mover) move(r *space.Request, c *Commit, to *catalog.Queue) error {
 	if err := m.Monitor.Stopped(); err != nil {
 		return err
 	}
-	q, logBytes := m.Txs.Queue(to.Def.ID), c.logBytes()
-	if q == nil {
+	logBytes := c.logBytes()
+	if m.Txs.Queue(to.Def.ID) == nil {
 		return monitor.ErrLookAgain // it has been deleted
 	} else if err := m.Budget.Admit(r, c.Ops, logBytes); errors.Is(err, space.ErrNotYet) {
 		return err
@@ -168,7 +167,7 @@ func (m *Mover) move(r *space.Request, c *Commit, to *catalog.Queue) error {
 	}
 	for i := range c.Ops {
 		if c.Ops[i].Kind == record.Put {
-			c.claims = append(c.claims, m.Txs.Claim(q, &c.Ops[i], nil))
+			c.claims = append(c.claims, m.Txs.Claim(m.Txs.Queue(c.Ops[i].Queue), &c.Ops[i], nil))
 		}
 	}
 	m.Budget.Group.Moved(logBytes)
@@ -176,9 +175,36 @@ func (m *Mover) move(r *space.Request, c *Commit, to *catalog.Queue) error {
 	return nil
 }
 
-// takes checks that a queue can have a message of the queue manager's own now.
-func (m *Mover) takes(q *catalog.Queue, msg *message.Message) error {
-	return cmp.Or(q.Takes(msg), m.Txs.Queue(q.Def.ID).HasRoom(1, len(msg.Content)))
+// moveTo is move for a commit that is to put the shipment's message, by the route that
+// to finds. It adds that put and its copies, if their queues take them now.
+func (m *Mover) moveTo(r *space.Request, c *Commit, s *Shipment, to func() (catalog.Route, error)) error {
+	err := m.Pack(s, func() ([]catalog.Route, error) {
+		route, err := to()
+		return []catalog.Route{route}, err
+	})
+	if err != nil {
+		return err
+	}
+	leg, now := &s.Legs[0], r.Now.UnixMilli()
+	q := m.Txs.Queue(leg.Queue.Def.ID)
+	if err := cmp.Or(q.Takes(&leg.Message), q.HasRoom(1, len(leg.Message.Content))); err != nil {
+		return err
+	}
+	put := txn.Put{Ops: append(c.Ops, q.PutOp(&leg.Message, leg.Policy(), now))}
+	if s.Message.PutTime != 0 {
+		m.Statistics.Carrying(&put.Ops[len(c.Ops)], now)
+	}
+	if put, _, err = m.WithCopies(put, s, leg, now); err != nil {
+		return err
+	}
+	if len(put.Ops) > len(c.Ops)+1 {
+		r.Purpose = space.NewWork // copies do not help any queue to drain
+	}
+	c.Ops = put.Ops
+	if err = m.move(r, c, leg.Queue); err == nil {
+		m.countUncopied(put.Uncopied)
+	}
+	return err
 }
 
 // BackoutQueuesIdle reports whether they have all been empty since that time.

@@ -62,6 +62,8 @@ var queueMetrics = slices.Concat(briefQueueMetrics, optionalQueueMetrics, table[
 	gauge("keelq_queue_file_bytes", "Bytes of the queue's files.", func(q *queueSample) int64 { return q.FileBytes }),
 	counter("keelq_queue_duplicates_total", "DUPPUTS: resends that were confirmed and not stored; absent until there is one.", func(q *queueSample) uint64 { return q.Duplicates }).
 		when(func(q *queueSample) bool { return q.Duplicates > 0 }),
+	counter("keelq_queue_uncopied_total", "STRMFAIL: copies for STREAMQ that could not be made; absent without a STREAMQ.", func(q *queueSample) uint64 { return q.Uncopied }).
+		when(func(q *queueSample) bool { return q.Uncopied > 0 || q.Def.Attrs["STREAMQ"] != "" }),
 	gauge("keelq_queue_duplicate_window_ids", "CURDUPIDS: ids in the duplicate window; absent while there are none.", func(q *queueSample) int { return q.WindowIDs }).
 		when(func(q *queueSample) bool { return q.WindowIDs > 0 }),
 	gauge("keelq_queue_held_messages", "HELD: messages that wait for their BODELAY to pass; absent without BODELAY.", (*queueSample).held).when((*queueSample).hasDelay),

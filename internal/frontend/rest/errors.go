@@ -34,7 +34,7 @@ func statusOf(err error) int {
 	case reason.NotAuthorized:
 		return http.StatusForbidden
 	case reason.UnknownObject, reason.UnknownAliasBase, reason.QueueDeleted, reason.QMgrNameError, reason.NoSubscription,
-		reason.UnknownRemoteQMgr, reason.NoMessage:
+		reason.UnknownRemoteQMgr, reason.UnknownXmitQ, reason.UnknownDefXmitQ, reason.NoMessage:
 		return http.StatusNotFound
 	case reason.ObjectExists, reason.ObjectInUse, reason.QueueNotEmpty, reason.SubscriptionInUse, reason.GetInhibited, reason.PutInhibited,
 		reason.MessageIDError:

@@ -14,6 +14,8 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/address"
+	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/messaging"
 )
 
@@ -96,7 +98,11 @@ func (v ibmVersion) putOnQueue(c *call) error {
 	if err != nil {
 		return err
 	}
-	if _, err := c.put(messaging.Destination{Queue: c.name()}, &m); err != nil {
+	to := c.name()
+	if far := fromIBMAddress(to, c.manager.Name()); address.IsURI(far) && c.manager.Object(object.QLocal, to) == nil {
+		to = far // as the replyTo of a request from another queue manager has it
+	}
+	if _, err := c.put(messaging.Destination{Queue: to}, &m); err != nil {
 		return err
 	}
 	_ = c.send(http.StatusCreated, response{contentType: plainText, header: http.Header{ibmMessageID: {v.formatMessageID(m.ID())}}})

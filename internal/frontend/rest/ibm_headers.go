@@ -13,6 +13,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/keelq/keelq/internal/model/address"
 	"github.com/keelq/keelq/internal/model/message"
 )
 
@@ -92,7 +93,7 @@ func (v ibmVersion) message(h http.Header, body []byte, qmgrName string, now tim
 	if f.CorrelationID, err = v.parseID(ibmCorrelationID, h.Get(ibmCorrelationID)); err != nil {
 		return m, err
 	}
-	f.ReplyTo = strings.TrimSuffix(h.Get(ibmReplyTo), "@"+qmgrName)
+	f.ReplyTo = fromIBMAddress(h.Get(ibmReplyTo), qmgrName)
 	if expiry := cmp.Or(h.Get(ibmExpiry), "unlimited"); !strings.EqualFold(expiry, "unlimited") {
 		ms, err := strconv.ParseInt(expiry, 10, 64)
 		if err != nil || ms < 1 || ms > maxIBMExpiry {
@@ -127,6 +128,26 @@ func (v ibmVersion) message(h http.Header, body []byte, qmgrName string, now tim
 		return m, badRequest("%s is %.40q; give asDestination, or 0 to 9", ibmPriority, priority)
 	}
 	return m, nil
+}
+
+// fromIBMAddress reads QUEUE@QMGR.
+func fromIBMAddress(text, qmgrName string) string {
+	at := strings.LastIndexByte(text, '@')
+	switch {
+	case at <= 0 || at == len(text)-1:
+		return text
+	case text[at+1:] == qmgrName:
+		return text[:at]
+	}
+	return address.OfQueue(text[at+1:], text[:at])
+}
+
+func toIBMAddress(text, qmgrName string) string {
+	qmgr, queue := address.Split(text)
+	if text == "" || qmgr == "" && strings.Contains(queue, "@") {
+		return text
+	}
+	return queue + "@" + cmp.Or(qmgr, qmgrName)
 }
 
 // isText is also true of bytes that read as text, since that is how most AMQP
@@ -169,10 +190,7 @@ func (v ibmVersion) textResponse(m *message.Message, qmgrName string) (response,
 	if set(ibmExpiry, "unlimited"); m.Expiry != 0 {
 		set(ibmExpiry, strconv.FormatInt(max(m.Expiry-time.Now().UnixMilli(), 1), 10))
 	}
-	if f.ReplyTo != "" && !strings.Contains(f.ReplyTo, "@") {
-		f.ReplyTo += "@" + qmgrName
-	}
-	set(ibmReplyTo, f.ReplyTo)
+	set(ibmReplyTo, toIBMAddress(f.ReplyTo, qmgrName))
 	if v == 3 {
 		set(ibmPriority, strconv.Itoa(int(m.Priority)))
 		set(ibmProperties, formatIBMProperties(f.Properties))

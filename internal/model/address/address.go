@@ -83,3 +83,12 @@ func Parse(text string, topic bool) (a Address, err error) {
 func NotAQueue(text string) error {
 	return reason.ObjectTypeError.Errorf("%.300q is a topic, which holds no messages; subscribe to it instead", text)
 }
+
+// Split returns the queue manager and the queue that an address names. Anything but a
+// queue's URI is taken for a name as it stands, with no queue manager.
+func Split(text string) (qmgr, name string) {
+	if a, err := Parse(text, false); err == nil && !a.Topic {
+		return a.QMgr, a.Name
+	}
+	return "", text
+}

@@ -154,8 +154,16 @@ func OnQueue(anyOf Rights, name string) Need { return Need{AnyOf: anyOf, Type: Q
 // OnChannel needs one of the rights on a channel.
 func OnChannel(anyOf Rights, name string) Need { return Need{AnyOf: anyOf, Type: Channel, Name: name} }
 
-// OnRemoteQMgr needs the right to put to any queue of that queue manager.
-func OnRemoteQMgr(name string) Need { return Need{AnyOf: Put, Type: RemoteQMgr, Name: name} }
+// OnRoute is the need for sending to any queue of another queue manager: one of the rights on one
+// of the queues that lead there, if the user is allowed that, or else the right to put on its name.
+func OnRoute(anyOf Rights, qmgr string, gates []string, allows func(Need) bool) Need {
+	for _, gate := range gates {
+		if need := OnQueue(anyOf, gate); allows(need) {
+			return need
+		}
+	}
+	return Need{AnyOf: Put, Type: RemoteQMgr, Name: qmgr}
+}
 
 // OnTopicString needs one of the rights on a topic object at or above topic.
 func OnTopicString(anyOf Rights, topic string) Need {

@@ -157,12 +157,12 @@ func (a *Admin) mayBegin(verb string, kind object.Kind, name string, old *object
 // send messages to another queue.
 func (a *Admin) mayBecome(old, def *object.Def) error {
 	changed := func(attr string) bool {
-		return def.Text(attr) != "" && (old == nil || old.Text(attr) != def.Text(attr))
+		return def.Text(attr) != "" && isNew(old, def, attr)
 	}
 	needs := triggerNeeds(def, changed)
-	for _, attr := range [...]string{"BOQNAME", "DEADQ", "DEST"} {
+	for _, attr := range [...]string{"BOQNAME", "DEADQ", "DEFXMITQ"} {
 		if changed(attr) {
-			needs = append(needs, auth.OnQueue(auth.Put|auth.Change, def.Text(attr)))
+			needs = append(needs, auth.OnQueue(sending, def.Text(attr)))
 		}
 	}
 	switch {
@@ -170,10 +170,10 @@ func (a *Admin) mayBecome(old, def *object.Def) error {
 		needs = append(needs, auth.OnQueue(auth.Change, def.Text("TARGET")))
 	case def.Kind == object.Topic && changed("TOPICSTR"):
 		needs = append(needs, auth.OnTopicString(auth.Change, def.Text("TOPICSTR")))
-	case def.Kind == object.Sub && (old == nil || changed("DEST")):
+	case def.Kind == object.Sub && (old == nil || changed("DEST") || isNew(old, def, "DESTQMGR")):
 		needs = append(needs, objectNeed(auth.Create, def))
 	}
-	return a.require(needs...)
+	return a.require(append(needs, a.routeNeeds(old, def)...)...)
 }
 
 // sees reports whether the client may display d. It records nothing.

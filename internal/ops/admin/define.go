@@ -134,11 +134,11 @@ func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name 
 		if err == nil {
 			err = a.mayBecome(old, def)
 		}
+		if err == nil {
+			err = a.checkRoutes(old, def, attrs, &change)
+		}
 		if err != nil {
 			return nil, err
-		}
-		if dest := attrs["DEST"]; dest != "" && a.m.Object(object.QLocal, dest) == nil {
-			change.Warnings = append(change.Warnings, fmt.Sprintf("queue %s does not exist; publications that match this subscription fail until it is defined", dest))
 		}
 		return def.Attrs, nil
 	})

@@ -52,6 +52,7 @@ var queueColumns = append(columns[*queueRow]{
 	}, "NO"),
 	numberColumn("DUPPUTS", "† Puts since the queue manager started that the duplicate window confirmed without storing", func(q *queueRow) uint64 { return q.Duplicates }),
 	numberColumn("CURDUPIDS", "† Ids in the duplicate window", func(q *queueRow) int { return q.WindowIDs }),
+	numberColumn("STRMFAIL", "† Copies for STREAMQ that could not be made since the queue manager started", func(q *queueRow) uint64 { return q.Uncopied }),
 	textColumn("MONQ", "The level in force, after the queue manager's. It governs only QTIME", func(q *queueRow) string { return q.Monitoring }),
 }, depthColumns...)
 

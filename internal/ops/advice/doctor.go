@@ -112,6 +112,7 @@ var checks = []struct {
 	{"open-files", (*exam).openFiles},
 	{"queue-full", (*exam).fullQueues},
 	{"failing-message", (*exam).failingMessages},
+	{"stream-copies", (*exam).uncopied},
 }
 
 // clientChecks find what applications cause, which only the active member of a group can put right.
@@ -155,6 +156,9 @@ func diagnose(ctx context.Context, view *status.View, g *roster.Status, s *site.
 		if !e.Follows() || !slices.Contains(clientChecks, c.name) {
 			d.Add(c.name, c.find(e)...)
 		}
+	}
+	if !e.Follows() {
+		d.Add("routes", checkRoutes(view.RouteFaults(), shell)...)
 	}
 	return d
 }

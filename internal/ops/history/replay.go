@@ -163,7 +163,7 @@ func (rp *replayer) resolveTarget() error {
 		rp.target = def.Text("TARGET")
 		def = rp.Manager.Object(object.QLocal, rp.target)
 	}
-	if to.Topic || to.Overrides != (address.Overrides{}) || def != nil && (def.Kind != object.QLocal || engine.IsTemporary(def)) {
+	if to.Topic || to.QMgr != "" && to.QMgr != rp.Manager.Name() || to.Overrides != (address.Overrides{}) || def != nil && (def.Kind != object.QLocal || engine.IsTemporary(def)) {
 		return reason.ObjectTypeError.Errorf("messages cannot be replayed to %.300q; name a permanent local queue, or an alias of one", rp.request.To)
 	}
 	return nil

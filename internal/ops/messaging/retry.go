@@ -75,6 +75,8 @@ func isTheDestinations(err error) bool {
 	switch reason.Of(err) {
 	case reason.UnknownObject, reason.NoSubscription, reason.QueueDeleted, reason.UnknownAliasBase, reason.AliasBaseTypeError,
 		reason.ObjectTypeError, reason.ObjectNameError, reason.OptionsError, reason.NotAuthorized, reason.ObjectDamaged, reason.UnknownRemoteQMgr,
+		reason.UnknownXmitQ, reason.XmitQTypeError, reason.XmitQUsageError, reason.RemoteQueueNameError,
+		reason.UnknownDefXmitQ, reason.DefXmitQTypeError, reason.DefXmitQUsageError,
 		reason.PutInhibited, reason.QueueFull, reason.QueueSpace, reason.MessageTooBigForQ, reason.MessageTooBigForQMgr:
 		return true
 	}

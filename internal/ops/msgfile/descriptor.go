@@ -13,6 +13,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/keelq/keelq/internal/model/address"
 	"github.com/keelq/keelq/internal/model/message"
 )
 
@@ -107,7 +108,8 @@ func (a attribute) padded(value string) string {
 // describe returns what IBM MQ would know of d at the time now. A value that
 // does not fit its attribute is left out: cut short, a name would be another's.
 func describe(d *draft, now int64) descriptor {
-	own := descriptor{"MSI": idAsHex(d.ID), "COI": idAsHex(d.CorrelationID), "GRP": idAsHex(d.GroupID), "RTQ": d.ReplyTo, "USR": string(d.UserID)}
+	own := descriptor{"MSI": idAsHex(d.ID), "COI": idAsHex(d.CorrelationID), "GRP": idAsHex(d.GroupID), "USR": string(d.UserID)}
+	own["RTM"], own["RTQ"] = address.Split(d.ReplyTo)
 	if d.BodyKind == message.Text {
 		own["FMT"] = stringFormat
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/keelq/keelq/internal/model/address"
 	"github.com/keelq/keelq/internal/model/message"
 )
 
@@ -14,6 +15,7 @@ type draft struct {
 	priority    uint8
 	putTime     int64
 	redelivered bool
+	destination string // that its transmission header names
 	// Where these are nil, the content decides.
 	expiry, deliverAt *int64
 
@@ -41,6 +43,9 @@ func draftOf(m *message.Message) (*draft, error) {
 	}
 	if m.DeliverAt != 0 || built.DeliverAt != 0 {
 		d.deliverAt = new(m.DeliverAt)
+	}
+	if to, ok := m.Transmission(); ok {
+		d.destination = address.OfQueue(to.QMgr, to.Queue)
 	}
 	d.exact = exactEncodingOf(m, &all, built.Content)
 	return d, nil

@@ -52,6 +52,7 @@ type record struct {
 	Annotations values `json:"annotations,omitempty"`
 
 	// These are for the file's readers, and do not become part of the message.
+	Destination string  `json:"destination,omitempty"`
 	Backouts    uint32  `json:"backoutCount,omitempty"`
 	Redelivered bool    `json:"redelivered,omitempty"`
 	HeldUntil   instant `json:"heldUntil,omitempty"`
@@ -73,7 +74,7 @@ func recordOf(d *draft) *record {
 		GroupID: d.GroupID, GroupSequence: d.GroupSequence, ReplyTo: d.ReplyTo, ReplyToGroupID: d.ReplyToGroupID,
 		To: d.To, Subject: d.Subject, ContentType: d.ContentType, ContentEncoding: d.ContentEncoding,
 		CreationTime: instant(d.CreationTime), AbsoluteExpiry: instant(d.AbsoluteExpiry),
-		Properties: d.Properties, Annotations: d.Annotations, Version: formatVersion, Exact: d.exact,
+		Properties: d.Properties, Annotations: d.Annotations, Version: formatVersion, Exact: d.exact, Destination: d.destination,
 	}
 	if d.persistence != message.AsQueue {
 		r.Persistent = new(d.persistence == message.Persistent)

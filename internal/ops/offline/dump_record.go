@@ -72,6 +72,8 @@ type Operation struct {
 	Skew int64 `json:"skew,omitempty"`
 	// Once marks a put that stored nothing if the queue's duplicate window had its id.
 	Once bool `json:"once,omitempty"`
+	// Copy marks one for a STREAMQ, which stored nothing if the last put with Once before it did.
+	Copy bool `json:"copy,omitempty"`
 
 	MessageID     string `json:"messageId,omitempty"`
 	CorrelationID string `json:"correlationId,omitempty"`
@@ -128,7 +130,7 @@ func describeOp(op *record.Op, queue string, bodyBytes int) Operation {
 	case record.HoldClock:
 		out.Op, out.Sequence, out.Skew = "hold-clock", 0, op.Skew()
 	case record.Put:
-		out.Op, out.Once = "put", op.Once != nil
+		out.Op, out.Once, out.Copy = "put", op.Once != nil, op.IsCopy
 		out.setMessage(&op.Message, bodyBytes)
 	}
 	return out
@@ -229,6 +231,8 @@ func (o *Operation) String() string {
 	}
 	if o.Once {
 		text += " unless a duplicate"
+	} else if o.Copy {
+		text += " unless the copy of a duplicate"
 	}
 	if o.CorrelationID != "" {
 		text += fmt.Sprintf(", correlation id %q", o.CorrelationID)

@@ -25,6 +25,8 @@ type Queue struct {
 	FileBytes        int64  `json:"fileBytes"`
 	ReclaimableBytes int64  `json:"reclaimableBytes"`
 	Damage           string `json:"damage,omitempty"`
+	// Uncopied counts the copies for its STREAMQ that could not be made.
+	Uncopied uint64 `json:"uncopied,omitempty"`
 	// QueueTime needs MONQ. Statistics need STATQ, and are of the interval that is under way.
 	QueueTime  *stats.QueueTime     `json:"queueTime,omitempty"`
 	Statistics *stats.QueueInterval `json:"statistics,omitempty"`
@@ -93,7 +95,7 @@ func (v View) LocalQueues() []Queue {
 func (v View) describeQueue(s *engine.QueueStatus) Queue {
 	q := Queue{
 		Name: s.Def.Name, Depth: s.Depth, MaxDepth: s.MaxDepth, Uncommitted: s.Uncommitted, Held: s.Held, Getters: s.Getters, Putters: s.Putters,
-		DataBytes: s.DataBytes, FileBytes: s.FileBytes, ReclaimableBytes: s.Reclaimable, QueueTime: s.QueueTime, Statistics: s.Interval,
+		DataBytes: s.DataBytes, FileBytes: s.FileBytes, ReclaimableBytes: s.Reclaimable, QueueTime: s.QueueTime, Statistics: s.Interval, Uncopied: s.Uncopied,
 		QueueDetail: QueueDetail{QueueStatus: *s, Temporary: engine.IsTemporary(s.Def), Hidden: !v.sees(s.Def)},
 	}
 	q.QueueStatus.Damage = nil // which names it

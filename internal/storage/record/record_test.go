@@ -61,6 +61,7 @@ func samples() []Entry {
 		{Type: Commit, Ops: []Op{HoldClockOp(1, 1e12+5, 1e12), HoldOp(Place{1<<35 - 1, Key{Lane: 9, Seq: 1 << 48}}, 2e12, 1<<32-1)}},
 		{Type: Piece, Time: 1, Tx: 1, Ops: []Op{put(1, 0, []byte("a"))}},
 		{Type: Commit, Clock: 1e12, Ops: []Op{once(put(1, 4, shared), 0), once(put(1, 4, shared), 1), put(2, 4, shared)}},
+		{Type: Commit, Clock: 1e12, Ops: []Op{once(put(1, 4, shared), 0), {Kind: Put, Queue: 2, IsCopy: true, Message: put(2, 0, shared).Message}}},
 		{Type: Commit, Time: 1e12, Clock: 1e12},
 		{Type: Rollback, Tx: 1},
 		{Type: Define, Def: &object.Def{ID: 4, Kind: object.QLocal, Name: "Q", Created: 1, Altered: 2, Attrs: map[string]string{"DESCR": "é", "MAXDEPTH": "1"}}},
