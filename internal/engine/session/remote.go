@@ -86,8 +86,11 @@ func (p *Producer) pack(msg *message.Message) (*traffic.Shipment, []*txn.Queue, 
 	h, given := p.session.hub, *msg
 	if p.to.arrivals {
 		given.Receipt = msg.TransmittedReceipt()
-	} else if given.Receipt == message.NoReceipt {
-		given.Receipt = p.session.receipts.Of(msg)
+	} else {
+		if given.Receipt == message.NoReceipt {
+			given.Receipt = p.session.receipts.Of(msg)
+		}
+		given.Receipt = given.Receipt.Mixed(message.Hash(h.Catalog.Name)) // or it might equal one of the destination's own
 	}
 	s := &traffic.Shipment{Message: &given, Arrived: p.to.arrivals, Published: p.queue == nil, Moved: p.bypassWindow}
 	err := h.Mover.Pack(s, func() ([]catalog.Route, error) {

@@ -159,10 +159,8 @@ func (s *Shipment) receipt(nth int) message.Receipt {
 		return freshReceipt()
 	case nth == 0:
 		return s.Message.Receipt
-	case s.Message.Receipt < message.FirstReceipt:
-		return max(message.Receipt(nth)*spread, message.FirstReceipt)
 	}
-	return max(s.Message.Receipt+message.Receipt(nth)*spread, message.FirstReceipt)
+	return max(s.Message.Receipt, message.FirstReceipt).Mixed(uint32(nth) * spread)
 }
 
 // freshReceipt makes a duplicate window store a message whatever it has had.

@@ -20,6 +20,14 @@ const (
 	FirstReceipt
 )
 
+// Mixed returns another receipt for each salt. One that stands for no stay remains as it is.
+func (r Receipt) Mixed(salt uint32) Receipt {
+	if r < FirstReceipt {
+		return r
+	}
+	return max(r+Receipt(salt), FirstReceipt)
+}
+
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // BodySum is the CRC-32C of the body's bytes, or of its encoding if it is neither one
