@@ -40,8 +40,9 @@ type app struct {
 // Main runs the command that args give, and returns its exit code. args[0] may be
 // one of IBM's names.
 func Main(args []string) int {
-	// A closed pipe must be an error that a command can answer, not its death.
-	signal.Ignore(syscall.SIGPIPE)
+	// A closed pipe must be an error that a command can answer, not its death. Were the signal
+	// ignored, it would be so in services and triggered programs too.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	root := rootCommand(a)
 	root.SetArgs(argsForProgramName(root, args))
@@ -138,7 +139,7 @@ func rootCommand(a *app) *cobra.Command {
 	section("recovery", "Log and recovery:", undoCommand(a), replayCommand(a), imageCommand(a), recoverCommand(a), backupCommand(a), restoreCommand(a), verifyCommand(a), logCommand(a))
 	section("replication", "Replication:", groupCommand(a), promoteCommand(a), standbyCommand(a))
 	section(ibmGroup, "IBM MQ's names:", ibmCommands(a)...)
-	root.AddCommand(symlinksCommand(a), versionCommand(a))
+	root.AddCommand(symlinksCommand(a), versionCommand(a), serviceGuardCommand(a))
 	root.InitDefaultCompletionCmd()
 	describeCompletion(root)
 	return root

@@ -40,7 +40,9 @@ const (
 // one dash and several letters, so they are parsed here and not by cobra.
 type ibmCommand struct {
 	use, native, example string
-	flags                []ibmFlag
+	// short says what it does, if there is no native command.
+	short string
+	flags []ibmFlag
 	// takesName says that the queue manager's name may follow the flags.
 	takesName bool
 	// usageCode is the exit code for a wrong or unsupported flag. failCode, if not
@@ -72,7 +74,7 @@ type ibmArgs struct {
 func ibmCommands(a *app) (commands []*cobra.Command) {
 	for _, c := range []ibmCommand{
 		crtmqmCommand, strmqmCommand, endmqmCommand, dspmqCommand, dltmqmCommand, runmqscCommand, dmpmqcfgCommand, dmpmqmsgCommand,
-		rcdmqimgCommand, rcrmqobjCommand, dmpmqlogCommand, migmqlogCommand,
+		rcdmqimgCommand, rcrmqobjCommand, dmpmqlogCommand, migmqlogCommand, runmqtrmCommand,
 	} {
 		commands = append(commands, ibmToCobra(a, c))
 	}
@@ -98,7 +100,7 @@ func ibmToCobra(a *app, c ibmCommand) *cobra.Command {
 		}
 	}
 	cmd := &cobra.Command{
-		Use: c.use, Short: "As " + c.native + ", with IBM's flags and exit codes", Example: c.example,
+		Use: c.use, Short: cmp.Or(c.short, "As "+c.native+", with IBM's flags and exit codes"), Example: c.example,
 		DisableFlagParsing: true, ValidArgsFunction: a.completeQMgrs, Annotations: map[string]string{FlagsAnnotation: flags},
 	}
 	cmd.SetHelpFunc(func(*cobra.Command, []string) {

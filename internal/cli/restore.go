@@ -100,6 +100,9 @@ func restoredText(r *offline.Restored, homeFlag string) string {
 	if script := r.LeftOut.StartupMQSC; script != "" {
 		fmt.Fprintf(&b, "LEFT OUT   MQSCConfig=%s; to take it, set it in qm.ini, or restore with --keep-startup-mqsc\n", script)
 	}
+	if r.LeftOut.AllowServices {
+		fmt.Fprintf(&b, "LEFT OUT   AllowServices=Yes, so that it runs none of the original's programs; to take it, set it in qm.ini\n")
+	}
 	if path := r.LeftOut.LogMirrorPath; path != "" {
 		fmt.Fprintf(&b, "LEFT OUT   LogMirrorPath=%s, which is the original's; to mirror the new log, run keelq log migrate --log-mirror-path FOLDER\n", path)
 	}

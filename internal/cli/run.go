@@ -94,7 +94,7 @@ func runQMgr(a *app, o *serveOptions, notify func(daemon.Event)) error {
 		return daemon.Address{Text: cmp.Or(flag, stored, standard), OrFree: shared && flag == "" && stored == ""}
 	}
 	d := daemon.New(qm, daemon.Options{
-		Version: version(), Notify: notify, Security: chooseSecurity(o.security, &qm.Settings),
+		Version: version(), Notify: notify, ServiceGuard: serviceGuard(), Security: chooseSecurity(o.security, &qm.Settings),
 		Group: group, Joined: func(g home.Group) error {
 			g.StandbyBind = cmp.Or(fixedPort(g.StandbyBind), qm.Settings.Group.StandbyBind)
 			return qm.Join(g, fixedPort(o.amqp), fixedPort(o.http))

@@ -38,6 +38,8 @@ type Options struct {
 	Joined func(home.Group) error
 	// Notify is told of each Event, one at a time.
 	Notify func(Event)
+	// ServiceGuard is the command that runs service.Guard.
+	ServiceGuard []string
 	// Tune, if not nil, has the last word on the queue manager's configuration.
 	Tune func(*engine.Config)
 }
@@ -48,6 +50,7 @@ type Daemon struct {
 	options    Options
 	network    *network
 	amqp, http *port
+	services   services
 
 	// A stop ends these in order: stopping at once, grace when applications have
 	// had their time, and target when queue files have had theirs.
@@ -149,6 +152,7 @@ func (d *Daemon) serve() error {
 	d.supervise(http, web.Serve)
 
 	err = d.serveMessages()
+	d.services.close()
 	d.update(func(p *control.Process) {
 		p.State, p.Ended, p.Restart, p.Group, p.Site = control.EndedNormally, time.Now(), nil, nil, nil
 		if err != nil {
@@ -193,6 +197,7 @@ func (d *Daemon) serveMessages() error {
 	select {
 	case <-running.Done():
 	case <-d.stopping.Done():
+		d.services.dismiss()
 		if d.grace.Err() == nil {
 			d.enter(control.Quiescing)
 			_ = running.Quiesce(d.grace) // Close ends the sessions that outstay it
@@ -206,10 +211,12 @@ func (d *Daemon) serveMessages() error {
 // returns has the LISTENER objects; the caller gives it the clients of the AMQP port.
 func (d *Daemon) beginServing(m *engine.Manager, scripts []script, report func(errlog.Entry)) *amqpserver.Server {
 	d.network.attach(m)
+	d.services.attach(d, m, report)
 	d.runStartupScripts(m, scripts, report)
 	server := amqpserver.New(m, amqpserver.Options{Version: d.options.Version, Report: report})
 	d.network.open(func(l net.Listener) { _ = server.Serve(l) }) // it fails only when the listener is stopped
 	d.update(func(p *control.Process) { p.State, p.Restart, d.serving = control.Running, nil, m })
+	d.services.open()
 	return server
 }
 

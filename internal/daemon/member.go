@@ -294,6 +294,9 @@ func (m *membership) tellOnce(summary string, p *control.Process) {
 }
 
 func (m *membership) stop() error {
+	if m.active != nil {
+		m.services.dismiss()
+	}
 	if m.active != nil && m.stopping.Err() != nil && m.grace.Err() == nil {
 		m.enter(control.Quiescing)
 		_ = m.active.Quiesce(m.grace) // the server ends the connections that outstay it

@@ -25,8 +25,12 @@ func (m *Manager) Err() error {
 func (m *Manager) Quiesce(ctx context.Context) error {
 	m.lock()
 	defer m.unlock()
+	m.beginQuiescing(reason.Quiescing.Errorf("queue manager %s is stopping", m.cfg.Name))
 	return m.sessions.Quiesce(ctx)
 }
+
+// Quiescing ends when clients should finish their work and leave.
+func (m *Manager) Quiescing() context.Context { return m.quiescing }
 
 // Close ends all sessions, rolling back their transactions, finishes the commits
 // under way, and takes a last checkpoint. Once ctx has ended it leaves queue

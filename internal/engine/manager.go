@@ -32,6 +32,7 @@ import (
 	"github.com/keelq/keelq/internal/model/address"
 	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/model/program"
 	"github.com/keelq/keelq/internal/model/roster"
 )
 
@@ -59,6 +60,10 @@ type Manager struct {
 	undo       *undo.Commands
 	sessions   *session.Hub
 	member     *Member
+
+	services       program.Runner
+	quiescing      context.Context
+	beginQuiescing context.CancelCauseFunc
 
 	lastRollback *LogTransaction // to free the log
 
@@ -126,14 +131,6 @@ func (m *Manager) StopConnection(id uint64) error {
 	m.lock()
 	defer m.unlock()
 	return m.sessions.Stop(id)
-}
-
-// TriggerFailed says that a monitor could not act on a trigger of the queue with that id. The
-// queue gets another after a pause, if it still has messages that nobody is getting.
-func (m *Manager) TriggerFailed(queue object.ID) {
-	m.lock()
-	defer m.unlock()
-	m.triggers.Failed(queue)
 }
 
 // Address returns what a client means by text where a queue's name belongs.

@@ -10,6 +10,7 @@ import (
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/trigger"
+	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/testkit"
 	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
@@ -270,4 +271,19 @@ func TestAStartAddsTheSystemObjectsThatTheFirstReleaseLacked(t *testing.T) {
 	if r.Object(object.QLocal, object.DefaultInitQueue).Text("TARGET") != "MINE" || r.Object(object.QLocal, object.PerfEventQueue) != nil {
 		t.Error("the user's changes were undone")
 	}
+}
+
+func TestAFullDiskOnlyPutsOffTheNewSystemObjects(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := enginetest.New(t)
+		r.Must(r.Delete(t.Context(), object.Process, object.DefaultProcess, false))
+		r.Disk.SetCapacity(r.Disk.Used())
+		for enginetest.Put(r.Session, "Q", enginetest.Text(strings.Repeat("x", 50<<10))) == nil {
+		}
+		r.Crash()
+		r.Disk.SetCapacity(simdisk.DefaultCapacity)
+		if time.Sleep(time.Minute); r.Object(object.Process, object.DefaultProcess) == nil {
+			t.Error("it is still missing")
+		}
+	})
 }

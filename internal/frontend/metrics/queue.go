@@ -28,6 +28,7 @@ var briefQueueMetrics = table[queueSample]{
 }
 
 func (q *queueSample) hasQueueTime() bool { return q.QueueTime != nil }
+func (q *queueSample) isTriggered() bool  { return q.Trigger != nil }
 
 // counted is a metric that needs STATQ.
 func counted(name, help string, count func(*stats.QueueCounts) uint64) metric[queueSample] {
@@ -67,6 +68,8 @@ var queueMetrics = slices.Concat(briefQueueMetrics, optionalQueueMetrics, table[
 	gauge("keelq_queue_duplicate_window_ids", "CURDUPIDS: ids in the duplicate window; absent while there are none.", func(q *queueSample) int { return q.WindowIDs }).
 		when(func(q *queueSample) bool { return q.WindowIDs > 0 }),
 	gauge("keelq_queue_held_messages", "HELD: messages that wait for their BODELAY to pass; absent without BODELAY.", (*queueSample).held).when((*queueSample).hasDelay),
+	counter("keelq_queue_triggers_total", "Trigger messages written for the queue; absent without TRIGGER.", func(q *queueSample) uint64 { return q.Trigger.Written }).when((*queueSample).isTriggered),
+	gauge("keelq_queue_triggers_owed", "Trigger messages that await room; absent without TRIGGER.", func(q *queueSample) int64 { return q.Trigger.Owed }).when((*queueSample).isTriggered),
 	histogram("keelq_queue_message_bytes", "Sizes of the messages put; absent until there is one.", prometheus.ExponentialBuckets(64, 4, 11),
 		func(q *queueSample) stats.Distribution { return q.Sizes.Distribution() }).when(func(q *queueSample) bool { return q.Puts > 0 }),
 })

@@ -16,6 +16,8 @@ import (
 // queueDefinition finds a script's queues without the parser under test.
 var queueDefinition = regexp.MustCompile(`(?im)^\s*def(?:ine)?\s+(?:ql|qlocal|qa|qalias|qm|qmodel)\s*\(\s*('?)([^')]+)`)
 
+var ofMissingObject = regexp.MustCompile(`^(clear qlocal|STOP SERVICE|DELETE SERVICE)`)
+
 func TestRealScripts(t *testing.T) {
 	corpus := repo.Corpus(t, "mqsc")
 	files, err := os.ReadDir(corpus)
@@ -34,8 +36,8 @@ func TestRealScripts(t *testing.T) {
 			q := start(t)
 			out, code := runScript(func(ctx context.Context, c Command) (Result, error) {
 				r, err := q.exec(ctx, c)
-				// One script only clears the queues that another defines, and one deletes its service before it defines it.
-				if r.Outcome == Failed && !strings.HasPrefix(c.Text, "clear qlocal") && !strings.HasPrefix(c.Text, "DELETE SERVICE") {
+				// One script only clears the queues that another defines, and one stops and deletes its service before it defines it.
+				if r.Outcome == Failed && !ofMissingObject.MatchString(c.Text) {
 					t.Errorf("%s\n%s", c.Text, r.Text)
 				}
 				return r, err

@@ -27,6 +27,14 @@ func stopListener(c *call) error {
 	return c.result(c.admin().StopListener(admin.ListenerRequest{Name: c.name()}))
 }
 
+func startService(c *call) error {
+	return c.result(admin.Change{}, c.admin().StartService(admin.ServiceRequest{Name: c.name()}))
+}
+
+func stopService(c *call) error {
+	return c.result(c.admin().StopService(admin.ServiceRequest{Name: c.name()}))
+}
+
 func reduceLog(c *call) error {
 	removed, err := c.admin().ReduceLog(c.ctx(), false)
 	return c.result(map[string]int{"removed": removed}, err)

@@ -26,13 +26,6 @@ type Message struct {
 	QMgr                      string // which an MQTM lacks
 }
 
-// IBM's feedback codes, with which a monitor dead-letters a trigger message.
-const (
-	CannotStart = 265 // MQFB_APPL_CANNOT_BE_STARTED
-	Malformed   = 266 // MQFB_TM_ERROR
-	WrongType   = 267 // MQFB_APPL_TYPE_ERROR
-)
-
 // Format is IBM's name for the body. The property JMS_IBM_Format has it.
 const Format = "MQTRIG"
 

@@ -126,8 +126,11 @@ func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name 
 			err = a.checkListener(verb, def, &change)
 		case object.Channel:
 			def, err = a.resolveChannel(verb, old, def, attrs, &change)
-		case object.Process, object.Service:
+		case object.Process:
 			err = checkProgram(def, &change)
+		case object.Service:
+			err = checkProgram(def, &change)
+			a.warnOfService(old, def, &change)
 		case object.Sub:
 			def, err = a.resolveSub(old, def, attrs)
 		}
@@ -183,6 +186,9 @@ func (a *Admin) Delete(ctx context.Context, r DeleteRequest) (Change, error) {
 	}
 	if _, running := a.runningListener(r.Name); running && r.Kind == object.Listener {
 		return Change{}, reason.ObjectInUse.Errorf("listener %s is running; stop it first with STOP LISTENER", r.Name)
+	}
+	if _, running := a.runningServer(a.m.Object(r.Kind, r.Name)); running {
+		return Change{}, reason.ObjectInUse.Errorf("service %s is running; stop it first with STOP SERVICE", r.Name)
 	}
 	var change Change
 	def, err := a.expect(r.Kind, r.Name, a.m.Object(r.Kind, r.Name))

@@ -85,9 +85,10 @@ func (d *Diagnosis) Add(check string, findings ...Finding) {
 // exam is all that the checks look at.
 type exam struct {
 	*status.QMgr
-	queues  []status.Queue // subscriptions and hidden ones too
-	failing map[object.ID]status.FailingMessage
-	shell   Shell
+	queues   []status.Queue // subscriptions and hidden ones too
+	failing  map[object.ID]status.FailingMessage
+	services []status.Service
+	shell    Shell
 }
 
 var checks = []struct {
@@ -113,10 +114,12 @@ var checks = []struct {
 	{"queue-full", (*exam).fullQueues},
 	{"failing-message", (*exam).failingMessages},
 	{"stream-copies", (*exam).uncopied},
+	{"triggering", (*exam).untriggeredQueues},
+	{"services", (*exam).stoppedServices},
 }
 
 // clientChecks find what applications cause, which only the active member of a group can put right.
-var clientChecks = []string{"log-use", "queue-full", "failing-message"}
+var clientChecks = []string{"log-use", "queue-full", "failing-message", "triggering", "services"}
 
 // Diagnose examines a running queue manager, and answers while its disks stall.
 // It reports on every queue, but names only those that the view does.
@@ -145,7 +148,7 @@ func diagnose(ctx context.Context, view *status.View, g *roster.Status, s *site.
 		return d
 	}
 	view.LookAtDisks(ctx)
-	e := &exam{QMgr: view.QMgr(), queues: view.Queues(), shell: shell}
+	e := &exam{QMgr: view.QMgr(), queues: view.Queues(), services: view.ControlledServices(), shell: shell}
 	e.failing = view.FailingMessages(ctx, e.queues)
 	e.Group, d.ArchiveLagSeconds, d.LastBackup = g, e.Log.ArchiveLagSeconds, e.LastBackup
 	d.LastLogRollback = e.Log.LastRollback

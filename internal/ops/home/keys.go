@@ -22,6 +22,7 @@ const anyStanza = "*"
 // A new one needs a row here, a field in Settings, and a row in docs/reference/qm-ini.md.
 var keys = []key{
 	{"QueueManager", "AutoCreateQueues", yesNo(func(s *Settings) *bool { return &s.AutoCreateQueues }, "Yes", "No"), anyStanza},
+	{"QueueManager", "AllowServices", yesNo(func(s *Settings) *bool { return &s.AllowServices }, "Yes", "No"), ""},
 
 	{"Log", "LogType", oneOf(func(s *Settings) *string { return &s.LogType }, Circular, Linear, Syncpoint), ""},
 	{"Log", "LogManagement", oneOf(func(s *Settings) *string { return &s.LogManagement }, Manual, Automatic, Archive), ""},

@@ -38,6 +38,9 @@ type QMgr struct {
 	given []string // the keys that With has set
 }
 
+// HomeDir is the folder of all queue managers.
+func (q *QMgr) HomeDir() string { return q.home.Dir }
+
 // logDirs gives each folder of extents, with the key that names it.
 func (q *QMgr) logDirs() iter.Seq2[string, string] {
 	return func(yield func(key, dir string) bool) {

@@ -53,6 +53,7 @@ type Settings struct {
 	CacheMemory          int64
 
 	AutoCreateQueues bool
+	AllowServices    bool
 
 	ErrorLogSize int64
 	ErrorLogJSON bool

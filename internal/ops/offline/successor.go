@@ -51,8 +51,9 @@ func successor(h home.Home, d *description, o RestoreOptions) (*home.QMgr, error
 // LeftOut lists what a copy has not taken from its original, as qm.ini or MQSC spells it.
 type LeftOut struct {
 	// Ports are the addresses, the certificates that go with them, and the listeners that start by themselves.
-	Ports       []string `json:"ports,omitempty"`
-	StartupMQSC string   `json:"startupMqsc,omitempty"`
+	Ports         []string `json:"ports,omitempty"`
+	StartupMQSC   string   `json:"startupMqsc,omitempty"`
+	AllowServices bool     `json:"allowServices,omitempty"`
 	// LogMirrorPath is left out by any restore that is given none.
 	LogMirrorPath string `json:"logMirrorPath,omitempty"`
 }
@@ -65,6 +66,9 @@ func (l *LeftOut) fromIni(q *home.QMgr, o RestoreOptions) (*home.QMgr, error) {
 	s, keys := &q.Settings, map[string]string{}
 	if !o.KeepStartupMQSC {
 		l.StartupMQSC, keys["MQSCConfig"] = s.StartupMQSC, ""
+	}
+	if l.AllowServices = s.AllowServices; s.AllowServices {
+		keys["AllowServices"] = "No"
 	}
 	if o.KeepPorts {
 		return q.With(keys)
