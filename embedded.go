@@ -138,6 +138,8 @@ func (t *embeddedTx) Commit(_ context.Context, duplicates *int) backend.Outcome 
 
 func (t *embeddedTx) Rollback() { t.tx.Rollback() }
 
+func (t *embeddedTx) RollbackBlaming(b message.Blame) { t.tx.RollbackBlaming(b) }
+
 type embeddedCursor struct {
 	session  *engine.Session
 	consumer *engine.Consumer

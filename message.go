@@ -69,6 +69,9 @@ type Message struct {
 
 	foreign *foreignFields
 	receipt message.Receipt
+	gotIn   *Tx
+	gotAs   int // its place among the gets of that transaction
+	letter  *DeadLetter
 	madeID  string // the ID that a put made up
 	madeFor uint32 // the checksum of the message that it was made up for
 	// lastPut is the *attempt with an ID of the caller's. Goroutines may share such a Message.
@@ -219,6 +222,7 @@ func decode(stored *message.Message, backouts uint32) (*Message, error) {
 		Expiry: fromMillis(stored.Expiry), DeliveryTime: fromMillis(stored.DeliverAt),
 		PutTime: fromMillis(stored.PutTime), BackoutCount: int(backouts), Redelivered: stored.Redelivered, receipt: stored.Receipt,
 	}
+	m.letter = letterOf(stored)
 	delete(f.Annotations, message.DeliveryTimeAnnotation)
 	if f.BodyKind != message.Data || len(f.Annotations) > 0 || f.GroupSequence != 0 || f.Subject != "" || f.ContentEncoding != "" || f.ReplyToGroupID != "" {
 		m.foreign = &foreignFields{f.BodyKind, f.Subject, f.ContentEncoding, f.ReplyToGroupID, f.GroupSequence, f.Annotations}

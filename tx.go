@@ -26,6 +26,7 @@ type Tx struct {
 	mu         sync.Mutex
 	work       backend.Tx
 	ended      error // why there can be no more work
+	gets       int
 	duplicates int
 	commit     *commitState
 }
@@ -113,6 +114,8 @@ func (tx *Tx) get(ctx context.Context, receive func(context.Context) (backend.De
 		if err := tx.work.Remove(ctx, d); err != nil {
 			return backedOut(err)
 		}
+		m.gotIn, m.gotAs = tx, tx.gets
+		tx.gets++
 		return nil
 	})
 	if err == nil {

@@ -45,6 +45,8 @@ type ibmCommand struct {
 	flags []ibmFlag
 	// takesName says that the queue manager's name may follow the flags.
 	takesName bool
+	// takesQueue says that a queue's name comes before that.
+	takesQueue bool
 	// usageCode is the exit code for a wrong or unsupported flag. failCode, if not
 	// 0, is the one for every other error.
 	usageCode, failCode int
@@ -67,6 +69,7 @@ func unsupported(names ...string) (flags []ibmFlag) {
 type ibmArgs struct {
 	values map[string]string
 	qmgr   string
+	queue  string
 	help   bool
 	err    error // the first fault that was found in it
 }
@@ -74,7 +77,7 @@ type ibmArgs struct {
 func ibmCommands(a *app) (commands []*cobra.Command) {
 	for _, c := range []ibmCommand{
 		crtmqmCommand, strmqmCommand, endmqmCommand, dspmqCommand, dltmqmCommand, runmqscCommand, dmpmqcfgCommand, dmpmqmsgCommand,
-		rcdmqimgCommand, rcrmqobjCommand, dmpmqlogCommand, migmqlogCommand, runmqtrmCommand,
+		rcdmqimgCommand, rcrmqobjCommand, dmpmqlogCommand, migmqlogCommand, runmqtrmCommand, runmqdlqCommand,
 	} {
 		commands = append(commands, ibmToCobra(a, c))
 	}
@@ -151,7 +154,7 @@ func (c *ibmCommand) exit(name string, err error) exitError {
 }
 
 func (c *ibmCommand) parse(words []string, homeFlag *string) (*ibmArgs, error) {
-	args := &ibmArgs{values: map[string]string{}}
+	args, wantsQueue := &ibmArgs{values: map[string]string{}}, c.takesQueue
 	for len(words) > 0 {
 		word := words[0]
 		words = words[1:]
@@ -159,6 +162,10 @@ func (c *ibmCommand) parse(words []string, homeFlag *string) (*ibmArgs, error) {
 			return &ibmArgs{help: true}, nil
 		}
 		if !strings.HasPrefix(word, "-") {
+			if wantsQueue {
+				args.queue, wantsQueue = word, false
+				continue
+			}
 			if !c.takesName || args.qmgr != "" {
 				return nil, usagef("%q is out of place", word)
 			}

@@ -40,6 +40,7 @@ type (
 	ConsumerOptions = dispatch.Options
 	Delivery        = dispatch.Delivery
 	Outcome         = dispatch.Outcome
+	MessageHandle   = dispatch.MessageHandle
 	Change          = traffic.Change
 
 	Replicator    = commit.Replicator

@@ -148,6 +148,23 @@ def test_outcomes(broker: Broker, connection: BlockingConnection) -> None:
     assert connection.create_receiver("SYSTEM.DEAD.LETTER.QUEUE").receive().body == "a"
 
 
+def test_a_dead_letter_has_the_consumers_words(broker: Broker, connection: BlockingConnection) -> None:
+    broker.mqsc("DEFINE QLOCAL(BAD)\nDEFINE QLOCAL(Q) BOTHRESH(1) BOQNAME(BAD)")
+    broker.put("Q", "a", "b", "c")
+    receiver = connection.create_receiver("Q")
+    receiver.receive()
+    receiver.fetcher.unsettled[0].local.condition = Condition("app:invalid", "no such account")
+    receiver.reject()
+    for annotations in ({symbol("x-opt-keelq-words"): "timed out"}, {symbol("x-opt-step"): 3}):
+        receiver.receive()
+        receiver.fetcher.unsettled[0].local.failed = True
+        receiver.fetcher.unsettled[0].local.annotations = annotations
+        receiver.release(delivered=True)
+    letters = connection.create_receiver("BAD", credit=3)
+    words = [letters.receive().properties["keelq_dlq_words"] for _ in range(3)]
+    assert words == ["app:invalid: no such account", "timed out", "x-opt-step=3"]
+
+
 @pytest.mark.parametrize(
     "body",
     [

@@ -33,6 +33,7 @@ type Catalog struct {
 	backoutNames  map[string]int // how many queues have each BOQNAME
 	streamNames   nameCounts     // of STREAMQ
 	remoteNames   nameCounts     // how often definitions give each name to what is elsewhere, or leads there
+	backouts      backoutQueues
 	windowIDs     int64
 	xmitQs        int
 }

@@ -1,13 +1,12 @@
 package session
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine/catalog"
 	"github.com/keelq/keelq/internal/engine/dispatch"
-	"github.com/keelq/keelq/internal/engine/traffic"
+	"github.com/keelq/keelq/internal/engine/txn"
 	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
@@ -47,30 +46,61 @@ func OriginOf(l *message.DeadLetter) Origin {
 }
 
 // OpenOrigin opens it with the session's rights, since anyone can write a letter, and never makes it.
-// A subscription takes the right to publish on its topic.
 func (s *Session) OpenOrigin(o Origin) (*Producer, error) {
 	s.lock()
 	defer s.unlock()
-	if o.QMgr != "" && o.QMgr != s.hub.Catalog.Name {
-		return nil, reason.UnknownRemoteQMgr.Errorf("%.300q is on queue manager %.60q, and this is %s; move its dead letters there", o.Name, o.QMgr, s.hub.Catalog.Name)
+	if err := s.mayOpen(); err != nil {
+		return nil, err
 	}
-	// Letters that were stored without their origin's type have only its name.
-	q := s.hub.Catalog.SubscriptionQueue(o.Name)
-	if !o.Subscription && (q == nil || o.QMgr != "" || s.hub.Catalog.Def(object.QLocal, o.Name) != nil) {
-		t, err := s.resolve(traffic.NoWait, o.Name, auth.Put, 0)
-		if err != nil {
-			return nil, err
-		}
-		return s.openProducer(t)
-	}
-	if q == nil || q.Temporary() || q.Subscriber.Destination != "" {
-		return nil, reason.NoSubscription.Errorf("there is no durable subscription %.300q that holds messages; subscribe again, or move its dead letters to a queue", o.Name)
-	}
-	t := target{Target: catalog.Target{Queue: q}, guard: guardOf(s.access.topicNeed(auth.Publish, q.Subscriber.Topic))}
-	if err := cmp.Or(s.mayOpen(), s.access.passes(&t.guard)); err != nil {
+	t, err := s.findOrigin(o)
+	if err != nil {
 		return nil, err
 	}
 	return s.openProducer(t)
+}
+
+// findOrigin checks the right to put to a queue even if that is not there. A subscription
+// takes the right to publish on its topic.
+func (s *Session) findOrigin(o Origin) (target, error) {
+	c := s.hub.Catalog
+	q := c.SubscriptionQueue(o.Name)
+	// A letter of format 1 has only a name.
+	if !o.Subscription && (q == nil || o.QMgr != "" || c.Def(object.QLocal, o.Name) != nil) {
+		if c.IsSelf(o.QMgr) {
+			o.QMgr = ""
+		}
+		return s.locate(o.QMgr, o.Name, auth.Put)
+	}
+	if q == nil || q.Temporary() || q.Subscriber.Destination != "" || !c.LeadsHere(o.QMgr) {
+		missing := reason.NoSubscription.Errorf("%s has no durable subscription %.300q that holds messages; subscribe again, or move its dead letters to a queue", c.Name, o.Name)
+		if !c.LeadsHere(o.QMgr) {
+			missing = reason.UnknownRemoteQMgr.Errorf("subscription %.300q is on queue manager %.60q, and this is %s; send its dead letters back there", o.Name, o.QMgr, c.Name)
+		}
+		return target{}, missing
+	}
+	t := target{Target: catalog.Target{Queue: q}, guard: guardOf(s.access.topicNeed(auth.Publish, q.Subscriber.Topic))}
+	err := s.access.passes(&t.guard)
+	return t, err
+}
+
+// checkLetter keeps a client from having a message sent, by whoever handles a backout queue,
+// to where the client may not put it itself.
+func (p *Producer) checkLetter(msg *message.Message, queues []*txn.Queue) error {
+	s := p.session
+	if s.access.subject.User == "" || p.to.guard.needs[0].AnyOf&(auth.Put|auth.Publish) == 0 { // it has all rights, or the put is not its own
+		return nil
+	}
+	i := slices.IndexFunc(queues, func(q *txn.Queue) bool { return s.hub.Catalog.IsBackoutQueue(q.Def.ID) })
+	if i < 0 {
+		return nil
+	}
+	l, _ := msg.DeadLetter()
+	if o := OriginOf(&l); o.Name != "" {
+		if _, err := s.findOrigin(o); reason.Of(err) == reason.NotAuthorized || err != nil && o.Subscription { // which may be made later
+			return reason.NotAuthorized.Errorf("the message says that it is a dead letter for %.300q, and could be sent there from %v, but %s", o.Name, queues[i].Queue, reason.Text(err))
+		}
+	}
+	return nil
 }
 
 // Explain gives the consumer's reason for the return that follows. A message that then

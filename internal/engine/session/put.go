@@ -176,7 +176,7 @@ func (p *Producer) check(msg *message.Message, queues []*txn.Queue, routeErr err
 	case int64(msg.BodySize) > limit || int64(len(msg.Content)) > limit+maxPropertyBytes:
 		return reason.MessageTooBigForQMgr.Errorf("a message of %d bytes is too large for queue manager %s, which takes %d; send less, or raise the limit with ALTER QMGR MAXMSGL(n)", msg.BodySize, c.Name, limit)
 	}
-	return nil
+	return p.checkLetter(msg, queues)
 }
 
 // queuesFor releases the lock while it evaluates selectors.

@@ -73,7 +73,7 @@ func (m *Mover) moveToBackoutQueue(ctx context.Context, d *dispatch.Delivery, se
 		return err
 	}
 	m.Statistics.Taken(d, &msg)
-	letter := m.letterOf(d)
+	letter := m.letterOf(d, &msg)
 	m.Monitor.Unlocked(func() { msg = msg.AsDeadLetter(letter) })
 
 	r := space.Request{Purpose: space.Backout}
@@ -96,13 +96,13 @@ func (m *Mover) moveToBackoutQueue(ctx context.Context, d *dispatch.Delivery, se
 }
 
 // letterOf says why a message leaves its queue.
-func (m *Mover) letterOf(d *dispatch.Delivery) message.DeadLetter {
+func (m *Mover) letterOf(d *dispatch.Delivery, msg *message.Message) message.DeadLetter {
 	q := d.Queue()
 	l := message.DeadLetter{
 		Reason: reason.BackoutThresholdReached, Source: q.Def.Name, Subscription: q.Subscriber != nil,
 		QMgr: m.Catalog.Name, DestQMgr: m.Catalog.Name, Time: time.Now().UnixMilli(), Backouts: d.Count(),
 	}
-	if !l.Subscription {
+	if !l.Subscription && !catalog.InTransit(q.Queue, msg) { // or its header has the destination
 		l.DestQueue = l.Source
 	}
 	if d.Rejected() {

@@ -66,6 +66,8 @@ type Tx interface {
 	// Commit sets *duplicates as Conn.Put does, for all its puts.
 	Commit(ctx context.Context, duplicates *int) Outcome
 	Rollback()
+	// RollbackBlaming is Rollback that counts only against one of those given to Remove.
+	RollbackBlaming(message.Blame)
 }
 
 // Cursor is an open browser or subscription. It serves one goroutine at a time.

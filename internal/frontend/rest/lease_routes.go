@@ -122,6 +122,7 @@ func acknowledge(c *call, l *lease) error {
 
 func release(c *call, l *lease) error {
 	outcomes := map[string]engine.Outcome{"released": engine.Released, "failed": engine.Failed, "rejected": engine.Rejected}
+	l.holder.session.Explain([]*engine.Delivery{l.delivery}, c.query.Get("words"))
 	c.leases.giveBack(outcomes[cmp.Or(c.query.Get("outcome"), "released")], l)
 	return c.done(nil)
 }

@@ -112,3 +112,41 @@ func TestALeasedMessageCanBePutBack(t *testing.T) {
 	r.do(200, "POST batch", `{`+again+`}`).is(`{"ids":["m"],"duplicates":1}`)
 	r.wantDepth("A", 0, 0)
 }
+
+func TestALetterHasTheConsumersWordsAndCountsItsReturns(t *testing.T) {
+	r := start(t)
+	r.mqsc("DEFINE QL(A)")
+	r.do(201, "POST queues/A/messages?property=own=1", "x")
+	for count := 1; count <= 2; count++ {
+		r.do(204, "POST leases/"+r.lease("A", "")[0].Lease+"/release?outcome=rejected&words=no+such%0Aaccount", "")
+		r.do(200, "GET queues/"+deadQueue+"/messages?selector=keelq_dlq_count%3D"+fmt.Sprint(count), "").has(`"keelq_dlq_words":"no such\naccount"`, `"own":"1"`)
+		r.do(200, "POST queues/"+deadQueue+"/retry", "").has(`"moved":1`)
+	}
+	r.do(200, "GET queues/A/messages", "").has(`"properties":{"own":"1"}`)
+}
+
+func TestNobodyCanPostALetterForAQueueThatIsClosedToThem(t *testing.T) {
+	r := start(t)
+	r.mqsc("DEFINE QL(MINE)", "DEFINE QL(PAY)")
+	root, app := r.withUsers()
+	for _, queue := range []string{"MINE", deadQueue} {
+		root.do(200, "POST authrecs", `{"objectType":"QUEUE","profile":"`+queue+`","groups":["apps"],"add":["PUT","GET"]}`)
+	}
+	post := func(status int, queue, message string) {
+		app.do(status, "POST batch", `{"puts":[{"queue":"`+queue+`","message":{"body":"x",`+message+`}}]}`)
+	}
+	for _, forged := range []string{
+		`"properties":{"keelq_dlq_reason":2053,"keelq_dlq_dest_queue":"PAY"}`,
+		`"properties":{"keelq_dlq_reason":2053,"keelq_dlq_dest_queue":"LATER"}`,
+		`"properties":{"keelq_dlq_reason":2053,"keelq_dlq_dest_queue":"MINE","keelq_dlq_dest_qmgr":"FAR"}`,
+		`"properties":{"keelq_dlq_reason":2053,"keelq_dlq_source":"s","keelq_dlq_source_type":"subscription"}`,
+		`"annotations":{"x-opt-keelq-source-queue":"PAY"}`,
+	} {
+		post(403, deadQueue, forged)
+		post(200, "MINE", forged)
+	}
+	post(200, deadQueue, `"properties":{"keelq_dlq_reason":2053,"keelq_dlq_dest_queue":"MINE"}`)
+	app.reject("MINE")
+	root.do(200, "POST queues/"+deadQueue+"/retry", "").has(`"moved":6`)
+	r.wantDepth("MINE", 6, 6)
+}

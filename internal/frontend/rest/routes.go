@@ -59,7 +59,7 @@ func Routes() []Route {
 		{Method: "POST", Pattern: "/api/v1/queues/{name}/retry", serve: withBody(retry)},
 		{Method: "POST", Pattern: "/api/v1/queues/{name}/leases", parameters: chooseParameters + " wait lease limit format", serve: getLeases},
 		{Method: "POST", Pattern: "/api/v1/leases/{id}/ack", serve: withLease(acknowledge)},
-		{Method: "POST", Pattern: "/api/v1/leases/{id}/release", parameters: "outcome", serve: withLease(release)},
+		{Method: "POST", Pattern: "/api/v1/leases/{id}/release", parameters: "outcome words", serve: withLease(release)},
 		{Method: "POST", Pattern: "/api/v1/leases/{id}/extend", parameters: "lease", serve: extend},
 		{Method: "POST", Pattern: "/api/v1/batch", serve: runBatch},
 		{Method: "GET", Pattern: "/api/v1/trace", parameters: "messageId correlationId since", serve: trace},

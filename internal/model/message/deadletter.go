@@ -3,7 +3,9 @@ package message
 import (
 	"bytes"
 	"cmp"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/keelq/keelq/internal/base/bulk"
@@ -139,27 +141,34 @@ func orNil(text string) any {
 	return text
 }
 
-// noFacts removes a letter's properties and annotations.
-func noFacts() (properties, annotations map[string]any) {
-	properties = new(DeadLetter).properties()
-	for name := range properties {
-		properties[name] = nil
+// These name all that a letter has, with the value that removes it.
+var (
+	letterProperties  = removing(slices.Collect(maps.Keys(new(DeadLetter).properties()))...)
+	letterAnnotations = removing(annotationSource, annotationSourceType, annotationCause, annotationBackouts, annotationCount, annotationHead)
+)
+
+func removing(names ...string) map[string]any {
+	pairs := make(map[string]any, len(names))
+	for _, name := range names {
+		pairs[name] = nil
 	}
-	return properties, map[string]any{
-		annotationSource: nil, annotationSourceType: nil, annotationCause: nil, annotationBackouts: nil, annotationCount: nil, annotationHead: nil,
-	}
+	return pairs
 }
 
 // AsDeadLetter returns a copy of m that says l, in place of any earlier facts and of a
 // transmission header. The header gives the destination if l has none. Meta is kept.
 func (m *Message) AsDeadLetter(l DeadLetter) Message {
+	if t, ok := m.Transmission(); ok && l.DestQueue == "" && !l.Subscription {
+		l.DestQueue, l.DestQMgr = t.Queue, t.QMgr
+	}
+	m = new(m.WithoutTransmission())
 	l.Count, l.Cause = m.timesDead()+1, cmp.Or(l.Cause, causeOf(l.Reason))
 	var s sections
 	if s.split(m.Content) != nil {
 		return *m // not from FromAMQP or Build
 	}
 	own, properties := m.ownProperties(&s), l.properties()
-	_, annotations := noFacts()
+	annotations := maps.Clone(letterAnnotations)
 	annotations[annotationCause] = properties[propertyCause]
 	// A program that knows only the annotations sends the letter to its source.
 	if l.Subscription || l.Source != "" && l.Source == l.DestQueue && l.QMgr == l.DestQMgr {
@@ -179,7 +188,7 @@ func (m *Message) Revived() Message {
 	if s.split(m.Content) != nil {
 		return *m
 	}
-	_, annotations := noFacts()
+	annotations := maps.Clone(letterAnnotations)
 	annotations[annotationCount] = int64(m.timesDead())
 	return m.reassembled(&s, annotations, m.ownProperties(&s))
 }
@@ -225,11 +234,11 @@ func (m *Message) annotatedLetter() (DeadLetter, bool) {
 	return l, true
 }
 
-// IsLetterAnnotation reports whether an annotation is among those that say where a letter goes back to, or how often it has.
-func IsLetterAnnotation(name string) bool {
-	_, annotations := noFacts()
-	_, is := annotations[name]
-	return is
+// IsSteering reports whether an annotation is part of a dead letter's facts or of a transmission
+// header. To change one is to send the message elsewhere, which takes more than the right to get it.
+func IsSteering(annotation string) bool {
+	_, is := letterAnnotations[annotation]
+	return is || isTransmissionKey([]byte(annotation))
 }
 
 func (m *Message) timesDead() uint32 {
@@ -269,8 +278,7 @@ func countIn(d codec.Decoder) uint32 {
 // ownProperties returns the section of application properties as the sender wrote it.
 func (m *Message) ownProperties(s *sections) []byte {
 	section := s.get(codec.DescApplicationProperties)
-	facts, _ := noFacts()
-	own := mergedProperties(section, facts)
+	own := mergedProperties(section, letterProperties)
 	if bytes.Equal(pairsOf(own), pairsOf(section)) {
 		return section
 	}

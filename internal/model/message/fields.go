@@ -81,6 +81,13 @@ func (m *Message) Fields() (Fields, error) {
 	}, nil
 }
 
+// BodyKind is what Fields would give, without a copy of the body.
+func (m *Message) BodyKind() BodyKind {
+	var s sections
+	_ = s.split(m.Content) // checked when the message was made
+	return s.bodyKind
+}
+
 // decodeMap keeps the first of two equal keys, which is the one that lookups find.
 func decodeMap(section []byte) (m map[string]any, _ error) {
 	d := open(section)

@@ -39,7 +39,7 @@ func (mv *mover) retry(d *engine.Delivery, letter *message.Message) error {
 	if err == nil {
 		err = mv.add(d, &m)
 	}
-	if err == nil || mv.Atomic || !isTheDestinations(err) {
+	if err == nil || mv.Atomic || !IsTheDestinations(err) {
 		return err
 	}
 	// Later letters must not overtake this one, unless it alone can never go.
@@ -70,8 +70,8 @@ func (mv *mover) openOrigin(origin engine.Origin) error {
 	return err
 }
 
-// isTheDestinations reports whether another destination might not have given err.
-func isTheDestinations(err error) bool {
+// IsTheDestinations reports whether another destination might not have given err.
+func IsTheDestinations(err error) bool {
 	switch reason.Of(err) {
 	case reason.UnknownObject, reason.NoSubscription, reason.QueueDeleted, reason.UnknownAliasBase, reason.AliasBaseTypeError,
 		reason.ObjectTypeError, reason.ObjectNameError, reason.OptionsError, reason.NotAuthorized, reason.ObjectDamaged, reason.UnknownRemoteQMgr,

@@ -60,6 +60,12 @@ const (
 	tenth        = 100 // of a second, in milliseconds
 )
 
+// KeptField returns a field of IBM's descriptor, by its tag, that a message has from its import.
+func KeptField(m *message.Message, tag string) string {
+	kept := m.Annotation(keptPrefix + tag)
+	return kept.Str()
+}
+
 func attributeTagged(tag string) (attribute, bool) {
 	i := slices.IndexFunc(attributes, func(a attribute) bool { return a.tag == tag })
 	if i < 0 {

@@ -61,7 +61,7 @@ func (t *tx) declare(ctx context.Context, c *conn) error {
 		}
 		if close(answered); abandoned && err == nil {
 			l.use()
-			go l.rollBack(id, func() {})
+			go l.rollBack(id, nil, func() {})
 		}
 	})
 	if err == nil {
@@ -200,13 +200,17 @@ func (t *tx) commit(ctx context.Context, duplicates *int) (backend.Outcome, erro
 
 // Rollback waits a little for the answer, so that the gets are usually back in their
 // places when it returns.
-func (t *tx) Rollback() {
+func (t *tx) Rollback() { t.rollBack(nil) }
+
+func (t *tx) RollbackBlaming(b message.Blame) { t.rollBack(&b) }
+
+func (t *tx) rollBack(blame *message.Blame) {
 	if t.control == nil {
 		t.end()
 		return
 	}
 	answered := make(chan struct{})
-	go t.control.rollBack(t.id, func() {
+	go t.control.rollBack(t.id, blame, func() {
 		t.end()
 		close(answered)
 	})
@@ -218,11 +222,11 @@ func (t *tx) end() { t.client.freeAffinity(t.affinity) }
 
 // rollBack ends one use of a coordinator, and takes the mutex. If it cannot send,
 // the link has ended, which rolls back too.
-func (l *link) rollBack(id []byte, done func()) {
+func (l *link) rollBack(id []byte, blame *message.Blame, done func()) {
 	l.conn.mu.Lock()
 	defer l.conn.mu.Unlock()
 	defer l.release()
-	request := (&frame.Discharge{TxnID: id, Fail: true}).AppendMessage(nil)
+	request := (&frame.Discharge{TxnID: id, Fail: true, Blame: blame}).AppendMessage(nil)
 	if l.send(context.Background(), frame.State{}, nil, request, func(*frame.State, error) { done() }) != nil {
 		done()
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/keelq/keelq/internal/model/codec"
+	"github.com/keelq/keelq/internal/model/message"
 )
 
 // The capabilities of a Coordinator.
@@ -45,7 +46,12 @@ type Declare struct {
 type Discharge struct {
 	TxnID []byte
 	Fail  bool
+	// Blame, with Fail, is keelq's own. It travels in a message annotation, which others ignore.
+	Blame *message.Blame
 }
+
+// blameAnnotation is a list of the fields of a Blame.
+const blameAnnotation = "x-opt-keelq-blame"
 
 var (
 	declareType   = composite("declare", "global-id")
@@ -63,6 +69,10 @@ func (c *Declare) AppendMessage(b []byte) []byte {
 
 // AppendMessage implements Control.
 func (c *Discharge) AppendMessage(b []byte) []byte {
+	if blame := c.Blame; blame != nil {
+		fields := []any{int64(blame.Get), blame.Reject, blame.Words}
+		b, _ = codec.AppendAny(codec.AppendDescriptor(b, codec.DescMessageAnnotations), codec.Map{{Key: codec.Symbol(blameAnnotation), Value: fields}}) // it takes all these types
+	}
 	b, w := beginFields(codec.AppendDescriptor(b, codec.DescValue), codec.DescDischarge)
 	b = codec.AppendBinary(w.Field(b, 0), c.TxnID)
 	return w.End(codec.AppendBool(w.Field(b, 1), c.Fail))
@@ -89,7 +99,7 @@ func ParseControl(payload []byte) (Control, error) {
 		control = declare
 	case codec.DescDischarge:
 		outer := d.EnterList()
-		control = &Discharge{TxnID: d.Mandatory().Binary(), Fail: d.Bool()}
+		control = &Discharge{TxnID: d.Mandatory().Binary(), Fail: d.Bool(), Blame: blameIn(payload)}
 		d.LeaveComposite(outer, dischargeType)
 	default:
 		unexpected(&d, got, "declare or discharge")
@@ -98,4 +108,16 @@ func ParseControl(payload []byte) (Control, error) {
 		return nil, Errorf(DecodeError, "malformed message to the transaction coordinator: %v", d.Err())
 	}
 	return control, nil
+}
+
+func blameIn(payload []byte) *message.Blame {
+	d := (&message.Message{Content: payload}).Annotation(blameAnnotation)
+	if d.Peek() != codec.KindList {
+		return nil
+	}
+	d.EnterList()
+	if b := (message.Blame{Get: int(d.Long()), Reject: d.Bool(), Words: d.Str()}); d.Err() == nil {
+		return &b
+	}
+	return nil
 }

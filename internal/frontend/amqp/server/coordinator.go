@@ -52,6 +52,7 @@ func (l *coordinatorLink) control(d arrival, payload []byte, err error) {
 	case *frame.Discharge:
 		tx, unknown := l.conn.transaction(control.TxnID)
 		if unknown == nil {
+			tx.blame = control.Blame
 			tx.discharge(!control.Fail, func(err error) {
 				r.success = l.confirmation(tx.work.Duplicates())
 				l.resolve(r, l.conn.commitError(err))

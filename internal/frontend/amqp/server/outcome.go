@@ -1,8 +1,10 @@
 package server
 
 import (
+	"fmt"
 	"math"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
@@ -15,11 +17,15 @@ import (
 // delayAnnotation delays a message by a number of milliseconds, unless it has a delivery time.
 const delayAnnotation = "x-opt-delivery-delay"
 
+// wordsAnnotation gives the reason for a modified outcome, and is not stored with the message.
+const wordsAnnotation = "x-opt-keelq-words"
+
 // outcome is a terminal delivery state, as far as it matters to a queue.
 type outcome struct {
 	kind            frame.StateKind
 	failed, notHere bool
 	change          *engine.Change // nil without annotations
+	words           string         // for a dead letter
 }
 
 var failedDelivery = outcome{kind: frame.Modified, failed: true}
@@ -30,14 +36,50 @@ func outcomeOf(s *frame.State, now int64) (o outcome, err error) {
 	case frame.Accepted, frame.Released, frame.Rejected, frame.Modified:
 		o = outcome{kind: s.Kind, failed: s.DeliveryFailed, notHere: s.UndeliverableHere}
 	}
+	if s.Error != nil {
+		o.words = errorWords(s.Error)
+	}
 	if len(s.Annotations) == 0 {
 		return o, nil
 	}
-	if o.notHere {
+	if o.change, err = changeOf(s.Annotations, now); err != nil {
+		return o, err
+	}
+	if words, given := o.change.Annotations[wordsAnnotation].(string); given {
+		o.words = words
+		delete(o.change.Annotations, wordsAnnotation)
+	} else {
+		o.words = pairWords(s.Annotations)
+	}
+	if len(o.change.Annotations) == 0 {
+		o.change = nil
+	} else if o.notHere {
 		return o, reason.NotSupported.Errorf("a modified outcome cannot have both annotations and undeliverable-here; leave one out")
 	}
-	o.change, err = changeOf(s.Annotations, now)
-	return o, err
+	return o, nil
+}
+
+func errorWords(e *frame.Error) string {
+	if info := pairWords(e.Info); info != "" {
+		return e.Error() + " (" + info + ")"
+	}
+	return e.Error()
+}
+
+// pairWords gives what a map says as text, but for a delay.
+func pairWords(pairs codec.Map) string {
+	var words strings.Builder
+	for _, p := range pairs {
+		key := fmt.Sprint(p.Key)
+		if key == delayAnnotation || key == message.DeliveryTimeAnnotation || words.Len() > message.MaxWords {
+			continue
+		}
+		if words.Len() > 0 {
+			words.WriteString(", ")
+		}
+		fmt.Fprintf(&words, "%s=%v", key, p.Value)
+	}
+	return words.String()
 }
 
 func changeOf(annotations codec.Map, now int64) (_ *engine.Change, err error) {
@@ -50,6 +92,11 @@ func changeOf(annotations codec.Map, now int64) (_ *engine.Change, err error) {
 			change.Annotations[key] = p.Value
 		default:
 			return nil, reason.NotSupported.Errorf("the annotations of a modified outcome have the key %.40v; use symbols", key)
+		}
+	}
+	for name := range change.Annotations {
+		if message.IsSteering(name) {
+			return nil, reason.NotAuthorized.Errorf("a modified outcome cannot set %s, which says where a message goes; leave it out", name)
 		}
 	}
 	if at := change.Annotations[message.DeliveryTimeAnnotation]; at != nil {
@@ -131,6 +178,9 @@ func (b *settlement) add(id uint32, d sent, o outcome, settled bool) {
 
 func (b *settlement) flush() {
 	l, o := b.link, b.outcome
+	if l != nil {
+		l.conn.engine.Explain(b.deliveries, o.words)
+	}
 	var err error
 	switch {
 	case l == nil:

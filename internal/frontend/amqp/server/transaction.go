@@ -1,11 +1,14 @@
 package server
 
 import (
+	"cmp"
 	"encoding/binary"
+	"errors"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
+	"github.com/keelq/keelq/internal/model/message"
 )
 
 // transaction is a unit of work that a client has declared. Its methods that
@@ -16,13 +19,15 @@ type transaction struct {
 	work        *engine.Tx
 	// doomed is why it cannot commit. Its gets are kept until the discharge all the
 	// same, or they would be delivered into it again and again.
-	doomed error
-	gets   []*txGet
+	doomed  error
+	lostGet bool
+	gets    []*txGet
 
 	arriving int // puts that are partly received
 	waiting  int // puts that wait for room; the discharge waits for them
 
 	commit bool
+	blame  *message.Blame
 	done   func(error) // not nil once it has been discharged
 }
 
@@ -50,8 +55,8 @@ func (c *conn) transaction(id []byte) (*transaction, *frame.Error) {
 // doom makes the commit fail. Clients do not wait for the answers to their puts,
 // so the rest of the work would otherwise commit without one that failed.
 func (tx *transaction) doom(cause error) {
-	if tx != nil && tx.doomed == nil {
-		tx.doomed = cause
+	if tx != nil {
+		tx.doomed, tx.lostGet = cmp.Or(tx.doomed, cause), tx.lostGet || errors.Is(cause, errGetLost)
 	}
 }
 
@@ -133,6 +138,10 @@ func (tx *transaction) end() {
 	c, done := tx.coordinator.conn, tx.done
 	tx.done = nil
 	switch {
+	// The client's count of its gets holds only if each of them was settled into the transaction.
+	case !tx.commit && tx.blame != nil && len(tx.gets) == 0 && !tx.lostGet:
+		tx.work.RollbackBlaming(*tx.blame)
+		done(nil)
 	case !tx.commit:
 		tx.work.Rollback()
 		tx.rolledBack(true)

@@ -11,7 +11,12 @@ import { Pager, badge, button, card, empty, facts, live, table } from "./ui.js";
 
 const pageRows = 15;
 const shownBytes = 32 << 10;
-const sourceQueue = "x-opt-keelq-source-queue";
+
+/**
+ * Where a dead letter goes back to, if it is one.
+ * @param {Item["message"]} m
+ */
+const origin = (m) => m.annotations?.["x-opt-keelq-source-queue"] ?? m.properties?.keelq_dlq_dest_queue;
 
 /** @param {string} base64 */
 function hexDump(base64) {
@@ -67,7 +72,7 @@ function showMessage(queue, item, changed) {
     h("footer", { class: "actions" },
       button("Download", () => download(queue, item)),
       button("Move", act(moveMessages)),
-      m.annotations?.[sourceQueue] && button("Retry", act(retryMessages)),
+      origin(m) && button("Retry", act(retryMessages)),
       button("Close", () => dialog.close(), "primary")));
   dialog.classList.add("wide");
 }
@@ -75,7 +80,7 @@ function showMessage(queue, item, changed) {
 /** @param {Item} item */
 function notes({ message: m }) {
   return [
-    m.annotations?.[sourceQueue] && badge(`from ${m.annotations[sourceQueue]}`, "warn"),
+    origin(m) && badge(`${m.properties?.keelq_dlq_channel ? "for" : "from"} ${origin(m)}`, "warn"),
     m.backoutCount > 0 && badge(`failed ${m.backoutCount}×`, "warn"),
     m.heldUntil && badge(`held until ${moment(m.heldUntil)}`, "warn"),
     Date.parse(m.deliverAt) > Date.now() && badge("delayed"),
