@@ -46,7 +46,7 @@ the two queues.`,
 	})
 	sourceFlags(cmd, &p.Source)
 	f := cmd.Flags()
-	f.BoolVar(&toSource, "to-source", false, "send each dead letter back to the queue or subscription that it came from")
+	f.BoolVar(&toSource, "to-source", false, "send each dead letter back to the queue or subscription that it came from, or was meant for")
 	f.BoolVar(&p.Copy, "copy", false, "leave the messages on FROM as well")
 	f.BoolVar(&p.Atomic, "atomic", false, "move nothing unless one transaction can hold all")
 	f.Var(number(&p.Batch, 1), "batch", "at most this many messages in a transaction")

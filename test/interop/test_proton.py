@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import pytest
 from broker import Broker
-from proton import Delivery, Event, Message, Timeout, int32, symbol, timestamp, ulong
+from proton import Condition, Delivery, Event, Message, Timeout, int32, symbol, timestamp, ulong
 from proton.handlers import TransactionHandler
 from proton.reactor import Container, Copy, DurableSubscription, Selector
 from proton.utils import BlockingConnection, BlockingReceiver, BlockingSender, LinkDetached

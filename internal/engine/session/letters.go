@@ -71,9 +71,9 @@ func (s *Session) findOrigin(o Origin) (target, error) {
 		}
 		return s.locate(o.QMgr, o.Name, auth.Put)
 	}
-	if q == nil || q.Temporary() || q.Subscriber.Destination != "" || !c.LeadsHere(o.QMgr) {
+	if _, here := c.Gates(o.QMgr); q == nil || q.Temporary() || q.Subscriber.Destination != "" || !here {
 		missing := reason.NoSubscription.Errorf("%s has no durable subscription %.300q that holds messages; subscribe again, or move its dead letters to a queue", c.Name, o.Name)
-		if !c.LeadsHere(o.QMgr) {
+		if !here {
 			missing = reason.UnknownRemoteQMgr.Errorf("subscription %.300q is on queue manager %.60q, and this is %s; send its dead letters back there", o.Name, o.QMgr, c.Name)
 		}
 		return target{}, missing

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
 	"github.com/keelq/keelq/internal/storage/record"
@@ -139,6 +140,9 @@ func (b *Budget) Admit(r *Request, ops []record.Op, logBytes int) error {
 				ids++
 			}
 		}
+	}
+	if r.Purpose == Backout && b.Log.CouldHold(logBytes) != nil {
+		logBytes -= message.MaxLetterGrowth // a message that only just fitted takes that from the margin
 	}
 	if logBytes > 0 {
 		if err := b.Log.CouldHold(logBytes); err != nil {

@@ -189,7 +189,9 @@ func (m *Message) Revived() Message {
 		return *m
 	}
 	annotations := maps.Clone(letterAnnotations)
-	annotations[annotationCount] = int64(m.timesDead())
+	if countIn(m.Property(propertyCount)) > 0 || countIn(m.Annotation(annotationCount)) > 0 { // a letter of format 1 has no count to keep
+		annotations[annotationCount] = int64(m.timesDead())
+	}
 	return m.reassembled(&s, annotations, m.ownProperties(&s))
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -297,5 +298,24 @@ func TestTheLargestMessageBecomesALetterAndGoesBack(t *testing.T) {
 	r.run("WAIT(NO)\nACTION(FWD) FWDQ(PARKED)")
 	if got := r.run("INPUTQ(PARKED) WAIT(NO)\nACTION(RETRY)"); got.Retried != 1 {
 		t.Errorf("%+v", got)
+	}
+}
+
+func TestAMessageThatOnlyJustFitsTheLogCanBeSetAside(t *testing.T) {
+	r := newRig(t, "A")
+	body := make([]byte, 1<<20)
+	put := func(size int) error {
+		return enginetest.Put(r.Session, "A", enginetest.Build(message.Fields{Body: body[:size]}))
+	}
+	tooLarge := sort.Search(len(body), func(size int) bool {
+		defer r.Drain("A")
+		return put(size) != nil
+	})
+	r.Must(put(tooLarge - 1))
+	d, _, _ := enginetest.Next(r.Session, "A", engine.ConsumerOptions{})
+	r.Session.Explain([]*engine.Delivery{d}, strings.Repeat("why ", 999))
+	r.Session.Return([]*engine.Delivery{d}, engine.Rejected)
+	if r.Queue(dead).Depth != 1 {
+		t.Fatal("it has not moved")
 	}
 }
