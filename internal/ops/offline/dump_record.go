@@ -58,7 +58,7 @@ func (c clients) of(e *record.Entry) *ask.Client {
 	return new(ask.ClientOf(c[e.By]))
 }
 
-// Operation is a put, get, expire, backout, hold, hold-clock, seen or duplicate.
+// Operation is a put, get, send, expire, backout, hold, hold-clock, seen or duplicate.
 type Operation struct {
 	Op string `json:"op"`
 	// Cause is move, dead-letter, requeue or due, for a get whose message the same commit puts again.
@@ -214,7 +214,7 @@ func (o *Operation) String() string {
 			return fmt.Sprintf("duplicate %q, id %q", o.Queue, o.MessageID)
 		}
 		fallthrough
-	case "get", "expire":
+	case "get", "expire", "send":
 		return strings.TrimSuffix(fmt.Sprintf("%s, sequence %d, %s", text, o.Sequence, o.Cause), ", ")
 	case "hold-clock":
 		return fmt.Sprintf("hold-clock %q, %+d ms from the wall clock", o.Queue, o.Skew)

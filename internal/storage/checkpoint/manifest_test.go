@@ -121,6 +121,30 @@ func TestHoldsRoundTrip(t *testing.T) {
 	wantRoundTrip(t, want, FormatVersion)
 }
 
+func TestPositionsRoundTrip(t *testing.T) {
+	s := newSampleStore(t)
+	s.putAndCheckpoint()
+	want := s.Published()
+	want.Cut.Positions = []*record.Position{
+		{End: record.End{Channel: 7}},
+		{End: record.End{Channel: 7, From: "QM2"}, Arrived: record.Mark{Start: 1, Token: 1 << 63, Number: 9}},
+		{End: record.End{Channel: 8}, To: "QM3", Queue: 1, Reset: 4, Released: true, Doubts: []record.Span{{Key: record.Key{Lane: record.Volatile, Seq: 2}, Count: 3}}},
+	}
+	wantRoundTrip(t, want, FormatVersion)
+}
+
+func TestAManifestHasTheKeysOfNonPersistentDoubtsOnlyBesideTheirMessages(t *testing.T) {
+	cut := &state.Cut{
+		Objects:   []state.ObjectCut{{Def: &object.Def{ID: 1}, Lanes: []state.LaneCut{{ID: record.Volatile}}}},
+		Positions: []*record.Position{{Queue: 1, Doubts: []record.Span{{Key: record.Key{Lane: record.Volatile, Seq: 2}, Count: 3}}}},
+	}
+	for _, saved := range []bool{false, true} {
+		if got := durable(cut, func(*object.Def) bool { return saved }).Positions[0].Doubts[0]; got.Count != 3 || (got.Seq == 2) != saved {
+			t.Errorf("got %+v; the messages are saved: %v", got, saved)
+		}
+	}
+}
+
 // asMember adds what only a member's manifest has, and a duplicate window's clock.
 func asMember(m Manifest, level int) Manifest {
 	cut := *m.Cut

@@ -81,6 +81,8 @@ func samples() []Entry {
 			Resends:  []Resend{{1, "order-7", "c"}},
 			Dropped:  []Place{{2, Key{Lane: Waiting, Seq: 1}}},
 		}},
+		{Type: Commit, Ops: []Op{put(1, 4, shared)}, Position: &Position{End: End{5, "QM2"}, Arrived: Mark{2, 1<<64 - 1, 40}}},
+		{Type: Commit, Position: largestPosition()},
 		{Type: Epoch, Site: &site.Change{Epoch: site.Epoch{ID: 3, After: 7, Term: 1}}},
 		{Type: Epoch, Site: &site.Change{
 			Epoch: site.Epoch{ID: 5, After: 9, Term: 2}, Tenure: &site.Tenure{Generation: 2, Time: 1e12, Holder: 1 << 63, Name: "b"},

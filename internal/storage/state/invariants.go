@@ -46,6 +46,7 @@ func (s *State) check() {
 	invariant.Check(s.IDs == ids, "IDs is %d, and the windows hold %d", s.IDs, ids)
 	invariant.Check(len(s.windows) == windows, "the state has %d windows, and its queues have %d", len(s.windows), windows)
 	s.Purges.check(s.Index)
+	s.Positions.check(s.objects)
 	for id, tx := range s.open {
 		invariant.Check(id != 0 && id <= s.LastTx, "transaction %d is open, and the last id is %d", id, s.LastTx)
 		tx.check(id)
@@ -62,6 +63,20 @@ func (ps *Purges) check(index uint64) {
 		bytes, previous = bytes+p.size(), p.Index
 	}
 	invariant.Check(ps.Bytes == bytes, "the purges count %d bytes, and have %d", ps.Bytes, bytes)
+}
+
+func (ps *Positions) check(objects map[object.ID]*Object) {
+	var room int64
+	for _, p := range ps.all() {
+		invariant.Check(objects[p.Channel] != nil, "channel %d is gone, and has a position", p.Channel)
+		invariant.Check(len(p.Doubts) <= record.MaxSpans, "channel %d has %d spans in doubt", p.Channel, len(p.Doubts))
+		invariant.Check(!p.Guards() || ps.guards[p.Queue] == p, "channel %d has doubts, and does not guard queue %d", p.Channel, p.Queue)
+		room += p.Room()
+	}
+	for queue, p := range ps.guards {
+		invariant.Check(ps.At(p.End) == p && p.Guards() && p.Queue == queue, "queue %d is guarded by an old position of channel %d", queue, p.Channel)
+	}
+	invariant.Check(ps.Room == room, "the positions count %d bytes, and may take %d", ps.Room, room)
 }
 
 // check also adds the queue's tails to the usage of their kind.

@@ -9,7 +9,7 @@ import (
 	"github.com/keelq/keelq/internal/storage/record"
 )
 
-// soundState has two runs of two messages, a tail of two, a window and an open transaction.
+// soundState has two runs of two messages, a tail of two, a window, an open transaction and a channel in doubt.
 func soundState() *State {
 	s := &script{state: New(), follower: NewFollower(), stored: map[storedKey]string{}}
 	apply := func(entryType record.Type, tx, ops string) {
@@ -23,6 +23,8 @@ func soundState() *State {
 	}
 	apply(record.Commit, "0", "put A 4 x id\nput A 4 y")
 	apply(record.Piece, "1", "put A 4 z")
+	s.state.Apply(&record.Entry{Type: record.Define, Def: &object.Def{ID: 2, Kind: object.Channel}}, 0)
+	s.state.Apply(&record.Entry{Type: record.Commit, Position: doubting(2, 1)}, 0)
 	return s.state
 }
 
@@ -45,6 +47,10 @@ func TestEachCheckFires(t *testing.T) {
 		"the live set has 1":            func(_ *State, _ *Queue, l *Lane) { l.live.remove(1) },
 		"its runs and tail have 4":      func(_ *State, _ *Queue, l *Lane) { l.runs = l.runs[1:] },
 		"the tail keeps sequence 5":     func(_ *State, _ *Queue, l *Lane) { l.live.remove(5) },
+		"is gone, and has a position":   func(s *State, _ *Queue, _ *Lane) { delete(s.objects, 2) },
+		"does not guard":                func(s *State, _ *Queue, _ *Lane) { clear(s.Positions.guards) },
+		"by an old position":            func(s *State, _ *Queue, _ *Lane) { s.Positions.guards[7] = doubting(2, 7) },
+		"the positions count":           func(s *State, _ *Queue, _ *Lane) { s.Positions.Room++ },
 		"is nowhere":                    func(_ *State, _ *Queue, l *Lane) { l.tail[0].Pos = 0 },
 	} {
 		t.Run(want, func(t *testing.T) {
