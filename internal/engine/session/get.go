@@ -56,6 +56,10 @@ func (c *Consumer) Next() (*dispatch.Delivery, message.Message, error) {
 func (c *Consumer) Poll(ctx context.Context) (*dispatch.Delivery, message.Message, error) {
 	c.session.lock()
 	defer c.session.unlock()
+	return c.poll(ctx)
+}
+
+func (c *Consumer) poll(ctx context.Context) (*dispatch.Delivery, message.Message, error) {
 	for {
 		if err := c.usable(); err != nil {
 			if errors.Is(err, reason.GetInhibited) {

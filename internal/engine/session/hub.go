@@ -49,18 +49,20 @@ type Parts struct {
 // Hub has the open sessions.
 type Hub struct {
 	Parts
-	sessions  map[uint64]*Session
-	lastID    uint64
-	owners    map[object.ID]*Session  // of temporary queues and topics
-	clients   index[string, *Session] // by ClientID
-	viaAlias  index[object.ID, *Consumer]
+	sessions map[uint64]*Session
+	lastID   uint64
+	owners   map[object.ID]*Session  // of temporary queues and topics
+	clients  index[string, *Session] // by ClientID
+	viaAlias index[object.ID, *Consumer]
+	// polling counts, for each transmission queue, the outlets that are within Poll.
+	polling   map[object.ID]int
 	quiescing bool
 }
 
 func NewHub(parts Parts) *Hub {
 	return &Hub{
 		Parts: parts, sessions: map[uint64]*Session{}, owners: map[object.ID]*Session{},
-		clients: index[string, *Session]{}, viaAlias: index[object.ID, *Consumer]{},
+		clients: index[string, *Session]{}, viaAlias: index[object.ID, *Consumer]{}, polling: map[object.ID]int{},
 	}
 }
 

@@ -62,7 +62,10 @@ func (o *Outlet) Resume(ctx context.Context, partner transit.Partner) (a transit
 	s, h := o.session, o.session.hub
 	s.lock()
 	defer s.unlock()
-	for !h.Leased() && s.err == nil && err == nil { // or its own position may be an old one
+	// Without a lease its own position may be an old one. And a connection that has ended while it
+	// reads a message keeps that locked, so others would overtake it.
+	queue := o.consumer.getter.Queue.Def.ID
+	for (!h.Leased() || h.polling[queue] > 0) && s.err == nil && err == nil {
 		err = h.Monitor.Wait(ctx, nil)
 	}
 	if err = cmp.Or(err, s.err); err != nil {
@@ -76,7 +79,7 @@ func (o *Outlet) Resume(ctx context.Context, partner transit.Partner) (a transit
 	}
 	o.arrived = a.Base.Number
 	return a, h.Ledger.LogAndWait(ctx, s.channel.end, 0, func(p *record.Position) (*commit.Entry, error) {
-		*p = record.Position{End: p.End, Arrived: partner.Arrived, To: partner.Name, Queue: o.consumer.getter.Queue.Def.ID, Base: a.Base}
+		*p = record.Position{End: p.End, Arrived: partner.Arrived, To: partner.Name, Queue: queue, Base: a.Base}
 		return transit.Bare(s.gets.Who), s.err
 	})
 }
@@ -135,9 +138,34 @@ func (o *Outlet) seize(q *dispatch.Queue, spans []record.Span) (seized []*dispat
 // HasRoom reports whether another message may be taken before more are confirmed.
 func (o *Outlet) HasRoom() bool { return len(o.out) < maxDoubts && len(o.doubts) < record.MaxSpans }
 
-// Poll is that of a Consumer. The caller must Add the delivery, or remove it through the session.
+// Poll is that of a Consumer. The caller must Add the delivery, or DeadLetter it.
 func (o *Outlet) Poll(ctx context.Context) (*dispatch.Delivery, message.Message, error) {
-	return o.consumer.Poll(ctx)
+	s, h := o.session, o.session.hub
+	s.lock()
+	defer s.unlock()
+	queue := o.consumer.getter.Queue.Def.ID
+	h.polling[queue]++
+	d, msg, err := o.consumer.poll(ctx)
+	if h.polling[queue]--; h.polling[queue] == 0 {
+		delete(h.polling, queue)
+	}
+	if s.err != nil {
+		h.Monitor.Broadcast()
+	}
+	return d, msg, err
+}
+
+// DeadLetter returns once the letter has durably taken the place of the delivery's message. It has the room
+// that is kept for poison messages, since a full disk must drain past it. After an error the message is back in its place.
+func (o *Outlet) DeadLetter(d *dispatch.Delivery, letter *message.Message) error {
+	s := o.session
+	s.lock()
+	defer s.unlock()
+	if err := s.holds(d); err != nil {
+		return err
+	}
+	s.gets.Surrender(d)
+	return s.hub.Mover.DeadLetter(d, letter)
 }
 
 // Add makes the message the next to be numbered.

@@ -75,17 +75,29 @@ func (m *Mover) moveToBackoutQueue(ctx context.Context, d *dispatch.Delivery, se
 	m.Statistics.Taken(d, &msg)
 	letter := m.letterOf(d, &msg)
 	m.Monitor.Unlocked(func() { msg = msg.AsDeadLetter(letter) })
+	return m.moveLetter(ctx, d, &msg, source.BackoutQueue, settled)
+}
 
+// DeadLetter puts a letter on the dead-letter queue in place of a delivery's message, and waits for that.
+func (m *Mover) DeadLetter(d *dispatch.Delivery, letter *message.Message) (failure error) {
+	m.moveAll([]*dispatch.Delivery{d}, func(ctx context.Context, d *dispatch.Delivery, settled func(error)) error {
+		return m.moveLetter(ctx, d, letter, "", settled)
+	}, func(_ *dispatch.Delivery, err error) { failure = err })
+	return failure
+}
+
+// moveLetter takes the name of a backout queue, which is blank for the dead-letter queue.
+func (m *Mover) moveLetter(ctx context.Context, d *dispatch.Delivery, msg *message.Message, named string, settled func(error)) error {
 	r := space.Request{Purpose: space.Backout}
 	return m.Pipeline.Await(ctx, &r, time.Now(), func() error {
 		c := m.NewCommit(nil, nil)
 		c.remove(record.DeadLettered, d)
 		c.Settled = settled
-		return m.moveTo(&r, c, &Shipment{Message: &msg, Moved: true}, func() (catalog.Route, error) {
-			to, err := m.Catalog.BackoutRoute(source.BackoutQueue)
+		return m.moveTo(&r, c, &Shipment{Message: msg, Moved: true}, func() (catalog.Route, error) {
+			to, err := m.Catalog.BackoutRoute(named)
 			switch {
 			case err != nil:
-			case to.Queue == source:
+			case to.Queue == d.Queue().Queue:
 				err = errors.New("that is its backout queue already")
 			case to.Queue.Temporary() && msg.Persistence == message.Persistent:
 				err = fmt.Errorf("%v is temporary, and the message is persistent", to.Queue)

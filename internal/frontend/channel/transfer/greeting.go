@@ -110,7 +110,8 @@ type terms struct {
 
 const leastSkew = 2 * time.Second
 
-func agree(s *channel.Settings, own, theirs *hello) (t terms, _ error) {
+// agree is given a time before the partner has read its clock.
+func agree(s *channel.Settings, own, theirs *hello, before time.Time) (t terms, _ error) {
 	switch {
 	case theirs.Channel != own.Channel:
 		return t, garbled("the greeting of channel %s", theirs.Channel)
@@ -122,8 +123,8 @@ func agree(s *channel.Settings, own, theirs *hello) (t terms, _ error) {
 		return t, refusal(idWrongType, "Define one end as SDR or SVR, and the other as RCVR or RQSTR.", "it is a %s on %s and a %s on %s, which do not make a pair", own.Type, own.QMgr, theirs.Type, theirs.QMgr)
 	}
 	t = terms{partner: theirs.QMgr, batchSize: min(own.batchSize, theirs.batchSize), maxBody: min(own.maxBody, theirs.maxBody), heartbeat: max(own.heartbeat, theirs.heartbeat)}
-	if skew := time.Since(theirs.now); skew.Abs() > leastSkew {
-		t.skew = skew.Milliseconds()
+	if least, most := before.Sub(theirs.now), time.Since(theirs.now); least > leastSkew || most < -leastSkew {
+		t.skew = most.Milliseconds()
 	}
 	return t, nil
 }

@@ -14,7 +14,10 @@ import (
 
 // kind is the type of a frame. A frame is
 //
-//	| length of the payload 4 | kind 1 | payload | CRC-32C of all that 4 |
+//	| length of the payload 4 | kind 1 | payload | CRC-32C 4 |
+//
+// The checksum goes on from that of the frame before, so it also shows one that is missing. Messages
+// carry no number, and the next would be taken for that one.
 type kind uint8
 
 const (
@@ -55,6 +58,7 @@ type link struct {
 	in       *bufio.Reader
 	out      *bufio.Writer // keeps its first error
 	progress *Progress
+	opened   time.Time
 
 	// These are fixed by the greeting.
 	beat  time.Duration
@@ -62,10 +66,11 @@ type link struct {
 
 	interrupted       atomic.Bool
 	readHead, outHead [headSize]byte
+	readSum, outSum   uint32
 }
 
 func newLink(conn net.Conn, progress *Progress) *link {
-	l := &link{conn: conn, progress: progress, beat: maxBeat, limit: controlLimit}
+	l := &link{conn: conn, progress: progress, opened: time.Now(), beat: maxBeat, limit: controlLimit}
 	l.in, l.out = bufio.NewReaderSize(l, bufferSize), bufio.NewWriterSize(l, bufferSize)
 	return l
 }
@@ -117,13 +122,13 @@ func (l *link) write(k kind, parts ...[]byte) {
 		size += len(p)
 	}
 	head := append(binary.BigEndian.AppendUint32(l.outHead[:0], uint32(size)), byte(k))
-	sum := crc32.Checksum(head, castagnoli)
+	l.outSum = crc32.Update(l.outSum, castagnoli, head)
 	_, _ = l.out.Write(head)
 	for _, p := range parts {
-		sum = crc32.Update(sum, castagnoli, p)
+		l.outSum = crc32.Update(l.outSum, castagnoli, p)
 		_, _ = l.out.Write(p)
 	}
-	_, _ = l.out.Write(binary.BigEndian.AppendUint32(head[:0], sum))
+	_, _ = l.out.Write(binary.BigEndian.AppendUint32(head[:0], l.outSum))
 }
 
 func (l *link) send(k kind, payload []byte) error {
@@ -146,9 +151,10 @@ func (l *link) read() (kind, []byte, error) {
 		if _, err := io.ReadFull(l.in, b); err != nil {
 			return 0, nil, err
 		}
-		switch payload := b[:size:size]; {
-		case crc32.Update(crc32.Checksum(head, castagnoli), castagnoli, payload) != binary.BigEndian.Uint32(b[size:]):
-			return 0, nil, garbled("a frame that was damaged on its way")
+		payload := b[:size:size]
+		switch l.readSum = crc32.Update(crc32.Update(l.readSum, castagnoli, head), castagnoli, payload); {
+		case l.readSum != binary.BigEndian.Uint32(b[size:]):
+			return 0, nil, garbled("a frame that was damaged or lost on its way")
 		case k == kindClose:
 			return 0, nil, readClosing(payload)
 		case k != kindBeat:

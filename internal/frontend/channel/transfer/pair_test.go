@@ -58,6 +58,7 @@ func test(t *testing.T, run func(p *pair)) {
 type wireway struct {
 	mu      sync.Mutex
 	delay   time.Duration
+	pace    time.Duration // the least between two packets
 	lossy   bool
 	garbles bool
 }
@@ -81,6 +82,7 @@ func (w *wireway) carry(to, from net.Conn) {
 		for p := range packets {
 			time.Sleep(time.Until(p.due))
 			_, _ = to.Write(p.data)
+			time.Sleep(w.pace)
 		}
 	}()
 	defer close(packets)

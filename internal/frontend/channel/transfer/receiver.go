@@ -162,21 +162,22 @@ func (r *receiver) put(ctx, stopping context.Context, to destination, msg *messa
 	}
 	defer r.Progress.enter(channel.Running, "RECEIVE")
 	retry, began, reported := r.settings.MessageRetry, time.Now(), false
+	var retried time.Duration // of the wait, the part for which the destination is to blame
 	for pause := time.Millisecond; ; pause = min(2*pause, maxPause) {
+		tried, blamed := time.Now(), false
 		refused = r.try(stopping, to, msg)
-		waited := time.Since(began)
 		switch code := reason.Of(refused); {
 		case refused == nil:
 			return nil, nil
 		case stopping.Err() != nil || r.session.Err() != nil || code == 0 || code == reason.QMgrNotAvailable:
 			return nil, cmp.Or(context.Cause(stopping), failed(idCannotPut, refused))
 		case errors.Is(refused, engine.ErrQueueFull) || code == reason.PutInhibited || code == reason.ObjectDamaged:
-			if waited.Seconds() >= float64(retry.Count)*retry.Interval.Seconds() {
+			if blamed = true; retried.Seconds() >= float64(retry.Count)*retry.Interval.Seconds() {
 				return refused, nil
 			}
 		case code != reason.QueueSpace && code != reason.ResourceProblem && code != reason.SyncpointLimit:
 			return refused, nil
-		case waited >= reportInterval && !reported:
+		case time.Since(began) >= reportInterval && !reported:
 			reported = true
 			r.Manager.Report(errlog.Entry{
 				ID: "KLQ0702W", Text: "Channel " + r.settings.Name + " is paused until there is room: " + refused.Error(),
@@ -186,6 +187,9 @@ func (r *receiver) put(ctx, stopping context.Context, to destination, msg *messa
 		r.Progress.enter(channel.Paused, "MQPUT")
 		select {
 		case <-time.After(pause):
+			if blamed {
+				retried += time.Since(tried)
+			}
 		case <-stopping.Done():
 		case <-r.speaker.done:
 			return nil, r.speaker.err

@@ -15,7 +15,6 @@ import (
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/channel"
 	"github.com/keelq/keelq/internal/model/message"
-	"github.com/keelq/keelq/internal/ops/messaging"
 	"github.com/keelq/keelq/internal/storage/record"
 )
 
@@ -229,6 +228,8 @@ func (s *sender) cannotSend(msg *message.Message) error {
 		return errNoHeader
 	} else if int64(msg.BodySize) > s.maxBody {
 		return reason.MessageTooBigForChannel.Errorf("a message of %d bytes is too large for channel %s, which takes %d; raise its MAXMSGL at both ends", msg.BodySize, s.settings.Name, s.maxBody)
+	} else if len(msg.Content)+message.MaxMetaSize > int(s.link.limit) {
+		return reason.MessageTooBigForChannel.Errorf("a message of %d bytes with its properties is too large for channel %s; raise its MAXMSGL at both ends", len(msg.Content), s.settings.Name)
 	}
 	return nil
 }
@@ -238,7 +239,7 @@ var errNoHeader = reason.NoTransmissionHeader.Errorf("the message does not say w
 func (s *sender) deadLetter(ctx context.Context, d *engine.Delivery, msg *message.Message, why error) error {
 	letter, err := s.letter(msg, s.settings.XmitQ, why)
 	if err == nil {
-		err = messaging.DeadLetter(ctx, s.session, d, &letter)
+		err = s.outlet.DeadLetter(d, &letter)
 	}
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), s.stuck(msg, why, err))

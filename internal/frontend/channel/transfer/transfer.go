@@ -76,7 +76,7 @@ func dialled(ctx context.Context, conn net.Conn, end End, ping bool, talk func(*
 	own := c.become(end)
 	own.Ping = ping
 	err := c.link.knock()
-	if err == nil {
+	if own.now = time.Now(); err == nil {
 		err = c.link.send(kindHello, own.append(nil))
 	}
 	var theirs hello
@@ -133,7 +133,7 @@ func (c *conversation) become(end End) hello {
 }
 
 func (c *conversation) meet(own, theirs *hello) (err error) {
-	if c.terms, err = agree(&c.settings, own, theirs); err != nil {
+	if c.terms, err = agree(&c.settings, own, theirs, c.link.opened); err != nil {
 		return err
 	}
 	c.link.adopt(c.terms)

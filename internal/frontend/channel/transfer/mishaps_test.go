@@ -1,0 +1,188 @@
+package transfer
+
+import (
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/channel"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/enginetest"
+)
+
+func TestAMessageThatAnOldConnectionIsReadingIsNotOvertaken(t *testing.T) {
+	for slow := range int32(3) {
+		test(t, func(p *pair) {
+			p.a.Put("TO.B", "1")
+			p.a.Restart()
+			p.a.Put("TO.B", "2")
+			var reads atomic.Int32
+			p.a.Disk.SetHook(func(op simdisk.Op) error {
+				if op.Kind == simdisk.OpRead && reads.Add(1) == slow+1 {
+					time.Sleep(5 * time.Second)
+				}
+				return nil
+			})
+			for range 3 {
+				p.connect()
+			}
+			time.Sleep(6 * time.Second)
+			p.b.Holds("IN", "1", "2")
+		})
+	}
+}
+
+func TestAMessageThatHasFailedOnItsTransmissionQueueIsNotOvertaken(t *testing.T) {
+	test(t, func(p *pair) {
+		p.a.Define(object.QLocal, "B", "BODELAY=60000", "BOTHRESH=2")
+		p.a.Put("TO.B", "1", "2")
+		d, _, err := enginetest.Next(p.a.Session, "B", engine.ConsumerOptions{})
+		p.a.Must(err)
+		p.a.Session.Return([]*engine.Delivery{d}, engine.Failed)
+		for range 3 { // no break counts as a failure
+			c := p.connect(func(c *call) { c.out.delay = time.Second })
+			time.Sleep(3*time.Second + time.Second/2)
+			c.out.lose()
+			c.breaks()
+		}
+		p.deliver()
+		p.b.Holds("IN", "1", "2")
+	})
+}
+
+func TestFramesThatGoMissingShiftNoNumber(t *testing.T) {
+	test(t, func(p *pair) {
+		c := p.connect()
+		c.out.lose()
+		p.a.Put("TO.B", "1")
+		settle()
+		c.out.set(func(w *wireway) { w.lossy = false })
+		p.a.Put("TO.B", "2")
+		sender, _ := c.ends()
+		wantFault(t, sender, idGarbled)
+		p.deliver()
+		p.b.Holds("IN", "1", "2")
+	})
+}
+
+func TestAMessageWhosePropertiesFitNoFrameIsPassedOver(t *testing.T) {
+	test(t, func(p *pair) {
+		p.b.Define(object.Channel, name, "MAXMSGL=100")
+		large := testkit.Must(message.Rebuild(&message.Fields{Body: []byte("x"), Properties: map[string]any{"p": strings.Repeat("p", 3*message.MaxOverhead)}}))
+		volatile(&large)
+		p.a.Must(enginetest.Put(p.a.Session, "TO.B", &large))
+		p.a.Put("TO.B", "good")
+		p.deliver()
+		p.b.Holds("IN", "good")
+		wantLetter(p.a, "x", reason.MessageTooBigForChannel, "IN")
+	})
+}
+
+func TestASlowGreetingIsNotTakenForAnotherClock(t *testing.T) {
+	for _, requester := range []bool{false, true} {
+		test(t, func(p *pair) {
+			expiry := time.Now().Add(time.Hour).UnixMilli()
+			p.a.Must(enginetest.Put(p.a.Session, "TO.B", enginetest.Text("1", func(m *message.Message) { m.Expiry = expiry })))
+			p.connect(func(c *call) {
+				if c.out.delay, c.back.delay = 3*time.Second, 3*time.Second; requester {
+					c.sender, c.receiver = c.receiver, c.sender
+				}
+			})
+			time.Sleep(time.Minute)
+			if _, got, err := enginetest.Next(p.b.Session, "IN", engine.ConsumerOptions{}); err != nil || got.Expiry != expiry {
+				t.Fatalf("its expiry has moved by %d ms; %v", got.Expiry-expiry, err)
+			}
+		})
+	}
+}
+
+var filler = strings.Repeat("x", 50_000)
+
+// fillDisk puts messages until no checkpoint makes room for more, and returns how many.
+func fillDisk(r *enginetest.Rig, queue string) (puts int) {
+	r.Disk.SetCapacity(0)
+	for refusals := 0; refusals < 2; time.Sleep(time.Duration(refusals) * 10 * time.Second) {
+		if err := enginetest.Put(r.Session, queue, enginetest.Text(filler)); err == nil {
+			puts, refusals = puts+1, 0
+		} else {
+			r.WantReason(err, reason.QueueSpace)
+			refusals++
+		}
+	}
+	return puts
+}
+
+func TestAFullDiskDrainsAtTheFirstStartPastWhatCannotBeSent(t *testing.T) {
+	test(t, func(p *pair) {
+		p.a.Put("B", "bare")
+		puts := fillDisk(p.a, "TO.B")
+		p.deliver()
+		if p.a.Holds("B"); p.b.Queue("IN").Depth != int64(puts) {
+			t.Fatalf("%d of %d have arrived", p.b.Queue("IN").Depth, puts)
+		}
+		wantLetter(p.a, "bare", reason.NoTransmissionHeader, "")
+	})
+}
+
+func TestAFullDiskPausesAReceiverAndUsesUpNoRetry(t *testing.T) {
+	test(t, func(p *pair) {
+		fillDisk(p.b, "OTHER")
+		p.a.Put("TO.B", filler, "2")
+		c := p.connect()
+		time.Sleep(time.Minute)
+		if state := c.receiver.Progress.Snapshot().State; state != channel.Paused || len(p.b.ErrorLog.Find("KLQ0702W")) != 1 {
+			t.Fatal(state, p.b.ErrorLog.Find("KLQ07"))
+		}
+		p.b.Define(object.QLocal, "IN", "PUT=DISABLED")
+		p.b.Disk.SetCapacity(simdisk.DefaultCapacity)
+		time.Sleep(5 * time.Second)
+		p.b.Define(object.QLocal, "IN", "PUT=ENABLED")
+		time.Sleep(time.Minute)
+		p.b.Holds("IN", filler, "2")
+	})
+}
+
+func TestWhatExpiresInDoubtShiftsNoNumber(t *testing.T) {
+	test(t, func(p *pair) {
+		p.a.Define(object.QLocal, "B", "CAPEXPRY=100")
+		p.doubt(numbers(1, 2), numbers(3, 3))
+		p.b.Same(p.b.Drain("IN"), "1", "2")
+		time.Sleep(time.Minute)
+		p.a.Put("TO.B", "4")
+		p.deliver()
+		p.b.Holds("IN", "4")
+	})
+}
+
+func TestADelayedMessageCrossesOnceAndWaitsAtItsDestination(t *testing.T) {
+	test(t, func(p *pair) {
+		c := p.connect()
+		c.back.lose()
+		p.a.Must(enginetest.Put(p.a.Session, "TO.B", enginetest.Text("1", func(m *message.Message) { m.DeliverAt = time.Now().Add(time.Minute).UnixMilli() })))
+		settle()
+		c.breaks()
+		p.b.Holds("IN")
+		time.Sleep(2 * time.Minute)
+		p.deliver()
+		p.b.Holds("IN", "1")
+	})
+}
+
+func TestATransactionThatIsRolledBackIsSentAgain(t *testing.T) {
+	test(t, func(p *pair) {
+		p.b.Define(object.QMgr, "", "UOWTIMEOUT=1")
+		bodies := []string{strings.Repeat("1", 20_000), strings.Repeat("2", 50_000)}
+		p.a.Put("TO.B", bodies...)
+		c := p.connect(func(c *call) { c.out.pace = 2 * time.Second })
+		sender, _ := c.ends()
+		wantFault(t, sender, idCannotPut, "UOWTIMEOUT")
+		p.deliver()
+		p.b.Holds("IN", bodies...)
+	})
+}
