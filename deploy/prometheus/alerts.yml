@@ -267,3 +267,45 @@ groups:
         annotations:
           summary: "Standby {{ $labels.standby }} of {{ $labels.qmgr }} is {{ $value | humanizeDuration }} behind."
           description: "Run keelq doctor -m {{ $labels.qmgr }} on that standby for the cause."
+
+  - name: keelq-channels
+    rules:
+      - alert: KeelqChannelRetrying
+        expr: count by (job, qmgr, channel) (ibmmq_channel_status == 5)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Channel {{ $labels.channel }} of {{ $labels.qmgr }} cannot reach its partner, or is refused."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} for the cause."
+
+      - alert: KeelqChannelPaused
+        expr: count by (job, qmgr, channel) (ibmmq_channel_status == 8)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Channel {{ $labels.channel }} of {{ $labels.qmgr }} cannot put its next message."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} to find the queue or the disk that is full."
+
+      - alert: KeelqChannelStopped
+        expr: max by (job, qmgr, channel) (keelq_channel_waiting_messages > 0 and ibmmq_channel_status == 6)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Channel {{ $labels.channel }} of {{ $labels.qmgr }} is stopped, and {{ $value }} messages wait for it."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} for the fix."
+
+      - alert: KeelqTransmissionQueueUnserved
+        expr: keelq_queue_unserved_messages > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "No channel serves transmission queue {{ $labels.queue }} of {{ $labels.qmgr }}, which holds {{ $value }} messages."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} for the fix."
+
+      - alert: KeelqQueueMissing
+        expr: keelq_missing_queues > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The DEADQ of {{ $labels.qmgr }}, or a BOQNAME, names a queue that does not exist."
+          description: "Run keelq doctor -m {{ $labels.qmgr }} to see which."

@@ -438,3 +438,30 @@ tests:
           - {labels: '{alertname="KeelqStandbyLagging",severity="warning",qmgr="SLOW"}', value: 1}
           - {labels: '{alertname="KeelqSiteSuperseded",severity="critical",qmgr="OLD"}', value: 1}
           - {labels: '{alertname="KeelqSitesDisagree",severity="critical",qmgr="TWO"}', value: 1}
+
+  - name: channels
+    interval: 1m
+    input_series:
+      - {series: 'ibmmq_channel_status{job="keelq",qmgr="WELL",channel="C"}', values: "3x60"}
+      - {series: 'keelq_channel_waiting_messages{job="keelq",qmgr="WELL",channel="C"}', values: "9x60"}
+      - {series: 'ibmmq_channel_status{job="keelq",qmgr="BLIP",channel="C"}', values: "3x58 5x1"}
+      - {series: 'keelq_channel_waiting_messages{job="keelq",qmgr="BLIP",channel="C"}', values: "9x60"}
+      - {series: 'ibmmq_channel_status{job="keelq",qmgr="AWAY",channel="C"}', values: "5x60"}
+      - {series: 'keelq_channel_waiting_messages{job="keelq",qmgr="AWAY",channel="C"}', values: "0x60"}
+      - {series: 'ibmmq_channel_status{job="keelq",qmgr="FULL",channel="C"}', values: "8x60"}
+      - {series: 'ibmmq_channel_status{job="keelq",qmgr="PARKED",channel="C"}', values: "6x60"}
+      - {series: 'keelq_channel_waiting_messages{job="keelq",qmgr="PARKED",channel="C"}', values: "0x60"}
+      - {series: 'ibmmq_channel_status{job="keelq",qmgr="STOPPED",channel="C"}', values: "6x60"}
+      - {series: 'keelq_channel_waiting_messages{job="keelq",qmgr="STOPPED",channel="C"}', values: "9x60"}
+      - {series: 'keelq_queue_unserved_messages{job="keelq",qmgr="FORGOTTEN",queue="HQ"}', values: "9x60"}
+      - {series: 'keelq_missing_queues{job="keelq",qmgr="WELL"}', values: "0x60"}
+      - {series: 'keelq_missing_queues{job="keelq",qmgr="TYPO"}', values: "1x60"}
+    promql_expr_test:
+      - expr: count by (alertname, qmgr) (ALERTS{alertstate="firing"})
+        eval_time: 1h
+        exp_samples:
+          - {labels: '{alertname="KeelqChannelRetrying",qmgr="AWAY"}', value: 1}
+          - {labels: '{alertname="KeelqChannelPaused",qmgr="FULL"}', value: 1}
+          - {labels: '{alertname="KeelqChannelStopped",qmgr="STOPPED"}', value: 1}
+          - {labels: '{alertname="KeelqTransmissionQueueUnserved",qmgr="FORGOTTEN"}', value: 1}
+          - {labels: '{alertname="KeelqQueueMissing",qmgr="TYPO"}', value: 1}

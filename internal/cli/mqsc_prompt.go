@@ -61,7 +61,9 @@ func (t *terminal) readLine(prompt string, continued bool) (string, error) {
 		return "", err
 	}
 	if typed := strings.TrimSpace(text); typed != "" && text[0] != '*' {
-		t.editor.AppendHistory(text)
+		if strings.HasSuffix(mqsc.HideSecrets(t.earlier+typed), typed) { // a line with a password is not kept
+			t.editor.AppendHistory(text)
+		}
 		t.earlier += typed[:len(typed)-1]
 	}
 	return string(textfile.Unreplace([]byte(text))), nil

@@ -25,7 +25,7 @@ func statusCommand(a *app) *cobra.Command {
 	var watch watchOptions
 	cmd := a.qmgrCommand(&cobra.Command{
 		Use:   "status [QM]",
-		Short: "Show a queue manager's state, log, disks and queues",
+		Short: "Show a queue manager's state, log, disks, queues and channels",
 		Example: `  keelq status
   keelq status QM1 --json
   keelq status --watch`,
@@ -49,7 +49,7 @@ func statusCommand(a *app) *cobra.Command {
 			return a.show(r, func(w io.Writer) { printStatus(w, &r, all, a.homeFlag) })
 		},
 	})
-	cmd.Flags().BoolVarP(&all, "all", "a", false, "show every queue, not only the deepest of those in use")
+	cmd.Flags().BoolVarP(&all, "all", "a", false, "show every queue and channel, not only the busiest of those in use")
 	watch.addFlags(cmd)
 	return cmd
 }
@@ -119,6 +119,7 @@ func printStatus(w io.Writer, r *control.Report, allQueues bool, homeFlag string
 	switch {
 	case r.QMgr != nil:
 		printQueues(w, r.Queues, allQueues)
+		printChannels(w, r.Channels, allQueues)
 	case r.State.Ended():
 		fmt.Fprintf(w, "\n%s\n", startHint(r.Name, homeFlag))
 	}

@@ -41,6 +41,7 @@ var accessFixture = []string{
 	"DEFINE QLOCAL(APP.Q)", "DEFINE QLOCAL(APP.EMPTY)", "DEFINE QALIAS(APP.ALIAS) TARGET(APP.Q)",
 	"DEFINE TOPIC(APP.T) TOPICSTR('app')", "DEFINE SUB(APP.S) TOPICSTR('app')",
 	"DEFINE LISTENER(APP.L) IPADDR('127.0.0.1')", "DEFINE LISTENER(APP.UP) IPADDR('127.0.0.1')", "START LISTENER(APP.UP)",
+	"DEFINE CHANNEL(APP.C) CHLTYPE(RCVR)", "STOP CHANNEL(APP.C)",
 	"SET AUTHREC PROFILE(X) OBJTYPE(QUEUE) GROUP(G) AUTHADD(PUT)", "RESET QMGR TYPE(ADVANCELOG)",
 }
 
@@ -74,11 +75,11 @@ func route(name, target, body, shows string, needs ...string) operation {
 	}}
 }
 
-// ofGroup is an operation that, once allowed, finds that this queue manager stands alone.
-func ofGroup(op operation) operation {
+// findsThat is an operation that, once allowed, fails with that text.
+func findsThat(text string, op operation) operation {
 	return operation{op.name, op.needs, func(s *site, who caller) error {
 		err := op.do(s, who)
-		if err != nil && strings.Contains(err.Error(), "is not a member of a group") {
+		if err != nil && strings.Contains(err.Error(), text) {
 			return nil
 		}
 		return err
@@ -136,7 +137,7 @@ func restOperations() []operation {
 		route("GET "+v1+"/queue-handles", "", "", "", showQMgr),
 		route("GET "+v1+"/transactions", "", "", "", statusRight),
 		route("GET "+v1+"/statistics", "", "", "", statusRight),
-		ofGroup(route("GET "+v1+"/group", "", "", "", statusRight)),
+		findsThat("is not a member of a group", route("GET "+v1+"/group", "", "", "", statusRight)),
 		route("GET "+v1+"/doctor", "", "", "", statusRight),
 		route("GET /metrics", "", "", "", statusRight),
 		route("DELETE "+v1+"/connections/{id}", "1", "", "", controlRight),
@@ -144,6 +145,12 @@ func restOperations() []operation {
 		route("GET "+v1+"/listeners", "", "", "APP.UP", "LISTENER APP.UP DSP"),
 		route("POST "+v1+"/listeners/{name}/start", "APP.L", "", "", "LISTENER APP.L CTRL"),
 		route("POST "+v1+"/listeners/{name}/stop", "APP.UP", "", "", "LISTENER APP.UP CTRL"),
+
+		route("GET "+v1+"/channels", "", "", "APP.C", "CHANNEL APP.C DSP"),
+		route("POST "+v1+"/channels/{name}/start", "APP.C", "", "", "CHANNEL APP.C CTRL"),
+		route("POST "+v1+"/channels/{name}/stop", "APP.C", `{"inactive":true}`, "", "CHANNEL APP.C CTRL"),
+		route("POST "+v1+"/channels/{name}/reset", "APP.C", `{"seqnum":7}`, "", "CHANNEL APP.C CTRLX"),
+		findsThat("has no CONNAME to call", route("POST "+v1+"/channels/{name}/ping", "APP.C", "", "", "CHANNEL APP.C CTRL")),
 
 		route("GET "+v1+"/log", "", "", "", statusRight),
 		route("POST "+v1+"/images", "", `{"names":["APP.Q"]}`, "", controlRight),

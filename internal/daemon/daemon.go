@@ -20,6 +20,7 @@ import (
 	"github.com/keelq/keelq/internal/cluster/transport"
 	"github.com/keelq/keelq/internal/engine"
 	amqpserver "github.com/keelq/keelq/internal/frontend/amqp/server"
+	"github.com/keelq/keelq/internal/frontend/channel"
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/frontend/rest"
 	"github.com/keelq/keelq/internal/model/roster"
@@ -69,6 +70,9 @@ type Daemon struct {
 	runs      runner        // the site, or else the member
 	site      *standby.Node // nil unless it is a source or a standby
 	immediate bool
+
+	// channels are those of the last to take clients. Only the goroutine of Run uses the field.
+	channels *channel.Supervisor
 }
 
 type deadline struct {
@@ -198,7 +202,7 @@ func (d *Daemon) serveMessages() error {
 	case <-running.Done():
 	case <-d.stopping.Done():
 		d.services.dismiss()
-		if d.grace.Err() == nil {
+		if d.channels.Close(); d.grace.Err() == nil {
 			d.enter(control.Quiescing)
 			_ = running.Quiesce(d.grace) // Close ends the sessions that outstay it
 		}
@@ -212,8 +216,10 @@ func (d *Daemon) serveMessages() error {
 func (d *Daemon) beginServing(m *engine.Manager, scripts []script, report func(errlog.Entry)) *amqpserver.Server {
 	d.network.attach(m)
 	d.services.attach(d, m, report)
+	d.channels = channel.New(m, d.network.channelOptions())
 	d.runStartupScripts(m, scripts, report)
-	server := amqpserver.New(m, amqpserver.Options{Version: d.options.Version, Report: report})
+	d.channels.Begin()
+	server := amqpserver.New(m, amqpserver.Options{Version: d.options.Version, Report: report, Channel: d.channels.Answer})
 	d.network.open(func(l net.Listener) { _ = server.Serve(l) }) // it fails only when the listener is stopped
 	d.update(func(p *control.Process) { p.State, p.Restart, d.serving = control.Running, nil, m })
 	d.services.open()

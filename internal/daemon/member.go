@@ -212,6 +212,7 @@ func (m *membership) stepDown() <-chan struct{} {
 		return closed
 	}
 	m.network.close()
+	m.closing.Go(m.channels.Close)
 	m.closing.Go(func() { _ = server.Close(); close(closed) })
 	m.active = nil
 	m.update(func(p *control.Process) {
@@ -296,6 +297,7 @@ func (m *membership) tellOnce(summary string, p *control.Process) {
 func (m *membership) stop() error {
 	if m.active != nil {
 		m.services.dismiss()
+		m.channels.Close()
 	}
 	if m.active != nil && m.stopping.Err() != nil && m.grace.Err() == nil {
 		m.enter(control.Quiescing)

@@ -64,6 +64,7 @@ type Manager struct {
 	services       program.Runner
 	quiescing      context.Context
 	beginQuiescing context.CancelCauseFunc
+	supervision    Supervision
 
 	lastRollback *LogTransaction // to free the log
 
@@ -183,6 +184,7 @@ func (m *Manager) Define(ctx context.Context, kind object.Kind, name string, bui
 	if kind != object.Topic { // rights add up down the topic tree, so a new topic takes none away
 		defer m.sessions.ReviewAccess(kind)
 	}
+	defer m.supervision.changed(kind)
 	err := m.editor.Define(ctx, kind, name, build)
 	if def := m.catalog.Def(kind, name); err == nil && def != nil && def.Attrs["STATQ"] == "ON" {
 		_ = m.mover.Statistics.DefineQueue(ctx) // the end of the interval tries again, and reports a failure
@@ -196,6 +198,7 @@ func (m *Manager) Delete(ctx context.Context, kind object.Kind, name string, pur
 	m.lock()
 	defer m.unlock()
 	defer m.sessions.ReviewAccess(kind)
+	defer m.supervision.changed(kind)
 	return m.editor.Delete(ctx, kind, name, purge)
 }
 

@@ -16,6 +16,15 @@ func (b *Budget) Limit(l net.Listener, kind Kind) net.Listener {
 	return &listener{Listener: l, budget: b, kind: kind, closed: make(chan struct{})}
 }
 
+// Count makes a TCP connection that the process has dialled count as a client's, or closes it and says why not.
+func (b *Budget) Count(dialled net.Conn, kind Kind) (net.Conn, error) {
+	c := &conn{dialled.(socket), claim{budget: b, kind: kind, hangUp: dialled.Close}}
+	if err := c.claim.refusal(); err != nil {
+		return nil, errors.Join(err, dialled.Close())
+	}
+	return c, nil
+}
+
 func (b *Budget) countListeners(more int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

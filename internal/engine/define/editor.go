@@ -101,6 +101,9 @@ func (e *Editor) Put(old, def *object.Def) error {
 	def.ID, def.Created, def.Altered = e.parts.State.LastID+1, now.UnixMilli(), now.UnixMilli()
 	if old != nil {
 		def.ID, def.Created = old.ID, old.Created
+		if def.Kind == object.Channel && def.Text(object.ChannelState) != old.Text(object.ChannelState) {
+			def.Altered = old.Altered // to start or stop it is not to alter it
+		}
 	}
 	var r space.Request
 	err := e.parts.Pipeline.Await(context.Background(), &r, now, func() error {

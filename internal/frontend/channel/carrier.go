@@ -4,11 +4,10 @@ package channel
 
 import (
 	"context"
-	"errors"
 	"net"
 
-	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/channel/transfer"
 	"github.com/keelq/keelq/internal/model/channel"
 	"github.com/keelq/keelq/internal/model/object"
 )
@@ -44,10 +43,7 @@ type Carrier interface {
 }
 
 // ErrIdle ends a call that has had nothing to send for DISCINT.
-var ErrIdle = errors.New("the disconnect interval has passed")
+var ErrIdle = transfer.ErrIdle
 
 // Reportable is an error that has its own entry for the error log.
-type Reportable interface {
-	error
-	Entry() errlog.Entry
-}
+type Reportable = channel.Reportable

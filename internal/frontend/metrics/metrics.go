@@ -61,9 +61,11 @@ func (s *Scraper) Serve(w http.ResponseWriter, r *http.Request, view status.View
 	view.LookAtDisks(r.Context())
 	whole, name := qmgrSample{view.QMgr(), view.Statistics()}, label("qmgr", view.Name())
 	// Only the active member tells of queues, so that sums and alerts count each once.
+	var all []status.Queue
 	var queues map[object.Kind][]queueSample
 	if !whole.Follows() && detail != None {
-		queues = s.sample(view.Queues())
+		all = slices.DeleteFunc(view.Queues(), func(q status.Queue) bool { return q.Temporary }) // see sample
+		queues = s.sample(all)
 	}
 
 	p := beginPage(w, r)
@@ -79,6 +81,9 @@ func (s *Scraper) Serve(w http.ResponseWriter, r *http.Request, view status.View
 	if whole.Site != nil {
 		writeSite(p, view.Name(), whole.Site)
 	}
+	if !whole.Follows() {
+		writeChannels(p, name, view, all)
+	}
 	ofQueues, labelsOf := queueMetrics, func(q *queueSample) labels { return name.and(q.Noun(), q.Name) }
 	if detail == Brief {
 		ofQueues = briefQueueMetrics
@@ -87,9 +92,8 @@ func (s *Scraper) Serve(w http.ResponseWriter, r *http.Request, view status.View
 	subscriptionMetrics.write(p, queues[object.Sub], labelsOf)
 }
 
-// sample leaves out temporary queues, which have a new name each time and so would be series without end.
+// sample is not for temporary queues, which have a new name each time and so would be series without end.
 func (s *Scraper) sample(all []status.Queue) map[object.Kind][]queueSample {
-	all = slices.DeleteFunc(all, func(q status.Queue) bool { return q.Temporary })
 	// Hidden ones are polled too, or their ages would be forgotten for the other users.
 	oldest, now, byKind := s.ages.Poll(all), time.Now(), map[object.Kind][]queueSample{}
 	for i := range all {

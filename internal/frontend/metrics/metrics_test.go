@@ -251,7 +251,7 @@ func TestTheDashboardAndAlertsUseMetricsThatAreServed(t *testing.T) {
 		c.Site = func() *site.Status { return &site.Status{Role: site.Source, Standbys: []site.Link{{Name: "far"}}} }
 	}).scrape()
 	active, _ := grouptest.Found(t, nil).Roles()
-	pages += rigOf(t, active).scrape() + newRig(t).pagesOfALongTransaction()
+	pages += rigOf(t, active).scrape() + newRig(t).pagesOfALongTransaction() + newRig(t).pageWithChannels()
 	if !json.Valid([]byte(read(t, "deploy/grafana/keelq.json"))) {
 		t.Error("the dashboard is not JSON")
 	}
@@ -275,6 +275,9 @@ func TestTheManualHasEveryMetric(t *testing.T) {
 		names = append(names, m.name)
 	}
 	for _, m := range slices.Concat(queueMetrics, subscriptionMetrics) {
+		names = append(names, m.name)
+	}
+	for _, m := range channelMetrics {
 		names = append(names, m.name)
 	}
 	var group strings.Builder

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/channel"
 	"github.com/keelq/keelq/internal/ops/admin"
 )
 
@@ -72,7 +73,9 @@ func failure(err error) Result {
 		return unsupported("%s", reason.Text(err))
 	}
 	id, known := failureIDs[code]
-	switch {
+	switch own, has := errors.AsType[channel.Reportable](err); {
+	case has:
+		id = own.Entry().ID
 	case errors.Is(err, admin.ErrNeedsLinearLog):
 		id = "AMQ8518E"
 	case !known:

@@ -13,7 +13,7 @@ func channelForms() []*form {
 	define, alter, remove := d.defineForm(), d.alterForm(), d.deleteForm()
 	define.check, alter.check = checkChannelType, checkChannelType
 	remove.options = append(remove.options, keywordOption("CHLTABLE", "QMTBL", "Accepted; there is one table of channels"))
-	all := []*form{define, alter, remove, displayChannelForm()}
+	all := append(channelCommandForms(), define, alter, remove, displayChannelForm())
 	for _, f := range all {
 		f.lacksAll = lackingChannel
 	}

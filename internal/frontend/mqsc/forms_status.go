@@ -50,6 +50,7 @@ func statusForms() []*form {
 			lacks:   strings.Fields("APPLDESC ASTATE CONNOPTS CONNTAG DEST DESTQMGR EXTCONN EXTURID HSTATE OPENOPTS READA SUBID SUBNAME TID TOPICSTR URDISP"),
 			run:     displayConn,
 		},
+		channelStatusForm(),
 	}
 }
 

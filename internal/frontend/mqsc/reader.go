@@ -112,7 +112,7 @@ func (r *reader) next() (Command, error) {
 		if err != nil {
 			return Command{}, err
 		}
-		r.echo(l.text, !open)
+		r.echo(j.shown(l.text), !open)
 		if !open {
 			j.command.Line = r.number
 		}
@@ -138,7 +138,7 @@ func (r *reader) nextLine(continued bool) (line, error) {
 		if !comment && (l.skipRest != nil || strings.TrimSpace(l.text) != "") {
 			return l, nil
 		}
-		r.echo(l.text, false)
+		r.echo(HideSecrets(l.text), false)
 		if err := checkDumpFormat(l.text); err != nil {
 			return line{}, err
 		}
@@ -178,6 +178,8 @@ type joiner struct {
 	sourceBytes int
 	quoted      bool // the text so far ends inside quotes
 	skipBlanks  bool // the last line ended in +
+	// No secret that begins before scanned is still open. One has been for the last secretLines lines.
+	scanned, secretLines int
 }
 
 // add appends a line that is not blank, and reports whether it ends the command.

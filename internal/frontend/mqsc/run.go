@@ -203,7 +203,7 @@ func (t *tally) count(c Command, r Result, excused bool) {
 	case excused:
 		t.Unsupported++
 		if t.excused++; t.excused <= maxSkippedListed {
-			t.Skipped = append(t.Skipped, skipped{c.Line, clip(strings.Join(strings.Fields(c.Text), " "), excerptChars), r.Skipped})
+			t.Skipped = append(t.Skipped, skipped{c.Line, clip(strings.Join(strings.Fields(HideSecrets(c.Text)), " "), excerptChars), r.Skipped})
 		}
 	case r.Outcome == NotSupported:
 		t.Unsupported++
@@ -253,7 +253,7 @@ func (s *session) print(c Command, r Result) {
 		Line    int    `json:"line"`
 		Command string `json:"command"`
 		Result
-	}{c.Line, c.Text, r})
+	}{c.Line, HideSecrets(c.Text), r})
 }
 
 func (s *session) printJSON(v any) {

@@ -39,8 +39,13 @@ func (e *syntaxError) result(c Command) Result {
 		}
 	}
 	at := min(max(source.Skip+e.at-source.Offset, 0), len(source.Text))
-	before, after := []rune(source.Text[:at]), []rune(source.Text[at:])
-	r := report(SyntaxError, "AMQ8405I", "Syntax error at line %d, column %d: %s", source.Number, len(before)+1, e.what)
+	hidden, start, what := secretsIn(c.Text), source.Offset-source.Skip, e.what
+	rest := lexer{text: c.Text, at: min(e.at, len(c.Text))}
+	if word := rest.skip(isWordChar); hidden.cover(e.at + max(len(word)-1, 0)) {
+		what = "a password is written in single quotes and parentheses, with each quote in it doubled"
+	}
+	before, after := []rune(hidden.hide(source.Text[:at], start, source.Offset)), []rune(hidden.hide(source.Text[at:], start+at, source.Offset))
+	r := report(SyntaxError, "AMQ8405I", "Syntax error at line %d, column %d: %s", source.Number, utf8.RuneCountInString(source.Text[:at])+1, what)
 	if source.Text != "" {
 		shown := func(chars []rune) string { return visible(strings.ReplaceAll(string(chars), "\t", " ")) }
 		left := shown(before[max(len(before)-excerptChars, 0):])

@@ -88,7 +88,7 @@ func runScript(c *call, request scriptRequest) error {
 		return result, err
 	}
 	collect := func(command mqsc.Command, result mqsc.Result) {
-		script.Results, size = append(script.Results, commandResult{command.Text, result}), size+len(result.Text)
+		script.Results, size = append(script.Results, commandResult{mqsc.HideSecrets(command.Text), result}), size+len(result.Text)
 	}
 	options := mqsc.Options{NoEcho: true, SkipUnsupported: request.SkipUnsupported, Observe: collect}
 	script.ExitCode = mqsc.Run(c.ctx(), strings.NewReader(request.Script), io.Discard, bounded, options)

@@ -30,7 +30,7 @@ const (
 
 // parameterWords are the values of the parameters that have only a few, on whichever route.
 var parameterWords = map[string][]string{
-	"all": trueOrFalse, "persistent": trueOrFalse, "purge": trueOrFalse, "system": trueOrFalse, "through": trueOrFalse,
+	"all": trueOrFalse, "persistent": trueOrFalse, "purge": trueOrFalse, "saved": trueOrFalse, "system": trueOrFalse, "through": trueOrFalse,
 	"bodyType": {"text", "bytes"},
 	"format":   {"json", "raw"},
 	"queues":   {string(metrics.Full), string(metrics.Brief), string(metrics.None)},
@@ -81,6 +81,7 @@ func Routes() []Route {
 		{Method: "GET", Pattern: "/api/v1/queue-handles", parameters: listParameters, serve: paged((*admin.Admin).QueueHandles)},
 		{Method: "GET", Pattern: "/api/v1/listeners", parameters: listParameters, serve: paged((*admin.Admin).ListenerStatus)},
 		{Method: "GET", Pattern: "/api/v1/services", parameters: listParameters, serve: paged((*admin.Admin).ServiceStatus)},
+		{Method: "GET", Pattern: "/api/v1/channels", parameters: listParameters + " saved", serve: listChannels},
 		{Method: "GET", Pattern: "/api/v1/transactions", parameters: "limit", serve: listTransactions},
 		{Method: "GET", Pattern: "/api/v1/log", serve: withStatus(showLog)},
 		{Method: "GET", Pattern: "/metrics", parameters: "queues", serve: withStatus(scrape), unopened: (*call).scrapeRole},
@@ -94,6 +95,10 @@ func Routes() []Route {
 		{Method: "POST", Pattern: "/api/v1/listeners/{name}/stop", serve: stopListener},
 		{Method: "POST", Pattern: "/api/v1/services/{name}/start", serve: startService},
 		{Method: "POST", Pattern: "/api/v1/services/{name}/stop", serve: stopService},
+		{Method: "POST", Pattern: "/api/v1/channels/{name}/start", serve: startChannel},
+		{Method: "POST", Pattern: "/api/v1/channels/{name}/stop", serve: withBody(stopChannel)},
+		{Method: "POST", Pattern: "/api/v1/channels/{name}/ping", serve: withBody(pingChannel)},
+		{Method: "POST", Pattern: "/api/v1/channels/{name}/reset", serve: withBody(resetChannel)},
 		{Method: "POST", Pattern: "/api/v1/images", serve: onMedia((*admin.Admin).RecordImages)},
 		{Method: "POST", Pattern: "/api/v1/recover", serve: onMedia((*admin.Admin).Recover)},
 		{Method: "POST", Pattern: "/api/v1/log/advance", serve: func(c *call) error { return c.done(c.admin().AdvanceLog(c.ctx())) }},

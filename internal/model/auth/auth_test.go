@@ -209,8 +209,8 @@ func TestFailuresAreBounded(t *testing.T) {
 		for i := range 2 * maxPenalized {
 			_ = r.login.CheckCertified(t.Context(), fmt.Sprint(i), here)
 		}
-		most := maxRecorded * int(time.Since(started)/recordWindow+1)
-		if n := len(r.login.turns.clients); n > maxPenalized || len(r.entries) > most || r.entries[maxRecorded].Explanation == "" {
+		most := errlog.MaxInWindow * int(time.Since(started)/errlog.LimitWindow+1)
+		if n := len(r.login.turns.clients); n > maxPenalized || len(r.entries) > most || r.entries[errlog.MaxInWindow].Explanation == "" {
 			t.Errorf("%d clients, %d entries", n, len(r.entries))
 		}
 	})

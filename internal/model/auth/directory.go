@@ -39,7 +39,7 @@ func (s Subject) String() string {
 // Directory indexes the definitions that rights depend on. It is safe for
 // concurrent use, and never blocks.
 type Directory struct {
-	refusals recorder
+	refusals errlog.Limiter
 
 	mu       sync.RWMutex
 	defs     map[object.ID]*object.Def
@@ -70,7 +70,7 @@ type grants struct {
 // NewDirectory returns an empty directory. report must not block.
 func NewDirectory(report func(errlog.Entry)) *Directory {
 	return &Directory{
-		refusals: recorder{report: report},
+		refusals: errlog.Limiter{Report: report},
 		defs:     map[object.ID]*object.Def{}, accounts: map[string]*account{}, grants: map[holder]*grants{}, topics: map[string]string{},
 	}
 }
@@ -229,7 +229,7 @@ func (d *Directory) Authorize(s Subject, need Need) error {
 	if problem == "" {
 		return nil
 	}
-	d.refusals.record(s.User+"\n"+host(s.Address)+"\n"+problem, errlog.Entry{
+	d.refusals.Record(s.User+"\n"+host(s.Address)+"\n"+problem, errlog.Entry{
 		ID: "AMQ8077W", Text: fmt.Sprintf("Refused %v: %s.", s, problem), Action: "If this should be allowed, " + remedy,
 	})
 	return reason.NotAuthorized.Errorf("%s; %s", problem, remedy)

@@ -28,14 +28,14 @@ type Login struct {
 	key       []byte
 	hashing   chan struct{} // a semaphore
 	turns     turns
-	failures  recorder
+	failures  errlog.Limiter
 }
 
 // NewLogin returns the Login for the users of d.
 func NewLogin(d *Directory) *Login {
 	return &Login{
 		directory: d, key: random(sha256.Size), hashing: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/4)),
-		failures: recorder{report: d.refusals.report},
+		failures: errlog.Limiter{Report: d.refusals.Report},
 	}
 }
 
@@ -105,7 +105,7 @@ func (l *Login) recordFailure(client, user, remoteAddr string) {
 	if l.directory.account(user) != nil {
 		who = "user " + user
 	}
-	l.failures.record(client, errlog.Entry{
+	l.failures.Record(client, errlog.Entry{
 		ID: "AMQ5534W", Text: fmt.Sprintf("A login as %s from %s failed.", who, remoteAddr),
 		Action: "Check that client's user name and password. 'keelq user list' shows the users, and 'keelq user passwd' sets a password.",
 	})

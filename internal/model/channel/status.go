@@ -34,3 +34,28 @@ type Progress struct {
 	// NetworkTime is how long the partner has lately taken to answer.
 	NetworkTime time.Duration
 }
+
+// IsAtRest reports whether a channel in that state has no connection, and is not about to make one.
+func (s State) IsAtRest() bool { return s == Inactive || s == Stopped }
+
+// Status describes one instance of a channel, or a channel that has none.
+type Status struct {
+	// Progress is that of the present connection. Its State is the instance's.
+	Progress
+	// Address is the partner's, as host(port), or the whole CONNAME while none has answered.
+	Address string
+	// User is whose rights apply, or blank if the channel is trusted.
+	User string
+	// Peer is the subject of the partner's certificate, if it has shown one.
+	Peer    string
+	Started time.Time
+	// Dormant marks a started sender that is Inactive until there is a message.
+	Dormant                   bool
+	ShortRetries, LongRetries int64 // that are left
+	// LastError is why the channel last failed, until it runs again.
+	LastError     string
+	LastErrorTime time.Time
+}
+
+// IsConnected reports whether the partner has accepted a channel in that state.
+func (s State) IsConnected() bool { return s == Running || s == Paused || s == Stopping }

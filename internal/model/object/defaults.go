@@ -67,6 +67,10 @@ func Defaults() []*Def {
 		{Kind: QLocal, Name: DefaultInitQueue, Attrs: attrs{"DESCR": "Trigger messages for runmqtrm"}},
 		{Kind: QLocal, Name: ChannelInitQueue, Attrs: attrs{"DESCR": "Trigger messages that start channels"}},
 		{Kind: QRemote, Name: DefaultRemoteQueue},
+		{Kind: Channel, Name: ChannelTypeNamed(Sender).Template},
+		{Kind: Channel, Name: ChannelTypeNamed(Receiver).Template, Attrs: attrs{"CHLTYPE": Receiver}},
+		{Kind: Channel, Name: ChannelTypeNamed(Server).Template, Attrs: attrs{"CHLTYPE": Server}},
+		{Kind: Channel, Name: ChannelTypeNamed(Requester).Template, Attrs: attrs{"CHLTYPE": Requester}},
 	}
 }
 

@@ -45,6 +45,11 @@ const (
 	noClusterChannels = "there are no queue manager clusters; join queue managers with SDR and RCVR channels"
 )
 
+// IsNumbered reports whether its partner is a queue manager, with which it keeps a position.
+func (t ChannelType) IsNumbered() bool {
+	return slices.Contains([]string{Sender, Receiver, Server, Requester}, t.Name)
+}
+
 // ChannelTypeNamed returns the zero type if there is none of that name.
 func ChannelTypeNamed(name string) ChannelType {
 	if i := slices.IndexFunc(ChannelTypes, func(t ChannelType) bool { return t.Name == name }); i >= 0 {

@@ -40,7 +40,7 @@ func (a *Admin) channelTemplate(r DefineRequest) (*object.Def, error) {
 func CheckChannelType(chltype string, attrs map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(attrs)) {
 		if attr := object.Lookup(object.Channel, name); !attr.IsOn(chltype) {
-			return reason.OptionsError.Errorf("a %s channel has no %s, which is for %v; leave it out", chltype, name, attr.ChannelTypes)
+			return reason.OptionsError.Errorf("a %s channel has no %s, which is for %s; leave it out", chltype, name, strings.Join(attr.ChannelTypes, ", "))
 		}
 	}
 	return nil
@@ -66,6 +66,9 @@ func (a *Admin) resolveChannel(verb string, old, def *object.Def, given map[stri
 	}
 	if err := a.mayAimChannel(old, def); err != nil {
 		return nil, err
+	}
+	if a.isRunning(old) {
+		change.Warnings = append(change.Warnings, "it is running, and keeps its old settings until it next connects")
 	}
 	if user := def.Text("USERID"); user != "" && password == "" {
 		change.Warnings = append(change.Warnings, fmt.Sprintf("it has no password for user %s, since none is ever copied; set one with ALTER CHANNEL and PASSWORD", user))

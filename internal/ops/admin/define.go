@@ -190,6 +190,9 @@ func (a *Admin) Delete(ctx context.Context, r DeleteRequest) (Change, error) {
 	if _, running := a.runningServer(a.m.Object(r.Kind, r.Name)); running {
 		return Change{}, reason.ObjectInUse.Errorf("service %s is running; stop it first with STOP SERVICE", r.Name)
 	}
+	if err := a.checkChannelAtRest(r); err != nil {
+		return Change{}, err
+	}
 	var change Change
 	def, err := a.expect(r.Kind, r.Name, a.m.Object(r.Kind, r.Name))
 	if err == nil {

@@ -70,6 +70,8 @@ func (a *Admin) attribute(def *object.Def, name string, queue func() status.Queu
 		if def.Kind == object.QMgr {
 			return a.Name()
 		}
+	case "RESETSEQ":
+		return a.pendingReset(def)
 	case "DESTCLAS":
 		return destClass(def)
 	case "DURABLE":

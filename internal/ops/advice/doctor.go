@@ -88,6 +88,8 @@ type exam struct {
 	queues   []status.Queue // subscriptions and hidden ones too
 	failing  map[object.ID]status.FailingMessage
 	services []status.Service
+	channels []status.Channel
+	view     *status.View
 	shell    Shell
 }
 
@@ -116,10 +118,14 @@ var checks = []struct {
 	{"stream-copies", (*exam).uncopied},
 	{"triggering", (*exam).untriggeredQueues},
 	{"services", (*exam).stoppedServices},
+	{"channel", (*exam).stuckChannels},
+	{"transmission-queue", (*exam).unservedQueues},
+	{"missing-queue", (*exam).missingQueues},
+	{"route", (*exam).unroutedQueues},
 }
 
 // clientChecks find what applications cause, which only the active member of a group can put right.
-var clientChecks = []string{"log-use", "queue-full", "failing-message", "triggering", "services"}
+var clientChecks = []string{"log-use", "queue-full", "failing-message", "triggering", "services", "channel", "transmission-queue", "missing-queue", "route"}
 
 // Diagnose examines a running queue manager, and answers while its disks stall.
 // It reports on every queue, but names only those that the view does.
@@ -148,7 +154,7 @@ func diagnose(ctx context.Context, view *status.View, g *roster.Status, s *site.
 		return d
 	}
 	view.LookAtDisks(ctx)
-	e := &exam{QMgr: view.QMgr(), queues: view.Queues(), services: view.ControlledServices(), shell: shell}
+	e := &exam{QMgr: view.QMgr(), queues: view.Queues(), services: view.ControlledServices(), channels: view.Channels(), view: view, shell: shell}
 	e.failing = view.FailingMessages(ctx, e.queues)
 	e.Group, d.ArchiveLagSeconds, d.LastBackup = g, e.Log.ArchiveLagSeconds, e.LastBackup
 	d.LastLogRollback = e.Log.LastRollback

@@ -109,6 +109,7 @@ func Restore(ctx context.Context, h home.Home, dir string, o RestoreOptions) (*R
 		}
 		if result.Copy && !o.KeepPorts {
 			result.LeftOut.fromListeners(r)
+			result.LeftOut.fromChannels(r)
 		}
 		if err := r.finishAsNew(q.Config()); err != nil {
 			return err

@@ -50,7 +50,7 @@ func successor(h home.Home, d *description, o RestoreOptions) (*home.QMgr, error
 
 // LeftOut lists what a copy has not taken from its original, as qm.ini or MQSC spells it.
 type LeftOut struct {
-	// Ports are the addresses, the certificates that go with them, and the listeners that start by themselves.
+	// Ports are the addresses, the certificates that go with them, and the listeners and channels that start by themselves.
 	Ports         []string `json:"ports,omitempty"`
 	StartupMQSC   string   `json:"startupMqsc,omitempty"`
 	AllowServices bool     `json:"allowServices,omitempty"`
@@ -108,6 +108,21 @@ func (l *LeftOut) fromListeners(r *rebuild) {
 		def.Attrs = maps.Clone(was.Attrs)
 		delete(def.Attrs, "CONTROL")
 		r.state.Apply(&record.Entry{Type: record.Define, Def: &def}, 0)
+	}
+}
+
+// fromChannels stops those that could call, or the copy would send the original's messages again, or fetch its new ones.
+func (l *LeftOut) fromChannels(r *rebuild) {
+	var calling []*object.Def
+	for o := range r.state.Objects() {
+		if o.Def.Kind == object.Channel && o.Def.Text("CONNAME") != "" && o.Def.Text(object.ChannelState) != object.ChannelStopped {
+			calling = append(calling, o.Def)
+		}
+	}
+	slices.SortFunc(calling, func(a, b *object.Def) int { return cmp.Compare(a.Name, b.Name) })
+	for _, def := range calling {
+		l.Ports = append(l.Ports, fmt.Sprintf("the start of CHANNEL(%s), which is STOPPED", def.Name))
+		r.state.Apply(&record.Entry{Type: record.Define, Def: def.With(map[string]string{object.ChannelState: object.ChannelStopped})}, 0)
 	}
 }
 

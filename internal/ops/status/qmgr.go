@@ -24,9 +24,10 @@ type QMgr struct {
 	Checkpoints Checkpoints `json:"checkpoints"`
 	// LastBackup is the time of the last one that lacked nothing, if any is known.
 	LastBackup time.Time `json:"lastBackup,omitzero"`
-	// Only View.Report fills in the local queues, and a sentence for each thing that needs an operator.
-	Queues   []Queue  `json:"queues"`
-	Problems []string `json:"problems"`
+	// Only View.Report fills in the local queues, the channels, and a sentence for each thing that needs an operator.
+	Queues   []Queue   `json:"queues"`
+	Channels []Channel `json:"channels,omitempty"`
+	Problems []string  `json:"problems"`
 
 	QMgrDetail `json:"-"`
 }
@@ -135,6 +136,7 @@ func (v View) Report() *QMgr {
 		q.Problems = append(q.Problems, "A log write has been under way for "+q.Log.Writing.Round(time.Second).String()+"; check the disk that holds "+q.LogDisk.Path)
 	}
 	q.Problems = append(q.Problems, q.Log.transactionProblems()...)
+	q.Problems = append(q.Problems, v.channelProblems(q)...)
 	for i := range q.Queues {
 		if damage := q.Queues[i].Damage; damage != "" {
 			q.Problems = append(q.Problems, damage)

@@ -38,6 +38,8 @@ type Queue struct {
 type QueueDetail struct {
 	engine.QueueStatus
 	Temporary bool
+	// Transmission is USAGE(XMITQ).
+	Transmission bool
 	// Hidden marks one that the user may not display. It keeps its figures, so that it
 	// counts towards the queue manager's health, and has nothing that tells which it is.
 	Hidden bool
@@ -96,7 +98,7 @@ func (v View) describeQueue(s *engine.QueueStatus) Queue {
 	q := Queue{
 		Name: s.Def.Name, Depth: s.Depth, MaxDepth: s.MaxDepth, Uncommitted: s.Uncommitted, Held: s.Held, Getters: s.Getters, Putters: s.Putters,
 		DataBytes: s.DataBytes, FileBytes: s.FileBytes, ReclaimableBytes: s.Reclaimable, QueueTime: s.QueueTime, Statistics: s.Interval, Uncopied: s.Uncopied,
-		QueueDetail: QueueDetail{QueueStatus: *s, Temporary: engine.IsTemporary(s.Def), Hidden: !v.sees(s.Def)},
+		QueueDetail: QueueDetail{QueueStatus: *s, Temporary: engine.IsTemporary(s.Def), Transmission: s.Def.Attrs["USAGE"] == "XMITQ", Hidden: !v.sees(s.Def)},
 	}
 	q.QueueStatus.Damage = nil // which names it
 	if q.Hidden {

@@ -21,6 +21,8 @@ type endpoint struct {
 	host, address string
 	user          *url.Userinfo
 	tls           *tls.Config // nil for amqp://
+	// insists tries an anonymous login that is not offered, so that the other end logs its refusal.
+	insists bool
 }
 
 // parseEndpoint never repeats the URL in an error, as it may hold a password.
@@ -98,13 +100,16 @@ func (c *conn) open(containerID, host string) error {
 	return nil
 }
 
+// ErrOnlyTLS is the answer of a port that has TLS to a client that has not.
+var ErrOnlyTLS = errors.New("it takes only TLS; start the URL with amqps://")
+
 func (c *conn) exchangeHeaders(header frame.ProtocolHeader, following []byte) error {
 	if _, err := c.socket.Write(append(header.Append(nil), following...)); err != nil {
 		return err
 	}
 	answer, err := c.reader.ProtocolHeader()
 	if err == nil && string(answer[:5]) == "AMQP\x02" {
-		err = errors.New("it takes only TLS; start the URL with amqps://")
+		err = ErrOnlyTLS
 	} else if err == nil && answer != header {
 		err = fmt.Errorf("it answered %q, which is not AMQP 1.0 with SASL", answer[:])
 	}

@@ -1,12 +1,15 @@
 package client
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
@@ -17,6 +20,19 @@ import (
 const maxIterations = 1 << 20
 
 var errLoginPutOff = errors.New("it could not check the login for now")
+
+// LogIn runs the SASL layer on a connection that the caller has made, and will speak something else
+// over. secure says that it has TLS. A refusal matches reason.NotAuthorized.
+func LogIn(socket net.Conn, host string, user *url.Userinfo, secure bool, timeout time.Duration) error {
+	e := endpoint{host: host, address: host, user: user, insists: true}
+	if secure {
+		e.tls = &tls.Config{}
+	}
+	if err := e.logIn(newConn(host, socket, socket, timeout)); err != nil {
+		return err
+	}
+	return socket.SetReadDeadline(time.Time{})
+}
 
 // logIn uses SCRAM where there is no TLS to hide the password.
 func (e *endpoint) logIn(c *conn) error {
@@ -37,7 +53,7 @@ func (e *endpoint) logIn(c *conn) error {
 	case slices.Contains(offer.Mechanisms, "EXTERNAL"):
 		choice.Mechanism, choice.InitialResponse = "EXTERNAL", []byte{}
 	}
-	if !slices.Contains(offer.Mechanisms, choice.Mechanism) {
+	if !slices.Contains(offer.Mechanisms, choice.Mechanism) && (!e.insists || e.user != nil) {
 		return reason.NotAuthorized.Errorf("%s takes no %s login, only %q; check whether the URL should have user:password@", e.address, choice.Mechanism, offer.Mechanisms)
 	}
 	_, err = e.finishLogin(c, choice.Append(nil, 0))

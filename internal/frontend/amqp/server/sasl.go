@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"unicode/utf8"
@@ -126,6 +127,9 @@ func (c *conn) authenticate() (who identity, err error) {
 	}
 	outcome := &frame.SASLOutcome{}
 	err = reason.NotAuthorized.Errorf("SASL mechanism %.40q is not offered; use one of %v", choice.Mechanism, offer.Mechanisms)
+	if choice.Mechanism == "ANONYMOUS" {
+		err = cmp.Or(c.allowAnonymous(), err) // which says more, and records the refusal
+	}
 	for _, m := range offered {
 		if m.name == choice.Mechanism {
 			who, outcome.AdditionalData, err = m.login(choice.InitialResponse)

@@ -1,0 +1,79 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/keelq/keelq/internal/engine/monitor"
+	"github.com/keelq/keelq/internal/model/auth"
+	"github.com/keelq/keelq/internal/model/channel"
+	"github.com/keelq/keelq/internal/model/object"
+)
+
+// Supervision is the engine's side of whoever runs its channels, or watches them. Its exported methods take the lock.
+type Supervision struct {
+	m          *Manager
+	supervisor channel.Supervisor
+	redefined  monitor.Alarm
+}
+
+// Supervision is never nil.
+func (m *Manager) Supervision() *Supervision { return &m.supervision }
+
+// changed follows a command that defines or deletes an object of that kind.
+func (s *Supervision) changed(kind object.Kind) {
+	if s.redefined != nil && (kind == object.Channel || auth.Concerns(kind)) {
+		s.redefined.Ring()
+	}
+}
+
+// Begin names who runs the channels. What it returns signals a change to a channel, or to anyone's rights.
+func (s *Supervision) Begin(by channel.Supervisor) (redefined <-chan struct{}) {
+	s.m.lock()
+	defer s.m.unlock()
+	s.supervisor, s.redefined = by, monitor.NewAlarm()
+	return s.redefined
+}
+
+// Supervisor is nil for a queue manager that is embedded in a program, or does not serve.
+func (s *Supervision) Supervisor() channel.Supervisor {
+	s.m.lock()
+	defer s.m.unlock()
+	return s.supervisor
+}
+
+// AwaitMessage returns when the local queue has a message that could be got, when there is no such
+// queue, or when ctx ends. It does not have the queue open meanwhile.
+func (s *Supervision) AwaitMessage(ctx context.Context, queueName string) {
+	m, news := s.m, monitor.NewAlarm()
+	m.lock()
+	defer m.unlock()
+	for ctx.Err() == nil {
+		def := m.catalog.Def(object.QLocal, queueName)
+		if def == nil {
+			return
+		}
+		q := m.dispatcher.Queue(def.ID)
+		if q == nil || q.Available() > 0 && !q.GetInhibited {
+			return
+		}
+		cancel := q.OnNews(news.Ring)
+		m.monitor.Sleep(news, ctx.Done(), time.Time{})
+		cancel()
+	}
+}
+
+// CheckRoute says why a QREMOTE leads to no transmission queue. One that leads back here is an alias for replies, and needs none.
+func (s *Supervision) CheckRoute(remote *object.Def) (err error) {
+	c := s.m.catalog
+	s.m.lock()
+	defer s.m.unlock()
+	if _, here := c.Gates(remote.Text("RQMNAME")); here {
+		return nil
+	} else if remote.Text("RNAME") == "" { // it stands for a queue manager, so any queue's name will do
+		_, err = c.ResolveAt(remote.Name, remote.Name)
+		return err
+	}
+	_, err = c.Resolve(remote.Name)
+	return err
+}
