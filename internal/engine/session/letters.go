@@ -95,7 +95,11 @@ func (p *Producer) checkLetter(msg *message.Message, queues []*txn.Queue) error 
 		return nil
 	}
 	l, _ := msg.DeadLetter()
-	if o := OriginOf(&l); o.Name != "" {
+	earlier, _ := msg.EarlierLetter()
+	for _, o := range [...]Origin{OriginOf(&l), OriginOf(&earlier)} {
+		if o.Name == "" {
+			continue
+		}
 		if _, err := s.findOrigin(o); reason.Of(err) == reason.NotAuthorized || err != nil && o.Subscription { // which may be made later
 			return reason.NotAuthorized.Errorf("the message says that it is a dead letter for %.300q, and could be sent there from %v, but %s", o.Name, queues[i].Queue, reason.Text(err))
 		}

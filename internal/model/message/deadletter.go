@@ -64,7 +64,7 @@ const (
 	// maxName bounds its other texts. One that is cut is still too long to name an object.
 	maxName = 264
 	// MaxLetterGrowth bounds what AsDeadLetter adds to a message.
-	MaxLetterGrowth = MaxWords + 16*maxName
+	MaxLetterGrowth = 2 * (MaxWords + 14*maxName)
 )
 
 // The facts are application properties, since JMS shows no annotations.
@@ -98,6 +98,8 @@ const (
 	// annotationHead keeps the bytes before the first application property, if the sender
 	// encoded those otherwise than keelq does.
 	annotationHead = "x-opt-keelq-dlq-head"
+	// annotationEarlier keeps, as a section of properties, the first facts of a letter that was set aside again.
+	annotationEarlier = "x-opt-keelq-dlq-earlier"
 )
 
 // ClipWords returns text as UTF-8 of at most MaxWords bytes.
@@ -144,7 +146,7 @@ func orNil(text string) any {
 // These name all that a letter has, with the value that removes it.
 var (
 	letterProperties  = removing(slices.Collect(maps.Keys(new(DeadLetter).properties()))...)
-	letterAnnotations = removing(annotationSource, annotationSourceType, annotationCause, annotationBackouts, annotationCount, annotationHead)
+	letterAnnotations = removing(annotationSource, annotationSourceType, annotationCause, annotationBackouts, annotationCount, annotationHead, annotationEarlier)
 )
 
 func removing(names ...string) map[string]any {
@@ -155,20 +157,40 @@ func removing(names ...string) map[string]any {
 	return pairs
 }
 
-// AsDeadLetter returns a copy of m that says l, in place of any earlier facts and of a
-// transmission header. The header gives the destination if l has none. Meta is kept.
+// AsDeadLetter returns a copy of m that says l. A transmission header is dropped, and gives the
+// destination if l has none. If m is a letter already, Revived brings back what it first said. Meta is kept.
 func (m *Message) AsDeadLetter(l DeadLetter) Message {
 	if t, ok := m.Transmission(); ok && l.DestQueue == "" && !l.Subscription {
 		l.DestQueue, l.DestQMgr = t.Queue, t.QMgr
 	}
 	m = new(m.WithoutTransmission())
 	l.Count, l.Cause = m.timesDead()+1, cmp.Or(l.Cause, causeOf(l.Reason))
+	earlier, nested := m.EarlierLetter()
+	if !nested {
+		earlier, nested = m.DeadLetter()
+	}
+	annotations := maps.Clone(letterAnnotations)
+	if nested {
+		annotations[annotationEarlier] = mergedProperties(nil, earlier.properties())
+	}
+	return m.saying(&l, annotations)
+}
+
+// EarlierLetter returns what a dead letter will say once it has been Revived, if anything.
+func (m *Message) EarlierLetter() (DeadLetter, bool) {
+	kept := m.Annotation(annotationEarlier)
+	if kept.Peek() != codec.KindBinary {
+		return DeadLetter{}, false
+	}
+	return (&Message{Content: kept.Binary()}).DeadLetter()
+}
+
+func (m *Message) saying(l *DeadLetter, annotations map[string]any) Message {
 	var s sections
 	if s.split(m.Content) != nil {
 		return *m // not from FromAMQP or Build
 	}
 	own, properties := m.ownProperties(&s), l.properties()
-	annotations := maps.Clone(letterAnnotations)
 	annotations[annotationCause] = properties[propertyCause]
 	// A program that knows only the annotations sends the letter to its source.
 	if l.Subscription || l.Source != "" && l.Source == l.DestQueue && l.QMgr == l.DestQMgr {
@@ -184,6 +206,10 @@ func (m *Message) AsDeadLetter(l DeadLetter) Message {
 // Revived returns a dead letter as it was before, byte for byte but for its annotations.
 // One of those keeps its Count, so that a loop of retry and failure shows.
 func (m *Message) Revived() Message {
+	if earlier, nested := m.EarlierLetter(); nested {
+		earlier.Count = m.timesDead()
+		return m.saying(&earlier, maps.Clone(letterAnnotations))
+	}
 	var s sections
 	if s.split(m.Content) != nil {
 		return *m

@@ -70,8 +70,20 @@ func TestNewFactsReplaceAllOldOnes(t *testing.T) {
 		t.Errorf("%+v", got)
 	}
 	back := letter.Revived()
+	back = back.Revived()
 	if f, err := back.Fields(); err != nil || len(f.Properties) != 1 || len(f.Annotations) != 1 {
 		t.Errorf("%+v, %v", f, err)
+	}
+}
+
+func TestALetterThatIsSetAsideAgainKeepsItsFirstDestination(t *testing.T) {
+	m, _ := Build(&Fields{})
+	for _, queue := range []string{"ORDERS", "BACKOUT", "CENTRAL"} {
+		m = m.AsDeadLetter(DeadLetter{DestQueue: queue, Words: queue})
+	}
+	m = m.Revived()
+	if got, _ := m.DeadLetter(); got.DestQueue != "ORDERS" || got.Words != "ORDERS" || got.Count != 3 {
+		t.Errorf("%+v", got)
 	}
 }
 
@@ -86,7 +98,10 @@ func TestALetterOfTheFirstReleaseIsRead(t *testing.T) {
 func TestALettersGrowthIsBounded(t *testing.T) {
 	long := strings.Repeat("é\xff", 5000)
 	m, _ := Build(&Fields{})
-	letter := m.AsDeadLetter(DeadLetter{Cause: long, Words: long, Source: long, Subscription: true, QMgr: long, Channel: long, DestQueue: long, DestQMgr: long, By: long})
+	letter := m
+	for range 4 {
+		letter = letter.AsDeadLetter(DeadLetter{Cause: long, Words: long, Source: long, Subscription: true, QMgr: long, Channel: long, DestQueue: long, DestQMgr: long, By: long})
+	}
 	got, _ := letter.DeadLetter()
 	if grown := len(letter.Content) - len(m.Content); grown > MaxLetterGrowth || len(got.Words) > MaxWords || !utf8.ValidString(got.Words) || !strings.HasSuffix(got.Words, "…") {
 		t.Errorf("it grew by %d bytes, and says %q", grown, got.Words)
