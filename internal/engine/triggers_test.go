@@ -207,6 +207,22 @@ func TestNoTriggerIsLost(t *testing.T) {
 		r.want(7, "as room is made")
 		r.Holds(object.DeadLetterQueue)
 	})
+	withTriggers(t, "full memory and disk", "", func(r *triggered) {
+		r.Config.TailMemory = 64 << 10
+		r.restartMonitor()
+		r.Define(object.QLocal, "FILLER", "DEFPSIST=NO")
+		r.Put("Q", "1")
+		r.take()
+		r.Disk.SetCapacity(r.Disk.Used())
+		for enginetest.Put(r.Session, "FILLER", enginetest.Text(strings.Repeat("x", 50<<10))) == nil {
+		}
+		r.open("Q").Close()
+		time.Sleep(time.Minute)
+		r.want(0, "with no room")
+		r.Disk.SetCapacity(simdisk.DefaultCapacity)
+		time.Sleep(time.Minute)
+		r.want(1, "once there is some")
+	})
 	withTriggers(t, "depth keeps TRIGGER meanwhile", "TRIGTYPE=DEPTH", func(r *triggered) {
 		r.Define(object.QLocal, "INIT", "MAXDEPTH=0")
 		r.Put("Q", "1")

@@ -28,7 +28,13 @@ var keepDescriptors = sync.OnceFunc(func() {
 func (p *process) askToEnd() { _ = syscall.Kill(-p.pid, syscall.SIGTERM) }
 func (p *process) kill()     { _ = syscall.Kill(-p.pid, syscall.SIGKILL) }
 
-func (p *process) groupLives() bool { return syscall.Kill(-p.pid, 0) == nil }
+// groupLives first reaps the group's orphans, which are ours if the daemon is a container's first process.
+func (p *process) groupLives() bool {
+	for reaped := 1; reaped > 0; {
+		reaped, _ = syscall.Wait4(-p.pid, nil, syscall.WNOHANG, nil) // as a rule there are none
+	}
+	return syscall.Kill(-p.pid, 0) == nil
+}
 
 // openOutput does not wait for a reader of a named pipe.
 func openOutput(path string) (*os.File, error) {

@@ -211,6 +211,7 @@ func (s *Supervisor) stop(def *object.Def) (awaited []*process, wasRunning bool,
 		for p := range s.processes {
 			if p.service == def.ID {
 				p.terminate()
+				awaited = append(awaited, p)
 			}
 		}
 	} else if err != nil {
@@ -268,7 +269,7 @@ func (s *Supervisor) Close() {
 			}
 		}
 		s.mu.Unlock()
-		awaitAll(s.signalAll((*process).terminate), (*process).isGone)
+		awaitAll(s.signalAll((*process).askToEnd), (*process).isGone)
 		awaitAll(s.signalAll((*process).kill), (*process).hasEnded)
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -5,6 +5,7 @@ import (
 
 	"github.com/keelq/keelq/internal/engine/dispatch"
 	"github.com/keelq/keelq/internal/model/object"
+	model "github.com/keelq/keelq/internal/model/trigger"
 	"github.com/keelq/keelq/internal/storage/record"
 )
 
@@ -17,10 +18,7 @@ const (
 )
 
 // A trigger that repeats one after which no message was got comes after a pause, which doubles.
-const (
-	firstPause, longestPause               = 250 * time.Millisecond, time.Minute
-	firstFailurePause, longestFailurePause = 2 * time.Second, 5 * time.Minute
-)
+const firstPause, longestPause = 250 * time.Millisecond, time.Minute
 
 // settings are a queue's attributes for triggering, but for TRIGGER itself.
 type settings struct {
@@ -141,7 +139,7 @@ func (q *queue) pause(now int64) time.Duration {
 	}
 	shortest, longest := firstPause, longestPause
 	if q.failed {
-		shortest, longest = firstFailurePause, longestFailurePause
+		shortest, longest = model.FirstRetry, model.LongestRetry
 	}
 	q.last = min(q.last, now) // the clock may have been set back
 	return min(shortest<<min(q.fruitless-1, 16), longest) - time.Duration(now-q.last)*time.Millisecond

@@ -34,6 +34,7 @@ type Table struct {
 	interval   int64 // TRIGINT
 	queues     map[object.ID]*queue
 	initQueues map[string]*initQueue
+	byProcess  map[string]map[*queue]struct{}
 	names      map[object.ID]string // of processes and initiation queues, since a deletion gives only an id
 	ready      []*initQueue         // those that have a line and are not full, in turn
 }
@@ -52,7 +53,10 @@ type initQueue struct {
 }
 
 func New(c *catalog.Catalog, d *dispatch.Dispatcher, hooks Hooks) *Table {
-	return &Table{catalog: c, dispatcher: d, hooks: hooks, queues: map[object.ID]*queue{}, initQueues: map[string]*initQueue{}, names: map[object.ID]string{}}
+	return &Table{
+		catalog: c, dispatcher: d, hooks: hooks, queues: map[object.ID]*queue{}, initQueues: map[string]*initQueue{},
+		byProcess: map[string]map[*queue]struct{}{}, names: map[object.ID]string{},
+	}
 }
 
 func hashOf(q *queue) uint32 { return message.Hash(model.CorrelationID(q.of.Def.Name)) }
@@ -79,11 +83,22 @@ func (t *Table) Defined(def *object.Def) {
 
 // processChanged tries at once what has been failing, since the change may be its cure.
 func (t *Table) processChanged(name string) {
-	for _, q := range t.queues {
-		if q.process == name {
-			q.forgive()
-			t.review(q)
-		}
+	for q := range t.byProcess[name] {
+		q.forgive()
+		t.review(q)
+	}
+}
+
+func (t *Table) index(q *queue) {
+	if t.byProcess[q.process] == nil {
+		t.byProcess[q.process] = map[*queue]struct{}{}
+	}
+	t.byProcess[q.process][q] = struct{}{}
+}
+
+func (t *Table) unindex(q *queue) {
+	if delete(t.byProcess[q.process], q); len(t.byProcess[q.process]) == 0 {
+		delete(t.byProcess, q.process)
 	}
 }
 
@@ -98,6 +113,7 @@ func (t *Table) configure(of *dispatch.Queue) {
 		t.remove(q)
 		q = &queue{of: of, settings: s, to: t.initQueue(s.initQueue)}
 		t.queues[of.Def.ID], q.to.serves[hashOf(q)] = q, append(q.to.serves[hashOf(q)], q)
+		t.index(q)
 	}
 	if q.on == on && q.settings == s {
 		return
@@ -109,7 +125,9 @@ func (t *Table) configure(of *dispatch.Queue) {
 	if !on || q.kind != s.kind {
 		q.owed = 0
 	}
+	t.unindex(q)
 	q.on, q.settings, q.again = on, s, false
+	t.index(q)
 	q.clear = t.obstacle(q) == ""
 	q.announceAgain()
 }
@@ -136,6 +154,7 @@ func (t *Table) remove(q *queue) {
 	q.resume()
 	q.on, q.again, q.clear = false, false, false
 	delete(t.queues, q.of.Def.ID)
+	t.unindex(q)
 	in, hash := q.to, hashOf(q)
 	if in.serves[hash] = slices.DeleteFunc(in.serves[hash], func(other *queue) bool { return other == q }); len(in.serves[hash]) == 0 {
 		delete(in.serves, hash)
@@ -206,7 +225,6 @@ func (t *Table) obstacle(q *queue) model.Obstacle {
 func (t *Table) review(q *queue) {
 	wasClear := q.clear
 	if q.clear = t.obstacle(q) == ""; q.clear && !wasClear {
-		q.forgive()
 		q.announceAgain()
 		q.announced = q.queued > 0 // or a monitor that opens its queue for each get would fill it
 	}
@@ -229,9 +247,15 @@ func (t *Table) reviewInitQueue(in *initQueue) {
 	if obstacle == in.obstacle {
 		return
 	}
+	unmonitored := in.obstacle == model.NoMonitor || obstacle == model.NoMonitor
 	in.obstacle = obstacle
 	for _, queues := range in.serves {
 		for _, q := range queues {
+			// A monitor may open its queue for each get, so that leaves the shortest pause.
+			fruitless := min(q.fruitless, 1)
+			if q.forgive(); unmonitored {
+				q.fruitless = fruitless
+			}
 			if in.queue == nil || in.queue.Depth == 0 { // it may have been cleared, which needs it closed
 				q.queued = 0
 			}

@@ -1,5 +1,10 @@
 package trigger
 
+import "time"
+
+// A trigger on which a monitor could not act comes again after a pause, which doubles between these.
+const FirstRetry, LongestRetry = 2 * time.Second, 5 * time.Minute
+
 // Obstacle is why no trigger message is written for a queue that has TRIGGER.
 type Obstacle string
 

@@ -57,19 +57,40 @@ func (m *Monitor) Serve(ctx context.Context, run func(Job) (failure string, _ er
 	if fault == nil {
 		return Remove(m.Session, d)
 	}
-	if queue != nil {
+	if queue != nil && m.hasNoOther(queue.ID) {
+		m.tell(fault, m.deadLetter(ctx, &msg, nil, initQueue, fault))
+		return m.putOff(d, &msg)
+	} else if queue != nil {
 		m.Manager.TriggerFailed(queue.ID)
 	}
-	switch err := m.deadLetter(ctx, &msg, d, initQueue, fault); {
-	case err == nil:
-		m.Say(fmt.Sprintf("A trigger message has become a dead letter: %v", fault))
-	case queue != nil:
-		m.Say(fmt.Sprintf("A trigger has failed, and will be written again: %v. It cannot become a dead letter: %v", fault, err))
-		return Remove(m.Session, d)
-	default:
-		m.Say(fmt.Sprintf("A message stays on %s, locked until this monitor ends: %v. It cannot become a dead letter: %v", initQueue, fault, err))
+	err = m.deadLetter(ctx, &msg, d, initQueue, fault)
+	if m.tell(fault, err); err != nil && queue != nil {
+		return Remove(m.Session, d) // it will be written again
+	} else if err != nil {
+		m.Say("It stays on " + initQueue + ", locked until this monitor ends.")
 	}
 	return nil
+}
+
+func (m *Monitor) tell(fault, refusal error) {
+	if refusal == nil {
+		m.Say(fmt.Sprintf("A trigger message has become a dead letter: %v.", fault))
+	} else {
+		m.Say(fmt.Sprintf("A trigger message has failed: %v. It cannot become a dead letter: %v.", fault, refusal))
+	}
+}
+
+// hasNoOther reports whether a trigger of DEPTH has left its queue with NOTRIGGER and with its
+// messages. A restart would then write no other.
+func (m *Monitor) hasNoOther(queue object.ID) bool {
+	s, exists := m.Manager.QueueStatus(queue)
+	return exists && s.Def.Text("TRIGTYPE") == "DEPTH" && s.Def.Text("TRIGGER") == "NO" && s.Depth >= s.Def.Int("TRIGDPTH")
+}
+
+// putOff delays a trigger message by as long as it has been tried, so its pauses double.
+func (m *Monitor) putOff(d *engine.Delivery, msg *message.Message) error {
+	pause := min(max(time.Since(time.UnixMilli(msg.PutTime)), trigger.FirstRetry), trigger.LongestRetry)
+	return m.Session.ReturnChanged([]*engine.Delivery{d}, engine.Released, engine.Change{DeliverAt: time.Now().Add(pause).UnixMilli()})
 }
 
 // stillWaits is false if the program that an earlier monitor started has the queue open, or has emptied it.

@@ -1,8 +1,10 @@
 package messaging
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
@@ -42,6 +44,26 @@ func TestAMonitorTakesItsCommandFromDefinitionsAlone(t *testing.T) {
 		r.Same(serve("MISSING").Args)
 		if r.Same(serve("Q").Args, "/bin/mine", want.MQTMC2()); r.Queue("INIT").Depth != 1 {
 			t.Error("what could not become a dead letter has gone")
+		}
+	})
+}
+
+func TestAFailedTriggerOfDepthOutlastsACrash(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := enginetest.New(t)
+		r.Define(object.Process, "P", "APPLICID=/bin/job")
+		r.Define(object.QLocal, "Q", "TRIGGER=YES", "TRIGTYPE=DEPTH", "INITQ="+object.DefaultInitQueue, "PROCESS=P")
+		r.Put("Q", "1")
+		began := time.Now()
+		for _, failure := range []string{"exit 1", "exit 1", "exit 1", ""} {
+			m := testkit.Must(Client{r.Manager, r.Session}.OpenMonitor(t.Context(), object.DefaultInitQueue, func(string) {}))
+			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+			r.Must(m.Serve(ctx, func(Job) (string, error) { return failure, nil }))
+			cancel()
+			r.Crash()
+		}
+		if took := time.Since(began); took < 4*trigger.FirstRetry || r.Queue(object.DefaultInitQueue).Depth != 0 {
+			t.Errorf("it took %v, and left %d", took, r.Queue(object.DefaultInitQueue).Depth)
 		}
 	})
 }
