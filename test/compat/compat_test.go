@@ -177,6 +177,11 @@ func (c *client) verify() {
 		c.Object(object.QModel, "MODEL").Text("DEFTYPE") != "PERMDYN" || c.Object(object.Topic, "NEWS").Text("TOPICSTR") != "news" {
 		c.Errorf("the definitions differ: %+v", def)
 	}
+	for _, def := range object.Defaults() {
+		if c.Object(def.Kind, def.Name) == nil {
+			c.Errorf("%s is missing", def.Name)
+		}
+	}
 	testkit.Check(c.T, c.Login().Check(ctx, "app", password, "127.0.0.1:1"))
 	app := testkit.Must(c.Connect(engine.Client{User: "app"}))
 	c.commit(c.putIn(app.Begin(), testkit.Must(app.OpenProducer(ctx, "ORDERS.IN")), stored{name: "new"}))
