@@ -12,11 +12,12 @@ import (
 
 	"github.com/keelq/keelq/internal/base/descriptors"
 	"github.com/keelq/keelq/internal/frontend/channel"
+	"github.com/keelq/keelq/internal/frontend/channel/bridge"
 	channels "github.com/keelq/keelq/internal/model/channel"
 )
 
 func (n *network) channelOptions() channel.Options {
-	return channel.Options{Dial: n.dial, Certificates: n.certificates}
+	return channel.Options{Dial: n.dial, Certificates: n.certificates, Kinds: bridge.Kinds}
 }
 
 // dial judges each address that the name resolves to, before anything is sent to it.

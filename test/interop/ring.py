@@ -13,12 +13,12 @@ PROJECT = "test/interop/jms"
 
 
 @functools.cache
-def compile_ring() -> str:
-    """Returns its class path."""
+def class_path(project: str) -> str:
+    """Compiles the project's tests, and returns their class path."""
     goals = ["test-compile", "dependency:build-classpath", "-Dmdep.outputFile=target/classpath"]
-    command = ["mvn", "--batch-mode", "--quiet", "--file", PROJECT, *goals]
+    command = ["mvn", "--batch-mode", "--quiet", "--file", project, *goals]
     subprocess.run(command, cwd=ROOT, env=os.environ | {"JAVA_TOOL_OPTIONS": JVM_FLAGS}, check=True)
-    target = ROOT / PROJECT / "target"
+    target = ROOT / project / "target"
     return os.pathsep.join([str(target / "test-classes"), (target / "classpath").read_text()])
 
 
@@ -38,7 +38,7 @@ class Ring:
 def token_ring(env: dict[str, str]) -> Iterator[Ring]:
     """Fails unless every worker is still at work at the end, and each token exists once."""
     quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=off"
-    command = ["java", quiet, "-cp", compile_ring(), "keelq.TokenRing"]
+    command = ["java", quiet, "-cp", class_path(PROJECT), "keelq.TokenRing"]
     process = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     try:
         yield Ring(process)

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from broker import Broker
-from ring import PROJECT, compile_ring, token_ring
+from ring import PROJECT, class_path, token_ring
 
 KILLS = 50
 TRANSACTED, CLIENT_ACKNOWLEDGE = "0", "2"
@@ -27,7 +27,7 @@ def test_token_ring_survives_kills(broker: Broker) -> None:
 
 
 def fragile(broker: Broker, mode: str) -> subprocess.Popen[str]:
-    command = ["java", "-Dorg.slf4j.simpleLogger.defaultLogLevel=off", "-cp", compile_ring(), "keelq.Fragile"]
+    command = ["java", "-Dorg.slf4j.simpleLogger.defaultLogLevel=off", "-cp", class_path(PROJECT), "keelq.Fragile"]
     return subprocess.Popen([*command, mode], env=broker.env(), stdout=subprocess.PIPE, text=True)
 
 

@@ -10,7 +10,7 @@ from group import NAMES, Group, Member, running, wait_until
 from network import Network, NoNamespaces, network
 from proton import ConnectionException, Message
 from proton.utils import BlockingConnection
-from ring import compile_ring, token_ring
+from ring import PROJECT, class_path, token_ring
 
 CLIENTS = "clients"
 PEER_PORT = 7400
@@ -49,7 +49,7 @@ class Host(Member):
 
 @pytest.fixture
 def net() -> Iterator[Network]:
-    compile_ring()  # while Maven can still reach its repository
+    class_path(PROJECT)  # while Maven can still reach its repository
     with ExitStack() as stack:
         try:
             made = stack.enter_context(network([*NAMES, CLIENTS]))

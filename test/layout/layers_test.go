@@ -75,6 +75,7 @@ var notEmbedded = []string{
 	"github.com/peterh/liner", "github.com/spf13/cobra", "github.com/schollz/progressbar", "golang.org/x/term",
 	"github.com/prometheus", "go.etcd.io/raft",
 	module + "/internal/cli", module + "/internal/daemon", module + "/internal/frontend/rest", module + "/internal/frontend/console",
+	module + "/internal/frontend/channel/bridge",
 }
 
 func TestEmbeddingLinksNoPartOfTheCommandsOrTheDaemon(t *testing.T) {

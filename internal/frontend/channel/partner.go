@@ -31,13 +31,16 @@ func (c toQMgr) Ping(ctx context.Context, conn net.Conn, size int) error {
 	return transfer.Ping(ctx, conn, c.end, size)
 }
 
+// LogIn is for the Carrier of a Kind.
+func (c *Call) LogIn(conn net.Conn) error { return logIn(conn, c.Address, &c.Settings) }
+
 // logIn comes before the Carrier for a queue manager, so that the search for one that answers includes it.
 func logIn(conn net.Conn, address channel.Address, settings *channel.Settings) error {
 	var user *url.Userinfo
 	if settings.UserID != "" {
 		user = url.UserPassword(settings.UserID, string(settings.Password))
 	}
-	switch err := client.LogIn(conn, address.Host, user, settings.TLS.On, connectTime); {
+	switch err := client.LogIn(conn, settings.HostAt(address), user, settings.TLS.On, connectTime); {
 	case errors.Is(err, client.ErrOnlyTLS):
 		return &fault{id: "AMQ9639E", text: fmt.Sprintf("%v takes only TLS", address), action: "Give the channel SSLCIPH(ANY_TLS12_OR_HIGHER)."}
 	case !errors.Is(err, reason.NotAuthorized):

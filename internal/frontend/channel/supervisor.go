@@ -211,7 +211,9 @@ func (s *Supervisor) Status(def *object.Def) (all []channel.Status) {
 		}
 	}
 	for i := range all {
-		if all[i].State != channel.Running {
+		if all[i].Trouble != "" {
+			all[i].LastError, all[i].LastErrorTime = all[i].Trouble, all[i].TroubleTime
+		} else if all[i].State != channel.Running {
 			all[i].LastError, all[i].LastErrorTime = l.lastError, l.lastErrorTime
 		}
 	}

@@ -2,6 +2,7 @@
 package channel
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -35,7 +36,22 @@ type Settings struct {
 	UserID   string
 	Password Secret
 	TLS      TLS
+
+	Bridge Bridge
 }
+
+// Bridge is what a channel to or from an AMQP 1.0 broker has besides.
+type Bridge struct {
+	// Address is the broker's, and AddressType is QUEUE, TOPIC or NONE.
+	Address, AddressType string
+	VirtualHost          string
+	// Destination is the queue here.
+	Destination string
+	InFlight    int
+}
+
+// HostAt is the host name that the partner at that address is told.
+func (s *Settings) HostAt(a Address) string { return cmp.Or(s.Bridge.VirtualHost, a.Host) }
 
 // Retry says how often something is tried again, and how far apart.
 type Retry struct {
@@ -93,6 +109,10 @@ func read(def *object.Def) (Settings, error) {
 		UseDLQ:       def.Text("USEDLQ") == "YES",
 		MCAUser:      def.Text("MCAUSER"), UserID: def.Text("USERID"), Password: Secret(def.Text("PASSWORD")),
 		TLS: TLS{On: cipher != "", Only13: isOfTLS13(cipher), CallerCertificate: def.Text("SSLCAUTH") == "REQUIRED"},
+		Bridge: Bridge{
+			Address: def.Text("ADDRESS"), AddressType: def.Text("ADDRTYPE"), VirtualHost: def.Text("VHOST"),
+			Destination: def.Text("DEST"), InFlight: int(def.Int("INFLIGHT")),
+		},
 	}
 	var badAddress, badPeer error
 	s.Addresses, badAddress = ParseConnName(def.Text("CONNAME"), s.Type.Port)

@@ -23,6 +23,9 @@ type Progress struct {
 	Partner string
 	// State is Binding, Running or Paused.
 	State State
+	// Trouble says why it is paused, or what it has had to pass over.
+	Trouble     string
+	TroubleTime time.Time
 	// Substate is IBM MQ's word for what it is waiting for, such as MQGET or RECEIVE.
 	Substate                 string
 	Messages, Batches        int64

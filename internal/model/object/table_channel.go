@@ -26,12 +26,20 @@ const (
 	Requester = "RQSTR"
 )
 
+// The types of channel to and from any AMQP 1.0 broker.
+const (
+	BridgeSender   = "AMQPSDR"
+	BridgeReceiver = "AMQPRCVR"
+)
+
 // ChannelTypes lists those that are supported. The first is what a definition without CHLTYPE has.
 var ChannelTypes = []ChannelType{
 	{Name: Sender, Template: "SYSTEM.DEF.SENDER", Sends: true, Dials: true, Port: 1414, Required: []string{"CONNAME", "XMITQ"}},
 	{Name: Receiver, Template: "SYSTEM.DEF.RECEIVER", Answers: true},
 	{Name: Server, Template: "SYSTEM.DEF.SERVER", Sends: true, Dials: true, Answers: true, Port: 1414, Required: []string{"XMITQ"}},
 	{Name: Requester, Template: "SYSTEM.DEF.REQUESTER", Dials: true, Answers: true, Port: 1414, Required: []string{"CONNAME"}},
+	{Name: BridgeSender, Template: "SYSTEM.DEF.AMQPSDR", Sends: true, Dials: true, Port: 5672, Required: []string{"CONNAME", "XMITQ"}},
+	{Name: BridgeReceiver, Template: "SYSTEM.DEF.AMQPRCVR", Dials: true, Port: 5672, Required: []string{"CONNAME", "ADDRESS", "DEST"}},
 }
 
 // LackingChannelTypes are IBM MQ's other types, each with what to do without it.
@@ -108,7 +116,6 @@ func channelRows() []Attr {
 			text("MCAUSER", 255).acts("The user whose rights it has, and who may call it"),
 			text("SSLCIPH", 64).acts("Any cipher's name turns TLS on, and one of TLS 1.3 demands that version").aims(),
 			text("SSLPEER", 1024).acts("What the subject of the partner's certificate must match").aims(),
-			number("BATCHSZ", "50", 1, 9999).acts("Most messages in a batch; the lower end wins"),
 			number("HBINT", "300", 0, maxSeconds).acts("Seconds between heartbeats; the larger end wins"),
 			number("MAXMSGL", "4194304", 0, maxMessageBytes).acts("Largest message, in bytes; 0 is the queue manager's"),
 			oneOf("USEDLQ", "YES NO").acts("Whether what cannot be delivered goes to the dead-letter queue"),
@@ -131,6 +138,7 @@ func channelRows() []Attr {
 		),
 		onChannels([]string{Sender, Receiver, Server, Requester},
 			objectName("QMNAME").acts("If set, the only queue manager that is accepted as the partner").own(),
+			number("BATCHSZ", "50", 1, 9999).acts("Most messages in a batch; the lower end wins"),
 			number("RESETSEQ", "NO", 1, maxNumber, "NO").readOnly("The number that RESET CHANNEL has asked for, until it is used"),
 
 			text("MSGEXIT", 999).refused(noExits).list(),
@@ -169,10 +177,20 @@ func channelRows() []Attr {
 
 			number("BATCHHB", "0", 0, 999_999).kept("Doubt clears by itself, so no probe comes before a batch"),
 		),
-		onChannels([]string{Receiver, Requester},
-			number("MRRTY", "10", 0, maxNumber).acts("How often a put to a full or inhibited queue is tried again"),
+		onChannels([]string{BridgeSender, BridgeReceiver},
+			text("ADDRESS", 1024).acts("The broker's name for the queue or topic; if blank, each message's transmission header gives it").own(),
+			oneOf("ADDRTYPE", "QUEUE TOPIC NONE").acts("What the broker is told that the address is").own(),
+			text("VHOST", 255).acts("The host name that the broker is given, if not that of CONNAME").own().aims(),
+			number("INFLIGHT", "1000", 1, 9999).acts("Most messages that have been sent and not yet accepted").own(),
+		),
+		onChannels([]string{BridgeReceiver},
+			objectName("DEST").acts("The queue on which it puts the broker's messages").own(),
+		),
+		onChannels([]string{Receiver, Requester, BridgeSender, BridgeReceiver},
+			number("MRRTY", "10", 0, maxNumber).acts("How often a put to a full or inhibited queue, or one that a broker rejects, is tried again"),
 			number("MRTMR", "1000", 0, maxNumber).acts("Milliseconds between those tries"),
-
+		),
+		onChannels([]string{Receiver, Requester},
 			oneOf("PUTAUT", "DEF CTX").refused("the user in a message is not checked; set MCAUSER"),
 			text("MREXIT", 128).refused(noExits),
 

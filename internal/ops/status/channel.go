@@ -45,9 +45,9 @@ type ChannelDetail struct {
 	queue object.ID // of XmitQ
 }
 
-// IsStuck reports whether it has failed, or is stopped while messages wait for it.
+// IsStuck reports whether it has failed, is paused and says why, or is stopped while messages wait for it.
 func (c *Channel) IsStuck() bool {
-	return c.State == channel.Retrying || c.State == channel.Stopped && c.Waiting > 0
+	return c.State == channel.Retrying || c.State == channel.Paused && c.LastError != "" || c.State == channel.Stopped && c.Waiting > 0
 }
 
 // Channels describes all but the templates, by name. There are none where the queue manager runs no channels.

@@ -28,11 +28,16 @@ func LogIn(socket net.Conn, host string, user *url.Userinfo, secure bool, timeou
 	if secure {
 		e.tls = &tls.Config{}
 	}
-	if err := e.logIn(newConn(host, socket, socket, timeout)); err != nil {
+	if err := e.logIn(newConn(host, socket, byteByByte{socket}, timeout)); err != nil {
 		return err
 	}
 	return socket.SetReadDeadline(time.Time{})
 }
+
+// byteByByte keeps a login from reading ahead. Some brokers send their next header right behind its outcome.
+type byteByByte struct{ net.Conn }
+
+func (c byteByByte) Read(b []byte) (int, error) { return c.Conn.Read(b[:min(len(b), 1)]) }
 
 // logIn uses SCRAM where there is no TLS to hide the password.
 func (e *endpoint) logIn(c *conn) error {
