@@ -35,7 +35,7 @@ func (e *exam) failingMessage(q *status.Queue, m status.FailingMessage) Finding 
 	if q.Def.Int("BODELAY") > 0 {
 		f.Detail = sprintf("It is held back after each failure, and so is its message group. Messages held now: %d.", q.Held)
 	} else {
-		f.Detail = "It is retried every few seconds at least, and holds up the consumer that comes to it."
+		f.Detail = "It is retried after a pause of up to 3 seconds, and holds up the consumer that comes to it."
 		f.Fixes = append(f.Fixes, Fix{"If order does not matter, let others pass it", alter("BODELAY(1000)")})
 	}
 	if threshold := q.Def.Int("BOTHRESH"); threshold > int64(q.MostBackouts) {

@@ -214,7 +214,7 @@ func (o *Operation) String() string {
 			return fmt.Sprintf("duplicate %q, id %q", o.Queue, o.MessageID)
 		}
 		fallthrough
-	case "get", "expire", "send":
+	case "get", "expire", "send", "hold":
 		return strings.TrimSuffix(fmt.Sprintf("%s, sequence %d, %s", text, o.Sequence, o.Cause), ", ")
 	case "hold-clock":
 		return fmt.Sprintf("hold-clock %q, %+d ms from the wall clock", o.Queue, o.Skew)

@@ -1,6 +1,9 @@
 package checkpoint
 
-import "github.com/keelq/keelq/internal/storage/state"
+import (
+	"github.com/keelq/keelq/internal/base/wire"
+	"github.com/keelq/keelq/internal/storage/state"
+)
 
 // What a manifest can grow by, with no new definition.
 const (
@@ -32,13 +35,21 @@ func (s *Store) ManifestRoom() ManifestRoom { return s.copies.room }
 // space, and shorten one that is over twice as long. The first Publish shortens none.
 func (s *Store) ClaimManifest(length int64) { s.copies.claim = length }
 
+// countBytes may give too few, which claims more room. Encoding them would sort them all again.
 func countBytes(cut *state.Cut) (n int64) {
 	var b []byte
 	for i := range cut.Objects {
-		if b = state.AppendBackouts(b[:0], cut.Objects[i].Backouts); cut.Objects[i].Holds != nil {
-			b = cut.Objects[i].Holds.Append(b)
+		oc := &cut.Objects[i]
+		for key, count := range oc.Backouts {
+			b = wire.AppendUvarints(b[:0], key.Seq, uint64(count))
+			n += 1 + int64(len(b))
 		}
-		n += int64(len(b))
+		if oc.Holds != nil {
+			n += int64(len(oc.Holds.Failures)) * leastHoldSize
+		}
 	}
 	return n
 }
+
+// leastHoldSize has six bytes for a time, as any since 1971 takes.
+const leastHoldSize = 12
