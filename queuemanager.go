@@ -93,6 +93,7 @@ func (qm *QueueManager) waitingPut(ctx context.Context, to backend.Destination, 
 
 // Get removes and returns a queue's first message, by priority and then in commit
 // order. If there is none it returns [ErrNoMessage], at once unless told to [Wait].
+// It always waits, for up to 3 seconds, for a first message that is slowed because it keeps failing.
 //
 // It returns when the removal is on disk. An error always means that nothing was
 // removed: where that is unknown, Get returns the message with InDoubt set.

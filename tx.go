@@ -83,7 +83,8 @@ func (tx *Tx) put(ctx context.Context, to backend.Destination, m *Message) error
 }
 
 // Get is like [QueueManager.Get], but only hides the message until the commit
-// removes it. A rollback returns it to its place, with BackoutCount raised by one.
+// removes it. A rollback returns it to its place, with BackoutCount raised by one,
+// where it waits out the queue's BODELAY.
 // After [ErrNoMessage], or the end of this call's context, the transaction goes on.
 func (tx *Tx) Get(ctx context.Context, queue string, options ...GetOption) (*Message, error) {
 	return tx.get(ctx, func(ctx context.Context) (backend.Delivery, error) {

@@ -1,8 +1,7 @@
 package dispatch
 
 import (
-	"cmp"
-	"slices"
+	"container/heap"
 	"time"
 
 	"github.com/keelq/keelq/internal/storage/record"
@@ -28,7 +27,7 @@ type holds struct {
 	lanes  [record.LaneLimit]heldLane
 	groups map[uint32]int // how many of each message group are held
 	// lines may also have messages that have since left, or failed again.
-	lines [holdLines][]heldMessage
+	lines [holdLines]holdLine
 
 	wakeAt int64 // by the hold clock; 0 with no timer
 	cancel func()
@@ -38,6 +37,26 @@ type heldMessage struct {
 	key          record.Key
 	failedAt     int64
 	group, count uint32
+}
+
+// holdLine is a heap with the earliest failure first, since a takeover has no time to sort a million.
+type holdLine []heldMessage
+
+func (l *holdLine) Len() int      { return len(*l) }
+func (l *holdLine) Swap(i, j int) { (*l)[i], (*l)[j] = (*l)[j], (*l)[i] }
+func (l *holdLine) Push(m any)    { *l = append(*l, m.(heldMessage)) }
+
+func (l *holdLine) Less(i, j int) bool {
+	a, b := &(*l)[i], &(*l)[j]
+	return a.failedAt < b.failedAt || a.failedAt == b.failedAt && a.key.Seq < b.key.Seq
+}
+
+func (l *holdLine) Pop() any {
+	m := (*l)[len(*l)-1]
+	if *l = (*l)[:len(*l)-1]; len(*l) == 0 {
+		*l = nil
+	}
+	return m
 }
 
 // heldLane is what applications skip, 64 messages at a time.
@@ -93,7 +112,8 @@ func (h *holds) dueAt(line int) int64 {
 
 func (h *holds) add(m heldMessage) {
 	q, line, held := h.queue, &h.lines[lineOf(m.count)], &h.lanes[m.key.Lane].held
-	if *line = append(*line, m); held.has(m.key.Seq) {
+	*line = append(*line, m)
+	if heap.Fix(line, len(*line)-1); held.has(m.key.Seq) {
 		return
 	}
 	h.count++
@@ -120,7 +140,7 @@ func (h *holds) release(key record.Key, group uint32) {
 	h.lanes[key.Lane].held.remove(key.Seq)
 	h.lanes[key.Lane].skipped--
 	if h.count--; h.count == 0 {
-		h.lines = [holdLines][]heldMessage{}
+		h.lines = [holdLines]holdLine{}
 	}
 	if h.lanes[key.Lane].reopen(key.Seq); group == 0 {
 		return
@@ -183,10 +203,7 @@ func (h *holds) releaseDue() {
 	h.stopTimer()
 	for i := range h.lines {
 		for line := &h.lines[i]; left > 0 && len(*line) > 0 && h.dueAt(i) <= now; left-- {
-			m := (*line)[0]
-			if *line = (*line)[1:]; len(*line) == 0 {
-				*line = nil
-			}
+			m := heap.Pop(line).(heldMessage)
 			if failedSince := max(q.Backouts(m.key), q.counting[m.key].backouts) > m.count; !failedSince && q.Retries.isHeld(m.key) {
 				h.release(m.key, m.group)
 				q.announce(returned{lane: m.key.Lane, seq: m.key.Seq})
@@ -206,17 +223,11 @@ func (h *holds) releaseDue() {
 }
 
 func (h *holds) inherit(failures map[record.Key]state.Failure) {
-	now, waiting := h.clock.now(), make([]heldMessage, 0, len(failures))
+	now := h.clock.now()
 	for key, f := range failures {
-		if count := h.queue.Backouts(key); f.At+h.delay(lineOf(count)) > now {
-			waiting = append(waiting, heldMessage{key, f.At, f.Group, count})
+		if f.At+h.delay(lineOf(f.Count)) > now {
+			h.add(heldMessage{key, f.At, f.Group, f.Count})
 		}
-	}
-	slices.SortFunc(waiting, func(a, b heldMessage) int {
-		return cmp.Or(cmp.Compare(a.failedAt, b.failedAt), cmp.Compare(a.key.Seq, b.key.Seq))
-	})
-	for _, m := range waiting {
-		h.add(m)
 	}
 	h.releaseDue()
 }

@@ -23,6 +23,7 @@ type Holds struct {
 type Failure struct {
 	At    int64  // by the hold clock
 	Group uint32 // the hash of its message group's id
+	Count uint32 // its backout count, which a manifest has elsewhere
 }
 
 // Holdable counts the queues that have a BODELAY, and their persistent messages.
@@ -59,7 +60,7 @@ func applyHold(q *Queue, op *record.Op) {
 	if h.Failures == nil {
 		h.Failures = map[record.Key]Failure{}
 	}
-	h.Failures[key] = Failure{op.HoldTime(), op.Message.GroupHash}
+	h.Failures[key] = Failure{op.HoldTime(), op.Message.GroupHash, q.backouts[key]}
 }
 
 // clone gives nil if there is nothing to keep.
@@ -105,15 +106,20 @@ func ReadHolds(r *wire.Reader) *Holds {
 			break
 		}
 		last[lane] += r.Uvarint()
-		h.Failures[record.Key{Lane: lane, Seq: last[lane]}] = Failure{r.Varint(), r.Uint32()}
+		h.Failures[record.Key{Lane: lane, Seq: last[lane]}] = Failure{At: r.Varint(), Group: r.Uint32()}
 	}
 	return h
 }
 
 // restoreHolds leaves out the messages that a copy of the state has lost.
 func restoreHolds(q *Queue, h *Holds) {
-	if h = h.clone(); h != nil && q.Holds != nil {
-		maps.DeleteFunc(h.Failures, func(key record.Key, _ Failure) bool { return !q.Has(key) })
-		q.Holds = h
+	if h == nil || q.Holds == nil {
+		return
+	}
+	q.Holds = &Holds{make(map[record.Key]Failure, len(h.Failures)), h.Skew, h.Reached}
+	for key, f := range h.Failures {
+		if f.Count = q.backouts[key]; f.Count > 0 {
+			q.Holds.Failures[key] = f
+		}
 	}
 }

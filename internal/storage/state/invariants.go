@@ -27,8 +27,8 @@ func (s *State) check() {
 		stored.add(q.Stored.Messages, q.Stored.Bytes)
 		if q.Holds != nil {
 			holdable = Holdable{holdable.Queues + 1, holdable.Messages + q.Stored.Messages}
-			for key := range q.Holds.Failures {
-				invariant.Check(q.CameBack(key), "queue %d has the time of a failure for %+v, and no count", id, key)
+			for key, f := range q.Holds.Failures {
+				invariant.Check(f.Count > 0 && f.Count == q.backouts[key], "queue %d has the failure %+v of %+v, whose count is %d", id, f, key, q.backouts[key])
 			}
 		}
 		invariant.Check(s.windows[id] == q.window, "queue %d and the state differ on its window", id)

@@ -232,7 +232,9 @@ func (q *Queue) setBackouts(key record.Key, count uint32) {
 	if q.backouts == nil {
 		q.backouts = map[record.Key]uint32{}
 	}
-	q.backouts[key] = count
+	if q.backouts[key] = count; q.Holds != nil {
+		delete(q.Holds.Failures, key) // its hold follows
+	}
 }
 
 // freezeBackouts copies the counts, and the lanes' seen marks among them.
