@@ -77,16 +77,18 @@ func needShell(t *testing.T) {
 	}
 }
 
-var fixedAddress = regexp.MustCompile(`127\.0\.0\.1:\d{4}\b`)
+// fixedAddress has its port after a colon or, as in CONNAME, in brackets.
+var fixedAddress = regexp.MustCompile(`127\.0\.0\.1[:(]\d{4}\b`)
 
 // drill runs the commands in text, with a free port for each that it names.
 func drill(t *testing.T, text string) {
 	free := map[string]string{}
 	dir, steps := t.TempDir(), runbookSteps(fixedAddress.ReplaceAllStringFunc(text, func(address string) string {
-		if free[address] == "" {
-			free[address] = testkit.FreeAddress(t)
+		host, port := address[:len(address)-4], address[len(address)-4:]
+		if free[port] == "" {
+			_, free[port], _ = strings.Cut(testkit.FreeAddress(t), ":")
 		}
-		return free[address]
+		return host + free[port]
 	}))
 	if len(steps) == 0 {
 		t.Fatal("it has no commands")

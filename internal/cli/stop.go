@@ -82,7 +82,7 @@ func stopQMgr(a *app, p control.StopParams, begin func(connections int)) (contro
 	}
 	connections := 0
 	if before.QMgr != nil && (before.Group == nil || !p.HandOverNow) {
-		connections = before.Connections
+		connections = before.Connections - before.ChannelConnections
 	}
 	begin(connections)
 	if _, err := control.Stop.Call(ctx, c, p); err != nil {

@@ -220,9 +220,6 @@ func (d *dialler) giveUp(def *object.Def) bool {
 // newCall gives an end that dials the rights of its MCAUSER, or else all.
 func (s *Supervisor) newCall(def *object.Def, address channel.Address, quiesce <-chan struct{}, running func()) Call {
 	settings := channel.ReadSettings(def)
-	client := engine.Client{Application: def.Name, Protocol: protocol, Address: address.String(), User: settings.MCAUser, Trusted: settings.MCAUser == ""}
+	client := engine.Client{Application: def.Name, Protocol: channel.Protocol, Address: address.String(), User: settings.MCAUser, Trusted: settings.MCAUser == ""}
 	return Call{Manager: s.m, Def: def, Settings: settings, Client: client, Address: address, Quiesce: quiesce, Running: running}
 }
-
-// protocol is what DISPLAY CONN and the log say of a channel's session.
-const protocol = "channel"

@@ -12,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/channel"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/trigger"
 )
@@ -59,7 +60,7 @@ func (s *Supervisor) beginInitiating(queue string) bool {
 
 // initiate serves an initiation queue until that fails. Opening it triggers again whatever has been missed.
 func (s *Supervisor) initiate(queue string) error {
-	session, err := s.m.Connect(engine.Client{Application: initiatorName, Protocol: protocol, Trusted: true})
+	session, err := s.m.Connect(engine.Client{Application: initiatorName, Protocol: channel.Protocol, Trusted: true})
 	if err != nil {
 		return err
 	}

@@ -59,6 +59,9 @@ func TestTheDoctorStatusAndMetricsKnowChannels(t *testing.T) {
 		b.do(start)
 		a.do(start)
 		a.finds("", 0, "ibmmq_channel_status_squash"+connected+" 2", "ibmmq_channel_messages"+connected+" 1")
+		if r := status.Of(a.Manager).Report(); r.Connections-r.ChannelConnections != 1 {
+			t.Errorf("of %d connections, %d are those of channels", r.Connections, r.ChannelConnections)
+		}
 		a.do("ALTER QMGR DEADQ(GONE)", "DEFINE QLOCAL(Q) BOQNAME(GONE.TOO)")
 		a.finds("missing-queue missing-queue", 2, `keelq_missing_queues{qmgr="A"} 2`)
 		b.do("DEFINE QREMOTE(LOST) RNAME(Q) RQMNAME(Z)", "DEFINE QREMOTE(Y) RQMNAME(X)", "DEFINE QREMOTE(ME) RQMNAME(B)", "DEFINE QREMOTE(REPLIES) RNAME(IN) RQMNAME(ME)")

@@ -1,9 +1,11 @@
 package mqsc
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
+	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/admin"
 )
@@ -55,6 +57,24 @@ func lackingChannel(terms []term) string {
 		return "of type " + chltype + ": " + instead
 	}
 	return ""
+}
+
+// lackingChannels has, by name, why a script's channels were not defined.
+type lackingChannels map[string]string
+
+// excuse also skips a command that has not found such a channel, and does not say what type that is.
+func (l lackingChannels) excuse(c Command, r Result, excused bool) (Result, bool) {
+	terms, _ := lex(c.Text)
+	if len(terms) < 2 || len(terms[1].values) != 1 || !slices.Contains([]string{"CHANNEL", "CHSTATUS"}, objectSynonyms.resolve(terms[1].key)) {
+		return r, excused
+	}
+	switch name := terms[1].values[0].text; {
+	case excused:
+		l[name] = cmp.Or(lackingChannel(terms), l[name])
+	case l[name] != "" && (r.Reason == reason.UnknownObject || r.Outcome == SyntaxError):
+		return unsupported("a channel %s. Nothing was done", l[name]), true
+	}
+	return r, excused
 }
 
 func channelTypeOption(name string) *object.Attr {

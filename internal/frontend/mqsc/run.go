@@ -66,9 +66,10 @@ func Converse(ctx context.Context, readLine func(prompt string, continued bool) 
 // session is one run of a script, or one sitting at a terminal.
 type session struct {
 	Options
-	out   *bufio.Writer
-	exec  Executor
-	tally tally
+	out     *bufio.Writer
+	exec    Executor
+	tally   tally
+	lacking lackingChannels
 }
 
 type tally struct {
@@ -91,7 +92,7 @@ type skipped struct {
 
 // run prints hint under the banner.
 func run(ctx context.Context, source lineSource, out io.Writer, exec Executor, o Options, hint string) int {
-	s := &session{Options: o, out: bufio.NewWriter(out), exec: exec}
+	s := &session{Options: o, out: bufio.NewWriter(out), exec: exec, lacking: lackingChannels{}}
 	s.banner(hint)
 	err := s.runCommands(ctx, &reader{source: s.interruptible(ctx, source), echo: s.echo})
 	t := &s.tally
@@ -183,6 +184,7 @@ func (s *session) runCommand(ctx context.Context, c Command) error {
 	var err error
 	if s.SkipUnsupported {
 		result, excused, err = runSupportedPart(ctx, exec, c)
+		result, excused = s.lacking.excuse(c, result, excused)
 	} else {
 		result, err = exec(ctx, c)
 	}

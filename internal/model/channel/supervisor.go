@@ -50,3 +50,6 @@ type Reportable interface {
 	error
 	Entry() errlog.Entry
 }
+
+// Protocol is what DISPLAY CONN and the log say of the session of a channel, or of an initiator.
+const Protocol = "channel"

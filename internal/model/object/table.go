@@ -112,6 +112,5 @@ func (a Attr) aims() Attr {
 // What is missing, where several attributes depend on it.
 const (
 	noClusters = "there are no clusters, so no other queue manager learns of this"
-	noChannels = "there are no channels, so nothing is sent to another queue manager"
 	noEvents   = "these event messages are not written"
 )

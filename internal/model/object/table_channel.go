@@ -147,12 +147,13 @@ func channelRows() []Attr {
 			text("SCYEXIT", 128).refused(noExits),
 
 			text("CERTLABL", 64).warned("the queue manager has one certificate"),
-			text("COMPHDR", 32).warned(noCompression, "NONE").list(),
-			text("COMPMSG", 128).warned(noCompression, "NONE", "ANY").list(),
+			Attr{Name: "COMPHDR", Max: 32, Default: "NONE"}.warned(noCompression).list(),
+			Attr{Name: "COMPMSG", Max: 128, Default: "NONE"}.warned(noCompression, "ANY").list(),
 
 			oneOf("NPMSPEED", "FAST NORMAL").kept("Non-persistent messages are numbered like the rest"),
 			number("SEQWRAP", "999999999", 100, maxNumber).kept("Sequence numbers have 64 bits, and never wrap"),
 			number("KAINT", "AUTO", 0, 99_999, "AUTO").kept("TCP keepalive interval"),
+			oneOf("DEFCDISP", "PRIVATE SHARED FIXSHARED").kept("Disposition on z/OS"),
 			oneOf("MONCHL", "QMGR OFF LOW MEDIUM HIGH").kept("Channels are always measured"),
 			oneOf("STATCHL", "QMGR OFF LOW MEDIUM HIGH").kept("Channel statistics messages"),
 			text("MSGDATA", 999).kept("Message exit data").list(),

@@ -47,7 +47,7 @@ func qmgrRows() []Attr {
 		text("SSLCRYP", 256).warned(noTLS),
 		objectName("REPOS").warned(noClusters),
 		objectName("REPOSNL").warned(noClusters),
-		objectName("PARENT").warned(noChannels),
+		objectName("PARENT").warned("there are no hierarchies, so no publication is passed to another queue manager"),
 		oneOf("PSMODE", "ENABLED COMPAT DISABLED").warned("publish and subscribe stay enabled", "COMPAT"),
 		oneOf("AUTHOREV", off).warned(noEvents),
 		oneOf("CMDEV", off+" NODISPLAY").warned(noEvents),

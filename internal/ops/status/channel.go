@@ -136,12 +136,15 @@ func Unserved(queues []Queue, channels []Channel) (unserved []*Queue) {
 	return unserved
 }
 
-// channelProblems is the part of Report that is about channels, and where they put what they cannot deliver.
-func (v View) channelProblems(q *QMgr) (problems []string) {
+// reportChannels fills in the part of Report that is about channels, and returns its problems.
+func (v View) reportChannels(q *QMgr) (problems []string) {
 	if q.Follows() {
 		return nil
 	}
 	all := v.Channels()
+	if len(all) > 0 {
+		q.ChannelConnections = len(slices.DeleteFunc(v.Connections(), func(c engine.Connection) bool { return c.Protocol != channel.Protocol }))
+	}
 	for _, queue := range Unserved(q.Queues, all) {
 		problems = append(problems, fmt.Sprintf("No channel serves transmission queue %s, and the messages that wait on it are %d", queue.Name, queue.Depth))
 	}

@@ -27,7 +27,9 @@ type QMgr struct {
 	// Only View.Report fills in the local queues, the channels, and a sentence for each thing that needs an operator.
 	Queues   []Queue   `json:"queues"`
 	Channels []Channel `json:"channels,omitempty"`
-	Problems []string  `json:"problems"`
+	// ChannelConnections counts those of Connections that belong to channels, for which a stop does not wait.
+	ChannelConnections int      `json:"channelConnections,omitempty"`
+	Problems           []string `json:"problems"`
 
 	QMgrDetail `json:"-"`
 }
@@ -136,7 +138,7 @@ func (v View) Report() *QMgr {
 		q.Problems = append(q.Problems, "A log write has been under way for "+q.Log.Writing.Round(time.Second).String()+"; check the disk that holds "+q.LogDisk.Path)
 	}
 	q.Problems = append(q.Problems, q.Log.transactionProblems()...)
-	q.Problems = append(q.Problems, v.channelProblems(q)...)
+	q.Problems = append(q.Problems, v.reportChannels(q)...)
 	for i := range q.Queues {
 		if damage := q.Queues[i].Damage; damage != "" {
 			q.Problems = append(q.Problems, damage)

@@ -159,7 +159,7 @@ func (c *conversation) echo() error {
 // run ends early if the session does: with its queue manager, by STOP CONN, or for a new connection of the partner.
 func (c *conversation) run(ctx context.Context) (err error) {
 	client := c.Client
-	client.Application, client.Protocol = "channel "+c.settings.Name, "channel"
+	client.Application, client.Protocol = "channel "+c.settings.Name, channel.Protocol
 	client.Address = cmp.Or(client.Address, c.link.conn.RemoteAddr().String())
 	if c.session, err = c.Manager.Connect(client); err != nil {
 		return failed(idCannotOpen, err)
