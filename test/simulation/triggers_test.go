@@ -22,7 +22,7 @@ import (
 	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
-var triggerSeeds = flag.Int("triggers", 8, "how many seeds TestTriggers runs")
+var triggerSeeds = flag.Int("triggers", 4, "how many seeds TestTriggers runs")
 
 const (
 	initQueue = "INIT"

@@ -48,7 +48,7 @@ func (g *guard) ensure() error {
 	line, err := bufio.NewReader(answer).ReadString('\n')
 	go func() { _ = cmd.Wait() }() // its status adds nothing to that line
 	if line != "\n" {
-		return fmt.Errorf("the process that ends services after a crash has failed: %s (%v)", line, errors.Join(err, pipe.Close()))
+		return fmt.Errorf("the process that ends services after a crash has failed: %s (%w)", line, errors.Join(err, pipe.Close()))
 	}
 	g.pipe = pipe
 	for group := range g.groups {
