@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -184,4 +185,28 @@ func TestEventsAreCopied(t *testing.T) {
 		time.Sleep(time.Second)
 		r.Holds("COPIES", enginetest.Body(r.consumeOne(object.PerfEventQueue)))
 	})
+}
+
+// BenchmarkRoutes takes turns between a local queue, a remote queue and a streaming queue, on the
+// cheapest work there is: puts of non-persistent messages of 1 KiB, in memory.
+func BenchmarkRoutes(b *testing.B) {
+	r := newRig(b)
+	r.defineFar()
+	r.defineStream()
+	msg := enginetest.Build(message.Fields{ID: "1", ReplyTo: "R", Body: make([]byte, 1<<10)}, volatile)
+	spent := map[string][]time.Duration{}
+	for b.Loop() {
+		for _, to := range [...]string{"LOCAL", "FAR", "Q"} {
+			started := time.Now()
+			r.Fill(to, 1000, func(int) *message.Message { return msg })
+			spent[to] = append(spent[to], time.Since(started))
+		}
+		for _, name := range [...]string{"LOCAL", "QM2", "Q", "COPIES"} {
+			r.Must(r.Clear(b.Context(), name))
+		}
+	}
+	median := func(to string) float64 { slices.Sort(spent[to]); return float64(spent[to][len(spent[to])/2]) / 1000 }
+	b.ReportMetric(median("LOCAL"), "local-ns")
+	b.ReportMetric(median("FAR")/median("LOCAL"), "remote-x-local")
+	b.ReportMetric(median("Q")/median("LOCAL"), "streaming-x-local")
 }

@@ -73,7 +73,9 @@ func (s *streams) drive(m *engine.Manager, steps int) error {
 				if id == 0 {
 					s.take(c)
 				}
-				s.put(c)
+				if s.put(c); c.rng.IntN(3) == 0 {
+					c.pause()
+				}
 			}
 		})
 	}
