@@ -62,18 +62,3 @@ func (s *Supervision) AwaitMessage(ctx context.Context, queueName string) {
 		cancel()
 	}
 }
-
-// CheckRoute says why a QREMOTE leads to no transmission queue. One that leads back here is an alias for replies, and needs none.
-func (s *Supervision) CheckRoute(remote *object.Def) (err error) {
-	c := s.m.catalog
-	s.m.lock()
-	defer s.m.unlock()
-	if _, here := c.Gates(remote.Text("RQMNAME")); here {
-		return nil
-	} else if remote.Text("RNAME") == "" { // it stands for a queue manager, so any queue's name will do
-		_, err = c.ResolveAt(remote.Name, remote.Name)
-		return err
-	}
-	_, err = c.Resolve(remote.Name)
-	return err
-}

@@ -117,10 +117,17 @@ func (r *Route) TakesCopies() error {
 // IsStreamedTo reports whether some queue or model has that name as its STREAMQ.
 func (c *Catalog) IsStreamedTo(name string) bool { return c.streamNames[name] > 0 }
 
+func (c *Catalog) isRemote(name string) bool {
+	t, _ := c.Resolve(name)
+	return !t.Remote.IsZero()
+}
+
 // RouteFault says why the messages that a definition sends on would not get there, whatever room there is.
 func (c *Catalog) RouteFault(def *object.Def) (err error) {
 	var t Target
 	switch q := c.queues[def.ID]; {
+	case def.Kind == object.QMgr && c.isRemote(c.Limits.DeadLetterQueue):
+		_, err = c.DeadLetterQueue()
 	case def.Kind == object.QMgr && c.Limits.DefaultXmitQ != "":
 		err = c.transmitByDefault(&t, Destination{QMgr: "other queue managers"})
 	case def.Kind == object.QRemote && c.IsSelf(def.Text("RQMNAME")): // an alias of this queue manager, or a reply alias

@@ -68,13 +68,14 @@ func (m *Message) WithTransmission(t Transmission) Message {
 	b := make([]byte, 0, len(m.Content)+transmissionSize+len(t.Queue)+len(t.QMgr))
 	b, start := codec.BeginMap(codec.AppendDescriptor(b, codec.DescMessageAnnotations))
 	b, pairs := appendAllButTransmission(b, annotations)
-	b = codec.AppendString(codec.AppendSymbol(b, toQueueAnnotation), t.Queue)
-	b = codec.AppendString(codec.AppendSymbol(b, toQMgrAnnotation), t.QMgr)
-	b = codec.AppendLong(codec.AppendSymbol(b, hopsAnnotation), int64(t.Hops))
-	if pairs += 3; m.Receipt >= FirstReceipt {
+	// In the order of their names, as Build has them, so that an export needs no second encoding.
+	if m.Receipt >= FirstReceipt {
 		b, pairs = codec.AppendLong(codec.AppendSymbol(b, followsAnnotation), int64(m.Receipt)), pairs+1
 	}
-	return Message{Meta: m.Meta, Content: bulk.Append(codec.EndMap(b, start, pairs), rest)}
+	b = codec.AppendLong(codec.AppendSymbol(b, hopsAnnotation), int64(t.Hops))
+	b = codec.AppendString(codec.AppendSymbol(b, toQMgrAnnotation), t.QMgr)
+	b = codec.AppendString(codec.AppendSymbol(b, toQueueAnnotation), t.Queue)
+	return Message{Meta: m.Meta, Content: bulk.Append(codec.EndMap(b, start, pairs+3), rest)}
 }
 
 // WithoutTransmission returns m without any part of a header. It copies the content only

@@ -64,13 +64,3 @@ func (e *exam) missingQueues() (findings []Finding) {
 	}
 	return findings
 }
-
-func (e *exam) unroutedQueues() (findings []Finding) {
-	for _, u := range e.view.UnroutedQueues() {
-		findings = append(findings, Finding{
-			Severity: Warning, Object: u.Name, Summary: sprintf("Remote queue %s has no route, so puts to it fail.", u.Name), Detail: sentence(u.Why.Error()),
-			Fixes: []Fix{{"Check its RQMNAME and XMITQ", e.shell.mqsc("DISPLAY QREMOTE(%s)", mqscName(u.Name))}},
-		})
-	}
-	return findings
-}

@@ -4,20 +4,19 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
-	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
 )
 
-func checkRoutes(faults []engine.RouteFault, shell Shell) (findings []Finding) {
-	for _, fault := range faults {
+func (e *exam) routeFaults() (findings []Finding) {
+	for _, fault := range e.view.RouteFaults() {
 		def, name := fault.Def, mqscName(fault.Def.Name)
 		f := Finding{Severity: Warning, Object: def.Name, Detail: sentence(reason.Text(fault.Err))}
-		look := shell.mqsc("DISPLAY %v(%s)", def.Kind, name)
+		look := e.shell.mqsc("DISPLAY %v(%s)", def.Kind, name)
 		switch {
 		case def.Kind == object.QMgr:
-			f.Summary, look = "The default transmission queue cannot be used.", shell.mqsc("DISPLAY QMGR DEFXMITQ")
+			f.Summary, look = "The queue manager's DEFXMITQ or DEADQ cannot be used.", e.shell.mqsc("DISPLAY QMGR DEFXMITQ DEADQ")
 		case def.Kind == object.QRemote:
-			f.Summary = sprintf("Puts through QREMOTE %s are refused.", def.Name)
+			f.Summary = sprintf("Remote queue %s has no route, so puts to it fail.", def.Name)
 		case def.Kind == object.Sub:
 			f.Summary = sprintf("Publications that match subscription %s are refused.", def.Name)
 		case def.Text("STRMQOS") == "MUSTDUP":

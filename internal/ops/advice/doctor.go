@@ -121,7 +121,7 @@ var checks = []struct {
 	{"channel", (*exam).stuckChannels},
 	{"transmission-queue", (*exam).unservedQueues},
 	{"missing-queue", (*exam).missingQueues},
-	{"route", (*exam).unroutedQueues},
+	{"route", (*exam).routeFaults},
 }
 
 // clientChecks find what applications cause, which only the active member of a group can put right.
@@ -165,9 +165,6 @@ func diagnose(ctx context.Context, view *status.View, g *roster.Status, s *site.
 		if !e.Follows() || !slices.Contains(clientChecks, c.name) {
 			d.Add(c.name, c.find(e)...)
 		}
-	}
-	if !e.Follows() {
-		d.Add("routes", checkRoutes(view.RouteFaults(), shell)...)
 	}
 	return d
 }

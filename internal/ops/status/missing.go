@@ -34,19 +34,3 @@ func (m MissingQueue) String() string {
 	}
 	return "The BOQNAME of " + m.Of.Noun() + " " + m.Of.Name + ", " + m.Name + ", does not exist"
 }
-
-// Unrouted is a QREMOTE that leads to no transmission queue.
-type Unrouted struct {
-	Name string
-	Why  error
-}
-
-// UnroutedQueues passes over hidden ones.
-func (v View) UnroutedQueues() (all []Unrouted) {
-	for _, def := range v.m.Objects(object.QRemote) {
-		if err := v.m.Supervision().CheckRoute(def); err != nil && v.sees(def) {
-			all = append(all, Unrouted{def.Name, err})
-		}
-	}
-	return all
-}
