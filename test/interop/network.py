@@ -13,8 +13,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import pytest
+
 CLONE_NEWNET = 0x40000000
-ROUTER = "router"
+ROUTER, CLIENTS = "router", "clients"
 
 
 class NoNamespaces(Exception):
@@ -94,3 +96,17 @@ def network(hosts: list[str]) -> Iterator[Network]:
         for host in hosts:
             net.connect(host)
         yield net
+
+
+@contextmanager
+def network_of_test(hosts: list[str]) -> Iterator[Network]:
+    """Adds the host CLIENTS, where the test runs. KEELQ_NEED_NAMESPACES turns a skip into a failure."""
+    with ExitStack() as stack:
+        try:
+            net = stack.enter_context(network([*hosts, CLIENTS]))
+        except NoNamespaces as reason:
+            if os.environ.get("KEELQ_NEED_NAMESPACES"):
+                raise
+            pytest.skip(str(reason))
+        with net.inside(CLIENTS):
+            yield net

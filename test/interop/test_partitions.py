@@ -1,18 +1,16 @@
 """Three members in network namespaces, with mutual TLS, of which the active one is cut off."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from broker import KEELQ, Broker
 from group import NAMES, Group, Member, running, wait_until
-from network import Network, NoNamespaces, network
+from network import CLIENTS, Network, network_of_test
 from proton import ConnectionException, Message
 from proton.utils import BlockingConnection
 from ring import PROJECT, class_path, token_ring
 
-CLIENTS = "clients"
 PEER_PORT = 7400
 USER, PASSWORD = "ada", "Sesame-0pen"
 
@@ -50,13 +48,8 @@ class Host(Member):
 @pytest.fixture
 def net() -> Iterator[Network]:
     class_path(PROJECT)  # while Maven can still reach its repository
-    with ExitStack() as stack:
-        try:
-            made = stack.enter_context(network([*NAMES, CLIENTS]))
-        except NoNamespaces as reason:
-            pytest.skip(str(reason))
-        with made.inside(CLIENTS):
-            yield made
+    with network_of_test(list(NAMES)) as made:
+        yield made
 
 
 @pytest.fixture

@@ -11,11 +11,10 @@ from typing import Any
 import pytest
 from broker import KEELQ, Broker
 from group import wait_until
-from network import Network, NoNamespaces, network
+from network import Network, network_of_test
 from proton import Message, ProtonException
 from proton.utils import BlockingConnection
 
-CLIENTS = "clients"
 USER, PASSWORD = "ada", "Sesame-0pen"
 
 
@@ -83,13 +82,8 @@ class Sender(threading.Thread):
 
 @pytest.fixture
 def net() -> Iterator[Network]:
-    with ExitStack() as stack:
-        try:
-            made = stack.enter_context(network(["near", "far", CLIENTS]))
-        except NoNamespaces as reason:
-            pytest.skip(str(reason))
-        with made.inside(CLIENTS):
-            yield made
+    with network_of_test(["near", "far"]) as made:
+        yield made
 
 
 @pytest.fixture
