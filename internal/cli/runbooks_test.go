@@ -25,10 +25,14 @@ var consoleBlock = regexp.MustCompile("(?s)```console\n(.*?)```")
 
 func runbookSteps(section string) (steps []runbookStep) {
 	for _, block := range consoleBlock.FindAllStringSubmatch(section, -1) {
+		inDocument := false
 		for line := range strings.Lines(block[1]) {
 			line = strings.TrimSuffix(line, "\n")
-			if command, ok := strings.CutPrefix(line, "$ "); ok {
-				steps = append(steps, runbookStep{command: command})
+			if inDocument {
+				steps[len(steps)-1].command += "\n" + line
+				inDocument = line != "END"
+			} else if command, ok := strings.CutPrefix(line, "$ "); ok {
+				steps, inDocument = append(steps, runbookStep{command: command}), strings.HasSuffix(command, "<<'END'")
 			} else {
 				steps[len(steps)-1].want = append(steps[len(steps)-1].want, line)
 			}
@@ -58,6 +62,11 @@ func TestReplicationPage(t *testing.T) { drillPage(t, "docs/guides/replication.m
 func TestStandbyPage(t *testing.T) {
 	t.Parallel()
 	drillPage(t, "docs/guides/standby.md")
+}
+
+func TestTwoSitesPage(t *testing.T) {
+	t.Parallel()
+	drillPage(t, "docs/guides/two-sites.md")
 }
 
 func drillPage(t *testing.T, path string) {
