@@ -10,6 +10,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -172,7 +173,9 @@ func (m *Manager) Objects(kinds ...object.Kind) []*object.Def {
 		defs = slices.AppendSeq(defs, m.catalog.Defs(kind))
 	}
 	m.unlock()
-	slices.SortFunc(defs, func(a, b *object.Def) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(defs, func(a, b *object.Def) int {
+		return cmp.Or(strings.Compare(a.Name, b.Name), cmp.Compare(a.Kind, b.Kind))
+	})
 	return defs
 }
 

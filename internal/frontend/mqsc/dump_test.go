@@ -64,15 +64,20 @@ DEFINE SUB(MANAGED) TOPICSTR('news/+') SELECTOR(E'colour = ''red''\nAND size > 2
 		rebuilt := start(t)
 		rebuilt.must(t, script.String())
 		q.must(t, script.String())
-		for _, got := range [][]admin.Object{definitionsOf(t, rebuilt), definitionsOf(t, q)} {
-			if len(got) != len(want) {
-				t.Fatalf("%+v: %d objects, want %d", o, len(got), len(want))
-			}
-			for i := range want {
-				if !reflect.DeepEqual(got[i], want[i]) {
-					t.Errorf("%+v:\n got %v\nwant %v", o, got[i], want[i])
-				}
-			}
+		t.Logf("with %+v", o)
+		checkSameDefinitions(t, definitionsOf(t, rebuilt), want)
+		checkSameDefinitions(t, definitionsOf(t, q), want)
+	}
+}
+
+func checkSameDefinitions(t *testing.T, got, want []admin.Object) {
+	t.Helper()
+	if len(got) != len(want) {
+		t.Fatalf("%d objects, want %d", len(got), len(want))
+	}
+	for i := range want {
+		if !reflect.DeepEqual(got[i], want[i]) {
+			t.Errorf("\n got %v\nwant %v", got[i], want[i])
 		}
 	}
 }
