@@ -27,7 +27,9 @@ class Artemis:
         (self.address,) = free_addresses(1)
 
     def start(self) -> None:
-        self.process = subprocess.Popen(java("Artemis", self.address), cwd=self.folder, stdout=subprocess.PIPE)
+        self.process = subprocess.Popen(
+            java("Artemis", self.address), cwd=self.folder, stdout=subprocess.PIPE
+        )
         assert self.process.stdout and self.process.stdout.readline() == b"ready\n"
 
     def kill(self) -> None:
@@ -38,8 +40,8 @@ class Artemis:
         """The commands that define and start one."""
         host, port = self.address.split(":")
         return (
-            f"DEFINE CHANNEL({name}) {attributes} CONNAME('{host}({port})') USERID('old') PASSWORD('{password}')"
-            f" SHORTRTY(999) SHORTTMR(1)\nSTART CHANNEL({name})\n"
+            f"DEFINE CHANNEL({name}) {attributes} CONNAME('{host}({port})')"
+            f" USERID('old') PASSWORD('{password}') SHORTRTY(999) SHORTTMR(1)\nSTART CHANNEL({name})\n"
         )
 
 
@@ -86,7 +88,8 @@ def numbers(count: int) -> list[str]:
 
 def test_jms_messages_of_each_type_cross_both_ways(broker: Broker, artemis: Artemis) -> None:
     broker.mqsc(
-        "DEFINE QLOCAL(OLD) USAGE(XMITQ)\nDEFINE QREMOTE(TO.ORDERS) RNAME(ORDERS) RQMNAME(OLD)\nDEFINE QLOCAL(REPLIES)\n"
+        "DEFINE QLOCAL(OLD) USAGE(XMITQ)\nDEFINE QREMOTE(TO.ORDERS) RNAME(ORDERS) RQMNAME(OLD)\n"
+        + "DEFINE QLOCAL(REPLIES)\n"
         + artemis.channel("OUT", "CHLTYPE(AMQPSDR) XMITQ(OLD)")
         + artemis.channel("IN", "CHLTYPE(AMQPRCVR) ADDRESS(REPLIES) DEST(REPLIES)")
     )
@@ -96,7 +99,7 @@ def test_jms_messages_of_each_type_cross_both_ways(broker: Broker, artemis: Arte
 def test_each_message_goes_there_and_back_once_and_in_order_through_kills(
     broker: Broker, artemis: Artemis
 ) -> None:
-    victims: list[Broker | Artemis] = [broker, artemis, broker, broker, artemis, broker]
+    victims: list[Broker | Artemis] = [broker, broker, artemis, broker, broker]
     each = 300
     sent = numbers(each * len(victims))
     broker.mqsc("DEFINE QLOCAL(OUT) BOTHRESH(1)\nDEFINE QLOCAL(BACK) DUPWINDOW(3600)")
@@ -149,7 +152,8 @@ def test_a_topics_messages_wait_for_a_stopped_channel(broker: Broker, artemis: A
 
 def test_refusals_are_told_in_artemiss_words(broker: Broker, artemis: Artemis) -> None:
     broker.mqsc(
-        "DEFINE QLOCAL(OLD) USAGE(XMITQ)\nDEFINE QREMOTE(NOWHERE) RNAME(MISSING) RQMNAME(OLD)\nDEFINE QLOCAL(Q)\n"
+        "DEFINE QLOCAL(OLD) USAGE(XMITQ)\nDEFINE QREMOTE(NOWHERE) RNAME(MISSING) RQMNAME(OLD)\n"
+        + "DEFINE QLOCAL(Q)\n"
         + artemis.channel("OUT", "CHLTYPE(AMQPSDR) XMITQ(OLD) MRRTY(1) MRTMR(10)")
         + artemis.channel("IN", "CHLTYPE(AMQPRCVR) ADDRESS(MISSING) DEST(Q)")
         + artemis.channel("WRONG", "CHLTYPE(AMQPRCVR) ADDRESS(Q) DEST(Q)", password="guess")

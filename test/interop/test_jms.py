@@ -27,7 +27,13 @@ def test_token_ring_survives_kills(broker: Broker) -> None:
 
 
 def fragile(broker: Broker, mode: str) -> subprocess.Popen[str]:
-    command = ["java", "-Dorg.slf4j.simpleLogger.defaultLogLevel=off", "-cp", class_path(PROJECT), "keelq.Fragile"]
+    command = [
+        "java",
+        "-Dorg.slf4j.simpleLogger.defaultLogLevel=off",
+        "-cp",
+        class_path(PROJECT),
+        "keelq.Fragile",
+    ]
     return subprocess.Popen([*command, mode], env=broker.env(), stdout=subprocess.PIPE, text=True)
 
 
