@@ -9,6 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/testkit"
 )
@@ -208,5 +210,23 @@ func TestOnlyAReplacementTakesTheOriginalsPlace(t *testing.T) {
 		r.start()
 		r.backUp("/backup")
 		try("/guarded", RestoreOptions{Name: "QM2"}, anyLocalPort, anyLocalPort, false, "/etc/key", "")
+	})
+}
+
+func TestACopyCallsNoneOfTheOriginalsPartners(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, circular)
+		r.Define(object.Channel, "OUT", "CONNAME=hq", "XMITQ=HQ", object.ChannelState+"="+object.ChannelStarted)
+		r.Define(object.Channel, "IN", "CHLTYPE=RCVR")
+		r.backUp("/backup")
+		r.Stop()
+		for into, c := range map[string]struct{ name, state string }{"/copy": {"QM2", object.ChannelStopped}, "/replacement": {"QM1", object.ChannelStarted}} {
+			testkit.Must(r.restore(into, RestoreOptions{Name: c.name}))
+			m := testkit.Must(testkit.Must(r.home(into).Load(c.name)).Open(t.Context(), func(*engine.Config) {}))
+			if out, in := m.Object(object.Channel, "OUT"), m.Object(object.Channel, "IN"); out.Text(object.ChannelState) != c.state || in.Text(object.ChannelState) != "" {
+				t.Errorf("%s has %v and %v", into, out, in)
+			}
+			testkit.Check(t, m.Close(t.Context()))
+		}
 	})
 }

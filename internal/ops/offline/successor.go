@@ -121,7 +121,7 @@ func (l *LeftOut) fromChannels(r *rebuild) {
 	}
 	slices.SortFunc(calling, func(a, b *object.Def) int { return cmp.Compare(a.Name, b.Name) })
 	for _, def := range calling {
-		l.Ports = append(l.Ports, fmt.Sprintf("the start of CHANNEL(%s), which is STOPPED", def.Name))
+		l.Ports = append(l.Ports, fmt.Sprintf("the start of CHANNEL(%s) (now STOPPED)", def.Name))
 		r.state.Apply(&record.Entry{Type: record.Define, Def: def.With(map[string]string{object.ChannelState: object.ChannelStopped})}, 0)
 	}
 }
