@@ -31,6 +31,7 @@ type Outlet struct {
 	numbered int
 	doubts   []record.Span // of all those
 	arrived  uint64
+	aside    []*dispatch.Delivery
 }
 
 // OpenOutlet takes a sender's position and its transmission queue, and ends any other connection that has them.
@@ -155,17 +156,27 @@ func (o *Outlet) Poll(ctx context.Context) (*dispatch.Delivery, message.Message,
 	return d, msg, err
 }
 
-// DeadLetter returns once the letter has durably taken the place of the delivery's message. It has the room
-// that is kept for poison messages, since a full disk must drain past it. After an error the message is back in its place.
-func (o *Outlet) DeadLetter(d *dispatch.Delivery, letter *message.Message) error {
+// DeadLetter returns once the letter has durably taken the place of the delivery's message. A full disk must drain
+// past it, so it has the room that is kept for poison messages, and is set aside if that is too little.
+func (o *Outlet) DeadLetter(d *dispatch.Delivery, letter *message.Message) (setAside bool, _ error) {
 	s := o.session
 	s.lock()
 	defer s.unlock()
 	if err := s.holds(d); err != nil {
-		return err
+		return false, err
 	}
 	s.gets.Surrender(d)
-	return s.hub.Mover.DeadLetter(d, letter)
+	forRoom, err := s.hub.Mover.DeadLetter(d, letter)
+	if setAside = forRoom && s.err == nil && len(o.aside) < maxDoubts && d.Reclaim(); setAside {
+		o.aside = append(o.aside, d)
+	}
+	return setAside, err
+}
+
+// Reconsider has Poll find the messages that have been set aside again.
+func (o *Outlet) Reconsider() {
+	o.session.Return(o.aside, dispatch.Released)
+	o.aside = nil
 }
 
 // Add makes the message the next to be numbered.

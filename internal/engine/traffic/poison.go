@@ -79,11 +79,12 @@ func (m *Mover) moveToBackoutQueue(ctx context.Context, d *dispatch.Delivery, se
 }
 
 // DeadLetter puts a letter on the dead-letter queue in place of a delivery's message, and waits for that.
-func (m *Mover) DeadLetter(d *dispatch.Delivery, letter *message.Message) (failure error) {
+// forRoom says that the failure is only for want of that.
+func (m *Mover) DeadLetter(d *dispatch.Delivery, letter *message.Message) (forRoom bool, failure error) {
 	m.moveAll([]*dispatch.Delivery{d}, func(ctx context.Context, d *dispatch.Delivery, settled func(error)) error {
 		return m.moveLetter(ctx, d, letter, "", settled)
 	}, func(_ *dispatch.Delivery, err error) { failure = err })
-	return failure
+	return lacksRoom(failure), failure
 }
 
 // moveLetter takes the name of a backout queue, which is blank for the dead-letter queue.

@@ -12,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/storage/wal"
 	"github.com/keelq/keelq/internal/testkit"
 	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
@@ -185,4 +186,47 @@ func TestATransactionThatIsRolledBackIsSentAgain(t *testing.T) {
 		p.deliver()
 		p.b.Holds("IN", bodies...)
 	})
+}
+
+func TestADeadLetterForWhichThereIsNoRoomYetHoldsUpNothing(t *testing.T) {
+	test(t, func(p *pair) {
+		large := strings.Repeat(filler, 8)
+		p.a.Put("B", large, large, large) // more than the whole reserve
+		p.a.Checkpoint()
+		puts := fillDisk(p.a, "TO.B")
+		p.connect()
+		time.Sleep(time.Second)
+		if puts == 0 || p.b.Queue("IN").Depth != int64(puts) || len(p.a.ErrorLog.Find("KLQ0703W")) != 1 {
+			t.Fatalf("%d of %d have arrived; %v", p.b.Queue("IN").Depth, puts, p.a.ErrorLog.Find("KLQ07"))
+		}
+		p.a.Disk.SetCapacity(simdisk.DefaultCapacity)
+		time.Sleep(time.Minute)
+		p.a.Holds(object.DeadLetterQueue, large, large, large)
+	})
+}
+
+func TestDoubtOutlastsTheLossOfItsQueueFiles(t *testing.T) {
+	for _, log := range []wal.Retention{wal.Circular, wal.Manual} {
+		test(t, func(p *pair) {
+			p.senderLog = log
+			p.newSender()
+			p.doubt(numbers(1, 2), numbers(3, 3))
+			p.a.Stop()
+			for _, path := range testkit.Files(p.a.Disk, "/data/queues") {
+				p.a.Must(p.a.Disk.Remove(path))
+			}
+			p.a.Start()
+			time.Sleep(time.Minute)
+			want := []string{"1", "2", "3", "4"}
+			if log == wal.Circular { // which cannot rebuild them
+				p.bothRefuse(idCannotOpen, "damaged")
+				p.reset(p.a, 1)
+				p.a.Must(p.a.Clear(p.Context(), "B"))
+				want = []string{"1", "2", "4"}
+			}
+			p.a.Put("TO.B", "4")
+			p.deliver()
+			p.b.Holds("IN", want...)
+		})
+	}
 }

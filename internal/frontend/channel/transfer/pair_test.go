@@ -15,6 +15,7 @@ import (
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
+	"github.com/keelq/keelq/internal/storage/wal"
 	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
 
@@ -23,7 +24,8 @@ const name = "A.TO.B"
 // pair is queue manager A, whose remote queue TO.B leads through a channel to IN on B.
 type pair struct {
 	*testing.T
-	a, b *enginetest.Rig
+	a, b      *enginetest.Rig
+	senderLog wal.Retention
 }
 
 func newPair(t *testing.T) *pair {
@@ -33,19 +35,19 @@ func newPair(t *testing.T) *pair {
 	return p
 }
 
-func site(t *testing.T, qmgr string) *enginetest.Rig {
-	return enginetest.New(t, func(c *engine.Config) { c.Name, c.FS = qmgr, simdisk.New(1) })
+func site(t *testing.T, qmgr string, log wal.Retention) *enginetest.Rig {
+	return enginetest.New(t, func(c *engine.Config) { c.Name, c.FS, c.LogRetention = qmgr, simdisk.New(1), log })
 }
 
 func (p *pair) newSender() {
-	p.a = site(p.T, "A")
+	p.a = site(p.T, "A", p.senderLog)
 	p.a.Define(object.QLocal, "B", "USAGE=XMITQ", "MAXDEPTH=999999")
 	p.a.Define(object.QRemote, "TO.B", "RNAME=IN", "RQMNAME=B")
 	p.a.Define(object.Channel, name, "CHLTYPE=SDR", "XMITQ=B", "CONNAME=b(1)")
 }
 
 func (p *pair) newReceiver(qmgr string) {
-	p.b = site(p.T, qmgr)
+	p.b = site(p.T, qmgr, wal.Circular)
 	p.b.Define(object.QLocal, "IN", "MAXDEPTH=999999")
 	p.b.Define(object.Channel, name, "CHLTYPE=RCVR")
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/base/chans"
+	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/base/wire"
 	"github.com/keelq/keelq/internal/engine"
@@ -23,6 +24,8 @@ const (
 	maxUnwritten = 4 << 20
 	// drainTime is how long a sender that is ending waits for the next confirmation.
 	drainTime = 3 * time.Second
+	// asideTime is how long a dead letter that has found no room waits for its next try.
+	asideTime = 5 * time.Second
 )
 
 // batch is the messages that the receiver commits together, unless one of them makes it wait.
@@ -44,7 +47,9 @@ type sender struct {
 	// Only pump uses these.
 	open              batch
 	numbered, removed uint64
-	ending            error // why it takes no more
+	ending            error     // why it takes no more
+	asideUntil        time.Time // zero unless a message has been set aside
+	reportedAside     bool
 
 	mu      sync.Mutex
 	news    news
@@ -184,6 +189,8 @@ func (s *sender) pump(ctx, stopping context.Context) error {
 			wait(drainTime - idle)
 		case len(s.open.messages) > 0 && holding > 0:
 			wait(holding)
+		case !s.asideUntil.IsZero():
+			wait(time.Until(s.asideUntil))
 		case out || s.settings.Disconnect == 0:
 		case idle >= s.settings.Disconnect:
 			return ErrIdle
@@ -204,6 +211,10 @@ func (s *sender) isFull() bool {
 
 // gather adds to the open batch what there is now.
 func (s *sender) gather(ctx context.Context, unwritten int64) error {
+	if !s.asideUntil.IsZero() && !time.Now().Before(s.asideUntil) {
+		s.outlet.Reconsider()
+		s.asideUntil = time.Time{}
+	}
 	for !s.isFull() && s.outlet.HasRoom() && unwritten < maxUnwritten && ctx.Err() == nil {
 		d, msg, err := s.outlet.Poll(ctx)
 		if d == nil {
@@ -238,14 +249,31 @@ var errNoHeader = reason.NoTransmissionHeader.Errorf("the message does not say w
 
 func (s *sender) deadLetter(ctx context.Context, d *engine.Delivery, msg *message.Message, why error) error {
 	letter, err := s.letter(msg, s.settings.XmitQ, why)
+	var setAside bool
 	if err == nil {
-		err = s.outlet.DeadLetter(d, &letter)
+		setAside, err = s.outlet.DeadLetter(d, &letter)
 	}
-	if err != nil {
+	switch {
+	case setAside:
+		s.asideUntil = time.Now().Add(asideTime)
+		s.reportAside(msg, why, err)
+	case err != nil:
 		return cmp.Or(context.Cause(ctx), s.stuck(msg, why, err))
+	default:
+		s.reportLetter(msg, why)
 	}
-	s.reportLetter(msg, why)
 	return nil
+}
+
+func (s *sender) reportAside(msg *message.Message, why, noRoom error) {
+	if s.reportedAside {
+		return
+	}
+	s.reportedAside = true
+	s.Manager.Report(errlog.Entry{
+		ID: "KLQ0703W", Text: fmt.Sprintf("Channel %s cannot send the message with the id %.300q: %v; and has no room to put it on the dead-letter queue: %v", s.settings.Name, msg.ID(), why, noRoom),
+		Explanation: "It stays on the transmission queue, and is moved as soon as there is. Later messages go on.",
+	})
 }
 
 // record logs the removal of what has arrived. With ship, the open batch is written once that is durable.
