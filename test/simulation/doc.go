@@ -30,6 +30,14 @@
 //
 //	go test ./test/simulation -run TestStandbys -estates 5000 -from 0 -timeout 2h
 //
+// TestChannels joins two or three queue managers, alone, as groups or with a standby, by channels of each type.
+// Connections are reset, held up, half dead and late, disks hang, fail, fill and lose power, and an operator
+// stops and starts channels and switches sites. Each message must arrive once and in order, and only a start on its
+// way excuses the loss of a non-persistent one. Some seeds restore an end or make it anew: a channel must
+// then name that end, or else no message may be harmed.
+//
+//	go test ./test/simulation -run TestChannels -channels 5000 -from 0 -timeout 2h
+//
 // TestAMirroredLog gives the data and each copy of the log a disk. Either log disk fails,
 // fills, hangs or is deleted at a random I/O, and between runs is damaged, unmounted, replaced
 // or put back from an earlier time. No client may notice, and a start on one copy must have

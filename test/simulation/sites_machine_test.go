@@ -27,6 +27,7 @@ type machine struct {
 	off        bool // it is not started again
 	upAt       time.Time
 	isolated   bool // from the other sites
+	apart      bool // from the rest of its group too
 }
 
 // siteRun is one start of a machine's process.
@@ -40,7 +41,9 @@ type siteRun struct {
 	fuse int
 	// One operation in this many fails; 0 for none.
 	failures int
-	unlucky  bool
+	// Until then no write to its disk ends.
+	hangsUntil time.Time
+	unlucky    bool
 }
 
 // start needs the mutex.
@@ -51,6 +54,9 @@ func (e *estate) start(m *machine) {
 	cfg.QMgr.Report = func(entry errlog.Entry) {
 		if e.count(entry.ID); !strings.HasPrefix(entry.ID, "AMQ74") {
 			e.logf("%s: %s %s", m.name, entry.ID, entry.Text)
+		}
+		if e.watch != nil {
+			e.watch(entry)
 		}
 	}
 	if m.site == groupSite {
@@ -66,7 +72,9 @@ func (e *estate) start(m *machine) {
 	if r.node, m.run = node, r; !e.calm && e.fate.IntN(6) == 0 {
 		r.fuse = 1 + e.fate.IntN(32<<e.fate.IntN(4))
 	}
-	m.disk.SetHook(r.hook)
+	if m.disk.SetHook(r.hook); e.attend != nil {
+		e.background.Go(func() { e.attend(r) })
+	}
 	e.background.Go(func() {
 		<-node.Done()
 		e.mu.Lock()
@@ -99,11 +107,12 @@ func (r *siteRun) hook(op simdisk.Op) error {
 		return nil
 	}
 	r.mu.Lock()
-	delay := time.Duration(r.fate.Int64N(int64(r.diskLatency)))
-	r.mu.Unlock()
-	time.Sleep(delay)
-	r.mu.Lock()
 	defer r.mu.Unlock()
+	for delay := 1 + time.Duration(r.fate.Int64N(int64(r.diskLatency))); delay > 0; delay = time.Until(r.hangsUntil) {
+		r.mu.Unlock()
+		time.Sleep(delay)
+		r.mu.Lock()
+	}
 	switch r.fuse--; {
 	case r.calm:
 	case r.fuse == 0:
@@ -124,7 +133,7 @@ func (r *siteRun) reaches(name string) *siteRun {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	from, to := r.machine, r.machines[name]
-	if from.run != r || from.site != to.site && (from.isolated || to.isolated) {
+	if from.run != r || from != to && (from.apart || to.apart) || from.site != to.site && (from.isolated || to.isolated) {
 		return nil
 	}
 	return to.run

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/base/chans"
+	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/cluster/standby"
 	"github.com/keelq/keelq/internal/engine"
@@ -37,11 +38,16 @@ var groupMachines = []string{"a", "b", "c"}
 // while faults come and an operator switches between them.
 type estate struct {
 	ledger
+	qmgr                 string
+	seed                 uint64
 	rng                  *rand.Rand // the operator's
 	latency, diskLatency time.Duration
 	machines             map[string]*machine
 	background           sync.WaitGroup
 	began                time.Time
+	// attend, if set, runs beside each process, and watch is given each entry of an error log.
+	attend func(*siteRun)
+	watch  func(errlog.Entry)
 
 	mu   sync.Mutex // never held while anything sleeps
 	fate *rand.Rand
@@ -54,51 +60,66 @@ type estate struct {
 	events map[string]int
 }
 
-func newEstate(seed uint64) *estate {
+// emptyEstate has no machines yet.
+func emptyEstate(qmgr string, seed uint64) *estate {
 	rng := rand.New(rand.NewPCG(seed, 6))
-	e := &estate{
-		ledger: ledger{pages: []page{{queues: contents{}}}}, rng: rng, fate: rand.New(rand.NewPCG(seed, 7)), began: time.Now(),
+	return &estate{
+		ledger: ledger{pages: []page{{queues: contents{}}}}, qmgr: qmgr, seed: seed, rng: rng, fate: rand.New(rand.NewPCG(seed, 7)), began: time.Now(),
 		latency: 100 * time.Microsecond << rng.IntN(8), diskLatency: 20 * time.Microsecond << rng.IntN(8), machines: map[string]*machine{}, events: map[string]int{},
 	}
-	add := func(name, site string, binds bool, follow ...string) {
-		cfg := engine.Config{
-			Name: "SIM", DataDir: "/data", LogDir: "/log/active", AutoCreateQueues: true, CacheMemory: 1,
-			LogPrimaryFiles: 2 + rng.IntN(3), LogSecondaryFiles: 1 + rng.IntN(3), LogFilePages: 32 << rng.IntN(2), LogBufferPages: 2 << rng.IntN(5),
-			CheckpointRecords: 40 << rng.IntN(5), TailMemory: 1 << (12 + rng.IntN(10)),
-		}
-		switch kind := rng.IntN(6); {
-		case kind < 2:
-			cfg.LogRetention = wal.Manual + wal.Retention(kind)
-		case kind == 2 && site != groupSite:
-			cfg.MaxLogFileSize = 1 << 20
-		}
-		if (seed+uint64(len(e.machines)))%5 == 0 {
-			cfg.LogMirrorDir = "/mirror/active"
-		}
-		m := &machine{name: name, site: site, disk: simdisk.New(rng.Uint64()), config: standby.Config{QMgr: cfg, Name: name, Follow: follow}}
-		if e.machines[name] = m; binds {
-			m.config.Bind = name
-		}
+}
+
+func (e *estate) add(name, site string, binds bool, follow ...string) {
+	rng := e.rng
+	cfg := engine.Config{
+		Name: e.qmgr, DataDir: "/data", LogDir: "/log/active", AutoCreateQueues: true, CacheMemory: 1,
+		LogPrimaryFiles: 2 + rng.IntN(3), LogSecondaryFiles: 1 + rng.IntN(3), LogFilePages: 32 << rng.IntN(2), LogBufferPages: 2 << rng.IntN(5),
+		CheckpointRecords: 40 << rng.IntN(5), TailMemory: 1 << (12 + rng.IntN(10)),
 	}
-	sources, sourceSite := []string{"near"}, "near"
-	if seed%3 == 0 {
-		sources, sourceSite = groupMachines, groupSite
+	switch kind := rng.IntN(6); {
+	case kind < 2:
+		cfg.LogRetention = wal.Manual + wal.Retention(kind)
+	case kind == 2 && site != groupSite:
+		cfg.MaxLogFileSize = 1 << 20
 	}
-	for _, name := range sources {
-		add(name, sourceSite, true)
+	if (e.seed+uint64(len(e.machines)))%5 == 0 {
+		cfg.LogMirrorDir = "/mirror/active"
 	}
-	add("far", "far", rng.IntN(2) == 0, sources...)
-	if rng.IntN(3) == 0 {
-		add("third", "third", false, append([]string{"far"}, sources...)...)
+	m := &machine{name: name, site: site, disk: simdisk.New(rng.Uint64()), config: standby.Config{QMgr: cfg, Name: name, Follow: follow}}
+	if e.machines[name] = m; binds {
+		m.config.Bind = name
+	}
+}
+
+// addSource returns the names of its machines.
+func (e *estate) addSource(isGroup, binds bool) []string {
+	names, site := []string{"near"}, "near"
+	if isGroup {
+		names, site = groupMachines, groupSite
+	}
+	for _, name := range names {
+		e.add(name, site, binds)
+	}
+	return names
+}
+
+func newEstate(seed uint64) *estate {
+	e := emptyEstate("SIM", seed)
+	sources := e.addSource(seed%3 == 0, true)
+	e.add("far", "far", e.rng.IntN(2) == 0, sources...)
+	if e.rng.IntN(3) == 0 {
+		e.add("third", "third", false, append([]string{"far"}, sources...)...)
 	}
 	return e
 }
+
+const stampWidth = 8
 
 func (e *estate) logf(format string, args ...any) {
 	if *trace {
 		e.logMu.Lock()
 		defer e.logMu.Unlock()
-		e.lines = append(e.lines, fmt.Sprintf("%8.3f ", time.Since(e.began).Seconds())+fmt.Sprintf(format, args...))
+		e.lines = append(e.lines, fmt.Sprintf("%*.3f %s ", stampWidth, time.Since(e.began).Seconds(), e.qmgr)+fmt.Sprintf(format, args...))
 	}
 }
 
@@ -246,7 +267,7 @@ func (e *estate) setCalm(calm bool) {
 	e.calm = calm
 	for _, m := range e.machines {
 		if calm {
-			m.isolated = false
+			m.isolated, m.apart = false, false
 			m.disk.SetCapacity(simdisk.DefaultCapacity)
 		}
 	}
@@ -508,28 +529,30 @@ func (e *estate) run() error {
 			}
 		}
 	}
+	e.end()
+	return e.failure()
+}
+
+func (e *estate) end() {
 	e.change(func() { e.over = true })
 	for _, r := range e.runs() {
 		_ = r.node.Close(ctx) // start looks at the error
 	}
 	e.background.Wait()
-	return e.failure()
 }
 
-func TestStandbys(t *testing.T) {
-	first, seeds := cmp.Or(*from, 1+rand.Uint64N(1<<40)), uint64(*estates)
+// simulateEstates runs that many seeds of a test. With enough of them, each of those events must have been counted.
+func simulateEstates(t *testing.T, count int, events []string, run func(seed uint64) ([]*estate, error)) {
+	first, seeds, test := cmp.Or(*from, 1+rand.Uint64N(1<<40)), uint64(count), t.Name()
 	if *seed != 0 {
 		first, seeds = *seed, 1
 	}
-	fmt.Printf("estates %d to %d\n", first, first+seeds-1)
+	fmt.Printf("seeds %d to %d\n", first, first+seeds-1)
 	var mu sync.Mutex
 	totals := map[string]int{}
 	t.Cleanup(func() {
 		totals["snapshots"] = totals["KLQ0623I"]
-		for _, what := range []string{
-			"power cuts", "power cuts in a snapshot", "power cuts in a switch", "snapshots", "planned switches", "repeated promotions",
-			"forced promotions", "exports", "groups founded again",
-		} {
+		for _, what := range events {
 			if fmt.Printf("%d %s\n", totals[what], what); totals[what] == 0 && seeds >= 200 {
 				t.Errorf("the seeds cover no %s", what)
 			}
@@ -538,20 +561,32 @@ func TestStandbys(t *testing.T) {
 	for s := first; s < first+seeds; s++ {
 		t.Run(fmt.Sprint("seed=", s), func(t *testing.T) {
 			t.Parallel()
-			var e *estate
+			var all []*estate
 			var err error
-			synctest.Test(t, func(*testing.T) {
-				e = newEstate(s)
-				err = e.run()
-			})
-			if err != nil {
-				t.Fatalf("%s\n%v\nrepeat with: go test ./test/simulation -run TestStandbys -seed %d -count 20 -trace", strings.Join(e.lines, "\n"), err, s)
-			}
+			synctest.Test(t, func(*testing.T) { all, err = run(s) })
 			mu.Lock()
 			defer mu.Unlock()
-			for what, n := range e.events {
-				totals[what] += n
+			var lines []string
+			for _, e := range all {
+				lines = append(lines, e.lines...)
+				for what, n := range e.events {
+					totals[what] += n
+				}
+			}
+			if err != nil {
+				slices.SortStableFunc(lines, func(a, b string) int { return cmp.Compare(a[:stampWidth], b[:stampWidth]) })
+				t.Fatalf("%s\n%v\nrepeat with: go test ./test/simulation -run %s -seed %d -count 20 -trace", strings.Join(lines, "\n"), err, test, s)
 			}
 		})
 	}
+}
+
+func TestStandbys(t *testing.T) {
+	simulateEstates(t, *estates, []string{
+		"power cuts", "power cuts in a snapshot", "power cuts in a switch", "snapshots", "planned switches", "repeated promotions",
+		"forced promotions", "exports", "groups founded again",
+	}, func(seed uint64) ([]*estate, error) {
+		e := newEstate(seed)
+		return []*estate{e}, e.run()
+	})
 }
