@@ -232,7 +232,9 @@ func (r *receiver) commit(ctx context.Context) error {
 	}
 	clear(r.producers)
 	number, messages := r.number, r.pending
-	r.count(1)
+	r.mu.Lock()
+	r.committing++
+	r.mu.Unlock()
 	err := r.inlet.Commit(ctx, r.tx, number, func(err error) { r.committed(number, messages, err) })
 	if r.tx, r.pending = nil, 0; err != nil {
 		r.committed(number, messages, err)
@@ -240,11 +242,10 @@ func (r *receiver) commit(ctx context.Context) error {
 	return err
 }
 
-// count changes the number of commits under way, and returns it with the first failure of any.
-func (r *receiver) count(more int) (committing int, failure error) {
+// underWay counts those commits, and gives the first failure of any.
+func (r *receiver) underWay() (committing int, failure error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.committing += more
 	return r.committing, r.failure
 }
 
@@ -261,7 +262,7 @@ func (r *receiver) committed(number uint64, messages int, err error) {
 
 func (r *receiver) awaitCommits(ctx context.Context) error {
 	for {
-		if committing, failure := r.count(0); committing == 0 || failure != nil {
+		if committing, failure := r.underWay(); committing == 0 || failure != nil {
 			return failure
 		}
 		select {

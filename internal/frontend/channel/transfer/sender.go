@@ -92,8 +92,8 @@ func (c *conversation) send(ctx, stopping context.Context) (err error) {
 	if end, ok := errors.AsType[*closing](err); ok && end.settled {
 		last = s.outlet.Finish
 	}
-	logged := make(chan error, 1)
-	if last(ctx, s.tell(nil).arrived, func(err error) { logged <- err }) == nil {
+	logged := make(chan struct{})
+	if last(ctx, s.tell(nil).arrived, func(error) { close(logged) }) == nil {
 		select {
 		case <-logged:
 		case <-ctx.Done():
