@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/keelq/keelq/internal/engine/dispatch"
 	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/channel"
@@ -57,7 +58,7 @@ func (s *Supervision) AwaitMessage(ctx context.Context, queueName string) {
 		if q == nil || q.Available() > 0 && !q.GetInhibited {
 			return
 		}
-		cancel := q.OnNews(news.Ring)
+		cancel := dispatch.OnNews(q, news.Ring)
 		m.monitor.Sleep(news, ctx.Done(), time.Time{})
 		cancel()
 	}

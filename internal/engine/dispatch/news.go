@@ -1,7 +1,7 @@
 package dispatch
 
 // OnNews calls notify once, when a message comes or comes back, or the queue changes. It opens nothing.
-func (q *Queue) OnNews(notify func()) (cancel func()) {
+func OnNews(q *Queue, notify func()) (cancel func()) {
 	c := &Consumer{Queue: q, Options: Options{Notify: notify}}
 	q.choosing.join(c)
 	return c.disarm
