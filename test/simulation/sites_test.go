@@ -165,7 +165,8 @@ func (e *estate) runs() (all []*siteRun) {
 }
 
 // serving returns the process of the latest generation that serves, or nil. It fails the seed if
-// two do that cannot both be a group's, unless a source has been replaced in its absence.
+// two do that cannot both be a group's, unless a source has been replaced in its absence. A member
+// that is cut off takes itself for active a moment longer than its lease, but commits and delivers nothing.
 func (e *estate) serving() (latest *siteRun, manager *engine.Manager) {
 	var generation uint64
 	for _, r := range e.runs() {
@@ -177,7 +178,7 @@ func (e *estate) serving() (latest *siteRun, manager *engine.Manager) {
 		e.change(func() { forked = e.forked })
 		own := r.node.Status().Generation
 		if latest != nil && !forked && (own != generation || r.asMember() == nil && latest.asMember() == nil) {
-			if _, still := latest.node.Manager(); still && latest.reaches(latest.machine.name) != nil && r.reaches(r.machine.name) != nil {
+			if _, still := latest.node.Manager(); still && manager.InTouch() && m.InTouch() && latest.reaches(latest.machine.name) != nil && r.reaches(r.machine.name) != nil {
 				e.fail(fmt.Errorf("both %s and %s serve", latest.machine.name, r.machine.name))
 			}
 		}
