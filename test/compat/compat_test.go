@@ -136,6 +136,7 @@ func (c *client) fill() {
 	if c.Manager.Name() == "LINEAR" {
 		c.undo("UNDONE")
 	}
+	c.stream()
 	c.commit(c.putIn(s.Begin(), p, orders[0]))
 }
 
@@ -268,6 +269,7 @@ func TestStoredDataOpensWhole(t *testing.T) {
 				c := open(t, testkit.Must(h.Load(name)))
 				if c.verify(); name == "LINEAR" && filepath.Base(archive) != "formats-1.tar.gz" {
 					c.verifyPurges()
+					c.verifyStream()
 				}
 			})
 		}
