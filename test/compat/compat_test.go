@@ -110,6 +110,7 @@ func (c *client) fill() {
 		c.Fatal(&out)
 	}
 	testkit.Must(a.AddUser(ctx, admin.AddUserRequest{User: admin.User{Name: "app"}, Password: password}))
+	c.defineChannel()
 	p := testkit.Must(s.OpenProducer(ctx, "ORDERS.IN"))
 	for _, m := range []stored{{name: "got after the checkpoint"}, orders[1], orders[2], orders[4]} {
 		c.commit(c.putIn(s.Begin(), p, m))
@@ -270,6 +271,7 @@ func TestStoredDataOpensWhole(t *testing.T) {
 				if c.verify(); name == "LINEAR" && filepath.Base(archive) != "formats-1.tar.gz" {
 					c.verifyPurges()
 					c.verifyStream()
+					c.verifyChannel()
 				}
 			})
 		}
