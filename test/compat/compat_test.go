@@ -46,6 +46,7 @@ DEFINE QMODEL(MODEL) DEFTYPE(PERMDYN)
 DEFINE TOPIC(NEWS) TOPICSTR('news')
 DEFINE SUB(AUDIT) TOPICSTR('news/#') SELECTOR('n = 7')
 SET AUTHREC PROFILE('ORDERS.**') OBJTYPE(QUEUE) PRINCIPAL('app') AUTHADD(PUT)
+DEFINE CHANNEL(OLD.IN) CHLTYPE(AMQPRCVR) CONNAME('127.0.0.1(1)') ADDRESS('/queues/in') DEST(ORDERS.IN)
 DELETE QLOCAL(GONE)
 `
 )
@@ -189,6 +190,12 @@ func (c *client) verify() {
 	c.commit(c.putIn(app.Begin(), testkit.Must(app.OpenProducer(ctx, "ORDERS.IN")), stored{name: "new"}))
 }
 
+func (c *client) verifyBridge() {
+	if def := c.Object(object.Channel, "OLD.IN"); def == nil || def.Text("CHLTYPE") != object.BridgeReceiver || def.Text("ADDRESS") != "/queues/in" {
+		c.Errorf("the bridge is %+v", def)
+	}
+}
+
 func addTree(w *tar.Writer, fsys vfs.FS, root, dir string) {
 	for _, e := range testkit.Must(fsys.List(filepath.Join(root, dir))) {
 		if name := dir + "/" + e.Name; e.IsDir && e.Name != "errors" {
@@ -268,6 +275,9 @@ func TestStoredDataOpensWhole(t *testing.T) {
 		for _, name := range []string{"CIRCULAR", "LINEAR", "SYNCPOINT", "RESTORED"} {
 			t.Run(fmt.Sprint(filepath.Base(archive), "/", name), func(t *testing.T) {
 				c := open(t, testkit.Must(h.Load(name)))
+				if filepath.Base(archive) != "formats-1.tar.gz" {
+					c.verifyBridge()
+				}
 				if c.verify(); name == "LINEAR" && filepath.Base(archive) != "formats-1.tar.gz" {
 					c.verifyPurges()
 					c.verifyStream()
