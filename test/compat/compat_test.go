@@ -132,8 +132,10 @@ func (c *client) fill() {
 		testkit.Check(c.T, c.Recovery().RecordImages(ctx, []object.ID{def.ID}))
 	}
 	c.purge("CLEARED")
+	c.hold("HELD.EARLY")
 	testkit.Check(c.T, c.Recovery().Checkpoint(ctx))
 	c.commit(spanning)
+	c.hold("HELD.LATE")
 	c.purge("UNDONE")
 	if c.Manager.Name() == "LINEAR" {
 		c.undo("UNDONE")
@@ -282,6 +284,7 @@ func TestStoredDataOpensWhole(t *testing.T) {
 					c.verifyPurges()
 					c.verifyStream()
 					c.verifyChannel()
+					c.verifyHolds()
 				}
 			})
 		}
