@@ -47,6 +47,8 @@ DEFINE TOPIC(NEWS) TOPICSTR('news')
 DEFINE SUB(AUDIT) TOPICSTR('news/#') SELECTOR('n = 7')
 SET AUTHREC PROFILE('ORDERS.**') OBJTYPE(QUEUE) PRINCIPAL('app') AUTHADD(PUT)
 DEFINE CHANNEL(OLD.IN) CHLTYPE(AMQPRCVR) CONNAME('127.0.0.1(1)') ADDRESS('/queues/in') DEST(ORDERS.IN)
+DEFINE PROCESS(BILLING) APPLICID('/opt/billing --quiet')
+DEFINE SERVICE(MONITOR) SERVTYPE(SERVER) STARTCMD('/opt/monitor')
 DELETE QLOCAL(GONE)
 `
 )
@@ -195,6 +197,10 @@ func (c *client) verify() {
 func (c *client) verifyBridge() {
 	if def := c.Object(object.Channel, "OLD.IN"); def == nil || def.Text("CHLTYPE") != object.BridgeReceiver || def.Text("ADDRESS") != "/queues/in" {
 		c.Errorf("the bridge is %+v", def)
+func (c *client) verifyPrograms() {
+	process, service := c.Object(object.Process, "BILLING"), c.Object(object.Service, "MONITOR")
+	if process == nil || process.Text("APPLICID") != "/opt/billing --quiet" || service == nil || service.Text("SERVTYPE") != "SERVER" {
+		c.Errorf("the process is %+v, and the service %+v", process, service)
 	}
 }
 
@@ -279,6 +285,7 @@ func TestStoredDataOpensWhole(t *testing.T) {
 				c := open(t, testkit.Must(h.Load(name)))
 				if filepath.Base(archive) != "formats-1.tar.gz" {
 					c.verifyBridge()
+					c.verifyPrograms()
 				}
 				if c.verify(); name == "LINEAR" && filepath.Base(archive) != "formats-1.tar.gz" {
 					c.verifyPurges()
