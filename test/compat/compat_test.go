@@ -135,6 +135,7 @@ func (c *client) fill() {
 	}
 	c.purge("CLEARED")
 	c.hold("HELD.EARLY")
+	c.receive()
 	testkit.Check(c.T, c.Recovery().Checkpoint(ctx))
 	c.commit(spanning)
 	c.hold("HELD.LATE")
@@ -143,6 +144,7 @@ func (c *client) fill() {
 		c.undo("UNDONE")
 	}
 	c.stream()
+	c.send()
 	c.commit(c.putIn(s.Begin(), p, orders[0]))
 }
 
@@ -197,6 +199,9 @@ func (c *client) verify() {
 func (c *client) verifyBridge() {
 	if def := c.Object(object.Channel, "OLD.IN"); def == nil || def.Text("CHLTYPE") != object.BridgeReceiver || def.Text("ADDRESS") != "/queues/in" {
 		c.Errorf("the bridge is %+v", def)
+	}
+}
+
 func (c *client) verifyPrograms() {
 	process, service := c.Object(object.Process, "BILLING"), c.Object(object.Service, "MONITOR")
 	if process == nil || process.Text("APPLICID") != "/opt/billing --quiet" || service == nil || service.Text("SERVTYPE") != "SERVER" {
@@ -291,6 +296,7 @@ func TestStoredDataOpensWhole(t *testing.T) {
 					c.verifyPurges()
 					c.verifyStream()
 					c.verifyChannel()
+					c.verifyPositions()
 					c.verifyHolds()
 				}
 			})
