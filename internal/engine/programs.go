@@ -20,9 +20,10 @@ func (m *Manager) Services() program.Runner {
 }
 
 // TriggerFailed says that a monitor could not act on a trigger of the queue with that id. The
-// queue gets another after a pause, if it still has messages that nobody is getting.
+// queue gets another after a pause, if it still has messages that nobody is getting. Under DEPTH it has TRIGGER again.
 func (m *Manager) TriggerFailed(queue object.ID) {
 	m.lock()
 	defer m.unlock()
 	m.triggers.Failed(queue)
+	_ = m.triggers.Undo(queue) // it is tried again until there is room
 }

@@ -242,6 +242,44 @@ func TestNoTriggerIsLost(t *testing.T) {
 	})
 }
 
+func TestAFailedTriggerOfDepthComesAgainAfterACrash(t *testing.T) {
+	failed := func(r *triggered) { r.TriggerFailed(r.Object(object.QLocal, "Q").ID) }
+	for name, fail := range map[string]func(*triggered){
+		"in the background": func(r *triggered) { r.want(1, "at first"); failed(r) },
+		"once it has emptied the queue": func(r *triggered) {
+			r.want(1, "at first")
+			r.Drain("Q")
+			failed(r)
+			r.Put("Q", "2")
+		},
+		"rejected": func(r *triggered) {
+			d, _, _ := r.monitor.Next()
+			r.Session.Return([]*engine.Delivery{d}, engine.Rejected)
+			r.monitor.Close()
+		},
+	} {
+		withTriggers(t, name, "TRIGTYPE=DEPTH", func(r *triggered) {
+			r.Put("Q", "1")
+			synctest.Wait()
+			fail(r)
+			time.Sleep(trigger.FirstRetry / 2)
+			r.restartMonitor()
+			r.want(1, "after the crash")
+			time.Sleep(time.Hour)
+			r.want(0, "later")
+		})
+	}
+	withTriggers(t, "only once without one", "TRIGTYPE=DEPTH", func(r *triggered) {
+		r.Put("Q", "1")
+		r.want(1, "at first")
+		time.Sleep(time.Minute)
+		failed(r)
+		r.want(1, "after the failure")
+		time.Sleep(time.Hour)
+		r.want(0, "later")
+	})
+}
+
 func TestAProgramThatTakesNothingIsSlowed(t *testing.T) {
 	for name, program := range map[string]func(*triggered){
 		"FIRST": func(r *triggered) { r.open("Q").Close() },

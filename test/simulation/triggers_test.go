@@ -96,7 +96,7 @@ func (w *triggering) monitor(m *engine.Manager, s *engine.Session, rng *rand.Ran
 			s.Return([]*engine.Delivery{d}, engine.Rejected)
 		case w.program(m, queue, rng) == nil:
 			err = enginetest.Ack(s, d)
-		case depth: // it has not set TRIGGER again, and a power cut would end what TriggerFailed remembers
+		case depth: // it has not set TRIGGER again, and on a full disk TriggerFailed could not either
 			time.Sleep(time.Second)
 			s.Return([]*engine.Delivery{d}, engine.Released)
 		default:

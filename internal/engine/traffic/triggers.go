@@ -31,7 +31,7 @@ type Triggers struct {
 
 func NewTriggers(m *Mover, editor Editor) *Triggers {
 	t := &Triggers{mover: m, editor: editor}
-	t.Table = trigger.New(m.Catalog, m.Dispatcher, trigger.Hooks{Due: t.start, After: m.Monitor.After})
+	t.Table = trigger.New(m.Catalog, m.Dispatcher, trigger.Hooks{Due: t.start, Undo: func(queue object.ID) { t.undoAfter(0, queue) }, After: m.Monitor.After})
 	return t
 }
 
@@ -119,4 +119,30 @@ func (t *Triggers) writeLast(ctx context.Context, due *trigger.Due, msg message.
 		hidden.Unlock()
 	}
 	return nil
+}
+
+// Undo sets TRIGGER again on a queue that is Spent, so that the next try outlasts a restart.
+func (t *Triggers) Undo(queue object.ID) error {
+	m := t.mover
+	if !t.Spent(queue) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(m.Monitor.Serving(), space.RetryDelay)
+	defer cancel()
+	return t.editor.Exclusively(ctx, func() error {
+		if err := m.Budget.PutsRefused(); err != nil || !t.Spent(queue) {
+			return err
+		}
+		def := m.Catalog.DefOf(queue)
+		return t.editor.Put(def, def.With(map[string]string{"TRIGGER": "YES"}))
+	})
+}
+
+// undoAfter keeps trying, but not on a replica or a standby, which gets the change from the log.
+func (t *Triggers) undoAfter(delay time.Duration, queue object.ID) {
+	t.mover.Monitor.After(delay, func() {
+		if t.Undo(queue) != nil && t.mover.Pipeline.Refusal() == nil {
+			t.undoAfter(space.RetryDelay, queue)
+		}
+	})
 }

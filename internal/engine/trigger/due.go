@@ -16,7 +16,7 @@ type Due struct {
 	Message   model.Message
 	Queue     object.ID
 	InitQueue *dispatch.Queue
-	// Last says that the queue is to have NOTRIGGER.
+	// Last says that the queue is to have NOTRIGGER. A transmission queue never is, since no channel would set TRIGGER again.
 	Last bool
 
 	queue           *queue
@@ -62,7 +62,7 @@ func (t *Table) Next(now int64) *Due {
 	}
 	d := &Due{
 		Message: model.For(t.catalog.Name, q.of.Def, t.catalog.Def(object.Process, q.process)), Queue: q.of.Def.ID, InitQueue: in.queue,
-		Last: q.kind == depth, queue: q, forPut: q.owed > 0, isAgain: q.again,
+		Last: q.kind == depth && !q.transmits, queue: q, forPut: q.owed > 0, isAgain: q.again,
 	}
 	if d.forPut {
 		q.owed--
@@ -77,6 +77,7 @@ func (t *Table) Next(now int64) *Due {
 // Written follows the put of a trigger message.
 func (t *Table) Written(d *Due) {
 	d.queue.written++
+	d.queue.spent = false
 	t.observe(d.queue.of)
 	t.review(d.queue)
 }

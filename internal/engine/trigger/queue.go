@@ -57,7 +57,9 @@ type queue struct {
 	// leftOver says that under EVERY some messages may have no trigger of their own.
 	leftOver bool
 	// again says that a trigger of DEPTH is wanted though the last one has set NOTRIGGER.
-	again  bool
+	again bool
+	// spent says that the last one has failed, so TRIGGER is to be set again. A restart forgets all else.
+	spent  bool
 	queued int64 // its messages on the initiation queue
 
 	written   uint64

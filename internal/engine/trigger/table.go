@@ -17,10 +17,12 @@ import (
 	"github.com/keelq/keelq/internal/storage/record"
 )
 
-// Hooks are all that a Table does to the rest of the engine. Neither blocks.
+// Hooks are all that a Table does to the rest of the engine. None blocks.
 type Hooks struct {
 	// Due says that Next may have something.
 	Due func()
+	// Undo says that the queue with that id has become Spent.
+	Undo func(object.ID)
 	// After calls fn under the lock, after a delay.
 	After func(delay time.Duration, fn func()) (cancel func())
 }
@@ -126,7 +128,7 @@ func (t *Table) configure(of *dispatch.Queue) {
 		q.owed = 0
 	}
 	t.unindex(q)
-	q.on, q.settings, q.again = on, s, false
+	q.on, q.settings, q.again, q.spent = on, s, false, false
 	t.index(q)
 	q.clear = t.obstacle(q) == ""
 	q.announceAgain()
@@ -284,13 +286,19 @@ func (t *Table) Status(id object.ID) *model.Status {
 func (t *Table) Failed(id object.ID) {
 	if q := t.queues[id]; q != nil {
 		q.failed, q.fruitless = true, max(q.fruitless, 1)
-		q.again = !q.on && q.kind == depth
+		if q.again = !q.on && q.kind == depth && !q.transmits; q.again && !q.spent {
+			q.spent = true
+			t.hooks.Undo(id)
+		}
 		q.clear = t.obstacle(q) == ""
 		q.announceAgain()
 		t.observe(q.of)
 		t.review(q)
 	}
 }
+
+// Spent reports whether a trigger of DEPTH has failed, and has left the queue with NOTRIGGER.
+func (t *Table) Spent(id object.ID) bool { return t.queues[id] != nil && t.queues[id].spent }
 
 // triggeredBy returns the queues whose trigger message this may be.
 func (t *Table) triggeredBy(on *dispatch.Queue, lane record.Lane, correlationHash uint32) []*queue {
