@@ -49,7 +49,7 @@ func (s *Supervisor) Answer(conn net.Conn, client engine.Client) {
 			return
 		}
 		s.locked(func() { in.line.noteError(entry) })
-		s.log.failed(greeting.Channel, greeting.QMgr, entry)
+		s.log.failed(greeting.Channel, greeting.QMgr, entry, false)
 	}
 }
 

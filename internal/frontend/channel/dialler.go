@@ -34,6 +34,8 @@ type dialler struct {
 	// Only its goroutine has these.
 	retries  schedule
 	reported map[string]time.Time // the ids of the entries since it last ran
+	// afterStop says that the partner has told of its stop since then.
+	afterStop bool
 }
 
 // beginDialling needs the mutex.
@@ -150,6 +152,7 @@ func (d *dialler) call(def *object.Def, settings *channel.Settings) error {
 			}
 		})
 		if bound {
+			d.afterStop = false
 			// A sender counts the messages that it has sent, of which the partner may have taken none.
 			moved := progress.Messages > 0 && (!settings.Type.IsNumbered() || d.arrived() != before)
 			if d.retries.worked(settings, time.Since(began), moved); d.retries.due.IsZero() {
@@ -190,7 +193,8 @@ const repeatAfter = 20 * time.Minute
 func (d *dialler) report(name string, err error) {
 	entry := entryOf(name, err)
 	d.s.locked(func() { d.line.noteError(entry) })
-	if last, known := d.reported[entry.ID]; (!known || time.Since(last) >= repeatAfter) && d.s.log.failed(name, "", entry) {
+	d.afterStop = d.afterStop || slices.Contains(ofAStop, entry.ID)
+	if last, known := d.reported[entry.ID]; (!known || time.Since(last) >= repeatAfter) && d.s.log.failed(name, "", entry, d.afterStop) {
 		d.reported[entry.ID] = time.Now()
 	}
 }

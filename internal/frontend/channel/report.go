@@ -55,10 +55,16 @@ func mostTelling(addresses []channel.Address, faults []error) error {
 	return absent
 }
 
+// The ids of a partner that is not there, and of one that says it has been stopped.
+var (
+	ofAbsence = []string{"AMQ9202E", "AMQ9206E", "AMQ9208E", "AMQ9209E", "AMQ9259E", "AMQ9524E"}
+	ofAStop   = []string{"AMQ9524E", "AMQ9528W", "AMQ9558E"}
+)
+
 // isTelling is false of a connection that has only failed or been closed.
 func isTelling(err error) bool {
 	if r, ok := errors.AsType[Reportable](err); ok {
-		return !slices.Contains([]string{"AMQ9202E", "AMQ9206E", "AMQ9208E", "AMQ9209E", "AMQ9259E", "AMQ9524E"}, r.Entry().ID)
+		return !slices.Contains(ofAbsence, r.Entry().ID)
 	}
 	_, own := errors.AsType[*fault](err)
 	return own || reason.Of(err) != 0 && !errors.Is(err, reason.ConnectionBroken)
@@ -106,12 +112,14 @@ func (r *reporter) ended(name string, why error) {
 	}
 }
 
-// failed reports whether the entry has been written. As in IBM MQ, AMQ9999 follows the cause.
-func (r *reporter) failed(name, partner string, cause errlog.Entry) bool {
+// failed reports whether the entry has been written. As in IBM MQ, AMQ9999 follows the cause, unless that
+// is the partner's orderly stop, or its absence after one.
+func (r *reporter) failed(name, partner string, cause errlog.Entry, afterStop bool) bool {
 	if !r.ours.Record(name+"\n"+partner+"\n"+cause.ID, cause) {
 		return false
 	}
-	if cause.ID != "AMQ9999E" && cause.Level() == "ERROR" {
+	orderly := slices.Contains(ofAStop, cause.ID) || afterStop && slices.Contains(ofAbsence, cause.ID)
+	if cause.ID != "AMQ9999E" && cause.Level() == "ERROR" && !orderly {
 		r.m.Report(errlog.Entry{ID: "AMQ9999E", Text: fmt.Sprintf("Channel %s has ended abnormally; the entry %s says why.", name, cause.ID)})
 	}
 	return true

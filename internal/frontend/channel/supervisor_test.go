@@ -178,6 +178,40 @@ func TestATriggerStartsAChannel(t *testing.T) {
 	})
 }
 
+func TestATriggerOfDepthStartsAChannelEachTime(t *testing.T) {
+	inEstate(t, func(_ *estate, a, b *site) {
+		a.do("ALTER CHANNEL(A.B) DISCINT(5)", "ALTER QLOCAL(B) TRIGGER TRIGTYPE(DEPTH) TRIGDPTH(2) INITQ(SYSTEM.CHANNEL.INITQ)")
+		for range 2 {
+			a.Put("TO.B", "one")
+			pass(time.Minute)
+			b.Holds("IN")
+			a.Put("TO.B", "two")
+			pass(time.Minute)
+			b.Same(b.Drain("IN"), "one", "two")
+		}
+	})
+}
+
+func TestAPartnersOrderlyStopIsNotAbnormal(t *testing.T) {
+	inEstate(t, func(_ *estate, a, b *site) {
+		a.do("DEFINE QLOCAL(C) USAGE(XMITQ)", "DEFINE CHANNEL(FETCH) CHLTYPE(SVR) XMITQ(C)", start)
+		b.do("DEFINE CHANNEL(FETCH) CHLTYPE(RQSTR) CONNAME(A)", "START CHANNEL(FETCH)")
+		b.do("STOP CHANNEL(FETCH)", "STOP CHANNEL(A.B)")
+		pass(5 * time.Second)
+		b.do(start)
+		pass(2 * time.Minute)
+		b.down()
+		pass(5 * time.Second)
+		b.up()
+		pass(2 * time.Minute)
+		if a.hasLogged("AMQ9528W"); a.logged("AMQ9999E") > 0 {
+			t.Errorf("got %v", a.ErrorLog.Find("AMQ9"))
+		}
+		b.do("STOP CHANNEL(A.B) MODE(FORCE)")
+		a.hasLogged("AMQ9999E")
+	})
+}
+
 func TestARequesterKeepsCalling(t *testing.T) {
 	inEstate(t, func(e *estate, a, b *site) {
 		a.do("DELETE CHANNEL(A.B)", "DEFINE CHANNEL(A.B) CHLTYPE(SVR) XMITQ(B) DISCINT(5)", start)

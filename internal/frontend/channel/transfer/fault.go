@@ -27,6 +27,7 @@ const (
 	idNotHere      = "AMQ9519E"
 	idNotThere     = "AMQ9520E"
 	idMismatch     = "AMQ9526E"
+	idStopped      = "AMQ9528W"
 	idDeadLettered = "AMQ9544W"
 	idIdle         = "AMQ9545I"
 	idWrongType    = "AMQ9547E"
@@ -141,6 +142,6 @@ func (c *closing) outcome(sends bool) error {
 	case c.ID == "" && !sends:
 		return nil
 	}
-	c.ID, c.Text = cmp.Or(c.ID, idPartnerEnded), cmp.Or(c.Text, "its end of the channel has been stopped, or its queue manager is stopping")
+	c.ID, c.Text = cmp.Or(c.ID, idStopped), cmp.Or(c.Text, "its end of the channel has been stopped, or its queue manager is stopping")
 	return &c.Fault
 }

@@ -432,7 +432,7 @@ func TestAReceiverThatStopsLeavesNoDoubt(t *testing.T) {
 		c := p.connect()
 		close(c.stopB)
 		sender, receiver := c.ends()
-		wantFault(t, sender, idPartnerEnded)
+		wantFault(t, sender, idStopped)
 		p.a.Must(receiver)
 		p.a.Same(p.a.Drain("B"), "3", "4")
 	})
