@@ -43,6 +43,8 @@ type ibmCommand struct {
 	// short says what it does, if there is no native command.
 	short string
 	flags []ibmFlag
+	// instead has advice for those of the unsupported flags that need more than "leave it out".
+	instead map[string]string
 	// takesName says that the queue manager's name may follow the flags.
 	takesName bool
 	// takesQueue says that a queue's name comes before that.
@@ -174,7 +176,7 @@ func (c *ibmCommand) parse(words []string, homeFlag *string) (*ibmArgs, error) {
 		}
 		flag, value, attached := c.match(word)
 		if flag.help == "" {
-			return nil, usageError{notSupported("the flag "+strconv.Quote(word), "leave it out")}
+			return nil, usageError{notSupported("the flag "+strconv.Quote(word), cmp.Or(c.instead[flag.name], "leave it out"))}
 		}
 		if flag.value != "" && !attached {
 			if len(words) == 0 {

@@ -32,7 +32,8 @@ const (
 var runmqtrmCommand = ibmCommand{
 	use: "runmqtrm [-m QM] [-q queue]", short: "Start the programs that trigger messages ask for", example: "runmqtrm -m QM1 -q APP.INITQ",
 	usageCode: monitorNotRun, failCode: monitorNotRun,
-	flags: append([]ibmFlag{ibmQMgrFlag, {"-q", "queue", "the initiation queue (default " + object.DefaultInitQueue + ")"}}, unsupported("-u")...),
+	flags:   append([]ibmFlag{ibmQMgrFlag, {"-q", "queue", "the initiation queue (default " + object.DefaultInitQueue + ")"}}, unsupported("-u")...),
+	instead: map[string]string{"-u": "the monitor needs no login, since only the queue manager's owner can run it, so leave it out"},
 	run: func(a *app, args *ibmArgs) error {
 		ctx := interruptible()
 		qm, c, err := a.dial()
