@@ -31,6 +31,7 @@ type (
 	Tx          = session.Tx
 	Outlet      = session.Outlet
 	Inlet       = session.Inlet
+	Siding      = session.Siding
 	Connection  = session.Connection
 	Handle      = session.Handle
 	Transaction = session.Transaction

@@ -31,7 +31,6 @@ type Outlet struct {
 	numbered int
 	doubts   []record.Span // of all those
 	arrived  uint64
-	aside    []*dispatch.Delivery
 }
 
 // OpenOutlet takes a sender's position and its transmission queue, and ends any other connection that has them.
@@ -139,7 +138,7 @@ func (o *Outlet) seize(q *dispatch.Queue, spans []record.Span) (seized []*dispat
 // HasRoom reports whether another message may be taken before more are confirmed.
 func (o *Outlet) HasRoom() bool { return len(o.out) < maxDoubts && len(o.doubts) < record.MaxSpans }
 
-// Poll is that of a Consumer. The caller must Add the delivery, or DeadLetter it.
+// Poll is that of a Consumer. The caller must Add the delivery, or give it to a Siding.
 func (o *Outlet) Poll(ctx context.Context) (*dispatch.Delivery, message.Message, error) {
 	s, h := o.session, o.session.hub
 	s.lock()
@@ -154,29 +153,6 @@ func (o *Outlet) Poll(ctx context.Context) (*dispatch.Delivery, message.Message,
 		h.Monitor.Broadcast()
 	}
 	return d, msg, err
-}
-
-// DeadLetter returns once the letter has durably taken the place of the delivery's message. A full disk must drain
-// past it, so it has the room that is kept for poison messages, and is set aside if that is too little.
-func (o *Outlet) DeadLetter(d *dispatch.Delivery, letter *message.Message) (setAside bool, _ error) {
-	s := o.session
-	s.lock()
-	defer s.unlock()
-	if err := s.holds(d); err != nil {
-		return false, err
-	}
-	s.gets.Surrender(d)
-	forRoom, err := s.hub.Mover.DeadLetter(d, letter)
-	if setAside = forRoom && s.err == nil && len(o.aside) < maxDoubts && d.Reclaim(); setAside {
-		o.aside = append(o.aside, d)
-	}
-	return setAside, err
-}
-
-// Reconsider has Poll find the messages that have been set aside again.
-func (o *Outlet) Reconsider() {
-	o.session.Return(o.aside, dispatch.Released)
-	o.aside = nil
 }
 
 // Add makes the message the next to be numbered.

@@ -65,13 +65,6 @@ func (s *Session) BeginMove() *Tx {
 	return tx
 }
 
-// BeginDeadLetter is the same, for messages that are put as dead letters.
-func (s *Session) BeginDeadLetter() *Tx {
-	tx := s.Begin()
-	tx.work.Cause = record.DeadLettered
-	return tx
-}
-
 // Session is the one that began the transaction.
 func (tx *Tx) Session() *Session { return tx.session }
 

@@ -99,7 +99,7 @@ func (m *Mover) moveLetter(ctx context.Context, d *dispatch.Delivery, msg *messa
 			switch {
 			case err != nil:
 			case to.Queue == d.Queue().Queue:
-				err = errors.New("that is its backout queue already")
+				err = errors.New("it is on its backout or dead-letter queue already")
 			case to.Queue.Temporary() && msg.Persistence == message.Persistent:
 				err = fmt.Errorf("%v is temporary, and the message is persistent", to.Queue)
 			}

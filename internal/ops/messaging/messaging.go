@@ -49,24 +49,6 @@ func Remove(s *engine.Session, deliveries ...*engine.Delivery) error {
 	return durably(func(done func(error)) { s.Ack(deliveries, done) })
 }
 
-// DeadLetter returns once the letter has durably taken the place of the delivery's message, on the
-// dead-letter queue. After an error the message has not failed.
-func DeadLetter(ctx context.Context, s *engine.Session, d *engine.Delivery, letter *message.Message) error {
-	p, err := s.OpenDeadLetterQueue()
-	if err != nil {
-		return err
-	}
-	defer p.Close()
-	tx := s.BeginDeadLetter()
-	defer tx.Rollback()
-	if err := tx.Put(ctx, p, letter); err != nil {
-		return err
-	} else if err := tx.Ack(d, false); err != nil {
-		return err
-	}
-	return Commit(tx)
-}
-
 // Commit returns once the transaction is durable.
 func Commit(tx *engine.Tx) error { return durably(tx.Commit) }
 

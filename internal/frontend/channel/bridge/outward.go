@@ -17,7 +17,6 @@ import (
 	"github.com/keelq/keelq/internal/frontend/channel"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
-	"github.com/keelq/keelq/internal/ops/messaging"
 )
 
 const (
@@ -36,7 +35,10 @@ type outward struct {
 	*carrier
 	*outlet
 	source *engine.Consumer
-	room   []byte // for a header
+	// transmits says that source is a transmission queue. On any other, a header is only what a sender claims.
+	transmits bool
+	siding    *engine.Siding
+	room      []byte // for a header
 
 	// A parcel is in waiting, in flying, in refused or in accepted. Nothing is sent while any is refused,
 	// and those go back to the front of waiting once all that were flying have their outcomes.
@@ -59,7 +61,7 @@ type outward struct {
 
 func (c *carrier) send(ctx context.Context, socket net.Conn) (err error) {
 	o := &outward{
-		carrier: c, allowed: 1, hopeless: map[string]bool{},
+		carrier: c, siding: c.session.NewSiding(), allowed: 1, hopeless: map[string]bool{},
 		wake: make(chan struct{}, 1), failed: make(chan error, 1),
 	}
 	// Whatever is out when the session ends goes back to its place, and counts no backout.
@@ -70,7 +72,7 @@ func (c *carrier) send(ctx context.Context, socket net.Conn) (err error) {
 		return err
 	}
 	queue := c.Manager.Object(object.QLocal, o.source.Name())
-	if queue != nil && queue.Text("USAGE") != "XMITQ" && c.Settings.Bridge.Address == "" {
+	if o.transmits = queue != nil && queue.Text("USAGE") == "XMITQ"; !o.transmits && c.Settings.Bridge.Address == "" {
 		return reason.ObjectTypeError.Errorf("%s is not a transmission queue, so its messages do not say where they go; give channel %s an ADDRESS", c.Settings.XmitQ, c.Settings.Name)
 	}
 	b, err := c.connect(ctx, socket)
@@ -142,6 +144,8 @@ func (o *outward) run(ctx context.Context) error {
 func (o *outward) watch() (time.Time, error) {
 	now, limit := time.Now(), o.Settings.Disconnect
 	switch idle := len(o.waiting)+len(o.flying)+len(o.refused) == 0; {
+	case idle && !o.siding.Due().IsZero():
+		return o.siding.Due(), nil
 	case idle && limit == 0:
 		return time.Time{}, nil
 	case idle && now.Sub(o.progressed) >= limit:
@@ -175,7 +179,7 @@ func (o *outward) stalled() {
 func (o *outward) advance(ctx context.Context) error {
 	for {
 		if len(o.refused) > 0 && len(o.flying) == 0 {
-			if err := o.regroup(ctx); err != nil {
+			if err := o.regroup(); err != nil {
 				return err
 			}
 		}
@@ -206,6 +210,7 @@ func (o *outward) takeNext() error {
 	if o.heldBytes >= maxHeldBytes {
 		return nil
 	}
+	o.siding.Reconsider()
 	d, msg, err := o.source.Poll(engine.NoWait)
 	switch {
 	case errors.Is(err, engine.ErrWouldWait):
@@ -231,7 +236,7 @@ func (o *outward) sendFirst(ctx context.Context) (bool, error) {
 		o.session.Return([]*engine.Delivery{p.delivery}, engine.Released)
 		o.forgetFirst()
 	case p.err != nil:
-		return true, o.giveUp(ctx, p.err)
+		return true, o.giveUp(p.err)
 	case l == nil && len(o.flying) > 0:
 		return false, nil
 	case l == nil:
@@ -244,7 +249,7 @@ func (o *outward) sendFirst(ctx context.Context) (bool, error) {
 	default:
 		head := o.header(p)
 		if size := uint64(len(head) + len(p.outgoing.Content)); l.maxSize > 0 && size > l.maxSize {
-			return true, o.giveUp(ctx, reason.MessageTooBigForQMgr.Errorf("it has %d bytes, and the broker takes at most %d", size, l.maxSize))
+			return true, o.giveUp(reason.MessageTooBigForQMgr.Errorf("it has %d bytes, and the broker takes at most %d", size, l.maxSize))
 		} else if l.credit == 0 {
 			return false, nil
 		}
@@ -261,26 +266,25 @@ func (o *outward) forgetFirst() {
 	o.resume()
 }
 
-func (o *outward) giveUp(ctx context.Context, why error) error {
+func (o *outward) giveUp(why error) error {
 	p := o.waiting[0]
 	source := o.source.Name()
 	to, routed := p.msg.Transmission()
-	if !routed {
+	if !routed || !o.transmits {
 		to = message.Transmission{Queue: source, QMgr: o.Manager.Name()}
 	}
 	letter := message.DeadLetter{Source: source, DestQueue: to.Queue, DestQMgr: to.QMgr, Backouts: p.delivery.Backouts}
-	err := o.deadLetter(&p.msg, letter, why, func(msg *message.Message) error {
-		queue, err := o.session.OpenDeadLetterQueue()
-		if err != nil {
-			return err
-		}
-		defer queue.Close()
-		if queue.Queue().Name == source {
-			return errors.New("it is on the dead-letter queue already")
-		}
-		return messaging.DeadLetter(ctx, o.session, p.delivery, msg)
+	var setAside bool
+	err := o.deadLetter(&p.msg, letter, why, func(msg *message.Message) (err error) {
+		setAside, err = o.siding.DeadLetter(p.delivery, msg)
+		return err
 	})
-	if err != nil {
+	if setAside {
+		o.report(errlog.Entry{
+			ID: "KLQ0703W", Text: fmt.Sprintf("Channel %s passed over a message: %v", o.Settings.Name, stuck(&p.msg, "on "+source, why, err)),
+			Explanation: "It is tried again until there is room for its dead letter. Later messages go on.",
+		})
+	} else if err != nil {
 		return stuck(&p.msg, "on "+source, why, err)
 	}
 	o.forgetFirst()
@@ -299,7 +303,7 @@ func (o *outward) onAnswer(p *parcel, refused *refusal) {
 }
 
 // regroup decides what follows the refusals, by that of the first. The others will be tried after it.
-func (o *outward) regroup(ctx context.Context) error {
+func (o *outward) regroup() error {
 	slices.SortFunc(o.refused, func(a, b *parcel) int { return cmp.Compare(a.order, b.order) })
 	o.waiting, o.refused, o.allowed = append(o.refused, o.waiting...), nil, 1
 	p, retry := o.waiting[0], o.Settings.MessageRetry
@@ -313,7 +317,7 @@ func (o *outward) regroup(ctx context.Context) error {
 		if p.refused.blame == theAddress && len(o.hopeless) < maxLinks {
 			o.hopeless[p.address] = true
 		}
-		return o.giveUp(ctx, why)
+		return o.giveUp(why)
 	default:
 		p.faults++
 	}

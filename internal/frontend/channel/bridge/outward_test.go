@@ -3,6 +3,7 @@ package bridge
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -15,6 +16,7 @@ import (
 	"github.com/keelq/keelq/internal/model/codec"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/testkit"
 	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
@@ -361,6 +363,39 @@ func TestTheBrokerIsToldWhatTheAddressIs(t *testing.T) {
 			if fmt.Sprint(target.Capabilities, source.Capabilities) != fmt.Sprint(want, want) || (source.Durable != 0) != (kind == "TOPIC") {
 				t.Errorf("%s gives %+v and %+v", kind, target, source)
 			}
+		}
+	})
+}
+
+func TestAFullDiskDrainsPastWhatMustBeDeadLettered(t *testing.T) {
+	filler := strings.Repeat("x", 50_000)
+	for _, bad := range [][]string{{filler + "x"}, slices.Repeat([]string{strings.Repeat(filler, 8)}, 3)} { // the second is more than the reserve
+		inBubble(t, func(r *rig) {
+			r.Put("Q", bad...)
+			r.Checkpoint()
+			puts := r.FillDisk("Q", filler)
+			far := newBroker(r.TB)
+			c := r.start(r.socketTo(far), sender, "MAXMSGL=50000", "DISCINT=2")
+			time.Sleep(3 * time.Second)
+			if got := far.Queue("FAR").Depth; puts == 0 || got != int64(puts) {
+				t.Fatalf("%d of %d have arrived; %v", got, puts, c.wait())
+			}
+			r.logged("KLQ0703W", len(bad)/3)
+			r.Disk.SetCapacity(simdisk.DefaultCapacity)
+			if err := c.wait(); !errors.Is(err, channel.ErrIdle) {
+				t.Error(err)
+			}
+			r.holds(deadLetters, bad...)
+		})
+	}
+}
+
+func TestAHeaderOnAnOrdinaryQueueDoesNotAddressItsLetter(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.Must(enginetest.Put(r.Session, "Q", new(enginetest.Text("forged").WithTransmission(message.Transmission{Queue: "SECRET", QMgr: "QM1"}))))
+		r.toBroker(1, "MAXMSGL=1")
+		if l := r.letter("forged"); l.DestQueue != "Q" || l.DestQMgr != "QM1" {
+			t.Errorf("the letter says %+v", l)
 		}
 	})
 }

@@ -105,24 +105,10 @@ func TestASlowGreetingIsNotTakenForAnotherClock(t *testing.T) {
 
 var filler = strings.Repeat("x", 50_000)
 
-// fillDisk puts messages until no checkpoint makes room for more, and returns how many.
-func fillDisk(r *enginetest.Rig, queue string) (puts int) {
-	r.Disk.SetCapacity(0)
-	for refusals := 0; refusals < 2; time.Sleep(time.Duration(refusals) * 10 * time.Second) {
-		if err := enginetest.Put(r.Session, queue, enginetest.Text(filler)); err == nil {
-			puts, refusals = puts+1, 0
-		} else {
-			r.WantReason(err, reason.QueueSpace)
-			refusals++
-		}
-	}
-	return puts
-}
-
 func TestAFullDiskDrainsAtTheFirstStartPastWhatCannotBeSent(t *testing.T) {
 	test(t, func(p *pair) {
 		p.a.Put("B", "bare")
-		puts := fillDisk(p.a, "TO.B")
+		puts := p.a.FillDisk("TO.B", filler)
 		p.deliver()
 		if p.a.Holds("B"); p.b.Queue("IN").Depth != int64(puts) {
 			t.Fatalf("%d of %d have arrived", p.b.Queue("IN").Depth, puts)
@@ -133,7 +119,7 @@ func TestAFullDiskDrainsAtTheFirstStartPastWhatCannotBeSent(t *testing.T) {
 
 func TestAFullDiskPausesAReceiverAndUsesUpNoRetry(t *testing.T) {
 	test(t, func(p *pair) {
-		fillDisk(p.b, "OTHER")
+		p.b.FillDisk("OTHER", filler)
 		p.a.Put("TO.B", filler, "2")
 		c := p.connect()
 		time.Sleep(time.Minute)
@@ -193,7 +179,7 @@ func TestADeadLetterForWhichThereIsNoRoomYetHoldsUpNothing(t *testing.T) {
 		large := strings.Repeat(filler, 8)
 		p.a.Put("B", large, large, large) // more than the whole reserve
 		p.a.Checkpoint()
-		puts := fillDisk(p.a, "TO.B")
+		puts := p.a.FillDisk("TO.B", filler)
 		p.connect()
 		time.Sleep(time.Second)
 		if puts == 0 || p.b.Queue("IN").Depth != int64(puts) || len(p.a.ErrorLog.Find("KLQ0703W")) != 1 {

@@ -24,8 +24,6 @@ const (
 	maxUnwritten = 4 << 20
 	// drainTime is how long a sender that is ending waits for the next confirmation.
 	drainTime = 3 * time.Second
-	// asideTime is how long a dead letter that has found no room waits for its next try.
-	asideTime = 5 * time.Second
 )
 
 // batch is the messages that the receiver commits together, unless one of them makes it wait.
@@ -41,14 +39,14 @@ type batch struct {
 type sender struct {
 	*conversation
 	outlet  *engine.Outlet
+	siding  *engine.Siding
 	speaker *speaker
 	wake    chan struct{} // for pump
 
 	// Only pump uses these.
 	open              batch
 	numbered, removed uint64
-	ending            error     // why it takes no more
-	asideUntil        time.Time // zero unless a message has been set aside
+	ending            error // why it takes no more
 	reportedAside     bool
 
 	mu      sync.Mutex
@@ -70,7 +68,7 @@ type news struct {
 
 // send returns when stopping has ended and the messages that are out have been confirmed, or at once when ctx ends.
 func (c *conversation) send(ctx, stopping context.Context) (err error) {
-	s := &sender{conversation: c, wake: make(chan struct{}, 1)}
+	s := &sender{conversation: c, siding: c.session.NewSiding(), wake: make(chan struct{}, 1)}
 	if err := s.resume(stopping); err != nil {
 		return err
 	}
@@ -189,8 +187,8 @@ func (s *sender) pump(ctx, stopping context.Context) error {
 			wait(drainTime - idle)
 		case len(s.open.messages) > 0 && holding > 0:
 			wait(holding)
-		case !s.asideUntil.IsZero():
-			wait(time.Until(s.asideUntil))
+		case !s.siding.Due().IsZero():
+			wait(time.Until(s.siding.Due()))
 		case out || s.settings.Disconnect == 0:
 		case idle >= s.settings.Disconnect:
 			return ErrIdle
@@ -211,10 +209,7 @@ func (s *sender) isFull() bool {
 
 // gather adds to the open batch what there is now.
 func (s *sender) gather(ctx context.Context, unwritten int64) error {
-	if !s.asideUntil.IsZero() && !time.Now().Before(s.asideUntil) {
-		s.outlet.Reconsider()
-		s.asideUntil = time.Time{}
-	}
+	s.siding.Reconsider()
 	for !s.isFull() && s.outlet.HasRoom() && unwritten < maxUnwritten && ctx.Err() == nil {
 		d, msg, err := s.outlet.Poll(ctx)
 		if d == nil {
@@ -251,11 +246,10 @@ func (s *sender) deadLetter(ctx context.Context, d *engine.Delivery, msg *messag
 	letter, err := s.letter(msg, s.settings.XmitQ, why)
 	var setAside bool
 	if err == nil {
-		setAside, err = s.outlet.DeadLetter(d, &letter)
+		setAside, err = s.siding.DeadLetter(d, &letter)
 	}
 	switch {
 	case setAside:
-		s.asideUntil = time.Now().Add(asideTime)
 		s.reportAside(msg, why, err)
 	case err != nil:
 		return cmp.Or(context.Cause(ctx), s.stuck(msg, why, err))
