@@ -21,6 +21,8 @@ type inlet struct {
 	maxSize int64
 
 	deliveryCount, credit uint32
+	// nextID is the id of the delivery after the last that has begun.
+	nextID uint32
 	// partial is the delivery whose frames are still coming, and payload what has come of it.
 	partial *arrival
 	payload []byte
@@ -77,11 +79,20 @@ func (in *inlet) grant(most, held int) {
 	}
 }
 
-func (in *inlet) withdrawCredit() {
+// withdrawCredit returns the deliveries that the broker may have begun, and that have not arrived.
+// Their ids are known, since the session has one link, and a broker ignores those that it has not used.
+func (in *inlet) withdrawCredit() (onTheirWay []*arrival) {
+	if in.partial != nil {
+		onTheirWay = append(onTheirWay, in.partial)
+	}
+	for i := range in.credit {
+		onTheirWay = append(onTheirWay, &arrival{id: in.nextID + i})
+	}
 	if in.credit > 0 {
 		in.credit = 0
 		in.state()
 	}
+	return onTheirWay
 }
 
 func (in *inlet) state() {
@@ -124,7 +135,7 @@ func (in *inlet) onTransfer(t *frame.Transfer) error {
 		return breach("it sent a message without credit")
 	default:
 		a = &arrival{id: t.DeliveryID.Value, format: t.MessageFormat}
-		in.deliveryCount, in.credit = in.deliveryCount+1, in.credit-1
+		in.nextID, in.deliveryCount, in.credit = a.id+1, in.deliveryCount+1, in.credit-1
 	}
 	a.settled, a.size = a.settled || t.Settled, a.size+int64(len(t.Payload))
 	switch a.tooLarge = a.size > in.maxSize; {

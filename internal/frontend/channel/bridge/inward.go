@@ -266,11 +266,12 @@ func (in *inward) confirm() (err error) {
 
 // finish accepts what has been put, and gives the rest back. A broker counts no failure for that.
 func (in *inward) finish() (err error) {
-	in.withdrawCredit()
+	onTheirWay := in.withdrawCredit()
 	for err = in.confirm(); in.underWay > 0; err = cmp.Or(err, in.confirm()) {
 		<-in.wake
 	}
 	in.settle(append(in.left, in.arrivals...), frame.Released)
+	in.settle(onTheirWay, frame.Released)
 	for _, a := range in.arrivals {
 		if a.settled {
 			in.rescue(a)

@@ -233,3 +233,19 @@ func TestAChannelHasOnlyItsUsersRights(t *testing.T) {
 		r.holds(deadLetters)
 	})
 }
+
+func TestAnEndReleasesWhatIsStillOnItsWay(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		m := r.fromBroker("INFLIGHT=6")
+		m.next = 7
+		m.deliver("a")
+		m.told(frame.Accepted, 7)
+		m.say(&frame.Transfer{DeliveryID: frame.Some[uint32](8), More: true, Payload: []byte("half")})
+		m.silent()
+		r.Must(m.stop())
+		if f := hear[*frame.Flow](m); f.LinkCredit.Value != 0 {
+			t.Errorf("it left the broker %+v", f)
+		}
+		m.told(frame.Released, 8, 9, 10, 11, 12)
+	})
+}
