@@ -63,6 +63,12 @@ func (h *handler) attempt(ctx context.Context, s *standing) error {
 			}
 			delete(h.known, s.handle)
 			return h.settle(maxCommits)
+		case lacksRoom(err):
+			// That says nothing of the letter or its destination, and must not bring it nearer to a DISCARD.
+			if h.table.Wait == Forever {
+				h.postpone(s)
+				err = nil
+			}
 		case messaging.IsTheDestinations(err):
 			s.count(i)
 			s.failure, err = err, nil
@@ -70,15 +76,17 @@ func (h *handler) attempt(ctx context.Context, s *standing) error {
 		case errors.Is(err, errStays):
 			h.leave(s, l, r)
 			err = nil
-		case reason.Of(err) == reason.ResourceProblem && h.table.Wait == Forever:
-			// A full log says nothing of the letter, and must not bring it nearer to a DISCARD.
-			h.postpone(s)
-			err = nil
 		}
 		break
 	}
 	h.Session.Return([]*engine.Delivery{d}, engine.Released)
 	return err
+}
+
+// lacksRoom is true if the log or a disk is full, and not if only one queue is.
+func lacksRoom(err error) bool {
+	code := reason.Of(err)
+	return code == reason.ResourceProblem || code == reason.QueueSpace && !errors.Is(err, engine.ErrQueueFull)
 }
 
 // errStays means that a rule forwards the letter, as it is, to where it is.

@@ -13,9 +13,11 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/messaging"
+	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
 	"github.com/keelq/keelq/internal/testkit"
 	"github.com/keelq/keelq/internal/testkit/enginetest"
 )
@@ -318,4 +320,46 @@ func TestAMessageThatOnlyJustFitsTheLogCanBeSetAside(t *testing.T) {
 	if r.Queue(dead).Depth != 1 {
 		t.Fatal("it has not moved")
 	}
+}
+
+func TestAFullDiskBringsNoLetterNearerToADiscard(t *testing.T) {
+	bubble(t, func(r rig) {
+		const rules = "ACTION(RETRY)\nACTION(DISCARD)"
+		large := strings.Repeat("x", 400_000)
+		r.Must(enginetest.Put(r.Session, dead, new(enginetest.Text(large).AsDeadLetter(message.DeadLetter{DestQueue: "A"}))))
+		r.Checkpoint()
+		r.FillDisk("OTHER", large[:50_000])
+		got, err := Run(r.Context(), r.client(), testkit.Must(Parse("WAIT(NO)\n"+rules)), "", func(Event) {})
+		r.want(got, Result{})
+		r.WantReason(err, reason.QueueSpace)
+
+		stop := r.serve(rules)
+		pass(5 * time.Minute)
+		r.Disk.SetCapacity(simdisk.DefaultCapacity)
+		pass(5 * time.Minute)
+		r.want(stop(), Result{Retried: 1})
+	}, "A", "OTHER")
+}
+
+func TestPutAuthorityOfTheContextTakesTheRightsOfTheMessagesUser(t *testing.T) {
+	r := newRig(t, "A")
+	for user, queue := range map[string]string{"may": "A", "other": "B"} {
+		r.Define(object.User, user)
+		for _, record := range []auth.Record{{Type: auth.QMgr, Profile: auth.Self, Rights: auth.Connect}, {Type: auth.Queue, Profile: queue, Rights: auth.Put}} {
+			record.Entity.Name = user
+			r.Must(r.Manager.Define(t.Context(), object.AuthRec, record.ObjectName(), func(*object.Def) (map[string]string, error) { return record.Attrs(), nil }))
+		}
+	}
+	owner := messaging.Client{Manager: r.Manager, Session: testkit.Must(r.Connect(engine.Client{Trusted: true}))}
+	r.Session = owner.Session
+	for _, user := range []string{"other", "may", "unknown", ""} {
+		m := enginetest.Build(message.Fields{UserID: []byte(user), Body: []byte(user)})
+		r.Must(enginetest.Put(r.Session, dead, new(m.AsDeadLetter(message.DeadLetter{DestQueue: "A"}))))
+	}
+	run := func(authority string) Result {
+		return testkit.Must(Run(t.Context(), owner, testkit.Must(Parse("WAIT(NO)\nACTION(RETRY) PUTAUT("+authority+")")), "", func(Event) {}))
+	}
+	r.want(run("CTX"), Result{Retried: 1, Failed: 3})
+	r.Holds("A", "may")
+	r.want(run("DEF"), Result{Retried: 3})
 }
