@@ -337,6 +337,22 @@ func TestModifiedOutcomeThatCannotBeAppliedDetaches(t *testing.T) {
 	r.holds("Q", "a")
 }
 
+func TestModifiedOutcomeCannotChangeWhereAMessageGoes(t *testing.T) {
+	r := newRig(t)
+	r.fill("Q", "a")
+	p := r.peer()
+	plain := testkit.Must(message.Build(&message.Fields{}))
+	letter := plain.AsDeadLetter(message.DeadLetter{Source: "SUB", Subscription: true})
+	for _, m := range []message.Message{letter, letter.AsDeadLetter(message.DeadLetter{}), plain.WithTransmission(message.Transmission{Queue: "A", QMgr: "B", Hops: 1})} {
+		for name := range testkit.Must(m.Fields()).Annotations {
+			id := p.drain(p.consumer("Q", 0), 1, "a")[0]
+			p.write(settling(id, id, modified(pair(codec.Symbol(name), "SECRET"))))
+			p.is(next[*frame.Detach](p).Error, conditions[reason.NotAuthorized], reason.NotAuthorized)
+		}
+	}
+	r.holds("Q", "a")
+}
+
 func TestDeliveryDelayOfAPut(t *testing.T) {
 	r := newRig(t)
 	p := r.peer()
