@@ -19,9 +19,6 @@ import (
 	"github.com/keelq/keelq/internal/storage/record"
 )
 
-// maxPropertyBytes is what a message may hold besides its body, with all that it can gain on its way.
-const maxPropertyBytes = message.MaxOverhead + message.MaxLetterGrowth + 4<<10
-
 // Put puts a message as a commit of its own. It blocks only until the message is
 // admitted, which may take a while if the log or the queue is full; see NoWait.
 // An error means that the message was not put, and done is not called. Otherwise
@@ -173,7 +170,7 @@ func (p *Producer) check(msg *message.Message, queues []*txn.Queue, routeErr err
 		return reason.PriorityError.Errorf("priority %d is out of range; use 0 to %d", msg.Priority, message.MaxPriority)
 	case p.queue != nil && p.queue.MaxBody <= limit && p.queue.TooLarge(msg.BodySize) != nil:
 		return p.queue.TooLarge(msg.BodySize)
-	case int64(msg.BodySize) > limit || int64(len(msg.Content)) > limit+maxPropertyBytes:
+	case int64(msg.BodySize) > limit || int64(len(msg.Content)) > limit+message.MaxGrownOverhead:
 		return reason.MessageTooBigForQMgr.Errorf("a message of %d bytes is too large for queue manager %s, which takes %d; send less, or raise the limit with ALTER QMGR MAXMSGL(n)", msg.BodySize, c.Name, limit)
 	}
 	return p.checkLetter(msg, queues)

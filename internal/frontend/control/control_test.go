@@ -291,3 +291,16 @@ func FuzzFrames(f *testing.F) {
 		}
 	})
 }
+
+func TestALetterThatItsFactsTookPastTheLimitCanBeImported(t *testing.T) {
+	r := newRig(t, simdisk.New(1))
+	put := func(size int) error {
+		m := testkit.Must(message.Rebuild(&message.Fields{Properties: map[string]any{"p": make([]byte, size)}}))
+		m = m.AsDeadLetter(message.DeadLetter{DestQueue: "A", Words: strings.Repeat("why ", 999)})
+		m.Persistence = message.NonPersistent // the log is small
+		_, err := r.dial().Put(t.Context(), PutParams{Queue: "Q"}, func(s *Sender) error { return s.Send(&m) }, func(int64) {})
+		return err
+	}
+	testkit.Check(t, put(message.MaxOverhead-32))
+	testkit.WantError(t, put(message.MaxOverhead+64<<10), "properties and annotations")
+}

@@ -164,7 +164,7 @@ func checkedMessage(payload []byte) (message.Message, error) {
 	if err != nil {
 		return message.Message{}, err
 	}
-	m, err := message.FromAMQP(d.Content, 0)
+	m, err := message.FromExport(d.Content)
 	m.PutTime, m.Expiry, m.DeliverAt, m.Priority, m.Persistence = d.PutTime, d.Expiry, d.DeliverAt, d.Priority, d.Persistence
 	return m, err
 }

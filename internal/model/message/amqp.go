@@ -52,7 +52,17 @@ var (
 //
 // Everything but the inside of the body is checked, so stored content always parses.
 func FromAMQP(payload []byte, now int64) (Message, error) {
-	m, err := parse(payload, now, MaxOverhead)
+	return sent(payload, now, MaxOverhead)
+}
+
+// MaxGrownOverhead is MaxOverhead with all that a message can gain on its way.
+const MaxGrownOverhead = MaxOverhead + MaxLetterGrowth + 4<<10
+
+// FromExport is FromAMQP for content that may have been stored before, and grown there.
+func FromExport(content []byte) (Message, error) { return sent(content, 0, MaxGrownOverhead) }
+
+func sent(payload []byte, now int64, maxOverhead int) (Message, error) {
+	m, err := parse(payload, now, maxOverhead)
 	m.PutTime, m.Redelivered = 0, false // the queue manager's to say, not the sender's
 	return m, err
 }
