@@ -55,6 +55,9 @@ func (c *Catalog) resolveHere(t *Target, name string) error {
 		if err := object.CheckName(name); err != nil {
 			return err
 		}
+		if IsDynamicName(name) {
+			return reason.UnknownObject.Errorf("queue %s %w on %s; a dynamic queue had that name, and a temporary one goes when its connection ends, so a requester must ask again", name, ErrNoSuchQueue, c.Name)
+		}
 		// Whether that one exists is not looked up, since the client may have no right to know.
 		folded := ""
 		if upper := strings.ToUpper(name); upper != name {

@@ -165,7 +165,7 @@ func (p *Producer) check(msg *message.Message, queues []*txn.Queue, routeErr err
 	case err != nil:
 		return err
 	case p.mustKeep && p.queue == nil && !slices.ContainsFunc(queues, func(q *txn.Queue) bool { return !q.Temporary() }):
-		return reason.NoSubscription.Errorf("no durable subscription to '%s' takes the message with the id %.300q, which would be lost; define one, or copy the messages instead", p.to.Topic, msg.ID())
+		return reason.NoSubscription.Errorf("no durable subscription to '%s' takes %s, which would be lost; define one, or copy the messages instead", p.to.Topic, msg.Mention())
 	case msg.PriorityOn(0) > message.MaxPriority:
 		return reason.PriorityError.Errorf("priority %d is out of range; use 0 to %d", msg.Priority, message.MaxPriority)
 	case p.queue != nil && p.queue.MaxBody <= limit && p.queue.TooLarge(msg.BodySize) != nil:

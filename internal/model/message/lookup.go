@@ -1,6 +1,7 @@
 package message
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/keelq/keelq/internal/model/codec"
@@ -28,6 +29,14 @@ const (
 
 // ID returns the message id in its text form; "" if there is none.
 func (m *Message) ID() string { return m.id(StandardID).String() }
+
+// Mention names the message in a sentence for people.
+func (m *Message) Mention() string {
+	if id := m.ID(); id != "" {
+		return fmt.Sprintf("the message with the id %.300q", id)
+	}
+	return "a message with no id"
+}
 
 // CorrelationID returns the correlation id in its text form; "" if there is none.
 func (m *Message) CorrelationID() string { return m.id(StandardCorrelationID).String() }

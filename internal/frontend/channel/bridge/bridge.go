@@ -152,7 +152,7 @@ func (c *carrier) deadLetter(msg *message.Message, l message.DeadLetter, why err
 	err := put(new(new(withoutCrossings(msg)).AsDeadLetter(l)))
 	if err == nil {
 		c.report(errlog.Entry{
-			ID: "AMQ9544E", Text: fmt.Sprintf("Channel %s put %s on the dead-letter queue: %v", c.Settings.Name, describe(msg), why),
+			ID: "AMQ9544E", Text: fmt.Sprintf("Channel %s put %s on the dead-letter queue: %v", c.Settings.Name, msg.Mention(), why),
 			Explanation: "The channel goes on with the next message. Others that follow soon are not logged.",
 			Action:      "Remove the cause, and then send the dead letters back with runmqdlq.",
 		})
@@ -162,12 +162,5 @@ func (c *carrier) deadLetter(msg *message.Message, l message.DeadLetter, why err
 
 // stuck ends a channel whose next message can go neither on nor to the dead-letter queue.
 func stuck(msg *message.Message, where string, why, noLetter error) error {
-	return reason.Of(why).Errorf("%s stays %s: %s. It could not be dead-lettered: %s", describe(msg), where, reason.Text(why), reason.Text(noLetter))
-}
-
-func describe(msg *message.Message) string {
-	if id := msg.ID(); id != "" {
-		return fmt.Sprintf("the message with the id %.100q", id)
-	}
-	return "a message with no id"
+	return reason.Of(why).Errorf("%s stays %s: %s. It could not be dead-lettered: %s", msg.Mention(), where, reason.Text(why), reason.Text(noLetter))
 }

@@ -287,7 +287,7 @@ func (in *inward) rescue(a *arrival) {
 	why := reason.ConnectionBroken.Errorf("the broker sent it settled, and the channel ended before it could be put")
 	if err := in.setAside(ctx, a, why); err != nil {
 		in.Manager.Report(errlog.Entry{
-			ID: "KLQ0732E", Text: fmt.Sprintf("Channel %s lost %s: %s. It could not be dead-lettered: %v", in.Settings.Name, describe(&a.msg), reason.Text(why), err),
+			ID: "KLQ0732E", Text: fmt.Sprintf("Channel %s lost %s: %s. It could not be dead-lettered: %v", in.Settings.Name, a.msg.Mention(), reason.Text(why), err),
 			Explanation: "The broker was asked to keep each message until it was accepted.",
 			Action:      "Have the broker send unsettled messages, and have the sender of this one send it again.",
 		})

@@ -335,7 +335,7 @@ func (o *outward) removeAccepted() {
 		deliveries[i], bytes = p.delivery, bytes+len(p.msg.Content)
 		if delete(o.hopeless, p.address); p.overtaken {
 			o.report(errlog.Entry{
-				ID: "KLQ0733W", Text: fmt.Sprintf("Channel %s delivered %s out of order.", o.Settings.Name, describe(&p.msg)),
+				ID: "KLQ0733W", Text: fmt.Sprintf("Channel %s delivered %s out of order.", o.Settings.Name, p.msg.Mention()),
 				Explanation: "The broker refused it at first, but took a later message that was already on its way.",
 				Action:      "Have the broker hold senders back when it is full, and not refuse them. Or give the channel INFLIGHT(1).",
 			})

@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -114,6 +115,9 @@ func TestAFullDiskDrainsAtTheFirstStartPastWhatCannotBeSent(t *testing.T) {
 			t.Fatalf("%d of %d have arrived", p.b.Queue("IN").Depth, puts)
 		}
 		wantLetter(p.a, "bare", reason.NoTransmissionHeader, "")
+		if logged := fmt.Sprint(p.a.ErrorLog.Find(idDeadLettered)); !strings.Contains(logged, "a message with no id") {
+			t.Errorf("the error log has %s", logged)
+		}
 	})
 }
 

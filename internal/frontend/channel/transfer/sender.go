@@ -265,7 +265,7 @@ func (s *sender) reportAside(msg *message.Message, why, noRoom error) {
 	}
 	s.reportedAside = true
 	s.Manager.Report(errlog.Entry{
-		ID: "KLQ0703W", Text: fmt.Sprintf("Channel %s cannot send the message with the id %.300q: %v; and has no room to put it on the dead-letter queue: %v", s.settings.Name, msg.ID(), why, noRoom),
+		ID: "KLQ0703W", Text: fmt.Sprintf("Channel %s cannot send %s: %v; and has no room to put it on the dead-letter queue: %v", s.settings.Name, msg.Mention(), why, noRoom),
 		Explanation: "It stays on the transmission queue, and is moved as soon as there is. Later messages go on.",
 	})
 }

@@ -262,7 +262,7 @@ func (c *conversation) reportLetter(msg *message.Message, why error) {
 		return
 	}
 	c.Manager.Report(errlog.Entry{
-		ID: idDeadLettered, Text: fmt.Sprintf("Channel %s is putting a message with the id %.300q on the dead-letter queue: %v", c.settings.Name, msg.ID(), why),
+		ID: idDeadLettered, Text: fmt.Sprintf("Channel %s is putting %s on the dead-letter queue: %v", c.settings.Name, msg.Mention(), why),
 		Explanation: fmt.Sprintf("That makes %d since the last such entry, of which there is at most one in %v. Later messages go on, and so overtake it.", c.unreported, reportInterval),
 		Action:      "Put the cause right, and send the letters on with runmqdlq, or with keelq queue move --to-source.",
 	})
@@ -272,7 +272,7 @@ func (c *conversation) reportLetter(msg *message.Message, why error) {
 // stuck is the fault for a message that can be neither delivered nor dead-lettered.
 func (c *conversation) stuck(msg *message.Message, why, noLetter error) error {
 	return refusal(idCannotPut, "Put either cause right. The message stays on its transmission queue, and those behind it wait.",
-		"%s cannot deliver the message with the id %.300q: %v; nor put it on its dead-letter queue: %v", c.Manager.Name(), msg.ID(), why, noLetter)
+		"%s cannot deliver %s: %v; nor put it on its dead-letter queue: %v", c.Manager.Name(), msg.Mention(), why, noLetter)
 }
 
 // reportOverruled is called at both ends.
