@@ -26,7 +26,7 @@ type inlet struct {
 	// partial is the delivery whose frames are still coming, and payload what has come of it.
 	partial *arrival
 	payload []byte
-	// arrivals are whole, and in order. heldBytes is their content.
+	// arrivals are whole, and in order. heldBytes is the memory that they keep.
 	arrivals  []*arrival
 	heldBytes int
 }
@@ -37,6 +37,8 @@ type arrival struct {
 	settled bool
 	format  uint32
 	size    int64
+	// held is what is kept of it, which includes the sections that are no part of msg.
+	held int
 	// tooLarge says that only its size was kept.
 	tooLarge bool
 	// If err says that the delivery is no message, msg has its bytes as a body.
@@ -153,7 +155,8 @@ func (in *inlet) onTransfer(t *frame.Transfer) error {
 		if !a.tooLarge {
 			a.decode(in.payload)
 		}
-		in.arrivals, in.heldBytes = append(in.arrivals, a), in.heldBytes+len(a.msg.Content)
+		a.held = len(in.payload)
+		in.arrivals, in.heldBytes = append(in.arrivals, a), in.heldBytes+a.held
 	}
 	in.partial, in.payload = nil, nil
 	return nil
@@ -182,7 +185,7 @@ func (a *arrival) decode(payload []byte) {
 
 // shift forgets the first arrival.
 func (in *inlet) shift() {
-	in.heldBytes -= len(in.arrivals[0].msg.Content)
+	in.heldBytes -= in.arrivals[0].held
 	in.arrivals[0], in.arrivals = nil, in.arrivals[1:]
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
 	"github.com/keelq/keelq/internal/model/auth"
 	model "github.com/keelq/keelq/internal/model/channel"
+	"github.com/keelq/keelq/internal/model/codec"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/vfs/simdisk"
@@ -248,4 +249,17 @@ func TestAnEndReleasesWhatIsStillOnItsWay(t *testing.T) {
 		}
 		m.told(frame.Released, 8, 9, 10, 11, 12)
 	})
+}
+
+func TestDeliveryAnnotationsCountAsHeld(t *testing.T) {
+	payload := testkit.Must(codec.AppendAny(codec.AppendDescriptor(nil, codec.DescDeliveryAnnotations), codec.Map{{Key: codec.Symbol("x-pad"), Value: make([]byte, 5000)}}))
+	payload = append(payload, enginetest.Text("small").Content...)
+	in := &inlet{maxSize: 1 << 20, credit: 1}
+	testkit.Check(t, in.onTransfer(&frame.Transfer{DeliveryID: frame.Some[uint32](0), Payload: payload}))
+	if testkit.Check(t, in.arrivals[0].err); in.heldBytes != len(payload) {
+		t.Errorf("it holds %d bytes, and counts %d", len(payload), in.heldBytes)
+	}
+	if in.shift(); in.heldBytes != 0 {
+		t.Errorf("it still counts %d", in.heldBytes)
+	}
 }
