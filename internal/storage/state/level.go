@@ -1,6 +1,8 @@
 package state
 
 import (
+	"maps"
+
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/storage/record"
 )
@@ -12,8 +14,20 @@ func (s *State) Admits(e *record.Entry) error {
 	if level == record.MaxLevel {
 		return nil
 	}
-	if needed, part := e.Level(); needed > level {
+	if needed, part := s.newsOf(e).Level(); needed > level {
 		return reason.NotSupported.Errorf("this needs format level %d (for %q), and the group is at level %d; upgrade or remove the members that `keelq group status` names, and try again", needed, part, level)
 	}
 	return nil
+}
+
+// newsOf leaves out of a definition the values that its object has already. An earlier release
+// stored some that it ignored, and they must not keep the object from being altered.
+func (s *State) newsOf(e *record.Entry) *record.Entry {
+	if e.Def == nil || s.objects[e.Def.ID] == nil {
+		return e
+	}
+	news, old := *e, s.objects[e.Def.ID].Def
+	news.Def = e.Def.With(nil)
+	maps.DeleteFunc(news.Def.Attrs, func(name, value string) bool { return old.Attrs[name] == value })
+	return &news
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/record"
 )
@@ -28,5 +29,23 @@ func TestAnEntryIsAdmittedOnceTheGroupHasItsLevel(t *testing.T) {
 	s.Apply(atLevel(2), 0)
 	if err := s.Admits(atLevel(2)); err != nil {
 		t.Errorf("at level 2: %v", err)
+	}
+}
+
+func TestAnOldGroupMayKeepWhatItsReleaseStoredAndIgnored(t *testing.T) {
+	for attribute, kind := range map[string]object.Kind{"STREAMQ": object.QLocal, "DESTQMGR": object.Sub} {
+		s := New()
+		s.Apply(&record.Entry{Type: record.Regroup, Members: &roster.Membership{Level: 1}}, 0)
+		old := &object.Def{ID: 1, Kind: kind, Name: "X", Attrs: map[string]string{attribute: "A"}}
+		s.Apply(&record.Entry{Type: record.Define, Def: old}, 0)
+		for _, row := range []struct {
+			attribute, value string
+			admitted         bool
+		}{{"MAXDEPTH", "9", true}, {attribute, "", true}, {attribute, "B", false}, {"BODELAY", "1", false}} {
+			err := s.Admits(&record.Entry{Type: record.Define, Def: old.With(map[string]string{row.attribute: row.value})})
+			if (err == nil) != row.admitted {
+				t.Errorf("%s(%s) beside %s(A): %v", row.attribute, row.value, attribute, err)
+			}
+		}
 	}
 }
