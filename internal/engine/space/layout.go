@@ -81,7 +81,7 @@ func (l *Log) SyncpointPiece() int64 { return min(maxPiece, l.load.limits.Extent
 
 // SyncpointSize bounds the log that a syncpoint of that many bytes of messages takes.
 func (l *Log) SyncpointSize(bytes int64) int64 {
-	bytes += 2 * l.load.manifestBytes
+	bytes += 2*l.load.manifestBytes + l.load.view.State.Positions.Room
 	return bytes + bytes/256 + (bytes/l.SyncpointPiece()+4)*l.cost(0)
 }
 
@@ -106,6 +106,10 @@ func (l *Log) StateFits(more int64) error {
 	return reason.QueueSpace.Errorf("the queues of %s hold all that its syncpoint log can copy, %d%% of MaxLogFileSize=%d; %s, or raise MaxLogFileSize in qm.ini to %d and restart",
 		l.load.limits.Name, MaxStatePercent, l.load.limits.ExtentSize, remedy, size*5/2)
 }
+
+// PositionsFit is StateFits for those of channels. They may have the margin too, since a full
+// log drains through them.
+func (l *Log) PositionsFit(more int64) error { return l.StateFits(more - l.margin) }
 
 // forSyncpoint is the room that other entries must leave, once puts of that many more
 // bytes have been admitted.

@@ -130,6 +130,12 @@ func (s *script) run() {
 		}
 		st.Stored = state.Total{Messages: s.Number("depth", st.Stored.Messages), Bytes: s.Number("stored", st.Stored.Bytes)}
 		st.Volatile.Resident, st.Persistent.Slots = s.Number("in-memory", st.Volatile.Resident), int(s.Number("unwritten", int64(st.Persistent.Slots)))
+	case "position":
+		if err := b.Log.PositionsFit(record.MaxPositionSize); err == nil {
+			st.Positions.Room += s.Number("size", record.MaxPositionSize)
+		} else {
+			s.answer("position", "", err)
+		}
 	case "after":
 		s.now = s.now.Add(transcript.Duration(s.Name()))
 	case "put":

@@ -126,6 +126,8 @@ func (l *Ledger) admit(end record.End, removals int, now time.Time) error {
 		// Any of those that are being written may be new too.
 		if err := budget.Manifest.AdmitGrowth(int64(len(l.ahead)+1)*record.MaxPositionSize, now); err != nil {
 			return err
+		} else if err := budget.Log.PositionsFit(record.MaxPositionSize); err != nil {
+			return err
 		}
 	}
 	return budget.Log.Ask(budget.Log.NeededBy(record.HeadSize+record.MaxPositionSize+removals*record.NonPutSize, space.Subject{}), now)
