@@ -118,6 +118,9 @@ func TestAReplayOutlastsTheLogThatItFrees(t *testing.T) {
 func TestAReplayThatIsRefusedChangesNothing(t *testing.T) {
 	onLinear(t, func(r linearRig) {
 		r.Define(object.QAlias, "NEWS", "TARGTYPE=TOPIC", "TARGET=SYSTEM.BASE.TOPIC")
+		r.Define(object.QLocal, "QM2", "USAGE=XMITQ")
+		r.Define(object.QRemote, "FAR", "RNAME=IN", "RQMNAME=QM2")
+		r.Define(object.QAlias, "TO.FAR", "TARGET=FAR")
 		var times []time.Time
 		for range 3 {
 			times = append(times, moment())
@@ -138,7 +141,9 @@ func TestAReplayThatIsRefusedChangesNothing(t *testing.T) {
 		refused(history.ReplayRequest{Queue: "Q", Since: times[1], Until: times[0], To: "NEW"}, reason.OptionsError, "before it begins")
 		refused(history.ReplayRequest{Queue: "Q", Since: times[0], Selector: "a =", To: "NEW"}, reason.SelectorSyntax, "selector")
 		refused(history.ReplayRequest{Queue: "q", Since: times[0], To: "NEW"}, reason.UnknownObject, "case-sensitive")
-		refused(history.ReplayRequest{Queue: "Q", Since: times[0], To: "NEWS"}, reason.ObjectTypeError, "local queue")
+		for _, to := range []string{"NEWS", "FAR", "TO.FAR", "queue://QM2/IN"} {
+			refused(history.ReplayRequest{Queue: "Q", Since: times[0], To: to}, reason.ObjectTypeError, "local queue")
+		}
 
 		r.Must(r.Disk.Remove("/archive/" + wal.ExtentName(1)))
 		refused(history.ReplayRequest{Queue: "Q", Since: times[0], To: "NEW"}, reason.ResourceProblem, "there is a gap")
