@@ -207,3 +207,18 @@ func TestAHeldMessageTriggersOnlyWhenItIsDue(t *testing.T) {
 		})
 	}
 }
+
+func TestAMessageMayFailAfterItsQueueHasGone(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.Define(object.QModel, "MODEL", "BODELAY=60000")
+		c := r.consumer(r.Session, "MODEL", engine.ConsumerOptions{FromModel: true})
+		name := c.Name()
+		r.Put(name, "a")
+		d, _, err := c.Next()
+		r.Must(err)
+		r.Session.DeleteTemporary(name)
+		r.Session.Return([]*engine.Delivery{d}, engine.Failed)
+		r.Put("Q", "b")
+		r.Holds("Q", "b")
+	})
+}

@@ -44,7 +44,7 @@ const MaxHoldOps = 2
 
 // AppendHold adds what a queue with a BODELAY logs after the count of a failure.
 func (r *Retries) AppendHold(ops []record.Op, key record.Key, group uint32) []record.Op {
-	if r.queue.BackoutDelay == 0 {
+	if r.queue.Holds == nil { // which a queue that has been deleted lacks too
 		return ops
 	}
 	clock := &r.holding().clock
