@@ -3,6 +3,7 @@ package replica
 import (
 	"testing"
 
+	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/testkit"
 )
@@ -31,5 +32,32 @@ func TestAGroupGainsTheNewSystemObjectsWithItsLevel(t *testing.T) {
 		upgrade("c")
 		r.wantLevel(2)
 		want(true)
+	})
+}
+
+func TestAnOldGroupRefusesDelaysAndRoutesUntilItsLevelRises(t *testing.T) {
+	inOldGroup(t, func(r *rig, upgrade func(string)) {
+		want := func(code reason.Code) {
+			_, m := r.active()
+			for _, d := range []object.Def{
+				{Kind: object.QLocal, Name: "PATIENT", Attrs: map[string]string{"BODELAY": "1"}},
+				{Kind: object.Sub, Name: "PATIENT", Attrs: map[string]string{"TOPICSTR": "t", "BODELAY": "1"}},
+				{Kind: object.QModel, Name: "STREAMING", Attrs: map[string]string{"STREAMQ": "COPIES"}},
+				{Kind: object.QRemote, Name: "FAR"},
+				{Kind: object.Sub, Name: "THERE", Attrs: map[string]string{"TOPICSTR": "t", "DEST": "IN", "DESTQMGR": "QM2"}},
+				{Kind: object.QMgr, Attrs: map[string]string{"MAXHOPS": "3"}},
+			} {
+				err := m.Define(r.Context(), d.Kind, d.Name, func(*object.Def) (map[string]string, error) { return d.Attrs, nil })
+				if (err == nil) != (code == 0) || err != nil && reason.Of(err) != code {
+					r.Errorf("%v %s: %v", d.Kind, d.Name, err)
+				}
+			}
+		}
+		upgrade("a")
+		upgrade("b")
+		want(reason.NotSupported)
+		upgrade("c")
+		r.wantLevel(2)
+		want(0)
 	})
 }
