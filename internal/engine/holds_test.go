@@ -222,3 +222,27 @@ func TestAMessageMayFailAfterItsQueueHasGone(t *testing.T) {
 		r.Holds("Q", "b")
 	})
 }
+
+func TestTheSuspectsOfALostClientWaitToo(t *testing.T) {
+	bubble(t, func(r *rig) {
+		r.Define(object.QLocal, "Q", "BODELAY=30000", "BOTHRESH=3")
+		r.Put("Q", "a", "b")
+		s := r.NewSession("worker")
+		r.take(s, "Q", "a")
+		r.take(s, "Q", "b")
+		s.Close()
+		lost := time.Now()
+		r.Put("Q", "c")
+		r.Same(r.Drain("Q"), "c")
+		d, _, err := enginetest.Next(r.Session, "Q", engine.ConsumerOptions{Browse: true})
+		if r.Must(err); r.Queue("Q").Held != 2 || d.HeldUntil() != lost.UnixMilli()+30_001 {
+			r.Fatalf("%d are held, the first for %d ms", r.Queue("Q").Held, d.HeldUntil()-lost.UnixMilli())
+		}
+		r.Checkpoint()
+		if d = r.comesAfter("Q", "a", lost, 30*time.Second); d.Backouts != 0 || !d.OnTrial() {
+			r.Fatalf("it has %d backouts, and that it is on trial is %v", d.Backouts, d.OnTrial())
+		}
+		r.Must(enginetest.Ack(r.Session, d))
+		r.Same(r.Drain("Q"), "b")
+	})
+}

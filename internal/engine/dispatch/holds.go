@@ -28,6 +28,8 @@ type holds struct {
 	groups map[uint32]int // how many of each message group are held
 	// lines may also have messages that have since left, or failed again.
 	lines [holdLines]holdLine
+	// suspectedAt has the times of the holds that the log knows nothing of.
+	suspectedAt map[record.Key]int64
 
 	wakeAt int64 // by the hold clock; 0 with no timer
 	cancel func()
@@ -139,6 +141,7 @@ func (h *holds) add(m heldMessage) {
 func (h *holds) release(key record.Key, group uint32) {
 	h.lanes[key.Lane].held.remove(key.Seq)
 	h.lanes[key.Lane].skipped--
+	delete(h.suspectedAt, key)
 	if h.count--; h.count == 0 {
 		h.lines = [holdLines]holdLine{}
 	}

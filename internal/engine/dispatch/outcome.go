@@ -56,6 +56,7 @@ func Abandon(deliveries []*Delivery, why Ending) (r Returned) {
 	slices.SortFunc(deliveries, func(a, b *Delivery) int { return cmp.Compare(a.key.Seq, b.key.Seq) })
 	culprit, proven := culpritAmong(deliveries)
 	outcomes := make([]Outcome, len(deliveries))
+	var suspects []*Delivery
 	for i, d := range deliveries {
 		outcome := d.defaultOutcome(why)
 		switch notHere := outcome & NotHere; {
@@ -63,7 +64,9 @@ func Abandon(deliveries []*Delivery, why Ending) (r Returned) {
 			outcome = Released
 			d.Flag()
 		case lost && outcome == Failed|notHere:
-			outcome = notHere | d.suspect(d == culprit, proven)
+			if outcome = notHere | d.suspect(d == culprit, proven); outcome == notHere|Released && d.failures == 0 {
+				suspects = append(suspects, d)
+			}
 		}
 		if d.state == inTransaction && outcome&^NotHere != Released {
 			d.failures++
@@ -77,6 +80,9 @@ func Abandon(deliveries []*Delivery, why Ending) (r Returned) {
 		} else {
 			r.add(d, outcomes[i], why != Aborted && why != Stolen && why != ManagerStopped)
 		}
+	}
+	for _, d := range suspects {
+		d.queue.Retries.suspected(d)
 	}
 	return r
 }

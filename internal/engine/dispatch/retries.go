@@ -22,10 +22,7 @@ func (r *Retries) Failed(key record.Key, group, count uint32) {
 		return
 	}
 	if r.noteCount(key, count); r.queue.BackoutDelay > 0 {
-		h := r.holding()
-		h.add(heldMessage{key, h.clock.failureTime(), group, count})
-		h.setTimer()
-		tellChanged(r.queue)
+		r.hold(key, group, count)
 		return
 	}
 	if r.isHeld(key) { // an ALTER has not come to it yet
@@ -37,6 +34,28 @@ func (r *Retries) Failed(key record.Key, group, count uint32) {
 		}
 		r.pauses.add(key, count)
 	}
+}
+
+func (r *Retries) hold(key record.Key, group, count uint32) (failedAt int64) {
+	h := r.holding()
+	failedAt = h.clock.failureTime()
+	h.add(heldMessage{key, failedAt, group, count})
+	h.setTimer()
+	tellChanged(r.queue)
+	return failedAt
+}
+
+// suspected holds back a message that has come back from a lost client with nothing counted. Like
+// the suspicion, that is not logged.
+func (r *Retries) suspected(d *Delivery) {
+	if r.queue.BackoutDelay == 0 || !r.queue.Has(d.key) {
+		return
+	}
+	at := r.hold(d.key, d.groupHash, d.Count())
+	if r.holds.suspectedAt == nil {
+		r.holds.suspectedAt = map[record.Key]int64{}
+	}
+	r.holds.suspectedAt[d.key] = at
 }
 
 // MaxHoldOps is the most that AppendHold adds.
@@ -155,5 +174,6 @@ func (r *Retries) heldUntil(key record.Key) int64 {
 	if pending, unlogged := q.counting[key]; unlogged {
 		return wall + h.delay(lineOf(pending.backouts))
 	}
-	return wall + max(q.Holds.Failures[key].At+h.delay(lineOf(q.Backouts(key)))-h.clock.now(), 0)
+	failedAt := max(q.Holds.Failures[key].At, h.suspectedAt[key])
+	return wall + max(failedAt+h.delay(lineOf(q.Backouts(key)))-h.clock.now(), 0)
 }
