@@ -14,7 +14,8 @@ const serviceGuardName = "service-guard"
 func serviceGuardCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: serviceGuardName + " LOCK", Short: "End a queue manager's services if its process dies", Hidden: true, Args: cobra.ExactArgs(1),
-		Run: func(_ *cobra.Command, args []string) { service.Guard(args[0], a.stdin, a.stdout) },
+		Example: "  keelq " + serviceGuardName + " /var/lib/keelq/qmgrs/QM1/run/services.lock   # run by the queue manager itself",
+		Run:     func(_ *cobra.Command, args []string) { service.Guard(args[0], a.stdin, a.stdout) },
 	}
 }
 

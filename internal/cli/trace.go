@@ -169,6 +169,8 @@ func eventDetail(e *history.Event) string {
 		text += fmt.Sprintf(" (failure %d)", e.Backouts)
 	case e.Event == "duplicate":
 		text += " (dropped)"
+	case e.DeadLetter != "":
+		text += " (a dead letter: " + human.Printable(e.DeadLetter) + ")"
 	case e.Undoes != 0:
 		text += fmt.Sprintf(" (undo of entry %d)", e.Undoes)
 	case e.Replay != "":

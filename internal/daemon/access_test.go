@@ -45,6 +45,11 @@ var accessFixture = []string{
 	"SET AUTHREC PROFILE(X) OBJTYPE(QUEUE) GROUP(G) AUTHADD(PUT)", "RESET QMGR TYPE(ADVANCELOG)",
 }
 
+// serviceFixture starts a program, so only the operations on services have it.
+var serviceFixture = []string{
+	"DEFINE SERVICE(APP.RUNS) SERVTYPE(SERVER) STARTCMD('/bin/sleep') STARTARG(600)", "DEFINE SERVICE(APP.WAITS) LIKE(APP.RUNS)", "START SERVICE(APP.RUNS)",
+}
+
 type operation struct {
 	name  string
 	needs []string
@@ -146,6 +151,9 @@ func restOperations() []operation {
 		route("POST "+v1+"/listeners/{name}/start", "APP.L", "", "", "LISTENER APP.L CTRL"),
 		route("POST "+v1+"/listeners/{name}/stop", "APP.UP", "", "", "LISTENER APP.UP CTRL"),
 
+		route("GET "+v1+"/services", "", "", "APP.RUNS", "SERVICE APP.RUNS DSP"),
+		route("POST "+v1+"/services/{name}/start", "APP.WAITS", "", "", "SERVICE APP.WAITS CTRL"),
+		route("POST "+v1+"/services/{name}/stop", "APP.RUNS", "", "", "SERVICE APP.RUNS CTRL"),
 		route("GET "+v1+"/channels", "", "", "APP.C", "CHANNEL APP.C DSP"),
 		route("POST "+v1+"/channels/{name}/start", "APP.C", "", "", "CHANNEL APP.C CTRL"),
 		route("POST "+v1+"/channels/{name}/stop", "APP.C", `{"inactive":true}`, "", "CHANNEL APP.C CTRL"),
@@ -326,9 +334,13 @@ func TestEveryOperationNeedsItsRight(t *testing.T) {
 }
 
 func (op operation) test(t *testing.T) {
-	s := newSite(t, start(t, newQMgr(t), onSimulatedDisk))
+	qm := newQMgr(t)
+	qm.Settings.AllowServices = true
+	s := newSite(t, start(t, qm, onSimulatedDisk))
 	s.addUser(admin.User{Name: "bob"})
-	s.mqsc(accessFixture...)
+	if s.mqsc(accessFixture...); strings.HasPrefix(op.needs[0], "SERVICE ") {
+		s.mqsc(serviceFixture...)
+	}
 	s.put(testkit.Must(s.m.Connect(engine.Client{Trusted: true})), "APP.Q")
 	ada := url.UserPassword("ada", password)
 	refused := func(how string, who caller) {
@@ -340,7 +352,7 @@ func (op operation) test(t *testing.T) {
 			t.Errorf("%s: it was refused, but something changed", how)
 		}
 	}
-	wide := []string{"QMGR self -", "QUEUE ** -", "TOPIC APP.** -", "LISTENER ** -"}
+	wide := []string{"QMGR self -", "QUEUE ** -", "TOPIC APP.** -", "LISTENER ** -", "SERVICE ** -"}
 	for _, need := range wide {
 		s.setRight(need, "AUTHADD(ALL, CRT)")
 	}

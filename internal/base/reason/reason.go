@@ -154,10 +154,13 @@ func Of(err error) Code {
 	return code
 }
 
-// Text is what err says, without its reason code.
-func Text(err error) string {
+// Cause is err without its reason code, for wrapping under another.
+func Cause(err error) error {
 	if coded, ok := errors.AsType[*Error](err); ok {
-		return coded.Cause.Error()
+		return coded.Cause
 	}
-	return err.Error()
+	return err
 }
+
+// Text is what that says.
+func Text(err error) string { return Cause(err).Error() }

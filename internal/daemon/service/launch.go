@@ -54,7 +54,8 @@ func (s *Supervisor) prepare(def *object.Def, verb string, serverPID int) (l lau
 		inserts["MQ_SERVER_PID"] = strconv.Itoa(serverPID)
 	}
 	command, commandErr := inserts.Command(def, verb)
-	if commandErr == nil && len(command.Args) == 0 {
+	// IBM's scripts stop a monitor with amqsstop, which a signal does here.
+	if commandErr == nil && (len(command.Args) == 0 || verb == "STOP" && filepath.Clean(command.Args[0]) == filepath.Join(installed, "bin", "amqsstop")) {
 		return l, errNoProgram
 	}
 	var outErr, errErr error

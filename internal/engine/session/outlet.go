@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine/catalog"
 	"github.com/keelq/keelq/internal/engine/commit"
 	"github.com/keelq/keelq/internal/engine/dispatch"
 	"github.com/keelq/keelq/internal/engine/monitor"
@@ -44,7 +45,9 @@ func (c *Channel) OpenOutlet(ctx context.Context, queue, partner string, notify 
 		return nil, err
 	}
 	t, err := s.resolve(ctx, queue, auth.Get, 0)
-	if err != nil {
+	if errors.Is(err, catalog.ErrNoSuchQueue) {
+		return nil, reason.UnknownObject.Errorf("its transmission queue %s does not exist on %s; correct XMITQ, or use DEFINE QLOCAL('%[1]s') USAGE(XMITQ)", queue, h.Catalog.Name)
+	} else if err != nil {
 		return nil, err
 	} else if t.Queue == nil || t.Alias != nil || t.Queue.Temporary() || t.Queue.Def.Text("USAGE") != "XMITQ" {
 		return nil, reason.ObjectTypeError.Errorf("%s is not a transmission queue; give the channel a local queue with USAGE(XMITQ)", queue)

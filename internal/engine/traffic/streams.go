@@ -49,7 +49,7 @@ func (m *Mover) WithCopies(put txn.Put, s *Shipment, leg *Leg, now int64) (_ txn
 // without returns the put without one of its copies, or refuses it if that must be made.
 func without(put txn.Put, from *catalog.Queue, cause error) (txn.Put, error) {
 	if from.MustCopy {
-		return put, reason.Of(cause).Errorf("%v has STRMQOS(MUSTDUP), and its copy for %s cannot be made: %s", from, from.StreamQueue, reason.Text(cause))
+		return put, reason.Of(cause).Errorf("%v has STRMQOS(MUSTDUP), and its copy for %s cannot be made: %w", from, from.StreamQueue, reason.Cause(cause))
 	}
 	put.Uncopied = append(put.Uncopied, txn.Uncopied{From: from, Cause: cause})
 	return put, nil

@@ -57,6 +57,9 @@ func TestWhoMayCallAndWithWhoseRights(t *testing.T) {
 		a.do(loginAs("branch"))
 		crosses(a, b, "three")
 
+		if out := b.do("ALTER CHANNEL(A.B) MCAUSER(branch)").Text + b.do("ALTER CHANNEL(A.B) MCAUSER('branch')").Text; strings.Count(out, "is not a user") != 1 {
+			t.Errorf("a name that has lost its case is not warned of once: %s", out)
+		}
 		a.do("ALTER CHANNEL(A.B) MCAUSER('nobody')", "STOP CHANNEL(A.B)")
 		a.addUser("nobody", start)
 		a.shows("A.B", retrying, "lacks the right GET")
@@ -118,6 +121,8 @@ func TestTLS(t *testing.T) {
 		b.hasLogged("AMQ9637E")
 
 		a.cert = []tls.Certificate{testkit.SelfSigned("shop")}
+		b.trusted = trusting([]tls.Certificate{testkit.SelfSigned("shop")})
+		a.fails(ping, "AMQ9665E")
 		b.trusted = trusting(a.cert)
 		a.fails(ping, "AMQ9636E")
 		a.cert = []tls.Certificate{testkit.SelfSigned("branch-7")}

@@ -3,6 +3,7 @@ package channel
 import (
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -46,10 +47,16 @@ func mostTelling(addresses []channel.Address, faults []error) error {
 				action: "Give the channel SSLCIPH(ANY_TLS12_OR_HIGHER) or, on a network that you trust, start the queue manager with --allow-plaintext.",
 			}
 		}
+		if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" { // which TLS 1.3 sends after the handshake
+			return &fault{
+				id: "AMQ9665E", text: fmt.Sprintf("%v has refused this queue manager's certificate: %v", addresses[i], alert.Err),
+				action: "It must allow use by a client, and be from an authority in the partner's --tls-client-ca.",
+			}
+		}
 		if isTelling(err) {
 			return err
 		}
-		each = append(each, fmt.Sprintf("%v: %s", addresses[i], reason.Text(err)))
+		each = append(each, fmt.Sprintf("%v: %s", addresses[i], strings.TrimSuffix(reason.Text(err), ".")))
 	}
 	absent.text = "no partner answers at " + strings.Join(each, ", nor at ")
 	return absent
@@ -82,6 +89,7 @@ func entryOf(name string, err error) errlog.Entry {
 }
 
 func (l *line) noteError(e errlog.Entry) {
+	l.lastErrorID = e.ID
 	l.lastError, l.lastErrorTime = errlog.Printable(e.ID+": "+reported{e}.Error()), time.Now()
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/channel/transfer"
 	"github.com/keelq/keelq/internal/model/channel"
 	"github.com/keelq/keelq/internal/model/object"
 )
@@ -51,6 +52,7 @@ type line struct {
 	// instances are in the order in which they began.
 	instances     []*instance
 	lastError     string
+	lastErrorID   string
 	lastErrorTime time.Time
 }
 
@@ -215,6 +217,7 @@ func (s *Supervisor) Status(def *object.Def) (all []channel.Status) {
 			all[i].LastError, all[i].LastErrorTime = all[i].Trouble, all[i].TroubleTime
 		} else if all[i].State != channel.Running {
 			all[i].LastError, all[i].LastErrorTime = l.lastError, l.lastErrorTime
+			all[i].NeedsReset = l.lastError != "" && l.lastErrorID == transfer.MismatchID
 		}
 	}
 	return all

@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/keelq/keelq/internal/model/channel"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/advice"
+	"github.com/keelq/keelq/internal/ops/status"
 )
 
 const (
@@ -305,6 +308,9 @@ func TestAnEndMadeAnewWaitsForAReset(t *testing.T) {
 		pass(20 * time.Minute)
 		a.shows("A.B", retrying, "LASTERR(AMQ9526E")
 		b.hasLogged("AMQ9526E")
+		if f := advice.Diagnose(context.Background(), status.Of(a.Manager)).Findings[0]; strings.Contains(f.Detail, "No message is lost") || !strings.Contains(f.Fixes[0].Command, "RESET CHANNEL") {
+			t.Errorf("the doctor says %+v", f)
+		}
 		a.do("RESET CHANNEL(A.B) SEQNUM(7)")
 		crosses(a, b, "two")
 		b.shows("A.B", "LSTSEQNO(7)")

@@ -58,6 +58,8 @@ type Status struct {
 	// LastError is why the channel last failed, until it runs again.
 	LastError     string
 	LastErrorTime time.Time
+	// NeedsReset means that the error is a disagreement of the two ends, which no retry mends.
+	NeedsReset bool
 }
 
 // IsConnected reports whether the partner has accepted a channel in that state.

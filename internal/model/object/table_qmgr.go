@@ -65,7 +65,7 @@ func qmgrRows() []Attr {
 		oneOf("ACTVCONO", off).kept("Activity trace override"),
 		oneOf("AUTHEVSC", "FAILURES ALLCONNS ALLCHECKS").kept("Scope of authority events"),
 		number("CCSID", "1208", 1, 65535).kept("Names and text are always UTF-8"),
-		oneOf("CHAD", off).kept("Automatic definition of channels"),
+		oneOf("CHAD", off).warned("no channel is defined for a caller; define each receiver"),
 		oneOf("CHADEV", off).kept("Channel definition events"),
 		oneOf("CHLEV", off+" EXCEPTION").kept("Channel events"),
 		text("CLWLDATA", 32).kept("Cluster workload exit data"),

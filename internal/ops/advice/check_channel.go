@@ -22,6 +22,9 @@ func (e *exam) stuckChannels() (findings []Finding) {
 		case c.Hidden:
 			f.Summary, f.Detail = "A channel that you may not display needs attention.", "Its name and state take the right DSP on it."
 			f.Fixes = []Fix{{"Ask on the queue manager's machine", e.shell.Keelq("doctor")}}
+		case c.NeedsReset:
+			f.Detail = sentence(c.LastError)
+			f.Fixes = []Fix{{"Once you know what is missing or would arrive twice, in MQSC at the sending end", sprintf("RESET CHANNEL(%s)", name)}}
 		case c.State == channel.Stopped:
 			f.Fixes = []Fix{{"Start it", e.shell.mqsc("START CHANNEL(%s)", name)}}
 		default:

@@ -78,6 +78,8 @@ type Event struct {
 	To *Place `json:"to,omitempty"`
 	// Partner is the queue manager that a channel sent it to, or that it arrived from.
 	Partner string `json:"partner,omitempty"`
+	// DeadLetter has the reason and the destination of one that arrived as a dead letter.
+	DeadLetter string `json:"deadLetter,omitempty"`
 	IDs
 	Backouts uint32 `json:"backouts,omitempty"`
 	// Deleted marks a clear that was a DELETE with PURGE.
@@ -265,7 +267,7 @@ func (t *tracer) addEvent(e *past.Event) {
 	}
 	if e.What == past.Put {
 		if out.Replay = e.Replay; e.Partner != "" {
-			out.Event = "arrive"
+			out.Event, out.DeadLetter = "arrive", e.Letter
 		}
 	}
 	out.Client, out.ByQueueManager = ClientOf(t.trail.Who[e.By]), e.By == 0 && e.Index > t.Reach.Unexplained.Index

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/message"
 	"github.com/keelq/keelq/internal/model/object"
@@ -25,7 +26,8 @@ func (r *rig) relay() {
 	inlet, tx := testkit.Must(in.AsChannel(r.Object(object.Channel, "IN")).OpenInlet(ctx, "WEST")), in.Begin()
 	r.Must(inlet.Begin(ctx, engine.ChannelMark{Start: 1}, false))
 	for _, id := range []string{"m1", "m2"} {
-		r.Must(enginetest.PutIn(in, tx, "queue://EAST/Q", enginetest.Build(message.Fields{ID: id})))
+		letter := enginetest.Build(message.Fields{ID: id}).AsDeadLetter(message.DeadLetter{Reason: reason.QueueFull, DestQueue: "Q", DestQMgr: "HERE"})
+		r.Must(enginetest.PutIn(in, tx, "queue://EAST/Q", &letter))
 	}
 	r.Must(enginetest.Await(func(done func(error)) error { return inlet.Commit(ctx, tx, 2, done) }))
 
@@ -62,9 +64,9 @@ func TestADumpAndATraceShowWhatChannelsDo(t *testing.T) {
 		}
 		var events []string
 		for _, e := range testkit.Must(Trace(t.Context(), r.load(), ask.Query{MessageID: "m1"}, nil)).Events {
-			events = append(events, e.Event+" "+e.Partner+", by "+e.Application)
+			events = append(events, e.Event+" "+e.Partner+", by "+e.Application+"; "+e.DeadLetter)
 		}
-		r.Same(events, "arrive WEST, by channel IN", "send EAST, by channel OUT")
+		r.Same(events, "arrive WEST, by channel IN; 2053 MQRC_Q_FULL, meant for Q at HERE", "send EAST, by channel OUT; ")
 	})
 }
 

@@ -27,6 +27,7 @@ type Channel struct {
 	Batches     int64     `json:"batches"`
 	LastMessage time.Time `json:"lastMessage,omitzero"`
 	LastError   string    `json:"lastError,omitempty"`
+	NeedsReset  bool      `json:"-"`
 
 	ChannelDetail `json:"-"`
 }
@@ -97,7 +98,7 @@ func (v View) SavedChannel(def *object.Def) (all []Channel) {
 func (v View) describeChannel(def *object.Def, s channel.Status, saved engine.ChannelPosition) Channel {
 	c := Channel{
 		Name: def.Name, Type: def.Text("CHLTYPE"), State: s.State, Address: s.Address, Partner: cmp.Or(s.Partner, saved.Partner), XmitQ: def.Text("XMITQ"),
-		InDoubt: saved.InDoubt, Messages: s.Messages, Batches: s.Batches, LastMessage: s.LastMessage, LastError: s.LastError,
+		InDoubt: saved.InDoubt, Messages: s.Messages, Batches: s.Batches, LastMessage: s.LastMessage, NeedsReset: s.NeedsReset, LastError: s.LastError,
 		ChannelDetail: ChannelDetail{Status: s, Def: def, Saved: saved},
 	}
 	if queue := v.m.Object(object.QLocal, c.XmitQ); queue != nil {

@@ -3,6 +3,7 @@ package history
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -72,13 +73,19 @@ type Copy struct {
 	Seen uint64
 	// Replay is its ReplayProperty, if it has one.
 	Replay string
+	// Letter says why it is a dead letter, if it is one.
+	Letter string
 }
 
 // CopyOf keeps nothing of m's content.
 func CopyOf(at record.Place, m *message.Message, seen uint64) Copy {
 	property := m.Property(ReplayProperty)
 	replay, _ := property.Any().(string)
-	return Copy{at, m.ID(), m.CorrelationID(), m.Meta, seen, strings.Clone(record.Clip(replay))}
+	c := Copy{Place: at, ID: m.ID(), CorrelationID: m.CorrelationID(), Meta: m.Meta, Seen: seen, Replay: strings.Clone(record.Clip(replay))}
+	if l, ok := m.DeadLetter(); ok {
+		c.Letter = fmt.Sprintf("%v, meant for %s at %s", l.Reason, l.DestQueue, l.DestQMgr)
+	}
+	return c
 }
 
 // Happening is the kind of an Event.

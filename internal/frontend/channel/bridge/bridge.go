@@ -152,7 +152,7 @@ func (c *carrier) deadLetter(msg *message.Message, l message.DeadLetter, why err
 	err := put(new(new(withoutCrossings(msg)).AsDeadLetter(l)))
 	if err == nil {
 		c.report(errlog.Entry{
-			ID: "AMQ9544E", Text: fmt.Sprintf("Channel %s put %s on the dead-letter queue: %v", c.Settings.Name, msg.Mention(), why),
+			ID: "AMQ9544W", Text: fmt.Sprintf("Channel %s put %s on the dead-letter queue: %v", c.Settings.Name, msg.Mention(), why),
 			Explanation: "The channel goes on with the next message. Others that follow soon are not logged.",
 			Action:      "Remove the cause, and then send the dead letters back with runmqdlq.",
 		})

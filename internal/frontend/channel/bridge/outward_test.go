@@ -136,7 +136,7 @@ func TestWhatIsRefusedForGoodIsRetriedAndThenDeadLettered(t *testing.T) {
 					t.Errorf("after %v the letter says %+v", time.Since(began), l)
 				}
 				r.depth("Q", 0)
-				r.logged("AMQ9544E", 1)
+				r.logged("AMQ9544W", 1)
 			})
 		})
 	}

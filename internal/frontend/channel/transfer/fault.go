@@ -35,6 +35,9 @@ const (
 	idOther        = "AMQ9999E"
 )
 
+// MismatchID is that of a Fault which lasts until RESET CHANNEL.
+const MismatchID = idMismatch
+
 // Fault is why a channel has ended, other than by its own choice.
 type Fault struct {
 	// ID is that of its entry in the error log.
@@ -68,7 +71,7 @@ func (f *Fault) Entry() errlog.Entry {
 	if f.Channel != "" {
 		subject = "Channel " + f.Channel
 	}
-	return errlog.Entry{ID: f.ID, Text: subject + " has ended: " + f.what(), Explanation: "No message is lost. Those that have not arrived stay on their transmission queue.", Action: f.Action}
+	return errlog.Entry{ID: f.ID, Text: subject + " has ended: " + f.what(), Explanation: "The messages that have not arrived stay on their transmission queue.", Action: f.Action}
 }
 
 func refusal(id, action, format string, args ...any) *Fault {

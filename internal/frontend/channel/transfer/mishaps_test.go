@@ -220,3 +220,16 @@ func TestDoubtOutlastsTheLossOfItsQueueFiles(t *testing.T) {
 		})
 	}
 }
+
+func TestAFullQueueForCopiesIsTriedAgainLikeAnyOther(t *testing.T) {
+	test(t, func(p *pair) {
+		p.b.Define(object.QLocal, "COPIES", "MAXDEPTH=1")
+		p.b.Define(object.QLocal, "IN", "STREAMQ=COPIES", "STRMQOS=MUSTDUP")
+		p.a.Put("TO.B", "1", "2")
+		p.connect()
+		time.Sleep(5 * time.Second)
+		p.b.Same(p.b.Drain("COPIES"), "1")
+		time.Sleep(time.Second)
+		p.b.Holds("IN", "1", "2")
+	})
+}

@@ -257,6 +257,7 @@ func TestPartnersThatDoNotFitAreRefusedAtBothEnds(t *testing.T) {
 		{idNegotiation, "QMNAME on A is C", func(p *pair) { p.a.Define(object.Channel, name, "QMNAME=C") }},
 		{idNegotiation, "QMNAME on B is C", func(p *pair) { p.b.Define(object.Channel, name, "QMNAME=C") }},
 		{idWrongType, "do not make a pair", func(p *pair) { p.b.Define(object.Channel, name, "CHLTYPE=SVR") }},
+		{idCannotOpen, "DEFINE QLOCAL('NONE') USAGE(XMITQ)", func(p *pair) { p.a.Define(object.Channel, name, "XMITQ=NONE") }},
 		{idCannotOpen, "not a transmission queue", func(p *pair) { p.a.Define(object.QLocal, "B", "USAGE=NORMAL") }},
 	} {
 		test(t, func(p *pair) {
