@@ -122,7 +122,7 @@ func TestAHeldMessageStillExpiresMovesAndIsCleared(t *testing.T) {
 
 		r.Must(enginetest.Put(r.Session, "Q", inGroup("cleared", "g")))
 		r.fail("Q", "cleared")
-		r.Must(r.Manager.Clear(context.Background(), "Q"))
+		r.Must(r.Clear(context.Background(), "Q"))
 		r.Must(enginetest.Put(r.Session, "Q", inGroup("new", "g")))
 		r.Same(r.Drain("Q"), "new")
 	})
@@ -136,7 +136,7 @@ func TestAGetWithNoWaitWaitsOutAPause(t *testing.T) {
 			r.fail("Q", "poison")
 		}
 		queue := r.Queue("Q")
-		if _, handle := r.Manager.FailingMessage(queue.Def.ID); tries != 14 || queue.MostBackouts != 14 || handle == "" {
+		if _, handle := r.FailingMessage(queue.Def.ID); tries != 14 || queue.MostBackouts != 14 || handle == "" {
 			r.Fatalf("it came %d times, and the status has %d for %q", tries, queue.MostBackouts, handle)
 		}
 		began = time.Now()

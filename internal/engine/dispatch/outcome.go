@@ -64,7 +64,7 @@ func Abandon(deliveries []*Delivery, why Ending) (r Returned) {
 			outcome = Released
 			d.Flag()
 		case lost && outcome == Failed|notHere:
-			if outcome = notHere | d.suspect(d == culprit, proven); outcome == notHere|Released && d.failures == 0 {
+			if outcome = notHere | d.suspect(d == culprit, proven); outcome&^NotHere == Released && d.failures == 0 {
 				suspects = append(suspects, d)
 			}
 		}
