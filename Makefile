@@ -10,13 +10,17 @@ PYTHON := .venv/bin/python
 PYTHON_SETTINGS := test/interop/pyproject.toml
 PYTHON_TESTS := (^|/)(test_[^/]*|conftest)\.py$$
 
-.PHONY: build bench test race vet lint lint-go lint-python lint-js lint-java interop console-test fuzz alerts dist dist-test
+.PHONY: build bench test simulate race vet lint lint-go lint-python lint-js lint-java interop console-test fuzz alerts dist dist-test
 
 build:
 	CGO_ENABLED=0 go build -o bin/keelq ./cmd/keelq
 
 test:
 	go test ./...
+
+# The longest simulations, with more seeds than fit in the time of test.
+simulate:
+	go test ./test/simulation -run '^Test(Groups|PowerCuts|AFullDiskDrains)$$' -groups 100 -cuts 2000 -seeds 120
 
 race:
 	CGO_ENABLED=1 go test -race -short -vet=off ./...

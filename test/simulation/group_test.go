@@ -26,7 +26,7 @@ import (
 )
 
 var (
-	groups = flag.Int("groups", 100, "how many groups to simulate")
+	groups = flag.Int("groups", 20, "how many groups to simulate")
 	trace  = flag.Bool("trace", false, "print the faults and error logs of a group that fails")
 )
 

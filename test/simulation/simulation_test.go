@@ -11,8 +11,8 @@ import (
 )
 
 var (
-	cuts = flag.Int("cuts", 2000, "about how many power cuts to simulate; a few seeds end early")
-	runs = flag.Int("seeds", 120, "how many seeds TestAFullDiskDrains runs")
+	cuts = flag.Int("cuts", 1000, "about how many power cuts to simulate; a few seeds end early")
+	runs = flag.Int("seeds", 60, "how many seeds TestAFullDiskDrains runs")
 	from = flag.Uint64("from", 1, "the first seed; 0 picks one at random")
 	seed = flag.Uint64("seed", 0, "run this seed alone")
 )
