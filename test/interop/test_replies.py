@@ -8,7 +8,7 @@ import pytest
 from broker import Broker
 from proton import Message
 from proton.utils import BlockingConnection
-from ring import compile_ring
+from ring import PROJECT, class_path
 
 Sites = tuple[Broker, Broker]
 
@@ -38,7 +38,7 @@ def sites(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Sites]:
 def test_qpid_jms(sites: Sites) -> None:
     near, far = sites
     logging = "-Dorg.slf4j.simpleLogger.defaultLogLevel=off"
-    output = near.run("java", logging, "-cp", compile_ring(), "keelq.Replies", near.url, far.url)
+    output = near.run("java", logging, "-cp", class_path(PROJECT), "keelq.Replies", near.url, far.url)
     assert output.splitlines() == ["named true", "anonymous true"] * 2
 
 
