@@ -201,6 +201,7 @@ func TestNoTriggerIsLost(t *testing.T) {
 		r.Define(object.QLocal, "INIT", "MAXDEPTH=2")
 		r.Put("Q", strings.Split("1234567", "")...)
 		time.Sleep(time.Minute)
+		synctest.Wait() // for the try that is due at this instant
 		if owed := r.Queue("Q").Trigger.Owed; owed != 5 {
 			r.Fatalf("%d are owed", owed)
 		}
