@@ -90,7 +90,11 @@ func (e *estate) dial(_ context.Context, to channel.Address, _ bool) (net.Conn, 
 	}
 	near, nearRelay := net.Pipe()
 	far, farRelay := net.Pipe()
-	relay := func(to, from net.Conn) { _, _ = io.Copy(to, from); _, _ = to.Close(), from.Close() }
+	relay := func(to, from net.Conn) {
+		_, _ = io.Copy(to, from)
+		_ = to.Close()
+		_, _ = io.Copy(io.Discard, from) // so that what is on its way back still arrives
+	}
 	go relay(nearRelay, farRelay)
 	go relay(farRelay, nearRelay)
 	accept(far)
