@@ -95,9 +95,11 @@ func (l *Log) Reduce(most int, keep int64) (removed int, err error) {
 		case err != nil || removed >= most:
 		case len(l.surplus) > 0:
 			task = f.removeSurplus
+		case l.nextExtent() < l.limit && l.mayAddExtent() && (len(l.reusable) > 0 || l.oldestIsFree()):
+			task = f.addExtent // the window has first claim on a free file
 		case len(l.reusable) > 0:
 			task = f.removeReusable
-		case l.oldestIsFree() && l.nextExtent() >= l.limit:
+		case l.oldestIsFree():
 			task = f.retireOldest
 		}
 		l.mu.Unlock()

@@ -147,6 +147,30 @@ func TestReduceKeepsWhatQueuedRecordsNeed(t *testing.T) {
 	})
 }
 
+func TestReduceRemovesWhatHasOnlyJustBecomeFree(t *testing.T) {
+	inRig(t, func(c *Config) { c.Retention = Automatic }, func(r *rig) {
+		long := Holder{Kind: Transaction, Name: "long"}
+		r.log.Hold(long, ExtentStart(0))
+		r.flow(2)
+		r.must(r.log.Grow())
+		r.must(r.log.Grow())
+		r.flow(2)
+		r.wantFiles("S0 S1 S2 S3 S4")
+
+		turn := r.log.takeFolder() // so that Reduce comes while the window still lacks an extent
+		r.log.Release(long)
+		synctest.Wait()
+		go func() {
+			if removed, err := r.log.Reduce(math.MaxInt32, 0); removed != 2 || err != nil {
+				r.t.Errorf("removed %d, error %v", removed, err)
+			}
+		}()
+		synctest.Wait()
+		turn.leave()
+		r.wantFiles("S4 S5 S6")
+	})
+}
+
 func TestReduceStopsAtItsCountAndAtTheRoomToKeep(t *testing.T) {
 	inRig(t, nil, func(r *rig) {
 		r.must(r.log.Grow())
