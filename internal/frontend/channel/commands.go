@@ -109,9 +109,10 @@ func (l *line) stop(how channel.Stop) (chosen []*instance, whole bool) {
 			continue
 		}
 		chosen, whole = append(chosen, in), whole || in.dialler != nil && !l.stopped
-		if in.quiesce(); how.Force {
+		if how.Force {
 			in.force(&fault{id: "AMQ9528W", text: "an operator has stopped it by force"})
 		}
+		in.quiesce() // not before, or it might end in order first
 	}
 	return chosen, whole
 }
