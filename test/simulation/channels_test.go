@@ -277,7 +277,7 @@ func (f *federation) rebuildVictim(rng *rand.Rand) {
 	disk, what := b.copyDisk(), "restores"
 	if disk == nil || rng.IntN(3) == 0 {
 		disk, what = simdisk.New(rng.Uint64()), "ends that are made anew"
-		m.config.QMgr.AutoCreateQueues = false
+		b.change(func() { m.config.QMgr.AutoCreateQueues = false })
 	}
 	time.Sleep(someTime(rng))
 	b.count(what)
