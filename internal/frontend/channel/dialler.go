@@ -133,9 +133,15 @@ func (d *dialler) call(def *object.Def, settings *channel.Settings) error {
 		// Until the partner has accepted, there is nothing to end in order.
 		keep := context.AfterFunc(d.quiescing, cancel)
 		defer keep()
+		inOrder := make(chan struct{})
+		defer context.AfterFunc(d.quiescing, func() {
+			if d.forced.Err() == nil { // force may reach quiescing before it reaches ctx
+				close(inOrder)
+			}
+		})()
 		var carrier Carrier
 		var began time.Time
-		carrier = d.s.carrierFor(def, d.s.newCall(def, c.address, d.quiescing.Done(), func() {
+		carrier = d.s.carrierFor(def, d.s.newCall(def, c.address, inOrder, func() {
 			keep()
 			c.chosen()
 			d.s.locked(func() {
