@@ -64,6 +64,7 @@ func (w *world) finish(modelled bool) error {
 // drainFullDisks is the ending of a group, all of whose members' disks fill.
 func (g *group) drainFullDisks() error {
 	e := &ending{client: &client{world: g.world, id: -1, rng: g.rng}, modelled: true, movable: 24 << 10}
+	var notServed error
 	connect := func() bool {
 		m, err := g.serve(e.manager, 0)
 		if e.manager = m; err == nil {
@@ -72,6 +73,7 @@ func (g *group) drainFullDisks() error {
 			g.logf("not served: %v", err)
 		}
 		g.troubled.Store(true)
+		notServed = err
 		return err == nil
 	}
 	setCapacity := func(bytes int64) {
@@ -100,6 +102,8 @@ func (g *group) drainFullDisks() error {
 	err := g.await("a member serves with a full disk", connect)
 	if err == nil {
 		err = e.drainAll()
+	} else {
+		err = errors.Join(err, notServed) // such as damage, which cannot be repaired on a full disk
 	}
 	setCapacity(simdisk.DefaultCapacity)
 	return cmp.Or(err, g.await("all members are level once drained", g.level))
