@@ -184,9 +184,10 @@ func TestWithoutManifestsOrTheirLogQueueFilesAreStillExported(t *testing.T) {
 		r.get("CHURN", 300)
 		r.Stop()
 		// A message that holds a queue file is not taken for one.
-		inner, _ := readTree(t, r.Disk, "/home").find(t, "/queues/", r.want["Q0"][0])
+		files := readTree(t, r.Disk, "/home")
+		inner, _ := files.find(t, "/queues/", r.want["Q0"][0])
 		r.start()
-		tx, body := r.Session.Begin(), string(readTree(t, r.Disk, "/home")[inner])
+		tx, body := r.Session.Begin(), string(files[inner])
 		testkit.Check(t, errors.Join(putIn(r.Session, tx, "NESTED", body), enginetest.Commit(tx)))
 		r.want["NESTED"] = []string{body}
 		r.Stop()
