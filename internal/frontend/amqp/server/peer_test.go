@@ -288,12 +288,17 @@ func (p *peer) close() {
 	}
 }
 
-// vanish drops the connection, and waits until the server has noticed.
+// vanish drops the connection, and waits until the server has dealt with what it held.
 func (p *peer) vanish() {
 	p.Helper()
-	before := len(p.Connections())
+	opened := func() int {
+		p.server.mu.Lock()
+		defer p.server.mu.Unlock()
+		return p.server.opened
+	}
+	before := opened()
 	p.Must(p.socket.Close())
-	testkit.Eventually(p.TB, "the connection has gone", func() bool { return len(p.Connections()) < before })
+	testkit.Eventually(p.TB, "the connection has gone", func() bool { return opened() < before })
 }
 
 // is checks an error; code 0 stands for none.
