@@ -84,6 +84,8 @@ func (g *group) start(h *host) {
 		p.checkOwnLog(e)
 		if g.note(e.ID); e.ID == "KLQ0517E" && strings.Contains(e.Text, g.config.LogNotePath()) {
 			g.model.fail(fmt.Errorf("%w, though nothing has wiped it: %s", errLogEndLost, e.Text))
+		} else if e.ID == "AMQ7472E" && g.victim == nil { // its repair would hide a missing sync
+			g.model.fail(fmt.Errorf("%w on %s, though nothing has touched it: %s", errQueueDamaged, h.Name, e.Text))
 		}
 	}
 	member, err := replica.Start(cfg)

@@ -174,9 +174,10 @@ func (g *group) serve(last *engine.Manager, steps int) (used *engine.Manager, er
 }
 
 var (
-	errNoneActive = errors.New("no member is active")
-	errNoMajority = errors.New("no member is part of a majority")
-	errLogEndLost = errors.New("a member has lost the end of its log")
+	errNoneActive   = errors.New("no member is active")
+	errNoMajority   = errors.New("no member is part of a majority")
+	errLogEndLost   = errors.New("a member has lost the end of its log")
+	errQueueDamaged = errors.New("a queue is damaged")
 )
 
 const (
@@ -247,14 +248,18 @@ func (g *group) await(what string, holds func() bool) error {
 			return err
 		} else if time.Now().After(deadline) {
 			var statuses []string
+			var damage error
 			cause := errNoMajority
 			for _, p := range g.processes() {
 				status := p.member.Status()
 				if statuses = append(statuses, fmt.Sprintf("%+v", status)); status.Quorum {
 					cause = nil
 				}
+				if slices.ContainsFunc(status.Members, func(m roster.MemberStatus) bool { return m.Damaged }) {
+					damage = errQueueDamaged
+				}
 			}
-			return errors.Join(fmt.Errorf("after %v of calm, not yet: %s\n%s", settleTimeout, what, strings.Join(statuses, "\n")), cause)
+			return errors.Join(fmt.Errorf("after %v of calm, not yet: %s\n%s", settleTimeout, what, strings.Join(statuses, "\n")), cause, damage)
 		}
 	}
 	return nil

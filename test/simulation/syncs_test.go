@@ -42,7 +42,7 @@ var missingSyncs = map[string]missingSync{
 var missingSyncsOfMembers = map[string]missingSync{
 	// Members notice that they have lost entries, and step aside until too few are left.
 	"the log":            {simdisk.OpSync, "/logs/SIM/*/*.LOG", testkit.Matches(wal.ErrDamaged, errLogEndLost, replica.ErrOldCopy, errNoMajority, errForgotten)},
-	"a snapshot's files": {simdisk.OpSync, "/home/qmgrs/SIM/incoming/queues/*/*", testkit.Matches(segment.ErrDamaged)},
+	"a snapshot's files": {simdisk.OpSync, "/home/qmgrs/SIM/incoming/queues/*/*", testkit.Matches(segment.ErrDamaged, errQueueDamaged)},
 }
 
 func matches(pattern, name string) bool { return testkit.Must(path.Match(pattern, name)) }
