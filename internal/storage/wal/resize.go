@@ -87,6 +87,10 @@ func (l *Log) Reduce(most int, keep int64) (removed int, err error) {
 	before := l.counters.ExtentsDeleted
 	l.mu.Unlock()
 
+	// The window has first claim on a free file. If it cannot use one, as on a full disk,
+	// deleting goes on, and the preparer tries again and reports why.
+	mayFill := true
+	fill := func() error { mayFill = f.addExtent() == nil; return nil }
 	for more := true; more; {
 		var task func() error
 		l.mu.Lock()
@@ -95,11 +99,11 @@ func (l *Log) Reduce(most int, keep int64) (removed int, err error) {
 		case err != nil || removed >= most:
 		case len(l.surplus) > 0:
 			task = f.removeSurplus
-		case l.nextExtent() < l.limit && l.mayAddExtent() && (len(l.reusable) > 0 || l.oldestIsFree()):
-			task = f.addExtent // the window has first claim on a free file
+		case mayFill && l.nextExtent() < l.limit && (len(l.reusable) > 0 && l.mayAddExtent() || l.oldestIsFree()):
+			task = fill
 		case len(l.reusable) > 0:
 			task = f.removeReusable
-		case l.oldestIsFree():
+		case l.oldestIsFree() && l.nextExtent() >= l.limit:
 			task = f.retireOldest
 		}
 		l.mu.Unlock()

@@ -147,16 +147,39 @@ func TestReduceKeepsWhatQueuedRecordsNeed(t *testing.T) {
 	})
 }
 
+// holdSecondaries has the log use two, for the holder that it returns.
+func (r *rig) holdSecondaries() Holder {
+	long := Holder{Kind: Transaction, Name: "long"}
+	r.log.Hold(long, ExtentStart(0))
+	r.flow(2)
+	r.must(r.log.Grow())
+	r.must(r.log.Grow())
+	r.flow(2)
+	r.wantFiles("S0 S1 S2 S3 S4")
+	return long
+}
+
+func TestReduceFreesSpaceWhenNoFileCanBeReused(t *testing.T) {
+	inRig(t, func(c *Config) { c.Retention = Automatic }, func(r *rig) {
+		r.log.Release(r.holdSecondaries())
+		r.wantFiles("R2 R3 S4 S5 S6")
+		r.disk.SetHook(func(op simdisk.Op) error {
+			if op.Kind == simdisk.OpRename {
+				return vfs.ErrNoSpace
+			}
+			return nil
+		})
+		r.flow(1)
+		r.wantFiles("R2 R3 S4 S5 S6")
+		if removed, err := r.log.Reduce(math.MaxInt32, 0); removed != 2 || err != nil {
+			r.t.Errorf("removed %d, error %v", removed, err)
+		}
+	})
+}
+
 func TestReduceRemovesWhatHasOnlyJustBecomeFree(t *testing.T) {
 	inRig(t, func(c *Config) { c.Retention = Automatic }, func(r *rig) {
-		long := Holder{Kind: Transaction, Name: "long"}
-		r.log.Hold(long, ExtentStart(0))
-		r.flow(2)
-		r.must(r.log.Grow())
-		r.must(r.log.Grow())
-		r.flow(2)
-		r.wantFiles("S0 S1 S2 S3 S4")
-
+		long := r.holdSecondaries()
 		turn := r.log.takeFolder() // so that Reduce comes while the window still lacks an extent
 		r.log.Release(long)
 		synctest.Wait()
