@@ -89,6 +89,10 @@ class Broker:
         finally:
             self.kill()
 
+    def show_output(self) -> None:
+        """pytest shows it if the test fails."""
+        print(f"== {self.output}", *self.output.read_text().splitlines()[-40:], sep="\n")
+
     def env(self) -> dict[str, str]:
         """Tells a client where the broker is, and how to give it commands."""
         return os.environ | {

@@ -10,3 +10,4 @@ def broker(tmp_path: Path) -> Iterator[Broker]:
     """A new queue manager for each test, which must also stop cleanly."""
     with Broker(tmp_path) as running:
         yield running
+        running.show_output()

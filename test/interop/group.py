@@ -77,18 +77,13 @@ def running(members: list[Member]) -> Iterator[Group]:
     with ExitStack() as stack:
         for member in members:
             member.launch()
-            stack.callback(show_output, member)
+            stack.callback(member.show_output)
             stack.callback(member.kill)
         group.active()
         yield group
         wait_until("all members are in sync", group.in_sync)
         for member in members:
             member.stop()
-
-
-def show_output(member: Member) -> None:
-    """pytest shows it if the test fails."""
-    print(f"== member {member.name}", *member.output.read_text().splitlines()[-40:], sep="\n")
 
 
 def on_loopback(folder: Path) -> list[Member]:

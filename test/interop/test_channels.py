@@ -19,6 +19,7 @@ from proton.utils import BlockingConnection
 from requests_and_replies import AHEAD, BATCH, Requester, Responder
 
 KILLS = 50
+CUT_ATTEMPTS = 10
 PASSWORD = "Sesame-0pen"
 # An end notices a partition after three heartbeats.
 SECURE = "HBINT(1) SSLCIPH(ANY_TLS13)"
@@ -106,10 +107,6 @@ class Site(Broker):
     def is_retrying(self) -> bool:
         return "STATUS(RETRYING)" in self.mqsc("DISPLAY CHSTATUS(*)")
 
-    def show_output(self) -> None:
-        """pytest shows it if the test fails."""
-        print(f"== {self.name}", *self.output.read_text().splitlines()[-40:], sep="\n")
-
 
 class Estate:
     def __init__(self, net: Network, branch: Site, hub: Site, head: Site) -> None:
@@ -150,15 +147,32 @@ class Estate:
 
     def partition(self, site: Site, long: bool) -> None:
         """Cuts it off from the hub while messages are in doubt. A long cut outlasts the connections."""
-        there, back = (site.name, "hub"), ("hub", site.name)
+        for _ in range(CUT_ATTEMPTS):
+            self.await_round_trip()
+            if self.cut(site, long):
+                return
+        pytest.fail(f"none of {CUT_ATTEMPTS} cuts caught messages in doubt")
+
+    def cut(self, site: Site, long: bool) -> bool:
+        """False if the channel was down before it sent, as it can be on a busy machine or after a crash."""
+        there, back, ends = (site.name, "hub"), ("hub", site.name), (site, self.hub)
+
+        def in_doubt() -> bool:
+            return any(end.is_in_doubt() for end in ends)
+
+        def noticed() -> bool:
+            return any(end.is_retrying() for end in ends)
+
         with self.net.dropping(self.random.choice([[there], [back], [there, back]])):
             self.requester.ahead += 2 * BATCH
-            self.wait_until("messages are in doubt", lambda: site.is_in_doubt() or self.hub.is_in_doubt())
-            if long:
-                self.wait_until("a channel has noticed", lambda: site.is_retrying() or self.hub.is_retrying())
-            else:
-                self.crash(self.random.choice([site, self.hub]))
+            self.wait_until("messages are in doubt, or a channel is down", lambda: in_doubt() or noticed())
+            caught = in_doubt()
+            if caught and long:
+                self.wait_until("a channel has noticed", noticed)
+            elif caught:
+                self.crash(self.random.choice(ends))
         self.requester.ahead = AHEAD
+        return caught
 
     def drain(self) -> None:
         self.requester.finishing = True
@@ -195,7 +209,6 @@ def estate(tmp_path: Path) -> Iterator[Estate]:
 def test_requests_and_replies_survive_kills_and_partitions(estate: Estate) -> None:
     branch, hub, head = sites = [estate.branch, estate.hub, estate.head]
     for site in branch, head:
-        estate.await_round_trip()
         estate.partition(site, long=True)
     while estate.kills < KILLS:
         for site in estate.random.sample(sites, len(sites)):
@@ -205,7 +218,6 @@ def test_requests_and_replies_survive_kills_and_partitions(estate: Estate) -> No
         estate.await_round_trip()
         estate.crash(*estate.random.sample(sites, 2))
         for site in branch, head:
-            estate.await_round_trip()
             estate.partition(site, long=False)
     estate.await_round_trip()
     estate.drain()
