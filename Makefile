@@ -21,6 +21,7 @@ test:
 # The longest simulations, with more seeds than fit in the time of test.
 simulate:
 	go test ./test/simulation -run '^Test(Groups|PowerCuts|AFullDiskDrains)$$' -groups 100 -cuts 2000 -seeds 120
+	go test ./test/simulation -run '^TestGroups$$' -seed 212 -count 30 # a takeover by a member whose log was just full
 
 race:
 	CGO_ENABLED=1 go test -race -short -vet=off ./...

@@ -37,6 +37,7 @@ func (r *Member) Activate() bool {
 	}
 	r.log.SetActive(true)
 	r.m.budget.Group.Expect(0, time.Now())
+	r.m.budget.Log.ForgetRefusal()
 	r.m.Sites().beginEpoch()
 	r.m.activate()
 	r.m.monitor.Workers.Go(r.m.mover.Sweeper.Run)

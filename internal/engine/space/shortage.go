@@ -116,6 +116,9 @@ func (l *Log) Refuse(need int64, cause error, advice string, now time.Time) {
 	})
 }
 
+// ForgetRefusal is for a takeover. A replica is refused room that the active member would wait for.
+func (l *Log) ForgetRefusal() { l.full = nil }
+
 // While the log gives up room it is paused: nobody can claim any but the gets that join
 // transactions, and they only what it will have left.
 

@@ -37,7 +37,7 @@ import (
 //
 // The others do what package recovery and the group would.
 //
-//	refuse, pause, resume, look free=N, grow, begin-checkpoint, checkpoint [manifest=SIZE]
+//	refuse, take-over, pause, resume, look free=N, grow, begin-checkpoint, checkpoint [manifest=SIZE]
 //	begin-syncpoint size=N, copy size=N
 //	tell MEMBER free=N [moves=N] [most=N] [full], others-full, own-room
 func TestTranscripts(t *testing.T) { transcript.Run(t, start) }
@@ -173,6 +173,8 @@ func (s *script) makeRoom() {
 	switch s.Verb {
 	case "refuse":
 		b.Log.Refuse(b.Log.TakeDemand().Need, errors.New("no secondary is left"), "free disk space", s.now)
+	case "take-over":
+		b.Log.ForgetRefusal()
 	case "pause":
 		s.answer("pause", "begun", b.Log.PauseToAdvance(s.now))
 	case "resume":
