@@ -56,7 +56,7 @@ func newSite(t testing.TB, r *rig) *site {
 }
 
 func (s *site) addUser(u admin.User) {
-	testkit.Must(s.owner.AddUser(s.ctx, admin.AddUserRequest{User: u, Password: password, Replace: true}))
+	testkit.Must(s.owner.Security().AddUser(s.ctx, admin.AddUserRequest{User: u, Password: password, Replace: true}))
 }
 
 func (s *site) mqsc(commands ...string) (last mqsc.Result) {
@@ -77,7 +77,7 @@ func (s *site) put(session *engine.Session, queue string) {
 func (s *site) state() string {
 	var text strings.Builder
 	testkit.Must(0, mqsc.Dump(s.owner, &text, mqsc.DumpOptions{}))
-	fmt.Fprint(&text, testkit.Must(s.owner.QueueStatus(admin.Query{Attrs: []string{"CURDEPTH"}})), testkit.Must(s.owner.ListenerStatus(admin.Query{})))
+	fmt.Fprint(&text, testkit.Must(s.owner.Reports().QueueStatus(admin.Query{Attrs: []string{"CURDEPTH"}})), testkit.Must(s.owner.Reports().ListenerStatus(admin.Query{})))
 	for _, user := range s.m.Objects(object.User) {
 		fmt.Fprint(&text, user)
 	}

@@ -60,7 +60,7 @@ func TestAddressesBeyondLoopback(t *testing.T) {
 	refused(Security{AllowPlaintext: true}, "keelq user add")
 
 	stopped := testkit.Must(qm.Open(t.Context(), nil))
-	testkit.Must(control.Owner(stopped.Manager).AddUser(t.Context(), admin.AddUserRequest{User: admin.User{Name: "ada"}, Password: password}))
+	testkit.Must(control.Owner(stopped.Manager).Security().AddUser(t.Context(), admin.AddUserRequest{User: admin.User{Name: "ada"}, Password: password}))
 	testkit.Must(0, stopped.Close(t.Context()))
 	refused(Security{}, "--allow-plaintext")
 
@@ -73,7 +73,7 @@ func TestAddressesBeyondLoopback(t *testing.T) {
 			t.Errorf("a listener without IPADDR took %v", ip)
 		}
 		if security.CertFile != "" {
-			testkit.Must(s.owner.RemoveUser(s.ctx, "ada"))
+			testkit.Must(s.owner.Security().RemoveUser(s.ctx, "ada"))
 			if _, err := s.m.Connect(engine.Client{Address: "192.0.2.1:1"}); reason.Of(err) != reason.NotAuthorized {
 				t.Errorf("after the last user has gone: %v", err)
 			}

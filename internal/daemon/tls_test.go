@@ -96,7 +96,7 @@ func TestClientCertificates(t *testing.T) {
 		security := withTLS(t, server, bob, nobody)
 		security.RequireClientCert = required
 		s := secureSite(t, security)
-		testkit.Must(s.owner.AddUser(s.ctx, admin.AddUserRequest{User: admin.User{Name: "bob", CertificateOnly: true}}))
+		testkit.Must(s.owner.Security().AddUser(s.ctx, admin.AddUserRequest{User: admin.User{Name: "bob", CertificateOnly: true}}))
 		for i, c := range []struct {
 			who    caller
 			config *tls.Config
@@ -122,11 +122,11 @@ func TestCertificatesAreReplacedWithoutARestart(t *testing.T) {
 	security := withTLS(t, old)
 	s := secureSite(t, security)
 	writeCertificates(security.CertFile, renewed)
-	if s.whoAmI(ada, trusting(old)) == "" || s.owner.RefreshSecurity(true) == nil {
+	if s.whoAmI(ada, trusting(old)) == "" || s.owner.Security().RefreshSecurity(true) == nil {
 		t.Error("half a renewal must leave the old certificate serving, and be reported")
 	}
 	writeKey(security.KeyFile, renewed)
-	if s.whoAmI(ada, trusting(renewed)) == "" || s.owner.RefreshSecurity(true) != nil {
+	if s.whoAmI(ada, trusting(renewed)) == "" || s.owner.Security().RefreshSecurity(true) != nil {
 		t.Error("the new certificate is not in use")
 	}
 

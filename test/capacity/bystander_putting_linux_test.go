@@ -108,7 +108,7 @@ func manyQueues(s *stage, n int) {
 			s.Must(err)
 		})
 		s.measure("status", func() {
-			_, err := a.QueueStatus(all)
+			_, err := a.Reports().QueueStatus(all)
 			s.Must(err)
 		})
 	}

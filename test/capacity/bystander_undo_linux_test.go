@@ -21,9 +21,11 @@ func undoAndReplay(s *stage, n int) {
 	s.Fill("Q", n, smallMessage)
 	s.Checkpoint()
 	s.measure("clear", func() { s.Must(s.Clear(s.Context(), "Q")) })
-	s.measure("undo", func() { testkit.Must(a.Undo(s.Context(), history.UndoRequest{Queue: "Q"}, func(history.Step) {})) })
+	s.measure("undo", func() {
+		testkit.Must(a.History().Undo(s.Context(), history.UndoRequest{Queue: "Q"}, func(history.Step) {}))
+	})
 	s.measure("replay", func() {
-		testkit.Must(a.Replay(s.Context(), s.Session, history.ReplayRequest{Queue: "Q", Since: since, To: "OTHER"}, func(history.Step) {}))
+		testkit.Must(a.History().Replay(s.Context(), s.Session, history.ReplayRequest{Queue: "Q", Since: since, To: "OTHER"}, func(history.Step) {}))
 	})
 	if depths := [...]int64{s.Queue("Q").Depth, s.Queue("OTHER").Depth}; depths != [...]int64{int64(n), int64(n)} {
 		s.Errorf("the queues hold %v messages, want %d each", depths, n)

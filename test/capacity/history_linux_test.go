@@ -30,7 +30,7 @@ func BenchmarkTrace(b *testing.B) {
 	e.Drain("PARKED")
 	timed := func() time.Duration {
 		began := time.Now()
-		t, err := admin.New(e.Manager).Trace(b.Context(), history.Query{MessageID: "wanted"}, nil)
+		t, err := admin.New(e.Manager).History().Trace(b.Context(), history.Query{MessageID: "wanted"}, nil)
 		if e.Must(err); len(t.Events) != 2 || !t.Reach.Whole {
 			b.Fatalf("got %+v", t)
 		}

@@ -112,7 +112,7 @@ func (c *client) fill() {
 	if mqsc.Run(ctx, strings.NewReader(definitions), &out, mqsc.NewExecutor(a), mqsc.Options{}) != 0 {
 		c.Fatal(&out)
 	}
-	testkit.Must(a.AddUser(ctx, admin.AddUserRequest{User: admin.User{Name: "app"}, Password: password}))
+	testkit.Must(a.Security().AddUser(ctx, admin.AddUserRequest{User: admin.User{Name: "app"}, Password: password}))
 	c.defineChannel()
 	p := testkit.Must(s.OpenProducer(ctx, "ORDERS.IN"))
 	for _, m := range []stored{{name: "got after the checkpoint"}, orders[1], orders[2], orders[4]} {
@@ -171,7 +171,7 @@ func (c *client) verify() {
 	ctx, s := c.Context(), c.session
 	def := c.Object(object.QLocal, "ORDERS")
 	for _, m := range orders {
-		trace := testkit.Must(admin.New(c.Manager).Trace(ctx, history.Query{MessageID: m.name}, nil))
+		trace := testkit.Must(admin.New(c.Manager).History().Trace(ctx, history.Query{MessageID: m.name}, nil))
 		if len(trace.Events) == 0 || len(trace.Now) != 1 || trace.Now[0].Queue != "ORDERS" || trace.Now[0].State == "vanished" || len(trace.Reach.Gaps) > 0 {
 			c.Errorf("the trace of %q is %+v", m.name, trace)
 		}

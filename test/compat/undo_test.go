@@ -30,7 +30,7 @@ func (c *client) purge(queue string) {
 }
 
 func (c *client) undo(queue string) {
-	testkit.Must(admin.New(c.Manager).Undo(c.Context(), history.UndoRequest{Queue: queue}, func(history.Step) {}))
+	testkit.Must(admin.New(c.Manager).History().Undo(c.Context(), history.UndoRequest{Queue: queue}, func(history.Step) {}))
 }
 
 // verifyPurges is for one that the manifest has, and one that the log has with its undo.

@@ -236,7 +236,7 @@ func (u *undos) undoAll(c *client) {
 }
 
 func (u *undos) undo(c *client, entry uint64) {
-	done, err := admin.New(c.manager).Undo(ctx, history.UndoRequest{Queue: mistakenQueue, Entry: entry}, func(history.Step) {})
+	done, err := admin.New(c.manager).History().Undo(ctx, history.UndoRequest{Queue: mistakenQueue, Entry: entry}, func(history.Step) {})
 	if u.restored.Add(done.Restored); done.Left > 0 && done.Left < done.Persistent {
 		u.resumed.Add(1)
 	}

@@ -152,7 +152,7 @@ func (s *site) fails(command, id string) {
 }
 
 func (s *site) addUser(name string, commands ...string) {
-	testkit.Must(s.admin().AddUser(context.Background(), admin.AddUserRequest{User: admin.User{Name: name}, Password: name + "'s secret"}))
+	testkit.Must(s.admin().Security().AddUser(context.Background(), admin.AddUserRequest{User: admin.User{Name: name}, Password: name + "'s secret"}))
 	s.do(commands...)
 }
 

@@ -21,22 +21,23 @@ type AdminOp[P, R any] struct {
 	Run func(*admin.Admin, context.Context, P) (R, error)
 }
 
-func defineAdmin[P, R any](name string, run func(*admin.Admin, context.Context, P) (R, error)) AdminOp[P, R] {
+func defineAdmin[Part, P, R any](name string, part func(*admin.Admin) Part, method func(Part, context.Context, P) (R, error)) AdminOp[P, R] {
+	run := func(a *admin.Admin, ctx context.Context, params P) (R, error) { return method(part(a), ctx, params) }
 	return AdminOp[P, R]{defineOpen(name, func(c *call, m *engine.Manager, params P) (R, error) { return run(Owner(m), c.ctx, params) }), run}
 }
 
-// These are the methods of admin.Admin.
+// These are methods of the parts of admin.Admin.
 var (
-	RecordImages = defineAdmin("image", (*admin.Admin).RecordImages).Op
-	Recover      = defineAdmin("recover", (*admin.Admin).Recover).Op
+	RecordImages = defineAdmin("image", (*admin.Admin).Log, admin.Log.RecordImages).Op
+	Recover      = defineAdmin("recover", (*admin.Admin).Log, admin.Log.Recover).Op
 
-	AddUser    = defineAdmin("user add", (*admin.Admin).AddUser)
-	RemoveUser = defineAdmin("user remove", (*admin.Admin).RemoveUser)
-	ListUsers  = defineAdmin("user list", func(a *admin.Admin, _ context.Context, _ None) ([]admin.User, error) {
-		return a.Users()
+	AddUser    = defineAdmin("user add", (*admin.Admin).Security, admin.Security.AddUser)
+	RemoveUser = defineAdmin("user remove", (*admin.Admin).Security, admin.Security.RemoveUser)
+	ListUsers  = defineAdmin("user list", (*admin.Admin).Security, func(s admin.Security, _ context.Context, _ None) ([]admin.User, error) {
+		return s.Users()
 	})
-	SetPassword = defineAdmin("user passwd", func(a *admin.Admin, ctx context.Context, r admin.PasswordRequest) (None, error) {
-		return None{}, a.SetPassword(ctx, r)
+	SetPassword = defineAdmin("user passwd", (*admin.Admin).Security, func(s admin.Security, ctx context.Context, r admin.PasswordRequest) (None, error) {
+		return None{}, s.SetPassword(ctx, r)
 	})
 )
 

@@ -177,7 +177,7 @@ func (d dumper) dumpObject(kind object.Kind, o admin.Object, implied impliedFunc
 // dumpRecords writes each record so that it is the same whatever it was before.
 // Users are left out, since their verifiers must not be shown.
 func (d dumper) dumpRecords(a *admin.Admin, name string) (count int, err error) {
-	records, err := a.Records()
+	records, err := a.Security().Records()
 	if errors.Is(err, reason.NotAuthorized) {
 		fmt.Fprintln(d.out, "* Only an administrator's dump has the authority records, and every object.")
 		return 0, nil

@@ -34,7 +34,7 @@ func channelCommandForms() []*form {
 		{
 			verb: "START", object: "CHANNEL", name: exactName, help: "Has a channel call its partner, or lets a stopped one be called", options: admin.Fields{ignoreState},
 			run: func(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
-				change, err := a.StartChannel(ctx, admin.ChannelRequest{Name: s.objectName, IgnoreState: s.given["IGNSTATE"] == "YES"})
+				change, err := a.Channels().StartChannel(ctx, admin.ChannelRequest{Name: s.objectName, IgnoreState: s.given["IGNSTATE"] == "YES"})
 				return done("AMQ8018I", "Start of the channel accepted", err, change.Warnings...)
 			},
 		},
@@ -50,7 +50,7 @@ func channelCommandForms() []*form {
 				request, err := stopRequest(s)
 				var change admin.Change
 				if err == nil {
-					change, err = a.StopChannel(ctx, request)
+					change, err = a.Channels().StopChannel(ctx, request)
 				}
 				return done("AMQ8019I", "Stop of the channel accepted", err, change.Warnings...)
 			},
@@ -59,7 +59,7 @@ func channelCommandForms() []*form {
 			verb: "PING", object: "CHANNEL", name: exactName, help: "Checks that the partner accepts the channel, and moves no message",
 			options: admin.Fields{numberOption("DATALEN", admin.MinPingBytes, admin.MaxPingBytes, "Bytes to send, and to get back")},
 			run: func(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
-				took, err := a.PingChannel(ctx, s.objectName, int(s.number("DATALEN")))
+				took, err := a.Channels().PingChannel(ctx, s.objectName, int(s.number("DATALEN")))
 				return done("AMQ8020I", fmt.Sprintf("Ping of the channel complete, in %v", took.Round(10*time.Microsecond)), err)
 			},
 		},
@@ -67,7 +67,7 @@ func channelCommandForms() []*form {
 			verb: "RESET", object: "CHANNEL", name: exactName, help: "Lets a channel go on although one end was restored or made anew",
 			options: admin.Fields{numberOption("SEQNUM", 1, admin.MaxSequenceNumber, "The number of the next message; 1 if left out")},
 			run: func(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
-				change, err := a.ResetChannel(ctx, s.objectName, s.number("SEQNUM"))
+				change, err := a.Channels().ResetChannel(ctx, s.objectName, s.number("SEQNUM"))
 				return done("AMQ8023I", "Channel reset", err, change.Warnings...)
 			},
 		},
@@ -76,14 +76,14 @@ func channelCommandForms() []*form {
 			options: admin.Fields{keywordOption("ACTION", "COMMIT BACKOUT", "Accepted; doubt clears by itself")},
 			run: func(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
 				return done("AMQ8025I", "The channel is not in doubt, and never needs RESOLVE: doubt clears by itself when the ends connect. "+
-					"If it does not start, DISPLAY CHSTATUS says why", a.ResolveChannel(s.objectName))
+					"If it does not start, DISPLAY CHSTATUS says why", a.Channels().ResolveChannel(s.objectName))
 			},
 		},
 		{
 			verb: "START", object: "CHINIT", help: "Has the trigger messages of another queue start channels",
 			options: admin.Fields{nameOption("INITQ", "The queue; "+object.ChannelInitQueue+" is served without this command"), ignoreState},
 			run: func(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
-				return done("AMQ8024I", "Channel initiator started", a.StartInitiator(s.given["INITQ"]))
+				return done("AMQ8024I", "Channel initiator started", a.Channels().StartInitiator(s.given["INITQ"]))
 			},
 		},
 	}
@@ -120,13 +120,13 @@ func channelStatusForm() *form {
 }
 
 func listChannelStatus(a *admin.Admin, s *statement, q admin.Query) ([]admin.Object, error) {
-	list := (*admin.Admin).ChannelStatus
+	list := admin.Reports.ChannelStatus
 	if s.given["SAVED"] == "YES" && s.given["CURRENT"] == "YES" {
 		return nil, reason.OptionsError.Errorf("give CURRENT or SAVED, and not both")
 	} else if s.given["SAVED"] == "YES" {
-		list = (*admin.Admin).SavedChannelStatus
+		list = admin.Reports.SavedChannelStatus
 	}
-	rows, err := list(a, q)
+	rows, err := list(a.Reports(), q)
 	return slices.DeleteFunc(rows, func(o admin.Object) bool {
 		address, queue := s.given["CONNAME"], s.given["XMITQ"]
 		return address != "" && !channel.IsAt(fmt.Sprint(o.Attrs["CONNAME"]), address) || queue != "" && o.Attrs["XMITQ"] != queue

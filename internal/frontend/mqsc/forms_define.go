@@ -95,14 +95,14 @@ func listenerForms() []*form {
 		{
 			verb: "START", object: "LISTENER", name: anyOrNoName, help: "Opens a listener's port", options: ignoreState,
 			run: func(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
-				address, change, err := a.StartListener(request(s))
+				address, change, err := a.Listeners().StartListener(request(s))
 				return done("AMQ8021I", "Listener started, for AMQP on "+address, err, change.Warnings...)
 			},
 		},
 		{
 			verb: "STOP", object: "LISTENER", name: exactName, help: "Closes a listener's port; its connections stay open", options: ignoreState,
 			run: func(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
-				change, err := a.StopListener(request(s))
+				change, err := a.Listeners().StopListener(request(s))
 				return done("AMQ8706I", "Listener stopped", err, change.Warnings...)
 			},
 		},
@@ -111,7 +111,7 @@ func listenerForms() []*form {
 			shows: admin.ListenerStatusFields, lacks: []string{"BACKLOG", "PID"},
 			run: view{
 				id: "AMQ8631I", title: "Listener status details", nameKey: "LISTENER", untyped: true,
-				brief: []string{"IPADDR", "PORT", "STATUS"}, list: listing((*admin.Admin).ListenerStatus),
+				brief: []string{"IPADDR", "PORT", "STATUS"}, list: listing(admin.Reports.ListenerStatus),
 			}.run,
 		},
 	}

@@ -45,7 +45,7 @@ func markArchived(ctx context.Context, a *admin.Admin, s *statement, through boo
 	if through {
 		text = "The extents up to " + extent + " are marked as archived"
 	}
-	return done(idLogChanged, text, a.MarkArchived(ctx, extent, through))
+	return done(idLogChanged, text, a.Log().MarkArchived(ctx, extent, through))
 }
 
 func checkResetType(s *statement) error {
@@ -66,7 +66,7 @@ func resetQMgr(ctx context.Context, a *admin.Admin, s *statement) (Result, error
 	case kind == "":
 		return Result{}, reason.OptionsError.Errorf("RESET QMGR needs TYPE(ADVANCELOG), TYPE(ARCHLOG), TYPE(REDUCELOG) or TYPE(STATISTICS)")
 	case kind == "ADVANCELOG":
-		return done(idLogChanged, "The log has moved on to its next extent", a.AdvanceLog(ctx))
+		return done(idLogChanged, "The log has moved on to its next extent", a.Log().AdvanceLog(ctx))
 	case kind == "STATISTICS":
 		return done("AMQ8649I", "The statistics interval has ended", a.WriteStatistics(ctx))
 	case kind == "ARCHLOG":
@@ -74,6 +74,6 @@ func resetQMgr(ctx context.Context, a *admin.Admin, s *statement) (Result, error
 	case kind != "REDUCELOG":
 		return Result{}, checkResetType(s)
 	}
-	removed, err := a.ReduceLog(ctx, s.given["REDUCE"] == "ONE")
+	removed, err := a.Log().ReduceLog(ctx, s.given["REDUCE"] == "ONE")
 	return done(idLogChanged, fmt.Sprintf("The log is reduced; extents removed: %d", removed), err)
 }

@@ -22,13 +22,13 @@ func programForms() []*form {
 		{
 			verb: "START", object: "SERVICE", name: exactName, help: "Runs a service's STARTCMD, if qm.ini allows services", options: ignoreState,
 			run: func(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
-				return done("AMQ8733I", "Request to start the service accepted", a.StartService(request(s)))
+				return done("AMQ8733I", "Request to start the service accepted", a.Services().StartService(request(s)))
 			},
 		},
 		{
 			verb: "STOP", object: "SERVICE", name: exactName, help: "Runs a service's STOPCMD, or without one signals it", options: ignoreState,
 			run: func(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
-				change, err := a.StopService(request(s))
+				change, err := a.Services().StopService(request(s))
 				return done("AMQ8732I", "Request to stop the service accepted", err, change.Warnings...)
 			},
 		},
@@ -37,7 +37,7 @@ func programForms() []*form {
 			shows: admin.ServiceStatusFields,
 			run: view{
 				id: "AMQ8632I", title: "Service status details", nameKey: "SERVICE", untyped: true,
-				brief: []string{"PID", "STATUS"}, list: listing((*admin.Admin).ServiceStatus),
+				brief: []string{"PID", "STATUS"}, list: listing(admin.Reports.ServiceStatus),
 			}.run,
 		},
 	}

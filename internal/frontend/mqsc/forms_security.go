@@ -23,7 +23,7 @@ func securityForms() []*form {
 			verb: "SET", object: "AUTHREC", help: "Gives rights to users and groups, or takes them away", lists: lists, check: check,
 			options: record.With(admin.Fields{keywordOption("AUTHADD", rights, "The rights to give"), keywordOption("AUTHRMV", rights, "The rights to take away first")}),
 			run: func(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
-				change, err := a.SetAuthRec(ctx, authRecRequest(s))
+				change, err := a.Security().SetAuthRec(ctx, authRecRequest(s))
 				return done("AMQ8862I", "Authority record set", err, change.Warnings...)
 			},
 		},
@@ -31,7 +31,7 @@ func securityForms() []*form {
 			verb: "DELETE", object: "AUTHREC", help: "Deletes an authority record", lists: lists, check: check,
 			options: record.With(admin.Fields{keywordOption("IGNSTATE", "NO YES", "YES succeeds if there is no such record")}),
 			run: func(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
-				return done("AMQ8863I", "Authority record deleted", a.DeleteAuthRec(ctx, authRecRequest(s)))
+				return done("AMQ8863I", "Authority record deleted", a.Security().DeleteAuthRec(ctx, authRecRequest(s)))
 			},
 		},
 		{
@@ -45,7 +45,7 @@ func securityForms() []*form {
 			run: view{
 				id: "AMQ8866I", title: "Entity authority details", nameKey: "OBJNAME", untyped: true,
 				list: func(a *admin.Admin, s *statement, q admin.Query) ([]admin.Object, error) {
-					return a.EntityRights(authRecRequest(s), q)
+					return a.Security().EntityRights(authRecRequest(s), q)
 				},
 			}.run,
 		},
@@ -53,7 +53,7 @@ func securityForms() []*form {
 			verb: "REFRESH", object: "SECURITY", name: anyOrNoName, help: "Checks the TLS files; users and rights need no refreshing",
 			options: admin.Fields{keywordOption("TYPE", "AUTHSERV CONNAUTH SSL CLASSES", "SSL reads the TLS files now")},
 			run: func(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
-				return done("AMQ8560I", "Security refreshed", a.RefreshSecurity(s.given["TYPE"] == "SSL"))
+				return done("AMQ8560I", "Security refreshed", a.Security().RefreshSecurity(s.given["TYPE"] == "SSL"))
 			},
 		},
 	}
@@ -67,7 +67,7 @@ func authRecRequest(s *statement) admin.AuthRecRequest {
 }
 
 func listAuthRecs(a *admin.Admin, s *statement, q admin.Query) ([]admin.Object, error) {
-	return a.AuthRecs(admin.AuthRecQuery{
+	return a.Security().AuthRecs(admin.AuthRecQuery{
 		ObjectType: s.given["OBJTYPE"], Profile: s.given["PROFILE"], Principal: s.given["PRINCIPAL"], Group: s.given["GROUP"],
 		Exact: s.given["MATCH"] == "EXACT", Membership: s.given["MATCH"] == "MEMBERSHIP",
 	}, q)

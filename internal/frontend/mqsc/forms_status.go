@@ -28,7 +28,7 @@ func statusForms() []*form {
 			shows: admin.SubStatusFields, lacks: strings.Fields("ACTCONN DURABLE MCASTREL RESMDATE RESMTIME SUBTYPE SUBUSER"),
 			run: view{
 				id: "AMQ8099I", title: "Subscription status details", nameKey: "SUB", untyped: true,
-				brief: []string{"SUBID"}, list: listing((*admin.Admin).SubStatus),
+				brief: []string{"SUBID"}, list: listing(admin.Reports.SubStatus),
 			}.run,
 		},
 		{
@@ -54,8 +54,8 @@ func statusForms() []*form {
 	}
 }
 
-func listing(list func(*admin.Admin, admin.Query) ([]admin.Object, error)) lister {
-	return func(a *admin.Admin, _ *statement, q admin.Query) ([]admin.Object, error) { return list(a, q) }
+func listing(list func(admin.Reports, admin.Query) ([]admin.Object, error)) lister {
+	return func(a *admin.Admin, _ *statement, q admin.Query) ([]admin.Object, error) { return list(a.Reports(), q) }
 }
 
 // narrowed is s with only these fields to show. ALL has selected those of every TYPE.
@@ -74,13 +74,13 @@ func displayQMgrStatus(ctx context.Context, a *admin.Admin, s *statement) (Resul
 		if which != "" {
 			return Result{}, reason.OptionsError.Errorf("NHATYPE is for the members of a group; add TYPE(NATIVEHA)")
 		}
-		v.nameKey, v.untyped, v.always, v.alwaysBrief, v.list = "QMNAME", true, []string{"STATUS"}, true, listing((*admin.Admin).QMgrStatus)
+		v.nameKey, v.untyped, v.always, v.alwaysBrief, v.list = "QMNAME", true, []string{"STATUS"}, true, listing(admin.Reports.QMgrStatus)
 		return v.run(ctx, a, s.narrowed(admin.QMgrStatusFields))
 	}
 	s, v.always = s.narrowed(admin.NativeHAFields), []string{"NHATYPE"}
 	members, group := v, v
-	members.nameKey, members.list = "INSTANCE", listing((*admin.Admin).InstanceStatus)
-	group.nameKey, group.list = "GRPNAME", listing((*admin.Admin).NativeHAGroup)
+	members.nameKey, members.list = "INSTANCE", listing(admin.Reports.InstanceStatus)
+	group.nameKey, group.list = "GRPNAME", listing(admin.Reports.NativeHAGroup)
 	if which == "GROUP" {
 		return group.run(ctx, a, s)
 	}
@@ -98,15 +98,15 @@ func displayQMgrStatus(ctx context.Context, a *admin.Admin, s *statement) (Resul
 }
 
 func displayQueueStatus(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
-	v := view{id: "AMQ8450I", title: "Queue status details", nameKey: "QUEUE", brief: []string{"CURDEPTH"}, list: listing((*admin.Admin).QueueStatus)}
+	v := view{id: "AMQ8450I", title: "Queue status details", nameKey: "QUEUE", brief: []string{"CURDEPTH"}, list: listing(admin.Reports.QueueStatus)}
 	if s.given["TYPE"] != "HANDLE" {
 		return v.run(ctx, a, s.narrowed(admin.QueueStatusFields))
 	}
-	v.noneID, v.brief, v.list = "AMQ8565E", []string{"APPLTAG", "CONN"}, listing((*admin.Admin).QueueHandles)
+	v.noneID, v.brief, v.list = "AMQ8565E", []string{"APPLTAG", "CONN"}, listing(admin.Reports.QueueHandles)
 	if open := s.given["OPENTYPE"]; open == "INPUT" || open == "OUTPUT" {
 		v.always = []string{open}
 		v.list = func(a *admin.Admin, _ *statement, q admin.Query) ([]admin.Object, error) {
-			handles, err := a.QueueHandles(q)
+			handles, err := a.Reports().QueueHandles(q)
 			return slices.DeleteFunc(handles, func(h admin.Object) bool { return h.Attrs[open] == "NO" }), err
 		}
 	}
@@ -117,19 +117,19 @@ func displayConn(ctx context.Context, a *admin.Admin, s *statement) (Result, err
 	v := view{id: "AMQ8276I", title: "Connection details", noneID: "AMQ8461E", nameKey: "CONN", brief: []string{"APPLTAG"}}
 	switch s.given["TYPE"] {
 	case "HANDLE":
-		v.brief, v.list = []string{"OBJNAME", "OBJTYPE"}, listing((*admin.Admin).ConnHandles)
+		v.brief, v.list = []string{"OBJNAME", "OBJTYPE"}, listing(admin.Reports.ConnHandles)
 		return v.run(ctx, a, s.narrowed(admin.ConnHandleFields))
 	case "ALL", "*":
 		v.brief, v.list = []string{"APPLTAG", "OBJNAME", "OBJTYPE"}, listing(connsWithHandles)
 		return v.run(ctx, a, s)
 	}
-	v.list = listing((*admin.Admin).Connections)
+	v.list = listing(admin.Reports.Connections)
 	return v.run(ctx, a, s.narrowed(admin.ConnFields))
 }
 
 // connsWithHandles follows each connection with its handles. A filter on a
 // handle's field leaves the connections that have such a handle.
-func connsWithHandles(a *admin.Admin, q admin.Query) ([]admin.Object, error) {
+func connsWithHandles(a admin.Reports, q admin.Query) ([]admin.Object, error) {
 	handles, err := a.ConnHandles(q)
 	if err != nil {
 		return nil, err

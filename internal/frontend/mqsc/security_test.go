@@ -18,7 +18,7 @@ import (
 
 func addUser(t *testing.T, a *admin.Admin, name string, groups ...string) {
 	t.Helper()
-	if _, err := a.AddUser(t.Context(), admin.AddUserRequest{User: admin.User{Name: name, Groups: groups, CertificateOnly: true}}); err != nil {
+	if _, err := a.Security().AddUser(t.Context(), admin.AddUserRequest{User: admin.User{Name: name, Groups: groups, CertificateOnly: true}}); err != nil {
 		t.Fatal(err)
 	}
 }

@@ -127,7 +127,7 @@ func TestOnlyPublicRoutesAnswerDuringARestart(t *testing.T) {
 func TestALoginThatGetsNoTurnMayBeRepeated(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := enginetest.Open(t).Manager
-		if _, err := admin.New(m).AddUser(t.Context(), admin.AddUserRequest{User: admin.User{Name: "ada"}, Password: "secret"}); err != nil {
+		if _, err := admin.New(m).Security().AddUser(t.Context(), admin.AddUserRequest{User: admin.User{Name: "ada"}, Password: "secret"}); err != nil {
 			t.Fatal(err)
 		}
 		handler := New(Options{Manager: func() (*engine.Manager, error) { return m, nil }}).Handler

@@ -14,6 +14,10 @@ import (
 // lister is a listing of package admin.
 type lister func(*admin.Admin, admin.Query) ([]admin.Object, error)
 
+func report(list func(admin.Reports, admin.Query) ([]admin.Object, error)) lister {
+	return func(a *admin.Admin, q admin.Query) ([]admin.Object, error) { return list(a.Reports(), q) }
+}
+
 type page struct {
 	Items []admin.Object `json:"items"`
 	// Total counts the rows of all pages.

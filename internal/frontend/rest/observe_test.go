@@ -43,7 +43,7 @@ func TestMonitoringNamesOnlyWhatMayBeDisplayed(t *testing.T) {
 		"DEFINE TOPIC(APP) TOPICSTR('app')", "DEFINE SUB(APP.SUB) TOPICSTR('app/a')", "DEFINE SUB(PAYROLL.SUB) TOPICSTR('pay')")
 	r.put("PAYROLL", "the largest, so the log's holder is named after it")
 	r.put("APP.IN", "x")
-	if _, err := admin.New(r.m).RecordImages(t.Context(), admin.MediaRequest{Names: []string{"*"}}); err != nil {
+	if _, err := admin.New(r.m).Log().RecordImages(t.Context(), admin.MediaRequest{Names: []string{"*"}}); err != nil {
 		t.Fatal(err)
 	}
 	if err := r.m.Recovery().Checkpoint(t.Context()); err != nil {

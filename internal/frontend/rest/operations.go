@@ -16,7 +16,7 @@ func stopConnection(c *call) error {
 }
 
 func startListener(c *call) error {
-	address, change, err := c.admin().StartListener(admin.ListenerRequest{Name: c.name()})
+	address, change, err := c.admin().Listeners().StartListener(admin.ListenerRequest{Name: c.name()})
 	return c.result(struct {
 		Address string `json:"address"`
 		admin.Change
@@ -24,33 +24,33 @@ func startListener(c *call) error {
 }
 
 func stopListener(c *call) error {
-	return c.result(c.admin().StopListener(admin.ListenerRequest{Name: c.name()}))
+	return c.result(c.admin().Listeners().StopListener(admin.ListenerRequest{Name: c.name()}))
 }
 
 func startService(c *call) error {
-	return c.result(admin.Change{}, c.admin().StartService(admin.ServiceRequest{Name: c.name()}))
+	return c.result(admin.Change{}, c.admin().Services().StartService(admin.ServiceRequest{Name: c.name()}))
 }
 
 func stopService(c *call) error {
-	return c.result(c.admin().StopService(admin.ServiceRequest{Name: c.name()}))
+	return c.result(c.admin().Services().StopService(admin.ServiceRequest{Name: c.name()}))
 }
 
 func reduceLog(c *call) error {
-	removed, err := c.admin().ReduceLog(c.ctx(), false)
+	removed, err := c.admin().Log().ReduceLog(c.ctx(), false)
 	return c.result(map[string]int{"removed": removed}, err)
 }
 
-func onMedia(operate func(*admin.Admin, context.Context, admin.MediaRequest) (admin.MediaResult, error)) func(*call) error {
+func onMedia(operate func(admin.Log, context.Context, admin.MediaRequest) (admin.MediaResult, error)) func(*call) error {
 	return withBody(func(c *call, request admin.MediaRequest) error {
 		if len(request.Names) == 0 && !request.Damaged {
 			return badRequest(`the request names no object; send {"names":["QUEUE"]}, or "*" for all`)
 		}
-		return c.result(operate(c.admin(), c.ctx(), request))
+		return c.result(operate(c.admin().Log(), c.ctx(), request))
 	})
 }
 
 func markArchived(c *call) error {
-	return c.done(c.admin().MarkArchived(c.ctx(), c.r.PathValue("extent"), c.flag("through")))
+	return c.done(c.admin().Log().MarkArchived(c.ctx(), c.r.PathValue("extent"), c.flag("through")))
 }
 
 // maxScriptOutput bounds what the commands of one script may print.

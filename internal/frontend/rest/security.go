@@ -7,7 +7,7 @@ import (
 )
 
 func listUsers(a *admin.Admin, _ admin.Query) (rows []admin.Object, err error) {
-	users, err := a.Users()
+	users, err := a.Security().Users()
 	for _, u := range users {
 		attrs := map[string]any{"groups": append([]string{}, u.Groups...), "admin": u.Admin, "certificateOnly": u.CertificateOnly}
 		rows = append(rows, admin.Object{Type: "USER", Name: u.Name, Attrs: attrs})
@@ -16,7 +16,7 @@ func listUsers(a *admin.Admin, _ admin.Query) (rows []admin.Object, err error) {
 }
 
 func addUser(c *call, request admin.AddUserRequest) error {
-	return c.created(c.admin().AddUser(c.ctx(), request))
+	return c.created(c.admin().Security().AddUser(c.ctx(), request))
 }
 
 type newPassword struct {
@@ -24,7 +24,7 @@ type newPassword struct {
 }
 
 func setPassword(c *call, request newPassword) error {
-	return c.done(c.admin().SetPassword(c.ctx(), admin.PasswordRequest{Name: c.name(), Password: request.Password}))
+	return c.done(c.admin().Security().SetPassword(c.ctx(), admin.PasswordRequest{Name: c.name(), Password: request.Password}))
 }
 
 func (c *call) authRecRequest() admin.AuthRecRequest {
@@ -35,19 +35,19 @@ func (c *call) authRecRequest() admin.AuthRecRequest {
 func listAuthRecs(c *call) error {
 	q := c.query
 	which := admin.AuthRecQuery{ObjectType: strings.ToUpper(q.Get("objectType")), Profile: q.Get("profile"), Principal: q.Get("principal"), Group: q.Get("group")}
-	return paged(func(a *admin.Admin, q admin.Query) ([]admin.Object, error) { return a.AuthRecs(which, q) })(c)
+	return paged(func(a *admin.Admin, q admin.Query) ([]admin.Object, error) { return a.Security().AuthRecs(which, q) })(c)
 }
 
 func setAuthRec(c *call, request admin.AuthRecRequest) error {
-	return c.result(c.admin().SetAuthRec(c.ctx(), request))
+	return c.result(c.admin().Security().SetAuthRec(c.ctx(), request))
 }
 
 func deleteAuthRec(c *call) error {
-	return c.done(c.admin().DeleteAuthRec(c.ctx(), c.authRecRequest()))
+	return c.done(c.admin().Security().DeleteAuthRec(c.ctx(), c.authRecRequest()))
 }
 
 func listRights(c *call) error {
 	return paged(func(a *admin.Admin, q admin.Query) ([]admin.Object, error) {
-		return a.EntityRights(c.authRecRequest(), q)
+		return a.Security().EntityRights(c.authRecRequest(), q)
 	})(c)
 }

@@ -18,10 +18,12 @@ func whoami(c *call) error {
 }
 
 func showQMgr(c *call) error {
-	return c.one("status for", c.manager.Name(), (*admin.Admin).QMgrStatus)
+	return c.one("status for", c.manager.Name(), report(admin.Reports.QMgrStatus))
 }
 
-func showQueue(c *call) error { return c.one("local queue", c.name(), (*admin.Admin).QueueStatus) }
+func showQueue(c *call) error {
+	return c.one("local queue", c.name(), report(admin.Reports.QueueStatus))
+}
 
 func withStatus(serve func(*call, status.View) error) func(*call) error {
 	return func(c *call) error {
@@ -71,7 +73,7 @@ type memberView struct {
 }
 
 func showGroup(c *call) error {
-	g, err := c.admin().Group()
+	g, err := c.admin().Reports().Group()
 	if err != nil {
 		return err
 	}

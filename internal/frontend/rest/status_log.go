@@ -69,7 +69,7 @@ type transaction struct {
 // listTransactions gives the oldest, since those are the ones that matter.
 func listTransactions(c *call) error {
 	limit := int(c.number("limit", defaultPage, 1, maxPage))
-	all, err := c.admin().Transactions()
+	all, err := c.admin().Reports().Transactions()
 	if err := cmp.Or(err, c.malformed); err != nil {
 		return err
 	}

@@ -14,5 +14,5 @@ func trace(c *call) error {
 			return badRequest("since is %.40q; write a time such as 2030-01-31T09:00:00Z", since)
 		}
 	}
-	return c.result(c.admin().Trace(c.ctx(), q, nil))
+	return c.result(c.admin().History().Trace(c.ctx(), q, nil))
 }

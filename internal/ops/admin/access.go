@@ -18,13 +18,13 @@ import (
 // As returns an Admin that acts for c: it checks c's rights, shows only what c may
 // see, and records c's changes in the error log. It is cheap enough for each request.
 func (a *Admin) As(c engine.Client) *Admin {
-	acting := *a
+	acting := *a.caller
 	acting.client = &c
-	return &acting
+	return &Admin{&acting}
 }
 
 // acting has the recovery log name the client.
-func (a *Admin) acting(ctx context.Context) context.Context {
+func (a *caller) acting(ctx context.Context) context.Context {
 	if a.client == nil {
 		return ctx
 	}
@@ -54,9 +54,9 @@ var operationNeeds = [...]auth.Need{
 }
 
 // Allow answers reason.NotAuthorized, and records that, unless the client may do op.
-func (a *Admin) Allow(op Operation) error { return a.require(operationNeeds[op]) }
+func (a *caller) Allow(op Operation) error { return a.require(operationNeeds[op]) }
 
-func (a *Admin) require(needs ...auth.Need) error {
+func (a *caller) require(needs ...auth.Need) error {
 	for _, need := range needs {
 		if a.client == nil {
 			break
@@ -69,14 +69,14 @@ func (a *Admin) require(needs ...auth.Need) error {
 }
 
 // Record notes in the error log that the client has done what, such as "CLEAR QLOCAL('A')".
-func (a *Admin) Record(what string) {
+func (a *caller) Record(what string) {
 	if c := a.client; c != nil {
 		a.m.Report(errlog.Entry{ID: "KLQ0301I", Text: fmt.Sprintf("Changed by %v (%s): %s", c.Subject(), c.Protocol, what)})
 	}
 }
 
 // audited runs change if the client has what it needs, and records its success.
-func (a *Admin) audited(need auth.Need, what string, change func() error) error {
+func (a *caller) audited(need auth.Need, what string, change func() error) error {
 	if err := a.require(need); err != nil {
 		return err
 	}
@@ -132,7 +132,7 @@ func objectNeed(right auth.Rights, d *object.Def) auth.Need {
 }
 
 // namedNeed is objectNeed by name.
-func (a *Admin) namedNeed(right auth.Rights, kind object.Kind, name string) auth.Need {
+func (a *caller) namedNeed(right auth.Rights, kind object.Kind, name string) auth.Need {
 	if def := a.m.Object(kind, name); def != nil {
 		return objectNeed(right, def)
 	}
@@ -140,7 +140,7 @@ func (a *Admin) namedNeed(right auth.Rights, kind object.Kind, name string) auth
 }
 
 // mayBegin checks what it can before anything is said about the object of that name.
-func (a *Admin) mayBegin(verb string, kind object.Kind, name string, old *object.Def) error {
+func (a *caller) mayBegin(verb string, kind object.Kind, name string, old *object.Def) error {
 	switch {
 	case kind == object.User || kind == object.AuthRec:
 		return notDefinable(kind)
@@ -155,7 +155,7 @@ func (a *Admin) mayBegin(verb string, kind object.Kind, name string, old *object
 // mayBecome keeps a definition from reaching what its author could not: an alias
 // hands out its target, a topic object its part of the tree, and some attributes
 // send messages to another queue.
-func (a *Admin) mayBecome(old, def *object.Def) error {
+func (a *caller) mayBecome(old, def *object.Def) error {
 	changed := func(attr string) bool {
 		return def.Text(attr) != "" && isNew(old, def, attr)
 	}
@@ -177,25 +177,25 @@ func (a *Admin) mayBecome(old, def *object.Def) error {
 }
 
 // sees reports whether the client may display d. It records nothing.
-func (a *Admin) sees(d *object.Def) bool { return a.allows(objectNeed(auth.Display, d)) }
+func (a *caller) sees(d *object.Def) bool { return a.allows(objectNeed(auth.Display, d)) }
 
-func (a *Admin) allows(need auth.Need) bool {
+func (a *caller) allows(need auth.Need) bool {
 	return a.client == nil || a.m.Directory().Allows(a.client.Subject(), need)
 }
 
 // Status is the queue manager as the client sees it, if the client may ask for that.
 func (a *Admin) Status() (status.View, error) { return a.view(), a.Allow(OpStatus) }
 
-func (a *Admin) view() status.View { return status.For(a.m, a.sees) }
+func (a *caller) view() status.View { return status.For(a.m, a.sees) }
 
 // AllowDisplay is Allow for the object of that name, which need not exist.
-func (a *Admin) AllowDisplay(kind object.Kind, name string) error {
+func (a *caller) AllowDisplay(kind object.Kind, name string) error {
 	return a.require(a.namedNeed(auth.Display, kind, name))
 }
 
 // visible is matching, less what the client may not see. An exact name is refused
 // alike whether or not there is such an object.
-func (a *Admin) visible(pattern string, kinds ...object.Kind) ([]*object.Def, error) {
+func (a *caller) visible(pattern string, kinds ...object.Kind) ([]*object.Def, error) {
 	for _, kind := range kinds {
 		if !slices.Contains(object.Kinds, kind) {
 			return nil, reason.ObjectTypeError.Errorf("a %v cannot be listed as an object; give one of %v", kind, object.Kinds)

@@ -16,8 +16,12 @@ import (
 	"github.com/keelq/keelq/internal/ops/status"
 )
 
-// Admin administers one queue manager. It is safe for concurrent use.
-type Admin struct {
+// Admin administers one queue manager. It looks after the objects and their definitions, and
+// leads to a part for each other job. All are safe for concurrent use.
+type Admin struct{ *caller }
+
+// caller is what every part has: the queue manager, as one client may see and change it.
+type caller struct {
 	m *engine.Manager
 	// client is nil for the queue manager's own work; see As.
 	client *engine.Client
@@ -25,13 +29,13 @@ type Admin struct {
 }
 
 // New returns the administrator of m.
-func New(m *engine.Manager) *Admin { return &Admin{m: m, ages: status.NewAges(m)} }
+func New(m *engine.Manager) *Admin { return &Admin{&caller{m: m, ages: status.NewAges(m)}} }
 
 // Name is the queue manager's name.
-func (a *Admin) Name() string { return a.m.Name() }
+func (a *caller) Name() string { return a.m.Name() }
 
 // Ping reports why the queue manager is not serving the client, if it is not.
-func (a *Admin) Ping() error {
+func (a *caller) Ping() error {
 	if err := a.m.Err(); err != nil {
 		return err
 	}

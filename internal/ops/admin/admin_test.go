@@ -61,8 +61,8 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 		{define(object.Topic, "T", attrs{"TOPICSTR": "t", "WILDCARD": "BLOCK"}), reason.NotSupported},
 		{errorOf(a.Alter(ctx, AlterRequest{Name: "A"})), reason.UnknownObject},
 		{errorOf(a.Delete(ctx, DeleteRequest{Kind: object.QMgr})), reason.ObjectTypeError},
-		{errorOf(a.QueueStatus(Query{Attrs: []string{"COLOUR"}})), reason.OptionsError},
-		{errorOf(a.Connections(Query{Where: &Filter{"PID", "=", "1"}})), reason.OptionsError},
+		{errorOf(a.Reports().QueueStatus(Query{Attrs: []string{"COLOUR"}})), reason.OptionsError},
+		{errorOf(a.Reports().Connections(Query{Where: &Filter{"PID", "=", "1"}})), reason.OptionsError},
 	} {
 		if reason.Of(c.err) != c.want {
 			t.Errorf("case %d: got %v, want %v", i, c.err, c.want)

@@ -57,7 +57,7 @@ func (r AuthRecRequest) parse() (records []auth.Record, add, remove auth.Rights,
 
 // SetAuthRec removes and then adds rights, durably and with effect on open
 // connections. A record without rights stays, and hides less specific ones.
-func (a *Admin) SetAuthRec(ctx context.Context, r AuthRecRequest) (Change, error) {
+func (a Security) SetAuthRec(ctx context.Context, r AuthRecRequest) (Change, error) {
 	if err := a.Allow(OpSecurity); err != nil {
 		return Change{}, err
 	}
@@ -74,7 +74,7 @@ func (a *Admin) SetAuthRec(ctx context.Context, r AuthRecRequest) (Change, error
 	return Change{a.recordWarnings(records)}, nil
 }
 
-func (a *Admin) changeRecord(ctx context.Context, r auth.Record, add, remove auth.Rights) error {
+func (a Security) changeRecord(ctx context.Context, r auth.Record, add, remove auth.Rights) error {
 	return a.m.Define(ctx, object.AuthRec, r.ObjectName(), func(old *object.Def) (map[string]string, error) {
 		if r.Rights = add; old != nil {
 			r.Rights |= auth.ReadRecord(old).Rights &^ remove
@@ -83,7 +83,7 @@ func (a *Admin) changeRecord(ctx context.Context, r auth.Record, add, remove aut
 	})
 }
 
-func (a *Admin) recordWarnings(records []auth.Record) (warnings []string) {
+func (a Security) recordWarnings(records []auth.Record) (warnings []string) {
 	if t := records[0].Type; !t.Exists() {
 		return []string{fmt.Sprintf("the record is stored but has no effect: there are no objects of type %s", t)}
 	}
@@ -102,7 +102,7 @@ func (a *Admin) recordWarnings(records []auth.Record) (warnings []string) {
 }
 
 // DeleteAuthRec deletes records, so that less specific ones apply again.
-func (a *Admin) DeleteAuthRec(ctx context.Context, r AuthRecRequest) error {
+func (a Security) DeleteAuthRec(ctx context.Context, r AuthRecRequest) error {
 	if err := a.Allow(OpSecurity); err != nil {
 		return err
 	}
@@ -127,7 +127,7 @@ func (a *Admin) DeleteAuthRec(ctx context.Context, r AuthRecRequest) error {
 
 // deleteRecordsOf follows the deletion of an object. It does nothing for a client
 // that may not manage records, who could otherwise be rid of one that limits it.
-func (a *Admin) deleteRecordsOf(ctx context.Context, def *object.Def) error {
+func (a Security) deleteRecordsOf(ctx context.Context, def *object.Def) error {
 	if def.Kind == object.Sub || a.client != nil && !a.m.Directory().Allows(a.client.Subject(), operationNeeds[OpSecurity]) {
 		return nil
 	}
@@ -135,7 +135,7 @@ func (a *Admin) deleteRecordsOf(ctx context.Context, def *object.Def) error {
 }
 
 // deleteRecords does not mind one that has gone meanwhile.
-func (a *Admin) deleteRecords(ctx context.Context, records []auth.Record) error {
+func (a Security) deleteRecords(ctx context.Context, records []auth.Record) error {
 	for _, r := range records {
 		if err := a.m.Delete(ctx, object.AuthRec, r.ObjectName(), false); err != nil && !errors.Is(err, reason.UnknownObject) {
 			return err
@@ -168,7 +168,7 @@ var authRecColumns = columns[auth.Record]{
 var AuthRecFields = authRecColumns.fields()
 
 // AuthRecs has a row, named after its profile, for each record that both queries select.
-func (a *Admin) AuthRecs(which AuthRecQuery, q Query) ([]Object, error) {
+func (a Security) AuthRecs(which AuthRecQuery, q Query) ([]Object, error) {
 	return a.list(q, AuthRecFields, operationNeeds[OpSecurity], func(l *listing) error {
 		entities := []auth.Entity{{Name: which.Principal}, {Name: which.Group, Group: true}}
 		if def := a.m.Object(object.User, which.Principal); def != nil && which.Membership {
@@ -190,14 +190,14 @@ func (a *Admin) AuthRecs(which AuthRecQuery, q Query) ([]Object, error) {
 }
 
 // Records lists every authority record, by type, profile and entity.
-func (a *Admin) Records() ([]auth.Record, error) {
+func (a Security) Records() ([]auth.Record, error) {
 	if err := a.Allow(OpSecurity); err != nil {
 		return nil, err
 	}
 	return a.records(), nil
 }
 
-func (a *Admin) records() (records []auth.Record) {
+func (a Security) records() (records []auth.Record) {
 	for _, def := range a.m.Objects(object.AuthRec) {
 		records = append(records, auth.ReadRecord(def))
 	}
@@ -209,7 +209,7 @@ func (a *Admin) records() (records []auth.Record) {
 
 // EntityRights has a row for each entity of r, with all that it may do to the
 // object that r.Profile names.
-func (a *Admin) EntityRights(r AuthRecRequest, q Query) ([]Object, error) {
+func (a Security) EntityRights(r AuthRecRequest, q Query) ([]Object, error) {
 	return a.list(q, AuthRecFields, operationNeeds[OpSecurity], func(l *listing) error {
 		records, _, _, err := r.parse()
 		for _, record := range records {

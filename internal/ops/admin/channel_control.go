@@ -43,7 +43,7 @@ type channelError struct {
 func (e channelError) Entry() errlog.Entry { return errlog.Entry{ID: e.id, Text: e.Error()} }
 func (e channelError) Unwrap() error       { return e.error }
 
-func (a *Admin) supervisor() (channel.Supervisor, error) {
+func (a Channels) supervisor() (channel.Supervisor, error) {
 	switch s := a.m.Supervision().Supervisor(); {
 	case s != nil:
 		return s, nil
@@ -53,7 +53,7 @@ func (a *Admin) supervisor() (channel.Supervisor, error) {
 	return nil, reason.QMgrNotAvailable.Errorf("channels run only where %s serves; give the command to the active member of the site that does", a.Name())
 }
 
-func (a *Admin) channelFor(right auth.Rights, name string) (*object.Def, error) {
+func (a Channels) channelFor(right auth.Rights, name string) (*object.Def, error) {
 	if err := cmp.Or(a.Ping(), a.require(auth.OnChannel(right, name))); err != nil {
 		return nil, err
 	}
@@ -64,7 +64,7 @@ func (a *Admin) channelFor(right auth.Rights, name string) (*object.Def, error) 
 	return def, err
 }
 
-func (a *Admin) controlChannel(name string) (channel.Supervisor, *object.Def, error) {
+func (a Channels) controlChannel(name string) (channel.Supervisor, *object.Def, error) {
 	def, err := a.channelFor(auth.Control, name)
 	if err != nil {
 		return nil, nil, err
@@ -74,7 +74,7 @@ func (a *Admin) controlChannel(name string) (channel.Supervisor, *object.Def, er
 }
 
 // StartChannel returns before the partner has answered. The channel stays started through a restart.
-func (a *Admin) StartChannel(ctx context.Context, r ChannelRequest) (Change, error) {
+func (a Channels) StartChannel(ctx context.Context, r ChannelRequest) (Change, error) {
 	s, def, err := a.controlChannel(r.Name)
 	if err != nil {
 		return Change{}, err
@@ -91,7 +91,7 @@ func (a *Admin) StartChannel(ctx context.Context, r ChannelRequest) (Change, err
 }
 
 // StopChannel waits a few seconds for the channel to end.
-func (a *Admin) StopChannel(ctx context.Context, r StopChannelRequest) (Change, error) {
+func (a Channels) StopChannel(ctx context.Context, r StopChannelRequest) (Change, error) {
 	s, def, err := a.controlChannel(r.Name)
 	if err != nil {
 		return Change{}, err
@@ -111,7 +111,7 @@ func (a *Admin) StopChannel(ctx context.Context, r StopChannelRequest) (Change, 
 }
 
 // PingChannel calls the partner with size bytes, or the fewest if that is 0, and says how long its answer took.
-func (a *Admin) PingChannel(ctx context.Context, name string, size int) (time.Duration, error) {
+func (a Channels) PingChannel(ctx context.Context, name string, size int) (time.Duration, error) {
 	s, def, err := a.controlChannel(name)
 	switch size = cmp.Or(size, MinPingBytes); {
 	case err != nil:
@@ -125,7 +125,7 @@ func (a *Admin) PingChannel(ctx context.Context, name string, size int) (time.Du
 }
 
 // ResetChannel has the channel's next start go on from that number, or from 1 if it is 0, even if its ends disagree.
-func (a *Admin) ResetChannel(ctx context.Context, name string, next int64) (change Change, _ error) {
+func (a Channels) ResetChannel(ctx context.Context, name string, next int64) (change Change, _ error) {
 	def, err := a.channelFor(auth.ControlExtended, name)
 	switch next = cmp.Or(next, 1); {
 	case err != nil:
@@ -152,7 +152,7 @@ func (a *Admin) ResetChannel(ctx context.Context, name string, next int64) (chan
 }
 
 // ResolveChannel does nothing, and fails if there is anything that it might have been expected to do.
-func (a *Admin) ResolveChannel(name string) error {
+func (a Channels) ResolveChannel(name string) error {
 	def, err := a.channelFor(auth.ControlExtended, name)
 	if err != nil {
 		return err
@@ -167,7 +167,7 @@ func (a *Admin) ResolveChannel(name string) error {
 }
 
 // StartInitiator has the trigger messages of a queue start channels, until the queue manager stops.
-func (a *Admin) StartInitiator(queue string) error {
+func (a Channels) StartInitiator(queue string) error {
 	queue = cmp.Or(queue, object.ChannelInitQueue)
 	if err := cmp.Or(a.Ping(), a.require(auth.OnQMgr(auth.Control), auth.OnQueue(auth.Get, queue))); err != nil {
 		return err
@@ -186,15 +186,17 @@ func (a *Admin) StartInitiator(queue string) error {
 }
 
 // hasInstance is false of any object but a channel.
-func (a *Admin) hasInstance(def *object.Def, in func(channel.State) bool) bool {
+func (a Channels) hasInstance(def *object.Def, in func(channel.State) bool) bool {
 	s := a.m.Supervision().Supervisor()
 	return s != nil && def != nil && def.ID != 0 && def.Kind == object.Channel &&
 		slices.ContainsFunc(s.Status(def), func(status channel.Status) bool { return in(status.State) })
 }
 
-func (a *Admin) isRunning(def *object.Def) bool { return a.hasInstance(def, channel.State.IsConnected) }
+func (a Channels) isRunning(def *object.Def) bool {
+	return a.hasInstance(def, channel.State.IsConnected)
+}
 
-func (a *Admin) checkChannelAtRest(r DeleteRequest) error {
+func (a Channels) checkChannelAtRest(r DeleteRequest) error {
 	if a.hasInstance(a.m.Object(r.Kind, r.Name), func(s channel.State) bool { return !s.IsAtRest() }) {
 		return reason.ObjectInUse.Errorf("channel %s is running or retrying; end it first with STOP CHANNEL", r.Name)
 	}

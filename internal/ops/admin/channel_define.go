@@ -67,7 +67,7 @@ func (a *Admin) resolveChannel(verb string, old, def *object.Def, given map[stri
 	if err := a.mayAimChannel(old, def); err != nil {
 		return nil, err
 	}
-	if a.isRunning(old) {
+	if a.Channels().isRunning(old) {
 		change.Warnings = append(change.Warnings, "it is running, and keeps its old settings until it next connects")
 	}
 	if user := given["MCAUSER"]; user != "" && a.m.Directory().HasUsers() && a.m.Object(object.User, def.Text("MCAUSER")) == nil {

@@ -70,7 +70,7 @@ func (a *Admin) template(kind object.Kind, like string) (*object.Def, error) {
 }
 
 // expect checks that found, which has that name or is nil, is of that kind.
-func (a *Admin) expect(kind object.Kind, name string, found *object.Def) (*object.Def, error) {
+func (a *caller) expect(kind object.Kind, name string, found *object.Def) (*object.Def, error) {
 	switch {
 	case found == nil:
 		return nil, reason.UnknownObject.Errorf("%v %s does not exist on %s; check the name", kind, name, a.Name())
@@ -123,14 +123,14 @@ func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name 
 		case object.Topic:
 			err = a.checkTopic(old, def)
 		case object.Listener:
-			err = a.checkListener(verb, def, &change)
+			err = a.Listeners().checkListener(verb, def, &change)
 		case object.Channel:
 			def, err = a.resolveChannel(verb, old, def, attrs, &change)
 		case object.Process:
 			err = checkProgram(def, &change)
 		case object.Service:
 			err = checkProgram(def, &change)
-			a.warnOfService(old, def, &change)
+			a.Services().warnOfService(old, def, &change)
 		case object.Sub:
 			def, err = a.resolveSub(old, def, attrs)
 		}
@@ -184,13 +184,13 @@ func (a *Admin) Delete(ctx context.Context, r DeleteRequest) (Change, error) {
 	if err := a.require(a.namedNeed(auth.Delete, r.Kind, r.Name)); err != nil {
 		return Change{}, err
 	}
-	if _, running := a.runningListener(r.Name); running && r.Kind == object.Listener {
+	if _, running := a.Listeners().runningListener(r.Name); running && r.Kind == object.Listener {
 		return Change{}, reason.ObjectInUse.Errorf("listener %s is running; stop it first with STOP LISTENER", r.Name)
 	}
-	if _, running := a.runningServer(a.m.Object(r.Kind, r.Name)); running {
+	if _, running := a.Services().runningServer(a.m.Object(r.Kind, r.Name)); running {
 		return Change{}, reason.ObjectInUse.Errorf("service %s is running; stop it first with STOP SERVICE", r.Name)
 	}
-	if err := a.checkChannelAtRest(r); err != nil {
+	if err := a.Channels().checkChannelAtRest(r); err != nil {
 		return Change{}, err
 	}
 	var change Change
@@ -205,7 +205,7 @@ func (a *Admin) Delete(ctx context.Context, r DeleteRequest) (Change, error) {
 	case err == nil:
 		a.Record(describe("DELETE", r.Kind, r.Name, nil))
 		if !r.KeepAuthRecs {
-			err = a.deleteRecordsOf(ctx, def)
+			err = a.Security().deleteRecordsOf(ctx, def)
 		}
 		return change, err
 	case r.IgnoreState && errors.Is(err, reason.UnknownObject):

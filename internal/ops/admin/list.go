@@ -26,7 +26,7 @@ func (a *Admin) List(kinds []object.Kind, q Query) ([]Object, error) {
 }
 
 // matching finds an exact name without looking at the other objects.
-func (a *Admin) matching(pattern string, kinds ...object.Kind) []*object.Def {
+func (a *caller) matching(pattern string, kinds ...object.Kind) []*object.Def {
 	if strings.HasSuffix(pattern, "*") || slices.Contains(kinds, object.QMgr) {
 		return slices.DeleteFunc(a.m.Objects(kinds...), func(d *object.Def) bool { return !MatchName(pattern, a.nameOf(d)) })
 	}
@@ -39,7 +39,7 @@ func (a *Admin) matching(pattern string, kinds ...object.Kind) []*object.Def {
 	return defs
 }
 
-func (a *Admin) nameOf(def *object.Def) string {
+func (a *caller) nameOf(def *object.Def) string {
 	if def.Kind == object.QMgr {
 		return a.Name()
 	}
@@ -71,7 +71,7 @@ func (a *Admin) attribute(def *object.Def, name string, queue func() status.Queu
 			return a.Name()
 		}
 	case "RESETSEQ":
-		return a.pendingReset(def)
+		return a.Reports().pendingReset(def)
 	case "DESTCLAS":
 		return destClass(def)
 	case "DURABLE":

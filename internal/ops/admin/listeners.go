@@ -20,14 +20,14 @@ type ListenerRequest struct {
 	IgnoreState bool   `json:"ignoreState,omitempty"` // succeed if it already has
 }
 
-func (a *Admin) network() (engine.Network, error) {
+func (a *caller) network() (engine.Network, error) {
 	if n := a.m.Network(); n != nil {
 		return n, nil
 	}
 	return nil, reason.NotSupported.Errorf("listeners and certificates, while %s is embedded in a program; serve it with: keelq run", a.Name())
 }
 
-func (a *Admin) controlListener(name string) (engine.Network, *object.Def, error) {
+func (a Listeners) controlListener(name string) (engine.Network, *object.Def, error) {
 	if err := a.require(a.namedNeed(auth.Control, object.Listener, name)); err != nil {
 		return nil, nil, err
 	}
@@ -40,7 +40,7 @@ func (a *Admin) controlListener(name string) (engine.Network, *object.Def, error
 }
 
 // StartListener returns once the port is bound, with its address.
-func (a *Admin) StartListener(r ListenerRequest) (address string, _ Change, err error) {
+func (a Listeners) StartListener(r ListenerRequest) (address string, _ Change, err error) {
 	network, def, err := a.controlListener(r.Name)
 	if err != nil {
 		return "", Change{}, err
@@ -60,7 +60,7 @@ func (a *Admin) StartListener(r ListenerRequest) (address string, _ Change, err 
 }
 
 // StopListener closes the port, and leaves its connections open.
-func (a *Admin) StopListener(r ListenerRequest) (Change, error) {
+func (a Listeners) StopListener(r ListenerRequest) (Change, error) {
 	network, _, err := a.controlListener(r.Name)
 	switch {
 	case err != nil:
@@ -73,7 +73,7 @@ func (a *Admin) StopListener(r ListenerRequest) (Change, error) {
 	return Change{}, nil
 }
 
-func (a *Admin) runningListener(name string) (engine.ListenerStatus, bool) {
+func (a Listeners) runningListener(name string) (engine.ListenerStatus, bool) {
 	if network := a.m.Network(); network != nil {
 		for _, s := range network.Listeners() {
 			if s.Def.Name == name {
@@ -84,7 +84,7 @@ func (a *Admin) runningListener(name string) (engine.ListenerStatus, bool) {
 	return engine.ListenerStatus{}, false
 }
 
-func (a *Admin) checkListener(verb string, def *object.Def, change *Change) error {
+func (a Listeners) checkListener(verb string, def *object.Def, change *Change) error {
 	text := def.Text("IPADDR")
 	if _, err := netip.ParseAddr(text); err != nil && text != "" && !strings.EqualFold(text, "localhost") {
 		return reason.OptionsError.Errorf("IPADDR cannot be %q; give an IP address such as '127.0.0.1' or '::', or leave it blank", text)
@@ -114,9 +114,9 @@ var listenerColumns = columns[engine.ListenerStatus]{
 var ListenerStatusFields = listenerColumns.fields()
 
 // ListenerStatus describes the running listeners that q selects, by name.
-func (a *Admin) ListenerStatus(q Query) ([]Object, error) {
+func (a Reports) ListenerStatus(q Query) ([]Object, error) {
 	return a.listObjects(q, ListenerStatusFields, []object.Kind{object.Listener}, func(l *listing, def *object.Def) {
-		if s, running := a.runningListener(def.Name); running {
+		if s, running := Listeners(a).runningListener(def.Name); running {
 			l.add(Object{Type: "LISTENER", Name: def.Name}, listenerColumns.of(s))
 		}
 	})
@@ -124,7 +124,7 @@ func (a *Admin) ListenerStatus(q Query) ([]Object, error) {
 
 // RefreshSecurity has nothing to do for users and rights, which are never stale.
 // With certificates it reads the TLS files now, and says whether they can be used.
-func (a *Admin) RefreshSecurity(certificates bool) error {
+func (a Security) RefreshSecurity(certificates bool) error {
 	return a.audited(auth.OnQMgr(auth.Change), "REFRESH SECURITY", func() error {
 		if network := a.m.Network(); network != nil && certificates {
 			return network.ReloadCertificates()

@@ -13,17 +13,17 @@ import (
 )
 
 // MarkArchived says that an extent, or with through all up to it, may be reused.
-func (a *Admin) MarkArchived(ctx context.Context, extent string, through bool) error {
+func (a Log) MarkArchived(ctx context.Context, extent string, through bool) error {
 	return a.audited(operationNeeds[OpLog], "marked as archived: "+extent, func() error { return a.m.Recovery().MarkArchived(ctx, extent, through) })
 }
 
 // AdvanceLog moves writing to the next extent, so that the last one can be archived.
-func (a *Admin) AdvanceLog(ctx context.Context) error {
+func (a Log) AdvanceLog(ctx context.Context) error {
 	return a.audited(operationNeeds[OpLog], "RESET QMGR TYPE(ADVANCELOG)", func() error { return a.m.Recovery().AdvanceLog(ctx) })
 }
 
 // ReduceLog removes the extents that await reuse, or a circular log's idle secondaries: all, or only one.
-func (a *Admin) ReduceLog(ctx context.Context, onlyOne bool) (removed int, err error) {
+func (a Log) ReduceLog(ctx context.Context, onlyOne bool) (removed int, err error) {
 	command, most := "RESET QMGR TYPE(REDUCELOG)", engine.AllSpareExtents
 	if onlyOne {
 		command, most = command+" REDUCE(ONE)", 1
@@ -65,7 +65,7 @@ type MediaOutcome struct {
 
 // RecordImages writes the objects to the log, and returns when that is durable.
 // One that fails does not keep the others from being recorded.
-func (a *Admin) RecordImages(ctx context.Context, r MediaRequest) (MediaResult, error) {
+func (a Log) RecordImages(ctx context.Context, r MediaRequest) (MediaResult, error) {
 	defs, err := a.chooseMedia(OpImage, r)
 	if err != nil {
 		return MediaResult{}, err
@@ -90,7 +90,7 @@ func (a *Admin) RecordImages(ctx context.Context, r MediaRequest) (MediaResult, 
 }
 
 // Recover rebuilds the objects from their images and the log, while all else serves.
-func (a *Admin) Recover(ctx context.Context, r MediaRequest) (MediaResult, error) {
+func (a Log) Recover(ctx context.Context, r MediaRequest) (MediaResult, error) {
 	defs, err := a.chooseMedia(OpRecover, r)
 	if err != nil {
 		return MediaResult{}, err
@@ -112,7 +112,7 @@ func (a *Admin) Recover(ctx context.Context, r MediaRequest) (MediaResult, error
 }
 
 // findDamaged reads every queue file, since whoever asks for a recovery has a reason.
-func (a *Admin) findDamaged(ctx context.Context, kinds []object.Kind) (found []*object.Def, err error) {
+func (a Log) findDamaged(ctx context.Context, kinds []object.Kind) (found []*object.Def, err error) {
 	for _, def := range a.m.Objects(kinds...) {
 		if damaged, err := a.m.Recovery().VerifyQueue(ctx, def.ID); err != nil {
 			return nil, err
@@ -130,7 +130,7 @@ func (r *MediaRequest) kinds() []object.Kind {
 	return r.Kinds
 }
 
-func (a *Admin) forEach(ctx context.Context, verb string, defs []*object.Def, do func(*object.Def, *MediaOutcome) error) (MediaResult, error) {
+func (a Log) forEach(ctx context.Context, verb string, defs []*object.Def, do func(*object.Def, *MediaOutcome) error) (MediaResult, error) {
 	result := MediaResult{Objects: []MediaOutcome{}}
 	for _, def := range defs {
 		out := MediaOutcome{Kind: def.Kind, Name: a.nameOf(def)}
@@ -148,7 +148,7 @@ func (a *Admin) forEach(ctx context.Context, verb string, defs []*object.Def, do
 	return result, nil
 }
 
-func (a *Admin) chooseMedia(op Operation, r MediaRequest) (chosen []*object.Def, err error) {
+func (a Log) chooseMedia(op Operation, r MediaRequest) (chosen []*object.Def, err error) {
 	if err := a.Allow(op); err != nil {
 		return nil, err
 	}

@@ -33,7 +33,7 @@ func TestNoRightToDefineIsOneToRunAProgram(t *testing.T) {
 	}
 	grant(auth.Queue, "OTHER", auth.Put)
 	testkit.WantError(t, alter(object.QLocal, "Q", attrs{"INITQ": "OTHER"}), "CHG on process P")
-	r.WantReason(ada.StartService(ServiceRequest{Name: "S"}), reason.NotAuthorized)
+	r.WantReason(ada.Services().StartService(ServiceRequest{Name: "S"}), reason.NotAuthorized)
 
 	all := testkit.Must(auth.ParseRights([]string{"ALL", "CRT"}))
 	for kind, name := range map[object.Kind]string{object.Process: "P", object.Service: "S"} {
@@ -43,5 +43,5 @@ func TestNoRightToDefineIsOneToRunAProgram(t *testing.T) {
 		testkit.WantError(t, alter(kind, name, nil), "not an administrator")
 	}
 	r.Must(alter(object.QLocal, "Q", attrs{"INITQ": "OTHER"}))
-	testkit.WantError(t, ada.StartService(ServiceRequest{Name: "S"}), "embedded")
+	testkit.WantError(t, ada.Services().StartService(ServiceRequest{Name: "S"}), "embedded")
 }

@@ -154,7 +154,7 @@ type listing struct {
 }
 
 // list checks the client's rights and the query, and returns what it selects of the rows that fill offers.
-func (a *Admin) list(q Query, fields Fields, need auth.Need, fill func(*listing) error) ([]Object, error) {
+func (a *caller) list(q Query, fields Fields, need auth.Need, fill func(*listing) error) ([]Object, error) {
 	if err := a.Ping(); err != nil {
 		return nil, err
 	}
@@ -183,7 +183,7 @@ func (a *Admin) list(q Query, fields Fields, need auth.Need, fill func(*listing)
 }
 
 // listObjects is list with a call of fill for each object that q names and the client may see.
-func (a *Admin) listObjects(q Query, fields Fields, kinds []object.Kind, fill func(*listing, *object.Def)) ([]Object, error) {
+func (a *caller) listObjects(q Query, fields Fields, kinds []object.Kind, fill func(*listing, *object.Def)) ([]Object, error) {
 	return a.list(q, fields, operationNeeds[OpConnect], func(l *listing) error {
 		defs, err := a.visible(l.Name, kinds...)
 		for _, def := range defs {

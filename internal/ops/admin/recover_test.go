@@ -41,11 +41,11 @@ func TestRecoverWithNoNameFindsDamageThatNobodyHasMet(t *testing.T) {
 		_, err = f.WriteAt([]byte("b"), int64(strings.Index(string(b), "anchor")))
 		testkit.Check(t, errors.Join(err, f.Close()))
 
-		r, err := a.Recover(t.Context(), MediaRequest{Damaged: true})
+		r, err := a.Log().Recover(t.Context(), MediaRequest{Damaged: true})
 		if testkit.Check(t, err); len(r.Objects) != 1 || r.Objects[0].Name != "Q" || r.Objects[0].Messages != 1 || r.Objects[0].Error != "" {
 			t.Fatalf("got %+v", r)
 		}
-		if r, err = a.Recover(t.Context(), MediaRequest{Damaged: true}); err != nil || len(r.Objects) > 0 {
+		if r, err = a.Log().Recover(t.Context(), MediaRequest{Damaged: true}); err != nil || len(r.Objects) > 0 {
 			t.Errorf("then %+v, %v", r, err)
 		}
 	})
@@ -59,7 +59,7 @@ func TestRecoverWithNoNameFailsIfItCannotReadAFile(t *testing.T) {
 			}
 			return nil
 		})
-		if r, err := a.Recover(t.Context(), MediaRequest{Damaged: true}); !errors.Is(err, fs.ErrPermission) {
+		if r, err := a.Log().Recover(t.Context(), MediaRequest{Damaged: true}); !errors.Is(err, fs.ErrPermission) {
 			t.Errorf("got %+v, %v", r, err)
 		}
 	})

@@ -13,7 +13,7 @@ const sending = auth.Put | auth.Change
 
 // routeNeeds keeps a definition from sending messages where its author could not: a QREMOTE
 // and a DESTQMGR hand out a route, and a STREAMQ puts on the queue manager's own authority.
-func (a *Admin) routeNeeds(old, def *object.Def) []auth.Need {
+func (a *caller) routeNeeds(old, def *object.Def) []auth.Need {
 	differs := func(attr string) bool { return isNew(old, def, attr) }
 	switch def.Kind {
 	case object.QRemote:
@@ -40,7 +40,7 @@ func isNew(old, def *object.Def, attr string) bool {
 	return old == nil || old.Text(attr) != def.Text(attr)
 }
 
-func (a *Admin) remoteNeeds(def *object.Def) []auth.Need {
+func (a *caller) remoteNeeds(def *object.Def) []auth.Need {
 	qmgr, queue, xmitQ := def.Text("RQMNAME"), def.Text("RNAME"), def.Text("XMITQ")
 	_, here := a.m.Routes().Gates(qmgr)
 	switch self := qmgr == "" || qmgr == a.Name(); {
@@ -55,7 +55,7 @@ func (a *Admin) remoteNeeds(def *object.Def) []auth.Need {
 }
 
 // queueAtNeed is what it takes to have messages sent to a queue of that queue manager.
-func (a *Admin) queueAtNeed(qmgr, queue string) auth.Need {
+func (a *caller) queueAtNeed(qmgr, queue string) auth.Need {
 	gates, here := a.m.Routes().Gates(qmgr)
 	if here {
 		return auth.OnQueue(sending, queue)
@@ -63,7 +63,7 @@ func (a *Admin) queueAtNeed(qmgr, queue string) auth.Need {
 	return auth.OnRoute(sending, qmgr, gates, a.allows)
 }
 
-func (a *Admin) streamNeeds(def *object.Def) []auth.Need {
+func (a *caller) streamNeeds(def *object.Def) []auth.Need {
 	target := def.Text("STREAMQ")
 	needs := []auth.Need{auth.OnQueue(sending, target)}
 	if alias := a.m.Object(object.QAlias, target); alias != nil && alias.Kind == object.QAlias && alias.Text("TARGTYPE") == "TOPIC" {
@@ -76,7 +76,7 @@ func (a *Admin) streamNeeds(def *object.Def) []auth.Need {
 }
 
 // publishNeed is for a topic object, which need not exist.
-func (a *Admin) publishNeed(name string) auth.Need {
+func (a *caller) publishNeed(name string) auth.Need {
 	if topic := a.m.Object(object.Topic, name); topic != nil {
 		return auth.OnTopicString(auth.Publish, topic.Text("TOPICSTR"))
 	}

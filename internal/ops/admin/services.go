@@ -15,7 +15,7 @@ type ServiceRequest struct {
 	IgnoreState bool   `json:"ignoreState,omitempty"` // succeed if a server already has
 }
 
-func (a *Admin) controlService(name string) (program.Runner, *object.Def, error) {
+func (a Services) controlService(name string) (program.Runner, *object.Def, error) {
 	if err := a.Ping(); err != nil {
 		return nil, nil, err
 	} else if err := a.require(a.namedNeed(auth.Control, object.Service, name)); err != nil {
@@ -30,7 +30,7 @@ func (a *Admin) controlService(name string) (program.Runner, *object.Def, error)
 }
 
 // StartService returns once the program has been started.
-func (a *Admin) StartService(r ServiceRequest) error {
+func (a Services) StartService(r ServiceRequest) error {
 	runner, def, err := a.controlService(r.Name)
 	if err != nil {
 		return err
@@ -44,7 +44,7 @@ func (a *Admin) StartService(r ServiceRequest) error {
 }
 
 // StopService warns of a server that has not ended within a few seconds.
-func (a *Admin) StopService(r ServiceRequest) (change Change, _ error) {
+func (a Services) StopService(r ServiceRequest) (change Change, _ error) {
 	runner, def, err := a.controlService(r.Name)
 	if err != nil {
 		return change, err
@@ -63,14 +63,14 @@ func (a *Admin) StopService(r ServiceRequest) (change Change, _ error) {
 }
 
 // runningServer takes any definition, or nil.
-func (a *Admin) runningServer(def *object.Def) (s program.Status, running bool) {
+func (a Services) runningServer(def *object.Def) (s program.Status, running bool) {
 	if runner := a.m.Services(); runner != nil && def != nil && def.Kind == object.Service {
 		s = runner.Status(def.ID)
 	}
 	return s, s.State != "" && program.IsServer(s.Def)
 }
 
-func (a *Admin) warnOfService(old, def *object.Def, change *Change) {
+func (a Services) warnOfService(old, def *object.Def, change *Change) {
 	if runner := a.m.Services(); runner != nil && def.Text("CONTROL") != "MANUAL" && runner.Refusal() != nil {
 		change.Warnings = append(change.Warnings, "it will not be started: "+reason.Text(runner.Refusal()))
 	}
@@ -98,9 +98,9 @@ var serviceColumns = func() columns[program.Status] {
 var ServiceStatusFields = serviceColumns.fields()
 
 // ServiceStatus describes the running servers that q selects, by name.
-func (a *Admin) ServiceStatus(q Query) ([]Object, error) {
+func (a Reports) ServiceStatus(q Query) ([]Object, error) {
 	return a.listObjects(q, ServiceStatusFields, []object.Kind{object.Service}, func(l *listing, def *object.Def) {
-		if s, running := a.runningServer(def); running {
+		if s, running := Services(a).runningServer(def); running {
 			l.add(Object{Type: "SERVICE", Name: def.Name}, serviceColumns.of(s))
 		}
 	})

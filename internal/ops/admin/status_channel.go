@@ -77,18 +77,18 @@ var channelColumns = slices.Concat(
 var ChannelStatusFields = channelColumns.fields()
 
 // ChannelStatus has a row for each instance of the channels that q selects, and for each that is stopped.
-func (a *Admin) ChannelStatus(q Query) ([]Object, error) {
+func (a Reports) ChannelStatus(q Query) ([]Object, error) {
 	return a.listChannels(q, func(def *object.Def) []status.Channel {
 		return slices.DeleteFunc(a.view().Channel(def), func(c status.Channel) bool { return c.State == channel.Inactive })
 	})
 }
 
 // SavedChannelStatus has a row for each partner with which they have a position.
-func (a *Admin) SavedChannelStatus(q Query) ([]Object, error) {
+func (a Reports) SavedChannelStatus(q Query) ([]Object, error) {
 	return a.listChannels(q, a.view().SavedChannel)
 }
 
-func (a *Admin) listChannels(q Query, rowsOf func(*object.Def) []status.Channel) ([]Object, error) {
+func (a Reports) listChannels(q Query, rowsOf func(*object.Def) []status.Channel) ([]Object, error) {
 	return a.listObjects(q, ChannelStatusFields, []object.Kind{object.Channel}, func(l *listing, def *object.Def) {
 		for _, c := range rowsOf(def) {
 			if !c.Hidden { // the right to see it may just have been lost
@@ -99,7 +99,7 @@ func (a *Admin) listChannels(q Query, rowsOf func(*object.Def) []status.Channel)
 }
 
 // pendingReset is RESETSEQ.
-func (a *Admin) pendingReset(def *object.Def) any {
+func (a Reports) pendingReset(def *object.Def) any {
 	for _, saved := range a.m.Channels().Positions(def.ID) {
 		if saved.Reset != 0 {
 			return int64(saved.Reset)

@@ -111,7 +111,7 @@ var (
 
 // Connections describes the connections that q selects, oldest first. A name is
 // an id of 16 hex digits, whose leading zeros may be left out.
-func (a *Admin) Connections(q Query) ([]Object, error) {
+func (a Reports) Connections(q Query) ([]Object, error) {
 	return a.list(q, ConnFields, auth.OnQMgr(auth.Display), func(l *listing) error {
 		for _, c := range a.view().Connections() {
 			if matchID(l.Name, c.ID) {
@@ -123,7 +123,7 @@ func (a *Admin) Connections(q Query) ([]Object, error) {
 }
 
 // Transactions lists the open ones, oldest first, for whoever may list connections.
-func (a *Admin) Transactions() ([]status.Transaction, error) {
+func (a Reports) Transactions() ([]status.Transaction, error) {
 	if err := a.Ping(); err != nil {
 		return nil, err
 	}
@@ -138,7 +138,7 @@ func matchID(pattern string, id uint64) bool {
 }
 
 // ConnHandles has a row, named after its connection, for each open handle.
-func (a *Admin) ConnHandles(q Query) ([]Object, error) {
+func (a Reports) ConnHandles(q Query) ([]Object, error) {
 	return a.list(q, connAndHandleColumns.fields(), auth.OnQMgr(auth.Display), func(l *listing) error {
 		for _, row := range a.handles() {
 			if matchID(l.Name, row.ID) {
@@ -150,7 +150,7 @@ func (a *Admin) ConnHandles(q Query) ([]Object, error) {
 }
 
 // QueueHandles has a row, named after the queue, for each handle open on one.
-func (a *Admin) QueueHandles(q Query) ([]Object, error) {
+func (a Reports) QueueHandles(q Query) ([]Object, error) {
 	return a.list(q, QueueHandleFields, auth.OnQMgr(auth.Display), func(l *listing) error {
 		for _, row := range a.handles() {
 			if row.objectType == "QUEUE" && MatchName(l.Name, row.handle.Name) {
@@ -162,7 +162,7 @@ func (a *Admin) QueueHandles(q Query) ([]Object, error) {
 	})
 }
 
-func (a *Admin) handles() (rows []connRow) {
+func (a Reports) handles() (rows []connRow) {
 	for _, c := range a.view().Connections() {
 		// Gets before puts on one queue, so that the order does not vary.
 		slices.SortStableFunc(c.Handles, func(a, b engine.Handle) int {

@@ -128,7 +128,7 @@ var groupColumns = columns[*roster.Status]{
 var NativeHAFields = instanceColumns.fields().With(groupColumns.fields())
 
 // Group describes the group of which the queue manager is a member. It does no I/O.
-func (a *Admin) Group() (*roster.Status, error) {
+func (a Reports) Group() (*roster.Status, error) {
 	if err := a.Allow(OpStatus); err != nil {
 		return nil, err
 	}
@@ -139,7 +139,7 @@ func (a *Admin) Group() (*roster.Status, error) {
 }
 
 // InstanceStatus has a row for each member of the group.
-func (a *Admin) InstanceStatus(q Query) ([]Object, error) {
+func (a Reports) InstanceStatus(q Query) ([]Object, error) {
 	return a.nativeHA(q, func(l *listing, g *roster.Status) {
 		for _, m := range g.Members {
 			l.add(Object{Type: "NATIVEHA", Name: m.Name}, instanceColumns.of(new(InstanceOf(g, m))))
@@ -148,13 +148,13 @@ func (a *Admin) InstanceStatus(q Query) ([]Object, error) {
 }
 
 // NativeHAGroup describes the group in one row.
-func (a *Admin) NativeHAGroup(q Query) ([]Object, error) {
+func (a Reports) NativeHAGroup(q Query) ([]Object, error) {
 	return a.nativeHA(q, func(l *listing, g *roster.Status) {
 		l.add(Object{Type: "NATIVEHA", Name: g.Group}, groupColumns.of(g))
 	})
 }
 
-func (a *Admin) nativeHA(q Query, addRows func(*listing, *roster.Status)) ([]Object, error) {
+func (a Reports) nativeHA(q Query, addRows func(*listing, *roster.Status)) ([]Object, error) {
 	return a.list(q, NativeHAFields, operationNeeds[OpStatus], func(l *listing) error {
 		g, err := a.Group()
 		if err == nil {

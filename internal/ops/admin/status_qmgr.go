@@ -74,7 +74,7 @@ var (
 
 // QMgrStatus describes the queue manager in one row, or none if q filters it
 // out. It does no I/O.
-func (a *Admin) QMgrStatus(q Query) ([]Object, error) {
+func (a Reports) QMgrStatus(q Query) ([]Object, error) {
 	return a.list(q, QMgrStatusFields, operationNeeds[OpStatus], func(l *listing) error {
 		if MatchName(l.Name, a.Name()) {
 			l.add(Object{Type: "QMGR", Name: a.Name()}, qmgrColumns.of(a.view().QMgr()))

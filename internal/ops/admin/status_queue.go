@@ -74,16 +74,16 @@ var (
 )
 
 // QueueStatus describes the local queues that q selects, by name.
-func (a *Admin) QueueStatus(q Query) ([]Object, error) {
+func (a Reports) QueueStatus(q Query) ([]Object, error) {
 	return a.depthStatus(object.QLocal, "QUEUE", queueColumns, q)
 }
 
 // SubStatus describes the subscriptions that q selects, by name.
-func (a *Admin) SubStatus(q Query) ([]Object, error) {
+func (a Reports) SubStatus(q Query) ([]Object, error) {
 	return a.depthStatus(object.Sub, "SUB", subColumns, q)
 }
 
-func (a *Admin) depthStatus(kind object.Kind, rowType string, cs columns[*queueRow], q Query) ([]Object, error) {
+func (a Reports) depthStatus(kind object.Kind, rowType string, cs columns[*queueRow], q Query) ([]Object, error) {
 	// After one wait for a stalled disk, the rest of the listing leaves MSGAGE blank.
 	stalled := false
 	return a.listObjects(q, cs.fields(), []object.Kind{kind}, func(l *listing, def *object.Def) {

@@ -9,7 +9,7 @@ import (
 )
 
 // Trace says what became of a message, on the queues that the client may browse.
-func (a *Admin) Trace(ctx context.Context, q history.Query, progress history.Progress) (*history.Trace, error) {
+func (a History) Trace(ctx context.Context, q history.Query, progress history.Progress) (*history.Trace, error) {
 	if err := a.Ping(); err != nil {
 		return nil, err
 	}
@@ -27,7 +27,7 @@ func (a *Admin) Trace(ctx context.Context, q history.Query, progress history.Pro
 
 // mayBrowse records nothing. A subscription goes by the right to resume another user's, and
 // one that has been deleted is for administrators.
-func (a *Admin) mayBrowse(p history.Place) bool {
+func (a History) mayBrowse(p history.Place) bool {
 	need := auth.OnQueue(auth.Browse, p.Queue)
 	if sub := a.m.Object(object.Sub, p.Queue); sub != nil && sub.ID == p.ID() {
 		need = auth.OnTopicString(auth.Resume, sub.Text("TOPICSTR"))

@@ -14,7 +14,7 @@ import (
 
 // Undo brings back what a clear or a deletion removed. It takes the rights to clear the queue and
 // to put to it, and for one that is missing, those to define it. The result holds after an error too.
-func (a *Admin) Undo(ctx context.Context, r history.UndoRequest, progress func(history.Step)) (history.Undone, error) {
+func (a History) Undo(ctx context.Context, r history.UndoRequest, progress func(history.Step)) (history.Undone, error) {
 	if err := cmp.Or(a.Ping(), a.require(auth.OnQueue(auth.Clear, r.Queue), auth.OnQueue(auth.Put, r.Queue))); err != nil {
 		return history.Undone{}, err
 	}
@@ -33,7 +33,7 @@ func (a *Admin) Undo(ctx context.Context, r history.UndoRequest, progress func(h
 
 // Replay puts past messages again, through a session of the client's. It takes the rights to browse
 // the one queue and to put to the other. The result holds after an error too.
-func (a *Admin) Replay(ctx context.Context, s *engine.Session, r history.ReplayRequest, progress func(history.Step)) (history.Replayed, error) {
+func (a History) Replay(ctx context.Context, s *engine.Session, r history.ReplayRequest, progress func(history.Step)) (history.Replayed, error) {
 	if err := cmp.Or(a.Ping(), a.require(auth.OnQueue(auth.Browse, r.Queue))); err != nil {
 		return history.Replayed{}, err
 	}

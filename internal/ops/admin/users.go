@@ -30,7 +30,7 @@ type AddUserRequest struct {
 
 // AddUser defines a user, who may connect and nothing else until given rights.
 // The first user ends every network connection, since none has logged in.
-func (a *Admin) AddUser(ctx context.Context, r AddUserRequest) (Change, error) {
+func (a Security) AddUser(ctx context.Context, r AddUserRequest) (Change, error) {
 	var change Change
 	what := fmt.Sprintf("user add %s (groups: %s; administrator: %t)", r.Name, strings.Join(r.Groups, ","), r.Admin)
 	err := a.audited(operationNeeds[OpSecurity], what, func() error {
@@ -79,7 +79,7 @@ type PasswordRequest struct {
 }
 
 // SetPassword counts from the next login; connections that are open stay so.
-func (a *Admin) SetPassword(ctx context.Context, r PasswordRequest) error {
+func (a Security) SetPassword(ctx context.Context, r PasswordRequest) error {
 	return a.audited(operationNeeds[OpSecurity], "user passwd "+r.Name, func() error {
 		return a.m.Define(ctx, object.User, r.Name, func(old *object.Def) (attrs map[string]string, err error) {
 			if old == nil {
@@ -92,13 +92,13 @@ func (a *Admin) SetPassword(ctx context.Context, r PasswordRequest) error {
 	})
 }
 
-func (a *Admin) noSuchUser(name string) error {
+func (a Security) noSuchUser(name string) error {
 	return reason.UnknownObject.Errorf("%s has no user %.255q; 'keelq user list' shows them", a.Name(), name)
 }
 
 // RemoveUser ends the user's connections, and deletes its own authority records so
 // that a later user of that name inherits nothing.
-func (a *Admin) RemoveUser(ctx context.Context, name string) (Change, error) {
+func (a Security) RemoveUser(ctx context.Context, name string) (Change, error) {
 	var change Change
 	err := a.audited(operationNeeds[OpSecurity], "user remove "+name, func() error {
 		if a.m.Object(object.User, name) == nil {
@@ -118,7 +118,7 @@ func (a *Admin) RemoveUser(ctx context.Context, name string) (Change, error) {
 }
 
 // Users lists the users by name.
-func (a *Admin) Users() ([]User, error) {
+func (a Security) Users() ([]User, error) {
 	if err := a.Allow(OpSecurity); err != nil {
 		return nil, err
 	}

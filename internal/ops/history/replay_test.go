@@ -17,7 +17,7 @@ import (
 )
 
 func (r linearRig) tryReplay(request history.ReplayRequest) (history.Replayed, error) {
-	return admin.New(r.Manager).Replay(r.Context(), r.Session, request, noSteps)
+	return admin.New(r.Manager).History().Replay(r.Context(), r.Session, request, noSteps)
 }
 
 func keepingAll(c *engine.Config) { c.LogRetention = wal.Manual }
@@ -105,7 +105,7 @@ func TestAReplayOutlastsTheLogThatItFrees(t *testing.T) {
 		request := history.ReplayRequest{Queue: "Q", Since: moment(), To: "OTHER"}
 		want := r.fillNumbered("Q", 0, 600)
 		r.Define(object.QMgr, "", "MAXUMSGS=300")
-		_, err := admin.New(r.Manager).Replay(r.Context(), r.Session, request, func(s history.Step) {
+		_, err := admin.New(r.Manager).History().Replay(r.Context(), r.Session, request, func(s history.Step) {
 			if s.Name == history.StepPut {
 				r.moveOn(1)
 			}
@@ -205,7 +205,7 @@ func TestADryRunLooksAtTheDestination(t *testing.T) {
 			want       reason.Code
 		}{{[]string{"PUT=DISABLED"}, reason.PutInhibited}, {[]string{"PUT=ENABLED", "MAXDEPTH=1"}, reason.QueueFull}} {
 			r.Define(object.QLocal, "TO", c.attributes...)
-			_, err := admin.New(r.Manager).Replay(r.Context(), r.Session, request, noSteps)
+			_, err := admin.New(r.Manager).History().Replay(r.Context(), r.Session, request, noSteps)
 			r.WantReason(err, c.want)
 		}
 	})

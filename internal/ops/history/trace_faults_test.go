@@ -162,7 +162,7 @@ func TestASubscriptionGivesNoRightToAnEarlierOneOfItsName(t *testing.T) {
 			r.Must(r.Manager.Define(r.Context(), object.AuthRec, right.ObjectName(), func(*object.Def) (map[string]string, error) { return right.Attrs(), nil }))
 		}
 		r.Define(object.User, "ada")
-		got := testkit.Must(admin.New(r.Manager).As(engine.Client{User: "ada"}).Trace(r.Context(), history.Query{CorrelationID: "batch"}, nil))
+		got := testkit.Must(admin.New(r.Manager).As(engine.Client{User: "ada"}).History().Trace(r.Context(), history.Query{CorrelationID: "batch"}, nil))
 		if len(got.Events) != 1 || got.Events[0].MessageID != "open" {
 			r.Errorf("got %+v", got.Events)
 		}

@@ -67,7 +67,7 @@ func (r rig) pass(extents int) {
 
 func (r rig) trace(q history.Query) *history.Trace {
 	r.Helper()
-	t, err := admin.New(r.Manager).Trace(context.Background(), q, nil)
+	t, err := admin.New(r.Manager).History().Trace(context.Background(), q, nil)
 	r.Must(err)
 	return t
 }
@@ -196,7 +196,7 @@ func TestATraceSaysWhatItCannotSee(t *testing.T) {
 		r.wantTrace("stays", "put Q", "waiting on Q")
 		r.wantTrace("fleeting", "put Q", "waiting on Q")
 
-		_, err := admin.New(r.Manager).Trace(r.Context(), history.Query{MessageID: "a", Since: time.Now().Add(time.Hour)}, nil)
+		_, err := admin.New(r.Manager).History().Trace(r.Context(), history.Query{MessageID: "a", Since: time.Now().Add(time.Hour)}, nil)
 		r.WantReason(err, reason.OptionsError)
 	})
 }
@@ -253,9 +253,9 @@ func TestTheArchiveAndItsIndexes(t *testing.T) {
 			r.Errorf("got %v", gaps)
 		}
 		stranger := admin.New(r.Manager).As(engine.Client{User: "eve"})
-		_, err := admin.New(r.Manager).AddUser(r.Context(), admin.AddUserRequest{User: admin.User{Name: "eve"}, Password: "a long password"})
+		_, err := admin.New(r.Manager).Security().AddUser(r.Context(), admin.AddUserRequest{User: admin.User{Name: "eve"}, Password: "a long password"})
 		r.Must(err)
-		if gaps := testkit.Must(stranger.Trace(r.Context(), history.Query{MessageID: "a"}, nil)).Reach.Gaps; len(gaps) != 2 || strings.Contains(fmt.Sprint(gaps), "/archive") {
+		if gaps := testkit.Must(stranger.History().Trace(r.Context(), history.Query{MessageID: "a"}, nil)).Reach.Gaps; len(gaps) != 2 || strings.Contains(fmt.Sprint(gaps), "/archive") {
 			r.Errorf("got %v", gaps)
 		}
 		if gaps := r.trace(history.Query{MessageID: "a", Since: time.Now()}).Reach.Gaps; len(gaps) > 0 {

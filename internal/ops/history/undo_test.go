@@ -45,7 +45,7 @@ func (r linearRig) clear(queue string) {
 }
 
 func (r linearRig) tryUndo(request history.UndoRequest) (history.Undone, error) {
-	return admin.New(r.Manager).Undo(r.Context(), request, noSteps)
+	return admin.New(r.Manager).History().Undo(r.Context(), request, noSteps)
 }
 
 func (r linearRig) undo(queue string) history.Undone {
@@ -242,7 +242,7 @@ func TestAnotherQueueManagersArchiveIsRefused(t *testing.T) {
 func (r linearRig) undoPart(queue string) int64 {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
-	u, err := admin.New(r.Manager).Undo(ctx, history.UndoRequest{Queue: queue}, func(s history.Step) {
+	u, err := admin.New(r.Manager).History().Undo(ctx, history.UndoRequest{Queue: queue}, func(s history.Step) {
 		if s.Name == history.StepPut && s.Done > 0 {
 			cancel()
 		}
@@ -339,9 +339,9 @@ func TestUndoOfAQueueWithoutImages(t *testing.T) {
 func TestUndoAndReplayTakeRights(t *testing.T) {
 	onLinear(t, func(r linearRig) {
 		owner, client := admin.New(r.Manager), engine.Client{User: "ada"}
-		testkit.Must(owner.AddUser(r.Context(), admin.AddUserRequest{User: admin.User{Name: "ada"}, Password: "a long password"}))
+		testkit.Must(owner.Security().AddUser(r.Context(), admin.AddUserRequest{User: admin.User{Name: "ada"}, Password: "a long password"}))
 		grant := func(queue string, right string) {
-			testkit.Must(owner.SetAuthRec(r.Context(), admin.AuthRecRequest{Profile: queue, ObjectType: "QUEUE", Principals: []string{"ada"}, Add: []string{right}}))
+			testkit.Must(owner.Security().SetAuthRec(r.Context(), admin.AuthRecRequest{Profile: queue, ObjectType: "QUEUE", Principals: []string{"ada"}, Add: []string{right}}))
 		}
 		since := time.Now()
 		r.Define(object.QLocal, "OTHER")
@@ -350,19 +350,19 @@ func TestUndoAndReplayTakeRights(t *testing.T) {
 		r.Must(r.Delete(r.Context(), object.QLocal, "Q", true))
 		ada, session := owner.As(client), testkit.Must(r.Connect(client))
 		for _, right := range []string{"CLR", "PUT", "CRT"} {
-			_, err := ada.Undo(r.Context(), history.UndoRequest{Queue: "Q"}, noSteps)
+			_, err := ada.History().Undo(r.Context(), history.UndoRequest{Queue: "Q"}, noSteps)
 			r.WantReason(err, reason.NotAuthorized)
 			grant("Q", right)
 		}
-		testkit.Must(ada.Undo(r.Context(), history.UndoRequest{Queue: "Q"}, noSteps))
+		testkit.Must(ada.History().Undo(r.Context(), history.UndoRequest{Queue: "Q"}, noSteps))
 
 		replay := history.ReplayRequest{Queue: "Q", Since: since, To: "OTHER"}
 		for queue, right := range map[string]string{"Q": "BROWSE", "OTHER": "PUT"} {
-			_, err := ada.Replay(r.Context(), session, replay, noSteps)
+			_, err := ada.History().Replay(r.Context(), session, replay, noSteps)
 			r.WantReason(err, reason.NotAuthorized)
 			grant(queue, right)
 		}
-		testkit.Must(ada.Replay(r.Context(), session, replay, noSteps))
+		testkit.Must(ada.History().Replay(r.Context(), session, replay, noSteps))
 		r.Holds("OTHER", "a")
 	})
 }

@@ -27,13 +27,13 @@ func (g *group) handOverTo(h *host) {
 }
 
 func (g *group) undo(queue string) error {
-	_, err := admin.New(g.Manager).Undo(g.Context(), ask.UndoRequest{Queue: queue}, func(ask.Step) {})
+	_, err := admin.New(g.Manager).History().Undo(g.Context(), ask.UndoRequest{Queue: queue}, func(ask.Step) {})
 	return err
 }
 
 func (h *host) trace(id string) string {
 	h.g.Helper()
-	trace, err := admin.New(h.manager()).Trace(h.g.Context(), ask.Query{MessageID: id}, nil)
+	trace, err := admin.New(h.manager()).History().Trace(h.g.Context(), ask.Query{MessageID: id}, nil)
 	h.g.Must(err)
 	var story []string
 	for _, e := range trace.Events {
@@ -107,7 +107,7 @@ func TestAReplayIsRefusedOnAMemberThatHasJustHadASnapshot(t *testing.T) {
 		g.Checkpoint()
 		g.bringBack(away)
 		g.handOverTo(away)
-		_, err := admin.New(g.Manager).Replay(g.Context(), g.Session, request, func(ask.Step) {})
+		_, err := admin.New(g.Manager).History().Replay(g.Context(), g.Session, request, func(ask.Step) {})
 		testkit.WantError(g.TB, err, "no longer covers")
 	})
 }

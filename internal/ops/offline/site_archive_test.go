@@ -132,7 +132,7 @@ func TestBothSitesArchiveThroughASwitchAndBack(t *testing.T) {
 			time.Sleep(archiveDelay / 7)
 		}
 		s.wantArchived(append(s.hosts, s.far)...)
-		if trace := testkit.Must(admin.New(s.Manager).Trace(s.Context(), ask.Query{MessageID: "any"}, nil)); trace.Reach.OtherLog || len(trace.Reach.Gaps) > 0 {
+		if trace := testkit.Must(admin.New(s.Manager).History().Trace(s.Context(), ask.Query{MessageID: "any"}, nil)); trace.Reach.OtherLog || len(trace.Reach.Gaps) > 0 {
 			s.Errorf("a trace on the promoted standby reaches %+v", trace.Reach)
 		}
 		s.promote(s.hosts[0], false)
