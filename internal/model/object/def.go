@@ -21,6 +21,10 @@ const (
 	Process
 	Service
 	QRemote
+	// ChlAuth is a channel authentication rule. It has no table of attributes either.
+	ChlAuth
+	AuthInfo
+	NameList
 )
 
 // Verifier is the attribute of a User that must never be shown.

@@ -68,10 +68,13 @@ var features = []feature{
 	{level: 2, name: "hold", op: Hold},
 	{level: 2, name: "hold clock", op: HoldClock},
 	{level: 2, name: "BODELAY", in: func(e *Entry) bool { return e.Def != nil && e.Def.Attrs["BODELAY"] != "" }},
-	{level: 2, name: "channel", in: func(e *Entry) bool { return e.Def != nil && e.Def.Kind == object.Channel }},
-	{level: 2, name: "PROCESS", in: func(e *Entry) bool { return e.Def != nil && e.Def.Kind == object.Process }},
-	{level: 2, name: "SERVICE", in: func(e *Entry) bool { return e.Def != nil && e.Def.Kind == object.Service }},
-	{level: 2, name: "remote queue", in: func(e *Entry) bool { return e.Def != nil && e.Def.Kind == object.QRemote }},
+	{level: 2, name: "channel", in: defines(object.Channel)},
+	{level: 2, name: "PROCESS", in: defines(object.Process)},
+	{level: 2, name: "SERVICE", in: defines(object.Service)},
+	{level: 2, name: "remote queue", in: defines(object.QRemote)},
+	{level: 2, name: "CHLAUTH", in: defines(object.ChlAuth)},
+	{level: 2, name: "AUTHINFO", in: defines(object.AuthInfo)},
+	{level: 2, name: "NAMELIST", in: defines(object.NameList)},
 	{level: 2, name: "DESTQMGR", in: sets("DESTQMGR")},
 	{level: 2, name: "MAXHOPS", in: sets("MAXHOPS")},
 	{level: CopyLevel, name: "STREAMQ", in: sets("STREAMQ")},
@@ -86,6 +89,10 @@ var features = []feature{
 
 // CopyLevel is the format level that has streaming queues.
 const CopyLevel = 2
+
+func defines(kind object.Kind) func(*Entry) bool {
+	return func(e *Entry) bool { return e.Def != nil && e.Def.Kind == kind }
+}
 
 // sets matches a definition that gives the attribute another value than its default.
 func sets(attribute string) func(*Entry) bool {
