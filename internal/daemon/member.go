@@ -231,7 +231,7 @@ func (m *membership) bindPorts() error {
 	if manager == nil || m.amqp.isBound() && m.http.isBound() {
 		return nil
 	}
-	if manager.Directory().HasUsers() {
+	if manager.Directory().LoginRequired() {
 		defer m.record()
 		return m.admitPorts(manager)
 	}

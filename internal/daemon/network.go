@@ -258,7 +258,7 @@ func (n *network) listen(def *object.Def) (*listener, error) {
 	if def.Text("TLS") == "YES" && !l.TLS {
 		return nil, fmt.Errorf("it has TLS(YES), and %s has no certificate; start that with --tls-cert and --tls-key, or set CertFile and KeyFile in qm.ini", n.name)
 	}
-	ip, confined, err := n.exposure(n.manager.Directory().HasUsers(), l.TLS).listenerIP(def.Text("IPADDR"))
+	ip, confined, err := n.exposure(n.manager.Directory().LoginRequired(), l.TLS).listenerIP(def.Text("IPADDR"))
 	if err != nil {
 		return nil, err
 	}

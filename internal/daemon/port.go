@@ -56,7 +56,7 @@ func (d *Daemon) openPort(a Address, kind descriptors.Kind, protocol, flag strin
 
 // admitPorts binds what openPort has left, or says why that may not be.
 func (d *Daemon) admitPorts(m *engine.Manager) error {
-	if err := d.checkPorts(m.Directory().HasUsers()); err != nil {
+	if err := d.checkPorts(m.Directory().LoginRequired()); err != nil {
 		return err
 	}
 	for _, p := range [...]*port{d.amqp, d.http} {

@@ -99,7 +99,7 @@ type visitor struct {
 // that no client falls back to sending its password.
 func (v *visitor) waveThrough() bool {
 	offer := &frame.SASLMechanisms{Mechanisms: []codec.Symbol{"PLAIN", "ANONYMOUS"}}
-	if v.login == nil || v.login.Required() {
+	if v.login == nil || v.login.OffersScram() {
 		offer.Mechanisms = append([]codec.Symbol{"SCRAM-SHA-256"}, offer.Mechanisms...)
 	}
 	if secured, ok := v.socket.(*tls.Conn); ok && len(secured.ConnectionState().VerifiedChains) > 0 {

@@ -191,7 +191,7 @@ func (c *client) verify() {
 			c.Errorf("%s is missing", def.Name)
 		}
 	}
-	testkit.Check(c.T, c.Login().Check(ctx, "app", password, "127.0.0.1:1"))
+	testkit.Must(c.Login().Check(ctx, "app", password, "127.0.0.1:1"))
 	app := testkit.Must(c.Connect(engine.Client{User: "app"}))
 	c.commit(c.putIn(app.Begin(), testkit.Must(app.OpenProducer(ctx, "ORDERS.IN")), stored{name: "new"}))
 }

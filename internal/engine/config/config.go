@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/engine/commit"
+	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/site"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
@@ -64,6 +65,8 @@ type Config struct {
 
 	// Network, if not nil, runs listeners.
 	Network Network
+	// Logins are the ways to log in besides its own users.
+	Logins auth.Sources
 
 	// Replicator, if not nil, makes this a member of a group. Package replica sets it.
 	Replicator commit.Replicator

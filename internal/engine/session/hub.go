@@ -75,7 +75,7 @@ func (h *Hub) Connect(client Client) (*Session, error) {
 		return nil, reason.Quiescing.Errorf("queue manager %s is stopping and takes no new connections; connect again once it has been started", h.Catalog.Name)
 	}
 	subject := client.Subject()
-	if client.Trusted || !h.Directory.HasUsers() {
+	if client.Trusted || !h.Directory.LoginRequired() {
 		subject.User = "" // nothing has proved it
 	}
 	if err := h.Directory.Authorize(subject, auth.Need{}); err != nil {
@@ -161,7 +161,7 @@ func (h *Hub) ReviewAccess(changed object.Kind) {
 	var poison []*dispatch.Delivery
 	for s := range h.paced() {
 		err := s.access.authorize(auth.Need{})
-		if user := s.access.subject.User; err == nil && user != "" && !h.Directory.HasUsers() {
+		if user := s.access.subject.User; err == nil && user != "" && !h.Directory.LoginRequired() {
 			err = reason.NotAuthorized.Errorf("user %s has been removed; connect again without logging in", user)
 		}
 		if err != nil {

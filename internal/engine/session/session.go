@@ -25,6 +25,8 @@ type Client struct {
 	Trusted bool
 	// Claimed says that User is only what the client calls itself, for display.
 	Claimed bool
+	// Outside is nil unless a directory or an issuer has named User.
+	Outside *auth.Outside
 }
 
 // Subject is the client as the Directory sees it.
@@ -32,7 +34,7 @@ func (c Client) Subject() auth.Subject {
 	if c.Claimed {
 		c.User = ""
 	}
-	return auth.Subject{User: c.User, Address: c.Address, Trusted: c.Trusted}
+	return auth.Subject{User: c.User, Address: c.Address, Trusted: c.Trusted, Outside: c.Outside}
 }
 
 // Who is what the log says of the client. It is nil for one that has said nothing of itself.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/ops/admin"
 )
 
@@ -29,9 +30,11 @@ func (c *call) admitCaller() (err error) {
 	}
 	c.client = engine.Client{Application: "REST", Protocol: "HTTP", Address: c.r.RemoteAddr}
 	if c.manager.Login().Required() {
-		if c.client.User, err = c.logIn(); err != nil {
+		who, err := c.logIn()
+		if err != nil {
 			return err
 		}
+		c.client.User, c.client.Outside = who.User, who.Outside
 	} else if !isLoopbackName(c.r.Host) {
 		// A page can make its own name resolve to this machine, and is then of the same
 		// origin. Once there are users it gains nothing by that, so any name will do.
@@ -66,23 +69,23 @@ func isLoopbackName(hostPort string) bool {
 	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
-func (c *call) logIn() (user string, err error) {
+func (c *call) logIn() (who auth.Identity, err error) {
 	user, password, basic := c.r.BasicAuth()
 	switch login := c.manager.Login(); {
 	case basic:
-		err = login.Check(c.r.Context(), user, password, c.r.RemoteAddr)
+		who, err = login.Check(c.r.Context(), user, password, c.r.RemoteAddr)
 	case c.r.TLS != nil && len(c.r.TLS.VerifiedChains) > 0:
 		user = c.r.TLS.VerifiedChains[0][0].Subject.CommonName
-		err = login.CheckCertified(c.ctx(), user, c.r.RemoteAddr)
+		who, err = login.CheckCertified(c.ctx(), user, c.r.RemoteAddr)
 	default:
 		err = reason.NotAuthorized.Errorf("this queue manager has users, so you must log in; send a name and a password with HTTP Basic, as in curl -u NAME")
 	}
 	if reason.Of(err) != reason.NotAuthorized {
-		return user, err
+		return who, err
 	}
 	// A page with a form of its own does not want the browser's on top of it.
 	if c.r.Header.Get("X-Requested-With") == "" {
 		c.w.Header().Set("WWW-Authenticate", `Basic realm="keelq", charset="UTF-8"`)
 	}
-	return "", &refusal{http.StatusUnauthorized, err}
+	return who, &refusal{http.StatusUnauthorized, err}
 }

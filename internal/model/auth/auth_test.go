@@ -46,7 +46,7 @@ type rig struct {
 
 func newRig() *rig {
 	r := &rig{}
-	r.Directory = NewDirectory(func(e errlog.Entry) { r.entries = append(r.entries, e) })
+	r.Directory = NewDirectory(func(e errlog.Entry) { r.entries = append(r.entries, e) }, Sources{})
 	r.login = NewLogin(r.Directory)
 	return r
 }
@@ -138,7 +138,10 @@ func timed(f func() error) (time.Duration, error) {
 func TestPasswords(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig()
-		check := func(user, password string) error { return r.login.Check(t.Context(), user, password, here) }
+		check := func(user, password string) error {
+			_, err := r.login.Check(t.Context(), user, password, here)
+			return err
+		}
 		r.user("cert", "")
 		r.user("ada", "first")
 		if err := errors.Join(check("ada", "first"), check("ada", "first")); err != nil {
@@ -167,7 +170,8 @@ func TestGuessingIsSlowAndHoldsUpNobodyElse(t *testing.T) {
 		r := newRig()
 		r.user("ada", "secret")
 		check := func(ctx context.Context, password, address string) error {
-			return r.login.Check(ctx, "ada", password, address)
+			_, err := r.login.Check(ctx, "ada", password, address)
+			return err
 		}
 		var guessing sync.WaitGroup
 		checked := make(chan bool, 200)
@@ -207,7 +211,7 @@ func TestFailuresAreBounded(t *testing.T) {
 		r := newRig()
 		started := time.Now()
 		for i := range 2 * maxPenalized {
-			_ = r.login.CheckCertified(t.Context(), fmt.Sprint(i), here)
+			_, _ = r.login.CheckCertified(t.Context(), fmt.Sprint(i), here)
 		}
 		most := errlog.MaxInWindow * int(time.Since(started)/errlog.LimitWindow+1)
 		if n := len(r.login.turns.clients); n > maxPenalized || len(r.entries) > most || r.entries[errlog.MaxInWindow].Explanation == "" {
@@ -230,8 +234,8 @@ func TestScram(t *testing.T) {
 		meanwhile()
 		name, signature, err := server.Finish(t.Context(), []byte(proof))
 		if err == nil {
-			if _, err = client.Step(string(signature)); name != user {
-				t.Errorf("logged in as %q", name)
+			if _, err = client.Step(string(signature)); name != (Identity{User: user, Proof: ByPassword}) {
+				t.Errorf("logged in as %v", name)
 			}
 		}
 		_, salt, _ = strings.Cut(string(challenge), ",s=")
@@ -269,7 +273,7 @@ func FuzzScram(f *testing.F) {
 		}
 		nonce, _, _ := strings.Cut(string(challenge), ",")
 		if user, _, err := s.Finish(ended, []byte(strings.Replace(final, "r=abc", nonce, 1))); err == nil {
-			t.Errorf("logged in as %q", user)
+			t.Errorf("logged in as %v", user)
 		}
 	})
 }
@@ -283,7 +287,7 @@ func BenchmarkLogin(b *testing.B) {
 				if name == "first" {
 					r.account("ada").proven.Store(nil)
 				}
-				if err := r.login.Check(b.Context(), "ada", "secret", here); err != nil {
+				if _, err := r.login.Check(b.Context(), "ada", "secret", here); err != nil {
 					b.Fatal(err)
 				}
 			}

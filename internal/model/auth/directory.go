@@ -20,6 +20,8 @@ type Subject struct {
 	Address string
 	// Trusted subjects have every right.
 	Trusted bool
+	// Outside is nil if User is one of keelq's own.
+	Outside *Outside
 }
 
 func (s Subject) String() string {
@@ -40,17 +42,25 @@ func (s Subject) String() string {
 // concurrent use, and never blocks.
 type Directory struct {
 	refusals errlog.Limiter
+	sources  Sources
 
 	mu       sync.RWMutex
 	defs     map[object.ID]*object.Def
 	accounts map[string]*account
 	grants   map[holder]*grants
 	topics   map[string]string // object names, by topic string
+	// For a directory, which ignores case: the users, and the holders of records, by their folded names.
+	userSpellings   spellings[string]
+	holderSpellings spellings[holder]
+	connAuth        string
+	authInfos       map[string]*object.Def
+	policy          Policy
 }
 
 type account struct {
 	User
 	entities []Entity
+	outside  *Outside
 	// proven is a keyed hash of the password, once a login has shown it. A changed
 	// user gets a new account, so it never outlives the password.
 	proven atomic.Pointer[[]byte]
@@ -68,16 +78,17 @@ type grants struct {
 }
 
 // NewDirectory returns an empty directory. report must not block.
-func NewDirectory(report func(errlog.Entry)) *Directory {
+func NewDirectory(report func(errlog.Entry), sources Sources) *Directory {
 	return &Directory{
-		refusals: errlog.Limiter{Report: report},
-		defs:     map[object.ID]*object.Def{}, accounts: map[string]*account{}, grants: map[holder]*grants{}, topics: map[string]string{},
+		refusals: errlog.Limiter{Report: report}, sources: sources,
+		userSpellings: spellings[string]{}, holderSpellings: spellings[holder]{}, authInfos: map[string]*object.Def{}, policy: policyOf("", nil),
+		defs: map[object.ID]*object.Def{}, accounts: map[string]*account{}, grants: map[holder]*grants{}, topics: map[string]string{},
 	}
 }
 
 // Concerns reports whether a definition of that kind can change anyone's rights.
 func Concerns(kind object.Kind) bool {
-	return kind == object.User || kind == object.AuthRec || kind == object.Topic
+	return kind == object.User || kind == object.AuthRec || kind == object.Topic || kind == object.AuthInfo || kind == object.QMgr
 }
 
 // Define takes in a new or changed definition of any kind.
@@ -95,12 +106,20 @@ func (d *Directory) Define(def *object.Def) {
 			a.entities = append(a.entities, Entity{group, true})
 		}
 		d.accounts[def.Name] = a
+		d.userSpellings.add(Fold(def.Name), def.Name)
+	case object.QMgr:
+		d.connAuth = strings.TrimSpace(def.Text("CONNAUTH"))
+		d.policy = policyOf(d.connAuth, d.authInfos[d.connAuth])
+	case object.AuthInfo:
+		d.authInfos[def.Name] = def
+		d.policy = policyOf(d.connAuth, d.authInfos[d.connAuth])
 	case object.AuthRec:
 		r := ReadRecord(def)
 		g := d.grants[holder{r.Entity, r.Type}]
 		if g == nil {
 			g = &grants{rights: map[string]Rights{}, generic: genericProfiles{}}
 			d.grants[holder{r.Entity, r.Type}] = g
+			d.holderSpellings.add(holder{r.Entity.folded(), r.Type}, holder{r.Entity, r.Type})
 		}
 		if g.rights[r.Profile] = r.Rights; isGeneric(r.Profile) {
 			g.generic.add(r.Profile)
@@ -124,23 +143,29 @@ func (d *Directory) Delete(id object.ID) {
 	switch def.Kind {
 	case object.User:
 		delete(d.accounts, def.Name)
+		d.userSpellings.remove(Fold(def.Name), def.Name)
+	case object.AuthInfo:
+		delete(d.authInfos, def.Name)
+		d.policy = policyOf(d.connAuth, d.authInfos[d.connAuth])
 	case object.AuthRec:
 		r := ReadRecord(def)
 		g := d.grants[holder{r.Entity, r.Type}]
 		g.generic.remove(r.Profile)
 		if delete(g.rights, r.Profile); len(g.rights) == 0 {
 			delete(d.grants, holder{r.Entity, r.Type})
+			d.holderSpellings.remove(holder{r.Entity.folded(), r.Type}, holder{r.Entity, r.Type})
 		}
 	case object.Topic:
 		delete(d.topics, def.Text("TOPICSTR"))
 	}
 }
 
-// HasUsers reports whether network clients must log in.
-func (d *Directory) HasUsers() bool {
+// IsAdmin reports whether s has every right by being an administrator.
+func (d *Directory) IsAdmin(s Subject) bool {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	return len(d.accounts) > 0
+	a, _, _ := d.accountOf(s)
+	return a != nil && a.Admin
 }
 
 func (d *Directory) account(name string) *account {
@@ -177,21 +202,25 @@ func (d *Directory) rights(a *account, t Type, name string) (all Rights) {
 	if a.Admin {
 		return t.Of(everyRight)
 	}
+	if a.outside != nil {
+		return d.outsideRights(a, t, name)
+	}
 	for _, e := range a.entities {
-		g := d.grants[holder{e, t}]
-		if g == nil {
-			continue
-		}
-		rights, exact := g.rights[name]
-		if !exact || isGeneric(name) {
-			rights = 0
-			if profile, ok := g.generic.best(name); ok {
-				rights = g.rights[profile]
+		if g := d.grants[holder{e, t}]; g != nil {
+			if profile, ok := g.best(name); ok {
+				all |= g.rights[profile]
 			}
 		}
-		all |= rights
 	}
 	return all
+}
+
+// best is the profile of the most specific record that covers the name.
+func (g *grants) best(name string) (profile string, found bool) {
+	if _, exact := g.rights[name]; exact && !isGeneric(name) {
+		return name, true
+	}
+	return g.generic.best(name)
 }
 
 // objectsOf lists the objects on which a right meets the need, the nearest first.
@@ -241,16 +270,18 @@ func (d *Directory) refusal(s Subject, need Need) (problem, remedy string) {
 	}
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	a := d.accounts[s.User]
+	a, problem, remedy := d.accountOf(s)
 	switch {
-	case len(d.accounts) == 0 && IsRemote(s.Address):
+	case !d.loginRequired() && IsRemote(s.Address):
 		return "no user is defined, so only clients on the queue manager's own machine are served", "add a user there with: keelq user add NAME"
-	case len(d.accounts) == 0:
+	case !d.loginRequired():
 		return "", ""
+	case s.User == "" && d.policy.Fault != "":
+		return d.policy.Fault + ", so every client must log in as one of keelq's own users", "define that object, or alter CONNAUTH"
 	case s.User == "":
 		return "this queue manager has users, so every client must log in", "connect with a user name and password"
 	case a == nil:
-		return "there is no user " + s.User, "add one with: keelq user add NAME"
+		return problem, remedy
 	case !d.meets(a, OnQMgr(Connect)):
 		need = OnQMgr(Connect)
 	case d.meets(a, need):

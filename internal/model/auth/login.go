@@ -41,13 +41,19 @@ func NewLogin(d *Directory) *Login {
 
 // Required reports whether clients must log in. While they need not, a front end
 // must not pass on a user name, since nothing has proved it.
-func (l *Login) Required() bool { return l.directory.HasUsers() }
+func (l *Login) Required() bool { return l.directory.LoginRequired() }
+
+// OffersScram reports whether SASL may offer SCRAM. Clients take it whenever they can, and
+// it never hands over the password, which a directory or an issuer would need.
+func (l *Login) OffersScram() bool {
+	return l.Required() && l.directory.Policy().LDAP == nil && !l.TakesTokens()
+}
 
 // Check answers reason.NotAuthorized if password is not the user's, and
 // reason.ResourceProblem if it could not tell in time. It hashes a right password
 // only once. An unknown user costs and looks like a wrong password.
-func (l *Login) Check(ctx context.Context, user, password, remoteAddr string) error {
-	return l.attempt(ctx, user, remoteAddr, func(ctx context.Context) (bool, error) {
+func (l *Login) Check(ctx context.Context, user, password, remoteAddr string) (Identity, error) {
+	return l.own(ctx, Identity{User: user, Proof: ByPassword}, remoteAddr, func(ctx context.Context) (bool, error) {
 		if len(password) > MaxPasswordBytes {
 			return false, nil
 		}
@@ -66,8 +72,16 @@ func (l *Login) Check(ctx context.Context, user, password, remoteAddr string) er
 }
 
 // CheckCertified is for a user whose name stands in a certificate that TLS has verified.
-func (l *Login) CheckCertified(ctx context.Context, user, remoteAddr string) error {
-	return l.attempt(ctx, user, remoteAddr, func(context.Context) (bool, error) { return l.directory.account(user) != nil, nil })
+func (l *Login) CheckCertified(ctx context.Context, user, remoteAddr string) (Identity, error) {
+	return l.own(ctx, Identity{User: user, Proof: ByCertificate}, remoteAddr, func(context.Context) (bool, error) { return l.directory.account(user) != nil, nil })
+}
+
+// own is an attempt as one of keelq's own users.
+func (l *Login) own(ctx context.Context, who Identity, remoteAddr string, verdict func(context.Context) (bool, error)) (Identity, error) {
+	if err := l.attempt(ctx, who.User, remoteAddr, verdict); err != nil {
+		return Identity{}, err
+	}
+	return who, nil
 }
 
 // attempt gives the verdict in the client's turn. Even a remembered password waits
@@ -172,16 +186,16 @@ func (l *Login) StartScram(first []byte, remoteAddr string) (s *Scram, challenge
 }
 
 // Finish checks the client's proof, and returns its user and the server's signature.
-func (s *Scram) Finish(ctx context.Context, final []byte) (user string, signature []byte, err error) {
+func (s *Scram) Finish(ctx context.Context, final []byte) (who Identity, signature []byte, err error) {
 	var text string
-	err = s.login.attempt(ctx, s.user, s.remoteAddr, func(context.Context) (bool, error) {
+	who, err = s.login.own(ctx, Identity{User: s.user, Proof: ByPassword}, s.remoteAddr, func(context.Context) (bool, error) {
 		var stepErr error
 		text, stepErr = s.conversation.Step(string(final))
 		a := s.login.directory.account(s.user)
 		return stepErr == nil && s.conversation.Valid() && a != nil && a.Verifier == s.verifier, nil
 	})
 	if err != nil {
-		return "", nil, err
+		return who, nil, err
 	}
-	return s.user, []byte(text), nil
+	return who, []byte(text), nil
 }

@@ -87,7 +87,7 @@ func (a Security) recordWarnings(records []auth.Record) (warnings []string) {
 	if t := records[0].Type; !t.Exists() {
 		return []string{fmt.Sprintf("the record is stored but has no effect: there are no objects of type %s", t)}
 	}
-	if !a.m.Directory().HasUsers() {
+	if !a.m.Directory().LoginRequired() {
 		return []string{"the record is kept, but is not in force while nobody has to log in; add a user with: keelq user add NAME"}
 	}
 	for _, r := range records {

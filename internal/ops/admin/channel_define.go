@@ -70,7 +70,7 @@ func (a *Admin) resolveChannel(verb string, old, def *object.Def, given map[stri
 	if a.Channels().isRunning(old) {
 		change.Warnings = append(change.Warnings, "it is running, and keeps its old settings until it next connects")
 	}
-	if user := given["MCAUSER"]; user != "" && a.m.Directory().HasUsers() && a.m.Object(object.User, def.Text("MCAUSER")) == nil {
+	if user := given["MCAUSER"]; user != "" && a.m.Directory().LoginRequired() && a.m.Object(object.User, def.Text("MCAUSER")) == nil {
 		change.Warnings = append(change.Warnings, fmt.Sprintf("its MCAUSER, %s, is not a user; add that user, or put the name in quotes to keep its case", user))
 	}
 	if user := def.Text("USERID"); user != "" && password == "" {

@@ -42,7 +42,7 @@ func (a Security) AddUser(ctx context.Context, r AddUserRequest) (Change, error)
 		if err := a.changeRecord(ctx, connect, auth.Connect, 0); err != nil {
 			return err
 		}
-		if !a.m.Directory().HasUsers() {
+		if !a.m.Directory().LoginRequired() {
 			change.Warnings = []string{"this is the first user: from now on every AMQP and HTTP client must log in, and those that had not are disconnected"}
 		}
 		return a.m.Define(ctx, object.User, r.Name, r.onto)
@@ -108,7 +108,7 @@ func (a Security) RemoveUser(ctx context.Context, name string) (Change, error) {
 		if err := a.m.Delete(ctx, object.User, name, false); err != nil {
 			return err
 		}
-		if !a.m.Directory().HasUsers() {
+		if !a.m.Directory().LoginRequired() {
 			change.Warnings = []string{"that was the last user: clients on this machine now need no login, and all others are refused"}
 		}
 		own := slices.DeleteFunc(a.records(), func(r auth.Record) bool { return r.Entity != auth.Entity{Name: name} })

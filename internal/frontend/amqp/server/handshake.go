@@ -135,7 +135,7 @@ func (c *conn) serveChannel(who identity) error {
 	c.outbox.seal()
 	c.outbox.writer.Wait()
 	defer context.AfterFunc(c.ctx, func() { _ = c.socket.Close() })()
-	c.server.options.Channel(c.socket, engine.Client{Address: c.remoteAddr(), User: who.user, Claimed: who.claimed})
+	c.server.options.Channel(c.socket, engine.Client{Address: c.remoteAddr(), User: who.user, Claimed: who.claimed, Outside: who.outside})
 	return errPeerClosed
 }
 
@@ -180,7 +180,7 @@ func (c *conn) connect(open *frame.Open, who identity) (err error) {
 	}
 	c.engine, err = c.server.manager.Connect(engine.Client{
 		Application: c.containerID, ClientID: c.containerID, Protocol: "AMQP", Address: c.remoteAddr(),
-		User: who.user, Claimed: who.claimed,
+		User: who.user, Claimed: who.claimed, Outside: who.outside,
 	})
 	if err != nil {
 		c.server.dismiss(c.containerID)

@@ -18,6 +18,7 @@ type identity struct {
 	user string
 	// claimed is set if there were no users to check the name against.
 	claimed bool
+	outside *auth.Outside
 }
 
 // mechanism is one way to log in.
@@ -35,8 +36,11 @@ func (c *conn) mechanisms() (offered []mechanism) {
 	if name := c.certifiedName(); name != "" && (!required || m.Object(object.User, name) != nil) {
 		offered = append(offered, mechanism{"EXTERNAL", c.loginExternal})
 	}
+	if m.Login().OffersScram() {
+		offered = append(offered, mechanism{"SCRAM-SHA-256", c.loginScram})
+	}
 	if required {
-		return append(offered, mechanism{"SCRAM-SHA-256", c.loginScram}, mechanism{"PLAIN", c.loginPlain})
+		return append(offered, mechanism{"PLAIN", c.loginPlain})
 	}
 	return append(offered, mechanism{"PLAIN", c.loginPlain}, mechanism{"ANONYMOUS", func([]byte) (identity, []byte, error) {
 		return identity{}, nil, c.allowAnonymous()
@@ -65,7 +69,8 @@ func (c *conn) certifiedName() string {
 func (c *conn) loginExternal([]byte) (who identity, _ []byte, err error) {
 	who.user = c.certifiedName()
 	if login := c.server.manager.Login(); login.Required() {
-		return who, nil, login.CheckCertified(c.ctx, who.user, c.remoteAddr())
+		_, err = login.CheckCertified(c.ctx, who.user, c.remoteAddr())
+		return who, nil, err
 	}
 	who.claimed = true
 	return who, nil, c.allowAnonymous()
@@ -88,7 +93,8 @@ func (c *conn) loginPlain(response []byte) (who identity, _ []byte, err error) {
 	case actAs != "" && actAs != who.user:
 		return who, nil, reason.NotAuthorized.Errorf("a user cannot act as another; leave out SASL's authorization identity")
 	default:
-		return who, nil, login.Check(c.ctx, who.user, password, c.remoteAddr())
+		proved, err := login.Check(c.ctx, who.user, password, c.remoteAddr())
+		return identity{user: proved.User, outside: proved.Outside}, nil, err
 	}
 }
 
@@ -101,7 +107,9 @@ func (c *conn) loginScram(response []byte) (who identity, signature []byte, err 
 		response, err = c.challenge(challenge)
 	}
 	if err == nil {
-		who.user, signature, err = exchange.Finish(c.ctx, response)
+		var proved auth.Identity
+		proved, signature, err = exchange.Finish(c.ctx, response)
+		who.user = proved.User
 	}
 	return who, signature, err
 }

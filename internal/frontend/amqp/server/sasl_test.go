@@ -65,7 +65,7 @@ func TestOnlyWrongCredentialsAreRefusedForGood(t *testing.T) {
 		// The pauses after these add up to more than a login waits.
 		var mistaken sync.WaitGroup
 		for range 20 {
-			mistaken.Go(func() { _ = r.Login().Check(r.ctx, "ada", "wrong", "pipe") })
+			mistaken.Go(func() { _, _ = r.Login().Check(r.ctx, "ada", "wrong", "pipe") })
 			synctest.Wait()
 		}
 		want("a login that gets no turn", choose("PLAIN", "\x00ada\x00secret"), frame.SASLSysTemp)

@@ -1,0 +1,29 @@
+package auth
+
+import (
+	"context"
+
+	"github.com/keelq/keelq/internal/model/object"
+)
+
+// Sources are the ways to log in besides keelq's own users. Only the daemon has any,
+// so that a program that embeds keelq does not link their libraries.
+type Sources struct {
+	LDAP LDAP
+	// Tokens is nil unless an issuer is configured.
+	Tokens Tokens
+}
+
+// LDAP asks the directory that an AUTHINFO object describes.
+type LDAP interface {
+	// Check returns the short name of the entry that has that name and password. It answers
+	// reason.NotAuthorized for a no. Any other error means that the directory did not say.
+	Check(ctx context.Context, authInfo *object.Def, name, password string) (user string, _ *Outside, _ error)
+}
+
+// Tokens verifies access tokens.
+type Tokens interface {
+	// Verify returns whom a token names. It answers reason.NotAuthorized for a bad
+	// token. Any other error means that it could not tell. Neither may quote the token.
+	Verify(ctx context.Context, token string) (Identity, error)
+}
