@@ -16,6 +16,7 @@ const (
 	AliasBaseTypeError   Code = 2001
 	BackedOut            Code = 2003
 	ConnectionBroken     Code = 2009
+	DataLengthError      Code = 2010
 	ExpiryError          Code = 2013
 	GetInhibited         Code = 2016
 	HandleNotAvailable   Code = 2017
@@ -56,6 +57,7 @@ const (
 	UnknownDefXmitQ      Code = 2197
 	DefXmitQTypeError    Code = 2198
 	DefXmitQUsageError   Code = 2199
+	ConnectionQuiescing  Code = 2202
 	MessageIDError       Code = 2206
 	NotSupported         Code = 2298
 	TopicStringError     Code = 2425
@@ -63,12 +65,15 @@ const (
 	SubscriptionInUse    Code = 2429
 	SelectorSyntax       Code = 2459
 	PropertyTypeError    Code = 2473
+	ChannelNotAvailable  Code = 2537
+	UnknownChannel       Code = 2540
 )
 
 var names = map[Code]string{
 	AliasBaseTypeError:   "ALIAS_BASE_Q_TYPE_ERROR",
 	BackedOut:            "BACKED_OUT",
 	ConnectionBroken:     "CONNECTION_BROKEN",
+	DataLengthError:      "DATA_LENGTH_ERROR",
 	ExpiryError:          "EXPIRY_ERROR",
 	GetInhibited:         "GET_INHIBITED",
 	HandleNotAvailable:   "HANDLE_NOT_AVAILABLE",
@@ -109,6 +114,7 @@ var names = map[Code]string{
 	UnknownDefXmitQ:      "UNKNOWN_DEF_XMIT_Q",
 	DefXmitQTypeError:    "DEF_XMIT_Q_TYPE_ERROR",
 	DefXmitQUsageError:   "DEF_XMIT_Q_USAGE_ERROR",
+	ConnectionQuiescing:  "CONNECTION_QUIESCING",
 	MessageIDError:       "MSG_ID_ERROR",
 	NotSupported:         "FUNCTION_NOT_SUPPORTED",
 	TopicStringError:     "TOPIC_STRING_ERROR",
@@ -116,6 +122,8 @@ var names = map[Code]string{
 	SubscriptionInUse:    "SUBSCRIPTION_IN_USE",
 	SelectorSyntax:       "SELECTOR_SYNTAX_ERROR",
 	PropertyTypeError:    "PROPERTY_TYPE_ERROR",
+	ChannelNotAvailable:  "CHANNEL_NOT_AVAILABLE",
+	UnknownChannel:       "UNKNOWN_CHANNEL_NAME",
 }
 
 // Name is IBM's, as in "MQRC_Q_FULL". It is empty for a code that keelq does not use.

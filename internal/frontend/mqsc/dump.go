@@ -18,7 +18,7 @@ import (
 type DumpOptions struct {
 	// All (-a) gives every attribute, not only those that differ from a default.
 	All bool `json:"all,omitempty"`
-	// Type (-t) is all (the default), qmgr, queue, qlocal, qalias, qmodel, qremote, topic, sub, listener, channel, process, service or authrec.
+	// Type (-t) is all (the default), qmgr, queue, qlocal, qalias, qmodel, qremote, topic, sub, listener, channel, clntconn, process, service or authrec.
 	// It may also be object, which is all but authrec.
 	Type string `json:"type,omitempty"`
 	// Name (-n) is exact or generic; empty matches all.
@@ -83,7 +83,7 @@ func (o DumpOptions) kinds() ([]object.Kind, error) {
 			return []object.Kind{kind}, nil
 		}
 	}
-	return nil, reason.ObjectTypeError.Errorf("%.40q is not a type of object; give all, qmgr, queue, qlocal, qalias, qmodel, qremote, topic, sub, listener, channel, process, service or authrec", o.Type)
+	return nil, reason.ObjectTypeError.Errorf("%.40q is not a type of object; give all, qmgr, queue, qlocal, qalias, qmodel, qremote, topic, sub, listener, channel, clntconn, process, service or authrec", o.Type)
 }
 
 type dumper struct {
@@ -105,7 +105,7 @@ func (d dumper) dumpKind(a *admin.Admin, kind object.Kind, name string) (count i
 			continue
 		}
 		template := kind.Template()
-		if chltype, ok := o.Attrs["CHLTYPE"].(string); ok {
+		if chltype, ok := o.Attrs["CHLTYPE"].(string); ok && kind == object.Channel {
 			template = object.ChannelTypeNamed(chltype).Template
 		}
 		if implied[template] == nil {
@@ -147,7 +147,7 @@ func (d dumper) dumpObject(kind object.Kind, o admin.Object, implied impliedFunc
 		head, end = "ALTER QMGR", "FORCE"
 	}
 	if chltype, ok := o.Attrs["CHLTYPE"]; ok { // IBM MQ wants it first
-		head += fmt.Sprintf(" CHLTYPE(%s)", chltype)
+		head = fmt.Sprintf("DEFINE CHANNEL(%s) CHLTYPE(%s)", quote(o.Name), chltype)
 	}
 	separator := " +\n" + indent
 	if d.oneLine {

@@ -11,15 +11,34 @@ import (
 )
 
 func channelForms() []*form {
-	d := definable{object.Channel, "one end of a link to another queue manager", "Channel", "AMQ8014I", "AMQ8016I", "AMQ8015I"}
+	d := definable{object.Channel, "a way in for clients, or one end of a link to another queue manager", "Channel", "AMQ8014I", "AMQ8016I", "AMQ8015I"}
 	define, alter, remove := d.defineForm(), d.alterForm(), d.deleteForm()
 	define.check, alter.check = checkChannelType, checkChannelType
-	remove.options = append(remove.options, keywordOption("CHLTABLE", "QMTBL", "Accepted; there is one table of channels"))
+	d.kind = object.ClntConn
+	define.variant, alter.variant, remove.variant = ifClntConn(d.defineForm()), ifClntConn(d.alterForm()), ifClntConn(d.deleteForm())
+	remove.options = append(remove.options, tableOption)
 	all := append(channelCommandForms(), define, alter, remove, displayChannelForm())
 	for _, f := range all {
 		f.lacksAll = lackingChannel
 	}
 	return all
+}
+
+var tableOption = keywordOption("CHLTABLE", "QMTBL CLNTTBL", "CLNTTBL deletes the CLNTCONN of that name")
+
+// ifClntConn chooses f for a command that is about a CLNTCONN, which is a kind of its own.
+func ifClntConn(f *form) func([]term) *form {
+	if f.object = "CHANNEL"; f.verb == "DELETE" {
+		f.options = append(f.options, tableOption)
+	}
+	return func(terms []term) *form {
+		for _, t := range terms[2:] {
+			if len(t.values) == 1 && slices.Contains([]string{"CHLTYPE CLNTCONN", "CHLTABLE CLNTTBL"}, t.key+" "+strings.ToUpper(t.values[0].text)) {
+				return f
+			}
+		}
+		return nil
+	}
 }
 
 func checkChannelType(s *statement) error {
@@ -30,10 +49,7 @@ func checkChannelType(s *statement) error {
 }
 
 // lackingSystemChannels has the types of IBM MQ's own channels that keelq lacks.
-var lackingSystemChannels = map[string]string{
-	"SYSTEM.DEF.SVRCONN": "SVRCONN", "SYSTEM.AUTO.SVRCONN": "SVRCONN", "SYSTEM.ADMIN.SVRCONN": "SVRCONN", "SYSTEM.DEF.CLNTCONN": "CLNTCONN",
-	"SYSTEM.DEF.AMQP": "AMQP", "SYSTEM.DEF.CLUSSDR": "CLUSSDR", "SYSTEM.DEF.CLUSRCVR": "CLUSRCVR",
-}
+var lackingSystemChannels = map[string]string{"SYSTEM.DEF.CLUSSDR": "CLUSSDR", "SYSTEM.DEF.CLUSRCVR": "CLUSRCVR"}
 
 // lackingChannel finds a command that is about a type of channel which keelq lacks.
 func lackingChannel(terms []term) string {
@@ -47,10 +63,6 @@ func lackingChannel(terms []term) string {
 			chltype = lackingSystemChannels[value]
 		case "CHLTYPE", "TYPE":
 			chltype = strings.ToUpper(value)
-		case "CHLTABLE":
-			if strings.EqualFold(value, "CLNTTBL") {
-				chltype = "CLNTCONN"
-			}
 		}
 	}
 	if instead, lacking := object.LackingChannelTypes[chltype]; lacking {
@@ -78,7 +90,7 @@ func (l lackingChannels) excuse(c Command, r Result, excused bool) (Result, bool
 }
 
 func channelTypeOption(name string) *object.Attr {
-	return keywordOption(name, "ALL "+strings.Join(object.Lookup(object.Channel, "CHLTYPE").Keywords, " "), "The type of channel to show")
+	return keywordOption(name, "ALL CLNTCONN "+strings.Join(object.Lookup(object.Channel, "CHLTYPE").Keywords, " "), "The type of channel to show")
 }
 
 // ofChannelType keeps the rows of the type that the command has asked for.
@@ -97,12 +109,12 @@ func ofChannelType(list lister) lister {
 func displayChannelForm() *form {
 	return &form{
 		verb: "DISPLAY", object: "CHANNEL", name: genericName, help: "Shows channels",
-		shows: admin.FieldsOf(object.Channel), options: admin.Fields{channelTypeOption("CHLTYPE"), channelTypeOption("TYPE")},
-		lacks: strings.Fields("AFFINITY AMQPKA CLNTWGHT CLUSNL CLUSTER CLWLPRTY CLWLRANK CLWLWGHT DEFRECON MAXINST MAXINSTC NETPRTY PORT SHARECNV TPROOT USECLTID"),
+		shows: admin.FieldsOf(object.Channel, object.ClntConn), options: admin.Fields{channelTypeOption("CHLTYPE"), channelTypeOption("TYPE")},
+		lacks: strings.Fields("CLUSNL CLUSTER CLWLPRTY CLWLRANK CLWLWGHT NETPRTY"),
 		run: view{
 			id: "AMQ8414I", title: "Channel details", nameKey: "CHANNEL", untyped: true, always: []string{"CHLTYPE"},
 			list: ofChannelType(func(a *admin.Admin, _ *statement, q admin.Query) ([]admin.Object, error) {
-				return a.List([]object.Kind{object.Channel}, q)
+				return a.List([]object.Kind{object.Channel, object.ClntConn}, q)
 			}),
 		}.run,
 	}

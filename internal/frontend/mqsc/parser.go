@@ -1,6 +1,7 @@
 package mqsc
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -26,6 +27,8 @@ type form struct {
 	lacks []string
 	// lacksAll says why a command of this form is not supported at all, if it is not.
 	lacksAll func([]term) string
+	// variant, if not nil, returns the form that a command has instead of this one, or nil.
+	variant func([]term) *form
 	// lists are the options that take several values.
 	lists []string
 	// check finds the faults that need no queue manager, besides those of attributes.
@@ -87,6 +90,9 @@ func parseWithLacking(c Command) (*statement, Result) {
 		return nil, err.result(c)
 	}
 	f := findForm(verb, objectType)
+	if f != nil && f.variant != nil {
+		f = cmp.Or(f.variant(terms), f)
+	}
 	switch {
 	case f == nil && verb != "DISPLAY" && slices.Contains(securityObjects, objectType):
 		return nil, unsupported("%s %s. This security rule is not in force", verb, objectType)

@@ -98,6 +98,7 @@ const (
 	// RemoteQMgr is the name of another queue manager.
 	RemoteQMgr Type = "RQMNAME"
 	Channel    Type = "CHANNEL"
+	ClntConn   Type = "CLNTCONN"
 	Process    Type = "PROCESS"
 	Service    Type = "SERVICE"
 )
@@ -107,7 +108,7 @@ var Types = strings.Fields("AUTHINFO CHANNEL CLNTCONN COMMINFO LISTENER NAMELIST
 
 // Exists reports whether keelq has objects of the type.
 func (t Type) Exists() bool {
-	return t == QMgr || t == Queue || t == Topic || t == Listener || t == RemoteQMgr || t == Channel || t == Process || t == Service
+	return t == QMgr || t == Queue || t == Topic || t == Listener || t == RemoteQMgr || t == Channel || t == ClntConn || t == Process || t == Service
 }
 
 // Of is the part of r that means something on an object of the type.

@@ -54,6 +54,8 @@ type Attr struct {
 	Secret bool
 	// ChannelTypes are the types of channel that have it, if not all do.
 	ChannelTypes []string
+	// KeptOn are further types that have it, and only store it.
+	KeptOn []string
 	// Aims marks what decides where, and how safely, a channel's password is sent.
 	Aims bool
 }
@@ -63,7 +65,7 @@ const Hidden = "********"
 
 // IsOn reports whether an object of the attribute's kinds has it, given its CHLTYPE if it has one.
 func (a *Attr) IsOn(chltype string) bool {
-	return a.ChannelTypes == nil || slices.Contains(a.ChannelTypes, chltype)
+	return a.ChannelTypes == nil || slices.Contains(a.ChannelTypes, chltype) || slices.Contains(a.KeptOn, chltype)
 }
 
 // Shown is a value as it may be shown.

@@ -25,6 +25,8 @@ const (
 	ChlAuth
 	AuthInfo
 	NameList
+	// ClntConn is a channel of that type. It may have the name of a Channel, so it is a kind of its own.
+	ClntConn
 )
 
 // Verifier is the attribute of a User that must never be shown.

@@ -42,8 +42,9 @@ func (k Kind) Template() string {
 	return map[Kind]string{
 		QLocal: DefaultLocalQueue, QAlias: DefaultAliasQueue, QModel: DefaultModelQueue, QRemote: DefaultRemoteQueue,
 		Topic: DefaultTopic, Sub: DefaultSub, Listener: DefaultListener,
-		Channel: ChannelTypes[0].Template, // each type has its own
-		Process: DefaultProcess, Service: DefaultService,
+		Channel:  ChannelTypes[0].Template, // each type has its own
+		ClntConn: DefaultClntConn,
+		Process:  DefaultProcess, Service: DefaultService,
 	}[k]
 }
 
@@ -67,10 +68,9 @@ func Defaults() []*Def {
 		{Kind: QLocal, Name: DefaultInitQueue, Attrs: attrs{"DESCR": "Trigger messages for runmqtrm"}},
 		{Kind: QLocal, Name: ChannelInitQueue, Attrs: attrs{"DESCR": "Trigger messages that start channels"}},
 		{Kind: QRemote, Name: DefaultRemoteQueue},
-		{Kind: Channel, Name: ChannelTypeNamed(Sender).Template},
-		{Kind: Channel, Name: ChannelTypeNamed(Receiver).Template, Attrs: attrs{"CHLTYPE": Receiver}},
-		{Kind: Channel, Name: ChannelTypeNamed(Server).Template, Attrs: attrs{"CHLTYPE": Server}},
-		{Kind: Channel, Name: ChannelTypeNamed(Requester).Template, Attrs: attrs{"CHLTYPE": Requester}},
+		ShippedChannel(Sender), ShippedChannel(Receiver), ShippedChannel(Server), ShippedChannel(Requester),
+		ShippedChannel(ServerConn), ShippedChannel(AMQP),
+		{Kind: ClntConn, Name: DefaultClntConn},
 	}
 }
 

@@ -13,7 +13,7 @@ const (
 	maxTopicChars   = 10240
 )
 
-var byKind, byName = index(slices.Concat(commonRows(), qmgrRows(), queueRows(), topicRows(), subRows(), listenerRows(), channelRows(), processRows(), serviceRows()))
+var byKind, byName = index(slices.Concat(commonRows(), qmgrRows(), queueRows(), topicRows(), subRows(), listenerRows(), channelRows(), clntConnRows(), processRows(), serviceRows()))
 
 func commonRows() []Attr {
 	return slices.Concat(
@@ -87,6 +87,11 @@ func (a Attr) warned(missing string, harmless ...string) Attr {
 
 func (a Attr) refused(missing string, harmless ...string) Attr {
 	return a.with(Refused, missing, harmless)
+}
+
+func (a Attr) keptOn(chltypes ...string) Attr {
+	a.KeptOn = chltypes
+	return a
 }
 
 func (a Attr) own() Attr {

@@ -12,6 +12,8 @@ type ChannelType struct {
 	Sends bool
 	// Dials says that it can call CONNAME, and Answers that a partner can call it.
 	Dials, Answers bool
+	// ForClients is true if it carries no queue's messages, and says how clients are admitted.
+	ForClients bool
 	// Port is for an address in CONNAME that gives none.
 	Port uint16
 	// Required are the attributes that cannot be blank.
@@ -40,18 +42,16 @@ var ChannelTypes = []ChannelType{
 	{Name: Requester, Template: "SYSTEM.DEF.REQUESTER", Dials: true, Answers: true, Port: 1414, Required: []string{"CONNAME"}},
 	{Name: BridgeSender, Template: "SYSTEM.DEF.AMQPSDR", Sends: true, Dials: true, Port: 5672, Required: []string{"CONNAME", "XMITQ"}},
 	{Name: BridgeReceiver, Template: "SYSTEM.DEF.AMQPRCVR", Dials: true, Port: 5672, Required: []string{"CONNAME", "ADDRESS", "DEST"}},
+	{Name: ServerConn, Template: DefaultServerConn, ForClients: true},
+	{Name: AMQP, Template: DefaultClientChannel, ForClients: true},
 }
 
 // LackingChannelTypes are IBM MQ's other types, each with what to do without it.
 var LackingChannelTypes = map[string]string{
-	"SVRCONN": noClientChannels, "CLNTCONN": noClientChannels, "AMQP": noClientChannels, "MQTT": "MQTT is not spoken",
-	"CLUSSDR": noClusterChannels, "CLUSRCVR": noClusterChannels,
+	"MQTT": "MQTT is not spoken", "CLUSSDR": noClusterChannels, "CLUSRCVR": noClusterChannels,
 }
 
-const (
-	noClientChannels  = "clients connect to the AMQP port or a listener, and need no channel"
-	noClusterChannels = "there are no queue manager clusters; join queue managers with SDR and RCVR channels"
-)
+const noClusterChannels = "there are no queue manager clusters; join queue managers with SDR and RCVR channels"
 
 // IsNumbered reports whether its partner is a queue manager, with which it keeps a position.
 func (t ChannelType) IsNumbered() bool {
@@ -106,9 +106,11 @@ func channelRows() []Attr {
 		all       = channelTypesThat(func(ChannelType) bool { return true })
 		sending   = channelTypesThat(func(t ChannelType) bool { return t.Sends })
 		dialling  = channelTypesThat(func(t ChannelType) bool { return t.Dials })
-		answering = channelTypesThat(func(t ChannelType) bool { return t.Answers })
+		answering = channelTypesThat(func(t ChannelType) bool { return t.Answers || t.ForClients })
+		carrying  = channelTypesThat(func(t ChannelType) bool { return !t.ForClients })
 	)
 	return slices.Concat(
+		clientChannelRows(),
 		onChannels(all,
 			Attr{Name: "CHLTYPE", Type: Keyword, Default: all[0], Keywords: all}.acts("The type of channel, which cannot change"),
 			text("DESCR", 64).acts("A description, for people"),
@@ -116,8 +118,10 @@ func channelRows() []Attr {
 			text("MCAUSER", 255).acts("The user whose rights it has, and who may call it"),
 			text("SSLCIPH", 64).acts("Any cipher's name turns TLS on, and one of TLS 1.3 demands that version").aims(),
 			text("SSLPEER", 1024).acts("What the subject of the partner's certificate must match").aims(),
-			number("HBINT", "300", 0, maxSeconds).acts("Seconds between heartbeats; the larger end wins"),
 			number("MAXMSGL", "4194304", 0, maxMessageBytes).acts("Largest message, in bytes; 0 is the queue manager's"),
+		),
+		onChannels(carrying,
+			number("HBINT", "300", 0, maxSeconds).acts("Seconds between heartbeats; the larger end wins").keptOn(ServerConn),
 			oneOf("USEDLQ", "YES NO").acts("Whether what cannot be delivered goes to the dead-letter queue"),
 		),
 		onChannels(dialling,
@@ -134,7 +138,7 @@ func channelRows() []Attr {
 		),
 		onChannels(sending,
 			objectName("XMITQ").acts("The queue whose messages it sends"),
-			number("DISCINT", "6000", 0, maxSeconds).acts("Seconds without a message after which it disconnects; 0 is never"),
+			number("DISCINT", "6000", 0, maxSeconds).acts("Seconds without a message after which it disconnects; 0 is never").keptOn(ServerConn),
 		),
 		onChannels([]string{Sender, Receiver, Server, Requester},
 			objectName("QMNAME").acts("If set, the only queue manager that is accepted as the partner").own(),
@@ -142,28 +146,34 @@ func channelRows() []Attr {
 			number("RESETSEQ", "NO", 1, maxNumber, "NO").readOnly("The number that RESET CHANNEL has asked for, until it is used"),
 
 			text("MSGEXIT", 999).refused(noExits).list(),
+
+			oneOf("NPMSPEED", "FAST NORMAL").kept("Non-persistent messages are numbered like the rest"),
+			number("SEQWRAP", "999999999", 100, maxNumber).kept("Sequence numbers have 64 bits, and never wrap"),
+			oneOf("STATCHL", "QMGR OFF LOW MEDIUM HIGH").kept("Channel statistics messages"),
+			text("MSGDATA", 999).kept("Message exit data").list(),
+		),
+		onChannels([]string{Sender, Receiver, Server, Requester, ServerConn, AMQP},
+			text("CERTLABL", 64).warned("the queue manager has one certificate"),
+		),
+		onChannels([]string{Sender, Receiver, Server, Requester, ServerConn},
 			text("RCVEXIT", 999).refused(noExits).list(),
 			text("SENDEXIT", 999).refused(noExits).list(),
 			text("SCYEXIT", 128).refused(noExits),
 
-			text("CERTLABL", 64).warned("the queue manager has one certificate"),
 			Attr{Name: "COMPHDR", Max: 32, Default: "NONE"}.warned(noCompression).list(),
 			Attr{Name: "COMPMSG", Max: 128, Default: "NONE"}.warned(noCompression, "ANY").list(),
 
-			oneOf("NPMSPEED", "FAST NORMAL").kept("Non-persistent messages are numbered like the rest"),
-			number("SEQWRAP", "999999999", 100, maxNumber).kept("Sequence numbers have 64 bits, and never wrap"),
 			number("KAINT", "AUTO", 0, 99_999, "AUTO").kept("TCP keepalive interval"),
 			oneOf("DEFCDISP", "PRIVATE SHARED FIXSHARED").kept("Disposition on z/OS"),
 			oneOf("MONCHL", "QMGR OFF LOW MEDIUM HIGH").kept("Channels are always measured"),
-			oneOf("STATCHL", "QMGR OFF LOW MEDIUM HIGH").kept("Channel statistics messages"),
-			text("MSGDATA", 999).kept("Message exit data").list(),
 			text("RCVDATA", 999).kept("Receive exit data").list(),
 			text("SENDDATA", 999).kept("Send exit data").list(),
 			text("SCYDATA", 32).kept("Security exit data"),
 		),
+		onChannels([]string{Sender, Server, Requester, AMQP},
+			text("LOCLADDR", 48).warned("the system chooses the address from which a channel calls, and an AMQP channel's PORT is bound like a listener without an IPADDR"),
+		),
 		onChannels([]string{Sender, Server, Requester},
-			text("LOCLADDR", 48).warned("the system chooses the address from which a channel calls"),
-
 			text("MCANAME", 20).kept("Name of the channel agent"),
 			oneOf("MCATYPE", "PROCESS THREAD").kept("Channels run inside the queue manager"),
 			text("MODENAME", 8).kept("LU 6.2 mode"),
@@ -192,7 +202,7 @@ func channelRows() []Attr {
 			number("MRTMR", "1000", 0, maxNumber).acts("Milliseconds between those tries"),
 		),
 		onChannels([]string{Receiver, Requester},
-			oneOf("PUTAUT", "DEF CTX").refused("the user in a message is not checked; set MCAUSER"),
+			oneOf("PUTAUT", "DEF CTX").refused("the user in a message is not checked; set MCAUSER").keptOn(ServerConn),
 			text("MREXIT", 128).refused(noExits),
 
 			text("MRDATA", 32).kept("Message retry exit data"),

@@ -33,7 +33,7 @@ func (a *Admin) channelTemplate(r DefineRequest) (*object.Def, error) {
 	if def := a.m.Object(r.Kind, object.ChannelTypeNamed(chltype).Template); def != nil && def.Text("CHLTYPE") == chltype {
 		return def, nil
 	}
-	return (&object.Def{Kind: r.Kind}).With(map[string]string{"CHLTYPE": chltype}), nil
+	return object.ShippedChannel(chltype), nil
 }
 
 // CheckChannelType refuses an attribute that a channel of that type lacks. It needs no queue manager.

@@ -51,13 +51,13 @@ func (c *Channel) IsStuck() bool {
 	return c.State == channel.Retrying || c.State == channel.Paused && c.LastError != "" || c.State == channel.Stopped && c.Waiting > 0
 }
 
-// Channels describes all but the templates, by name. There are none where the queue manager runs no channels.
+// Channels describes those that carry messages, but for the templates, by name. There are none where the queue manager runs no channels.
 func (v View) Channels() (all []Channel) {
 	if v.m.Supervision().Supervisor() == nil {
 		return nil
 	}
 	for _, def := range v.m.Objects(object.Channel) {
-		if def.Name != def.ChannelType().Template {
+		if t := def.ChannelType(); def.Name != t.Template && !t.ForClients {
 			all = append(all, v.Channel(def)...)
 		}
 	}

@@ -69,6 +69,7 @@ var features = []feature{
 	{level: 2, name: "hold clock", op: HoldClock},
 	{level: 2, name: "BODELAY", in: func(e *Entry) bool { return e.Def != nil && e.Def.Attrs["BODELAY"] != "" }},
 	{level: 2, name: "channel", in: defines(object.Channel)},
+	{level: 2, name: "CLNTCONN", in: defines(object.ClntConn)},
 	{level: 2, name: "PROCESS", in: defines(object.Process)},
 	{level: 2, name: "SERVICE", in: defines(object.Service)},
 	{level: 2, name: "remote queue", in: defines(object.QRemote)},
