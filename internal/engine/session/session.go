@@ -1,6 +1,8 @@
 package session
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"time"
 
@@ -27,6 +29,29 @@ type Client struct {
 	Claimed bool
 	// Outside is nil unless a directory or an issuer has named User.
 	Outside *auth.Outside
+	// Assigned says that User is the MCAUSER of its channel or of a rule.
+	Assigned bool
+
+	// Login is who it has proved to be, whichever User it is then given.
+	Login auth.Identity
+	// Channel is the client channel by which it comes. Partners and local programs have none.
+	Channel string
+	// TLS is nil for a connection in the clear.
+	TLS *tls.ConnectionState
+}
+
+// LoggedIn returns the client as its login leaves it.
+func (c Client) LoggedIn(who auth.Identity) Client {
+	c.Login, c.User, c.Outside, c.Claimed = who, who.User, who.Outside, who.Proof == auth.Unproved
+	return c
+}
+
+// Certificate is the client's, or nil unless TLS has verified one.
+func (c Client) Certificate() *x509.Certificate {
+	if c.TLS == nil || len(c.TLS.VerifiedChains) == 0 {
+		return nil
+	}
+	return c.TLS.VerifiedChains[0][0]
 }
 
 // Subject is the client as the Directory sees it.

@@ -28,13 +28,13 @@ func (c *call) admitCaller() (err error) {
 	if c.manager, err = c.Manager(); err != nil {
 		return err
 	}
-	c.client = engine.Client{Application: "REST", Protocol: "HTTP", Address: c.r.RemoteAddr}
+	c.client = engine.Client{Application: "REST", Protocol: "HTTP", Address: c.r.RemoteAddr, TLS: c.r.TLS}
 	if c.manager.Login().Required() {
 		who, err := c.logIn()
 		if err != nil {
 			return err
 		}
-		c.client.User, c.client.Outside = who.User, who.Outside
+		c.client = c.client.LoggedIn(who)
 	} else if !isLoopbackName(c.r.Host) {
 		// A page can make its own name resolve to this machine, and is then of the same
 		// origin. Once there are users it gains nothing by that, so any name will do.

@@ -13,6 +13,7 @@ import (
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/amqp/frame"
+	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/codec"
 )
 
@@ -98,7 +99,7 @@ func (c *conn) explainHandshake(err error) error {
 }
 
 // negotiate exchanges protocol headers, with SASL between them if the client wants.
-func (c *conn) negotiate() (who identity, err error) {
+func (c *conn) negotiate() (who auth.Identity, err error) {
 	header, err := c.reader.ProtocolHeader()
 	if err != nil {
 		return who, err
@@ -128,15 +129,24 @@ func (c *conn) negotiate() (who identity, err error) {
 var errChannel = errors.New("the connection is a channel's")
 
 // serveChannel hands the socket over. Nothing of it has been read ahead, since the caller waits for the header's answer.
-func (c *conn) serveChannel(who identity) error {
+func (c *conn) serveChannel(who auth.Identity) error {
 	if err := descriptors.Refusal(c.socket); err != nil {
 		return err
 	}
 	c.outbox.seal()
 	c.outbox.writer.Wait()
 	defer context.AfterFunc(c.ctx, func() { _ = c.socket.Close() })()
-	c.server.options.Channel(c.socket, engine.Client{Address: c.remoteAddr(), User: who.user, Claimed: who.claimed, Outside: who.outside})
+	c.server.options.Channel(c.socket, c.client(who))
 	return errPeerClosed
+}
+
+// client is all that is known of the other end once it has logged in.
+func (c *conn) client(who auth.Identity) engine.Client {
+	client := engine.Client{Address: c.remoteAddr()}
+	if socket, ok := c.socket.(*tls.Conn); ok {
+		client.TLS = new(socket.ConnectionState())
+	}
+	return client.LoggedIn(who)
 }
 
 // expect reads the next frame of the handshake, which must be a T.
@@ -163,7 +173,7 @@ func expect[T frame.Body](c *conn, name string) (want T, err error) {
 	return want, nil
 }
 
-func (c *conn) connect(open *frame.Open, who identity) (err error) {
+func (c *conn) connect(open *frame.Open, who auth.Identity) (err error) {
 	if open.MaxFrameSize < frame.MinMaxSize {
 		return frame.Errorf(frame.FramingError, "a max-frame-size of %d is too small; the least is %d", open.MaxFrameSize, frame.MinMaxSize)
 	}
@@ -178,10 +188,9 @@ func (c *conn) connect(open *frame.Open, who identity) (err error) {
 	if err := c.server.admit(c.containerID, slices.Contains(open.DesiredCapabilities, capSoleConnection)); err != nil {
 		return err
 	}
-	c.engine, err = c.server.manager.Connect(engine.Client{
-		Application: c.containerID, ClientID: c.containerID, Protocol: "AMQP", Address: c.remoteAddr(),
-		User: who.user, Claimed: who.claimed, Outside: who.outside,
-	})
+	client := c.client(who)
+	client.Application, client.ClientID, client.Protocol = c.containerID, c.containerID, "AMQP"
+	c.engine, err = c.server.manager.Connect(client)
 	if err != nil {
 		c.server.dismiss(c.containerID)
 	}

@@ -13,19 +13,11 @@ import (
 	"github.com/keelq/keelq/internal/model/object"
 )
 
-// identity is who a client is.
-type identity struct {
-	user string
-	// claimed is set if there were no users to check the name against.
-	claimed bool
-	outside *auth.Outside
-}
-
 // mechanism is one way to log in.
 type mechanism struct {
 	name symbol
 	// login gets the client's first response. data goes to the client with the outcome.
-	login func(response []byte) (who identity, data []byte, err error)
+	login func(response []byte) (who auth.Identity, data []byte, err error)
 }
 
 // mechanisms lists what this client is offered, the best first.
@@ -42,8 +34,8 @@ func (c *conn) mechanisms() (offered []mechanism) {
 	if required {
 		return append(offered, mechanism{"PLAIN", c.loginPlain})
 	}
-	return append(offered, mechanism{"PLAIN", c.loginPlain}, mechanism{"ANONYMOUS", func([]byte) (identity, []byte, error) {
-		return identity{}, nil, c.allowAnonymous()
+	return append(offered, mechanism{"PLAIN", c.loginPlain}, mechanism{"ANONYMOUS", func([]byte) (auth.Identity, []byte, error) {
+		return auth.Identity{}, nil, c.allowAnonymous()
 	}})
 }
 
@@ -66,17 +58,16 @@ func (c *conn) certifiedName() string {
 
 // loginExternal ignores the name that the client asks to act as. Clients fill that
 // in each in their own way, and the certificate alone counts.
-func (c *conn) loginExternal([]byte) (who identity, _ []byte, err error) {
-	who.user = c.certifiedName()
+func (c *conn) loginExternal([]byte) (who auth.Identity, _ []byte, err error) {
+	who.User = c.certifiedName()
 	if login := c.server.manager.Login(); login.Required() {
-		_, err = login.CheckCertified(c.ctx, who.user, c.remoteAddr())
+		who, err = login.CheckCertified(c.ctx, who.User, c.remoteAddr())
 		return who, nil, err
 	}
-	who.claimed = true
 	return who, nil, c.allowAnonymous()
 }
 
-func (c *conn) loginPlain(response []byte) (who identity, _ []byte, err error) {
+func (c *conn) loginPlain(response []byte) (who auth.Identity, _ []byte, err error) {
 	if response, err = c.firstResponse(response); err != nil {
 		return who, nil, err
 	}
@@ -85,20 +76,19 @@ func (c *conn) loginPlain(response []byte) (who identity, _ []byte, err error) {
 		return who, nil, reason.NotAuthorized.Errorf("the SASL PLAIN response is malformed; send a user name of up to %d bytes of UTF-8, and a password", object.MaxNameBytes)
 	}
 	actAs, password := string(fields[0]), string(fields[2])
-	who.user = string(fields[1])
+	who.User = string(fields[1])
 	switch login := c.server.manager.Login(); {
 	case !login.Required():
-		who.claimed = true
 		return who, nil, c.allowAnonymous()
-	case actAs != "" && actAs != who.user:
+	case actAs != "" && actAs != who.User:
 		return who, nil, reason.NotAuthorized.Errorf("a user cannot act as another; leave out SASL's authorization identity")
 	default:
-		proved, err := login.Check(c.ctx, who.user, password, c.remoteAddr())
-		return identity{user: proved.User, outside: proved.Outside}, nil, err
+		who, err = login.Check(c.ctx, who.User, password, c.remoteAddr())
+		return who, nil, err
 	}
 }
 
-func (c *conn) loginScram(response []byte) (who identity, signature []byte, err error) {
+func (c *conn) loginScram(response []byte) (who auth.Identity, signature []byte, err error) {
 	if response, err = c.firstResponse(response); err != nil {
 		return who, nil, err
 	}
@@ -107,9 +97,7 @@ func (c *conn) loginScram(response []byte) (who identity, signature []byte, err 
 		response, err = c.challenge(challenge)
 	}
 	if err == nil {
-		var proved auth.Identity
-		proved, signature, err = exchange.Finish(c.ctx, response)
-		who.user = proved.User
+		who, signature, err = exchange.Finish(c.ctx, response)
 	}
 	return who, signature, err
 }
@@ -123,7 +111,7 @@ func (c *conn) firstResponse(initial []byte) ([]byte, error) {
 }
 
 // authenticate runs the SASL layer, after its protocol header.
-func (c *conn) authenticate() (who identity, err error) {
+func (c *conn) authenticate() (who auth.Identity, err error) {
 	offered, offer := c.mechanisms(), &frame.SASLMechanisms{}
 	for _, m := range offered {
 		offer.Mechanisms = append(offer.Mechanisms, m.name)
