@@ -85,7 +85,7 @@ func (m *Manager) Recovery() *recovery.Commands { return m.recovery.Commands }
 // Undo has the commands that bring back what has been cleared.
 func (m *Manager) Undo() *undo.Commands { return m.undo }
 
-// Channels has the positions of channels.
+// Channels has the positions of channels, and the rules for their callers.
 func (m *Manager) Channels() transit.Commands { return transit.Commands{Ledger: m.ledger} }
 
 // Member is for the Replicator, and nil without one.

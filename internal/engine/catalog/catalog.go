@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/chlauth"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/record"
 	"github.com/keelq/keelq/internal/storage/state"
@@ -20,6 +21,8 @@ type Catalog struct {
 	// Name is the queue manager's.
 	Name   string
 	Limits Limits
+	// Rules may be read without the lock.
+	Rules chlauth.Index
 
 	state      *state.State
 	queues     map[object.ID]*Queue
@@ -96,6 +99,7 @@ func (c *Catalog) Defined(def *object.Def) *Queue {
 		}
 	}
 	c.index(def)
+	c.Rules.Define(def)
 	return q
 }
 
@@ -105,6 +109,7 @@ func (c *Catalog) Deleted(id object.ID) {
 	if q == nil || q.Subscriber != nil || !q.Temporary() {
 		c.generation++
 	}
+	c.Rules.Delete(id)
 	for _, defs := range c.byKind {
 		c.unindex(defs[id])
 	}

@@ -4,12 +4,16 @@ import (
 	"context"
 
 	"github.com/keelq/keelq/internal/engine/commit"
+	"github.com/keelq/keelq/internal/model/chlauth"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/record"
 )
 
 // Commands are an operator's. They take the lock.
 type Commands struct{ Ledger *Ledger }
+
+// Rules are those of SET CHLAUTH. They are read without the lock.
+func (c Commands) Rules() *chlauth.Index { return &c.Ledger.parts.Catalog.Rules }
 
 // Saved is the durable status of a channel with one partner.
 type Saved struct {

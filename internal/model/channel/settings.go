@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keelq/keelq/internal/model/chlauth"
 	"github.com/keelq/keelq/internal/model/object"
 )
 
@@ -116,6 +117,6 @@ func read(def *object.Def) (Settings, error) {
 	}
 	var badAddress, badPeer error
 	s.Addresses, badAddress = ParseConnName(def.Text("CONNAME"), s.Type.Port)
-	s.TLS.Peer, badPeer = parsePeer(def.Text("SSLPEER"))
+	s.TLS.Peer, badPeer = chlauth.ParseDN("SSLPEER", def.Text("SSLPEER"))
 	return s, errors.Join(badAddress, badPeer)
 }

@@ -17,7 +17,7 @@ var Kinds = []Kind{QMgr, QLocal, QModel, QRemote, QAlias, Topic, Sub, Listener, 
 
 var kindNames = map[Kind]string{
 	QMgr: "QMGR", QLocal: "QLOCAL", QAlias: "QALIAS", QModel: "QMODEL", QRemote: "QREMOTE", Topic: "TOPIC", Sub: "SUB",
-	Listener: "LISTENER", User: "USER", AuthRec: "AUTHREC",
+	Listener: "LISTENER", User: "USER", AuthRec: "AUTHREC", ChlAuth: "CHLAUTH",
 	Channel: "CHANNEL", ClntConn: "CLNTCONN", Process: "PROCESS", Service: "SERVICE",
 }
 

@@ -32,7 +32,7 @@ func qmgrRows() []Attr {
 		number("MAXPRTY", "9", 9, 9).readOnly("The highest priority"),
 		oneOf("SYNCPT", "AVAILABLE").readOnly("Transactions are available"),
 
-		oneOf("CHLAUTH", off).refused("channel authentication records are not enforced"),
+		oneOf("CHLAUTH", "ENABLED DISABLED").acts("Whether the rules of SET CHLAUTH apply"),
 		objectName("CONNAUTH").refused("AUTHINFO objects are not enforced; logins come from 'keelq user add'"),
 		oneOf("CERTVPOL", "ANY RFC5280 NONE").refused(noTLS, "NONE"),
 		objectName("SSLCRLNL").refused(noTLS),

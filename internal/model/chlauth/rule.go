@@ -1,0 +1,213 @@
+// Package chlauth holds channel authentication rules, and finds those that apply to a caller.
+// It only matches: it does no I/O, and knows nothing of logins or rights.
+package chlauth
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/object"
+)
+
+// Type says what a rule matches.
+type Type string
+
+// The types of rule.
+const (
+	SSLPeerMap Type = "SSLPEERMAP"
+	UserMap    Type = "USERMAP"
+	QMgrMap    Type = "QMGRMAP"
+	AddressMap Type = "ADDRESSMAP"
+	BlockUser  Type = "BLOCKUSER"
+	BlockAddr  Type = "BLOCKADDR"
+)
+
+// Types has the maps first, in their order of precedence.
+var Types = []Type{SSLPeerMap, UserMap, QMgrMap, AddressMap, BlockUser, BlockAddr}
+
+// Source is a USERSRC: what a map does with a caller.
+type Source string
+
+// The sources. Every BLOCKUSER and BLOCKADDR rule has NoAccess.
+const (
+	// Mapped gives the caller the rights of the rule's MCAUser.
+	Mapped Source = "MAP"
+	// Channel changes no user.
+	Channel  Source = "CHANNEL"
+	NoAccess Source = "NOACCESS"
+)
+
+// Check is a CHCKCLNT: whether a map demands a password of a client.
+type Check string
+
+// The demands.
+const (
+	AsQMgr           Check = "ASQMGR"
+	RequiredOfAdmins Check = "REQDADM"
+	Required         Check = "REQUIRED"
+)
+
+// Admins stands in a USERLIST for every privileged user.
+const Admins = "*MQADMIN"
+
+// Rule is one CHLAUTH record. It is never changed.
+type Rule struct {
+	// What a scan reads comes first, to share a cache line.
+	address addresses
+	Type    Type
+	// ClientUser is the CLNTUSER of a USERMAP.
+	ClientUser string
+
+	Profile string
+	Source  Source
+	MCAUser string
+	Check   Check
+	// Warn makes a rule with NoAccess report a caller that it would refuse.
+	Warn bool
+	// Altered is in Unix milliseconds.
+	Altered int64
+
+	attrs            map[string]string
+	profile, partner glob
+	subject, issuer  DN
+	users            []string
+	blocked          []addresses
+}
+
+// New checks a rule that is given by MQSC keyword. The items of a list are separated by commas.
+func New(profile string, attrs map[string]string) (*Rule, error) {
+	r, err := Identify(profile, attrs)
+	if err == nil {
+		err = r.checkEffect()
+	}
+	return r, err
+}
+
+// Identify is New for a rule that is only to be found, so need not say what it does.
+func Identify(profile string, attrs map[string]string) (*Rule, error) {
+	tidied, err := tidy(profile, attrs)
+	if err != nil {
+		return nil, err
+	}
+	r, err := parse(tidied)
+	if err != nil {
+		return nil, reason.OptionsError.Errorf("%v", err)
+	}
+	return r, nil
+}
+
+// Read is the reverse of Def.
+func Read(def *object.Def) *Rule {
+	r, _ := parse(def.Attrs) // New has checked it
+	r.Altered = def.Altered
+	return r
+}
+
+func parse(attrs map[string]string) (*Rule, error) {
+	r := &Rule{
+		Type: Type(attrs["TYPE"]), Profile: attrs["CHLAUTH"], ClientUser: attrs["CLNTUSER"], MCAUser: attrs["MCAUSER"], Warn: attrs["WARN"] == "YES",
+		attrs: attrs, profile: parseGlob(attrs["CHLAUTH"]), partner: parseGlob(attrs["QMNAME"]), users: items(attrs["USERLIST"]),
+	}
+	r.Source, r.Check = Source(r.Text("USERSRC")), Check(r.Text("CHCKCLNT"))
+	if r.Type.List() != "" {
+		r.Source = NoAccess
+	}
+	var badAddress, badSubject, badIssuer error
+	r.address, badAddress = parseAddresses(cmp.Or(attrs["ADDRESS"], "*"))
+	r.subject, badSubject = ParseDN("SSLPEER", attrs["SSLPEER"])
+	r.issuer, badIssuer = ParseDN("SSLCERTI", attrs["SSLCERTI"])
+	for _, text := range items(attrs["ADDRLIST"]) {
+		a, err := parseAddresses(text)
+		r.blocked, badAddress = append(r.blocked, a), cmp.Or(badAddress, err)
+	}
+	return r, cmp.Or(badAddress, badSubject, badIssuer)
+}
+
+func items(list string) []string { return strings.FieldsFunc(list, func(c rune) bool { return c == ',' }) }
+
+// Text is the value of an attribute, or its default.
+func (r *Rule) Text(keyword string) string {
+	if values := choices[keyword]; r.attrs[keyword] == "" && values != nil {
+		return values[0]
+	}
+	return r.attrs[keyword]
+}
+
+// Def is the rule's stored form.
+func (r *Rule) Def() *object.Def {
+	return &object.Def{Kind: object.ChlAuth, Name: r.ObjectName(), Attrs: r.attrs}
+}
+
+// ObjectName is a hash of whom the rule matches, however that was spelled. A profile has one list
+// of each type.
+func (r *Rule) ObjectName() string {
+	text := fmt.Appendf(nil, "%q %s %q %q %t", r.Profile, r.Type, r.ClientUser, r.attrs["QMNAME"], r.attrs["ADDRESS"] != "")
+	for _, s := range r.address {
+		text = fmt.Appendf(text, " %d-%d", s.low, s.high)
+	}
+	for i, dn := range []DN{r.subject, r.issuer} {
+		for _, c := range dn {
+			text = fmt.Appendf(text, " %d%s=%q", i, fields[c.field].name, []string(c.value))
+		}
+	}
+	sum := sha256.Sum256(text)
+	return fmt.Sprintf("%X", sum[:16])
+}
+
+// String names the rule, in the words that SET CHLAUTH needs to find it.
+func (r *Rule) String() string {
+	return r.spell("SSLPEER", "SSLCERTI", "CLNTUSER", "QMNAME", "ADDRESS")
+}
+
+// Command is the MQSC that makes the rule, whether or not it exists.
+func (r *Rule) Command() string {
+	return "SET " + r.spell(r.Type.Attrs()...) + " ACTION(REPLACE)"
+}
+
+func (r *Rule) spell(keywords ...string) string {
+	quote := func(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "'" }
+	text := fmt.Sprintf("CHLAUTH(%s) TYPE(%s)", quote(r.Profile), r.Type)
+	for _, keyword := range keywords {
+		value := r.attrs[keyword]
+		switch {
+		case value == "":
+			continue
+		case keyword == r.Type.List():
+			value = strings.ReplaceAll(quote(value), ",", "','")
+		case choices[keyword] == nil:
+			value = quote(value)
+		}
+		text += " " + keyword + "(" + value + ")"
+	}
+	return text
+}
+
+// Covers reports whether the rule's profile matches the name of a channel.
+func (r *Rule) Covers(channel string) bool { return r.profile.matches(channel) }
+
+// Compare orders rules by IBM MQ's precedence, the strongest first. It is 0 only for two rules
+// with one ObjectName.
+func Compare(a, b *Rule) int {
+	if order := cmp.Or(a.profile.compare(b.profile), cmp.Compare(slices.Index(Types, a.Type), slices.Index(Types, b.Type))); order != 0 {
+		return order
+	}
+	return cmp.Or(
+		a.subject.compare(b.subject), a.issuer.compare(b.issuer), cmp.Compare(a.ClientUser, b.ClientUser), a.partner.compare(b.partner),
+		a.address.compare(b.address), firstIf(a.attrs["ADDRESS"] != "", b.attrs["ADDRESS"] != ""),
+	)
+}
+
+// firstIf orders what has some quality before what lacks it.
+func firstIf(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
