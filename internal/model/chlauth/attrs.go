@@ -13,6 +13,9 @@ import (
 // MaxListItems is the length of the longest USERLIST or ADDRLIST.
 const MaxListItems = 1000
 
+// Separator stands between the items of a list. A comma can be part of a user's name.
+const Separator = "\n"
+
 // matchers are the attributes that say whom a type of rule matches. The first is required.
 var matchers = map[Type][]string{
 	SSLPeerMap: {"SSLPEER", "SSLCERTI", "ADDRESS"}, UserMap: {"CLNTUSER", "ADDRESS"}, QMgrMap: {"QMNAME", "ADDRESS"},
@@ -112,7 +115,7 @@ func tidyValue(keyword, value string) (string, error) {
 			return "", reason.OptionsError.Errorf("%s would have more than %d items; use patterns, or maps with USERSRC(NOACCESS)", keyword, MaxListItems)
 		}
 	}
-	return strings.Join(list, ","), nil
+	return strings.Join(list, Separator), nil
 }
 
 func tidyItem(keyword, value string) (string, error) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/object"
 )
 
@@ -14,9 +15,10 @@ import (
 type Caller struct {
 	Channel string
 	Address netip.Addr
-	// User is the name that a client has proved, for USERMAP. Partner is the name of a queue
-	// manager, for QMGRMAP. An empty one matches no rule.
-	User, Partner string
+	// User is a client's, and matches no USERMAP unless it has been proved.
+	User auth.Identity
+	// Partner is the name of a queue manager, and empty for a client.
+	Partner string
 	// Certificate has been verified, or is nil.
 	Certificate *x509.Certificate
 }
@@ -46,10 +48,10 @@ type Index struct {
 type shelf struct {
 	stem string // the profile, up to its first asterisk
 	Type
-	user string
+	user string // folded
 }
 
-func shelfOf(r *Rule) shelf { return shelf{r.profile[0], r.Type, r.ClientUser} }
+func shelfOf(r *Rule) shelf { return shelf{r.profile[0], r.Type, auth.Fold(r.ClientUser)} }
 
 // Define takes in a new or changed definition of any kind.
 func (x *Index) Define(def *object.Def) {
@@ -110,7 +112,7 @@ func (x *Index) All() []*Rule {
 
 // BlockedAddress judges a connection by the BLOCKADDR rule.
 func (x *Index) BlockedAddress(address netip.Addr) Verdict {
-	return verdictOf(x.find("", "", []Type{BlockAddr}, func(r *Rule) bool {
+	return verdictOf(x.find("", []shelf{{Type: BlockAddr}}, func(r *Rule) bool {
 		p := partsOf(address)
 		return slices.ContainsFunc(r.blocked, func(a addresses) bool { return a.matches(p) })
 	}))
@@ -118,19 +120,28 @@ func (x *Index) BlockedAddress(address netip.Addr) Verdict {
 
 // Map finds the one map that applies.
 func (x *Index) Map(c Caller) Verdict {
-	types := append(make([]Type, 0, 4), AddressMap, UserMap)
+	kinds := append(make([]shelf, 0, 4), shelf{Type: AddressMap})
 	if c.Partner != "" {
-		types = append(types, QMgrMap)
+		kinds = append(kinds, shelf{Type: QMgrMap})
+	} else if c.User.Proof != auth.Unproved {
+		kinds = append(kinds, shelf{Type: UserMap, user: auth.Fold(c.User.User)})
+		if outside := c.User.Outside; outside != nil {
+			for _, alias := range outside.Aliases {
+				kinds = append(kinds, shelf{Type: UserMap, user: alias})
+			}
+		}
 	}
 	var subject, issuer *values
 	if c.Certificate != nil {
-		types, subject, issuer = append(types, SSLPeerMap), subjectOf(c.Certificate), valuesOf(c.Certificate.Issuer)
+		kinds, subject, issuer = append(kinds, shelf{Type: SSLPeerMap}), subjectOf(c.Certificate), valuesOf(c.Certificate.Issuer)
 	}
 	p := partsOf(c.Address)
-	return verdictOf(x.find(c.Channel, c.User, types, func(r *Rule) bool {
+	return verdictOf(x.find(c.Channel, kinds, func(r *Rule) bool {
 		switch {
 		case !r.address.matches(p):
 			return false
+		case r.Type == UserMap:
+			return c.User.Is(r.ClientUser)
 		case r.Type == SSLPeerMap:
 			return r.subject.matches(subject) && (r.issuer == nil || r.issuer.matches(issuer))
 		}
@@ -140,10 +151,10 @@ func (x *Index) Map(c Caller) Verdict {
 
 // BlockedUser judges a client's final user by the BLOCKUSER rule with the most specific profile.
 // If that only warns of the user, the next one is asked.
-func (x *Index) BlockedUser(channel, user string, privileged bool) Verdict {
-	rules := x.find(channel, "", []Type{BlockUser}, func(*Rule) bool { return true })
+func (x *Index) BlockedUser(channel string, user auth.Identity, privileged bool) Verdict {
+	rules := x.find(channel, []shelf{{Type: BlockUser}}, func(*Rule) bool { return true })
 	spares := func(r *Rule) bool {
-		return !slices.Contains(r.users, user) && (!privileged || !slices.Contains(r.users, Admins))
+		return !slices.ContainsFunc(r.users, func(name string) bool { return user.Is(name) || privileged && name == Admins })
 	}
 	if i := slices.IndexFunc(rules, spares); i >= 0 {
 		rules = rules[:i]
@@ -151,18 +162,15 @@ func (x *Index) BlockedUser(channel, user string, privileged bool) Verdict {
 	return verdictOf(rules)
 }
 
-// find returns the rules for a channel that match, the strongest first.
-func (x *Index) find(channel, user string, types []Type, matches func(*Rule) bool) (found []*Rule) {
+// find returns the rules for a channel that match, the strongest first. It gives each of
+// kinds every stem that the channel could have.
+func (x *Index) find(channel string, kinds []shelf, matches func(*Rule) bool) (found []*Rule) {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	if x.disabled || len(x.byID) == 0 {
 		return nil
 	}
-	for _, t := range types {
-		s := shelf{Type: t}
-		if t == UserMap {
-			s.user = user
-		}
+	for _, s := range kinds {
 		for end := range len(channel) + 1 {
 			s.stem = channel[:end]
 			for _, r := range x.shelves[s] {
@@ -173,7 +181,7 @@ func (x *Index) find(channel, user string, types []Type, matches func(*Rule) boo
 		}
 	}
 	slices.SortFunc(found, Compare)
-	return found
+	return slices.Compact(found) // a user may give one name twice
 }
 
 func verdictOf(matches []*Rule) (v Verdict) {

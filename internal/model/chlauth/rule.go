@@ -1,5 +1,5 @@
 // Package chlauth holds channel authentication rules, and finds those that apply to a caller.
-// It only matches: it does no I/O, and knows nothing of logins or rights.
+// It only matches: it does no I/O, and decides nothing about logins or rights.
 package chlauth
 
 import (
@@ -78,7 +78,7 @@ type Rule struct {
 	blocked          []addresses
 }
 
-// New checks a rule that is given by MQSC keyword. The items of a list are separated by commas.
+// New checks a rule that is given by MQSC keyword. The items of a list are separated by Separator.
 func New(profile string, attrs map[string]string) (*Rule, error) {
 	r, err := Identify(profile, attrs)
 	if err == nil {
@@ -127,7 +127,9 @@ func parse(attrs map[string]string) (*Rule, error) {
 	return r, cmp.Or(badAddress, badSubject, badIssuer)
 }
 
-func items(list string) []string { return strings.FieldsFunc(list, func(c rune) bool { return c == ',' }) }
+func items(list string) []string {
+	return strings.FieldsFunc(list, func(c rune) bool { return string(c) == Separator })
+}
 
 // Text is the value of an attribute, or its default.
 func (r *Rule) Text(keyword string) string {
@@ -177,7 +179,7 @@ func (r *Rule) spell(keywords ...string) string {
 		case value == "":
 			continue
 		case keyword == r.Type.List():
-			value = strings.ReplaceAll(quote(value), ",", "','")
+			value = strings.ReplaceAll(quote(value), Separator, "','")
 		case choices[keyword] == nil:
 			value = quote(value)
 		}
