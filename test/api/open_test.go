@@ -44,7 +44,7 @@ func TestOpenLaysOutAHome(t *testing.T) {
 func TestOpenRefusesBadOptions(t *testing.T) {
 	dir := t.TempDir()
 	for want, o := range map[string]*keelq.Options{
-		"CONNAUTH":     {LogFilePages: 64, MQSC: "ALTER QMGR DEADQ(D) CONNAUTH(X)"},
+		"SSLCRLNL":     {LogFilePages: 64, MQSC: "ALTER QMGR DEADQ(D) SSLCRLNL(X)"},
 		"line 2":       {LogFilePages: 64, MQSC: "DEFINE QLOCAL(A) REPLACE\nDEFINE QLOCAL(B) MAXDEPTH(lots)"},
 		"line 1 of":    {LogFilePages: 64, MQSC: "DEFINE QLOCAL(C) +"},
 		"two words":    {Name: "two words"},

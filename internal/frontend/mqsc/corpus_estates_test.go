@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/testkit/repo"
 )
 
@@ -119,5 +120,11 @@ func checkDumped(t *testing.T, q *testQMgr, objects []string) {
 	}
 	rebuilt := start(t)
 	rebuilt.must(t, dump.String())
-	checkSameDefinitions(t, definitionsOf(t, rebuilt), definitionsOf(t, q))
+	want := definitionsOf(t, q)
+	for _, o := range want {
+		if o.Attrs["LDAPPWD"] == object.Hidden {
+			o.Attrs["LDAPPWD"] = "" // no dump has it
+		}
+	}
+	checkSameDefinitions(t, definitionsOf(t, rebuilt), want)
 }

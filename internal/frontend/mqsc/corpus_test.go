@@ -16,7 +16,7 @@ import (
 // queueDefinition finds a script's queues without the parser under test.
 var queueDefinition = regexp.MustCompile(`(?im)^\s*def(?:ine)?\s+(?:ql|qlocal|qa|qalias|qm|qmodel)\s*\(\s*('?)([^')]+)`)
 
-var ofMissingObject = regexp.MustCompile(`^(clear qlocal|STOP SERVICE|DELETE SERVICE)`)
+var ofMissingObject = regexp.MustCompile(`^(clear qlocal|STOP SERVICE|DELETE SERVICE|ALTER AUTHINFO\(DEV)`)
 
 func TestRealScripts(t *testing.T) {
 	corpus := repo.Corpus(t, "mqsc")
@@ -36,7 +36,7 @@ func TestRealScripts(t *testing.T) {
 			q := start(t)
 			out, code := runScript(func(ctx context.Context, c Command) (Result, error) {
 				r, err := q.exec(ctx, c)
-				// One script only clears the queues that another defines, and one stops and deletes its service before it defines it.
+				// Two scripts change what another defines, and one stops and deletes its service before it defines it.
 				if r.Outcome == Failed && !ofMissingObject.MatchString(c.Text) {
 					t.Errorf("%s\n%s", c.Text, r.Text)
 				}

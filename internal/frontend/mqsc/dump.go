@@ -18,7 +18,7 @@ import (
 type DumpOptions struct {
 	// All (-a) gives every attribute, not only those that differ from a default.
 	All bool `json:"all,omitempty"`
-	// Type (-t) is all (the default), qmgr, queue, qlocal, qalias, qmodel, qremote, topic, sub, listener, channel, clntconn, process, service or authrec.
+	// Type (-t) is all (the default), qmgr, queue, qlocal, qalias, qmodel, qremote, topic, sub, listener, channel, clntconn, process, service, authinfo or authrec.
 	// It may also be object, which is all but authrec.
 	Type string `json:"type,omitempty"`
 	// Name (-n) is exact or generic; empty matches all.
@@ -83,7 +83,7 @@ func (o DumpOptions) kinds() ([]object.Kind, error) {
 			return []object.Kind{kind}, nil
 		}
 	}
-	return nil, reason.ObjectTypeError.Errorf("%.40q is not a type of object; give all, qmgr, queue, qlocal, qalias, qmodel, qremote, topic, sub, listener, channel, clntconn, process, service or authrec", o.Type)
+	return nil, reason.ObjectTypeError.Errorf("%.40q is not a type of object; give all, qmgr, queue, qlocal, qalias, qmodel, qremote, topic, sub, listener, channel, clntconn, process, service, authinfo or authrec", o.Type)
 }
 
 type dumper struct {
@@ -107,6 +107,8 @@ func (d dumper) dumpKind(a *admin.Admin, kind object.Kind, name string) (count i
 		template := kind.Template()
 		if chltype, ok := o.Attrs["CHLTYPE"].(string); ok && kind == object.Channel {
 			template = object.ChannelTypeNamed(chltype).Template
+		} else if kind == object.AuthInfo {
+			template = fmt.Sprint(object.AuthInfoPrefix, o.Attrs["AUTHTYPE"])
 		}
 		if implied[template] == nil {
 			implied[template] = impliedBy(kind, template, objects)
@@ -148,6 +150,8 @@ func (d dumper) dumpObject(kind object.Kind, o admin.Object, implied impliedFunc
 	}
 	if chltype, ok := o.Attrs["CHLTYPE"]; ok { // IBM MQ wants it first
 		head = fmt.Sprintf("DEFINE CHANNEL(%s) CHLTYPE(%s)", quote(o.Name), chltype)
+	} else if kind == object.AuthInfo {
+		head += fmt.Sprintf(" AUTHTYPE(%s)", o.Attrs["AUTHTYPE"])
 	}
 	separator := " +\n" + indent
 	if d.oneLine {
@@ -162,7 +166,7 @@ func (d dumper) dumpObject(kind object.Kind, o admin.Object, implied impliedFunc
 	for _, attr := range object.Attrs(kind) {
 		value := fmt.Sprint(o.Attrs[attr.Name])
 		switch {
-		case o.Attrs[attr.Name] == nil, attr.Name == "CHLTYPE", !d.all && implied(attr, value):
+		case o.Attrs[attr.Name] == nil, attr.Name == "CHLTYPE", attr.Name == "AUTHTYPE", !d.all && implied(attr, value):
 		case attr.Secret && value != "":
 			comments += "*  " + attr.Name + " is left out of every dump; on a new queue manager, set it with ALTER +\n"
 		case attr.Effect == object.ReadOnly:

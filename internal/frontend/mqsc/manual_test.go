@@ -33,6 +33,7 @@ func TestManualFollowsTheTables(t *testing.T) {
 		"CHANNEL":     attributeTable(object.Channel),
 		"PROCESS":     attributeTable(object.Process),
 		"SERVICE":     attributeTable(object.Service),
+		"AUTHINFO":    attributeTable(object.AuthInfo),
 		"dates":       dateTable(),
 		"kept":        keptTable(),
 		"warned":      missingTable(object.Warned),

@@ -13,12 +13,12 @@ func TestSkippingDropsNothingThatIsSupported(t *testing.T) {
 		// then is run afterwards, and must print shows.
 		then, shows string
 	}{
-		{"ALTER QMGR DEADQ(D) CONNAUTH(X)", ExitOK, "line 1: only CONNAUTH of ALTER QMGR", "DIS QMGR DEADQ CONNAUTH", "CONNAUTH( )"},
-		{"ALTER QMGR SSLFIPS(YES) +\n DESCR('é CONNAUTH(X)'),SUITEB(128_BIT,192_BIT) +\n MAXHANDS(7) keyrpwd('a') ; * done", ExitOK,
-			"only SSLFIPS, SUITEB, KEYRPWD of", "DIS QMGR DESCR", "DESCR(é CONNAUTH(X))"},
-		{"ALTER QMGR CONNAUTH(X) DEADQ(D) SSLFIPS(NO)", ExitOK, "only CONNAUTH of", "DIS QMGR DEADQ", "DEADQ(D)"},
-		{"ALTER QMGR CONNAUTH(X) FORCE", ExitOK, "line 1: ALTER QMGR", "", ""},
-		{"ALTER QMGR CONNAUTH(X) DEADQ(D) LOGGEREV(ENABLED)", ExitFailed, "AMQ8518E", "DIS QMGR DEADQ", "DEADQ( )"},
+		{"ALTER QMGR DEADQ(D) SSLCRLNL(X)", ExitOK, "line 1: only SSLCRLNL of ALTER QMGR", "DIS QMGR DEADQ SSLCRLNL", "SSLCRLNL( )"},
+		{"ALTER QMGR SSLFIPS(YES) +\n DESCR('é SSLCRLNL(X)'),SUITEB(128_BIT,192_BIT) +\n MAXHANDS(7) keyrpwd('a') ; * done", ExitOK,
+			"only SSLFIPS, SUITEB, KEYRPWD of", "DIS QMGR DESCR", "DESCR(é SSLCRLNL(X))"},
+		{"ALTER QMGR SSLCRLNL(X) DEADQ(D) SSLFIPS(NO)", ExitOK, "only SSLCRLNL of", "DIS QMGR DEADQ", "DEADQ(D)"},
+		{"ALTER QMGR SSLCRLNL(X) FORCE", ExitOK, "line 1: ALTER QMGR", "", ""},
+		{"ALTER QMGR SSLCRLNL(X) DEADQ(D) LOGGEREV(ENABLED)", ExitFailed, "AMQ8518E", "DIS QMGR DEADQ", "DEADQ( )"},
 
 		// Without its rule, the object would give messages to those whom the script keeps out.
 		{"DEFINE TOPIC(T) TOPICSTR('pay') WILDCARD(BLOCK)", ExitFailed, "cannot be skipped", "DIS TOPIC(T)", "AMQ8147E"},
@@ -53,7 +53,7 @@ func TestSkippingDropsNothingThatIsSupported(t *testing.T) {
 
 func TestWithoutSkippingACommandIsWholeOrNothing(t *testing.T) {
 	q := start(t)
-	out, exit := runScript(q.exec, "ALTER QMGR DEADQ(D) CONNAUTH(X)\nDISPLAY QMGR DEADQ", Options{NoEcho: true})
+	out, exit := runScript(q.exec, "ALTER QMGR DEADQ(D) SSLCRLNL(X)\nDISPLAY QMGR DEADQ", Options{NoEcho: true})
 	if exit != ExitFailed || !strings.Contains(out, "DEADQ( )") {
 		t.Errorf("exit code %d:\n%s", exit, out)
 	}

@@ -27,7 +27,7 @@ var ibmCommands = map[string][]string{
 }
 
 // securityObjects are those whose commands grant or withhold access.
-var securityObjects = strings.Fields("AUTHINFO AUTHREC CHLAUTH POLICY")
+var securityObjects = strings.Fields("AUTHREC CHLAUTH POLICY")
 
 // Synonyms are a fixed list, not prefixes.
 var (

@@ -81,7 +81,7 @@ type grants struct {
 func NewDirectory(report func(errlog.Entry), sources Sources) *Directory {
 	return &Directory{
 		refusals: errlog.Limiter{Report: report}, sources: sources,
-		userSpellings: spellings[string]{}, holderSpellings: spellings[holder]{}, authInfos: map[string]*object.Def{}, policy: policyOf("", nil),
+		userSpellings: spellings[string]{}, holderSpellings: spellings[holder]{}, authInfos: map[string]*object.Def{}, policy: PolicyOf("", nil),
 		defs: map[object.ID]*object.Def{}, accounts: map[string]*account{}, grants: map[holder]*grants{}, topics: map[string]string{},
 	}
 }
@@ -109,10 +109,10 @@ func (d *Directory) Define(def *object.Def) {
 		d.userSpellings.add(Fold(def.Name), def.Name)
 	case object.QMgr:
 		d.connAuth = strings.TrimSpace(def.Text("CONNAUTH"))
-		d.policy = policyOf(d.connAuth, d.authInfos[d.connAuth])
+		d.policy = PolicyOf(d.connAuth, d.authInfos[d.connAuth])
 	case object.AuthInfo:
 		d.authInfos[def.Name] = def
-		d.policy = policyOf(d.connAuth, d.authInfos[d.connAuth])
+		d.policy = PolicyOf(d.connAuth, d.authInfos[d.connAuth])
 	case object.AuthRec:
 		r := ReadRecord(def)
 		g := d.grants[holder{r.Entity, r.Type}]
@@ -146,7 +146,7 @@ func (d *Directory) Delete(id object.ID) {
 		d.userSpellings.remove(Fold(def.Name), def.Name)
 	case object.AuthInfo:
 		delete(d.authInfos, def.Name)
-		d.policy = policyOf(d.connAuth, d.authInfos[d.connAuth])
+		d.policy = PolicyOf(d.connAuth, d.authInfos[d.connAuth])
 	case object.AuthRec:
 		r := ReadRecord(def)
 		g := d.grants[holder{r.Entity, r.Type}]

@@ -32,8 +32,8 @@ type Policy struct {
 	Fault string
 }
 
-// policyOf takes CONNAUTH, and the object of that name or nil.
-func policyOf(name string, def *object.Def) Policy {
+// PolicyOf takes CONNAUTH, and the object of that name or nil.
+func PolicyOf(name string, def *object.Def) Policy {
 	p := Policy{AuthInfo: name, CheckClient: CheckRequired, Adopt: true}
 	switch {
 	case name == "":
@@ -71,4 +71,11 @@ func (d *Directory) LoginRequired() bool {
 
 func (d *Directory) loginRequired() bool {
 	return len(d.accounts) > 0 || d.policy.LDAP != nil || d.policy.Fault != "" || d.sources.Tokens != nil
+}
+
+// OnlyConnAuthRequiresLogin reports whether LoginRequired would be false with another CONNAUTH.
+func (d *Directory) OnlyConnAuthRequiresLogin() bool {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return d.loginRequired() && len(d.accounts) == 0 && d.sources.Tokens == nil
 }

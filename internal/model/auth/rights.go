@@ -101,6 +101,7 @@ const (
 	ClntConn   Type = "CLNTCONN"
 	Process    Type = "PROCESS"
 	Service    Type = "SERVICE"
+	AuthInfo   Type = "AUTHINFO"
 )
 
 // Types lists every OBJTYPE of IBM MQ.
@@ -108,7 +109,7 @@ var Types = strings.Fields("AUTHINFO CHANNEL CLNTCONN COMMINFO LISTENER NAMELIST
 
 // Exists reports whether keelq has objects of the type.
 func (t Type) Exists() bool {
-	return t == QMgr || t == Queue || t == Topic || t == Listener || t == RemoteQMgr || t == Channel || t == ClntConn || t == Process || t == Service
+	return t == QMgr || t == Queue || t == Topic || t == Listener || t == RemoteQMgr || t == Channel || t == ClntConn || t == Process || t == Service || t == AuthInfo
 }
 
 // Of is the part of r that means something on an object of the type.
@@ -124,6 +125,8 @@ func (t Type) Of(r Rights) Rights {
 		return r &^ (Browse | Connect | ControlExtended | Get | Inquire | Put | system)
 	case Process:
 		return r & (Change | Create | Delete | Display | Inquire | set)
+	case AuthInfo:
+		return r & (Change | Create | Delete | Display | Inquire)
 	case Listener, Service:
 		return r & (Change | Create | Control | Delete | Display)
 	case Channel:

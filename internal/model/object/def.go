@@ -56,3 +56,14 @@ type Def struct {
 	// differ from the table's defaults. A default therefore never changes.
 	Attrs map[string]string
 }
+
+// SubtypeAttr names the attribute that says which other attributes an object has, if its kind has one.
+func (k Kind) SubtypeAttr() string {
+	switch k {
+	case Channel:
+		return "CHLTYPE"
+	case AuthInfo:
+		return "AUTHTYPE"
+	}
+	return ""
+}

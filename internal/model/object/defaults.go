@@ -45,6 +45,7 @@ func (k Kind) Template() string {
 		Channel:  ChannelTypes[0].Template, // each type has its own
 		ClntConn: DefaultClntConn,
 		Process:  DefaultProcess, Service: DefaultService,
+		AuthInfo: DefaultAuthInfo, // each type has its own
 	}[k]
 }
 
@@ -65,6 +66,7 @@ func Defaults() []*Def {
 		{Kind: Listener, Name: DefaultListener},
 		{Kind: Process, Name: DefaultProcess},
 		{Kind: Service, Name: DefaultService},
+		NewAuthInfo(IDPWOS), NewAuthInfo(IDPWLDAP), NewAuthInfo(CRLLDAP), NewAuthInfo(OCSP),
 		{Kind: QLocal, Name: DefaultInitQueue, Attrs: attrs{"DESCR": "Trigger messages for runmqtrm"}},
 		{Kind: QLocal, Name: ChannelInitQueue, Attrs: attrs{"DESCR": "Trigger messages that start channels"}},
 		{Kind: QRemote, Name: DefaultRemoteQueue},

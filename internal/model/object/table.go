@@ -13,7 +13,7 @@ const (
 	maxTopicChars   = 10240
 )
 
-var byKind, byName = index(slices.Concat(commonRows(), qmgrRows(), queueRows(), topicRows(), subRows(), listenerRows(), channelRows(), clntConnRows(), processRows(), serviceRows()))
+var byKind, byName = index(slices.Concat(commonRows(), qmgrRows(), queueRows(), topicRows(), subRows(), listenerRows(), channelRows(), clntConnRows(), processRows(), serviceRows(), authInfoRows()))
 
 func commonRows() []Attr {
 	return slices.Concat(

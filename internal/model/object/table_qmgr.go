@@ -33,7 +33,8 @@ func qmgrRows() []Attr {
 		oneOf("SYNCPT", "AVAILABLE").readOnly("Transactions are available"),
 
 		oneOf("CHLAUTH", "ENABLED DISABLED").acts("Whether the rules of SET CHLAUTH apply"),
-		objectName("CONNAUTH").refused("AUTHINFO objects are not enforced; logins come from 'keelq user add'"),
+		// The first release could store no CONNAUTH, and behaved as this default does.
+		Attr{Name: "CONNAUTH", Type: Name, Default: DefaultAuthInfo}.acts("The AUTHINFO object that says how clients log in"),
 		oneOf("CERTVPOL", "ANY RFC5280 NONE").refused(noTLS, "NONE"),
 		objectName("SSLCRLNL").refused(noTLS),
 		oneOf("SSLFIPS", "NO YES").refused(noTLS),

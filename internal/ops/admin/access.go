@@ -120,6 +120,8 @@ func objectNeed(right auth.Rights, d *object.Def) auth.Need {
 		return auth.OnChannel(right, d.Name)
 	case object.ClntConn:
 		return auth.Need{AnyOf: right, Type: auth.ClntConn, Name: d.Name}
+	case object.AuthInfo:
+		return authInfoNeed(right, d.Name)
 	case object.Process, object.Service:
 		return programNeed(right, d)
 	case object.Sub:

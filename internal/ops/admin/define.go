@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,9 @@ func (a *Admin) Define(ctx context.Context, r DefineRequest) (Change, error) {
 		}
 		if r.Kind == object.Channel {
 			return a.channelTemplate(r)
+		}
+		if r.Kind == object.AuthInfo {
+			return a.authInfoTemplate(r)
 		}
 		base, err := a.template(r.Kind, r.Like)
 		if err == nil && r.Kind == object.QLocal {
@@ -119,7 +123,9 @@ func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name 
 		def.Name = name
 		switch kind {
 		case object.QMgr:
-			err = a.checkLogType(attrs)
+			err = cmp.Or(a.checkLogType(attrs), a.Logins().checkConnAuth(old, def, &change))
+		case object.AuthInfo:
+			def, err = a.Logins().resolveAuthInfo(old, def, attrs, &change)
 		case object.Topic:
 			err = a.checkTopic(old, def)
 		case object.Listener:
@@ -191,6 +197,9 @@ func (a *Admin) Delete(ctx context.Context, r DeleteRequest) (Change, error) {
 		return Change{}, reason.ObjectInUse.Errorf("service %s is running; stop it first with STOP SERVICE", r.Name)
 	}
 	if err := a.Channels().checkChannelAtRest(r); err != nil {
+		return Change{}, err
+	}
+	if err := a.Logins().checkNotInForce(r); err != nil {
 		return Change{}, err
 	}
 	var change Change

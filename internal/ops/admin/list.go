@@ -48,7 +48,7 @@ func (a *caller) nameOf(def *object.Def) string {
 
 func (a *Admin) attribute(def *object.Def, name string, queue func() status.Queue) any {
 	attr := object.Lookup(def.Kind, name)
-	if attr == nil || !attr.IsOn(def.Text("CHLTYPE")) {
+	if attr == nil || !attr.IsOn(def.Text(def.Kind.SubtypeAttr())) {
 		return nil
 	}
 	switch name {

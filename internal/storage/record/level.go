@@ -75,6 +75,7 @@ var features = []feature{
 	{level: 2, name: "remote queue", in: defines(object.QRemote)},
 	{level: 2, name: "CHLAUTH", in: defines(object.ChlAuth)},
 	{level: 2, name: "AUTHINFO", in: defines(object.AuthInfo)},
+	{level: 2, name: "CONNAUTH", in: sets("CONNAUTH")},
 	{level: 2, name: "NAMELIST", in: defines(object.NameList)},
 	{level: 2, name: "DESTQMGR", in: sets("DESTQMGR")},
 	{level: 2, name: "MAXHOPS", in: sets("MAXHOPS")},
