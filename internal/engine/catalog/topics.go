@@ -86,6 +86,11 @@ func (c *Catalog) SubscriptionQueue(name string) *Queue {
 	return nil
 }
 
+// MatchTopic reports whether a subscription to pattern is given publications on topic.
+func MatchTopic(pattern, topic string) bool {
+	return matchTopic(strings.Split(pattern, "/"), strings.Split(topic, "/"))
+}
+
 // matchTopic takes time in proportion to the product of the two lengths at most.
 func matchTopic(pattern, topic []string) bool {
 	p, t, lastHash, resume := 0, 0, -1, 0

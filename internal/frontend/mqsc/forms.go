@@ -14,6 +14,9 @@ var forms = sortedForms(definitionForms(), displayForms(), securityForms(), auth
 
 func sortedForms(lists ...[]*form) []*form {
 	all := slices.Concat(lists...)
+	for _, f := range all {
+		f.addDocumented()
+	}
 	slices.SortFunc(all, func(a, b *form) int { return strings.Compare(a.String(), b.String()) })
 	return all
 }

@@ -108,8 +108,7 @@ func channelStatusForm() *form {
 			channelTypeOption("CHLTYPE"), connNameOption("Shows only the instances whose partner has this address"), nameOption("XMITQ", "Shows only the channels of this queue"),
 		},
 		shows:    admin.ChannelStatusFields,
-		groups:   map[string][]string{"MONITOR": strings.Fields("NETTIME XQMSGSA")},
-		lacks:    strings.Fields("BUFSRCVD BUFSSENT COMPHDR COMPMSG COMPRATE COMPTIME CURSHCNV EXITTIME JOBNAME LOCLADDR MAXSHCNV MCASTAT MONCHL RAPPLTAG RPRODUCT RVERSION SECPROT SHORT SSLCERTI SSLCIPH SSLKEYDA SSLKEYTI SSLRKEYS STATCHL XBATCHSZ XQTIME"),
+		groups:   map[string][]string{"MONITOR": strings.Fields("COMPRATE COMPTIME EXITTIME MONCHL NETTIME XBATCHSZ XQMSGSA XQTIME")},
 		lacksAll: lackingChannel,
 		run: view{
 			id: "AMQ8417I", title: "Channel status details", noneID: "AMQ8420I", nameKey: "CHANNEL", untyped: true, alwaysBrief: true,

@@ -108,7 +108,7 @@ func listenerForms() []*form {
 		},
 		{
 			verb: "DISPLAY", object: "LSSTATUS", name: genericName, help: "Shows the listeners that are running",
-			shows: admin.ListenerStatusFields, lacks: []string{"BACKLOG", "PID"},
+			shows: admin.ListenerStatusFields,
 			run: view{
 				id: "AMQ8631I", title: "Listener status details", nameKey: "LISTENER", untyped: true,
 				brief: []string{"IPADDR", "PORT", "STATUS"}, list: listing(admin.Reports.ListenerStatus),

@@ -32,16 +32,16 @@ type lister func(*admin.Admin, *statement, admin.Query) ([]admin.Object, error)
 
 func displayForms() []*form {
 	queues := definitions("QUEUE", "Shows queues of every type", queueView, queueKinds...)
-	queues.options = admin.Fields{keywordOption("TYPE", "ALL QLOCAL QALIAS QMODEL QREMOTE QCLUSTER", "The type of queue to show")}
-	qmgr := definitions("QMGR", "Shows the queue manager's attributes", view{id: "AMQ8408I", title: "Queue manager details", nameKey: "QMNAME", untyped: true}, object.QMgr)
-	qmgr.name = noName
-	qmgr.lacks = strings.Fields("ADVCAP AMQPCAP CHINIT CLUSTER CMDLEVEL COMMANDQ CPILEVEL DISTL EVENT PLATFORM PUBSUB QMID SPLCAP SYSTEM VERSION XRCAP")
+	queues.options = append(queues.options, keywordOption("TYPE", "ALL QLOCAL QALIAS QMODEL QREMOTE QCLUSTER", "The type of queue to show"))
+	qmgr := definitions("QMGR", "Shows the queue manager's attributes", qmgrView, object.QMgr)
+	qmgr.name, qmgr.run = noName, displayQMgr
+	qmgr.groups = qmgrGroups(qmgr.shows)
 	topics := definitions("TOPIC", "Shows topics", view{id: "AMQ8633I", title: "Topic details", nameKey: "TOPIC", brief: []string{"TYPE"}, untyped: true}, object.Topic)
-	topics.options = admin.Fields{keywordOption("TYPE", "ALL LOCAL", "Accepted; topics are always local")}
+	topics.options = append(topics.options, keywordOption("TYPE", "ALL LOCAL CLUSTER", "Topics are always local, so CLUSTER finds none"))
 	subs := definitions("SUB", "Shows subscriptions", view{id: "AMQ8096I", title: "Subscription details", nameKey: "SUB", brief: []string{"SUBID"}, untyped: true}, object.Sub)
 	subs.groups = map[string][]string{"SUMMARY": strings.Fields("DEST DESTCLAS DURABLE SUBID TOPICSTR")}
-	subs.lacks = strings.Fields("DISTYPE DURABLE SELTYPE SUBTYPE")
-	return append(statusForms(), queues, qmgr, topics, subs,
+	subs.name, subs.options = anyOrNoName, subOptions.With(admin.Fields{keywordOption("DISTYPE", "RESOLVED DEFINED", "Accepted")})
+	return append(slices.Concat(statusForms(), clusterForms()), queues, qmgr, topics, subs,
 		definitions("QLOCAL", "Shows local queues", queueView, object.QLocal),
 		definitions("QALIAS", "Shows alias queues", queueView, object.QAlias),
 		definitions("QREMOTE", "Shows remote queues and queue manager aliases", queueView, object.QRemote),
@@ -53,28 +53,76 @@ var queueView = view{id: "AMQ8409I", title: "Queue details", nameKey: "QUEUE"}
 
 // definitions is the form that shows objects of some kinds.
 func definitions(objectType, help string, v view, kinds ...object.Kind) *form {
-	v.list = func(a *admin.Admin, s *statement, q admin.Query) ([]admin.Object, error) {
+	v.list = listDefinitions(kinds...)
+	f := &form{
+		verb: "DISPLAY", object: objectType, name: genericName, help: help, run: v.run,
+		shows: admin.FieldsOf(kinds...), groups: map[string][]string{"TYPE": {}},
+	}
+	if f.shows.Find("CLUSTER") != nil {
+		f.options = admin.Fields{nameOption("CLUSTER", "Shows only those with this CLUSTER")}
+	}
+	if f.shows.Find("CLUSNL") != nil {
+		f.options = append(f.options, nameOption("CLUSNL", "Shows only those with this CLUSNL"))
+	}
+	return f
+}
+
+func listDefinitions(kinds ...object.Kind) lister {
+	return chosenByOptions(func(a *admin.Admin, s *statement, q admin.Query) ([]admin.Object, error) {
 		objects, err := a.List(kinds, q)
-		if wanted := s.given["TYPE"]; strings.HasPrefix(wanted, "Q") {
+		if wanted := s.given["TYPE"]; strings.HasPrefix(wanted, "Q") || wanted == "CLUSTER" {
 			objects = slices.DeleteFunc(objects, func(o admin.Object) bool { return o.Type != wanted })
 		}
 		return objects, err
-	}
-	return &form{
-		verb: "DISPLAY", object: objectType, name: genericName, help: help, run: v.run,
-		shows: admin.FieldsOf(kinds...), groups: map[string][]string{"TYPE": {}},
-		lacks: strings.Fields("CLUSDATE CLUSINFO CLUSQMGR CLUSQT CLUSTIME QMID"),
+	})
+}
+
+var subOptions = admin.Fields{
+	keywordOption("DURABLE", "ALL YES NO", "Shows only the durable ones, or only the others"), nameOption("SUBID", "Shows only the one with this identifier"),
+	keywordOption("SUBTYPE", "USER ALL PROXY ADMIN API", "None is a PROXY; ADMIN and API are not supported"),
+}
+
+// chosenByOptions leaves the rows that have the values of options such as DURABLE(YES).
+func chosenByOptions(list lister) lister {
+	return func(a *admin.Admin, s *statement, q admin.Query) ([]admin.Object, error) {
+		if subType := s.given["SUBTYPE"]; subType == "ADMIN" || subType == "API" {
+			return nil, reason.NotSupported.Errorf("SUBTYPE(%s), since keelq does not record how a subscription was made; leave it out", subType)
+		}
+		chosen := slices.DeleteFunc([]string{"CLUSNL", "CLUSTER", "DURABLE", "SUBID"}, func(option string) bool {
+			return s.given[option] == "" || option == "DURABLE" && s.given[option] == "ALL"
+		})
+		if q.Attrs != nil {
+			q.Attrs = slices.Concat(q.Attrs, chosen)
+		}
+		rows, err := list(a, s, q)
+		return slices.DeleteFunc(rows, func(o admin.Object) bool {
+			return s.given["SUBTYPE"] == "PROXY" || slices.ContainsFunc(chosen, func(option string) bool {
+				value, _ := o.Attrs[option].(string)
+				return value == "" || !admin.MatchName(s.given[option], value)
+			})
+		}), err
 	}
 }
 
+var qmgrView = view{id: "AMQ8408I", title: "Queue manager details", nameKey: "QMNAME", untyped: true, list: listDefinitions(object.QMgr)}
+
+// displayQMgr lets nobody take IBM's levels for the product. It says so in the title, since scripts count lines and columns.
+func displayQMgr(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
+	v := qmgrView
+	if !s.chose || slices.Contains(s.selected, "VERSION") || slices.Contains(s.selected, "CMDLEVEL") {
+		v.title += "; this is keelq, which follows the commands of the IBM MQ release shown"
+	}
+	return v.run(ctx, a, s)
+}
+
 func (v view) run(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
-	objects, err := v.list(a, s, admin.Query{Name: s.objectName, Where: s.where, Attrs: v.columns(s)})
+	objects, err := v.list(a, s, admin.Query{Name: s.objectName, Where: s.where, Attrs: slices.DeleteFunc(v.columns(s), s.isBlank)})
 	if err != nil {
 		return Result{}, err
 	}
 	if len(objects) == 0 {
 		what := s.object + "(" + quote(s.objectName) + ")"
-		if s.name == noName {
+		if s.objectName == "" {
 			what = s.object
 		}
 		if rowType := s.given["TYPE"]; rowType != "" {
@@ -89,6 +137,11 @@ func (v view) run(_ context.Context, a *admin.Admin, s *statement) (Result, erro
 	}
 	r := report(OK, v.id, "%s", v.title)
 	for _, o := range objects {
+		for _, name := range s.selected {
+			if s.isBlank(name) {
+				o.Attrs[name] = ""
+			}
+		}
 		r.shown = append(r.shown, r.Text+inColumns(v.items(o, s.shows)))
 	}
 	r.Text, r.Objects = strings.Join(r.shown, ""), objects

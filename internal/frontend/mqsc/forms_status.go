@@ -20,15 +20,14 @@ func statusForms() []*form {
 			},
 			shows:  admin.QueueStatusFields.With(admin.QueueHandleFields),
 			groups: map[string][]string{"MONITOR": strings.Fields("LGETDATE LGETTIME LPUTDATE LPUTTIME MONQ MSGAGE QTIME")},
-			lacks:  strings.Fields("APPLDESC ASTATE HSTATE INQUIRE QMURID SET TID URID URTYPE"),
 			run:    displayQueueStatus,
 		},
 		{
-			verb: "DISPLAY", object: "SBSTATUS", name: genericName, help: "Shows subscriptions' depth and activity",
-			shows: admin.SubStatusFields, lacks: strings.Fields("ACTCONN DURABLE MCASTREL RESMDATE RESMTIME SUBTYPE SUBUSER"),
+			verb: "DISPLAY", object: "SBSTATUS", name: anyOrNoName, help: "Shows subscriptions' depth and activity",
+			shows: admin.SubStatusFields, options: subOptions,
 			run: view{
 				id: "AMQ8099I", title: "Subscription status details", nameKey: "SUB", untyped: true,
-				brief: []string{"SUBID"}, list: listing(admin.Reports.SubStatus),
+				brief: []string{"SUBID"}, list: chosenByOptions(listing(admin.Reports.SubStatus)),
 			}.run,
 		},
 		{
@@ -39,18 +38,15 @@ func statusForms() []*form {
 			},
 			shows:  admin.QMgrStatusFields.With(admin.NativeHAFields),
 			groups: map[string][]string{"LOG": admin.LogStatusFields.Names(), "QMNAME": {}},
-			lacks: strings.Fields(`AUTOCLUS CHINIT CMDSERV GRPADDR GRPVER HAINITDA HAINITL HAINITTI HOSTNAME INITTIME INSTDESC INSTNAME
-				INSTPATH LDAPCONN LIVETIME QMFSENC QMFSSZ QMFSUSE RCOVLSN RCOVTIME STANDBY UNICLUS`),
-			run: displayQMgrStatus,
+			run:    displayQMgrStatus,
 		},
 		{
 			verb: "DISPLAY", object: "CONN", name: genericName, help: "Shows connections, their transactions and their handles",
 			options: admin.Fields{keywordOption("TYPE", "CONN HANDLE ALL *", "HANDLE shows each open handle; ALL, connections and their handles")},
 			shows:   admin.ConnFields.With(admin.ConnHandleFields),
-			lacks:   strings.Fields("APPLDESC ASTATE CONNOPTS CONNTAG DEST DESTQMGR EXTCONN EXTURID HSTATE OPENOPTS READA SUBID SUBNAME TID TOPICSTR URDISP"),
 			run:     displayConn,
 		},
-		channelStatusForm(),
+		channelStatusForm(), topicStatusForm(), pubSubForm(),
 	}
 }
 
@@ -62,7 +58,7 @@ func listing(list func(admin.Reports, admin.Query) ([]admin.Object, error)) list
 func (s *statement) narrowed(fields admin.Fields) *statement {
 	narrow := *s
 	if s.all {
-		narrow.selected = fields.Names()
+		narrow.selected = append(fields.Names(), slices.DeleteFunc(slices.Clone(s.selected), func(name string) bool { return !s.isBlank(name) })...)
 	}
 	return &narrow
 }

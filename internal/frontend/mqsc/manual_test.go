@@ -39,6 +39,7 @@ func TestManualFollowsTheTables(t *testing.T) {
 		"warned":      missingTable(object.Warned),
 		"refused":     missingTable(object.Refused),
 		"status":      statusTable(),
+		"blank":       blankTable(),
 	}
 	want := generatedPart.ReplaceAllStringFunc(string(page), func(old string) string {
 		name := generatedPart.FindStringSubmatch(old)[1]
@@ -265,9 +266,6 @@ func statusTable() string {
 		for _, command := range shared.keys {
 			tables += tableRow(shared.list(command), "As in "+command)
 		}
-		if len(f.lacks) > 0 {
-			tables += "\n" + wrapped("Not supported: "+strings.Join(f.lacks, ", ")+".")
-		}
 	}
 	return dateThenTime.ReplaceAllString(tables, "| $1, $4 | $2 and time $3 |\n")
 }
@@ -275,6 +273,19 @@ func statusTable() string {
 // dateThenTime matches the row of a date and the next one, if that has its time.
 var dateThenTime = regexp.MustCompile(`\| (\w+) \| (.*[Dd]ate) (.*) \|\n\| (\w+(?:TI|TIME)) \| .*[Tt]ime .* \|\n`)
 
-var upToALine = regexp.MustCompile(`(.{1,120})(?: |$)`)
-
-func wrapped(paragraph string) string { return upToALine.ReplaceAllString(paragraph, "$1\n") }
+func blankTable() string {
+	var blanks collated[string]
+	for _, f := range forms {
+		for _, name := range f.lacks {
+			if f.isBlank(name) {
+				blanks.add(f.object, name)
+			}
+		}
+	}
+	objects := inverted(blanks)
+	table := tableHead("DISPLAY", "Fields that are blank")
+	for _, names := range objects.keys {
+		table += tableRow(objects.list(names), names)
+	}
+	return table
+}

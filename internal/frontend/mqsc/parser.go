@@ -206,7 +206,7 @@ func (f *form) selection(key string) []string {
 	switch {
 	case key == "ALL" && f.shows != nil:
 		return f.shows.Names()
-	case f.shows.Find(key) != nil:
+	case f.shows.Find(key) != nil, f.isBlank(key):
 		return []string{key}
 	}
 	return f.groups[key]

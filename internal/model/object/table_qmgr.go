@@ -31,6 +31,16 @@ func qmgrRows() []Attr {
 		objectName("QMNAME").readOnly("The queue manager's name"),
 		number("MAXPRTY", "9", 9, 9).readOnly("The highest priority"),
 		oneOf("SYNCPT", "AVAILABLE").readOnly("Transactions are available"),
+		text("PRODUCT", 8).readOnly("Always keelq").own(),
+		text("VERSION", 8).readOnly("09040000: the release of IBM MQ whose commands keelq follows. `keelq version` gives keelq's own"),
+		number("CMDLEVEL", "940", 940, 940).readOnly("940: the command level of that release"),
+		oneOf("PLATFORM", "UNIX WINDOWS").readOnly("UNIX or WINDOWS"),
+		text("QMID", 68).readOnly("Its name, and when it was created in UTC. Members of a group and standbys have the same"),
+		oneOf("ADVCAP", off).readOnly("Always DISABLED"),
+		oneOf("AMQPCAP", "YES NO").readOnly("Always YES"),
+		oneOf("DISTL", "NO YES").readOnly("Always NO: there are no distribution lists"),
+		oneOf("SPLCAP", off).readOnly("Always DISABLED: there are no message protection policies"),
+		oneOf("XRCAP", "NO YES").readOnly("Always NO: there is no MQTT"),
 
 		oneOf("CHLAUTH", "ENABLED DISABLED").acts("Whether the rules of SET CHLAUTH apply"),
 		// The first release could store no CONNAUTH, and behaved as this default does.

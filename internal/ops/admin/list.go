@@ -51,6 +51,9 @@ func (a *Admin) attribute(def *object.Def, name string, queue func() status.Queu
 	if attr == nil || !attr.IsOn(def.Text(def.Kind.SubtypeAttr())) {
 		return nil
 	}
+	if def.Kind == object.QMgr && identity[name] != nil {
+		return identity[name](a.Name(), def)
+	}
 	switch name {
 	case "ALTDATE":
 		return date(time.UnixMilli(def.Altered))
@@ -66,10 +69,6 @@ func (a *Admin) attribute(def *object.Def, name string, queue func() status.Queu
 		return int64(queue().Getters)
 	case "OPPROCS":
 		return int64(queue().Putters)
-	case "QMNAME":
-		if def.Kind == object.QMgr {
-			return a.Name()
-		}
 	case "RESETSEQ":
 		return a.Reports().pendingReset(def)
 	case "DESTCLAS":

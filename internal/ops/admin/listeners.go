@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"strconv"
 	"strings"
 
@@ -102,6 +103,7 @@ var listenerColumns = columns[engine.ListenerStatus]{
 	textColumn("STATUS", "Always RUNNING: others are not shown", func(engine.ListenerStatus) string { return "RUNNING" }),
 	textColumn("IPADDR", "The address that it has bound", func(s engine.ListenerStatus) string { return s.IP }),
 	numberColumn("PORT", "The port that it has bound", func(s engine.ListenerStatus) int { return s.Port }),
+	numberColumn("PID", "The queue manager's process, which does the listening", func(engine.ListenerStatus) int { return os.Getpid() }),
 	textColumn("TLS", "† Whether it uses TLS", func(s engine.ListenerStatus) string { return yesNo(s.TLS) }),
 	textColumn("TRPTYPE", "Always TCP", func(engine.ListenerStatus) string { return "TCP" }),
 	textColumn("CONTROL", "Its CONTROL when it started", func(s engine.ListenerStatus) string { return s.Def.Text("CONTROL") }),

@@ -94,6 +94,9 @@ var openColumns = columns[connRow]{
 var (
 	queueHandleColumns = slices.Concat(columns[connRow]{
 		textColumn("CONN", "† Of a handle: its connection, for STOP CONN", func(c connRow) string { return hexID(c.ID) }),
+		textColumn("INQUIRE", "Of a handle: always NO", func(connRow) string { return "NO" }),
+		textColumn("SET", "Of a handle: always NO", func(connRow) string { return "NO" }),
+		textColumn("URTYPE", "Always QMGR: there is no XA", func(connRow) string { return "QMGR" }),
 	}, openColumns, clientColumns)
 	connHandleColumns = slices.Concat(columns[connRow]{
 		textColumn("OBJNAME", "Of a handle: the queue, subscription or topic string", func(c connRow) string { return c.handle.Name }),

@@ -64,7 +64,7 @@ var logColumns = columns[qmgrRow]{
 	numberColumn("LOGUTIL", "Log: a rolling average of LOGINUSE", func(s qmgrRow) int { return s.LogUtilization }),
 }
 
-var qmgrColumns = slices.Concat(generalColumns, membershipColumns, logColumns)
+var qmgrColumns = slices.Concat(generalColumns, installationColumns, membershipColumns, logColumns)
 
 // The fields of QMgrStatus, and those among them that describe the log.
 var (

@@ -60,6 +60,7 @@ var subColumns = append(columns[*queueRow]{
 	textColumn("SUBID", "The subscription's identifier", func(q *queueRow) string { return hexID(uint64(q.Def.ID)) }),
 	textColumn("TOPICSTR", "Its topic string", func(q *queueRow) string { return q.Def.Text("TOPICSTR") }),
 	textColumn("DURABLE", "Whether it outlives its consumers", func(q *queueRow) string { return yesNo(!q.Temporary) }),
+	textColumn("SUBUSER", "The user who made it", func(q *queueRow) string { return q.Def.Text("SUBUSER") }),
 	numberColumn("CURDEPTH", "† Messages that it holds. With a DEST it holds none: see that queue", func(q *queueRow) int64 { return q.Depth }),
 	numberColumn("IPPROCS", "† Its consumers", func(q *queueRow) int { return q.Getters }),
 	numberColumn("NUMMSGS", "Publications that it has taken in since the queue manager started", func(q *queueRow) uint64 { return q.Puts }),
