@@ -24,7 +24,7 @@ func definitionsOf(t *testing.T, q *testQMgr) []admin.Object {
 		t.Fatal(err)
 	}
 	for _, o := range objects {
-		for _, name := range strings.Fields("CRDATE CRTIME ALTDATE ALTTIME SUBID") {
+		for _, name := range strings.Fields("CRDATE CRTIME ALTDATE ALTTIME SUBID QMID") {
 			delete(o.Attrs, name)
 		}
 	}

@@ -110,7 +110,6 @@ func displayChannelForm() *form {
 	return &form{
 		verb: "DISPLAY", object: "CHANNEL", name: genericName, help: "Shows channels",
 		shows: admin.FieldsOf(object.Channel, object.ClntConn), options: admin.Fields{channelTypeOption("CHLTYPE"), channelTypeOption("TYPE")},
-		lacks: strings.Fields("CLUSNL CLUSTER CLWLPRTY CLWLRANK CLWLWGHT NETPRTY"),
 		run: view{
 			id: "AMQ8414I", title: "Channel details", nameKey: "CHANNEL", untyped: true, always: []string{"CHLTYPE"},
 			list: ofChannelType(func(a *admin.Admin, _ *statement, q admin.Query) ([]admin.Object, error) {

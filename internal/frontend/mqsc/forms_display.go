@@ -92,7 +92,7 @@ func chosenByOptions(list lister) lister {
 			return s.given[option] == "" || option == "DURABLE" && s.given[option] == "ALL"
 		})
 		if q.Attrs != nil {
-			q.Attrs = slices.Concat(q.Attrs, chosen)
+			q.Attrs = append(q.Attrs, chosen...)
 		}
 		rows, err := list(a, s, q)
 		return slices.DeleteFunc(rows, func(o admin.Object) bool {

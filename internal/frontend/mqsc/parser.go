@@ -59,9 +59,7 @@ type statement struct {
 	chose, all bool // it named attributes to show; one was ALL
 	where      *admin.Filter
 	lacking    []string
-	// lacksCondition is set if one of lacking chooses among the rows of a DISPLAY.
-	lacksCondition bool
-	seen           map[string]bool
+	seen       map[string]bool
 }
 
 // parse returns the statement in c or, if there is none to run, the result.
@@ -192,7 +190,7 @@ func (s *statement) parseTerm(t term) *syntaxError {
 		return s.assign(s.attrs, attr, t)
 	}
 	if slices.Contains(s.lacks, t.key) {
-		s.lacking, s.lacksCondition = append(s.lacking, t.key), s.lacksCondition || t.parens
+		s.lacking = append(s.lacking, t.key)
 		return nil
 	}
 	if s.selection(t.key) != nil {
@@ -290,10 +288,10 @@ func (s *statement) parseWhere(t term) *syntaxError {
 	filter := admin.Filter{Attr: keywordSynonyms.resolve(attr.text), Op: op.text, Value: operand.meant()}
 	switch {
 	case s.shows.Find(filter.Attr) == nil && slices.Contains(s.lacks, filter.Attr):
-		s.lacking, s.lacksCondition = append(s.lacking, filter.Attr), true
+		s.lacking = append(s.lacking, filter.Attr)
 		return nil
 	case slices.Contains([]string{"CT", "EX", "CTG", "EXG"}, op.text):
-		s.lacking, s.lacksCondition = append(s.lacking, "the list operator "+op.text), true
+		s.lacking = append(s.lacking, "the list operator "+op.text)
 		return nil
 	case s.shows.Find(filter.Attr) == nil:
 		return unknownWord(attr.at, attr.text, "an attribute of "+s.String(), s.shows.Names())

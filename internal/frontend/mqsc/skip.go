@@ -23,7 +23,7 @@ func runSupportedPart(ctx context.Context, exec Executor, c Command) (r Result, 
 	switch {
 	case s == nil || !s.asksForSupported():
 		return refusal, true, nil
-	case s.shows == nil && s.sets != object.QMgr:
+	case s.sets != object.QMgr:
 		// The queue manager's attributes are independent, and it exists either way. A topic
 		// or subscription without its rule would give messages to those whom that keeps out.
 		refusal.Text += idFailed + ": This command cannot be skipped, since keelq supports the rest of it; correct it, or remove it.\n"
@@ -53,7 +53,7 @@ func (s *statement) refuses(key string) bool {
 func (s *statement) asksForSupported() bool {
 	switch {
 	case s.shows != nil:
-		return s.chose && !s.lacksCondition
+		return false // what a DISPLAY lacks is a condition, without which it would show other rows
 	case s.verb != "ALTER":
 		return s.check == nil || s.check(s) == nil
 	}

@@ -28,10 +28,10 @@ func TestSkippingDropsNothingThatIsSupported(t *testing.T) {
 		{"DEF TOPIC(T) TOPICSTR('pay')\nALTER TOPIC(T) WILDCARD(BLOCK)", ExitOK, "line 2: ALTER TOPIC", "", ""},
 
 		{"DISPLAY QMGR VERSION MAXHANDS PLATFORM", ExitOK, "MAXHANDS(256)", "", ""},
-		{"DISPLAY QMGR VERSION", ExitOK, "line 1: DISPLAY QMGR", "", ""},
+		{"DISPLAY QMGR VERSION", ExitOK, "VERSION(09040000)", "", ""},
 		// Without its condition, it would show other rows.
 		{"DISPLAY QUEUE(*) CURDEPTH WHERE(QMID EQ X)", ExitOK, "line 1: DISPLAY QUEUE", "", ""},
-		{"DISPLAY SUB(*) DEST SUBTYPE(USER)", ExitOK, "line 1: DISPLAY SUB", "", ""},
+		{"DISPLAY CONN(*) USERID EXTCONN(01)", ExitOK, "line 1: DISPLAY CONN", "", ""},
 
 		{"STOP CONN(01) EXTCONN(02)", ExitFailed, "cannot be skipped", "", ""},
 		{"RESET QMGR TYPE(PUBSUB) CHILD(QM2)", ExitOK, "line 1: RESET QMGR", "", ""},
