@@ -28,23 +28,23 @@ var runmqscCommand = ibmCommand{
 }
 
 var dmpmqcfgCommand = ibmCommand{
-	use: "dmpmqcfg [-m QM] [-a] [-t type] [-n name] [-x object|authrec|all] [-o mqsc|1line]", native: "config dump", example: "dmpmqcfg -m QM1 -a > qm1.mqsc",
+	use: "dmpmqcfg [-m QM] [-a] [-t type] [-n name] [-x object|chlauth|authrec|all] [-o mqsc|1line]", native: "config dump", example: "dmpmqcfg -m QM1 -a > qm1.mqsc",
 	usageCode: ibmBadArguments,
 	flags: []ibmFlag{
 		ibmQMgrFlag,
 		{"-a", "", "give every attribute"},
 		{"-t", "type", "only qmgr, queue, qlocal, qalias, qmodel, topic, sub or listener"},
 		{"-n", "name", "only this name, which may end in *"},
-		{"-x", "what", "object, authrec or all"},
+		{"-x", "what", "object, chlauth, authrec or all"},
 		{"-o", "layout", "mqsc or 1line"},
 	},
 	run: func(a *app, args *ibmArgs) error {
 		v := args.values
 		switch x := strings.ToLower(v["-x"]); {
-		case x == "authrec" || x == "object" && (v["-t"] == "" || strings.EqualFold(v["-t"], "all")):
+		case x == "authrec" || x == "chlauth" || x == "object" && (v["-t"] == "" || strings.EqualFold(v["-t"], "all")):
 			v["-t"] = x
 		case x != "" && x != "all" && x != "object":
-			return usageError{notSupported("-x "+strconv.Quote(x), "use object, authrec or all")}
+			return usageError{notSupported("-x "+strconv.Quote(x), "use object, chlauth, authrec or all")}
 		}
 		return dumpConfig(a, mqsc.DumpOptions{All: args.has("-a"), Type: v["-t"], Name: v["-n"], Format: v["-o"]})
 	},

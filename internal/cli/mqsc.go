@@ -107,11 +107,11 @@ func configCommand(a *app) *cobra.Command {
 	})
 	f := dump.Flags()
 	f.BoolVarP(&o.All, "all", "a", false, "give every attribute, not only those that differ from their default")
-	f.StringVarP(&o.Type, "type", "t", "all", "only this `type`: qmgr, queue, qlocal, qalias, qmodel, topic, sub, listener or authrec")
+	f.StringVarP(&o.Type, "type", "t", "all", "only this `type`: qmgr, queue, qlocal, qalias, qmodel, topic, sub, listener, chlauth or authrec")
 	f.StringVarP(&o.Name, "name", "n", "", "only this `name`, which may end in *")
 	f.StringVar(&o.Format, "format", "mqsc", "the `layout`: mqsc has a line for each attribute, 1line for each object")
 	f.Lookup("json").Usage = "give the script as the field mqsc of a JSON object"
-	completeFlag(dump, "type", "all", "qmgr", "queue", "qlocal", "qalias", "qmodel", "topic", "sub", "listener", "process", "service", "authrec")
+	completeFlag(dump, "type", "all", "qmgr", "queue", "qlocal", "qalias", "qmodel", "topic", "sub", "listener", "process", "service", "chlauth", "authrec")
 	completeFlag(dump, "format", "mqsc", "1line")
 	return parent(&cobra.Command{Use: "config", Short: "Save a queue manager's definitions", Example: "  keelq config dump > qm1.mqsc"}, dump)
 }

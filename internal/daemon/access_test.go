@@ -171,6 +171,8 @@ func restOperations() []operation {
 		route("POST "+v1+"/users", "", `{"name":"eve","password":"x","admin":true}`, "", isAdmin),
 		route("PUT "+v1+"/users/{name}/password", "bob", `{"password":"x"}`, "", isAdmin),
 		route("DELETE "+v1+"/users/{name}", "bob", "", "", isAdmin),
+		route("GET "+v1+"/chlauth", "", "", "", isAdmin),
+		route("POST "+v1+"/chlauth", "", `{"profile":"NONE","type":"blockuser","users":["nobody"]}`, "", isAdmin),
 		route("GET "+v1+"/authrecs", "", "", "", isAdmin),
 		route("POST "+v1+"/authrecs", "", `{"objectType":"queue","profile":"**","principals":["bob"],"add":["ALL"]}`, "", isAdmin),
 		route("DELETE "+v1+"/authrecs", record, "", "", isAdmin),
@@ -224,6 +226,8 @@ func mqscOperations() (all []operation) {
 		{"SET AUTHREC PROFILE(**) OBJTYPE(QUEUE) GROUP(G) AUTHADD(ALL)", isAdmin},
 		{"DELETE AUTHREC PROFILE(X) OBJTYPE(QUEUE) GROUP(G)", isAdmin},
 		{"DISPLAY AUTHREC", isAdmin},
+		{"SET CHLAUTH(NONE) TYPE(BLOCKUSER) USERLIST('nobody')", isAdmin},
+		{"DISPLAY CHLAUTH(*)", isAdmin},
 		{"DISPLAY ENTAUTH OBJNAME(X) OBJTYPE(QUEUE) GROUP(G)", isAdmin},
 	} {
 		ibm := fmt.Sprintf("POST /ibmmq/rest/v%d/admin/action/qmgr/{qmgr}/mqsc", i%3+1)

@@ -92,6 +92,7 @@ func New(qm *home.QMgr, o Options) *Daemon {
 		stopping: newDeadline(), grace: newDeadline(), target: newDeadline(), changed: make(chan struct{}, 1),
 		process: control.Process{Name: qm.Name, State: control.Starting, Version: o.Version, PID: os.Getpid(), Started: time.Now()},
 	}
+	d.network.judge = d.Manager
 	if qm.LogMirrorDir != "" {
 		d.network.clients.KeepForMirror()
 	}

@@ -81,6 +81,9 @@ type network struct {
 	// memberFiles are nil unless it is a member of a group that uses TLS.
 	memberFiles *tlsFiles
 	clients     *descriptors.Budget
+	// judge has the rules for new connections, even on a replica.
+	judge   func() (*engine.Manager, error)
+	blocked errlog.Limiter
 
 	mu        sync.Mutex
 	manager   *engine.Manager // nil unless it takes clients
@@ -101,6 +104,7 @@ func newNetwork(name string, s Security, g home.Group) *network {
 	n := &network{name: name, security: s, listeners: map[string]*listener{}, awaited: map[string]bool{}}
 	n.clients = descriptors.NewBudget(g.Node != "" || g.HasSites(), n.report)
 	n.closedBy = func() error { return reason.Stopping.Errorf("queue manager %s is stopping; start it again", name) }
+	n.blocked.Report = n.report
 	n.clientFiles = forClients(s, n.report)
 	if g.CertFile != "" {
 		n.memberFiles = forMembers(g, n.report)
@@ -270,9 +274,9 @@ func (n *network) listen(def *object.Def) (*listener, error) {
 	return l, nil
 }
 
-// guard counts a socket's clients against the budget, and puts TLS on it if asked.
+// guard keeps out blocked addresses, counts a socket's clients against the budget, and puts TLS on it if asked.
 func (n *network) guard(l net.Listener, kind descriptors.Kind, withTLS bool) net.Listener {
-	if l = n.clients.Limit(l, kind); !withTLS {
+	if l = n.clients.Limit(screen{l, n.judge, &n.blocked}, kind); !withTLS {
 		return l
 	}
 	return tls.NewListener(l, &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {

@@ -79,6 +79,7 @@ const (
 var (
 	NoWait       = traffic.NoWait
 	ErrWouldWait = traffic.ErrWouldWait
+	ErrRemove    = define.ErrRemove
 	ErrQueueFull = catalog.ErrFull
 	ErrStolen    = session.ErrStolen
 	ErrTxTimeout = session.ErrTxTimeout

@@ -2,6 +2,7 @@ package define
 
 import (
 	"context"
+	"errors"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine/catalog"
@@ -13,6 +14,9 @@ import (
 // to have, which it has checked. It is called without the lock.
 type Build func(old *object.Def) (attrs map[string]string, err error)
 
+// ErrRemove is a Build's answer if an object that holds no messages is not to exist.
+var ErrRemove = errors.New("the definition is to be removed")
+
 // Define creates or changes an object. An object cannot change its kind.
 func (e *Editor) Define(ctx context.Context, kind object.Kind, name string, build Build) error {
 	if kind != object.QMgr {
@@ -23,7 +27,12 @@ func (e *Editor) Define(ctx context.Context, kind object.Kind, name string, buil
 	return e.Exclusively(ctx, func() (err error) {
 		old := e.parts.Catalog.Def(kind, name)
 		var attrs map[string]string
-		if e.parts.Monitor.Unlocked(func() { attrs, err = build(old) }); err != nil {
+		switch e.parts.Monitor.Unlocked(func() { attrs, err = build(old) }); {
+		case errors.Is(err, ErrRemove) && old != nil:
+			return e.Remove(old)
+		case errors.Is(err, ErrRemove):
+			return nil
+		case err != nil:
 			return err
 		}
 		if old != nil && old.Kind != kind {

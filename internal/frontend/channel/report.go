@@ -38,7 +38,7 @@ var ErrPlaintext = errors.New("messages and passwords would cross the network in
 
 // mostTelling prefers what a partner has said to its not being there, since all but one of a group's members are not.
 func mostTelling(addresses []channel.Address, faults []error) error {
-	absent := &fault{id: "AMQ9202E", action: "Check CONNAME, and that the partner is running and is not a replica or a standby."}
+	absent := &fault{id: "AMQ9202E", action: "Check CONNAME, and that the partner is running, is not a replica or a standby, and has no BLOCKADDR rule for this address."}
 	var each []string
 	for i, err := range faults {
 		if errors.Is(err, ErrPlaintext) {

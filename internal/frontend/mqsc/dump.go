@@ -18,8 +18,8 @@ import (
 type DumpOptions struct {
 	// All (-a) gives every attribute, not only those that differ from a default.
 	All bool `json:"all,omitempty"`
-	// Type (-t) is all (the default), qmgr, queue, qlocal, qalias, qmodel, qremote, topic, sub, listener, channel, clntconn, process, service, authinfo or authrec.
-	// It may also be object, which is all but authrec.
+	// Type (-t) is all (the default), qmgr, queue, qlocal, qalias, qmodel, qremote, topic, sub, listener, channel, clntconn, process, service, authinfo, chlauth or authrec.
+	// It may also be object, which is all but the last two.
 	Type string `json:"type,omitempty"`
 	// Name (-n) is exact or generic; empty matches all.
 	Name string `json:"name,omitempty"`
@@ -71,9 +71,11 @@ var dumpRule = strings.Repeat("*", 72)
 func (o DumpOptions) kinds() ([]object.Kind, error) {
 	switch name := objectSynonyms.resolve(strings.ToUpper(o.Type)); name {
 	case "", "ALL":
-		return append(slices.Clone(object.Kinds), object.AuthRec), nil
+		return append(slices.Clone(object.Kinds), object.ChlAuth, object.AuthRec), nil
 	case "OBJECT":
 		return object.Kinds, nil
+	case "CHLAUTH":
+		return []object.Kind{object.ChlAuth}, nil
 	case "AUTHREC":
 		return []object.Kind{object.AuthRec}, nil
 	case "QUEUE":
@@ -83,7 +85,7 @@ func (o DumpOptions) kinds() ([]object.Kind, error) {
 			return []object.Kind{kind}, nil
 		}
 	}
-	return nil, reason.ObjectTypeError.Errorf("%.40q is not a type of object; give all, qmgr, queue, qlocal, qalias, qmodel, qremote, topic, sub, listener, channel, clntconn, process, service, authinfo or authrec", o.Type)
+	return nil, reason.ObjectTypeError.Errorf("%.40q is not a type of object; give all, qmgr, queue, qlocal, qalias, qmodel, qremote, topic, sub, listener, channel, clntconn, process, service, authinfo, chlauth or authrec", o.Type)
 }
 
 type dumper struct {
@@ -92,7 +94,9 @@ type dumper struct {
 }
 
 func (d dumper) dumpKind(a *admin.Admin, kind object.Kind, name string) (count int, err error) {
-	if kind == object.AuthRec {
+	if kind == object.ChlAuth {
+		return d.dumpRules(a, name)
+	} else if kind == object.AuthRec {
 		return d.dumpRecords(a, name)
 	}
 	objects, err := a.List([]object.Kind{kind}, admin.Query{})

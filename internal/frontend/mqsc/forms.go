@@ -10,7 +10,7 @@ import (
 )
 
 // forms holds every supported command.
-var forms = sortedForms(definitionForms(), displayForms(), securityForms(), authInfoForms(), listenerForms(), channelForms(), programForms(), controlForms(), logForms())
+var forms = sortedForms(definitionForms(), displayForms(), securityForms(), authInfoForms(), ruleForms(), listenerForms(), channelForms(), programForms(), controlForms(), logForms())
 
 func sortedForms(lists ...[]*form) []*form {
 	all := slices.Concat(lists...)

@@ -20,6 +20,7 @@ type view struct {
 	noneID    string // the message when there is no row
 	nameKey   string // the keyword under which a row's name is shown
 	untyped   bool   // rows are shown without TYPE
+	unsorted  bool   // attributes are shown in the order of the form's fields
 	// brief is shown when the command selects nothing. An exact name shows
 	// everything instead, unless alwaysBrief.
 	brief       []string
@@ -176,7 +177,11 @@ func (v view) items(o admin.Object, fields admin.Fields) []string {
 	if !v.untyped {
 		items = append(items, item("TYPE", o.Type, nil))
 	}
-	for _, name := range slices.Sorted(maps.Keys(o.Attrs)) {
+	names := slices.Sorted(maps.Keys(o.Attrs))
+	if v.unsorted {
+		names = slices.DeleteFunc(fields.Names(), func(name string) bool { return o.Attrs[name] == nil })
+	}
+	for _, name := range names {
 		if name != v.nameKey {
 			items = append(items, item(name, o.Attrs[name], fields.Find(name)))
 		}

@@ -43,6 +43,7 @@ const (
 	exactName
 	genericName
 	anyOrNoName
+	profileName // may have * anywhere
 )
 
 func (f *form) String() string { return f.verb + " " + f.object }
@@ -155,7 +156,7 @@ func (s *statement) parseName(t term) *syntaxError {
 		return errorAt(v.at, "%s", reason.Text(err))
 	}
 	// In quotes, a * that cannot be generic is part of the name.
-	if star := strings.IndexByte(v.text, '*'); star >= 0 && !v.quoted {
+	if star := strings.IndexByte(v.text, '*'); star >= 0 && !v.quoted && s.name != profileName {
 		if s.name == exactName {
 			return errorAt(v.at, "%s takes an exact name, not a generic one", s.form)
 		}

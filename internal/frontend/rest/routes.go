@@ -111,6 +111,8 @@ func Routes() []Route {
 		{Method: "POST", Pattern: "/api/v1/users", serve: withBody(addUser)},
 		{Method: "PUT", Pattern: "/api/v1/users/{name}/password", serve: withBody(setPassword)},
 		{Method: "DELETE", Pattern: "/api/v1/users/{name}", serve: func(c *call) error { return c.result(c.admin().Security().RemoveUser(c.ctx(), c.name())) }},
+		{Method: "GET", Pattern: "/api/v1/chlauth", parameters: "name ruleType match where attributes limit after", serve: listRules},
+		{Method: "POST", Pattern: "/api/v1/chlauth", serve: withBody(setRule)},
 		{Method: "GET", Pattern: "/api/v1/authrecs", parameters: authRecParameters + " where attributes limit after", serve: listAuthRecs},
 		{Method: "POST", Pattern: "/api/v1/authrecs", serve: withBody(setAuthRec)},
 		{Method: "DELETE", Pattern: "/api/v1/authrecs", parameters: authRecParameters, serve: deleteAuthRec},

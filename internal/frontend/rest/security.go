@@ -46,6 +46,15 @@ func deleteAuthRec(c *call) error {
 	return c.done(c.admin().Security().DeleteAuthRec(c.ctx(), c.authRecRequest()))
 }
 
+func listRules(c *call) error {
+	which := admin.RuleQuery{Type: c.query.Get("ruleType"), Match: c.query.Get("match")}
+	return paged(func(a *admin.Admin, q admin.Query) ([]admin.Object, error) { return a.Rules().List(which, q) })(c)
+}
+
+func setRule(c *call, request admin.RuleRequest) error {
+	return c.result(c.admin().Rules().Set(c.ctx(), request))
+}
+
 func listRights(c *call) error {
 	return paged(func(a *admin.Admin, q admin.Query) ([]admin.Object, error) {
 		return a.Security().EntityRights(c.authRecRequest(), q)

@@ -4,14 +4,16 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/object"
 )
 
-// MaxListItems is the length of the longest USERLIST or ADDRLIST.
-const MaxListItems = 1000
+// A USERLIST or ADDRLIST is kept short enough for one command of a dump.
+const (
+	maxListItems = 1000
+	maxListBytes = 64 << 10 // with each item's quotes and comma
+)
 
 // Separator stands between the items of a list. A comma can be part of a user's name.
 const Separator = "\n"
@@ -22,21 +24,36 @@ var matchers = map[Type][]string{
 	AddressMap: {"ADDRESS"}, BlockUser: {"USERLIST"}, BlockAddr: {"ADDRLIST"},
 }
 
-// choices has the default first.
-var choices = map[string][]string{
-	"USERSRC":  {string(Mapped), string(NoAccess), string(Channel)},
-	"CHCKCLNT": {string(AsQMgr), string(RequiredOfAdmins), string(Required)},
-	"WARN":     {"NO", "YES"},
+// Attrs are the attributes of rules, in the order in which IBM MQ shows them. The Max of a list is an item's.
+var Attrs = []*object.Attr{
+	{Name: "TYPE", Type: object.Keyword, Keywords: strings.Fields("SSLPEERMAP USERMAP QMGRMAP ADDRESSMAP BLOCKUSER BLOCKADDR"), Help: "What the rule matches"},
+	{Name: "DESCR", Max: 64, Help: "Description"},
+	{Name: "CUSTOM", Max: 128, Effect: object.Kept, Help: "Reserved by IBM MQ"},
+	{Name: "SSLPEER", Max: 1024, Help: "The subject of the caller's certificate, as in 'CN=hq*,O=Example'"},
+	{Name: "SSLCERTI", Max: 1024, Help: "The issuer of the caller's certificate"},
+	{Name: "ADDRESS", Max: 256, Help: "The caller's IP address, with * and ranges, as in '10.1.2.1-20'"},
+	{Name: "CLNTUSER", Max: 1024, Help: "The user that a client has logged in as"},
+	{Name: "QMNAME", Max: object.MaxNameBytes, Help: "The name of the queue manager that calls, which may have *"},
+	{Name: "ADDRLIST", Max: 256, Help: "The IP addresses whose connections are closed at once"},
+	{Name: "USERLIST", Max: 1024, Help: "The users that a client may not run as; " + Admins + " is every administrator"},
+	{Name: "MCAUSER", Max: 1024, Help: "The user whose rights the caller gets"},
+	choice("USERSRC", "MAP NOACCESS CHANNEL", "MAP gives the caller MCAUSER, CHANNEL admits it as it is, and NOACCESS refuses it"),
+	choice("CHCKCLNT", "ASQMGR REQDADM REQUIRED", "REQUIRED demands a password of a client, and REQDADM of an administrator"),
+	choice("WARN", "NO YES", "YES reports a caller in place of refusing it"),
 }
 
-// Choices lists the values of an attribute that has only a few.
-func Choices(keyword string) []string { return choices[keyword] }
-
-// widths are in characters, and for a list those of an item.
-var widths = map[string]int{
-	"CHLAUTH": object.MaxNameBytes, "QMNAME": object.MaxNameBytes, "DESCR": 64, "CUSTOM": 128, "ADDRESS": 256, "ADDRLIST": 256,
-	"SSLPEER": 1024, "SSLCERTI": 1024, "CLNTUSER": 1024, "MCAUSER": 1024, "USERLIST": 1024,
+func choice(name, keywords, help string) *object.Attr {
+	values := strings.Fields(keywords)
+	return &object.Attr{Name: name, Type: object.Keyword, Keywords: values, Default: values[0], Help: help}
 }
+
+var attrByName = func() map[string]*object.Attr {
+	byName := map[string]*object.Attr{"CHLAUTH": {Name: "CHLAUTH", Max: object.MaxNameBytes}}
+	for _, attr := range Attrs {
+		byName[attr.Name] = attr
+	}
+	return byName
+}()
 
 // List is the keyword of the type's list, or "" for a map.
 func (t Type) List() string {
@@ -58,7 +75,9 @@ func (t Type) Attrs() []string {
 // ParseType takes any letter case.
 func ParseType(text string) (Type, error) {
 	t := Type(strings.ToUpper(strings.TrimSpace(text)))
-	if matchers[t] == nil {
+	if t == "" {
+		return t, reason.OptionsError.Errorf("a rule needs a TYPE; give one of %v", Types)
+	} else if matchers[t] == nil {
 		return t, reason.OptionsError.Errorf("a rule's TYPE cannot be %.40q; give one of %v", text, Types)
 	}
 	return t, nil
@@ -103,16 +122,17 @@ func tidyValue(keyword, value string) (string, error) {
 		return tidyItem(keyword, value)
 	}
 	var list []string
+	bytes := 0
 	for _, item := range items(value) {
 		item, err := tidyItem(keyword, item)
 		if err != nil {
 			return "", err
 		}
 		if item != "" && !slices.Contains(list, item) {
-			list = append(list, item)
+			list, bytes = append(list, item), bytes+len(quote(item))+1
 		}
-		if len(list) > MaxListItems {
-			return "", reason.OptionsError.Errorf("%s would have more than %d items; use patterns, or maps with USERSRC(NOACCESS)", keyword, MaxListItems)
+		if len(list) > maxListItems || bytes > maxListBytes {
+			return "", reason.OptionsError.Errorf("%s would have more than %d items or %d bytes; use maps with USERSRC(NOACCESS) for the rest", keyword, maxListItems, maxListBytes)
 		}
 	}
 	return strings.Join(list, Separator), nil
@@ -122,18 +142,22 @@ func tidyItem(keyword, value string) (string, error) {
 	if value = strings.TrimRight(value, " "); keyword != "DESCR" && keyword != "CUSTOM" {
 		value = strings.TrimLeft(value, " ")
 	}
-	values, upper := choices[keyword], strings.ToUpper(value)
-	switch {
-	case value == "", values != nil && upper == values[0]:
-		return "", nil
-	case slices.Contains(values, upper), keyword == "USERLIST" && upper == Admins:
-		return upper, nil
-	case values != nil:
-		return "", reason.OptionsError.Errorf("%s cannot be %.40q; give one of %s", keyword, value, strings.Join(values, ", "))
-	case widths[keyword] == 0:
+	attr := attrByName[keyword]
+	if attr == nil {
 		return "", reason.OptionsError.Errorf("a rule has no attribute %.40q; see HELP SET CHLAUTH", keyword)
-	case utf8.RuneCountInString(value) > widths[keyword]:
-		return "", reason.OptionsError.Errorf("the %s that starts %.32q is too long; give at most %d characters", keyword, value, widths[keyword])
+	} else if value == "" {
+		return "", nil
+	}
+	value, err := attr.Parse(value)
+	switch {
+	case err != nil:
+		return "", reason.OptionsError.Errorf("%w", err)
+	case value == attr.Default:
+		return "", nil
+	case keyword == "USERLIST" && strings.EqualFold(value, Admins):
+		return Admins, nil
+	case keyword == "USERLIST" && strings.Contains(value, ",") && !strings.Contains(value, "="):
+		return "", reason.OptionsError.Errorf("%.80q would be taken as one user; give each its own quotes, as in USERLIST('ann','bob')", value)
 	case !object.Printable(value):
 		return "", reason.OptionsError.Errorf("%s %.80q is not printable UTF-8; remove its control characters and stray bytes", keyword, value)
 	// Scripts list names such as *NOBODY, which match nobody on purpose.

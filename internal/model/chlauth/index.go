@@ -174,7 +174,7 @@ func (x *Index) find(channel string, kinds []shelf, matches func(*Rule) bool) (f
 		for end := range len(channel) + 1 {
 			s.stem = channel[:end]
 			for _, r := range x.shelves[s] {
-				if matches(r) && r.Covers(channel) {
+				if matches(r) && r.profile.matches(channel) {
 					found = append(found, r)
 				}
 			}

@@ -80,22 +80,22 @@ type Rule struct {
 
 // New checks a rule that is given by MQSC keyword. The items of a list are separated by Separator.
 func New(profile string, attrs map[string]string) (*Rule, error) {
-	r, err := Identify(profile, attrs)
+	r, err := identify(profile, attrs)
 	if err == nil {
 		err = r.checkEffect()
 	}
 	return r, err
 }
 
-// Identify is New for a rule that is only to be found, so need not say what it does.
-func Identify(profile string, attrs map[string]string) (*Rule, error) {
+// identify is New for a rule that is only to be found, so need not say what it does.
+func identify(profile string, attrs map[string]string) (*Rule, error) {
 	tidied, err := tidy(profile, attrs)
 	if err != nil {
 		return nil, err
 	}
 	r, err := parse(tidied)
 	if err != nil {
-		return nil, reason.OptionsError.Errorf("%v", err)
+		return nil, reason.OptionsError.Errorf("%w", err)
 	}
 	return r, nil
 }
@@ -133,10 +133,27 @@ func items(list string) []string {
 
 // Text is the value of an attribute, or its default.
 func (r *Rule) Text(keyword string) string {
-	if values := choices[keyword]; r.attrs[keyword] == "" && values != nil {
-		return values[0]
+	return cmp.Or(r.attrs[keyword], attrByName[keyword].Default)
+}
+
+// Has reports whether the attribute means something for a rule of this type and USERSRC.
+func (r *Rule) Has(keyword string) bool {
+	switch keyword {
+	case "TYPE":
+		return true
+	case "MCAUSER":
+		return r.Source == Mapped
+	case "WARN":
+		return r.Source == NoAccess
+	case "CHCKCLNT":
+		return r.Source != NoAccess && r.Type != QMgrMap
 	}
-	return r.attrs[keyword]
+	return slices.Contains(r.Type.Attrs(), keyword)
+}
+
+// Users lists the users that the rule matches or maps to.
+func (r *Rule) Users() []string {
+	return slices.Concat(r.users, items(r.ClientUser), items(r.MCAUser))
 }
 
 // Def is the rule's stored form.
@@ -165,13 +182,9 @@ func (r *Rule) String() string {
 	return r.spell("SSLPEER", "SSLCERTI", "CLNTUSER", "QMNAME", "ADDRESS")
 }
 
-// Command is the MQSC that makes the rule, whether or not it exists.
-func (r *Rule) Command() string {
-	return "SET " + r.spell(r.Type.Attrs()...) + " ACTION(REPLACE)"
-}
+func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "'" }
 
 func (r *Rule) spell(keywords ...string) string {
-	quote := func(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "'" }
 	text := fmt.Sprintf("CHLAUTH(%s) TYPE(%s)", quote(r.Profile), r.Type)
 	for _, keyword := range keywords {
 		value := r.attrs[keyword]
@@ -180,7 +193,7 @@ func (r *Rule) spell(keywords ...string) string {
 			continue
 		case keyword == r.Type.List():
 			value = strings.ReplaceAll(quote(value), Separator, "','")
-		case choices[keyword] == nil:
+		case attrByName[keyword].Type == object.String:
 			value = quote(value)
 		}
 		text += " " + keyword + "(" + value + ")"
@@ -188,8 +201,8 @@ func (r *Rule) spell(keywords ...string) string {
 	return text
 }
 
-// Covers reports whether the rule's profile matches the name of a channel.
-func (r *Rule) Covers(channel string) bool { return r.profile.matches(channel) }
+// Overlaps reports whether some channel would be matched by both the pattern and the rule's profile.
+func (r *Rule) Overlaps(pattern string) bool { return r.profile.overlaps(parseGlob(pattern)) }
 
 // Compare orders rules by IBM MQ's precedence, the strongest first. It is 0 only for two rules
 // with one ObjectName.

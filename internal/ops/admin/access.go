@@ -146,7 +146,7 @@ func (a *caller) namedNeed(right auth.Rights, kind object.Kind, name string) aut
 // mayBegin checks what it can before anything is said about the object of that name.
 func (a *caller) mayBegin(verb string, kind object.Kind, name string, old *object.Def) error {
 	switch {
-	case kind == object.User || kind == object.AuthRec:
+	case kind == object.User || kind == object.AuthRec || kind == object.ChlAuth:
 		return notDefinable(kind)
 	case old != nil || verb == "ALTER":
 		return a.require(a.namedNeed(auth.Change, kind, name))

@@ -24,6 +24,12 @@ type Security struct{ *caller }
 // Security acts for the same client.
 func (a *Admin) Security() Security { return Security{a.caller} }
 
+// Rules keeps the channel authentication rules.
+type Rules struct{ *caller }
+
+// Rules acts for the same client.
+func (a *Admin) Rules() Rules { return Rules{a.caller} }
+
 // Log tends the recovery log and its media images.
 type Log struct{ *caller }
 
