@@ -111,7 +111,7 @@ func configCommand(a *app) *cobra.Command {
 	f.StringVarP(&o.Name, "name", "n", "", "only this `name`, which may end in *")
 	f.StringVar(&o.Format, "format", "mqsc", "the `layout`: mqsc has a line for each attribute, 1line for each object")
 	f.Lookup("json").Usage = "give the script as the field mqsc of a JSON object"
-	completeFlag(dump, "type", "all", "qmgr", "queue", "qlocal", "qalias", "qmodel", "topic", "sub", "listener", "process", "service", "chlauth", "authrec")
+	completeFlag(dump, "type", "all", "qmgr", "queue", "qlocal", "qalias", "qmodel", "topic", "sub", "listener", "process", "service", "namelist", "chlauth", "authrec")
 	completeFlag(dump, "format", "mqsc", "1line")
 	return parent(&cobra.Command{Use: "config", Short: "Save a queue manager's definitions", Example: "  keelq config dump > qm1.mqsc"}, dump)
 }

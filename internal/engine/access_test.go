@@ -89,6 +89,7 @@ func TestEachWayInNeedsItsRightForAsLongAsItIsOpen(t *testing.T) {
 		"another's subscription": {
 			subscribe(engine.Subscription{Topic: "news", Name: "bobs", Durable: true}), []need{{auth.Topic, "NEWS", auth.Subscribe}, {auth.Topic, "NEWS", auth.Resume}},
 		},
+		"its own fixed subscription": {subscribe(engine.Subscription{Topic: "news", Name: "adas", Durable: true}), []need{{auth.Topic, "NEWS", auth.Subscribe}}},
 		"subscription with a queue": {
 			subscribe(engine.Subscription{Topic: "news", Name: "toQ", Durable: true}), []need{{auth.Topic, "NEWS", auth.Subscribe}, {auth.Queue, "Q", auth.Get}},
 		},
@@ -101,6 +102,7 @@ func TestEachWayInNeedsItsRightForAsLongAsItIsOpen(t *testing.T) {
 			r.Define(object.Topic, "NEWS", "TOPICSTR=news")
 			r.Define(object.QAlias, "TO.NEWS", "TARGET=NEWS", "TARGTYPE=TOPIC")
 			r.Define(object.Sub, "bobs", "TOPICSTR=news", "SUBUSER=bob")
+			r.Define(object.Sub, "adas", "TOPICSTR=news", "SUBUSER=ada", "VARUSER=FIXED")
 			r.Define(object.Sub, "toQ", "TOPICSTR=news", "DEST=Q")
 			s := r.logIn("ada")
 			// She has every right on the other queues, and on these objects all but one.
@@ -160,6 +162,18 @@ func TestTemporaryQueuesTakeAnyonesReplies(t *testing.T) {
 		r.WantReason(err, reason.NotAuthorized)
 	}
 	r.take(ada, name, "reply")
+}
+
+func TestAFixedSubscriptionIsNotResumedByAnotherUser(t *testing.T) {
+	r := newRig(t)
+	bob := r.logIn("bob")
+	r.grant("bob", auth.Topic, "**", auth.Subscribe|auth.Resume)
+	r.Define(object.Sub, "any", "TOPICSTR=a", "SUBUSER=ada")
+	r.Define(object.Sub, "fixed", "TOPICSTR=a", "SUBUSER=ada", "VARUSER=FIXED")
+	_, err := bob.Subscribe(t.Context(), engine.Subscription{Topic: "a", Name: "any", Durable: true}, engine.ConsumerOptions{})
+	r.Must(err)
+	_, err = bob.Subscribe(t.Context(), engine.Subscription{Topic: "a", Name: "fixed", Durable: true}, engine.ConsumerOptions{})
+	r.WantReason(err, reason.NotAuthorized)
 }
 
 func TestAnotherUsersSubscriptionCannotBeReplacedOrDeleted(t *testing.T) {

@@ -32,6 +32,7 @@ type Catalog struct {
 	// These spare every question a look at all objects. Only index and unindex change them.
 	byKind        map[object.Kind]map[object.ID]*object.Def
 	topics        map[string][]*object.Def // by topic string; "" has the base topic alone
+	blocking      int                      // how many of those have WILDCARD(BLOCK)
 	subscriptions topicTree
 	backoutNames  map[string]int // how many queues have each BOQNAME
 	streamNames   nameCounts     // of STREAMQ
@@ -127,7 +128,9 @@ func (c *Catalog) index(def *object.Def) {
 	c.byKind[def.Kind][def.ID] = def
 	c.countRoutes(def, 1)
 	if topic, ok := placeOf(def); ok {
-		c.topics[topic] = append(c.topics[topic], def)
+		if c.topics[topic] = append(c.topics[topic], def); blocksWildcards(def) {
+			c.blocking++
+		}
 	}
 	if q := c.queues[def.ID]; q != nil {
 		c.windowIDs += q.WindowIDs
@@ -147,6 +150,9 @@ func (c *Catalog) unindex(def *object.Def) {
 	if topic, ok := placeOf(def); ok {
 		if c.topics[topic] = slices.DeleteFunc(c.topics[topic], func(d *object.Def) bool { return d == def }); len(c.topics[topic]) == 0 {
 			delete(c.topics, topic)
+		}
+		if blocksWildcards(def) {
+			c.blocking--
 		}
 	}
 	if q := c.queues[def.ID]; q != nil {

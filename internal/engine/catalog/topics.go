@@ -150,6 +150,21 @@ func (c *Catalog) DisabledBy(topic, attribute string) *object.Def {
 	}
 }
 
+func blocksWildcards(topic *object.Def) bool { return topic.Text("WILDCARD") == "BLOCK" }
+
+// literalLevels is how many levels of topic a subscription must spell out: those of the nearest
+// topic object at or above it that has WILDCARD(BLOCK).
+func (c *Catalog) literalLevels(topic string) int {
+	for at := topic; at != "" && c.blocking > 0; at = at[:max(strings.LastIndexByte(at, '/'), 0)] {
+		if slices.ContainsFunc(c.topics[at], blocksWildcards) {
+			return strings.Count(at, "/") + 1
+		}
+	}
+	return 0
+}
+
+func isWildcard(level string) bool { return level == "#" || level == "+" }
+
 // Routes lists those of a publication by that session and client, sorted by queue.
 func (c *Catalog) Routes(topic string, session uint64, clientID string) ([]Route, error) {
 	if err := c.CheckTopic(topic); err != nil {
@@ -159,14 +174,15 @@ func (c *Catalog) Routes(topic string, session uint64, clientID string) ([]Route
 		return nil, reason.PutInhibited.Errorf("publishing on '%s' is disabled; allow it with ALTER TOPIC('%s') PUB(ENABLED)", topic, d.Name)
 	}
 	levels, temporary := strings.Split(topic, "/"), IsDynamicName(topic)
-	candidates := c.subscriptions.candidates(levels)
+	candidates, literal := c.subscriptions.candidates(levels), c.literalLevels(topic)
 	routes := make([]Route, 0, len(candidates))
 	for _, q := range candidates {
 		s := q.Subscriber
 		own := s.Session == session || s.ClientID != "" && s.ClientID == clientID
 		// A wildcard does not reach into another connection's temporary topic.
 		hidden := temporary && s.Topic != topic
-		if q.deleted || s.NoLocal && own || hidden || !matchTopic(s.levels, levels) {
+		blocked := slices.ContainsFunc(s.levels[:min(literal, len(s.levels))], isWildcard)
+		if q.deleted || s.NoLocal && own || hidden || blocked || !matchTopic(s.levels, levels) {
 			continue
 		}
 		route, err := Route{Queue: q}, s.err

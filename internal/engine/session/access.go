@@ -87,7 +87,11 @@ func (a *access) subscriptionGuard(q *catalog.Queue) guard {
 	if name := q.Subscriber.Destination; name != "" {
 		g.needs[1] = auth.OnQueue(auth.Get, name)
 	}
-	if owner := q.Def.Text("SUBUSER"); owner != "" && owner != a.subject.User {
+	switch owner := q.Def.Text("SUBUSER"); {
+	case owner == a.subject.User:
+	case q.Def.Text("VARUSER") == "FIXED":
+		g.needs[2] = auth.Need{Admin: "use another user's subscription that has VARUSER(FIXED)"}
+	case owner != "":
 		g.needs[2] = auth.OnTopicString(auth.Resume, topic)
 	}
 	return g

@@ -57,6 +57,8 @@ func (s *Session) resolve(ctx context.Context, name string, right auth.Rights, m
 		case t.Model != nil:
 			def := dynamicDef(t.Model)
 			name, err = def.Name, h.Editor.Exclusively(ctx, func() error { return h.Editor.Put(nil, def) })
+		case missing && !made && object.StandIn(object.QLocal, name) != nil:
+			err = h.Editor.DefineIfMissing(ctx, object.StandIn(object.QLocal, name).With(nil))
 		case missing && may&makeOnUse != 0 && h.AutoCreateQueues && !catalog.IsDynamicName(name):
 			err = s.createOnUse(ctx, name, right)
 		case missing:
@@ -108,9 +110,6 @@ func (s *Session) createOnUse(ctx context.Context, name string, right auth.Right
 		}
 		if err := h.Catalog.CheckNewName(name, mayKnow); err != nil {
 			return err
-		}
-		if name == object.StatisticsQueue { // which must have its limits
-			return h.Editor.Put(nil, object.NewStatisticsQueue())
 		}
 		return h.Editor.Put(nil, def.With(map[string]string{"MAXDEPTH": unlimitedDepth}))
 	})

@@ -21,7 +21,7 @@ func TestCompletion(t *testing.T) {
 		"ALTER QMGR DEADQ(ORDERS.":     {"ALTER QMGR DEADQ(ORDERS.IN) "},
 		"DIS Q(*) WHERE(CURD":          {"DIS Q(*) WHERE(CURDEPTH "},
 		"HELP DEFINE TO":               {"HELP DEFINE TOPIC("},
-		"DEFINE NAMELIST(A) NAM":       nil,
+		"DEFINE COMMINFO(A) NAM":       nil,
 		"DEFINE QL(A) DESCR('one MAXD": nil,
 	} {
 		start, got := Complete(t.Context(), q.exec, typed)

@@ -18,7 +18,7 @@ import (
 type DumpOptions struct {
 	// All (-a) gives every attribute, not only those that differ from a default.
 	All bool `json:"all,omitempty"`
-	// Type (-t) is all (the default), qmgr, queue, qlocal, qalias, qmodel, qremote, topic, sub, listener, channel, clntconn, process, service, authinfo, chlauth or authrec.
+	// Type (-t) is all (the default), qmgr, queue, qlocal, qalias, qmodel, qremote, topic, sub, listener, channel, clntconn, process, service, namelist, authinfo, chlauth or authrec.
 	// It may also be object, which is all but the last two.
 	Type string `json:"type,omitempty"`
 	// Name (-n) is exact or generic; empty matches all.
@@ -85,7 +85,7 @@ func (o DumpOptions) kinds() ([]object.Kind, error) {
 			return []object.Kind{kind}, nil
 		}
 	}
-	return nil, reason.ObjectTypeError.Errorf("%.40q is not a type of object; give all, qmgr, queue, qlocal, qalias, qmodel, qremote, topic, sub, listener, channel, clntconn, process, service, authinfo, chlauth or authrec", o.Type)
+	return nil, reason.ObjectTypeError.Errorf("%.40q is not a type of object; give all, qmgr, queue, qlocal, qalias, qmodel, qremote, topic, sub, listener, channel, clntconn, process, service, namelist, authinfo, chlauth or authrec", o.Type)
 }
 
 type dumper struct {
@@ -116,6 +116,9 @@ func (d dumper) dumpKind(a *admin.Admin, kind object.Kind, name string) (count i
 		}
 		if implied[template] == nil {
 			implied[template] = impliedBy(kind, template, objects)
+		}
+		if s := object.StandIn(kind, o.Name); s != nil && s.Kind == kind && (kind != object.Channel || o.Attrs["CHLTYPE"] == s.Text("CHLTYPE")) {
+			fmt.Fprintf(d.out, "ALTER %v(%s)\n", kind, quote(o.Name)) // has it stored, however little the definition changes
 		}
 		d.dumpObject(kind, o, implied[template])
 		count++
@@ -205,7 +208,9 @@ func setting(attr *object.Attr, value string) string {
 	case object.Flag:
 		return bareFlag(attr.Name, value)
 	case object.String, object.Name:
-		value = quote(value)
+		if value = quote(value); attr.Name == "NAMES" {
+			value = strings.ReplaceAll(value, ",", "','")
+		}
 	}
 	return attr.Name + "(" + value + ")"
 }

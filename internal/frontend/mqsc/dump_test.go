@@ -41,7 +41,8 @@ ALTER QMODEL(SYSTEM.DEFAULT.MODEL.QUEUE) DEFSOPT(SHARED)
 ALTER QMGR DEADQ(' ') UOWTIMEOUT(30) DESCR('it''s')
 DEFINE QLOCAL(AFTER) TRIGGER CAPEXPRY(10)
 DEFINE QMODEL(MODEL) DEFTYPE(PERMDYN)
-DEFINE TOPIC(NEWS) TOPICSTR('news')
+DEFINE NAMELIST(LIST) NAMES(A, 'it''s')
+DEFINE TOPIC(NEWS) TOPICSTR('news') WILDCARD(BLOCK)
 DEFINE QALIAS(TO.NEWS) TARGET(NEWS) TARGTYPE(TOPIC)
 DEFINE SUB(SPORT) TOPICOBJ(NEWS) TOPICSTR('sport/#') DEST(AFTER)
 DEFINE SUB(MANAGED) TOPICSTR('news/+') SELECTOR(E'colour = ''red''\nAND size > 2')
@@ -84,7 +85,7 @@ func checkSameDefinitions(t *testing.T, got, want []admin.Object) {
 
 func TestDumpRefusesUnknownChoicesBeforeWriting(t *testing.T) {
 	q := start(t)
-	for o, want := range map[DumpOptions]reason.Code{{Type: "namelist"}: reason.ObjectTypeError, {Format: "setmqaut"}: reason.OptionsError} {
+	for o, want := range map[DumpOptions]reason.Code{{Type: "comminfo"}: reason.ObjectTypeError, {Format: "setmqaut"}: reason.OptionsError} {
 		var out strings.Builder
 		if err := Dump(q.admin, &out, o); !errors.Is(err, want) || out.Len() > 0 {
 			t.Errorf("%+v: got %v and %q", o, err, &out)

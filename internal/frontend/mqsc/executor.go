@@ -20,7 +20,7 @@ func NewExecutor(a *admin.Admin) Executor {
 		result, err := s.run(ctx, a, s)
 		switch {
 		case err == nil:
-			return result, nil
+			return result.withWarnings(s.ignored), nil
 		case unavailable(reason.Of(err)), ctx.Err() != nil:
 			return Result{}, err
 		case reason.Of(err) == reason.UnknownObject:
@@ -43,7 +43,7 @@ func verify(_ context.Context, c Command) (Result, error) {
 	if err != nil {
 		return failure(err), nil
 	}
-	return Result{Outcome: OK}.withWarnings(change.Warnings), nil
+	return Result{Outcome: OK}.withWarnings(append(change.Warnings, s.ignored...)), nil
 }
 
 // unavailable reports whether no later command could be run either.

@@ -32,6 +32,7 @@ func definitionForms() []*form {
 		{object.QModel, "a model for dynamic queues", "Queue", "AMQ8006I", "AMQ8008I", "AMQ8007I"},
 		{object.QRemote, "a name for a queue elsewhere, or for a queue manager", "Queue", "AMQ8006I", "AMQ8008I", "AMQ8007I"},
 		{object.Topic, "a topic", "Topic", "AMQ8690I", "AMQ8691I", "AMQ8692I"},
+		{object.NameList, "a list of names", "Namelist", "AMQ8552I", "AMQ8551I", "AMQ8553I"},
 		{object.Sub, "a durable subscription", "Subscription", "AMQ8094I", "AMQ8097I", "AMQ8095I"},
 	} {
 		all = append(all, d.defineForm(), d.alterForm(), d.deleteForm())
@@ -55,7 +56,7 @@ func (d definable) defineForm() *form {
 func (d definable) alterForm() *form {
 	return &form{
 		verb: "ALTER", object: d.kind.String(), name: exactName, help: "Changes " + d.what,
-		sets: d.kind, options: admin.Fields{forceOption},
+		sets: d.kind, options: admin.Fields{forceOption}, lacks: []string{"LIKE"},
 		run: func(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
 			change, err := a.Alter(ctx, admin.AlterRequest{Kind: d.kind, Name: s.objectName, Attrs: s.attrs})
 			return done(d.altered, d.noun+" changed", err, change.Warnings...)

@@ -43,6 +43,7 @@ func displayForms() []*form {
 	subs.groups = map[string][]string{"SUMMARY": strings.Fields("DEST DESTCLAS DURABLE SUBID TOPICSTR")}
 	subs.name, subs.options = anyOrNoName, subOptions.With(admin.Fields{keywordOption("DISTYPE", "RESOLVED DEFINED", "Accepted")})
 	return append(slices.Concat(statusForms(), clusterForms()), queues, qmgr, topics, subs,
+		definitions("NAMELIST", "Shows lists of names", view{id: "AMQ8550I", title: "Namelist details", nameKey: "NAMELIST", untyped: true}, object.NameList),
 		definitions("QLOCAL", "Shows local queues", queueView, object.QLocal),
 		definitions("QALIAS", "Shows alias queues", queueView, object.QAlias),
 		definitions("QREMOTE", "Shows remote queues and queue manager aliases", queueView, object.QRemote),

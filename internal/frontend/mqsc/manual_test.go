@@ -34,6 +34,7 @@ func TestManualFollowsTheTables(t *testing.T) {
 		"PROCESS":     attributeTable(object.Process),
 		"SERVICE":     attributeTable(object.Service),
 		"AUTHINFO":    attributeTable(object.AuthInfo),
+		"NAMELIST":    attributeTable(object.NameList),
 		"dates":       dateTable(),
 		"kept":        keptTable(),
 		"warned":      missingTable(object.Warned),

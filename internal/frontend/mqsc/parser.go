@@ -60,6 +60,7 @@ type statement struct {
 	chose, all bool // it named attributes to show; one was ALL
 	where      *admin.Filter
 	lacking    []string
+	ignored    []string // warnings of foreign keywords
 	seen       map[string]bool
 }
 
@@ -84,9 +85,13 @@ func parseWithLacking(c Command) (*statement, Result) {
 	if err != nil {
 		return nil, err.result(c)
 	}
+	terms = objectSecond(terms)
 	verb, objectType, err := parseHead(terms, len(c.Text))
 	if err != nil {
 		return nil, err.result(c)
+	}
+	if s := onIdleObject(verb, objectType, terms[1]); s != nil {
+		return s, Result{}
 	}
 	f := findForm(verb, objectType)
 	if f != nil && f.variant != nil {
@@ -97,6 +102,8 @@ func parseWithLacking(c Command) (*statement, Result) {
 		return nil, unsupported("%s %s. This security rule is not in force", verb, objectType)
 	case f == nil:
 		return nil, unsupported("%s %s. Nothing was done", verb, objectType)
+	case f.name != noName && !terms[1].parens && len(terms) > 2 && slices.Contains(insteadOfName[objectType], terms[2].key):
+		return nil, unsupported("%s with %s in place of a name. Nothing was done", f, terms[2].key)
 	case f.lacksAll != nil && f.lacksAll(terms) != "":
 		return nil, unsupported("%s %s. Nothing was done", f, f.lacksAll(terms))
 	}
@@ -111,12 +118,23 @@ func parseWithLacking(c Command) (*statement, Result) {
 	return s, Result{}
 }
 
+// objectSecond undoes the order in which z/OS writes its definitions: DEFINE NOREPLACE QLOCAL(A).
+func objectSecond(terms []term) []term {
+	if len(terms) > 2 && strings.TrimPrefix(terms[1].key, "NO") == "REPLACE" {
+		terms[1], terms[2] = terms[2], terms[1]
+	}
+	return terms
+}
+
 func parseHead(terms []term, end int) (verb, objectType string, err *syntaxError) {
 	if len(terms) == 0 {
 		return "", "", errorAt(0, "there is no command")
 	}
 	verb = verbSynonyms.resolve(terms[0].key)
 	objects, known := ibmCommands[verb]
+	if len(terms) > 1 && slices.Contains(strings.Fields(zOSCommands[verb]), objectSynonyms.resolve(terms[1].key)) {
+		return verb, objectSynonyms.resolve(terms[1].key), nil
+	}
 	if strings.HasPrefix(verb, "#") {
 		return "", "", errorAt(terms[0].at, "# is not a command; a comment starts with *")
 	} else if !known {
@@ -194,6 +212,9 @@ func (s *statement) parseTerm(t term) *syntaxError {
 		s.lacking = append(s.lacking, t.key)
 		return nil
 	}
+	if s.takeForeign(t) {
+		return nil
+	}
 	if s.selection(t.key) != nil {
 		return errorAt(t.at, "%s takes no value here; to filter, write WHERE(%[1]s EQ value)", t.key)
 	}
@@ -258,6 +279,9 @@ func (s *statement) assign(into map[string]string, attr *object.Attr, t term) *s
 		default:
 			return errorAt(next.at, "%s takes one value; put text with blanks or commas in single quotes", attr.Name)
 		}
+	}
+	if attr.Name == "TYPE" && s.object == "QUEUE" {
+		v.text = objectSynonyms.resolve(v.text)
 	}
 	parsed, err := attr.Parse(v.meant())
 	if err != nil {

@@ -25,6 +25,7 @@ const (
 	idWarning         = "KLQ8002W"
 	idFailed          = "KLQ8003E"
 	idLogChanged      = "KLQ8004I"
+	idIdleObject      = "KLQ8005I"
 	idQueueStatistics = "KLQ8650I"
 )
 
@@ -69,9 +70,19 @@ func unsupported(format string, args ...any) Result {
 func (r Result) withWarnings(warnings []string) Result {
 	r.Warnings = append(r.Warnings, warnings...)
 	for _, warning := range warnings {
-		r.Text += idWarning + ": " + sentence(warning) + "\n"
+		r.Text += warningLine(warning)
 	}
 	return r
+}
+
+func warningLine(warning string) string { return idWarning + ": " + sentence(warning) + "\n" }
+
+// textWithoutWarnings is for a script, which gathers those.
+func (r Result) textWithoutWarnings() string {
+	for _, warning := range r.Warnings {
+		r.Text = strings.Replace(r.Text, warningLine(warning), "", 1)
+	}
+	return r.Text
 }
 
 func sentence(s string) string {

@@ -45,7 +45,7 @@ const (
 // Run runs a script as runmqsc does, and returns its exit code. With
 // VerifyOnly, exec may be nil.
 func Run(ctx context.Context, in io.Reader, out io.Writer, exec Executor, o Options) (exitCode int) {
-	return run(ctx, linesOf(in), out, exec, o, "")
+	return run(ctx, linesOf(in), out, exec, o, "", &warningSummary{})
 }
 
 // Converse is Run for commands that a person types, until END or io.EOF. readLine
@@ -60,7 +60,7 @@ func Converse(ctx context.Context, readLine func(prompt string, continued bool) 
 		text, err := readLine(prompt, continued)
 		return line{text: text}, err
 	}
-	return run(ctx, typed, out, exec, o, "Type ? for help, Tab to complete, END to leave.")
+	return run(ctx, typed, out, exec, o, "Type ? for help, Tab to complete, END to leave.", nil)
 }
 
 // session is one run of a script, or one sitting at a terminal.
@@ -70,17 +70,20 @@ type session struct {
 	exec    Executor
 	tally   tally
 	lacking lackingChannels
+	// warnings is nil at a terminal, where each command says its own.
+	warnings *warningSummary
 }
 
 type tally struct {
-	Read         int       `json:"commandsRead"`
-	SyntaxErrors int       `json:"syntaxErrors"`
-	Failed       int       `json:"failed"`
-	Unsupported  int       `json:"notSupported"`
-	Skipped      []skipped `json:"skipped,omitempty"`
-	Stopped      string    `json:"stopped,omitempty"` // why the run ended early
-	ExitCode     int       `json:"exitCode"`
-	excused      int       // of Unsupported, by SkipUnsupported
+	Read         int             `json:"commandsRead"`
+	SyntaxErrors int             `json:"syntaxErrors"`
+	Failed       int             `json:"failed"`
+	Unsupported  int             `json:"notSupported"`
+	Skipped      []skipped       `json:"skipped,omitempty"`
+	Warnings     []*warningGroup `json:"warnings,omitempty"`
+	Stopped      string          `json:"stopped,omitempty"` // why the run ended early
+	ExitCode     int             `json:"exitCode"`
+	excused      int             // of Unsupported, by SkipUnsupported
 }
 
 type skipped struct {
@@ -91,11 +94,14 @@ type skipped struct {
 }
 
 // run prints hint under the banner.
-func run(ctx context.Context, source lineSource, out io.Writer, exec Executor, o Options, hint string) int {
-	s := &session{Options: o, out: bufio.NewWriter(out), exec: exec, lacking: lackingChannels{}}
+func run(ctx context.Context, source lineSource, out io.Writer, exec Executor, o Options, hint string, warnings *warningSummary) int {
+	s := &session{Options: o, out: bufio.NewWriter(out), exec: exec, lacking: lackingChannels{}, warnings: warnings}
 	s.banner(hint)
 	err := s.runCommands(ctx, &reader{source: s.interruptible(ctx, source), echo: s.echo})
 	t := &s.tally
+	if warnings != nil {
+		t.Warnings = warnings.sorted()
+	}
 	switch {
 	case err != nil:
 		t.Stopped, t.ExitCode = sentence(err.Error()), ExitNotRun
@@ -196,6 +202,10 @@ func (s *session) runCommand(ctx context.Context, c Command) error {
 	if s.Observe != nil {
 		s.Observe(c, result)
 	}
+	if s.warnings != nil {
+		s.warnings.add(c, result.Warnings)
+		result.Text = result.textWithoutWarnings()
+	}
 	s.print(c, result)
 	return s.out.Flush()
 }
@@ -277,6 +287,7 @@ func (s *session) printTally(stopped error) {
 		}
 		fmt.Fprintf(s.out, "%s: %s\n", id, t.Stopped)
 	}
+	printWarnings(s.out, t.Warnings, t.Read)
 	if len(t.Skipped) > 0 {
 		fmt.Fprintln(s.out, counted(t.excused, "unsupported command was skipped:", "unsupported commands were skipped:"))
 		for _, c := range t.Skipped {

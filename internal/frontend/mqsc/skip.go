@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/ops/admin"
 )
 
 // runSupportedPart runs c without what keelq lacks, if that leaves a command which
@@ -24,8 +25,8 @@ func runSupportedPart(ctx context.Context, exec Executor, c Command) (r Result, 
 	case s == nil || !s.asksForSupported():
 		return refusal, true, nil
 	case s.sets != object.QMgr:
-		// The queue manager's attributes are independent, and it exists either way. A topic
-		// or subscription without its rule would give messages to those whom that keeps out.
+		// The queue manager's attributes are independent, and it exists either way. Any other
+		// object or command would mean something else without a keyword.
 		refusal.Text += idFailed + ": This command cannot be skipped, since keelq supports the rest of it; correct it, or remove it.\n"
 		return refusal, false, nil
 	}
@@ -36,7 +37,7 @@ func runSupportedPart(ctx context.Context, exec Executor, c Command) (r Result, 
 	for _, key := range leftOut {
 		warning := key + " is not supported, and was left out"
 		if attr := object.Lookup(s.sets, key); attr != nil {
-			warning = fmt.Sprintf("%s was left out, and this security rule is not in force: %s", key, attr.Help)
+			warning = fmt.Sprintf("%s%s was left out, and is not in force: %s", admin.AboutSecurity, key, attr.Help)
 		}
 		r = r.withWarnings([]string{warning})
 	}
@@ -54,6 +55,8 @@ func (s *statement) asksForSupported() bool {
 	switch {
 	case s.shows != nil:
 		return false // what a DISPLAY lacks is a condition, without which it would show other rows
+	case s.refuses("TRPTYPE"):
+		return false
 	case s.verb != "ALTER":
 		return s.check == nil || s.check(s) == nil
 	}

@@ -20,19 +20,13 @@ func TestSkippingDropsNothingThatIsSupported(t *testing.T) {
 		{"ALTER QMGR SSLCRLNL(X) FORCE", ExitOK, "line 1: ALTER QMGR", "", ""},
 		{"ALTER QMGR SSLCRLNL(X) DEADQ(D) LOGGEREV(ENABLED)", ExitFailed, "AMQ8518E", "DIS QMGR DEADQ", "DEADQ( )"},
 
-		// Without its rule, the object would give messages to those whom the script keeps out.
-		{"DEFINE TOPIC(T) TOPICSTR('pay') WILDCARD(BLOCK)", ExitFailed, "cannot be skipped", "DIS TOPIC(T)", "AMQ8147E"},
-		{"DEFINE SUB(S) TOPICSTR('pay') VARUSER(FIXED)", ExitFailed, "cannot be skipped", "DIS SUB(S)", "AMQ8147E"},
-		{"DEFINE TOPIC(T) WILDCARD(BLOCK)", ExitFailed, "cannot be skipped", "DIS TOPIC(T)", "AMQ8147E"},
-		{"DEF TOPIC(T) TOPICSTR('pay') PUB(DISABLED)\nALTER TOPIC(T) PUB(ENABLED) WILDCARD(BLOCK)", ExitFailed, "cannot be skipped", "DIS TOPIC(T) PUB", "PUB(DISABLED)"},
-		{"DEF TOPIC(T) TOPICSTR('pay')\nALTER TOPIC(T) WILDCARD(BLOCK)", ExitOK, "line 2: ALTER TOPIC", "", ""},
-
 		{"DISPLAY QMGR VERSION MAXHANDS PLATFORM", ExitOK, "MAXHANDS(256)", "", ""},
 		{"DISPLAY QMGR VERSION", ExitOK, "VERSION(09040000)", "", ""},
 		// Without its condition, it would show other rows.
 		{"DISPLAY QUEUE(*) CURDEPTH WHERE(QMID EQ X)", ExitOK, "line 1: DISPLAY QUEUE", "", ""},
 		{"DISPLAY CONN(*) USERID EXTCONN(01)", ExitOK, "line 1: DISPLAY CONN", "", ""},
 
+		{"DEFINE LISTENER(L) TRPTYPE(SPX) CONTROL(QMGR)", ExitOK, "line 1: DEFINE LISTENER", "DIS LISTENER(L)", "AMQ8147E"},
 		{"STOP CONN(01) EXTCONN(02)", ExitFailed, "cannot be skipped", "", ""},
 		{"RESET QMGR TYPE(PUBSUB) CHILD(QM2)", ExitOK, "line 1: RESET QMGR", "", ""},
 		// keelq has these, and this queue manager could not do them.

@@ -26,18 +26,31 @@ var ibmCommands = map[string][]string{
 	"SUSPEND": strings.Fields("QMGR"),
 }
 
+// zOSCommands are the further ones of that platform.
+var zOSCommands = map[string]string{
+	"ALTER": "BUFFPOOL CFSTRUCT PSID SECURITY SMDS STGCLASS TRACE", "ARCHIVE": "LOG", "BACKUP": "CFSTRUCT",
+	"DEFINE": "BUFFPOOL CFSTRUCT LOG MAXSMSGS PSID STGCLASS", "DELETE": "BUFFPOOL CFSTRUCT PSID STGCLASS",
+	"DISPLAY": "ARCHIVE CFSTATUS CFSTRUCT CHINIT CMDSERV GROUP LOG MAXSMSGS SECURITY SMDS SMDSCONN STGCLASS SYSTEM THREAD TRACE USAGE",
+	"MOVE":    "QLOCAL", "RECOVER": "BSDS CFSTRUCT", "RESET": "CFSTRUCT SMDS TPIPE", "RESOLVE": "INDOUBT", "RVERIFY": "SECURITY",
+	"SET": "ARCHIVE SYSTEM", "START": "CMDSERV QMGR SMDSCONN TRACE", "STOP": "CHINIT CMDSERV QMGR SMDSCONN TRACE",
+}
+
+// insteadOfName has the keywords by which IBM MQ can choose an object without its name.
+var insteadOfName = map[string][]string{"SUB": {"SUBID"}, "LISTENER": {"TRPTYPE", "PORT", "IPADDR"}}
+
 // securityObjects are those whose commands grant or withhold access.
 var securityObjects = strings.Fields("AUTHREC CHLAUTH POLICY")
 
 // Synonyms are a fixed list, not prefixes.
 var (
-	verbSynonyms   = synonyms{"DEF": "DEFINE", "DIS": "DISPLAY", "ALT": "ALTER", "REF": "REFRESH", "STA": "START"}
+	verbSynonyms   = synonyms{"DEF": "DEFINE", "DIS": "DISPLAY", "ALT": "ALTER", "REF": "REFRESH", "STA": "START", "RES": "RESOLVE", "ARC": "ARCHIVE", "REC": "RECOVER", "REV": "RVERIFY"}
 	objectSynonyms = synonyms{
 		"QL": "QLOCAL", "QA": "QALIAS", "QR": "QREMOTE", "QM": "QMODEL", "Q": "QUEUE", "QS": "QSTATUS", "QC": "QCLUSTER",
 		"CHL": "CHANNEL", "CHS": "CHSTATUS", "CHI": "CHINIT", "LSTR": "LISTENER", "NL": "NAMELIST", "PRO": "PROCESS",
-		"SEC": "SECURITY", "TPS": "TPSTATUS", "APS": "APSTATUS",
+		"SEC": "SECURITY", "TPS": "TPSTATUS", "APS": "APSTATUS", "QMS": "QMSTATUS",
+		"BP": "BUFFPOOL", "CS": "CMDSERV", "IND": "INDOUBT", "MAXSM": "MAXSMSGS", "STC": "STGCLASS", "SYS": "SYSTEM", "THD": "THREAD",
 	}
-	keywordSynonyms = synonyms{"TARGQ": "TARGET"}
+	keywordSynonyms = synonyms{"TARGQ": "TARGET", "QTYPE": "TYPE"}
 )
 
 type synonyms map[string]string

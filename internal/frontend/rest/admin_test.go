@@ -24,7 +24,7 @@ func TestObjectsFromDefinitionToDeletion(t *testing.T) {
 	}
 	r.do(200, "GET objects/qlocal/A?attributes=maxdepth,descr", "").is(`{"type":"QLOCAL","name":"A","attributes":{"DESCR":"\u003corders\u003e","MAXDEPTH":7}}`)
 	r.do(200, "GET objects?type=qlocal,qalias&system=false", "").has(`"total":1`)
-	r.do(400, "GET objects/namelist/A", "")
+	r.do(400, "GET objects/comminfo/A", "")
 	r.do(200, "GET attributes/qlocal", "").has(`"name":"PUT"`, `"choices":["ENABLED","DISABLED"]`)
 	r.do(200, "GET config?name=A", "").has("DEFINE QLOCAL('A')", "MAXDEPTH(7)")
 	r.put("A", "x")

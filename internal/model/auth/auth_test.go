@@ -294,3 +294,36 @@ func BenchmarkLogin(b *testing.B) {
 		})
 	}
 }
+
+func TestSpecificityIsAnOrder(t *testing.T) {
+	var profiles []string
+	for _, start := range strings.Fields("A A* A? * A.* **") {
+		for _, end := range []string{"", "?", "*", "B", ".B", ".*", ".?", ".**", ".**.B"} {
+			if checkProfile(start+end) == nil {
+				profiles = append(profiles, start+end)
+			}
+		}
+	}
+	slices.SortFunc(profiles, bySpecificity)
+	for i, a := range profiles {
+		for _, b := range profiles[i:] {
+			if a != b && (bySpecificity(a, b) >= 0 || bySpecificity(b, a) <= 0) {
+				t.Errorf("%s is sorted before %s, and is not the more specific", a, b)
+			}
+		}
+	}
+}
+
+func TestTheClassProfileGivesOnlyTheRightToCreate(t *testing.T) {
+	for profile, want := range map[string]Rights{"@class": Create, "@CLASS": Create, "*": 0, "@*": 0} {
+		r, ada := newRig(), Entity{Name: "ada"}
+		r.grant(ada, "APP.**", Get)
+		id := r.grant(ada, profile, Create|Put)
+		if got := r.RightsOf(ada, Queue, "APP.IN"); got != want|Get || r.RightsOf(ada, Topic, "APP.IN") != 0 {
+			t.Errorf("%s gives %v", profile, got)
+		}
+		if r.Delete(id); r.RightsOf(ada, Queue, "APP.IN") != Get {
+			t.Errorf("%s outlives its record", profile)
+		}
+	}
+}

@@ -202,6 +202,13 @@ func (d *Directory) rights(a *account, t Type, name string) (all Rights) {
 	if a.Admin {
 		return t.Of(everyRight)
 	}
+	for _, class := range ClassSpellings {
+		all |= d.recorded(a, t, class) & Create
+	}
+	return all | d.recorded(a, t, name)
+}
+
+func (d *Directory) recorded(a *account, t Type, name string) (all Rights) {
 	if a.outside != nil {
 		return d.outsideRights(a, t, name)
 	}
@@ -217,8 +224,8 @@ func (d *Directory) rights(a *account, t Type, name string) (all Rights) {
 
 // best is the profile of the most specific record that covers the name.
 func (g *grants) best(name string) (profile string, found bool) {
-	if _, exact := g.rights[name]; exact && !isGeneric(name) {
-		return name, true
+	if _, exact := g.rights[name]; exact && !isGeneric(name) || isClass(name) {
+		return name, exact
 	}
 	return g.generic.best(name)
 }

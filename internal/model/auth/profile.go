@@ -16,6 +16,14 @@ import (
 // Self is the one profile of the queue manager.
 const Self = "self"
 
+// Class is the profile whose CRT covers every name of its type. It grants nothing else.
+const Class = "@class"
+
+// ClassSpellings has Class as it may be stored: the first release kept it as it was written.
+var ClassSpellings = [...]string{Class, "@CLASS"}
+
+func isClass(profile string) bool { return slices.Contains(ClassSpellings[:], profile) }
+
 func checkProfile(profile string) error {
 	if err := object.CheckName(profile); err != nil {
 		return err
@@ -97,22 +105,25 @@ func (g genericProfiles) best(name string) (best string, found bool) {
 // from the left, and the first place where they differ in kind decides.
 func bySpecificity(a, b string) int {
 	for x, y := []rune(a), []rune(b); len(x) > 0 || len(y) > 0; x, y = x[1:], y[1:] {
-		if order := cmp.Compare(vagueness(x, y), vagueness(y, x)); order != 0 {
+		if order := cmp.Compare(vagueness(string(x)), vagueness(string(y))); order != 0 {
 			return order
 		}
 	}
 	return strings.Compare(a, b)
 }
 
-// vagueness ranks the start of what is left of a profile.
-func vagueness(rest, other []rune) int {
-	switch text := string(rest); {
-	case strings.HasPrefix(text, "**"), text == ".**" && len(other) == 0:
-		return 4
-	case text == "":
+// vagueness ranks the start of what is left of a profile. A last .** may cover nothing, so it
+// comes just after the end.
+func vagueness(rest string) int {
+	switch {
+	case rest == "":
 		return 2
-	case rest[0] == '*':
+	case rest == ".**":
 		return 3
+	case strings.HasPrefix(rest, "**"):
+		return 5
+	case rest[0] == '*':
+		return 4
 	case rest[0] == '?':
 		return 1
 	}

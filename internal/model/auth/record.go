@@ -38,13 +38,15 @@ func NewRecord(objectType, profile string, e Entity) (Record, error) {
 	switch {
 	case !slices.Contains(Types, string(r.Type)):
 		return r, reason.ObjectTypeError.Errorf("OBJTYPE cannot be %.40q; give one of %s", objectType, strings.Join(Types, ", "))
+	case isClass(profile):
+		r.Profile = Class
 	case r.Type == QMgr:
 		r.Profile = Self
 	case profile == "":
 		return r, reason.OptionsError.Errorf("OBJTYPE(%s) needs a PROFILE; give a name, or a generic one such as 'APP.**'", r.Type)
 	}
-	if err := CheckName(e.Name); err != nil {
-		return r, err
+	if object.CheckName(e.Name) != nil { // which allows more than a user's: a directory's names have commas
+		return r, CheckName(e.Name)
 	}
 	return r, checkProfile(r.Profile)
 }
@@ -69,6 +71,11 @@ func ReadRecord(d *object.Def) Record {
 	return Record{Type(d.Text("OBJTYPE")), d.Text("PROFILE"), Entity{d.Text("ENTITY"), d.Text("ENTTYPE") == "GROUP"}, rights}
 }
 
+// GrantsClass reports whether a definition is a record that lets any object of a type be made.
+func GrantsClass(d *object.Def) bool {
+	return d.Kind == object.AuthRec && isClass(d.Text("PROFILE")) && ReadRecord(d).Rights&Create != 0
+}
+
 // Command is the MQSC that grants the record's rights.
 func (r Record) Command() string {
 	return fmt.Sprintf("SET AUTHREC %s AUTHADD(%v)", r.Selector(), r.Rights)
@@ -77,7 +84,7 @@ func (r Record) Command() string {
 // Selector is the part of an MQSC command that identifies the record.
 func (r Record) Selector() string {
 	text := fmt.Sprintf("OBJTYPE(%s) %s(%s)", r.Type, r.Entity.Keyword(), quote(r.Entity.Name))
-	if r.Type == QMgr {
+	if r.Profile == Self && r.Type == QMgr {
 		return text
 	}
 	return "PROFILE(" + quote(r.Profile) + ") " + text

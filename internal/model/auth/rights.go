@@ -102,15 +102,14 @@ const (
 	Process    Type = "PROCESS"
 	Service    Type = "SERVICE"
 	AuthInfo   Type = "AUTHINFO"
+	NameList   Type = "NAMELIST"
 )
 
 // Types lists every OBJTYPE of IBM MQ.
 var Types = strings.Fields("AUTHINFO CHANNEL CLNTCONN COMMINFO LISTENER NAMELIST PROCESS QMGR QUEUE RQMNAME SERVICE TOPIC")
 
 // Exists reports whether keelq has objects of the type.
-func (t Type) Exists() bool {
-	return t == QMgr || t == Queue || t == Topic || t == Listener || t == RemoteQMgr || t == Channel || t == ClntConn || t == Process || t == Service || t == AuthInfo
-}
+func (t Type) Exists() bool { return t != "COMMINFO" }
 
 // Of is the part of r that means something on an object of the type.
 func (t Type) Of(r Rights) Rights {
@@ -123,7 +122,7 @@ func (t Type) Of(r Rights) Rights {
 		return r & (Put | Inquire)
 	case Topic:
 		return r &^ (Browse | Connect | ControlExtended | Get | Inquire | Put | system)
-	case Process:
+	case Process, NameList:
 		return r & (Change | Create | Delete | Display | Inquire | set)
 	case AuthInfo:
 		return r & (Change | Create | Delete | Display | Inquire)

@@ -29,7 +29,7 @@ const (
 	Kept            // stored and shown; nothing that applications rely on is missing
 	Warned          // stored and shown, but IBM MQ would behave differently
 	ReadOnly        // reported by the queue manager
-	Refused         // a security rule that is not enforced
+	Refused         // a rule that is not enforced, and must not seem to be
 )
 
 // Attr is a row of the table of attributes. Rows are shared: never change one.
@@ -58,6 +58,8 @@ type Attr struct {
 	KeptOn []string
 	// Aims marks what decides where, and how safely, a channel's password is sent.
 	Aims bool
+	// Guards marks one whose warning bears on security.
+	Guards bool
 }
 
 // Hidden stands for a secret that is set.

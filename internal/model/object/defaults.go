@@ -44,7 +44,7 @@ func (k Kind) Template() string {
 		Topic: DefaultTopic, Sub: DefaultSub, Listener: DefaultListener,
 		Channel:  ChannelTypes[0].Template, // each type has its own
 		ClntConn: DefaultClntConn,
-		Process:  DefaultProcess, Service: DefaultService,
+		Process:  DefaultProcess, Service: DefaultService, NameList: "SYSTEM.DEFAULT.NAMELIST",
 		AuthInfo: DefaultAuthInfo, // each type has its own
 	}[k]
 }

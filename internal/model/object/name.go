@@ -13,12 +13,12 @@ import (
 const MaxNameBytes = 255
 
 // Kinds lists every kind that DEFINE and ALTER apply to, each before those that may refer to it.
-var Kinds = []Kind{QMgr, QLocal, QModel, QRemote, QAlias, Topic, Sub, Listener, Channel, ClntConn, Process, Service, AuthInfo}
+var Kinds = []Kind{QMgr, QLocal, QModel, QRemote, QAlias, Topic, Sub, Listener, Channel, ClntConn, Process, Service, NameList, AuthInfo}
 
 var kindNames = map[Kind]string{
 	QMgr: "QMGR", QLocal: "QLOCAL", QAlias: "QALIAS", QModel: "QMODEL", QRemote: "QREMOTE", Topic: "TOPIC", Sub: "SUB",
 	Listener: "LISTENER", User: "USER", AuthRec: "AUTHREC", ChlAuth: "CHLAUTH",
-	Channel: "CHANNEL", ClntConn: "CLNTCONN", Process: "PROCESS", Service: "SERVICE", AuthInfo: "AUTHINFO",
+	Channel: "CHANNEL", ClntConn: "CLNTCONN", Process: "PROCESS", Service: "SERVICE", NameList: "NAMELIST", AuthInfo: "AUTHINFO",
 }
 
 // String is the kind's MQSC keyword.

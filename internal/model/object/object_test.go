@@ -2,7 +2,9 @@ package object
 
 import (
 	"errors"
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,7 +33,7 @@ func TestTableIsConsistent(t *testing.T) {
 }
 
 func TestSystemObjectsFollowTheTable(t *testing.T) {
-	for _, def := range Defaults() {
+	for _, def := range slices.AppendSeq(Defaults(), maps.Values(standIns)) {
 		if !reflect.DeepEqual(def, def.With(nil)) {
 			t.Errorf("%s stores a default", def.Name)
 		}

@@ -13,7 +13,7 @@ const (
 	maxTopicChars   = 10240
 )
 
-var byKind, byName = index(slices.Concat(commonRows(), qmgrRows(), queueRows(), topicRows(), subRows(), listenerRows(), channelRows(), clntConnRows(), processRows(), serviceRows(), authInfoRows()))
+var byKind, byName = index(slices.Concat(commonRows(), qmgrRows(), queueRows(), topicRows(), subRows(), listenerRows(), channelRows(), clntConnRows(), processRows(), serviceRows(), nameListRows(), authInfoRows()))
 
 func commonRows() []Attr {
 	return slices.Concat(
@@ -106,6 +106,11 @@ func (a Attr) list() Attr {
 
 func (a Attr) secret() Attr {
 	a.Secret = true
+	return a
+}
+
+func (a Attr) guards() Attr {
+	a.Guards = true
 	return a
 }
 

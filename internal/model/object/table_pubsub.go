@@ -9,8 +9,7 @@ func topicRows() []Attr {
 		text("TOPICSTR", maxTopicChars).acts("The topic string; it cannot be altered"),
 		oneOf("PUB", "ASPARENT ENABLED DISABLED").acts("DISABLED refuses publications here and below"),
 		oneOf("SUB", "ASPARENT ENABLED DISABLED").acts("DISABLED refuses new subscriptions here and below"),
-
-		oneOf("WILDCARD", "PASSTHRU BLOCK").refused("wildcard subscriptions above the topic are not kept out"),
+		oneOf("WILDCARD", "PASSTHRU BLOCK").acts("BLOCK keeps publications here and below from subscriptions that have a wildcard higher up"),
 
 		number("CAPEXPRY", "ASPARENT", 1, maxNumber, "ASPARENT", "NOLIMIT").warned("a topic does not limit the life of publications", "NOLIMIT"),
 		objectName("CLUSTER").warned(noClusters),
@@ -52,14 +51,13 @@ func subRows() []Attr {
 		objectName("BOQNAME").acts("As on a queue, for a managed subscription").own(),
 		text("CLIENTID", 1024).acts("The JMS client that owns the subscription").own(),
 		text("SUBUSER", 1024).acts("The user who made it; any other needs the right RESUME to use it"),
+		oneOf("VARUSER", "ANY FIXED").acts("FIXED lets no client but SUBUSER, or an administrator, use it"),
 		oneOf("SHARED", "NO YES").acts("Whether several consumers may use it at once").own(),
 		oneOf("NOLOCAL", "NO YES").acts("Whether it leaves out its own client's publications").own(),
 
 		oneOf("DURABLE", "YES NO").readOnly("Whether it outlives its consumers"),
 		text("SUBID", 48).readOnly("The subscription's identifier"),
 		number("CURDEPTH", "0", 0, maxNumber).readOnly("Messages that a managed subscription holds").own(),
-
-		oneOf("VARUSER", "ANY FIXED").refused("a subscription is not tied to one user"),
 
 		text("DESTCORL", 48).warned("publications keep their own correlation id", "000000000000000000000000000000000000000000000000"),
 		number("EXPIRY", "UNLIMITED", 0, maxNumber, "UNLIMITED").warned("subscriptions do not expire"),

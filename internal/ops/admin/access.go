@@ -116,6 +116,8 @@ func objectNeed(right auth.Rights, d *object.Def) auth.Need {
 		return auth.Need{AnyOf: right, Type: auth.Topic, Name: d.Name}
 	case object.Listener:
 		return auth.Need{AnyOf: right, Type: auth.Listener, Name: d.Name}
+	case object.NameList:
+		return auth.Need{AnyOf: right, Type: auth.NameList, Name: d.Name}
 	case object.Channel:
 		return auth.OnChannel(right, d.Name)
 	case object.ClntConn:

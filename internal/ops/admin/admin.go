@@ -47,7 +47,12 @@ func (a *caller) Ping() error {
 
 // Clear removes every message from a local queue that is not open.
 func (a *Admin) Clear(ctx context.Context, queue string) error {
-	return a.audited(auth.OnQueue(auth.Clear, queue), describe("CLEAR", object.QLocal, queue, nil), func() error { return a.m.Clear(a.acting(ctx), queue) })
+	return a.audited(auth.OnQueue(auth.Clear, queue), describe("CLEAR", object.QLocal, queue, nil), func() error {
+		if a.standIn(object.QLocal, queue) != nil {
+			return nil
+		}
+		return a.m.Clear(a.acting(ctx), queue)
+	})
 }
 
 // StopConnRequest asks for a connection to be ended.

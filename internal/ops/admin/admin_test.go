@@ -35,7 +35,7 @@ func TestRequestsAndResultsAreJSON(t *testing.T) {
 	if want := `[{"type":"QLOCAL","name":"orders","attributes":{"CAPEXPRY":"NOLIMIT","MAXDEPTH":7,"PUT":"DISABLED"}}]`; string(got) != want {
 		t.Errorf("got %s, %v", got, err)
 	}
-	if err := json.Unmarshal([]byte(`{"type":"namelist"}`), &request); !errors.Is(err, reason.ObjectTypeError) {
+	if err := json.Unmarshal([]byte(`{"type":"comminfo"}`), &request); !errors.Is(err, reason.ObjectTypeError) {
 		t.Errorf("an unknown type gives %v", err)
 	}
 }
@@ -58,7 +58,7 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 		{define(object.QLocal, "A", attrs{"MAXDEPTH": "-1"}), reason.OptionsError},
 		{define(object.QLocal, "A", attrs{"PUT": "ENABLED", "put": "DISABLED"}), reason.OptionsError},
 		{define(object.Topic, "T", attrs{"TOPICSTR": "\xff"}), reason.TopicStringError},
-		{define(object.Topic, "T", attrs{"TOPICSTR": "t", "WILDCARD": "BLOCK"}), reason.NotSupported},
+		{define(object.Listener, "L", attrs{"TRPTYPE": "SPX"}), reason.NotSupported},
 		{errorOf(a.Alter(ctx, AlterRequest{Name: "A"})), reason.UnknownObject},
 		{errorOf(a.Delete(ctx, DeleteRequest{Kind: object.QMgr})), reason.ObjectTypeError},
 		{errorOf(a.Reports().QueueStatus(Query{Attrs: []string{"COLOUR"}})), reason.OptionsError},

@@ -46,13 +46,33 @@ func (r AuthRecRequest) parse() (records []auth.Record, add, remove auth.Rights,
 	if add, err = auth.ParseRights(r.Add); err != nil {
 		return nil, 0, 0, err
 	}
-	for _, keyword := range r.Add {
-		if right, _ := auth.ParseRights([]string{keyword}); right != 0 && records[0].Type.Of(right) == 0 && !strings.HasPrefix(strings.ToUpper(keyword), "ALL") {
-			return nil, 0, 0, reason.OptionsError.Errorf("%v is no right on a %s; leave it out, or give another OBJTYPE", right, records[0].Type)
-		}
+	if stray := r.strayRights(records[0].Type); stray != 0 && stray == add {
+		return nil, 0, 0, reason.OptionsError.Errorf("%v is no right on a %s; leave it out, or give another OBJTYPE", stray, records[0].Type)
 	}
 	remove, err = auth.ParseRights(r.Remove)
 	return records, records[0].Type.Of(add), remove, err
+}
+
+// strayRights are those that are added by name, and mean nothing on the type.
+func (r AuthRecRequest) strayRights(t auth.Type) auth.Rights {
+	named, _ := auth.ParseRights(slices.DeleteFunc(slices.Clone(r.Add), func(keyword string) bool { return strings.HasPrefix(strings.ToUpper(keyword), "ALL") }))
+	return named &^ t.Of(named)
+}
+
+// asStored finds each record of the class profile under all the spellings in which it is stored.
+func (a Security) asStored(records []auth.Record) (stored []auth.Record) {
+	for _, r := range records {
+		before := len(stored)
+		for _, spelling := range auth.ClassSpellings {
+			if other := (auth.Record{Type: r.Type, Profile: spelling, Entity: r.Entity}); r.Profile == auth.Class && a.m.Object(object.AuthRec, other.ObjectName()) != nil {
+				stored = append(stored, other)
+			}
+		}
+		if len(stored) == before {
+			stored = append(stored, r)
+		}
+	}
+	return stored
 }
 
 // SetAuthRec removes and then adds rights, durably and with effect on open
@@ -65,13 +85,20 @@ func (a Security) SetAuthRec(ctx context.Context, r AuthRecRequest) (Change, err
 	if err != nil {
 		return Change{}, err
 	}
-	for _, record := range records {
+	for _, record := range a.asStored(records) {
 		if err := a.changeRecord(ctx, record, add, remove); err != nil {
 			return Change{}, err
 		}
 		a.Record(fmt.Sprintf("SET AUTHREC %s AUTHRMV(%v) AUTHADD(%v)", record.Selector(), record.Type.Of(remove), add))
 	}
-	return Change{a.recordWarnings(records)}, nil
+	warnings, t := a.recordWarnings(records), records[0].Type
+	if stray := r.strayRights(t); stray != 0 {
+		warnings = append(warnings, fmt.Sprintf("%v is no right on a %s, and was left out", stray, t))
+	}
+	if add&auth.Create != 0 && (t == auth.Process || t == auth.Service) {
+		warnings = append(warnings, "CRT allows nothing on a process or a service: only an --admin user may choose a program to run")
+	}
+	return Change{warnings}, nil
 }
 
 func (a Security) changeRecord(ctx context.Context, r auth.Record, add, remove auth.Rights) error {
@@ -110,6 +137,7 @@ func (a Security) DeleteAuthRec(ctx context.Context, r AuthRecRequest) error {
 	if err != nil {
 		return err
 	}
+	records = a.asStored(records)
 	for _, record := range records {
 		if !r.IgnoreState && a.m.Object(object.AuthRec, record.ObjectName()) == nil {
 			return reason.UnknownObject.Errorf("there is no authority record with %s; DISPLAY AUTHREC lists them", record.Selector())
@@ -179,7 +207,8 @@ func (a Security) AuthRecs(which AuthRecQuery, q Query) ([]Object, error) {
 		for _, r := range a.records() {
 			ofType := which.ObjectType == "" || strings.EqualFold(which.ObjectType, string(r.Type))
 			ofEntity := which.Principal+which.Group == "" || slices.Contains(entities, r.Entity)
-			ofProfile := which.Profile == "" || which.Profile == r.Profile || r.Type == auth.QMgr && which.ObjectType != "" ||
+			ofProfile := which.Profile == "" || which.Profile == r.Profile || strings.EqualFold(which.Profile, auth.Class) && strings.EqualFold(r.Profile, auth.Class) ||
+				r.Profile == auth.Self && r.Type == auth.QMgr && which.ObjectType != "" ||
 				!which.Exact && auth.MatchProfile(r.Profile, which.Profile)
 			if ofType && ofEntity && ofProfile && MatchName(l.Name, r.Profile) {
 				l.add(Object{Type: "AUTHREC", Name: r.Profile}, authRecColumns.of(r))

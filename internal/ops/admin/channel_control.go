@@ -79,6 +79,9 @@ func (a Channels) StartChannel(ctx context.Context, r ChannelRequest) (Change, e
 	if err != nil {
 		return Change{}, err
 	}
+	if err := mayRun(def); err != nil {
+		return Change{}, err
+	}
 	wasRunning, err := s.Start(ctx, def)
 	if err != nil {
 		return Change{}, err
@@ -94,6 +97,9 @@ func (a Channels) StartChannel(ctx context.Context, r ChannelRequest) (Change, e
 func (a Channels) StopChannel(ctx context.Context, r StopChannelRequest) (Change, error) {
 	s, def, err := a.controlChannel(r.Name)
 	if err != nil {
+		return Change{}, err
+	}
+	if err := mayRun(def); err != nil && (r.Inactive || r.Chooses()) {
 		return Change{}, err
 	}
 	asked, left, err := s.Stop(ctx, def, r.Stop)
@@ -118,6 +124,8 @@ func (a Channels) PingChannel(ctx context.Context, name string, size int) (time.
 		return 0, err
 	case size < MinPingBytes || size > MaxPingBytes:
 		return 0, reason.OptionsError.Errorf("a ping cannot have %d bytes; give %d to %d", size, MinPingBytes, MaxPingBytes)
+	case mayRun(def) != nil:
+		return 0, mayRun(def)
 	case def.Text("CONNAME") == "":
 		return 0, reason.ObjectTypeError.Errorf("channel %s has no CONNAME to call; ping it from the other end", name)
 	}

@@ -61,6 +61,9 @@ func (a *Admin) resolveChannel(verb string, old, def *object.Def, given map[stri
 		return nil, err
 	}
 	def = def.With(map[string]string{"PASSWORD": password, object.ChannelState: old.Text(object.ChannelState)})
+	if def, err = holdChannel(old, def); err != nil {
+		return nil, err
+	}
 	if err := channel.Check(def); err != nil {
 		return nil, reason.OptionsError.Errorf("%w", err)
 	}

@@ -17,8 +17,11 @@ type Change struct {
 	Warnings []string `json:"warnings,omitempty"`
 }
 
+// AboutSecurity begins a warning that a summary must put first.
+const AboutSecurity = "security: "
+
 // Check holds attributes against the table, which needs no queue manager, and
-// returns them as they are stored. A security rule that would not be enforced
+// returns them as they are stored. A rule that would not be enforced
 // gives reason.NotSupported.
 func Check(kind object.Kind, attrs map[string]string) (map[string]string, Change, error) {
 	parsed := make(map[string]string, len(attrs))
@@ -42,13 +45,19 @@ func Check(kind object.Kind, attrs map[string]string) (map[string]string, Change
 		parsed[attr.Name] = value
 		switch attr.EffectOf(value) {
 		case object.Warned:
-			change.Warnings = append(change.Warnings, fmt.Sprintf("%s is stored but has no effect: %s", attr.Name, attr.Help))
+			warning := fmt.Sprintf("%s is stored but has no effect: %s", attr.Name, attr.Help)
+			if attr.Guards {
+				warning = AboutSecurity + warning
+			}
+			change.Warnings = append(change.Warnings, warning)
 		case object.Refused:
 			refusals = append(refusals, fmt.Sprintf("%s (%s)", attr.Name, attr.Help))
 		}
 	}
-	if len(refusals) > 0 {
-		return nil, Change{}, reason.NotSupported.Errorf("nothing was changed, because a security rule would not hold; leave out %s", strings.Join(refusals, " and "))
+	if len(refusals) > 0 && kind == object.Channel { // which holdChannel keeps from running
+		change.Warnings = append(change.Warnings, AboutSecurity+"the channel stays stopped while it has "+strings.Join(refusals, " or "))
+	} else if len(refusals) > 0 {
+		return nil, Change{}, reason.NotSupported.Errorf("nothing was changed, because keelq cannot honour all of it; leave out %s", strings.Join(refusals, " and "))
 	}
 	return parsed, change, nil
 }

@@ -33,6 +33,9 @@ func (a *Admin) Define(ctx context.Context, r DefineRequest) (Change, error) {
 	if r.Kind.Template() == "" {
 		return Change{}, notDefinable(r.Kind)
 	}
+	if a.repeatsStandIn(r) {
+		return Change{[]string{standInWarning}}, cmp.Or(a.Ping(), a.mayBegin("DEFINE", r.Kind, r.Name, nil))
+	}
 	return a.change(ctx, "DEFINE", r.Kind, r.Name, r.Attrs, func(old *object.Def) (*object.Def, error) {
 		if old != nil && !r.Replace {
 			advice := "add REPLACE, or use ALTER"
@@ -65,7 +68,7 @@ func (a *Admin) template(kind object.Kind, like string) (*object.Def, error) {
 		if err := a.require(a.namedNeed(auth.Display, kind, like)); err != nil {
 			return nil, err
 		}
-		return a.expect(kind, like, a.m.Object(kind, like))
+		return a.expect(kind, like, a.lookup(kind, like))
 	}
 	if def := a.m.Object(kind, kind.Template()); def != nil && def.Kind == kind {
 		return def, nil
@@ -101,7 +104,7 @@ func (a *Admin) Alter(ctx context.Context, r AlterRequest) (Change, error) {
 		r.Name = ""
 	}
 	return a.change(ctx, "ALTER", r.Kind, r.Name, r.Attrs, func(old *object.Def) (*object.Def, error) {
-		return a.expect(r.Kind, r.Name, old)
+		return a.expect(r.Kind, r.Name, cmp.Or(old, a.standIn(r.Kind, r.Name)))
 	})
 }
 
@@ -109,6 +112,9 @@ func (a *Admin) Alter(ctx context.Context, r AlterRequest) (Change, error) {
 func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name string, attrs map[string]string, base func(old *object.Def) (*object.Def, error)) (Change, error) {
 	attrs, change, err := Check(kind, attrs)
 	if err != nil {
+		return Change{}, err
+	}
+	if err := a.storeQueuesOf(ctx, verb, kind, name, attrs); err != nil {
 		return Change{}, err
 	}
 	err = a.m.Define(ctx, kind, name, func(old *object.Def) (map[string]string, error) {
@@ -137,6 +143,8 @@ func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name 
 		case object.Service:
 			err = checkProgram(def, &change)
 			a.Services().warnOfService(old, def, &change)
+		case object.NameList:
+			def, err = resolveNameList(def)
 		case object.Sub:
 			def, err = a.resolveSub(old, def, attrs)
 		}
@@ -149,6 +157,7 @@ func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name 
 		if err != nil {
 			return nil, err
 		}
+		warnOfOwnObject(verb, old, def, &change)
 		return def.Attrs, nil
 	})
 	if err != nil {
@@ -201,6 +210,9 @@ func (a *Admin) Delete(ctx context.Context, r DeleteRequest) (Change, error) {
 	}
 	if err := a.Logins().checkNotInForce(r); err != nil {
 		return Change{}, err
+	}
+	if a.standIn(r.Kind, r.Name) != nil {
+		return Change{[]string{standInWarning}}, nil
 	}
 	var change Change
 	def, err := a.expect(r.Kind, r.Name, a.m.Object(r.Kind, r.Name))

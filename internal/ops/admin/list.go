@@ -32,7 +32,7 @@ func (a *caller) matching(pattern string, kinds ...object.Kind) []*object.Def {
 	}
 	var defs []*object.Def
 	for _, kind := range kinds {
-		if def := a.m.Object(kind, pattern); def != nil && def.Kind == kind {
+		if def := a.lookup(kind, pattern); def != nil && def.Kind == kind {
 			defs = append(defs, def)
 		}
 	}
@@ -69,6 +69,8 @@ func (a *Admin) attribute(def *object.Def, name string, queue func() status.Queu
 		return int64(queue().Getters)
 	case "OPPROCS":
 		return int64(queue().Putters)
+	case "NAMCOUNT":
+		return int64(len(object.Names(def)))
 	case "RESETSEQ":
 		return a.Reports().pendingReset(def)
 	case "DESTCLAS":

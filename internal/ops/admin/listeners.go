@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -32,7 +33,7 @@ func (a Listeners) controlListener(name string) (engine.Network, *object.Def, er
 	if err := a.require(a.namedNeed(auth.Control, object.Listener, name)); err != nil {
 		return nil, nil, err
 	}
-	def, err := a.expect(object.Listener, name, a.m.Object(object.Listener, name))
+	def, err := a.expect(object.Listener, name, a.lookup(object.Listener, name))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -45,6 +46,12 @@ func (a Listeners) StartListener(r ListenerRequest) (address string, _ Change, e
 	network, def, err := a.controlListener(r.Name)
 	if err != nil {
 		return "", Change{}, err
+	}
+	if def.ID == 0 { // a stand-in
+		if err := a.store(context.Background(), object.Listener, r.Name); err != nil {
+			return "", Change{}, err
+		}
+		return a.StartListener(r)
 	}
 	status, err := network.StartListener(def)
 	if err != nil && (!r.IgnoreState || !errors.Is(err, reason.ObjectInUse)) {

@@ -55,7 +55,7 @@ func unchanged(old, def *object.Def, attrs ...string) error {
 func (a *Admin) resolveSub(old, def *object.Def, given map[string]string) (*object.Def, error) {
 	topic := def.Text("TOPICSTR")
 	if name := given["TOPICOBJ"]; name != "" {
-		parent, err := a.expect(object.Topic, name, a.m.Object(object.Topic, name))
+		parent, err := a.expect(object.Topic, name, a.lookup(object.Topic, name))
 		if err != nil {
 			return nil, err
 		}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
 )
@@ -77,6 +78,9 @@ var features = []feature{
 	{level: 2, name: "AUTHINFO", in: defines(object.AuthInfo)},
 	{level: 2, name: "CONNAUTH", in: sets("CONNAUTH")},
 	{level: 2, name: "NAMELIST", in: defines(object.NameList)},
+	{level: 2, name: "WILDCARD", in: sets("WILDCARD")},
+	{level: 2, name: "VARUSER", in: sets("VARUSER")},
+	{level: 2, name: "CRT for @class", in: func(e *Entry) bool { return e.Def != nil && auth.GrantsClass(e.Def) }},
 	{level: 2, name: "DESTQMGR", in: sets("DESTQMGR")},
 	{level: 2, name: "MAXHOPS", in: sets("MAXHOPS")},
 	{level: CopyLevel, name: "STREAMQ", in: sets("STREAMQ")},

@@ -1,0 +1,121 @@
+package mqsc
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/keelq/keelq/internal/ops/admin"
+)
+
+// What is not about security is cut short.
+const maxWarningGroups, maxSubjectsListed = 40, 3
+
+// warningGroup is a warning that some commands of a script have had, but for the names in it.
+type warningGroup struct {
+	// Text is that of the first command, which is at Line.
+	Text     string `json:"warning"`
+	Security bool   `json:"security,omitempty"`
+	Commands int    `json:"commands"`
+	Line     int    `json:"line"`
+	// Subjects are the objects, and the names that differ.
+	Subjects []string `json:"subjects,omitempty"`
+	listed   map[string]bool
+}
+
+// warningSummary gathers the warnings of a script. Its zero value is empty.
+type warningSummary struct {
+	groups []*warningGroup
+	byText map[string]*warningGroup
+}
+
+func (w *warningSummary) add(c Command, warnings []string) {
+	if len(warnings) == 0 {
+		return
+	}
+	terms, _ := lex(HideSecrets(c.Text))
+	if terms = objectSecond(terms); len(terms) < 2 { // a secret has hidden the rest
+		terms = make([]term, 2)
+	}
+	onSecurity := slices.Contains(securityObjects, objectSynonyms.resolve(terms[1].key))
+	for _, text := range warnings {
+		pattern, subject := splitWarning(text, terms)
+		g := w.byText[pattern]
+		if g == nil {
+			g = &warningGroup{Text: text, Line: c.Line, listed: map[string]bool{}}
+			if w.groups = append(w.groups, g); w.byText == nil {
+				w.byText = map[string]*warningGroup{}
+			}
+			w.byText[pattern] = g
+		}
+		g.Security = g.Security || onSecurity || strings.HasPrefix(text, admin.AboutSecurity)
+		if g.Commands++; subject != "" && !g.listed[subject] {
+			g.Subjects, g.listed[subject] = append(g.Subjects, subject), true
+		}
+	}
+}
+
+// splitWarning takes the command's own names out of a warning. They are its subject.
+func splitWarning(text string, terms []term) (pattern, subject string) {
+	var names []string
+	isName := map[string]bool{}
+	if object := terms[1].values; len(object) == 1 {
+		names, isName[object[0].text] = []string{object[0].text}, true
+	}
+	for _, t := range terms {
+		for _, v := range t.values {
+			isName[v.text] = isName[v.text] || v.quoted
+		}
+	}
+	words := strings.Fields(text)
+	for i, word := range words {
+		if word = strings.Trim(word, ",;:'"); word != "" && isName[word] {
+			if words[i] = ""; !slices.Contains(names, word) {
+				names = append(names, word)
+			}
+		}
+	}
+	return strings.Join(words, " "), strings.Join(names, " ")
+}
+
+// sorted has those about security first.
+func (w *warningSummary) sorted() []*warningGroup {
+	rank := map[bool]int{true: 0, false: 1}
+	slices.SortStableFunc(w.groups, func(a, b *warningGroup) int { return cmp.Compare(rank[a.Security], rank[b.Security]) })
+	return w.groups
+}
+
+// printWarnings says no more than the warnings themselves if the script had one command.
+func printWarnings(out io.Writer, groups []*warningGroup, commands int) {
+	if len(groups) > 0 && commands > 1 {
+		fmt.Fprintln(out, "Summary of warnings, with any about security first:")
+	}
+	ordinary := 0
+	for i, g := range groups {
+		subjects := g.Subjects
+		if !g.Security {
+			if ordinary++; ordinary > maxWarningGroups {
+				fmt.Fprintf(out, "%s: And %d more, which --json lists.\n", idWarning, len(groups)-i)
+				return
+			}
+			subjects = subjects[:min(len(subjects), maxSubjectsListed)]
+		}
+		fmt.Fprint(out, warningLine(g.Text))
+		if commands == 1 {
+			continue
+		}
+		where := fmt.Sprintf("line %d", g.Line)
+		if g.Commands > 1 {
+			where = fmt.Sprintf("%d times, from %s", g.Commands, where)
+		}
+		if len(subjects) > 0 {
+			where += ": " + visible(strings.Join(subjects, ", "))
+		}
+		if more := len(g.Subjects) - len(subjects); more > 0 {
+			where += fmt.Sprintf(" and %d more", more)
+		}
+		fmt.Fprintf(out, "%s%s\n", indent, where)
+	}
+}
