@@ -20,6 +20,10 @@ type DialOptions struct {
 	Failover []string
 	// TLS is for amqps:// URLs, which by default trust the system's authorities.
 	TLS *tls.Config
+	// Token, if it is set, gives an OAuth or OpenID Connect access token to log in with,
+	// and the URLs must then have no user. It is called for each attempt to connect,
+	// perhaps for several at once, so it should reuse a token until that is about to expire.
+	Token func(context.Context) (string, error)
 	// Timeout is how long the queue manager may be silent, while connecting or after,
 	// before the connection counts as broken; 30 seconds by default, or 4 with
 	// Failover. Heartbeats keep an idle connection alive.
@@ -52,7 +56,7 @@ func Dial(ctx context.Context, url string, o *DialOptions) (*QueueManager, error
 		silence = failoverTimeout
 	}
 	conn, err := client.Dial(ctx, client.Config{
-		URLs: append([]string{url}, o.Failover...), TLS: o.TLS, Application: strings.ToValidUTF8(programName(), "?"),
+		URLs: append([]string{url}, o.Failover...), TLS: o.TLS, Token: o.Token, Application: strings.ToValidUTF8(programName(), "?"),
 		Timeout: cmp.Or(o.Timeout, silence), ReconnectTimeout: cmp.Or(o.ReconnectTimeout, defaultTimeout),
 	})
 	if err != nil {

@@ -8,6 +8,7 @@ ignore node_modules
 require (
 	github.com/Azure/go-amqp v1.7.0
 	github.com/cockroachdb/datadriven v1.0.2
+	github.com/go-jose/go-jose/v4 v4.1.9
 	github.com/peterh/liner v1.2.3
 	github.com/prometheus/client_golang v1.25.0
 	github.com/prometheus/client_model v0.6.3

@@ -18,6 +18,7 @@ import (
 	"github.com/keelq/keelq/internal/cluster/replica"
 	"github.com/keelq/keelq/internal/cluster/standby"
 	"github.com/keelq/keelq/internal/cluster/transport"
+	"github.com/keelq/keelq/internal/daemon/token"
 	"github.com/keelq/keelq/internal/engine"
 	amqpserver "github.com/keelq/keelq/internal/frontend/amqp/server"
 	"github.com/keelq/keelq/internal/frontend/channel"
@@ -52,6 +53,7 @@ type Daemon struct {
 	network    *network
 	amqp, http *port
 	services   services
+	tokens     *token.Verifier
 
 	// A stop ends these in order: stopping at once, grace when applications have
 	// had their time, and target when queue files have had theirs.
@@ -93,6 +95,7 @@ func New(qm *home.QMgr, o Options) *Daemon {
 		process: control.Process{Name: qm.Name, State: control.Starting, Version: o.Version, PID: os.Getpid(), Started: time.Now()},
 	}
 	d.network.judge = d.Manager
+	d.tokens = token.New(qm.Issuers, d.network.report)
 	if qm.LogMirrorDir != "" {
 		d.network.clients.KeepForMirror()
 	}
@@ -152,6 +155,7 @@ func (d *Daemon) serve() error {
 	d.publishPorts()
 	d.record()
 
+	defer d.tokens.Start()()
 	web := rest.New(rest.Options{Version: d.options.Version, Health: d.health, Manager: d.Manager})
 	defer rest.Stop(web)
 	d.supervise(http, web.Serve)
@@ -240,6 +244,9 @@ func (d *Daemon) supervise(p *port, serve func(net.Listener) error) {
 func (d *Daemon) tune(c *engine.Config) {
 	c.Progress, c.Report, c.Network = d.progress, d.echo, d.network
 	c.IndexHistory = true
+	if len(d.qm.Issuers) > 0 {
+		c.Logins.Tokens = d.tokens
+	}
 	if d.options.Tune != nil {
 		d.options.Tune(c)
 	}

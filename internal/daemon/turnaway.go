@@ -21,7 +21,7 @@ const (
 	acceptPause    = 50 * time.Millisecond
 
 	turnAwayTimeout  = 5 * time.Second
-	maxTurnAwayFrame = 16 << 10
+	maxTurnAwayFrame = auth.MaxTokenBytes + 4<<10
 	// maxRefusalText leaves room in the smallest frame that a client may ask for.
 	maxRefusalText = 380
 )
@@ -57,7 +57,7 @@ func (m *membership) acceptClients(l net.Listener) {
 func (d *Daemon) turnAway(socket net.Conn) {
 	defer socket.Close()
 	_ = socket.SetDeadline(time.Now().Add(turnAwayTimeout))
-	v := &visitor{socket: socket, reader: frame.NewReader(socket, maxTurnAwayFrame)}
+	v := &visitor{socket: socket, reader: frame.NewReader(socket, maxTurnAwayFrame), tokens: len(d.qm.Issuers) > 0}
 	if m, err := d.Manager(); err == nil {
 		v.login = m.Login()
 	}
@@ -93,13 +93,16 @@ type visitor struct {
 	reader *frame.Reader
 	parser frame.Parser
 	login  *auth.Login // nil while the member knows no users
+	tokens bool
 }
 
 // waveThrough runs the SASL layer. It offers SCRAM wherever the active member may, so
 // that no client falls back to sending its password.
 func (v *visitor) waveThrough() bool {
 	offer := &frame.SASLMechanisms{Mechanisms: []codec.Symbol{"PLAIN", "ANONYMOUS"}}
-	if v.login == nil || v.login.OffersScram() {
+	if v.tokens {
+		offer.Mechanisms = append(offer.Mechanisms, "XOAUTH2")
+	} else if v.login == nil || v.login.OffersScram() {
 		offer.Mechanisms = append([]codec.Symbol{"SCRAM-SHA-256"}, offer.Mechanisms...)
 	}
 	if secured, ok := v.socket.(*tls.Conn); ok && len(secured.ConnectionState().VerifiedChains) > 0 {

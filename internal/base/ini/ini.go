@@ -40,6 +40,8 @@ type Setting struct {
 	Key    string
 	Value  string
 	Line   int
+	// StanzaLine is where its stanza was opened, which tells apart those of one name.
+	StanzaLine int
 }
 
 // Error is a fault at a place in a file.
@@ -180,8 +182,12 @@ func commentStart(s string) int {
 // Settings yields every setting, in the file's order.
 func (f *File) Settings() iter.Seq[Setting] {
 	return func(yield func(Setting) bool) {
+		opened := 0
 		for i, l := range f.lines {
-			if l.key != "" && !yield(Setting{Stanza: l.stanza, Key: l.key, Value: l.value, Line: i + 1}) {
+			if l.header {
+				opened = i + 1
+			}
+			if l.key != "" && !yield(Setting{Stanza: l.stanza, Key: l.key, Value: l.value, Line: i + 1, StanzaLine: opened}) {
 				return
 			}
 		}

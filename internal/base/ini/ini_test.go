@@ -43,8 +43,8 @@ func inUTF16(text string, first, second int) string {
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	want := []Setting{
-		{"Log", "LogPrimaryFiles", "5", 3}, {"Log", "LogPath", `C:\MQ\log;1#2\`, 4}, {"Log", "Empty", "", 5},
-		{"Service", "Name", "a ; b", 11}, {"Service", "Name", "two words", 13},
+		{"Log", "LogPrimaryFiles", "5", 3, 2}, {"Log", "LogPath", `C:\MQ\log;1#2\`, 4, 2}, {"Log", "Empty", "", 5, 2},
+		{"Service", "Name", "a ; b", 11, 10}, {"Service", "Name", "two words", 13, 12},
 	}
 	crlf := strings.ReplaceAll(sample, "\n", "\r\n")
 	for name, text := range map[string]string{

@@ -71,12 +71,19 @@ func isLoopbackName(hostPort string) bool {
 
 func (c *call) logIn() (who auth.Identity, err error) {
 	user, password, basic := c.r.BasicAuth()
-	switch login := c.manager.Login(); {
+	token, bearer := auth.CutBearer(c.r.Header.Get("Authorization"))
+	login := c.manager.Login()
+	switch {
+	// Without an issuer, the header may be a proxy's, and a certificate still counts.
+	case bearer && (login.TakesTokens() || c.r.TLS == nil || len(c.r.TLS.VerifiedChains) == 0):
+		who, err = login.CheckToken(c.r.Context(), token, c.r.RemoteAddr)
 	case basic:
 		who, err = login.Check(c.r.Context(), user, password, c.r.RemoteAddr)
 	case c.r.TLS != nil && len(c.r.TLS.VerifiedChains) > 0:
 		user = c.r.TLS.VerifiedChains[0][0].Subject.CommonName
 		who, err = login.CheckCertified(c.ctx(), user, c.r.RemoteAddr)
+	case login.TakesTokens():
+		err = reason.NotAuthorized.Errorf("you must log in; send a token, as in curl -H 'Authorization: Bearer TOKEN', or a name and a password with HTTP Basic")
 	default:
 		err = reason.NotAuthorized.Errorf("this queue manager has users, so you must log in; send a name and a password with HTTP Basic, as in curl -u NAME")
 	}
@@ -86,6 +93,11 @@ func (c *call) logIn() (who auth.Identity, err error) {
 	// A page with a form of its own does not want the browser's on top of it.
 	if c.r.Header.Get("X-Requested-With") == "" {
 		c.w.Header().Set("WWW-Authenticate", `Basic realm="keelq", charset="UTF-8"`)
+	}
+	if bearer && login.TakesTokens() {
+		c.w.Header().Set("WWW-Authenticate", `Bearer realm="keelq", error="invalid_token"`)
+	} else if login.TakesTokens() {
+		c.w.Header().Add("WWW-Authenticate", `Bearer realm="keelq"`)
 	}
 	return who, &refusal{http.StatusUnauthorized, err}
 }

@@ -3,7 +3,6 @@ package auth
 import (
 	"slices"
 	"strings"
-	"time"
 	"unicode"
 )
 
@@ -26,8 +25,6 @@ type Identity struct {
 	Proof Proof
 	// Outside is nil for one of keelq's own users.
 	Outside *Outside
-	// Expires is when a token does, and otherwise zero.
-	Expires time.Time
 }
 
 // Outside is what a directory or an issuer has said of a principal. It is shared: never change one.
@@ -39,8 +36,6 @@ type Outside struct {
 	Aliases []string
 	// Groups has each of its groups, by all of that group's names.
 	Groups [][]string
-	// Admin is an issuer's word that it has every right. A directory has ADMINGRP.
-	Admin bool
 }
 
 func (o *Outside) ignoresCase() bool { return o != nil && o.AuthInfo != "" }

@@ -53,6 +53,9 @@ func (l *Login) OffersScram() bool {
 // reason.ResourceProblem if it could not tell in time. It hashes a right password
 // only once. An unknown user costs and looks like a wrong password.
 func (l *Login) Check(ctx context.Context, user, password, remoteAddr string) (Identity, error) {
+	if l.isToken(user, password) {
+		return l.CheckToken(ctx, password, remoteAddr)
+	}
 	return l.own(ctx, Identity{User: user, Proof: ByPassword}, remoteAddr, func(ctx context.Context) (bool, error) {
 		if len(password) > MaxPasswordBytes {
 			return false, nil

@@ -35,7 +35,7 @@ func (d *Directory) accountOf(s Subject) (_ *account, problem, remedy string) {
 	if d.accounts[s.User] != nil || slices.ContainsFunc(o.Aliases, func(name string) bool { return d.userSpellings[name] != nil }) {
 		return nil, fmt.Sprintf("the outside user %s has the name of one of keelq's own", s.User), "log in as keelq's user, or remove that one with: keelq user remove NAME"
 	}
-	a := &account{User: User{Name: s.User, Admin: o.Admin}, outside: o}
+	a := &account{User: User{Name: s.User}, outside: o}
 	if o.ignoresCase() {
 		ldap := d.policy.LDAP
 		if ldap == nil || ldap.Name != o.AuthInfo {

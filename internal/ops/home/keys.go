@@ -86,7 +86,7 @@ var ignoredKeys = map[string][]string{
 // ignoredStanzas are IBM's whose keys, whatever they are, have no effect here.
 var ignoredStanzas = []string{
 	"ApiExitCommon", "ApiExitLocal", "ApiExitTemplate", "AutoCluster", "Broker", "Channels", "Connection",
-	"DiagnosticMessages", "ExitPath", "ExitPropertiesLocal", "Filesystem", "InstanceData", "JWKS", "LU62",
+	"DiagnosticMessages", "ExitPath", "ExitPropertiesLocal", "Filesystem", "InstanceData", "LU62",
 	"NativeHAInstance", "NativeHALocalInstance", "NativeHARecoveryGroup", "NETBIOS", "RestrictedMode", "Security",
 	"Service", "ServiceComponent", "SPX", "SSL", "Subpool", "TCP", "Variables", "XAResourceManager",
 }

@@ -31,6 +31,7 @@ type QMgr struct {
 	IniPath      string
 
 	Settings Settings
+	Issuers  []Issuer
 	Warnings []errlog.Entry // about qm.ini
 	File     *ini.File
 

@@ -88,6 +88,9 @@ func (h Home) interpret(name string, f *ini.File) (*QMgr, error) {
 		return nil, err
 	}
 	q := &QMgr{Name: name, DataDir: h.DataDir(name), IniPath: f.Path, Settings: r.settings, Warnings: r.warnings, File: f, home: h}
+	if err := r.readIssuers(q); err != nil {
+		return nil, err
+	}
 	s := &q.Settings
 	for _, path := range []*string{&s.LogPath, &s.LogMirrorPath, &s.LogArchivePath, &s.StartupMQSC, &s.TLSCertFile, &s.TLSKeyFile, &s.TLSClientCAFile, &s.Group.CertFile, &s.Group.KeyFile, &s.Group.CAFile} {
 		*path = resolve(q.DataDir, *path)
@@ -126,6 +129,7 @@ type reading struct {
 	file     *ini.File
 	settings Settings
 	inEffect map[string]ini.Setting // by the key's proper name
+	issuers  []issuerLines
 	ignored  []string
 	warnings []errlog.Entry
 }
@@ -135,11 +139,13 @@ func (r *reading) take(s ini.Setting) error {
 	switch {
 	case k != nil && k.countsIn(s.Stanza):
 		if before, ok := r.inEffect[k.name]; ok && !strings.EqualFold(before.Value, s.Value) && !strings.EqualFold(s.Stanza, "DiagnosticMessages") {
-			r.warn("KLQ0102W", s.Line, fmt.Sprintf("%s was already set on line %d.", k.name, before.Line), "The later value is used.", "Remove one of the two lines.")
+			r.warnOfRepeat(k.name, s, before)
 		}
 		r.inEffect[k.name] = s
 		return k.apply(&r.settings, s.Value)
 	case strings.EqualFold(s.Stanza, versionStanza) && strings.EqualFold(s.Key, versionKey):
+	case strings.EqualFold(s.Stanza, issuerStanza):
+		r.takeIssuerKey(s)
 	case k != nil:
 		r.unknown(s, fmt.Sprintf("It belongs in the %s stanza.", k.stanza))
 	case isIgnoredKey(s.Stanza, s.Key):
@@ -152,9 +158,16 @@ func (r *reading) take(s ini.Setting) error {
 	return nil
 }
 
+func (r *reading) warnOfRepeat(name string, s, before ini.Setting) {
+	r.warn("KLQ0102W", s.Line, fmt.Sprintf("%s was already set on line %d.", name, before.Line), "The later value is used.", "Remove one of the two lines.")
+}
+
 func suggestKey(name string) string {
 	var names []string
 	stanzas := map[string]string{}
+	for _, key := range issuerKeys {
+		names, stanzas[key] = append(names, key), issuerStanza
+	}
 	for _, k := range keys {
 		names, stanzas[k.name] = append(names, k.name), k.stanza
 	}

@@ -30,6 +30,7 @@ const (
 type Config struct {
 	URLs        []string // tried in order
 	TLS         *tls.Config
+	Token       func(context.Context) (string, error) // nil unless it logs in with one
 	Application string
 	// Timeout is how long a peer may be silent, while connecting or after.
 	Timeout time.Duration
@@ -70,6 +71,9 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 		e, err := parseEndpoint(url, cfg.TLS)
 		if err != nil {
 			return nil, err
+		}
+		if e.token = cfg.Token; e.token != nil && e.user != nil {
+			return nil, reason.OptionsError.Errorf("a Token was given, and the URL of %s has a user too; leave one of them out", e.address)
 		}
 		c.endpoints = append(c.endpoints, e)
 	}

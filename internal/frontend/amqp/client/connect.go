@@ -20,7 +20,8 @@ import (
 type endpoint struct {
 	host, address string
 	user          *url.Userinfo
-	tls           *tls.Config // nil for amqp://
+	token         func(context.Context) (string, error) // in place of user
+	tls           *tls.Config                           // nil for amqp://
 	// insists tries an anonymous login that is not offered, so that the other end logs its refusal.
 	insists bool
 }
@@ -58,7 +59,12 @@ func (e *endpoint) connect(ctx context.Context, containerID string, timeout time
 		socket = tls.Client(raw, e.tls)
 	}
 	c := newConn(e.address, raw, socket, timeout)
-	if err = e.logIn(c); err == nil {
+	if e.token != nil {
+		err = e.logInWithToken(ctx, c)
+	} else {
+		err = e.logIn(c)
+	}
+	if err == nil {
 		err = c.open(containerID, e.host)
 	}
 	if !keep() && !errors.Is(err, errLoginPutOff) {

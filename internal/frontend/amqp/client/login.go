@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -19,7 +20,10 @@ import (
 // maxIterations bounds the hashing that a server can ask for.
 const maxIterations = 1 << 20
 
-var errLoginPutOff = errors.New("it could not check the login for now")
+var (
+	errLoginPutOff = errors.New("it could not check the login for now")
+	errNoToken     = errors.New("there is no token to log in with")
+)
 
 // LogIn runs the SASL layer on a connection that the caller has made, and will speak something else
 // over. secure says that it has TLS. A refusal matches reason.NotAuthorized.
@@ -39,12 +43,36 @@ type byteByByte struct{ net.Conn }
 
 func (c byteByByte) Read(b []byte) (int, error) { return c.Conn.Read(b[:min(len(b), 1)]) }
 
-// logIn uses SCRAM where there is no TLS to hide the password.
-func (e *endpoint) logIn(c *conn) error {
+func (c *conn) beginLogin() (*frame.SASLMechanisms, error) {
 	if err := c.exchangeHeaders(frame.HeaderSASL, nil); err != nil {
+		return nil, err
+	}
+	return expect[*frame.SASLMechanisms](c)
+}
+
+// logInWithToken uses XOAUTH2, so that only a queue manager that takes tokens is sent one.
+func (e *endpoint) logInWithToken(ctx context.Context, c *conn) error {
+	offer, err := c.beginLogin()
+	if err != nil {
 		return err
 	}
-	offer, err := expect[*frame.SASLMechanisms](c)
+	if !slices.Contains(offer.Mechanisms, "XOAUTH2") {
+		return reason.NotAuthorized.Errorf("%s takes no tokens; add a JWKS stanza to its qm.ini, or log in with user:password@ in the URL", e.address)
+	}
+	token, err := e.token(ctx)
+	if err != nil {
+		return fmt.Errorf("%w: %v", errNoToken, err) //nolint:errorlint // the caller's error must not lend ours a reason code
+	}
+	if len(token) > auth.MaxTokenBytes {
+		return reason.NotAuthorized.Errorf("the token is longer than the limit of %d bytes; have the issuer put less in it", auth.MaxTokenBytes)
+	}
+	_, err = e.finishLogin(c, (&frame.SASLInit{Mechanism: "XOAUTH2", InitialResponse: []byte("user=\x01auth=Bearer " + token + "\x01\x01"), Hostname: e.host}).Append(nil, 0))
+	return err
+}
+
+// logIn uses SCRAM where there is no TLS to hide the password.
+func (e *endpoint) logIn(c *conn) error {
+	offer, err := c.beginLogin()
 	if err != nil {
 		return err
 	}
@@ -109,6 +137,8 @@ func (e *endpoint) finishLogin(c *conn, last []byte) ([]byte, error) {
 		return nil, errLoginPutOff
 	case err != nil:
 		return nil, err
+	case outcome.Code == frame.SASLAuth && e.token != nil:
+		return nil, reason.NotAuthorized.Errorf("%s refused the token; AMQ5534W in its error log says why", e.address)
 	case outcome.Code == frame.SASLAuth:
 		return nil, reason.NotAuthorized.Errorf("%s refused the login of user %q; check the name and password in the URL", e.address, e.user.Username())
 	case outcome.Code == frame.SASLSysTemp:

@@ -87,7 +87,7 @@ func (c *Client) ask(ctx context.Context, endpoint int, answers chan<- answer) {
 
 var (
 	errNoActiveMember = errors.New("check that a majority of the group's members are running, and that there is a URL for each")
-	errBusy           = errors.New("try again, and look in its error log for a stop, or for failing logins (AMQ5534W) that hold this one up")
+	errBusy           = errors.New("try again, and look in its error log for a stop, for failing logins (AMQ5534W) that hold this one up, or for a directory or an issuer that does not answer")
 )
 
 // electing reports whether a search reached a member of a group, but not an active one.
@@ -105,6 +105,9 @@ func (c *Client) searchError(faults []error) error {
 			return err
 		case reason.QMgrNotAvailable:
 			advice = errNoActiveMember
+		}
+		if errors.Is(err, errNoToken) {
+			advice = errors.New("check DialOptions.Token, and the issuer that it asks")
 		}
 		list = append(list, fmt.Sprintf("%s: %v", c.endpoints[i].address, err))
 	}

@@ -23,8 +23,8 @@ const (
 	capDelayedDelivery symbol = "DELAYED_DELIVERY"
 	capSharedSubs      symbol = "SHARED-SUBS"
 
-	// maxHandshakeFrame applies until the client is known.
-	maxHandshakeFrame = 16 << 10
+	// maxHandshakeFrame applies until the client is known. It has room for a token.
+	maxHandshakeFrame = auth.MaxTokenBytes + 4<<10
 	// maxNameBytes bounds a container id, a link's name and an affinity.
 	maxNameBytes = 1024
 	// minHeartbeat keeps a client from having us spin.

@@ -31,6 +31,9 @@ func (c *conn) mechanisms() (offered []mechanism) {
 	if m.Login().OffersScram() {
 		offered = append(offered, mechanism{"SCRAM-SHA-256", c.loginScram})
 	}
+	if m.Login().TakesTokens() {
+		return append(offered, mechanism{"PLAIN", c.loginPlain}, mechanism{"XOAUTH2", c.loginXOAuth2})
+	}
 	if required {
 		return append(offered, mechanism{"PLAIN", c.loginPlain})
 	}

@@ -25,7 +25,11 @@ public final class Logins {
     private static void attempt(String name, String options, String user, String password, String queueName) {
         String url = System.getenv("KEELQ_URL") + "?transport.trustStorePassword=changeit"
                 + "&transport.trustStoreLocation=" + FOLDER + "/trust.p12" + options;
-        try (Connection connection = new JmsConnectionFactory(url).createConnection(user, password)) {
+        attempt(name, new JmsConnectionFactory(url), user, password, queueName);
+    }
+
+    static void attempt(String name, JmsConnectionFactory factory, String user, String password, String queueName) {
+        try (Connection connection = factory.createConnection(user, password)) {
             connection.start();
             Session session = connection.createSession();
             Queue queue = session.createQueue(queueName);
