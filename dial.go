@@ -18,6 +18,9 @@ type DialOptions struct {
 	// first that accepts it, starting with Dial's. One that is silent holds up the
 	// next by only a quarter of a second.
 	Failover []string
+	// Channel names the SVRCONN or AMQP channel by which to come in. The default is
+	// SYSTEM.DEF.AMQP, or the channel whose own port the URL has.
+	Channel string
 	// TLS is for amqps:// URLs, which by default trust the system's authorities.
 	TLS *tls.Config
 	// Token, if it is set, gives an OAuth or OpenID Connect access token to log in with,
@@ -56,7 +59,7 @@ func Dial(ctx context.Context, url string, o *DialOptions) (*QueueManager, error
 		silence = failoverTimeout
 	}
 	conn, err := client.Dial(ctx, client.Config{
-		URLs: append([]string{url}, o.Failover...), TLS: o.TLS, Token: o.Token, Application: strings.ToValidUTF8(programName(), "?"),
+		URLs: append([]string{url}, o.Failover...), TLS: o.TLS, Token: o.Token, Channel: o.Channel, Application: strings.ToValidUTF8(programName(), "?"),
 		Timeout: cmp.Or(o.Timeout, silence), ReconnectTimeout: cmp.Or(o.ReconnectTimeout, defaultTimeout),
 	})
 	if err != nil {

@@ -15,6 +15,8 @@ import (
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
+	amqpserver "github.com/keelq/keelq/internal/frontend/amqp/server"
+	"github.com/keelq/keelq/internal/model/channel"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/home"
 )
@@ -162,10 +164,21 @@ func (n *network) attach(m *engine.Manager) {
 	n.manager = m
 }
 
+// listenersOf has the LISTENER objects, and the ports of AMQP channels.
+func listenersOf(m *engine.Manager) []*object.Def {
+	defs := m.Objects(object.Listener)
+	for _, def := range m.Objects(object.Channel) {
+		if own := channel.Listener(def); own != nil {
+			defs = append(defs, own)
+		}
+	}
+	return defs
+}
+
 // open starts the listeners that the queue manager controls, and has serve accept
 // on these and all others. One that cannot start does not hold up the rest.
 func (n *network) open(serve func(net.Listener)) {
-	for _, def := range n.manager.Objects(object.Listener) {
+	for _, def := range listenersOf(n.manager) {
 		if def.Text("CONTROL") == "MANUAL" {
 			continue
 		}
@@ -198,13 +211,14 @@ func (n *network) await(name string, fault error) {
 	m := n.manager
 	n.awaited[name] = true
 	retry := func() bool {
-		def := m.Object(object.Listener, name)
+		defs := listenersOf(m)
+		i := slices.IndexFunc(defs, func(def *object.Def) bool { return def.Name == name })
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		if def == nil || n.manager != m || !n.awaited[name] {
+		if i < 0 || n.manager != m || !n.awaited[name] {
 			return false
 		}
-		_, err := n.start(def)
+		_, err := n.start(defs[i])
 		return isInUse(err)
 	}
 	go func() {
@@ -270,7 +284,9 @@ func (n *network) listen(def *object.Def) (*listener, error) {
 		return nil, fmt.Errorf("%w; alter its PORT or IPADDR", err)
 	}
 	l.IP, l.Port, l.Confined = ip.String(), l.socket.Addr().(*net.TCPAddr).Port, confined
-	l.socket = n.guard(l.socket, descriptors.AMQP, l.TLS)
+	if l.socket = n.guard(l.socket, descriptors.AMQP, l.TLS); def.Text("CHANNEL") != "" {
+		l.socket = amqpserver.ChannelPort{Listener: l.socket, Channel: def.Text("CHANNEL")}
+	}
 	return l, nil
 }
 

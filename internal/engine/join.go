@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/keelq/keelq/internal/engine/admission"
 	"github.com/keelq/keelq/internal/engine/catalog"
 	"github.com/keelq/keelq/internal/engine/commit"
 	"github.com/keelq/keelq/internal/engine/config"
@@ -66,7 +67,8 @@ func (m *Manager) join() {
 	m.undo = &undo.Commands{Monitor: mon, State: st, Catalog: m.catalog, Budget: m.budget, Recovery: m.recovery, Mover: m.mover, Editor: m.editor}
 	m.sessions = session.NewHub(session.Parts{
 		Monitor: mon, Errors: m.errors, Directory: m.directory, Catalog: m.catalog, Txs: m.txs, Dispatcher: m.dispatcher,
-		Pipeline: m.pipeline, Mover: m.mover, Editor: m.editor, Ledger: m.ledger, Leased: m.log.Leased, AutoCreateQueues: m.cfg.AutoCreateQueues,
+		Admission: admission.New(m.catalog, m.directory, m.errors.Report),
+		Pipeline:  m.pipeline, Mover: m.mover, Editor: m.editor, Ledger: m.ledger, Leased: m.log.Leased, AutoCreateQueues: m.cfg.AutoCreateQueues,
 		Measure: func(tx *txn.Tx) { m.measure(tx, &m.meter.Peaks) },
 	})
 

@@ -86,7 +86,15 @@ func (m *Manager) Recovery() *recovery.Commands { return m.recovery.Commands }
 func (m *Manager) Undo() *undo.Commands { return m.undo }
 
 // Channels has the positions of channels, and the rules for their callers.
-func (m *Manager) Channels() transit.Commands { return transit.Commands{Ledger: m.ledger} }
+func (m *Manager) Channels() Channels {
+	return Channels{transit.Commands{Ledger: m.ledger}, m.sessions.Gate()}
+}
+
+// Channels is the engine's side of the channels to partners, and of those for clients.
+type Channels struct {
+	transit.Commands
+	Gate session.Gate
+}
 
 // Member is for the Replicator, and nil without one.
 func (m *Manager) Member() *Member { return m.member }

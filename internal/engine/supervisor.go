@@ -2,8 +2,10 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine/dispatch"
 	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/model/auth"
@@ -41,6 +43,25 @@ func (s *Supervision) Supervisor() channel.Supervisor {
 	s.m.lock()
 	defer s.m.unlock()
 	return s.supervisor
+}
+
+var errUnchanged = errors.New("it is so already")
+
+// Remember logs the state in which a restart, a takeover or a promotion is to find the channel.
+func (s *Supervision) Remember(ctx context.Context, def *object.Def, state string) error {
+	err := s.m.Define(ctx, object.Channel, def.Name, func(old *object.Def) (map[string]string, error) {
+		switch {
+		case old == nil || old.ID != def.ID:
+			return nil, reason.UnknownObject.Errorf("channel %s has just been deleted", def.Name)
+		case old.Text(object.ChannelState) == state:
+			return nil, errUnchanged
+		}
+		return old.With(map[string]string{object.ChannelState: state}).Attrs, nil
+	})
+	if errors.Is(err, errUnchanged) {
+		return nil
+	}
+	return err
 }
 
 // AwaitMessage returns when the local queue has a message that could be got, when there is no such

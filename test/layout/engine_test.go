@@ -25,7 +25,7 @@ const engine = module + "/internal/engine"
 // engineParts lists the engine's packages from the bottom up. Each may import only earlier
 // ones. The last is package engine, which joins them.
 var engineParts = []string{
-	"/monitor", "/meter", "/catalog", "/space", "/dispatch", "/trigger", "/txn", "/commit",
+	"/monitor", "/meter", "/catalog", "/admission", "/space", "/dispatch", "/trigger", "/txn", "/commit",
 	"/config", "/recovery", "/traffic", "/transit", "/define", "/undo", "/session", "",
 }
 
@@ -105,7 +105,7 @@ func parse(t *testing.T, files *token.FileSet, patterns ...string) map[string][]
 
 // The packages that decide are given the time, do no I/O and never release the lock.
 var (
-	deciders       = []string{engine + "/catalog", engine + "/space", engine + "/txn", engine + "/dispatch", engine + "/meter", engine + "/trigger"}
+	deciders       = []string{engine + "/catalog", engine + "/admission", engine + "/space", engine + "/txn", engine + "/dispatch", engine + "/meter", engine + "/trigger"}
 	notForDeciders = []string{engine + "/monitor", "os", "sync"}
 	clockReaders   = []string{"Now", "Since", "Until", "After", "AfterFunc", "NewTimer", "NewTicker", "Tick", "Sleep"}
 	plainVFSTypes  = []string{"Space"}

@@ -80,7 +80,7 @@ func (c *Consumer) poll(ctx context.Context) (*dispatch.Delivery, message.Messag
 		case errors.Is(err, space.ErrNotYet):
 			c.getter.StandBy()
 			return nil, msg, context.Cause(ctx)
-		case errors.Is(err, errOnTrial):
+		case errors.Is(err, errSettleFirst):
 			c.getter.StandBy()
 			return nil, msg, nil
 		case d == nil && err == nil:
@@ -107,10 +107,20 @@ func (c *Consumer) look() (*dispatch.Delivery, message.Message, error) {
 	if !h.Leased() {
 		return nil, message.Message{}, space.ErrNotYet
 	}
-	found, ok, err := c.getter.Find(time.Now().UnixMilli())
+	in, now := &c.session.instance, time.Now().UnixMilli()
+	if in.stopping && c.session.client.Brief {
+		return nil, message.Message{}, in.stopped()
+	} else if in.stopping {
+		return nil, message.Message{}, errSettleFirst
+	}
+	found, ok, err := c.getter.Find(now)
 	switch {
 	case ok:
-		return c.take(found)
+		d, msg, err := c.take(found)
+		if d != nil {
+			in.count(&in.bytesOut, &msg, now)
+		}
+		return d, msg, err
 	case errors.Is(err, dispatch.ErrYield):
 		h.Monitor.Yield()
 		err = monitor.ErrLookAgain
@@ -127,6 +137,9 @@ func (c *Consumer) readPage(r dispatch.PageRequest) error {
 	}
 	return err
 }
+
+// stays is what becomes of a message that is too large for the channel.
+const stays = "stays on its queue"
 
 // take delivers what has been found, unless it proves unwanted or is gone.
 func (c *Consumer) take(found dispatch.Found) (d *dispatch.Delivery, msg message.Message, err error) {
@@ -149,6 +162,8 @@ func (c *Consumer) take(found dispatch.Found) (d *dispatch.Delivery, msg message
 			return nil, msg, monitor.ErrLookAgain
 		case c.usable() != nil || !g.IsAt(key):
 			return nil, msg, monitor.ErrLookAgain
+		case c.session.instance.carries(&msg, stays) != nil:
+			return nil, message.Message{}, c.session.instance.carries(&msg, stays)
 		case g.Options.Browse:
 			h.Mover.Statistics.Browsed(q, key, &msg)
 			return g.Browse(key, backouts), msg, nil
@@ -160,7 +175,7 @@ func (c *Consumer) take(found dispatch.Found) (d *dispatch.Delivery, msg message
 	if d = g.Take(found); !readFirst {
 		msg, err = h.Mover.Reader.Message(q.Queue, key)
 	}
-	if err = cmp.Or(c.usable(), err); err != nil {
+	if err = cmp.Or(c.usable(), err, c.session.instance.carries(&msg, stays)); err != nil {
 		d.Unlock()
 		return nil, message.Message{}, err
 	}
@@ -170,8 +185,8 @@ func (c *Consumer) take(found dispatch.Found) (d *dispatch.Delivery, msg message
 	return d, msg, nil
 }
 
-// errOnTrial means that the client must first settle what it holds.
-var errOnTrial = errors.New("suspects are delivered one at a time")
+// errSettleFirst is for a suspect, since those are delivered one at a time, and for a channel that is stopping.
+var errSettleFirst = errors.New("the client must first settle what it holds")
 
 var errPausing = fmt.Errorf("the message keeps failing, and is slowed: %w", space.ErrNotYet)
 
@@ -181,7 +196,7 @@ func (c *Consumer) mayTake(found dispatch.Found) error {
 	case obstacle == dispatch.Taken:
 		return monitor.ErrLookAgain
 	case obstacle == dispatch.OnTrial:
-		return errOnTrial
+		return errSettleFirst
 	case obstacle == dispatch.Pausing:
 		return errPausing
 	case obstacle == dispatch.Counting || g.Shows() && !c.session.hub.Mover.MarkSeen(g.Queue, found.Key):

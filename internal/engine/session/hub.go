@@ -14,6 +14,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine/admission"
 	"github.com/keelq/keelq/internal/engine/catalog"
 	"github.com/keelq/keelq/internal/engine/commit"
 	"github.com/keelq/keelq/internal/engine/define"
@@ -31,6 +32,7 @@ type Parts struct {
 	Monitor    *monitor.Monitor
 	Errors     errlog.Sink
 	Directory  *auth.Directory
+	Admission  *admission.Gate
 	Catalog    *catalog.Catalog
 	Txs        *txn.Table
 	Dispatcher *dispatch.Dispatcher
@@ -56,6 +58,7 @@ type Hub struct {
 	viaAlias index[object.ID, *Consumer]
 	// polling counts, for each transmission queue, the outlets that are within Poll.
 	polling   map[object.ID]int
+	instances instances
 	quiescing bool
 }
 
@@ -63,19 +66,28 @@ func NewHub(parts Parts) *Hub {
 	return &Hub{
 		Parts: parts, sessions: map[uint64]*Session{}, owners: map[object.ID]*Session{},
 		clients: index[string, *Session]{}, viaAlias: index[object.ID, *Consumer]{}, polling: map[object.ID]int{},
+		instances: instances{index[string, *Session]{}, index[origin, *Session]{}},
 	}
 }
 
-// Connect opens a session.
+func (h *Hub) refusal() error {
+	if err := h.Pipeline.Refusal(); err != nil || !h.quiescing {
+		return err
+	}
+	return reason.Quiescing.Errorf("queue manager %s is stopping and takes no new connections; connect again once it has been started", h.Catalog.Name)
+}
+
+// Connect opens a session, which is an instance of the client's channel if it has one.
 func (h *Hub) Connect(client Client) (*Session, error) {
-	if err := h.Pipeline.Refusal(); err != nil {
+	err := h.refusal()
+	if err == nil {
+		client, err = h.Admission.Admit(client)
+	}
+	if err != nil {
 		return nil, err
 	}
-	if h.quiescing {
-		return nil, reason.Quiescing.Errorf("queue manager %s is stopping and takes no new connections; connect again once it has been started", h.Catalog.Name)
-	}
 	subject := client.Subject()
-	if client.Trusted || !h.Directory.LoginRequired() {
+	if client.Trusted || !client.Assigned && !h.Directory.LoginRequired() {
 		subject.User = "" // nothing has proved it
 	}
 	if err := h.Directory.Authorize(subject, auth.Need{}); err != nil {
@@ -86,6 +98,9 @@ func (h *Hub) Connect(client Client) (*Session, error) {
 		hub: h, id: h.lastID, client: client, started: time.Now(), done: make(chan struct{}),
 		access:    access{directory: h.Directory, catalog: h.Catalog, subject: subject, temporaries: map[object.ID]struct{}{}},
 		producers: map[*Producer]struct{}{}, txs: map[*Tx]struct{}{},
+	}
+	if err := h.instances.seat(s, h.Admission); err != nil {
+		return nil, err
 	}
 	s.gets.Who, h.sessions[s.id] = client.Who(), s
 	h.clients.add(client.ClientID, s)
@@ -161,7 +176,7 @@ func (h *Hub) ReviewAccess(changed object.Kind) {
 	var poison []*dispatch.Delivery
 	for s := range h.paced() {
 		err := s.access.authorize(auth.Need{})
-		if user := s.access.subject.User; err == nil && user != "" && !h.Directory.LoginRequired() {
+		if user := s.access.subject.User; err == nil && user != "" && !s.client.Assigned && !h.Directory.LoginRequired() {
 			err = reason.NotAuthorized.Errorf("user %s has been removed; connect again without logging in", user)
 		}
 		if err != nil {

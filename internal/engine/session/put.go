@@ -42,7 +42,7 @@ func (p *Producer) PutCounting(ctx context.Context, msg *message.Message, duplic
 	s.lock()
 	defer s.unlock()
 	var r space.Request
-	return p.counted(h.Pipeline.Await(ctx, &r, c.Began, func() error {
+	return p.counted(msg, c.Time, h.Pipeline.Await(ctx, &r, c.Began, func() error {
 		put, err := p.prepare(&r, msg, c.Time, c.Ops[:0])
 		if err != nil {
 			return err
@@ -52,8 +52,10 @@ func (p *Producer) PutCounting(ctx context.Context, msg *message.Message, duplic
 }
 
 // counted returns the outcome of a put. A publication that is refused has failed for all its subscriptions.
-func (p *Producer) counted(err error) error {
-	if err != nil && p.session.err == nil && !errors.Is(err, traffic.ErrWouldWait) {
+func (p *Producer) counted(msg *message.Message, now int64, err error) error {
+	if in := &p.session.instance; err == nil {
+		in.count(&in.bytesIn, msg, now)
+	} else if p.session.err == nil && !errors.Is(err, traffic.ErrWouldWait) {
 		for _, q := range p.queues {
 			p.session.hub.Mover.Statistics.PutFailed(q.Def.ID)
 		}
@@ -172,6 +174,9 @@ func (p *Producer) check(msg *message.Message, queues []*txn.Queue, routeErr err
 		return p.queue.TooLarge(msg.BodySize)
 	case int64(msg.BodySize) > limit || int64(len(msg.Content)) > limit+message.MaxGrownOverhead:
 		return reason.MessageTooBigForQMgr.Errorf("a message of %d bytes is too large for queue manager %s, which takes %d; send less, or raise the limit with ALTER QMGR MAXMSGL(n)", msg.BodySize, c.Name, limit)
+	}
+	if err := s.instance.carries(msg, "was not put"); err != nil {
+		return err
 	}
 	return p.checkLetter(msg, queues)
 }

@@ -1,78 +1,19 @@
 package session
 
 import (
-	"crypto/tls"
-	"crypto/x509"
+	"cmp"
 	"fmt"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine/admission"
 	"github.com/keelq/keelq/internal/engine/commit"
 	"github.com/keelq/keelq/internal/engine/dispatch"
 	"github.com/keelq/keelq/internal/engine/txn"
-	"github.com/keelq/keelq/internal/model/auth"
-	"github.com/keelq/keelq/internal/storage/record"
 )
 
 // Client says who is behind a session.
-type Client struct {
-	Application string // such as "keelq put", or an AMQP container id
-	Protocol    string // such as "AMQP", "local" or "embedded"
-	Address     string // remote, if it came over the network
-	User        string // who has logged in; see the engine's Login
-	ClientID    string // JMS's; a NoLocal subscription leaves out its own client's messages
-	PID         int    // of a local process, if known
-	// Trusted clients need no login and have every right: the owner's local socket,
-	// and a program that embeds the queue manager.
-	Trusted bool
-	// Claimed says that User is only what the client calls itself, for display.
-	Claimed bool
-	// Outside is nil unless a directory or an issuer has named User.
-	Outside *auth.Outside
-	// Assigned says that User is the MCAUSER of its channel or of a rule.
-	Assigned bool
-
-	// Login is who it has proved to be, whichever User it is then given.
-	Login auth.Identity
-	// Channel is the client channel by which it comes. Partners and local programs have none.
-	Channel string
-	// TLS is nil for a connection in the clear.
-	TLS *tls.ConnectionState
-}
-
-// LoggedIn returns the client as its login leaves it.
-func (c Client) LoggedIn(who auth.Identity) Client {
-	c.Login, c.User, c.Outside, c.Claimed = who, who.User, who.Outside, who.Proof == auth.Unproved
-	return c
-}
-
-// Certificate is the client's, or nil unless TLS has verified one.
-func (c Client) Certificate() *x509.Certificate {
-	if c.TLS == nil || len(c.TLS.VerifiedChains) == 0 {
-		return nil
-	}
-	return c.TLS.VerifiedChains[0][0]
-}
-
-// Subject is the client as the Directory sees it.
-func (c Client) Subject() auth.Subject {
-	if c.Claimed {
-		c.User = ""
-	}
-	return auth.Subject{User: c.User, Address: c.Address, Trusted: c.Trusted, Outside: c.Outside}
-}
-
-// Who is what the log says of the client. It is nil for one that has said nothing of itself.
-func (c Client) Who() *record.Who {
-	who := record.Who{
-		User: record.Clip(c.User), Application: record.Clip(c.Application), Protocol: c.Protocol, Address: record.Clip(c.Address),
-		PID: max(c.PID, 0), Claimed: c.Claimed && c.User != "",
-	}
-	if who == (record.Who{}) {
-		return nil
-	}
-	return &who
-}
+type Client = admission.Client
 
 // Session is one client's connection. It and its transactions and deliveries
 // are safe for concurrent use; each Producer and Consumer serves one goroutine
@@ -92,6 +33,7 @@ type Session struct {
 	receipts  txn.Receipts
 	order     commit.Order
 	channel   *Channel // nil unless it is one
+	instance  instance
 }
 
 func (s *Session) lock()   { s.hub.Monitor.Lock() }
@@ -117,6 +59,13 @@ func (s *Session) Err() error {
 	s.lock()
 	defer s.unlock()
 	return s.err
+}
+
+// TakesMore is Err that also refuses, as Connect would, while the queue manager is stopping.
+func (s *Session) TakesMore() error {
+	s.lock()
+	defer s.unlock()
+	return cmp.Or(s.err, s.hub.refusal())
 }
 
 // Close rolls back the session's transactions, returns its unsettled deliveries
@@ -154,6 +103,7 @@ func (s *Session) end(why error, how dispatch.Ending) (poison []*dispatch.Delive
 		h.Ledger.Release(s.channel.end, s.channel)
 	}
 	delete(h.sessions, s.id)
+	h.instances.remove(s)
 	h.clients.remove(s.client.ClientID, s)
 	close(s.done)
 	h.Monitor.Broadcast()

@@ -106,7 +106,7 @@ func (tx *Tx) Put(ctx context.Context, p *Producer, msg *message.Message) error 
 	defer s.unlock()
 	var r space.Request
 	var one [1]record.Op
-	return p.counted(s.hub.Pipeline.Await(ctx, &r, now, func() error {
+	return p.counted(msg, now.UnixMilli(), s.hub.Pipeline.Await(ctx, &r, now, func() error {
 		if tx.err != nil {
 			return tx.err
 		}
@@ -154,6 +154,7 @@ func (tx *Tx) Commit(done func(error)) {
 	}
 	tx.end(errTxEnded)
 	s.hub.Mover.Commit(&tx.work, &s.order, done)
+	leaveIfAtRest(s) // before the next transaction can begin
 }
 
 // Duplicates is the number of puts that duplicate windows took for resends. It may be

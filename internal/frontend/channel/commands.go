@@ -3,11 +3,9 @@ package channel
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
-	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/channel"
 	"github.com/keelq/keelq/internal/model/object"
 )
@@ -29,25 +27,6 @@ func (s *Supervisor) inTurn(ctx context.Context, command func() error) error {
 	return command()
 }
 
-var errUnchanged = errors.New("it is so already")
-
-// remember logs the state in which a restart, a takeover or a promotion is to find the channel.
-func (s *Supervisor) remember(ctx context.Context, def *object.Def, state string) error {
-	err := s.m.Define(ctx, object.Channel, def.Name, func(old *object.Def) (map[string]string, error) {
-		switch {
-		case old == nil || old.ID != def.ID:
-			return nil, reason.UnknownObject.Errorf("channel %s has just been deleted", def.Name)
-		case old.Text(object.ChannelState) == state:
-			return nil, errUnchanged
-		}
-		return old.With(map[string]string{object.ChannelState: state}).Attrs, nil
-	})
-	if errors.Is(err, errUnchanged) {
-		return nil
-	}
-	return err
-}
-
 func dials(def *object.Def) bool { return def.Text("CONNAME") != "" }
 
 // Start implements channel.Supervisor.
@@ -57,7 +36,7 @@ func (s *Supervisor) Start(ctx context.Context, def *object.Def) (wasRunning boo
 		if dials(def) {
 			state = object.ChannelStarted
 		}
-		if err := s.remember(ctx, def, state); err != nil {
+		if err := s.m.Supervision().Remember(ctx, def, state); err != nil {
 			return err
 		}
 		s.mu.Lock()
@@ -88,7 +67,7 @@ func (s *Supervisor) Stop(ctx context.Context, def *object.Def, how channel.Stop
 		} else if how.Inactive || how.Chooses() {
 			state = ""
 		}
-		if err := s.remember(ctx, def, state); err != nil {
+		if err := s.m.Supervision().Remember(ctx, def, state); err != nil {
 			return fmt.Errorf("channel %s stops, but a restart may not remember that, so stop it again: %w", def.Name, err)
 		}
 		return nil

@@ -222,7 +222,7 @@ func (d *dialler) giveUp(def *object.Def) bool {
 			ID: "KLQ0721E", Text: fmt.Sprintf("Channel %s has used up its retries, and is STOPPED.", def.Name),
 			Explanation: "No message is lost: they wait at the sending end.", Action: "Put right what the entries before this one say, then use START CHANNEL.",
 		})
-		return d.s.remember(d.forced, def, object.ChannelStopped)
+		return d.s.m.Supervision().Remember(d.forced, def, object.ChannelStopped)
 	})
 	return stopped
 }

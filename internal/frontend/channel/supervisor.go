@@ -85,7 +85,7 @@ func (s *Supervisor) Begin() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, def := range s.m.Objects(object.Channel) {
-		if def.Text(object.ChannelState) != object.ChannelStarted {
+		if def.Text(object.ChannelState) != object.ChannelStarted || def.ChannelType().ForClients {
 			continue
 		}
 		if l := s.lineOf(def); !l.stopped && l.dialler() == nil {

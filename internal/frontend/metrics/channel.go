@@ -30,9 +30,18 @@ func squashed(c *status.Channel) int {
 
 func sends(c *status.Channel) bool { return c.XmitQ != "" }
 
-var channelMetrics = table[status.Channel]{
+var stateMetrics = table[status.Channel]{
 	gauge("ibmmq_channel_status", "0 inactive, 1 binding, 3 running, 4 stopping, 5 retrying, 6 stopped, 7 requesting, 8 paused.", func(c *status.Channel) int { return stateNumbers[c.State] }),
 	gauge("ibmmq_channel_status_squash", "2 while it runs, 0 while it is inactive, stopped or paused, and otherwise 1.", squashed),
+}
+
+var clientChannelMetrics = table[status.Channel]{
+	gauge("ibmmq_channel_cur_inst", "Connections that a client channel has.", func(c *status.Channel) int { return c.Instances }),
+	gauge("ibmmq_channel_attribute_max_inst", "Its MAXINST.", func(c *status.Channel) int64 { return c.Def.Int("MAXINST") }),
+	gauge("ibmmq_channel_attribute_max_instc", "Its MAXINSTC.", func(c *status.Channel) int64 { return c.Def.Int("MAXINSTC") }),
+}
+
+var channelMetrics = table[status.Channel]{
 	counter("ibmmq_channel_messages", "Messages that have crossed since it connected.", func(c *status.Channel) uint64 { return uint64(c.Messages) }),
 	counter("ibmmq_channel_batches", "Batches that have crossed since it connected.", func(c *status.Channel) uint64 { return uint64(c.Batches) }),
 	counter("ibmmq_channel_bytes_sent", "Bytes sent since it connected.", func(c *status.Channel) uint64 { return uint64(c.BytesSent) }),
@@ -59,8 +68,12 @@ func writeChannels(p *page, name labels, view status.View, queues []status.Queue
 
 	// For a moment a partner's new connection can stand beside its old one, and a series must not come twice.
 	seen := map[labels]bool{}
-	channelMetrics.write(p, slices.DeleteFunc(all, func(c status.Channel) bool {
+	all = slices.DeleteFunc(all, func(c status.Channel) bool {
 		defer func() { seen[labelsOf(&c)] = true }()
 		return c.Hidden || seen[labelsOf(&c)]
-	}), labelsOf)
+	})
+	clients := view.ClientChannels()
+	stateMetrics.write(p, slices.Concat(all, clients), labelsOf)
+	channelMetrics.write(p, all, labelsOf)
+	clientChannelMetrics.write(p, clients, labelsOf)
 }

@@ -54,10 +54,15 @@ func (c *call) session() (s *engine.Session, err error) {
 	return c.opened, err
 }
 
-func (c *call) finish() {
+// closeSession comes before an answer where it can, since the client's next request may need its place on the channel.
+func (c *call) closeSession() {
 	if c.opened != nil {
 		c.opened.Close()
 	}
+}
+
+func (c *call) finish() {
+	c.closeSession()
 	c.receiving.Add(-c.received)
 }
 
@@ -191,7 +196,7 @@ func jsonResponse(v any) (response, error) {
 
 // ok sends an answer that could be made. A client that has gone is not an error.
 func (c *call) ok(a response, err error) error {
-	if err == nil {
+	if c.closeSession(); err == nil {
 		_ = c.send(http.StatusOK, a)
 	}
 	return err
@@ -200,7 +205,7 @@ func (c *call) ok(a response, err error) error {
 // json answers with v, and likewise minds no client that has gone.
 func (c *call) json(status int, v any) error {
 	a, err := jsonResponse(v)
-	if err == nil {
+	if c.closeSession(); err == nil {
 		_ = c.send(status, a)
 	}
 	return err

@@ -39,10 +39,10 @@ func statusOf(err error) int {
 	case reason.ObjectExists, reason.ObjectInUse, reason.QueueNotEmpty, reason.SubscriptionInUse, reason.GetInhibited, reason.PutInhibited,
 		reason.MessageIDError:
 		return http.StatusConflict
-	case reason.MessageTooBigForQ, reason.MessageTooBigForQMgr, reason.SyncpointLimit:
+	case reason.MessageTooBigForQ, reason.MessageTooBigForQMgr, reason.DataLengthError, reason.SyncpointLimit:
 		return http.StatusRequestEntityTooLarge
 	case reason.QueueFull, reason.QueueSpace, reason.ResourceProblem, reason.BackedOut, reason.HandleNotAvailable,
-		reason.QMgrNotAvailable, reason.Quiescing, reason.Stopping, reason.ConnectionBroken:
+		reason.QMgrNotAvailable, reason.Quiescing, reason.Stopping, reason.ConnectionBroken, reason.ChannelNotAvailable, reason.ConnectionQuiescing:
 		return http.StatusServiceUnavailable
 	case 0, reason.ObjectDamaged, reason.OutcomeUnknown:
 		return http.StatusInternalServerError

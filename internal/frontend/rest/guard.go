@@ -9,7 +9,7 @@ import (
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/auth"
-	"github.com/keelq/keelq/internal/ops/admin"
+	"github.com/keelq/keelq/internal/model/object"
 )
 
 // A browser sends neither header to another origin without a preflight, and no
@@ -28,7 +28,7 @@ func (c *call) admitCaller() (err error) {
 	if c.manager, err = c.Manager(); err != nil {
 		return err
 	}
-	c.client = engine.Client{Application: "REST", Protocol: "HTTP", Address: c.r.RemoteAddr, TLS: c.r.TLS}
+	c.client = engine.Client{Application: "REST", Protocol: "HTTP", Address: c.r.RemoteAddr, TLS: c.r.TLS, Channel: object.DefaultClientChannel, Brief: true}
 	if c.manager.Login().Required() {
 		who, err := c.logIn()
 		if err != nil {
@@ -40,7 +40,15 @@ func (c *call) admitCaller() (err error) {
 		// origin. Once there are users it gains nothing by that, so any name will do.
 		return refuse(http.StatusForbidden, "the Host header is %.100q, and until a user is defined only localhost and loopback addresses are served; use one of those, or run keelq user add", c.r.Host)
 	}
-	return c.admin().Allow(admin.OpConnect)
+	c.client, err = c.manager.Channels().Gate.Admit(c.client)
+	return err
+}
+
+// isOnlyMapped reports whether the caller's certificate names no user, and a rule makes somebody of it.
+func (c *call) isOnlyMapped() bool {
+	cert := c.client.Certificate()
+	return c.manager.Channels().Rules().MayMap(cert) && c.manager.Object(object.User, cert.Subject.CommonName) == nil &&
+		c.manager.Channels().Gate.Try(c.client).Client.Login.Proof != auth.Unproved
 }
 
 func checkSameOrigin(r *http.Request) error {
@@ -79,6 +87,7 @@ func (c *call) logIn() (who auth.Identity, err error) {
 		who, err = login.CheckToken(c.r.Context(), token, c.r.RemoteAddr)
 	case basic:
 		who, err = login.Check(c.r.Context(), user, password, c.r.RemoteAddr)
+	case c.isOnlyMapped():
 	case c.r.TLS != nil && len(c.r.TLS.VerifiedChains) > 0:
 		user = c.r.TLS.VerifiedChains[0][0].Subject.CommonName
 		who, err = login.CheckCertified(c.ctx(), user, c.r.RemoteAddr)

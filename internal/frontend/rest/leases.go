@@ -2,7 +2,6 @@ package rest
 
 import (
 	"crypto/rand"
-	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -23,11 +22,10 @@ type leases struct {
 	holders map[holderKey]*holder
 }
 
-type holderKey struct{ user, host string }
+type holderKey struct{ user, login, host string }
 
 func keyOf(client engine.Client) holderKey {
-	host, _, _ := net.SplitHostPort(client.Address)
-	return holderKey{client.User, host}
+	return holderKey{client.User, client.Login.User, client.Host()}
 }
 
 // holder is the session that one user's leases from one host share, so that one
@@ -55,11 +53,6 @@ type lease struct {
 // hold returns the client's holder, which the caller must let go.
 func (ls *leases) hold(m *engine.Manager, client engine.Client) (*holder, error) {
 	client.Application = "REST leases"
-	// Connecting each time lets the queue manager turn away one who holds a lease too.
-	session, err := m.Connect(client)
-	if err != nil {
-		return nil, err
-	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if ls.holders == nil {
@@ -68,10 +61,14 @@ func (ls *leases) hold(m *engine.Manager, client engine.Client) (*holder, error)
 	key := keyOf(client)
 	h := ls.holders[key]
 	if h == nil || h.session.Err() != nil {
+		session, err := m.Connect(client)
+		if err != nil {
+			return nil, err
+		}
 		h = &holder{key: key, session: session, byMessage: map[string]*lease{}}
 		ls.holders[key] = h
-	} else {
-		session.Close()
+	} else if err := h.session.TakesMore(); err != nil {
+		return nil, err
 	}
 	h.users++
 	return h, nil

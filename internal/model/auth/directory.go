@@ -22,6 +22,9 @@ type Subject struct {
 	Trusted bool
 	// Outside is nil if User is one of keelq's own.
 	Outside *Outside
+	// Assigned says that User is an MCAUSER. Login is then who the client has proved to be, if anybody.
+	Assigned bool
+	Login    Identity
 }
 
 func (s Subject) String() string {
@@ -29,6 +32,10 @@ func (s Subject) String() string {
 	switch {
 	case s.Trusted:
 		return strings.TrimSpace("the local owner " + s.User)
+	case s.Assigned && s.Login.Proof != Unproved:
+		who = fmt.Sprintf("user %s as %s", s.Login.User, s.User)
+	case s.Assigned:
+		who += " as " + s.User
 	case s.User != "":
 		who = "user " + s.User
 	}
@@ -258,6 +265,14 @@ func (d *Directory) Allows(s Subject, need Need) bool {
 	return problem == ""
 }
 
+// Check is Authorize that records nothing.
+func (d *Directory) Check(s Subject, need Need) error {
+	if problem, remedy := d.refusal(s, need); problem != "" {
+		return reason.NotAuthorized.Errorf("%s; %s", problem, remedy)
+	}
+	return nil
+}
+
 // Authorize answers reason.NotAuthorized, with the command that would put that
 // right, unless s may connect and has what is needed. It records a refusal.
 func (d *Directory) Authorize(s Subject, need Need) error {
@@ -281,7 +296,7 @@ func (d *Directory) refusal(s Subject, need Need) (problem, remedy string) {
 	switch {
 	case !d.loginRequired() && IsRemote(s.Address):
 		return "no user is defined, so only clients on the queue manager's own machine are served", "add a user there with: keelq user add NAME"
-	case !d.loginRequired():
+	case !d.loginRequired() && !s.Assigned:
 		return "", ""
 	case s.User == "" && d.policy.Fault != "":
 		return d.policy.Fault + ", so every client must log in as one of keelq's own users", "define that object, or alter CONNAUTH"

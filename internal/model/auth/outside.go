@@ -25,7 +25,9 @@ func (e Entity) folded() Entity { return Entity{Fold(e.Name), e.Group} }
 // accountOf makes one up for an outside principal. Without an account, it says why.
 func (d *Directory) accountOf(s Subject) (_ *account, problem, remedy string) {
 	o := s.Outside
-	if o == nil {
+	if s.Assigned {
+		return d.assignedAccount(s)
+	} else if o == nil {
 		if a := d.accounts[s.User]; a != nil {
 			return a, "", ""
 		}

@@ -5,10 +5,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
-	"github.com/keelq/keelq/internal/model/chlauth"
 	"github.com/keelq/keelq/internal/model/object"
 )
 
@@ -98,7 +96,6 @@ func Check(def *object.Def) error {
 
 func read(def *object.Def) (Settings, error) {
 	span := func(name string, unit time.Duration) time.Duration { return time.Duration(def.Int(name)) * unit }
-	cipher := strings.ToUpper(def.Text("SSLCIPH"))
 	s := Settings{
 		Name: def.Name, Type: def.ChannelType(), XmitQ: def.Text("XMITQ"), Partner: def.Text("QMNAME"),
 		BatchSize: int(def.Int("BATCHSZ")), BatchInterval: span("BATCHINT", time.Millisecond), BatchBytes: def.Int("BATCHLIM") << 10,
@@ -109,7 +106,6 @@ func read(def *object.Def) (Settings, error) {
 		MessageRetry: Retry{def.Int("MRRTY"), span("MRTMR", time.Millisecond)},
 		UseDLQ:       def.Text("USEDLQ") == "YES",
 		MCAUser:      def.Text("MCAUSER"), UserID: def.Text("USERID"), Password: Secret(def.Text("PASSWORD")),
-		TLS: TLS{On: cipher != "", Only13: isOfTLS13(cipher), CallerCertificate: def.Text("SSLCAUTH") == "REQUIRED"},
 		Bridge: Bridge{
 			Address: def.Text("ADDRESS"), AddressType: def.Text("ADDRTYPE"), VirtualHost: def.Text("VHOST"),
 			Destination: def.Text("DEST"), InFlight: int(def.Int("INFLIGHT")),
@@ -117,6 +113,6 @@ func read(def *object.Def) (Settings, error) {
 	}
 	var badAddress, badPeer error
 	s.Addresses, badAddress = ParseConnName(def.Text("CONNAME"), s.Type.Port)
-	s.TLS.Peer, badPeer = chlauth.ParseDN("SSLPEER", def.Text("SSLPEER"))
+	s.TLS, badPeer = readTLS(def)
 	return s, errors.Join(badAddress, badPeer)
 }

@@ -52,6 +52,9 @@ type Status struct {
 	// Peer is the subject of the partner's certificate, if it has shown one.
 	Peer    string
 	Started time.Time
+	// Connection and Application are those of an instance of a client channel.
+	Connection  uint64
+	Application string
 	// Dormant marks a started sender that is Inactive until there is a message.
 	Dormant                   bool
 	ShortRetries, LongRetries int64 // that are left

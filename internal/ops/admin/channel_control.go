@@ -58,16 +58,17 @@ func (a Channels) channelFor(right auth.Rights, name string) (*object.Def, error
 		return nil, err
 	}
 	def, err := a.expect(object.Channel, name, a.m.Object(object.Channel, name))
-	if err == nil && name == def.ChannelType().Template {
+	if err == nil && name == def.ChannelType().Template && !def.ChannelType().ForClients {
 		return nil, reason.ObjectTypeError.Errorf("%s only gives new channels their attributes, and never runs; define a channel of your own", name)
 	}
 	return def, err
 }
 
+// controlChannel gives no supervisor for a client channel, which needs none.
 func (a Channels) controlChannel(name string) (channel.Supervisor, *object.Def, error) {
 	def, err := a.channelFor(auth.Control, name)
-	if err != nil {
-		return nil, nil, err
+	if err != nil || def.ChannelType().ForClients {
+		return nil, def, err
 	}
 	s, err := a.supervisor()
 	return s, def, err
@@ -81,6 +82,8 @@ func (a Channels) StartChannel(ctx context.Context, r ChannelRequest) (Change, e
 	}
 	if err := mayRun(def); err != nil {
 		return Change{}, err
+	} else if s == nil {
+		return a.startForClients(ctx, def)
 	}
 	wasRunning, err := s.Start(ctx, def)
 	if err != nil {
@@ -102,7 +105,12 @@ func (a Channels) StopChannel(ctx context.Context, r StopChannelRequest) (Change
 	if err := mayRun(def); err != nil && (r.Inactive || r.Chooses()) {
 		return Change{}, err
 	}
-	asked, left, err := s.Stop(ctx, def, r.Stop)
+	stop, shut := a.stopForClients, a.watchDoor()
+	still := "it is still STOPPING, until its clients have settled their messages and ended their transactions; MODE(FORCE) rolls those back"
+	if s != nil {
+		stop, still = s.Stop, "it is still STOPPING, and waits for its partner or the log; MODE(FORCE) hangs up, and loses nothing"
+	}
+	asked, left, err := stop(ctx, def, r.Stop)
 	switch {
 	case err != nil:
 		return Change{}, err
@@ -111,9 +119,9 @@ func (a Channels) StopChannel(ctx context.Context, r StopChannelRequest) (Change
 	}
 	a.Record(describe("STOP", object.Channel, r.Name, nil))
 	if left > 0 {
-		return Change{[]string{"it is still STOPPING, and waits for its partner or the log; MODE(FORCE) hangs up, and loses nothing"}}, nil
+		return Change{append(shut(), still)}, nil
 	}
-	return Change{}, nil
+	return Change{shut()}, nil
 }
 
 // PingChannel calls the partner with size bytes, or the fewest if that is 0, and says how long its answer took.
@@ -126,6 +134,8 @@ func (a Channels) PingChannel(ctx context.Context, name string, size int) (time.
 		return 0, reason.OptionsError.Errorf("a ping cannot have %d bytes; give %d to %d", size, MinPingBytes, MaxPingBytes)
 	case mayRun(def) != nil:
 		return 0, mayRun(def)
+	case s == nil:
+		return 0, reason.ObjectTypeError.Errorf("channel %s is for clients, and calls nobody; connect a client to try it", name)
 	case def.Text("CONNAME") == "":
 		return 0, reason.ObjectTypeError.Errorf("channel %s has no CONNAME to call; ping it from the other end", name)
 	}
@@ -195,9 +205,14 @@ func (a Channels) StartInitiator(queue string) error {
 
 // hasInstance is false of any object but a channel.
 func (a Channels) hasInstance(def *object.Def, in func(channel.State) bool) bool {
+	if def == nil || def.ID == 0 || def.Kind != object.Channel {
+		return false
+	} else if def.ChannelType().ForClients {
+		state, _ := a.m.Channels().Gate.Summary(def)
+		return in(state)
+	}
 	s := a.m.Supervision().Supervisor()
-	return s != nil && def != nil && def.ID != 0 && def.Kind == object.Channel &&
-		slices.ContainsFunc(s.Status(def), func(status channel.Status) bool { return in(status.State) })
+	return s != nil && slices.ContainsFunc(s.Status(def), func(status channel.Status) bool { return in(status.State) })
 }
 
 func (a Channels) isRunning(def *object.Def) bool {

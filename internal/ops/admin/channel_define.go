@@ -70,6 +70,10 @@ func (a *Admin) resolveChannel(verb string, old, def *object.Def, given map[stri
 	if err := a.mayAimChannel(old, def); err != nil {
 		return nil, err
 	}
+	if def.ChannelType().ForClients {
+		change.Warnings = append(change.Warnings, a.Channels().clientChannelWarnings(old, def, given)...)
+		return def, nil
+	}
 	if a.Channels().isRunning(old) {
 		change.Warnings = append(change.Warnings, "it is running, and keeps its old settings until it next connects")
 	}
@@ -105,7 +109,7 @@ func channelPassword(verb string, old, def *object.Def, given map[string]string)
 // may tune it, but to say whom it serves is to hand out its queue, and the rights of its MCAUSER.
 func (a *Admin) mayAimChannel(old, def *object.Def) error {
 	aimed := old.Name == "" || slices.ContainsFunc(object.Attrs(object.Channel), func(attr *object.Attr) bool {
-		return attr.Type != object.Number && attr.Name != "DESCR" && attr.Name != "PASSWORD" && old.Text(attr.Name) != def.Text(attr.Name)
+		return (attr.Type != object.Number || attr.Name == "PORT") && attr.Name != "DESCR" && attr.Name != "PASSWORD" && old.Text(attr.Name) != def.Text(attr.Name)
 	})
 	if a.client == nil || !aimed {
 		return nil
@@ -117,6 +121,9 @@ func (a *Admin) mayAimChannel(old, def *object.Def) error {
 		needs = append(needs, auth.Need{Admin: "set up a channel whose MCAUSER is another user"})
 	case s.MCAUser == "" && s.Type.Dials && !s.Type.Sends:
 		needs = append(needs, auth.Need{Admin: "set up a channel that fetches messages and has no MCAUSER"})
+	}
+	if channel.Listener(def) != nil && old.Text("PORT") != def.Text("PORT") {
+		needs = append(needs, auth.Need{AnyOf: auth.Create, Type: auth.Listener, Name: def.Name})
 	}
 	if s.XmitQ != "" {
 		needs = append(needs, auth.OnQueue(auth.Get, s.XmitQ))

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/keelq/keelq/internal/base/reason"
@@ -117,6 +118,10 @@ func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name 
 	if err := a.storeQueuesOf(ctx, verb, kind, name, attrs); err != nil {
 		return Change{}, err
 	}
+	shut := func() []string { return nil }
+	if kind == object.QMgr || kind == object.Channel {
+		shut = a.watchDoor()
+	}
 	err = a.m.Define(ctx, kind, name, func(old *object.Def) (map[string]string, error) {
 		if err := a.mayBegin(verb, kind, name, old); err != nil {
 			return nil, err
@@ -164,6 +169,7 @@ func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name 
 		return Change{}, err
 	}
 	a.Record(describe(verb, kind, name, attrs))
+	change.Warnings = slices.Concat(change.Warnings, a.stillDemanded(kind, attrs), shut())
 	return change, nil
 }
 
@@ -219,6 +225,9 @@ func (a *Admin) Delete(ctx context.Context, r DeleteRequest) (Change, error) {
 	if err == nil {
 		if q, _ := a.view().Queue(def.ID); r.Kind == object.Sub && q.Depth > 0 {
 			change.Warnings = []string{fmt.Sprintf("the messages that the subscription held were discarded: %d", q.Depth)}
+		}
+		if r.Kind == object.Channel && r.Name == object.DefaultClientChannel {
+			change.Warnings = []string{"clients that name no channel are still admitted, as by a new " + r.Name + ", and the next start defines it again; to shut it, define it and use STOP CHANNEL"}
 		}
 		err = a.m.Delete(a.acting(ctx), r.Kind, r.Name, r.Purge || r.Kind == object.Sub)
 	}

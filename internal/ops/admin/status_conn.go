@@ -40,9 +40,11 @@ func (c connRow) firstLogged() (first engine.Transaction) {
 var clientColumns = columns[connRow]{
 	textColumn("APPLTAG", "The application, or its AMQP container id", func(c connRow) string { return c.Application }),
 	textColumn("APPLTYPE", "Always USER", func(connRow) string { return "USER" }),
-	textColumn("CHANNEL", "The protocol by which it connected", func(c connRow) string { return c.Protocol }),
+	textColumn("CHANNEL", "Its client channel; without one, the same as PROTOCOL", func(c connRow) string { return cmp.Or(c.Channel, c.Protocol) }),
+	textColumn("PROTOCOL", "† The protocol by which it connected", func(c connRow) string { return c.Protocol }),
 	textColumn("CONNAME", "Its network address", func(c connRow) string { return c.Address }),
-	textColumn("USERID", "Its user", func(c connRow) string { return c.User }),
+	textColumn("USERID", "The user whose rights it has", func(c connRow) string { return c.User }),
+	textColumn("CLNTUSER", "† The user who has logged in", func(c connRow) string { return c.Subject().Prover() }),
 	numberColumn("PID", "Its process, if it is local", func(c connRow) int { return c.PID }),
 }
 

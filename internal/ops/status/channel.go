@@ -40,6 +40,8 @@ type ChannelDetail struct {
 	Saved engine.ChannelPosition
 	// Available counts the messages on XmitQ that nobody has taken.
 	Available int64
+	// Instances counts the connections of one of ClientChannels.
+	Instances int
 	// Hidden marks one that the user may not display. It has only its type, its state and its queue's figures.
 	Hidden bool
 
@@ -66,6 +68,9 @@ func (v View) Channels() (all []Channel) {
 
 // Channel has an item for each of a channel's instances, or else one for the channel.
 func (v View) Channel(def *object.Def) (all []Channel) {
+	if def.ChannelType().ForClients {
+		return v.clientInstances(def)
+	}
 	instances := []channel.Status{{Progress: channel.Progress{State: channel.Inactive}}}
 	if s := v.m.Supervision().Supervisor(); s != nil {
 		instances = s.Status(def)

@@ -32,6 +32,7 @@ type Config struct {
 	TLS         *tls.Config
 	Token       func(context.Context) (string, error) // nil unless it logs in with one
 	Application string
+	Channel     string // empty for the default
 	// Timeout is how long a peer may be silent, while connecting or after.
 	Timeout time.Duration
 	// ReconnectTimeout is how long a call that does not wait for a message waits
@@ -75,6 +76,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 		if e.token = cfg.Token; e.token != nil && e.user != nil {
 			return nil, reason.OptionsError.Errorf("a Token was given, and the URL of %s has a user too; leave one of them out", e.address)
 		}
+		e.channel = cfg.Channel
 		c.endpoints = append(c.endpoints, e)
 	}
 	deadline := time.Now().Add(cfg.ReconnectTimeout)
@@ -95,7 +97,8 @@ func isTransient(err error) bool {
 		return false
 	}
 	code := reason.Of(err)
-	return code == reason.ConnectionBroken || code == reason.Quiescing || code == reason.Stopping || code == reason.QMgrNotAvailable
+	return code == reason.ConnectionBroken || code == reason.Quiescing || code == reason.Stopping || code == reason.QMgrNotAvailable ||
+		code == reason.ChannelNotAvailable
 }
 
 // noWait is the waitEnd of calls that wait for no message.

@@ -19,6 +19,7 @@ import (
 // endpoint is a URL, parsed.
 type endpoint struct {
 	host, address string
+	channel       string // the client channel, if one is named
 	user          *url.Userinfo
 	token         func(context.Context) (string, error) // in place of user
 	tls           *tls.Config                           // nil for amqp://
@@ -65,7 +66,7 @@ func (e *endpoint) connect(ctx context.Context, containerID string, timeout time
 		err = e.logIn(c)
 	}
 	if err == nil {
-		err = c.open(containerID, e.host)
+		err = c.open(containerID, e)
 	}
 	if !keep() && !errors.Is(err, errLoginPutOff) {
 		err = context.Cause(ctx)
@@ -80,14 +81,17 @@ func (e *endpoint) connect(ctx context.Context, containerID string, timeout time
 }
 
 // open opens the connection and its session.
-func (c *conn) open(containerID, host string) error {
+func (c *conn) open(containerID string, e *endpoint) error {
 	// Asking for a frame twice as often as we need one allows for delays.
 	idle := uint32(min(max(c.timeout.Milliseconds()/2, 1), math.MaxUint32))
-	frames := (&frame.Open{
-		ContainerID: containerID, Hostname: host, MaxFrameSize: maxFrameSize, IdleTimeout: idle,
+	open := &frame.Open{
+		ContainerID: containerID, Hostname: cmp.Or(e.channel, e.host), MaxFrameSize: maxFrameSize, IdleTimeout: idle,
 		Properties: codec.Map{{Key: codec.Symbol("product"), Value: "keelq-go"}},
-	}).Append(nil, 0)
-	frames = (&frame.Begin{IncomingWindow: window, OutgoingWindow: window}).Append(frames, 0)
+	}
+	if e.channel != "" {
+		open.Properties = append(open.Properties, codec.Pair{Key: codec.Symbol(frame.NamesChannel), Value: true})
+	}
+	frames := (&frame.Begin{IncomingWindow: window, OutgoingWindow: window}).Append(open.Append(nil, 0), 0)
 	if err := c.exchangeHeaders(frame.HeaderAMQP, frames); err != nil {
 		return err
 	}

@@ -78,7 +78,7 @@ func (c *Client) ask(ctx context.Context, endpoint int, answers chan<- answer) {
 				conn.close()
 			}
 		}
-		if err == nil || errors.Is(err, reason.NotAuthorized) {
+		if err == nil || errors.Is(err, reason.NotAuthorized) || errors.Is(err, reason.UnknownChannel) {
 			return
 		}
 		chans.Wait(ctx.Done(), jittered(electionPoll))
@@ -101,7 +101,7 @@ func (c *Client) searchError(faults []error) error {
 	var list []string
 	for i, err := range faults {
 		switch reason.Of(err) {
-		case reason.NotAuthorized:
+		case reason.NotAuthorized, reason.UnknownChannel, reason.ChannelNotAvailable:
 			return err
 		case reason.QMgrNotAvailable:
 			advice = errNoActiveMember

@@ -30,3 +30,6 @@ func (s *State) Duplicates() int {
 	n, _ := s.Annotations.Get(duplicatesAnnotation).(int64)
 	return int(n)
 }
+
+// NamesChannel is a property of open. If it is true, the hostname must be a client channel's name.
+const NamesChannel = "keelq:names-channel"

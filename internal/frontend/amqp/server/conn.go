@@ -33,10 +33,11 @@ var errPeerClosed = errors.New("the client closed the connection")
 
 // conn is one client's connection.
 type conn struct {
-	server  *Server
-	socket  net.Conn
-	outbox  outbox
-	mailbox mailbox
+	portChannel string // of a ChannelPort
+	server      *Server
+	socket      net.Conn
+	outbox      outbox
+	mailbox     mailbox
 	// ctx ends, through abort, when the connection cannot go on.
 	ctx   context.Context
 	abort context.CancelCauseFunc

@@ -172,7 +172,7 @@ func TestOnlyLoopbackIsServedWithoutUsers(t *testing.T) {
 	r := newRig(t)
 	ours, theirs := net.Pipe()
 	defer ours.Close()
-	r.server.start(distant{theirs})
+	r.server.start(distant{theirs}, "")
 	p := &peer{rig: r, socket: ours, reader: frame.NewReader(ours, maxFrameSize)}
 	p.writeBytes(frame.HeaderAMQP.Append(nil))
 	p.header(frame.HeaderSASL)

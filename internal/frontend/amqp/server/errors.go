@@ -23,16 +23,19 @@ var conditions = map[reason.Code]symbol{
 	reason.UnknownRemoteQMgr: frame.NotFound,
 	reason.UnknownXmitQ:      frame.NotFound,
 	reason.UnknownDefXmitQ:   frame.NotFound,
+	reason.UnknownChannel:    frame.NotFound,
 	reason.NoSubscription:    frame.NotFound,
 	reason.QueueDeleted:      frame.NotFound, // JMS reports only this as an invalid destination
 
-	reason.QueueFull:          frame.ResourceLimitExceeded,
-	reason.QueueSpace:         frame.ResourceLimitExceeded,
-	reason.ResourceProblem:    frame.ResourceLimitExceeded,
-	reason.HandleNotAvailable: frame.ResourceLimitExceeded,
-	reason.SyncpointLimit:     frame.ResourceLimitExceeded,
+	reason.QueueFull:           frame.ResourceLimitExceeded,
+	reason.QueueSpace:          frame.ResourceLimitExceeded,
+	reason.ResourceProblem:     frame.ResourceLimitExceeded,
+	reason.HandleNotAvailable:  frame.ResourceLimitExceeded,
+	reason.ChannelNotAvailable: frame.ResourceLimitExceeded,
+	reason.SyncpointLimit:      frame.ResourceLimitExceeded,
 
 	reason.MessageTooBigForQ:    frame.MessageSizeExceeded,
+	reason.DataLengthError:      frame.MessageSizeExceeded,
 	reason.MessageTooBigForQMgr: frame.MessageSizeExceeded,
 
 	reason.PutInhibited:         frame.NotAllowed,

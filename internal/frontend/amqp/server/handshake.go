@@ -190,6 +190,9 @@ func (c *conn) connect(open *frame.Open, who auth.Identity) (err error) {
 	}
 	client := c.client(who)
 	client.Application, client.ClientID, client.Protocol = c.containerID, c.containerID, "AMQP"
+	if client.Channel = open.Hostname; client.Channel == "" || open.Properties.Get(frame.NamesChannel) != true {
+		client.Channel = c.server.manager.Channels().Gate.Choose(open.Hostname, c.portChannel)
+	}
 	c.engine, err = c.server.manager.Connect(client)
 	if err != nil {
 		c.server.dismiss(c.containerID)

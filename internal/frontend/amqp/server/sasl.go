@@ -27,6 +27,8 @@ func (c *conn) mechanisms() (offered []mechanism) {
 	// Qpid JMS takes EXTERNAL whenever it can, even if it has a password to give.
 	if name := c.certifiedName(); name != "" && (!required || m.Object(object.User, name) != nil) {
 		offered = append(offered, mechanism{"EXTERNAL", c.loginExternal})
+	} else if c.mayBeMapped() {
+		offered = append(offered, mechanism{"EXTERNAL", func([]byte) (auth.Identity, []byte, error) { return auth.Identity{}, nil, nil }})
 	}
 	if m.Login().OffersScram() {
 		offered = append(offered, mechanism{"SCRAM-SHA-256", c.loginScram})
@@ -46,7 +48,16 @@ func (c *conn) remoteAddr() string { return c.socket.RemoteAddr().String() }
 
 // allowAnonymous also decides for clients that skip SASL.
 func (c *conn) allowAnonymous() error {
+	if c.mayBeMapped() {
+		return nil
+	}
 	return c.server.manager.Directory().Authorize(auth.Subject{Address: c.remoteAddr()}, auth.Need{})
+}
+
+// mayBeMapped reports whether a rule may make somebody of the client's certificate. That is
+// decided at open, which names the channel.
+func (c *conn) mayBeMapped() bool {
+	return c.server.manager.Channels().Rules().MayMap(c.client(auth.Identity{}).Certificate())
 }
 
 // certifiedName is the CN of the client's certificate, if TLS has verified one.

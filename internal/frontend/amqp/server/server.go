@@ -110,6 +110,12 @@ func New(m *engine.Manager, o Options) *Server {
 	return s
 }
 
+// ChannelPort is a listener whose clients have that channel, unless they name another.
+type ChannelPort struct {
+	net.Listener
+	Channel string
+}
+
 // Serve accepts connections until Close, and then returns nil. It closes l.
 // It may run on several listeners at once.
 func (s *Server) Serve(l net.Listener) error {
@@ -121,11 +127,12 @@ func (s *Server) Serve(l net.Listener) error {
 	defer l.Close()
 	defer context.AfterFunc(s.ctx, func() { _ = l.Close() })()
 
+	own, _ := l.(ChannelPort)
 	for {
 		socket, err := l.Accept()
 		switch {
 		case err == nil:
-			s.start(socket)
+			s.start(socket, own.Channel)
 		case s.ctx.Err() != nil:
 			return nil
 		case errors.Is(err, net.ErrClosed):
@@ -141,7 +148,7 @@ func (s *Server) Serve(l net.Listener) error {
 func (s *Server) Take(socket net.Conn) (taken bool) {
 	if taken = s.beginListening(); taken {
 		defer s.listening.Done()
-		s.start(socket)
+		s.start(socket, "")
 	}
 	return taken
 }
@@ -166,7 +173,7 @@ func (s *Server) ReportAcceptError(address net.Addr, err error) {
 	})
 }
 
-func (s *Server) start(socket net.Conn) {
+func (s *Server) start(socket net.Conn, channel string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.sockets >= s.options.MaxConnections+spareSockets {
@@ -175,7 +182,9 @@ func (s *Server) start(socket net.Conn) {
 	}
 	s.sockets++
 	s.handling.Go(func() {
-		newConn(s, socket).serve()
+		c := newConn(s, socket)
+		c.portChannel = channel
+		c.serve()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.sockets--

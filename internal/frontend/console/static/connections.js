@@ -54,7 +54,7 @@ export function connectionsPage(leaving) {
       table([
         { title: "Application", kind: "name", cell: (c) => c.attributes.APPLTAG },
         { title: "Connection", kind: "optional", cell: (c) => shortId(c.name) },
-        { title: "Protocol", cell: (c) => c.attributes.CHANNEL },
+        { title: "Channel", cell: (c) => c.attributes.CHANNEL },
         { title: "User", kind: "optional", cell: (c) => c.attributes.USERID || "–" },
         { title: "Address", kind: "optional quiet", cell: (c) => c.attributes.CONNAME || "–" },
         { title: "Since", kind: "optional quiet", cell: ({ attributes: a }) => `${a.CONNDA} ${a.CONNTI.replaceAll(".", ":")}` },

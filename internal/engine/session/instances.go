@@ -1,0 +1,192 @@
+package session
+
+import (
+	"cmp"
+	"maps"
+	"time"
+
+	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/engine/admission"
+	"github.com/keelq/keelq/internal/engine/dispatch"
+	"github.com/keelq/keelq/internal/engine/monitor"
+	"github.com/keelq/keelq/internal/model/channel"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/object"
+)
+
+// instance is what a session has for being on a client channel. It is zero for any other.
+type instance struct {
+	origin   origin
+	maxBody  int64 // 0 is no limit
+	stopping bool
+	// Messages that it has put and got.
+	messages, bytesIn, bytesOut int64
+	lastMessage                 int64 // Unix milliseconds
+}
+
+type origin struct{ channel, host string }
+
+// instances has the sessions of the client channels. Each counts from Connect until it ends.
+type instances struct {
+	byChannel index[string, *Session]
+	byOrigin  index[origin, *Session]
+}
+
+func (x *instances) seat(s *Session, gate *admission.Gate) error {
+	at := origin{s.client.Channel, s.client.Host()}
+	if at.channel == "" {
+		return nil
+	}
+	def, err := gate.Seat(s.client, admission.Count{All: len(x.byChannel[at.channel]), FromHost: len(x.byOrigin[at])})
+	if err != nil {
+		return err
+	}
+	s.instance = instance{origin: at, maxBody: def.Int("MAXMSGL")}
+	x.byChannel.add(at.channel, s)
+	x.byOrigin.add(at, s)
+	return nil
+}
+
+func (x *instances) remove(s *Session) {
+	x.byChannel.remove(s.instance.origin.channel, s)
+	x.byOrigin.remove(s.instance.origin, s)
+}
+
+// carries refuses a message that is larger than the channel's MAXMSGL. outcome says what has become of it.
+func (in *instance) carries(msg *message.Message, outcome string) error {
+	if in.maxBody == 0 || int64(msg.BodySize) <= in.maxBody {
+		return nil
+	}
+	return reason.DataLengthError.Errorf("a message of %d bytes is too large for channel %s, which carries %d, so it %s; raise the limit with ALTER CHANNEL and MAXMSGL(n), and connect again",
+		msg.BodySize, in.origin.channel, in.maxBody, outcome)
+}
+
+func (in *instance) count(bytes *int64, msg *message.Message, now int64) {
+	in.messages, in.lastMessage = in.messages+1, now
+	*bytes += int64(len(msg.Content))
+}
+
+func (in *instance) stopped() error {
+	return reason.ConnectionQuiescing.Errorf("an operator is stopping channel %s; try again once it has been started", in.origin.channel)
+}
+
+// leaveIfAtRest ends a session whose channel is stopping, once that rolls nothing back.
+func leaveIfAtRest(s *Session) {
+	if _, unsettled := s.gets.Count(); !s.instance.stopping || s.client.Brief || unsettled > 0 {
+		return
+	}
+	for tx := range s.txs {
+		if tx.work.Messages() > 0 {
+			return
+		}
+	}
+	s.end(reason.ConnectionBroken.Errorf("an operator stopped channel %s; connect again once it has been started", s.client.Channel), dispatch.CutOff)
+}
+
+// quiescePoll is how often a session that is to stop is looked at, so that settling a message need not do that.
+const quiescePoll = 20 * time.Millisecond
+
+func quiesce(s *Session) {
+	if leaveIfAtRest(s); s.err == nil && !s.client.Brief {
+		s.hub.Monitor.After(quiescePoll, func() { quiesce(s) })
+	}
+}
+
+// Gate is the way in for network clients. Its methods take the lock.
+type Gate struct{ hub *Hub }
+
+// Gate is for front ends and operators.
+func (h *Hub) Gate() Gate { return Gate{h} }
+
+func (g Gate) locked() (unlock func()) {
+	g.hub.Monitor.Lock()
+	return g.hub.Monitor.Unlock
+}
+
+// Choose returns the first of the names that is a client channel's, or else the default channel.
+func (g Gate) Choose(names ...string) string {
+	defer g.locked()()
+	for _, name := range names {
+		if g.hub.Admission.Channel(name) != nil {
+			return name
+		}
+	}
+	return object.DefaultClientChannel
+}
+
+// Admit is for a request, which may need no session. Connect admits a client that has not been.
+func (g Gate) Admit(c Client) (Client, error) {
+	defer g.locked()()
+	return g.hub.Admission.Admit(c)
+}
+
+// Try says what would become of a client, short of counting it. It logs nothing.
+func (g Gate) Try(c Client) admission.Decision {
+	defer g.locked()()
+	return g.hub.Admission.Try(c)
+}
+
+// SetHalted keeps clients off a channel whatever its definition remembers, or no longer does.
+func (g Gate) SetHalted(def *object.Def, halted bool) {
+	defer g.locked()()
+	g.hub.Admission.SetHalted(def.ID, halted)
+}
+
+// Stop has instances of a channel end, and returns what is closed as each does.
+func (g Gate) Stop(def *object.Def, how channel.Stop) (ended []<-chan struct{}) {
+	defer g.locked()()
+	h := g.hub
+	var poison []*dispatch.Delivery
+	for s := range monitor.Paced(h.Monitor, maps.Keys(h.instances.byChannel[def.Name])) {
+		if how.Partner != "" || how.Address != "" && !channel.IsAt(s.instance.origin.host, how.Address) {
+			continue
+		}
+		if ended = append(ended, s.done); how.Force {
+			why := reason.ConnectionBroken.Errorf("an operator stopped channel %s by force, and this connection's uncommitted work was rolled back; connect again once it has been started", def.Name)
+			poison = append(poison, s.end(why, dispatch.CutOff)...)
+		} else if !s.instance.stopping {
+			s.instance.stopping = true
+			for c := range s.gets.Consumers() {
+				c.Wake()
+			}
+			quiesce(s)
+		}
+	}
+	h.Mover.MovePoison(poison)
+	return ended
+}
+
+// Summary is the state of a channel as a whole, and how many instances it has.
+func (g Gate) Summary(def *object.Def) (channel.State, int) {
+	defer g.locked()()
+	switch n, stopped := len(g.hub.instances.byChannel[def.Name]), g.hub.Admission.IsStopped(def); {
+	case stopped && n > 0:
+		return channel.Stopping, n
+	case stopped:
+		return channel.Stopped, 0
+	case n > 0 || def.Text(object.ChannelState) == object.ChannelStarted:
+		return channel.Running, n
+	}
+	return channel.Inactive, 0
+}
+
+// Instances describes those of a channel, in no order. It releases the lock now and then.
+func (g Gate) Instances(def *object.Def) (all []channel.Status) {
+	defer g.locked()()
+	for s := range monitor.Paced(g.hub.Monitor, maps.Keys(g.hub.instances.byChannel[def.Name])) {
+		in := &s.instance
+		status := channel.Status{
+			Progress: channel.Progress{State: channel.Running, Substate: "RECEIVE", Messages: in.messages, BytesSent: in.bytesOut, BytesReceived: in.bytesIn},
+			Address:  in.origin.host, User: s.access.subject.User, Started: s.started, Peer: s.client.SubjectName(),
+			Connection: s.id, Application: cmp.Or(s.client.Application, s.client.Protocol),
+		}
+		if in.stopping {
+			status.State = channel.Stopping
+		}
+		if in.messages > 0 {
+			status.LastMessage = time.UnixMilli(in.lastMessage)
+		}
+		all = append(all, status)
+	}
+	return all
+}
