@@ -287,7 +287,9 @@ func (s *doorSite) knockByHTTP(k knock) (string, error) {
 	}
 	var who struct{ User string }
 	testkit.Must(0, json.Unmarshal(answer, &who))
-	return who.User, k.checkPuts(func(queue string) error { return errorOf(s.request(k, "POST", "/api/v1/queues/"+queue+"/messages", "m")) })
+	return who.User, k.checkPuts(func(queue string) error {
+		return errorOf(s.request(k, "POST", "/api/v1/queues/"+queue+"/messages", "m"))
+	})
 }
 
 func testDoors(t *testing.T, doors []door) {

@@ -1,8 +1,6 @@
 package daemon
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"regexp"
 	"slices"
@@ -12,6 +10,7 @@ import (
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/frontend/mqsc"
 	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/repo"
 )
 
 // appRights make the name app, which is no user, one that can put to APP.Q alone.
@@ -22,7 +21,9 @@ var appRights = []string{
 
 func withApp(commands ...string) []string { return slices.Concat(appRights, commands) }
 
-func svrconn(name, attrs string) string { return "DEFINE CHANNEL(" + name + ") CHLTYPE(SVRCONN) " + attrs }
+func svrconn(name, attrs string) string {
+	return "DEFINE CHANNEL(" + name + ") CHLTYPE(SVRCONN) " + attrs
+}
 func defaultChannel(attrs string) string {
 	return "ALTER CHANNEL(SYSTEM.DEF.AMQP) CHLTYPE(AMQP) " + attrs
 }
@@ -80,7 +81,7 @@ func TestChannelsAdmit(t *testing.T) {
 			},
 		},
 		{
-			name: "a claimed name matches no rule",
+			name:   "a claimed name matches no rule",
 			script: withApp("SET CHLAUTH(*) TYPE(ADDRESSMAP) ADDRESS(*) USERSRC(NOACCESS)", "SET CHLAUTH(*) TYPE(USERMAP) CLNTUSER('ada') MCAUSER('app')"),
 			knocks: []knock{{user: "ada", logged: "AMQ9777E CHLAUTH('*') TYPE(ADDRESSMAP)"}},
 		},
@@ -135,11 +136,7 @@ func TestChannelsAdmit(t *testing.T) {
 // runFromCorpus runs one of IBM's scripts. Only its listeners are left out, which have fixed ports.
 func runFromCorpus(name, checkClient string) func(*doorSite) {
 	return func(s *doorSite) {
-		script, err := os.ReadFile(testkit.Corpus(s.t) + "/" + name)
-		if errors.Is(err, fs.ErrNotExist) {
-			s.t.Skip("the corpus lacks " + name)
-		}
-		text := strings.ReplaceAll(string(testkit.Must(script, err)), "{{ .ChckClnt }}", checkClient)
+		text := strings.ReplaceAll(string(testkit.Must(os.ReadFile(repo.Corpus(s.t, name)))), "{{ .ChckClnt }}", checkClient)
 		text = regexp.MustCompile(`(?m)^\w+ LISTENER.*$`).ReplaceAllString(text, "")
 		var output strings.Builder
 		if mqsc.Run(s.ctx, strings.NewReader(text), &output, mqsc.NewExecutor(s.owner), mqsc.Options{}) != 0 {

@@ -90,7 +90,7 @@ func (a Channels) clientChannelWarnings(old, def *object.Def, given map[string]s
 	switch user := given["MCAUSER"]; {
 	case user == "" || channel.AdmitsNobody(user) || a.m.Object(object.User, user) != nil:
 	case auth.IsIBMAdministrator(user):
-		warnings = append(warnings, fmt.Sprintf("a client that is given its MCAUSER, %s, has every right, as in IBM MQ", user))
+		warnings = append(warnings, AboutSecurity+fmt.Sprintf("a client that is given its MCAUSER, %s, has every right, as in IBM MQ", user))
 	case directory.RightsOf(auth.Entity{Name: user}, auth.QMgr, auth.Self)&auth.Connect == 0:
 		warnings = append(warnings, fmt.Sprintf("its MCAUSER, %s, is no user and may not connect yet; grant it rights with SET AUTHREC and PRINCIPAL('%[1]s'), or add that user", user))
 	}

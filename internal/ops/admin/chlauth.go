@@ -65,6 +65,7 @@ func (a Rules) Set(ctx context.Context, r RuleRequest) (change Change, err error
 		targets = slices.DeleteFunc(a.index().All(), func(old *chlauth.Rule) bool { return old.Profile != edit.Given.Profile || old.Type != edit.Given.Type })
 		slices.Reverse(targets)
 	}
+	shut := a.watchDoor()
 	for i, target := range targets {
 		surprise, err := a.apply(ctx, edit, target.ObjectName())
 		if err != nil && i > 0 {
@@ -81,7 +82,7 @@ func (a Rules) Set(ctx context.Context, r RuleRequest) (change Change, err error
 	if edit.Action == chlauth.Add || edit.Action == chlauth.Replace {
 		change.Warnings = append(change.Warnings, a.warningsOf(edit.Given)...)
 	}
-	return change, nil
+	return Change{append(change.Warnings, shut()...)}, nil
 }
 
 func (a Rules) index() *chlauth.Index { return a.m.Channels().Rules() }

@@ -32,7 +32,7 @@ func (a *caller) stillDemanded(kind object.Kind, given map[string]string) []stri
 	if a.m.Directory().LoginRequired() {
 		demand = "every network client must still log in, and its password, certificate or token is still checked"
 	}
-	return []string{fmt.Sprintf("despite %s, %s", strings.Join(loosened, " and "), demand)}
+	return []string{AboutSecurity + fmt.Sprintf("despite %s, %s", strings.Join(loosened, " and "), demand)}
 }
 
 // An obstacle keeps clients off the default channel, which a script that was written for IBM MQ does not expect to matter.
@@ -76,7 +76,7 @@ func (a *caller) watchDoor() (warnings func() []string) {
 	return func() (warnings []string) {
 		for _, o := range a.obstacles() {
 			if !slices.Contains(before, o) {
-				warnings = append(warnings, fmt.Sprintf("%s, the channel of the console, metrics, the REST API and every AMQP client that names no other; to let them in, use %s", o.what, o.remedy))
+				warnings = append(warnings, AboutSecurity+fmt.Sprintf("%s, the channel of the console, metrics, the REST API and every AMQP client that names no other; to let them in, use %s", o.what, o.remedy))
 			}
 		}
 		return warnings

@@ -59,6 +59,7 @@ func (c *conn) handshake() error {
 		err = c.explainHandshake(err)
 		reply.Properties = append(reply.Properties, pair("amqp:connection-establishment-failed", true))
 		c.outbox.write((&frame.Close{Error: c.sendable(err)}).Append(reply.Append(nil, 0), 0))
+		c.awaitAnswer()
 		return err
 	}
 	c.outbox.write(reply.Append(nil, 0))
@@ -68,6 +69,15 @@ func (c *conn) handshake() error {
 		c.outbox.keepAlive(max(time.Duration(open.IdleTimeout)*time.Millisecond*2/5, minHeartbeat))
 	}
 	return nil
+}
+
+// awaitAnswer holds back the end of TLS until a refused client has sent something more. go-amqp
+// drops the frames that it reads together with that, and would not learn why it was refused.
+func (c *conn) awaitAnswer() {
+	if _, secure := c.socket.(*tls.Conn); secure {
+		c.setReadDeadline(time.Now().Add(lingerTime))
+		_, _ = c.reader.Next()
+	}
 }
 
 // secure runs the TLS handshake, on a port that has one.
