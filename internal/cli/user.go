@@ -90,13 +90,14 @@ func userPasswdCommand(a *app) *cobra.Command {
 		Args:    oneUser,
 		RunE: func(_ *cobra.Command, args []string) error {
 			password, err := readPassword(a, args[0], fromStdin)
-			if err == nil {
-				_, err = administer(a, control.SetPassword, admin.PasswordRequest{Name: args[0], Password: password})
-			}
 			if err != nil {
 				return err
 			}
-			return reportUser(a, args[0], admin.Change{}, "Changed the password of "+args[0]+".")
+			change, err := administer(a, control.SetPassword, admin.PasswordRequest{Name: args[0], Password: password})
+			if err != nil {
+				return err
+			}
+			return reportUser(a, args[0], change, "Changed the password of "+args[0]+".")
 		},
 	})
 	cmd.Flags().BoolVar(&fromStdin, "password-stdin", false, passwordStdinHelp)

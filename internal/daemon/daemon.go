@@ -247,6 +247,7 @@ func (d *Daemon) tune(c *engine.Config) {
 	if len(d.qm.Issuers) > 0 {
 		c.Logins.Tokens = d.tokens
 	}
+	c.Logins.LDAP = d.network.directoryClient(d.qm.Settings.LDAPCAFile)
 	if d.options.Tune != nil {
 		d.options.Tune(c)
 	}

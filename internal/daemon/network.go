@@ -31,7 +31,8 @@ type exposure struct {
 func (e exposure) stepsLeft() string {
 	var steps []string
 	if !e.hasUsers {
-		steps = append(steps, "add a user, or anyone who could reach it could read and remove every message: keelq user add NAME --admin -m "+e.qmgr)
+		steps = append(steps, "add a user, or anyone who could reach it could read and remove every message: keelq user add NAME --admin -m "+e.qmgr+
+			" (a directory in CONNAUTH will do too, or a JWKS stanza in qm.ini)")
 	}
 	if !e.tls && !e.allowPlaintext {
 		steps = append(steps, "give it TLS, or passwords would cross the network in the clear: keelq run "+e.qmgr+

@@ -121,12 +121,16 @@ func TestCertificatesAreReplacedWithoutARestart(t *testing.T) {
 	old, renewed, ada := testkit.SelfSigned("old"), testkit.SelfSigned("renewed"), url.UserPassword("ada", password)
 	security := withTLS(t, old)
 	s := secureSite(t, security)
+	refresh := func() error {
+		_, _, err := s.owner.Logins().Refresh(true)
+		return err
+	}
 	writeCertificates(security.CertFile, renewed)
-	if s.whoAmI(ada, trusting(old)) == "" || s.owner.Security().RefreshSecurity(true) == nil {
+	if s.whoAmI(ada, trusting(old)) == "" || refresh() == nil {
 		t.Error("half a renewal must leave the old certificate serving, and be reported")
 	}
 	writeKey(security.KeyFile, renewed)
-	if s.whoAmI(ada, trusting(renewed)) == "" || s.owner.Security().RefreshSecurity(true) != nil {
+	if s.whoAmI(ada, trusting(renewed)) == "" || refresh() != nil {
 		t.Error("the new certificate is not in use")
 	}
 

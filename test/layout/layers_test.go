@@ -73,7 +73,7 @@ func TestNoPackageImportsAHigherLayer(t *testing.T) {
 // notEmbedded is what only the commands and the daemon need.
 var notEmbedded = []string{
 	"github.com/peterh/liner", "github.com/spf13/cobra", "github.com/schollz/progressbar", "golang.org/x/term",
-	"github.com/prometheus", "go.etcd.io/raft", "github.com/go-jose/go-jose",
+	"github.com/prometheus", "go.etcd.io/raft", "github.com/go-jose/go-jose", "github.com/go-ldap/ldap",
 	module + "/internal/cli", module + "/internal/daemon", module + "/internal/frontend/rest", module + "/internal/frontend/console",
 	module + "/internal/frontend/channel/bridge",
 }

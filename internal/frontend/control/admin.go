@@ -36,9 +36,7 @@ var (
 	ListUsers  = defineAdmin("user list", (*admin.Admin).Security, func(s admin.Security, _ context.Context, _ None) ([]admin.User, error) {
 		return s.Users()
 	})
-	SetPassword = defineAdmin("user passwd", (*admin.Admin).Security, func(s admin.Security, ctx context.Context, r admin.PasswordRequest) (None, error) {
-		return None{}, s.SetPassword(ctx, r)
-	})
+	SetPassword = defineAdmin("user passwd", (*admin.Admin).Security, admin.Security.SetPassword)
 )
 
 // MQSC runs one command. It opens no session, so it still works during a quiesce.

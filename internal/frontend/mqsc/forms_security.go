@@ -50,10 +50,11 @@ func securityForms() []*form {
 			}.run,
 		},
 		{
-			verb: "REFRESH", object: "SECURITY", name: anyOrNoName, help: "Checks the TLS files; users and rights need no refreshing",
+			verb: "REFRESH", object: "SECURITY", name: anyOrNoName, help: "Forgets what a directory has said, and tells how clients log in",
 			options: admin.Fields{keywordOption("TYPE", "AUTHSERV CONNAUTH SSL CLASSES", "SSL reads the TLS files now")},
 			run: func(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
-				return done("AMQ8560I", "Security refreshed", a.Security().RefreshSecurity(s.given["TYPE"] == "SSL"))
+				inForce, change, err := a.Logins().Refresh(s.given["TYPE"] == "SSL")
+				return done("AMQ8560I", "Security refreshed; "+inForce, err, change.Warnings...)
 			},
 		},
 	}

@@ -86,7 +86,7 @@ func (c *call) logIn() (who auth.Identity, err error) {
 	case bearer && (login.TakesTokens() || c.r.TLS == nil || len(c.r.TLS.VerifiedChains) == 0):
 		who, err = login.CheckToken(c.r.Context(), token, c.r.RemoteAddr)
 	case basic:
-		who, err = login.Check(c.r.Context(), user, password, c.r.RemoteAddr)
+		who, err = login.CheckRequest(c.r.Context(), user, password, c.r.RemoteAddr)
 	case c.isOnlyMapped():
 	case c.r.TLS != nil && len(c.r.TLS.VerifiedChains) > 0:
 		user = c.r.TLS.VerifiedChains[0][0].Subject.CommonName

@@ -24,7 +24,8 @@ type newPassword struct {
 }
 
 func setPassword(c *call, request newPassword) error {
-	return c.done(c.admin().Security().SetPassword(c.ctx(), admin.PasswordRequest{Name: c.name(), Password: request.Password}))
+	_, err := c.admin().Security().SetPassword(c.ctx(), admin.PasswordRequest{Name: c.name(), Password: request.Password})
+	return c.done(err)
 }
 
 func (c *call) authRecRequest() admin.AuthRecRequest {

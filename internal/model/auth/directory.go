@@ -62,6 +62,7 @@ type Directory struct {
 	connAuth        string
 	authInfos       map[string]*object.Def
 	policy          Policy
+	memory          atomic.Pointer[ldapMemory] // nil until it is needed
 }
 
 type account struct {
@@ -116,10 +117,10 @@ func (d *Directory) Define(def *object.Def) {
 		d.userSpellings.add(Fold(def.Name), def.Name)
 	case object.QMgr:
 		d.connAuth = strings.TrimSpace(def.Text("CONNAUTH"))
-		d.policy = PolicyOf(d.connAuth, d.authInfos[d.connAuth])
+		d.review()
 	case object.AuthInfo:
 		d.authInfos[def.Name] = def
-		d.policy = PolicyOf(d.connAuth, d.authInfos[d.connAuth])
+		d.review()
 	case object.AuthRec:
 		r := ReadRecord(def)
 		g := d.grants[holder{r.Entity, r.Type}]
@@ -127,6 +128,9 @@ func (d *Directory) Define(def *object.Def) {
 			g = &grants{rights: map[string]Rights{}, generic: genericProfiles{}}
 			d.grants[holder{r.Entity, r.Type}] = g
 			d.holderSpellings.add(holder{r.Entity.folded(), r.Type}, holder{r.Entity, r.Type})
+			if isQualified(r.Entity.Name) {
+				d.forget()
+			}
 		}
 		if g.rights[r.Profile] = r.Rights; isGeneric(r.Profile) {
 			g.generic.add(r.Profile)
@@ -153,7 +157,7 @@ func (d *Directory) Delete(id object.ID) {
 		d.userSpellings.remove(Fold(def.Name), def.Name)
 	case object.AuthInfo:
 		delete(d.authInfos, def.Name)
-		d.policy = PolicyOf(d.connAuth, d.authInfos[d.connAuth])
+		d.review()
 	case object.AuthRec:
 		r := ReadRecord(def)
 		g := d.grants[holder{r.Entity, r.Type}]

@@ -51,11 +51,19 @@ func (i Identity) Is(name string) bool {
 // Fold gives one spelling to the names that a directory takes for the same. They may differ
 // in case, in the length of a run of blanks, and in the blanks around a DN's commas and equals signs.
 func Fold(name string) string {
-	name = strings.Map(func(c rune) rune { return unicode.ToLower(unicode.ToUpper(c)) }, name)
+	name = strings.Map(func(c rune) rune {
+		if unicode.SimpleFold(c) == c { // such as a dotless i, which must not pass for an i
+			return c
+		}
+		return unicode.ToLower(unicode.ToUpper(c))
+	}, name)
 	if !strings.Contains(name, " ") {
 		return name
 	}
-	return dnBlanks.Replace(strings.Join(strings.Fields(name), " "))
+	if name = strings.Join(strings.Fields(name), " "); strings.Contains(name, "=") {
+		return dnBlanks.Replace(name)
+	}
+	return name
 }
 
 var dnBlanks = strings.NewReplacer(" , ", ",", ", ", ",", " ,", ",", " = ", "=", "= ", "=", " =", "=")

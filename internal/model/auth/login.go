@@ -4,12 +4,14 @@ import (
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"runtime"
 	"time"
 
 	"github.com/xdg-go/scram"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/object"
@@ -29,13 +31,14 @@ type Login struct {
 	hashing   chan struct{} // a semaphore
 	turns     turns
 	failures  errlog.Limiter
+	faults    errlog.Limiter // of the directory, which failures must not crowd out
 }
 
 // NewLogin returns the Login for the users of d.
 func NewLogin(d *Directory) *Login {
 	return &Login{
 		directory: d, key: random(sha256.Size), hashing: make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/4)),
-		failures: errlog.Limiter{Report: d.refusals.Report},
+		failures: errlog.Limiter{Report: d.refusals.Report}, faults: errlog.Limiter{Report: d.refusals.Report},
 	}
 }
 
@@ -53,8 +56,20 @@ func (l *Login) OffersScram() bool {
 // reason.ResourceProblem if it could not tell in time. It hashes a right password
 // only once. An unknown user costs and looks like a wrong password.
 func (l *Login) Check(ctx context.Context, user, password, remoteAddr string) (Identity, error) {
+	return l.check(ctx, user, password, remoteAddr, 0)
+}
+
+// CheckRequest is Check for HTTP, where every request logs in. It takes a directory's recent yes.
+func (l *Login) CheckRequest(ctx context.Context, user, password, remoteAddr string) (Identity, error) {
+	return l.check(ctx, user, password, remoteAddr, rememberFor)
+}
+
+func (l *Login) check(ctx context.Context, user, password, remoteAddr string, maxAge time.Duration) (Identity, error) {
 	if l.isToken(user, password) {
 		return l.CheckToken(ctx, password, remoteAddr)
+	}
+	if m := l.directory.ldap(); m != nil && isForLDAP(user, password) && !l.directory.isOwn(user) {
+		return l.checkLDAP(ctx, m, user, password, remoteAddr, maxAge)
 	}
 	return l.own(ctx, Identity{User: user, Proof: ByPassword}, remoteAddr, func(ctx context.Context) (bool, error) {
 		if len(password) > MaxPasswordBytes {
@@ -81,7 +96,15 @@ func (l *Login) CheckCertified(ctx context.Context, user, remoteAddr string) (Id
 
 // own is an attempt as one of keelq's own users.
 func (l *Login) own(ctx context.Context, who Identity, remoteAddr string, verdict func(context.Context) (bool, error)) (Identity, error) {
-	if err := l.attempt(ctx, who.User, remoteAddr, verdict); err != nil {
+	client := host(remoteAddr) + "\n" + who.User[:min(len(who.User), object.MaxNameBytes+1)]
+	err := l.attempt(ctx, client, func(ctx context.Context) (bool, error) {
+		ok, err := verdict(ctx)
+		if !ok && err == nil {
+			l.recordFailure(client, who.User, remoteAddr)
+		}
+		return ok, err
+	})
+	if err != nil {
 		return Identity{}, err
 	}
 	return who, nil
@@ -89,21 +112,20 @@ func (l *Login) own(ctx context.Context, who Identity, remoteAddr string, verdic
 
 // attempt gives the verdict in the client's turn. Even a remembered password waits
 // for that, or a guesser could take a slow answer for a no and hang up.
-func (l *Login) attempt(ctx context.Context, user, remoteAddr string, verdict func(context.Context) (bool, error)) error {
-	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
+func (l *Login) attempt(ctx context.Context, client string, verdict func(context.Context) (bool, error)) error {
+	began := time.Now()
+	waiting, cancel := context.WithTimeout(ctx, loginTimeout)
 	defer cancel()
-	client := host(remoteAddr) + "\n" + user[:min(len(user), object.MaxNameBytes+1)]
-	ok, err := l.turns.take(ctx, client, func() (bool, error) {
-		ok, err := verdict(ctx)
-		if !ok && err == nil {
-			l.recordFailure(client, user, remoteAddr)
-		}
-		return ok, err
-	})
-	switch {
+	switch ok, err := l.turns.take(waiting, client, func() (bool, error) { return verdict(waiting) }); {
+	case errors.Is(err, errDirectoryFailed):
+		return err
 	case err != nil:
 		return errLoginBusy
 	case !ok:
+		// FAILDLAY comes after the turn, since it is to delay only the client that failed.
+		if rest := l.directory.Policy().FailDelay - time.Since(began); rest > 0 {
+			chans.Wait(ctx.Done(), rest)
+		}
 		return errLoginFailed
 	}
 	return nil

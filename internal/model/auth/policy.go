@@ -54,6 +54,14 @@ func PolicyOf(name string, def *object.Def) Policy {
 	return p
 }
 
+// review follows a change to CONNAUTH or to an AUTHINFO object.
+func (d *Directory) review() {
+	was := d.policy.LDAP
+	if d.policy = PolicyOf(d.connAuth, d.authInfos[d.connAuth]); d.policy.LDAP != was {
+		d.forget()
+	}
+}
+
 // Policy is the one in force now.
 func (d *Directory) Policy() Policy {
 	d.mu.RLock()

@@ -18,7 +18,9 @@ type Sources struct {
 type LDAP interface {
 	// Check returns the short name of the entry that has that name and password. It answers
 	// reason.NotAuthorized for a no. Any other error means that the directory did not say.
-	Check(ctx context.Context, authInfo *object.Def, name, password string) (user string, _ *Outside, _ error)
+	Check(ctx context.Context, q LDAPQuery, name, password string) (user string, _ *Outside, _ error)
+	// Probe says why the directory cannot be searched, if it cannot.
+	Probe(ctx context.Context, authInfo *object.Def) error
 }
 
 // Tokens verifies access tokens.

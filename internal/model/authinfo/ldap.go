@@ -36,13 +36,15 @@ type LDAP struct {
 // Subtree is where a directory has its users, or its groups.
 type Subtree struct{ Base, Class, NameAttr string }
 
-// attributeType is RFC 4512's. Filters cannot escape one, so nothing else may stand in its place.
-var attributeType = regexp.MustCompile(`^(?:[A-Za-z][A-Za-z0-9-]*|[0-9]+(?:\.[0-9]+)+)$`)
+var attributeName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]*$`)
+
+// IsAttribute reports whether text can stand for an attribute in a filter, which has no way to escape one.
+func IsAttribute(text string) bool { return attributeName.MatchString(text) }
 
 // ReadLDAP refuses what no directory could mean. What it returns may still lack something.
 func ReadLDAP(def *object.Def) (s LDAP, err error) {
 	for _, name := range [...]string{"SHORTUSR", "USRFIELD", "GRPFIELD", "FINDGRP"} {
-		if value := def.Text(name); value != "" && !attributeType.MatchString(value) {
+		if value := def.Text(name); value != "" && !IsAttribute(value) {
 			return s, fmt.Errorf("%s cannot be %.40q; give the name of one LDAP attribute, such as uid or member", name, value)
 		}
 	}

@@ -137,3 +137,29 @@ func (a Logins) checkNotInForce(r DeleteRequest) error {
 	}
 	return reason.ObjectInUse.Errorf("AUTHINFO %s is in force; name another with ALTER QMGR CONNAUTH first, or define this one again with REPLACE", r.Name)
 }
+
+// Refresh forgets what outside sources have said, and describes the logins that are in force.
+// Definitions are never stale. With certificates it reads the TLS files now, and says whether they can be used.
+func (a Logins) Refresh(certificates bool) (inForce string, change Change, err error) {
+	err = a.audited(auth.OnQMgr(auth.Change), "REFRESH SECURITY", func() error {
+		a.m.Login().Refresh()
+		if network := a.m.Network(); network != nil && certificates {
+			return network.ReloadCertificates()
+		}
+		return nil
+	})
+	policy := a.m.Directory().Policy()
+	switch inForce = "clients log in as keelq's own users"; {
+	case policy.Fault != "":
+		change.Warnings = []string{policy.Fault + "; define that object, or alter CONNAUTH"}
+	case policy.LDAP != nil:
+		settings, _ := authinfo.ReadLDAP(policy.LDAP) // which DEFINE has checked
+		inForce, change.Warnings = inForce+", or through the directory "+policy.AuthInfo, directoryWarnings(policy.LDAP, settings)
+	case !a.m.Login().Required():
+		inForce = "there is no way to log in, so only clients on this machine are served"
+	}
+	if a.m.Login().TakesTokens() {
+		inForce += ", or with a token"
+	}
+	return inForce, change, err
+}

@@ -117,6 +117,9 @@ func (a Security) recordWarnings(records []auth.Record) (warnings []string) {
 	if !a.m.Directory().LoginRequired() {
 		return []string{"the record is kept, but is not in force while nobody has to log in; add a user with: keelq user add NAME"}
 	}
+	if a.m.Directory().Policy().LDAP != nil || a.m.Login().TakesTokens() {
+		return nil // their users and groups are not known until they log in
+	}
 	for _, r := range records {
 		switch name := r.Entity.Name; {
 		case !r.Entity.Group && a.m.Object(object.User, name) == nil:

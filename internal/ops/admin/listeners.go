@@ -130,14 +130,3 @@ func (a Reports) ListenerStatus(q Query) ([]Object, error) {
 		}
 	})
 }
-
-// RefreshSecurity has nothing to do for users and rights, which are never stale.
-// With certificates it reads the TLS files now, and says whether they can be used.
-func (a Security) RefreshSecurity(certificates bool) error {
-	return a.audited(auth.OnQMgr(auth.Change), "REFRESH SECURITY", func() error {
-		if network := a.m.Network(); network != nil && certificates {
-			return network.ReloadCertificates()
-		}
-		return nil
-	})
-}

@@ -66,6 +66,7 @@ var installationColumns = columns[qmgrRow]{
 	textColumn("INSTNAME", "Always keelq", func(qmgrRow) string { return Product }),
 	textColumn("INSTPATH", "The program's folder, less a last `bin`", func(qmgrRow) string { return InstallPath() }),
 	textColumn("STANDBY", "Always NOPERMIT: no second process can wait on the same files", func(qmgrRow) string { return "NOPERMIT" }),
+	textColumn("LDAPCONN", "How the directory last answered: CONNECTED or ERROR. INACTIVE if none has been asked", func(s qmgrRow) string { return s.LDAP }),
 	textColumn("AUTOCLUS", "Always NONE", func(qmgrRow) string { return "NONE" }),
 	numberColumn("QMFSSZ", "As DATFSSZ", func(s qmgrRow) int64 { return status.Megabytes(s.DataDisk.TotalBytes) }),
 	numberColumn("QMFSUSE", "As DATFSUSE", func(s qmgrRow) int64 { return percentUsed(s.DataDisk) }),

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/auth"
@@ -45,8 +46,12 @@ func (a Security) AddUser(ctx context.Context, r AddUserRequest) (Change, error)
 		if !a.m.Directory().LoginRequired() {
 			change.Warnings = []string{"this is the first user: from now on every AMQP and HTTP client must log in, and those that had not are disconnected"}
 		}
+		if ldap := a.m.Directory().Policy().LDAP; ldap != nil && a.m.Object(object.User, r.Name) == nil {
+			change.Warnings = []string{fmt.Sprintf("a user of that name in the directory %s, if there is one, can no longer log in", ldap.Name)}
+		}
 		return a.m.Define(ctx, object.User, r.Name, r.onto)
 	})
+	change.Warnings = append(change.Warnings, a.scramWarnings(r.Name, r.Password)...)
 	return change, err
 }
 
@@ -79,8 +84,8 @@ type PasswordRequest struct {
 }
 
 // SetPassword counts from the next login; connections that are open stay so.
-func (a Security) SetPassword(ctx context.Context, r PasswordRequest) error {
-	return a.audited(operationNeeds[OpSecurity], "user passwd "+r.Name, func() error {
+func (a Security) SetPassword(ctx context.Context, r PasswordRequest) (Change, error) {
+	err := a.audited(operationNeeds[OpSecurity], "user passwd "+r.Name, func() error {
 		return a.m.Define(ctx, object.User, r.Name, func(old *object.Def) (attrs map[string]string, err error) {
 			if old == nil {
 				return nil, a.noSuchUser(r.Name)
@@ -90,6 +95,16 @@ func (a Security) SetPassword(ctx context.Context, r PasswordRequest) error {
 			return u.Attrs(), err
 		})
 	})
+	return Change{a.scramWarnings(r.Name, r.Password)}, err
+}
+
+// scramWarnings cannot be put right here: Qpid JMS chooses SCRAM before it gives a name, and to
+// withhold that would have every other client send its password.
+func (a Security) scramWarnings(name, password string) []string {
+	if password == "" || !a.m.Login().OffersScram() || !strings.ContainsFunc(name+password, func(c rune) bool { return c > unicode.MaxASCII }) {
+		return nil
+	}
+	return []string{"the name or the password is not ASCII, which Qpid JMS cannot send with SCRAM; add amqp.saslMechanisms=PLAIN to its URL and use TLS, or keep to ASCII"}
 }
 
 func (a Security) noSuchUser(name string) error {

@@ -89,6 +89,7 @@ type exam struct {
 	failing  map[object.ID]status.FailingMessage
 	services []status.Service
 	channels []status.Channel
+	logins   status.Logins
 	view     *status.View
 	shell    Shell
 }
@@ -113,6 +114,7 @@ var checks = []struct {
 	{"disk-space", (*exam).diskSpace},
 	{"slow-syncs", (*exam).slowSyncs},
 	{"open-files", (*exam).openFiles},
+	{"logins", (*exam).failingLogins},
 	{"queue-full", (*exam).fullQueues},
 	{"failing-message", (*exam).failingMessages},
 	{"stream-copies", (*exam).uncopied},
@@ -155,6 +157,7 @@ func diagnose(ctx context.Context, view *status.View, g *roster.Status, s *site.
 	}
 	view.LookAtDisks(ctx)
 	e := &exam{QMgr: view.QMgr(), queues: view.Queues(), services: view.ControlledServices(), channels: view.Channels(), view: view, shell: shell}
+	e.logins = view.Logins(ctx)
 	e.failing = view.FailingMessages(ctx, e.queues)
 	e.Group, d.ArchiveLagSeconds, d.LastBackup = g, e.Log.ArchiveLagSeconds, e.LastBackup
 	d.LastLogRollback = e.Log.LastRollback

@@ -53,6 +53,7 @@ var keys = []key{
 	{"TLS", "CertFile", filePath(func(s *Settings) *string { return &s.TLSCertFile }), ""},
 	{"TLS", "KeyFile", filePath(func(s *Settings) *string { return &s.TLSKeyFile }), ""},
 	{"TLS", "ClientCAFile", filePath(func(s *Settings) *string { return &s.TLSClientCAFile }), ""},
+	{"TLS", "LDAPCAFile", filePath(func(s *Settings) *string { return &s.LDAPCAFile }), ""},
 	{"TLS", "RequireClientCert", yesNo(func(s *Settings) *bool { return &s.TLSRequireClientCert }, "Yes", ""), ""},
 
 	{"Group", "Node", memberName(func(s *Settings) *string { return &s.Group.Node }), ""},

@@ -92,7 +92,7 @@ func (h Home) interpret(name string, f *ini.File) (*QMgr, error) {
 		return nil, err
 	}
 	s := &q.Settings
-	for _, path := range []*string{&s.LogPath, &s.LogMirrorPath, &s.LogArchivePath, &s.StartupMQSC, &s.TLSCertFile, &s.TLSKeyFile, &s.TLSClientCAFile, &s.Group.CertFile, &s.Group.KeyFile, &s.Group.CAFile} {
+	for _, path := range []*string{&s.LogPath, &s.LogMirrorPath, &s.LogArchivePath, &s.StartupMQSC, &s.TLSCertFile, &s.TLSKeyFile, &s.TLSClientCAFile, &s.LDAPCAFile, &s.Group.CertFile, &s.Group.KeyFile, &s.Group.CAFile} {
 		*path = resolve(q.DataDir, *path)
 	}
 	q.LogDir = h.logDir(name, q.Settings.LogPath)

@@ -30,7 +30,7 @@ func TestEverySettingIsWrittenAndRead(t *testing.T) {
 		LogPath: filepath.Join(t.TempDir(), "a ; b"), LogMirrorPath: t.TempDir(), CheckpointRecords: 6, CheckpointMinutes: 7, CheckpointMinRecords: 8,
 		TailMemory: 1 << 20, CacheMemory: 2 << 20, AutoCreateQueues: true, AllowServices: true, ErrorLogSize: 3 << 20, ErrorLogJSON: true,
 		AMQP: "[::1]:5673", HTTP: ":0", StartupMQSC: t.TempDir(), LogArchivePath: t.TempDir(), LogArchiveSeconds: 9, NoAutoRecover: true,
-		AllowPlaintext: true, TLSCertFile: t.TempDir(), TLSKeyFile: t.TempDir(), TLSClientCAFile: t.TempDir(), TLSRequireClientCert: true,
+		AllowPlaintext: true, TLSCertFile: t.TempDir(), TLSKeyFile: t.TempDir(), LDAPCAFile: "/directory.pem", TLSClientCAFile: t.TempDir(), TLSRequireClientCert: true,
 		Group: Group{Node: "a", Peers: "a=h:1,b=[::1]:2,c=h:3", Bind: "0.0.0.0:1", CertFile: t.TempDir(), KeyFile: t.TempDir(), CAFile: t.TempDir()},
 	}
 	for field, value := range reflect.ValueOf(want).Fields() {

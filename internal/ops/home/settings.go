@@ -63,6 +63,8 @@ type Settings struct {
 
 	TLSCertFile, TLSKeyFile, TLSClientCAFile string
 	TLSRequireClientCert                     bool
+	// LDAPCAFile, if set, has the only authorities that may vouch for a directory.
+	LDAPCAFile string
 
 	Group Group
 

@@ -44,6 +44,7 @@ type QMgrDetail struct {
 	Site              *site.Status   // nil unless it runs as a source or a standby
 	DataDisk, LogDisk Disk           // as last seen
 	Damaged           []Queue        // by name
+	LDAP              string         // how the directory last answered, as IBM MQ's LDAPCONN
 }
 
 // Restart is how far a queue manager that is not yet open has come.
@@ -89,7 +90,7 @@ func (v View) QMgr() *QMgr {
 		Log: v.describeLog(&s), LastBackup: s.LastBackup.Time,
 		Checkpoints: Checkpoints{Count: s.Checkpoints, LastSeconds: s.CheckpointDuration.Seconds(), LastBytes: s.CheckpointBytes, RecordsSince: s.UncheckpointedOps},
 		QMgrDetail: QMgrDetail{
-			Status: s, Def: v.m.Object(object.QMgr, ""), Group: v.Group(), Site: v.Site(),
+			Status: s, Def: v.m.Object(object.QMgr, ""), Group: v.Group(), Site: v.Site(), LDAP: v.m.Login().LDAPStatus(),
 			DataDisk: Disk{s.Config.DataDir, s.DataDisk.Free, s.DataDisk.Total, s.DataDiskFall},
 			LogDisk:  Disk{s.Config.LogDir, s.LogDisk.Free, s.LogDisk.Total, s.LogDiskFall},
 		},

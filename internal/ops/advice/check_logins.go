@@ -1,0 +1,13 @@
+package advice
+
+func (e *exam) failingLogins() []Finding {
+	switch l := e.logins; {
+	case l.Unusable != "":
+		return found(Critical, "Only keelq's own users can log in.", sentence(l.Unusable),
+			Fix{"Define that object, or see which others CONNAUTH could name", e.shell.mqsc("DISPLAY AUTHINFO(*)")})
+	case l.DirectoryFault != "":
+		return found(Critical, sprintf("Nobody can log in through the directory %s.", l.AuthInfo), sentence("it was tried just now: "+l.DirectoryFault),
+			Fix{"Put the directory right, or check its definition", e.shell.mqsc("DISPLAY AUTHINFO(%s)", mqscName(l.AuthInfo))})
+	}
+	return nil
+}
