@@ -20,7 +20,7 @@ var foreignKeywords = func() map[string][]string {
 	keywords := map[string][]string{}
 	for objectType, words := range map[string]string{
 		"": "CMDSCOPE QSGDISP", "QUEUE": queue, "QLOCAL": queue, "QMODEL": queue, "LISTENER": listener, "LSSTATUS": listener,
-		"CHANNEL": "AUTOSTART CHLDISP SPLPROT", "CHSTATUS": "CHLDISP", "CHINIT": "ENVPARM", "NAMELIST": "NLTYPE", "CONN": client, "QSTATUS": client,
+		"CHANNEL": "AUTOSTART CHLDISP SPLPROT", "CHSTATUS": "CHLDISP SHORT", "CHINIT": "ENVPARM", "NAMELIST": "NLTYPE", "CONN": client, "QSTATUS": client,
 		"QMGR": `ACTCHL ADOPTCHK ADOPTMCA BRIDGEEV CERTQSGL CFCONLOS CHIADAPS CHIDISPS CHISERVP DNSGROUP DNSWLM EXPRYINT GROUPUR IGQ IGQAUT
 			IGQUSER LSTRTMR LU62ARM LU62CHL LUGROUP LUNAME MAXCHL OPORTMAX OPORTMIN QSGNAME RCVTIME RCVTMIN RCVTTYPE SCYCASE SQQMNAME SSLTASKS
 			TCPCHL TCPKEEP TCPNAME TCPSTACK TRAXSTR TRAXTBL`,
@@ -36,9 +36,16 @@ var ordinaryValues = map[string][]string{
 	"CMDSCOPE": {"", "*"}, "QSGDISP": {"QMGR", "COPY", "LIVE", "PRIVATE", "ALL"}, "CHLDISP": {"PRIVATE", "DEFAULT", "ALL"}, "SPLPROT": {"PASSTHRU"},
 }
 
+// foreignValues are those of z/OS for keywords that keelq has.
+var foreignValues = []string{"DEFTYPE(SHAREDYN)", "TYPE(REMOTE)"}
+
+func (f *form) isForeign(keyword string) bool {
+	return slices.Contains(foreignKeywords[""], keyword) || slices.Contains(foreignKeywords[f.object], keyword)
+}
+
 // takeForeign reports whether t is a foreign keyword.
 func (s *statement) takeForeign(t term) bool {
-	if !slices.Contains(foreignKeywords[""], t.key) && !slices.Contains(foreignKeywords[s.object], t.key) {
+	if !s.isForeign(t.key) {
 		return false
 	}
 	var value string
@@ -92,7 +99,7 @@ func onIdleObject(verb, objectType string, name term) *statement {
 	}
 	o := idleObjects[i]
 	run := func(_ context.Context, a *admin.Admin, _ *statement) (Result, error) {
-		r, err := done(idIdleObject, "Nothing needs to be done", a.Ping(), "this default object of IBM MQ has no effect, and is not stored: "+o.why)
+		r, err := done(idIdleObject, "Nothing needs to be done: "+o.why, a.Ping(), "this default object of IBM MQ has no effect in keelq, and is not stored")
 		if err == nil && verb == "DISPLAY" {
 			key, value, _ := strings.Cut(o.item, " ")
 			r = report(OK, idIdleObject, "A default object of IBM MQ, which has no effect: %s", o.why)

@@ -14,6 +14,7 @@ func channelForms() []*form {
 	d := definable{object.Channel, "a way in for clients, or one end of a link to another queue manager", "Channel", "AMQ8014I", "AMQ8016I", "AMQ8015I"}
 	define, alter, remove := d.defineForm(), d.alterForm(), d.deleteForm()
 	define.check, alter.check = checkChannelType, checkChannelType
+	alter.lacks = append(alter.lacks, strings.Fields("CLUSNL CLUSTER CLWLPRTY CLWLRANK CLWLWGHT NETPRTY")...)
 	d.kind = object.ClntConn
 	define.variant, alter.variant, remove.variant = ifClntConn(d.defineForm()), ifClntConn(d.alterForm()), ifClntConn(d.deleteForm())
 	remove.options = append(remove.options, tableOption)

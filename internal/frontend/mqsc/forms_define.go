@@ -94,14 +94,14 @@ func listenerForms() []*form {
 		d.defineForm(), d.alterForm(), d.deleteForm(),
 		definitions("LISTENER", "Shows listeners", view{id: "AMQ8630I", title: "Listener details", nameKey: "LISTENER", untyped: true}, object.Listener),
 		{
-			verb: "START", object: "LISTENER", name: anyOrNoName, help: "Opens a listener's port", options: ignoreState,
+			verb: "START", object: "LISTENER", name: anyOrNoName, help: "Opens a listener's port", options: ignoreState, lacks: insteadOfName["LISTENER"],
 			run: func(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
 				address, change, err := a.Listeners().StartListener(request(s))
 				return done("AMQ8021I", "Listener started, for AMQP on "+address, err, change.Warnings...)
 			},
 		},
 		{
-			verb: "STOP", object: "LISTENER", name: exactName, help: "Closes a listener's port; its connections stay open", options: ignoreState,
+			verb: "STOP", object: "LISTENER", name: exactName, help: "Closes a listener's port; its connections stay open", options: ignoreState, lacks: insteadOfName["LISTENER"],
 			run: func(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
 				change, err := a.Listeners().StopListener(request(s))
 				return done("AMQ8706I", "Listener stopped", err, change.Warnings...)

@@ -283,6 +283,10 @@ func (s *statement) assign(into map[string]string, attr *object.Attr, t term) *s
 	if attr.Name == "TYPE" && s.object == "QUEUE" {
 		v.text = objectSynonyms.resolve(v.text)
 	}
+	if setting := attr.Name + "(" + v.text + ")"; slices.Contains(foreignValues, setting) {
+		s.lacking = append(s.lacking, setting)
+		return nil
+	}
 	parsed, err := attr.Parse(v.meant())
 	if err != nil {
 		if near := nearest(strings.ToUpper(v.text), attr.Keywords); near != "" {
@@ -312,7 +316,7 @@ func (s *statement) parseWhere(t term) *syntaxError {
 	attr, op, operand := t.values[0], t.values[1], t.values[2]
 	filter := admin.Filter{Attr: keywordSynonyms.resolve(attr.text), Op: op.text, Value: operand.meant()}
 	switch {
-	case s.shows.Find(filter.Attr) == nil && slices.Contains(s.lacks, filter.Attr):
+	case s.shows.Find(filter.Attr) == nil && (slices.Contains(s.lacks, filter.Attr) || s.isForeign(filter.Attr)):
 		s.lacking = append(s.lacking, filter.Attr)
 		return nil
 	case slices.Contains([]string{"CT", "EX", "CTG", "EXG"}, op.text):

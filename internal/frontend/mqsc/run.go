@@ -45,7 +45,7 @@ const (
 // Run runs a script as runmqsc does, and returns its exit code. With
 // VerifyOnly, exec may be nil.
 func Run(ctx context.Context, in io.Reader, out io.Writer, exec Executor, o Options) (exitCode int) {
-	return run(ctx, linesOf(in), out, exec, o, "", &warningSummary{})
+	return run(ctx, linesOf(in), out, exec, o, "", newWarningSummary())
 }
 
 // Converse is Run for commands that a person types, until END or io.EOF. readLine
@@ -203,7 +203,7 @@ func (s *session) runCommand(ctx context.Context, c Command) error {
 		s.Observe(c, result)
 	}
 	if s.warnings != nil {
-		s.warnings.add(c, result.Warnings)
+		s.warnings.add(c, result)
 		result.Text = result.textWithoutWarnings()
 	}
 	s.print(c, result)

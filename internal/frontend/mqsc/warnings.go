@@ -25,14 +25,31 @@ type warningGroup struct {
 	listed   map[string]bool
 }
 
-// warningSummary gathers the warnings of a script. Its zero value is empty.
+// warningSummary gathers the warnings of a script.
 type warningSummary struct {
 	groups []*warningGroup
 	byText map[string]*warningGroup
+	// awaited has, by type and name, the objects that warnings have named and a later command may define.
+	awaited map[[2]string][]awaiting
 }
 
-func (w *warningSummary) add(c Command, warnings []string) {
-	if len(warnings) == 0 {
+// awaiting is a subject of a group.
+type awaiting struct {
+	*warningGroup
+	subject int
+}
+
+// referenceTypes has the keywords whose object a dump may define later, with the types that it can have.
+var referenceTypes = map[string][]string{"CONNAUTH": {"AUTHINFO"}, "DEST": queueTypes, "STREAMQ": queueTypes}
+
+var queueTypes = []string{"QLOCAL", "QALIAS", "QREMOTE"}
+
+func newWarningSummary() *warningSummary {
+	return &warningSummary{byText: map[string]*warningGroup{}, awaited: map[[2]string][]awaiting{}}
+}
+
+func (w *warningSummary) add(c Command, r Result) {
+	if len(r.Warnings)+len(w.awaited) == 0 {
 		return
 	}
 	terms, _ := lex(HideSecrets(c.Text))
@@ -40,19 +57,36 @@ func (w *warningSummary) add(c Command, warnings []string) {
 		terms = make([]term, 2)
 	}
 	onSecurity := slices.Contains(securityObjects, objectSynonyms.resolve(terms[1].key))
-	for _, text := range warnings {
+	if name := terms[1].values; r.Outcome == OK && len(name) == 1 && verbSynonyms.resolve(terms[0].key) == "DEFINE" {
+		defined := [2]string{objectSynonyms.resolve(terms[1].key), name[0].text}
+		for _, a := range w.awaited[defined] {
+			a.Subjects[a.subject] += fmt.Sprintf(" (line %d then defines it)", c.Line)
+		}
+		delete(w.awaited, defined)
+	}
+	for _, text := range r.Warnings {
 		pattern, subject := splitWarning(text, terms)
 		g := w.byText[pattern]
 		if g == nil {
 			g = &warningGroup{Text: text, Line: c.Line, listed: map[string]bool{}}
-			if w.groups = append(w.groups, g); w.byText == nil {
-				w.byText = map[string]*warningGroup{}
-			}
-			w.byText[pattern] = g
+			w.groups, w.byText[pattern] = append(w.groups, g), g
 		}
 		g.Security = g.Security || onSecurity || strings.HasPrefix(text, admin.AboutSecurity)
 		if g.Commands++; subject != "" && !g.listed[subject] {
 			g.Subjects, g.listed[subject] = append(g.Subjects, subject), true
+			w.await(g, subject, terms)
+		}
+	}
+}
+
+// await notes the objects to which a group's newest subject refers.
+func (w *warningSummary) await(g *warningGroup, subject string, terms []term) {
+	for _, t := range terms {
+		for _, objectType := range referenceTypes[t.key] {
+			if len(t.values) == 1 && slices.Contains(strings.Fields(subject), t.values[0].text) {
+				key := [2]string{objectType, t.values[0].text}
+				w.awaited[key] = append(w.awaited[key], awaiting{g, len(g.Subjects) - 1})
+			}
 		}
 	}
 }
@@ -66,7 +100,7 @@ func splitWarning(text string, terms []term) (pattern, subject string) {
 	}
 	for _, t := range terms {
 		for _, v := range t.values {
-			isName[v.text] = isName[v.text] || v.quoted
+			isName[v.text] = isName[v.text] || v.quoted || referenceTypes[t.key] != nil
 		}
 	}
 	words := strings.Fields(text)

@@ -1,12 +1,30 @@
 package object
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // A stand-in is one of IBM MQ's default objects for which keelq has no use. It answers to its name,
 // and is neither stored nor listed until somebody changes or uses it.
 
 // StandIn returns the one with that name among the kinds that share kind's names, or nil. It has no ID.
 func StandIn(kind Kind, name string) *Def { return standIns[standInKey{kind.Namespace(), name}] }
+
+// IsAsShipped reports whether a parsed value asks nothing new of a stand-in. Descriptions differ
+// from one release of IBM MQ to the next, and keelq has its own default persistence.
+func IsAsShipped(standIn *Def, name, value string) bool {
+	effect := Lookup(standIn.Kind, name).Effect
+	return value == standIn.Text(name) || effect == Kept || effect == Warned || name == "DESCR" || name == "DEFPSIST" ||
+		slices.Contains(otherShippedValues[standIn.Name], name+"="+value)
+}
+
+// otherShippedValues are those that some release of IBM MQ has, and the stand-in has not.
+var otherShippedValues = map[string][]string{
+	"SYSTEM.MQSC.REPLY.QUEUE":   {"MAXDEPTH=3000"},
+	"SYSTEM.RETAINED.PUB.QUEUE": {"MSGDLVSQ=PRIORITY"},
+	StatisticsQueue:             {"CAPEXPRY=NOLIMIT", "MAXFSIZE=DEFAULT", "NPMCLASS=NORMAL"},
+}
 
 type standInKey struct {
 	namespace Kind
@@ -62,7 +80,7 @@ var standIns = func() map[standInKey]*Def {
 		{Channel, "AUTO.SVRCONN", "CHLTYPE=SVRCONN DISCINT=0"},
 		{Listener, "LISTENER.TCP.1", "PORT=1414"}, // which crtmqm -p makes
 	} {
-		attrs := map[string]string{"DESCR": "Stands in for a default object of IBM MQ"}
+		attrs := map[string]string{}
 		for field := range strings.FieldsSeq(row.attrs) {
 			name, value, _ := strings.Cut(field, "=")
 			attrs[name] = value

@@ -58,7 +58,6 @@ func (a *caller) storeQueuesOf(ctx context.Context, verb string, kind object.Kin
 }
 
 // repeatsStandIn reports whether a request only says again what IBM MQ ships, as every dump does.
-// Descriptions differ from one of its releases to the next, and keelq has its own default persistence.
 func (a *caller) repeatsStandIn(r DefineRequest) bool {
 	standIn := a.standIn(r.Kind, r.Name)
 	if standIn == nil || !r.Replace || r.Like != "" {
@@ -66,8 +65,7 @@ func (a *caller) repeatsStandIn(r DefineRequest) bool {
 	}
 	attrs, _, err := Check(r.Kind, r.Attrs)
 	for name, value := range attrs {
-		effect := object.Lookup(r.Kind, name).Effect
-		if effect != object.Kept && effect != object.Warned && name != "DESCR" && name != "DEFPSIST" && value != standIn.Text(name) {
+		if !object.IsAsShipped(standIn, name, value) {
 			return false
 		}
 	}
@@ -86,17 +84,17 @@ func warnOfOwnObject(verb string, old, def *object.Def, change *Change) {
 		return
 	}
 	for _, shipped := range append(object.Defaults(), object.NewStatisticsQueue()) {
-		if shipped.Kind != def.Kind || shipped.Name != def.Name {
+		if shipped.Kind != def.Kind || shipped.Name != def.Name || def.Kind == object.Topic {
 			continue
 		}
 		var changes []string
-		for _, name := range strings.Fields("CAPEXPRY DEFPSIST MAXDEPTH MAXFSIZE MAXMSGL NPMCLASS SHARE") {
+		for _, name := range strings.Fields("CAPEXPRY DEFPSIST MAXDEPTH MAXFSIZE MAXMSGL NPMCLASS") {
 			if was := shipped.Text(name); def.Text(name) != was && (old == nil || old.Text(name) == was) {
-				changes = append(changes, fmt.Sprintf("%s from %s to %s", name, was, def.Text(name)))
+				changes = append(changes, fmt.Sprintf("%s (%s, not %s)", name, def.Text(name), was))
 			}
 		}
 		if changes != nil {
-			change.Warnings = append(change.Warnings, "keelq itself uses this object, and this changes its "+strings.Join(changes, ", "))
+			change.Warnings = append(change.Warnings, "this is one of keelq's own objects, and now has another "+strings.Join(changes, ", "))
 		}
 	}
 }
