@@ -45,7 +45,7 @@ var exceptions = map[string]struct {
 	"__Gateway1.MQSC":        {needsClusters, []string{noReceiver, noSender}},
 	"__Gateway2.MQSC":        {needsClusters, []string{noReceiver, noSender}},
 	"__monitoring-auth.mqsc": {needsObjects, []string{"AMQ8147E AUTHINFO DEV.AUTHINFO"}},
-	"__clearq.mqsc":          {needsObjects, slices.Repeat([]string{"AMQ8147E QLOCAL RE"}, 20)},
+	"__clearq.mqsc":          {needsObjects, slices.Repeat([]string{"AMQ8147E QLOCAL"}, 43)},
 	"__mq_prometheus.mqsc":   {needsProgram, replacesService("MQPROMETHEUS")},
 	"__mq_otel.mqsc":         {needsProgram, replacesService("MQOTEL")},
 	"__mqtt.mqsc":            {needsProgram, []string{"AMQ8135E SYSTEM.MQXR.SERVICE"}},

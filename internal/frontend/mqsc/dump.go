@@ -117,13 +117,18 @@ func (d dumper) dumpKind(a *admin.Admin, kind object.Kind, name string) (count i
 		if implied[template] == nil {
 			implied[template] = impliedBy(kind, template, objects)
 		}
-		if s := object.StandIn(kind, o.Name); s != nil && s.Kind == kind && (kind != object.Channel || o.Attrs["CHLTYPE"] == s.Text("CHLTYPE")) {
+		if s := object.StandIn(kind, o.Name); s != nil && s.Kind == kind && agree(o, s, "CHLTYPE") && agree(o, s, "TOPICSTR") {
 			fmt.Fprintf(d.out, "ALTER %v(%s)\n", kind, quote(o.Name)) // has it stored, however little the definition changes
 		}
 		d.dumpObject(kind, o, implied[template])
 		count++
 	}
 	return count, nil
+}
+
+// agree is for an attribute that cannot be altered.
+func agree(o admin.Object, def *object.Def, attr string) bool {
+	return o.Attrs[attr] == nil || o.Attrs[attr] == def.Text(attr)
 }
 
 // impliedFunc reports whether a definition that leaves out the attribute gets that value.

@@ -99,10 +99,10 @@ func onIdleObject(verb, objectType string, name term) *statement {
 	}
 	o := idleObjects[i]
 	run := func(_ context.Context, a *admin.Admin, _ *statement) (Result, error) {
-		r, err := done(idIdleObject, "Nothing needs to be done: "+o.why, a.Ping(), "this default object of IBM MQ has no effect in keelq, and is not stored")
+		r, err := done(idNothingToDo, "Nothing needs to be done: "+o.why, a.Ping(), "this default object of IBM MQ has no effect in keelq, and is not stored")
 		if err == nil && verb == "DISPLAY" {
 			key, value, _ := strings.Cut(o.item, " ")
-			r = report(OK, idIdleObject, "A default object of IBM MQ, which has no effect: %s", o.why)
+			r = report(OK, idNothingToDo, "A default object of IBM MQ, which has no effect: %s", o.why)
 			r.Text += inColumns([]string{fmt.Sprintf("%s(%s)", objectType, o.name), fmt.Sprintf("%s(%s)", key, value)})
 			r.Objects = []admin.Object{{Type: objectType, Name: o.name, Attrs: map[string]any{key: value}}}
 		}

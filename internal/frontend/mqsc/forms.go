@@ -89,6 +89,20 @@ func controlForms() []*form {
 			},
 		},
 		{
+			verb: "REFRESH", object: "QMGR", help: "Is never needed: messages expire on time, and there are no proxy subscriptions or configuration events",
+			options: admin.Fields{
+				keywordOption("TYPE", "CONFIGEV EXPIRY PROXYSUB EARLY", "CONFIGEV draws a warning"),
+				nameOption("OBJECT", "Accepted"), nameOption("NAME", "Accepted"), nameOption("INCLINT", "Accepted"),
+			},
+			run: func(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
+				var warnings []string
+				if s.given["TYPE"] == "CONFIGEV" {
+					warnings = []string{"REFRESH QMGR TYPE(CONFIGEV) has no effect: these event messages are not written"}
+				}
+				return done(idNothingToDo, "Nothing needs to be refreshed", a.Ping(), warnings...)
+			},
+		},
+		{
 			verb: "STOP", object: "CONN", name: exactName, help: "Ends a connection and rolls back its transactions",
 			options: admin.Fields{keywordOption("IGNSTATE", "NO YES", "YES succeeds if the connection has gone")},
 			lacks:   []string{"EXTCONN"},

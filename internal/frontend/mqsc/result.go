@@ -25,7 +25,7 @@ const (
 	idWarning         = "KLQ8002W"
 	idFailed          = "KLQ8003E"
 	idLogChanged      = "KLQ8004I"
-	idIdleObject      = "KLQ8005I"
+	idNothingToDo     = "KLQ8005I"
 	idQueueStatistics = "KLQ8650I"
 )
 

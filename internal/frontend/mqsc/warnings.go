@@ -111,7 +111,7 @@ func splitWarning(text string, terms []term) (pattern, subject string) {
 			}
 		}
 	}
-	return strings.Join(words, " "), strings.Join(names, " ")
+	return strings.Join(words, " "), strings.Join(names, " with ")
 }
 
 // sorted has those about security first.

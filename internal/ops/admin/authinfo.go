@@ -122,11 +122,11 @@ func (a Logins) checkConnAuth(old, def *object.Def, change *Change) error {
 	// As in IBM MQ, a script may name the object before it defines it.
 	switch next := auth.PolicyOf(name, a.m.Object(object.AuthInfo, name)); {
 	case next.Fault != "":
-		change.Warnings = append(change.Warnings, next.Fault+"; until that is put right, only keelq's own users can log in, and every client must")
+		change.Warnings = append(change.Warnings, AboutSecurity+next.Fault+"; until that is put right, only keelq's own users can log in, and every client must")
 	case next.LDAP != nil:
-		change.Warnings = append(change.Warnings, "from now on every AMQP and HTTP client must log in, and an AMQP client cannot use SCRAM")
+		change.Warnings = append(change.Warnings, AboutSecurity+"from now on every AMQP and HTTP client must log in, and an AMQP client cannot use SCRAM")
 	case a.m.Directory().OnlyConnAuthRequiresLogin():
-		change.Warnings = append(change.Warnings, "that leaves no way to log in: clients on this machine now need no login, and all others are refused")
+		change.Warnings = append(change.Warnings, AboutSecurity+"that leaves no way to log in: clients on this machine now need no login, and all others are refused")
 	}
 	return a.require(loginsNeed)
 }

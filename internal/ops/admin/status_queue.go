@@ -89,7 +89,9 @@ func (a Reports) depthStatus(kind object.Kind, rowType string, cs columns[*queue
 	stalled := false
 	return a.listObjects(q, cs.fields(), []object.Kind{kind}, func(l *listing, def *object.Def) {
 		queue, exists := a.view().Queue(def.ID)
-		if !exists {
+		if def.ID == 0 { // a stand-in, which is always empty
+			queue.Def, queue.Name = def, def.Name
+		} else if !exists {
 			return
 		}
 		age := func() any {
