@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"github.com/keelq/keelq/internal/engine/admission"
 	"github.com/keelq/keelq/internal/engine/catalog"
 	"github.com/keelq/keelq/internal/engine/commit"
 	"github.com/keelq/keelq/internal/engine/config"
@@ -36,6 +37,9 @@ type (
 	Handle      = session.Handle
 	Transaction = session.Transaction
 	Origin      = session.Origin
+
+	Decision    = admission.Decision
+	PartnerCall = admission.Call
 
 	Subscription    = catalog.Subscription
 	ConsumerOptions = dispatch.Options

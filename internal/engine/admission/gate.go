@@ -58,8 +58,8 @@ func (g *Gate) IsStopped(def *object.Def) bool {
 type Decision struct {
 	// Client has its final user, as far as the decision went.
 	Client Client
-	// Map and Block are the rules' verdicts on the caller, and on its final user.
-	Map, Block chlauth.Verdict
+	// These are the rules' verdicts on its address, on the caller, and on its final user.
+	Address, Map, Block chlauth.Verdict
 	// Err is nil if it is admitted.
 	Err error
 
@@ -91,10 +91,8 @@ func (g *Gate) decide(c Client, authorize func(auth.Subject, auth.Need) error) D
 	if id, problem, remedy := channel.TLSOf(def).RefusesClient(c.TLS); problem != "" {
 		return d.refused(id, reason.NotAuthorized, problem, remedy)
 	}
-	rules := &g.catalog.Rules
-	d.Map = rules.Map(chlauth.Caller{Channel: c.Channel, Address: chlauth.AddressOf(c.Address), User: c.Login, Certificate: c.Certificate()})
-	if d.Map.Refuses() {
-		return d.blocked("AMQ9777E")
+	if !g.consultRules(&d, chlauth.Caller{Channel: c.Channel, User: c.Login}) {
+		return d.blocked(cmp.Or(d.Address.Rule, d.Map.Rule))
 	}
 	rule, policy := cmp.Or(d.Map.Rule, &chlauth.Rule{}), g.directory.Policy()
 	d.Client = withFinalUser(c, def.Text("MCAUSER"), policy.Adopt, rule)
@@ -112,14 +110,25 @@ func (g *Gate) decide(c Client, authorize func(auth.Subject, auth.Need) error) D
 		return d.refused("AMQ5540E", reason.NotAuthorized, "CHCKCLNT demands a password or a token, and none has been checked", remedy)
 	}
 	if subject.User != "" {
-		d.Block = rules.BlockedUser(c.Channel, auth.Identity{User: subject.User, Outside: subject.Outside}, privileged)
+		d.Block = g.catalog.Rules.BlockedUser(c.Channel, auth.Identity{User: subject.User, Outside: subject.Outside}, privileged)
 	}
 	if d.Block.Refuses() {
-		return d.blocked("AMQ9776E")
+		return d.blocked(d.Block.Rule)
 	}
 	// This is also what demands proof, whichever user the client has been given.
 	d.Err = authorize(subject, auth.Need{})
 	return d
+}
+
+// consultRules reports whether the caller may go on. The port has judged its address already, unless
+// the connection is older than the rule or than the end of the restart.
+func (g *Gate) consultRules(d *Decision, caller chlauth.Caller) bool {
+	caller.Address, caller.Certificate = chlauth.AddressOf(d.Client.Address), d.Client.Certificate()
+	if d.Address = g.catalog.Rules.BlockedAddress(caller.Address); d.Address.Refuses() {
+		return false
+	}
+	d.Map = g.catalog.Rules.Map(caller)
+	return !d.Map.Refuses()
 }
 
 // isOpen refuses all that do not even get to be judged.
@@ -141,14 +150,19 @@ func withFinalUser(c Client, mcaUser string, adopt bool, rule *chlauth.Rule) Cli
 	proved := c.Login.Proof != auth.Unproved
 	switch {
 	case rule.Source == chlauth.Mapped:
-		if !proved && rule.Type == chlauth.SSLPeerMap {
-			c.Login = auth.Identity{User: c.SubjectName(), Proof: auth.ByCertificate, Outside: &auth.Outside{}}
-		}
-		return c.AssignedTo(rule.MCAUser)
+		return withMappedUser(c, rule)
 	case mcaUser == "", proved && adopt && !channel.AdmitsNobody(mcaUser):
 		return c
 	}
 	return c.AssignedTo(mcaUser)
+}
+
+// withMappedUser takes a certificate that the rule has matched as proof.
+func withMappedUser(c Client, rule *chlauth.Rule) Client {
+	if c.Login.Proof == auth.Unproved && rule.Type == chlauth.SSLPeerMap {
+		c.Login = auth.Identity{User: c.SubjectName(), Proof: auth.ByCertificate, Outside: &auth.Outside{}}
+	}
+	return c.AssignedTo(rule.MCAUser)
 }
 
 func demandsPassword(policy auth.Policy, rule *chlauth.Rule, privileged bool) bool {

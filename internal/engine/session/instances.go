@@ -126,6 +126,18 @@ func (g Gate) Try(c Client) admission.Decision {
 	return g.hub.Admission.Try(c)
 }
 
+// AdmitPartner judges a queue manager that calls a channel. def need not exist.
+func (g Gate) AdmitPartner(c Client, name string, def *object.Def) admission.Call {
+	defer g.locked()()
+	return g.hub.Admission.AdmitPartner(c, name, def)
+}
+
+// TryPartner is AdmitPartner that logs nothing.
+func (g Gate) TryPartner(c Client, name string, def *object.Def) admission.Call {
+	defer g.locked()()
+	return g.hub.Admission.TryPartner(c, name, def)
+}
+
 // SetHalted keeps clients off a channel whatever its definition remembers, or no longer does.
 func (g Gate) SetHalted(def *object.Def, halted bool) {
 	defer g.locked()()

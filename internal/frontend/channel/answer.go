@@ -1,7 +1,6 @@
 package channel
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/channel/transfer"
-	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/channel"
 	"github.com/keelq/keelq/internal/model/object"
 )
@@ -21,13 +19,15 @@ import (
 func (s *Supervisor) Answer(conn net.Conn, client engine.Client) {
 	var greeting transfer.Greeting
 	var in *instance
+	logged := false
 	err := transfer.Answer(s.life.forced, conn, s.m, func(g transfer.Greeting) (context.Context, transfer.End, error) {
 		greeting = g
-		end, err := s.admit(g, conn, client)
+		end, call, err := s.admit(g, conn, client)
 		if err == nil {
-			in, err = s.beginAnswering(&end, g, conn, client)
+			in, err = s.beginAnswering(&end, g, conn, &call)
 		}
 		if f, own := errors.AsType[*fault](err); own {
+			logged = f.logged
 			return nil, end, &transfer.Fault{ID: f.id, Text: f.text, Action: f.action}
 		} else if in == nil {
 			return s.life.forced, end, err
@@ -38,7 +38,7 @@ func (s *Supervisor) Answer(conn net.Conn, client engine.Client) {
 		defer s.locked(func() { s.remove(in) })
 	}
 	switch {
-	case chans.Closed(s.m.Done()), in == nil && err == nil:
+	case logged, chans.Closed(s.m.Done()), in == nil && err == nil:
 	case in != nil && (err == nil || errors.Is(err, ErrIdle) || in.forced.Err() != nil):
 		s.log.ended(greeting.Channel, err)
 	default:
@@ -61,43 +61,41 @@ func describeQMgr(name string) string {
 }
 
 // admit tells a caller nothing of a channel, even whether there is one, unless it may call it.
-func (s *Supervisor) admit(g transfer.Greeting, conn net.Conn, client engine.Client) (transfer.End, error) {
+func (s *Supervisor) admit(g transfer.Greeting, conn net.Conn, client engine.Client) (end transfer.End, call engine.PartnerCall, err error) {
 	self, def := s.m.Name(), s.m.Object(object.Channel, g.Channel)
-	if def == nil || def.Name == def.ChannelType().Template {
-		if err := s.mayCall(&object.Def{Kind: object.Channel, Name: g.Channel}, client); err != nil {
-			return transfer.End{}, err
+	undefined := def == nil || def.Name == def.ChannelType().Template
+	if undefined {
+		def = &object.Def{Kind: object.Channel, Name: g.Channel}
+	}
+	call = s.m.Channels().Gate.AdmitPartner(client, g.QMgr, def)
+	switch {
+	case call.Address.Refuses(), call.Map.Refuses():
+		return end, call, &fault{
+			id: "AMQ9777E", text: "a CHLAUTH rule on " + self + " refuses the caller", action: "The error log there names the rule.", logged: true,
 		}
-		return transfer.End{}, &fault{id: "AMQ9519E", text: "it is not defined on " + self, action: "Define it there, under the same name at both ends, or correct CONNAME."}
+	case call.Err != nil:
+		return end, call, s.notAdmitted(call.Err)
+	case undefined:
+		return end, call, &fault{id: "AMQ9519E", text: "it is not defined on " + self, action: "Define it there, under the same name at both ends, or correct CONNAME."}
 	}
 	settings := channel.ReadSettings(def)
-	if err := cmp.Or(s.mayCall(def, client), verifyCaller(conn, settings.TLS)); err != nil {
-		return transfer.End{}, err
+	if err := verifyCaller(conn, settings.TLS); err != nil {
+		return end, call, err
 	}
 	if !settings.Type.Answers {
-		return transfer.End{}, &fault{
+		return end, call, &fault{
 			id: "AMQ9547E", text: fmt.Sprintf("it is a %s on %s, which cannot be called", settings.Type.Name, self),
 			action: "Define the end that is called as a RCVR or, if it is to send, as a SVR.",
 		}
 	}
-	if settings.MCAUser != "" {
-		client.User, client.Claimed = settings.MCAUser, false
-	}
-	return transfer.End{Manager: s.m, Def: def, Client: client, Progress: &transfer.Progress{}}, nil
+	return transfer.End{Manager: s.m, Def: def, Client: call.Client, Progress: &transfer.Progress{}}, call, nil
 }
 
-// mayCall admits the channel's MCAUSER, and whoever may control it. While there are no users, that is anyone on loopback.
-func (s *Supervisor) mayCall(def *object.Def, client engine.Client) error {
-	who, need := client.Subject(), auth.OnChannel(auth.Control, def.Name)
-	if who.User != "" && who.User == def.Text("MCAUSER") {
-		need = auth.Need{}
+func (s *Supervisor) notAdmitted(why error) error {
+	return &fault{
+		id: "AMQ9777E", text: fmt.Sprintf("%s does not admit the caller: %s", s.m.Name(), reason.Text(why)),
+		action: "A caller must log in as the MCAUSER of the channel, or of a rule that maps it, or as a user who may control the channel.",
 	}
-	if err := s.m.Directory().Authorize(who, need); err != nil {
-		return &fault{
-			id: "AMQ9777E", text: fmt.Sprintf("%s does not admit the caller: %s", s.m.Name(), reason.Text(err)),
-			action: "A caller must log in as the channel's MCAUSER, or as a user who may control the channel.",
-		}
-	}
-	return nil
 }
 
 // stillAdmits ends a call whose user has since lost the right to make it.
@@ -105,29 +103,33 @@ func (s *Supervisor) stillAdmits(in *instance) error {
 	if in.caller == nil {
 		return nil
 	}
-	return s.mayCall(in.caller.def, in.caller.Client)
+	return s.mayGoOn(in.caller)
+}
+
+func (s *Supervisor) mayGoOn(call *engine.PartnerCall) error {
+	if err := s.m.Directory().Authorize(call.Caller, call.Need); err != nil {
+		return s.notAdmitted(err)
+	}
+	return nil
 }
 
 // beginAnswering completes end with the instance that it is to be. A ping has none.
-func (s *Supervisor) beginAnswering(end *transfer.End, g transfer.Greeting, conn net.Conn, client engine.Client) (*instance, error) {
+func (s *Supervisor) beginAnswering(end *transfer.End, g transfer.Greeting, conn net.Conn, call *engine.PartnerCall) (*instance, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l := s.lineOf(end.Def)
 	if l.stopped {
 		return nil, &fault{id: "AMQ9558E", text: "it is STOPPED on " + s.m.Name(), action: "Use START CHANNEL there."}
 	}
-	if err := s.mayCall(end.Def, client); err != nil || g.Ping { // again, since review cannot have seen this caller yet
+	if err := s.mayGoOn(call); err != nil || g.Ping { // again, since review cannot have seen this caller yet
 		return nil, err
 	}
-	status := channel.Status{Progress: channel.Progress{Partner: g.QMgr}, Address: client.Address, User: end.Client.Subject().User, Peer: subjectOf(conn)}
-	if host, _, err := net.SplitHostPort(client.Address); err == nil {
-		status.Address = host
-	}
+	status := channel.Status{Progress: channel.Progress{Partner: g.QMgr}, Address: call.Client.Host(), User: end.Client.Subject().User, Peer: subjectOf(conn)}
 	in := s.newInstance(l, status)
 	if in == nil {
 		return nil, &fault{id: "AMQ9524E", text: "queue manager " + s.m.Name() + " is stopping"}
 	}
-	in.caller, in.progress = &caller{client, end.Def}, end.Progress.Snapshot
+	in.caller, in.progress = call, end.Progress.Snapshot
 	end.Quiesce, end.Running = in.quiescing.Done(), func() {
 		s.log.note(end.Def.Name, "AMQ9002I", "is starting, called by queue manager "+g.QMgr)
 		s.locked(func() { l.lastError = ""; l.replaceWith(in) })

@@ -20,17 +20,11 @@ type instance struct {
 	done chan struct{}
 	// An instance has one of these two.
 	dialler *dialler
-	caller  *caller
+	caller  *engine.PartnerCall
 
 	status channel.Status
 	// progress is nil while there is no connection.
 	progress func() channel.Progress
-}
-
-// caller is who has called, and the definition that has admitted it.
-type caller struct {
-	engine.Client
-	def *object.Def
 }
 
 // newInstance returns nil once the supervisor is closing. It needs the mutex.

@@ -18,6 +18,7 @@ import (
 type fault struct {
 	id, text, action string
 	cause            error
+	logged           bool // by whoever found it
 }
 
 func (f *fault) Error() string { return f.text }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/chlauth"
+	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/admin"
 )
 
@@ -36,9 +37,11 @@ func ruleForms() []*form {
 			verb: "DISPLAY", object: "CHLAUTH", name: profileName, help: "Shows rules, the strongest first", shows: admin.RuleFields,
 			options: admin.Fields{
 				keywordOption("TYPE", "ALL "+types, "The type of rule to show"),
-				keywordOption("MATCH", "GENERIC EXACT ALL", "EXACT takes * as itself; ALL adds the generic profiles that cover the name"),
+				keywordOption("MATCH", "GENERIC EXACT ALL RUNCHECK", "EXACT takes * as itself; ALL adds the generic profiles that cover the name; RUNCHECK tries a caller"),
+				trialOption("ADDRESS", "its IP address"), trialOption("CLNTUSER", "the user it has logged in as"), trialOption("QMNAME", "its name, if it is a queue manager"),
+				trialOption("SSLPEER", "the subject of its certificate"), trialOption("SSLCERTI", "the issuer of its certificate"),
 			},
-			run: ruleView.run,
+			check: checkRuleDisplay, run: displayRules,
 		},
 	}
 }
@@ -59,6 +62,48 @@ func setRule(ctx context.Context, a *admin.Admin, s *statement) (Result, error) 
 		return r, nil
 	}
 	return done("AMQ8877I", "Channel authentication record set", err, change.Warnings...)
+}
+
+func trialOption(name, help string) *object.Attr {
+	return &object.Attr{Name: name, Max: admin.RuleFields.Find(name).Max, Help: "For the caller that RUNCHECK tries, " + help}
+}
+
+func trialRequest(s *statement) admin.TrialRequest {
+	return admin.TrialRequest{
+		Channel: s.objectName, Address: s.given["ADDRESS"], User: s.given["CLNTUSER"], Partner: s.given["QMNAME"], Subject: s.given["SSLPEER"], Issuer: s.given["SSLCERTI"],
+	}
+}
+
+func checkRuleDisplay(s *statement) error {
+	switch trial := trialRequest(s); {
+	case s.given["MATCH"] == "RUNCHECK" && cmp.Or(s.given["TYPE"], "ALL") != "ALL":
+		return reason.OptionsError.Errorf("MATCH(RUNCHECK) tries the rules of every type; leave out TYPE")
+	case s.given["MATCH"] == "RUNCHECK":
+		return trial.Check()
+	case trial != admin.TrialRequest{Channel: s.objectName}:
+		return reason.OptionsError.Errorf("only MATCH(RUNCHECK) takes a caller; add that or, to filter, write as in WHERE(ADDRESS EQ '*')")
+	}
+	return nil
+}
+
+func displayRules(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
+	if err := checkRuleDisplay(s); err != nil {
+		return Result{}, err
+	} else if s.given["MATCH"] != "RUNCHECK" {
+		return ruleView.run(ctx, a, s)
+	}
+	trial, err := a.Rules().Try(trialRequest(s), admin.Query{Where: s.where, Attrs: ruleView.columns(s)})
+	if err != nil {
+		return Result{}, err
+	}
+	r := report(OK, "AMQ9783I", "Channel will run using MCAUSER(%s)", quote(trial.User)) // scripts look for these very words
+	if trial.Refusal != "" {
+		r = report(OK, "KLQ0822I", "The caller would be refused: %s", trial.Refusal)
+	}
+	r = r.withWarnings(trial.Warnings)
+	r.shown = append(ruleView.show(trial.Rules, s).shown, r.Text)
+	r.Text, r.Objects = strings.Join(r.shown, ""), trial.Rules
+	return r, nil
 }
 
 // dumpRules writes each rule so that it is the same whatever it was before.

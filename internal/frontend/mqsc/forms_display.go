@@ -137,6 +137,10 @@ func (v view) run(_ context.Context, a *admin.Admin, s *statement) (Result, erro
 		r.Reason = reason.UnknownObject
 		return r, nil
 	}
+	return v.show(objects, s), nil
+}
+
+func (v view) show(objects []admin.Object, s *statement) Result {
 	r := report(OK, v.id, "%s", v.title)
 	for _, o := range objects {
 		for _, name := range s.selected {
@@ -147,7 +151,7 @@ func (v view) run(_ context.Context, a *admin.Admin, s *statement) (Result, erro
 		r.shown = append(r.shown, r.Text+inColumns(v.items(o, s.shows)))
 	}
 	r.Text, r.Objects = strings.Join(r.shown, ""), objects
-	return r, nil
+	return r
 }
 
 // caseHint explains the commonest reason for not finding an object.

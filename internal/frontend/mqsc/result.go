@@ -44,7 +44,7 @@ type Result struct {
 	// Text is all of the above as runmqsc prints it, in whole lines.
 	Text string `json:"text,omitempty"`
 
-	shown []string // the part of Text for each of Objects
+	shown []string // the part of Text for each of Objects, and any that follows them
 }
 
 // Parts is Text in pieces: one for each object, or else one for all of it.

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/object"
@@ -139,8 +140,8 @@ func tidyValue(keyword, value string) (string, error) {
 }
 
 func tidyItem(keyword, value string) (string, error) {
-	if value = strings.TrimRight(value, " "); keyword != "DESCR" && keyword != "CUSTOM" {
-		value = strings.TrimLeft(value, " ")
+	if value = strings.TrimRightFunc(value, unicode.IsSpace); keyword != "DESCR" && keyword != "CUSTOM" {
+		value = strings.TrimSpace(value)
 	}
 	attr := attrByName[keyword]
 	if attr == nil {

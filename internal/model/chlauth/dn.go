@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/asn1"
 	"fmt"
+	"math/big"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,14 +20,29 @@ type condition struct {
 	value glob
 }
 
-type field struct{ name, oid string }
+type field struct {
+	name string
+	oid  asn1.ObjectIdentifier
+}
 
 // fields are those that a DN can name, in IBM MQ's order of precedence.
 var fields = [...]field{
-	{"SERIALNUMBER", ""}, {"MAIL", "1.2.840.113549.1.9.1"}, {"UID", "0.9.2342.19200300.100.1.1"}, {"CN", "2.5.4.3"}, {"T", "2.5.4.12"},
-	{"OU", "2.5.4.11"}, {"DC", "0.9.2342.19200300.100.1.25"}, {"O", "2.5.4.10"}, {"STREET", "2.5.4.9"}, {"L", "2.5.4.7"},
-	{"ST", "2.5.4.8"}, {"PC", "2.5.4.17"}, {"C", "2.5.4.6"}, {"UNSTRUCTUREDNAME", "1.2.840.113549.1.9.2"},
-	{"UNSTRUCTUREDADDRESS", "1.2.840.113549.1.9.8"}, {"DNQ", "2.5.4.46"},
+	{"SERIALNUMBER", nil},
+	{"MAIL", []int{1, 2, 840, 113549, 1, 9, 1}},
+	{"UID", []int{0, 9, 2342, 19200300, 100, 1, 1}},
+	{"CN", []int{2, 5, 4, 3}},
+	{"T", []int{2, 5, 4, 12}},
+	{"OU", []int{2, 5, 4, 11}},
+	{"DC", []int{0, 9, 2342, 19200300, 100, 1, 25}},
+	{"O", []int{2, 5, 4, 10}},
+	{"STREET", []int{2, 5, 4, 9}},
+	{"L", []int{2, 5, 4, 7}},
+	{"ST", []int{2, 5, 4, 8}},
+	{"PC", []int{2, 5, 4, 17}},
+	{"C", []int{2, 5, 4, 6}},
+	{"UNSTRUCTUREDNAME", []int{1, 2, 840, 113549, 1, 9, 2}},
+	{"UNSTRUCTUREDADDRESS", []int{1, 2, 840, 113549, 1, 9, 8}},
+	{"DNQ", []int{2, 5, 4, 46}},
 }
 
 // serialNumber is the field that holds the certificate's own number, in hex.
@@ -78,14 +95,36 @@ func parseValue(text string) glob {
 // Matches reports whether the certificate's subject has a value for each pattern, in any letter case.
 func (dn DN) Matches(cert *x509.Certificate) bool { return dn.matches(subjectOf(cert)) }
 
+// Imagine returns a certificate that has those names, which may be empty, and nothing else.
+func Imagine(subject, issuer string) (*x509.Certificate, error) {
+	cert := &x509.Certificate{}
+	for keyword, name := range map[string]*pkix.Name{"SSLPEER": &cert.Subject, "SSLCERTI": &cert.Issuer} {
+		dn, err := ParseDN(keyword, map[string]string{"SSLPEER": subject, "SSLCERTI": issuer}[keyword])
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range dn {
+			switch {
+			case len(c.value) > 1:
+				return nil, fmt.Errorf(`%s must be a certificate's own name, not a pattern; write \* for an asterisk`, keyword)
+			case c.field != serialNumber:
+				name.Names = append(name.Names, pkix.AttributeTypeAndValue{Type: fields[c.field].oid, Value: c.value[0]})
+			case keyword == "SSLPEER":
+				cert.SerialNumber, _ = new(big.Int).SetString(c.value[0], 16)
+			}
+		}
+		name.ExtraNames = name.Names // which String prints
+	}
+	return cert, nil
+}
+
 // values are those of a distinguished name, by field and in lower case.
 type values [len(fields)][]string
 
 func valuesOf(name pkix.Name) *values {
 	var v values
 	for _, part := range name.Names {
-		oid := part.Type.String()
-		if i := slices.IndexFunc(fields[:], func(f field) bool { return f.oid == oid }); i >= 0 {
+		if i := slices.IndexFunc(fields[:], func(f field) bool { return f.oid.Equal(part.Type) }); i >= 0 {
 			v[i] = append(v[i], strings.ToLower(fmt.Sprint(part.Value)))
 		}
 	}
