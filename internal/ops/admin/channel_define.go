@@ -117,7 +117,7 @@ func (a *Admin) mayAimChannel(old, def *object.Def) error {
 	s := channel.ReadSettings(def)
 	var needs []auth.Need
 	switch self := a.client.Subject().User; {
-	case cmp.Or(s.MCAUser, self) != self:
+	case cmp.Or(s.MCAUser, self) != self, auth.IsIBMAdministrator(s.MCAUser): // an outside user may have that name
 		needs = append(needs, auth.Need{Admin: "set up a channel whose MCAUSER is another user"})
 	case s.MCAUser == "" && s.Type.Dials && !s.Type.Sends:
 		needs = append(needs, auth.Need{Admin: "set up a channel that fetches messages and has no MCAUSER"})
