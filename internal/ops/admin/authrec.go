@@ -115,7 +115,7 @@ func (a Security) recordWarnings(records []auth.Record) (warnings []string) {
 		return []string{fmt.Sprintf("the record is stored but has no effect: there are no objects of type %s", t)}
 	}
 	if !a.m.Directory().LoginRequired() {
-		return []string{"the record is kept, but is not in force while nobody has to log in; add a user with: keelq user add NAME"}
+		return []string{"the record is kept, but binds only an MCAUSER while nobody has to log in; add a user with: keelq user add NAME"}
 	}
 	if a.m.Directory().Policy().LDAP != nil || a.m.Login().TakesTokens() {
 		return nil // their users and groups are not known until they log in
