@@ -45,7 +45,9 @@ func (f *form) isForeign(keyword string) bool {
 
 // takeForeign reports whether t is a foreign keyword.
 func (s *statement) takeForeign(t term) bool {
-	if !s.isForeign(t.key) {
+	if s.verb == "ALTER" && strings.TrimPrefix(t.key, "NO") == "REPLACE" && !t.parens { // which means nothing there
+		return true
+	} else if !s.isForeign(t.key) {
 		return false
 	}
 	var value string

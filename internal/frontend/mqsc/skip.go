@@ -37,7 +37,7 @@ func runSupportedPart(ctx context.Context, exec Executor, c Command) (r Result, 
 	for _, key := range leftOut {
 		warning := key + " is not supported, and was left out"
 		if attr := object.Lookup(s.sets, key); attr != nil {
-			warning = fmt.Sprintf("%s%s was left out, and is not in force: %s", admin.AboutSecurity, key, attr.Help)
+			warning = admin.AboutSecurity + fmt.Sprintf("%s was left out, and this security rule is not in force: %s", key, attr.Help)
 		}
 		r = r.withWarnings([]string{warning})
 	}
