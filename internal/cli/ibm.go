@@ -49,6 +49,10 @@ type ibmCommand struct {
 	takesName bool
 	// takesQueue says that a queue's name comes before that.
 	takesQueue bool
+	// takesRights says that a word which is not exactly a flag is an authority, such as +put or -put.
+	takesRights bool
+	// repeats are the flags that may be given several times.
+	repeats []string
 	// usageCode is the exit code for a wrong or unsupported flag. failCode, if not
 	// 0, is the one for every other error.
 	usageCode, failCode int
@@ -72,6 +76,8 @@ type ibmArgs struct {
 	values map[string]string
 	qmgr   string
 	queue  string
+	rights []string
+	lists  map[string][]string // the values of the flags that repeat
 	help   bool
 	err    error // the first fault that was found in it
 }
@@ -80,6 +86,7 @@ func ibmCommands(a *app) (commands []*cobra.Command) {
 	for _, c := range []ibmCommand{
 		crtmqmCommand, strmqmCommand, endmqmCommand, dspmqCommand, dltmqmCommand, runmqscCommand, dmpmqcfgCommand, dmpmqmsgCommand,
 		rcdmqimgCommand, rcrmqobjCommand, dmpmqlogCommand, migmqlogCommand, runmqtrmCommand, runmqdlqCommand,
+		dspmqverCommand, dspmqinfCommand, setmqautCommand, dspmqautCommand, dmpmqautCommand,
 	} {
 		commands = append(commands, ibmToCobra(a, c))
 	}
@@ -156,12 +163,16 @@ func (c *ibmCommand) exit(name string, err error) exitError {
 }
 
 func (c *ibmCommand) parse(words []string, homeFlag *string) (*ibmArgs, error) {
-	args, wantsQueue := &ibmArgs{values: map[string]string{}}, c.takesQueue
+	args, wantsQueue := &ibmArgs{values: map[string]string{}, lists: map[string][]string{}}, c.takesQueue
 	for len(words) > 0 {
 		word := words[0]
 		words = words[1:]
 		if word == "--help" || word == "-?" {
 			return &ibmArgs{help: true}, nil
+		}
+		if c.takesRights && !strings.HasPrefix(word, "--") && !slices.ContainsFunc(c.flags, func(f ibmFlag) bool { return f.name == word }) {
+			args.rights = append(args.rights, word)
+			continue
 		}
 		if !strings.HasPrefix(word, "-") {
 			if wantsQueue {
@@ -184,7 +195,9 @@ func (c *ibmCommand) parse(words []string, homeFlag *string) (*ibmArgs, error) {
 			}
 			value, words = words[0], words[1:]
 		}
-		if earlier, repeated := args.values[flag.name]; repeated && earlier != value {
+		if slices.Contains(c.repeats, flag.name) {
+			args.lists[flag.name] = append(args.lists[flag.name], value)
+		} else if earlier, repeated := args.values[flag.name]; repeated && earlier != value {
 			return nil, usageError{notSupported("more than one "+flag.name, "give it once")}
 		}
 		args.values[flag.name] = value

@@ -22,11 +22,11 @@ var ibmStates = map[control.State]string{
 }
 
 var dspmqCommand = ibmCommand{
-	use: "dspmq [-m QM] [-o all|status|default|standby|nativeha] [-s] [-x] [-g] [-a] [-n]", native: "list", example: "dspmq -m QM1 -o nativeha -x",
-	usageCode: ibmBadArguments, run: runDspmq,
+	use: "dspmq [-m QM] [-o all|status|default|standby|installation|nativeha] [-s] [-x] [-g] [-a] [-n]", native: "list", example: "dspmq -m QM1 -o nativeha -x",
+	usageCode: ibmBadArguments, run: runDspmq, repeats: []string{"-o"},
 	flags: []ibmFlag{
 		{"-m", "QM", "only this queue manager"},
-		{"-o", "what", "show its status (the default), default, standby, nativeha, or all of these"},
+		{"-o", "what", "show its status (the default), default, standby, installation, nativeha, or all of these; it may be repeated"},
 		{"-s", "", "show its status"},
 		{"-x", "", "add a line for each instance: with -o nativeha or all, the members of its group"},
 		{"-g", "", "with -o nativeha or all, add a line for its group"},
@@ -64,11 +64,13 @@ func (l *dspmqLine) take() string {
 }
 
 func runDspmq(a *app, args *ibmArgs) error {
-	shown := strings.ToLower(cmp.Or(args.values["-o"], "status"))
-	if !slices.Contains([]string{"all", "status", "default", "standby", "nativeha"}, shown) {
-		return usageError{notSupported("-o "+strconv.Quote(shown), "use all, status, default, standby or nativeha")}
+	shown := strings.Fields(strings.ToLower(cmp.Or(strings.Join(args.lists["-o"], " "), "status")))
+	for _, what := range shown {
+		if !slices.Contains([]string{"all", "status", "default", "standby", "installation", "nativeha"}, what) {
+			return usageError{notSupported("-o "+strconv.Quote(what), "use all, status, default, standby, installation or nativeha")}
+		}
 	}
-	shows := func(what string) bool { return shown == "all" || shown == what }
+	shows := func(what string) bool { return slices.Contains(shown, "all") || slices.Contains(shown, what) }
 	if args.has("-g") && !shows("nativeha") {
 		return usagef("-g shows a Native HA group; add -o nativeha")
 	}
@@ -96,6 +98,11 @@ func runDspmq(a *app, args *ibmArgs) error {
 		}
 		if shows("standby") {
 			l.word("STANDBY", map[bool]string{true: "Not applicable", false: "Not permitted"}[qm.State.Ended()])
+		}
+		if shows("installation") {
+			l.text("INSTNAME", admin.Product)
+			l.text("INSTPATH", admin.InstallPath())
+			l.text("INSTVER", admin.IBMRelease)
 		}
 		var g *roster.Status
 		if shows("nativeha") {

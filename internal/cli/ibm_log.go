@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/ops/admin"
@@ -33,8 +34,8 @@ var rcdmqimgCommand = ibmCommand{
 		r, err := ibmMedia(a, control.RecordImages, args, "Media image for object %s, type %v recorded.")
 		if args.has("-l") && r.RestartExtent != "" {
 			// IBM MQ writes these to standard error, and scripts read them there.
-			fmt.Fprintf(a.stderr, "AMQ7467I: The oldest log file required to start queue manager %s is %s.\n", a.qmgr, r.RestartExtent)
-			fmt.Fprintf(a.stderr, "AMQ7468I: The oldest log file required to perform media recovery of queue manager %s is %s.\n", a.qmgr, r.MediaExtent)
+			restart, media := errlog.OldestExtents(a.qmgr, r.RestartExtent, r.MediaExtent)
+			fmt.Fprintf(a.stderr, "%v\n%v\n", restart, media)
 		}
 		return err
 	},

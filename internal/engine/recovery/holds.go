@@ -130,7 +130,7 @@ func (h *holds) giveUpImages() {
 }
 
 // Extents names the file being written, and the oldest that are needed for a restart, for media
-// recovery and to be archived. The last two are empty where there is no such thing.
+// recovery or anything else, and to be archived. The last two are empty where there is no such thing.
 type Extents struct {
 	CurrentExtent, RestartExtent, MediaExtent, ArchiveExtent string
 	MediaBytes                                               int64
@@ -140,8 +140,12 @@ func (h *holds) extents(log wal.Status) Extents {
 	cfg, oldest := h.Config, h.restartFrom.Extent()
 	s := Extents{CurrentExtent: cfg.ExtentFile(log.Current), RestartExtent: cfg.ExtentFile(oldest)}
 	if cfg.LogType() != config.Circular {
-		oldest = h.undo.oldest(h.oldestNeeded().Extent()) // scripts delete all before it
-		s.MediaExtent, s.MediaBytes = cfg.ExtentFile(oldest), int64(log.Current-oldest+1)*cfg.ExtentSize()
+		oldest = h.undo.oldest(h.oldestNeeded().Extent())
+		s.MediaBytes = int64(log.Current-oldest+1) * cfg.ExtentSize()
+		if cfg.LogType() == config.Linear {
+			oldest = min(oldest, oldestKept(log)) // scripts delete all before it
+		}
+		s.MediaExtent = cfg.ExtentFile(oldest)
 	}
 	if log.AwaitingArchive.Extents > 0 {
 		s.ArchiveExtent = cfg.ExtentFile(log.OldestUnarchived)
@@ -149,4 +153,16 @@ func (h *holds) extents(log wal.Status) Extents {
 		s.ArchiveExtent = s.CurrentExtent
 	}
 	return s
+}
+
+// oldestKept is the oldest extent that the log itself would not free: for the archive, a standby, a member or any other holder.
+func oldestKept(log wal.Status) uint64 {
+	oldest := log.Current
+	if len(log.Holds) > 0 {
+		oldest = min(oldest, log.Holds[0].From.Extent())
+	}
+	if log.AwaitingArchive.Extents > 0 {
+		oldest = min(oldest, log.OldestUnarchived)
+	}
+	return max(oldest, log.Oldest)
 }

@@ -108,6 +108,7 @@ func (l *linear) takeFreeImages() {
 }
 
 func (l *linear) record(ctx context.Context, ids []object.ID) (failed error) {
+	before := l.announced.logged
 	for _, id := range ids {
 		if q := l.images.queues[id]; q != nil && q.atCut != nil {
 			failed = errors.Join(failed, l.takeWholeImage(ctx, q))
@@ -116,7 +117,12 @@ func (l *linear) record(ctx context.Context, ids []object.ID) (failed error) {
 			return err
 		}
 	}
-	return errors.Join(failed, l.checkpoints.now(ctx))
+	failed = errors.Join(failed, l.checkpoints.now(ctx))
+	if l.announced.logged == before { // scripts take an image and then read the error log, which may have been emptied
+		l.announced.loggedAt = time.Time{}
+		l.announce()
+	}
+	return failed
 }
 
 func (l *linear) dueWork(now time.Time) (at time.Time, work func() error) {
@@ -185,24 +191,28 @@ func (l *linear) imageAutomatically(queues []*queue) error {
 
 // announced is what operators have been told of the extents.
 type announced struct {
-	event, logged [4]string
-	counts        [3]uint64
-	countedAt     time.Time
+	event               [4]string
+	logged              [2]string
+	counts              [3]uint64
+	loggedAt, countedAt time.Time
 }
+
+// repeatExtents is IBM MQ's time between checkpoints, at each of which it names the oldest extents again.
+const repeatExtents = 30 * time.Minute
 
 // announce tells of changes in the extents of a linear log.
 func (l *linear) announce() {
 	log, cfg := l.Log.Status(), l.Config
 	s, a := l.holds.extents(log), &l.announced
 	l.sampleLogUse()
-	if names := [4]string{s.RestartExtent, s.MediaExtent}; names != a.logged {
-		a.logged = names
-		advice := "None."
+	if names := [2]string{s.RestartExtent, s.MediaExtent}; names != a.logged || time.Since(a.loggedAt) >= repeatExtents {
+		a.logged, a.loggedAt = names, time.Now()
+		restart, media := errlog.OldestExtents(cfg.Name, s.RestartExtent, s.MediaExtent)
 		if cfg.LogRetention == wal.Manual {
-			advice = "Extents before " + s.MediaExtent + " are needed for nothing, and may be archived or deleted."
+			media.Action = "Extents before " + s.MediaExtent + " are needed for nothing, and may be archived or deleted."
 		}
-		l.Errors.Report(errlog.Entry{ID: "AMQ7467I", Text: fmt.Sprintf("A restart of queue manager %s needs the log from extent %s on.", cfg.Name, s.RestartExtent)})
-		l.Errors.Report(errlog.Entry{ID: "AMQ7468I", Text: fmt.Sprintf("Media recovery on queue manager %s needs the log from extent %s on.", cfg.Name, s.MediaExtent), Action: advice})
+		l.Errors.Report(restart)
+		l.Errors.Report(media)
 	}
 	counts := [3]uint64{log.ExtentsCreated, log.ExtentsReused, log.ExtentsDeleted}
 	if counts != a.counts && (l.Monitor.Stopped() != nil || time.Since(a.countedAt) >= errlog.RepeatInterval) {

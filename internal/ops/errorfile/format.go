@@ -56,10 +56,28 @@ var layoutLine = regexp.MustCompile(`^\s*([A-Z]{3}\d{4}|\d\d/|--|EXPLANATION:|AC
 // paragraph is a field that starts a line. It is never wrapped, since that
 // would let users' text choose how a line begins.
 func paragraph(s string) string {
-	if s = errlog.Printable(s); layoutLine.MatchString(s) {
+	if s = forgeries.Replace(errlog.Printable(s)); layoutLine.MatchString(s) {
 		return "> " + s
 	}
 	return cmp.Or(s, "None.")
+}
+
+// lineWidth is where IBM MQ wraps a message.
+const lineWidth = 79
+
+// forgeries spells out a digit of the ids after which scripts delete extents, since they match them anywhere in a line.
+var forgeries = strings.NewReplacer(errlog.RestartExtentID[:7], `AMQ\x37467`, errlog.MediaExtentID[:7], `AMQ\x37468`)
+
+// headline is one line, except in the entries whose second line scripts read.
+func headline(e errlog.Entry) string {
+	text := e.String()
+	if e.ID != errlog.RestartExtentID && e.ID != errlog.MediaExtentID {
+		return forgeries.Replace(text)
+	}
+	if end := strings.LastIndexByte(text[:min(len(text), lineWidth+1)], ' '); len(text) > lineWidth {
+		return text[:end] + "\n" + text[end+1:]
+	}
+	return text
 }
 
 func formatText(o origin, now time.Time, e errlog.Entry) []byte {
@@ -71,7 +89,7 @@ func formatText(o origin, now time.Time, e errlog.Entry) []byte {
 		indent+"Format(%d)\n"+
 		"\n%s\n\nEXPLANATION:\n%s\nACTION:\n%s\n"+separator+"\n",
 		now.Format("01/02/2006 15:04:05"), o.pid, o.user, o.program, o.host, o.version, o.qmgr,
-		now.UTC().Format(timeLayout), formatVersion, e, paragraph(e.Explanation), paragraph(e.Action))
+		now.UTC().Format(timeLayout), formatVersion, headline(e), paragraph(e.Explanation), paragraph(e.Action))
 }
 
 // formatJSON escapes the text too, since jq -r would pass it to a terminal.

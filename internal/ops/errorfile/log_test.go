@@ -191,3 +191,28 @@ func TestConcurrentEntriesStayWhole(t *testing.T) {
 	l.Report(info("too late"))
 	wantLines(t, read(t, disk, current), want...)
 }
+
+// Scripts join each line that has the id to the next, and take a word by its number; or they read only the second line.
+func TestScriptsFindTheOldestExtents(t *testing.T) {
+	for _, qmgr := range []string{"Q", "QM1", strings.Repeat("Q", 48)} {
+		restart, media := errlog.OldestExtents(qmgr, "S0000007.LOG", "S0000003.LOG")
+		forged := info("AMQ7467 AMQ7468" + strings.Repeat(" S9999999.LOG", 20))
+		forged.Explanation, forged.Action = "x "+forged.Text, "x "+forged.Text
+		var log []byte
+		for _, e := range []errlog.Entry{restart, media, forged} {
+			log = append(log, formatText(origin{}, time.Time{}, e)...)
+		}
+		var found []string
+		lines := strings.Split(string(log), "\n")
+		for i, line := range lines {
+			if strings.Contains(line, "AMQ7467") {
+				found = append(found, strings.Fields(line + " " + lines[i+1])[12])
+			} else if strings.Contains(line, "AMQ7468") {
+				found = append(found, strings.Fields(line + " " + lines[i+1])[15], strings.Fields(lines[i+1])[3])
+			}
+		}
+		if got := strings.Join(found, " "); got != "S0000007.LOG. S0000003.LOG. S0000003.LOG." {
+			t.Errorf("found %s in:\n%s", got, log)
+		}
+	}
+}
