@@ -183,6 +183,12 @@ func restOperations() []operation {
 		all = append(all,
 			route("POST"+queue, "QM1 APP.Q", "m", "", put), route("DELETE"+queue, "QM1 APP.Q", "", "", get),
 			route("GET"+queue, "QM1 APP.Q", "", "", browse), route("GET"+queue+"list", "QM1 APP.Q", "", "", browse))
+		ibm := fmt.Sprintf("GET /ibmmq/rest/v%d/admin/", v)
+		all = append(all,
+			route(ibm+"installation", "", "", "", statusRight), route(ibm+"installation/{name}", "keelq", "", "", statusRight),
+			route(ibm+"qmgr", "", "", "", statusRight), route(ibm+"qmgr/{qmgr}", "QM1", "", "", statusRight),
+			route(ibm+"qmgr/{qmgr}/queue", "QM1 status=*", "", "APP.Q", show), route(ibm+"qmgr/{qmgr}/queue/{name}", "QM1 APP.Q", "", "", show),
+			route(ibm+"qmgr/{qmgr}/channel", "QM1 status=*", "", "APP.C", "CHANNEL APP.C DSP"), route(ibm+"qmgr/{qmgr}/channel/{name}", "QM1 APP.C", "", "", "CHANNEL APP.C DSP"))
 	}
 	return all
 }
@@ -214,6 +220,8 @@ func mqscOperations() (all []operation) {
 		{"DISPLAY TOPIC(APP.T)", "TOPIC APP.T DSP"},
 		{"DISPLAY SUB(APP.S)", "TOPIC APP.T DSP"},
 		{"DISPLAY SBSTATUS(APP.S)", "TOPIC APP.T DSP"},
+		{"DISPLAY TPSTATUS('app')", "TOPIC APP.T DSP"},
+		{"DISPLAY PUBSUB", statusRight},
 		{"DISPLAY LISTENER(APP.L)", "LISTENER APP.L DSP"},
 		{"DISPLAY LSSTATUS(APP.UP)", "LISTENER APP.UP DSP"},
 		{"START LISTENER(APP.L)", "LISTENER APP.L CTRL"},

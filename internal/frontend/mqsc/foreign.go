@@ -107,6 +107,7 @@ func onIdleObject(verb, objectType string, name term) *statement {
 			r = report(OK, idNothingToDo, "A default object of IBM MQ, which has no effect: %s", o.why)
 			r.Text += inColumns([]string{fmt.Sprintf("%s(%s)", objectType, o.name), fmt.Sprintf("%s(%s)", key, value)})
 			r.Objects = []admin.Object{{Type: objectType, Name: o.name, Attrs: map[string]any{key: value}}}
+			r.rows = []map[string]any{view{nameKey: objectType, untyped: true}.row(r.Objects[0])}
 		}
 		return r, err
 	}

@@ -148,6 +148,7 @@ func (v view) show(objects []admin.Object, s *statement) Result {
 				o.Attrs[name] = ""
 			}
 		}
+		r.rows = append(r.rows, v.row(o))
 		r.shown = append(r.shown, r.Text+inColumns(v.items(o, s.shows)))
 	}
 	r.Text, r.Objects = strings.Join(r.shown, ""), objects
@@ -175,6 +176,15 @@ func (v view) columns(s *statement) []string {
 		columns = append(columns, s.where.Attr)
 	}
 	return columns
+}
+
+func (v view) row(o admin.Object) map[string]any {
+	row := map[string]any{}
+	maps.Copy(row, o.Attrs)
+	if row[v.nameKey] = o.Name; !v.untyped {
+		row["TYPE"] = o.Type
+	}
+	return row
 }
 
 func (v view) items(o admin.Object, fields admin.Fields) []string {

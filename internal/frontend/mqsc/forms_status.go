@@ -89,6 +89,7 @@ func displayQMgrStatus(ctx context.Context, a *admin.Admin, s *statement) (Resul
 		return more, err
 	} else if len(more.Objects) > 0 {
 		r.Text, r.Objects, r.shown = r.Text+more.Text, append(r.Objects, more.Objects...), append(r.shown, more.shown...)
+		r.rows = append(r.rows, more.rows...)
 	}
 	return r, err
 }

@@ -45,7 +45,11 @@ type Result struct {
 	Text string `json:"text,omitempty"`
 
 	shown []string // the part of Text for each of Objects, and any that follows them
+	rows  []map[string]any
 }
+
+// Rows has all that is shown of each of Objects, its name and type too, by keyword.
+func (r *Result) Rows() []map[string]any { return r.rows }
 
 // Parts is Text in pieces: one for each object, or else one for all of it.
 func (r *Result) Parts() []string {

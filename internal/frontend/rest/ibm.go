@@ -36,6 +36,7 @@ func ibmRoutes() (routes []Route) {
 			Route{Method: "GET", Pattern: queue + "/messagelist", parameters: "messageId correlationId limit", serve: onThisQMgr(v.list)},
 			Route{Method: "POST", Pattern: base + "/admin/action/qmgr/{qmgr}/mqsc", serve: onThisQMgr(withBody(runIBMCommand))},
 		)
+		routes = append(routes, ibmAdminRoutes(base)...)
 	}
 	return routes
 }

@@ -11,8 +11,6 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/frontend/mqsc"
-	"github.com/keelq/keelq/internal/model/object"
-	"github.com/keelq/keelq/internal/ops/admin"
 )
 
 // commandFailed is IBM's MQRCCF_COMMAND_FAILED.
@@ -65,8 +63,11 @@ func runIBMCommand(c *call, command ibmCommand) error {
 		outcome.Message = blocksOf(&result)
 		answer.Responses = append(answer.Responses, outcome)
 	default:
-		for _, o := range result.Objects {
-			outcome.Parameters = ibmParameters(o)
+		for _, row := range result.Rows() {
+			outcome.Parameters = map[string]any{}
+			for name, value := range row {
+				outcome.Parameters[strings.ToLower(name)] = value
+			}
 			answer.Responses = append(answer.Responses, outcome)
 		}
 	}
@@ -81,27 +82,11 @@ func blocksOf(result *mqsc.Result) (blocks []string) {
 	return blocks
 }
 
-func ibmParameters(o admin.Object) map[string]any {
-	parameters := map[string]any{}
-	switch kind, _ := object.ParseKind(o.Type); {
-	case kind == object.QMgr:
-		parameters["qmname"] = o.Name
-	case kind != 0 && kind.Namespace() == object.QLocal.Namespace():
-		parameters["queue"], parameters["type"] = o.Name, o.Type
-	default:
-		parameters[strings.ToLower(o.Type)] = o.Name
-	}
-	for name, value := range o.Attrs {
-		parameters[strings.ToLower(name)] = value
-	}
-	return parameters
-}
-
 var (
 	mqscKeyword = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]*$`)
 	mqscWhere   = regexp.MustCompile(`^\s*(\w+)\s+(\w+)\s+'?(.*?)'?\s*$`)
 	// bareKeywords are written KEYWORD or NOKEYWORD, which JSON has as yes and no.
-	bareKeywords = []string{"REPLACE", "PURGE", "FORCE", "SHARE", "HARDENBO", "TRIGGER"}
+	bareKeywords = []string{"REPLACE", "PURGE", "FORCE", "SHARE", "HARDENBO", "TRIGGER", "CURRENT", "SAVED"}
 )
 
 func mqscString(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "'" }

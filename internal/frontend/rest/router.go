@@ -26,6 +26,9 @@ func newRouter(routes []Route) (r router) {
 // find sets the request's path values.
 func (rt router) find(w http.ResponseWriter, r *http.Request) (*Route, error) {
 	segments := splitPath(r.URL)
+	if last := len(segments) - 1; isIBM(r) && segments[last] == "" {
+		segments = segments[:last] // IBM's server ignores a last /
+	}
 	var allowed []string
 	for i := range rt {
 		p := &rt[i]
