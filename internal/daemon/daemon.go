@@ -192,12 +192,23 @@ func (d *Daemon) serveMessages() error {
 		}
 		return err
 	}
-	if err := d.admitPorts(running.Manager); err != nil {
-		return errors.Join(err, running.Close(d.target))
+	// Ports that lack only a way to log in wait for the startup MQSC, which may define a directory.
+	if len(scripts) == 0 || running.Login().Required() || d.checkPorts(true) != nil || d.checkPorts(false) == nil {
+		if err := d.admitPorts(running.Manager); err != nil {
+			return errors.Join(err, running.Close(d.target))
+		}
 	}
 	d.network.reportTo(running.Report)
 	defer d.network.close()
-	server := d.beginServing(running.Manager, scripts, func(e errlog.Entry) { running.ErrorLog.Report(e); d.echo(e) })
+	report := func(e errlog.Entry) { running.ErrorLog.Report(e); d.echo(e) }
+	d.prepare(running.Manager, scripts, report)
+	if !d.amqp.isBound() || !d.http.isBound() {
+		if err := d.admitPorts(running.Manager); err != nil {
+			d.channels.Close()
+			return errors.Join(err, running.Close(d.target))
+		}
+	}
+	server := d.beginServing(running.Manager, report)
 	defer server.Close()
 	d.supervise(d.amqp, server.Serve)
 	d.record()
@@ -216,13 +227,17 @@ func (d *Daemon) serveMessages() error {
 	return running.Close(d.target)
 }
 
-// beginServing runs the startup MQSC, and then lets clients in. The server that it
-// returns has the LISTENER objects; the caller gives it the clients of the AMQP port.
-func (d *Daemon) beginServing(m *engine.Manager, scripts []script, report func(errlog.Entry)) *amqpserver.Server {
+// prepare runs the startup MQSC.
+func (d *Daemon) prepare(m *engine.Manager, scripts []script, report func(errlog.Entry)) {
 	d.network.attach(m)
 	d.services.attach(d, m, report)
 	d.channels = channel.New(m, d.network.channelOptions())
 	d.runStartupScripts(m, scripts, report)
+}
+
+// beginServing follows prepare, and lets clients in. The server that it returns has
+// the LISTENER objects; the caller gives it the clients of the AMQP port.
+func (d *Daemon) beginServing(m *engine.Manager, report func(errlog.Entry)) *amqpserver.Server {
 	d.channels.Begin()
 	server := amqpserver.New(m, amqpserver.Options{Version: d.options.Version, Report: report, Channel: d.channels.Answer})
 	d.network.open(func(l net.Listener) { _ = server.Serve(l) }) // it fails only when the listener is stopped

@@ -167,7 +167,8 @@ func (m *membership) follow(changed <-chan struct{}) error {
 		select {
 		case next := <-activations:
 			m.stepDown()
-			m.server.Store(m.beginServing(next, m.scripts, m.report))
+			m.prepare(next, m.scripts, m.report)
+			m.server.Store(m.beginServing(next, m.report))
 			m.active = next
 		case <-deposed:
 			m.stepDown()

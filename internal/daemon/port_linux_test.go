@@ -4,6 +4,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/admin"
 	"github.com/keelq/keelq/internal/testkit"
 )
@@ -82,4 +84,33 @@ func TestAddressesBeyondLoopback(t *testing.T) {
 		testkit.Must(0, s.result())
 	}
 	refused(Security{AllowPlaintext: true}, "keelq user add")
+}
+
+func TestADirectoryInTheStartupScriptOpensThePorts(t *testing.T) {
+	if !isolated(t) {
+		return
+	}
+	qm := newQMgr(t)
+	qm.Settings.StartupMQSC = filepath.Join(t.TempDir(), "start.mqsc")
+	run := func(script string) *rig {
+		testkit.Check(t, os.WriteFile(qm.Settings.StartupMQSC, []byte(script), 0o600))
+		return start(t, qm, func(o *Options) {
+			o.AMQP.Text, o.HTTP.Text, o.Security = "0.0.0.0:0", "0.0.0.0:0", withTLS(t, testkit.SelfSigned("server"))
+		})
+	}
+	if r := run("ALTER QMGR CONNAUTH(' ')"); r.result() == nil || r.amqp.socket != nil || r.http.socket != nil {
+		t.Errorf("without a directory: %v", r.result())
+	}
+	r := run("DEFINE AUTHINFO(DIR) AUTHTYPE(IDPWLDAP) CONNAME('192.0.2.1') SHORTUSR(uid)\nALTER QMGR CONNAUTH(DIR)")
+	if r.until(t, control.Running); strings.HasSuffix(r.Process().AMQP, ":0") || strings.HasSuffix(r.Process().HTTP, ":0") {
+		t.Errorf("bound: %+v", r.Process())
+	}
+	m := testkit.Must(r.Manager())
+	if err := m.Login().ProbeLDAP(t.Context()); err == nil || !strings.Contains(err.Error(), "SECCOMM(YES)") {
+		t.Errorf("passwords would have gone in the clear: %v", err)
+	}
+	testkit.Must(control.Owner(m).Alter(t.Context(), admin.AlterRequest{Kind: object.QMgr, Attrs: map[string]string{"CONNAUTH": ""}}))
+	if _, err := m.Connect(engine.Client{Address: "192.0.2.1:1"}); reason.Of(err) != reason.NotAuthorized {
+		t.Errorf("after the directory has gone: %v", err)
+	}
 }

@@ -69,11 +69,13 @@ func checkDumpFormat(comment string) error {
 var dumpRule = strings.Repeat("*", 72)
 
 func (o DumpOptions) kinds() ([]object.Kind, error) {
+	// AUTHINFO comes first, since a CONNAUTH that names a missing object shuts clients out.
+	all := append([]object.Kind{object.AuthInfo}, slices.DeleteFunc(slices.Clone(object.Kinds), func(k object.Kind) bool { return k == object.AuthInfo })...)
 	switch name := objectSynonyms.resolve(strings.ToUpper(o.Type)); name {
 	case "", "ALL":
-		return append(slices.Clone(object.Kinds), object.ChlAuth, object.AuthRec), nil
+		return append(all, object.ChlAuth, object.AuthRec), nil
 	case "OBJECT":
-		return object.Kinds, nil
+		return all, nil
 	case "CHLAUTH":
 		return []object.Kind{object.ChlAuth}, nil
 	case "AUTHREC":
