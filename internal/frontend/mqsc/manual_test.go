@@ -150,8 +150,8 @@ func rowsOf(kinds []object.Kind, effects ...object.Effect) (rows []*object.Attr)
 }
 
 func kindList(attr *object.Attr, among []object.Kind) string {
-	if attr.ChannelTypes != nil && len(among) == 1 {
-		return strings.Join(attr.ChannelTypes, ", ")
+	if attr.Subtypes != nil && len(among) == 1 {
+		return strings.Join(attr.Subtypes, ", ")
 	}
 	var names []string
 	for _, kind := range among {

@@ -52,11 +52,11 @@ type Attr struct {
 	List bool
 	// Secret values are shown as Hidden.
 	Secret bool
-	// ChannelTypes are the types of channel that have it, if not all do.
-	ChannelTypes []string
+	// Subtypes are the values of CHLTYPE or AUTHTYPE that have it, if not all do.
+	Subtypes []string
 	// KeptOn are further types that have it, and only store it.
 	KeptOn []string
-	// Aims marks what decides where, and how safely, a channel's password is sent.
+	// Aims marks what decides where, and how safely, an object's password is sent.
 	Aims bool
 	// Guards marks one whose warning bears on security.
 	Guards bool
@@ -65,9 +65,9 @@ type Attr struct {
 // Hidden stands for a secret that is set.
 const Hidden = "********"
 
-// IsOn reports whether an object of the attribute's kinds has it, given its CHLTYPE if it has one.
-func (a *Attr) IsOn(chltype string) bool {
-	return a.ChannelTypes == nil || slices.Contains(a.ChannelTypes, chltype) || slices.Contains(a.KeptOn, chltype)
+// IsOn reports whether an object of the attribute's kinds has it, given its CHLTYPE or AUTHTYPE if it has one.
+func (a *Attr) IsOn(subtype string) bool {
+	return a.Subtypes == nil || slices.Contains(a.Subtypes, subtype) || slices.Contains(a.KeptOn, subtype)
 }
 
 // Shown is a value as it may be shown.

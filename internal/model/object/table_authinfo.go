@@ -29,7 +29,7 @@ func NewAuthInfo(authType string) *Def {
 func authInfoRows() []Attr {
 	of := func(types []string, rows ...Attr) []Attr {
 		for i := range rows {
-			rows[i].ChannelTypes = types
+			rows[i].Subtypes = types
 		}
 		return on([]Kind{AuthInfo}, rows...)
 	}

@@ -91,7 +91,7 @@ func channelTypesThat(are func(ChannelType) bool) (names []string) {
 // onChannels gives rows to the channels of those types.
 func onChannels(types []string, rows ...Attr) []Attr {
 	for i := range rows {
-		rows[i].ChannelTypes = types
+		rows[i].Subtypes = types
 	}
 	return on([]Kind{Channel}, rows...)
 }

@@ -61,7 +61,7 @@ func clntConnRows() []Attr {
 	rows := append(slices.DeleteFunc(channelRows(), func(a Attr) bool { return !slices.Contains(shared, a.Name) }),
 		oneOf("CHLTYPE", "CLNTCONN"), oneOf("AFFINITY", "PREFERRED NONE"), number("CLNTWGHT", "0", 0, 99), oneOf("DEFRECON", "NO YES QMGR DISABLED"))
 	for i, row := range rows {
-		row.ChannelTypes, row.KeptOn, row.Own = nil, nil, false
+		row.Subtypes, row.KeptOn, row.Own = nil, nil, false
 		rows[i] = row.kept("For a client's channel table")
 	}
 	return on([]Kind{ClntConn}, rows...)

@@ -61,7 +61,7 @@ func (a Logins) resolveAuthInfo(old, def *object.Def, given map[string]string, c
 	}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if attr := object.Lookup(def.Kind, name); !attr.IsOn(authType) {
-			return nil, reason.OptionsError.Errorf("AUTHTYPE(%s) has no %s, which is for %s; leave it out", authType, name, strings.Join(attr.ChannelTypes, " and "))
+			return nil, reason.OptionsError.Errorf("AUTHTYPE(%s) has no %s, which is for %s; leave it out", authType, name, strings.Join(attr.Subtypes, " and "))
 		}
 	}
 	password, err := ldapPassword(old, def, given)

@@ -40,7 +40,7 @@ func (a *Admin) channelTemplate(r DefineRequest) (*object.Def, error) {
 func CheckChannelType(chltype string, attrs map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(attrs)) {
 		if attr := object.Lookup(object.Channel, name); !attr.IsOn(chltype) {
-			return reason.OptionsError.Errorf("a %s channel has no %s, which is for %s; leave it out", chltype, name, strings.Join(attr.ChannelTypes, ", "))
+			return reason.OptionsError.Errorf("a %s channel has no %s, which is for %s; leave it out", chltype, name, strings.Join(attr.Subtypes, ", "))
 		}
 	}
 	return nil

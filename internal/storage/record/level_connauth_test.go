@@ -1,0 +1,17 @@
+package record
+
+import (
+	"testing"
+
+	"github.com/keelq/keelq/internal/model/object"
+)
+
+// A member of the first release that took over would ignore CONNAUTH. It has always accepted a blank one.
+func TestOnlyAConnAuthThatNamesAnotherObjectNeedsLevel2(t *testing.T) {
+	for name, want := range map[string]int{"": 1, object.DefaultAuthInfo: 1, "DIR": 2} {
+		e := &Entry{Type: Define, Def: (&object.Def{Kind: object.QMgr}).With(map[string]string{"CONNAUTH": name})}
+		if got, _ := e.Level(); got != want {
+			t.Errorf("CONNAUTH(%q) has level %d", name, got)
+		}
+	}
+}
