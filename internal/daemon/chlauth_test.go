@@ -67,7 +67,9 @@ func TestRulesFollowAGroupsActiveMember(t *testing.T) {
 	a, _, _ := g.form(nil)
 	a.mqsc("SET CHLAUTH(*) TYPE(ADDRESSMAP) ADDRESS(*) USERSRC(NOACCESS)", "SET CHLAUTH(SYSTEM.*) TYPE(ADDRESSMAP) ADDRESS(*) USERSRC(CHANNEL)",
 		"SET CHLAUTH(SYSTEM.*) TYPE(ADDRESSMAP) ACTION(REMOVEALL)")
-	connect := func(s *site) error { return s.goClient((*url.Userinfo)(nil), func(*keelq.QueueManager) error { return nil }) }
+	connect := func(s *site) error {
+		return s.goClient((*url.Userinfo)(nil), func(*keelq.QueueManager) error { return nil })
+	}
 	b := g.handOver("b")
 	if err := connect(b); !strings.Contains(fmt.Sprint(err), "CHLAUTH") {
 		t.Errorf("the new active member answers %v", err)
@@ -111,9 +113,16 @@ func BenchmarkRules(b *testing.B) {
 		{"ManyProfiles", func(i int) string { return ofEveryType(fmt.Sprintf("APP%d.*", i/5), i) }},
 		{"OneProfile", func(i int) string { return ofEveryType("APP.SVRCONN", i) }},
 		{"OnlyAddresses", func(i int) string { return ofEveryType("APP.SVRCONN", i*5) }},
+		{"OnlyRanges", func(i int) string {
+			return fmt.Sprintf("SET CHLAUTH(APP.SVRCONN) TYPE(ADDRESSMAP) ADDRESS('127.%d-250.%d.*') MCAUSER('app')", 1+i/250, i%250)
+		}},
 		{"OnlyUsers", func(i int) string { return ofEveryType("APP.SVRCONN", i*5+1) }},
-		{"LeadingStars", func(i int) string { return fmt.Sprintf("SET CHLAUTH(*.APP%d) TYPE(ADDRESSMAP) ADDRESS(*) USERSRC(CHANNEL)", i) }},
-		{"BlockedAddresses", func(i int) string { return fmt.Sprintf("SET CHLAUTH(*) TYPE(BLOCKADDR) ADDRLIST('10.%d.%d.*')", i/256, i%256) }},
+		{"LeadingStars", func(i int) string {
+			return fmt.Sprintf("SET CHLAUTH(*.APP%d) TYPE(ADDRESSMAP) ADDRESS(*) USERSRC(CHANNEL)", i)
+		}},
+		{"BlockedAddresses", func(i int) string {
+			return fmt.Sprintf("SET CHLAUTH(*) TYPE(BLOCKADDR) ADDRLIST('10.%d.%d.*')", i/256, i%256)
+		}},
 	} {
 		for _, logsIn := range []bool{false, true} {
 			b.Run(fmt.Sprintf("%s/login=%v", mix.name, logsIn), func(b *testing.B) {

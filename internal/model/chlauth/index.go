@@ -42,16 +42,34 @@ type Index struct {
 	byID     map[object.ID]*Rule
 	// shelves are in no order, so that a rule is added in constant time: only matches are sorted.
 	shelves map[shelf][]*Rule
+	// shapes counts the rules of each. A caller is looked up once for each shape, of which there are few.
+	shapes map[Type]map[shape]int
 }
 
 // shelf is what a caller must have exactly for a rule to be worth a look.
 type shelf struct {
-	stem string // the profile, up to its first asterisk
 	Type
-	user string // folded
+	shape
+	start, end string // of the channel's name
+	user       string // folded
+	network    [8]uint16
 }
 
-func shelfOf(r *Rule) shelf { return shelf{r.profile[0], r.Type, auth.Fold(r.ClientUser)} }
+// shape has the lengths of a profile before its first asterisk and after its last, and the number
+// of single parts with which an address begins.
+type shape struct{ starts, ends, parts int }
+
+func shelfOf(r *Rule) shelf {
+	s := shelf{Type: r.Type, start: r.profile[0], user: auth.Fold(r.ClientUser)}
+	if last := len(r.profile) - 1; last > 0 {
+		s.end = r.profile[last]
+	}
+	s.starts, s.ends = len(s.start), len(s.end)
+	for ; s.parts < len(r.address) && r.address[s.parts].low == r.address[s.parts].high; s.parts++ {
+		s.network[s.parts] = r.address[s.parts].low
+	}
+	return s
+}
 
 // Define takes in a new or changed definition of any kind.
 func (x *Index) Define(def *object.Def) {
@@ -65,10 +83,15 @@ func (x *Index) Define(def *object.Def) {
 		x.mu.Lock()
 		defer x.mu.Unlock()
 		if x.byID == nil {
-			x.byID, x.shelves = map[object.ID]*Rule{}, map[shelf][]*Rule{}
+			x.byID, x.shelves, x.shapes = map[object.ID]*Rule{}, map[shelf][]*Rule{}, map[Type]map[shape]int{}
 		}
 		x.remove(def.ID)
-		x.byID[def.ID], x.shelves[shelfOf(r)] = r, append(x.shelves[shelfOf(r)], r)
+		s := shelfOf(r)
+		x.byID[def.ID], x.shelves[s] = r, append(x.shelves[s], r)
+		if x.shapes[r.Type] == nil {
+			x.shapes[r.Type] = map[shape]int{}
+		}
+		x.shapes[r.Type][s.shape]++
 	}
 }
 
@@ -86,6 +109,9 @@ func (x *Index) remove(id object.ID) {
 	}
 	delete(x.byID, id)
 	s := shelfOf(r)
+	if x.shapes[r.Type][s.shape]--; x.shapes[r.Type][s.shape] == 0 {
+		delete(x.shapes[r.Type], s.shape)
+	}
 	rules := x.shelves[s]
 	last := len(rules) - 1
 	rules[slices.Index(rules, r)], rules[last] = rules[last], nil
@@ -112,7 +138,7 @@ func (x *Index) All() []*Rule {
 
 // BlockedAddress judges a connection by the BLOCKADDR rule.
 func (x *Index) BlockedAddress(address netip.Addr) Verdict {
-	return verdictOf(x.find("", []shelf{{Type: BlockAddr}}, func(r *Rule) bool {
+	return verdictOf(x.find("", nil, []shelf{{Type: BlockAddr}}, func(r *Rule) bool {
 		p := partsOf(address)
 		return slices.ContainsFunc(r.blocked, func(a addresses) bool { return a.matches(p) })
 	}))
@@ -135,11 +161,8 @@ func (x *Index) Map(c Caller) Verdict {
 	if c.Certificate != nil {
 		kinds, subject, issuer = append(kinds, shelf{Type: SSLPeerMap}), subjectOf(c.Certificate), valuesOf(c.Certificate.Issuer)
 	}
-	p := partsOf(c.Address)
-	return verdictOf(x.find(c.Channel, kinds, func(r *Rule) bool {
+	return verdictOf(x.find(c.Channel, partsOf(c.Address), kinds, func(r *Rule) bool {
 		switch {
-		case !r.address.matches(p):
-			return false
 		case r.Type == UserMap:
 			return c.User.Is(r.ClientUser)
 		case r.Type == SSLPeerMap:
@@ -152,7 +175,7 @@ func (x *Index) Map(c Caller) Verdict {
 // BlockedUser judges a client's final user by the BLOCKUSER rule with the most specific profile.
 // If that only warns of the user, the next one is asked.
 func (x *Index) BlockedUser(channel string, user auth.Identity, privileged bool) Verdict {
-	rules := x.find(channel, []shelf{{Type: BlockUser}}, func(*Rule) bool { return true })
+	rules := x.find(channel, nil, []shelf{{Type: BlockUser}}, func(*Rule) bool { return true })
 	spares := func(r *Rule) bool {
 		return !slices.ContainsFunc(r.users, func(name string) bool { return user.Is(name) || privileged && name == Admins })
 	}
@@ -162,19 +185,23 @@ func (x *Index) BlockedUser(channel string, user auth.Identity, privileged bool)
 	return verdictOf(rules)
 }
 
-// find returns the rules for a channel that match, the strongest first. It gives each of
-// kinds every stem that the channel could have.
-func (x *Index) find(channel string, kinds []shelf, matches func(*Rule) bool) (found []*Rule) {
+// find returns the rules that match, the strongest first. Each of kinds has only its Type and user.
+func (x *Index) find(channel string, address parts, kinds []shelf, matches func(*Rule) bool) (found []*Rule) {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	if x.disabled || len(x.byID) == 0 {
+	if x.disabled {
 		return nil
 	}
-	for _, s := range kinds {
-		for end := range len(channel) + 1 {
-			s.stem = channel[:end]
+	for _, kind := range kinds {
+		for shape := range x.shapes[kind.Type] {
+			if shape.starts+shape.ends > len(channel) || shape.parts > len(address) {
+				continue
+			}
+			s := kind
+			s.shape, s.start, s.end = shape, channel[:shape.starts], channel[len(channel)-shape.ends:]
+			copy(s.network[:], address[:shape.parts])
 			for _, r := range x.shelves[s] {
-				if matches(r) && r.profile.matches(channel) {
+				if r.address.matches(address) && r.profile.matches(channel) && matches(r) {
 					found = append(found, r)
 				}
 			}

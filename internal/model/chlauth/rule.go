@@ -56,9 +56,7 @@ const Admins = "*MQADMIN"
 
 // Rule is one CHLAUTH record. It is never changed.
 type Rule struct {
-	// What a scan reads comes first, to share a cache line.
-	address addresses
-	Type    Type
+	Type Type
 	// ClientUser is the CLNTUSER of a USERMAP.
 	ClientUser string
 
@@ -73,6 +71,7 @@ type Rule struct {
 
 	attrs            map[string]string
 	profile, partner glob
+	address          addresses
 	subject, issuer  DN
 	users            []string
 	blocked          []addresses
