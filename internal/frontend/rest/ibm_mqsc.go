@@ -127,9 +127,11 @@ func mqscTerm(name string, value any) (string, error) {
 	if list, ok := value.([]any); ok {
 		words := make([]string, len(list))
 		for i, item := range list {
-			if words[i], _ = item.(string); !mqscKeyword.MatchString(words[i]) {
-				return "", badRequest("the list in parameter %s has an item that is not an MQSC keyword; correct it", name)
+			text, ok := item.(string)
+			if !ok {
+				return "", badRequest("the list in parameter %s has an item that is not a string; correct it", name)
 			}
+			words[i] = mqscString(text)
 		}
 		return name + "(" + strings.Join(words, ",") + ")", nil
 	}

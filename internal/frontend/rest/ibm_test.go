@@ -156,6 +156,8 @@ func TestIBMCommands(t *testing.T) {
 	if got := decoded[ibmCommandAnswer](run("DISPLAY QL(A*) CURDEPTH")).Responses; len(got) != 2 || !strings.Contains(got[1].Text[0], "QUEUE(A2)") {
 		t.Errorf("got %+v", got)
 	}
+	r.do(200, ibmMQSC, `{"type":"runCommandJSON","command":"set","qualifier":"chlauth","name":"C","parameters":{"type":"blockuser","userlist":["ann","b') WARN(YES"]}}`)
+	r.do(200, ibmMQSC, `{"type":"runCommandJSON","command":"display","qualifier":"chlauth","name":"C"}`).has(`"userlist":"ann,b') WARN(YES"`)
 	for _, body := range []string{``, `{`, `[]`, `{"type":"runCommand"}`, `{"type":"runCommandJSON","command":"delete ql(A1)","qualifier":"x"}`} {
 		r.do(400, ibmMQSC, body)
 	}
