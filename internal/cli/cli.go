@@ -33,6 +33,7 @@ type app struct {
 	homeFlag              string
 	qmgr                  string // as the command line names it; empty for the obvious one
 	asJSON                bool
+	remote                remote
 	// command is the name under which DISPLAY CONN shows this process.
 	command string
 }
@@ -54,12 +55,12 @@ func Main(args []string) int {
 		return 0
 	case errors.As(err, &exit):
 		if exit.err != nil {
-			fmt.Fprintln(a.stderr, exit.err)
+			fmt.Fprintln(a.stderr, hideURLPasswords(exit.err.Error()))
 			remindOfHome(a, exit.err)
 		}
 		return exit.code
 	}
-	fmt.Fprintf(a.stderr, "keelq: %s\n", strings.TrimSpace(err.Error()))
+	fmt.Fprintf(a.stderr, "keelq: %s\n", hideURLPasswords(strings.TrimSpace(err.Error())))
 	remindOfHome(a, err)
 	switch {
 	case a.command == "" || errors.As(err, new(usageError)):
@@ -74,7 +75,11 @@ func Main(args []string) int {
 // remindOfHome is for errors from packages that do not know how the home was chosen.
 // Without the flag, the command that they suggest would act on another queue manager.
 func remindOfHome(a *app, err error) {
-	if a.homeFlag != "" && errors.As(err, new(home.StartOrStop)) {
+	switch {
+	case !errors.As(err, new(home.StartOrStop)):
+	case a.remote.asked:
+		fmt.Fprintln(a.stderr, "keelq: give that command on the queue manager's machine")
+	case a.homeFlag != "":
 		fmt.Fprintf(a.stderr, "keelq: give that command --home %s too\n", shellQuote(a.homeFlag))
 	}
 }
@@ -110,7 +115,8 @@ func rootCommand(a *app) *cobra.Command {
 		Short: "A durable, transactional message queue manager",
 		Example: `  keelq run                        # in one terminal
   echo hello | keelq put ORDERS    # in another
-  keelq get ORDERS`,
+  keelq get ORDERS
+  keelq --url https://ada@mq1:9443 status`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -120,7 +126,7 @@ func rootCommand(a *app) *cobra.Command {
 				return err
 			}
 			a.command = cmd.CommandPath()
-			return nil
+			return checkRemoteFlags(a, cmd)
 		},
 	}
 	root.SetVersionTemplate("keelq {{.Version}}\n")
@@ -140,6 +146,7 @@ func rootCommand(a *app) *cobra.Command {
 	section("replication", "Replication:", groupCommand(a), promoteCommand(a), standbyCommand(a))
 	section(ibmGroup, "IBM MQ's names:", ibmCommands(a)...)
 	root.AddCommand(symlinksCommand(a), versionCommand(a), serviceGuardCommand(a))
+	addRemoteFlags(a, root)
 	root.InitDefaultCompletionCmd()
 	describeCompletion(root)
 	return root
@@ -193,7 +200,13 @@ func interruptibleFor() (_ context.Context, stop func()) {
 	return ctx, stop
 }
 
-func (a *app) home() (home.Home, error) { return home.New(a.homeFlag) }
+// home is the only way to this machine's queue managers, so under --url there is none.
+func (a *app) home() (h home.Home, _ error) {
+	if a.remote.asked {
+		return h, usageError{reason.NotSupported.Errorf("this needs the queue manager's files, which --url does not reach; run it on that machine")}
+	}
+	return home.New(a.homeFlag)
+}
 
 // choose finds the queue manager of that name, or with none, the obvious one.
 func (a *app) choose(name string) (home.Home, string, error) {
@@ -230,13 +243,16 @@ func located(h home.Home, name string) *home.QMgr {
 	return &home.QMgr{Name: name, DataDir: h.DataDir(name)}
 }
 
-func (a *app) dial() (*home.QMgr, *control.Client, error) {
+// dial fills in a.qmgr.
+func (a *app) dial() (*control.Client, error) {
+	if a.remote.asked {
+		return a.dialRemote()
+	}
 	qm, err := a.locate()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	c, err := daemon.Dial(qm, a.command)
-	return qm, c, err
+	return daemon.Dial(qm, a.command)
 }
 
 // call makes one call on the running queue manager.
@@ -246,7 +262,7 @@ func call[P, R any](ctx context.Context, a *app, op control.Op[P, R], params P) 
 
 // follow is call for one that reports its progress.
 func follow[P, R any](ctx context.Context, a *app, op control.Op[P, R], params P, report func(control.Progress)) (result R, err error) {
-	_, c, err := a.dial()
+	c, err := a.dial()
 	if err != nil {
 		return result, err
 	}

@@ -10,10 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/daemon"
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/ops/advice"
-	"github.com/keelq/keelq/internal/ops/home"
 )
 
 func doctorCommand(a *app) *cobra.Command {
@@ -35,6 +33,9 @@ something is critical, as a queue manager that is stopped or does not answer is.
 			if err != nil {
 				return exitError{advice.Critical.ExitCode(), fmt.Errorf("keelq: %w", err)}
 			} else if d.Status != advice.OK {
+				if a.remote.asked && !a.asJSON {
+					fmt.Fprintln(a.stderr, "\nThese commands are for the queue manager's machine.")
+				}
 				return exitError{code: d.Status.ExitCode()}
 			}
 			return nil
@@ -45,23 +46,18 @@ something is critical, as a queue manager that is stopped or does not answer is.
 }
 
 func diagnose(a *app, timeout time.Duration) (advice.Diagnosis, error) {
+	if a.remote.asked {
+		if err := a.remote.logIn(a); err != nil { // before the time runs
+			return advice.Diagnosis{}, err
+		}
+		return examineWithin(a, timeout, advice.Shell{QMgr: a.qmgr}), nil
+	}
 	qm, err := a.locate()
 	if err != nil {
 		return advice.Diagnosis{}, err
 	}
 	shell := advice.Shell{QMgr: qm.Name, Home: a.homeFlag}
-	answer := make(chan advice.Diagnosis, 1)
-	go func() { answer <- examine(a, qm, shell) }()
-	var expired <-chan time.Time
-	if timeout > 0 {
-		expired = time.After(timeout)
-	}
-	var d advice.Diagnosis
-	select {
-	case d = <-answer:
-	case <-expired:
-		d = unreachable(shell, fmt.Errorf("it gave no answer in %v", timeout))
-	}
+	d := examineWithin(a, timeout, shell)
 	var findings []advice.Finding
 	if _, err := a.load(); err != nil {
 		findings = []advice.Finding{{
@@ -73,31 +69,45 @@ func diagnose(a *app, timeout time.Duration) (advice.Diagnosis, error) {
 	return d, nil
 }
 
-func examine(a *app, qm *home.QMgr, shell advice.Shell) advice.Diagnosis {
-	p, err := daemon.Inspect(qm)
-	if err != nil {
-		return unreachable(shell, err)
+func examineWithin(a *app, timeout time.Duration, shell advice.Shell) advice.Diagnosis {
+	answer, own := make(chan advice.Diagnosis, 1), *a // it may outlast the wait
+	go func() { answer <- examine(&own, shell) }()
+	var expired <-chan time.Time
+	if timeout > 0 {
+		expired = time.After(timeout)
 	}
-	d := advice.NewDiagnosis(qm.Name)
+	select {
+	case d := <-answer:
+		return d
+	case <-expired:
+		return unreachable(a, shell, fmt.Errorf("it gave no answer in %v", timeout))
+	}
+}
+
+func examine(a *app, shell advice.Shell) advice.Diagnosis {
+	p, err := a.inspect()
+	if shell.QMgr = a.qmgr; err != nil {
+		return unreachable(a, shell, err)
+	}
+	d := advice.NewDiagnosis(a.qmgr)
 	if p.State.Started() || p.State == control.Quiescing {
-		c, err := daemon.Dial(qm, a.command)
-		if err == nil {
-			defer c.Close()
-			d, err = control.Diagnose.Call(context.Background(), c, shell.Home)
-		}
-		if err != nil {
-			return unreachable(shell, err)
+		if d, err = call(context.Background(), a, control.Diagnose, shell.Home); err != nil {
+			return unreachable(a, shell, err)
 		}
 	}
 	d.Add("running", stateFindings(&p, shell)...)
 	return d
 }
 
-func unreachable(shell advice.Shell, err error) advice.Diagnosis {
+func unreachable(a *app, shell advice.Shell, err error) advice.Diagnosis {
+	status := shell.Keelq("status")
+	if t := a.remote.target; t != nil {
+		shell.QMgr, status = cmp.Or(shell.QMgr, t.URL.Host), "keelq status"
+	}
 	d := advice.NewDiagnosis(shell.QMgr)
 	d.Add("running", advice.Finding{
 		Severity: advice.Critical, Summary: fmt.Sprintf("Queue manager %s cannot be examined.", shell.QMgr), Detail: err.Error(),
-		Fixes: []advice.Fix{{Text: "See what state it is in", Command: shell.Keelq("status")}},
+		Fixes: []advice.Fix{{Text: "See what state it is in", Command: status}},
 	})
 	return d
 }

@@ -106,7 +106,7 @@ in the file, so an interrupted export loses nothing.`,
 }
 
 func exportQueue(a *app, o *exportOptions) (exportReport, error) {
-	qm, c, err := a.dial()
+	c, err := a.dial()
 	if err != nil {
 		return exportReport{}, err
 	}
@@ -128,7 +128,7 @@ func exportQueue(a *app, o *exportOptions) (exportReport, error) {
 				return 0, err
 			}
 			out = newSink(file, o.consume)
-			out.encode = fileEncoder(&out.buffer, o.format, qm.Name, o.Queue)
+			out.encode = fileEncoder(&out.buffer, o.format, a.qmgr, o.Queue)
 		}
 		n, err := out.write(ctx, batch)
 		done += int64(n)

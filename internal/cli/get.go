@@ -70,7 +70,7 @@ func getFlags(a *app, cmd *cobra.Command, o *getOptions) {
 }
 
 func getMessages(a *app, queue string, o *getOptions) error {
-	qm, c, err := a.dial()
+	c, err := a.dial()
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func getMessages(a *app, queue string, o *getOptions) error {
 	out := newSink(a.stdout, !o.Browse)
 	switch {
 	case a.asJSON:
-		out.encode = fileEncoder(&out.buffer, msgfile.JSONLines, qm.Name, queue)
+		out.encode = fileEncoder(&out.buffer, msgfile.JSONLines, a.qmgr, queue)
 	case o.raw:
 		out.encode = bodyEncoder(&out.buffer, "")
 	default:

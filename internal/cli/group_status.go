@@ -26,11 +26,7 @@ exit code, use keelq doctor.`,
 		Example: `  keelq group status
   keelq group status QM1 --json`,
 		RunE: func(*cobra.Command, []string) error {
-			qm, err := a.locate()
-			if err != nil {
-				return err
-			}
-			p, err := daemon.Inspect(qm)
+			p, err := a.inspect()
 			switch {
 			case err != nil:
 				return err
@@ -53,6 +49,9 @@ exit code, use keelq doctor.`,
 
 // noGroup says why a process has no group to show.
 func noGroup(a *app, p *control.Process) error {
+	if a.remote.asked {
+		return fmt.Errorf("queue manager %s is not a member of a group; see it with keelq status", p.Name)
+	}
 	qm, err := a.load()
 	switch {
 	case err != nil:

@@ -53,6 +53,8 @@ type ibmCommand struct {
 	takesRights bool
 	// repeats are the flags that may be given several times.
 	repeats []string
+	// remote says that it takes --url.
+	remote bool
 	// usageCode is the exit code for a wrong or unsupported flag. failCode, if not
 	// 0, is the one for every other error.
 	usageCode, failCode int
@@ -120,12 +122,18 @@ func ibmToCobra(a *app, c ibmCommand) *cobra.Command {
 		t := newTable(a.stdout)
 		fmt.Fprint(t, flags)
 		t.row("  --home folder", "the folder of all queue managers")
+		if c.remote {
+			t.row("  --url URL", "use the queue manager at this HTTP address; its login flags are those of keelq mqsc")
+		}
 		t.Flush()
 	})
 	cmd.RunE = func(_ *cobra.Command, words []string) error {
 		args, err := c.parse(words, &a.homeFlag)
 		if err == nil && args.help {
 			return cmd.Help()
+		}
+		if err == nil {
+			err = cmp.Or(args.setRemote(&a.remote), a.remote.check(cmd.Name(), c.remote))
 		}
 		if err == nil {
 			a.qmgr = cmp.Or(args.values["-m"], args.qmgr)
@@ -151,7 +159,7 @@ func (c *ibmCommand) exit(name string, err error) exitError {
 		code, id = ibmExists, "AMQ8110E"
 	case errors.Is(err, home.ErrNotFound):
 		code, id = ibmNoSuchQMgr, "AMQ8118E"
-	case errors.Is(err, control.ErrNotRunning):
+	case errors.Is(err, control.ErrNotRunning), errors.As(err, new(notReached)):
 		code, id = ibmNotAvailable, "AMQ8146E"
 	case errors.Is(err, reason.QMgrNameError):
 		code, id = ibmBadName, "AMQ7048E"
@@ -213,6 +221,13 @@ func (c *ibmCommand) match(word string) (found ibmFlag, value string, attached b
 	if name, dir, attached := strings.Cut(word, "="); name == "--home" {
 		return ibmFlag{name, "folder", "the home"}, dir, attached
 	}
+	if name, value, attached := strings.Cut(word, "="); strings.HasPrefix(name, "--") {
+		if f := new(remote).flags().Lookup(name[2:]); f != nil && f.NoOptDefVal == "" {
+			return ibmFlag{name, "value", f.Usage}, value, attached
+		} else if f != nil && !attached {
+			return ibmFlag{name, "", f.Usage}, "", false
+		}
+	}
 	for _, f := range c.flags {
 		mayLead := f.value != "" || f.help == ""
 		if len(f.name) > len(found.name) && (word == f.name || mayLead && strings.HasPrefix(word, f.name)) {
@@ -220,6 +235,15 @@ func (c *ibmCommand) match(word string) (found ibmFlag, value string, attached b
 		}
 	}
 	return found, word[len(found.name):], len(word) > len(found.name)
+}
+
+func (args *ibmArgs) setRemote(r *remote) (err error) {
+	r.flags().VisitAll(func(f *pflag.Flag) {
+		if value, given := args.values["--"+f.Name]; given {
+			err = errors.Join(err, f.Value.Set(cmp.Or(f.NoOptDefVal, value)))
+		}
+	})
+	return err
 }
 
 func (args *ibmArgs) has(flag string) bool {

@@ -18,7 +18,7 @@ import (
 var dmpmqmsgCommand = ibmCommand{
 	use: "dmpmqmsg [-m QM] [-i queue | -I queue] [-o queue] [-f file | -F file] [flags]", native: "queue",
 	example:   "dmpmqmsg -m QM1 -I ORDERS -f orders.txt\n  dmpmqmsg -m QM1 -f orders.txt -o ORDERS",
-	usageCode: ibmBadArguments, run: runDmpmqmsg,
+	usageCode: ibmBadArguments, remote: true, run: runDmpmqmsg,
 	flags: append([]ibmFlag{
 		ibmQMgrFlag,
 		{"-i", "queue", "copy from this queue"},

@@ -28,7 +28,7 @@ var (
 
 var rcdmqimgCommand = ibmCommand{
 	use: "rcdmqimg [-m QM] [-z] [-l] -t TYPE NAME", native: "image", example: `rcdmqimg -m QM1 -l -t all "*"`,
-	takesName: true, usageCode: ibmBadArguments,
+	takesName: true, remote: true, usageCode: ibmBadArguments,
 	flags: []ibmFlag{ibmQMgrFlag, ibmTypeFlag, {"-l", "", "name the oldest extents that restart and media recovery need"}, quietFlag},
 	run: func(a *app, args *ibmArgs) error {
 		r, err := ibmMedia(a, control.RecordImages, args, "Media image for object %s, type %v recorded.")
@@ -43,7 +43,7 @@ var rcdmqimgCommand = ibmCommand{
 
 var rcrmqobjCommand = ibmCommand{
 	use: "rcrmqobj [-m QM] [-z] -t TYPE NAME", native: "recover", example: "rcrmqobj -m QM1 -t ql ORDERS",
-	takesName: true, usageCode: ibmBadArguments, flags: []ibmFlag{ibmQMgrFlag, ibmTypeFlag, quietFlag},
+	takesName: true, remote: true, usageCode: ibmBadArguments, flags: []ibmFlag{ibmQMgrFlag, ibmTypeFlag, quietFlag},
 	run: func(a *app, args *ibmArgs) error {
 		_, err := ibmMedia(a, control.Recover, args, "Object %s, type %v recreated.")
 		return err

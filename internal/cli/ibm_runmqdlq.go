@@ -67,7 +67,7 @@ func readRules(a *app, args *ibmArgs) (string, error) {
 }
 
 func handleLetters(a *app, table *deadletter.Table, p control.LetterParams) error {
-	_, c, err := a.dial()
+	c, err := a.dial()
 	if err != nil {
 		return err
 	}

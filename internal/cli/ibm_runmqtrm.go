@@ -36,13 +36,13 @@ var runmqtrmCommand = ibmCommand{
 	instead: map[string]string{"-u": "the monitor needs no login, since only the queue manager's owner can run it, so leave it out"},
 	run: func(a *app, args *ibmArgs) error {
 		ctx := interruptible()
-		qm, c, err := a.dial()
+		c, err := a.dial()
 		if err != nil {
 			return err
 		}
 		defer c.Close()
 		h, _ := a.home() // dial has found it
-		m := &triggerMonitor{app: a, qm: qm, home: h.Dir, queue: cmp.Or(args.values["-q"], object.DefaultInitQueue), slots: make(chan struct{}, maxBackground)}
+		m := &triggerMonitor{app: a, qm: located(h, a.qmgr), home: h.Dir, queue: cmp.Or(args.values["-q"], object.DefaultInitQueue), slots: make(chan struct{}, maxBackground)}
 		switch err := c.Monitor(ctx, m.queue, func(note control.MonitorNote) error { return m.act(ctx, note) }); {
 		case err != nil && m.ready:
 			return exitError{monitorInterrupted, fmt.Errorf("runmqtrm: %w", err)}

@@ -59,7 +59,7 @@ func importFile(a *app, o *importOptions) (putReport, error) {
 		return report, err
 	}
 	defer file.Close()
-	_, c, err := a.dial()
+	c, err := a.dial()
 	if err != nil {
 		return report, err
 	}
@@ -85,6 +85,9 @@ func importFile(a *app, o *importOptions) (putReport, error) {
 	bar.clear()
 	if n := expired.Load(); n > 0 {
 		a.warn("%s had passed their expiry time, and will not be delivered", plural(n, "message"))
+	}
+	if result.Restamped {
+		a.warn("the messages have new put times, since keeping the file's takes the right SETALL on %s", o.Queue)
 	}
 	report = newPutReport(o.Queue, result, err)
 	report.InDoubt = min(report.InDoubt, int64(o.Batch))

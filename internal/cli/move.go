@@ -54,7 +54,7 @@ the two queues.`,
 }
 
 func moveMessages(a *app, p messaging.MoveParams) (messaging.MoveResult, error) {
-	_, c, err := a.dial()
+	c, err := a.dial()
 	if err != nil {
 		return messaging.MoveResult{}, err
 	}

@@ -60,9 +60,8 @@ func runScript(a *app, file string, o mqsc.Options) (exitCode int, err error) {
 	defer script.Close()
 	o.QMgr, o.JSON = a.qmgr, a.asJSON
 	var exec mqsc.Executor
-	var history string
 	if !o.VerifyOnly {
-		qm, c, err := a.dial()
+		c, err := a.dial()
 		if errors.Is(err, home.ErrNotFound) {
 			err = cmp.Or(scriptForName(a.qmgr), err)
 		}
@@ -70,7 +69,7 @@ func runScript(a *app, file string, o mqsc.Options) (exitCode int, err error) {
 			return mqsc.ExitNotRun, err
 		}
 		defer c.Close()
-		o.QMgr, history = qm.Name, filepath.Join(qm.DataDir, historyFile)
+		o.QMgr = a.qmgr
 		exec = func(ctx context.Context, command mqsc.Command) (mqsc.Result, error) {
 			return control.MQSC.Call(ctx, c, command)
 		}
@@ -80,9 +79,19 @@ func runScript(a *app, file string, o mqsc.Options) (exitCode int, err error) {
 		}
 	}
 	if script == a.stdin && isTerminal(a.stdin) && isTerminal(a.stdout) && !o.JSON && !o.VerifyOnly {
-		return promptForMQSC(context.Background(), a.stdout, exec, history, o), nil
+		return promptForMQSC(context.Background(), a.stdout, exec, historyPath(a), o), nil
 	}
 	return mqsc.Run(context.Background(), script, a.stdout, exec, o), nil
+}
+
+// historyPath is in the user's cache for all remote queue managers, and empty if there is no place for it.
+func historyPath(a *app) string {
+	if qm, err := a.locate(); err == nil {
+		return filepath.Join(qm.DataDir, historyFile)
+	} else if cache, err := os.UserCacheDir(); err == nil {
+		return filepath.Join(cache, "keelq", historyFile)
+	}
+	return ""
 }
 
 // scriptForName is the error, if a script or a command stands where the queue manager's name should.

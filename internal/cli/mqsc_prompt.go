@@ -85,6 +85,9 @@ func (t *terminal) loadHistory(path string) error {
 // saveHistory writes the last liner.HistoryLimit lines, for the owner alone.
 func (t *terminal) saveHistory(path string) error {
 	const longestLoadable = 4000 // liner stops loading at a line beyond its buffer
+	if path == "" {
+		return nil
+	}
 	var all, kept strings.Builder
 	if _, err := t.editor.WriteHistory(&all); err != nil {
 		return err

@@ -118,7 +118,7 @@ func putMessages(a *app, queue string, o *putOptions) (err error) {
 		}
 		feed = func(s *control.Sender) error { return o.send(s, body) }
 	}
-	_, c, err := a.dial()
+	c, err := a.dial()
 	if err != nil {
 		return err
 	}

@@ -40,6 +40,7 @@ func TestMain(m *testing.M) {
 //	members NAME...        set $NAME to a free address, and $PEERS to the first three; NAME is also a home
 //	exits CODE PROGRAM...  exec, expecting that exit code
 //	await REGEXP PROGRAM...  exec until the output matches
+//	httpaddress QM         set $HTTP to the address of its HTTP port
 //	httpget QM PATH        print the status and the body
 //	numbers FILE FROM TO   write a number on each line
 //	repeat FILE N TEXT     write a Go string N times
@@ -60,6 +61,7 @@ func TestTranscripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"serve": serve, "freeports": freePorts, "kill9": kill9, "exits": exits, "await": await,
 			"httpget": httpGet, "numbers": numbers, "repeat": repeat, "members": members,
+			"httpaddress": func(ts *testscript.TestScript, _ bool, args []string) { ts.Setenv("HTTP", inspect(ts, args[0]).HTTP) },
 		},
 	})
 }

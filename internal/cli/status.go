@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"slices"
@@ -33,16 +34,7 @@ func statusCommand(a *app) *cobra.Command {
 			if watch.asked() {
 				return watchStatus(a, watch)
 			}
-			qm, err := a.locate()
-			if err != nil {
-				return err
-			}
-			if loaded, err := a.load(); err == nil {
-				qm = loaded
-			} else {
-				a.warn("the next start will fail: %v", err)
-			}
-			r, err := daemon.Report(qm)
+			r, err := statusReport(a)
 			if err != nil {
 				return err
 			}
@@ -52,6 +44,34 @@ func statusCommand(a *app) *cobra.Command {
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "show every queue and channel, not only the busiest of those in use")
 	watch.addFlags(cmd)
 	return cmd
+}
+
+func statusReport(a *app) (control.Report, error) {
+	if a.remote.asked {
+		return call(context.Background(), a, control.GetStatus, control.None{})
+	}
+	qm, err := a.locate()
+	if err != nil {
+		return control.Report{}, err
+	}
+	if loaded, err := a.load(); err == nil {
+		qm = loaded
+	} else {
+		a.warn("the next start will fail: %v", err)
+	}
+	return daemon.Report(qm)
+}
+
+// inspect says what state the queue manager is in. One on this machine may be stopped.
+func (a *app) inspect() (control.Process, error) {
+	if a.remote.asked {
+		return call(context.Background(), a, control.Describe, control.None{})
+	}
+	qm, err := a.locate()
+	if err != nil {
+		return control.Process{}, err
+	}
+	return daemon.Inspect(qm)
 }
 
 // statusRows are the lines under the headline. One with nothing to say is left out.
@@ -133,6 +153,8 @@ func headline(p *control.Process) string {
 		return subject + " is open in a program that embeds it."
 	case p.Restart != nil:
 		return fmt.Sprintf("%s is starting: %s (process %d).", subject, restartText(p.Restart), p.PID)
+	case !p.State.Ended() && p.PID == 0: // which only an administrator is told
+		return fmt.Sprintf("%s is %s (keelq %s, up %s).", subject, stateText(p), p.Version, formatAge(p.Started))
 	case !p.State.Ended():
 		return fmt.Sprintf("%s is %s (process %d, keelq %s, up %s).", subject, stateText(p), p.PID, p.Version, formatAge(p.Started))
 	case p.Fault != "":

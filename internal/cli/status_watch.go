@@ -174,7 +174,7 @@ func sample(c *control.Client) (stats.Report, *roster.Status, error) {
 
 // watchStatus begins, as iostat does, with a line for all the time since the start.
 func watchStatus(a *app, o watchOptions) error {
-	_, c, err := a.dial()
+	c, err := a.dial()
 	if err != nil {
 		return err
 	}
@@ -185,7 +185,7 @@ func watchStatus(a *app, o watchOptions) error {
 	var last stats.Report
 	for line := 0; ; line++ {
 		now, group, err := sample(c)
-		if control.InDoubt(err) {
+		if control.InDoubt(err) && !a.remote.asked {
 			return fmt.Errorf("queue manager %s has stopped; start it, and watch again", cmp.Or(last.QMgr, a.qmgr))
 		} else if err != nil {
 			return err

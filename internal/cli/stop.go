@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/keelq/keelq/internal/daemon"
 	"github.com/keelq/keelq/internal/frontend/control"
 )
 
@@ -70,7 +69,7 @@ func graceText(p control.StopParams) string {
 
 // stopQMgr calls begin once it has reached the queue manager.
 func stopQMgr(a *app, p control.StopParams, begin func(connections int)) (control.Process, error) {
-	qm, c, err := a.dial()
+	c, err := a.dial()
 	if err != nil {
 		return control.Process{}, err
 	}
@@ -88,5 +87,5 @@ func stopQMgr(a *app, p control.StopParams, begin func(connections int)) (contro
 	if _, err := control.Stop.Call(ctx, c, p); err != nil {
 		return control.Process{}, err
 	}
-	return daemon.Inspect(qm)
+	return a.inspect()
 }

@@ -57,6 +57,9 @@ fails if it finds no event, or if a part of the log is missing or damaged.`,
 }
 
 func trace(a *app, dir string, q history.Query) (t *history.Trace, err error) {
+	if dir != "" && a.remote.asked {
+		return nil, usagef("--dir reads an archive on this machine, and --url asks a queue manager; give one of them")
+	}
 	ctx, bar := interruptible(), a.newProgress("Reading log extents")
 	defer bar.clear()
 	report := func(done, total int) { bar.show(int64(done), int64(total)) }

@@ -57,7 +57,7 @@ It shows what it would do, and asks. Without a terminal it only shows, unless yo
 func followSteps[P, R any](a *app, op control.StepOp[P, R], params P) (result R, last history.Step, _ error) {
 	ctx, stop := interruptibleFor()
 	defer stop()
-	_, c, err := a.dial()
+	c, err := a.dial()
 	if err != nil {
 		return result, last, err
 	}

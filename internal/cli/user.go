@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"unicode/utf8"
 
@@ -51,7 +52,7 @@ func userAddCommand(a *app) *cobra.Command {
   keelq user add billing --group apps --password-stdin < secret.txt`,
 		Args: oneUser,
 		RunE: func(_ *cobra.Command, args []string) (err error) {
-			if _, err := a.locate(); err != nil {
+			if _, err := a.locate(); err != nil && !a.remote.asked {
 				return err
 			}
 			if r.Name = args[0]; fromStdin || !r.CertificateOnly && !r.Replace {
@@ -152,6 +153,11 @@ func reportUser(a *app, name string, change admin.Change, text string) error {
 }
 
 func readPassword(a *app, user string, fromStdin bool) (string, error) {
+	if a.remote.asked { // so that the two passwords are asked for in their natural order
+		if err := a.remote.logIn(a); err != nil {
+			return "", err
+		}
+	}
 	if fromStdin {
 		// One byte too many, and the line's end, are enough to refuse a long one.
 		line, err := bufio.NewReader(io.LimitReader(textfile.NewReader(a.stdin), auth.MaxPasswordBytes+3)).ReadString('\n')
@@ -169,11 +175,11 @@ func readPassword(a *app, user string, fromStdin bool) (string, error) {
 	if !isTerminal(a.stdin) {
 		return "", usagef("there is no terminal on which to ask for the password; pipe it in with --password-stdin")
 	}
-	first, err := askSecret(a, "Password for "+user+": ")
+	first, err := askSecret(a.stdin, a.stderr, "Password for "+user+": ")
 	if err != nil {
 		return "", err
 	}
-	second, err := askSecret(a, "The same again: ")
+	second, err := askSecret(a.stdin, a.stderr, "The same again: ")
 	if err == nil && first != second {
 		err = errors.New("the two passwords differ, and nothing was changed; try again")
 	}
@@ -181,8 +187,8 @@ func readPassword(a *app, user string, fromStdin bool) (string, error) {
 }
 
 // askSecret uses a raw terminal, so that Ctrl-C cannot leave it without its echo.
-func askSecret(a *app, prompt string) (string, error) {
-	state, err := term.MakeRaw(int(a.stdin.Fd()))
+func askSecret(keyboard, screen *os.File, prompt string) (string, error) {
+	state, err := term.MakeRaw(int(keyboard.Fd()))
 	if err != nil {
 		return "", fmt.Errorf("cannot hide the password on this terminal: %w; use --password-stdin", err)
 	}
@@ -190,10 +196,10 @@ func askSecret(a *app, prompt string) (string, error) {
 	secret, err := term.NewTerminal(struct {
 		io.Reader
 		io.Writer
-	}{io.TeeReader(a.stdin, &typed), a.stderr}, "").ReadPassword(prompt)
-	_ = term.Restore(int(a.stdin.Fd()), state)
+	}{io.TeeReader(keyboard, &typed), screen}, "").ReadPassword(prompt)
+	_ = term.Restore(int(keyboard.Fd()), state)
 	if errors.Is(err, io.EOF) {
-		fmt.Fprintln(a.stderr)
+		fmt.Fprintln(screen)
 		return "", control.ErrInterrupted
 	}
 	if !utf8.ValidString(typed.String()) {

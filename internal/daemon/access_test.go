@@ -144,6 +144,7 @@ func restOperations() []operation {
 		route("GET "+v1+"/statistics", "", "", "", statusRight),
 		findsThat("is not a member of a group", route("GET "+v1+"/group", "", "", "", statusRight)),
 		route("GET "+v1+"/doctor", "", "", "", statusRight),
+		findsThat("is a WebSocket", route("GET "+v1+"/commands", "", "", "", connect)),
 		route("GET /metrics", "", "", "", statusRight),
 		route("DELETE "+v1+"/connections/{id}", "1", "", "", controlRight),
 

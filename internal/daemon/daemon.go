@@ -123,7 +123,7 @@ func (d *Daemon) Run() error {
 	defer d.tell()()
 	defer d.tellSystemd()()
 	commands := control.Serve(socket, d)
-	d.fault = d.serve()
+	d.fault = d.serve(commands)
 	// The socket goes before the lock, or it might be a successor's that went.
 	// `keelq stop` is answered only after both, so that a start may follow at once.
 	_ = socket.Close()
@@ -133,7 +133,7 @@ func (d *Daemon) Run() error {
 	return d.fault
 }
 
-func (d *Daemon) serve() error {
+func (d *Daemon) serve(commands *control.Server) error {
 	for _, warning := range d.qm.Warnings {
 		d.notify(Warning, warning.String())
 	}
@@ -156,7 +156,7 @@ func (d *Daemon) serve() error {
 	d.record()
 
 	defer d.tokens.Start()()
-	web := rest.New(rest.Options{Version: d.options.Version, Health: d.health, Manager: d.Manager})
+	web := rest.New(rest.Options{Version: d.options.Version, Health: d.health, Manager: d.Manager, Commands: commands.ServeRemote})
 	defer rest.Stop(web)
 	d.supervise(http, web.Serve)
 

@@ -23,7 +23,7 @@ type AdminOp[P, R any] struct {
 
 func defineAdmin[Part, P, R any](name string, part func(*admin.Admin) Part, method func(Part, context.Context, P) (R, error)) AdminOp[P, R] {
 	run := func(a *admin.Admin, ctx context.Context, params P) (R, error) { return method(part(a), ctx, params) }
-	return AdminOp[P, R]{defineOpen(name, func(c *call, m *engine.Manager, params P) (R, error) { return run(Owner(m), c.ctx, params) }), run}
+	return AdminOp[P, R]{defineOpen(name, func(c *call, m *engine.Manager, params P) (R, error) { return run(c.admin(m), c.ctx, params) }), run}
 }
 
 // These are methods of the parts of admin.Admin.
@@ -41,13 +41,13 @@ var (
 
 // MQSC runs one command. It opens no session, so it still works during a quiesce.
 var MQSC = defineOpen("mqsc", func(c *call, m *engine.Manager, command mqsc.Command) (mqsc.Result, error) {
-	return mqsc.NewExecutor(Owner(m))(c.ctx, command)
+	return mqsc.NewExecutor(c.admin(m))(c.ctx, command)
 })
 
 // DumpConfig gives the definitions as an MQSC script.
-var DumpConfig = defineOpen("config dump", func(_ *call, m *engine.Manager, options mqsc.DumpOptions) (string, error) {
+var DumpConfig = defineOpen("config dump", func(c *call, m *engine.Manager, options mqsc.DumpOptions) (string, error) {
 	var script strings.Builder
-	err := mqsc.Dump(Owner(m), &script, options)
+	err := mqsc.Dump(c.admin(m), &script, options)
 	return script.String(), err
 })
 

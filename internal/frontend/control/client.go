@@ -5,14 +5,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-	"net"
 	"os"
 	"sync"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/base/textfile"
+	"github.com/keelq/keelq/internal/frontend/tunnel"
 	"github.com/keelq/keelq/internal/ops/home"
 )
 
@@ -25,8 +26,10 @@ const helloTimeout = 10 * time.Second
 // Client is a connection to a running queue manager. It makes one call at a time.
 // Closing it, or the end of its process, rolls back what it has not committed.
 type Client struct {
-	conn net.Conn
+	Welcome
+	conn io.ReadWriteCloser
 	r    *bufio.Reader
+	url  string // empty for the local socket
 
 	mu   sync.Mutex
 	w    *bufio.Writer
@@ -44,11 +47,9 @@ func Dial(dir, application string) (*Client, error) {
 	case err != nil:
 		return nil, reason.QMgrNotAvailable.Errorf("cannot reach the socket in %s: %w", dir, err)
 	}
-	c := &Client{conn: conn, r: bufio.NewReaderSize(conn, bufferSize), w: bufio.NewWriterSize(conn, bufferSize)}
+	c := newClient(conn)
 	_ = conn.SetDeadline(time.Now().Add(helloTimeout))
-	if err = c.send(kindHello, hello{Version: protocolVersion, Application: application, PID: os.Getpid()}); err == nil {
-		err = c.await(&None{}, func(frame) error { return errProtocol })
-	}
+	err = c.greet(hello{Application: application, PID: os.Getpid()})
 	_ = conn.SetDeadline(time.Time{})
 	if err == nil {
 		return c, nil
@@ -63,24 +64,45 @@ func Dial(dir, application string) (*Client, error) {
 	return nil, err
 }
 
+func newClient(conn io.ReadWriteCloser) *Client {
+	return &Client{conn: conn, r: bufio.NewReaderSize(conn, bufferSize), w: bufio.NewWriterSize(conn, bufferSize)}
+}
+
+func (c *Client) greet(h hello) error {
+	h.Version = protocolVersion
+	if err := c.send(kindHello, h); err != nil {
+		return err
+	}
+	return c.await(&c.Welcome, func(frame) error { return errProtocol })
+}
+
 // Close ends the connection.
 func (c *Client) Close() error { return c.conn.Close() }
 
 // lostError is a broken connection. Unlike an error that the server sent, it leaves
 // the outcome of work under way unknown.
-type lostError struct{ cause error }
+type lostError struct {
+	cause error
+	url   string
+}
 
 func (e lostError) Error() string {
+	switch {
+	case errors.Is(e.cause, tunnel.ErrSilent):
+		return fmt.Sprintf("the connection to %s was lost: %v; check the network, and whether the queue manager is suspended", e.url, e.cause)
+	case e.url != "":
+		return fmt.Sprintf("the connection to %s was lost; see whether the queue manager is running with: keelq --url %[1]s status", e.url)
+	}
 	return "the connection to the queue manager was lost; see whether it is running with: keelq status"
 }
 
 func (e lostError) Unwrap() error { return e.cause }
 
-func lost(err error) error {
+func (c *Client) lost(err error) error {
 	if err == nil || errors.Is(err, errProtocol) || reason.Of(err) != 0 {
 		return err
 	}
-	return &reason.Error{Code: reason.ConnectionBroken, Cause: lostError{err}}
+	return &reason.Error{Code: reason.ConnectionBroken, Cause: lostError{err, c.url}}
 }
 
 // InDoubt reports whether err leaves it unknown if the last commit took effect.
@@ -91,7 +113,7 @@ func InDoubt(err error) bool {
 func (c *Client) send(k kind, v any) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return lost(writeJSON(c.w, k, v))
+	return c.lost(writeJSON(c.w, k, v))
 }
 
 func (c *Client) begin(name string, params any) error {
@@ -112,7 +134,7 @@ func (c *Client) await(result any, handle func(frame) error) error {
 	for {
 		f, err := readFrame(c.r)
 		if err != nil {
-			return lost(err)
+			return c.lost(err)
 		}
 		switch f.kind {
 		case kindResult:

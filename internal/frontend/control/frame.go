@@ -1,5 +1,5 @@
 // Package control is how commands reach a running queue manager: a socket that only
-// its owner can open, and the calls that it carries.
+// its owner can open, or a tunnel through the HTTP port, and the calls that those carry.
 //
 // A connection carries one call at a time. Each call is an Op, defined in a file
 // of its own with its parameters, its result and both of its sides.
@@ -55,6 +55,11 @@ type hello struct {
 	PID         int    `json:"pid"`
 }
 
+// Welcome is the answer to a hello. The first release left it empty.
+type Welcome struct {
+	QMgr string `json:"qmgr"`
+}
+
 type request struct {
 	Name   string          `json:"name"`
 	Params json.RawMessage `json:"params"`
@@ -76,24 +81,32 @@ func (f *failure) Unwrap() error {
 	return f.Reason
 }
 
-var errProtocol = errors.New("the other side broke the local protocol; use the same keelq for commands as for the queue manager")
+var errProtocol = errors.New("the other side broke the protocol of commands; use the same keelq for commands as for the queue manager")
 
 type frame struct {
 	kind    kind
 	payload []byte
 }
 
-// readFrame allocates each payload, so that a message can keep it.
-func readFrame(r *bufio.Reader) (frame, error) {
+func readHeader(r *bufio.Reader) (kind, int, error) {
 	header, err := r.Peek(headerSize)
 	if err != nil {
-		return frame{}, err
+		return 0, 0, err
 	}
 	k, size := kind(header[0]), binary.LittleEndian.Uint32(header[1:])
 	if k < kindHello || k > kindError || size > maxFrame {
-		return frame{}, errProtocol
+		return 0, 0, errProtocol
 	}
 	_, _ = r.Discard(headerSize) // peeked above
+	return k, int(size), nil
+}
+
+// readFrame allocates each payload, so that a message can keep it.
+func readFrame(r *bufio.Reader) (frame, error) {
+	k, size, err := readHeader(r)
+	if err != nil {
+		return frame{}, err
+	}
 	f := frame{k, make([]byte, size)}
 	_, err = io.ReadFull(r, f.payload)
 	return f, err
@@ -110,7 +123,7 @@ func (f frame) decode(v any) error {
 func writeFrame(w *bufio.Writer, k kind, head, rest []byte) error {
 	size := len(head) + len(rest)
 	if size > maxFrame {
-		return reason.ResourceProblem.Errorf("%d bytes are more than the %d that the local socket carries at once; ask for less", size, maxFrame)
+		return reason.ResourceProblem.Errorf("%d bytes are more than the %d that a command's connection carries at once; ask for less", size, maxFrame)
 	}
 	// A bufio.Writer keeps its first error, so the last write reports it.
 	_, _ = w.Write(binary.LittleEndian.AppendUint32(append(w.AvailableBuffer(), byte(k)), uint32(size)))

@@ -9,6 +9,9 @@ import (
 )
 
 var intactOp = defineOpen("read intact v2", func(c *call, m *engine.Manager, queue string) (lost int64, err error) {
+	if err := c.admin(m).AllowBrowse(queue); err != nil {
+		return 0, err
+	}
 	def := m.Object(object.QLocal, queue)
 	if def == nil {
 		return 0, unknownQueue(m, queue)

@@ -50,7 +50,7 @@ func define[P, R any](name string, serve func(*call, P) (R, error)) Op[P, R] {
 // defineOpen adds a call that needs the queue manager to be open.
 func defineOpen[P, R any](name string, serve func(*call, *engine.Manager, P) (R, error)) Op[P, R] {
 	return define(name, func(c *call, params P) (result R, err error) {
-		m, err := c.host.Manager()
+		m, err := c.manager()
 		if err != nil {
 			return result, err
 		}

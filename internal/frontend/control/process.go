@@ -74,7 +74,7 @@ func (p *Process) URLs() (amqp, http string) {
 }
 
 // Describe answers in every state.
-var Describe = define("process", func(c *call, _ None) (Process, error) { return c.host.Process(), nil })
+var Describe = define("process", func(c *call, _ None) (Process, error) { return c.process(), nil })
 
 // Forever is a wait without a limit.
 const Forever = messaging.Forever

@@ -27,7 +27,11 @@ type PutParams struct {
 // PutResult counts messages from the start of the stream. The first Stored are on
 // the queue, Duplicates of them through an earlier put. The rest are not, unless the
 // error is InDoubt.
-type PutResult struct{ Sent, Stored, Duplicates int64 }
+type PutResult struct {
+	Sent, Stored, Duplicates int64
+	// Restamped says that messages got new put times, since the client may not set those.
+	Restamped bool `json:",omitempty"`
+}
 
 // maxBatchBytes ends a transaction of puts early, so that it holds little of the log.
 const maxBatchBytes = 1 << 20
@@ -54,14 +58,14 @@ func (s *Sender) Send(m *message.Message) error {
 	}
 	c.head = appendMessageHead(c.head[:0], &Delivery{Message: *m})
 	s.sent++
-	return lost(writeFrame(c.w, kindMessage, c.head, m.Content))
+	return c.lost(writeFrame(c.w, kindMessage, c.head, m.Content))
 }
 
 // Flush is for a sender that is about to wait for its own input.
 func (s *Sender) Flush() error {
 	s.c.mu.Lock()
 	defer s.c.mu.Unlock()
-	return lost(s.c.w.Flush())
+	return s.c.lost(s.c.w.Flush())
 }
 
 // close returns how many messages were sent.
@@ -131,14 +135,27 @@ func servePut(c *call, p PutParams) (None, error) {
 	} else {
 		to = newPipelinedPutter(c, producer)
 	}
-	err = receivePuts(c, to)
+	put := to.put
+	if c.caller != nil && !c.caller.Admin.MaySetPutTime(p.Queue) {
+		tell := sync.OnceFunc(func() { _ = c.send(kindValue, struct{ Restamped bool }{true}) }) // a lost client ends the next read
+		put = func(m *message.Message) error {
+			if m.PutTime != 0 {
+				tell()
+			}
+			m.PutTime = 0
+			return to.put(m)
+		}
+	}
+	err = receivePuts(c, put)
 	return None{}, cmp.Or(to.finish(), err)
 }
 
-func receivePuts(c *call, to putter) error {
+func receivePuts(c *call, put func(*message.Message) error) error {
 	for {
 		f, err := c.read()
 		switch {
+		case errors.As(err, new(refusedFrame)):
+			return err
 		case err != nil:
 			c.opened.Close() // the client has vanished, so its transaction must not commit
 			return err
@@ -149,7 +166,7 @@ func receivePuts(c *call, to putter) error {
 		}
 		m, err := checkedMessage(f.payload)
 		if err == nil {
-			err = to.put(&m)
+			err = put(&m)
 		}
 		if err != nil {
 			return err

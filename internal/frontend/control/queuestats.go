@@ -13,7 +13,6 @@ import (
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/admin"
 	"github.com/keelq/keelq/internal/ops/messaging"
-	"github.com/keelq/keelq/internal/ops/status"
 )
 
 // QueueStatsParams choose statistics.
@@ -31,12 +30,15 @@ func (p *QueueStatsParams) wants(name string) bool {
 // QueueStats gives the intervals that are on the statistics queue, which it leaves there, and the
 // one that is under way. They are by queue, oldest first.
 var QueueStats = defineOpen("queue stats", func(c *call, m *engine.Manager, p QueueStatsParams) ([]stats.QueueInterval, error) {
+	if err := c.checkNames(p.Names); err != nil {
+		return nil, err
+	}
 	if _, err := c.session(); err != nil { // which a replica refuses
 		return nil, err
 	}
 	found, collecting := []stats.QueueInterval{}, false
-	for _, q := range status.Of(m).Queues() {
-		if p.wants(q.Name) {
+	for _, q := range c.admin(m).Visible().Queues() {
+		if !q.Hidden && p.wants(q.Name) {
 			if collecting = collecting || q.HasStatistics; q.Statistics != nil {
 				found = append(found, *q.Statistics)
 			}
@@ -50,7 +52,7 @@ var QueueStats = defineOpen("queue stats", func(c *call, m *engine.Manager, p Qu
 		found = append(ended, found...)
 	}
 	if len(found) == 0 && !collecting {
-		if _, err := chooseQueues(m, p.Names); err != nil {
+		if _, err := c.chooseQueues(m, p.Names); err != nil {
 			return nil, err
 		}
 		return nil, reason.NoMessage.Errorf("no statistics are collected for those queues; switch them on with ALTER QMGR STATQ(ON), or ALTER QLOCAL(name) STATQ(ON)")

@@ -4,16 +4,21 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"net"
 	"os/user"
 	"sync"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/descriptors"
+	"github.com/keelq/keelq/internal/base/human"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/cluster/replica"
 	"github.com/keelq/keelq/internal/cluster/standby"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/ops/admin"
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/ops/messaging"
 )
@@ -46,12 +51,13 @@ const (
 // ErrInterrupted is why a call stops when its client asks it to.
 var ErrInterrupted = errors.New("interrupted")
 
-// Server serves the calls of local commands.
+// Server serves the calls of commands.
 type Server struct {
 	host    Host
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	workers sync.WaitGroup
+	mu      sync.Mutex // keeps a remote client from entering while the server closes
 }
 
 // Serve serves in the background until l is closed.
@@ -67,7 +73,7 @@ func Serve(l net.Listener, host Host) *Server {
 			case err != nil:
 				time.Sleep(acceptPause)
 			default:
-				s.workers.Go(func() { s.serve(socket) })
+				s.workers.Go(func() { s.serveLocal(socket) })
 			}
 		}
 	})
@@ -77,22 +83,37 @@ func Serve(l net.Listener, host Host) *Server {
 // Close ends all connections, letting calls give their answers. The listener
 // must have been closed.
 func (s *Server) Close() {
+	s.mu.Lock()
 	s.cancel(home.StartOrStop{Err: reason.Stopping.Errorf("the queue manager has stopped; start it again with: keelq start")})
+	s.mu.Unlock()
 	s.workers.Wait()
+}
+
+func (s *Server) enter() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() == nil {
+		s.workers.Add(1)
+	}
+	return s.ctx.Err() == nil
 }
 
 // conn is the server's side of a connection.
 type conn struct {
 	host   Host
-	socket net.Conn
+	socket io.ReadWriteCloser
+	local  net.Conn // the same, or else nil and there is a gate
+	gate   Gate
 	ctx    context.Context // ends with the server or the session
 	cancel context.CancelCauseFunc
 	client hello
 	// opened is made on first need, so that status and stop work while the queue
 	// manager starts or quiesces, and hold up neither.
-	opened *engine.Session
+	opened   *engine.Session
+	released chan struct{} // closed if its end is not to be the connection's
 
 	r       *bufio.Reader
+	unread  int           // bytes of the last frame
 	watched chan struct{} // if not nil, a watcher has r until this is closed
 
 	mu   sync.Mutex
@@ -100,27 +121,41 @@ type conn struct {
 	head []byte
 }
 
-func (s *Server) serve(socket net.Conn) {
-	c := &conn{host: s.host, socket: socket, r: bufio.NewReaderSize(socket, bufferSize), w: bufio.NewWriterSize(socket, bufferSize)}
-	c.ctx, c.cancel = context.WithCancelCause(s.ctx)
-	context.AfterFunc(c.ctx, func() {
+func (s *Server) serveLocal(socket net.Conn) {
+	s.serve(&conn{socket: socket, local: socket}, func() {
 		_ = socket.SetReadDeadline(time.Now())
 		_ = socket.SetWriteDeadline(time.Now().Add(farewellTimeout))
 	})
+}
+
+// serve calls windUp to end c's reads at once, and its writes soon.
+func (s *Server) serve(c *conn, windUp func()) {
+	c.host, c.r, c.w = s.host, bufio.NewReaderSize(c.socket, bufferSize), bufio.NewWriterSize(c.socket, bufferSize)
+	c.ctx, c.cancel = context.WithCancelCause(s.ctx)
+	context.AfterFunc(c.ctx, windUp)
 	defer c.close()
 
 	f, err := c.read()
 	if err != nil || f.kind != kindHello || f.decode(&c.client) != nil {
 		return
 	}
+	p := s.host.Process()
 	if c.client.Version != protocolVersion {
-		p := s.host.Process()
-		_ = c.answer(nil, reason.NotSupported.Errorf("queue manager %s runs keelq %s, which speaks version %d of the local protocol, and this command speaks %d; use that keelq, or end process %d with SIGTERM and start it again", p.Name, p.Version, protocolVersion, c.client.Version, p.PID))
+		advice := "use that keelq"
+		if c.local != nil {
+			advice += fmt.Sprintf(", or end process %d with SIGTERM and start it again", p.PID)
+		}
+		_ = c.answer(nil, reason.NotSupported.Errorf("queue manager %s runs keelq %s, which speaks version %d of the protocol of commands, and this command speaks %d; %s", p.Name, p.Version, protocolVersion, c.client.Version, advice))
 		return
 	}
-	for err = c.answer(None{}, nil); err == nil; {
-		if f, err = c.read(); err == nil && f.kind == kindCall {
+	c.client.Application = human.Printable(fmt.Sprintf("%.*s", maxApplication, c.client.Application))
+	for err = c.answer(Welcome{p.Name}, nil); err == nil; {
+		switch f, err = c.next(true); {
+		case f.kind != kindCall:
+		case err == nil:
 			err = c.answer(c.dispatch(f))
+		case errors.As(err, new(refusedFrame)):
+			err = c.answer(nil, err)
 		}
 	}
 }
@@ -138,14 +173,22 @@ func (c *conn) dispatch(f frame) (any, error) {
 	if err := f.decode(&r); err != nil {
 		return nil, err
 	}
+	ctx, interrupt := context.WithCancelCause(c.ctx)
+	defer interrupt(nil)
+	call := &call{conn: c, ctx: ctx, interrupt: interrupt}
+	if c.local == nil {
+		leave, err := call.admit(r.Name)
+		if err != nil {
+			return nil, err
+		}
+		defer leave()
+	}
 	handler := handlers[r.Name]
 	if handler == nil {
 		p := c.host.Process()
 		return nil, reason.NotSupported.Errorf("queue manager %s runs keelq %s, which has no %q; stop it, and start it with this keelq", p.Name, p.Version, r.Name)
 	}
-	ctx, interrupt := context.WithCancelCause(c.ctx)
-	defer interrupt(nil)
-	return handler(&call{conn: c, ctx: ctx, interrupt: interrupt}, r.Params)
+	return handler(call, r.Params)
 }
 
 func (c *conn) answer(result any, err error) error {
@@ -163,12 +206,24 @@ func (c *conn) send(k kind, v any) error {
 	return writeJSON(c.w, k, v)
 }
 
-func (c *conn) read() (frame, error) {
+func (c *conn) read() (frame, error) { return c.next(false) }
+
+// next reads a frame. With onlyCall, it may leave out the payload of any other.
+func (c *conn) next(onlyCall bool) (f frame, err error) {
 	if c.watched != nil {
 		<-c.watched
 		c.watched = nil
 	}
-	f, err := readFrame(c.r)
+	var size int
+	if c.local != nil {
+		f, err = readFrame(c.r)
+	} else if _, err = c.r.Discard(c.unread); err == nil {
+		if f.kind, size, err = readHeader(c.r); err == nil && onlyCall && f.kind != kindCall {
+			c.unread = size
+		} else if err == nil {
+			f.payload, err = c.receive(f.kind, size)
+		}
+	}
 	if err != nil && c.ctx.Err() != nil {
 		err = context.Cause(c.ctx)
 	}
@@ -182,28 +237,45 @@ var ownerName = sync.OnceValue(func() string {
 	return ""
 })
 
-func (c *conn) session() (*engine.Session, error) {
+func (c *call) session() (*engine.Session, error) {
 	if c.opened != nil {
 		return c.opened, nil
+	}
+	s, err := c.connect()
+	if err != nil {
+		return nil, err
+	}
+	released := make(chan struct{})
+	c.opened, c.released = s, released
+	go func() {
+		if <-s.Done(); !chans.Closed(released) {
+			c.cancel(s.Err())
+		}
+	}()
+	return s, nil
+}
+
+// releaseSession lets the session end without the connection.
+func (c *conn) releaseSession() {
+	if c.opened != nil {
+		close(c.released)
+		c.opened = nil
+	}
+}
+
+func (c *call) connect() (*engine.Session, error) {
+	if c.caller != nil {
+		return c.caller.Connect()
 	}
 	m, err := c.host.Manager()
 	if err != nil {
 		return nil, err
 	}
 	// A command that opens no session is served even without room, so that the operator can act.
-	if err := descriptors.Refusal(c.socket); err != nil {
+	if err := descriptors.Refusal(c.local); err != nil {
 		return nil, err
 	}
-	s, err := m.Connect(engine.Client{Application: c.client.Application, Protocol: "local", User: ownerName(), PID: c.client.PID, Trusted: true})
-	if err != nil {
-		return nil, err
-	}
-	c.opened = s
-	go func() {
-		<-s.Done()
-		c.cancel(s.Err())
-	}()
-	return s, nil
+	return m.Connect(engine.Client{Application: c.client.Application, Protocol: "local", User: ownerName(), PID: c.client.PID, Trusted: true})
 }
 
 // call is one call being served.
@@ -211,6 +283,22 @@ type call struct {
 	*conn
 	ctx       context.Context
 	interrupt context.CancelCauseFunc
+	caller    *Caller // nil for the owner
+}
+
+func (c *call) manager() (*engine.Manager, error) {
+	if c.caller != nil {
+		return c.caller.Manager, nil
+	}
+	return c.host.Manager()
+}
+
+// admin acts with the caller's rights.
+func (c *call) admin(m *engine.Manager) *admin.Admin {
+	if c.caller != nil {
+		return c.caller.Admin
+	}
+	return Owner(m)
 }
 
 // watch ends the call's context if the client's next act is to end the call or
@@ -233,7 +321,7 @@ func (c *call) watch() {
 func (c *call) progress(p Progress) { _ = c.send(kindValue, p) }
 
 func (c *call) messaging() (messaging.Client, error) {
-	m, err := c.host.Manager()
+	m, err := c.manager()
 	if err != nil {
 		return messaging.Client{}, err
 	}

@@ -3,7 +3,6 @@ package control
 import (
 	"github.com/keelq/keelq/internal/base/stats"
 	"github.com/keelq/keelq/internal/engine"
-	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/advice"
 	"github.com/keelq/keelq/internal/ops/status"
 )
@@ -19,26 +18,23 @@ type Report struct {
 
 // GetStatus answers in every state, and does no I/O.
 var GetStatus = define("status", func(c *call, _ None) (Report, error) {
-	r := Report{Process: c.host.Process()}
+	r := Report{Process: c.process()}
 	if !r.State.Started() && r.State != Quiescing {
 		return r, nil
 	}
-	m, err := c.host.Manager()
+	m, err := c.manager()
 	if err != nil && (r.Group != nil || r.Site != nil) { // it is joining, or changing its role
 		return r, nil
 	} else if err != nil {
 		return r, err
 	}
-	q := status.Of(m).Report()
+	q := c.admin(m).Visible().Report()
 	return Report{r.Process, q, q.DataDisk, q.LogDisk}, nil
 })
 
 // QueueNames lists the queues of every kind.
-var QueueNames = defineOpen("queue names", func(_ *call, m *engine.Manager, _ None) (names []string, _ error) {
-	for _, def := range m.Objects(object.QLocal, object.QAlias, object.QModel, object.QRemote) {
-		names = append(names, def.Name)
-	}
-	return names, nil
+var QueueNames = defineOpen("queue names", func(c *call, m *engine.Manager, _ None) ([]string, error) {
+	return c.admin(m).QueueNames(), nil
 })
 
 // GetStatistics does no I/O.
@@ -53,8 +49,11 @@ var GetWorkload = defineOpen("workload", func(_ *call, m *engine.Manager, _ None
 
 // Diagnose takes the home that its commands are to name, if any.
 var Diagnose = define("diagnose", func(c *call, home string) (advice.Diagnosis, error) {
+	if c.restricted() {
+		return advice.Diagnose(c.ctx, c.caller.Admin.Visible()), nil
+	}
 	p := c.host.Process()
-	m, err := c.host.Manager()
+	m, err := c.manager()
 	if err != nil && p.Group == nil && p.Site == nil { // these have none while they join, or change their role
 		return advice.Diagnosis{}, err
 	}

@@ -38,7 +38,7 @@ const progressEvery = 8192
 // Summarize reads the local queues with these exact or generic names. With no
 // names, it reads all but the unremarkable ones.
 var Summarize = defineOpen("summary", func(c *call, m *engine.Manager, names []string) ([]Summary, error) {
-	queues, err := chooseQueues(m, names)
+	queues, err := c.chooseQueues(m, names)
 	if err != nil {
 		return nil, err
 	}
@@ -62,20 +62,29 @@ var Summarize = defineOpen("summary", func(c *call, m *engine.Manager, names []s
 	return summaries, nil
 })
 
-func chooseQueues(m *engine.Manager, names []string) (chosen []status.Queue, err error) {
-	all := status.Of(m).LocalQueues()
+func (c *call) chooseQueues(m *engine.Manager, names []string) (chosen []status.Queue, err error) {
+	if err := c.checkNames(names); err != nil {
+		return nil, err
+	}
+	all := c.admin(m).Visible().LocalQueues()
 	if len(names) == 0 {
 		return slices.DeleteFunc(all, func(q status.Queue) bool { return q.Unremarkable() }), nil
 	}
+	taken := make([]bool, len(all))
 	for _, name := range names {
-		before := len(chosen)
-		for _, q := range all {
+		matched := false
+		for i, q := range all {
 			if admin.MatchName(name, q.Name) {
-				chosen = append(chosen, q)
+				if matched = true; !taken[i] {
+					chosen, taken[i] = append(chosen, q), true
+				}
 			}
 		}
-		if len(chosen) > before || strings.HasSuffix(name, "*") {
+		if matched || strings.HasSuffix(name, "*") {
 			continue
+		}
+		if err := c.admin(m).AllowDisplay(object.QLocal, name); err != nil {
+			return nil, err
 		}
 		if def := m.Object(object.QLocal, name); def != nil {
 			return nil, reason.ObjectTypeError.Errorf("%s is a %v, which holds no messages; name a local queue", name, def.Kind)

@@ -13,14 +13,14 @@ type StepOp[P, R any] struct{ op Op[P, R] }
 // Undo and Replay are the methods of admin.Admin.
 var (
 	Undo = StepOp[history.UndoRequest, history.Undone]{defineOpen("undo", func(c *call, m *engine.Manager, r history.UndoRequest) (history.Undone, error) {
-		return Owner(m).History().Undo(c.ctx, r, c.step)
+		return c.admin(m).History().Undo(c.ctx, r, c.step)
 	})}
 	Replay = StepOp[history.ReplayRequest, history.Replayed]{define("replay", func(c *call, r history.ReplayRequest) (history.Replayed, error) {
 		client, err := c.messaging()
 		if err != nil {
 			return history.Replayed{}, err
 		}
-		return Owner(client.Manager).History().Replay(c.ctx, client.Session, r, c.step)
+		return c.admin(client.Manager).History().Replay(c.ctx, client.Session, r, c.step)
 	})}
 )
 

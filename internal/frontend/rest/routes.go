@@ -2,6 +2,7 @@ package rest
 
 import (
 	"github.com/keelq/keelq/internal/frontend/metrics"
+	"github.com/keelq/keelq/internal/frontend/tunnel"
 	"github.com/keelq/keelq/internal/ops/admin"
 	"github.com/keelq/keelq/internal/ops/messaging"
 )
@@ -105,6 +106,7 @@ func Routes() []Route {
 		{Method: "POST", Pattern: "/api/v1/log/reduce", serve: reduceLog},
 		{Method: "POST", Pattern: "/api/v1/log/extents/{extent}/archived", parameters: "through", serve: markArchived},
 		{Method: "POST", Pattern: "/api/v1/mqsc", serve: withBody(runScript)},
+		{Method: "GET", Pattern: tunnel.Path, serve: serveCommands},
 		{Method: "GET", Pattern: "/api/v1/config", parameters: "type name all", serve: dumpConfig},
 
 		{Method: "GET", Pattern: "/api/v1/users", parameters: "search limit after", serve: paged(listUsers)},

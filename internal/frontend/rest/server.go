@@ -15,7 +15,9 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/frontend/metrics"
+	"github.com/keelq/keelq/internal/frontend/tunnel"
 	"github.com/keelq/keelq/internal/ops/admin"
 )
 
@@ -26,6 +28,8 @@ type Options struct {
 	Health func() Health
 	// Manager fails while the queue manager is starting.
 	Manager func() (*engine.Manager, error)
+	// Commands serves a tunnel of keelq --url until it ends.
+	Commands func(*tunnel.Stream, control.Gate)
 	// Limits, if zero, are DefaultLimits.
 	Limits Limits
 }

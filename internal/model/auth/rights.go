@@ -33,7 +33,7 @@ const (
 	Put
 	Resume
 	set
-	_ // SETALL
+	SetAll
 	_ // SETID
 	Subscribe
 	system
