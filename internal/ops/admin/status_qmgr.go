@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -83,4 +84,7 @@ func (a Reports) QMgrStatus(q Query) ([]Object, error) {
 	})
 }
 
-func percentUsed(d status.Disk) int64 { return d.UsedBytes() * 100 / max(d.TotalBytes, 1) }
+// percentUsed rounds up, as df does.
+func percentUsed(d status.Disk) int64 {
+	return int64(math.Ceil(100 * float64(d.UsedBytes()) / float64(max(d.TotalBytes, 1))))
+}

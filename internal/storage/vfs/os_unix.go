@@ -40,7 +40,8 @@ func space(dir string) (Space, error) {
 	if err := uninterrupted(func() error { return unix.Statfs(dir, &s) }); err != nil {
 		return Space{}, err
 	}
-	return Space{Free: int64(s.Bavail) * blockSize(&s), Total: int64(s.Blocks) * blockSize(&s)}, nil
+	used, free := int64(s.Blocks)-int64(s.Bfree), int64(s.Bavail)
+	return Space{Free: free * blockSize(&s), Total: (used + free) * blockSize(&s)}, nil
 }
 
 func mountOf(path string) (string, error) {

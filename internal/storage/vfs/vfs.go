@@ -81,7 +81,8 @@ type Info struct {
 	IsDir bool
 }
 
-// Space is a filesystem's capacity, in bytes.
+// Space is a filesystem's capacity, in bytes. Blocks that it reserves are in neither figure, so
+// that Total less Free is what files take, and a share is the one that df shows.
 type Space struct {
 	Free, Total int64
 }
