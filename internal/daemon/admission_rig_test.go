@@ -27,14 +27,16 @@ import (
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/admin"
 	"github.com/keelq/keelq/internal/testkit"
+	"github.com/keelq/keelq/internal/testkit/issuertest"
 )
 
 // door is a row of the table of admissions: a queue manager as a script leaves it, and who then gets in.
 type door struct {
 	name string
 	// users are added before the script. Each has the constant password, and "root" is an administrator.
-	users []string
-	// options, if not nil, runs before the start: for a directory or an issuer, say.
+	users   []string
+	issuers []*issuertest.Issuer
+	// options, if not nil, runs before the start.
 	options func(*testing.T, *Options)
 	script  []string
 	// prepare, if not nil, runs after the script.
@@ -86,7 +88,7 @@ func (d door) open(t *testing.T) *doorSite {
 		clients = append(clients, doorCertificates[name])
 	}
 	log := &testkit.ErrorLog{}
-	r := start(t, newQMgr(t), func(o *Options) {
+	r := start(t, withIssuers(newQMgr(t), d.issuers...), func(o *Options) {
 		onSimulatedDisk(o)
 		o.Security, o.Notify = withTLS(t, doorCertificates["server"], clients...), func(Event) {}
 		tune := o.Tune

@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -20,6 +21,7 @@ import (
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/testkit"
 	"github.com/keelq/keelq/internal/testkit/issuertest"
+	"github.com/keelq/keelq/internal/testkit/ldaptest"
 )
 
 // withIssuers adds the issuers to qm's qm.ini.
@@ -145,4 +147,78 @@ func TestDialAsksForATokenAtEachTakeover(t *testing.T) {
 	testkit.WantError(t, err, "closed pipe", "DialOptions.Token")
 	_, err = keelq.Dial(a.ctx, "amqp://ada:x@"+b.Process().AMQP, withToken("t"))
 	testkit.WantError(t, err, "leave one of them out")
+}
+
+func TestTokensAdmit(t *testing.T) {
+	type claims = issuertest.Claims
+	is, down := issuertest.New(t), issuertest.New(t)
+	down.Answer(http.NotFound)
+	issuers := []*issuertest.Issuer{is, down}
+	// The name that comes with a token counts for nothing.
+	with := func(c claims, k knock) knock {
+		k.user, k.password = "root", is.Token(c)
+		return k
+	}
+	billing := claims{"sub": "till", "groups": []string{"other", "billing"}}
+	rights := []string{
+		"DEFINE QLOCAL(APP.Q)", "DEFINE QLOCAL(OTHER.Q)", "SET AUTHREC OBJTYPE(QMGR) GROUP('billing') AUTHADD(CONNECT)",
+		"SET AUTHREC PROFILE(APP.**) OBJTYPE(QUEUE) GROUP('billing') AUTHADD(PUT)",
+	}
+	directory := ldaptest.Start(t, ldaptest.User("ann", password))
+	useDirectory := func(s *doorSite) {
+		text := "DEFINE AUTHINFO(DIR)"
+		for attr, value := range directory.Definition() {
+			text += fmt.Sprintf(" %s('%s')", attr, strings.ReplaceAll(value, "'", "''"))
+		}
+		s.mqsc(text, "ALTER QMGR CONNAUTH(DIR)", "SET AUTHREC OBJTYPE(QMGR) PRINCIPAL('ann') AUTHADD(CONNECT)")
+	}
+	t.Cleanup(func() {
+		if asked := fmt.Sprint(directory.Requests()); strings.Contains(asked, "eyJ") || !strings.Contains(asked, password) {
+			t.Errorf("the directory was asked %s", asked)
+		}
+	})
+	testDoors(t, []door{
+		{
+			name: "an issuer and no user", issuers: issuers, script: append(rights, "ALTER QMGR CHLAUTH(DISABLED) CONNAUTH(' ')"),
+			knocks: []knock{
+				with(billing, knock{as: "till", may: "APP.Q", mayNot: "OTHER.Q"}), {}, {user: "till"},
+				with(claims{"sub": "till", "groups": "BILLING"}, knock{logged: "AMQ8077W till"}), with(claims{"sub": "mqm", "groups": "mqm"}, knock{}),
+				with(claims{"groups": "billing", "aud": "QM2"}, knock{logged: `AMQ5534W meant for "QM2"`}),
+				with(claims{"groups": "billing", "exp": 1}, knock{logged: "AMQ5534W expired"}),
+				with(claims{"groups": "billing", "iss": "https://elsewhere.test"}, knock{logged: "AMQ5534W IssuerName"}),
+				{user: "till", password: down.Key.Sign(is.Name, billing), logged: "AMQ5534W signature"},
+			},
+		},
+		{
+			name: "beside users", issuers: issuers, users: []string{"ada", "root"}, script: rights,
+			knocks: []knock{
+				{user: "ada", as: "ada"}, with(claims{"sub": "root"}, knock{as: "root", may: "OTHER.Q"}),
+				with(claims{"sub": "ada", "groups": "billing"}, knock{as: "ada", mayNot: "APP.Q"}),
+			},
+		},
+		{
+			name: "with rules", issuers: issuers,
+			script: withApp(connAuth("CHCKCLNT(REQUIRED)"), "SET CHLAUTH(*) TYPE(ADDRESSMAP) ADDRESS(*) USERSRC(NOACCESS)",
+				"SET CHLAUTH(*) TYPE(USERMAP) CLNTUSER('till') MCAUSER('app')", "SET CHLAUTH(*) TYPE(USERMAP) CLNTUSER('root') MCAUSER('mqm')"),
+			knocks: []knock{with(billing, knock{as: "app", may: "APP.Q"}), with(claims{"sub": "eve"}, knock{logged: "AMQ9777E eve"})},
+		},
+		{
+			name: "beside a directory", issuers: issuers, script: rights, prepare: useDirectory,
+			knocks: []knock{{user: "ann", as: "ann"}, with(billing, knock{as: "till"}), {user: "ann", password: is.Token(claims{"exp": 1})}},
+		},
+		{
+			name: "a directory and no issuer", prepare: useDirectory,
+			knocks: []knock{{user: "ann", password: is.Token(nil), logged: "AMQ5534W takes no tokens"}, {user: "ann", password: "Bearer " + is.Token(nil)}},
+		},
+	})
+}
+
+func TestRefreshSecurityDropsAWithdrawnKeyAtOnce(t *testing.T) {
+	is := issuertest.New(t)
+	s := newSite(t, start(t, withIssuers(newQMgr(t), is), onSimulatedDisk))
+	token := is.Token(issuertest.Claims{"sub": "ada"})
+	testkit.Eventually(t, "it has the key", func() bool { return s.dialWithToken(token) == nil })
+	is.Publish(issuertest.NewKey(is.Key.ID).Public())
+	s.mqsc("REFRESH SECURITY")
+	testkit.WantReason(t, s.dialWithToken(token), errRefused)
 }

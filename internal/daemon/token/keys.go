@@ -39,14 +39,17 @@ type issuer struct {
 	report func(errlog.Entry)
 	latest atomic.Pointer[keyring]
 	wanted chan struct{} // by a login that lacks its key
+	// generation rises when the keys are forgotten.
+	generation atomic.Uint64
 }
 
 // keyring is what is known after a fetch. It never changes.
 type keyring struct {
-	keys     []jose.JSONWebKey
-	fetched  time.Time // when the last fetch that succeeded began
-	failed   bool      // the last fetch
-	replaced chan struct{}
+	keys       []jose.JSONWebKey
+	fetched    time.Time // when the last fetch that succeeded began
+	generation uint64    // the issuer's, then
+	failed     bool      // the last fetch
+	replaced   chan struct{}
 }
 
 func newIssuer(settings home.Issuer, fetch fetcher, report func(errlog.Entry)) *issuer {
@@ -61,8 +64,8 @@ func (is *issuer) checkSignature(ctx context.Context, token *jwt.JSONWebToken) e
 	came, header := time.Now(), token.Headers[0]
 	ring := is.latest.Load()
 	for waited := false; ; waited = true {
-		known := false
-		for _, key := range ring.trusted() {
+		known, keys := false, is.trusted(ring)
+		for _, key := range keys {
 			if key.KeyID != header.KeyID && key.KeyID != "" && header.KeyID != "" {
 				continue
 			}
@@ -76,7 +79,7 @@ func (is *issuer) checkSignature(ctx context.Context, token *jwt.JSONWebToken) e
 			return refuse("its signature is not that of key %.60q of %s; get a new one", header.KeyID, is.Name)
 		case waited && ring.failed:
 			return is.unavailable()
-		case waited && !ring.fetched.Before(came):
+		case waited && !ring.fetched.Before(came) && keys != nil:
 			return refuse("%s publishes no key that signed it (its key id is %.60q); get a new one, and check Endpoint in qm.ini's JWKS stanza", is.Name, header.KeyID)
 		}
 		chans.Signal(is.wanted)
@@ -91,8 +94,8 @@ func (is *issuer) checkSignature(ctx context.Context, token *jwt.JSONWebToken) e
 	}
 }
 
-func (r *keyring) trusted() []jose.JSONWebKey {
-	if time.Since(r.fetched) >= trustFor {
+func (is *issuer) trusted(r *keyring) []jose.JSONWebKey {
+	if time.Since(r.fetched) >= trustFor || r.generation != is.generation.Load() {
 		return nil
 	}
 	return r.keys
@@ -141,11 +144,11 @@ func (is *issuer) refresh(ctx context.Context, before *keyring) (*keyring, error
 	case <-is.wanted: // this fetch serves those who have asked so far
 	default:
 	}
-	began := time.Now()
+	began, generation := time.Now(), is.generation.Load()
 	keys, err := is.fetch(ctx, is.Issuer)
-	after := &keyring{keys: keys, fetched: began, failed: err != nil || len(keys) == 0, replaced: make(chan struct{})}
+	after := &keyring{keys: keys, fetched: began, generation: generation, failed: err != nil || len(keys) == 0, replaced: make(chan struct{})}
 	if err != nil {
-		after.keys, after.fetched = before.keys, before.fetched
+		after.keys, after.fetched, after.generation = before.keys, before.fetched, before.generation
 	} else if len(keys) == 0 {
 		err = errNoKeys // and the earlier ones have been withdrawn
 	}
@@ -154,7 +157,7 @@ func (is *issuer) refresh(ctx context.Context, before *keyring) (*keyring, error
 
 func (is *issuer) reportFault(fault error, ring *keyring) {
 	effect := "Its tokens are refused for now, and clients are told to try again."
-	if len(ring.trusted()) > 0 {
+	if len(is.trusted(ring)) > 0 {
 		effect = fmt.Sprintf("The keys that were fetched before count until %s. Tokens that need others are refused for now.", ring.fetched.Add(trustFor).UTC().Format(time.RFC3339))
 	}
 	is.report(errlog.Entry{

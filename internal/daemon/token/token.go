@@ -52,6 +52,13 @@ func (v *Verifier) Start() (stop func()) {
 	return func() { cancel(); keepers.Wait() }
 }
 
+// Forget implements auth.Tokens.
+func (v *Verifier) Forget() {
+	for _, is := range v.issuers {
+		is.generation.Add(1)
+	}
+}
+
 // Verify implements auth.Tokens.
 func (v *Verifier) Verify(ctx context.Context, text string) (auth.Identity, error) {
 	token, err := jwt.ParseSigned(text, algorithms)

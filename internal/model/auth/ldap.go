@@ -198,6 +198,9 @@ func (l *Login) LDAPStatus() string {
 
 // Refresh forgets what outside sources have said.
 func (l *Login) Refresh() {
+	if l.TakesTokens() {
+		l.directory.sources.Tokens.Forget()
+	}
 	l.directory.mu.Lock()
 	defer l.directory.mu.Unlock()
 	l.directory.forget()

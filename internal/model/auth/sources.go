@@ -28,4 +28,6 @@ type Tokens interface {
 	// Verify returns whom a token names. It answers reason.NotAuthorized for a bad
 	// token. Any other error means that it could not tell. Neither may quote the token.
 	Verify(ctx context.Context, token string) (Identity, error)
+	// Forget has the next logins wait for the issuers' keys to be fetched again.
+	Forget()
 }
