@@ -101,6 +101,9 @@ func (m *Manager) applied(e *record.Entry) {
 }
 
 func (m *Manager) defined(def *object.Def) {
+	if def.Kind == object.Sub && IsTemporary(def) && m.catalog.Queue(def.ID) == nil {
+		m.meter.CountNonDurable(1, time.Now())
+	}
 	q := m.catalog.Defined(def)
 	if q != nil {
 		m.txs.Defined(q)
@@ -116,6 +119,9 @@ func (m *Manager) defined(def *object.Def) {
 
 func (m *Manager) deleted(id object.ID) {
 	if q := m.dispatcher.Queue(id); q != nil {
+		if q.Def.Kind == object.Sub && q.Temporary() {
+			m.meter.CountNonDurable(-1, time.Now())
+		}
 		m.recovery.Deleted(q.Queue)
 		m.mover.Sweeper.Emptied(q)
 		m.mover.Statistics.Purged(q)

@@ -30,7 +30,7 @@ func Open(ctx context.Context, cfg Config) (*Manager, error) {
 }
 
 func open(ctx context.Context, cfg Config) (*Manager, error) {
-	m := &Manager{cfg: &cfg, monitor: monitor.New(), errors: errlog.NewQueue(cfg.Report), meter: &meter.Meter{Started: time.Now()}}
+	m := &Manager{cfg: &cfg, monitor: monitor.New(), errors: errlog.NewQueue(cfg.Report), meter: &meter.Meter{Started: time.Now(), Topics: meter.Topics{}}}
 	m.directory = auth.NewDirectory(m.errors.Report, cfg.Logins)
 	m.quiescing, m.beginQuiescing = context.WithCancelCause(m.monitor.Serving())
 	m.login = auth.NewLogin(m.directory)

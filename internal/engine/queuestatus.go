@@ -94,7 +94,7 @@ func (m *Manager) describe(q *dispatch.Queue) QueueStatus {
 	}
 	monitoring := m.catalog.Monitoring(q.Queue)
 	if s.Monitoring = monitoring.String(); monitoring.On() && q.Meter.Waits != nil {
-		s.QueueTime = q.Meter.Waits.Read()
+		s.QueueTime = &stats.QueueTime{Short: int64(q.Meter.Waits.Short()), Long: int64(q.Meter.Waits.Long())}
 	}
 	if s.HasStatistics = m.catalog.HasStatistics(q.Queue); q.Meter.Interval != nil {
 		s.Interval, s.Totals = m.mover.Statistics.Current(q), new(q.Meter.Interval.Totals())

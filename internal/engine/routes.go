@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/meter"
 	"github.com/keelq/keelq/internal/engine/monitor"
 	"github.com/keelq/keelq/internal/model/object"
 )
@@ -67,4 +68,15 @@ func (r Routes) Faults() (faults []RouteFault) {
 		}
 	}
 	return faults
+}
+
+// Topics copies the counts of the topic strings that publishers have opened.
+func (r Routes) Topics() map[string]*meter.Topic {
+	r.m.lock()
+	defer r.m.unlock()
+	all := make(map[string]*meter.Topic, len(r.m.meter.Topics))
+	for name, t := range r.m.meter.Topics {
+		all[name] = new(*t)
+	}
+	return all
 }

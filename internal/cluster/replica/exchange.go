@@ -53,7 +53,13 @@ func (n *node) send(m *pb.Message) {
 	e, address := n.peers.envelope(to), n.peers.address(to)
 	if address == "" || !n.cfg.Network.Send(address, m.GetType() == pb.MsgApp, encodeMessage(&e, m)) {
 		n.raft.ReportUnreachable(to)
+		return
 	}
+	size := 0
+	for _, sent := range m.Entries {
+		size += len(sent.Data)
+	}
+	n.sentBytes[to] += uint64(size)
 }
 
 func (n *node) isProbed(id uint64) (probed bool) {

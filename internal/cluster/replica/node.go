@@ -12,6 +12,7 @@ import (
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/keelq/keelq/internal/base/bulk"
+	"github.com/keelq/keelq/internal/base/stats"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/checkpoint"
@@ -55,6 +56,9 @@ type node struct {
 	fetching   bool
 	ticks      int
 	leaderless int // ticks since there was a leader
+	// sentBytes counts the entries that each member has been sent.
+	sentBytes map[uint64]uint64
+	backlogs  map[string]stats.Means // by member
 	// probing has the members to whom an append without entries is worth sending.
 	probing   map[uint64]bool
 	peers     peers
@@ -70,6 +74,7 @@ type node struct {
 func newNode(m *Member) *node {
 	return &node{
 		Member: m, mailbox: mailbox{wake: make(chan struct{}, 1)}, life: newIncarnation(), probing: map[uint64]bool{},
+		sentBytes: map[uint64]uint64{}, backlogs: map[string]stats.Means{},
 		watch: watch{joining: map[string]*joining{}}, lease: lease{epoch: time.Now(), answered: map[uint64]time.Duration{}},
 	}
 }

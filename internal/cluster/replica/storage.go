@@ -49,6 +49,17 @@ func (s *storage) last() uint64 { return s.base + uint64(len(s.positions)) }
 
 func (s *storage) position(index uint64) wal.Pos { return s.positions[index-s.base-1] }
 
+// bytesAfter is how much log the entries after index take, or -1 if some are no longer there.
+func (s *storage) bytesAfter(index uint64) int64 {
+	if index >= s.last() {
+		return 0
+	} else if index < s.base {
+		return -1
+	}
+	from, end := s.position(index+1), s.log.End().Pos
+	return int64(end.Extent()-from.Extent())*s.log.ExtentBytes() + end.Offset() - from.Offset()
+}
+
 // reset empties the index. A term of 0 is unknown.
 func (s *storage) reset(base, term uint64) {
 	s.base, s.positions, s.terms = base, nil, []termStart{{base, term}}

@@ -156,6 +156,7 @@ func (n *node) status() roster.Status {
 			Name: m.Name, Address: m.Address, Role: roster.Replica, AMQP: h.amqp, HTTP: h.http, Damaged: h.damaged, DiskFull: h.full,
 			Reachable: n.peers.reachable(m.ID), LastHeard: h.at, Index: index, Lag: highest - min(index, highest), MaxFormatLevel: h.maxLevel,
 		}
+		ms.Backlog, ms.SentBytes = n.store.bytesAfter(index), n.sentBytes[m.ID]
 		ms.InSync = ms.Reachable && m.Voter && index >= n.peers.settled()
 		switch {
 		case m.ID == 0:
@@ -192,7 +193,18 @@ func (n *node) status() roster.Status {
 
 const stalledPings = stalledElections * electionTicks / pingTicks
 
-func (n *node) publish() { n.setStatus(n.status()) }
+// publish runs at every tick, so it also samples the backlogs.
+func (n *node) publish() {
+	s := n.status()
+	for i, m := range s.Members {
+		means := n.backlogs[m.Name]
+		if m.Backlog >= 0 {
+			means.Add(float64(m.Backlog))
+		}
+		n.backlogs[m.Name], s.Members[i].MeanBacklog = means, means.Long()
+	}
+	n.setStatus(s)
+}
 
 // reportAbsent has the active member say who goes, and who comes back.
 func (n *node) reportAbsent() {

@@ -104,6 +104,7 @@ func (n *Node) sendEntries(in *incarnation, f *follower, l *link, at engine.Appl
 		if l.send(h.append(nil), entries) != nil {
 			break
 		}
+		f.sentBytes.Add(uint64(len(entries)))
 		if r.done(); atEnd {
 			if last != 0 && !in.handingOver.Load() {
 				chans.Wait(l.ctx.Done(), pace)

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/errlog"
@@ -32,6 +33,7 @@ type follower struct {
 	ahead []place
 	// abandoned is set while it needs more log than is kept.
 	abandoned bool
+	sentBytes atomic.Uint64 // of entries
 }
 
 type place struct {
@@ -177,6 +179,7 @@ func (fs *followers) links(last uint64) []site.Link {
 	for _, name := range slices.Sorted(maps.Keys(fs.byName)) {
 		f := fs.byName[name]
 		l := site.Link{Name: name, Address: f.address, Connected: f.link != nil, LastHeard: f.heard, Copying: f.inSnapshot(), LagEntries: last - min(f.Index, last), AsOf: f.AsOf}
+		l.Index, l.SentBytes = f.Index, f.sentBytes.Load()
 		if f.AsOf.IsZero() { // it has no copy, which is not to lag by nothing
 			l.LagSeconds = time.Since(f.met).Seconds()
 		} else if l.LagEntries > 0 {

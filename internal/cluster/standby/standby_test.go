@@ -54,6 +54,18 @@ func TestAllThatIsDurableCarriesOver(t *testing.T) {
 	})
 }
 
+func TestASourceCountsWhatItSends(t *testing.T) {
+	inWorld(t, func(w *world) {
+		near, far := w.pair()
+		source := near.serving()
+		far.awaitLevel(near)
+		source.Put("Q", strings.Repeat("x", 5000))
+		near.await("the standby has confirmed that", func(s *site.Status) bool {
+			return s.Standbys[0].Index == s.Index && s.Standbys[0].SentBytes > 5000
+		})
+	})
+}
+
 func TestAHeldMessageWaitsOnAfterAPromotion(t *testing.T) {
 	inWorld(t, func(w *world) {
 		near, far := w.pair()

@@ -18,6 +18,11 @@ type Counters struct {
 	LostEvents         uint64 // event and statistics messages that their queues could not take
 
 	PutBytes, PersistentPuts, PersistentGets uint64
+	NonPersistentPutBytes                    uint64
+	Browses                                  stats.ByPersistence
+
+	Publications, PublishedCopies uint64 // accepted, whether or not they are then committed
+	NonDurablesMade               uint64 // subscriptions
 }
 
 // Meter has the measurements of the whole queue manager.
@@ -27,9 +32,11 @@ type Meter struct {
 	Measures
 	DataFree, LogFree stats.Trend
 	LogUse            Average // per cent of the primaries
+	Topics            Topics
 
-	logRate  stats.Peak
-	troubles stats.Recent[Troubles]
+	nonDurables Level
+	logRate     stats.Peak
+	troubles    stats.Recent[Troubles]
 }
 
 // Measures is the part that a report copies whole.
@@ -65,6 +72,7 @@ type Reading struct {
 	LogInUse, LogUtilization int
 	// How fast the disks' free space is falling, in bytes a second.
 	DataDiskFall, LogDiskFall float64
+	NonDurables               Marks
 }
 
 func (m *Meter) Read(now time.Time) Reading {
@@ -73,6 +81,7 @@ func (m *Meter) Read(now time.Time) Reading {
 	return Reading{
 		Started: m.Started, Counters: m.Counters, Measures: m.Measures, Troubles: *totals, Earlier: *earlier,
 		LogInUse: int(m.LogUse.last), LogUtilization: int(math.Round(m.LogUse.mean)), DataDiskFall: m.DataFree.Fall(), LogDiskFall: m.LogFree.Fall(),
+		NonDurables: m.nonDurables.read(now.Sub(m.Started)),
 	}
 }
 
@@ -80,7 +89,15 @@ func (m *Meter) CountPut(size uint32, persistent bool) {
 	m.Puts++
 	if m.PutBytes += uint64(size); persistent {
 		m.PersistentPuts++
+	} else {
+		m.NonPersistentPutBytes += uint64(size)
 	}
+}
+
+// CountNonDurable takes 1 for such a subscription that begins, and -1 for one that ends.
+func (m *Meter) CountNonDurable(n int, now time.Time) {
+	m.NonDurablesMade += uint64(max(n, 0))
+	m.nonDurables.Add(n, now.Sub(m.Started))
 }
 
 func (m *Meter) CountLogWrite(bytes int64, took time.Duration, commits int64, now time.Time) {

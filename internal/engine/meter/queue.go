@@ -19,8 +19,8 @@ type Queue struct {
 	Depth int64
 
 	// These are nil until MONQ or STATQ has had something to count.
-	Waits    *Waits
-	Interval *Interval // the latest in which the queue had work
+	Waits    *stats.Means // microseconds that messages spent on it
+	Interval *Interval    // the latest in which the queue had work
 	Arrivals Arrivals
 
 	// Of the last Reset: its time, the counts then, and the greatest depth since.
@@ -54,26 +54,6 @@ type Stay struct {
 
 // Until is its length in microseconds.
 func (s *Stay) Until(now int64) float64 { return float64(max(now-s.Since, 0)) * 1000 }
-
-// Waits averages the time that messages spent on a queue.
-type Waits struct {
-	count       int
-	short, long float64
-}
-
-// The number of messages that each average mostly consists of.
-const shortSample, longSample = 4, 64
-
-// Add keeps a plain mean until a sample is full, so that the first message weighs no more than others.
-func (w *Waits) Add(microseconds float64) {
-	w.count = min(w.count+1, longSample)
-	w.short += (microseconds - w.short) / float64(min(w.count, shortSample))
-	w.long += (microseconds - w.long) / float64(w.count)
-}
-
-func (w *Waits) Read() *stats.QueueTime {
-	return &stats.QueueTime{Short: int64(w.short), Long: int64(w.long)}
-}
 
 // Period is one interval of the whole queue manager. Once it has an End, nothing in it changes.
 type Period struct {

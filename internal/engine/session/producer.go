@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/meter"
 	"github.com/keelq/keelq/internal/engine/txn"
 	"github.com/keelq/keelq/internal/model/address"
 	"github.com/keelq/keelq/internal/model/auth"
@@ -22,6 +24,9 @@ type Producer struct {
 	publishes                      bool // when it was opened
 	// follows says that it has named a queue manager or a QREMOTE, and so follows changes to its route.
 	follows bool
+	// counts is nil unless it publishes on a topic that has its own. copies is of the publication being put.
+	counts *meter.Topic
+	copies int
 
 	// What follows from the definitions, as of generation.
 	generation   uint64
@@ -126,6 +131,9 @@ func (s *Session) openProducer(t target) (*Producer, error) {
 	p := s.newProducer(t)
 	s.producers[p] = struct{}{}
 	p.countAsPutter(1)
+	if p.publishes && !catalog.IsDynamicName(t.Topic) {
+		p.counts = s.hub.Mover.Meter.Topics.Open(t.Topic, time.Now())
+	}
 	return p, nil
 }
 
@@ -167,6 +175,9 @@ func (p *Producer) Close() {
 }
 
 func (p *Producer) close() {
+	if p.counts != nil && !p.closed {
+		p.counts.Publishers--
+	}
 	p.countAsPutter(-1)
 	p.closed = true
 	delete(p.session.producers, p)

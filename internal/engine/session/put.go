@@ -54,7 +54,9 @@ func (p *Producer) PutCounting(ctx context.Context, msg *message.Message, duplic
 // counted returns the outcome of a put. A publication that is refused has failed for all its subscriptions.
 func (p *Producer) counted(msg *message.Message, now int64, err error) error {
 	if in := &p.session.instance; err == nil {
-		in.count(&in.bytesIn, msg, now)
+		if in.count(&in.bytesIn, msg, now); p.queue == nil {
+			p.session.hub.Mover.Meter.CountPublication(p.counts, p.copies, now)
+		}
 	} else if p.session.err == nil && !errors.Is(err, traffic.ErrWouldWait) {
 		for _, q := range p.queues {
 			p.session.hub.Mover.Statistics.PutFailed(q.Def.ID)
@@ -76,6 +78,7 @@ func (p *Producer) prepare(r *space.Request, msg *message.Message, now int64, op
 	if err = p.check(msg, queues, err); err != nil {
 		return put, err
 	}
+	p.copies = len(queues)
 	receipt := msg.Receipt
 	if p.to.arrivals {
 		receipt = shipment.Message.Receipt

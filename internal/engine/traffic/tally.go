@@ -1,6 +1,7 @@
 package traffic
 
 import (
+	"github.com/keelq/keelq/internal/base/stats"
 	"github.com/keelq/keelq/internal/engine/dispatch"
 	"github.com/keelq/keelq/internal/engine/meter"
 	"github.com/keelq/keelq/internal/engine/txn"
@@ -59,6 +60,7 @@ func (s *Statistics) Taken(d *dispatch.Delivery, msg *message.Message) {
 }
 
 func (s *Statistics) Browsed(q *dispatch.Queue, key record.Key, msg *message.Message) {
+	s.mover.Meter.Browses[kindOf(key.Lane)]++
 	if i := s.counts(q); i != nil {
 		i.Browses[kindOf(key.Lane)]++
 		i.BrowseBytes[kindOf(key.Lane)] += uint64(msg.BodySize)
@@ -119,7 +121,7 @@ func (s *Statistics) got(d *dispatch.Delivery, now int64) {
 		q.Meter.Waits = nil // or it would be out of date when MONQ is next on
 	} else {
 		if q.Meter.Waits == nil {
-			q.Meter.Waits = &meter.Waits{}
+			q.Meter.Waits = &stats.Means{}
 		}
 		q.Meter.Waits.Add(d.Stay.Until(now))
 	}

@@ -28,7 +28,11 @@ func squashed(c *status.Channel) int {
 	return 1
 }
 
-func sends(c *status.Channel) bool { return c.XmitQ != "" }
+func sends(c *status.Channel) bool        { return c.XmitQ != "" }
+func isTimed(c *status.Channel) bool      { return c.NetworkTime.Known() }
+func hasBatches(c *status.Channel) bool   { return c.BatchSizes.Known() }
+func hasQueueTime(c *status.Channel) bool { return c.QueueTime != nil }
+func hasFrames(c *status.Channel) bool    { return c.FramesSent > 0 }
 
 var stateMetrics = table[status.Channel]{
 	gauge("ibmmq_channel_status", "0 inactive, 1 binding, 3 running, 4 stopping, 5 retrying, 6 stopped, 7 requesting, 8 paused.", func(c *status.Channel) int { return stateNumbers[c.State] }),
@@ -48,7 +52,14 @@ var channelMetrics = table[status.Channel]{
 	counter("ibmmq_channel_bytes_rcvd", "Bytes received since it connected.", func(c *status.Channel) uint64 { return uint64(c.BytesReceived) }),
 	gauge("ibmmq_channel_time_since_msg", "Seconds since its last message.", func(c *status.Channel) float64 { return status.Age(time.Now(), c.LastMessage).Seconds() }).
 		when(func(c *status.Channel) bool { return !c.LastMessage.IsZero() }),
-	gauge("ibmmq_channel_nettime_short", "Microseconds that the partner has lately taken to confirm a batch.", func(c *status.Channel) int64 { return c.NetworkTime.Microseconds() }).when(sends),
+	gauge("ibmmq_channel_nettime_short", "Microseconds that the partner has lately taken to confirm a batch.", func(c *status.Channel) float64 { return c.NetworkTime.Short() }).when(isTimed),
+	gauge("ibmmq_channel_nettime_long", "The same, of more batches.", func(c *status.Channel) float64 { return c.NetworkTime.Long() }).when(isTimed),
+	gauge("ibmmq_channel_batchsz_short", "Messages in each of its last few batches.", func(c *status.Channel) float64 { return c.BatchSizes.Short() }).when(hasBatches),
+	gauge("ibmmq_channel_batchsz_long", "The same, of more batches.", func(c *status.Channel) float64 { return c.BatchSizes.Long() }).when(hasBatches),
+	gauge("ibmmq_channel_xmitq_time_short", "QTIME of its transmission queue, in microseconds. It needs MONQ.", func(c *status.Channel) int64 { return c.QueueTime.Short }).when(hasQueueTime),
+	gauge("ibmmq_channel_xmitq_time_long", "The same, of more messages.", func(c *status.Channel) int64 { return c.QueueTime.Long }).when(hasQueueTime),
+	counter("ibmmq_channel_buffers_sent", "Frames sent since it connected.", func(c *status.Channel) uint64 { return uint64(c.FramesSent) }).when(hasFrames),
+	counter("ibmmq_channel_buffers_rcvd", "Frames received since it connected.", func(c *status.Channel) uint64 { return uint64(c.FramesReceived) }).when(hasFrames),
 	gauge("keelq_channel_waiting_messages", "Messages on its transmission queue.", func(c *status.Channel) int64 { return c.Waiting }).when(sends),
 	gauge("keelq_channel_in_doubt_messages", "Those of them that the partner may have already.", func(c *status.Channel) uint64 { return c.InDoubt }).when(sends),
 }

@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"net/http"
+	"slices"
 
 	"github.com/keelq/keelq/internal/model/roster"
 )
@@ -36,6 +37,14 @@ var memberMetrics = table[roster.MemberStatus]{
 	flag("keelq_group_member_disk_full", "1 while its disk is full.", func(m *roster.MemberStatus) bool { return m.DiskFull }),
 }
 
+var replicaMetrics = table[roster.MemberStatus]{
+	counter("ibmmq_nha_synchronous_log_sent_bytes", "Bytes of log entries sent to the replica.", func(m *roster.MemberStatus) uint64 { return m.SentBytes }),
+	gauge("ibmmq_nha_backlog_bytes", "Bytes of the active member's log that it lacks.", func(m *roster.MemberStatus) int64 { return m.Backlog }).when(hasBacklog),
+	gauge("ibmmq_nha_backlog_average_bytes", "Their mean over the last few seconds.", func(m *roster.MemberStatus) float64 { return m.MeanBacklog }).when(hasBacklog),
+}
+
+func hasBacklog(m *roster.MemberStatus) bool { return m.Backlog >= 0 }
+
 func writeRole(p *page, qmgrName, node string, role roster.Role) {
 	var samples []roleSample
 	for _, r := range []roster.Role{roster.Active, roster.Joining, roster.Learner, roster.Replica} {
@@ -52,6 +61,10 @@ func writeGroup(p *page, qmgrName string, g *roster.Status) {
 	memberMetrics.write(p, g.Members, func(m *roster.MemberStatus) labels {
 		return label("member", m.Name).and("node", g.Node).and("qmgr", qmgrName)
 	})
+	if g.Role == roster.Active {
+		replicas := slices.DeleteFunc(slices.Clone(g.Members), func(m roster.MemberStatus) bool { return m.Name == g.Node })
+		replicaMetrics.write(p, replicas, func(m *roster.MemberStatus) labels { return label("nha", m.Name).and("qmgr", qmgrName) })
+	}
 }
 
 // RoleHandler serves only a member's role: all that one with no open queue manager can tell.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/object"
+	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/testkit/enginetest"
 	"github.com/keelq/keelq/internal/testkit/grouptest"
 )
@@ -52,4 +53,15 @@ func TestEveryMemberTellsOfTheGroupAndOnlyTheActiveOneOfQueues(t *testing.T) {
 		return strings.Contains(a.scrape(), of(active, "member_lag_entries{member=%q,…} 2\n", absent.Name))
 	})
 	a.shows(of(active, `margin{…} 0`), of(active, `member_reachable{member=%q,…} 0`, absent.Name), of(active, `member_in_sync{member=%q,…} 0`, absent.Name))
+	members := map[string]roster.MemberStatus{}
+	g.Await("the other replica", func() bool {
+		for _, m := range active.Status().Members {
+			members[m.Name] = m
+		}
+		return members[replica.Name].Backlog == 0 && members[absent.Name].MeanBacklog > 0
+	})
+	if away, here := members[absent.Name], members[replica.Name]; away.Backlog < 20 || away.Backlog > 64<<10 || here.SentBytes < 30 {
+		t.Errorf("the absent member has %+v, and the other %+v", away, here)
+	}
+	a.shows(fmt.Sprintf(`ibmmq_nha_backlog_bytes{nha=%q,qmgr="QM1"} 0`, replica.Name))
 }

@@ -25,6 +25,7 @@ type Scraper struct {
 	process  prometheus.Gatherer
 	ages     *status.Ages
 	underWay chan struct{} // a semaphore
+	host     host
 }
 
 // NewScraper returns the one that all scrapes of m should share.
@@ -36,7 +37,7 @@ func NewScraper(m *engine.Manager, version string) *Scraper {
 	})
 	info.Set(1)
 	process.MustRegister(info, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return &Scraper{process, status.NewAges(m), make(chan struct{}, maxScrapes)}
+	return &Scraper{process: process, ages: status.NewAges(m), underWay: make(chan struct{}, maxScrapes)}
 }
 
 // Detail is how much a scrape tells of each queue and subscription. The zero value is Full.
@@ -59,7 +60,7 @@ func (s *Scraper) Serve(w http.ResponseWriter, r *http.Request, view status.View
 		return
 	}
 	view.LookAtDisks(r.Context())
-	whole, name := qmgrSample{view.QMgr(), view.Statistics()}, label("qmgr", view.Name())
+	whole, name := qmgrSample{view.QMgr(), view.Statistics(), len(view.Listeners())}, label("qmgr", view.Name())
 	// Only the active member tells of queues, so that sums and alerts count each once.
 	var all []status.Queue
 	var queues map[object.Kind][]queueSample
@@ -75,6 +76,7 @@ func (s *Scraper) Serve(w http.ResponseWriter, r *http.Request, view status.View
 		_, p.err = expfmt.MetricFamilyToText(p.Writer, family)
 	}
 	qmgrMetrics.write(p, []qmgrSample{whole}, func(*qmgrSample) labels { return name })
+	s.host.write(p, name, whole.QMgr)
 	if whole.Group != nil {
 		writeGroup(p, view.Name(), whole.Group)
 	}
@@ -90,6 +92,9 @@ func (s *Scraper) Serve(w http.ResponseWriter, r *http.Request, view status.View
 	}
 	ofQueues.write(p, queues[object.QLocal], labelsOf)
 	subscriptionMetrics.write(p, queues[object.Sub], labelsOf)
+	if !whole.Follows() && detail != Brief && detail != None {
+		writeTopics(p, name, view.Topics(), queues[object.Sub])
+	}
 }
 
 // sample is not for temporary queues, which have a new name each time and so would be series without end.

@@ -270,16 +270,7 @@ func TestTheDashboardAndAlertsUseMetricsThatAreServed(t *testing.T) {
 
 func TestTheManualHasEveryMetric(t *testing.T) {
 	manual := read(t, "docs/reference/monitoring.md")
-	names := []string{"keelq_info"}
-	for _, m := range qmgrMetrics {
-		names = append(names, m.name)
-	}
-	for _, m := range slices.Concat(queueMetrics, subscriptionMetrics) {
-		names = append(names, m.name)
-	}
-	for _, m := range channelMetrics {
-		names = append(names, m.name)
-	}
+	names := append(allNames(), "keelq_info")
 	var group strings.Builder
 	p := &page{Writer: bufio.NewWriter(&group)}
 	writeGroup(p, "QM1", &roster.Status{Members: make([]roster.MemberStatus, 1)})

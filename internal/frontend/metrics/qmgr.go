@@ -15,6 +15,7 @@ import (
 type qmgrSample struct {
 	*status.QMgr
 	stats.Report
+	listeners int
 }
 
 func (s *qmgrSample) since(then time.Time) float64 { return status.Age(s.Time, then).Seconds() }
@@ -32,10 +33,18 @@ var (
 	longTimes  = doublings(10, 30, 1e6) // 1 ms to 18 min
 )
 
-var qmgrMetrics = slices.Concat(ibmWork, ibmLog, distributions, conditions, mirrorMetrics)
+var qmgrMetrics = slices.Concat(ibmWork, pubSubMetrics, ibmLog, distributions, conditions, mirrorMetrics)
 
 // IBM's numbers for the state of a queue manager.
 const ibmRunning, ibmQuiescing, ibmStandby = 2, 3, 4
+
+// whileServing is the state of what IBM MQ runs as processes of their own.
+func whileServing(s *qmgrSample) int {
+	if s.Follows() {
+		return 0
+	}
+	return ibmRunning
+}
 
 var ibmWork = table[qmgrSample]{
 	gauge("ibmmq_qmgr_status", "2 while running, 3 while quiescing, 4 on a replica or a standby.", func(s *qmgrSample) int {
@@ -46,6 +55,9 @@ var ibmWork = table[qmgrSample]{
 		}
 		return ibmRunning
 	}),
+	gauge("ibmmq_qmgr_channel_initiator_status", "CHINIT: 2 where channels can start, and 0 on a replica or a standby.", whileServing),
+	gauge("ibmmq_qmgr_command_server_status", "CMDSERV: likewise for remote commands.", whileServing),
+	gauge("ibmmq_qmgr_active_listeners", "LISTENER objects that are running.", func(s *qmgrSample) int { return s.listeners }),
 	gauge("ibmmq_qmgr_uptime", "Seconds since the start.", func(s *qmgrSample) float64 { return s.since(s.Started) }),
 	gauge("ibmmq_qmgr_connection_count", "Connections.", func(s *qmgrSample) int { return s.Connections }),
 	counter("ibmmq_qmgr_commit_total", "Transactions committed.", func(s *qmgrSample) uint64 { return s.Counters.Commits }),
@@ -53,6 +65,11 @@ var ibmWork = table[qmgrSample]{
 	counter("ibmmq_qmgr_expired_message_total", "Messages that expired.", func(s *qmgrSample) uint64 { return s.Counters.Expired }),
 	counter("ibmmq_qmgr_persistent_message_mqput_total", "Persistent messages put.", func(s *qmgrSample) uint64 { return s.Counters.PersistentPuts }),
 	counter("ibmmq_qmgr_persistent_message_destructive_get_total", "Persistent messages got.", func(s *qmgrSample) uint64 { return s.Counters.PersistentGets }),
+	counter("ibmmq_qmgr_interval_mqput_mqput1_total_count", "Messages put.", func(s *qmgrSample) uint64 { return s.Counters.Puts }),
+	counter("ibmmq_qmgr_interval_destructive_get_total_count", "Messages got.", func(s *qmgrSample) uint64 { return s.Counters.Gets }),
+	counter("ibmmq_qmgr_put_non_persistent_messages_bytes", "Bytes of the non-persistent messages put, with their properties.", func(s *qmgrSample) uint64 { return s.NonPersistentPutBytes }),
+	counter("ibmmq_qmgr_non_persistent_message_browse_count", "Non-persistent messages browsed.", func(s *qmgrSample) uint64 { return s.Browses[0] }),
+	counter("ibmmq_qmgr_persistent_message_browse_count", "Persistent messages browsed.", func(s *qmgrSample) uint64 { return s.Browses[1] }),
 	counter("keelq_events_lost_total", "Event and statistics messages that their queues could not take.", func(s *qmgrSample) uint64 { return s.Counters.LostEvents }),
 	counter("keelq_puts_total", "Messages put.", func(s *qmgrSample) uint64 { return s.Counters.Puts }),
 	counter("keelq_gets_total", "Messages got.", func(s *qmgrSample) uint64 { return s.Counters.Gets }),
@@ -81,9 +98,7 @@ var ibmLog = slices.Concat(table[qmgrSample]{
 
 	gauge(logPrefix+"file_system_in_use_bytes", "Bytes used on the log's filesystem.", func(s *qmgrSample) int64 { return s.LogDisk.UsedBytes() }),
 	gauge(logPrefix+"file_system_max_bytes", "The size of the log's filesystem.", func(s *qmgrSample) int64 { return s.LogDisk.TotalBytes }),
-	gauge(logPrefix+"file_system_free_space_percentage", "Per cent free on the log's filesystem.", func(s *qmgrSample) float64 {
-		return 100 * float64(s.LogDisk.FreeBytes) / float64(max(s.LogDisk.TotalBytes, 1))
-	}),
+	gauge(logPrefix+"file_system_free_space_percentage", "Per cent free on the log's filesystem.", func(s *qmgrSample) float64 { return percentFree(s.LogDisk) }),
 },
 	size("required_for_media_recovery_bytes", "size_media", "MEDIASZ: bytes of log needed for media recovery.", func(s *qmgrSample) int64 { return s.MediaBytes }),
 	size("occupied_by_reusable_extents_bytes", "size_reusable", "REUSESZ: bytes of extents that await reuse.", func(s *qmgrSample) int64 { return s.Log.Files.Reusable.Bytes }),

@@ -18,6 +18,13 @@ var standbyMetrics = table[site.Link]{
 	gauge("keelq_standby_lag_seconds", "How much of the latest work it may lack.", func(l *site.Link) float64 { return l.LagSeconds }),
 }
 
+// recoveryMetrics are of what IBM MQ calls a recovery group.
+var recoveryMetrics = table[site.Link]{
+	counter("ibmmq_nha_recovery_log_sent_bytes", "Bytes of log entries sent to the standby.", func(l *site.Link) uint64 { return l.SentBytes }),
+	gauge("ibmmq_nha_recovery_log_sequence_number", "The last log entry that it has confirmed.", func(l *site.Link) uint64 { return l.Index }).
+		when(func(l *site.Link) bool { return l.Index > 0 }),
+}
+
 // writeSite tells of a standby's own lag under its own name, as its source does.
 func writeSite(p *page, qmgrName string, s *site.Status) {
 	name := label("qmgr", qmgrName)
@@ -26,6 +33,7 @@ func writeSite(p *page, qmgrName string, s *site.Status) {
 		flag("keelq_site_role", "1 for this site's role, and 0 for the other two.", func(r *site.Role) bool { return *r == s.Role }),
 	}.write(p, roles, func(r *site.Role) labels { return name.and("role", string(*r)) })
 	siteMetrics.write(p, []site.Status{*s}, func(*site.Status) labels { return name })
+	recoveryMetrics.write(p, s.Standbys, func(l *site.Link) labels { return name.and("nha", l.Name) })
 	links := s.Standbys
 	if s.Source != nil {
 		own := *s.Source

@@ -1,6 +1,10 @@
 package channel
 
-import "time"
+import (
+	"time"
+
+	"github.com/keelq/keelq/internal/base/stats"
+)
 
 // State is a channel's STATUS.
 type State string
@@ -27,15 +31,22 @@ type Progress struct {
 	Trouble     string
 	TroubleTime time.Time
 	// Substate is IBM MQ's word for what it is waiting for, such as MQGET or RECEIVE.
-	Substate                 string
-	Messages, Batches        int64
-	BytesSent, BytesReceived int64
-	LastMessage              time.Time
+	Substate                   string
+	Messages, Batches          int64
+	BytesSent, BytesReceived   int64
+	FramesSent, FramesReceived int64 // of which a bridge knows nothing
+	LastMessage                time.Time
 	// BatchSize and Heartbeat are as the ends have agreed.
 	BatchSize int
 	Heartbeat time.Duration
-	// NetworkTime is how long the partner has lately taken to answer.
-	NetworkTime time.Duration
+	// NetworkTime is how many microseconds the partner has lately taken to answer.
+	NetworkTime, BatchSizes stats.Means
+}
+
+// CountBatch counts messages that have crossed together.
+func (p *Progress) CountBatch(messages int, now time.Time) {
+	p.Messages, p.Batches, p.LastMessage = p.Messages+int64(messages), p.Batches+1, now
+	p.BatchSizes.Add(float64(messages))
 }
 
 // IsAtRest reports whether a channel in that state has no connection, and is not about to make one.

@@ -56,6 +56,11 @@ type MemberStatus struct {
 	Index     uint64    `json:"index"`
 	// Lag is the number of committed entries that it lacks.
 	Lag uint64 `json:"lag"`
+	// Backlog is how many bytes of this member's log it lacks, or -1 if the log no longer reaches back to them.
+	// SentBytes counts the entries that this member has sent it.
+	Backlog     int64   `json:"-"`
+	MeanBacklog float64 `json:"-"` // of the last few seconds
+	SentBytes   uint64  `json:"-"`
 	// InSync says that it is reachable, votes, and is at most about a second behind.
 	InSync   bool `json:"inSync"`
 	Damaged  bool `json:"damaged,omitempty"` // it has a queue that awaits repair

@@ -42,6 +42,9 @@ type Link struct {
 	Copying bool `json:"copying,omitempty"`
 	// LagEntries is how many committed entries the standby is known to lack.
 	LagEntries uint64 `json:"lagEntries"`
+	// Only its source knows the last entry that it has confirmed, and the bytes of those that it has been sent.
+	Index     uint64 `json:"-"`
+	SentBytes uint64 `json:"-"`
 	// LagSeconds is how much of the latest work it may lack.
 	LagSeconds float64 `json:"lagSeconds"`
 	// AsOf is the time, by the source's clock, before which it has all that was confirmed. It is zero without a copy.

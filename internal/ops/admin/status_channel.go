@@ -49,7 +49,7 @@ var channelColumns = slices.Concat(
 		numberColumn("BATCHES", "Batches that have crossed since it started", func(c *status.Channel) int64 { return c.Batches }),
 		numberColumn("BATCHSZ", "The batch size that the ends have agreed", func(c *status.Channel) int { return c.BatchSize }),
 		numberColumn("HBINT", "The seconds between heartbeats that they have agreed", func(c *status.Channel) int64 { return int64(c.Heartbeat / time.Second) }),
-		numberColumn("NETTIME", "Microseconds that the partner has lately taken to answer", func(c *status.Channel) int64 { return c.NetworkTime.Microseconds() }),
+		numberColumn("NETTIME", "Microseconds that the partner has lately taken to answer", func(c *status.Channel) int64 { return int64(c.NetworkTime.Short()) }),
 	),
 	ofChannels(func(c *status.Channel) bool { return c.Connection != 0 },
 		textColumn("RAPPLTAG", "A client's application, or its AMQP container id", func(c *status.Channel) string { return c.Application }),

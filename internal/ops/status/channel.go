@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/keelq/keelq/internal/base/stats"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/model/channel"
 	"github.com/keelq/keelq/internal/model/object"
@@ -40,6 +41,8 @@ type ChannelDetail struct {
 	Saved engine.ChannelPosition
 	// Available counts the messages on XmitQ that nobody has taken.
 	Available int64
+	// QueueTime is that of XmitQ.
+	QueueTime *stats.QueueTime
 	// Instances counts the connections of one of ClientChannels.
 	Instances int
 	// Hidden marks one that the user may not display. It has only its type, its state and its queue's figures.
@@ -108,7 +111,7 @@ func (v View) describeChannel(def *object.Def, s channel.Status, saved engine.Ch
 	}
 	if queue := v.m.Object(object.QLocal, c.XmitQ); queue != nil {
 		q, _ := v.m.QueueStatus(queue.ID)
-		c.queue, c.Waiting, c.Available = queue.ID, q.Depth, q.Available
+		c.queue, c.Waiting, c.Available, c.QueueTime = queue.ID, q.Depth, q.Available, q.QueueTime
 	}
 	if !v.sees(def) {
 		return Channel{Type: c.Type, State: c.State, Waiting: c.Waiting, ChannelDetail: ChannelDetail{Status: channel.Status{Dormant: s.Dormant}, Hidden: true, queue: c.queue}}

@@ -67,6 +67,14 @@ func (v View) Statistics() stats.Report {
 	}
 }
 
+// Listeners are the LISTENER objects that are running.
+func (v View) Listeners() []engine.ListenerStatus {
+	if network := v.m.Network(); network != nil {
+		return network.Listeners()
+	}
+	return nil
+}
+
 // Connections are in the order in which they were made.
 func (v View) Connections() []engine.Connection { return v.m.Connections() }
 

@@ -116,7 +116,7 @@ func (c *carrier) pause(why error) {
 // moved counts a batch of messages that have crossed.
 func (c *carrier) moved(messages, bytes int) {
 	c.update(func(p *model.Progress) {
-		p.Messages, p.Batches, p.LastMessage = p.Messages+int64(messages), p.Batches+1, time.Now()
+		p.CountBatch(messages, time.Now())
 		if c.Settings.Type.Sends {
 			p.BytesSent += int64(bytes)
 		} else {

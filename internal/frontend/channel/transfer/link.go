@@ -117,6 +117,7 @@ func (l *link) interrupt() {
 
 // write buffers a frame. Its error comes with the next flush.
 func (l *link) write(k kind, parts ...[]byte) {
+	l.progress.framesSent.Add(1)
 	size := 0
 	for _, p := range parts {
 		size += len(p)
@@ -151,6 +152,7 @@ func (l *link) read() (kind, []byte, error) {
 		if _, err := io.ReadFull(l.in, b); err != nil {
 			return 0, nil, err
 		}
+		l.progress.framesReceived.Add(1)
 		payload := b[:size:size]
 		switch l.readSum = crc32.Update(crc32.Update(l.readSum, castagnoli, head), castagnoli, payload); {
 		case l.readSum != binary.BigEndian.Uint32(b[size:]):

@@ -11,7 +11,8 @@ import (
 
 // Progress follows one connection. Its zero value is ready for use.
 type Progress struct {
-	sent, received atomic.Int64
+	sent, received             atomic.Int64
+	framesSent, framesReceived atomic.Int64
 
 	mu  sync.Mutex
 	now channel.Progress
@@ -23,6 +24,7 @@ func (p *Progress) Snapshot() channel.Progress {
 	defer p.mu.Unlock()
 	s := p.now
 	s.State, s.BytesSent, s.BytesReceived = cmp.Or(s.State, channel.Binding), p.sent.Load(), p.received.Load()
+	s.FramesSent, s.FramesReceived = p.framesSent.Load(), p.framesReceived.Load()
 	return s
 }
 
@@ -37,7 +39,5 @@ func (p *Progress) enter(state channel.State, substate string) {
 }
 
 func (p *Progress) countBatch(messages int) {
-	p.update(func(now *channel.Progress) {
-		now.Messages, now.Batches, now.LastMessage = now.Messages+int64(messages), now.Batches+1, time.Now()
-	})
+	p.update(func(now *channel.Progress) { now.CountBatch(messages, time.Now()) })
 }

@@ -337,7 +337,7 @@ func (s *sender) listen() error {
 		if err != nil {
 			return err
 		} else if took > 0 {
-			s.Progress.update(func(p *channel.Progress) { p.NetworkTime = took })
+			s.Progress.update(func(p *channel.Progress) { p.NetworkTime.Add(float64(took.Microseconds())) })
 		}
 	}
 }
