@@ -78,6 +78,24 @@ func TestRulesFollowAGroupsActiveMember(t *testing.T) {
 	testkit.Check(t, connect(g.handOver("a")))
 }
 
+func TestRunCheckForetellsAConnection(t *testing.T) {
+	s := newSite(t, start(t, newQMgr(t), onSimulatedDisk))
+	for _, step := range []struct{ command, runsAs string }{
+		{"SET CHLAUTH(*) TYPE(BLOCKUSER) USERLIST(*MQADMIN)", "ada"},
+		{"SET CHLAUTH(*) TYPE(ADDRESSMAP) ADDRESS(*) USERSRC(NOACCESS)", ""},
+		{"SET CHLAUTH(*) TYPE(USERMAP) CLNTUSER('ada') MCAUSER('app')", ""},
+		{"SET AUTHREC OBJTYPE(QMGR) PRINCIPAL('app') AUTHADD(CONNECT)", "app"},
+		{"SET CHLAUTH(SYSTEM.*) TYPE(ADDRESSMAP) ADDRESS('127.*') MCAUSER('mqm')", ""},
+		{"SET CHLAUTH(SYSTEM.*) TYPE(BLOCKUSER) USERLIST('nobody')", "mqm"},
+	} {
+		said := s.mqsc(step.command, "DISPLAY CHLAUTH(SYSTEM.DEF.AMQP) MATCH(RUNCHECK) ADDRESS('127.0.0.1') CLNTUSER('ada')").Message
+		err := s.goClient(url.UserPassword("ada", password), func(*keelq.QueueManager) error { return nil })
+		if admitted := step.runsAs != ""; admitted != (err == nil) || admitted != (said == "Channel will run using MCAUSER('"+step.runsAs+"').") || admitted == strings.Contains(said, "refused") {
+			t.Errorf("after %s, a client gets %v and RUNCHECK says: %s", step.command, err, said)
+		}
+	}
+}
+
 // openAndClose is the cheapest connection: no TLS, no session, and no SASL unless there is a login.
 func openAndClose(b *testing.B, address string, logsIn bool) time.Duration {
 	var text []byte
