@@ -54,12 +54,15 @@ func listing(list func(admin.Reports, admin.Query) ([]admin.Object, error)) list
 	return func(a *admin.Admin, _ *statement, q admin.Query) ([]admin.Object, error) { return list(a.Reports(), q) }
 }
 
-// narrowed is s with only these fields to show. ALL has selected those of every TYPE.
+// narrowed is s with only these fields to show. ALL has selected those of every TYPE, and one
+// of another TYPE that was named is blank.
 func (s *statement) narrowed(fields admin.Fields) *statement {
-	narrow := *s
+	narrow, f := *s, *s.form
 	if s.all {
 		narrow.selected = append(fields.Names(), slices.DeleteFunc(slices.Clone(s.selected), func(name string) bool { return !s.isBlank(name) })...)
 	}
+	f.shows, f.lacks = fields, slices.Concat(f.lacks, f.shows.Names())
+	narrow.form = &f
 	return &narrow
 }
 
@@ -115,7 +118,10 @@ func displayConn(ctx context.Context, a *admin.Admin, s *statement) (Result, err
 	switch s.given["TYPE"] {
 	case "HANDLE":
 		v.brief, v.list = []string{"OBJNAME", "OBJTYPE"}, listing(admin.Reports.ConnHandles)
-		return v.run(ctx, a, s.narrowed(admin.ConnHandleFields))
+		if s.all { // a connection's own fields are shown only if they are named
+			s = s.narrowed(admin.ConnHandleFields)
+		}
+		return v.run(ctx, a, s)
 	case "ALL", "*":
 		v.brief, v.list = []string{"APPLTAG", "OBJNAME", "OBJTYPE"}, listing(connsWithHandles)
 		return v.run(ctx, a, s)
