@@ -188,7 +188,7 @@ func restOperations() []operation {
 		all = append(all,
 			route(ibm+"installation", "", "", "", statusRight), route(ibm+"installation/{name}", "keelq", "", "", statusRight),
 			route(ibm+"qmgr", "", "", "", statusRight), route(ibm+"qmgr/{qmgr}", "QM1", "", "", statusRight),
-			route(ibm+"qmgr/{qmgr}/queue", "QM1 status=*", "", "APP.Q", show), route(ibm+"qmgr/{qmgr}/queue/{name}", "QM1 APP.Q", "", "", show),
+			route(ibm+"qmgr/{qmgr}/queue", "QM1 status=*", "", `"name":"APP.Q"`, show), route(ibm+"qmgr/{qmgr}/queue/{name}", "QM1 APP.Q", "", "", show),
 			route(ibm+"qmgr/{qmgr}/channel", "QM1 status=*", "", "APP.C", "CHANNEL APP.C DSP"), route(ibm+"qmgr/{qmgr}/channel/{name}", "QM1 APP.C", "", "", "CHANNEL APP.C DSP"))
 	}
 	return all
