@@ -49,18 +49,18 @@ func authorityFlags(more ...ibmFlag) []ibmFlag {
 
 var setmqautCommand = ibmCommand{
 	use: "setmqaut [-m QM] [-n profile] -t type (-p user | -g group)... (+authority | -authority | -remove)...", short: "As SET AUTHREC, with IBM's flags and exit codes",
-	example: "setmqaut -m QM1 -n 'APP.**' -t queue -g shop -all +put +inq", usageCode: ibmBadArguments,
+	example: "setmqaut -m QM1 -n 'APP.**' -t queue -g shop -all +put +inq", usageCode: ibmBadArguments, remote: true,
 	flags: authorityFlags(), repeats: []string{"-p", "-g"}, takesRights: true, run: runSetmqaut,
 }
 
 var dspmqautCommand = ibmCommand{
 	use: "dspmqaut [-m QM] [-n profile] -t type (-p user | -g group)", short: "As DISPLAY ENTAUTH, with IBM's flags and exit codes",
-	example: "dspmqaut -m QM1 -n APP.ORDERS -t queue -p alice", usageCode: ibmBadArguments, flags: authorityFlags(), run: runDspmqaut,
+	example: "dspmqaut -m QM1 -n APP.ORDERS -t queue -p alice", usageCode: ibmBadArguments, remote: true, flags: authorityFlags(), run: runDspmqaut,
 }
 
 var dmpmqautCommand = ibmCommand{
 	use: "dmpmqaut [-m QM] [-n profile] [-t type] [-p user | -g group] [-l] [-e | -x]", short: "As DISPLAY AUTHREC, with IBM's flags and layout",
-	example: "dmpmqaut -m QM1 -t queue -g shop", usageCode: ibmBadArguments, run: runDmpmqaut,
+	example: "dmpmqaut -m QM1 -t queue -g shop", usageCode: ibmBadArguments, remote: true, run: runDmpmqaut,
 	flags: authorityFlags(
 		ibmFlag{"-l", "", "list only the profiles and their types"},
 		ibmFlag{"-e", "", "with -p, add the records of the user's groups"},
