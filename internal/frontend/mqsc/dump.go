@@ -96,9 +96,10 @@ type dumper struct {
 }
 
 func (d dumper) dumpKind(a *admin.Admin, kind object.Kind, name string) (count int, err error) {
-	if kind == object.ChlAuth {
+	switch kind {
+	case object.ChlAuth:
 		return d.dumpRules(a, name)
-	} else if kind == object.AuthRec {
+	case object.AuthRec:
 		return d.dumpRecords(a, name)
 	}
 	objects, err := a.List([]object.Kind{kind}, admin.Query{})
