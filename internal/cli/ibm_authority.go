@@ -210,7 +210,9 @@ func runSetmqaut(a *app, args *ibmArgs) error {
 // authoritiesOf lists a row's AUTHLIST in IBM's words and order.
 func authoritiesOf(row admin.Object) []string {
 	has := strings.Split(strings.ToLower(fmt.Sprint(row.Attrs["AUTHLIST"])), ",")
-	return slices.DeleteFunc(slices.Clone(authorityOrder), func(name string) bool { return !slices.Contains(has, name) })
+	return slices.DeleteFunc(slices.Clone(authorityOrder), func(name string) bool {
+		return !slices.Contains(has, name) || name == "altusr" && row.Attrs["OBJTYPE"] != string(auth.QMgr) // IBM has it nowhere else
+	})
 }
 
 func runDspmqaut(a *app, args *ibmArgs) error {

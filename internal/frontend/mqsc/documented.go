@@ -53,9 +53,10 @@ func (f *form) addDocumented() {
 	}
 	// These add nothing: they are always shown or, as in IBM MQ, belong to another type of queue.
 	idle := []string{f.object, nameKeys[f.object], "TYPE"}
-	if documented[f.object] == clusterFields {
+	switch documented[f.object] {
+	case clusterFields:
 		idle = slices.Concat(idle, admin.FieldsOf(queueKinds...).Names(), []string{"CLUSINFO", "QTYPE", "QUEUE"})
-	} else if documented[f.object] == topicFields {
+	case topicFields:
 		idle = append(idle, "CLUSINFO")
 	}
 	if f.groups == nil {
