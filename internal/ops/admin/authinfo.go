@@ -28,29 +28,6 @@ func authInfoNeed(right auth.Rights, name string) auth.Need {
 	return loginsNeed
 }
 
-// authInfoTemplate is template for an AUTHINFO object, whose type chooses it.
-func (a *Admin) authInfoTemplate(r DefineRequest) (*object.Def, error) {
-	attrs, _, err := Check(r.Kind, r.Attrs)
-	if err != nil {
-		return nil, err
-	}
-	authType := attrs["AUTHTYPE"]
-	if r.Like != "" {
-		like, err := a.template(r.Kind, r.Like)
-		if err == nil && authType != "" && like.Text("AUTHTYPE") != authType {
-			return nil, reason.ObjectTypeError.Errorf("AUTHINFO %s is of type %s, so one of type %s cannot be LIKE it; name one of the same type", r.Like, like.Text("AUTHTYPE"), authType)
-		}
-		return like, err
-	}
-	if authType == "" {
-		return nil, reason.OptionsError.Errorf("an AUTHINFO object needs an AUTHTYPE; give %s", object.Lookup(r.Kind, "AUTHTYPE").Range())
-	}
-	if def := a.m.Object(r.Kind, object.AuthInfoPrefix+authType); def != nil && def.Text("AUTHTYPE") == authType {
-		return def, nil
-	}
-	return object.NewAuthInfo(authType), nil
-}
-
 // resolveAuthInfo checks def, and settles its password.
 func (a Logins) resolveAuthInfo(old, def *object.Def, given map[string]string, change *Change) (*object.Def, error) {
 	authType := def.Text("AUTHTYPE")

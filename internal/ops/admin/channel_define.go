@@ -13,29 +13,6 @@ import (
 	"github.com/keelq/keelq/internal/model/object"
 )
 
-// channelTemplate is template for a channel, whose type chooses it.
-func (a *Admin) channelTemplate(r DefineRequest) (*object.Def, error) {
-	attrs, _, err := Check(r.Kind, r.Attrs)
-	if err != nil {
-		return nil, err
-	}
-	chltype := attrs["CHLTYPE"]
-	if r.Like != "" {
-		like, err := a.template(r.Kind, r.Like)
-		if err == nil && chltype != "" && like.Text("CHLTYPE") != chltype {
-			return nil, reason.ObjectTypeError.Errorf("channel %s is a %s, so a %s cannot be LIKE it; name one of the same type", r.Like, like.Text("CHLTYPE"), chltype)
-		}
-		return like, err
-	}
-	if chltype == "" {
-		return nil, reason.OptionsError.Errorf("a channel needs a CHLTYPE; give %s", object.Lookup(r.Kind, "CHLTYPE").Range())
-	}
-	if def := a.m.Object(r.Kind, object.ChannelTypeNamed(chltype).Template); def != nil && def.Text("CHLTYPE") == chltype {
-		return def, nil
-	}
-	return object.ShippedChannel(chltype), nil
-}
-
 // CheckChannelType refuses an attribute that a channel of that type lacks. It needs no queue manager.
 func CheckChannelType(chltype string, attrs map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(attrs)) {

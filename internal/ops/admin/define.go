@@ -45,11 +45,11 @@ func (a *Admin) Define(ctx context.Context, r DefineRequest) (Change, error) {
 			}
 			return nil, reason.ObjectExists.Errorf("%v %s already exists; %s", old.Kind, r.Name, advice)
 		}
-		if r.Kind == object.Channel {
-			return a.channelTemplate(r)
-		}
-		if r.Kind == object.AuthInfo {
-			return a.authInfoTemplate(r)
+		switch r.Kind {
+		case object.Channel:
+			return a.subtypeTemplate(r, "a channel needs a CHLTYPE", object.ShippedChannel)
+		case object.AuthInfo:
+			return a.subtypeTemplate(r, "an AUTHINFO object needs an AUTHTYPE", object.NewAuthInfo)
 		}
 		base, err := a.template(r.Kind, r.Like)
 		if err == nil && r.Kind == object.QLocal {
@@ -75,6 +75,31 @@ func (a *Admin) template(kind object.Kind, like string) (*object.Def, error) {
 		return def, nil
 	}
 	return &object.Def{Kind: kind}, nil // the template has been deleted
+}
+
+// subtypeTemplate is template for a kind whose CHLTYPE or AUTHTYPE chooses it. shipped gives a subtype's default object.
+func (a *Admin) subtypeTemplate(r DefineRequest, missing string, shipped func(subtype string) *object.Def) (*object.Def, error) {
+	attrs, _, err := Check(r.Kind, r.Attrs)
+	if err != nil {
+		return nil, err
+	}
+	attr := r.Kind.SubtypeAttr()
+	subtype := attrs[attr]
+	if r.Like != "" {
+		like, err := a.template(r.Kind, r.Like)
+		if err == nil && subtype != "" && like.Text(attr) != subtype {
+			return nil, reason.ObjectTypeError.Errorf("%s has %s(%s), so a new %s cannot be LIKE it; name one of the same type", r.Like, attr, like.Text(attr), subtype)
+		}
+		return like, err
+	}
+	if subtype == "" {
+		return nil, reason.OptionsError.Errorf("%s; give %s", missing, object.Lookup(r.Kind, attr).Range())
+	}
+	template := shipped(subtype)
+	if def := a.m.Object(r.Kind, template.Name); def != nil && def.Text(attr) == subtype {
+		return def, nil
+	}
+	return template, nil
 }
 
 // expect checks that found, which has that name or is nil, is of that kind.
