@@ -49,7 +49,7 @@ func (c *Client) connect(ctx context.Context, settings authinfo.LDAP, server cha
 		if direct = secured.HandshakeContext(ctx); direct == nil {
 			return start(ctx, secured), nil
 		} else if _, untrusted := errors.AsType[*tls.CertificateVerificationError](direct); untrusted {
-			return nil, fmt.Errorf("%.300v; LDAPCAFile in qm.ini names the authorities to trust", direct)
+			return nil, fmt.Errorf("%s; LDAPCAFile in qm.ini names the authorities to trust", explain(direct))
 		}
 		if socket, err = c.dial(ctx, server, true); err != nil {
 			return nil, err
