@@ -162,13 +162,16 @@ func (x *Index) Map(c Caller) Verdict {
 		kinds, subject, issuer = append(kinds, shelf{Type: SSLPeerMap}), subjectOf(c.Certificate), valuesOf(c.Certificate.Issuer)
 	}
 	return verdictOf(x.find(c.Channel, partsOf(c.Address), kinds, func(r *Rule) bool {
-		switch {
-		case r.Type == UserMap:
+		switch r.Type {
+		case UserMap:
 			return c.User.Is(r.ClientUser)
-		case r.Type == SSLPeerMap:
+		case SSLPeerMap:
 			return r.subject.matches(subject) && (r.issuer == nil || r.issuer.matches(issuer))
+		case QMgrMap:
+			return r.partner.matches(c.Partner)
+		default:
+			return true
 		}
-		return r.Type != QMgrMap || r.partner.matches(c.Partner)
 	}))
 }
 
