@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/keelq/keelq"
+	"github.com/keelq/keelq/internal/frontend/control"
+	"github.com/keelq/keelq/internal/frontend/tunnel"
 	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/ops/admin"
 	"github.com/keelq/keelq/internal/ops/home"
@@ -73,6 +75,9 @@ func TestTokensOfRealSizeLogInAndAreNeverWrittenDown(t *testing.T) {
 	if answer, text := s.bearer(largest); answer.StatusCode != http.StatusOK { //nolint:bodyclose // bearer has
 		t.Errorf("the largest token: %s", text)
 	}
+	commands := testkit.Must(control.DialRemote(s.ctx, tunnel.Target{URL: &url.URL{Scheme: "http", Host: s.Process().HTTP}, Token: largest}, "keelq"))
+	testkit.Must(control.GetStatus.Call(s.ctx, commands, control.None{}))
+	testkit.Check(t, commands.Close())
 	for token, want := range map[string]string{tooLarge: "limit of 32768", expired: "expired at 1970", "opaque": "not a JWT"} {
 		answer, text := s.bearer(token) //nolint:bodyclose // bearer has
 		if answer.StatusCode != http.StatusUnauthorized || !strings.Contains(answer.Header.Get("WWW-Authenticate"), "invalid_token") || !strings.Contains(text, want) || strings.Contains(text, token) {

@@ -52,6 +52,13 @@ func (x *instances) remove(s *Session) {
 	x.byOrigin.remove(s.instance.origin, s)
 }
 
+// Carries is for a message that goes to the client past the session's consumers.
+func (s *Session) Carries(msg *message.Message) error {
+	s.lock()
+	defer s.unlock()
+	return s.instance.carries(msg, "stays on its queue")
+}
+
 // carries refuses a message that is larger than the channel's MAXMSGL. outcome says what has become of it.
 func (in *instance) carries(msg *message.Message, outcome string) error {
 	if in.maxBody == 0 || int64(msg.BodySize) <= in.maxBody {

@@ -16,7 +16,19 @@ var intactOp = defineOpen("read intact v2", func(c *call, m *engine.Manager, que
 	if def == nil {
 		return 0, unknownQueue(m, queue)
 	}
-	return m.Recovery().ReadIntact(c.ctx, def.ID, c.sendRead)
+	if c.caller == nil {
+		return m.Recovery().ReadIntact(c.ctx, def.ID, c.sendRead)
+	}
+	s, err := c.session() // so that its channel's limits hold, and it ends with its user
+	if err != nil {
+		return 0, err
+	}
+	return m.Recovery().ReadIntact(c.ctx, def.ID, func(msg *message.Message) error {
+		if err := s.Carries(msg); err != nil {
+			return err
+		}
+		return c.sendRead(msg)
+	})
 })
 
 func (c *call) sendRead(msg *message.Message) error {

@@ -109,6 +109,19 @@ func (c *call) admit(name string) (leave func(), err error) {
 	return leave, nil
 }
 
+// withActiveURL adds to a replica's refusal, which is written for applications, what a command needs.
+func (c *conn) withActiveURL(err error) error {
+	if reason.Of(err) != reason.QMgrNotAvailable {
+		return err
+	}
+	if g := c.host.Process().Group; g != nil {
+		if active, ok := g.ActiveMember(); ok && active.Name != g.Node && active.HTTP != "" {
+			return reason.QMgrNotAvailable.Errorf("%s; for this command, that is --url %s", reason.Text(err), active.HTTP)
+		}
+	}
+	return err
+}
+
 // receive reads a remote client's payload. What it leaves of one is skipped before the next frame.
 func (c *conn) receive(k kind, size int) ([]byte, error) {
 	rest := &io.LimitedReader{R: c.r, N: int64(size)}

@@ -239,6 +239,21 @@ func TestRemoteInputIsBounded(t *testing.T) {
 	testkit.WantError(t, err, "has 2 connections")
 }
 
+func TestTheChannelsMAXMSGLHoldsForEveryCall(t *testing.T) {
+	p := newPort(t, rest.Limits{})
+	p.mqsc("ALTER CHANNEL(SYSTEM.DEF.AMQP) CHLTYPE(AMQP) MAXMSGL(40000)")
+	c, large := p.dial("root"), enginetest.Text(strings.Repeat("x", 50000))
+	_, err := put(c, "Q", large)
+	testkit.WantReason(t, err, reason.DataLengthError)
+	testkit.Must(put(p.owner, "Q", large))
+	_, _, err = get(c, control.GetParams{Source: messaging.Source{Queue: "Q"}})
+	testkit.WantReason(t, err, reason.DataLengthError)
+	testkit.WantReason(t, c.CallByName(t.Context(), "read intact v2", "Q"), reason.DataLengthError)
+
+	p.mqsc("STOP CHANNEL(SYSTEM.DEF.AMQP)")
+	testkit.WantError(t, c.CallByName(t.Context(), "queue names", nil), "SYSTEM.DEF.AMQP")
+}
+
 // cutAfter relays one connection, and ends it once so many bytes have gone one way.
 func (p *port) cutAfter(up, down int64) (address string) {
 	l := testkit.Listen(p.t)

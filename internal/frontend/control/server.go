@@ -192,6 +192,9 @@ func (c *conn) dispatch(f frame) (any, error) {
 }
 
 func (c *conn) answer(result any, err error) error {
+	if c.gate != nil {
+		err = c.withActiveURL(err)
+	}
 	if err == nil {
 		if err = c.send(kindResult, result); reason.Of(err) == 0 {
 			return err
