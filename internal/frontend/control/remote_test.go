@@ -60,7 +60,7 @@ func newPort(t *testing.T, limits rest.Limits) *port {
 		defer p.tunnels.Add(-1)
 		commands.ServeRemote(s, g)
 	}})
-	go web.Serve(l)
+	go func() { _ = web.Serve(l) }()
 	p.address, p.owner = l.Addr().String(), testkit.Must(control.Dial(dir, "owner"))
 	t.Cleanup(func() {
 		p.owner.Close()
@@ -192,7 +192,7 @@ func TestAnOpenConnectionOutlivesNoRight(t *testing.T) {
 	}()
 	testkit.Eventually(t, "only the get has a session", func() bool {
 		all := p.m.Connections()
-		return len(all) == 1 && all[0].Client.User == "ada" && all[0].Client.Application == "test" && strings.HasPrefix(all[0].Client.Address, "127.0.0.1:")
+		return len(all) == 1 && all[0].User == "ada" && all[0].Application == "test" && strings.HasPrefix(all[0].Address, "127.0.0.1:")
 	})
 	testkit.Must(control.RemoveUser.Call(t.Context(), p.owner, "ada"))
 	testkit.WantError(t, <-ended, "ada")

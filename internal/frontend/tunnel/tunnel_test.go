@@ -98,7 +98,8 @@ func (l *oneConn) Accept() (conn net.Conn, err error) {
 func pipe() (*Stream, *websocket.Conn) {
 	near, far := net.Pipe()
 	accepted := make(chan *Stream, 1)
-	go http.Serve(&oneConn{conn: far}, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { accepted <- testkit.Must(Accept(w, r)) }))
+	accept := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { accepted <- testkit.Must(Accept(w, r)) })
+	go func() { _ = http.Serve(&oneConn{conn: far}, accept) }()
 	dialer := websocket.Dialer{NetDial: func(string, string) (net.Conn, error) { return near, nil }}
 	ws, answer, err := dialer.Dial("ws://pipe", nil)
 	testkit.Must(answer, err).Body.Close()
