@@ -47,7 +47,14 @@ class Issuer:
 
         openssl(
             *("req", "-x509", "-nodes", "-newkey", "rsa:2048", "-subj", "/CN=issuer"),
-            *("-addext", "subjectAltName=IP:127.0.0.1", "-keyout", folder / "tls.key", "-out", self.certificate),
+            *(
+                "-addext",
+                "subjectAltName=IP:127.0.0.1",
+                "-keyout",
+                folder / "tls.key",
+                "-out",
+                self.certificate,
+            ),
         )
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(self.certificate, folder / "tls.key")
@@ -67,7 +74,13 @@ class Issuer:
 
     def token(self, **changes: object) -> str:
         header = {"alg": "RS256", "typ": "JWT", "kid": self.key["kid"]}
-        claims = {"iss": self.name, "aud": "QM1", "exp": time.time() + 600, "name": "billing", "groups": GROUPS}
+        claims = {
+            "iss": self.name,
+            "aud": "QM1",
+            "exp": time.time() + 600,
+            "name": "billing",
+            "groups": GROUPS,
+        }
         signed = ".".join(encode(json.dumps(part).encode()) for part in (header, claims | changes))
         signature = openssl("dgst", "-sha256", "-sign", self.folder / self.key["kid"], stdin=signed.encode())
         return f"{signed}.{encode(signature)}"
