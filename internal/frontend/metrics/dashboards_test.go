@@ -91,7 +91,7 @@ func TestTopicsAndSubscriptions(t *testing.T) {
 		r.shows("ibmmq_topic_messages_published"+tea+`"pub"} 3`, "ibmmq_topic_messages_received"+tea+`"sub"} 8`,
 			"ibmmq_topic_publisher_count"+tea+`"status"} 1`, "ibmmq_topic_subscriber_count"+tea+`"status"} 2`,
 			"ibmmq_topic_time_since_msg_published"+tea+`"pub"} 3`, "ibmmq_topic_time_since_msg_received"+tea+`"sub"} 3`,
-			"ibmmq_subscription_messsages_received"+all+"3", "ibmmq_subscription_time_since_message_published"+all+"3", //nolint:misspell // IBM's
+			"ibmmq_subscription_messsages_received"+all+"3", "ibmmq_subscription_time_since_message_published"+all+"3",
 			"ibmmq_qmgr_topic_mqput_mqput1_interval_total"+qmgr+"4", "ibmmq_qmgr_published_to_subscribers_message_count"+qmgr+"8",
 			"ibmmq_qmgr_create_non_durable_subscription"+qmgr+"1", "ibmmq_qmgr_non_durable_subscriber_high_water_mark"+qmgr+"1")
 		if page := r.scrape(); strings.Contains(page, `subscription="TO.Q",topic`) || strings.Contains(page, `time_since_msg_received{qmgr="QM1",topic="unheard"`) {

@@ -44,7 +44,7 @@ var topicMetrics = []struct {
 }
 
 var ibmSubscriptionMetrics = table[queueSample]{
-	counter("ibmmq_subscription_messsages_received", "NUMMSGS, in the exporter's spelling.", func(q *queueSample) uint64 { return q.Puts }), //nolint:misspell // IBM's
+	counter("ibmmq_subscription_messsages_received", "NUMMSGS, in the exporter's spelling.", func(q *queueSample) uint64 { return q.Puts }),
 	gauge("ibmmq_subscription_time_since_message_published", "Seconds since the last.", func(q *queueSample) float64 { return q.since(q.LastPut) }).
 		when(func(q *queueSample) bool { return !q.LastPut.IsZero() }),
 }
