@@ -93,6 +93,7 @@ var (
 
 	By                 = define.By
 	OriginOf           = session.OriginOf
+	ChannelCarries     = session.ChannelCarries
 	IsTemporary        = catalog.IsTemporary
 	ParseMessageHandle = dispatch.ParseMessageHandle
 )

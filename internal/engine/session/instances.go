@@ -52,8 +52,8 @@ func (x *instances) remove(s *Session) {
 	x.byOrigin.remove(s.instance.origin, s)
 }
 
-// Carries is for a message that goes to the client past the session's consumers.
-func (s *Session) Carries(msg *message.Message) error {
+// ChannelCarries holds to the MAXMSGL of s's channel a message that goes to the client past its consumers.
+func ChannelCarries(s *Session, msg *message.Message) error {
 	s.lock()
 	defer s.unlock()
 	return s.instance.carries(msg, "stays on its queue")

@@ -24,7 +24,7 @@ var intactOp = defineOpen("read intact v2", func(c *call, m *engine.Manager, que
 		return 0, err
 	}
 	return m.Recovery().ReadIntact(c.ctx, def.ID, func(msg *message.Message) error {
-		if err := s.Carries(msg); err != nil {
+		if err := engine.ChannelCarries(s, msg); err != nil {
 			return err
 		}
 		return c.sendRead(msg)
