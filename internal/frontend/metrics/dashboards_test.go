@@ -2,7 +2,6 @@ package metrics
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -23,7 +22,6 @@ import (
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/testkit"
 	"github.com/keelq/keelq/internal/testkit/enginetest"
-	"github.com/keelq/keelq/internal/testkit/repo"
 )
 
 func (t table[S]) names() (all []string) {
@@ -44,17 +42,11 @@ func allNames() []string {
 
 func TestTheManualCountsWhatIBMsDashboardsGet(t *testing.T) {
 	manual, served := read(t, "docs/reference/monitoring.md"), allNames()
-	paths := testkit.Must(filepath.Glob(filepath.Join(repo.Corpus(t, "dashboards"), "*.json")))
-	if len(paths) == 0 {
-		t.Fatal("there is no dashboard")
-	}
-	query := regexp.MustCompile(`"expr":.*`)
-	for _, path := range paths {
-		used := metricName.FindAllString(strings.Join(query.FindAllString(string(testkit.Must(os.ReadFile(path))), -1), "\n"), -1)
-		slices.Sort(used)
-		used = slices.Compact(used)
+	_, dashboards, _ := strings.Cut(read(t, "internal/frontend/metrics/testdata/dashboards.txt"), "\n\n")
+	for dashboard := range strings.SplitSeq(dashboards, "\n\n") {
+		lines := strings.Fields(dashboard)
+		name, used := lines[0], lines[1:]
 		lacking := slices.DeleteFunc(slices.Clone(used), func(name string) bool { return slices.Contains(served, name) })
-		name := path[strings.LastIndex(path, "__")+2:]
 		if row := fmt.Sprintf("| `%s` | %d of %d |", name, len(used)-len(lacking), len(used)); !strings.Contains(manual, row) {
 			t.Errorf("the manual lacks the row %s", row)
 		}
