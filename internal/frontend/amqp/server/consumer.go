@@ -18,6 +18,8 @@ const (
 	memoryRetry = 50 * time.Millisecond
 	// unsettledConsumers is how many consumers' worth of unsettled deliveries a connection may have.
 	unsettledConsumers = 10
+	// oversizeGrace is how long a link has to settle what came before a message that it cannot carry.
+	oversizeGrace = time.Minute
 )
 
 // consumerLink gives messages to the client.
@@ -38,6 +40,7 @@ type consumerLink struct {
 	unsettled             int
 	needsMemory           int // for the message that is next
 	retry, grace          *time.Timer
+	oversizeUntil         time.Time // zero unless the next message was too large
 
 	isReady, isParked bool
 }
@@ -158,7 +161,9 @@ func (l *consumerLink) fetch(batch *[]outgoing) {
 		case batchBytes >= deliveryBacklog:
 			return
 		case l.needsMemory > 0 && !c.server.outbound.hasRoom(l.needsMemory):
-			l.awaitMemory()
+			l.lookAgainIn(memoryRetry)
+			return
+		case !l.oversizeUntil.IsZero() && l.outlastsOversize():
 			return
 		}
 		l.needsMemory = 0
@@ -166,9 +171,16 @@ func (l *consumerLink) fetch(batch *[]outgoing) {
 		if errors.Is(err, engine.ErrWouldWait) {
 			return // Notify follows, and a drain is answered then
 		}
+		if errors.Is(err, reason.DataLengthError) {
+			l.meetOversize(err)
+			return
+		}
 		if err != nil && (l.native || !errors.Is(err, reason.GetInhibited)) {
 			l.failUnlessEnded(err)
 			return
+		}
+		if d == nil {
+			l.oversizeUntil = time.Time{}
 		}
 		if d == nil && !l.drain {
 			return // Notify follows
@@ -180,7 +192,7 @@ func (l *consumerLink) fetch(batch *[]outgoing) {
 		if !l.admit(&o) {
 			return
 		}
-		l.taken++
+		l.taken, l.oversizeUntil = l.taken+1, time.Time{}
 		if l.presettle && !l.options.Browse {
 			*batch = append(*batch, o)
 			batchBytes += len(o.body) + waitingOverhead
@@ -226,20 +238,42 @@ func (l *consumerLink) admit(o *outgoing) bool {
 	o.share.release()
 	c.engine.Return([]*engine.Delivery{o.delivery}, engine.Released)
 	if err != nil {
-		l.fail(err)
+		l.meetOversize(err)
 	} else {
 		l.needsMemory = size
-		l.awaitMemory()
+		l.lookAgainIn(memoryRetry)
 	}
 	return false
 }
 
-func (l *consumerLink) awaitMemory() {
+// meetOversize ends the link, but not before the client has settled what it has prefetched. Those
+// messages would otherwise go back at every attempt, processed or not, and in the end be taken for poison.
+func (l *consumerLink) meetOversize(err error) {
+	if l.oversizeUntil.IsZero() {
+		l.oversizeUntil = time.Now().Add(oversizeGrace)
+	}
+	if l.native || l.options.Browse || !l.outlastsOversize() {
+		l.fail(err)
+	}
+}
+
+// outlastsOversize reports whether the link still waits for that, and if so has it rest.
+func (l *consumerLink) outlastsOversize() bool {
+	left := time.Until(l.oversizeUntil)
+	if l.unsettled+l.taken == 0 || left <= 0 {
+		return false
+	}
+	l.finishDrain()
+	l.lookAgainIn(left)
+	return true
+}
+
+func (l *consumerLink) lookAgainIn(wait time.Duration) {
 	l.pause()
 	if l.retry == nil {
-		l.retry = time.AfterFunc(memoryRetry, l.options.Notify)
+		l.retry = time.AfterFunc(wait, l.options.Notify)
 	} else {
-		l.retry.Reset(memoryRetry)
+		l.retry.Reset(wait)
 	}
 }
 

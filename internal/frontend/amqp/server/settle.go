@@ -27,8 +27,10 @@ func (s *session) forget(id uint32, l *consumerLink) {
 		c.unpark()
 	}
 	delete(s.unsettled, id)
-	l.unsettled--
 	c.unsettled--
+	if l.unsettled--; l.unsettled == 0 && !l.oversizeUntil.IsZero() {
+		l.handle()
+	}
 }
 
 func (s *session) disposition(p *frame.Disposition) {
