@@ -328,6 +328,14 @@ func TestAStartAddsTheSystemObjectsThatTheFirstReleaseLacked(t *testing.T) {
 	}
 }
 
+func TestAStartDoesNotReopenADeletedChannel(t *testing.T) {
+	r := enginetest.New(t)
+	r.Must(r.Delete(t.Context(), object.Channel, object.DefaultServerConn, false))
+	if r.Crash(); r.Object(object.Channel, object.DefaultServerConn) != nil {
+		t.Error("it is back, and admits clients")
+	}
+}
+
 func TestAFullDiskOnlyPutsOffTheNewSystemObjects(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := enginetest.New(t)

@@ -33,10 +33,9 @@ func (e *Editor) AddDefaults(errors errlog.Sink) {
 	}
 	ctx, cancel := context.WithTimeout(p.Monitor.Serving(), defaultsWait)
 	defer cancel()
-	present := func(def *object.Def) bool { return p.Catalog.Def(def.Kind, def.Name) != nil }
-	for _, def := range slices.DeleteFunc(object.AddedDefaults(), present) {
+	for _, def := range slices.DeleteFunc(object.AddedDefaults(), e.needsNo) {
 		err := e.ExclusivelyUntil(ctx, func() error {
-			if err := cmp.Or(p.Monitor.Stopped(), p.Budget.PutsRefused()); err != nil || present(def) {
+			if err := cmp.Or(p.Monitor.Stopped(), p.Budget.PutsRefused()); err != nil || e.needsNo(def) {
 				return err
 			}
 			return e.Put(nil, def)
@@ -52,4 +51,12 @@ func (e *Editor) AddDefaults(errors errlog.Sink) {
 			return
 		}
 	}
+}
+
+// needsNo reports whether a default object is there, or is a way in that an operator has deleted.
+// The defaults are added in their order, so one that follows it shows that it has been there.
+func (e *Editor) needsNo(def *object.Def) bool {
+	has := func(kind object.Kind, name string) bool { return e.parts.Catalog.Def(kind, name) != nil }
+	return has(def.Kind, def.Name) ||
+		def.Name == object.DefaultServerConn && (has(object.Channel, object.DefaultClientChannel) || has(object.ClntConn, object.DefaultClntConn))
 }
