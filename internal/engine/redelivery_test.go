@@ -182,17 +182,19 @@ func TestAGetKeepsItsDeadlineWhileTheLogStalls(t *testing.T) {
 }
 
 func TestAGetKeepsItsDeadlineWhileItsQueueIsBeingMade(t *testing.T) {
-	bubble(t, func(r *rig) {
-		testkit.SlowSyncs(r.Disk, "", 2*time.Second)
-		began := time.Now()
-		ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
-		defer cancel()
-		if _, err := r.Session.OpenConsumer(ctx, "NEW", engine.ConsumerOptions{}); !errors.Is(err, context.DeadlineExceeded) || time.Since(began) != 100*time.Millisecond {
-			t.Errorf("got %v after %v", err, time.Since(began))
-		}
-		r.Put("NEW", "a")
-		r.Same(r.Drain("NEW"), "a")
-	})
+	for _, queue := range []string{"NEW", "SYSTEM.BROKER.DEFAULT.STREAM"} {
+		bubble(t, func(r *rig) {
+			testkit.SlowSyncs(r.Disk, "", 2*time.Second)
+			began := time.Now()
+			ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
+			defer cancel()
+			if _, err := r.Session.OpenConsumer(ctx, queue, engine.ConsumerOptions{}); !errors.Is(err, context.DeadlineExceeded) || time.Since(began) != 100*time.Millisecond {
+				t.Errorf("got %v after %v", err, time.Since(began))
+			}
+			r.Put(queue, "a")
+			r.Same(r.Drain(queue), "a")
+		})
+	}
 }
 
 // crasher is a client that prefetches all it can, and dies of a message called "poison".

@@ -51,9 +51,9 @@ func (e *Editor) Define(ctx context.Context, kind object.Kind, name string, buil
 	})
 }
 
-// DefineIfMissing leaves alone any object that has the name.
+// DefineIfMissing leaves alone any object that has the name. It returns when ctx ends, and may still take effect.
 func (e *Editor) DefineIfMissing(ctx context.Context, def *object.Def) error {
-	return e.Exclusively(ctx, func() error {
+	return e.ExclusivelyUntil(ctx, func() error {
 		if e.parts.Catalog.Def(def.Kind, def.Name) != nil {
 			return nil
 		}
