@@ -76,6 +76,11 @@ func GrantsClass(d *object.Def) bool {
 	return d.Kind == object.AuthRec && isClass(d.Text("PROFILE")) && ReadRecord(d).Rights&Create != 0
 }
 
+// NamesOutsider reports whether a definition is a record for a name that no user or group of keelq's could have, such as a DN.
+func NamesOutsider(d *object.Def) bool {
+	return d.Kind == object.AuthRec && d.Text("ENTITY") != "" && CheckName(d.Text("ENTITY")) != nil
+}
+
 // Command is the MQSC that grants the record's rights.
 func (r Record) Command() string {
 	return fmt.Sprintf("SET AUTHREC %s AUTHADD(%v)", r.Selector(), r.Rights)

@@ -27,6 +27,9 @@ func (s *State) newsOf(e *record.Entry) *record.Entry {
 		return e
 	}
 	news, old := *e, s.objects[e.Def.ID].Def
+	if level, _ := (&record.Entry{Type: e.Type, Def: old}).Level(); level == 1 {
+		return e // whole, since a new value may need a level only beside an old one
+	}
 	news.Def = e.Def.With(nil)
 	maps.DeleteFunc(news.Def.Attrs, func(name, value string) bool { return old.Attrs[name] == value })
 	return &news

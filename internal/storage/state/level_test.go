@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/roster"
 	"github.com/keelq/keelq/internal/storage/record"
@@ -46,6 +47,21 @@ func TestAnOldGroupMayKeepWhatItsReleaseStoredAndIgnored(t *testing.T) {
 			if (err == nil) != row.admitted {
 				t.Errorf("%s(%s) beside %s(A): %v", row.attribute, row.value, attribute, err)
 			}
+		}
+	}
+}
+
+func TestAnOldGroupCannotAddCRTToARecordOfTheClass(t *testing.T) {
+	define := func(rights auth.Rights) *record.Entry {
+		r := auth.Record{Type: auth.Queue, Profile: auth.Class, Entity: auth.Entity{Name: "app"}, Rights: rights}
+		return &record.Entry{Type: record.Define, Def: &object.Def{ID: 1, Kind: object.AuthRec, Name: r.ObjectName(), Attrs: r.Attrs()}}
+	}
+	for had, admitted := range map[auth.Rights]bool{auth.Display: false, auth.Create: true} {
+		s := New()
+		s.Apply(&record.Entry{Type: record.Regroup, Members: &roster.Membership{Level: 1}}, 0)
+		s.Apply(define(had), 0)
+		if err := s.Admits(define(auth.Display | auth.Create)); (err == nil) != admitted {
+			t.Errorf("after %v: %v", had, err)
 		}
 	}
 }
