@@ -114,6 +114,8 @@ func (g *group) processes() (all []*process) {
 
 // beginAlone gives one host messages of its own, before there is a group.
 func (g *group) beginAlone() error {
+	defer func(vandals bool) { g.vandals = vandals }(g.vandals)
+	g.vandals = false // a damaged queue rightly keeps it from founding the group
 	h := g.hosts[g.fate.IntN(len(g.hosts))]
 	m, err := engine.Open(ctx, g.configOf(h))
 	if err != nil {
