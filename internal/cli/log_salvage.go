@@ -95,7 +95,7 @@ func printMissing(w io.Writer, s *offline.Salvaged) {
 	missing := func(format string, args ...any) { fmt.Fprintf(w, "MISSING    "+format+"\n", args...) }
 	duplicate := func(format string, args ...any) { fmt.Fprintf(w, "DUPLICATE  "+format+"\n", args...) }
 	for _, gap := range s.Gaps {
-		missing("the log's entries (%d) between %v and %v, with what they put", gap.Before.Index-gap.After.Index-1, gap.After, gap.Before)
+		missing("the log's entries (%d) between %v and %v, with what they put, and any change that they made to definitions, rights or rules", gap.Before.Index-gap.After.Index-1, gap.After, gap.Before)
 	}
 	if s.UnknownAfter != nil {
 		missing("any entries after %v, where the log ends in damage", s.UnknownAfter)

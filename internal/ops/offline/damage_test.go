@@ -17,6 +17,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/chlauth"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/storage/vfs"
@@ -94,6 +95,24 @@ func TestABitFlippedInTheLogIsRefusedAndSalvaged(t *testing.T) {
 			t.Errorf("got %+v", rows)
 		}
 	})
+}
+
+func TestSalvageNamesTheRulesThatTheCopyLacks(t *testing.T) {
+	r := newRig(t, circular)
+	set := func(rule *chlauth.Rule) {
+		r.Must(r.Manager.Define(t.Context(), object.ChlAuth, rule.ObjectName(), func(*object.Def) (map[string]string, error) { return rule.Def().Attrs, nil }))
+	}
+	opens := testkit.Must(chlauth.New("APP", map[string]string{"TYPE": "ADDRESSMAP", "ADDRESS": "10.*", "USERSRC": "CHANNEL"}))
+	set(opens)
+	r.put("LOST", 1, 10)
+	set(testkit.Must(chlauth.New("*", map[string]string{"TYPE": "USERMAP", "CLNTUSER": "eve", "USERSRC": "NOACCESS"})))
+	r.Must(r.Delete(t.Context(), object.ChlAuth, opens.ObjectName(), false))
+	r.crash()
+	r.flip("/log/", r.want["LOST"][0])
+	want := []string{"define or alter CHLAUTH('*') TYPE(USERMAP) CLNTUSER('eve')", "delete CHLAUTH('APP') TYPE(ADDRESSMAP) ADDRESS('10.*')"}
+	if got := r.salvage(); !slices.Equal(got.Unapplied, want) {
+		t.Errorf("got %q", got.Unapplied)
+	}
 }
 
 func TestSalvageReadsAnExtentWhoseHeaderIsDestroyed(t *testing.T) {

@@ -202,7 +202,7 @@ func (d *dumper) noteGap(rec *wal.Record) {
 func (d *dumper) describe(e *record.Entry, out *Record) bool {
 	switch e.Type {
 	case record.Define:
-		out.Object, out.Kind, out.Attributes = e.Def.Name, e.Def.Kind.String(), e.Def.Public().Attrs
+		out.Object, out.Kind, out.Attributes = nameOf(e.Def), e.Def.Kind.String(), e.Def.Public().Attrs
 		return d.chooses(out.Object)
 	case record.Delete, record.Clear:
 		out.Object = d.names.of(e.Object)

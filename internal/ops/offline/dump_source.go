@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/auth"
+	"github.com/keelq/keelq/internal/model/chlauth"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/home"
 	"github.com/keelq/keelq/internal/storage/archive"
@@ -108,17 +110,28 @@ func namesIn(manifests ...*checkpoint.Manifest) names {
 	for _, m := range manifests {
 		if m != nil {
 			for _, oc := range m.Cut.Objects {
-				n[oc.Def.ID] = oc.Def.Name
+				n[oc.Def.ID] = nameOf(oc.Def)
 			}
 		}
 	}
 	return n
 }
 
+// nameOf says whom a rule or an authority record is for, since their own names are hashes.
+func nameOf(def *object.Def) string {
+	switch def.Kind {
+	case object.ChlAuth:
+		return chlauth.Read(def).String()
+	case object.AuthRec:
+		return auth.ReadRecord(def).Selector()
+	}
+	return def.Name
+}
+
 // learn takes those that an entry has.
 func (n names) learn(e *record.Entry) {
 	if e.Type == record.Define {
-		n[e.Def.ID] = e.Def.Name
+		n[e.Def.ID] = nameOf(e.Def)
 	} else if e.Notes != nil {
 		for _, name := range e.Notes.Names {
 			n[name.Queue] = name.Text

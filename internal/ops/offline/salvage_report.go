@@ -3,6 +3,7 @@ package offline
 import (
 	"fmt"
 
+	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/record"
 )
 
@@ -75,8 +76,10 @@ func (s *Salvaged) addGap(g Gap) {
 
 func (s *Salvaged) addUnapplied(e *record.Entry, n names) {
 	text := fmt.Sprintf("%v %s", e.Type, n.of(e.Object))
-	if e.Type == record.Define {
-		text = fmt.Sprintf("define or alter %v %s", e.Def.Kind, e.Def.Name)
+	if e.Type == record.Define && e.Def.Kind == object.ChlAuth { // whose name begins with its kind
+		text = "define or alter " + nameOf(e.Def)
+	} else if e.Type == record.Define {
+		text = fmt.Sprintf("define or alter %v %s", e.Def.Kind, nameOf(e.Def))
 	}
 	switch {
 	case len(s.Unapplied) < maxFaults:
