@@ -214,12 +214,16 @@ func (n *network) await(name string, fault error) {
 	retry := func() bool {
 		defs := listenersOf(m)
 		i := slices.IndexFunc(defs, func(def *object.Def) bool { return def.Name == name })
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		if i < 0 || n.manager != m || !n.awaited[name] {
+		if i < 0 {
 			return false
 		}
-		_, err := n.start(defs[i])
+		def, err := atAddress(defs[i], net.DefaultResolver.LookupNetIP)
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if err != nil || n.manager != m || !n.awaited[name] {
+			return false
+		}
+		_, err = n.start(def)
 		return isInUse(err)
 	}
 	go func() {
@@ -247,6 +251,10 @@ func (n *network) close() {
 // StartListener implements engine.Network.
 func (n *network) StartListener(def *object.Def) (engine.ListenerStatus, error) {
 	closed := n.closedBy() // not under the lock, since it asks the member
+	def, err := atAddress(def, net.DefaultResolver.LookupNetIP)
+	if err != nil {
+		return engine.ListenerStatus{}, err
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.manager == nil {

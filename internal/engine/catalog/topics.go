@@ -86,7 +86,7 @@ func (c *Catalog) SubscriptionQueue(name string) *Queue {
 	return nil
 }
 
-// MatchTopic reports whether a subscription to pattern is given publications on topic.
+// MatchTopic reports whether a pattern, in which # and + are wildcards, covers topic.
 func MatchTopic(pattern, topic string) bool {
 	return matchTopic(strings.Split(pattern, "/"), strings.Split(topic, "/"))
 }
@@ -152,15 +152,30 @@ func (c *Catalog) DisabledBy(topic, attribute string) *object.Def {
 
 func blocksWildcards(topic *object.Def) bool { return topic.Text("WILDCARD") == "BLOCK" }
 
-// literalLevels is how many levels of topic a subscription must spell out: those of the nearest
-// topic object at or above it that has WILDCARD(BLOCK).
-func (c *Catalog) literalLevels(topic string) int {
-	for at := topic; at != "" && c.blocking > 0; at = at[:max(strings.LastIndexByte(at, '/'), 0)] {
-		if slices.ContainsFunc(c.topics[at], blocksWildcards) {
-			return strings.Count(at, "/") + 1
+// Audience says which subscriptions are given the publications on one topic string.
+type Audience struct {
+	levels []string
+	// literal is how many levels a subscription must spell out: those of the nearest topic object
+	// at or above the string that has WILDCARD(BLOCK).
+	literal int
+}
+
+// AudienceOf is given the means to find the topic object that has a string, if there is one.
+func AudienceOf(topic string, topicAt func(string) *object.Def) Audience {
+	a := Audience{levels: strings.Split(topic, "/")}
+	for at := topic; at != "" && a.literal == 0; at = at[:max(strings.LastIndexByte(at, '/'), 0)] {
+		if def := topicAt(at); def != nil && blocksWildcards(def) {
+			a.literal = strings.Count(at, "/") + 1
 		}
 	}
-	return 0
+	return a
+}
+
+// Has reports whether a subscription to pattern is among them.
+func (a Audience) Has(pattern string) bool { return a.has(strings.Split(pattern, "/")) }
+
+func (a Audience) has(pattern []string) bool {
+	return !slices.ContainsFunc(pattern[:min(a.literal, len(pattern))], isWildcard) && matchTopic(pattern, a.levels)
 }
 
 func isWildcard(level string) bool { return level == "#" || level == "+" }
@@ -173,16 +188,18 @@ func (c *Catalog) Routes(topic string, session uint64, clientID string) ([]Route
 	if d := c.DisabledBy(topic, "PUB"); d != nil {
 		return nil, reason.PutInhibited.Errorf("publishing on '%s' is disabled; allow it with ALTER TOPIC('%s') PUB(ENABLED)", topic, d.Name)
 	}
-	levels, temporary := strings.Split(topic, "/"), IsDynamicName(topic)
-	candidates, literal := c.subscriptions.candidates(levels), c.literalLevels(topic)
+	audience, temporary := Audience{levels: strings.Split(topic, "/")}, IsDynamicName(topic)
+	if c.blocking > 0 {
+		audience = AudienceOf(topic, c.TopicAt)
+	}
+	candidates := c.subscriptions.candidates(audience.levels)
 	routes := make([]Route, 0, len(candidates))
 	for _, q := range candidates {
 		s := q.Subscriber
 		own := s.Session == session || s.ClientID != "" && s.ClientID == clientID
 		// A wildcard does not reach into another connection's temporary topic.
 		hidden := temporary && s.Topic != topic
-		blocked := slices.ContainsFunc(s.levels[:min(literal, len(s.levels))], isWildcard)
-		if q.deleted || s.NoLocal && own || hidden || blocked || !matchTopic(s.levels, levels) {
+		if q.deleted || s.NoLocal && own || hidden || !audience.has(s.levels) {
 			continue
 		}
 		route, err := Route{Queue: q}, s.err

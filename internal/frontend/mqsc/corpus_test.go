@@ -59,7 +59,7 @@ func replacesService(name string) []string {
 }
 
 func TestRealScripts(t *testing.T) {
-	paths, _ := filepath.Glob(filepath.Join(repo.Corpus(t, "."), "dumps", "*"))
+	var paths []string
 	for _, folder := range []string{"mqsc", "estates"} {
 		more, _ := filepath.Glob(filepath.Join(repo.Corpus(t, folder), "*"))
 		paths = append(paths, more...)

@@ -72,16 +72,17 @@ type idleObject struct {
 }
 
 const (
-	noClusters = "there are no clusters"
-	onlyTCP    = "only TCP is spoken"
-	noStreams  = "there is no queued publishing"
+	noClusters  = "there are no clusters"
+	noMulticast = "there is no multicast"
+	onlyTCP     = "only TCP is spoken"
+	noStreams   = "there is no queued publishing"
 )
 
 var idleObjects = []idleObject{
 	{"CHANNEL", "SYSTEM.DEF.CLUSRCVR", "CHLTYPE CLUSRCVR", noClusters},
 	{"CHANNEL", "SYSTEM.DEF.CLUSSDR", "CHLTYPE CLUSSDR", noClusters},
 	{"CHANNEL", "SYSTEM.DEF.MQTT", "CHLTYPE MQTT", "MQTT is not spoken"},
-	{"COMMINFO", "SYSTEM.DEFAULT.COMMINFO.MULTICAST", "TYPE MULTICAST", "there is no multicast"},
+	{"COMMINFO", "SYSTEM.DEFAULT.COMMINFO.MULTICAST", "TYPE MULTICAST", noMulticast},
 	{"LISTENER", "SYSTEM.DEFAULT.LISTENER.LU62", "TRPTYPE LU62", onlyTCP},
 	{"LISTENER", "SYSTEM.DEFAULT.LISTENER.NETBIOS", "TRPTYPE NETBIOS", onlyTCP},
 	{"LISTENER", "SYSTEM.DEFAULT.LISTENER.SPX", "TRPTYPE SPX", onlyTCP},

@@ -3,7 +3,10 @@ package mqsc
 import (
 	"cmp"
 	"context"
+	"slices"
+	"strings"
 
+	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/admin"
 )
@@ -25,7 +28,8 @@ var (
 func definitionForms() []*form {
 	qmgr := definable{kind: object.QMgr, what: "the queue manager", noun: "Queue manager", altered: "AMQ8005I"}.alterForm()
 	qmgr.name = noName
-	all := []*form{qmgr}
+	sub := definable{object.Sub, "a durable subscription", "Subscription", "AMQ8094I", "AMQ8097I", "AMQ8095I"}
+	all := []*form{qmgr, sub.defineForm(), orBySubID(sub.alterForm()), orBySubID(sub.deleteForm())}
 	for _, d := range []definable{
 		{object.QLocal, "a queue", "Queue", "AMQ8006I", "AMQ8008I", "AMQ8007I"},
 		{object.QAlias, "another name for a queue or topic", "Queue", "AMQ8006I", "AMQ8008I", "AMQ8007I"},
@@ -33,7 +37,6 @@ func definitionForms() []*form {
 		{object.QRemote, "a name for a queue elsewhere, or for a queue manager", "Queue", "AMQ8006I", "AMQ8008I", "AMQ8007I"},
 		{object.Topic, "a topic", "Topic", "AMQ8690I", "AMQ8691I", "AMQ8692I"},
 		{object.NameList, "a list of names", "Namelist", "AMQ8552I", "AMQ8551I", "AMQ8553I"},
-		{object.Sub, "a durable subscription", "Subscription", "AMQ8094I", "AMQ8097I", "AMQ8095I"},
 	} {
 		all = append(all, d.defineForm(), d.alterForm(), d.deleteForm())
 	}
@@ -84,24 +87,53 @@ func (d definable) deleteForm() *form {
 	}
 }
 
+// orBySubID lets SUBID stand for the name of a subscription.
+func orBySubID(byName *form) *form {
+	byID := *byName
+	byID.name, byID.options = noName, byName.options.With(admin.Fields{subOptions.Find("SUBID")})
+	byID.run = func(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
+		subs, err := a.List([]object.Kind{object.Sub}, admin.Query{Where: &admin.Filter{Attr: "SUBID", Op: "EQ", Value: s.given["SUBID"]}, Attrs: []string{}})
+		switch {
+		case err != nil:
+			return Result{}, err
+		case len(subs) == 0 && s.given["IGNSTATE"] == "YES":
+			return done(idNothingToDo, "There is no such subscription", nil)
+		case len(subs) == 0:
+			return Result{}, reason.UnknownObject.Errorf("no subscription has the SUBID %.48q; DISPLAY SUB(*) lists them", s.given["SUBID"])
+		}
+		s.objectName = subs[0].Name
+		return byName.run(ctx, a, s)
+	}
+	byName.variant = func(terms []term) *form {
+		if slices.ContainsFunc(terms[2:], func(t term) bool { return t.key == "SUBID" }) && !terms[1].parens {
+			return &byID
+		}
+		return nil
+	}
+	return byName
+}
+
 func listenerForms() []*form {
 	d := definable{object.Listener, "a port for AMQP clients", "Listener", "AMQ8626I", "AMQ8623I", "AMQ8628I"}
 	ignoreState := admin.Fields{keywordOption("IGNSTATE", "NO YES", "YES succeeds quietly if there is nothing to do")}
 	request := func(s *statement) admin.ListenerRequest {
 		return admin.ListenerRequest{Name: cmp.Or(s.objectName, object.DefaultListener), IgnoreState: s.given["IGNSTATE"] == "YES"}
 	}
+	display := definitions("LISTENER", "Shows listeners", view{id: "AMQ8630I", title: "Listener details", nameKey: "LISTENER", untyped: true}, object.Listener)
+	transports := strings.Join(display.shows.Find("TRPTYPE").Keywords, " ")
+	display.options = admin.Fields{keywordOption("TRPTYPE", "ALL "+transports, "Shows only those with this TRPTYPE")}
 	return []*form{
 		d.defineForm(), d.alterForm(), d.deleteForm(),
-		definitions("LISTENER", "Shows listeners", view{id: "AMQ8630I", title: "Listener details", nameKey: "LISTENER", untyped: true}, object.Listener),
+		display,
 		{
-			verb: "START", object: "LISTENER", name: anyOrNoName, help: "Opens a listener's port", options: ignoreState, lacks: insteadOfName["LISTENER"],
+			verb: "START", object: "LISTENER", name: anyOrNoName, help: "Opens a listener's port", options: ignoreState, lacks: insteadOfListener,
 			run: func(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
 				address, change, err := a.Listeners().StartListener(request(s))
 				return done("AMQ8021I", "Listener started, for AMQP on "+address, err, change.Warnings...)
 			},
 		},
 		{
-			verb: "STOP", object: "LISTENER", name: exactName, help: "Closes a listener's port; its connections stay open", options: ignoreState, lacks: insteadOfName["LISTENER"],
+			verb: "STOP", object: "LISTENER", name: exactName, help: "Closes a listener's port; its connections stay open", options: ignoreState, lacks: insteadOfListener,
 			run: func(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
 				change, err := a.Listeners().StopListener(request(s))
 				return done("AMQ8706I", "Listener stopped", err, change.Warnings...)

@@ -66,6 +66,9 @@ func definitions(objectType, help string, v view, kinds ...object.Kind) *form {
 	if f.shows.Find("CLUSNL") != nil {
 		f.options = append(f.options, nameOption("CLUSNL", "Shows only those with this CLUSNL"))
 	}
+	if f.shows.Find("TARGTYPE") != nil {
+		f.options = append(f.options, keywordOption("TARGTYPE", "QUEUE TOPIC", "Shows only the aliases with this TARGTYPE"))
+	}
 	return f
 }
 
@@ -90,8 +93,8 @@ func chosenByOptions(list lister) lister {
 		if subType := s.given["SUBTYPE"]; subType == "ADMIN" || subType == "API" {
 			return nil, reason.NotSupported.Errorf("SUBTYPE(%s), since keelq does not record how a subscription was made; leave it out", subType)
 		}
-		chosen := slices.DeleteFunc([]string{"CLUSNL", "CLUSTER", "DURABLE", "SUBID"}, func(option string) bool {
-			return s.given[option] == "" || option == "DURABLE" && s.given[option] == "ALL"
+		chosen := slices.DeleteFunc([]string{"CLUSNL", "CLUSTER", "DURABLE", "SUBID", "TARGTYPE", "TRPTYPE"}, func(option string) bool {
+			return s.given[option] == "" || s.options.Find(option).Type == object.Keyword && s.given[option] == "ALL"
 		})
 		if q.Attrs != nil {
 			q.Attrs = append(q.Attrs, chosen...)

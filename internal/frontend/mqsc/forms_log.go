@@ -3,6 +3,7 @@ package mqsc
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/object"
@@ -17,6 +18,7 @@ func logForms() []*form {
 		{
 			verb: "SET", object: "LOG", help: "Says that an extent has been archived, under LogManagement=Archive",
 			options: admin.Fields{archived("The extent, such as S0000012.LOG")},
+			lacks:   strings.Fields("COMPLOG DEALLCT DEFAULT MAXARCH MAXCNOFF MAXRTU WRTHRSH ZHYLINK ZHYWRITE"), // of z/OS
 			run: func(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
 				return markArchived(ctx, a, s, false)
 			},
@@ -50,7 +52,7 @@ func markArchived(ctx context.Context, a *admin.Admin, s *statement, through boo
 
 func checkResetType(s *statement) error {
 	if kind := s.given["TYPE"]; kind == "PUBSUB" {
-		return reason.NotSupported.Errorf("RESET QMGR TYPE(%s). Nothing was done", kind)
+		return reason.NotSupported.Errorf("RESET QMGR TYPE(%s): there are no hierarchies. Nothing was done", kind)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package mqsc
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -45,6 +46,12 @@ func statusForms() []*form {
 			options: admin.Fields{keywordOption("TYPE", "CONN HANDLE ALL *", "HANDLE shows each open handle; ALL, connections and their handles")},
 			shows:   admin.ConnFields.With(admin.ConnHandleFields),
 			run:     displayConn,
+		},
+		{
+			verb: "DISPLAY", object: "APSTATUS", name: genericName, help: "Counts the connections of each application",
+			options: admin.Fields{keywordOption("TYPE", "APPL QMGR LOCAL", "QMGR names the queue manager too; LOCAL shows each connection")},
+			shows:   admin.ApplicationFields,
+			run:     displayApplications,
 		},
 		channelStatusForm(), topicStatusForm(), pubSubForm(),
 	}
@@ -111,6 +118,19 @@ func displayQueueStatus(ctx context.Context, a *admin.Admin, s *statement) (Resu
 		}
 	}
 	return v.run(ctx, a, s.narrowed(admin.QueueHandleFields))
+}
+
+func displayApplications(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
+	rowType := cmp.Or(s.given["TYPE"], "APPL")
+	return view{
+		id: "AMQ8932I", title: "Application status details", nameKey: "APPLNAME", alwaysBrief: true,
+		brief: strings.Fields(map[string]string{
+			"APPL": "BALANCED CLUSTER COUNT MOVCOUNT", "QMGR": "ACTIVE BALSTATE COUNT MOVCOUNT QMID QMNAME", "LOCAL": "CONNS MOVABLE",
+		}[rowType]),
+		list: func(a *admin.Admin, _ *statement, q admin.Query) ([]admin.Object, error) {
+			return a.Reports().Applications(rowType, q)
+		},
+	}.run(ctx, a, s)
 }
 
 func displayConn(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {

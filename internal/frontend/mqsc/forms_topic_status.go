@@ -10,7 +10,7 @@ import (
 
 func topicStatusForm() *form {
 	return &form{
-		verb: "DISPLAY", object: "TPSTATUS", name: genericName, help: "Shows topic strings, their subscriptions or their publishers; # and + are wildcards",
+		verb: "DISPLAY", object: "TPSTATUS", name: topicString, help: "Shows topic strings, their subscriptions or their publishers; # and + are wildcards",
 		options: admin.Fields{keywordOption("TYPE", "TOPIC SUB PUB", "SUB shows each subscription, and PUB each publisher")},
 		shows:   admin.TopicStatusFields.With(admin.TopicSubscriberFields).With(admin.TopicPublisherFields),
 		run: func(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {

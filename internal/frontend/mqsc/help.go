@@ -41,7 +41,7 @@ func help(terms []term) (text string, asked bool) {
 }
 
 func (f *form) usage() string {
-	return f.String() + map[nameRule]string{exactName: "(name)", genericName: "(name*)", profileName: "(profile)"}[f.name]
+	return f.String() + map[nameRule]string{exactName: "(name)", genericName: "(name*)", profileName: "(profile)", topicString: "(string)"}[f.name]
 }
 
 // formHelp describes one keyword if the form has it, and otherwise all.

@@ -125,15 +125,19 @@ func twoColumns(left, right string, c collated[string]) string {
 }
 
 func unsupportedTable() string {
-	var verbsOf collated[string]
+	var commands collated[string]
 	for _, verb := range verbs() {
 		for _, o := range ibmCommands[verb] {
 			if findForm(verb, o) == nil {
-				verbsOf.add(o, verb)
+				commands.add(whyLacking(verb, o), verb+" "+o)
 			}
 		}
 	}
-	return twoColumns("Verbs", "Types of object", inverted(verbsOf))
+	table := tableHead("Commands", "Why not")
+	for _, why := range commands.keys {
+		table += tableRow(commands.list(why), sentence(why))
+	}
+	return table
 }
 
 // rowsOf lists the table's rows that any of the kinds has, with one of the effects.

@@ -44,6 +44,7 @@ const (
 	genericName
 	anyOrNoName
 	profileName // may have * anywhere
+	topicString // may be empty, and longer than a name
 )
 
 func (f *form) String() string { return f.verb + " " + f.object }
@@ -99,10 +100,10 @@ func parseWithLacking(c Command) (*statement, Result) {
 	}
 	switch {
 	case f == nil && verb != "DISPLAY" && slices.Contains(securityObjects, objectType):
-		return nil, unsupported("%s %s. This security rule is not in force", verb, objectType)
+		return nil, unsupported("%s %s: %s. This security rule is not in force", verb, objectType, whyLacking(verb, objectType))
 	case f == nil:
-		return nil, unsupported("%s %s. Nothing was done", verb, objectType)
-	case f.name != noName && !terms[1].parens && len(terms) > 2 && slices.Contains(insteadOfName[objectType], terms[2].key):
+		return nil, unsupported("%s %s: %s. Nothing was done", verb, objectType, whyLacking(verb, objectType))
+	case objectType == "LISTENER" && !terms[1].parens && len(terms) > 2 && slices.Contains(insteadOfListener, terms[2].key):
 		return nil, unsupported("%s with %s in place of a name. Nothing was done", f, terms[2].key)
 	case f.lacksAll != nil && f.lacksAll(terms) != "":
 		return nil, unsupported("%s %s. Nothing was done", f, f.lacksAll(terms))
@@ -161,6 +162,10 @@ func (s *statement) parseName(t term) *syntaxError {
 		return nil
 	}
 	if s.name == anyOrNoName && !t.parens {
+		return nil
+	}
+	if s.name == topicString && len(t.values) == 1 {
+		s.objectName, s.folded = t.values[0].meant(), t.values[0].folded
 		return nil
 	}
 	if len(t.values) == 0 {
@@ -319,8 +324,10 @@ func (s *statement) parseWhere(t term) *syntaxError {
 	case s.shows.Find(filter.Attr) == nil && (slices.Contains(s.lacks, filter.Attr) || s.isForeign(filter.Attr)):
 		s.lacking = append(s.lacking, filter.Attr)
 		return nil
-	case slices.Contains([]string{"CT", "EX", "CTG", "EXG"}, op.text):
-		s.lacking = append(s.lacking, "the list operator "+op.text)
+	case filter.Attr == "TYPE" && s.object == "QUEUE" && op.text == "EQ":
+		return s.assign(s.given, s.options.Find("TYPE"), term{key: "TYPE", at: attr.at, parens: true, values: []value{operand}})
+	case filter.Attr == "TYPE" && s.object == "QUEUE":
+		s.lacking = append(s.lacking, "TYPE with "+op.text)
 		return nil
 	case s.shows.Find(filter.Attr) == nil:
 		return unknownWord(attr.at, attr.text, "an attribute of "+s.String(), s.shows.Names())

@@ -157,3 +157,21 @@ func TestResettingStatisticsNeedsDisplayAndChange(t *testing.T) {
 		}
 	}
 }
+
+// An alias under the name of the statistics queue would be sent every queue's statistics.
+func TestTheRightToCreateTakesOverNoStandIn(t *testing.T) {
+	q := start(t)
+	addUser(t, q.admin, "ada")
+	mustRun(t, q.exec, "SET AUTHREC PROFILE('@class') OBJTYPE(QUEUE) PRINCIPAL('ada') AUTHADD(CRT)",
+		"SET AUTHREC PROFILE(MINE.**) OBJTYPE(QUEUE) PRINCIPAL('ada') AUTHADD(ALL)",
+		"SET AUTHREC PROFILE(SYSTEM.BROKER.**) OBJTYPE(QUEUE) PRINCIPAL('ada') AUTHADD(CHG)")
+	ada := NewExecutor(q.admin.As(engine.Client{User: "ada"}))
+	mustRun(t, ada, "DEFINE QLOCAL(MINE.Q)", "DEFINE QLOCAL(SYSTEM.BROKER.DEFAULT.STREAM) MAXDEPTH(1) REPLACE")
+	for _, text := range []string{
+		"DEFINE QALIAS(SYSTEM.ADMIN.STATISTICS.QUEUE) TARGET(MINE.Q)", "DEFINE QLOCAL(SYSTEM.ADMIN.QMGR.EVENT) MAXDEPTH(0) REPLACE",
+	} {
+		if r, err := ada(t.Context(), Command{Text: text}); r.ID != "AMQ8135E" {
+			t.Errorf("%s\n%s%v", text, r.Text, err)
+		}
+	}
+}

@@ -35,8 +35,24 @@ var zOSCommands = map[string]string{
 	"SET": "ARCHIVE SYSTEM", "START": "CMDSERV QMGR SMDSCONN TRACE", "STOP": "CHINIT CMDSERV QMGR SMDSCONN TRACE",
 }
 
-// insteadOfName has the keywords by which IBM MQ can choose an object without its name.
-var insteadOfName = map[string][]string{"SUB": {"SUBID"}, "LISTENER": {"TRPTYPE", "PORT", "IPADDR"}}
+// whyLacking is for a command of IBM MQ that has no form.
+func whyLacking(verb, objectType string) string {
+	if !slices.Contains(ibmCommands[verb], objectType) {
+		return "it is a command of z/OS"
+	}
+	return map[string]string{
+		"AUTHSERV": "there are no installable authorization services",
+		"CHANNEL":  "a channel keeps no state for its clients",
+		"CLUSTER":  noClusters,
+		"COMMINFO": noMulticast,
+		"POLICY":   "messages are neither signed nor encrypted, but for TLS in transit",
+		"QMGR":     noClusters,
+		"TOPICSTR": "no publication is retained",
+	}[objectType]
+}
+
+// insteadOfListener are the keywords by which z/OS chooses a listener without its name.
+var insteadOfListener = []string{"TRPTYPE", "PORT", "IPADDR"}
 
 // securityObjects are those whose commands grant or withhold access.
 var securityObjects = strings.Fields("AUTHREC CHLAUTH POLICY")

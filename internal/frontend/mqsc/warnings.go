@@ -23,6 +23,8 @@ type warningGroup struct {
 	// Subjects are the objects, and the names that differ.
 	Subjects []string `json:"subjects,omitempty"`
 	listed   map[string]bool
+	// settled counts the Subjects whose missing object the script has gone on to define.
+	settled int
 }
 
 // warningSummary gathers the warnings of a script.
@@ -61,6 +63,7 @@ func (w *warningSummary) add(c Command, r Result) {
 		defined := [2]string{objectSynonyms.resolve(terms[1].key), name[0].text}
 		for _, a := range w.awaited[defined] {
 			a.Subjects[a.subject] += fmt.Sprintf(" (line %d then defines it)", c.Line)
+			a.settled++
 		}
 		delete(w.awaited, defined)
 	}
@@ -74,7 +77,9 @@ func (w *warningSummary) add(c Command, r Result) {
 		g.Security = g.Security || onSecurity || strings.HasPrefix(text, admin.AboutSecurity)
 		if g.Commands++; subject != "" && !g.listed[subject] {
 			g.Subjects, g.listed[subject] = append(g.Subjects, subject), true
-			w.await(g, subject, terms)
+			if strings.Contains(text, "does not exist") || strings.Contains(text, "there is no such") {
+				w.await(g, subject, terms)
+			}
 		}
 	}
 }
@@ -105,6 +110,9 @@ func splitWarning(text string, terms []term) (pattern, subject string) {
 	}
 	words := strings.Fields(text)
 	for i, word := range words {
+		if _, quoted, found := strings.Cut(word, "('"); found { // in a command that it advises
+			word = strings.TrimRight(quoted, "'),;:")
+		}
 		if word = strings.Trim(word, ",;:'"); word != "" && isName[word] {
 			if words[i] = ""; !slices.Contains(names, word) {
 				names = append(names, word)
@@ -114,8 +122,9 @@ func splitWarning(text string, terms []term) (pattern, subject string) {
 	return strings.Join(words, " "), strings.Join(names, " with ")
 }
 
-// sorted has those about security first.
+// sorted has those about security first, and none that is no longer true.
 func (w *warningSummary) sorted() []*warningGroup {
+	w.groups = slices.DeleteFunc(w.groups, func(g *warningGroup) bool { return g.settled > 0 && g.settled == len(g.Subjects) })
 	rank := map[bool]int{true: 0, false: 1}
 	slices.SortStableFunc(w.groups, func(a, b *warningGroup) int { return cmp.Compare(rank[a.Security], rank[b.Security]) })
 	return w.groups

@@ -27,14 +27,14 @@ const (
 	Display
 	Get
 	Inquire
-	_ // PASSALL
-	_ // PASSID
+	passAll
+	passID
 	Publish
 	Put
 	Resume
 	set
 	SetAll
-	_ // SETID
+	setID
 	Subscribe
 	system
 
@@ -119,13 +119,15 @@ func (t Type) Of(r Rights) Rights {
 	case Queue:
 		return r &^ (Connect | Control | ControlExtended | Publish | Subscribe | Resume | system)
 	case RemoteQMgr:
-		return r & (Put | Inquire)
+		return r & (Put | Inquire | passAll | passID | SetAll | setID)
 	case Topic:
 		return r &^ (Browse | Connect | ControlExtended | Get | Inquire | Put | system)
 	case Process, NameList:
 		return r & (Change | Create | Delete | Display | Inquire | set)
 	case AuthInfo:
 		return r & (Change | Create | Delete | Display | Inquire)
+	case ClntConn:
+		return r & (Change | Create | Delete | Display)
 	case Listener, Service:
 		return r & (Change | Create | Control | Delete | Display)
 	case Channel:

@@ -47,7 +47,7 @@ func qmgrRows() []Attr {
 		Attr{Name: "CONNAUTH", Type: Name, Default: DefaultAuthInfo}.acts("The AUTHINFO object that says how clients log in"),
 		oneOf("CERTVPOL", "ANY RFC5280 NONE").refused(noTLS, "NONE"),
 		objectName("SSLCRLNL").refused(noTLS),
-		oneOf("SSLFIPS", "NO YES").refused(noTLS),
+		oneOf("SSLFIPS", "NO YES").refused("TLS keeps to FIPS 140 only if the queue manager is started with GODEBUG=fips140=on"),
 		text("SUITEB", 32).refused(noTLS, "NONE").list(),
 		text("CHADEXIT", 128).refused("exits are not run"),
 		text("INITKEY", 256).refused("there is no password protection key"),

@@ -154,6 +154,8 @@ func (a *caller) mayBegin(verb string, kind object.Kind, name string, old *objec
 		return a.require(a.namedNeed(auth.Change, kind, name))
 	case kind == object.Sub: // its topic string is not known yet
 		return a.Allow(OpConnect)
+	case object.StandIn(kind, name) != nil: // which exists, as far as anybody can tell
+		return a.require(a.namedNeed(auth.Change, kind, name))
 	}
 	return a.require(a.namedNeed(auth.Create, kind, name))
 }

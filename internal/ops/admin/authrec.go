@@ -95,6 +95,9 @@ func (a Security) SetAuthRec(ctx context.Context, r AuthRecRequest) (Change, err
 	if stray := r.strayRights(t); stray != 0 {
 		warnings = append(warnings, fmt.Sprintf("%v is no right on a %s, and was left out", stray, t))
 	}
+	if idle := add &^ auth.Create; idle != 0 && strings.EqualFold(records[0].Profile, auth.Class) {
+		warnings = append(warnings, fmt.Sprintf("the profile %s grants only CRT, so %v has no effect there; give another PROFILE, or none for the queue manager", auth.Class, idle))
+	}
 	if add&auth.Create != 0 && (t == auth.Process || t == auth.Service) {
 		warnings = append(warnings, "CRT allows nothing on a process or a service: only an --admin user may choose a program to run")
 	}

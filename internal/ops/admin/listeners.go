@@ -5,10 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"os"
+	"regexp"
 	"strconv"
-	"strings"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
@@ -92,10 +91,12 @@ func (a Listeners) runningListener(name string) (engine.ListenerStatus, bool) {
 	return engine.ListenerStatus{}, false
 }
 
+// hostName has a letter in its last label, which tells it from a mistyped address.
+var hostName = regexp.MustCompile(`^([\w-]+\.)*[\w-]*[A-Za-z][\w-]*\.?$`)
+
 func (a Listeners) checkListener(verb string, def *object.Def, change *Change) error {
-	text := def.Text("IPADDR")
-	if _, err := netip.ParseAddr(text); err != nil && text != "" && !strings.EqualFold(text, "localhost") {
-		return reason.OptionsError.Errorf("IPADDR cannot be %q; give an IP address such as '127.0.0.1' or '::', or leave it blank", text)
+	if text := def.Text("IPADDR"); object.NamesHost(def) && !hostName.MatchString(text) {
+		return reason.OptionsError.Errorf("IPADDR cannot be %q; give a host name or an IP address such as '127.0.0.1' or '::', or leave it blank", text)
 	}
 	if verb == "DEFINE" && def.Name != object.DefaultListener {
 		change.Warnings = append(change.Warnings, "this listener speaks AMQP 1.0, and not IBM MQ's own protocol")

@@ -39,7 +39,13 @@ type Filter struct {
 }
 
 // Operators are those of a Filter. LK and NL are "like" and "not like" a generic value.
-var Operators = []string{"EQ", "NE", "LT", "LE", "GT", "GE", "LK", "NL"}
+var Operators = append([]string{"EQ", "NE", "LT", "LE", "GT", "GE", "LK", "NL"}, listOperators...)
+
+// listOperators ask whether a list contains or excludes an item; with G, a generic one.
+var listOperators = []string{"CT", "EX", "CTG", "EXG"}
+
+// otherKeywords are those that IBM's scripts filter on, and a field's own list lacks.
+var otherKeywords = map[string][]string{"CHLTYPE": {"CLNTCONN", "CLUSRCVR", "CLUSSDR", "MQTT"}, "DEFTYPE": {"SHAREDYN"}, "UNCOM": {"YES"}}
 
 // Fields are the attributes that a listing has.
 type Fields []*object.Attr
@@ -92,6 +98,9 @@ func (f Filter) Check(fields Fields) error {
 	if !slices.Contains(Operators, f.Op) {
 		return fmt.Errorf("%.40q is not an operator; give one of %s", f.Op, strings.Join(Operators, ", "))
 	}
+	if slices.Contains(listOperators, f.Op) && !field.List {
+		return fmt.Errorf("%s looks in a list, and %s is not one; use EQ or LK", f.Op, f.Attr)
+	}
 	if field.Type == object.String || field.Type == object.Name {
 		return nil
 	}
@@ -101,7 +110,7 @@ func (f Filter) Check(fields Fields) error {
 	if _, err := strconv.ParseInt(f.Value, 10, 64); err == nil && field.Type == object.Number {
 		return nil
 	}
-	if !slices.Contains(field.Keywords, f.Value) {
+	if !slices.Contains(field.Keywords, f.Value) && !slices.Contains(otherKeywords[f.Attr], f.Value) {
 		return fmt.Errorf("%s is never %.40q; give %s", f.Attr, f.Value, strings.Join(choices(field), " or "))
 	}
 	if f.Op != "EQ" && f.Op != "NE" {
@@ -122,13 +131,18 @@ func (f Filter) matches(field *object.Attr, value any) bool {
 	switch value := value.(type) {
 	case int64:
 		wanted, err := strconv.ParseInt(f.Value, 10, 64)
-		if err != nil {
-			return f.Op == "NE"
+		if err != nil { // YES stands for any count
+			return (f.Op == "EQ") == (f.Value == "YES")
 		}
 		order = cmp.Compare(value, wanted)
 	case string:
-		if f.Op == "LK" || f.Op == "NL" {
+		switch f.Op {
+		case "LK", "NL":
 			return MatchName(f.Value, value) == (f.Op == "LK")
+		case "CT", "EX":
+			return slices.Contains(strings.Split(value, ","), f.Value) == (f.Op == "CT")
+		case "CTG", "EXG":
+			return slices.ContainsFunc(strings.Split(value, ","), func(item string) bool { return MatchName(f.Value, item) }) == (f.Op == "CTG")
 		}
 		if field.Type == object.Number && value != f.Value { // a keyword or a blank has no order
 			return f.Op == "NE"

@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/keelq/keelq/internal/model/object"
@@ -74,8 +75,8 @@ func (a *caller) repeatsStandIn(r DefineRequest) bool {
 
 const standInWarning = "this is a default object of IBM MQ, for which keelq stands in; it is not stored or listed until it is altered or used"
 
-// warnOfOwnObject says what a replacement takes from one of the objects that keelq relies on, and
-// an alteration of the queue manager from its dead letters. IBM's have other limits.
+// warnOfOwnObject says what a replacement takes from the objects that keelq relies on, and an alteration
+// of the queue manager from its dead letters. IBM's event and initiation queues are smaller too, but large enough.
 func warnOfOwnObject(verb string, old, def *object.Def, change *Change) {
 	if def.Kind == object.QMgr && old.Text("DEADQ") != "" && def.Text("DEADQ") == "" {
 		change.Warnings = append(change.Warnings, "the queue manager no longer has a dead-letter queue; to have it back: ALTER QMGR DEADQ('"+old.Text("DEADQ")+"')")
@@ -83,18 +84,27 @@ func warnOfOwnObject(verb string, old, def *object.Def, change *Change) {
 	if verb != "DEFINE" || !strings.HasPrefix(def.Name, "SYSTEM.") {
 		return
 	}
-	for _, shipped := range append(object.Defaults(), object.NewStatisticsQueue()) {
-		if shipped.Kind != def.Kind || shipped.Name != def.Name || def.Kind == object.Topic {
-			continue
-		}
-		var changes []string
-		for _, name := range strings.Fields("CAPEXPRY DEFPSIST MAXDEPTH MAXFSIZE MAXMSGL NPMCLASS") {
-			if was := shipped.Text(name); def.Text(name) != was && (old == nil || old.Text(name) == was) {
-				changes = append(changes, fmt.Sprintf("%s (%s, not %s)", name, def.Text(name), was))
+	shipped := append(object.Defaults(), object.NewStatisticsQueue())
+	i := slices.IndexFunc(shipped, func(d *object.Def) bool { return d.Kind == def.Kind && d.Name == def.Name })
+	lost := func(attrs ...string) (settings string) {
+		for _, attr := range attrs {
+			if was := shipped[i].Text(attr); def.Text(attr) != was && (old == nil || old.Text(attr) == was) {
+				settings += fmt.Sprintf(" %s(%s)", attr, was)
 			}
 		}
-		if changes != nil {
-			change.Warnings = append(change.Warnings, "this is one of keelq's own objects, and now has another "+strings.Join(changes, ", "))
-		}
+		return settings
+	}
+	var settings, effect string
+	switch {
+	case i < 0:
+	case def.Name == object.DeadLetterQueue:
+		settings, effect = lost("CAPEXPRY", "MAXDEPTH", "MAXFSIZE", "MAXMSGL"), "a dead letter that does not fit stays on its own queue"
+	case def.Name == object.StatisticsQueue:
+		settings, effect = lost("CAPEXPRY", "MAXDEPTH", "MAXFSIZE"), "statistics that nobody reads may fill it"
+	case def.Name == def.Kind.Template() && def.Kind.Namespace() == object.QLocal && lost("DEFPSIST") != "":
+		change.Warnings = append(change.Warnings, "new queues now get DEFPSIST(NO), as in IBM MQ, and then lose at a restart the messages that do not ask to persist")
+	}
+	if settings != "" {
+		change.Warnings = append(change.Warnings, fmt.Sprintf("it has lost keelq's limits, so %s; to have them back: ALTER QLOCAL(%s)%s", effect, def.Name, settings))
 	}
 }

@@ -62,11 +62,11 @@ func (a Reports) topicTree() *topicTree {
 	return t
 }
 
-// subscriptions are those whose topic string matches the node's.
+// subscriptions are those that are given its publications.
 func (n *topicNode) subscriptions() []*object.Def {
-	subs := slices.Clone(n.subs)
+	subs, audience := slices.Clone(n.subs), catalog.AudienceOf(n.topic, func(at string) *object.Def { return n.tree.nodes[at].admin })
 	for _, def := range n.tree.wild {
-		if catalog.MatchTopic(def.Text("TOPICSTR"), n.topic) {
+		if audience.Has(def.Text("TOPICSTR")) {
 			subs = append(subs, def)
 		}
 	}
@@ -93,7 +93,7 @@ var topicColumns = columns[*topicNode]{
 	textColumn("PUB", "ENABLED or DISABLED, after the topic objects above it", func(n *topicNode) string { return n.inherited("PUB") }),
 	textColumn("SUB", "Likewise", func(n *topicNode) string { return n.inherited("SUB") }),
 	numberColumn("PUBCOUNT", "Handles open for publishing on it", func(n *topicNode) int { return len(n.publishers) }),
-	numberColumn("SUBCOUNT", "Subscriptions whose topic string matches it", func(n *topicNode) int { return len(n.subscriptions()) }),
+	numberColumn("SUBCOUNT", "Subscriptions that are given its publications", func(n *topicNode) int { return len(n.subscriptions()) }),
 	textColumn("RETAINED", "Always NO", func(*topicNode) string { return "NO" }),
 }
 

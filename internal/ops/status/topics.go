@@ -41,8 +41,9 @@ func (v View) Topics() (all []Topic) {
 			continue
 		}
 		t := Topic{Name: name, Counts: counts[name], Subscribers: subscribers[name]}
+		audience := catalog.AudienceOf(name, v.m.TopicAt)
 		for _, pattern := range wild {
-			if pattern != name && catalog.MatchTopic(pattern, name) {
+			if pattern != name && audience.Has(pattern) {
 				t.Subscribers += subscribers[pattern]
 			}
 		}

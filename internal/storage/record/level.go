@@ -82,6 +82,7 @@ var features = []feature{
 	{level: 2, name: "VARUSER", in: sets("VARUSER")},
 	{level: 2, name: "CRT for @class", in: func(e *Entry) bool { return e.Def != nil && auth.GrantsClass(e.Def) }},
 	{level: 2, name: "rights for a DN", in: func(e *Entry) bool { return e.Def != nil && auth.NamesOutsider(e.Def) }},
+	{level: 2, name: "host name in IPADDR", in: func(e *Entry) bool { return e.Def != nil && object.NamesHost(e.Def) }},
 	{level: 2, name: "DESTQMGR", in: sets("DESTQMGR")},
 	{level: 2, name: "MAXHOPS", in: sets("MAXHOPS")},
 	{level: CopyLevel, name: "STREAMQ", in: sets("STREAMQ")},
