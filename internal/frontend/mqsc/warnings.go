@@ -110,8 +110,8 @@ func splitWarning(text string, terms []term) (pattern, subject string) {
 	}
 	words := strings.Fields(text)
 	for i, word := range words {
-		if _, quoted, found := strings.Cut(word, "('"); found { // in a command that it advises
-			word = strings.TrimRight(quoted, "'),;:")
+		if _, quoted, found := strings.Cut(word, "('"); found && slices.Contains(names, strings.TrimRight(quoted, "'),;:")) {
+			words[i] = "" // in a command that it advises
 		}
 		if word = strings.Trim(word, ",;:'"); word != "" && isName[word] {
 			if words[i] = ""; !slices.Contains(names, word) {
