@@ -41,7 +41,7 @@ func TestChannelsAdmit(t *testing.T) {
 			script: withApp(defaultChannel("MCAUSER('app')"), svrconn("ADMIN", "MCAUSER('mqm')"), svrconn("TYPO", "MCAUSER(app)"),
 				svrconn("SHUT", "MCAUSER('nobody')"), svrconn("SHUT2", "MCAUSER('*NOACCESS')")),
 			knocks: []knock{
-				{as: "app", may: "APP.Q", mayNot: "OTHER.Q"}, {user: "mqm", as: "app", mayNot: "OTHER.Q"}, {channel: "ADMIN", as: "mqm", may: "OTHER.Q"},
+				{as: "app", may: "APP.Q", mayNot: "OTHER.Q"}, {user: "mqm", as: "app", mayNot: "OTHER.Q"}, {channel: "ADMIN", as: "-"},
 				{channel: "TYPO", logged: "AMQ8077W user APP lacks the right CONNECT"}, {channel: "SHUT", logged: "KLQ0800E nobody"}, {channel: "SHUT2"},
 			},
 		},
@@ -61,7 +61,22 @@ func TestChannelsAdmit(t *testing.T) {
 		{
 			name: "a script never opens the door", users: ada,
 			script: withApp("SET CHLAUTH(*) TYPE(SSLPEERMAP) SSLPEER('CN=*') MCAUSER('mqm')", "ALTER QMGR CHLAUTH(DISABLED) CONNAUTH(' ')", defaultChannel("MCAUSER('mqm')")),
-			knocks: []knock{{}, {cert: "stranger"}, {user: "ada", password: "wrong"}, {user: "mqm"}, {user: "ada", as: "mqm"}},
+			knocks: []knock{{}, {cert: "stranger"}, {user: "ada", password: "wrong"}, {user: "mqm"}, {user: "ada", as: "ada", mayNot: "APP.Q"}},
+		},
+		{
+			name: "only a map that names who has proved itself makes an administrator", users: three,
+			script: withApp(connAuth("ADOPTCTX(NO)"), svrconn("WINDOWS", "MCAUSER(MUSR_MQADMIN)"), svrconn("SHUT", "MCAUSER('nobody')"),
+				"SET CHLAUTH(S*) TYPE(ADDRESSMAP) ADDRESS(*) MCAUSER(mqm)", "SET CHLAUTH(S*) TYPE(USERMAP) CLNTUSER('bob') MCAUSER('mqm')",
+				"SET CHLAUTH(S*) TYPE(SSLPEERMAP) SSLPEER('CN=till*') MCAUSER('mqm')"),
+			knocks: []knock{
+				{channel: "WINDOWS", user: "ada", as: "ada", mayNot: "APP.Q"}, {user: "ada", as: "ada", mayNot: "APP.Q"}, {channel: "SHUT", user: "ada", as: "ada"},
+				{user: "bob", as: "mqm", may: "APP.Q"}, {cert: "till-7", as: "mqm", may: "APP.Q"},
+			},
+		},
+		{
+			name: "a user named mqm is like any other", users: []string{"ada", "bob", "mqm"},
+			script: withApp(connAuth("ADOPTCTX(NO)"), defaultChannel("MCAUSER('mqm')"), "SET CHLAUTH(*) TYPE(USERMAP) CLNTUSER('bob') MCAUSER('mqm')"),
+			knocks: []knock{{user: "ada", as: "mqm", mayNot: "APP.Q"}, {user: "bob", as: "mqm", mayNot: "APP.Q"}},
 		},
 		{
 			name: "nor does a map", users: ada,
@@ -89,7 +104,7 @@ func TestChannelsAdmit(t *testing.T) {
 			name: "blocks and warnings", users: three,
 			script: []string{
 				"SET CHLAUTH(*) TYPE(BLOCKUSER) USERLIST('*MQADMIN','bob')", svrconn("ADMIN", ""), "SET CHLAUTH(ADMIN) TYPE(BLOCKUSER) USERLIST('nobody')",
-				svrconn("MQM", ""), "SET CHLAUTH(MQM) TYPE(ADDRESSMAP) ADDRESS(*) MCAUSER('mqm')",
+				svrconn("MQM", ""), "SET CHLAUTH(MQM) TYPE(USERMAP) CLNTUSER('ada') MCAUSER('mqm')",
 				svrconn("SOON", ""), "SET CHLAUTH(SOON) TYPE(ADDRESSMAP) ADDRESS('127.*') USERSRC(NOACCESS) WARN(YES)",
 			},
 			knocks: []knock{
@@ -102,7 +117,7 @@ func TestChannelsAdmit(t *testing.T) {
 			name: "CHCKCLNT", users: three,
 			script: []string{
 				svrconn("ALL", ""), "SET CHLAUTH(ALL) TYPE(ADDRESSMAP) ADDRESS(*) USERSRC(CHANNEL) CHCKCLNT(REQUIRED)",
-				svrconn("MQM", ""), "SET CHLAUTH(MQM) TYPE(ADDRESSMAP) ADDRESS(*) MCAUSER('mqm')", connAuth("CHCKCLNT(REQDADM)"),
+				svrconn("MQM", ""), "SET CHLAUTH(MQM) TYPE(USERMAP) CLNTUSER('bob') MCAUSER('mqm')", connAuth("CHCKCLNT(REQDADM)"),
 			},
 			knocks: []knock{
 				{cert: "bob", as: "bob"}, {channel: "ALL", cert: "bob", logged: "AMQ5540E user bob"}, {channel: "ALL", user: "bob", as: "bob"},
@@ -114,12 +129,13 @@ func TestChannelsAdmit(t *testing.T) {
 			name: "TLS",
 			script: []string{
 				defaultChannel("SSLCIPH(ANY_TLS12_OR_HIGHER)"), svrconn("SERVER", "SSLCIPH(ANY_TLS13) SSLCAUTH(OPTIONAL)"),
-				svrconn("PEER", "SSLCIPH(ANY) SSLCAUTH(OPTIONAL) SSLPEER('CN=till*')"),
+				svrconn("PEER", "SSLCIPH(ANY) SSLCAUTH(OPTIONAL) SSLPEER('CN=till*')"), svrconn("ONLYPEER", "SSLPEER('CN=till*')"),
 			},
 			knocks: []knock{
 				{plain: true, logged: "AMQ9639E no TLS"}, {logged: "AMQ9637E certificate"}, {cert: "stranger", tls12: true, as: "-"},
 				{channel: "SERVER", as: "-"}, {channel: "SERVER", tls12: true, logged: "AMQ9631E 1.3"},
 				{channel: "PEER"}, {channel: "PEER", cert: "bob", logged: "AMQ9636E CN=bob"}, {channel: "PEER", cert: "till-7", as: "-"},
+				{channel: "ONLYPEER", plain: true}, {channel: "ONLYPEER"}, {channel: "ONLYPEER", cert: "bob"}, {channel: "ONLYPEER", cert: "till-7", as: "-"},
 			},
 		},
 		{

@@ -1,6 +1,9 @@
 package daemon
 
 import (
+	"bufio"
+	"cmp"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +18,7 @@ import (
 	"github.com/keelq/keelq"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/testkit"
 )
@@ -124,6 +128,60 @@ func TestAMessageBeyondMaxMsgLIsNeitherPutNorLost(t *testing.T) {
 	}
 	testkit.Must(narrow.Get(s.ctx, "Q"))
 	s.shows("DISPLAY CHSTATUS(WIDE) ALL", "MSGS(2)")
+	testkit.Must(0, wide.Close())
+	if metrics := string(testkit.Must(s.request(knock{}, "GET", "/metrics", ""))); !strings.Contains(metrics, `ibmmq_channel_messages{qmgr="QM1",channel="WIDE",type="SVRCONN",connname="",rqmname=""} 2`) {
+		t.Error("the metrics do not count the messages of a connection that has ended")
+	}
+}
+
+func TestMaxMsgLBoundsEveryPutAndWhatIsBuffered(t *testing.T) {
+	s := door{script: []string{defaultChannel("MAXMSGL(100)"), "DEFINE QLOCAL(Q)", "DEFINE SUB(S) TOPICSTR('news') DEST(Q)"}}.open(t)
+	qm, large := s.mustDial(knock{}), &keelq.Message{Body: make([]byte, 101)}
+	testkit.WantReason(t, qm.Publish(s.ctx, "news", large), reason.DataLengthError)
+	tx := testkit.Must(qm.Begin(s.ctx))
+	testkit.WantError(t, cmp.Or(tx.Put(s.ctx, "Q", large), tx.Commit(s.ctx)), "too large for channel")
+	batch := `{"puts":[{"queue":"Q","message":{"body":"m"}},{"topic":"news","message":{"body":"` + strings.Repeat("x", 101) + `"}}]}`
+	testkit.WantReason(t, errorOf(s.request(knock{}, "POST", "/api/v1/batch", batch)), reason.DataLengthError)
+	// Its size is not known, since it has not been kept.
+	testkit.WantError(t, qm.Put(s.ctx, "Q", &keelq.Message{Body: make([]byte, 2<<20)}), "the message is too large for channel")
+
+	socket := testkit.Must(tls.Dial("tcp", s.Process().HTTP, knock{}.tls()))
+	defer socket.Close()
+	testkit.Must(fmt.Fprint(socket, "POST /api/v1/queues/Q/messages HTTP/1.1\r\nHost: localhost\r\nKeelq-Csrf: x\r\nExpect: 100-continue\r\nContent-Length: 1000000\r\n\r\n"))
+	if line := testkit.Must(bufio.NewReader(socket).ReadString('\n')); !strings.Contains(line, "413") {
+		t.Errorf("before the body, the answer is %s", line)
+	}
+	s.shows("DISPLAY QLOCAL(Q)", "CURDEPTH(0)")
+}
+
+func TestLeasesAreSettledOnAChannelThatIsFullOrStopping(t *testing.T) {
+	s := door{script: []string{defaultChannel("MAXINST(1)"), "DEFINE QLOCAL(Q)", "DEFINE QLOCAL(DONE)"}}.open(t)
+	post := func(path, body string) ([]byte, error) { return s.request(knock{}, "POST", "/api/v1/"+path, body) }
+	for range 4 {
+		testkit.Must(post("queues/Q/messages", ""))
+	}
+	var page struct{ Items []struct{ Lease string } }
+	testkit.Must(0, json.Unmarshal(testkit.Must(post("queues/Q/leases?limit=4", "")), &page))
+	const puts = `{"puts":[{"queue":"DONE","message":{"body":"m"}}]`
+	testkit.Check(t, errorOf(post("batch", puts+`,"acks":["`+page.Items[0].Lease+`"]}`)))
+
+	s.shows("STOP CHANNEL(SYSTEM.DEF.AMQP)", "still STOPPING")
+	testkit.WantReason(t, errorOf(post("queues/Q/leases", "")), reason.ChannelNotAvailable)
+	testkit.WantReason(t, errorOf(post("batch", puts+"}")), reason.ChannelNotAvailable)
+	testkit.Must(post("leases/"+page.Items[1].Lease+"/extend", ""))
+	testkit.Must(post("leases/"+page.Items[1].Lease+"/ack", ""))
+	testkit.Must(post("batch", puts+`,"acks":["`+page.Items[2].Lease+`"]}`))
+	testkit.Must(post("leases/"+page.Items[3].Lease+"/release", ""))
+	s.shows("DISPLAY CHSTATUS(SYSTEM.DEF.AMQP)", "STATUS(STOPPED)")
+	s.shows("DISPLAY QLOCAL(Q)", "CURDEPTH(1)")
+	s.shows("DISPLAY QLOCAL(DONE)", "CURDEPTH(2)")
+}
+
+func TestRemovingAUserNamedMQMMakesNoAdministrator(t *testing.T) {
+	s := door{users: []string{"ada", "mqm"}, script: []string{"SET CHLAUTH(*) TYPE(USERMAP) CLNTUSER('ada') MCAUSER('mqm')"}}.open(t)
+	session := testkit.Must(s.m.Connect(engine.Client{Channel: object.DefaultClientChannel}.LoggedIn(auth.Identity{User: "ada", Proof: auth.ByPassword})))
+	testkit.Must(s.owner.Security().RemoveUser(s.ctx, "mqm"))
+	testkit.WantReason(t, session.Err(), reason.NotAuthorized)
 }
 
 func TestStopLetsWorkFinishUnlessItIsForced(t *testing.T) {
@@ -194,6 +252,7 @@ func TestOnlyKeelqsOwnClientInsistsOnItsChannel(t *testing.T) {
 		conn, _, err := s.dialAMQP(knock{channel: name})
 		testkit.Check(t, err)
 		testkit.Must(s.newest(knock{}))
+		s.shows("DISPLAY CONN(*) VHOST", "VHOST("+name[:4])
 		testkit.Must(0, conn.Close())
 	}
 	s.awaitEntry(`AMQ9519E on channel "line\nbreak"`)
@@ -211,6 +270,9 @@ func TestAChannelsStateAndItsPortSurviveATakeover(t *testing.T) {
 	testkit.Eventually(t, "the port is open", func() bool { return len(b.network.Listeners()) == 1 })
 	defer testkit.Must(keelq.Dial(b.ctx, "amqp://"+address, nil)).Close()
 	b.awaitInstances("OWN", 1)
+	if b.mqsc("STOP CHANNEL(OWN) STATUS(INACTIVE)"); len(b.network.Listeners()) != 1 {
+		t.Error("its clients cannot connect again")
+	}
 	b.mqsc("STOP CHANNEL(OWN)")
 	if b.awaitInstances("OWN", 0); len(b.network.Listeners()) != 0 {
 		t.Error("the port stays open")

@@ -25,7 +25,7 @@ import (
 // handed what it may use; a function stands in where that is made later or lies above it.
 func (m *Manager) join() {
 	mon, st := m.monitor, m.files.State
-	m.supervision.m = m
+	m.supervision.m, m.supervision.turn = m, monitor.NewTurn()
 	roomWanted, deadlineMoved := monitor.NewAlarm(), monitor.NewAlarm()
 	m.catalog, m.mover = catalog.New(m.cfg.Name, st), &traffic.Mover{}
 	m.budget = space.New(m.files.Limits(), space.View{

@@ -87,13 +87,21 @@ func (m *Manager) Undo() *undo.Commands { return m.undo }
 
 // Channels has the positions of channels, and the rules for their callers.
 func (m *Manager) Channels() Channels {
-	return Channels{transit.Commands{Ledger: m.ledger}, m.sessions.Gate()}
+	return Channels{transit.Commands{Ledger: m.ledger}, m.sessions.Gate(), m}
 }
 
 // Channels is the engine's side of the channels to partners, and of those for clients.
 type Channels struct {
 	transit.Commands
 	Gate session.Gate
+	m    *Manager
+}
+
+// RemoveRules deletes CHLAUTH rules in the order given.
+func (c Channels) RemoveRules(ctx context.Context, names []string) error {
+	c.m.lock()
+	defer c.m.unlock()
+	return c.m.editor.RemoveInOrder(ctx, object.ChlAuth, names)
 }
 
 // Member is for the Replicator, and nil without one.

@@ -18,6 +18,7 @@ type Supervision struct {
 	m          *Manager
 	supervisor channel.Supervisor
 	redefined  monitor.Alarm
+	turn       monitor.Turn
 }
 
 // Supervision is never nil.
@@ -43,6 +44,17 @@ func (s *Supervision) Supervisor() channel.Supervisor {
 	s.m.lock()
 	defer s.m.unlock()
 	return s.supervisor
+}
+
+// InTurn runs change, without the lock, while no other runs. It keeps a client channel's port in step with its state.
+func (s *Supervision) InTurn(ctx context.Context, change func() error) error {
+	s.m.lock()
+	err := s.m.monitor.Take(ctx, s.turn)
+	if s.m.unlock(); err != nil {
+		return err
+	}
+	defer s.turn.End()
+	return change()
 }
 
 var errUnchanged = errors.New("it is so already")

@@ -37,8 +37,12 @@ type Client struct {
 	TLS *tls.ConnectionState
 	// Brief says that its sessions end by themselves, as a request does.
 	Brief bool
+	// Settling says that a request only settles what the client was given earlier, which STOP waits for.
+	Settling bool
+	// VirtualHost is what it has asked for, which may name no channel.
+	VirtualHost string
 
-	admitted bool
+	admitted, madeAdmin bool
 }
 
 // LoggedIn returns the client as its login leaves it.
@@ -47,8 +51,8 @@ func (c Client) LoggedIn(who auth.Identity) Client {
 	return c
 }
 
-// AssignedTo returns the client with the rights of an MCAUSER.
-func (c Client) AssignedTo(user string) Client {
+// assignedTo returns the client with the rights of an MCAUSER.
+func (c Client) assignedTo(user string) Client {
 	c.User, c.Outside, c.Claimed, c.Assigned = user, nil, false, true
 	return c
 }
@@ -85,7 +89,7 @@ func (c Client) Subject() auth.Subject {
 	if c.Claimed {
 		c.User = ""
 	}
-	s := auth.Subject{User: c.User, Address: c.Address, Trusted: c.Trusted, Outside: c.Outside, Assigned: c.Assigned}
+	s := auth.Subject{User: c.User, Address: c.Address, Trusted: c.Trusted, Outside: c.Outside, Assigned: c.Assigned, MadeAdmin: c.madeAdmin}
 	if c.Assigned && c.Login.Proof != auth.Unproved {
 		s.Login = c.Login
 	}

@@ -85,7 +85,7 @@ func (g *Gate) Try(c Client) Decision { return g.decide(c, g.directory.Check) }
 
 func (g *Gate) decide(c Client, authorize func(auth.Subject, auth.Need) error) Decision {
 	d, def := Decision{Client: c}, g.Channel(c.Channel)
-	if !g.isOpen(&d, def) {
+	if (def == nil || !c.Settling) && !g.isOpen(&d, def) {
 		return d
 	}
 	if id, problem, remedy := channel.TLSOf(def).RefusesClient(c.TLS); problem != "" {
@@ -95,7 +95,7 @@ func (g *Gate) decide(c Client, authorize func(auth.Subject, auth.Need) error) D
 		return d.blocked(cmp.Or(d.Address.Rule, d.Map.Rule))
 	}
 	rule, policy := cmp.Or(d.Map.Rule, &chlauth.Rule{}), g.directory.Policy()
-	d.Client = withFinalUser(c, def.Text("MCAUSER"), policy.Adopt, rule)
+	d.Client = g.withFinalUser(c, def.Text("MCAUSER"), policy.Adopt, rule)
 	subject := d.Client.Subject()
 	if subject.Assigned && channel.AdmitsNobody(subject.User) {
 		return d.refused("KLQ0800E", reason.NotAuthorized, fmt.Sprintf("its MCAUSER is %s, which admits nobody", subject.User),
@@ -146,23 +146,30 @@ func (g *Gate) isOpen(d *Decision, def *object.Def) bool {
 
 // withFinalUser takes the strongest of the channel's MCAUSER, the user who has logged in, and a map.
 // An MCAUSER that is there to shut the channel yields only to a map.
-func withFinalUser(c Client, mcaUser string, adopt bool, rule *chlauth.Rule) Client {
+func (g *Gate) withFinalUser(c Client, mcaUser string, adopt bool, rule *chlauth.Rule) Client {
 	proved := c.Login.Proof != auth.Unproved
 	switch {
-	case rule.Source == chlauth.Mapped:
-		return withMappedUser(c, rule)
-	case mcaUser == "", proved && adopt && !channel.AdmitsNobody(mcaUser):
+	case g.assigns(rule):
+		return g.withMappedUser(c, rule)
+	// Scripts give a channel to mqm to switch checks off, which must not make everyone an administrator.
+	case rule.Source == chlauth.Mapped, mcaUser == "", g.directory.MeansAdministrator(mcaUser), proved && adopt && !channel.AdmitsNobody(mcaUser):
 		return c
 	}
-	return c.AssignedTo(mcaUser)
+	return c.assignedTo(mcaUser)
+}
+
+// assigns reports whether a map changes its caller's user.
+func (g *Gate) assigns(rule *chlauth.Rule) bool {
+	return rule.Source == chlauth.Mapped && (rule.Type.MatchesProof() || !g.directory.MeansAdministrator(rule.MCAUser))
 }
 
 // withMappedUser takes a certificate that the rule has matched as proof.
-func withMappedUser(c Client, rule *chlauth.Rule) Client {
+func (g *Gate) withMappedUser(c Client, rule *chlauth.Rule) Client {
 	if c.Login.Proof == auth.Unproved && rule.Type == chlauth.SSLPeerMap {
 		c.Login = auth.Identity{User: c.SubjectName(), Proof: auth.ByCertificate, Outside: &auth.Outside{}}
 	}
-	return c.AssignedTo(rule.MCAUser)
+	c.madeAdmin = g.directory.MeansAdministrator(rule.MCAUser)
+	return c.assignedTo(rule.MCAUser)
 }
 
 func demandsPassword(policy auth.Policy, rule *chlauth.Rule, privileged bool) bool {

@@ -40,9 +40,9 @@ func (g *Gate) decideCall(c Client, name string, def *object.Def, authorize func
 	}
 	rule, mcaUser := cmp.Or(call.Map.Rule, &chlauth.Rule{}), def.Text("MCAUSER")
 	is := func(user string) bool { return user != "" && user == call.Caller.User }
-	mapped := rule.Source == chlauth.Mapped
+	mapped := g.assigns(rule)
 	if mapped {
-		call.Client = withMappedUser(c, rule)
+		call.Client = g.withMappedUser(c, rule)
 	} else if mcaUser != "" && !is(mcaUser) {
 		call.Client.User, call.Client.Outside, call.Client.Claimed = mcaUser, nil, false
 	}
@@ -50,7 +50,7 @@ func (g *Gate) decideCall(c Client, name string, def *object.Def, authorize func
 	case mapped && rule.Type == chlauth.SSLPeerMap:
 		call.Caller, call.Need = call.Client.Subject(), auth.Need{}
 	// A name is only claimed, so it must not turn the channel's own user into another.
-	case is(rule.MCAUser), is(mcaUser) && (!mapped || rule.Type != chlauth.QMgrMap):
+	case mapped && is(rule.MCAUser), is(mcaUser) && (!mapped || rule.Type != chlauth.QMgrMap):
 		call.Need = auth.Need{}
 	}
 	if call.Err = authorize(call.Caller, call.Need); call.Err == nil && mapped {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine/catalog"
+	"github.com/keelq/keelq/internal/engine/commit"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/storage/record"
 )
@@ -74,6 +75,29 @@ func (e *Editor) Delete(ctx context.Context, kind object.Kind, name string, purg
 			}
 		}
 		return e.remove(def, e.purgeOf(def))
+	})
+}
+
+// RemoveInOrder deletes those of the objects that exist, which hold no messages. The deletions share
+// syncs, and a failure or a crash leaves only the last of the objects.
+func (e *Editor) RemoveInOrder(ctx context.Context, kind object.Kind, names []string) error {
+	const perWait = 256 // which bounds how long the lock is held
+	return e.Exclusively(ctx, func() error {
+		var entries []record.Entry
+		for _, name := range names {
+			if def := e.parts.Catalog.Def(kind, name); def != nil {
+				entries = append(entries, record.Entry{Type: record.Delete, Object: def.ID})
+			}
+		}
+		for i, entry := range entries {
+			// One that has room can fail only together with all that follow it.
+			if (len(entries)-1-i)%perWait != 0 && e.parts.Budget.Log.CanSpareWrite(entry.Bound()) {
+				e.parts.Pipeline.Submit(&commit.Entry{Entry: entry, Who: e.who})
+			} else if err := e.log(entry, nil); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 

@@ -118,7 +118,7 @@ func (c *Consumer) look() (*dispatch.Delivery, message.Message, error) {
 	case ok:
 		d, msg, err := c.take(found)
 		if d != nil {
-			in.count(&in.bytesOut, &msg, now)
+			in.count(0, len(msg.Content), now)
 		}
 		return d, msg, err
 	case errors.Is(err, dispatch.ErrYield):

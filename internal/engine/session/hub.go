@@ -66,7 +66,7 @@ func NewHub(parts Parts) *Hub {
 	return &Hub{
 		Parts: parts, sessions: map[uint64]*Session{}, owners: map[object.ID]*Session{},
 		clients: index[string, *Session]{}, viaAlias: index[object.ID, *Consumer]{}, polling: map[object.ID]int{},
-		instances: instances{index[string, *Session]{}, index[origin, *Session]{}},
+		instances: instances{index[string, *Session]{}, index[origin, *Session]{}, map[object.ID]*tally{}},
 	}
 }
 
@@ -160,6 +160,7 @@ func (h *Hub) Defined(def *object.Def) {
 
 // Deleted follows the applying of a deletion.
 func (h *Hub) Deleted(id object.ID) {
+	delete(h.instances.totals, id)
 	if owner := h.owners[id]; owner != nil {
 		delete(owner.access.temporaries, id)
 		delete(h.owners, id)

@@ -2,6 +2,7 @@ package session
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"time"
 
@@ -19,9 +20,22 @@ type instance struct {
 	origin   origin
 	maxBody  int64 // 0 is no limit
 	stopping bool
-	// Messages that it has put and got.
+	own      tally
+	total    *tally // of its channel
+}
+
+// tally counts the messages that clients have put and got.
+type tally struct {
 	messages, bytesIn, bytesOut int64
 	lastMessage                 int64 // Unix milliseconds
+}
+
+func (t *tally) progress(state channel.State) channel.Progress {
+	p := channel.Progress{State: state, Messages: t.messages, BytesSent: t.bytesOut, BytesReceived: t.bytesIn}
+	if t.messages > 0 {
+		p.LastMessage = time.UnixMilli(t.lastMessage)
+	}
+	return p
 }
 
 type origin struct{ channel, host string }
@@ -30,6 +44,7 @@ type origin struct{ channel, host string }
 type instances struct {
 	byChannel index[string, *Session]
 	byOrigin  index[origin, *Session]
+	totals    map[object.ID]*tally
 }
 
 func (x *instances) seat(s *Session, gate *admission.Gate) error {
@@ -41,7 +56,10 @@ func (x *instances) seat(s *Session, gate *admission.Gate) error {
 	if err != nil {
 		return err
 	}
-	s.instance = instance{origin: at, maxBody: def.Int("MAXMSGL")}
+	if x.totals[def.ID] == nil {
+		x.totals[def.ID] = &tally{}
+	}
+	s.instance = instance{origin: at, maxBody: def.Int("MAXMSGL"), total: x.totals[def.ID]}
 	x.byChannel.add(at.channel, s)
 	x.byOrigin.add(at, s)
 	return nil
@@ -64,13 +82,25 @@ func (in *instance) carries(msg *message.Message, outcome string) error {
 	if in.maxBody == 0 || int64(msg.BodySize) <= in.maxBody {
 		return nil
 	}
-	return reason.DataLengthError.Errorf("a message of %d bytes is too large for channel %s, which carries %d, so it %s; raise the limit with ALTER CHANNEL and MAXMSGL(n), and connect again",
-		msg.BodySize, in.origin.channel, in.maxBody, outcome)
+	return channel.TooLarge(fmt.Sprintf("a message of %d bytes", msg.BodySize), in.origin.channel, in.maxBody, outcome)
 }
 
-func (in *instance) count(bytes *int64, msg *message.Message, now int64) {
-	in.messages, in.lastMessage = in.messages+1, now
-	*bytes += int64(len(msg.Content))
+// CouldCarry refuses a message of which so many bytes have arrived that its body must be too large for the client's channel.
+func (s *Session) CouldCarry(arrived int) error {
+	if in := &s.instance; in.maxBody != 0 && int64(arrived) > in.maxBody+message.MaxOverhead {
+		return channel.TooLarge("the message", in.origin.channel, in.maxBody, "was not put")
+	}
+	return nil
+}
+
+// count notes a message that the client has put or got.
+func (in *instance) count(bytesIn, bytesOut int, now int64) {
+	if in.total == nil {
+		return
+	}
+	for _, t := range [...]*tally{&in.own, in.total} {
+		*t = tally{t.messages + 1, t.bytesIn + int64(bytesIn), t.bytesOut + int64(bytesOut), now}
+	}
 }
 
 func (in *instance) stopped() error {
@@ -189,21 +219,23 @@ func (g Gate) Summary(def *object.Def) (channel.State, int) {
 	return channel.Inactive, 0
 }
 
+// Traffic is that of all the instances which a channel has had since the queue manager started. It has no State.
+func (g Gate) Traffic(def *object.Def) channel.Progress {
+	defer g.locked()()
+	return cmp.Or(g.hub.instances.totals[def.ID], &tally{}).progress("")
+}
+
 // Instances describes those of a channel, in no order. It releases the lock now and then.
 func (g Gate) Instances(def *object.Def) (all []channel.Status) {
 	defer g.locked()()
 	for s := range monitor.Paced(g.hub.Monitor, maps.Keys(g.hub.instances.byChannel[def.Name])) {
 		in := &s.instance
 		status := channel.Status{
-			Progress: channel.Progress{State: channel.Running, Substate: "RECEIVE", Messages: in.messages, BytesSent: in.bytesOut, BytesReceived: in.bytesIn},
-			Address:  in.origin.host, User: s.access.subject.User, Started: s.started, Peer: s.client.SubjectName(),
+			Progress: in.own.progress(channel.Running), Address: in.origin.host, User: s.access.subject.User, Started: s.started, Peer: s.client.SubjectName(),
 			Connection: s.id, Application: cmp.Or(s.client.Application, s.client.Protocol),
 		}
-		if in.stopping {
+		if status.Substate = "RECEIVE"; in.stopping {
 			status.State = channel.Stopping
-		}
-		if in.messages > 0 {
-			status.LastMessage = time.UnixMilli(in.lastMessage)
 		}
 		all = append(all, status)
 	}

@@ -54,7 +54,7 @@ func (p *Producer) PutCounting(ctx context.Context, msg *message.Message, duplic
 // counted returns the outcome of a put. A publication that is refused has failed for all its subscriptions.
 func (p *Producer) counted(msg *message.Message, now int64, err error) error {
 	if in := &p.session.instance; err == nil {
-		if in.count(&in.bytesIn, msg, now); p.queue == nil {
+		if in.count(len(msg.Content), 0, now); p.queue == nil {
 			p.session.hub.Mover.Meter.CountPublication(p.counts, p.copies, now)
 		}
 	} else if p.session.err == nil && !errors.Is(err, traffic.ErrWouldWait) {

@@ -93,3 +93,14 @@ func TestAMappedCertificateIsAPartnersLogin(t *testing.T) {
 		b.shows("A.B", "MCAUSER(shops)")
 	})
 }
+
+func TestAPartnerIsNoAdministratorByItsNameOrAddress(t *testing.T) {
+	for _, rule := range []string{"TYPE(QMGRMAP) QMNAME(A)", "TYPE(ADDRESSMAP) ADDRESS(*)"} {
+		inEstate(t, func(_ *estate, a, b *site) {
+			b.addUser("branch", grant("branch", "QUEUE", "IN", "PUT"), grant("branch", "CHANNEL", "A.B", "CTRL"), "SET CHLAUTH(A.B) "+rule+" MCAUSER('mqm')")
+			a.do(loginAs("branch"), start)
+			crosses(a, b, "one")
+			b.shows("A.B", "MCAUSER(branch)")
+		})
+	}
+}

@@ -29,6 +29,7 @@ func squashed(c *status.Channel) int {
 }
 
 func sends(c *status.Channel) bool        { return c.XmitQ != "" }
+func isToPartner(c *status.Channel) bool  { return !c.Def.ChannelType().ForClients }
 func isTimed(c *status.Channel) bool      { return c.NetworkTime.Known() }
 func hasBatches(c *status.Channel) bool   { return c.BatchSizes.Known() }
 func hasQueueTime(c *status.Channel) bool { return c.QueueTime != nil }
@@ -47,7 +48,7 @@ var clientChannelMetrics = table[status.Channel]{
 
 var channelMetrics = table[status.Channel]{
 	counter("ibmmq_channel_messages", "Messages that have crossed since it connected.", func(c *status.Channel) uint64 { return uint64(c.Messages) }),
-	counter("ibmmq_channel_batches", "Batches that have crossed since it connected.", func(c *status.Channel) uint64 { return uint64(c.Batches) }),
+	counter("ibmmq_channel_batches", "Batches that have crossed since it connected.", func(c *status.Channel) uint64 { return uint64(c.Batches) }).when(isToPartner),
 	counter("ibmmq_channel_bytes_sent", "Bytes sent since it connected.", func(c *status.Channel) uint64 { return uint64(c.BytesSent) }),
 	counter("ibmmq_channel_bytes_rcvd", "Bytes received since it connected.", func(c *status.Channel) uint64 { return uint64(c.BytesReceived) }),
 	gauge("ibmmq_channel_time_since_msg", "Seconds since its last message.", func(c *status.Channel) float64 { return status.Age(time.Now(), c.LastMessage).Seconds() }).
@@ -85,6 +86,6 @@ func writeChannels(p *page, name labels, view status.View, queues []status.Queue
 	})
 	clients := view.ClientChannels()
 	stateMetrics.write(p, slices.Concat(all, clients), labelsOf)
-	channelMetrics.write(p, all, labelsOf)
+	channelMetrics.write(p, slices.Concat(all, clients), labelsOf)
 	clientChannelMetrics.write(p, clients, labelsOf)
 }

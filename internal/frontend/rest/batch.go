@@ -88,12 +88,11 @@ func (b *batch) check() ([]string, error) {
 // stage begins the transaction with its puts. They come before the acks, so that a
 // refused put leaves every lease as it was.
 func (c *call) stage(puts []batchPut, acks []*lease) (_ *engine.Tx, err error) {
-	session, err := c.session()
-	if err != nil {
-		return nil, err
-	}
+	var session *engine.Session
 	if len(acks) > 0 {
 		session = acks[0].holder.session
+	} else if session, err = c.session(); err != nil {
+		return nil, err
 	}
 	if slices.ContainsFunc(acks, func(l *lease) bool { return l.holder.session != session }) {
 		return nil, refuse(http.StatusConflict, "these leases were taken from different hosts, so one transaction cannot hold them; send a batch for each host's")

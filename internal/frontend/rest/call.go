@@ -28,6 +28,7 @@ type call struct {
 	r *http.Request
 
 	// These are set for routes that are not public.
+	settles bool // its route does
 	manager *engine.Manager
 	client  engine.Client
 	query   url.Values

@@ -28,7 +28,7 @@ func (c *call) admitCaller() (err error) {
 	if c.manager, err = c.Manager(); err != nil {
 		return err
 	}
-	c.client = engine.Client{Application: "REST", Protocol: "HTTP", Address: c.r.RemoteAddr, TLS: c.r.TLS, Channel: object.DefaultClientChannel, Brief: true}
+	c.client = engine.Client{Application: "REST", Protocol: "HTTP", Address: c.r.RemoteAddr, TLS: c.r.TLS, Channel: object.DefaultClientChannel, Brief: true, Settling: c.settles}
 	if c.manager.Login().Required() {
 		who, err := c.logIn()
 		if err != nil {

@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"github.com/keelq/keelq/internal/base/bulk"
 	"github.com/keelq/keelq/internal/base/descriptors"
 	"github.com/keelq/keelq/internal/base/reason"
+	"github.com/keelq/keelq/internal/model/channel"
 	"github.com/keelq/keelq/internal/model/object"
 )
 
@@ -94,11 +96,19 @@ func (c *call) maxMessageLength() int64 {
 
 // messageBody reads a body that is one message.
 func (c *call) messageBody() ([]byte, error) {
-	body, err := c.body(c.maxMessageLength())
-	if statusOf(err) == http.StatusRequestEntityTooLarge {
-		err = reason.MessageTooBigForQMgr.Errorf("%w, or raise MAXMSGL of the queue manager and of the queue", err)
+	ofQMgr := c.maxMessageLength()
+	limit := ofQMgr
+	if def := c.manager.Object(object.Channel, c.client.Channel); def != nil {
+		limit = min(cmp.Or(def.Int("MAXMSGL"), ofQMgr), ofQMgr)
 	}
-	return body, err
+	switch body, err := c.body(limit); {
+	case statusOf(err) != http.StatusRequestEntityTooLarge:
+		return body, err
+	case limit < ofQMgr:
+		return nil, channel.TooLarge("the message", c.client.Channel, limit, "was not put")
+	default:
+		return nil, reason.MessageTooBigForQMgr.Errorf("%w, or raise MAXMSGL of the queue manager and of the queue", err)
+	}
 }
 
 // body reads the whole body. Memory is taken as bytes arrive, so a client cannot

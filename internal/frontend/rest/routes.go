@@ -18,6 +18,8 @@ type Route struct {
 	// parameters are those that the query may have, divided by spaces.
 	parameters string
 	serve      func(*call) error
+	// settles says that it is for leases which the client holds, so a channel that is stopping lets it in.
+	settles bool
 	// unopened, if not nil, may answer anyone while no queue manager is open.
 	unopened func(*call) (answered bool)
 }
@@ -59,10 +61,10 @@ func Routes() []Route {
 		{Method: "POST", Pattern: "/api/v1/queues/{name}/move", serve: withBody(move)},
 		{Method: "POST", Pattern: "/api/v1/queues/{name}/retry", serve: withBody(retry)},
 		{Method: "POST", Pattern: "/api/v1/queues/{name}/leases", parameters: chooseParameters + " wait lease limit format", serve: getLeases},
-		{Method: "POST", Pattern: "/api/v1/leases/{id}/ack", serve: withLease(acknowledge)},
-		{Method: "POST", Pattern: "/api/v1/leases/{id}/release", parameters: "outcome words", serve: withLease(release)},
-		{Method: "POST", Pattern: "/api/v1/leases/{id}/extend", parameters: "lease", serve: extend},
-		{Method: "POST", Pattern: "/api/v1/batch", serve: runBatch},
+		{Method: "POST", Pattern: "/api/v1/leases/{id}/ack", serve: withLease(acknowledge), settles: true},
+		{Method: "POST", Pattern: "/api/v1/leases/{id}/release", parameters: "outcome words", serve: withLease(release), settles: true},
+		{Method: "POST", Pattern: "/api/v1/leases/{id}/extend", parameters: "lease", serve: extend, settles: true},
+		{Method: "POST", Pattern: "/api/v1/batch", serve: runBatch, settles: true},
 		{Method: "GET", Pattern: "/api/v1/trace", parameters: "messageId correlationId since", serve: trace},
 
 		{Method: "GET", Pattern: "/api/v1/objects", parameters: listParameters + " type", serve: listObjects},

@@ -126,6 +126,7 @@ func (c *call) dispatch() error {
 		}
 	}
 	if !route.Public {
+		c.settles = route.settles
 		if err := c.admitCaller(); err != nil {
 			if route.unopened != nil && reason.Of(err) == reason.QMgrNotAvailable && route.unopened(c) {
 				return nil

@@ -1,13 +1,10 @@
 package auth
 
-import (
-	"slices"
-	"strings"
-)
+import "strings"
 
-// IsIBMAdministrator reports whether a name is that of the account under which IBM MQ runs.
-func IsIBMAdministrator(name string) bool {
-	return slices.Contains([]string{"MQM", "MUSR_MQADMIN"}, strings.ToUpper(name))
+// MeansAdministrator reports whether an MCAUSER is no user's name, and is that of the account under which IBM MQ runs.
+func (d *Directory) MeansAdministrator(mcaUser string) bool {
+	return (strings.EqualFold(mcaUser, "mqm") || strings.EqualFold(mcaUser, "MUSR_MQADMIN")) && d.account(mcaUser) == nil
 }
 
 // Prover is the user who has logged in, whichever rights it has been given. It is empty if none has.
@@ -31,5 +28,5 @@ func (d *Directory) assignedAccount(s Subject) (_ *account, problem, remedy stri
 	if a := d.accounts[s.User]; a != nil {
 		return a, "", ""
 	}
-	return &account{User: User{Name: s.User, Admin: IsIBMAdministrator(s.User)}, entities: []Entity{{Name: s.User}}}, "", ""
+	return &account{User: User{Name: s.User, Admin: s.MadeAdmin}, entities: []Entity{{Name: s.User}}}, "", ""
 }

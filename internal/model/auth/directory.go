@@ -25,6 +25,8 @@ type Subject struct {
 	// Assigned says that User is an MCAUSER. Login is then who the client has proved to be, if anybody.
 	Assigned bool
 	Login    Identity
+	// MadeAdmin says that a map has made it an administrator, under a name that was no user's.
+	MadeAdmin bool
 }
 
 func (s Subject) String() string {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/chlauth"
 	"github.com/keelq/keelq/internal/model/object"
 )
@@ -25,6 +26,7 @@ func readTLS(def *object.Def) (t TLS, err error) {
 	cipher := strings.ToUpper(def.Text("SSLCIPH"))
 	t = TLS{On: cipher != "", Only13: isOfTLS13(cipher), CallerCertificate: def.Text("SSLCAUTH") == "REQUIRED"}
 	t.Peer, err = chlauth.ParseDN("SSLPEER", def.Text("SSLPEER"))
+	t.On = t.On || t.Peer != nil && def.ChannelType().ForClients
 	return t, err
 }
 
@@ -33,7 +35,7 @@ func (t TLS) RefusesClient(state *tls.ConnectionState) (id, problem, remedy stri
 	switch {
 	case !t.On:
 	case state == nil:
-		return "AMQ9639E", "it has SSLCIPH, and the connection has no TLS", "connect with TLS; the queue manager needs --tls-cert and --tls-key for that"
+		return "AMQ9639E", "it has SSLCIPH or SSLPEER, and the connection has no TLS", "connect with TLS; the queue manager needs --tls-cert and --tls-key for that"
 	case t.Only13 && state.Version < tls.VersionTLS13:
 		return "AMQ9631E", "its SSLCIPH demands TLS 1.3", "enable that version in the client"
 	case len(state.VerifiedChains) == 0 && (t.CallerCertificate || t.Peer != nil):
@@ -43,6 +45,12 @@ func (t TLS) RefusesClient(state *tls.ConnectionState) (id, problem, remedy stri
 		return "AMQ9636E", fmt.Sprintf("the certificate of %.200q does not match its SSLPEER", state.VerifiedChains[0][0].Subject), "correct SSLPEER, or the certificate"
 	}
 	return "", "", ""
+}
+
+// TooLarge is the error for a message beyond a client channel's MAXMSGL. outcome says what has become of it.
+func TooLarge(message, channelName string, limit int64, outcome string) error {
+	return reason.DataLengthError.Errorf("%s is too large for channel %s, which carries %d, so it %s; raise the limit with ALTER CHANNEL and MAXMSGL(n), and connect again",
+		message, channelName, limit, outcome)
 }
 
 // ListenerName is that of the listener which an AMQP channel can have.
@@ -55,7 +63,7 @@ func Listener(def *object.Def) *object.Def {
 		return nil
 	}
 	attrs := map[string]string{"CHANNEL": def.Name, "PORT": def.Text("PORT")}
-	if def.Text("SSLCIPH") != "" {
+	if TLSOf(def).On {
 		attrs["TLS"] = "YES"
 	}
 	if def.Text(object.ChannelState) == object.ChannelStarted {

@@ -2,7 +2,6 @@ package chlauth
 
 import (
 	"crypto/x509"
-	"maps"
 	"net/netip"
 	"slices"
 	"sync"
@@ -128,12 +127,32 @@ func (x *Index) Enabled() bool {
 }
 
 // All lists the rules in their order of precedence, even while they are disabled.
-func (x *Index) All() []*Rule {
+func (x *Index) All() []*Rule { return x.Select(func(*Rule) bool { return true }) }
+
+// Select is All for the rules that are wanted. wanted must not call the index.
+func (x *Index) Select(wanted func(*Rule) bool) (rules []*Rule) {
 	x.mu.RLock()
-	rules := slices.Collect(maps.Values(x.byID))
+	for _, r := range x.byID {
+		if wanted(r) {
+			rules = append(rules, r)
+		}
+	}
 	x.mu.RUnlock()
 	slices.SortFunc(rules, Compare)
 	return rules
+}
+
+// LeavesUnmapped reports whether, from some address, a caller whom no rule names may use the channel as it is.
+func (x *Index) LeavesUnmapped(channel string) bool {
+	if !x.Enabled() {
+		return true
+	}
+	for _, r := range x.Select(func(r *Rule) bool { return r.Type == AddressMap && !r.Warn && r.profile.matches(channel) }) {
+		if r.Source == Channel || r.address == nil {
+			return r.Source == Channel
+		}
+	}
+	return true
 }
 
 // BlockedAddress judges a connection by the BLOCKADDR rule.

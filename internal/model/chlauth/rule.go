@@ -29,6 +29,9 @@ const (
 // Types has the maps first, in their order of precedence.
 var Types = []Type{SSLPeerMap, UserMap, QMgrMap, AddressMap, BlockUser, BlockAddr}
 
+// MatchesProof reports whether a map of this type goes by who a caller has proved to be.
+func (t Type) MatchesProof() bool { return t == UserMap || t == SSLPeerMap }
+
 // Source is a USERSRC: what a map does with a caller.
 type Source string
 

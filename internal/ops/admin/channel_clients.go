@@ -15,7 +15,7 @@ import (
 
 // startForClients lifts STOPPED, and opens the port of an AMQP channel that has its own.
 func (a Channels) startForClients(ctx context.Context, def *object.Def) (change Change, err error) {
-	state, opened := "", false
+	state, opened, door := "", false, a.watchDoor()
 	if def.Text("CHLTYPE") == object.AMQP {
 		state = object.ChannelStarted
 	}
@@ -40,7 +40,7 @@ func (a Channels) startForClients(ctx context.Context, def *object.Def) (change 
 	}
 	a.m.Channels().Gate.SetHalted(def, false)
 	a.Record(describe("START", object.Channel, def.Name, nil))
-	return change, nil
+	return Change{append(change.Warnings, door()...)}, nil
 }
 
 func (a Channels) closePort(def *object.Def) {
@@ -52,23 +52,34 @@ func (a Channels) closePort(def *object.Def) {
 // clientStopTime is how long STOP waits for clients to finish, so that the next command finds them gone.
 const clientStopTime = time.Second
 
-// stopForClients stops the channel even if that cannot be logged, as on a full disk.
-func (a Channels) stopForClients(ctx context.Context, def *object.Def, how channel.Stop) (asked, left int, err error) {
+// shut has a channel's instances end, even if that cannot be logged, as on a full disk.
+func (a Channels) shut(ctx context.Context, def *object.Def, how channel.Stop) (ended []<-chan struct{}, _ error) {
 	gate := a.m.Channels().Gate
-	if !how.Chooses() {
-		gate.SetHalted(def, !how.Inactive)
-		a.closePort(def)
+	// INACTIVE is for clients to connect again, so it leaves them their port.
+	if how.Chooses() || how.Inactive && channel.Listener(def) != nil && def.Text(object.ChannelState) == object.ChannelStarted {
+		return gate.Stop(def, how), nil
 	}
-	ended := gate.Stop(def, how)
-	if !how.Chooses() {
-		state := object.ChannelStopped
-		if how.Inactive {
-			state = ""
-		}
-		if err := a.m.Supervision().Remember(ctx, def, state); err != nil {
-			return 0, 0, fmt.Errorf("channel %s stops, but a restart may not remember that, so stop it again: %w", def.Name, err)
-		}
-		gate.SetHalted(def, false) // the definition says it now, also to a START that has come meanwhile
+	gate.SetHalted(def, !how.Inactive)
+	a.closePort(def)
+	ended, state := gate.Stop(def, how), object.ChannelStopped
+	if how.Inactive {
+		state = ""
+	}
+	if err := a.m.Supervision().Remember(ctx, def, state); err != nil {
+		return nil, fmt.Errorf("channel %s stops, but a restart may not remember that, so stop it again: %w", def.Name, err)
+	}
+	gate.SetHalted(def, false) // the definition says it now
+	return ended, nil
+}
+
+func (a Channels) stopForClients(ctx context.Context, def *object.Def, how channel.Stop) (asked, left int, err error) {
+	var ended []<-chan struct{}
+	err = a.m.Supervision().InTurn(ctx, func() (err error) {
+		ended, err = a.shut(ctx, def, how)
+		return err
+	})
+	if err != nil {
+		return 0, 0, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, clientStopTime)
 	defer cancel()
@@ -87,12 +98,15 @@ func (a Channels) stopForClients(ctx context.Context, def *object.Def, how chann
 // clientChannelWarnings are for a SVRCONN or an AMQP channel that has been given those attributes.
 func (a Channels) clientChannelWarnings(old, def *object.Def, given map[string]string) (warnings []string) {
 	directory := a.m.Directory()
-	switch user := given["MCAUSER"]; {
-	case user == "" || channel.AdmitsNobody(user) || a.m.Object(object.User, user) != nil:
-	case auth.IsIBMAdministrator(user):
-		warnings = append(warnings, AboutSecurity+fmt.Sprintf("a client that is given its MCAUSER, %s, has every right, as in IBM MQ", user))
+	switch user := def.Text("MCAUSER"); {
+	case directory.MeansAdministrator(user) && (given["MCAUSER"] != "" || user != old.Text("MCAUSER")):
+		warnings = append(warnings, AboutSecurity+keepsOwnRights(user))
+	case given["MCAUSER"] == "" || channel.AdmitsNobody(user) || a.m.Object(object.User, user) != nil:
 	case directory.RightsOf(auth.Entity{Name: user}, auth.QMgr, auth.Self)&auth.Connect == 0:
 		warnings = append(warnings, fmt.Sprintf("its MCAUSER, %s, is no user and may not connect yet; grant it rights with SET AUTHREC and PRINCIPAL('%[1]s'), or add that user", user))
+	}
+	if given["SSLPEER"] != "" && def.Text("SSLCIPH") == "" {
+		warnings = append(warnings, AboutSecurity+"IBM MQ ignores an SSLPEER without SSLCIPH, but here it admits only clients that have TLS and such a certificate")
 	}
 	if given["DISCINT"] != "" && given["DISCINT"] != "0" {
 		warnings = append(warnings, "DISCINT is stored but has no effect: a client that is idle stays connected")

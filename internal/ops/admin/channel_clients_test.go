@@ -2,12 +2,12 @@ package admin
 
 import (
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
-	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/testkit"
 	"github.com/keelq/keelq/internal/testkit/enginetest"
@@ -29,20 +29,38 @@ func TestAClientChannelStopsAndStartsOnAFullDisk(t *testing.T) {
 	})
 }
 
-func TestOnlyAnAdministratorHandsOutIBMsAdministrator(t *testing.T) {
-	a := start(t)
-	testkit.Must(a.Security().AddUser(t.Context(), AddUserRequest{User: User{Name: "ada"}, Password: "x"}))
-	for _, record := range []auth.Record{
-		{Type: auth.QMgr, Profile: auth.Self, Entity: auth.Entity{Name: "mqm"}, Rights: auth.Connect},
-		{Type: auth.Channel, Profile: "**", Entity: auth.Entity{Name: "mqm"}, Rights: auth.Create},
-	} {
-		testkit.Check(t, a.m.Define(t.Context(), object.AuthRec, record.ObjectName(), func(*object.Def) (attrs, error) { return record.Attrs(), nil }))
-	}
-	outsider := a.As(engine.Client{User: "mqm", Outside: &auth.Outside{}})
-	define := func(name string, given attrs) error {
-		return errorOf(outsider.Define(t.Context(), DefineRequest{Kind: object.Channel, Name: name, Attrs: given}))
-	}
-	testkit.Check(t, define("PLAIN", attrs{"CHLTYPE": "AMQP"}))
-	testkit.WantReason(t, define("ROOT", attrs{"CHLTYPE": "AMQP", "MCAUSER": "mqm"}), reason.NotAuthorized)
-	testkit.WantReason(t, define("PORT", attrs{"CHLTYPE": "AMQP", "PORT": "5673"}), reason.NotAuthorized)
+// onePort is a network that calls closed whenever its port has been closed.
+type onePort struct {
+	engine.Network
+	open   atomic.Bool
+	closed func()
+}
+
+func (p *onePort) StartListener(*object.Def) (engine.ListenerStatus, error) {
+	p.open.Store(true)
+	return engine.ListenerStatus{}, nil
+}
+
+func (p *onePort) StopListener(string) bool {
+	defer p.closed()
+	return p.open.Swap(false)
+}
+
+func TestAStartDuringAStopLeavesThePortAsTheChannelIs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, port, own := enginetest.Prepare(t), &onePort{}, ChannelRequest{Name: "OWN"}
+		r.Config.Network = port
+		r.Start()
+		a := New(r.Manager)
+		testkit.Must(a.Define(t.Context(), DefineRequest{Kind: object.Channel, Name: own.Name, Attrs: attrs{"CHLTYPE": "AMQP", "PORT": "5673"}}))
+		port.closed = func() {
+			go func() { testkit.Must(a.Channels().StartChannel(t.Context(), own)) }()
+			synctest.Wait()
+		}
+		testkit.Must(a.Channels().StopChannel(t.Context(), StopChannelRequest{ChannelRequest: own}))
+		synctest.Wait()
+		if state := r.Object(object.Channel, own.Name).Text(object.ChannelState); port.open.Load() != (state == object.ChannelStarted) {
+			t.Errorf("it is %s, and its port is open: %v", state, port.open.Load())
+		}
+	})
 }

@@ -83,7 +83,12 @@ func (a Channels) StartChannel(ctx context.Context, r ChannelRequest) (Change, e
 	if err := mayRun(def); err != nil {
 		return Change{}, err
 	} else if s == nil {
-		return a.startForClients(ctx, def)
+		var change Change
+		err := a.m.Supervision().InTurn(ctx, func() (err error) {
+			change, err = a.startForClients(ctx, def)
+			return err
+		})
+		return change, err
 	}
 	wasRunning, err := s.Start(ctx, def)
 	if err != nil {

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +9,7 @@ import (
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/channel"
+	"github.com/keelq/keelq/internal/model/chlauth"
 	"github.com/keelq/keelq/internal/model/object"
 )
 
@@ -46,6 +46,10 @@ func (a *Admin) resolveChannel(verb string, old, def *object.Def, given map[stri
 	}
 	if err := a.mayAimChannel(old, def); err != nil {
 		return nil, err
+	}
+	// A dump gives both, whatever the operator has meant.
+	if _, both := given["SSLCIPH"]; !both && given["SSLCAUTH"] == "REQUIRED" && !channel.TLSOf(def).On {
+		change.Warnings = append(change.Warnings, AboutSecurity+"SSLCAUTH(REQUIRED) demands no certificate until the channel has TLS; add SSLCIPH(ANY_TLS12_OR_HIGHER)")
 	}
 	if def.ChannelType().ForClients {
 		change.Warnings = append(change.Warnings, a.Channels().clientChannelWarnings(old, def, given)...)
@@ -86,16 +90,25 @@ func channelPassword(verb string, old, def *object.Def, given map[string]string)
 // may tune it, but to say whom it serves is to hand out its queue, and the rights of its MCAUSER.
 func (a *Admin) mayAimChannel(old, def *object.Def) error {
 	aimed := old.Name == "" || slices.ContainsFunc(object.Attrs(object.Channel), func(attr *object.Attr) bool {
-		return (attr.Type != object.Number || attr.Name == "PORT") && attr.Name != "DESCR" && attr.Name != "PASSWORD" && old.Text(attr.Name) != def.Text(attr.Name)
+		was := old.Text(attr.Name)
+		opens := attr.Name == "PORT" || strings.HasPrefix(attr.Name, "MAXINST") && was == "0"
+		return (attr.Type != object.Number || opens) && attr.Name != "DESCR" && attr.Name != "PASSWORD" && was != def.Text(attr.Name)
 	})
 	if a.client == nil || !aimed {
 		return nil
 	}
 	s := channel.ReadSettings(def)
+	// A partner must log in as its channel's MCAUSER, so one's own name hands out nothing. A client need not.
+	handsOut := func(user string) bool { return user != "" && (s.Type.ForClients || user != a.client.Subject().User) }
+	mapsAnyone := func(r *chlauth.Rule) bool {
+		return r.Source == chlauth.Mapped && !r.Type.MatchesProof() && r.Overlaps(def.Name) && (s.Type.Answers || s.Type.ForClients && r.Type == chlauth.AddressMap)
+	}
 	var needs []auth.Need
-	switch self := a.client.Subject().User; {
-	case cmp.Or(s.MCAUser, self) != self, auth.IsIBMAdministrator(s.MCAUser): // an outside user may have that name
-		needs = append(needs, auth.Need{Admin: "set up a channel whose MCAUSER is another user"})
+	switch {
+	case handsOut(s.MCAUser), handsOut(old.Text("MCAUSER")):
+		needs = append(needs, auth.Need{Admin: "set up or change a channel that hands out the rights of an MCAUSER"})
+	case a.Rules().index().Select(mapsAnyone) != nil:
+		needs = append(needs, auth.Need{Admin: "set up or change a channel to which a CHLAUTH rule gives an MCAUSER"})
 	case s.MCAUser == "" && s.Type.Dials && !s.Type.Sends:
 		needs = append(needs, auth.Need{Admin: "set up a channel that fetches messages and has no MCAUSER"})
 	}
@@ -106,6 +119,15 @@ func (a *Admin) mayAimChannel(old, def *object.Def) error {
 		needs = append(needs, auth.OnQueue(auth.Get, s.XmitQ))
 	}
 	return a.require(needs...)
+}
+
+// mayUncover judges a deletion, after which a channel's clients come in by the default one, as that is shipped.
+func (a Channels) mayUncover(r DeleteRequest) error {
+	def := a.m.Object(r.Kind, r.Name)
+	if r.Kind != object.Channel || def == nil || !def.ChannelType().ForClients || def.Text("MCAUSER") == "" && r.Name != object.DefaultClientChannel {
+		return nil
+	}
+	return a.require(auth.Need{Admin: "delete " + object.DefaultClientChannel + ", or a client channel that has an MCAUSER"})
 }
 
 func lackingChannelType(kind object.Kind, attrs map[string]string) error {

@@ -59,51 +59,74 @@ func (a Rules) Set(ctx context.Context, r RuleRequest) (change Change, err error
 	if err != nil {
 		return Change{}, err
 	}
-	targets := []*chlauth.Rule{edit.Given}
+	door := a.watchDoor()
 	if edit.Action == chlauth.RemoveAll {
-		// The strongest go last, so that meanwhile each caller is judged either as before or as after.
-		targets = slices.DeleteFunc(a.index().All(), func(old *chlauth.Rule) bool { return old.Profile != edit.Given.Profile || old.Type != edit.Given.Type })
-		slices.Reverse(targets)
+		err = a.removeAll(ctx, edit)
+	} else {
+		change.Warnings, err = a.apply(ctx, edit)
 	}
-	shut := a.watchDoor()
-	for i, target := range targets {
-		surprise, err := a.apply(ctx, edit, target.ObjectName())
-		if err != nil && i > 0 {
-			a.Record(fmt.Sprintf("%v, which removed only %d of %d rules", edit, i, len(targets)))
-		}
-		if err != nil {
-			return Change{}, err
-		}
-		if surprise != "" {
-			change.Warnings = append(change.Warnings, surprise)
-		}
+	if err != nil {
+		return Change{}, err
 	}
 	a.Record(edit.String())
 	if edit.Action == chlauth.Add || edit.Action == chlauth.Replace {
 		change.Warnings = append(change.Warnings, a.warningsOf(edit.Given)...)
 	}
-	return Change{append(change.Warnings, shut()...)}, nil
+	return Change{append(change.Warnings, door()...)}, nil
 }
 
 func (a Rules) index() *chlauth.Index { return a.m.Channels().Rules() }
 
-func (a Rules) apply(ctx context.Context, edit chlauth.Edit, name string) (surprise string, err error) {
-	err = a.m.Define(a.acting(ctx), object.ChlAuth, name, func(def *object.Def) (_ map[string]string, err error) {
-		var rule *chlauth.Rule
-		if def != nil {
-			rule = chlauth.Read(def)
+// maySwitch judges a definition of the queue manager.
+func (a Rules) maySwitch(old, def *object.Def) error {
+	if old.Text("CHLAUTH") == def.Text("CHLAUTH") {
+		return nil
+	}
+	return a.require(rulesNeed)
+}
+
+// removeAll takes the strongest last, so that meanwhile, and after a crash, each caller is judged either as before or as after.
+func (a Rules) removeAll(ctx context.Context, edit chlauth.Edit) error {
+	targets := func() (names []string) {
+		for _, r := range slices.Backward(a.index().Select(func(r *chlauth.Rule) bool { return r.Profile == edit.Given.Profile && r.Type == edit.Given.Type })) {
+			names = append(names, r.ObjectName())
 		}
-		if rule, surprise, err = edit.Apply(rule); err != nil {
-			return nil, err
-		} else if rule == nil {
-			return nil, engine.ErrRemove
+		return names
+	}
+	names := targets()
+	err := a.m.Channels().RemoveRules(a.acting(ctx), names)
+	if left := len(targets()); err != nil && left < len(names) {
+		a.Record(fmt.Sprintf("%v, which left %d of %d rules", edit, left, len(names)))
+	}
+	return err
+}
+
+func (a Rules) apply(ctx context.Context, edit chlauth.Edit) (warnings []string, err error) {
+	err = a.m.Define(a.acting(ctx), object.ChlAuth, edit.Given.ObjectName(), func(def *object.Def) (map[string]string, error) {
+		var old *chlauth.Rule
+		if def != nil {
+			old = chlauth.Read(def)
+		}
+		rule, surprise, err := edit.Apply(old)
+		if surprise != "" {
+			warnings = []string{surprise}
+		}
+		if err != nil || rule == nil {
+			return nil, cmp.Or(err, engine.ErrRemove)
 		}
 		return rule.Def().Attrs, nil
 	})
-	return surprise, err
+	return warnings, err
 }
 
 func (a Rules) warningsOf(r *chlauth.Rule) (warnings []string) {
+	switch {
+	case !a.m.Directory().MeansAdministrator(r.MCAUser):
+	case r.Type.MatchesProof():
+		warnings = append(warnings, fmt.Sprintf("whoever the rule matches has every right, as %s has in IBM MQ", r.MCAUser))
+	default:
+		warnings = append(warnings, keepsOwnRights(r.MCAUser))
+	}
 	if !a.index().Enabled() {
 		warnings = append(warnings, "the rule is kept, but is not in force under CHLAUTH(DISABLED); to apply the rules, run ALTER QMGR CHLAUTH(ENABLED)")
 	}
@@ -156,10 +179,8 @@ func (a Rules) List(which RuleQuery, q Query) ([]Object, error) {
 		if err != nil {
 			return err
 		}
-		for _, r := range a.index().All() {
-			if selects(r) {
-				addRule(l, r)
-			}
+		for _, r := range a.index().Select(selects) {
+			addRule(l, r)
 		}
 		return nil
 	})

@@ -143,9 +143,9 @@ func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name 
 	if err := a.storeQueuesOf(ctx, verb, kind, name, attrs); err != nil {
 		return Change{}, err
 	}
-	shut := func() []string { return nil }
-	if kind == object.QMgr || kind == object.Channel {
-		shut = a.watchDoor()
+	door := func() []string { return nil }
+	if kind == object.QMgr || kind == object.Channel || kind == object.AuthInfo {
+		door = a.watchDoor()
 	}
 	err = a.m.Define(ctx, kind, name, func(old *object.Def) (map[string]string, error) {
 		if err := a.mayBegin(verb, kind, name, old); err != nil {
@@ -159,7 +159,7 @@ func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name 
 		def.Name = name
 		switch kind {
 		case object.QMgr:
-			err = cmp.Or(a.checkLogType(attrs), a.Logins().checkConnAuth(old, def, &change))
+			err = cmp.Or(a.checkLogType(attrs), a.Logins().checkConnAuth(old, def, &change), a.Rules().maySwitch(old, def))
 		case object.AuthInfo:
 			def, err = a.Logins().resolveAuthInfo(old, def, attrs, &change)
 		case object.Topic:
@@ -194,7 +194,7 @@ func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name 
 		return Change{}, err
 	}
 	a.Record(describe(verb, kind, name, attrs))
-	change.Warnings = slices.Concat(change.Warnings, a.stillDemanded(kind, attrs), shut())
+	change.Warnings = slices.Concat(change.Warnings, a.stillDemanded(kind, attrs), door())
 	return change, nil
 }
 
@@ -236,7 +236,7 @@ func (a *Admin) Delete(ctx context.Context, r DeleteRequest) (Change, error) {
 	if _, running := a.Services().runningServer(a.m.Object(r.Kind, r.Name)); running {
 		return Change{}, reason.ObjectInUse.Errorf("service %s is running; stop it first with STOP SERVICE", r.Name)
 	}
-	if err := a.Channels().checkChannelAtRest(r); err != nil {
+	if err := cmp.Or(a.Channels().mayUncover(r), a.Channels().checkChannelAtRest(r)); err != nil {
 		return Change{}, err
 	}
 	if err := a.Logins().checkNotInForce(r); err != nil {

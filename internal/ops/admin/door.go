@@ -70,15 +70,25 @@ func (a *caller) obstacles() (found []obstacle) {
 	return found
 }
 
-// watchDoor is called before a change. What it returns is called after, and warns of each new obstacle.
+// watchDoor is called before a change. What it returns is called after, and warns of each new obstacle and promotion.
 func (a *caller) watchDoor() (warnings func() []string) {
-	before := a.obstacles()
-	return func() (warnings []string) {
-		for _, o := range a.obstacles() {
-			if !slices.Contains(before, o) {
-				warnings = append(warnings, AboutSecurity+fmt.Sprintf("%s, the channel of the console, metrics, the REST API and every AMQP client that names no other; to let them in, use %s", o.what, o.remedy))
-			}
-		}
-		return warnings
+	before := a.doorWarnings()
+	return func() []string {
+		return slices.DeleteFunc(a.doorWarnings(), func(w string) bool { return slices.Contains(before, w) })
 	}
+}
+
+func (a *caller) doorWarnings() (warnings []string) {
+	for _, o := range a.obstacles() {
+		warnings = append(warnings, AboutSecurity+fmt.Sprintf("%s, the channel of the console, metrics, the REST API and every AMQP client that names no other; to let them in, use %s", o.what, o.remedy))
+	}
+	for _, p := range a.view().Promotions() {
+		warnings = append(warnings, AboutSecurity+p.What+"; to let them keep their own, use "+p.Remedy)
+	}
+	return warnings
+}
+
+// keepsOwnRights is the warning for an MCAUSER that means IBM MQ's administrator, where that changes no user.
+func keepsOwnRights(mcaUser string) string {
+	return fmt.Sprintf("MCAUSER('%s') makes nobody an administrator here, and each client keeps its own rights; grant those with SET AUTHREC, or name who is to have every right in a USERMAP or an SSLPEERMAP", mcaUser)
 }

@@ -50,6 +50,7 @@ var clientColumns = columns[connRow]{
 
 var connColumns = slices.Concat(clientColumns, columns[connRow]{
 	textColumn("CLIENTID", "Its JMS client id", func(c connRow) string { return c.ClientID }),
+	textColumn("VHOST", "† The hostname that an AMQP client has asked for, which may name no channel", func(c connRow) string { return c.VirtualHost }),
 	textColumn("CONNDA", "† Date at which it connected", func(c connRow) string { return date(c.Started) }),
 	textColumn("CONNTI", "† Time at which it connected", func(c connRow) string { return clock(c.Started) }),
 	numberColumn("UNSETTLED", "† Messages delivered outside a transaction and not yet settled", func(c connRow) int { return c.Unsettled }),

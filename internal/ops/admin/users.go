@@ -33,6 +33,7 @@ type AddUserRequest struct {
 // The first user ends every network connection, since none has logged in.
 func (a Security) AddUser(ctx context.Context, r AddUserRequest) (Change, error) {
 	var change Change
+	door := a.watchDoor()
 	what := fmt.Sprintf("user add %s (groups: %s; administrator: %t)", r.Name, strings.Join(r.Groups, ","), r.Admin)
 	err := a.audited(operationNeeds[OpSecurity], what, func() error {
 		if _, err := r.onto(a.m.Object(object.User, r.Name)); err != nil {
@@ -51,7 +52,7 @@ func (a Security) AddUser(ctx context.Context, r AddUserRequest) (Change, error)
 		}
 		return a.m.Define(ctx, object.User, r.Name, r.onto)
 	})
-	change.Warnings = append(change.Warnings, a.scramWarnings(r.Name, r.Password)...)
+	change.Warnings = slices.Concat(change.Warnings, a.scramWarnings(r.Name, r.Password), door())
 	return change, err
 }
 

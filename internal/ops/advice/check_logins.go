@@ -11,3 +11,11 @@ func (e *exam) failingLogins() []Finding {
 	}
 	return nil
 }
+
+func (e *exam) promotions() (findings []Finding) {
+	for _, p := range e.view.Promotions() {
+		findings = append(findings, found(Warning, "Ordinary users can act as an administrator.", sentence(p.What),
+			Fix{"Let clients keep their own rights", e.shell.mqsc("%s", p.Remedy)})...)
+	}
+	return findings
+}

@@ -115,6 +115,7 @@ var checks = []struct {
 	{"slow-syncs", (*exam).slowSyncs},
 	{"open-files", (*exam).openFiles},
 	{"logins", (*exam).failingLogins},
+	{"access", (*exam).promotions},
 	{"queue-full", (*exam).fullQueues},
 	{"failing-message", (*exam).failingMessages},
 	{"stream-copies", (*exam).uncopied},

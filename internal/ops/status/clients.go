@@ -10,15 +10,16 @@ import (
 )
 
 // ClientChannels has one item for each SVRCONN and AMQP channel that the user may display, by name. It
-// leaves out the templates while they are inactive.
+// leaves out the templates until they are used.
 func (v View) ClientChannels() (all []Channel) {
 	for _, def := range v.m.Objects(object.Channel) {
 		if def.ChannelType().ForClients && v.sees(def) {
 			state, instances := v.m.Channels().Gate.Summary(def)
-			if state == channel.Inactive && def.Name == def.ChannelType().Template {
+			total := v.m.Channels().Gate.Traffic(def)
+			if total.State = state; state == channel.Inactive && total.Messages == 0 && def.Name == def.ChannelType().Template {
 				continue
 			}
-			c := v.describeChannel(def, channel.Status{Progress: channel.Progress{State: state}}, engine.ChannelPosition{})
+			c := v.describeChannel(def, channel.Status{Progress: total}, engine.ChannelPosition{})
 			c.Instances = instances
 			all = append(all, c)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -200,6 +201,7 @@ func (c *conn) connect(open *frame.Open, who auth.Identity) (err error) {
 	}
 	client := c.client(who)
 	client.Application, client.ClientID, client.Protocol = c.containerID, c.containerID, "AMQP"
+	client.VirtualHost = fmt.Sprintf("%.255s", open.Hostname)
 	if client.Channel = open.Hostname; client.Channel == "" || open.Properties.Get(frame.NamesChannel) != true {
 		client.Channel = c.server.manager.Channels().Gate.Choose(open.Hostname, c.portChannel)
 	}

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -149,8 +150,10 @@ func (r *receiver) transfer(t *frame.Transfer) {
 		r.take(d, payload, refused)
 	default:
 		if r.partial == nil {
-			r.partial = &partial{share: r.conn.newShare(r.conn.server.inbound), format: t.MessageFormat, err: refused}
-			r.partial.anticipate(message.LeastSize(t.Payload), r.maxSize)
+			r.partial = &partial{share: r.conn.newShare(r.conn.server.inbound), format: t.MessageFormat}
+			size := message.LeastSize(t.Payload)
+			r.partial.err = cmp.Or(refused, r.conn.engine.CouldCarry(int(min(size, maxMessageSize))))
+			r.partial.anticipate(size, r.maxSize)
 			d.tx.expect()
 		} else if r.partial.tx == nil {
 			d.tx.expect()
@@ -188,6 +191,9 @@ func (r *receiver) makeRoom(p *partial, n int) error {
 	c := r.conn
 	if p.size+n > r.maxSize {
 		return reason.MessageTooBigForQMgr.Errorf("the message is larger than %d bytes, which is the most that this link takes; split it", r.maxSize)
+	}
+	if err := c.engine.CouldCarry(p.size + n); err != nil {
+		return err
 	}
 	missing := chunksFor(max(p.size+n-cap(p.own), 0)) - len(p.chunks)
 	if missing > 0 && p.share.take(missing*chunkSize) != nil {
