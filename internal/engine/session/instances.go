@@ -85,14 +85,6 @@ func (in *instance) carries(msg *message.Message, outcome string) error {
 	return channel.TooLarge(fmt.Sprintf("a message of %d bytes", msg.BodySize), in.origin.channel, in.maxBody, outcome)
 }
 
-// CouldCarry refuses a message of which so many bytes have arrived that its body must be too large for the client's channel.
-func (s *Session) CouldCarry(arrived int) error {
-	if in := &s.instance; in.maxBody != 0 && int64(arrived) > in.maxBody+message.MaxOverhead {
-		return channel.TooLarge("the message", in.origin.channel, in.maxBody, "was not put")
-	}
-	return nil
-}
-
 // count notes a message that the client has put or got.
 func (in *instance) count(bytesIn, bytesOut int, now int64) {
 	if in.total == nil {
@@ -173,6 +165,15 @@ func (g Gate) AdmitPartner(c Client, name string, def *object.Def) admission.Cal
 func (g Gate) TryPartner(c Client, name string, def *object.Def) admission.Call {
 	defer g.locked()()
 	return g.hub.Admission.TryPartner(c, name, def)
+}
+
+// CouldCarry refuses a message of which so many bytes have arrived that its body must be too large for the session's channel.
+// It needs no lock.
+func (Gate) CouldCarry(s *Session, arrived int) error {
+	if in := &s.instance; in.maxBody != 0 && int64(arrived) > in.maxBody+message.MaxOverhead {
+		return channel.TooLarge("the message", in.origin.channel, in.maxBody, "was not put")
+	}
+	return nil
 }
 
 // SetHalted keeps clients off a channel whatever its definition remembers, or no longer does.

@@ -11,12 +11,12 @@ import (
 
 func TestDefinitionsThatMakeEveryoneAnAdministrator(t *testing.T) {
 	trial(t, nil, func(r *rig) {
-		testkit.Must(admin.New(r.Manager).Security().AddUser(t.Context(), admin.AddUserRequest{User: admin.User{Name: "root", Admin: true, CertificateOnly: true}}))
+		testkit.Must(admin.New(r.Manager).Security().AddUser(r.Context(), admin.AddUserRequest{User: admin.User{Name: "root", Admin: true, CertificateOnly: true}}))
 		r.mqsc("DEFINE CHANNEL(X) CHLTYPE(SVRCONN) MCAUSER('root')\nDEFINE CHANNEL(IBM) CHLTYPE(SVRCONN) MCAUSER('mqm')")
 		for _, command := range []string{"ALTER QMGR CONNAUTH(' ')", "SET CHLAUTH(*) TYPE(ADDRESSMAP) ADDRESS('10.*') MCAUSER('root')"} {
 			r.healthy()
 			r.mqsc(command)
-			if d := Diagnose(t.Context(), status.For(r.Manager, func(d *object.Def) bool { return d.Kind != object.ChlAuth })); len(d.Findings) > 0 {
+			if d := Diagnose(r.Context(), status.For(r.Manager, func(d *object.Def) bool { return d.Kind != object.ChlAuth })); len(d.Findings) > 0 {
 				t.Errorf("an ordinary user is told: %v", d.Findings)
 			}
 			r.apply(r.finds("access", Warning, "administrator").Fixes[0].Command)

@@ -152,7 +152,7 @@ func (r *receiver) transfer(t *frame.Transfer) {
 		if r.partial == nil {
 			r.partial = &partial{share: r.conn.newShare(r.conn.server.inbound), format: t.MessageFormat}
 			size := message.LeastSize(t.Payload)
-			r.partial.err = cmp.Or(refused, r.conn.engine.CouldCarry(int(min(size, maxMessageSize))))
+			r.partial.err = cmp.Or(refused, r.conn.couldCarry(int(min(size, maxMessageSize))))
 			r.partial.anticipate(size, r.maxSize)
 			d.tx.expect()
 		} else if r.partial.tx == nil {
@@ -192,7 +192,7 @@ func (r *receiver) makeRoom(p *partial, n int) error {
 	if p.size+n > r.maxSize {
 		return reason.MessageTooBigForQMgr.Errorf("the message is larger than %d bytes, which is the most that this link takes; split it", r.maxSize)
 	}
-	if err := c.engine.CouldCarry(p.size + n); err != nil {
+	if err := c.couldCarry(p.size + n); err != nil {
 		return err
 	}
 	missing := chunksFor(max(p.size+n-cap(p.own), 0)) - len(p.chunks)
@@ -211,6 +211,10 @@ func (r *receiver) makeRoom(p *partial, n int) error {
 		p.chunks = append(p.chunks, chunks.Get().(*[chunkSize]byte))
 	}
 	return nil
+}
+
+func (c *conn) couldCarry(arrived int) error {
+	return c.server.manager.Channels().Gate.CouldCarry(c.engine, arrived)
 }
 
 func chunksFor(size int) int { return (size + chunkSize - 1) / chunkSize }
