@@ -90,12 +90,18 @@ func (b *batch) check() ([]string, error) {
 func (c *call) stage(puts []batchPut, acks []*lease) (_ *engine.Tx, err error) {
 	var session *engine.Session
 	if len(acks) > 0 {
+		if h := acks[0].holder; h.key.login != c.client.Login.User || !h.outside.Equal(c.client.Login.Outside) {
+			err = c.checkMayPut(session, puts)
+		}
 		session = acks[0].holder.session
 	} else if session, err = c.session(); err != nil {
 		return nil, err
 	}
+	if err != nil {
+		return nil, err
+	}
 	if slices.ContainsFunc(acks, func(l *lease) bool { return l.holder.session != session }) {
-		return nil, refuse(http.StatusConflict, "these leases were taken from different hosts, so one transaction cannot hold them; send a batch for each host's")
+		return nil, refuse(http.StatusConflict, "these leases were taken from different hosts, or while the user had different groups, so one transaction cannot hold them; send separate batches")
 	}
 	tx := session.Begin()
 	for i := range puts {
@@ -109,6 +115,18 @@ func (c *call) stage(puts []batchPut, acks []*lease) (_ *engine.Tx, err error) {
 		}
 	}
 	return tx, nil
+}
+
+// checkMayPut is for puts that will go through a session that an earlier login opened, perhaps with more rights.
+func (c *call) checkMayPut(own *engine.Session, puts []batchPut) error {
+	for i := range puts {
+		producer, err := messaging.Client{Manager: c.manager, Session: own}.Producer(c.ctx(), puts[i].Destination)
+		if err != nil {
+			return fmt.Errorf("puts[%d] was refused, so nothing was done: %w", i, err)
+		}
+		producer.Close()
+	}
+	return nil
 }
 
 func (c *call) stagePut(session *engine.Session, tx *engine.Tx, p *batchPut) error {

@@ -3,11 +3,13 @@ package rest
 import (
 	"crypto/rand"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/message"
 )
 
@@ -19,7 +21,7 @@ type leases struct {
 	mu      sync.Mutex
 	count   int // of places taken, which includes those of leases being settled
 	byID    map[string]*lease
-	holders map[holderKey]*holder
+	holders map[holderKey][]*holder
 }
 
 type holderKey struct{ user, login, host string }
@@ -31,7 +33,9 @@ func keyOf(client engine.Client) holderKey {
 // holder is the session that one user's leases from one host share, so that one
 // transaction can acknowledge any of them. It ends when nothing uses it.
 type holder struct {
-	key     holderKey
+	key holderKey
+	// outside gives the session its rights. One name may come with other groups, or from another source.
+	outside *auth.Outside
 	session *engine.Session
 	users   int // leases and requests
 	// byMessage has the leases whose messages came with a receipt, by message id.
@@ -56,17 +60,22 @@ func (ls *leases) hold(m *engine.Manager, client engine.Client) (*holder, error)
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if ls.holders == nil {
-		ls.holders, ls.byID = map[holderKey]*holder{}, map[string]*lease{}
+		ls.holders, ls.byID = map[holderKey][]*holder{}, map[string]*lease{}
 	}
 	key := keyOf(client)
-	h := ls.holders[key]
-	if h == nil || h.session.Err() != nil {
+	var h *holder
+	for _, other := range ls.holders[key] {
+		if other.session.Err() == nil && other.outside.Equal(client.Login.Outside) {
+			h = other
+		}
+	}
+	if h == nil {
 		session, err := m.Connect(client)
 		if err != nil {
 			return nil, err
 		}
-		h = &holder{key: key, session: session, byMessage: map[string]*lease{}}
-		ls.holders[key] = h
+		h = &holder{key: key, outside: client.Login.Outside, session: session, byMessage: map[string]*lease{}}
+		ls.holders[key] = append(ls.holders[key], h)
 	} else if err := h.session.TakesMore(); err != nil {
 		return nil, err
 	}
@@ -78,8 +87,10 @@ func (ls *leases) letGo(h *holder) {
 	ls.mu.Lock()
 	h.users--
 	unused := h.users == 0
-	if unused && ls.holders[h.key] == h {
-		delete(ls.holders, h.key)
+	if unused {
+		if ls.holders[h.key] = slices.DeleteFunc(ls.holders[h.key], func(other *holder) bool { return other == h }); len(ls.holders[h.key]) == 0 {
+			delete(ls.holders, h.key)
+		}
 	}
 	ls.mu.Unlock()
 	if unused {
@@ -109,7 +120,10 @@ func (ls *leases) grant(h *holder, d *engine.Delivery, m *message.Message, perio
 func (ls *leases) receipt(client engine.Client, m *message.Message) message.Receipt {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if h := ls.holders[keyOf(client)]; h != nil && len(h.byMessage) > 0 {
+	for _, h := range slices.Backward(ls.holders[keyOf(client)]) {
+		if len(h.byMessage) == 0 {
+			continue
+		}
 		if l := h.byMessage[message.IDKey(m.ID())]; l != nil {
 			return l.receipt
 		}

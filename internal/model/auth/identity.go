@@ -38,6 +38,15 @@ type Outside struct {
 	Groups [][]string
 }
 
+// Equal reports whether both give the same rights, in whatever order their groups came. Either may be nil.
+func (o *Outside) Equal(other *Outside) bool {
+	if o == nil || other == nil {
+		return o == other
+	}
+	sorted := func(groups [][]string) [][]string { return slices.SortedFunc(slices.Values(groups), slices.Compare) }
+	return o.AuthInfo == other.AuthInfo && slices.Equal(o.Aliases, other.Aliases) && slices.EqualFunc(sorted(o.Groups), sorted(other.Groups), slices.Equal)
+}
+
 func (o *Outside) ignoresCase() bool { return o != nil && o.AuthInfo != "" }
 
 // Is reports whether a name in a rule or a definition means this user, who may have several.
