@@ -30,7 +30,7 @@ func (a *app) completeQMgrs(_ *cobra.Command, _ []string, prefix string) ([]stri
 }
 
 func (a *app) completeQueues(_ *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
-	a.remote.askPassword = func(string) (string, error) { return "", control.ErrInterrupted }
+	a.remote.neverAsk = true
 	names, _ := call(context.Background(), a, control.QueueNames, control.None{})
 	return startingWith(prefix, names)
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/keelq/keelq/internal/frontend/mqsc"
+	"github.com/keelq/keelq/internal/model/auth"
 )
 
 var runmqscCommand = ibmCommand{
@@ -15,7 +16,7 @@ var runmqscCommand = ibmCommand{
 		{"-v", "", "check the commands and run none"},
 		{"-f", "file", "read the script from this file"},
 		{"-c", "", "connect as a client, to the address that --url gives"},
-		{"-u", "user", "with --url, log in as this user; the password is $" + passwordVariable + ", or else the first line of a redirected input"},
+		{"-u", "user", "with --url, log in as this user; the first line of a redirected script is the password"},
 		{"--skip-unsupported", "", "leave out the commands and keywords that keelq lacks, and run the rest"},
 	},
 	run: func(a *app, args *ibmArgs) error {
@@ -23,8 +24,9 @@ var runmqscCommand = ibmCommand{
 			return usageError{notSupported("-c or -u without --url", "give the HTTP address with --url, or leave them out on the queue manager's machine")}
 		}
 		if args.has("-u") {
-			if a.remote.user = args.values["-u"]; !isTerminal(a.stdin) {
-				a.remote.askPassword = passwordFromInput(a)
+			a.remote.user = args.values["-u"]
+			if err := takePasswordLine(a, args.values["-f"]); err != nil {
+				return err
 			}
 		}
 		code, err := runScript(a, args.values["-f"], mqsc.Options{
@@ -35,6 +37,27 @@ var runmqscCommand = ibmCommand{
 		}
 		return exitError{code: code}
 	},
+}
+
+// takePasswordLine reads the first line of a redirected input, as IBM MQ does. Where the script follows, it does
+// so even if the password is known or not needed, or that line would be run and echoed.
+func takePasswordLine(a *app, file string) error {
+	if isTerminal(a.stdin) || file != "" && file != "-" && a.remote.hasPassword() {
+		return nil
+	}
+	var line []byte
+	// A byte at a time, since the rest is the script's.
+	for b := []byte{0}; ; line = append(line, b[0]) {
+		if n, _ := a.stdin.Read(b); n == 0 || b[0] == '\n' {
+			break
+		} else if len(line) > auth.MaxPasswordBytes {
+			return usagef("the first line of standard input is too long for a password; with -u, put the password there")
+		}
+	}
+	if a.remote.password = strings.TrimSuffix(string(line), "\r"); a.remote.password == "" {
+		return usagef("the first line of standard input is empty; put the password there, or use --user in place of -u and set %s", passwordVariable)
+	}
+	return nil
 }
 
 var dmpmqcfgCommand = ibmCommand{

@@ -23,6 +23,7 @@ type importOptions struct {
 	control.PutParams
 	file        string
 	skip, count int64
+	newPutTimes bool
 }
 
 func importCommand(a *app) *cobra.Command {
@@ -49,6 +50,7 @@ in batches, in order; a run that stops early says which --skip resumes it.`,
 	f.Var(number(&o.skip, 0), "skip", "leave out this many messages at the start")
 	f.VarP(number(&o.count, 1), "count", "n", "at most this many messages")
 	f.Var(number(&o.Batch, 1), "batch", "at most this many messages in a transaction")
+	f.BoolVar(&o.newPutTimes, "new-put-times", false, "give the messages the time of the import; with --url, keeping the file's takes the right SETALL")
 	return cmd
 }
 
@@ -76,6 +78,9 @@ func importFile(a *app, o *importOptions) (putReport, error) {
 			if m.Expiry != 0 && m.Expiry <= time.Now().UnixMilli() {
 				expired.Add(1)
 			}
+			if o.newPutTimes {
+				m.PutTime = 0
+			}
 			return s.Send(m)
 		})
 		return err
@@ -85,9 +90,6 @@ func importFile(a *app, o *importOptions) (putReport, error) {
 	bar.clear()
 	if n := expired.Load(); n > 0 {
 		a.warn("%s had passed their expiry time, and will not be delivered", plural(n, "message"))
-	}
-	if result.Restamped {
-		a.warn("the messages have new put times, since keeping the file's takes the right SETALL on %s", o.Queue)
 	}
 	report = newPutReport(o.Queue, result, err)
 	report.InDoubt = min(report.InDoubt, int64(o.Batch))

@@ -19,7 +19,6 @@ import (
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/frontend/control"
 	"github.com/keelq/keelq/internal/frontend/tunnel"
-	"github.com/keelq/keelq/internal/model/auth"
 )
 
 const (
@@ -41,9 +40,11 @@ type remote struct {
 	url, user                 string
 	caFile, certFile, keyFile string
 	allowPlaintext            bool
-	// askPassword, if not nil, replaces the prompt.
-	askPassword func(user string) (string, error)
-	target      *tunnel.Target // once it is known
+	// password, if not empty, counts before any other.
+	password string
+	// neverAsk is for completion, which must not prompt.
+	neverAsk bool
+	target   *tunnel.Target // once it is known
 }
 
 // urlFlag never fails, since the parser would print its text, which may have a password.
@@ -118,6 +119,7 @@ func (r *remote) address() (t tunnel.Target, _ error) {
 	}
 	t.URL, t.User = u, cmp.Or(r.user, login.Username())
 	t.Password, _ = login.Password()
+	t.Password = cmp.Or(r.password, t.Password)
 	switch {
 	case login.Username() != "" && login.Username() != t.User:
 		return t, usagef("the URL names another user than the flag does; name one")
@@ -133,6 +135,12 @@ func (r *remote) address() (t tunnel.Target, _ error) {
 		return t, usagef("--tls-key goes with --tls-cert")
 	}
 	return t, nil
+}
+
+// hasPassword reports whether the URL or the environment gives one.
+func (r *remote) hasPassword() bool {
+	t, _ := r.address() // whose fault the dial reports
+	return t.Password != "" || os.Getenv(passwordVariable) != ""
 }
 
 func (r *remote) tlsConfig() (*tls.Config, error) {
@@ -169,11 +177,10 @@ func (r *remote) logIn(a *app) error {
 		return err
 	}
 	t.Password, t.Token = cmp.Or(t.Password, os.Getenv(passwordVariable)), strings.TrimSpace(os.Getenv(tokenVariable))
-	switch {
-	case t.User == "" || t.Password != "":
-	case r.askPassword != nil:
-		t.Password, err = r.askPassword(t.User)
-	default:
+	if t.User != "" && t.Password == "" {
+		if r.neverAsk {
+			return usagef("there is no password; set %s", passwordVariable)
+		}
 		t.Password, err = promptForLogin(a, &t)
 	}
 	if err == nil {
@@ -200,23 +207,6 @@ func promptForLogin(a *app, t *tunnel.Target) (string, error) {
 		}
 	}
 	return askSecret(keyboard, screen, fmt.Sprintf("Password for %s at %s: ", t.User, t.URL.Host))
-}
-
-// passwordFromInput is for runmqsc -u, which as in IBM MQ takes the first line of a redirected input.
-func passwordFromInput(a *app) func(string) (string, error) {
-	return func(string) (string, error) {
-		var line []byte
-		// A byte at a time, since the rest is the script's.
-		for b := []byte{0}; len(line) <= auth.MaxPasswordBytes+1; line = append(line, b[0]) {
-			if n, _ := a.stdin.Read(b); n == 0 || b[0] == '\n' {
-				break
-			}
-		}
-		if password := strings.TrimSuffix(string(line), "\r"); password != "" {
-			return password, nil
-		}
-		return "", fmt.Errorf("the first line of standard input is empty; put the password there, or in %s", passwordVariable)
-	}
 }
 
 // notReached stands for control.ErrNotRunning, on which a command would turn to the files here.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -29,8 +30,6 @@ type PutParams struct {
 // error is InDoubt.
 type PutResult struct {
 	Sent, Stored, Duplicates int64
-	// Restamped says that messages got new put times, since the client may not set those.
-	Restamped bool `json:",omitempty"`
 }
 
 // maxBatchBytes ends a transaction of puts early, so that it holds little of the log.
@@ -83,7 +82,8 @@ func (s *Sender) close() int64 {
 // ctx ends, what was sent before is still stored. stored is told the count as it grows.
 //
 // feed runs on a goroutine of its own. Put may return before it does, since it may
-// be waiting for input; it can send nothing after that.
+// be waiting for input; it can send nothing after that. A message that is too large for a remote
+// queue manager ends the connection.
 func (c *Client) Put(ctx context.Context, p PutParams, feed func(*Sender) error, stored func(int64)) (PutResult, error) {
 	if err := c.begin(putOp.name, p); err != nil {
 		return PutResult{}, err
@@ -102,6 +102,9 @@ func (c *Client) Put(ctx context.Context, p PutParams, feed func(*Sender) error,
 		stored(result.Stored)
 		return nil
 	})
+	if c.url != "" && errors.Is(err, reason.MessageTooBigForQMgr) {
+		_ = c.conn.Close() // or the rest of it would still cross the network
+	}
 	result.Sent = s.close()
 	if err == nil {
 		err = <-why
@@ -135,18 +138,18 @@ func servePut(c *call, p PutParams) (None, error) {
 	} else {
 		to = newPipelinedPutter(c, producer)
 	}
-	put := to.put
-	if c.caller != nil && !c.caller.Admin.MaySetPutTime(p.Queue) {
-		tell := sync.OnceFunc(func() { _ = c.send(kindValue, struct{ Restamped bool }{true}) }) // a lost client ends the next read
-		put = func(m *message.Message) error {
-			if m.PutTime != 0 {
-				tell()
-			}
-			m.PutTime = 0
-			return to.put(m)
+	maySetPutTime := sync.OnceValue(func() error {
+		if c.caller == nil {
+			return nil
 		}
-	}
-	err = receivePuts(c, put)
+		return c.caller.Admin.AllowPutTime(p.Queue)
+	})
+	err = receivePuts(c, func(m *message.Message) error {
+		if m.PutTime != 0 && maySetPutTime() != nil {
+			return fmt.Errorf("the messages' put times cannot be kept: %w; or else use keelq queue import --new-put-times", maySetPutTime())
+		}
+		return to.put(m)
+	})
 	return None{}, cmp.Or(to.finish(), err)
 }
 

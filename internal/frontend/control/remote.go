@@ -10,6 +10,8 @@ import (
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
 	"github.com/keelq/keelq/internal/frontend/tunnel"
+	"github.com/keelq/keelq/internal/model/message"
+	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/model/site"
 	"github.com/keelq/keelq/internal/ops/admin"
 	"github.com/keelq/keelq/internal/ops/status"
@@ -128,6 +130,11 @@ func (c *conn) receive(k kind, size int) ([]byte, error) {
 	defer func() { c.unread = int(rest.N) }()
 	if k != kindMessage && size > maxRemoteJSON {
 		return nil, refusedFrame{reason.OptionsError.Errorf("the call has %d bytes, and the limit is %d; ask for less at once", size, maxRemoteJSON)}
+	}
+	if m, err := c.host.Manager(); err == nil && size > maxRemoteJSON {
+		if limit := m.Object(object.QMgr, "").Int("MAXMSGL"); int64(size) > limit+message.MaxGrownOverhead+bufferSize {
+			return nil, refusedFrame{reason.MessageTooBigForQMgr.Errorf("a message of about %d bytes is too large for queue manager %s, which takes %d; send less, or raise MAXMSGL of the queue manager and of the queue", size, m.Name(), limit)}
+		}
 	}
 	payload, err := c.gate.Receive(rest, int64(size))
 	if errors.Is(err, reason.ResourceProblem) {

@@ -207,9 +207,9 @@ func TestKeepingAPutTimeTakesSETALL(t *testing.T) {
 	p.mqsc("DEFINE QLOCAL(Q)")
 	for _, right := range []string{"PUT", "SETALL"} {
 		p.mqsc("SET AUTHREC OBJTYPE(QUEUE) PROFILE(Q) PRINCIPAL('ada') AUTHADD(" + right + ")")
-		r := testkit.Must(put(p.dial("ada"), "Q", enginetest.Text("old", func(m *message.Message) { m.PutTime = 1000 })))
-		if kept := p.drain("Q")[0].PutTime == 1000; kept != (right == "SETALL") || r.Restamped == kept || r.Stored != 1 {
-			t.Errorf("with %s, it is kept: %t, and the result is %+v", right, kept, r)
+		r, err := put(p.dial("ada"), "Q", enginetest.Text("old", func(m *message.Message) { m.PutTime = 1000 }))
+		if got := p.drain("Q"); right == "PUT" && (reason.Of(err) != reason.NotAuthorized || len(got) > 0) || right == "SETALL" && (err != nil || got[0].PutTime != 1000) {
+			t.Errorf("with %s: %+v, %v", right, r, err)
 		}
 	}
 }
@@ -237,6 +237,12 @@ func TestRemoteInputIsBounded(t *testing.T) {
 	p.dial("root")
 	_, err = p.dialAt(p.address, "root")
 	testkit.WantError(t, err, "has 2 connections")
+
+	// It is refused by its length, before the port's limit is reached.
+	r, err = put(c, "Q", fits, enginetest.Text(strings.Repeat("x", 16<<20)))
+	if testkit.WantReason(t, err, reason.MessageTooBigForQMgr); r.Stored != 1 || control.InDoubt(err) {
+		t.Errorf("%+v, %v", r, err)
+	}
 }
 
 func TestTheChannelsMAXMSGLHoldsForEveryCall(t *testing.T) {

@@ -79,7 +79,7 @@ func Dial(ctx context.Context, t Target) (*Stream, error) {
 	case answer != nil:
 		return nil, t.refusal(answer)
 	case os.IsTimeout(err):
-		return nil, reason.QMgrNotAvailable.Errorf("%v has not answered for %v; check the address and the network, and whether the queue manager is suspended", t.URL, dialer.HandshakeTimeout)
+		return nil, reason.QMgrNotAvailable.Errorf("%v has not answered for %v; check the address and the network, and whether the queue manager is suspended, or is delaying a failed login by its FAILDLAY", t.URL, dialer.HandshakeTimeout)
 	}
 	return nil, reason.QMgrNotAvailable.Errorf("cannot reach %v: %.300s; %s", t.URL, human.Printable(err.Error()), t.adviceFor(err))
 }

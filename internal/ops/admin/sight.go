@@ -25,5 +25,5 @@ func (a *Admin) IsAdministrator() bool { return a.allows(operationNeeds[OpSecuri
 // AllowBrowse is for reading a queue without a session.
 func (a *Admin) AllowBrowse(queue string) error { return a.require(auth.OnQueue(auth.Browse, queue)) }
 
-// MaySetPutTime reports whether the client's messages keep the put times that they come with.
-func (a *Admin) MaySetPutTime(queue string) bool { return a.allows(auth.OnQueue(auth.SetAll, queue)) }
+// AllowPutTime is for messages that come with a put time.
+func (a *Admin) AllowPutTime(queue string) error { return a.require(auth.OnQueue(auth.SetAll, queue)) }
