@@ -12,7 +12,7 @@ import (
 // Secrets are found without the lexer, since a command that is wrong or misspelt is echoed too.
 // A URL in CONNAME counts as one, since it may have a password.
 var (
-	secretKeyword = regexp.MustCompile(`(?i)(?:^|[\s,)'])(?:(?:pass|pas+w[a-z]*|[a-z]*pwd)(?:[\s,]*\(|\s*=|\s+')|password\s|conname\s*\(\s*'?\w+://)`)
+	secretKeyword = regexp.MustCompile(`(?i)(?:^|[\s,()'])(?:(?:(?:ldap)?(?:pass|pas+w[a-z]*|pw)|[a-z]*pwd)(?:[\s,]*\(|\s*=|\s+')|(?:password|ldappwd)\s|conname\s*\(\s*'?\w+://)`)
 	// wholeSecret follows the opening parenthesis. After anything else, all the rest is hidden.
 	wholeSecret = regexp.MustCompile(`^(\s*(?:[eE]?'(?:[^']|'')*'|[^\s'()]*)\s*)\)(?:[\s,;+-]|$)`)
 )

@@ -257,6 +257,8 @@ func TestMQSCRunsAndRecalls(t *testing.T) {
 	b.fill("script", "dis ql(a) maxdepth")
 	b.press(kb.Enter)
 	b.see("MAXDEPTH(7)")
+	b.press("def authinfo(d) authtype(idpwldap) ldappwd('s3cret')", kb.Enter)
+	b.see("AMQ8563I")
 	b.press(kb.ArrowUp, kb.ArrowUp)
 	b.await(`document.activeElement.value === "dis ql(a) colour"`)
 }

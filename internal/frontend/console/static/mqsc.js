@@ -32,7 +32,7 @@ export function mqscPage() {
     const { results, stopped } = await send("POST", "mqsc", {}, { script: text });
     output.prepend(h("div", { class: "stack" }, results.map(resultCard), stopped && problem(stopped.message)));
     output.children[keptRuns]?.remove();
-    if (!/password\s*\(/i.test(text)) history.unshift(text);
+    if (!/pas+w|pwd|ldapp/i.test(text)) history.unshift(text);
     history.splice(keptRuns);
     recalled = -1;
     // A script that failed stays, to be corrected.
