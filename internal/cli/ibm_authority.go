@@ -228,6 +228,9 @@ func runDspmqaut(a *app, args *ibmArgs) error {
 		return err
 	}
 	result, err := runAuthorityCommand(a, "DISPLAY ENTAUTH"+authorityTerms(r, "OBJNAME"))
+	for _, warning := range result.Warnings {
+		a.warn("%s", warning)
+	}
 	if err == nil && r.ObjectType == string(auth.QMgr) {
 		var qmgr mqsc.Result
 		if qmgr, err = runAuthorityCommand(a, "DISPLAY QMGR QMNAME"); err == nil {

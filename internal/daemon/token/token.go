@@ -17,6 +17,7 @@ import (
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/auth"
+	"github.com/keelq/keelq/internal/model/object"
 	"github.com/keelq/keelq/internal/ops/home"
 )
 
@@ -57,6 +58,17 @@ func (v *Verifier) Forget() {
 	for _, is := range v.issuers {
 		is.generation.Add(1)
 	}
+}
+
+// Failing implements auth.Tokens.
+func (v *Verifier) Failing() (names []string) {
+	for name, is := range v.issuers {
+		if is.latest.Load().failed {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // Verify implements auth.Tokens.
@@ -108,8 +120,8 @@ func (is *issuer) identify(c claims) (auth.Identity, error) {
 	user, _ := c.find(is.UserClaim).(string)
 	if user == "" {
 		return auth.Identity{}, refuse("it has no claim %q that is a text; set UserClaim in qm.ini's JWKS stanza to the claim that names the user", is.UserClaim)
-	} else if err := auth.CheckName(user); err != nil {
-		return auth.Identity{}, refuse("of its claim %q: %v", is.UserClaim, err)
+	} else if auth.CheckName(strings.ReplaceAll(user, ":", "-")) != nil { // Kubernetes and Keycloak put colons in a subject
+		return auth.Identity{}, refuse("%.40q cannot be the name of a user; set UserClaim in qm.ini's JWKS stanza to a claim of up to %d printable bytes, without a comma or a blank at either end", user, object.MaxNameBytes)
 	}
 	who := auth.Identity{User: user, Outside: &auth.Outside{}}
 	if is.GroupsClaim == "" {

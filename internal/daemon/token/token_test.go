@@ -1,6 +1,7 @@
 package token
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"crypto/rand"
@@ -108,8 +109,8 @@ func TestWhatATokenMustSay(t *testing.T) {
 		in := func(d time.Duration) int64 { return time.Now().Add(d).Unix() }
 		encode, good := base64.RawURLEncoding.EncodeToString, strings.Split(with(nil), ".")
 		for what, c := range map[string]struct {
-			token, refusal string
-			groups         []string
+			token, refusal, user string
+			groups               []string
 		}{
 			"ES256":              {token: with(nil)},
 			"RS256":              {token: signed("rsa", jose.RS256, rsaKey)},
@@ -137,10 +138,11 @@ func TestWhatATokenMustSay(t *testing.T) {
 			"expiry in words":    {token: with(changes{"exp": "never"}), refusal: "claims"},
 			"too early":          {token: with(changes{"nbf": in(skew + time.Second)}), refusal: "not valid before"},
 			"no user":            {token: with(changes{"sub": nil}), refusal: "UserClaim"},
+			"colons":             {token: with(changes{"sub": "system:serviceaccount:shop:till"}), user: "system:serviceaccount:shop:till"},
 			"no name":            {token: with(changes{"sub": "a\nb"}), refusal: `"a\nb" cannot be the name`},
 		} {
 			who, err := r.Verify(t.Context(), c.token)
-			if c.refusal == "" && (err != nil || who.User != "app" || !slices.Equal(slices.Concat(who.Outside.Groups...), c.groups)) {
+			if c.refusal == "" && (err != nil || who.User != cmp.Or(c.user, "app") || !slices.Equal(slices.Concat(who.Outside.Groups...), c.groups)) {
 				t.Errorf("%s: got %+v, %v", what, who, err)
 			} else if c.refusal != "" && (who.User != "" || !errors.Is(err, reason.NotAuthorized) || !strings.Contains(err.Error(), c.refusal) || strings.Contains(err.Error(), "eyJ")) {
 				t.Errorf("%s: got %q, %v; want a refusal with %q", what, who.User, err, c.refusal)

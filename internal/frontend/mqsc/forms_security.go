@@ -42,12 +42,7 @@ func securityForms() []*form {
 		{
 			verb: "DISPLAY", object: "ENTAUTH", help: "Shows all that a user or group may do to one object", shows: admin.AuthRecFields,
 			options: whose.With(admin.Fields{nameOption("OBJNAME", "The object")}), lists: lists, check: check,
-			run: view{
-				id: "AMQ8866I", title: "Entity authority details", nameKey: "OBJNAME", untyped: true,
-				list: func(a *admin.Admin, s *statement, q admin.Query) ([]admin.Object, error) {
-					return a.Security().EntityRights(authRecRequest(s), q)
-				},
-			}.run,
+			run: displayEntAuth,
 		},
 		{
 			verb: "REFRESH", object: "SECURITY", name: anyOrNoName, help: "Forgets what a directory has said, and tells how clients log in",
@@ -65,6 +60,19 @@ func authRecRequest(s *statement) admin.AuthRecRequest {
 		ObjectType: s.given["OBJTYPE"], Profile: cmp.Or(s.given["PROFILE"], s.given["OBJNAME"]), IgnoreState: s.given["IGNSTATE"] == "YES",
 		Principals: s.listed["PRINCIPAL"], Groups: s.listed["GROUP"], Add: s.listed["AUTHADD"], Remove: s.listed["AUTHRMV"],
 	}
+}
+
+func displayEntAuth(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
+	r, err := view{
+		id: "AMQ8866I", title: "Entity authority details", nameKey: "OBJNAME", untyped: true,
+		list: func(a *admin.Admin, s *statement, q admin.Query) ([]admin.Object, error) {
+			return a.Security().EntityRights(authRecRequest(s), q)
+		},
+	}.run(ctx, a, s)
+	if err != nil {
+		return r, err
+	}
+	return r.withWarnings(a.Security().EntityWarnings(authRecRequest(s))), nil
 }
 
 func listAuthRecs(a *admin.Admin, s *statement, q admin.Query) ([]admin.Object, error) {

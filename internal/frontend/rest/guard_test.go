@@ -84,6 +84,7 @@ func TestRightsAndLeasesAreTheCallers(t *testing.T) {
 
 	root.do(204, "DELETE authrecs?objectType=queue&profile=A&group=apps", "")
 	app.do(403, "POST queues/A/messages", "x")
+	root.do(200, "PUT users/app/password", `{"password":"sécret"}`).has("Qpid JMS")
 	root.do(204, "PUT users/app/password", `{"password":"new secret"}`)
 	r.as("app:new secret").do(200, "GET whoami", "")
 	root.do(200, "GET users?limit=1", "").has(`"groups":["apps"]`, `"total":2`)

@@ -24,7 +24,10 @@ type newPassword struct {
 }
 
 func setPassword(c *call, request newPassword) error {
-	_, err := c.admin().Security().SetPassword(c.ctx(), admin.PasswordRequest{Name: c.name(), Password: request.Password})
+	change, err := c.admin().Security().SetPassword(c.ctx(), admin.PasswordRequest{Name: c.name(), Password: request.Password})
+	if change.Warnings != nil {
+		return c.result(change, err)
+	}
 	return c.done(err)
 }
 

@@ -325,7 +325,11 @@ func (d *Directory) refusal(s Subject, need Need) (problem, remedy string) {
 	names := need.AnyOf.names()
 	least, _ := ParseRights(names[len(names)-1:])
 	grant := Record{need.Type, d.objectsOf(need)[0], Entity{Name: s.User}, least}
-	return fmt.Sprintf("user %s lacks the right %s on %s", s.User, strings.Join(names, " or "), what), "an administrator can grant it with " + grant.Command()
+	problem = fmt.Sprintf("user %s lacks the right %s on %s", s.User, strings.Join(names, " or "), what)
+	if s.Assigned && d.policy.LDAP != nil && d.accounts[s.User] == nil {
+		problem += fmt.Sprintf(" (an MCAUSER is not looked up in the directory %s, so its groups there do not count)", d.policy.AuthInfo)
+	}
+	return problem, "an administrator can grant it with " + grant.Command()
 }
 
 // IsRemote reports whether address is an IP address and port beyond loopback.

@@ -105,9 +105,10 @@ func (d *Directory) isOwn(name string) bool {
 	return d.userSpellings[Fold(name)] != nil
 }
 
-// isForLDAP leaves out an empty password, with which a directory lets anyone bind as anyone.
+// isForLDAP leaves out an empty password, with which a directory lets anyone bind as anyone,
+// and one with a NUL, where a server may take it to end.
 func isForLDAP(name, password string) bool {
-	return password != "" && len(password) <= MaxPasswordBytes && len(name) <= maxLoginName && object.Printable(name) && strings.TrimSpace(name) != ""
+	return password != "" && !strings.ContainsRune(password, 0) && len(password) <= MaxPasswordBytes && len(name) <= maxLoginName && object.Printable(name) && strings.TrimSpace(name) != ""
 }
 
 // checkLDAP takes an answer that came while this login waited for its turn, so that a crowd of

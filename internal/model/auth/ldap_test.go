@@ -63,6 +63,7 @@ func TestADirectorysYesIsRememberedBriefly(t *testing.T) {
 		asks("again", 0, "secret")
 		asks("wrong", 1, "guess")
 		asks("empty", 0, "")
+		asks("empty to a server written in C", 0, "\x00")
 		r.define(object.QMgr, "", map[string]string{"CONNAUTH": "DIR", "DESCR": "x"})
 		asks("after another change", 0, "secret")
 		r.login.Refresh()

@@ -3,6 +3,7 @@ package auth
 import (
 	"context"
 
+	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/object"
 )
 
@@ -30,4 +31,20 @@ type Tokens interface {
 	Verify(ctx context.Context, token string) (Identity, error)
 	// Forget has the next logins wait for the issuers' keys to be fetched again.
 	Forget()
+	// Failing names the issuers whose keys could not be fetched at the last attempt. It does no I/O.
+	Failing() []string
 }
+
+// NoVerifier stands for the issuers of a queue manager that is open without its daemon. They are still a way to log in.
+type NoVerifier struct{}
+
+// Verify implements Tokens.
+func (NoVerifier) Verify(context.Context, string) (Identity, error) {
+	return Identity{}, reason.NotSupported.Errorf("a program that embeds the queue manager checks no tokens; serve it with keelq run")
+}
+
+// Forget implements Tokens.
+func (NoVerifier) Forget() {}
+
+// Failing implements Tokens.
+func (NoVerifier) Failing() []string { return nil }

@@ -37,6 +37,14 @@ func (l *Login) isToken(user, password string) bool {
 // TakesTokens reports whether an issuer is configured.
 func (l *Login) TakesTokens() bool { return l.directory.sources.Tokens != nil }
 
+// FailingIssuers are those whose keys could not be fetched at the last attempt.
+func (l *Login) FailingIssuers() []string {
+	if !l.TakesTokens() {
+		return nil
+	}
+	return l.directory.sources.Tokens.Failing()
+}
+
 // CheckToken answers as Check does. An issuer is trusted to name users, so a token
 // that names one of keelq's own is that user.
 func (l *Login) CheckToken(ctx context.Context, token, remoteAddr string) (Identity, error) {

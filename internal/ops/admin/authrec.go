@@ -242,6 +242,18 @@ func (a Security) records() (records []auth.Record) {
 	return records
 }
 
+// EntityWarnings say what EntityRights leaves out: all that is known only at a login.
+func (a Security) EntityWarnings(r AuthRecRequest) []string {
+	isOutside := func(name string) bool { return a.m.Object(object.User, name) == nil }
+	switch ldap, outside := a.m.Directory().Policy().LDAP, slices.ContainsFunc(r.Principals, isOutside); {
+	case ldap != nil && (outside || r.Groups != nil):
+		return []string{fmt.Sprintf("the directory %s was not asked, so this leaves out what a login gets through its groups and other names there", ldap.Name)}
+	case outside && a.m.Login().TakesTokens():
+		return []string{"this leaves out what a login gets through the groups in its token"}
+	}
+	return nil
+}
+
 // EntityRights has a row for each entity of r, with all that it may do to the
 // object that r.Profile names.
 func (a Security) EntityRights(r AuthRecRequest, q Query) ([]Object, error) {

@@ -1,6 +1,15 @@
 package advice
 
 func (e *exam) failingLogins() []Finding {
+	findings := e.failingPasswords()
+	for _, issuer := range e.logins.FailingIssuers {
+		findings = append(findings, found(Critical, sprintf("The keys of the issuer %s cannot be fetched.", issuer),
+			"Its tokens are refused, or will be within 15 minutes. KLQ0851E in the error log says why. Check that the issuer is running, and Endpoint and CAFile in qm.ini's JWKS stanza.")...)
+	}
+	return findings
+}
+
+func (e *exam) failingPasswords() []Finding {
 	switch l := e.logins; {
 	case l.Unusable != "":
 		return found(Critical, "Only keelq's own users can log in.", sentence(l.Unusable),

@@ -16,6 +16,7 @@ import (
 	"github.com/keelq/keelq/internal/base/ini"
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/ops/errorfile"
 	"github.com/keelq/keelq/internal/storage/vfs"
 	"github.com/keelq/keelq/internal/storage/wal"
@@ -71,6 +72,9 @@ func (q *QMgr) Config() engine.Config {
 
 		AutoCreateQueues: s.AutoCreateQueues,
 		NoAutoRecover:    s.NoAutoRecover,
+	}
+	if len(q.Issuers) > 0 {
+		cfg.Logins.Tokens = auth.NoVerifier{}
 	}
 	if s.LogType == Syncpoint {
 		cfg.MaxLogFileSize = s.MaxLogFileSize
