@@ -9,7 +9,7 @@ from broker import Broker
 from proton import Condition, Delivery, Event, Message, Timeout, int32, symbol, timestamp, ulong
 from proton.handlers import TransactionHandler
 from proton.reactor import Container, Copy, DurableSubscription, Selector
-from proton.utils import BlockingConnection, BlockingReceiver, BlockingSender, LinkDetached
+from proton.utils import BlockingConnection, BlockingReceiver, BlockingSender, ConnectionClosed, LinkDetached
 
 
 def connect(broker: Broker, client_id: str = "") -> BlockingConnection:
@@ -269,3 +269,22 @@ def test_durable_subscription_survives_a_kill(broker: Broker) -> None:
     after = connect(broker, "auditor")
     assert subscribe(after).receive().body == "3.20"
     after.close()
+
+
+def test_virtual_host_names_the_client_channel(broker: Broker) -> None:
+    def join() -> BlockingSender:
+        return BlockingConnection(broker.url, timeout=20, virtual_host="APP").create_sender("Q")
+
+    broker.mqsc("DEFINE CHANNEL(APP) CHLTYPE(SVRCONN) MAXINST(1) MAXMSGL(100)")
+    only = join()
+    with pytest.raises(ConnectionClosed, match="MAXINST"):
+        join()
+    refused = only.send(Message(body=bytes(3 << 20)), error_states=[])
+    assert "2010" in str(refused.remote.condition)
+    only.send(Message(body="small"))
+    broker.mqsc("STOP CHANNEL(APP)")
+    with pytest.raises(ConnectionClosed, match="stopped channel APP"):
+        only.send(Message(body="late"))
+    with pytest.raises(ConnectionClosed, match="STOPPED"):
+        join()
+    assert broker.browse("Q") == ["small"]

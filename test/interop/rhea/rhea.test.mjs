@@ -107,3 +107,18 @@ test("a subscriber gets publications that match its wildcard", async (t) => {
   await send(connection, "topic://rhea/news", { body: "yes" });
   assert.deepEqual(bodies(await received), ["yes"]);
 });
+
+test("hostname names the client channel, whose limit and stop are explained", async (t) => {
+  const mqsc = (input) => execFileSync(process.env.KEELQ, ["mqsc"], { input, encoding: "utf8" });
+  const join = () => connect(t, { hostname: "RHEA.APP" }).on("disconnected", () => {});
+  const farewell = async (connection) => (await once(connection, "connection_error"))[0].connection.error.description;
+  mqsc("DEFINE CHANNEL(RHEA.APP) CHLTYPE(SVRCONN) MAXINST(1)");
+  const only = join();
+  await send(only, "RHEA.CHANNEL", { body: "m" });
+  assert.match(mqsc("DISPLAY CHSTATUS(RHEA.APP) MSGS"), /MSGS\(1\)/);
+  assert.match(await farewell(join()), /MAXINST\(1\)/);
+  const stopped = farewell(only);
+  mqsc("STOP CHANNEL(RHEA.APP)");
+  assert.match(await stopped, /stopped channel RHEA.APP/);
+  assert.match(await farewell(join()), /STOPPED/);
+});
