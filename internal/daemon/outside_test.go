@@ -14,6 +14,7 @@ import (
 	"github.com/keelq/keelq/internal/ops/status"
 	"github.com/keelq/keelq/internal/testkit"
 	"github.com/keelq/keelq/internal/testkit/issuertest"
+	"github.com/keelq/keelq/internal/testkit/ldaptest"
 )
 
 func TestALeaseLendsNobodyItsGroups(t *testing.T) {
@@ -43,10 +44,14 @@ func TestALeaseLendsNobodyItsGroups(t *testing.T) {
 	testkit.Check(t, batch(in("staff", "pay", "new"), 1, first, testkit.Must(lease(in("pay", "staff")))))
 }
 
-func TestTheDoctorNamesAnIssuerThatFails(t *testing.T) {
+func TestTheDoctorAndTheMetricsNameASourceThatFails(t *testing.T) {
 	up, down := issuertest.New(t), issuertest.New(t)
 	down.Answer(http.NotFound)
-	s := door{issuers: []*issuertest.Issuer{up, down}}.open(t)
+	directory := staff(t)
+	directory.Stop()
+	s := newSite(t, start(t, withIssuers(newQMgr(t), up, down), onSimulatedDisk))
+	s.addUser(admin.User{Name: "ops", Admin: true})
+	s.mqsc(withDirectory(directory, "")...)
 	var found string
 	testkit.Eventually(t, "the doctor knows", func() bool {
 		found = fmt.Sprint(advice.Diagnose(s.ctx, status.Of(s.m)).Findings)
@@ -54,6 +59,12 @@ func TestTheDoctorNamesAnIssuerThatFails(t *testing.T) {
 	})
 	if !strings.Contains(found, "logins critical") || strings.Contains(found, up.Name+" ") {
 		t.Error(found)
+	}
+	page := testkit.Must(s.http(url.UserPassword("ops", password), "GET", "/metrics", ""))
+	for _, want := range []string{`keelq_directory_up{qmgr="QM1",authinfo="DIR"} 0`, `issuer="` + down.Name + `"} 0`, `issuer="` + up.Name + `"} 1`} {
+		if !strings.Contains(page, want) {
+			t.Errorf("the metrics lack %s", want)
+		}
 	}
 }
 
@@ -68,12 +79,24 @@ func TestAStoppedQueueManagerKnowsOfItsIssuer(t *testing.T) {
 	}
 }
 
-func TestAnOperatorLearnsWhereTheDirectoryIsNotAsked(t *testing.T) {
-	s := door{users: []string{"root"}, script: withDirectory(staff(t), "", svrconn("MAPS", ""), "SET CHLAUTH(MAPS) TYPE(USERMAP) CLNTUSER(DAVE) MCAUSER('carol')")}.open(t)
+func TestARefusalSaysThatAnMCAUSERHasNoGroups(t *testing.T) {
+	s := door{script: withDirectory(staff(t), "", svrconn("MAPS", ""), "SET CHLAUTH(MAPS) TYPE(USERMAP) CLNTUSER(DAVE) MCAUSER('carol')")}.open(t)
 	testkit.WantError(t, errorOf(s.knockByDial(knock{channel: "MAPS", user: "dave"})), "not looked up in the directory DIR", "PRINCIPAL('carol')")
-	for entity, warned := range map[string]bool{"PRINCIPAL('carol')": true, "GROUP('apps')": true, "PRINCIPAL('root')": false} {
-		if got := s.mqsc("DISPLAY ENTAUTH OBJTYPE(QMGR) " + entity).Warnings; (got != nil) != warned {
-			t.Errorf("%s: %q", entity, got)
+}
+
+func TestENTAUTHAsksTheDirectory(t *testing.T) {
+	directory := staff(t)
+	s := door{users: []string{"bob"}, script: withDirectory(directory, "USRFIELD('mail') ADMINGRP('admins')")}.open(t)
+	for name, want := range map[string]string{"CAROL": "PUT", "carol@test": "PUT", "uid=carol," + ldaptest.People: "PUT", "dave": "NONE", "erin": "GET", "app": "PUT", "bob": "NONE"} {
+		r := s.mqsc("DISPLAY ENTAUTH OBJTYPE(QUEUE) OBJNAME(APP.Q) PRINCIPAL('" + name + "')")
+		if got := fmt.Sprint(r.Objects[0].Attrs["AUTHLIST"]); !strings.Contains(got, want) || r.Warnings != nil {
+			t.Errorf("%s: %s, %q", name, got, r.Warnings)
 		}
 	}
+	if s.mqsc("DISPLAY ENTAUTH OBJTYPE(QMGR) GROUP('apps')").Warnings == nil {
+		t.Error("no warning for a group")
+	}
+	directory.Stop()
+	_, err := s.owner.Security().EntityRights(s.ctx, admin.AuthRecRequest{ObjectType: "QMGR", Principals: []string{"carol"}}, admin.Query{})
+	testkit.WantError(t, err, "could not tell the groups of carol")
 }

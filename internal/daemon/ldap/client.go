@@ -56,6 +56,15 @@ func (c *Client) Check(ctx context.Context, q auth.LDAPQuery, name, password str
 	return user, outside, err
 }
 
+// LookUp implements auth.LDAP.
+func (c *Client) LookUp(ctx context.Context, q auth.LDAPQuery, name string) (user string, outside *auth.Outside, err error) {
+	err = c.ask(ctx, q.AuthInfo, func(s *session) (err error) {
+		user, outside, err = s.lookUp(q.Qualified, name)
+		return err
+	})
+	return user, outside, err
+}
+
 // Probe implements auth.LDAP.
 func (c *Client) Probe(ctx context.Context, authInfo *object.Def) error {
 	return c.ask(ctx, authInfo, (*session).probe)

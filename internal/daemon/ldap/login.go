@@ -28,12 +28,7 @@ var refusals = []uint16{
 }
 
 func (s *session) logIn(qualified []auth.Entity, name, password string) (string, *auth.Outside, error) {
-	users := newNaming(s.Users, qualified, false, s.LoginAttr)
-	attrs := users.attrs()
-	if s.Method == authinfo.UsersListGroups {
-		attrs = append(attrs, s.MemberAttr)
-	}
-	user, err := s.findUser(name, attrs)
+	user, err := s.findUser(name, qualified)
 	if err != nil {
 		return "", nil, err
 	}
@@ -42,14 +37,38 @@ func (s *session) logIn(qualified []auth.Entity, name, password string) (string,
 	} else if err != nil {
 		return "", nil, fmt.Errorf("a user's bind failed: %s", explain(err))
 	}
+	if err := s.bindAsSearcher(); err != nil {
+		return "", nil, err
+	}
+	return s.describe(user, qualified)
+}
+
+// lookUp takes a plain name for a short one first, as an authority record does.
+func (s *session) lookUp(qualified []auth.Entity, name string) (string, *auth.Outside, error) {
+	user, err := entry{}, errNoEntry
+	if !strings.Contains(name, "=") {
+		user, err = s.findUser(s.Users.NameAttr+"="+name, qualified)
+	}
+	if errors.Is(err, reason.NotAuthorized) {
+		user, err = s.findUser(name, qualified)
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	return s.describe(user, qualified)
+}
+
+func (s *session) userNaming(qualified []auth.Entity) naming {
+	return newNaming(s.Users, qualified, false, s.LoginAttr)
+}
+
+// describe returns an entry's short name, its other names and its groups.
+func (s *session) describe(user entry, qualified []auth.Entity) (string, *auth.Outside, error) {
 	shortNames := user.values(s.Users.NameAttr)
 	if len(shortNames) == 0 || object.CheckName(shortNames[0]) != nil || strings.Contains(shortNames[0], "=") {
 		return "", nil, reason.NotAuthorized.Errorf("%.200q has no %s that can be a user's name; check SHORTUSR", user.DN, s.Users.NameAttr)
 	}
-	if err := s.bindAsSearcher(); err != nil {
-		return "", nil, err
-	}
-	names, err := s.namesOf(users, []entry{user})
+	names, err := s.namesOf(s.userNaming(qualified), []entry{user})
 	if err != nil {
 		return "", nil, err
 	}
@@ -68,7 +87,11 @@ func (s *session) logIn(qualified []auth.Entity, name, password string) (string,
 
 // findUser takes a plain name, attribute=value, or a DN with or without BASEDNU. It searches only by the
 // attributes that hold names, or a stranger could ask who has a password, or try one on whoever has a role.
-func (s *session) findUser(name string, attrs []string) (entry, error) {
+func (s *session) findUser(name string, inRecords []auth.Entity) (entry, error) {
+	attrs := s.userNaming(inRecords).attrs()
+	if s.Method == authinfo.UsersListGroups {
+		attrs = append(attrs, s.MemberAttr)
+	}
 	attr, value, qualified := strings.Cut(name, "=")
 	if attr = strings.TrimSpace(attr); !qualified {
 		attr, value = s.LoginAttr, name

@@ -6,6 +6,7 @@ package token
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -60,15 +61,12 @@ func (v *Verifier) Forget() {
 	}
 }
 
-// Failing implements auth.Tokens.
-func (v *Verifier) Failing() (names []string) {
-	for name, is := range v.issuers {
-		if is.latest.Load().failed {
-			names = append(names, name)
-		}
+// Issuers implements auth.Tokens.
+func (v *Verifier) Issuers() (all []auth.Source) {
+	for _, name := range slices.Sorted(maps.Keys(v.issuers)) {
+		all = append(all, auth.Source{Name: name, Failing: v.issuers[name].latest.Load().failed})
 	}
-	slices.Sort(names)
-	return names
+	return all
 }
 
 // Verify implements auth.Tokens.

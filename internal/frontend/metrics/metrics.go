@@ -77,6 +77,7 @@ func (s *Scraper) Serve(w http.ResponseWriter, r *http.Request, view status.View
 	}
 	qmgrMetrics.write(p, []qmgrSample{whole}, func(*qmgrSample) labels { return name })
 	s.host.write(p, name, whole.QMgr)
+	writeLoginSources(p, name, view)
 	if whole.Group != nil {
 		writeGroup(p, view.Name(), whole.Group)
 	}

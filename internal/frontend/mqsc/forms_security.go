@@ -66,7 +66,7 @@ func displayEntAuth(ctx context.Context, a *admin.Admin, s *statement) (Result, 
 	r, err := view{
 		id: "AMQ8866I", title: "Entity authority details", nameKey: "OBJNAME", untyped: true,
 		list: func(a *admin.Admin, s *statement, q admin.Query) ([]admin.Object, error) {
-			return a.Security().EntityRights(authRecRequest(s), q)
+			return a.Security().EntityRights(ctx, authRecRequest(s), q)
 		},
 	}.run(ctx, a, s)
 	if err != nil {

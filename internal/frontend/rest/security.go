@@ -61,6 +61,6 @@ func setRule(c *call, request admin.RuleRequest) error {
 
 func listRights(c *call) error {
 	return paged(func(a *admin.Admin, q admin.Query) ([]admin.Object, error) {
-		return a.Security().EntityRights(c.authRecRequest(), q)
+		return a.Security().EntityRights(c.ctx(), c.authRecRequest(), q)
 	})(c)
 }

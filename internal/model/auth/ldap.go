@@ -167,6 +167,27 @@ func (l *Login) ask(ctx context.Context, m *ldapMemory, name, password, remoteAd
 
 var errNoLDAP = reason.NotSupported.Errorf("a program that embeds the queue manager asks no directory; serve it with keelq run")
 
+// RightsOf is what an entity has on an object. For a user of the directory, that is what a login would have now.
+func (l *Login) RightsOf(ctx context.Context, e Entity, t Type, name string) (Rights, error) {
+	d := l.directory
+	m := d.ldap()
+	if m == nil || d.sources.LDAP == nil || e.Group || d.isOwn(e.Name) {
+		return d.RightsOf(e, t, name), nil
+	}
+	user, outside, err := d.sources.LDAP.LookUp(ctx, m.LDAPQuery, e.Name)
+	if reason.Of(err) == reason.NotAuthorized {
+		return d.RightsOf(e, t, name), nil
+	} else if err != nil {
+		return 0, reason.ResourceProblem.Errorf("the directory %s could not tell the groups of %s: %w; put it right, or read the records with DISPLAY AUTHREC", m.AuthInfo.Name, e.Name, err)
+	}
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	if a, _, _ := d.accountOf(Subject{User: user, Outside: outside}); a != nil {
+		return d.rights(a, t, name), nil
+	}
+	return 0, nil
+}
+
 // ProbeLDAP says why the directory in force cannot be searched now. It is nil without one.
 func (l *Login) ProbeLDAP(ctx context.Context) error {
 	m, source := l.directory.ldap(), l.directory.sources.LDAP

@@ -30,6 +30,10 @@ func (s *scriptedLDAP) Check(_ context.Context, q LDAPQuery, name, password stri
 	return name, &Outside{AuthInfo: q.AuthInfo.Name, Aliases: []string{name, "uid=" + name + ",o=test"}, Groups: [][]string{{"ops", "cn=ops,o=test"}}}, s.fault
 }
 
+func (s *scriptedLDAP) LookUp(ctx context.Context, q LDAPQuery, name string) (string, *Outside, error) {
+	return s.Check(ctx, q, name, "secret")
+}
+
 func (s *scriptedLDAP) Probe(context.Context, *object.Def) error { return s.fault }
 
 func (r *rig) directory(attrs ...string) *scriptedLDAP {

@@ -20,6 +20,8 @@ type LDAP interface {
 	// Check returns the short name of the entry that has that name and password. It answers
 	// reason.NotAuthorized for a no. Any other error means that the directory did not say.
 	Check(ctx context.Context, q LDAPQuery, name, password string) (user string, _ *Outside, _ error)
+	// LookUp is Check without a password, so it proves nothing.
+	LookUp(ctx context.Context, q LDAPQuery, name string) (user string, _ *Outside, _ error)
 	// Probe says why the directory cannot be searched, if it cannot.
 	Probe(ctx context.Context, authInfo *object.Def) error
 }
@@ -31,8 +33,15 @@ type Tokens interface {
 	Verify(ctx context.Context, token string) (Identity, error)
 	// Forget has the next logins wait for the issuers' keys to be fetched again.
 	Forget()
-	// Failing names the issuers whose keys could not be fetched at the last attempt. It does no I/O.
-	Failing() []string
+	// Issuers lists them by name. It does no I/O.
+	Issuers() []Source
+}
+
+// Source is a directory or an issuer.
+type Source struct {
+	Name string
+	// Failing says that the last attempt to ask it, or to fetch its keys, has failed.
+	Failing bool
 }
 
 // NoVerifier stands for the issuers of a queue manager that is open without its daemon. They are still a way to log in.
@@ -46,5 +55,5 @@ func (NoVerifier) Verify(context.Context, string) (Identity, error) {
 // Forget implements Tokens.
 func (NoVerifier) Forget() {}
 
-// Failing implements Tokens.
-func (NoVerifier) Failing() []string { return nil }
+// Issuers implements Tokens.
+func (NoVerifier) Issuers() []Source { return nil }

@@ -37,12 +37,12 @@ func (l *Login) isToken(user, password string) bool {
 // TakesTokens reports whether an issuer is configured.
 func (l *Login) TakesTokens() bool { return l.directory.sources.Tokens != nil }
 
-// FailingIssuers are those whose keys could not be fetched at the last attempt.
-func (l *Login) FailingIssuers() []string {
+// Issuers does no I/O.
+func (l *Login) Issuers() []Source {
 	if !l.TakesTokens() {
 		return nil
 	}
-	return l.directory.sources.Tokens.Failing()
+	return l.directory.sources.Tokens.Issuers()
 }
 
 // CheckToken answers as Check does. An issuer is trusted to name users, so a token

@@ -242,25 +242,26 @@ func (a Security) records() (records []auth.Record) {
 	return records
 }
 
-// EntityWarnings say what EntityRights leaves out: all that is known only at a login.
-func (a Security) EntityWarnings(r AuthRecRequest) []string {
-	isOutside := func(name string) bool { return a.m.Object(object.User, name) == nil }
-	switch ldap, outside := a.m.Directory().Policy().LDAP, slices.ContainsFunc(r.Principals, isOutside); {
-	case ldap != nil && (outside || r.Groups != nil):
-		return []string{fmt.Sprintf("the directory %s was not asked, so this leaves out what a login gets through its groups and other names there", ldap.Name)}
-	case outside && a.m.Login().TakesTokens():
-		return []string{"this leaves out what a login gets through the groups in its token"}
+// EntityWarnings say what EntityRights leaves out.
+func (a Security) EntityWarnings(r AuthRecRequest) (warnings []string) {
+	if a.m.Directory().Policy().LDAP != nil && r.Groups != nil {
+		warnings = append(warnings, "a group is not looked up in the directory, so this has only the records for exactly that name; ask about one of its members")
 	}
-	return nil
+	if a.m.Login().TakesTokens() && slices.ContainsFunc(r.Principals, func(name string) bool { return a.m.Object(object.User, name) == nil }) {
+		warnings = append(warnings, "this leaves out what a login gets through the groups in its token")
+	}
+	return warnings
 }
 
 // EntityRights has a row for each entity of r, with all that it may do to the
 // object that r.Profile names.
-func (a Security) EntityRights(r AuthRecRequest, q Query) ([]Object, error) {
+func (a Security) EntityRights(ctx context.Context, r AuthRecRequest, q Query) ([]Object, error) {
 	return a.list(q, AuthRecFields, operationNeeds[OpSecurity], func(l *listing) error {
 		records, _, _, err := r.parse()
 		for _, record := range records {
-			record.Rights = a.m.Directory().RightsOf(record.Entity, record.Type, record.Profile)
+			if record.Rights, err = a.m.Login().RightsOf(ctx, record.Entity, record.Type, record.Profile); err != nil {
+				return err
+			}
 			l.add(Object{Type: "ENTAUTH", Name: record.Profile}, authRecColumns.of(record))
 		}
 		return err

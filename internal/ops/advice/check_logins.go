@@ -2,8 +2,11 @@ package advice
 
 func (e *exam) failingLogins() []Finding {
 	findings := e.failingPasswords()
-	for _, issuer := range e.logins.FailingIssuers {
-		findings = append(findings, found(Critical, sprintf("The keys of the issuer %s cannot be fetched.", issuer),
+	for _, issuer := range e.view.Issuers() {
+		if !issuer.Failing {
+			continue
+		}
+		findings = append(findings, found(Critical, sprintf("The keys of the issuer %s cannot be fetched.", issuer.Name),
 			"Its tokens are refused, or will be within 15 minutes. KLQ0851E in the error log says why. Check that the issuer is running, and Endpoint and CAFile in qm.ini's JWKS stanza.")...)
 	}
 	return findings
