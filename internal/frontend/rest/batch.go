@@ -91,11 +91,11 @@ func (c *call) stage(puts []batchPut, acks []*lease) (_ *engine.Tx, err error) {
 	var session *engine.Session
 	if len(acks) > 0 {
 		if h := acks[0].holder; h.key.login != c.client.Login.User || !h.outside.Equal(c.client.Login.Outside) {
-			err = c.checkMayPut(session, puts)
+			err = c.checkMayPut(puts)
 		}
 		session = acks[0].holder.session
-	} else if session, err = c.session(); err != nil {
-		return nil, err
+	} else {
+		session, err = c.session()
 	}
 	if err != nil {
 		return nil, err
@@ -118,8 +118,12 @@ func (c *call) stage(puts []batchPut, acks []*lease) (_ *engine.Tx, err error) {
 }
 
 // checkMayPut is for puts that will go through a session that an earlier login opened, perhaps with more rights.
-func (c *call) checkMayPut(own *engine.Session, puts []batchPut) error {
+func (c *call) checkMayPut(puts []batchPut) error {
 	for i := range puts {
+		own, err := c.session()
+		if err != nil {
+			return err
+		}
 		producer, err := messaging.Client{Manager: c.manager, Session: own}.Producer(c.ctx(), puts[i].Destination)
 		if err != nil {
 			return fmt.Errorf("puts[%d] was refused, so nothing was done: %w", i, err)
