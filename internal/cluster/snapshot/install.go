@@ -110,11 +110,13 @@ func (f Folders) Finish() error {
 	return f.Discard()
 }
 
-// lastUsedExtent is the highest that the present log has, unless nothing was ever logged here.
+// lastUsedExtent is the highest that the present log has, or had by its manifest if it is lost, unless nothing was ever logged here.
 func (f Folders) lastUsedExtent() (last uint64, used bool) {
 	cfg := &f.Config
 	if old, _ := checkpoint.Stored(cfg.FS, cfg.DataDir); old != nil && old.Cut.Index == 0 {
 		return 0, false
+	} else if old != nil {
+		last, used = old.Resume.Pos.Extent(), true
 	}
 	for _, dir := range cfg.LogCopies(nil).Dirs() {
 		files, _ := cfg.FS.List(dir) // one that is lost has none
@@ -132,6 +134,9 @@ func (f Folders) keepHistory(logDir string) error {
 	cfg := &f.Config
 	byOperator := cfg.LogRetention == wal.Manual || cfg.LogRetention == wal.Archive && cfg.LogArchivePath == ""
 	if !byOperator && !vfs.Exists(cfg.FS, f.unarchivedMark()) || !vfs.Exists(cfg.FS, logDir+incomingSuffix) || !vfs.Exists(cfg.FS, logDir) {
+		return nil
+	}
+	if files, err := cfg.FS.List(logDir); err == nil && len(files) == 0 {
 		return nil
 	}
 	last, used := f.lastUsedExtent()

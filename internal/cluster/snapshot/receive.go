@@ -78,7 +78,8 @@ func (f Folders) receiveLog(s *stream.Stream, manifest *checkpoint.Manifest) (er
 	var cfg wal.Config
 	cfg, manifest.Log = f.Config.NewLog(manifest.StoreID)
 	if last, used := f.lastUsedExtent(); used && manifest.Log.Linear {
-		// Numbers go on, so that a script's archive never has two extents of one name. The old log may still grow a little.
+		// Numbers go on, so that a script's archive never has two extents of one name, and no entry of the error
+		// log lets a script delete the new ones. The old log may still grow a little.
 		cfg.FirstExtent = last + 1 + uint64(cfg.Primaries+cfg.Secondaries)
 	}
 	// The sender is waiting, so the other primaries are left for the next incarnation to make.
