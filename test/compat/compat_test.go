@@ -105,13 +105,18 @@ func (c *client) commit(tx *engine.Tx) {
 	testkit.Check(c.T, enginetest.Commit(tx))
 }
 
+func (c *client) mqsc(script string) {
+	c.Helper()
+	var out bytes.Buffer
+	if mqsc.Run(c.Context(), strings.NewReader(script), &out, mqsc.NewExecutor(admin.New(c.Manager)), mqsc.Options{}) != 0 {
+		c.Fatal(&out)
+	}
+}
+
 func (c *client) fill() {
 	ctx, s := c.Context(), c.session
 	a := admin.New(c.Manager)
-	var out bytes.Buffer
-	if mqsc.Run(ctx, strings.NewReader(definitions), &out, mqsc.NewExecutor(a), mqsc.Options{}) != 0 {
-		c.Fatal(&out)
-	}
+	c.mqsc(definitions + accessInManifest)
 	testkit.Must(a.Security().AddUser(ctx, admin.AddUserRequest{User: admin.User{Name: "app"}, Password: password}))
 	c.defineChannel()
 	p := testkit.Must(s.OpenProducer(ctx, "ORDERS.IN"))
@@ -145,6 +150,7 @@ func (c *client) fill() {
 	}
 	c.stream()
 	c.send()
+	c.mqsc(accessInLog)
 	c.commit(c.putIn(s.Begin(), p, orders[0]))
 }
 
@@ -298,6 +304,9 @@ func TestStoredDataOpensWhole(t *testing.T) {
 					c.verifyChannel()
 					c.verifyPositions()
 					c.verifyHolds()
+				}
+				if filepath.Base(archive) != "formats-1.tar.gz" {
+					c.verifyAccess()
 				}
 			})
 		}
