@@ -53,12 +53,14 @@ def secure(tmp_path: Path) -> Iterator[SecureBroker]:
     assert PASSWORD not in broker.output.read_text()
 
 
-def proton(broker: SecureBroker, password: str | None) -> BlockingConnection:
+def proton(broker: SecureBroker, password: str | None, **options: str) -> BlockingConnection:
     domain = SSLDomain(SSLDomain.MODE_CLIENT)
     domain.set_trusted_ca_db(str(broker.folder / "server.pem"))
     domain.set_peer_authentication(SSLDomain.VERIFY_PEER_NAME)
     if password is not None:
-        return BlockingConnection(broker.url, timeout=20, ssl_domain=domain, user="ada", password=password)
+        return BlockingConnection(
+            broker.url, timeout=20, ssl_domain=domain, user="ada", password=password, **options
+        )
     domain.set_credentials(str(broker.folder / "bob.pem"), str(broker.folder / "bob.key"), None)
     return BlockingConnection(broker.url, timeout=20, ssl_domain=domain, allowed_mechs="EXTERNAL")
 
@@ -76,6 +78,26 @@ def test_proton_logs_in(secure: SecureBroker, password: str | None) -> None:
 def test_proton_with_a_wrong_password(secure: SecureBroker) -> None:
     with pytest.raises(ConnectionException, match="amqp:unauthorized-access"):
         proton(secure, "wrong")
+
+
+def keep_ada_on_her_channel(broker: SecureBroker) -> None:
+    broker.mqsc("DEFINE CHANNEL(BILLING.SVRCONN) CHLTYPE(SVRCONN) SSLCIPH(ANY_TLS13) SSLCAUTH(OPTIONAL)")
+    broker.mqsc("SET CHLAUTH(SYSTEM.*) TYPE(USERMAP) CLNTUSER('ada') USERSRC(NOACCESS)")
+
+
+def test_proton_names_a_channel_over_tls(secure: SecureBroker) -> None:
+    keep_ada_on_her_channel(secure)
+    with pytest.raises(ConnectionException, match="certificate verify failed"):
+        proton(secure, PASSWORD, virtual_host="BILLING.SVRCONN")
+    proton(secure, PASSWORD, virtual_host="BILLING.SVRCONN", sni="localhost").close()
+
+
+def test_rhea_names_a_channel_over_tls(secure: SecureBroker) -> None:
+    keep_ada_on_her_channel(secure)
+    output = secure.run(
+        "node", "test/interop/rhea/login.mjs", CERTIFICATES=str(secure.folder), PASSWORD=PASSWORD
+    )
+    assert output.splitlines() == ["open"]
 
 
 def test_go_amqp_logs_in(secure: SecureBroker) -> None:
@@ -103,6 +125,7 @@ def test_qpid_jms_logs_in(secure: SecureBroker) -> None:
     )
     target = ROOT / "test/interop/jms/target"
     classpath = os.pathsep.join([str(target / "test-classes"), (target / "classpath").read_text()])
+    secure.mqsc("DEFINE CHANNEL(SHUT) CHLTYPE(SVRCONN) MAXINST(0)\nDEFINE CHANNEL(OPEN) CHLTYPE(SVRCONN)")
 
     output = secure.run("java", "-cp", classpath, "keelq.Logins", CERTIFICATES=str(folder), PASSWORD=PASSWORD)
 
@@ -114,4 +137,6 @@ def test_qpid_jms_logs_in(secure: SecureBroker) -> None:
         "wrong password: JMSSecuritySaslException",
         "no login: JMSSecuritySaslException",
         "no right: JMSSecurityException",
+        "a channel: hello",
+        "a channel that is shut: ResourceAllocationException",
     ]

@@ -20,6 +20,8 @@ public final class Logins {
         attempt("wrong password", "", "ada", "wrong", "APP.Q");
         attempt("no login", "", null, null, "APP.Q");
         attempt("no right", "", "ada", password, "SECRET");
+        attempt("a channel", "&amqp.vhost=OPEN", "ada", password, "APP.Q");
+        attempt("a channel that is shut", "&amqp.vhost=SHUT", "ada", password, "APP.Q");
     }
 
     private static void attempt(String name, String options, String user, String password, String queueName) {
