@@ -134,6 +134,7 @@ func stateFindings(p *control.Process, shell advice.Shell) []advice.Finding {
 func printDiagnosis(w io.Writer, d *advice.Diagnosis) {
 	defer printLastRollback(w, d)
 	defer printCopies(w, d)
+	defer printNotes(w, d)
 	if len(d.Findings) == 0 {
 		fmt.Fprintf(w, "OK: queue manager %s is healthy (%s).\n", d.QMgr, plural(len(d.Checks), "check"))
 		return
@@ -144,6 +145,12 @@ func printDiagnosis(w io.Writer, d *advice.Diagnosis) {
 		for _, fix := range f.Fixes {
 			fmt.Fprintf(w, "  %s:\n    %s\n", fix.Text, fix.Command)
 		}
+	}
+}
+
+func printNotes(w io.Writer, d *advice.Diagnosis) {
+	if len(d.Notes) > 0 {
+		fmt.Fprintf(w, "\nNote: %s\n", strings.Join(d.Notes, "\nNote: "))
 	}
 }
 

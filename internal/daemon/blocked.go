@@ -5,6 +5,7 @@ import (
 
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/engine"
+	"github.com/keelq/keelq/internal/model/auth"
 )
 
 // screen closes the connections that the BLOCKADDR rule refuses, before anything is read from them
@@ -35,6 +36,9 @@ func (s screen) refuses(conn net.Conn) bool {
 	verdict := m.Channels().Rules().BlockedAddress(from)
 	if verdict.Refuses() || verdict.Warnings != nil {
 		verdict.Report(s.log, "a connection from "+from.String())
+	}
+	if verdict.Refuses() {
+		m.Directory().Refused.Count(auth.BlockedAddress)
 	}
 	return verdict.Refuses()
 }

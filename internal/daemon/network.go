@@ -134,6 +134,11 @@ func (n *network) exposure(hasUsers, withTLS bool) exposure {
 	return exposure{n.name, hasUsers, withTLS, n.security.AllowPlaintext}
 }
 
+// Certificates implements engine.Network.
+func (n *network) Certificates() (own, authority bool) {
+	return n.hasTLS(), n.security.ClientCAFile != ""
+}
+
 // ReloadCertificates implements engine.Network.
 func (n *network) ReloadCertificates() error {
 	err := n.security.check()
@@ -290,6 +295,9 @@ func (n *network) listen(def *object.Def) (*listener, error) {
 		return nil, err
 	}
 	if l.socket, err = bind(netip.AddrPortFrom(ip, uint16(def.Int("PORT")))); err != nil {
+		if def.Text("CHANNEL") != "" {
+			return nil, fmt.Errorf("%w; free that port, or alter the channel's PORT", err)
+		}
 		return nil, fmt.Errorf("%w; alter its PORT or IPADDR", err)
 	}
 	l.IP, l.Port, l.Confined = ip.String(), l.socket.Addr().(*net.TCPAddr).Port, confined

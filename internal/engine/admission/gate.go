@@ -5,6 +5,7 @@ package admission
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/keelq/keelq/internal/base/errlog"
 	"github.com/keelq/keelq/internal/base/reason"
@@ -42,6 +43,19 @@ func (g *Gate) Channel(name string) *object.Def {
 	return nil
 }
 
+// InAnotherCase is the channel whose name differs from that only by case, unless one has that very name.
+func (g *Gate) InAnotherCase(name string) (other string) {
+	if name == "" || g.catalog.Def(object.Channel, name) != nil {
+		return ""
+	}
+	for def := range g.catalog.Defs(object.Channel) {
+		if strings.EqualFold(def.Name, name) {
+			other = max(other, def.Name)
+		}
+	}
+	return other
+}
+
 // SetHalted stops a channel whatever its definition remembers, or no longer does.
 func (g *Gate) SetHalted(id object.ID, halted bool) {
 	if delete(g.halted, id); halted {
@@ -63,6 +77,7 @@ type Decision struct {
 	// Err is nil if it is admitted.
 	Err error
 
+	hint  string       // ends the error log's description of the client
 	entry errlog.Entry // for a refusal that neither a verdict nor the directory reports
 }
 
@@ -73,6 +88,9 @@ func (g *Gate) Admit(c Client) (Client, error) {
 		return c, nil
 	}
 	d := g.decide(c, g.directory.Authorize)
+	if d.Err != nil && c.Channel == object.DefaultClientChannel {
+		g.pointToChannel(&d)
+	}
 	if d.Err != nil || d.Map.Warnings != nil || d.Block.Warnings != nil {
 		g.report(&d)
 	}
@@ -114,6 +132,10 @@ func (g *Gate) decide(c Client, authorize func(auth.Subject, auth.Need) error) D
 	}
 	if d.Block.Refuses() {
 		return d.blocked(d.Block.Rule)
+	}
+	if d.Client.Login.Proof == auth.Unproved && c.Certificate() != nil && g.directory.LoginRequired() {
+		return d.refused("KLQ0815E", reason.NotAuthorized, "it has not logged in, and no SSLPEERMAP of this channel maps its certificate",
+			"use the channel that the certificate is for, map it on this one with SET CHLAUTH, or send a password")
 	}
 	// This is also what demands proof, whichever user the client has been given.
 	d.Err = authorize(subject, auth.Need{})

@@ -21,6 +21,7 @@ type Call struct {
 // AdmitPartner judges a caller that says it is the queue manager of that name, and logs what the rules say.
 func (g *Gate) AdmitPartner(c Client, name string, def *object.Def) Call {
 	call := g.decideCall(c, name, def, g.directory.Authorize)
+	g.count(&call.Decision)
 	call.reportRules(&g.log, fmt.Sprintf("queue manager %.255s, as %s", name, c.describeOn(def.Name)))
 	return call
 }

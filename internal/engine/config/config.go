@@ -199,4 +199,6 @@ type Network interface {
 	Listeners() []ListenerStatus
 	// ReloadCertificates says why the TLS files cannot be used, if they cannot.
 	ReloadCertificates() error
+	// Certificates reports whether the ports have one, and an authority for those of callers.
+	Certificates() (own, authority bool)
 }

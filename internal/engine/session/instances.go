@@ -143,6 +143,12 @@ func (g Gate) Choose(names ...string) string {
 	return object.DefaultClientChannel
 }
 
+// InAnotherCase is the channel that a name would be but for its case, or empty.
+func (g Gate) InAnotherCase(name string) string {
+	defer g.locked()()
+	return g.hub.Admission.InAnotherCase(name)
+}
+
 // Admit is for a request, which may need no session. Connect admits a client that has not been.
 func (g Gate) Admit(c Client) (Client, error) {
 	defer g.locked()()

@@ -76,6 +76,7 @@ func (s *Scraper) Serve(w http.ResponseWriter, r *http.Request, view status.View
 		_, p.err = expfmt.MetricFamilyToText(p.Writer, family)
 	}
 	qmgrMetrics.write(p, []qmgrSample{whole}, func(*qmgrSample) labels { return name })
+	writeRefusals(p, view.Name(), view.Refusals())
 	s.host.write(p, name, whole.QMgr)
 	writeLoginSources(p, name, view)
 	if whole.Group != nil {

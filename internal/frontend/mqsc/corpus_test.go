@@ -155,9 +155,10 @@ type noPorts struct{ engine.Network }
 func (noPorts) StartListener(def *object.Def) (engine.ListenerStatus, error) {
 	return engine.ListenerStatus{Def: def, IP: "127.0.0.1", Port: int(def.Int("PORT"))}, nil
 }
-func (noPorts) StopListener(string) bool           { return false }
-func (noPorts) Listeners() []engine.ListenerStatus { return nil }
-func (noPorts) ReloadCertificates() error          { return nil }
+func (noPorts) StopListener(string) bool            { return false }
+func (noPorts) Listeners() []engine.ListenerStatus  { return nil }
+func (noPorts) Certificates() (own, authority bool) { return false, false }
+func (noPorts) ReloadCertificates() error           { return nil }
 
 type noPrograms struct{}
 

@@ -40,6 +40,9 @@ func Dump(a *admin.Admin, w io.Writer, o DumpOptions) error {
 	}
 	d := dumper{out: bufio.NewWriter(w), all: o.All, oneLine: format == "1line"}
 	fmt.Fprintf(d.out, "%s\n* Definitions of queue manager %s\n%s%d. Load it with: keelq mqsc < FILE\n%[1]s\n", dumpRule, visible(a.Name()), formatComment, dumpFormat)
+	if slices.Contains(kinds, object.AuthRec) {
+		d.nameUsers(a)
+	}
 	var counts strings.Builder
 	for _, kind := range kinds {
 		n, err := d.dumpKind(a, kind, o.Name)
@@ -193,8 +196,31 @@ func (d dumper) dumpObject(kind object.Kind, o admin.Object, implied impliedFunc
 	write(end + "\n")
 }
 
+// nameUsers cannot define them, since their verifiers must not be shown. Only an administrator is told of any.
+func (d dumper) nameUsers(a *admin.Admin) {
+	users, _ := a.Security().Users()
+	if len(users) == 0 {
+		return
+	}
+	fmt.Fprintln(d.out, "* Users are not in this script. Without them, a new queue manager needs no login,\n* unless it has a directory or an issuer. Add them again before you load it:")
+	word := func(s string) string { return "'" + strings.ReplaceAll(visible(s), "'", `'\''`) + "'" }
+	for _, u := range users {
+		command := "keelq user add " + word(u.Name)
+		if u.Admin {
+			command += " --admin"
+		}
+		if u.CertificateOnly {
+			command += " --certificate-only"
+		}
+		for _, group := range u.Groups {
+			command += " --group " + word(group)
+		}
+		fmt.Fprintln(d.out, "*  ", command)
+	}
+	fmt.Fprintln(d.out, dumpRule)
+}
+
 // dumpRecords writes each record so that it is the same whatever it was before.
-// Users are left out, since their verifiers must not be shown.
 func (d dumper) dumpRecords(a *admin.Admin, name string) (count int, err error) {
 	records, err := a.Security().Records()
 	if errors.Is(err, reason.NotAuthorized) {

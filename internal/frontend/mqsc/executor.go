@@ -3,6 +3,9 @@ package mqsc
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/keelq/keelq/internal/base/reason"
 	"github.com/keelq/keelq/internal/model/channel"
@@ -26,8 +29,19 @@ func NewExecutor(a *admin.Admin) Executor {
 		case reason.Of(err) == reason.UnknownObject:
 			err = reason.UnknownObject.Errorf("%s%s", reason.Text(err), caseHint(s))
 		}
-		return failure(err), nil
+		return failure(err).keepingCase(reason.Text(err), a.Name(), s), nil
 	}
+}
+
+// keepingCase takes back the capital of a message whose text begins with a name.
+func (r Result) keepingCase(text, qmgr string, s *statement) Result {
+	first, _, _ := strings.Cut(text, " ")
+	names := slices.Concat([]string{qmgr, s.objectName}, slices.Collect(maps.Values(s.given)), slices.Collect(maps.Values(s.attrs)))
+	if n := len(first); slices.Contains(names, first) && n <= len(r.Message) && strings.EqualFold(r.Message[:n], first) {
+		r.Message = first + r.Message[n:]
+		r.Text = r.ID + ": " + r.Message + "\n"
+	}
+	return r
 }
 
 // verify is the Executor that checks all that needs no queue manager.

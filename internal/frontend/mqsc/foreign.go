@@ -102,7 +102,7 @@ func onIdleObject(verb, objectType string, name term) *statement {
 	}
 	o := idleObjects[i]
 	run := func(_ context.Context, a *admin.Admin, _ *statement) (Result, error) {
-		r, err := done(idNothingToDo, "Nothing needs to be done: "+o.why, a.Ping(), "this default object of IBM MQ has no effect in keelq, and is not stored")
+		r, err := changed(idNothingToDo, "Nothing needs to be done: "+o.why, admin.Change{Warnings: []string{"this default object of IBM MQ has no effect in keelq, and is not stored"}}, a.Ping())
 		if err == nil && verb == "DISPLAY" {
 			key, value, _ := strings.Cut(o.item, " ")
 			r = report(OK, idNothingToDo, "A default object of IBM MQ, which has no effect: %s", o.why)

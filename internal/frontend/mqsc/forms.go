@@ -58,11 +58,15 @@ func nameOption(name, help string) *object.Attr {
 }
 
 // done is the result of a command that has nothing to show.
-func done(id, text string, err error, warnings ...string) (Result, error) {
+func done(id, text string, err error) (Result, error) { return changed(id, text, admin.Change{}, err) }
+
+func changed(id, text string, change admin.Change, err error) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	return report(OK, id, "%s", text).withWarnings(warnings), nil
+	r := report(OK, id, "%s", text).withWarnings(change.Warnings)
+	r.Settled = change.Settled
+	return r, nil
 }
 
 func controlForms() []*form {
@@ -99,7 +103,7 @@ func controlForms() []*form {
 				if s.given["TYPE"] == "CONFIGEV" {
 					warnings = []string{"REFRESH QMGR TYPE(CONFIGEV) has no effect: these event messages are not written"}
 				}
-				return done(idNothingToDo, "Nothing needs to be refreshed", a.Ping(), warnings...)
+				return changed(idNothingToDo, "Nothing needs to be refreshed", admin.Change{Warnings: warnings}, a.Ping())
 			},
 		},
 		{

@@ -35,7 +35,7 @@ func channelCommandForms() []*form {
 			verb: "START", object: "CHANNEL", name: exactName, help: "Has a channel call its partner, or lets a stopped one be called", options: admin.Fields{ignoreState},
 			run: func(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
 				change, err := a.Channels().StartChannel(ctx, admin.ChannelRequest{Name: s.objectName, IgnoreState: s.given["IGNSTATE"] == "YES"})
-				return done("AMQ8018I", "Start of the channel accepted", err, change.Warnings...)
+				return changed("AMQ8018I", "Start of the channel accepted", change, err)
 			},
 		},
 		{
@@ -52,7 +52,7 @@ func channelCommandForms() []*form {
 				if err == nil {
 					change, err = a.Channels().StopChannel(ctx, request)
 				}
-				return done("AMQ8019I", "Stop of the channel accepted", err, change.Warnings...)
+				return changed("AMQ8019I", "Stop of the channel accepted", change, err)
 			},
 		},
 		{
@@ -68,7 +68,7 @@ func channelCommandForms() []*form {
 			options: admin.Fields{numberOption("SEQNUM", 1, admin.MaxSequenceNumber, "The number of the next message; 1 if left out")},
 			run: func(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
 				change, err := a.Channels().ResetChannel(ctx, s.objectName, s.number("SEQNUM"))
-				return done("AMQ8023I", "Channel reset", err, change.Warnings...)
+				return changed("AMQ8023I", "Channel reset", change, err)
 			},
 		},
 		{

@@ -61,7 +61,7 @@ func setRule(ctx context.Context, a *admin.Admin, s *statement) (Result, error) 
 		r.Reason = reason.Of(err)
 		return r, nil
 	}
-	return done("AMQ8877I", "Channel authentication record set", err, change.Warnings...)
+	return changed("AMQ8877I", "Channel authentication record set", change, err)
 }
 
 func trialOption(name, help string) *object.Attr {

@@ -51,7 +51,7 @@ func (d definable) defineForm() *form {
 			change, err := a.Define(ctx, admin.DefineRequest{
 				Kind: d.kind, Name: s.objectName, Attrs: s.attrs, Like: s.given["LIKE"], Replace: s.given["REPLACE"] == "YES",
 			})
-			return done(d.created, d.noun+" created", err, change.Warnings...)
+			return changed(d.created, d.noun+" created", change, err)
 		},
 	}
 }
@@ -62,7 +62,7 @@ func (d definable) alterForm() *form {
 		sets: d.kind, options: admin.Fields{forceOption}, lacks: []string{"LIKE"},
 		run: func(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
 			change, err := a.Alter(ctx, admin.AlterRequest{Kind: d.kind, Name: s.objectName, Attrs: s.attrs})
-			return done(d.altered, d.noun+" changed", err, change.Warnings...)
+			return changed(d.altered, d.noun+" changed", change, err)
 		},
 	}
 }
@@ -82,7 +82,7 @@ func (d definable) deleteForm() *form {
 				Kind: d.kind, Name: s.objectName, Purge: s.given["PURGE"] == "YES", IgnoreState: s.given["IGNSTATE"] == "YES",
 				KeepAuthRecs: s.given["AUTHREC"] == "NO",
 			})
-			return done(d.deleted, d.noun+" deleted", err, change.Warnings...)
+			return changed(d.deleted, d.noun+" deleted", change, err)
 		},
 	}
 }
@@ -129,14 +129,14 @@ func listenerForms() []*form {
 			verb: "START", object: "LISTENER", name: anyOrNoName, help: "Opens a listener's port", options: ignoreState, lacks: insteadOfListener,
 			run: func(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
 				address, change, err := a.Listeners().StartListener(request(s))
-				return done("AMQ8021I", "Listener started, for AMQP on "+address, err, change.Warnings...)
+				return changed("AMQ8021I", "Listener started, for AMQP on "+address, change, err)
 			},
 		},
 		{
 			verb: "STOP", object: "LISTENER", name: exactName, help: "Closes a listener's port; its connections stay open", options: ignoreState, lacks: insteadOfListener,
 			run: func(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
 				change, err := a.Listeners().StopListener(request(s))
-				return done("AMQ8706I", "Listener stopped", err, change.Warnings...)
+				return changed("AMQ8706I", "Listener stopped", change, err)
 			},
 		},
 		{

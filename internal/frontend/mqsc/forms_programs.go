@@ -29,7 +29,7 @@ func programForms() []*form {
 			verb: "STOP", object: "SERVICE", name: exactName, help: "Runs a service's STOPCMD, or without one signals it", options: ignoreState,
 			run: func(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
 				change, err := a.Services().StopService(request(s))
-				return done("AMQ8732I", "Request to stop the service accepted", err, change.Warnings...)
+				return changed("AMQ8732I", "Request to stop the service accepted", change, err)
 			},
 		},
 		{

@@ -24,7 +24,7 @@ func securityForms() []*form {
 			options: record.With(admin.Fields{keywordOption("AUTHADD", rights, "The rights to give"), keywordOption("AUTHRMV", rights, "The rights to take away first")}),
 			run: func(ctx context.Context, a *admin.Admin, s *statement) (Result, error) {
 				change, err := a.Security().SetAuthRec(ctx, authRecRequest(s))
-				return done("AMQ8862I", "Authority record set", err, change.Warnings...)
+				return changed("AMQ8862I", "Authority record set", change, err)
 			},
 		},
 		{
@@ -49,7 +49,7 @@ func securityForms() []*form {
 			options: admin.Fields{keywordOption("TYPE", "AUTHSERV CONNAUTH SSL CLASSES", "SSL reads the TLS files now")},
 			run: func(_ context.Context, a *admin.Admin, s *statement) (Result, error) {
 				inForce, change, err := a.Logins().Refresh(s.given["TYPE"] == "SSL")
-				return done("AMQ8560I", "Security refreshed; "+inForce, err, change.Warnings...)
+				return changed("AMQ8560I", "Security refreshed; "+inForce, change, err)
 			},
 		},
 	}

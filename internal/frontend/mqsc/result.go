@@ -39,6 +39,8 @@ type Result struct {
 	// Warnings come with a success that the operator may not expect.
 	Warnings []string       `json:"warnings,omitempty"`
 	Objects  []admin.Object `json:"objects,omitempty"`
+	// Settled are warnings of earlier commands that no longer hold, for a script's summary.
+	Settled []string `json:"settled,omitempty"`
 	// Skipped are the unsupported keywords without which the command was run.
 	Skipped []string `json:"skipped,omitempty"`
 	// Text is all of the above as runmqsc prints it, in whole lines.

@@ -258,7 +258,7 @@ func (s *session) print(c Command, r Result) {
 		fmt.Fprint(s.out, r.Text)
 		return
 	}
-	if r.ID != "" {
+	if r.Settled = nil; r.ID != "" {
 		r.Text = "" // the other fields say the same
 	}
 	s.printJSON(struct {

@@ -22,23 +22,25 @@ type warningGroup struct {
 	Line     int    `json:"line"`
 	// Subjects are the objects, and the names that differ.
 	Subjects []string `json:"subjects,omitempty"`
-	listed   map[string]bool
-	// settled counts the Subjects whose missing object the script has gone on to define.
-	settled int
+
+	cases  []*warningCase
+	listed map[string]*warningCase
+}
+
+// warningCase is a group's warning about one subject.
+type warningCase struct {
+	text, subject  string
+	line, commands int
+	// settled says that a later command has put it right.
+	settled bool
 }
 
 // warningSummary gathers the warnings of a script.
 type warningSummary struct {
 	groups []*warningGroup
 	byText map[string]*warningGroup
-	// awaited has, by type and name, the objects that warnings have named and a later command may define.
-	awaited map[[2]string][]awaiting
-}
-
-// awaiting is a subject of a group.
-type awaiting struct {
-	*warningGroup
-	subject int
+	// awaited has the cases that a later command may settle: by the type and name of a missing object, and by text.
+	awaited map[[2]string][]*warningCase
 }
 
 // referenceTypes has the keywords whose object a dump may define later, with the types that it can have.
@@ -47,10 +49,13 @@ var referenceTypes = map[string][]string{"CONNAUTH": {"AUTHINFO"}, "DEST": queue
 var queueTypes = []string{"QLOCAL", "QALIAS", "QREMOTE"}
 
 func newWarningSummary() *warningSummary {
-	return &warningSummary{byText: map[string]*warningGroup{}, awaited: map[[2]string][]awaiting{}}
+	return &warningSummary{byText: map[string]*warningGroup{}, awaited: map[[2]string][]*warningCase{}}
 }
 
 func (w *warningSummary) add(c Command, r Result) {
+	for _, text := range r.Settled {
+		w.settle([2]string{"", text})
+	}
 	if len(r.Warnings)+len(w.awaited) == 0 {
 		return
 	}
@@ -60,40 +65,45 @@ func (w *warningSummary) add(c Command, r Result) {
 	}
 	onSecurity := slices.Contains(securityObjects, objectSynonyms.resolve(terms[1].key))
 	if name := terms[1].values; r.Outcome == OK && len(name) == 1 && verbSynonyms.resolve(terms[0].key) == "DEFINE" {
-		defined := [2]string{objectSynonyms.resolve(terms[1].key), name[0].text}
-		for _, a := range w.awaited[defined] {
-			a.Subjects[a.subject] += fmt.Sprintf(" (line %d then defines it)", c.Line)
-			a.settled++
-		}
-		delete(w.awaited, defined)
+		w.settle([2]string{objectSynonyms.resolve(terms[1].key), name[0].text})
 	}
 	for _, text := range r.Warnings {
 		pattern, subject := splitWarning(text, terms)
 		g := w.byText[pattern]
 		if g == nil {
-			g = &warningGroup{Text: text, Line: c.Line, listed: map[string]bool{}}
+			g = &warningGroup{listed: map[string]*warningCase{}}
 			w.groups, w.byText[pattern] = append(w.groups, g), g
 		}
 		g.Security = g.Security || onSecurity || strings.HasPrefix(text, admin.AboutSecurity)
-		if g.Commands++; subject != "" && !g.listed[subject] {
-			g.Subjects, g.listed[subject] = append(g.Subjects, subject), true
-			if strings.Contains(text, "does not exist") || strings.Contains(text, "there is no such") {
-				w.await(g, subject, terms)
+		if old := g.listed[subject]; old == nil || old.settled {
+			g.listed[subject] = &warningCase{text: text, subject: subject, line: c.Line}
+			g.cases = append(g.cases, g.listed[subject])
+			w.await(g.listed[subject], terms)
+		}
+		g.listed[subject].commands++
+	}
+}
+
+// await notes what would settle a case.
+func (w *warningSummary) await(c *warningCase, terms []term) {
+	note := func(key ...string) { w.awaited[[2]string(key)] = append(w.awaited[[2]string(key)], c) }
+	if note("", c.text); !strings.Contains(c.text, "does not exist") && !strings.Contains(c.text, "there is no such") {
+		return
+	}
+	for _, t := range terms {
+		for _, objectType := range referenceTypes[t.key] {
+			if len(t.values) == 1 && slices.Contains(strings.Fields(c.subject), t.values[0].text) {
+				note(objectType, t.values[0].text)
 			}
 		}
 	}
 }
 
-// await notes the objects to which a group's newest subject refers.
-func (w *warningSummary) await(g *warningGroup, subject string, terms []term) {
-	for _, t := range terms {
-		for _, objectType := range referenceTypes[t.key] {
-			if len(t.values) == 1 && slices.Contains(strings.Fields(subject), t.values[0].text) {
-				key := [2]string{objectType, t.values[0].text}
-				w.awaited[key] = append(w.awaited[key], awaiting{g, len(g.Subjects) - 1})
-			}
-		}
+func (w *warningSummary) settle(key [2]string) {
+	for _, c := range w.awaited[key] {
+		c.settled = true
 	}
+	delete(w.awaited, key)
 }
 
 // splitWarning takes the command's own names out of a warning. They are its subject.
@@ -124,7 +134,15 @@ func splitWarning(text string, terms []term) (pattern, subject string) {
 
 // sorted has those about security first, and none that is no longer true.
 func (w *warningSummary) sorted() []*warningGroup {
-	w.groups = slices.DeleteFunc(w.groups, func(g *warningGroup) bool { return g.settled > 0 && g.settled == len(g.Subjects) })
+	for _, g := range w.groups {
+		for _, c := range slices.DeleteFunc(g.cases, func(c *warningCase) bool { return c.settled }) {
+			g.Text, g.Line, g.Commands = cmp.Or(g.Text, c.text), cmp.Or(g.Line, c.line), g.Commands+c.commands
+			if c.subject != "" {
+				g.Subjects = append(g.Subjects, c.subject)
+			}
+		}
+	}
+	w.groups = slices.DeleteFunc(w.groups, func(g *warningGroup) bool { return g.Commands == 0 })
 	rank := map[bool]int{true: 0, false: 1}
 	slices.SortStableFunc(w.groups, func(a, b *warningGroup) int { return cmp.Compare(rank[a.Security], rank[b.Security]) })
 	return w.groups

@@ -90,11 +90,13 @@ func (c *call) logIn() (who auth.Identity, err error) {
 	case c.isOnlyMapped():
 	case c.r.TLS != nil && len(c.r.TLS.VerifiedChains) > 0:
 		user = c.r.TLS.VerifiedChains[0][0].Subject.CommonName
-		who, err = login.CheckCertified(c.ctx(), user, c.r.RemoteAddr)
-	case login.TakesTokens():
-		err = reason.NotAuthorized.Errorf("you must log in; send a token, as in curl -H 'Authorization: Bearer TOKEN', or a name and a password with HTTP Basic")
+		who, err = login.CheckCertified(user, c.client.SubjectName(), c.r.RemoteAddr)
 	default:
+		c.manager.Directory().Refused.Count(auth.NoLogin)
 		err = reason.NotAuthorized.Errorf("this queue manager has users, so you must log in; send a name and a password with HTTP Basic, as in curl -u NAME")
+		if login.TakesTokens() {
+			err = reason.NotAuthorized.Errorf("you must log in; send a token, as in curl -H 'Authorization: Bearer TOKEN', or a name and a password with HTTP Basic")
+		}
 	}
 	if reason.Of(err) != reason.NotAuthorized {
 		return who, err

@@ -209,9 +209,9 @@ func TestGuessingIsSlowAndHoldsUpNobodyElse(t *testing.T) {
 func TestFailuresAreBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig()
-		started := time.Now()
+		started, tooLong := time.Now(), strings.Repeat("x", MaxPasswordBytes+1) // which is not hashed
 		for i := range 2 * maxPenalized {
-			_, _ = r.login.CheckCertified(t.Context(), fmt.Sprint(i), here)
+			_, _ = r.login.Check(t.Context(), fmt.Sprint(i), tooLong, here)
 		}
 		most := errlog.MaxInWindow * int(time.Since(started)/errlog.LimitWindow+1)
 		if n := len(r.login.turns.clients); n > maxPenalized || len(r.entries) > most || r.entries[errlog.MaxInWindow].Explanation == "" {

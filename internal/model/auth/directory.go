@@ -50,6 +50,9 @@ func (s Subject) String() string {
 // Directory indexes the definitions that rights depend on. It is safe for
 // concurrent use, and never blocks.
 type Directory struct {
+	// Refused is for all that turn clients away.
+	Refused Tally
+
 	refusals errlog.Limiter
 	sources  Sources
 
@@ -329,7 +332,19 @@ func (d *Directory) refusal(s Subject, need Need) (problem, remedy string) {
 	if s.Assigned && d.policy.LDAP != nil && d.accounts[s.User] == nil {
 		problem += fmt.Sprintf(" (an MCAUSER is not looked up in the directory %s, so its groups there do not count)", d.policy.AuthInfo)
 	}
-	return problem, "an administrator can grant it with " + grant.Command()
+	return problem, d.adviseOn(need, grant)
+}
+
+// adviseOn says so where the nearest topic object is the one above every topic.
+func (d *Directory) adviseOn(need Need, grant Record) string {
+	if !need.Below || grant.Profile != object.BaseTopic {
+		return "an administrator can grant it with " + grant.Command()
+	}
+	why := ""
+	if end := strings.LastIndexByte(need.Name, '/'); end >= 0 && d.topics[need.Name[:end+1]] != "" {
+		why = fmt.Sprintf("as in IBM MQ, the topic object for %.255s is not above it, since that ends in an empty level; ", need.Name[:end+1])
+	}
+	return why + "an administrator can define a topic object at or above it and grant the right on that, or grant it on every topic with " + grant.Command()
 }
 
 // IsRemote reports whether address is an IP address and port beyond loopback.

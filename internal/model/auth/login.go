@@ -89,9 +89,18 @@ func (l *Login) check(ctx context.Context, user, password, remoteAddr string, ma
 	})
 }
 
-// CheckCertified is for a user whose name stands in a certificate that TLS has verified.
-func (l *Login) CheckCertified(ctx context.Context, user, remoteAddr string) (Identity, error) {
-	return l.own(ctx, Identity{User: user, Proof: ByCertificate}, remoteAddr, func(context.Context) (bool, error) { return l.directory.account(user) != nil, nil })
+// CheckCertified is for a certificate that TLS has verified and no rule maps. user is its common name.
+func (l *Login) CheckCertified(user, subject, remoteAddr string) (Identity, error) {
+	if l.directory.account(user) != nil {
+		return Identity{User: user, Proof: ByCertificate}, nil
+	}
+	const remedy = "add that user with keelq user add NAME --certificate-only, map the certificate with SET CHLAUTH, or send a password"
+	problem := fmt.Sprintf("the certificate of %.255s is trusted, but its common name is no user's and no SSLPEERMAP lets it in here", subject)
+	l.directory.Refused.Count(BadCertificate)
+	l.failures.Record(host(remoteAddr)+"\n"+problem, errlog.Entry{
+		ID: "AMQ5534W", Text: fmt.Sprintf("A login from %s failed: %s.", remoteAddr, problem), Action: "If the client should be admitted: " + remedy + ".",
+	})
+	return Identity{}, reason.NotAuthorized.Errorf("%s; %s", problem, remedy)
 }
 
 // own is an attempt as one of keelq's own users.
@@ -117,11 +126,13 @@ func (l *Login) attempt(ctx context.Context, client string, verdict func(context
 	waiting, cancel := context.WithTimeout(ctx, loginTimeout)
 	defer cancel()
 	switch ok, err := l.turns.take(waiting, client, func() (bool, error) { return verdict(waiting) }); {
-	case errors.Is(err, errDirectoryFailed):
-		return err
 	case err != nil:
+		if l.directory.Refused.Count(Unchecked); errors.Is(err, errDirectoryFailed) {
+			return err
+		}
 		return errLoginBusy
 	case !ok:
+		l.directory.Refused.Count(BadPassword)
 		// FAILDLAY comes after the turn, since it is to delay only the client that failed.
 		if rest := l.directory.Policy().FailDelay - time.Since(began); rest > 0 {
 			chans.Wait(ctx.Done(), rest)

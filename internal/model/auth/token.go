@@ -51,6 +51,9 @@ func (l *Login) CheckToken(ctx context.Context, token, remoteAddr string) (Ident
 	who, err := l.verify(ctx, token)
 	if reason.Of(err) == reason.NotAuthorized {
 		l.failures.Record(host(remoteAddr)+"\n"+err.Error(), errlog.Entry{ID: "AMQ5534W", Text: fmt.Sprintf("A login with a token from %s failed: %v.", remoteAddr, err)})
+		l.directory.Refused.Count(BadToken)
+	} else if err != nil {
+		l.directory.Refused.Count(Unchecked)
 	}
 	if err != nil {
 		return Identity{}, err

@@ -101,7 +101,13 @@ func (a Security) SetAuthRec(ctx context.Context, r AuthRecRequest) (Change, err
 	if add&auth.Create != 0 && (t == auth.Process || t == auth.Service) {
 		warnings = append(warnings, "CRT allows nothing on a process or a service: only an --admin user may choose a program to run")
 	}
-	return Change{warnings}, nil
+	change := Change{Warnings: warnings}
+	for _, name := range r.Principals {
+		if add&auth.Connect != 0 {
+			change.Settled = append(change.Settled, mayNotConnect(name))
+		}
+	}
+	return change, nil
 }
 
 func (a Security) changeRecord(ctx context.Context, r auth.Record, add, remove auth.Rights) error {
@@ -118,20 +124,23 @@ func (a Security) recordWarnings(records []auth.Record) (warnings []string) {
 		return []string{fmt.Sprintf("the record is stored but has no effect: there are no objects of type %s", t)}
 	}
 	if !a.m.Directory().LoginRequired() {
-		return []string{"the record is kept, but binds only an MCAUSER while nobody has to log in; add a user with: keelq user add NAME"}
-	}
-	if a.m.Directory().Policy().LDAP != nil || a.m.Login().TakesTokens() {
-		return nil // their users and groups are not known until they log in
+		warnings = []string{"nobody has to log in until there is a user, so authority records limit only the clients that a channel or a rule gives an MCAUSER; add a user with: keelq user add NAME"}
+	} else if !a.knowsEveryone() {
+		return nil
 	}
 	for _, r := range records {
 		switch name := r.Entity.Name; {
 		case !r.Entity.Group && a.m.Object(object.User, name) == nil:
-			warnings = append(warnings, fmt.Sprintf("there is no user %s yet; the record is kept for one of exactly that name", name))
+			warnings = append(warnings, noUserYet(name))
 		case r.Entity.Group && !slices.ContainsFunc(a.m.Objects(object.User), func(d *object.Def) bool { return slices.Contains(auth.ReadUser(d).Groups, name) }):
 			warnings = append(warnings, fmt.Sprintf("no user is in group %s yet; the record is kept for one of exactly that name", name))
 		}
 	}
 	return warnings
+}
+
+func noUserYet(name string) string {
+	return fmt.Sprintf("there is no user %s yet; this will apply to one that is added with exactly that name", name)
 }
 
 // DeleteAuthRec deletes records, so that less specific ones apply again.

@@ -8,7 +8,6 @@ import (
 
 	"github.com/keelq/keelq/internal/base/chans"
 	"github.com/keelq/keelq/internal/base/reason"
-	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/channel"
 	"github.com/keelq/keelq/internal/model/object"
 )
@@ -40,7 +39,7 @@ func (a Channels) startForClients(ctx context.Context, def *object.Def) (change 
 	}
 	a.m.Channels().Gate.SetHalted(def, false)
 	a.Record(describe("START", object.Channel, def.Name, nil))
-	return Change{append(change.Warnings, door()...)}, nil
+	return door(change), nil
 }
 
 func (a Channels) closePort(def *object.Def) {
@@ -101,9 +100,8 @@ func (a Channels) clientChannelWarnings(old, def *object.Def, given map[string]s
 	switch user := def.Text("MCAUSER"); {
 	case directory.MeansAdministrator(user) && (given["MCAUSER"] != "" || user != old.Text("MCAUSER")):
 		warnings = append(warnings, AboutSecurity+keepsOwnRights(user))
-	case given["MCAUSER"] == "" || channel.AdmitsNobody(user) || a.m.Object(object.User, user) != nil:
-	case directory.RightsOf(auth.Entity{Name: user}, auth.QMgr, auth.Self)&auth.Connect == 0:
-		warnings = append(warnings, fmt.Sprintf("its MCAUSER, %s, is no user and may not connect yet; grant it rights with SET AUTHREC and PRINCIPAL('%[1]s'), or add that user", user))
+	case given["MCAUSER"] != "":
+		warnings = a.mcaUserWarnings(user)
 	}
 	if given["SSLPEER"] != "" && def.Text("SSLCIPH") == "" {
 		warnings = append(warnings, AboutSecurity+"IBM MQ ignores an SSLPEER without SSLCIPH, but here it admits only clients that have TLS and such a certificate")

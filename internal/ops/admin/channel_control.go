@@ -96,7 +96,7 @@ func (a Channels) StartChannel(ctx context.Context, r ChannelRequest) (Change, e
 	}
 	a.Record(describe("START", object.Channel, r.Name, nil))
 	if wasRunning && !r.IgnoreState {
-		return Change{[]string{fmt.Sprintf("channel %s was running already", r.Name)}}, nil
+		return Change{Warnings: []string{fmt.Sprintf("channel %s was running already", r.Name)}}, nil
 	}
 	return Change{}, nil
 }
@@ -124,9 +124,9 @@ func (a Channels) StopChannel(ctx context.Context, r StopChannelRequest) (Change
 	}
 	a.Record(describe("STOP", object.Channel, r.Name, nil))
 	if left > 0 {
-		return Change{append(shut(), still)}, nil
+		return shut(Change{Warnings: []string{still}}), nil
 	}
-	return Change{shut()}, nil
+	return shut(Change{}), nil
 }
 
 // PingChannel calls the partner with size bytes, or the fewest if that is 0, and says how long its answer took.

@@ -51,6 +51,9 @@ func (a *Admin) resolveChannel(verb string, old, def *object.Def, given map[stri
 	if _, both := given["SSLCIPH"]; !both && given["SSLCAUTH"] == "REQUIRED" && !channel.TLSOf(def).On {
 		change.Warnings = append(change.Warnings, AboutSecurity+"SSLCAUTH(REQUIRED) demands no certificate until the channel has TLS; add SSLCIPH(ANY_TLS12_OR_HIGHER)")
 	}
+	if lack := a.view().LacksTLS(def); lack != "" {
+		change.Warnings = append(change.Warnings, AboutSecurity+"nobody can use the channel: "+lack)
+	}
 	if def.ChannelType().ForClients {
 		change.Warnings = append(change.Warnings, a.Channels().clientChannelWarnings(old, def, given)...)
 		return def, nil

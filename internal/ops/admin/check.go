@@ -15,6 +15,8 @@ type Change struct {
 	// Warnings say what the operator may not expect, such as an attribute that
 	// was stored but has no effect.
 	Warnings []string `json:"warnings,omitempty"`
+	// Settled are warnings that an earlier request may have had, and that no longer hold.
+	Settled []string `json:"-"`
 }
 
 // AboutSecurity begins a warning that a summary must put first.

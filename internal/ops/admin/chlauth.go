@@ -72,7 +72,7 @@ func (a Rules) Set(ctx context.Context, r RuleRequest) (change Change, err error
 	if edit.Action == chlauth.Add || edit.Action == chlauth.Replace {
 		change.Warnings = append(change.Warnings, a.warningsOf(edit.Given)...)
 	}
-	return Change{append(change.Warnings, door()...)}, nil
+	return door(change), nil
 }
 
 func (a Rules) index() *chlauth.Index { return a.m.Channels().Rules() }
@@ -119,22 +119,30 @@ func (a Rules) apply(ctx context.Context, edit chlauth.Edit) (warnings []string,
 	return warnings, err
 }
 
+const ruleNotInForce = "the rule is kept, but is not in force under CHLAUTH(DISABLED); to apply the rules, run ALTER QMGR CHLAUTH(ENABLED)"
+
 func (a Rules) warningsOf(r *chlauth.Rule) (warnings []string) {
 	switch {
 	case !a.m.Directory().MeansAdministrator(r.MCAUser):
+		warnings = a.mcaUserWarnings(r.MCAUser)
 	case r.Type.MatchesProof():
 		warnings = append(warnings, fmt.Sprintf("whoever the rule matches has every right, as %s has in IBM MQ", r.MCAUser))
 	default:
 		warnings = append(warnings, keepsOwnRights(r.MCAUser))
 	}
 	if !a.index().Enabled() {
-		warnings = append(warnings, "the rule is kept, but is not in force under CHLAUTH(DISABLED); to apply the rules, run ALTER QMGR CHLAUTH(ENABLED)")
+		warnings = append(warnings, ruleNotInForce)
 	}
 	// MQSC folds a name without quotes, and a rule for BOB does not stop bob.
 	for _, name := range r.Users() {
 		if lower := strings.ToLower(name); a.m.Object(object.User, name) == nil && a.m.Object(object.User, lower) != nil {
 			warnings = append(warnings, fmt.Sprintf("the rule names %s, which is not the user %s; put a name in single quotes to keep its case", name, lower))
+		} else if name == r.ClientUser && r.Source != chlauth.NoAccess && a.knowsEveryone() && a.m.Object(object.User, name) == nil {
+			warnings = append(warnings, noUserYet(name))
 		}
+	}
+	if other := a.m.Channels().Gate.InAnotherCase(r.Profile); other != "" {
+		warnings = append(warnings, fmt.Sprintf("the rule is for %s, which differs only by case from channel %s and does not cover it; put a name in single quotes to keep its case", r.Profile, other))
 	}
 	return warnings
 }

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -79,8 +80,11 @@ func (a Rules) Try(r TrialRequest, q Query) (t Trial, err error) {
 				t.Refusal = fmt.Sprintf("the rule %v keeps it out", v.Rule)
 			}
 		}
+		if def := a.m.Object(object.Channel, r.Channel); def != nil {
+			t.Refusal = cmp.Or(t.Refusal, a.view().LacksTLS(def))
+		}
 		if d.Client.Login.Outside != nil && r.User != "" {
-			t.Warnings = append(t.Warnings, r.User+" is not one of keelq's own users, and was tried without its groups and its other names")
+			t.Warnings = append(t.Warnings, "user "+r.User+" is not one of keelq's own users, and was tried without its groups and its other names")
 		}
 		if !a.index().Enabled() {
 			t.Warnings = append(t.Warnings, "no rule applies under CHLAUTH(DISABLED)")

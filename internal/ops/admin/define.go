@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/keelq/keelq/internal/base/reason"
@@ -35,7 +34,7 @@ func (a *Admin) Define(ctx context.Context, r DefineRequest) (Change, error) {
 		return Change{}, notDefinable(r.Kind)
 	}
 	if a.repeatsStandIn(r) {
-		return Change{[]string{standInWarning}}, cmp.Or(a.Ping(), a.mayBegin("DEFINE", r.Kind, r.Name, nil))
+		return Change{Warnings: []string{standInWarning}}, cmp.Or(a.Ping(), a.mayBegin("DEFINE", r.Kind, r.Name, nil))
 	}
 	return a.change(ctx, "DEFINE", r.Kind, r.Name, r.Attrs, func(old *object.Def) (*object.Def, error) {
 		if old != nil && !r.Replace {
@@ -143,7 +142,7 @@ func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name 
 	if err := a.storeQueuesOf(ctx, verb, kind, name, attrs); err != nil {
 		return Change{}, err
 	}
-	door := func() []string { return nil }
+	door := func(c Change) Change { return c }
 	if kind == object.QMgr || kind == object.Channel || kind == object.AuthInfo {
 		door = a.watchDoor()
 	}
@@ -194,8 +193,11 @@ func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name 
 		return Change{}, err
 	}
 	a.Record(describe(verb, kind, name, attrs))
-	change.Warnings = slices.Concat(change.Warnings, a.stillDemanded(kind, attrs), door())
-	return change, nil
+	change.Warnings = append(change.Warnings, a.stillDemanded(kind, attrs)...)
+	if kind == object.QMgr && attrs["CHLAUTH"] == "ENABLED" {
+		change.Settled = []string{ruleNotInForce}
+	}
+	return door(change), nil
 }
 
 func (a *Admin) checkLogType(attrs map[string]string) error {
@@ -243,7 +245,7 @@ func (a *Admin) Delete(ctx context.Context, r DeleteRequest) (Change, error) {
 		return Change{}, err
 	}
 	if a.standIn(r.Kind, r.Name) != nil {
-		return Change{[]string{standInWarning}}, nil
+		return Change{Warnings: []string{standInWarning}}, nil
 	}
 	var change Change
 	def, err := a.expect(r.Kind, r.Name, a.m.Object(r.Kind, r.Name))

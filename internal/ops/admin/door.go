@@ -8,7 +8,6 @@ import (
 
 	"github.com/keelq/keelq/internal/model/auth"
 	"github.com/keelq/keelq/internal/model/channel"
-	"github.com/keelq/keelq/internal/model/chlauth"
 	"github.com/keelq/keelq/internal/model/object"
 )
 
@@ -35,52 +34,23 @@ func (a *caller) stillDemanded(kind object.Kind, given map[string]string) []stri
 	return []string{AboutSecurity + fmt.Sprintf("despite %s, %s", strings.Join(loosened, " and "), demand)}
 }
 
-// An obstacle keeps clients off the default channel, which a script that was written for IBM MQ does not expect to matter.
-type obstacle struct{ what, remedy string }
-
-// obstacles are those that a client on this machine would meet.
-func (a *caller) obstacles() (found []obstacle) {
-	const name = object.DefaultClientChannel
-	const set, alter = "SET CHLAUTH('" + name + "') ", "ALTER CHANNEL('" + name + "') CHLTYPE(AMQP) "
-	rules := a.m.Channels().Rules()
-	mapped := rules.Map(chlauth.Caller{Channel: name, Address: chlauth.AddressOf("127.0.0.1:0")})
-	if mapped.Refuses() {
-		address := "*"
-		if mapped.Rule.Profile == name {
-			address = mapped.Rule.Text("ADDRESS")
-		}
-		found = append(found, obstacle{"a rule shuts " + name, set + "TYPE(ADDRESSMAP) ADDRESS('" + address + "') USERSRC(CHANNEL) ACTION(REPLACE)"})
+// watchDoor is called before a change. What it returns is called after, and adds each obstacle and promotion that has come or gone.
+func (a *caller) watchDoor() func(Change) Change {
+	before := a.doorWarnings()
+	return func(c Change) Change {
+		after := a.doorWarnings()
+		c.Warnings, c.Settled = append(c.Warnings, without(after, before)...), append(c.Settled, without(before, after)...)
+		return c
 	}
-	if rules.BlockedUser(name, auth.Identity{}, true).Refuses() {
-		found = append(found, obstacle{"a rule keeps administrators off " + name, set + "TYPE(BLOCKUSER) USERLIST('nobody') ACTION(REPLACE)"})
-	}
-	def := a.m.Object(object.Channel, name)
-	if def == nil {
-		return found
-	}
-	if state, _ := a.m.Channels().Gate.Summary(def); state == channel.Stopped || state == channel.Stopping {
-		found = append(found, obstacle{"STOP shuts " + name, "START CHANNEL('" + name + "')"})
-	}
-	if channel.AdmitsNobody(def.Text("MCAUSER")) {
-		found = append(found, obstacle{"MCAUSER shuts " + name, alter + "MCAUSER(' ')"})
-	}
-	if def.Int("MAXINST") == 0 || def.Int("MAXINSTC") == 0 {
-		found = append(found, obstacle{"a limit of 0 shuts " + name, alter + "MAXINST(999999999) MAXINSTC(999999999)"})
-	}
-	return found
 }
 
-// watchDoor is called before a change. What it returns is called after, and warns of each new obstacle and promotion.
-func (a *caller) watchDoor() (warnings func() []string) {
-	before := a.doorWarnings()
-	return func() []string {
-		return slices.DeleteFunc(a.doorWarnings(), func(w string) bool { return slices.Contains(before, w) })
-	}
+func without(all, some []string) []string {
+	return slices.DeleteFunc(slices.Clone(all), func(s string) bool { return slices.Contains(some, s) })
 }
 
 func (a *caller) doorWarnings() (warnings []string) {
-	for _, o := range a.obstacles() {
-		warnings = append(warnings, AboutSecurity+fmt.Sprintf("%s, the channel of the console, metrics, the REST API and every AMQP client that names no other; to let them in, use %s", o.what, o.remedy))
+	for _, o := range a.view().Obstacles() {
+		warnings = append(warnings, AboutSecurity+fmt.Sprintf("%s; %s, use %s", o.What, o.Purpose, o.Remedy))
 	}
 	for _, p := range a.view().Promotions() {
 		warnings = append(warnings, AboutSecurity+p.What+"; to let them keep their own, use "+p.Remedy)
@@ -91,4 +61,23 @@ func (a *caller) doorWarnings() (warnings []string) {
 // keepsOwnRights is the warning for an MCAUSER that means IBM MQ's administrator, where that changes no user.
 func keepsOwnRights(mcaUser string) string {
 	return fmt.Sprintf("MCAUSER('%s') makes nobody an administrator here, and each client keeps its own rights; grant those with SET AUTHREC, or name who is to have every right in a USERMAP or an SSLPEERMAP", mcaUser)
+}
+
+// mcaUserWarnings are for an MCAUSER with which no client could connect.
+func (a *caller) mcaUserWarnings(user string) []string {
+	directory := a.m.Directory()
+	if user == "" || channel.AdmitsNobody(user) || directory.MeansAdministrator(user) || a.m.Object(object.User, user) != nil ||
+		directory.RightsOf(auth.Entity{Name: user}, auth.QMgr, auth.Self)&auth.Connect != 0 {
+		return nil
+	}
+	return []string{mayNotConnect(user)}
+}
+
+func mayNotConnect(mcaUser string) string {
+	return AboutSecurity + fmt.Sprintf("its MCAUSER, %s, is no user and may not connect yet; grant it rights with SET AUTHREC and PRINCIPAL('%[1]s'), or add that user", mcaUser)
+}
+
+// knowsEveryone is false where a directory or an issuer has users and groups, which are not known until they log in.
+func (a *caller) knowsEveryone() bool {
+	return a.m.Directory().Policy().LDAP == nil && !a.m.Login().TakesTokens()
 }

@@ -61,7 +61,7 @@ func (a Listeners) StartListener(r ListenerRequest) (address string, _ Change, e
 		a.Record(describe("START", object.Listener, r.Name, nil) + " on " + address)
 	}
 	if status.Confined != "" {
-		return address, Change{[]string{status.Confined}}, nil
+		return address, Change{Warnings: []string{status.Confined}}, nil
 	}
 	return address, Change{}, nil
 }
@@ -75,7 +75,7 @@ func (a Listeners) StopListener(r ListenerRequest) (Change, error) {
 	case network.StopListener(r.Name):
 		a.Record(describe("STOP", object.Listener, r.Name, nil))
 	case !r.IgnoreState:
-		return Change{[]string{fmt.Sprintf("listener %s was not running", r.Name)}}, nil
+		return Change{Warnings: []string{fmt.Sprintf("listener %s was not running", r.Name)}}, nil
 	}
 	return Change{}, nil
 }

@@ -52,8 +52,8 @@ func (a Security) AddUser(ctx context.Context, r AddUserRequest) (Change, error)
 		}
 		return a.m.Define(ctx, object.User, r.Name, r.onto)
 	})
-	change.Warnings = slices.Concat(change.Warnings, a.scramWarnings(r.Name, r.Password), door())
-	return change, err
+	change.Warnings = append(change.Warnings, a.scramWarnings(r.Name, r.Password)...)
+	return door(change), err
 }
 
 // onto returns the attributes that the request gives a user that is old now, or nil.
@@ -96,7 +96,7 @@ func (a Security) SetPassword(ctx context.Context, r PasswordRequest) (Change, e
 			return u.Attrs(), err
 		})
 	})
-	return Change{a.scramWarnings(r.Name, r.Password)}, err
+	return Change{Warnings: a.scramWarnings(r.Name, r.Password)}, err
 }
 
 // scramWarnings cannot be put right here: Qpid JMS chooses SCRAM before it gives a name, and to

@@ -33,6 +33,8 @@ type Diagnosis struct {
 	Status   Severity  `json:"status"`
 	Findings []Finding `json:"findings"` // critical ones first
 	Checks   []string  `json:"checks"`   // that were made
+	// Notes say what an operator has shut on purpose. They leave Status alone.
+	Notes []string `json:"notes,omitempty"`
 	// ArchiveLagSeconds is nil without an archive, and LastBackup zero if none is known.
 	ArchiveLagSeconds *float64  `json:"archiveLagSeconds,omitempty"`
 	LastBackup        time.Time `json:"lastBackup,omitzero"`
@@ -92,6 +94,7 @@ type exam struct {
 	logins   status.Logins
 	view     *status.View
 	shell    Shell
+	notes    []string
 }
 
 var checks = []struct {
@@ -116,6 +119,7 @@ var checks = []struct {
 	{"open-files", (*exam).openFiles},
 	{"logins", (*exam).failingLogins},
 	{"access", (*exam).promotions},
+	{"client-channel", (*exam).shutClientChannels},
 	{"queue-full", (*exam).fullQueues},
 	{"failing-message", (*exam).failingMessages},
 	{"stream-copies", (*exam).uncopied},
@@ -128,7 +132,7 @@ var checks = []struct {
 }
 
 // clientChecks find what applications cause, which only the active member of a group can put right.
-var clientChecks = []string{"log-use", "queue-full", "failing-message", "triggering", "services", "channel", "transmission-queue", "missing-queue", "route"}
+var clientChecks = []string{"log-use", "queue-full", "failing-message", "triggering", "services", "client-channel", "channel", "transmission-queue", "missing-queue", "route"}
 
 // Diagnose examines a running queue manager, and answers while its disks stall.
 // It reports on every queue, but names only those that the view does.
@@ -170,6 +174,7 @@ func diagnose(ctx context.Context, view *status.View, g *roster.Status, s *site.
 			d.Add(c.name, c.find(e)...)
 		}
 	}
+	d.Notes = e.boundedNotes()
 	return d
 }
 

@@ -163,6 +163,7 @@ func (v View) reportChannels(q *QMgr) (problems []string) {
 			problems = append(problems, strings.TrimSuffix(c.Trouble()+": "+c.LastError, ": "))
 		}
 	}
+	q.Channels = append(q.Channels, slices.DeleteFunc(v.ClientChannels(), func(c Channel) bool { return !c.IsStopped() })...)
 	for _, missing := range v.MissingQueues(q.Queues) {
 		problems = append(problems, missing.String())
 	}

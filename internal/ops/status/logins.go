@@ -37,3 +37,6 @@ func (v View) Directories() []auth.Source {
 
 // Issuers are those of qm.ini, as they last answered.
 func (v View) Issuers() []auth.Source { return v.m.Login().Issuers() }
+
+// Refusals counts the clients that have been turned away since the start.
+func (v View) Refusals() map[auth.Cause]uint64 { return v.m.Directory().Refused.Counts() }

@@ -87,6 +87,9 @@ func (e *endpoint) logIn(c *conn) error {
 		choice.Mechanism, choice.InitialResponse = "EXTERNAL", []byte{}
 	}
 	if !slices.Contains(offer.Mechanisms, choice.Mechanism) && (!e.insists || e.user != nil) {
+		if e.user == nil && e.tls != nil && (e.tls.Certificates != nil || e.tls.GetClientCertificate != nil) {
+			return reason.NotAuthorized.Errorf("%s takes the certificate for no user; look for AMQ5534W in its error log, or put user:password@ in the URL", e.address)
+		}
 		return reason.NotAuthorized.Errorf("%s takes no %s login, only %q; check whether the URL should have user:password@", e.address, choice.Mechanism, offer.Mechanisms)
 	}
 	_, err = e.finishLogin(c, choice.Append(nil, 0))

@@ -123,6 +123,7 @@ func (c *conn) negotiate() (who auth.Identity, err error) {
 			return who, err
 		}
 	} else if err := c.allowAnonymous(); err != nil {
+		c.noteNoLogin()
 		c.outbox.write(frame.HeaderSASL.Append(nil))
 		return who, err
 	}

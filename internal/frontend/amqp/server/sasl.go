@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/tls"
 	"errors"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/keelq/keelq/internal/base/reason"
@@ -54,6 +55,17 @@ func (c *conn) allowAnonymous() error {
 	return c.server.manager.Directory().Authorize(auth.Subject{Address: c.remoteAddr()}, auth.Need{})
 }
 
+// noteNoLogin records a client that makes no attempt to log in, and its certificate if that stands for nobody.
+func (c *conn) noteNoLogin() {
+	switch m, subject := c.server.manager, c.client(auth.Identity{}).SubjectName(); {
+	case !m.Login().Required():
+	case subject != "" && !c.mayBeMapped() && m.Object(object.User, c.certifiedName()) == nil:
+		_, _ = m.Login().CheckCertified(c.certifiedName(), subject, c.remoteAddr()) // SASL has no room for the reason
+	default:
+		m.Directory().Refused.Count(auth.NoLogin)
+	}
+}
+
 // mayBeMapped reports whether a rule may make somebody of the client's certificate. That is
 // decided at open, which names the channel.
 func (c *conn) mayBeMapped() bool {
@@ -75,7 +87,7 @@ func (c *conn) certifiedName() string {
 func (c *conn) loginExternal([]byte) (who auth.Identity, _ []byte, err error) {
 	who.User = c.certifiedName()
 	if login := c.server.manager.Login(); login.Required() {
-		who, err = login.CheckCertified(c.ctx, who.User, c.remoteAddr())
+		who, err = login.CheckCertified(who.User, c.client(who).SubjectName(), c.remoteAddr())
 		return who, nil, err
 	}
 	return who, nil, c.allowAnonymous()
@@ -132,6 +144,10 @@ func (c *conn) authenticate() (who auth.Identity, err error) {
 	}
 	c.outbox.write(offer.Append(frame.HeaderSASL.Append(nil), 0))
 	choice, err := expect[*frame.SASLInit](c, "sasl-init")
+	// A client that can use none of them mostly hangs up.
+	if c.aborted() == nil && (err != nil || !slices.Contains(offer.Mechanisms, choice.Mechanism)) {
+		c.noteNoLogin()
+	}
 	if err != nil {
 		return who, err
 	}

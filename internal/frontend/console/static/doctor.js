@@ -4,7 +4,7 @@ import { moment } from "./format.js";
 import { badge, button, empty, heading, live } from "./ui.js";
 
 /** @typedef {{severity: string, summary: string, detail: string, fixes?: {text: string, command?: string}[]}} Finding */
-/** @typedef {{time: string, status: string, findings: Finding[], checks: string[]}} Report */
+/** @typedef {{time: string, status: string, findings: Finding[], checks: string[], notes?: string[]}} Report */
 
 /** @param {Finding} finding */
 const findingCard = ({ severity, summary, detail, fixes }) =>
@@ -17,9 +17,10 @@ const findingCard = ({ severity, summary, detail, fixes }) =>
 export function doctorPage(leaving) {
   const view = live(leaving, 10_000, async () => {
     /** @type {Report} */
-    const { findings, checks, time } = await get("doctor");
+    const { findings, checks, time, notes = [] } = await get("doctor");
     return [
       findings.length > 0 ? findings.map(findingCard) : h("section", { class: "card healthy" }, empty("Nothing needs attention", "No check found anything wrong, or about to be.")),
+      notes.map((note) => h("p", {}, note)),
       h("p", { class: "quiet" }, `Checked on ${moment(time)}: ${checks.join(", ").replaceAll("-", " ")}.`),
     ];
   });
