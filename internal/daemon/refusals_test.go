@@ -72,10 +72,13 @@ func TestRefusalsAreCounted(t *testing.T) {
 			t.Errorf("%+v: %v", k, err)
 		}
 	}
+	wantText(t, errorOf(s.m.Login().CheckToken(s.ctx, "x", "127.0.0.1:1")), "no tokens")
 	s.mqsc("SET CHLAUTH(*) TYPE(BLOCKADDR) ADDRLIST('127.0.0.1')")
-	wantText(t, errorOf(s.dial(knock{user: "ada"})) != nil, "true")
+	if _, err := s.dial(knock{user: "root"}); err == nil {
+		t.Error("a blocked address has connected")
+	}
 	s.mqsc("SET CHLAUTH(*) TYPE(BLOCKADDR) ACTION(REMOVEALL)")
-	for metric, causes := range map[string]string{"connections_refused": "address rule tls stopped limit channel user", "logins_failed": "password certificate missing"} {
+	for metric, causes := range map[string]string{"connections_refused": "address rule tls stopped limit channel user", "logins_failed": "password certificate missing token"} {
 		for cause := range strings.FieldsSeq(causes) {
 			series := fmt.Sprintf("keelq_%s_total{cause=%q,qmgr=%q} 1\n", metric, cause, s.m.Name())
 			testkit.Eventually(t, series, func() bool {

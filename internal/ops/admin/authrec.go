@@ -124,7 +124,7 @@ func (a Security) recordWarnings(records []auth.Record) (warnings []string) {
 		return []string{fmt.Sprintf("the record is stored but has no effect: there are no objects of type %s", t)}
 	}
 	if !a.m.Directory().LoginRequired() {
-		warnings = []string{"nobody has to log in until there is a user, so authority records limit only the clients that a channel or a rule gives an MCAUSER; add a user with: keelq user add NAME"}
+		warnings = []string{nobodyLogsIn}
 	} else if !a.knowsEveryone() {
 		return nil
 	}
@@ -133,10 +133,28 @@ func (a Security) recordWarnings(records []auth.Record) (warnings []string) {
 		case !r.Entity.Group && a.m.Object(object.User, name) == nil:
 			warnings = append(warnings, noUserYet(name))
 		case r.Entity.Group && !slices.ContainsFunc(a.m.Objects(object.User), func(d *object.Def) bool { return slices.Contains(auth.ReadUser(d).Groups, name) }):
-			warnings = append(warnings, fmt.Sprintf("no user is in group %s yet; the record is kept for one of exactly that name", name))
+			warnings = append(warnings, noMemberYet(name))
 		}
 	}
 	return warnings
+}
+
+const nobodyLogsIn = "nobody has to log in until there is a user, so authority records limit only the clients that a channel or a rule gives an MCAUSER; add a user with: keelq user add NAME"
+
+// settledByDirectory are the records' warnings that no longer hold once CONNAUTH names a directory.
+func (a Security) settledByDirectory() (settled []string) {
+	if a.m.Directory().Policy().LDAP == nil || !a.allows(operationNeeds[OpSecurity]) {
+		return nil
+	}
+	for _, r := range a.records() {
+		settled = append(settled, nobodyLogsIn, noUserYet(r.Entity.Name), noMemberYet(r.Entity.Name))
+	}
+	slices.Sort(settled)
+	return slices.Compact(settled)
+}
+
+func noMemberYet(name string) string {
+	return fmt.Sprintf("no user is in group %s yet; the record is kept for one of exactly that name", name)
 }
 
 func noUserYet(name string) string {

@@ -197,6 +197,9 @@ func (a *Admin) change(ctx context.Context, verb string, kind object.Kind, name 
 	if kind == object.QMgr && attrs["CHLAUTH"] == "ENABLED" {
 		change.Settled = []string{ruleNotInForce}
 	}
+	if attrs["CONNAUTH"] != "" || kind == object.AuthInfo {
+		change.Settled = append(change.Settled, a.Security().settledByDirectory()...)
+	}
 	return door(change), nil
 }
 
