@@ -114,6 +114,7 @@ type socketClient struct {
 }
 
 func (s *socketClient) Manager() (*engine.Manager, error) { return s.engine, nil }
+func (s *socketClient) Process() control.Process          { return control.Process{} }
 
 func newSocketClient(t *testing.T, qm *keelq.QueueManager) frontEnd {
 	s, dir := &socketClient{ctx: t.Context(), engine: testhook.Engine(qm)}, t.TempDir()
