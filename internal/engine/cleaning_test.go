@@ -80,6 +80,9 @@ func TestCleaningSparesWhatIsNotArchived(t *testing.T) {
 		if deleted := r.cleanLog(); deleted > 0 {
 			t.Errorf("%d extents were deleted before they were archived", deleted)
 		}
+		if s := r.Status(); s.MediaExtent <= s.ArchiveExtent {
+			t.Errorf("MEDIALOG is %s, so a script that archives what is before it would never reach %s", s.MediaExtent, s.ArchiveExtent)
+		}
 	}, archivedIn(""))
 }
 

@@ -134,6 +134,9 @@ func (h *holds) giveUpImages() {
 type Extents struct {
 	CurrentExtent, RestartExtent, MediaExtent, ArchiveExtent string
 	MediaBytes                                               int64
+
+	// keepFrom also allows for the archive. MediaExtent must not, since scripts archive up to it.
+	keepFrom string
 }
 
 func (h *holds) extents(log wal.Status) Extents {
@@ -147,22 +150,20 @@ func (h *holds) extents(log wal.Status) Extents {
 		}
 		s.MediaExtent = cfg.ExtentFile(oldest)
 	}
+	s.keepFrom = s.MediaExtent
 	if log.AwaitingArchive.Extents > 0 {
-		s.ArchiveExtent = cfg.ExtentFile(log.OldestUnarchived)
+		s.ArchiveExtent, s.keepFrom = cfg.ExtentFile(log.OldestUnarchived), cfg.ExtentFile(min(oldest, log.OldestUnarchived))
 	} else if cfg.LogRetention == wal.Archive {
 		s.ArchiveExtent = s.CurrentExtent
 	}
 	return s
 }
 
-// oldestKept is the oldest extent that the log itself would not free: for the archive, a standby, a member or any other holder.
+// oldestKept is the oldest extent that a standby, a member or any other holder has.
 func oldestKept(log wal.Status) uint64 {
 	oldest := log.Current
 	if len(log.Holds) > 0 {
 		oldest = min(oldest, log.Holds[0].From.Extent())
-	}
-	if log.AwaitingArchive.Extents > 0 {
-		oldest = min(oldest, log.OldestUnarchived)
 	}
 	return max(oldest, log.Oldest)
 }

@@ -205,11 +205,11 @@ func (l *linear) announce() {
 	log, cfg := l.Log.Status(), l.Config
 	s, a := l.holds.extents(log), &l.announced
 	l.sampleLogUse()
-	if names := [2]string{s.RestartExtent, s.MediaExtent}; names != a.logged || time.Since(a.loggedAt) >= repeatExtents {
+	if names := [2]string{s.RestartExtent, s.keepFrom}; names != a.logged || time.Since(a.loggedAt) >= repeatExtents {
 		a.logged, a.loggedAt = names, time.Now()
-		restart, media := errlog.OldestExtents(cfg.Name, s.RestartExtent, s.MediaExtent)
+		restart, media := errlog.OldestExtents(cfg.Name, s.RestartExtent, s.keepFrom)
 		if cfg.LogRetention == wal.Manual {
-			media.Action = "Extents before " + s.MediaExtent + " are needed for nothing, and may be archived or deleted."
+			media.Action = "Extents before " + s.keepFrom + " are needed for nothing, and may be archived or deleted."
 		}
 		l.Errors.Report(restart)
 		l.Errors.Report(media)

@@ -56,7 +56,7 @@ var logColumns = columns[qmgrRow]{
 	textColumn("LOGSTRTI", "Log: time of that checkpoint", func(s qmgrRow) string { return clock(s.StartTime) }),
 	textColumn("CURRLOG", "Log: the extent being written", func(s qmgrRow) string { return s.Log.CurrentExtent }),
 	textColumn("RECLOG", "Log: the oldest extent that a restart needs", func(s qmgrRow) string { return s.RestartExtent }),
-	textColumn("MEDIALOG", "Log: the oldest extent that is needed for anything: media recovery, an undo, the archive, a standby or another member", func(s qmgrRow) string { return s.MediaExtent }),
+	textColumn("MEDIALOG", "Log: the oldest extent that is needed for media recovery, an undo, a standby or another member", func(s qmgrRow) string { return s.MediaExtent }),
 	textColumn("ARCHLOG", "Log: the oldest extent that has not been archived", func(s qmgrRow) string { return s.ArchiveExtent }),
 	numberColumn("RECSZ", "Log: MB of the extents that a restart needs", func(s qmgrRow) int64 { return status.Megabytes(s.Log.Files.Active.Bytes) }),
 	numberColumn("MEDIASZ", "Log: MB of the extents that media recovery needs", func(s qmgrRow) int64 { return status.Megabytes(s.MediaBytes) }),
