@@ -46,8 +46,9 @@ func download(ctx context.Context, is home.Issuer) ([]jose.JSONWebKey, error) {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err // the entry has the URL already
 	}
-	if err != nil {
-		return nil, cmp.Or(context.Cause(ctx), err)
+	// An issuer that sees us hang up may still end its unfinished answer properly.
+	if err := cmp.Or(context.Cause(ctx), err); err != nil {
+		return nil, err
 	}
 	return readKeys(body)
 }
